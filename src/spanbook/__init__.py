@@ -1,0 +1,59 @@
+"""Spanbook: a flight recorder and diagnostician for AI agents.
+
+Call `init` once. Until then every other call is a cheap no-op. The names below are the public API.
+"""
+
+from spanbook.errors import SpanbookError
+from spanbook.model.w3c import TraceContext
+from spanbook.sdk.api import (
+    agent,
+    approval,
+    current,
+    extract,
+    guard,
+    inject,
+    llm,
+    log,
+    logging_handler,
+    run,
+    score,
+    span,
+    step,
+    tool,
+    verifier,
+)
+from spanbook.sdk.calls import ModelCall, ToolCall
+from spanbook.sdk.lifecycle import dropped, flush, init, shutdown
+from spanbook.sdk.runs import Run, Verifier
+from spanbook.sdk.spans import Span
+from spanbook.version import __version__
+
+__all__ = [
+    "ModelCall",
+    "Run",
+    "Span",
+    "SpanbookError",
+    "ToolCall",
+    "TraceContext",
+    "Verifier",
+    "__version__",
+    "agent",
+    "approval",
+    "current",
+    "dropped",
+    "extract",
+    "flush",
+    "guard",
+    "init",
+    "inject",
+    "llm",
+    "log",
+    "logging_handler",
+    "run",
+    "score",
+    "shutdown",
+    "span",
+    "step",
+    "tool",
+    "verifier",
+]

@@ -1,0 +1,3 @@
+from spanbook.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,230 @@
+"""A run's model, tool and retrieval calls, each once."""
+
+from msgspec import Struct
+
+from spanbook.analysis.claims import best_usage, call_key
+from spanbook.analysis.grouping import Copies, Group, group_calls, has_failed, provider_id
+from spanbook.analysis.tree import NO_PARENT, Tree
+from spanbook.metering.pricer import Charge, Price
+from spanbook.metering.usage import Usage, add_known, read_usage
+from spanbook.model import attrs
+from spanbook.model.records import CALL_KINDS, MILLISECOND, Attributes, Span
+from spanbook.model.values import as_count, as_flag, as_number, as_text
+
+
+class Attempt(Struct, gc=False):
+    """One try at a call that failed: a span of its own, or a `retry` event."""
+
+    span_id: str
+    start_ns: int
+    end_ns: int | None
+    attributes: Attributes
+
+
+class Call(Struct, gc=False):
+    kind: str
+    # The model, or the name of the tool.
+    name: str
+    # The outermost span of its last attempt, and that span's number in the tree.
+    span: Span
+    number: int
+    start_ns: int
+    # Those of all its copies, the nearest to the wire winning.
+    attributes: Attributes
+    # The number of the agent that made it. Sub-agents have conversations of their own.
+    lane: int
+    failed: bool
+    attempts: int = 1
+    retried: tuple[Attempt, ...] = ()
+    key: int | None = None
+    # For a model call: what its attempts were billed on. The last is that of its last attempt.
+    charges: tuple[Charge, ...] = ()
+    # False for a copy of a call that another run owns.
+    counted: bool = True
+    price: Price | None = None
+
+    @property
+    def last_usage(self) -> Usage | None:
+        return self.charges[-1].usage if self.charges else None
+
+    @property
+    def usage(self) -> Usage | None:
+        known = [charge.usage for charge in self.charges if charge.usage is not None]
+        return sum(known[1:], known[0]) if known else None
+
+    @property
+    def wasted_tokens(self) -> int:
+        """Tokens of attempts that were thrown away for another."""
+        return sum(charge.usage.known_tokens for charge in self.charges[:-1] if charge.usage is not None)
+
+    @property
+    def is_expected_failure(self) -> bool:
+        return self.failed and bool(as_flag(self.attributes.get(attrs.EXPECTED_FAILURE)))
+
+    @property
+    def is_billable(self) -> bool:
+        """A request that the provider refused has no usage to miss."""
+        return self.last_usage is not None or (as_count(self.attributes.get(attrs.HTTP_STATUS)) or 0) < 400
+
+    @property
+    def nearness(self) -> int:
+        return as_count(self.attributes.get(attrs.NEARNESS)) or 0
+
+    @property
+    def error(self) -> str:
+        """Why it failed, in a few words."""
+        kind, message = as_text(self.attributes.get(attrs.ERROR_TYPE)), self.span.message
+        return ": ".join(filter(None, (None if kind == "_OTHER" or (kind or "") in message else kind, message)))
+
+
+class Mismatch(Struct, gc=False):
+    """A span whose usage is neither a call's nor the total of the calls inside it."""
+
+    span: Span
+    reported: int
+    counted: int
+
+
+def find_calls(tree: Tree) -> tuple[list[Call], list[Mismatch]]:
+    spans = tree.spans
+    usages = {number: usage for number, span in enumerate(spans) if (usage := read_usage(span.attributes))}
+    lanes: list[int] = []
+    for number, parent in enumerate(tree.parents):
+        is_agent = spans[number].kind in ("run", "agent")
+        lanes.append(number if is_agent else NO_PARENT if parent == NO_PARENT else lanes[parent])
+    groups = group_calls(tree, usages)
+    calls = [_call(tree, usages, lanes, group) for group in groups]
+    mismatches: list[Mismatch] = []
+    described = {number for group in groups for copies in group for number in copies if spans[number].kind == "llm"}
+    if totals := usages.keys() - described:
+        for number in _check_totals(tree, usages, totals, calls, mismatches):
+            calls.append(_call(tree, usages, lanes, [[number]], "llm"))
+    calls.sort(key=lambda call: (call.start_ns, call.number))
+    return calls, mismatches
+
+
+def _call(tree: Tree, usages: dict[int, Usage], lanes: list[int], group: Group, kind: str = "") -> Call:
+    spans = tree.spans
+    number = min(group[-1])
+    span = spans[number]
+    attributes, usage, failed = _combine(tree, usages, group[-1])
+    kind = kind or span.kind
+    call = Call(kind, span.name, span, number, span.start_ns, attributes, lanes[number], failed)
+    if len(group) > 1 or span.events or attrs.ATTEMPT in attributes:
+        _add_retries(call, tree, usages, group)
+    if kind == "llm":
+        call.charges += (_charge(call.attributes, usage),)
+        call.name = call.charges[-1].model or span.name
+        if call.charges[-1].cached:
+            return call  # without a key, since it must never be taken for the call that it repeats
+    else:
+        call.name = as_text(attributes.get(attrs.TOOL_NAME)) or span.name.removeprefix("execute_tool ")
+    for copy in group[-1]:
+        if identifier := provider_id(spans[copy]):
+            call.key = call_key(kind, identifier, span.start_ns)
+            break
+    return call
+
+
+def _combine(tree: Tree, usages: dict[int, Usage], copies: Copies) -> tuple[Attributes, Usage | None, bool]:
+    """The attributes, usage and failure of one attempt."""
+    spans = tree.spans
+    if len(copies) == 1:
+        return spans[copies[0]].attributes, usages.get(copies[0]), has_failed(spans[copies[0]])
+    copies.sort(key=lambda n: (-(as_count(spans[n].attributes.get(attrs.NEARNESS)) or 0), -tree.depths[n], n))
+    attributes: Attributes = {}
+    for number in reversed(copies):
+        attributes |= spans[number].attributes
+    believed = copies[best_usage([usages.get(number) for number in copies])]
+    # A model that answered has not failed, whatever the framework made of the answer.
+    answered = believed in usages and not has_failed(spans[believed])
+    return (
+        attributes,
+        usages.get(believed),
+        not answered and any(has_failed(spans[number]) for number in copies),
+    )
+
+
+def _add_retries(call: Call, tree: Tree, usages: dict[int, Usage], group: Group) -> None:
+    retried = []
+    for copies in group:
+        span = tree.spans[min(copies)]
+        # Copies may each report the same retries, so those of the best informed one count.
+        events = max(
+            ([event for event in tree.spans[number].events if event.name == attrs.RETRY_EVENT] for number in copies),
+            key=len,
+        )
+        attributes, usage, _ = _combine(tree, usages, copies)
+        began = span.start_ns
+        model = {name: attributes.get(name) for name in (attrs.PROVIDER, attrs.REQUEST_MODEL, attrs.ROUTE)}
+        for event in events:
+            retried.append(Attempt(span.span_id, began, event.time_ns, event.attributes))
+            began = event.time_ns + int((as_number(event.attributes.get(attrs.RETRY_DELAY_MS)) or 0) * MILLISECOND)
+            if spent := read_usage(event.attributes):
+                call.charges += (_charge(model | event.attributes, spent),)
+            if attrs.RETRY_FALLBACK in event.attributes:
+                model |= {attrs.REQUEST_MODEL: event.attributes[attrs.RETRY_FALLBACK], attrs.PROVIDER: None}
+        if copies is not group[-1]:
+            retried.append(Attempt(span.span_id, began, span.end_ns, attributes))
+            if usage is not None:
+                call.charges += (_charge(attributes, usage),)
+        elif model[attrs.REQUEST_MODEL] != attributes.get(attrs.REQUEST_MODEL):
+            call.attributes = attributes | model
+        call.start_ns = min(call.start_ns, span.start_ns)
+    call.retried = tuple(retried)
+    # An attempt that says it is the third proves two before it, even if their spans are missing.
+    call.attempts = max(len(retried) + 1, min(as_count(call.attributes.get(attrs.ATTEMPT)) or 0, 10_000))
+
+
+def _charge(attributes: Attributes, usage: Usage | None) -> Charge:
+    reported = as_number(attributes[attrs.REPORTED_USD]) if attrs.REPORTED_USD in attributes else None
+    tier = as_text(attributes.get(attrs.SERVICE_TIER))
+    cached = attrs.CACHED_LOCALLY in attributes and bool(as_flag(attributes[attrs.CACHED_LOCALLY]))
+    return Charge(
+        Usage(0, 0) if cached else usage,
+        as_text(attributes.get(attrs.RESPONSE_MODEL) or attributes.get(attrs.REQUEST_MODEL)),
+        as_text(attributes.get(attrs.PROVIDER)),
+        as_text(attributes.get(attrs.ROUTE)),
+        None if tier in ("default", "standard", "auto", "on_demand") else tier,
+        None if reported is None or not 0 <= reported < 10**6 else round(reported * 10**9),
+        cached,
+    )
+
+
+def _check_totals(
+    tree: Tree, usages: dict[int, Usage], totals: set[int], calls: list[Call], mismatches: list[Mismatch]
+) -> list[int]:
+    """Compare spans that repeat a total with the calls inside them, and return those with no call inside.
+
+    The latter, such as a remote agent, are the only record of their spend.
+    """
+    spans = tree.spans
+    # Tokens of the calls inside each span: all of them, and those of its own agent.
+    inside: list[int | None] = [None] * len(spans)
+    own = [0] * len(spans)
+    unsure = [False] * len(spans)
+    for call in calls:
+        if call.kind == "llm":
+            usage = call.usage
+            inside[call.number] = own[call.number] = usage.known_tokens if usage else 0
+            unsure[call.number] = usage is None or not usage.is_whole
+    alone = []
+    for number in reversed(range(len(spans))):
+        span, counted = spans[number], inside[number]
+        if number in totals:
+            reported = usages[number].known_tokens
+            # While a parent is missing, the calls that a total repeats may be hanging elsewhere.
+            if counted is None and not tree.orphans and _may_be_a_call(span):
+                alone.append(number)
+                inside[number] = own[number] = reported
+            elif counted is not None and not (unsure[number] or tree.orphans or reported in (counted, own[number], 0)):
+                mismatches.append(Mismatch(span, reported, counted))
+        if (parent := tree.parents[number]) != NO_PARENT and inside[number] is not None:
+            inside[parent] = add_known(inside[parent], inside[number])
+            own[parent] += 0 if span.kind == "agent" else own[number]
+            unsure[parent] |= unsure[number]
+    return alone
+
+
+def _may_be_a_call(span: Span) -> bool:
+    return span.kind not in CALL_KINDS and span.attributes.get(attrs.OPERATION) != "fetch_response"

@@ -1,0 +1,83 @@
+"""When two descriptions with the same provider-given id are one call, within a run or across the store."""
+
+import re
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import TypeVar
+
+from msgspec import Struct
+
+from spanbook.metering.usage import Usage
+from spanbook.model.records import MINUTE
+
+T = TypeVar("T")
+
+# Ollama numbers its responses below 1,000, and stand-in servers often repeat one id. Real ids are long.
+_UNIQUE_ID = re.compile(r"(?=[A-Za-z]{0,40}\d)[A-Za-z0-9]{10}|[0-9a-f]{8}-[0-9a-f]{4}-").search
+
+
+class Claim(Struct, gc=False):
+    """One description of a call."""
+
+    key: int
+    start_ns: int
+    end_ns: int | None
+    usage: Usage | None
+
+    @property
+    def is_unique(self) -> bool:
+        """Whether the id alone can be trusted not to have been given to another call."""
+        return self.key % 2 == 0
+
+
+def call_key(kind: str, identifier: str, start_ns: int) -> int:
+    """The store-wide key of a response id or tool call id. Its lowest bit marks a short, reusable id."""
+    unique = _UNIQUE_ID(identifier) is not None
+    name = f"{kind} {identifier}" if unique else f"{kind} {identifier} {start_ns // MINUTE}"
+    return int.from_bytes(blake2b(name.encode(), digest_size=8).digest(), signed=True) & ~1 | (not unique)
+
+
+def same_calls(claims: Sequence[tuple[Claim, T]]) -> list[list[T]]:
+    """Group the owners of claims on one key by the call that they describe.
+
+    Copies overlap in time. With a unique id and the same prompt they need not: that is a cached or replayed answer.
+    """
+    groups: list[list[T]] = []
+    by_prompt: dict[int | None, int] = {}
+    # The groups whose calls are still in progress: their number, end and prompt.
+    running: list[tuple[int, int, int | None]] = []
+    for claim, owner in sorted(claims, key=lambda entry: entry[0].start_ns):
+        prompt = claim.usage.prompt if claim.usage else None
+        running = [each for each in running[-16:] if each[1] > claim.start_ns]
+        matches = (
+            number
+            for number, _, other in running
+            if claim.is_unique or other is None or prompt is None or other == prompt
+        )
+        number = next(matches, by_prompt.get(prompt) if claim.is_unique and prompt is not None else None)
+        if number is None:
+            number = len(groups)
+            groups.append([])
+        groups[number].append(owner)
+        by_prompt.setdefault(prompt, number)
+        running.append((number, max(claim.end_ns or 2**63, claim.start_ns + 1), prompt))
+    return groups
+
+
+def best_usage(ranked: Sequence[Usage | None]) -> int:
+    """Which copy to believe, of those given nearest the wire first.
+
+    The nearest with whole usage wins, unless a farther one agrees on the totals and breaks them down further.
+    """
+    known = [(number, usage) for number, usage in enumerate(ranked) if usage is not None]
+    if len(known) < 2:
+        return known[0][0] if known else 0
+    best = next((usage for _, usage in known if usage.is_whole), known[0][1])
+    agreeing = [
+        (number, usage) for number, usage in known if (usage.prompt, usage.output) == (best.prompt, best.output)
+    ]
+    return max(agreeing, key=lambda entry: (_detail(entry[1]), -entry[0]))[0]
+
+
+def _detail(usage: Usage) -> int:
+    return sum(map(bool, (usage.cache_read, usage.cache_write, usage.cache_write_1h, usage.reasoning)))

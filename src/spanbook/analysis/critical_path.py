@@ -1,0 +1,64 @@
+"""The longest chain of work in a run."""
+
+from bisect import bisect_right
+
+from msgspec import Struct
+
+from spanbook.analysis.timing import Work
+from spanbook.analysis.tree import NO_PARENT, Tree
+from spanbook.model.records import MILLISECOND
+
+# A chain's length, the position of its last work, and whether any of its links was inferred.
+_Chain = tuple[int, int, bool]
+_NO_CHAIN: _Chain = (0, NO_PARENT, False)
+
+
+class CriticalPath(Struct, gc=False):
+    length_ns: int
+    # Span numbers, in order.
+    numbers: list[int]
+    # Whether any link comes from the times rather than from `depends_on`.
+    inferred: bool
+
+
+def find_critical_path(tree: Tree, work: list[Work]) -> CriticalPath:
+    """Work follows what it says that it depends on. If it does not say, it follows whatever had ended."""
+    outermost = sorted((each for each in work if each.outer == NO_PARENT), key=lambda w: (w.end_ns, w.start_ns))
+    position_of = {each.number: position for position, each in enumerate(outermost)}
+    ends = [each.end_ns for each in outermost]
+    chains: list[_Chain] = []
+    # The longest chain among all the work up to each position.
+    longest: list[_Chain] = []
+    previous: list[int] = []
+
+    def ended_by(time_ns: int) -> _Chain:
+        count = bisect_right(ends, time_ns, hi=len(longest))
+        return (longest[count - 1][0], longest[count - 1][1], True) if count else _NO_CHAIN
+
+    def ending_with(span_id: str) -> _Chain:
+        number = tree.index.get(span_id)
+        if number is None:
+            return _NO_CHAIN
+        position = position_of.get(number, len(chains))
+        # A step or nested span stands for the work that had ended by its end.
+        return chains[position] if position < len(chains) else ended_by(tree.spans[number].end_ns or 0)
+
+    for position, each in enumerate(outermost):
+        declared = tree.dependencies.get(each.number)
+        if declared is None:
+            # Some tracers keep starts to the millisecond, so work can seem to begin before the last one ended.
+            slack = min(MILLISECOND, (each.end_ns - each.start_ns) // 2)
+            before = ended_by(each.start_ns + slack)
+        else:
+            before = max(map(ending_with, declared), default=_NO_CHAIN)
+        start = each.start_ns if before[1] == NO_PARENT else max(each.start_ns, ends[before[1]])
+        chains.append(chain := (before[0] + max(0, each.end_ns - start), position, before[2]))
+        previous.append(before[1])
+        longest.append(max(chain, longest[-1]) if longest else chain)
+
+    length, position, inferred = longest[-1] if longest else _NO_CHAIN
+    numbers = []
+    while position != NO_PARENT:
+        numbers.append(outermost[position].number)
+        position = previous[position]
+    return CriticalPath(length, numbers[::-1], inferred)

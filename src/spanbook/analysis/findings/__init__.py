@@ -1,0 +1,1 @@
+"""Detectors. Each needs its data to exist before it speaks."""

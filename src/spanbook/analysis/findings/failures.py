@@ -1,0 +1,126 @@
+"""Calls that failed, were retried, or hung."""
+
+import re
+from collections import Counter, defaultdict
+
+from spanbook.analysis.calls import Attempt, Call
+from spanbook.analysis.findings.finding import Evidence, Finding, span_ids
+from spanbook.model import attrs
+from spanbook.model.records import MILLISECOND, MINUTE, SECOND, Attributes
+from spanbook.model.values import as_number, as_text
+from spanbook.model.wording import counted, duration, listed
+
+_STALLED_NS = 5 * MINUTE
+_WASTE_SHARE = 0.2
+_TIMEOUT = re.compile(r"timeout|timed.?out|deadline", re.IGNORECASE)
+# Failures after which the write may or may not have happened, and those that come before anything is sent.
+_UNSURE = re.compile(r"time.?out|timed.?out|deadline|reset|broken.?pipe|disconnect|cancel|\b50[024]\b", re.IGNORECASE)
+_NEVER_SENT = re.compile(r"refused|connect.?timeout|dns|not.?found|rate.?limit|\b4\d\d\b", re.IGNORECASE)
+
+
+def tool_failure(evidence: Evidence) -> Finding | None:
+    others = [call for call in evidence.calls if call.kind != "llm"]
+    failed = [call for call in others if call.failed and not call.is_expected_failure]
+    if not failed:
+        return None
+    counts = Counter(call.name for call in failed).most_common()
+    names = listed([name if count == 1 else f"{name} x{count}" for name, count in counts])
+    noun = "tool call" if len(others) == len(evidence.tool_calls) else "tool or retrieval call"
+    fact = f"{len(failed):,} of {counted(len(others), noun)} failed: {names}."
+    if error := failed[-1].error:
+        fact += f" Last error: {error}"
+    return Finding("tool_failure", "high" if len(failed) >= 3 else "medium", fact, span_ids(failed))
+
+
+def repeated_write(evidence: Evidence) -> Finding | None:
+    repeated = []
+    in_doubt: set[tuple[str, str]] = set()
+    for call in evidence.tool_calls:
+        attributes = call.attributes
+        if attributes.get(attrs.SIDE_EFFECT) != "write" or attributes.get(attrs.IDEMPOTENCY_KEY):
+            continue
+        arguments = as_text(attributes.get(attrs.TOOL_ARGUMENTS))
+        if any(_is_in_doubt(each.attributes) for each in call.retried) or (call.name, arguments) in in_doubt:
+            repeated.append(call)
+        if call.failed and arguments and call.span.status == "error" and _is_in_doubt(attributes, call.error):
+            in_doubt.add((call.name, arguments))
+    if not repeated:
+        return None
+    names = listed(list(dict.fromkeys(call.name for call in repeated)))
+    fact = f"The write {names} was tried again after an unknown outcome, with no idempotency key."
+    return Finding("repeated_write", "high", fact, span_ids(repeated), "It may have taken effect twice.")
+
+
+def retry_waste(evidence: Evidence) -> Finding | None:
+    wasteful = [call for call in evidence.model_calls if len(call.charges) > 1 and call.wasted_tokens]
+    if not wasteful:
+        return None
+    wasted = sum(call.wasted_tokens for call in wasteful)
+    total = sum(usage.known_tokens for call in evidence.model_calls if (usage := call.usage))
+    if wasted <= total * _WASTE_SHARE:
+        return None
+    fact = f"{wasted / total:.0%} of tokens ({wasted:,} of {total:,}) went on attempts that were thrown away."
+    return Finding("retry_waste", "medium", fact, span_ids(wasteful))
+
+
+def stalled_call(evidence: Evidence) -> Finding | None:
+    return _without_end(evidence) or _cut_off(evidence)
+
+
+def _is_in_doubt(attributes: Attributes, message: str = "") -> bool:
+    cause = f"{attributes.get(attrs.ERROR_TYPE, '')} {attributes.get(attrs.HTTP_STATUS, '')} {message}".strip()
+    error_class = attributes.get(attrs.ERROR_CLASS)
+    if error_class in ("business", "permission") or _NEVER_SENT.search(cause):
+        return False
+    return error_class == "transport" or not cause or _UNSURE.search(cause) is not None
+
+
+def _without_end(evidence: Evidence) -> Finding | None:
+    run = evidence.run
+    if all(call.span.end_ns is not None for call in evidence.calls):
+        return None
+    innermost = {span.span_id for span in run.open_spans()}
+    stalled = []
+    for call in (each for each in evidence.calls if each.span.span_id in innermost):
+        since = max([call.span.start_ns, *(attempt.end_ns or 0 for attempt in call.retried)])
+        # When its process died is not known, only that it was alive at the run's last event.
+        until = run.outcome.last_event_ns if call.span.abandoned else run.now_ns
+        if until >= since + _STALLED_NS:
+            stalled.append(call)
+        elif not call.span.abandoned:
+            evidence.review_times.append(since + _STALLED_NS)
+    if not stalled:
+        return None
+    fact = f"{listed([call.name for call in stalled])} had no end after {_STALLED_NS // MINUTE} minutes."
+    return Finding("stalled_call", "medium", fact, span_ids(stalled), "It waits on something that has no timeout.")
+
+
+def _cut_off(evidence: Evidence) -> Finding | None:
+    by_seconds: dict[int, list[Attempt]] = defaultdict(list)
+    for call in evidence.calls:
+        if call.retried or call.failed:
+            for attempt in _failed_attempts(call):
+                took = (attempt.end_ns or attempt.start_ns) - attempt.start_ns
+                seconds = round(took / SECOND)
+                if seconds >= 1 and abs(took - seconds * SECOND) <= max(50 * MILLISECOND, took // 100):
+                    by_seconds[seconds].append(attempt)
+    for seconds, attempts in sorted(by_seconds.items(), reverse=True):
+        named = sum(bool(_TIMEOUT.search(str(each.attributes.get(attrs.ERROR_TYPE)))) for each in attempts)
+        if named >= 2 or (len(attempts) >= 3 and seconds % 5 == 0):
+            layers = sorted({str(layer) for each in attempts if (layer := each.attributes.get(attrs.TIMEOUT_LAYER))})
+            fact = f"{counted(len(attempts), 'attempt')} failed after {duration(seconds * SECOND)} each."
+            where = f"in {listed(layers)}" if layers else "in the client, a proxy or the server"
+            ids = span_ids(each.span_id for each in attempts)
+            return Finding("stalled_call", "medium", fact, ids, f"A timeout of that length {where} cut them off.")
+    return None
+
+
+def _failed_attempts(call: Call) -> list[Attempt]:
+    attempts = list(call.retried)
+    if call.failed:
+        began = call.span.start_ns
+        if attempts and attempts[-1].span_id == call.span.span_id:
+            delay = as_number(attempts[-1].attributes.get(attrs.RETRY_DELAY_MS)) or 0
+            began = (attempts[-1].end_ns or began) + int(delay * MILLISECOND)
+        attempts.append(Attempt(call.span.span_id, began, call.span.end_ns, call.attributes))
+    return attempts

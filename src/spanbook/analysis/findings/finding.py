@@ -1,0 +1,47 @@
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+from spanbook.analysis.calls import Call
+from spanbook.analysis.requests import Orphan
+from spanbook.analysis.run import Run
+from spanbook.metering.pricer import Pricer
+
+Severity = Literal["high", "medium", "low"]
+
+# A finding points at this many spans at most. Its fact gives the true count.
+_MAX_SPANS = 100
+
+
+class Finding(Struct, omit_defaults=True, gc=False):
+    code: str
+    severity: Severity
+    fact: str
+    spans: list[str]
+    hypothesis: str | None = None
+
+
+class Evidence(Struct, gc=False):
+    """What the detectors are given: a run, and the calls that it owns in order of their start."""
+
+    run: Run
+    pricer: Pricer
+    calls: list[Call]
+    model_calls: list[Call]
+    tool_calls: list[Call]
+    orphans: list[Orphan]
+    # Detectors add the times at which their answer changes if nothing more arrives.
+    review_times: list[int] = []
+
+
+def span_ids(ids: Iterable[str | Call]) -> list[str]:
+    return list(dict.fromkeys(each if isinstance(each, str) else each.span.span_id for each in ids))[:_MAX_SPANS]
+
+
+def by_lane(calls: list[Call]) -> Iterable[list[Call]]:
+    """The calls of each agent."""
+    lanes: dict[int, list[Call]] = {}
+    for call in calls:
+        lanes.setdefault(call.lane, []).append(call)
+    return lanes.values()

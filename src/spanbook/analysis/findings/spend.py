@@ -1,0 +1,145 @@
+"""The prompt cache, the context window and the price."""
+
+from collections import Counter
+from itertools import pairwise
+
+from spanbook.analysis.calls import Call
+from spanbook.analysis.findings.finding import Evidence, Finding, span_ids
+from spanbook.model import attrs
+from spanbook.model.records import MINUTE
+from spanbook.model.values import as_count, as_flag
+from spanbook.model.wording import counted, duration, listed
+
+# Providers cache nothing shorter. Some models need the longer figure.
+_CACHEABLE_TOKENS = 1024
+_SURELY_CACHEABLE_TOKENS = 4096
+_CACHE_LIFE_NS = 5 * MINUTE
+_PRESSURE_SHARE = 0.65
+# In the order that they take in a prompt.
+_PREFIX_PARTS = {
+    attrs.TOOL_DEFINITIONS: "the tool definitions",
+    attrs.SYSTEM_INSTRUCTIONS: "the system prompt",
+}
+
+
+def cache_break(evidence: Evidence) -> Finding | None:
+    conversations: dict[tuple[int, str], list[Call]] = {}
+    for call in evidence.model_calls:
+        if _prompt(call) >= _CACHEABLE_TOKENS:
+            conversations.setdefault((call.lane, call.name), []).append(call)
+    breaks = [pair for calls in conversations.values() for pair in _breaks(calls)]
+    if breaks:
+        before, after = breaks[0]
+        fact = f"{after.name} read {_read(after):,} tokens from the cache, after {_cached(before):,} were cached."
+        if len(breaks) > 1:
+            fact += f" Hits collapsed {len(breaks):,} times."
+        return Finding("cache_break", "medium", fact, span_ids(call for _, call in breaks), _cause(before, after))
+    for calls in conversations.values():
+        if _never_writes(calls):
+            fact = f"{counted(len(calls), 'call')} to {calls[0].name} extended one long prompt, and none was cached."
+            hypothesis = "The route never writes to the cache, or the requests do not ask it to."
+            return Finding("cache_break", "medium", fact, span_ids(calls), hypothesis)
+    return None
+
+
+def context_pressure(evidence: Evidence) -> Finding | None:
+    compacted = [span.span_id for span in evidence.run.tree.spans if as_flag(span.attributes.get(attrs.COMPACTED))]
+    if compacted:
+        fact = f"History was compacted ({counted(len(compacted), 'span')})."
+        return Finding("context_pressure", "low", fact, span_ids(compacted), "Earlier detail may have been lost.")
+    largest: dict[str, Call] = {}
+    for call in evidence.model_calls:
+        if _prompt(call) > (_prompt(largest[call.name]) if call.name in largest else 0):
+            largest[call.name] = call
+    for call in largest.values():
+        window = as_count(call.attributes.get(attrs.CONTEXT_WINDOW)) or evidence.pricer.context_window(call.charges[-1])
+        # A prompt beyond the window shows that the model ran with a larger one.
+        if window and window * _PRESSURE_SHARE < _prompt(call) <= window:
+            fact = f"A prompt of {_prompt(call):,} tokens filled {_prompt(call) / window:.0%} of {call.name}'s window."
+            return Finding("context_pressure", "low", fact, [call.span.span_id])
+    return None
+
+
+def unpriced_model(evidence: Evidence) -> Finding | None:
+    estimated = [call for call in evidence.model_calls if call.price and call.price.estimated_nanos]
+    if not estimated:
+        return None
+    names = listed([name for name, _ in Counter(call.name for call in estimated).most_common()])
+    if any(call.price and call.price.version == "estimate" for call in estimated):
+        fact = f"No price is known for {names}, so cost is estimated at $3 in and $15 out per million tokens."
+    else:
+        fact = f"A cache or service tier price is missing for {names}, so that part of the cost is estimated."
+    return Finding("unpriced_model", "low", fact, span_ids(estimated))
+
+
+def usage_mismatch(evidence: Evidence) -> Finding | None:
+    mismatches = evidence.run.mismatches
+    if not mismatches:
+        return None
+    first = mismatches[0]
+    fact = f"{first.span.name} reports {first.reported:,} tokens, but the calls inside it have {first.counted:,}."
+    hypothesis = "A call is missing from the trace." if first.reported > first.counted else None
+    return Finding("usage_mismatch", "low", fact, span_ids(each.span.span_id for each in mismatches), hypothesis)
+
+
+def _prompt(call: Call) -> int:
+    usage = call.last_usage
+    return (usage and usage.prompt) or 0
+
+
+def _read(call: Call) -> int:
+    return call.last_usage.cache_read if call.last_usage else 0
+
+
+def _cached(call: Call) -> int:
+    return _read(call) + (call.last_usage.cache_write if call.last_usage else 0)
+
+
+def _breaks(calls: list[Call]) -> list[tuple[Call, Call]]:
+    breaks = []
+    warm: Call | None = None
+    for call in calls:
+        # A shorter prompt is a helper call or a compaction, and one sent in parallel could not have hit.
+        continues = warm is not None and _prompt(call) >= _prompt(warm) and call.start_ns >= (warm.span.end_ns or 0)
+        if warm is not None and continues and _read(call) * 10 < _cached(warm):
+            breaks.append((warm, call))
+            warm = None
+        if _cached(call) >= max(_CACHEABLE_TOKENS, _prompt(call) // 2):
+            warm = call
+    return breaks
+
+
+def _changed_parts(before: Call, after: Call) -> list[str]:
+    pairs = {label: (before.attributes.get(name), after.attributes.get(name)) for name, label in _PREFIX_PARTS.items()}
+    # The start of a fingerprint is the id of its key, and values under two keys cannot be compared.
+    return [label for label, (old, new) in pairs.items() if old and new and old != new and str(old)[:8] == str(new)[:8]]
+
+
+def _cause(before: Call, after: Call) -> str:
+    if changed := _changed_parts(before, after):
+        return f"Our prefix changed, in {changed[0]}."
+    idle = after.start_ns - before.start_ns
+    hourly = before.last_usage is not None and before.last_usage.cache_write_1h > 0
+    if idle > (60 * MINUTE if hourly else _CACHE_LIFE_NS):
+        return f"The cache expired: the call came {duration(idle)} after the one before."
+    if all(name in call.attributes for name in _PREFIX_PARTS for call in (before, after)):
+        return "The tools and system prompt were the same, so an earlier message changed or the route lost the cache."
+    return "The cache had not expired, so the prefix changed or the route lost it. The prefix was not recorded."
+
+
+def _never_writes(calls: list[Call]) -> bool:
+    return (
+        len(calls) >= 4
+        and all(
+            attrs.CACHE_READ_TOKENS in call.attributes
+            and not _cached(call)
+            and _prompt(call) >= _SURELY_CACHEABLE_TOKENS
+            for call in calls
+        )
+        and all(
+            _prompt(before) < _prompt(after)
+            and (before.span.end_ns or 0) <= after.start_ns < before.start_ns + _CACHE_LIFE_NS
+            and not _changed_parts(before, after)
+            for before, after in pairwise(calls)
+        )
+    )

@@ -1,0 +1,72 @@
+"""How the run ended."""
+
+from collections import Counter
+
+from spanbook.analysis.findings.finding import Evidence, Finding, Severity, span_ids
+from spanbook.analysis.grouping import has_failed
+from spanbook.model import attrs
+from spanbook.model.records import Span
+from spanbook.model.wording import counted, listed
+
+_ABNORMAL = {
+    "error": "The run ended in an error",
+    "aborted": "The run was aborted by a signal or a time limit",
+    "max_steps": "The run hit its step limit",
+    "no_progress": "The run gave up for lack of progress",
+    "budget_exhausted": "The run used up its budget",
+    "crashed": "The process died",
+}
+
+
+def abnormal_stop(evidence: Evidence) -> Finding | None:
+    run = evidence.run
+    reason = run.outcome.stop_reason
+    if reason not in _ABNORMAL:
+        return None
+    fact, hypothesis, named = _ABNORMAL[reason], None, [run.outcome.head]
+    if still_open := run.open_spans():
+        named = still_open
+        fact += f" inside {listed([span.name for span in still_open])}"
+    elif (failed := _last_failure(evidence)) is not None:
+        named = [failed]
+        fact += f"; the last failure was in {failed.name}"
+        if cause := failed.message or failed.attributes.get(attrs.ERROR_TYPE):
+            fact += f" ({cause})"
+    if reason == "crashed":
+        hypothesis = "It was killed, ran out of memory, or exited without unwinding."
+    severity: Severity = "medium" if reason == "aborted" else "high"
+    return Finding("abnormal_stop", severity, fact + ".", span_ids(span.span_id for span in named), hypothesis)
+
+
+def orphan_tool_call(evidence: Evidence) -> Finding | None:
+    orphans = evidence.orphans
+    if not orphans:
+        return None
+    names = listed(list(Counter(orphan.tool for orphan in orphans)))
+    fact = f"{counted(len(orphans), 'tool call')} never got a result: {names}."
+    if any(orphan.started for orphan in orphans):
+        hypothesis = "The tool was cut off while it ran, so its side effects may be half done."
+    else:
+        hypothesis = "The agent loop dropped the model's request, or stopped before running it."
+    return Finding("orphan_tool_call", "high", fact, span_ids(orphan.span_id for orphan in orphans), hypothesis)
+
+
+def false_success(evidence: Evidence) -> Finding | None:
+    outcome = evidence.run.outcome
+    if outcome.stop_reason != "done" or outcome.verdict != "fail":
+        return None
+    fact = "The run stopped as done, but its verdict is fail."
+    return Finding("false_success", "high", fact, [outcome.head.span_id], "The agent believed that it had succeeded.")
+
+
+def _last_failure(evidence: Evidence) -> Span | None:
+    """The failure that came last, and not a span that merely passed it on."""
+    tree = evidence.run.tree
+    failed = [number for number, span in enumerate(tree.spans) if has_failed(span)]
+    passed_on = {
+        parent
+        for number in failed
+        if (parent := tree.parents[number]) >= 0 and tree.spans[parent].message in ("", tree.spans[number].message)
+    }
+    origins = [tree.spans[number] for number in failed if number not in passed_on]
+    return max(origins, key=lambda span: span.end_ns or 0, default=None)

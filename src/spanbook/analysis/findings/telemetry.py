@@ -1,0 +1,55 @@
+"""Gaps and faults in the record itself."""
+
+from collections import Counter
+
+from spanbook.analysis.findings.finding import Evidence, Finding, span_ids
+from spanbook.model import attrs
+from spanbook.model.records import MILLISECOND, SECOND, UNREADABLE_SCORE
+from spanbook.model.values import as_count
+from spanbook.model.wording import counted, duration
+
+_UNEXPLAINED_SHARE = 0.1
+
+
+def unexplained_time(evidence: Evidence) -> Finding | None:
+    run = evidence.run
+    outcome, split = run.outcome, run.split
+    if split is None or not outcome.ended:
+        return None
+    # The monotonic clock stops while the host sleeps, so that time is in no span, not even the run's.
+    slept = max(0, as_count(outcome.head.attributes.get(attrs.SLEPT_MS)) or 0) * MILLISECOND
+    unexplained, elapsed = split.unexplained_ns + slept, outcome.end_ns - outcome.start_ns + slept
+    if unexplained <= max(SECOND, elapsed * _UNEXPLAINED_SHARE):
+        return None
+    fact = f"{duration(unexplained)} ({unexplained / elapsed:.0%} of the run) is in no call or wait."
+    if slept:
+        hypothesis = f"The host slept, or its clock was set forward, for {duration(slept)}."
+        return Finding("unexplained_time", "low", fact, [outcome.head.span_id], hypothesis)
+    gap_end = split.gap_start_ns + split.gap_ns
+    around = [span for span in run.tree.spans if span.start_ns <= split.gap_start_ns and (span.end_ns or 0) >= gap_end]
+    inside = around[-1] if around else outcome.head
+    fact += (
+        f" The longest gap, {duration(split.gap_ns)}, begins"
+        f" {duration(split.gap_start_ns - outcome.start_ns)} in, inside {inside.name}."
+    )
+    return Finding("unexplained_time", "low", fact, [inside.span_id], "The program did work there that has no span.")
+
+
+def broken_trace(evidence: Evidence) -> Finding | None:
+    problems = evidence.run.problems
+    if not problems:
+        return None
+    counts = Counter(problem.code for problem in problems)
+    codes = ", ".join(code if count == 1 else f"{code} x{count:,}" for code, count in counts.items())
+    fact = f"The trace contradicts itself or has a gap ({codes}): {problems[0].detail}."
+    return Finding("broken_trace", "high", fact, span_ids(problem.span for problem in problems))
+
+
+def unreadable_source(evidence: Evidence) -> Finding | None:
+    run = evidence.run
+    # A span that has since been imported from a mended file is no longer missing.
+    gaps = [score for score in run.scores if score.name == UNREADABLE_SCORE and score.span_id not in run.tree.index]
+    if not gaps:
+        return None
+    fact = f"{counted(len(gaps), 'record')} of this run could not be read ({gaps[0].label}), so its totals may be low."
+    return Finding("unreadable_source", "high", fact, span_ids(score.span_id for score in gaps if score.span_id))

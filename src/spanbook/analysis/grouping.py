@@ -1,0 +1,137 @@
+"""Which spans describe the same call: nested, side by side, or as its numbered attempts."""
+
+from collections import defaultdict
+
+from spanbook.analysis.claims import Claim, call_key, same_calls
+from spanbook.analysis.tree import NO_PARENT, Tree
+from spanbook.metering.usage import Usage
+from spanbook.model import attrs
+from spanbook.model.records import CALL_KINDS, Span
+from spanbook.model.values import as_count, as_flag
+
+# The numbers of the spans that are copies of one attempt, and the attempts of one call in order.
+Copies = list[int]
+Group = list[Copies]
+
+# How far back a numbered attempt looks for the one before it. It bounds the search among parallel calls.
+_OPEN_CHAINS = 64
+
+
+def group_calls(tree: Tree, usages: dict[int, Usage]) -> list[Group]:
+    spans, parents = tree.spans, tree.parents
+    # The nearest call around each span, unless a sub-agent comes between them.
+    enclosing = [NO_PARENT] * len(spans)
+    numbers = []
+    numbered_attempts = False
+    for number, span in enumerate(spans):
+        if (parent := parents[number]) != NO_PARENT and span.kind != "agent":
+            enclosing[number] = parent if spans[parent].kind in CALL_KINDS else enclosing[parent]
+        if span.kind in CALL_KINDS:
+            numbers.append(number)
+            numbered_attempts = numbered_attempts or attrs.ATTEMPT in span.attributes
+
+    groups: list[Group] = []
+    inside: dict[int, list[Group]] = {}
+    for number in reversed(numbers):
+        found = _absorb(tree, usages, number, inside.pop(number)[::-1]) if number in inside else [[[number]]]
+        outer = enclosing[number]
+        if outer != NO_PARENT and _repeats(spans[number], spans[outer], number in usages and outer in usages):
+            inside.setdefault(outer, []).extend(reversed(found))
+        else:
+            groups += reversed(found)
+    groups = _join_by_id(tree, usages, groups[::-1])
+    return _join_attempts(tree, groups) if numbered_attempts else groups
+
+
+def has_failed(span: Span) -> bool:
+    return span.status == "error" or (
+        attrs.TOOL_OK in span.attributes and as_flag(span.attributes[attrs.TOOL_OK]) is False
+    )
+
+
+def provider_id(span: Span) -> str | None:
+    """The id that the provider gave to this response or tool call."""
+    identifier = span.attributes.get(attrs.RESPONSE_ID if span.kind == "llm" else attrs.TOOL_CALL_ID)
+    return identifier if isinstance(identifier, str) and identifier else None
+
+
+def _repeats(inner: Span, outer: Span, both_have_usage: bool) -> bool:
+    """Whether a call inside another describes the same work."""
+    if inner.kind != outer.kind:
+        return False
+    ours, theirs = inner.attributes, outer.attributes
+    one_source = inner.scope == outer.scope and ours.get(attrs.NEARNESS) == theirs.get(attrs.NEARNESS)
+    if inner.kind == "llm":
+        names = (attrs.RESPONSE_ID, attrs.REQUEST_MODEL)
+        differs = any(name in ours and name in theirs and ours[name] != theirs[name] for name in names)
+        return not (one_source and both_have_usage and differs)
+    if provider_id(inner) is not None and provider_id(outer) is not None:
+        return provider_id(inner) == provider_id(outer)
+    # From one source, a tool inside itself is recursion.
+    return not one_source and ours.get(attrs.TOOL_NAME, inner.name) == theirs.get(attrs.TOOL_NAME, outer.name)
+
+
+def _absorb(tree: Tree, usages: dict[int, Usage], wrapper: int, inner: list[Group]) -> list[Group]:
+    """A wrapper around one call is a copy of it. Around several, it is no call at all."""
+    inner = _join_by_id(tree, usages, inner)
+    # The client's own retries: every inner call but the last failed.
+    if all(any(has_failed(tree.spans[number]) for number in group[-1]) for group in inner[:-1]):
+        attempts = [copies for group in inner for copies in group]
+        attempts[-1].append(wrapper)
+        return [attempts]
+    return inner
+
+
+def _join_by_id(tree: Tree, usages: dict[int, Usage], groups: list[Group]) -> list[Group]:
+    spans = tree.spans
+    by_id: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for position, group in enumerate(groups):
+        for number in group[-1]:
+            if (identifier := provider_id(spans[number])) is not None:
+                by_id[spans[number].kind, identifier].append(position)
+                break
+    absorbed = set()
+    for (kind, identifier), positions in by_id.items():
+        if len(positions) == 1:
+            continue
+        key = call_key(kind, identifier, 0)
+        claims = [(_claim(key, spans, usages, groups[position][-1]), position) for position in positions]
+        for same in same_calls(claims):
+            first, *others = sorted(same, key=lambda position: (-len(groups[position]), position))
+            for other in others:
+                groups[first][-1] += groups[other][-1]
+            absorbed.update(others)
+    return [group for position, group in enumerate(groups) if position not in absorbed] if absorbed else groups
+
+
+def _claim(key: int, spans: list[Span], usages: dict[int, Usage], copies: Copies) -> Claim:
+    outermost = spans[min(copies)]
+    return Claim(key, outermost.start_ns, outermost.end_ns, next((usages[n] for n in copies if n in usages), None))
+
+
+def _join_attempts(tree: Tree, groups: list[Group]) -> list[Group]:
+    joined: list[Group] = []
+    chains: dict[tuple[int, str, str], list[Group]] = defaultdict(list)
+    for group in groups:
+        number = min(group[0])
+        span = tree.spans[number]
+        siblings = chains[tree.parents[number], span.kind, span.name]
+        earlier = _earlier_attempt(tree, span, siblings[-_OPEN_CHAINS:]) if attrs.ATTEMPT in span.attributes else None
+        if earlier is None:
+            joined.append(group)
+            siblings.append(group)
+        else:
+            earlier += group
+    return joined
+
+
+def _earlier_attempt(tree: Tree, span: Span, chains: list[Group]) -> Group | None:
+    attempt = as_count(span.attributes[attrs.ATTEMPT]) or 0
+    candidates = []
+    for position, chain in enumerate(chains):
+        last = tree.spans[min(chain[-1])]
+        previous = as_count(last.attributes.get(attrs.ATTEMPT, 1 if has_failed(last) else None))
+        if previous is not None and previous < attempt:
+            same_arguments = last.attributes.get(attrs.TOOL_ARGUMENTS) == span.attributes.get(attrs.TOOL_ARGUMENTS)
+            candidates.append((has_failed(last), same_arguments, previous, position))
+    return chains[max(candidates)[3]] if candidates else None

@@ -1,0 +1,53 @@
+"""Reduce a run's records, which arrive late, twice and in any order, to one of each."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import msgspec
+
+from spanbook.model.records import Score, Span
+
+_encode = msgspec.json.Encoder(order="sorted").encode
+
+
+def merge_spans(spans: Iterable[Span]) -> list[Span]:
+    """The latest form of each span. Two different spans that share an id are both kept."""
+    latest: dict[str, Span] = {}
+    rivals: dict[str, list[Span]] = defaultdict(list)
+    for span in spans:
+        other = latest.setdefault(span.span_id, span)
+        if other is span:
+            continue
+        ours, theirs = _stage(span), _stage(other)
+        if ours > theirs:
+            latest[span.span_id] = span
+            rivals.pop(span.span_id, None)
+        elif ours == theirs and span != other:
+            rivals[span.span_id].append(span)
+    if not rivals:
+        return list(latest.values())
+    distinct = [each for span_id, others in rivals.items() for each in _distinct([latest.pop(span_id), *others])]
+    return [*latest.values(), *distinct]
+
+
+def merge_scores(scores: Iterable[Score]) -> list[Score]:
+    """Oldest first."""
+    distinct = {_encode(score): score for score in scores}
+    return [score for _, score in sorted(distinct.items(), key=lambda entry: (entry[1].time_ns, entry[0]))]
+
+
+def _stage(span: Span) -> tuple[int, bool, bool]:
+    return span.revision, span.end_ns is not None, span.abandoned
+
+
+def _distinct(spans: list[Span]) -> Iterable[Span]:
+    """Forms that differ only in detail, such as what the gate kept of them, are one span: the fullest."""
+    fullest: dict[tuple[str | None, int, int | None, str], Span] = {}
+    for span in sorted(spans, key=lambda each: (_kept_values(each), len(encoded := _encode(each)), encoded)):
+        fullest[span.parent_id, span.start_ns, span.end_ns, span.name] = span
+    return fullest.values()
+
+
+def _kept_values(span: Span) -> int:
+    values = (*span.attributes.values(), *span.resource.values())
+    return sum(not (isinstance(value, str) and value.startswith("fp:")) for value in values)

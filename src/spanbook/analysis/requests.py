@@ -1,0 +1,89 @@
+"""Tool calls that the model asked for and that never got a result."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+from spanbook.analysis.calls import Call
+from spanbook.analysis.outcome import Outcome
+from spanbook.analysis.tree import Tree
+from spanbook.model import attrs
+from spanbook.model.records import Span
+from spanbook.model.values import as_list
+
+_REFUSALS = frozenset({"deny", "denied", "reject", "rejected", "block", "blocked", "refuse", "refused"})
+_ASSENTS = frozenset({"allow", "allowed", "approve", "approved", "accept", "accepted", "pass", "passed", "ok"})
+# After these, a request left without a result was cut off, rather than dropped on purpose.
+_DEATHS = frozenset({"crashed", "unknown", "aborted", "error"})
+
+
+class Orphan(Struct, gc=False):
+    tool: str
+    span_id: str
+    # Whether the tool began to run.
+    started: bool
+
+
+def decision_of(span: Span) -> str | None:
+    decision = span.attributes.get(attrs.DECISION)
+    return None if decision is None else str(decision).lower()
+
+
+def is_refusal(span: Span) -> bool:
+    return span.kind in ("guard", "approval") and decision_of(span) in _REFUSALS
+
+
+def is_trigger(guard: Span) -> bool:
+    """A guard that did anything but let the work pass."""
+    return (decision := decision_of(guard)) is not None and decision not in _ASSENTS
+
+
+def find_orphans(tree: Tree, calls: list[Call], outcome: Outcome) -> list[Orphan]:
+    if not outcome.is_over:
+        return []
+    tools = [call for call in calls if call.kind == "tool"]
+    orphans = [
+        Orphan(call.name, call.span.span_id, started=True)
+        for call in tools
+        # In a run that ended, an open tool whose process lives is background work.
+        if call.counted and call.span.end_ns is None and (call.span.abandoned or not call.span.writer)
+    ]
+    if any(attrs.TOOL_REQUESTS in call.attributes for call in calls):
+        orphans += _never_run(tree, [call for call in calls if call.kind == "llm"], tools, outcome)
+    return orphans
+
+
+def _never_run(tree: Tree, model_calls: list[Call], tools: list[Call], outcome: Outcome) -> list[Orphan]:
+    answers = [str(each) for call in model_calls for each in as_list(call.attributes.get(attrs.TOOL_ANSWERS))]
+    answered = {*answers, *(str(call.attributes.get(attrs.TOOL_CALL_ID)) for call in tools)} - {""}
+    # Some sources give no ids, so a result without one answers any request for that tool.
+    unnamed_answers = answers.count("")
+    ran = Counter(call.name for call in tools)
+    refusals = sum(map(is_refusal, tree.spans))
+    next_in_lane: dict[int, Call] = {}
+    unanswered = []
+    for call in reversed(model_calls):
+        following = next_in_lane.get(call.lane)
+        next_in_lane[call.lane] = call
+        # Without tool spans or the next prompt, a result could not have been seen.
+        can_tell = bool(tools) or attrs.TOOL_ANSWERS in following.attributes if following else None
+        if not (can_tell or (following is None and outcome.stop_reason in _DEATHS)):
+            continue
+        for request in reversed(as_list(call.attributes.get(attrs.TOOL_REQUESTS))):
+            if isinstance(request, list) and len(request) == 2 and call.counted:
+                unanswered.append((str(request[0]), str(request[1]), call))
+    for identifier, name, _ in unanswered:
+        ran[name] -= identifier in answered
+    orphans = []
+    for identifier, name, call in reversed(unanswered):
+        if identifier in answered:
+            continue
+        if ran[name] > 0:
+            ran[name] -= 1
+        elif unnamed_answers:
+            unnamed_answers -= 1
+        elif refusals:
+            refusals -= 1
+        else:
+            orphans.append(Orphan(name, call.span.span_id, started=False))
+    return orphans

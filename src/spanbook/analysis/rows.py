@@ -1,0 +1,109 @@
+"""The rows of the `runs` and `calls` tables. docs/store.md describes each column."""
+
+from msgspec import Struct
+
+from spanbook.analysis.findings.finding import Finding
+from spanbook.analysis.integrity import Problem
+from spanbook.metering.pricer import Charge
+from spanbook.model.records import Attributes
+
+
+class Spend(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """Null where nothing is known."""
+
+    uncached_input: int | None = None
+    cache_read: int | None = None
+    cache_write: int | None = None
+    cache_write_1h: int | None = None
+    output: int | None = None
+    reasoning: int | None = None
+    wasted_tokens: int = 0
+    cost_nanos: int | None = None
+    estimated_nanos: int = 0
+    saved_nanos: int = 0
+
+
+class CallRow(Spend, omit_defaults=True, gc=False):
+    run: str
+    span_id: str
+    kind: str
+    name: str
+    start_ns: int
+    duration_ns: int | None
+    attempts: int = 1
+    failed: bool = False
+    expected_failure: bool = False
+    provider: str | None = None
+    route: str | None = None
+    ttft_ns: int | None = None
+    price_version: str | None = None
+    reported_nanos: int | None = None
+    charges: tuple[Charge, ...] = ()
+    key: int | None = None
+    # False for a copy of a call that another run owns. Of two copies, the lower rank owns the call.
+    counted: bool = True
+    rank: int = 0
+    nearness: int = 0
+
+
+class RunRow(Spend, omit_defaults=True, gc=False):
+    run: str
+    # False for a trace with no agent work of its own.
+    is_run: bool
+    name: str
+    start_ns: int
+    stop_reason: str
+    # Whether the run's end was recorded. If not, its duration is a lower bound.
+    ended: bool
+    duration_ns: int | None
+    origin: str = ""
+    service: str | None = None
+    release: str | None = None
+    environment: str | None = None
+    session: str | None = None
+    user: str | None = None
+    slice: str | None = None
+    scenario: str | None = None
+    task: str | None = None
+    model: str | None = None
+    verdict: str | None = None
+    spans: int = 0
+    steps: int = 0
+    llm_calls: int = 0
+    llm_errors: int = 0
+    # Coverage is the calls with whole usage over those that could have been billed.
+    billable_calls: int = 0
+    metered_calls: int = 0
+    tool_calls: int = 0
+    tool_errors: int = 0
+    tool_first_errors: int = 0
+    expected_failures: int = 0
+    orphan_tool_calls: int = 0
+    retrievals: int = 0
+    attempts: int = 0
+    operations: int = 0
+    guards: int = 0
+    guard_triggers: int = 0
+    approvals: int = 0
+    denials: int = 0
+    context_peak: int | None = None
+    model_ns: int | None = None
+    tools_ns: int | None = None
+    waiting_ns: int | None = None
+    person_ns: int | None = None
+    unexplained_ns: int | None = None
+    critical_path_ns: int | None = None
+    path_inferred: bool = False
+    # Why the six figures above are null, if they are.
+    timing_withheld: str | None = None
+    # What the senders say that they lost.
+    dropped: int = 0
+    # Whether the telemetry is whole: an end, no problem, nothing dropped, and usage on every model call.
+    complete: bool = True
+    codes: list[str] = []
+    findings: list[Finding] = []
+    problems: list[Problem] = []
+    # Those of the run's own span and its resource that have no column.
+    attributes: Attributes = {}
+    # When the summary changes if nothing more arrives.
+    review_ns: int | None = None

@@ -1,0 +1,106 @@
+"""A run's spans as a tree. Nothing here recurses, so depth is no limit."""
+
+from heapq import heapify, heappop, heappush
+
+from spanbook.model import attrs
+from spanbook.model.records import Span
+from spanbook.model.values import as_list
+
+NO_PARENT = -1
+
+
+class Tree:
+    """Spans are numbered in depth-first order: a parent comes before its children.
+
+    Every span is in it. A top is a span without a parent here: a root, an orphan, or where a cycle was cut.
+    """
+
+    __slots__ = ("cycle_tops", "dependencies", "depths", "index", "orphans", "parents", "roots", "spans")
+
+    def __init__(self, given: list[Span]) -> None:
+        self.spans: list[Span] = []
+        self.parents: list[int] = []
+        self.depths: list[int] = []
+        self.index: dict[str, int] = {}
+        self.roots: list[int] = []
+        self.orphans: list[int] = []
+        self.cycle_tops: list[int] = []
+        # The span ids that a span says it waited for, by its number.
+        self.dependencies: dict[int, list[str]] = {}
+
+        ordered = sorted(given, key=_time_order)
+        by_id = {span.span_id: span for span in ordered}
+        children: dict[str, list[Span]] = {}
+        tops = []
+        for span in ordered:
+            if span.parent_id in by_id:
+                children.setdefault(span.parent_id or "", []).append(span)
+            else:
+                tops.append(span)
+        if any(attrs.DEPENDS_ON in span.attributes for span in ordered):
+            children = {parent: _dependency_order(siblings) for parent, siblings in children.items()}
+        for top in tops:
+            is_root = top.parent_id is None or top.remote_parent
+            (self.roots if is_root else self.orphans).append(len(self.spans))
+            self._add_branch(top, children)
+        while children:
+            top = _on_cycle(next(iter(children.values()))[0], by_id)
+            siblings = children[top.parent_id or ""]
+            siblings.remove(top)
+            self.cycle_tops.append(len(self.spans))
+            self._add_branch(top, children)
+
+    def _add_branch(self, top: Span, children: dict[str, list[Span]]) -> None:
+        spans, parents, depths = self.spans, self.parents, self.depths
+        pending = [(top, NO_PARENT, 0)]
+        while pending:
+            span, parent, depth = pending.pop()
+            number = len(spans)
+            spans.append(span)
+            parents.append(parent)
+            depths.append(depth)
+            self.index.setdefault(span.span_id, number)
+            if attrs.DEPENDS_ON in span.attributes:
+                self.dependencies[number] = _depends_on(span)
+            if below := children.pop(span.span_id, None):
+                pending += [(child, number, depth + 1) for child in reversed(below)]
+
+
+def _time_order(span: Span) -> tuple[int, int, str, str, str]:
+    end = span.end_ns if span.end_ns is not None else 2**63
+    return span.start_ns, end, span.span_id, span.name, span.parent_id or ""
+
+
+def _depends_on(span: Span) -> list[str]:
+    return [str(each) for each in as_list(span.attributes.get(attrs.DEPENDS_ON))]
+
+
+def _on_cycle(span: Span, by_id: dict[str, Span]) -> Span:
+    seen = set()
+    while span.span_id not in seen:
+        seen.add(span.span_id)
+        span = by_id[span.parent_id or ""]
+    return span
+
+
+def _dependency_order(siblings: list[Span]) -> list[Span]:
+    """Time order, except that a span comes after the siblings that it waited for."""
+    position = {span.span_id: number for number, span in enumerate(siblings)}
+    waits = [{position[each] for each in _depends_on(span) if each in position} for span in siblings]
+    if all(max(earlier, default=-1) < number for number, earlier in enumerate(waits)):
+        return siblings
+    followers: list[list[int]] = [[] for _ in siblings]
+    for number, earlier in enumerate(waits):
+        for each in earlier:
+            followers[each].append(number)
+    ready = [number for number, earlier in enumerate(waits) if not earlier]
+    heapify(ready)
+    order = []
+    while ready:
+        order.append(done := heappop(ready))
+        for follower in followers[done]:
+            waits[follower].discard(done)
+            if not waits[follower]:
+                heappush(ready, follower)
+    in_cycles = [number for number, earlier in enumerate(waits) if earlier]
+    return [siblings[number] for number in order + in_cycles]

@@ -1,0 +1,88 @@
+"""Commands across runs."""
+
+from spanbook.cli.options import (
+    Commands,
+    Options,
+    add_limit,
+    add_run_filters,
+    add_time_filters,
+    parse_time,
+    run_filter,
+)
+from spanbook.model.records import LOG_LEVELS, log_level
+from spanbook.model.values import storable
+
+
+def register(commands: Commands) -> None:
+    for name, handler in (("runs", runs), ("sessions", sessions)):
+        parser = commands.add(name, handler)
+        add_limit(parser, 50)
+        add_run_filters(parser)
+
+    parser = commands.add("logs", logs)
+    parser.add_argument("run", nargs="?", type=storable, metavar="RUN", help="a run id, its prefix, or `last`")
+    parser.add_argument(
+        "--level", type=lambda word: log_level(word) or word, choices=LOG_LEVELS, help="this level and graver"
+    )
+    parser.add_argument("--event", type=storable, help="only this event")
+    parser.add_argument("--unlinked", action="store_true", help="only logs made outside any span")
+    add_limit(parser, 200)
+    add_time_filters(parser)
+
+    parser = commands.add("stats", stats)
+    parser.add_argument("--by", default="", metavar="FIELD,...", help="group by release, slice or another label")
+    add_run_filters(parser)
+
+
+def runs(options: Options) -> None:
+    """List runs, newest first."""
+    from spanbook.cli.session import emit, open_store
+    from spanbook.cli.views.lists import show_runs
+    from spanbook.queries.listings import list_runs
+
+    store = open_store(options)
+    with store.read() as snapshot:
+        emit(options, list_runs(snapshot, run_filter(options, store), options.limit), show_runs)
+
+
+def sessions(options: Options) -> None:
+    """List sessions, with the totals of their runs."""
+    from spanbook.cli.session import emit, open_store
+    from spanbook.cli.views.lists import show_sessions
+    from spanbook.queries.listings import list_sessions
+
+    store = open_store(options)
+    with store.read() as snapshot:
+        emit(options, list_sessions(snapshot, run_filter(options, store), options.limit), show_sessions)
+
+
+def logs(options: Options) -> None:
+    """List the latest logs, of one run or of all."""
+    from spanbook.cli.session import emit, open_store
+    from spanbook.cli.views.lists import show_logs
+    from spanbook.queries.listings import list_logs
+
+    with open_store(options).read() as snapshot:
+        result = list_logs(
+            snapshot,
+            run=options.run,
+            level=options.level,
+            event=options.event,
+            unlinked=options.unlinked,
+            since_ns=parse_time(options.since, options.tz),
+            until_ns=parse_time(options.until, options.tz),
+            limit=options.limit,
+        )
+    emit(options, result, show_logs)
+
+
+def stats(options: Options) -> None:
+    """Measure success, latency, cost and retries across runs."""
+    from spanbook.cli.session import emit, open_store
+    from spanbook.cli.views.lists import show_stats
+    from spanbook.queries.stats import stats
+
+    store = open_store(options)
+    fields = [field.strip() for field in options.by.split(",") if field.strip()]
+    with store.read() as snapshot:
+        emit(options, stats(snapshot, fields, run_filter(options, store)), show_stats)

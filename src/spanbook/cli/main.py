@@ -1,0 +1,50 @@
+import os
+import sys
+from collections.abc import Sequence
+
+from spanbook.cli.commands import data, demo, explain, lists
+from spanbook.cli.options import Commands, Parser
+from spanbook.cli.screen import printable
+from spanbook.errors import SpanbookError
+from spanbook.version import __version__
+
+COMMAND_MODULES = (demo, explain, lists, data)
+
+_BAD_INPUT = 2
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="spanbook",
+        description="A flight recorder and diagnostician for AI agents.",
+        epilog="Start with `spanbook demo`. `spanbook COMMAND --help` lists a command's options.",
+    )
+    parser.add_argument("--version", action="version", version=f"spanbook {__version__}")
+    commands = Commands(parser)
+    for module in COMMAND_MODULES:
+        module.register(commands)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = build_parser()
+    try:
+        options = parser.parse_args(arguments)
+        if "handler" not in options:
+            parser.print_help()
+            return 0
+        code = options.handler(options)
+        sys.stdout.flush()
+        return int(code or 0)
+    except SpanbookError as error:
+        print(f"spanbook: {printable(str(error))}", file=sys.stderr)
+        return _BAD_INPUT
+    except KeyboardInterrupt:
+        print("spanbook: interrupted; what was already stored is safe", file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Otherwise Python complains again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED

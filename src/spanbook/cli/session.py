@@ -1,0 +1,75 @@
+"""What most commands do around their query: open the store, fold what is pending, and print the result."""
+
+import os
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import msgspec
+
+from spanbook.cli.options import Options, settings_from
+from spanbook.cli.progress import progress_bar
+from spanbook.cli.screen import Screen
+from spanbook.cli.views.data import show_rejections
+from spanbook.model.values import storable
+from spanbook.queries.lookup import LAST
+from spanbook.store.snapshot import Snapshot
+from spanbook.store.store import Store
+
+R = TypeVar("R")
+
+
+class Subject(msgspec.Struct):
+    """What a RUN argument names."""
+
+    snapshot: Snapshot
+    reference: str
+    # How a suggested command should name it. `{run}` stands for its id.
+    argument: str
+    # For a file: how many runs it holds.
+    runs_in_file: int | None = None
+
+
+def open_store(options: Options, *, keep_prices: bool = True) -> Store:
+    """Without `keep_prices`, the store is not left remembering the price file."""
+    settings = settings_from(options)
+    store = Store(settings)
+    folding = store if keep_prices else Store(msgspec.structs.replace(settings, prices=None))
+    with progress_bar("Folding journals") as progress:
+        folding.refresh(progress)
+    return store
+
+
+@contextmanager
+def open_subject(options: Options) -> Iterator[Subject]:
+    reference = options.run or LAST
+    # A folder named like the start of a run id, such as `db`, does not hide the run.
+    is_path = os.path.exists(reference) and not (os.path.isdir(reference) and not reference.strip("0123456789abcdef"))
+    if reference == LAST or not is_path:
+        with open_store(options).read() as snapshot:
+            home = f" --home {shlex.quote(options.home)}" if options.home else ""
+            yield Subject(snapshot, storable(reference), "{run}" + home)
+        return
+    from spanbook.queries.importing import file_as_store
+
+    store = Store(settings_from(options))
+    with (
+        progress_bar("Reading") as progress,
+        file_as_store(reference, store, options.tz, progress) as (scratch, result),
+    ):
+        progress(1, 1)
+        show_rejections(Screen(sys.stderr), result)
+        zone = f" --tz {str(options.tz).removeprefix('UTC') or 'UTC'}" if options.tz else ""
+        with scratch.read() as snapshot:
+            yield Subject(snapshot, LAST, storable(shlex.quote(reference)) + zone, result.runs)
+
+
+def emit(options: Options, result: R, view: Callable[[Screen, R], None]) -> None:
+    if options.json:
+        encoded = msgspec.json.encode(result)
+        sys.stdout.flush()
+        sys.stdout.buffer.write((msgspec.json.format(encoded) if sys.stdout.isatty() else encoded) + b"\n")
+    else:
+        view(Screen(sys.stdout, options.tz), result)

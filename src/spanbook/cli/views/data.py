@@ -1,0 +1,79 @@
+"""What went in, out or changed."""
+
+from typing import TYPE_CHECKING
+
+from spanbook.cli.screen import Screen
+from spanbook.cli.views import words
+from spanbook.model.wording import counted
+
+if TYPE_CHECKING:
+    from spanbook.queries.exporting import ExportResult
+    from spanbook.queries.importing import ImportResult
+    from spanbook.queries.repricing import Repricing
+    from spanbook.queries.scoring import Scored
+    from spanbook.queries.sql import SqlResult
+
+
+def show_rejections(screen: Screen, result: "ImportResult") -> None:
+    for problem in result.problems:
+        screen.line(("spanbook: left out ", "yellow"), f"{problem.file}, {problem.place}: {problem.reason}")
+    if unlisted := result.rejected - len(result.problems):
+        screen.line(("spanbook: left out ", "yellow"), counted(unlisted, "more record"))
+
+
+def show_import(screen: Screen, result: "ImportResult") -> None:
+    logs = f", {counted(result.logs, 'log')}" if result.logs else ""
+    records = f"{counted(result.spans, 'span')}{logs}"
+    screen.line(f"Read {counted(result.runs, 'run')} ({records}) from {counted(result.files, 'file')}.")
+    remarks = {
+        f"Stored, but not listed: {counted(result.other_traces, 'trace')} without agent work.": result.other_traces,
+        f"Not stored: {counted(result.metrics, 'metric')}. Spanbook works its own out from spans.": result.metrics,
+        f"Skipped {counted(result.skipped, 'file')} of other kinds.": result.skipped,
+        f"Ignored {counted(result.ignored, 'JSON value')} of other kinds.": result.ignored,
+        f"Left out {counted(result.rejected, 'record')} that could not be read.": result.rejected,
+    }
+    for remark in (text for text, count in remarks.items() if count):
+        screen.line((remark, "dim"))
+    if result.runs:
+        screen.line(("Next: ", "dim"), "spanbook digest" if result.runs == 1 else "spanbook runs")
+
+
+def show_export(screen: Screen, result: "ExportResult") -> None:
+    counts = [counted(result.spans, "span"), counted(result.logs, "log"), counted(result.scores, "score")]
+    screen.line(f"Exported {', '.join(counts)} as {result.format}.")
+
+
+def show_score(screen: Screen, result: "Scored") -> None:
+    screen.line(f"Run {result.run}: {result.name} is {result.label or result.value}.")
+
+
+def show_sql(screen: Screen, result: "SqlResult") -> None:
+    numeric = [
+        name
+        for position, name in enumerate(result.columns)
+        if all(isinstance(row[position], int | float | None) for row in result.rows)
+    ]
+    screen.table(result.columns, [[words.value(cell) for cell in row] for row in result.rows], numeric)
+
+
+def show_repricing(screen: Screen, result: "Repricing") -> None:
+    rows = [
+        [
+            group.name,
+            words.count(group.calls),
+            words.count(group.changed),
+            words.dollars(group.stored_usd),
+            words.dollars(group.recomputed_usd),
+            f"{words.dollars(group.reported_usd)} for {group.reported_calls:,}" if group.reported_calls else "-",
+        ]
+        for group in result.groups
+    ]
+    figures = ["calls", "changed", "stored", "recomputed", "provider reported"]
+    if rows:
+        screen.table(["model or tool", *figures], rows, figures)
+    before, after = words.dollars(result.stored_usd), words.dollars(result.recomputed_usd)
+    change = f"{counted(result.changed, 'call')}: {before} becomes {after}"
+    if not result.changed:
+        screen.line("No stored cost would change.")
+    else:
+        screen.line(f"Repriced {change}." if result.applied else f"Without --check, this would reprice {change}.")

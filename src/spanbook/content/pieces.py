@@ -1,0 +1,112 @@
+"""One append-only file per run, which holds each distinct piece of content once.
+
+A list is stored as a chain: the list that it extends, and the items that it adds. A conversation
+that is sent again with every call therefore takes space in proportion to its length.
+"""
+
+import os
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+
+from spanbook.files import APPEND, make_folder, open_private
+from spanbook.privacy.gate import Gate
+from spanbook.privacy.keys import load_secret
+from spanbook.settings import Settings
+
+# Past this many runs, a writer forgets what it wrote and reads the run's file again when it next needs to.
+_REMEMBERED_RUNS = 256
+
+
+class _Piece(msgspec.Struct, omit_defaults=True):
+    fingerprint: str
+    value: Any = None
+    # For a list: a hash of all its items, and the hash of the stored list that `value` extends.
+    chain: str = ""
+    extends: str = ""
+
+
+class ContentStore:
+    def __init__(self, home: str) -> None:
+        self._folder = os.path.join(home, "content")
+        self._written: dict[str, set[str]] = {}
+
+    def put(self, run: str, fingerprint: str, value: Any) -> None:
+        """Append content that has passed the gate."""
+        written = self._written_for(run)
+        if fingerprint in written:
+            return
+        piece = _link(fingerprint, value, written) if isinstance(value, list) else _Piece(fingerprint, value)
+        path = self._path(run)
+        make_folder(os.path.dirname(path))
+        # The leading newline ends any line that a full disk or a crash left torn.
+        line = b"\n" + msgspec.json.encode(piece)
+        descriptor = open_private(path, APPEND)
+        try:
+            if os.write(descriptor, line) < len(line):
+                raise OSError(f"{path} could not be written in full")
+        finally:
+            os.close(descriptor)
+        written.update((fingerprint, piece.chain))
+
+    def read(self, run: str, fingerprints: set[str]) -> dict[str, Any]:
+        """The content behind those of the fingerprints that were recorded."""
+        pieces = self._pieces(run)
+        chains: dict[str, _Piece] = {}
+        for piece in pieces:
+            chains.setdefault(piece.chain, piece)
+        return {piece.fingerprint: _unlink(piece, chains) for piece in pieces if piece.fingerprint in fingerprints}
+
+    def has(self, run: str) -> bool:
+        return os.path.exists(self._path(run))
+
+    def _path(self, run: str) -> str:
+        name = blake2b(run.encode(), digest_size=16).hexdigest()
+        return os.path.join(self._folder, name[:2], f"{name}.jsonl")
+
+    def _written_for(self, run: str) -> set[str]:
+        written = self._written.get(run)
+        if written is None:
+            if len(self._written) >= _REMEMBERED_RUNS:
+                self._written.clear()
+            written = {name for piece in self._pieces(run) for name in (piece.fingerprint, piece.chain)}
+            self._written[run] = written
+        return written
+
+    def _pieces(self, run: str) -> list[_Piece]:
+        if not self.has(run):
+            return []
+        pieces = []
+        with open(self._path(run), "rb") as file:
+            for line in file:
+                try:
+                    pieces.append(msgspec.json.decode(line, type=_Piece))
+                except msgspec.DecodeError:
+                    continue  # blank or torn; its fingerprint then reads as not recorded
+        return pieces
+
+
+def _link(fingerprint: str, items: list[Any], written: set[str]) -> _Piece:
+    state = blake2b(digest_size=12)
+    extends, shared = "", 0
+    for count, item in enumerate(items, 1):
+        state.update(msgspec.json.encode(item) + b"\n")
+        if (chain := state.hexdigest()) in written:
+            extends, shared = chain, count
+    return _Piece(fingerprint, items[shared:], state.hexdigest(), extends)
+
+
+def _unlink(piece: _Piece, chains: dict[str, _Piece]) -> Any:
+    if not piece.chain:
+        return piece.value
+    parts = [piece.value]
+    while piece.extends in chains and piece.extends and len(parts) <= len(chains):
+        piece = chains[piece.extends]
+        parts.append(piece.value)
+    return [item for part in reversed(parts) for item in part]
+
+
+def open_gate(settings: Settings) -> Gate:
+    """The gate of a store, wired to its content files if the record switch is on."""
+    return Gate(settings, load_secret(settings), ContentStore(settings.home).put if settings.record else None)

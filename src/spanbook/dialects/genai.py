@@ -1,0 +1,119 @@
+"""The OpenTelemetry GenAI conventions: their current names, their older ones and those seen in the wild."""
+
+from spanbook.dialects.messages import answered_tool_calls, requested_tool_calls
+from spanbook.model import attrs
+from spanbook.model.records import Attributes, Span
+from spanbook.model.values import as_structure
+
+_KINDS = {
+    "chat": "llm",
+    "generate_content": "llm",
+    "text_completion": "llm",
+    "embeddings": "llm",
+    "execute_tool": "tool",
+    "invoke_agent": "agent",
+    "invoke_workflow": "agent",
+    "retrieval": "retrieval",
+    "search_memory": "retrieval",
+    "plan": "step",
+}
+
+_USAGE = "gen_ai.usage."
+_ALIASES_BY_NAME = {
+    attrs.PROVIDER: ["gen_ai.system"],
+    attrs.SESSION: ["session.id"],
+    attrs.USER: ["enduser.id"],
+    attrs.HTTP_STATUS: ["http.status_code"],
+    attrs.TTFT_SECONDS: ["gen_ai.client.operation.time_to_first_chunk"],
+    attrs.SERVICE_TIER: [
+        "openai.response.service_tier",
+        "gen_ai.openai.response.service_tier",
+        "anthropic.response.service_tier",
+    ],
+    attrs.INPUT_TOKENS: [_USAGE + "prompt_tokens"],
+    attrs.OUTPUT_TOKENS: [_USAGE + "completion_tokens"],
+    attrs.CACHE_READ_TOKENS: [
+        _USAGE + "cache_read_input_tokens",
+        _USAGE + "cache_read_tokens",
+        _USAGE + "input_cached_tokens",
+        _USAGE + "cached_tokens",
+        _USAGE + "details.cache_read_tokens",
+        _USAGE + "details.cache_read_input_tokens",
+    ],
+    attrs.CACHE_WRITE_TOKENS: [
+        _USAGE + "cache_creation.input_tokens",
+        _USAGE + "cache_creation_input_tokens",
+        _USAGE + "cache_write_input_tokens",
+        _USAGE + "cache_write_tokens",
+        _USAGE + "input_cache_creation",
+        _USAGE + "details.cache_write_tokens",
+        _USAGE + "details.cache_creation_input_tokens",
+    ],
+    attrs.CACHE_WRITE_1H_TOKENS: [
+        "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
+        _USAGE + "details.ephemeral_1h_input_tokens",
+    ],
+    attrs.REASONING_TOKENS: [
+        _USAGE + "reasoning_tokens",
+        _USAGE + "details.reasoning_tokens",
+        _USAGE + "details.thinking_tokens",
+        _USAGE + "details.thoughts_tokens",
+    ],
+}
+# In order of preference, should a span carry several.
+_ALIASES = {alias: name for name, aliases in _ALIASES_BY_NAME.items() for alias in aliases}
+_ALIAS_NAMES = frozenset(_ALIASES)
+
+# Spans that a provider's own client library makes, right at its HTTP request.
+_CLIENT_SCOPES = frozenset({"com.anthropic.sdk.python"})
+
+
+def translate(span: Span) -> None:
+    attributes = span.attributes
+    rename_aliases(attributes)
+    for event in span.events:
+        rename_aliases(event.attributes)
+    if "deployment.environment" in span.resource:
+        span.resource.setdefault(attrs.ENVIRONMENT, span.resource.pop("deployment.environment"))
+    operation = attributes.get(attrs.OPERATION)
+    span.kind = span.kind or _kind(operation, attributes)
+    if span.kind == "llm":
+        _note_model_call(span)
+    elif span.kind == "tool" and attrs.TOOL_ARGUMENTS in attributes:
+        # Decoded, the same arguments have the same fingerprint however they were spaced or ordered.
+        attributes[attrs.TOOL_ARGUMENTS] = as_structure(attributes[attrs.TOOL_ARGUMENTS])
+    if span.status == "error" and span.events:
+        _note_exception(span)
+
+
+def rename_aliases(attributes: Attributes) -> None:
+    if not _ALIAS_NAMES.isdisjoint(attributes):
+        for alias, name in _ALIASES.items():
+            if alias in attributes:
+                attributes.setdefault(name, attributes.pop(alias))
+
+
+def _kind(operation: object, attributes: Attributes) -> str:
+    if isinstance(operation, str):
+        return _KINDS.get(operation, "")
+    if attrs.REQUEST_MODEL in attributes or attrs.RESPONSE_MODEL in attributes:
+        return "llm"
+    return "tool" if attrs.TOOL_NAME in attributes else ""
+
+
+def _note_model_call(span: Span) -> None:
+    attributes = span.attributes
+    if span.scope in _CLIENT_SCOPES:
+        attributes.setdefault(attrs.NEARNESS, 1)
+    if requests := requested_tool_calls(attributes.get(attrs.OUTPUT_MESSAGES)):
+        attributes.setdefault(attrs.TOOL_REQUESTS, requests)
+    if (answers := answered_tool_calls(attributes.get(attrs.INPUT_MESSAGES))) is not None:
+        attributes.setdefault(attrs.TOOL_ANSWERS, answers)
+
+
+def _note_exception(span: Span) -> None:
+    details = next((event.attributes for event in reversed(span.events) if event.name == "exception"), {})
+    if isinstance(kind := details.get(attrs.EXCEPTION_TYPE), str):
+        span.attributes.setdefault(attrs.ERROR_TYPE, kind)
+    if isinstance(message := details.get(attrs.EXCEPTION_MESSAGE), str):
+        span.message = span.message or message

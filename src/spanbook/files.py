@@ -1,0 +1,64 @@
+"""Files that only their owner can read, and locks that die with their process."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_BINARY = getattr(os, "O_BINARY", 0)
+APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+
+
+def make_folder(path: str | os.PathLike[str]) -> None:
+    """Create a private folder. Unlike `os.makedirs`, its missing parents are private too."""
+    if not os.path.isdir(path):
+        make_folder(os.path.dirname(os.path.abspath(path)))
+        os.makedirs(path, 0o700, exist_ok=True)
+
+
+def open_private(path: str | os.PathLike[str], flags: int) -> int:
+    """Open a descriptor. Also serves as the `opener` of the built-in `open`."""
+    return os.open(path, flags | _BINARY, 0o600)
+
+
+def sync(path: str | os.PathLike[str]) -> None:
+    """Force a file, or the list of a folder's files, to the disk."""
+    if sys.platform == "win32" and os.path.isdir(path):
+        return
+    descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+if sys.platform == "win32":
+    import ctypes
+    import msvcrt
+
+    def take_lock(descriptor: int, *, shared: bool = False, wait: bool = True) -> bool:
+        flags = (0 if shared else 2) | (0 if wait else 1)
+        handle = ctypes.c_void_p(msvcrt.get_osfhandle(descriptor))
+        overlapped = ctypes.create_string_buffer(32)
+        return bool(ctypes.windll.kernel32.LockFileEx(handle, flags, 0, 1, 0, overlapped))
+
+else:
+    import fcntl
+
+    def take_lock(descriptor: int, *, shared: bool = False, wait: bool = True) -> bool:
+        """Lock a file until the descriptor is closed. False means that someone else holds it."""
+        try:
+            fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            return False
+        return True
+
+
+@contextmanager
+def locked(path: str | os.PathLike[str], *, shared: bool = False, wait: bool = True) -> Iterator[bool]:
+    """Hold a lock for the length of a block, and say whether it was had."""
+    descriptor = open_private(path, os.O_RDONLY | os.O_CREAT)
+    try:
+        yield take_lock(descriptor, shared=shared, wait=wait)
+    finally:
+        os.close(descriptor)

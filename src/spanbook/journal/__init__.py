@@ -1,0 +1,1 @@
+"""Append-only files of gated records: one series per writing process."""

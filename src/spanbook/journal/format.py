@@ -1,0 +1,40 @@
+"""A writer holds a lock on `<writer>.lock` and appends JSON Lines to `<writer>.<number>.jsonl`."""
+
+import os
+
+from msgspec import Struct
+
+from spanbook.model.records import Attributes
+
+VERSION = 1
+
+
+class Header(Struct, tag="header"):
+    """The first line of a file. It applies to each record that names no origin of its own."""
+
+    version: int
+    resource: Attributes
+    scope: str
+    origin: str
+
+
+class Loss(Struct, tag="loss"):
+    """Stands in for records that could not be written."""
+
+    records: int
+
+
+def journal_folder(home: str) -> str:
+    return os.path.join(home, "journal")
+
+
+def lock_path(folder: str, writer: str) -> str:
+    return os.path.join(folder, f"{writer}.lock")
+
+
+def file_name(writer: str, number: int) -> str:
+    return f"{writer}.{number:08d}.jsonl"
+
+
+def writer_of(name: str) -> str:
+    return name.partition(".")[0]

@@ -1,0 +1,1 @@
+"""Provider usage to five buckets, and buckets to money."""

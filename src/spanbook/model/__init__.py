@@ -1,0 +1,1 @@
+"""Records, attribute names, ids and W3C headers. No I/O."""

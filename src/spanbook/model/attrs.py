@@ -1,0 +1,93 @@
+"""Attribute names: OpenTelemetry's where one exists, otherwise ours. docs/attributes.md gives their meaning."""
+
+SERVICE = "service.name"
+RELEASE = "service.version"
+ENVIRONMENT = "deployment.environment.name"
+USER = "user.id"
+SESSION = "gen_ai.conversation.id"
+
+OPERATION = "gen_ai.operation.name"
+AGENT_NAME = "gen_ai.agent.name"
+WORKFLOW_NAME = "gen_ai.workflow.name"
+PROVIDER = "gen_ai.provider.name"
+REQUEST_MODEL = "gen_ai.request.model"
+RESPONSE_MODEL = "gen_ai.response.model"
+RESPONSE_ID = "gen_ai.response.id"
+FINISH_REASONS = "gen_ai.response.finish_reasons"
+TTFT_SECONDS = "gen_ai.response.time_to_first_chunk"
+COMPACTED = "gen_ai.conversation.compacted"
+ROUTE = "server.address"
+HTTP_STATUS = "http.response.status_code"
+
+# Input includes both cache counts, and output includes reasoning.
+INPUT_TOKENS = "gen_ai.usage.input_tokens"
+OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
+CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
+CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
+REASONING_TOKENS = "gen_ai.usage.reasoning.output_tokens"
+CACHE_WRITE_1H_TOKENS = "spanbook.usage.cache_write_1h_tokens"
+WEB_SEARCHES = "spanbook.usage.web_searches"
+RAW_USAGE = "spanbook.usage.raw"
+REPORTED_USD = "spanbook.usage.reported_usd"
+SERVICE_TIER = "spanbook.service_tier"
+CACHED_LOCALLY = "spanbook.cached_locally"
+CONTEXT_WINDOW = "spanbook.context_window"
+# How near the wire a span was made. Of two copies of a call, the nearer one is believed.
+NEARNESS = "spanbook.nearness"
+
+INPUT_MESSAGES = "gen_ai.input.messages"
+OUTPUT_MESSAGES = "gen_ai.output.messages"
+SYSTEM_INSTRUCTIONS = "gen_ai.system_instructions"
+TOOL_DEFINITIONS = "gen_ai.tool.definitions"
+REQUEST = "spanbook.request"
+
+TOOL_NAME = "gen_ai.tool.name"
+TOOL_CALL_ID = "gen_ai.tool.call.id"
+TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
+TOOL_RESULT = "gen_ai.tool.call.result"
+TOOL_OK = "spanbook.tool.ok"
+SIDE_EFFECT = "spanbook.tool.side_effect"
+IDEMPOTENCY_KEY = "spanbook.tool.idempotency_key"
+# On a model call: the [id, name] of each tool call that it asked for, and the ids that its prompt answered.
+TOOL_REQUESTS = "spanbook.tool.requests"
+TOOL_ANSWERS = "spanbook.tool.answers"
+
+ERROR_TYPE = "error.type"
+ERROR_CLASS = "spanbook.error.class"
+EXPECTED_FAILURE = "spanbook.expected_failure"
+TIMEOUT_LAYER = "spanbook.timeout.layer"
+EXCEPTION_TYPE = "exception.type"
+EXCEPTION_MESSAGE = "exception.message"
+STACK = "exception.stacktrace"
+
+RETRY_EVENT = "retry"
+ATTEMPT = "spanbook.attempt"
+RETRY_DELAY_MS = "spanbook.retry.delay_ms"
+RETRY_BUDGET_MS = "spanbook.retry.budget_left_ms"
+RETRY_FALLBACK = "spanbook.retry.fallback_model"
+GAVE_UP = "spanbook.retry.gave_up"
+
+KIND = "spanbook.kind"
+DEPENDS_ON = "spanbook.depends_on"
+BUDGET_STEPS = "spanbook.budget.steps"
+BUDGET_TOKENS = "spanbook.budget.tokens"
+BUDGET_USD = "spanbook.budget.usd"
+DECISION = "spanbook.decision"
+REASON = "spanbook.reason"
+
+STOP_REASON = "spanbook.stop_reason"
+VERDICT = "spanbook.verdict"
+SLICE = "spanbook.slice"
+SCENARIO = "spanbook.scenario"
+TASK = "spanbook.task.id"
+LOGICAL_OPERATIONS = "spanbook.logical_operations"
+VERSION_PREFIX = "spanbook.version."
+SLEPT_MS = "spanbook.clock.slept_ms"
+
+# Fields of a span record that OTLP has no place for travel as these attributes.
+RECORD_FIELDS = {
+    "run": "spanbook.record.run",
+    "revision": "spanbook.record.revision",
+    "resolution_ns": "spanbook.record.resolution_ns",
+    "abandoned": "spanbook.record.abandoned",
+}

@@ -1,0 +1,147 @@
+"""What every source yields, and what the journal and the store hold."""
+
+from typing import Any, Literal, get_args
+
+from msgspec import Struct
+
+Attributes = dict[str, Any]
+
+Kind = Literal[
+    "run",
+    "agent",
+    "step",
+    "llm",
+    "tool",
+    "retrieval",
+    "guard",
+    "approval",
+    "verifier",
+    "hook",
+    "wait",
+    "other",
+]
+KINDS: frozenset[str] = frozenset(get_args(Kind))
+CALL_KINDS = frozenset({"llm", "tool", "retrieval"})
+
+StopReason = Literal["done", "error", "interrupted", "aborted", "max_steps", "no_progress", "budget_exhausted"]
+# The last three are concluded from the evidence, so a program does not state them.
+STOP_REASONS: tuple[str, ...] = (*get_args(StopReason), "crashed", "running", "unknown")
+
+ErrorClass = Literal["transport", "business", "permission", "system"]
+
+# The scope of records made through Spanbook's SDK, whose attributes the user chose to set.
+OWN_SCOPE = "spanbook"
+
+MILLISECOND = 1_000_000
+SECOND = 1_000_000_000
+MINUTE = 60 * SECOND
+# The year 2200. Times and the durations between them then fit the store's 64-bit columns.
+LATEST_TIME_NS = 7_258_118_400 * SECOND
+
+
+class Event(Struct, omit_defaults=True, gc=False):
+    name: str
+    time_ns: int
+    attributes: Attributes = {}
+
+
+class Link(Struct, frozen=True, gc=False):
+    trace_id: str
+    span_id: str
+
+
+class Span(Struct, tag="span", omit_defaults=True, gc=False):
+    trace_id: str
+    span_id: str
+    parent_id: str | None
+    name: str
+    kind: str
+    start_ns: int
+    attributes: Attributes
+    end_ns: int | None = None
+    status: str = "ok"
+    message: str = ""
+    events: tuple[Event, ...] = ()
+    links: tuple[Link, ...] = ()
+    resource: Attributes = {}
+    scope: str = ""
+    origin: str = ""
+    # Empty means the trace id. A source sets it to group several traces into one run.
+    run: str = ""
+    remote_parent: bool = False
+    # A later revision of a span replaces the earlier ones.
+    revision: int = 0
+    # Attributes, events or records that the sender says it lost.
+    dropped: int = 0
+    # How coarse the source's times are.
+    resolution_ns: int = 0
+    # For an open span: the journal writer that may still end it, and whether that writer died.
+    writer: str = ""
+    abandoned: bool = False
+
+
+class Log(Struct, tag="log", omit_defaults=True, gc=False):
+    time_ns: int
+    level: str
+    event: str
+    attributes: Attributes = {}
+    trace_id: str = ""
+    span_id: str = ""
+    # Free text before the gate; its fingerprint after it.
+    body: Any = None
+    resource: Attributes = {}
+    scope: str = ""
+    origin: str = ""
+    run: str = ""
+
+
+class Score(Struct, tag="score", omit_defaults=True, gc=False):
+    run: str
+    name: str
+    time_ns: int
+    value: float | None = None
+    label: str | None = None
+    span_id: str = ""
+
+
+Record = Span | Log | Score
+
+# The score that judges a run; its label is `pass` or `fail`.
+VERDICT_SCORE = "verdict"
+# The score that a source leaves on a run in place of a span that it could not read; its label says why.
+UNREADABLE_SCORE = "spanbook.unreadable"
+
+LOG_LEVELS = ("TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL")
+_LEVEL_ALIASES = {"WARNING": "WARN", "CRITICAL": "FATAL", "ERR": "ERROR"}
+_VERDICT_WORDS = dict.fromkeys(("pass", "passed", "true", "1", "1.0"), "pass") | dict.fromkeys(
+    ("fail", "failed", "false", "0", "0.0"), "fail"
+)
+
+
+def run_of(record: Record) -> str:
+    """The run that a record belongs to. It is empty for a log made outside any span."""
+    return record.run if isinstance(record, Score) else record.run or record.trace_id
+
+
+def log_level(word: object) -> str | None:
+    level = str(word).upper()
+    return level if level in LOG_LEVELS else _LEVEL_ALIASES.get(level)
+
+
+def verdict_of(value: object) -> str | None:
+    """`pass`, `fail`, or None for a value that says neither."""
+    return None if value is None else _VERDICT_WORDS.get(str(value).strip().lower())
+
+
+def make_score(run: str, name: str, value: bool | float | str, time_ns: int) -> Score:
+    """A number becomes the score's value and a word its label."""
+    if name == VERDICT_SCORE:
+        verdict = verdict_of(value)
+        if verdict is None:
+            raise ValueError(f"a verdict is pass or fail, not {value!r}")
+        return Score(run, name, time_ns, float(verdict == "pass"), verdict)
+    if isinstance(value, str):
+        return Score(run, name, time_ns, label=value)
+    if not abs(float(value)) < float("inf"):
+        raise ValueError(f"a score must be a finite number, not {value}")
+    return Score(run, name, time_ns, float(value))

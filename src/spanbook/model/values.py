@@ -1,0 +1,79 @@
+"""Typed reads of attribute values, which may be anything that a sender liked."""
+
+import json
+import re
+from typing import Any, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+# Far above any real count, and low enough that sums and costs stay within 64 bits.
+_LARGEST = 10**11
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_ANY_JSON: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
+
+
+def as_number(value: object) -> float | None:
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return None
+    try:
+        number = float(value)
+    except (ValueError, OverflowError):
+        return None
+    return number if -_LARGEST < number < _LARGEST else None
+
+
+def as_count(value: object) -> int | None:
+    if type(value) is int and -_LARGEST < value < _LARGEST:
+        return value
+    number = None if value is None else as_number(value)
+    return int(number) if number is not None and number.is_integer() else None
+
+
+def as_flag(value: object) -> bool | None:
+    if value is None or isinstance(value, bool):
+        return value
+    return {"true": True, "1": True, "false": False, "0": False}.get(str(value).lower())
+
+
+def as_text(value: object) -> str | None:
+    if isinstance(value, str):
+        return value or None
+    return str(value) if isinstance(value, int | float) else None
+
+
+def as_list(value: object) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else []
+
+
+def storable(text: str) -> str:
+    """Replace NUL and lone surrogates, which databases and UTF-8 refuse, with U+FFFD."""
+    return text if text.isascii() and "\x00" not in text else _UNSTORABLE.sub("\ufffd", text)
+
+
+def decode_json(text: str | bytes, decoder: msgspec.json.Decoder[T] = _ANY_JSON) -> T:
+    """Decode JSON, also with the NaN, raw control characters and lone surrogates that real writers emit.
+
+    Raises ValueError, whose subclass `msgspec.ValidationError` means sound JSON of the wrong shape.
+    """
+    try:
+        try:
+            return decoder.decode(text)
+        except msgspec.ValidationError:
+            raise
+        except ValueError:
+            lenient = json.loads(text, strict=False, parse_constant=lambda _: None)
+            return decoder.decode(storable(json.dumps(lenient, ensure_ascii=False)))
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def as_structure(value: Any) -> Any:
+    """The object or array that a JSON string holds. Any other value comes back as it is."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        try:
+            return decode_json(value)
+        except ValueError:
+            pass
+    return value

@@ -1,0 +1,33 @@
+"""How numbers read in findings and views."""
+
+from spanbook.model.records import MILLISECOND, MINUTE, SECOND
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(nanoseconds: float) -> str:
+    size = abs(nanoseconds)
+    if size < 10 * MILLISECOND:
+        return f"{nanoseconds / MILLISECOND:.2g} ms" if size >= 10_000 else "0 ms"
+    if size < 10 * SECOND:
+        return f"{nanoseconds / MILLISECOND:,.0f} ms"
+    if size < 2 * MINUTE:
+        return f"{nanoseconds / SECOND:.1f} s"
+    if size < 120 * MINUTE:
+        return f"{nanoseconds / MINUTE:.1f} min"
+    return f"{nanoseconds / (60 * MINUTE):,.1f} h"
+
+
+def dollars(usd: float) -> str:
+    """Small sums keep three significant digits, so that spend never reads as $0.00."""
+    if usd == 0 or abs(usd) >= 1:
+        return f"${usd:,.2f}"
+    exponent = int(f"{usd:.2e}".partition("e")[2])
+    return f"${usd:.{2 - exponent}f}"
+
+
+def listed(names: list[str], most: int = 3) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -1,0 +1,1 @@
+"""The gate that every record passes before it reaches a buffer, a file or a socket."""

@@ -1,0 +1,224 @@
+"""The gate. It keeps what the allow-list names, scrubbed, and only a fingerprint of the rest."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from spanbook.model import attrs
+from spanbook.model.records import OWN_SCOPE, Attributes, Event, Link, Log, Record, Score, Span, run_of
+from spanbook.model.values import as_flag, as_number, as_structure
+from spanbook.privacy.catalog import Treatment, treatment
+from spanbook.privacy.keys import Hasher, is_fingerprint
+from spanbook.privacy.plain import to_plain
+from spanbook.privacy.rules import rule_for_key
+from spanbook.privacy.scrub import CUT_MARK, Scrubber
+from spanbook.settings import Settings
+
+NAME_BYTES = 512
+VALUE_BYTES = 4096
+# A nested value as a whole: room for the ids of a step that waited on thousands of others.
+STRUCTURE_BYTES = 256 * 1024
+CONTENT_BYTES = 1024 * 1024
+_STACK_FRAMES = 24
+# Labels repeat, so text that was found harmless is remembered. Both limits bound that memory.
+_REMEMBERED_TEXTS = 20_000
+_REMEMBERED_LENGTH = 200
+
+_SCALARS = frozenset({int, float, bool})
+_KNOWN_EVENTS = (attrs.RETRY_EVENT, "exception")
+_HEX_ID = re.compile(r"[0-9a-f]{0,32}")
+# Python's frames, then those of JavaScript and Java. Source lines and messages can hold values.
+_FRAME = r'(?m)^ {0,12}(File "[^"\n]{1,300}", line \d+, in [\w<>.]{1,100}|\t?at [^\n]{1,300}:\d+\)?)\r?$'
+
+# Receives a run id, a fingerprint and the scrubbed content that it stands for.
+ContentSink = Callable[[str, str, Any], None]
+
+
+class Gate:
+    """Content goes to `content` if there is one, and otherwise nowhere. Passing twice changes nothing."""
+
+    def __init__(self, settings: Settings, secret: str, content: ContentSink | None = None) -> None:
+        self.hasher = Hasher(secret)
+        self.scrubber = Scrubber(self.hasher, settings.scrub)
+        self.minimal = settings.privacy == "minimal"
+        self._keep = settings.keep
+        self._content = content
+        self._treatments: tuple[dict[str, tuple[str, Treatment]], ...] = ({}, {})
+        self._plain_keys: tuple[set[str], ...] = (set(), set())
+        self._harmless: set[str] = set()
+        self._last_resource: tuple[Attributes, bool, Attributes] = ({}, False, {})
+
+    def record(self, record: Record) -> Record:
+        """Gate a whole record, in place."""
+        record.run = self.identifier(record.run)
+        record.span_id = self.identifier(record.span_id)
+        if isinstance(record, Score):
+            record.name = self.text(record.name, NAME_BYTES)
+            record.label = record.label and self.first_line(record.label)
+            return record
+        own = record.scope == OWN_SCOPE
+        record.trace_id = self.identifier(record.trace_id)
+        record.attributes = self.attributes(record.attributes, run_of(record), own)
+        record.resource = self._resource(record.resource, own)
+        record.scope = self.text(record.scope, NAME_BYTES)
+        if isinstance(record, Log):
+            record.event = self.name(record.event, "log")
+            has_body = record.body is not None and not self.minimal
+            record.body = self.content(record.body, run_of(record)) if has_body else None
+        else:
+            self._span(record, own)
+        return record
+
+    def name(self, name: str, stand_in: str) -> str:
+        if self.minimal:
+            return stand_in
+        return name if type(name) is str and name in self._harmless else self.text(str(to_plain(name)), NAME_BYTES)
+
+    def error_message(self, message: str) -> str:
+        return "" if self.minimal else self.first_line(message)
+
+    def first_line(self, text: str) -> str:
+        # Scrubbed before it is split, because a secret can begin on the first line and go on.
+        return self.text(self.text(text.strip(), VALUE_BYTES).partition("\n")[0].strip(), NAME_BYTES)
+
+    def event(self, event: Event, run: str, own: bool) -> Event:
+        name = event.name if event.name in _KNOWN_EVENTS else self.name(event.name, "event")
+        return Event(name, event.time_ns, self.attributes(event.attributes, run, own))
+
+    def attributes(self, attributes: Mapping[str, Any], run: str, own: bool) -> Attributes:
+        plain_keys, harmless = self._plain_keys[own], self._harmless
+        kept = dict(attributes)
+        # The usual case is decided in this loop, which is much of the cost of a span.
+        if plain_keys.issuperset(kept):
+            for value in kept.values():
+                if type(value) is str:
+                    if value not in harmless:
+                        if not self.scrubber.is_inert(value):
+                            break
+                        self._remember(value)
+                elif type(value) not in _SCALARS:
+                    break
+            else:
+                return kept
+        given, kept = kept, {}
+        treatments = self._treatments[own]
+        for key, value in given.items():
+            name, how = treatments.get(key) or self._classify(key, own)
+            if value is None or how == "drop":
+                continue
+            if (type(value) in _SCALARS and (how == "keep" or how == "numbers")) or (
+                type(value) is str and how == "keep" and (value in harmless or self.scrubber.is_inert(value))
+            ):
+                kept[name] = value
+            elif (treated := self._treat(name, how, value, run)) is not None:
+                kept[name] = treated
+        return kept
+
+    def content(self, value: Any, run: str) -> str:
+        """The fingerprint of a piece of content, which is recorded if the record switch is on."""
+        if is_fingerprint(value):
+            return str(value)
+        if not isinstance(value, str):
+            value = to_plain(value)
+        fingerprint = self.hasher.fingerprint(value)
+        if self._content is not None:
+            self._content(run, fingerprint, self.scrubber.value(as_structure(value), CONTENT_BYTES))
+        return fingerprint
+
+    def text(self, text: str, max_bytes: int) -> str:
+        if text in self._harmless:
+            return text
+        scrubbed = self.scrubber.text(text, max_bytes)
+        self._compare(text, scrubbed)
+        return scrubbed
+
+    def identifier(self, identifier: str) -> str:
+        """Home-made tracers use anything as an id, email addresses included."""
+        if _HEX_ID.fullmatch(identifier) or self.text(identifier, 128) == identifier:
+            return identifier
+        return self.hasher.digest(identifier.encode(errors="replace"))
+
+    def _compare(self, text: str, scrubbed: str) -> None:
+        # JSON in a string gets a closer look as a value than as a name, so it is never waved through.
+        short = len(text) <= _REMEMBERED_LENGTH and (text.isascii() or len(text) * 4 <= NAME_BYTES)
+        if scrubbed == text and short and "{" not in text and "\\" not in text:
+            self._remember(text)
+
+    def _remember(self, text: str) -> None:
+        if len(self._harmless) >= _REMEMBERED_TEXTS:
+            self._harmless.clear()
+        self._harmless.add(text)
+
+    def _span(self, span: Span, own: bool) -> None:
+        span.name = self.name(span.name, span.kind)
+        span.parent_id = span.parent_id and self.identifier(span.parent_id)
+        if span.message:
+            span.message = self.error_message(span.message)
+        if span.events:
+            span.events = tuple(self.event(event, run_of(span), own) for event in span.events)
+        if span.links:
+            span.links = tuple(
+                Link(self.identifier(link.trace_id), self.identifier(link.span_id)) for link in span.links
+            )
+
+    def _resource(self, resource: Attributes, own: bool) -> Attributes:
+        # Neighbouring records share one resource.
+        given, given_own, gated = self._last_resource
+        if own is not given_own or (resource is not given and resource != given):
+            gated = self.attributes(resource, "", own)
+            self._last_resource = (resource, own, gated)
+        return gated
+
+    def _classify(self, key: object, own: bool) -> tuple[str, Treatment]:
+        name = self.scrubber.text(str(key), NAME_BYTES)
+        how = treatment(name, own=own, minimal=self.minimal, keep=self._keep)
+        treatments = self._treatments[own]
+        if len(treatments) >= _REMEMBERED_TEXTS:
+            treatments.clear()
+            self._plain_keys[own].clear()
+        if type(key) is str and name == key:
+            treatments[key] = (name, how)
+            if how == "keep":
+                self._plain_keys[own].add(key)
+        return name, how
+
+    def _treat(self, key: str, how: Treatment, value: Any, run: str) -> Any:
+        if how == "content":
+            return self.content(value, run)
+        if type(value) is not str:
+            value = to_plain(value)
+        if how == "keep":
+            return self._metadata(value)
+        if how == "numbers":
+            numbers = self._numbers(as_structure(value))
+            return self.content(value, run) if numbers is None and not self.minimal else numbers
+        if how == "line":
+            return self.first_line(str(value))
+        if how == "stack":
+            frames = re.findall(_FRAME, str(value))[-_STACK_FRAMES:]
+            return "\n".join(self.text(frame.strip(), NAME_BYTES) for frame in frames) or None
+        return self.scrubber.by_key("user" if how == "user" else rule_for_key(key) or "secret", value)
+
+    def _metadata(self, value: Any) -> Any:
+        scrubbed = self.scrubber.value(value, VALUE_BYTES)
+        if type(value) is str:
+            self._compare(value, scrubbed)
+        elif len(msgspec.json.encode(scrubbed)) > STRUCTURE_BYTES:
+            return CUT_MARK
+        return scrubbed
+
+    def _numbers(self, value: Any, depth: int = 0) -> Any:
+        """The numbers and flags in a value, with all text left out."""
+        if type(value) in _SCALARS:
+            return value
+        if isinstance(value, str):
+            number = as_number(value)
+            return as_flag(value) if number is None else int(number) if number.is_integer() else number
+        if depth < 4 and isinstance(value, list):
+            return [each for item in value[:64] if (each := self._numbers(item, depth + 1)) is not None]
+        if depth < 4 and isinstance(value, dict):
+            entries = ((self.text(str(key), 64), self._numbers(item, depth + 1)) for key, item in value.items())
+            return {key: item for key, item in entries if item is not None}
+        return None

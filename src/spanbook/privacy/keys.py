@@ -1,0 +1,72 @@
+"""The store's secret key, and the fingerprints and pseudonyms made with it."""
+
+import os
+import re
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+
+from spanbook.errors import SpanbookError
+from spanbook.files import make_folder, open_private
+from spanbook.settings import Settings
+
+_FINGERPRINT = re.compile(r"fp:[0-9a-f]{4}:[0-9a-f]{16}")
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+
+
+class Hasher:
+    """Keyed hashes. Each carries the id of its key, so values made under two keys are never equal."""
+
+    def __init__(self, secret: str) -> None:
+        key = blake2b(secret.encode(errors="replace"), digest_size=32).digest()
+        self._keyed = blake2b(key=key, digest_size=8)
+        self._key_id = blake2b(key, digest_size=2).hexdigest()
+
+    def digest(self, data: bytes) -> str:
+        state = self._keyed.copy()
+        state.update(data)
+        return state.hexdigest()
+
+    def fingerprint(self, value: Any) -> str:
+        """Raises TypeError or ValueError for a value that is not plain data."""
+        data = value.encode(errors="replace") if isinstance(value, str) else _encode_sorted(value)
+        return f"fp:{self._key_id}:{self.digest(data)}"
+
+    def pseudonym(self, rule: str, identity: str) -> str:
+        return f"[{rule}:{self._key_id}:{self.digest(identity.encode(errors='replace'))}]"
+
+
+def is_fingerprint(value: object) -> bool:
+    return isinstance(value, str) and len(value) == 24 and _FINGERPRINT.fullmatch(value) is not None
+
+
+def load_secret(settings: Settings) -> str:
+    """The configured key, or else the store's own, which is made on first use."""
+    if settings.key is not None:
+        return settings.key
+    path = os.path.join(settings.home, "key")
+    if not os.path.exists(path):
+        _create_secret(path)
+    with open(path, encoding="ascii", errors="replace") as file:
+        secret = file.read().strip()
+    if not secret:
+        raise SpanbookError(f"the key file {path} is empty; restore it, or delete it to get a new key")
+    return secret
+
+
+def _create_secret(path: str) -> None:
+    make_folder(os.path.dirname(path))
+    draft = f"{path}.{os.urandom(4).hex()}"
+    try:
+        with open(draft, "w", opener=open_private) as file:
+            file.write(os.urandom(32).hex())
+            file.flush()
+            os.fsync(file.fileno())
+        # Unlike a rename, a link fails if another process got there first, so all end up with one key.
+        os.link(draft, path)
+    except FileExistsError:
+        pass
+    finally:
+        if os.path.exists(draft):
+            os.unlink(draft)

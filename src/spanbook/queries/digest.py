@@ -1,0 +1,252 @@
+"""The conclusion about one run, small enough for one screen."""
+
+from datetime import datetime
+from itertools import groupby
+from typing import Any
+
+from msgspec import Struct
+
+from spanbook.analysis.findings.catalog import BY_CODE
+from spanbook.analysis.findings.finding import Finding
+from spanbook.analysis.merge import merge_scores
+from spanbook.analysis.rows import RunRow
+from spanbook.content.pieces import ContentStore
+from spanbook.model import attrs
+from spanbook.model.records import UNREADABLE_SCORE
+from spanbook.model.values import as_list
+from spanbook.model.wording import counted
+from spanbook.queries.check import probable_run
+from spanbook.queries.figures import Cost, Tokens, cost_of, milliseconds, moment, tokens_of, usd
+from spanbook.queries.lookup import Found, find_run, short_id
+from spanbook.store.snapshot import Snapshot
+
+_REQUEST_CHARACTERS = 400
+_LAST_REASONS = 20
+
+
+class FindingEntry(Struct):
+    code: str
+    severity: str
+    spans: list[str]
+    fact: str
+    hypothesis: str | None
+    disproof: str
+    reliability: str
+    next: str
+
+
+class TimeParts(Struct):
+    model_ms: float | None
+    tools_ms: float | None
+    person_ms: float | None
+    waiting_ms: float | None
+    unexplained_ms: float | None
+
+
+class Share(Struct):
+    """The calls of one model or tool."""
+
+    kind: str
+    name: str
+    calls: int
+    duration_ms: float | None
+    usd: float | None
+
+
+class Repeat(Struct):
+    """Consecutive calls of one tool with one outcome: ok, failed or open."""
+
+    name: str
+    outcome: str
+    calls: int
+    retries: int
+
+
+class Reason(Struct):
+    span: str
+    name: str
+    decision: str | None
+    reason: str | None
+
+
+class Digest(Struct):
+    run: str
+    name: str
+    service: str | None
+    release: str | None
+    slice: str | None
+    session: str | None
+    started: datetime
+    stop_reason: str
+    verdict: str | None
+    duration_ms: float | None
+    # If the run's end was not recorded, its duration is a lower bound.
+    ended: bool
+    model: str | None
+    spans: int
+    llm_calls: int
+    llm_errors: int
+    tool_calls: int
+    tool_errors: int
+    expected_failures: int
+    orphan_tool_calls: int
+    retrievals: int
+    retries: int
+    tokens: Tokens
+    cost: Cost
+    context_peak: int | None
+    critical_path_ms: float | None
+    critical_path_inferred: bool | None
+    unattributed_ms: float | None
+    time: TimeParts | None
+    timing_withheld: str | None
+    request: str | None
+    findings: list[FindingEntry]
+    # Longest first.
+    shares: list[Share]
+    tool_sequence: list[Repeat]
+    reasons: list[Reason]
+    scores: dict[str, float | str | None]
+    # What the figures leave out.
+    notes: list[str]
+    next: str
+
+
+def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}") -> Digest:
+    """`run_argument` is how the suggested commands should name the run."""
+    found = find_run(snapshot, reference)
+    row = found.row
+    argument = run_argument.replace("{run}", short_id(row.run))
+    calls = found.tables.rows(
+        f"""SELECT kind, name, attempts, failed, duration_ns, cost_nanos FROM calls
+        WHERE {found.condition} ORDER BY start_ns, span_id"""
+    )
+    path, elapsed = row.critical_path_ns, row.duration_ns
+    parts = (row.model_ns, row.tools_ns, row.person_ns, row.waiting_ns, row.unexplained_ns)
+    scores = merge_scores(found.tables.structs("scores", found.condition))
+    return Digest(
+        run=row.run,
+        name=row.name,
+        service=row.service,
+        release=row.release,
+        slice=row.slice,
+        session=row.session,
+        started=moment(row.start_ns),
+        stop_reason=row.stop_reason,
+        verdict=row.verdict,
+        duration_ms=milliseconds(elapsed),
+        ended=row.ended,
+        model=row.model,
+        spans=row.spans,
+        llm_calls=row.llm_calls,
+        llm_errors=row.llm_errors,
+        tool_calls=row.tool_calls,
+        tool_errors=row.tool_errors,
+        expected_failures=row.expected_failures,
+        orphan_tool_calls=row.orphan_tool_calls,
+        retrievals=row.retrievals,
+        retries=row.attempts - len(calls),
+        tokens=tokens_of(row, row.metered_calls, row.billable_calls),
+        cost=cost_of(row),
+        context_peak=row.context_peak,
+        critical_path_ms=milliseconds(path),
+        critical_path_inferred=None if path is None else row.path_inferred,
+        unattributed_ms=None if path is None or elapsed is None else milliseconds(elapsed - path),
+        time=None if row.timing_withheld else TimeParts(*map(milliseconds, parts)),
+        timing_withheld=row.timing_withheld,
+        request=_request(found),
+        findings=[_finding_entry(snapshot, row, finding, argument) for finding in row.findings],
+        shares=_shares(calls),
+        tool_sequence=_tool_sequence(calls),
+        reasons=_reasons(found),
+        scores={each.name: each.label or each.value for each in scores if each.name != UNREADABLE_SCORE},
+        notes=_notes(row),
+        next=f"spanbook show {argument}",
+    )
+
+
+def _finding_entry(snapshot: Snapshot, row: RunRow, finding: Finding, argument: str) -> FindingEntry:
+    detector = BY_CODE[finding.code]
+    hypothesis = finding.hypothesis
+    is_stray = finding.code == "broken_trace" and any(problem.code == "stray_root" for problem in row.problems)
+    if is_stray and (owner := probable_run(snapshot, row)):
+        hypothesis = f"It probably belongs to run {short_id(owner)}, which was going at the time."
+    command = detector.next_command.format(run=argument, span=next(iter(finding.spans), ""))
+    return FindingEntry(
+        finding.code,
+        finding.severity,
+        finding.spans,
+        finding.fact,
+        hypothesis,
+        detector.disproof,
+        detector.reliability,
+        command,
+    )
+
+
+def _shares(calls: list[tuple[Any, ...]]) -> list[Share]:
+    shares = []
+    for (kind, name), group in groupby(sorted(calls, key=lambda call: call[:2]), lambda call: call[:2]):
+        members = list(group)
+        durations = [call[4] for call in members if call[4] is not None]
+        costs = [call[5] for call in members if call[5] is not None]
+        took = milliseconds(sum(durations)) if durations else None
+        shares.append(Share(kind, name, len(members), took, usd(sum(costs)) if costs else None))
+    return sorted(shares, key=lambda share: -(share.duration_ms or 0))
+
+
+def _tool_sequence(calls: list[tuple[Any, ...]]) -> list[Repeat]:
+    steps = [
+        (name, "open" if duration is None else "failed" if failed else "ok", attempts - 1)
+        for kind, name, attempts, failed, duration, _ in calls
+        if kind != "llm"
+    ]
+    runs = ((key, [step[2] for step in group]) for key, group in groupby(steps, lambda step: step[:2]))
+    return [Repeat(name, outcome, len(retries), sum(retries)) for (name, outcome), retries in runs]
+
+
+def _reasons(found: Found) -> list[Reason]:
+    rows = found.tables.rows(
+        f"""SELECT span_id, name, attributes ->> '$."{attrs.DECISION}"' AS decision,
+            attributes ->> '$."{attrs.REASON}"' AS reason
+        FROM spans WHERE {found.condition} AND kind IN ('run', 'agent', 'step', 'guard', 'approval', 'verifier')
+            AND coalesce(decision, reason) IS NOT NULL
+        ORDER BY start_ns DESC, span_id LIMIT {_LAST_REASONS}"""
+    )
+    return [Reason(*row) for row in reversed(rows)]
+
+
+def _request(found: Found) -> str | None:
+    """What the user asked: as the run states it, or else the last user message of its first prompt."""
+    content = ContentStore(found.tables.home)
+    if not content.has(found.row.run):
+        return None
+    first_prompt = found.tables.rows(
+        f"""SELECT attributes ->> '$."{attrs.INPUT_MESSAGES}"' AS prompt FROM spans
+        WHERE {found.condition} AND prompt IS NOT NULL ORDER BY start_ns LIMIT 1"""
+    )
+    stated, prompt = str(found.row.attributes.get(attrs.REQUEST)), first_prompt[0][0] if first_prompt else ""
+    recorded = content.read(found.row.run, {stated, prompt})
+    asked = [each for each in as_list(recorded.get(prompt)) if isinstance(each, dict) and each.get("role") == "user"]
+    text = " ".join(_text_of(recorded.get(stated) or (asked and asked[-1])).split())
+    return (text[: _REQUEST_CHARACTERS - 1] + "…" if len(text) > _REQUEST_CHARACTERS else text) or None
+
+
+def _text_of(message: Any) -> str:
+    if isinstance(message, dict):
+        return _text_of(message.get("parts") or message.get("content") or message.get("text"))
+    return " ".join(map(_text_of, message)) if isinstance(message, list) else str(message or "")
+
+
+def _notes(row: RunRow) -> list[str]:
+    notes = []
+    if not row.is_run:
+        notes.append("This trace has no agent work of its own, so it is not counted as a run.")
+    if missing := row.billable_calls - row.metered_calls:
+        known = "tokens and cost cover only what is known" if row.cost_nanos is not None else "cost is unknown"
+        notes.append(f"Usage is missing from {missing:,} of {counted(row.billable_calls, 'model call')}: {known}.")
+    if row.dropped:
+        notes.append(f"The record is incomplete: the sender dropped {counted(row.dropped, 'item')}.")
+    if row.stop_reason == "unknown":
+        notes.append("How the run ended was not recorded. That is a gap in the evidence, not a failure.")
+    return notes

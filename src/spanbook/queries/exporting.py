@@ -1,0 +1,173 @@
+"""Stored records as files: JSON Lines, OTLP, or a timeline for Perfetto."""
+
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from typing import IO, Any
+
+import msgspec
+from msgspec import Struct, structs
+
+from spanbook.analysis.rows import CallRow
+from spanbook.errors import SpanbookError
+from spanbook.model.records import Log, Record, Score, Span, run_of
+from spanbook.privacy.gate import Gate
+from spanbook.queries.figures import milliseconds, moment, tokens_of, usd
+from spanbook.queries.filters import RunFilter
+from spanbook.queries.lookup import find_run, no_runs_message
+from spanbook.queries.perfetto import timeline_events
+from spanbook.settings import Settings
+from spanbook.sources import exported
+from spanbook.store.snapshot import Snapshot, one_of
+from spanbook.store.store import Progress
+
+# Records are exported about this many at a time, which is also the size of an OTLP request.
+_CHUNK_SPANS = 20_000
+
+
+class ExportResult(Struct):
+    format: str
+    spans: int = 0
+    logs: int = 0
+    scores: int = 0
+
+
+class _Chunk(Struct):
+    """Whole runs, in order."""
+
+    spans: list[Span] = []
+    calls: list[CallRow] = []
+    scores: list[Score] = []
+    logs: list[Log] = []
+
+
+def export(
+    snapshot: Snapshot,
+    settings: Settings,
+    file: IO[bytes],
+    *,
+    format: str,
+    reference: str | None,
+    where: RunFilter,
+    progress: Progress,
+) -> ExportResult:
+    """Every record is scanned again first. The caller must discard the file if this raises."""
+    # Any attribute may have been on the keep list when it was stored. The key plays no part in finding secrets.
+    scanner = Gate(structs.replace(settings, privacy="standard", keep=("*",)), "export")
+    result = ExportResult(format)
+
+    def scanned() -> Iterator[_Chunk]:
+        for chunk in _chunks(snapshot, reference, where, progress):
+            if format in ("otlp", "perfetto"):
+                chunk.logs = []
+            if format != "jsonl":
+                chunk.scores = []
+            records: list[Record] = [*chunk.spans, *chunk.logs, *chunk.scores]
+            for record in records:
+                _refuse_if_forbidden(record, scanner)
+            result.spans += len(chunk.spans)
+            result.logs += len(chunk.logs)
+            result.scores += len(chunk.scores)
+            yield chunk
+
+    WRITERS[format](scanned(), file)
+    if not result.spans and not result.logs:
+        raise SpanbookError("no run matches the filters" if where != RunFilter() else no_runs_message(snapshot))
+    return result
+
+
+def _chunks(snapshot: Snapshot, reference: str | None, where: RunFilter, progress: Progress) -> Iterator[_Chunk]:
+    condition, parameters = where.sql()
+    if reference is not None:
+        condition += f" AND {find_run(snapshot, reference).condition}"
+    segments = [segment for segment in snapshot.manifest.segments if "runs" in segment.rows]
+    for done, segment in enumerate(segments, 1):
+        tables = snapshot.within([segment])
+        sizes = tables.rows(f"SELECT run, spans FROM traces WHERE {condition} ORDER BY run", parameters)
+        ids, spans = [], 0
+        for number, (run_id, size) in enumerate(sizes, 1):
+            ids.append(run_id)
+            if (spans := spans + size) >= _CHUNK_SPANS or number == len(sizes):
+                chosen = one_of("run", ids)
+                yield _Chunk(
+                    list(tables.structs("spans", f"{chosen} ORDER BY run, start_ns, span_id")),
+                    list(tables.structs("calls", chosen)),
+                    list(tables.structs("scores", f"{chosen} ORDER BY run, time_ns")),
+                )
+                ids, spans = [], 0
+        progress(done, len(segments))
+    # Without a filter, the logs that belong to no run go too.
+    of_runs = "true" if condition == "true" else f"run IN (SELECT run FROM traces WHERE {condition})"
+    chunk = _Chunk()
+    for row in snapshot.structs("logs", of_runs, parameters):
+        chunk.logs.append(Log(*structs.astuple(row)[:-1]))
+        if len(chunk.logs) >= _CHUNK_SPANS:
+            yield chunk
+            chunk = _Chunk()
+    yield chunk
+
+
+def _refuse_if_forbidden(record: Record, scanner: Gate) -> None:
+    if scanner.record(structs.replace(record)) != record:
+        raise SpanbookError(
+            f"export refused: a {type(record).__name__.lower()} of run {run_of(record) or '(none)'} holds text "
+            "that the scrub rules now forbid; export other runs, or import that run's source into a new store"
+        )
+
+
+def _write_json_lines(chunks: Iterator[_Chunk], file: IO[bytes]) -> None:
+    encode_lines = msgspec.json.Encoder().encode_lines
+    for chunk in chunks:
+        calls = {(call.run, call.span_id): call for call in chunk.calls}
+        lines = [_span_line(span, calls.pop((span.run, span.span_id), None)) for span in chunk.spans]
+        lines += [*map(_line, chunk.scores), *map(_line, chunk.logs)]
+        file.write(encode_lines(lines))
+
+
+def _line(record: Record) -> dict[str, Any]:
+    return {exported.MARK: exported.VERSION, **msgspec.to_builtins(record)}
+
+
+def _span_line(span: Span, call: CallRow | None) -> dict[str, Any]:
+    """Tokens and cost go on the one span that a call is counted at, so that the lines can simply be summed."""
+    line = _line(structs.replace(span, writer=""))
+    line["status"], line["start"] = span.status, moment(span.start_ns)
+    line["duration_ms"] = None if span.end_ns is None else milliseconds(span.end_ns - span.start_ns)
+    if call is not None:
+        line["call"], line["cost_usd"] = call.name, usd(call.cost_nanos)
+        if call.kind == "llm":
+            line["tokens"] = tokens_of(call, call.uncached_input is not None and call.output is not None, 1)
+    return line
+
+
+def _write_otlp_json(chunks: Iterator[_Chunk], file: IO[bytes]) -> None:
+    from spanbook.otlp.encode import as_json, logs_request, traces_request
+
+    for chunk in chunks:
+        if chunk.spans:
+            file.write(as_json(traces_request(chunk.spans)) + b"\n")
+        if chunk.logs:
+            file.write(as_json(logs_request(chunk.logs)) + b"\n")
+
+
+def _write_otlp(chunks: Iterator[_Chunk], file: IO[bytes]) -> None:
+    from spanbook.otlp.encode import traces_request
+
+    # Protobuf requests of one signal, joined end to end, are one request.
+    for chunk in chunks:
+        file.write(traces_request(chunk.spans).SerializeToString())
+
+
+def _write_perfetto(chunks: Iterator[_Chunk], file: IO[bytes]) -> None:
+    file.write(b'{"displayTimeUnit":"ms","traceEvents":[')
+    runs = (list(spans) for chunk in chunks for _, spans in groupby(chunk.spans, run_of))
+    for process, spans in enumerate(runs, 1):
+        file.write((b",\n" if process > 1 else b"\n") + msgspec.json.encode(timeline_events(spans, process))[1:-1])
+    file.write(b"\n]}\n")
+
+
+WRITERS: dict[str, Callable[[Iterator[_Chunk], IO[bytes]], None]] = {
+    "jsonl": _write_json_lines,
+    "otlp": _write_otlp,
+    "otlp-json": _write_otlp_json,
+    "perfetto": _write_perfetto,
+}

@@ -1,0 +1,78 @@
+"""Price the stored calls again, under today's price file and bundled list."""
+
+from msgspec import Struct
+
+from spanbook.metering.pricer import Pricer
+from spanbook.metering.usage import add_known
+from spanbook.queries.figures import usd
+from spanbook.store.snapshot import one_of
+from spanbook.store.spool import BATCH_RECORDS
+from spanbook.store.store import Progress, Store
+
+
+class PriceGroup(Struct):
+    kind: str
+    name: str
+    calls: int
+    changed: int
+    stored_usd: float | None
+    recomputed_usd: float | None
+    # What the provider said that it charged, and for how many of the calls it said so.
+    reported_usd: float | None
+    reported_calls: int
+
+
+class Repricing(Struct):
+    applied: bool
+    calls: int
+    changed: int
+    stored_usd: float | None
+    recomputed_usd: float | None
+    groups: list[PriceGroup]
+
+
+class _Totals(Struct):
+    calls: int = 0
+    changed: int = 0
+    stored: int | None = None
+    recomputed: int | None = None
+    reported: int | None = None
+    reported_calls: int = 0
+
+
+def reprice(store: Store, *, apply: bool, progress: Progress) -> Repricing:
+    overall, by_name, stale = _Totals(), dict[tuple[str, str], _Totals](), set[str]()
+    with store.read() as snapshot:
+        pricer = Pricer(store.prices or snapshot.manifest.prices)
+        for call in snapshot.structs("calls", "true"):
+            price = pricer.price(call)
+            if price is None and call.cost_nanos is None and call.kind != "llm":
+                continue
+            stored = None if call.cost_nanos is None else (call.cost_nanos, call.price_version, call.estimated_nanos)
+            changed = stored != (price and (price.nanos, price.version, price.estimated_nanos))
+            if changed:
+                stale.add(call.run)
+            for totals in (overall, by_name.setdefault((call.kind, call.name), _Totals())):
+                totals.calls += 1
+                totals.changed += changed
+                totals.stored = add_known(totals.stored, call.cost_nanos)
+                totals.recomputed = add_known(totals.recomputed, price.nanos if price else None)
+                totals.reported = add_known(totals.reported, call.reported_nanos)
+                totals.reported_calls += call.reported_nanos is not None
+        # In order of their files, so that each fold replaces few segments.
+        sizes = snapshot.rows(
+            f"SELECT run, spans FROM traces WHERE {one_of('run', stale if apply else ())} ORDER BY file"
+        )
+    batch: set[str] = set()
+    spans = 0
+    for done, (run_id, size) in enumerate(sizes, 1):
+        batch.add(run_id)
+        if (spans := spans + size) >= BATCH_RECORDS or done == len(sizes):
+            store.reprice(batch)
+            batch, spans = set(), 0
+            progress(done, len(sizes))
+    groups = [
+        PriceGroup(*key, t.calls, t.changed, usd(t.stored), usd(t.recomputed), usd(t.reported), t.reported_calls)
+        for key, t in sorted(by_name.items())
+    ]
+    return Repricing(apply, overall.calls, overall.changed, usd(overall.stored), usd(overall.recomputed), groups)

@@ -1,0 +1,167 @@
+"""One run's tree, and one span in full."""
+
+from collections import defaultdict
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from spanbook.analysis.grouping import has_failed
+from spanbook.analysis.integrity import is_background
+from spanbook.analysis.rows import CallRow
+from spanbook.analysis.run import Run
+from spanbook.analysis.tree import NO_PARENT
+from spanbook.content.pieces import ContentStore
+from spanbook.errors import SpanbookError
+from spanbook.model import attrs
+from spanbook.model.records import Attributes, Link, Span
+from spanbook.model.values import as_text
+from spanbook.privacy.catalog import is_known_content
+from spanbook.privacy.keys import is_fingerprint
+from spanbook.queries.figures import Tokens, milliseconds, moment, tokens_of, usd
+from spanbook.queries.lookup import Found, find_run
+from spanbook.store.snapshot import Snapshot
+
+
+class Node(Struct):
+    span: str
+    parent: str | None
+    depth: int
+    name: str
+    kind: str
+    # From the start of the run.
+    start_ms: float | None
+    duration_ms: float | None
+    # ok, error (the operation failed), failed (it reported a failure), running, or unended.
+    status: str
+    error: str | None
+    decision: str | None
+    retries: int
+    critical: bool
+    background: bool
+    problems: list[str]
+    # Only on the one span that a call is counted at.
+    tokens: Tokens | None
+    usd: float | None
+
+
+class TreeView(Struct):
+    run: str
+    name: str
+    started: datetime
+    stop_reason: str
+    duration_ms: float | None
+    critical_path_inferred: bool | None
+    # In depth-first order.
+    spans: list[Node]
+
+
+class EventView(Struct):
+    name: str
+    time: datetime
+    attributes: Attributes
+
+
+class SpanView(Struct):
+    run: str
+    node: Node
+    started: datetime
+    scope: str
+    attributes: Attributes
+    resource: Attributes
+    events: list[EventView]
+    links: tuple[Link, ...]
+    price_version: str | None
+    # The recorded content, by attribute name.
+    content: dict[str, Any]
+    # Attributes of which only a fingerprint is kept: content, and those that the allow-list does not know.
+    unrecorded: list[str]
+    unknown: list[str]
+
+
+def show_run(snapshot: Snapshot, reference: str) -> TreeView:
+    found = find_run(snapshot, reference)
+    run, nodes, _ = _nodes(found)
+    row = found.row
+    inferred = run.path.inferred if run.path else None
+    return TreeView(
+        row.run,
+        row.name,
+        moment(row.start_ns),
+        row.stop_reason,
+        milliseconds(row.duration_ns),
+        inferred,
+        nodes,
+    )
+
+
+def show_span(snapshot: Snapshot, reference: str, span_prefix: str) -> SpanView:
+    found = find_run(snapshot, reference)
+    run, nodes, calls = _nodes(found)
+    matches = [number for span_id, number in run.tree.index.items() if span_id.startswith(span_prefix)]
+    number = run.tree.index.get(span_prefix, matches[0] if len(matches) == 1 else None)
+    if number is None:
+        cause = "several span ids" if matches else "no span id"
+        raise SpanbookError(f"{span_prefix!r} is the start of {cause} in this run; see `spanbook show`")
+    span = run.tree.spans[number]
+    hidden = {name: value for name, value in span.attributes.items() if is_fingerprint(value)}
+    recorded = ContentStore(snapshot.home).read(run.id, set(hidden.values()))
+    missing = [name for name, value in hidden.items() if value not in recorded]
+    call = calls.get(span.span_id)
+    return SpanView(
+        run.id,
+        nodes[number],
+        moment(span.start_ns),
+        span.scope,
+        span.attributes,
+        span.resource,
+        [EventView(event.name, moment(event.time_ns), event.attributes) for event in span.events],
+        span.links,
+        call.price_version if call else None,
+        {name: recorded[value] for name, value in hidden.items() if value in recorded},
+        [name for name in missing if is_known_content(name)],
+        [name for name in missing if not is_known_content(name)],
+    )
+
+
+def _nodes(found: Found) -> tuple[Run, list[Node], dict[str, CallRow]]:
+    row = found.row
+    # Analysed as of a time that gives the stored stop reason again.
+    as_of = row.start_ns if row.stop_reason == "running" else 2**63
+    run = Run(row.run, found.tables.structs("spans", found.condition), (), as_of)
+    calls = {call.span_id: call for call in found.tables.structs("calls", found.condition)}
+    problems = defaultdict(list)
+    for problem in row.problems:
+        problems[problem.span].append(problem.code)
+    critical = set(run.path.numbers if run.path else ())
+    tree = run.tree
+    nodes = []
+    for number, (span, parent) in enumerate(zip(tree.spans, tree.parents, strict=True)):
+        call = calls.get(span.span_id)
+        metered = call is not None and call.uncached_input is not None and call.output is not None
+        node = Node(
+            span.span_id,
+            span.parent_id,
+            tree.depths[number],
+            span.name,
+            span.kind,
+            milliseconds(span.start_ns - row.start_ns),
+            None if span.end_ns is None else milliseconds(span.end_ns - span.start_ns),
+            _status(span, row.stop_reason == "running"),
+            span.message or as_text(span.attributes.get(attrs.ERROR_TYPE)),
+            as_text(span.attributes.get(attrs.DECISION) or span.attributes.get(attrs.VERDICT)),
+            sum(event.name == attrs.RETRY_EVENT for event in span.events),
+            number in critical,
+            parent != NO_PARENT and is_background(span, tree.spans[parent]),
+            problems.get(span.span_id, []),
+            tokens_of(call, metered, 1) if call is not None and call.kind == "llm" else None,
+            None if call is None else usd(call.cost_nanos),
+        )
+        nodes.append(node)
+    return run, nodes, calls
+
+
+def _status(span: Span, run_is_going: bool) -> str:
+    if span.end_ns is None:
+        return "running" if span.writer or (run_is_going and not span.abandoned) else "unended"
+    return span.status if span.status == "error" or not has_failed(span) else "failed"

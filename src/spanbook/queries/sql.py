@@ -1,0 +1,43 @@
+"""The user's own SQL. It can read the store's tables and nothing else."""
+
+from typing import Any
+
+import duckdb
+import msgspec
+
+from spanbook.errors import SpanbookError
+from spanbook.model.values import decode_json
+from spanbook.store.manifest import segments_folder
+from spanbook.store.snapshot import VIEWS, Snapshot, connect, escape_glob
+
+# The result is held in memory. `export` streams.
+MAX_ROWS = 1_000_000
+
+
+class SqlResult(msgspec.Struct):
+    columns: list[str]
+    rows: list[list[Any]]
+
+
+def run_sql(snapshot: Snapshot, query: str) -> SqlResult:
+    # A connection of its own, because locking it down cannot be undone.
+    with connect(scratch="") as connection:
+        for name in VIEWS:
+            connection.execute(f"CREATE VIEW {name} AS SELECT * EXCLUDE (file) FROM ({snapshot.view(name)})")
+        folder = segments_folder(snapshot.home)
+        connection.execute("SET allowed_directories = $folders", {"folders": [folder, escape_glob(folder)]})
+        connection.execute("SET enable_external_access = false; SET lock_configuration = true")
+        try:
+            statements = connection.extract_statements(query)
+            if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+                raise SpanbookError(f"give exactly one SELECT; the tables are {', '.join(VIEWS)}")
+            relation = connection.sql(query)
+            # Through JSON, every type that DuckDB has arrives as plain data.
+            cells = ", ".join(f"#{position + 1}" for position in range(len(relation.columns)))
+            rows = relation.limit(MAX_ROWS + 1).project(f"json_array({cells})").fetchall()
+        except duckdb.Error as error:
+            lines = [line.strip() for line in str(error).partition("\nLINE ")[0].splitlines() if line.strip()]
+            raise SpanbookError(f"the query failed: {' '.join(lines[:2])}") from None
+        if len(rows) > MAX_ROWS:
+            raise SpanbookError(f"the result has over {MAX_ROWS:,} rows; add a LIMIT, or use `spanbook export`")
+        return SqlResult(relation.columns, [decode_json(row) for (row,) in rows])

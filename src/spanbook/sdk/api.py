@@ -1,0 +1,246 @@
+"""The functions that a traced program calls. docs/sdk.md shows them in use."""
+
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+
+from spanbook.model import attrs
+from spanbook.model.records import KINDS, OWN_SCOPE, Kind, make_score
+from spanbook.model.w3c import TraceContext, format_headers, parse_headers
+from spanbook.sdk import context
+from spanbook.sdk import tracer as process
+from spanbook.sdk.calls import ModelCall, ToolCall
+from spanbook.sdk.logs import write_log
+from spanbook.sdk.runs import NumberedStep, Run, Verifier
+from spanbook.sdk.spans import Relations, Span
+from spanbook.sdk.tracer import guarded
+
+if TYPE_CHECKING:
+    import logging
+
+F = TypeVar("F", bound=Callable[..., Any])
+S = TypeVar("S", bound=Span)
+
+Extra = Mapping[str, Any] | None
+Links = Iterable[Span | TraceContext | None]
+DependsOn = Iterable[Span] | None
+
+
+def run(
+    name: str = "run",
+    *,
+    slice: str | None = None,
+    scenario: str | None = None,
+    session: str | None = None,
+    user: str | None = None,
+    task: str | None = None,
+    request: Any = None,
+    logical_operations: int | None = None,
+    versions: Mapping[str, str] | None = None,
+    parent: TraceContext | None = None,
+    links: Links = (),
+    attributes: Extra = None,
+) -> Run:
+    """One attempt at a task. It starts a trace, or continues the remote one that `parent` names.
+
+    `request` is what the user asked, and is content. `user` is stored as a pseudonym.
+    """
+    known = {
+        attrs.OPERATION: "invoke_agent",
+        attrs.AGENT_NAME: name,
+        attrs.SLICE: slice,
+        attrs.SCENARIO: scenario,
+        attrs.SESSION: session,
+        attrs.USER: user,
+        attrs.TASK: task,
+        attrs.REQUEST: request,
+        attrs.LOGICAL_OPERATIONS: logical_operations,
+        **version_attributes(versions),
+    }
+    return Run(f"invoke_agent {name}", "run", _merged(known, attributes)).relate(Relations(parent, links))
+
+
+def agent(
+    name: str, *, parent: TraceContext | None = None, depends_on: DependsOn = None, attributes: Extra = None
+) -> Span:
+    """A sub-agent."""
+    known = {attrs.OPERATION: "invoke_agent", attrs.AGENT_NAME: name}
+    return Span(f"invoke_agent {name}", "agent", _merged(known, attributes)).relate(Relations(parent, (), depends_on))
+
+
+def step(
+    name: str | None = None,
+    *,
+    decision: str | None = None,
+    reason: str | None = None,
+    depends_on: DependsOn = None,
+    attributes: Extra = None,
+) -> Span:
+    """One turn of the agent's loop. Steps without a name are numbered."""
+    merged = _merged({attrs.DECISION: decision, attrs.REASON: reason}, attributes)
+    if name is None:
+        return NumberedStep("step", "step", merged).relate(Relations(depends_on=depends_on))
+    return _after(Span(name, "step", merged), depends_on)
+
+
+def span(
+    name: str,
+    kind: Kind = "other",
+    attributes: Extra = None,
+    *,
+    parent: TraceContext | None = None,
+    links: Links = (),
+    depends_on: DependsOn = None,
+) -> Span:
+    """Any other work, such as a `retrieval`, a `hook` or a `wait`."""
+    made = Span(name, kind if kind in KINDS else "other", attributes)
+    if parent is not None or links or depends_on is not None or kind == "run":
+        made.relate(Relations(parent, links, depends_on))
+    return made
+
+
+def llm(
+    model: str,
+    *,
+    provider: str | None = None,
+    messages: Any = None,
+    system: Any = None,
+    tools: Any = None,
+    depends_on: DependsOn = None,
+    attributes: Extra = None,
+) -> ModelCall:
+    """A model call. `messages`, `system` and `tools` are content."""
+    known = {
+        attrs.OPERATION: "chat",
+        attrs.REQUEST_MODEL: model,
+        attrs.PROVIDER: provider,
+        attrs.INPUT_MESSAGES: messages,
+        attrs.SYSTEM_INSTRUCTIONS: system,
+        attrs.TOOL_DEFINITIONS: tools,
+    }
+    return _after(ModelCall(f"chat {model}", "llm", _merged(known, attributes)), depends_on)
+
+
+@overload
+def tool(name: F, /) -> F: ...
+@overload
+def tool(
+    name: str | None = None,
+    *,
+    side_effect: Literal["read", "write"] | None = None,
+    idempotency_key: str | Callable[..., str] | None = None,
+    ok: Callable[[Any], bool] | None = None,
+    arguments: Any = None,
+    call_id: str | None = None,
+    depends_on: DependsOn = None,
+    attributes: Extra = None,
+) -> ToolCall: ...
+def tool(
+    name: Any = None,
+    *,
+    side_effect: Literal["read", "write"] | None = None,
+    idempotency_key: str | Callable[..., str] | None = None,
+    ok: Callable[[Any], bool] | None = None,
+    arguments: Any = None,
+    call_id: str | None = None,
+    depends_on: DependsOn = None,
+    attributes: Extra = None,
+) -> Any:
+    """A tool: decorate its function, or put one call in a `with` block.
+
+    On a function, `ok` judges each result and `idempotency_key` may be a function of the arguments.
+    """
+    if callable(name):
+        return tool()(name)
+    known = {attrs.SIDE_EFFECT: side_effect, attrs.TOOL_ARGUMENTS: arguments, attrs.TOOL_CALL_ID: call_id}
+    return _after(ToolCall(name, _merged(known, attributes), ok, idempotency_key), depends_on)
+
+
+def guard(name: str, *, depends_on: DependsOn = None, attributes: Extra = None) -> Span:
+    """An automatic check. Open it beside the tool that it judges, and call `decide("allow")` or `"deny"`."""
+    return _after(Span(f"guard {name}", "guard", attributes), depends_on)
+
+
+def approval(name: str, *, depends_on: DependsOn = None, attributes: Extra = None) -> Span:
+    """Any wait for a person. If they decide something, call `decide("approved")` or `"denied"`."""
+    return _after(Span(f"approval {name}", "approval", attributes), depends_on)
+
+
+def verifier(name: str, *, depends_on: DependsOn = None, attributes: Extra = None) -> Verifier:
+    """A check of the run's outcome."""
+    return _after(Verifier(f"verify {name}", "verifier", attributes), depends_on)
+
+
+def current() -> Span:
+    """The current span. Outside one, a span that records nothing."""
+    return context.current() or Span("", "other", None)
+
+
+@guarded
+def log(event: str, /, level: str = "INFO", **fields: Any) -> None:
+    """Log an event against the current span. WARN: the system healed itself. ERROR: a person must act."""
+    write_log(event, level, fields, None, OWN_SCOPE)
+
+
+def logging_handler(level: int = 0) -> "logging.Handler":
+    """A handler for the `logging` module. Message templates are kept; their arguments are content."""
+    from spanbook.sdk.handler import JournalHandler
+
+    return JournalHandler(level)
+
+
+@guarded
+def score(name: str, value: bool | float | str, *, run: str | None = None) -> None:
+    """Attach a score or feedback to the current run, or to an earlier one. The name `verdict` judges it."""
+    tracer, here = process.active, current().context
+    run_id = run or (here and here.trace_id)
+    if tracer is None or not run_id:
+        raise LookupError("a score needs a current run or a run id")
+    tracer.journal.append(tracer.gate.record(make_score(run_id, name, value, tracer.time_ns())))
+
+
+def inject(headers: MutableMapping[str, str] | None = None) -> MutableMapping[str, str]:
+    """Add the current span's W3C headers to `headers`, or to a new dict."""
+    headers = {} if headers is None else headers
+    if (here := current().context) is not None:
+        _update(headers, format_headers(here))
+    return headers
+
+
+def extract(headers: Any) -> TraceContext | None:
+    """The remote span that W3C headers name, for `parent` or `links`. None if they are absent or invalid.
+
+    Takes a mapping or pairs, of text or bytes.
+    """
+    try:
+        pairs = headers.items() if hasattr(headers, "items") else headers
+        return parse_headers((_header_text(name), _header_text(value)) for name, value in pairs)
+    except Exception:
+        return None
+
+
+def version_attributes(versions: Mapping[str, str] | None) -> dict[str, str]:
+    given = versions if isinstance(versions, Mapping) else {}
+    return {f"{attrs.VERSION_PREFIX}{component}": label for component, label in given.items()}
+
+
+def _header_text(text: object) -> str:
+    return text.decode("latin-1") if isinstance(text, bytes) else str(text)
+
+
+def _merged(known: dict[str, Any], extra: Extra) -> dict[str, Any]:
+    merged = {key: value for key, value in known.items() if value is not None}
+    if type(extra) is dict:
+        merged.update(extra)
+    elif extra is not None:
+        _update(merged, extra)
+    return merged
+
+
+@guarded
+def _update(target: MutableMapping[str, Any], entries: Mapping[str, Any]) -> None:
+    for key, value in entries.items():
+        target[key] = value
+
+
+def _after(made: S, depends_on: DependsOn) -> S:
+    return made if depends_on is None else made.relate(Relations(depends_on=depends_on))

@@ -1,0 +1,162 @@
+"""Model calls and tool calls."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar, cast
+
+from spanbook.metering.providers import usage_attributes
+from spanbook.model import attrs
+from spanbook.model.records import SECOND
+from spanbook.privacy.plain import OPAQUE, to_plain
+from spanbook.sdk.spans import Span
+from spanbook.sdk.tracer import guarded
+from spanbook.sdk.wrappers import wrap
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class ModelCall(Span):
+    @guarded
+    def usage(
+        self,
+        raw: object = None,
+        /,
+        *,
+        input: int | None = None,
+        output: int | None = None,
+        cache_read: int | None = None,
+        cache_write: int | None = None,
+        cache_write_1h: int | None = None,
+        reasoning: int | None = None,
+    ) -> None:
+        """Give the provider's usage object, or counts: `input` includes the cache, `output` the reasoning.
+
+        Usage is cumulative, as in a stream: a later value replaces an earlier one, and None replaces nothing.
+        """
+        reported = {}
+        if raw is not None and self.record is not None:
+            reported = usage_attributes(to_plain(raw), earlier=self.record.attributes.get(attrs.RAW_USAGE))
+        counts = {
+            attrs.INPUT_TOKENS: input,
+            attrs.OUTPUT_TOKENS: output,
+            attrs.CACHE_READ_TOKENS: cache_read,
+            attrs.CACHE_WRITE_TOKENS: cache_write,
+            attrs.CACHE_WRITE_1H_TOKENS: cache_write_1h,
+            attrs.REASONING_TOKENS: reasoning,
+        }
+        self.set(reported | {name: count for name, count in counts.items() if count is not None})
+
+    @guarded
+    def response(
+        self,
+        output: Any = None,
+        *,
+        id: str | None = None,
+        model: str | None = None,
+        finish_reason: str | None = None,
+        tool_calls: Iterable[tuple[str, str]] = (),
+        cached: bool | None = None,
+    ) -> None:
+        """`output` is content, `tool_calls` holds (id, name) pairs, and `cached` means no provider was asked."""
+        self.set(
+            {
+                attrs.OUTPUT_MESSAGES: output,
+                attrs.RESPONSE_ID: id,
+                attrs.RESPONSE_MODEL: model,
+                attrs.FINISH_REASONS: finish_reason and [finish_reason],
+                attrs.TOOL_REQUESTS: [list(call) for call in tool_calls] or None,
+                attrs.CACHED_LOCALLY: cached,
+            }
+        )
+
+    @guarded
+    def first_token(self) -> None:
+        """Call it on every chunk with content. The first call in each attempt sets the time to first token."""
+        record = self.record
+        if record is None:
+            return
+        retries = [event for event in record.events if event.name == attrs.RETRY_EVENT]
+        if len(retries) != self._timed_attempt:
+            self._timed_attempt = len(retries)
+            began = record.start_ns
+            if retries:
+                began = retries[-1].time_ns + retries[-1].attributes.get(attrs.RETRY_DELAY_MS, 0) * 1_000_000
+            self.set({attrs.TTFT_SECONDS: max(0, self.now() - began) / SECOND})
+
+    _timed_attempt = -1
+
+
+class ToolCall(Span):
+    wants_result = True
+
+    def __init__(
+        self,
+        name: str | None,
+        attributes: Mapping[str, Any],
+        is_ok: Callable[[Any], bool] | None,
+        idempotency_key: str | Callable[..., str] | None,
+    ) -> None:
+        known = {attrs.OPERATION: "execute_tool", attrs.TOOL_NAME: name}
+        if not callable(idempotency_key):
+            known[attrs.IDEMPOTENCY_KEY] = idempotency_key
+        self._declared = {key: value for key, value in {**known, **attributes}.items() if value is not None}
+        super().__init__(f"execute_tool {name}" if name else "execute_tool", "tool", self._declared)
+        self._is_ok = is_ok
+        self._make_key = idempotency_key if callable(idempotency_key) else None
+
+    def __call__(self, function: F) -> F:
+        """Trace each call of a function as a call of this tool."""
+        target = getattr(function, "__func__", function)
+        name = self._declared.get(attrs.TOOL_NAME) or getattr(target, "__name__", type(target).__name__)
+        parameters = _positional_names(function if callable(function) else target)
+
+        def make_span(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span:
+            call = self._copy()
+            call._name = f"execute_tool {name}"
+            call._attributes = attributes = self._declared | {attrs.TOOL_NAME: name}
+            call._note_arguments(attributes, parameters, args, kwargs)
+            return call
+
+        return cast(F, wrap(function, make_span))
+
+    @guarded
+    def returned(self, value: Any) -> None:
+        record = self._open_record()
+        if record is None:
+            return
+        # A returned None is a result too, and must not read as one that was never recorded.
+        outcome = {attrs.TOOL_RESULT: "null" if value is None else _comparable(value)}
+        if self._is_ok is not None:
+            outcome[attrs.TOOL_OK] = bool(self._is_ok(value))
+        # The span ends next, so it need not be written in between.
+        record.attributes = self._gated(outcome) | record.attributes
+
+    @guarded
+    def _note_arguments(
+        self, attributes: dict[str, Any], parameters: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        arguments = dict(zip(parameters, args, strict=False)) | kwargs
+        if len(args) > len(parameters):
+            arguments["*"] = args[len(parameters) :]
+        if parameters[:1] in (["self"], ["cls"]):
+            arguments.pop(parameters[0], None)
+        attributes[attrs.TOOL_ARGUMENTS] = _comparable(arguments)
+        key = self._make_key(*args, **kwargs) if self._make_key else arguments.get("idempotency_key")
+        if key is not None:
+            attributes[attrs.IDEMPOTENCY_KEY] = str(key)
+
+
+def _comparable(value: Any) -> Any:
+    """None if part of the value cannot be seen: two different ones would then share a fingerprint."""
+    if isinstance(value, str):
+        return value
+    plain = to_plain(value)
+    return None if OPAQUE in repr(plain) else plain
+
+
+def _positional_names(function: Callable[..., Any]) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    return [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]

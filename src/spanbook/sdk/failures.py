@@ -1,0 +1,48 @@
+"""What is recorded about an exception."""
+
+import sys
+
+from spanbook.model import attrs
+from spanbook.model.records import Attributes
+
+
+def is_failure(error: BaseException) -> bool:
+    """False for the exceptions that Python uses to leave a block in good order."""
+    if isinstance(error, SystemExit):
+        return error.code not in (0, None)
+    return not isinstance(error, GeneratorExit | StopIteration | StopAsyncIteration)
+
+
+def stop_reason(error: BaseException) -> str:
+    if isinstance(error, KeyboardInterrupt):
+        return "interrupted"
+    asyncio = sys.modules.get("asyncio")
+    return "aborted" if asyncio and isinstance(error, asyncio.CancelledError) else "error"
+
+
+def message(cause: BaseException | str) -> str:
+    try:
+        return str(cause)
+    except Exception:
+        return ""
+
+
+def classify(cause: BaseException | str, error_class: str | None) -> Attributes:
+    if isinstance(cause, str):
+        return {attrs.ERROR_TYPE: cause.strip().partition("\n")[0], attrs.ERROR_CLASS: error_class}
+    if error_class is None and isinstance(cause, TimeoutError | ConnectionError):
+        error_class = "transport"
+    if error_class is None and isinstance(cause, PermissionError):
+        error_class = "permission"
+    return {attrs.ERROR_TYPE: type(cause).__name__, attrs.ERROR_CLASS: error_class}
+
+
+def describe(error: BaseException) -> Attributes:
+    frames = []
+    traceback = error.__traceback__
+    while traceback is not None:
+        code = traceback.tb_frame.f_code
+        if not str(traceback.tb_frame.f_globals.get("__name__")).startswith("spanbook.sdk."):
+            frames.append(f'File "{code.co_filename}", line {traceback.tb_lineno}, in {code.co_name}')
+        traceback = traceback.tb_next
+    return {attrs.EXCEPTION_TYPE: type(error).__name__, attrs.STACK: "\n".join(frames)}

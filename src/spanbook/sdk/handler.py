@@ -1,0 +1,36 @@
+"""The bridge from the `logging` module. It is a module of its own so that `logging` loads only on demand."""
+
+import logging
+import sys
+from types import FrameType
+
+from spanbook.model.records import LOG_LEVELS
+from spanbook.sdk import failures
+from spanbook.sdk.logs import write_log
+from spanbook.sdk.tracer import guarded
+
+_BUILT_IN_FIELDS = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
+
+
+class JournalHandler(logging.Handler):
+    @guarded
+    def emit(self, record: logging.LogRecord) -> None:
+        fields = {key: value for key, value in vars(record).items() if key not in _BUILT_IN_FIELDS}
+        if record.exc_info and record.exc_info[1] is not None:
+            fields |= failures.describe(record.exc_info[1])
+        literal = _is_literal(record)
+        event = record.msg if literal else f"{record.name} at {record.filename}:{record.lineno}"
+        body = None if literal and not record.args else record.getMessage()
+        level = LOG_LEVELS[min(max(record.levelno // 10, 0), len(LOG_LEVELS) - 1)]
+        # A scope other than our own makes the gate treat `extra` fields as foreign.
+        write_log(str(event), level, fields, body, f"logging:{record.name}")
+
+
+def _is_literal(record: logging.LogRecord) -> bool:
+    """Whether the message is written out in the caller's source. An f-string may hold anything."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        if frame.f_lineno == record.lineno and frame.f_code.co_filename == record.pathname:
+            return any(constant is record.msg for constant in frame.f_code.co_consts) and type(record.msg) is str
+        frame = frame.f_back
+    return False

@@ -1,0 +1,105 @@
+"""Turning recording on and off."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal
+
+from spanbook.journal.writer import close_inherited
+from spanbook.model import attrs
+from spanbook.sdk import tracer as process
+from spanbook.sdk.api import version_attributes
+from spanbook.sdk.tracer import Clock, Tracer, warn
+from spanbook.sdk.workers import follow_workers
+from spanbook.settings import load_settings
+
+
+def init(
+    service: str | None = None,
+    *,
+    release: str | None = None,
+    environment: str | None = None,
+    versions: Mapping[str, str] | None = None,
+    resource: Mapping[str, Any] | None = None,
+    home: str | os.PathLike[str] | None = None,
+    record: bool | None = None,
+    privacy: Literal["minimal", "standard"] | None = None,
+    keep: Iterable[str] | None = None,
+    scrub: Mapping[str, str] | None = None,
+    key: str | None = None,
+    clock: Clock = time,
+    ids: Callable[[int], bytes] = os.urandom,
+    strict: bool = False,
+) -> None:
+    """Start recording. A second call replaces the first for the spans that start after it.
+
+    A wrong setting is reported on standard error and leaves recording off, since it may have been
+    meant to keep something private. With `strict`, that and every later fault is raised instead.
+    """
+    try:
+        settings = load_settings(
+            home=home,
+            record=record,
+            privacy=privacy,
+            keep=[keep] if isinstance(keep, str) else keep and list(keep),
+            scrub=scrub and dict(scrub),
+            key=key,
+        )
+        named = {attrs.SERVICE: service, attrs.RELEASE: release, attrs.ENVIRONMENT: environment}
+        described = {
+            attrs.SERVICE: os.environ.get("OTEL_SERVICE_NAME") or _program_name(),
+            **(resource or {}),
+            **version_attributes(versions),
+            **{name: value for name, value in named.items() if value is not None},
+        }
+        process.active = Tracer(settings, described, clock, ids, strict)
+        follow_workers()
+    except Exception as error:
+        process.active = None
+        if strict:
+            raise
+        warn(f"not recording: {error}")
+
+
+def flush() -> bool:
+    """Sync this process's records to the disk, and say whether every one of them is there.
+
+    Records outlive the process without this. It matters only if the machine itself may stop.
+    """
+    tracer = process.active
+    if tracer is None:
+        return True
+    try:
+        tracer.journal.sync()
+    except OSError:
+        return False
+    return dropped() == 0
+
+
+def dropped() -> int:
+    """How many records this process has failed to keep since `init`."""
+    tracer = process.active
+    return 0 if tracer is None else tracer.faults + tracer.journal.dropped
+
+
+def shutdown() -> None:
+    """Stop recording. A span that is still open will show as crashed. Exiting does not need this."""
+    tracer, process.active = process.active, None
+    if tracer is not None:
+        tracer.journal.close()
+
+
+def _program_name() -> str:
+    name = os.path.splitext(os.path.basename(sys.argv[0] if sys.argv else ""))[0]
+    return "python" if name in ("", "-c", "-m", "-", "__main__") else name
+
+
+def _after_fork() -> None:
+    close_inherited()
+    if process.active is not None:
+        process.active.restart_in_child()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

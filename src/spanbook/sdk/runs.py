@@ -1,0 +1,39 @@
+"""Runs, and the steps and verifiers in them."""
+
+from spanbook.model import attrs, records
+from spanbook.model.records import StopReason, verdict_of
+from spanbook.sdk import failures
+from spanbook.sdk.spans import Span
+from spanbook.sdk.tracer import guarded
+
+
+class Run(Span):
+    @property
+    def id(self) -> str | None:
+        """What the commands call RUN. None if the run is not being recorded."""
+        return self.record.trace_id if self.record else None
+
+    @guarded
+    def finish(self, stop_reason: StopReason = "done", *, verdict: bool | str | None = None) -> None:
+        """Say why the run stopped and, if that is known, whether it passed. The run ends with its block."""
+        self.set({attrs.STOP_REASON: stop_reason, attrs.VERDICT: verdict_of(verdict)})
+
+    def _note_exception(self, record: records.Span, error: BaseException) -> None:
+        super()._note_exception(record, error)
+        if failures.is_failure(error) and record.attributes.get(attrs.STOP_REASON, "done") == "done":
+            record.attributes[attrs.STOP_REASON] = failures.stop_reason(error)
+
+
+class NumberedStep(Span):
+    def _name_under(self, parent: Span | None) -> str:
+        if parent is None:
+            return "step"
+        parent.steps += 1
+        return f"step {parent.steps}"
+
+
+class Verifier(Span):
+    @guarded
+    def verdict(self, passed: bool | str, reason: str | None = None) -> None:
+        """The run takes the verdict of its last verifier, unless it is given one of its own."""
+        self.set({attrs.VERDICT: verdict_of(passed), attrs.REASON: reason})

@@ -1,0 +1,353 @@
+"""The handle of a span: a context manager, a decorator, and what can be said about the work."""
+
+from collections.abc import Callable, Iterable, Mapping
+from sys import _getframe
+from types import TracebackType
+from typing import Any, Literal, Self, TypeVar, cast
+
+from spanbook.model import attrs, records
+from spanbook.model.records import CALL_KINDS, SECOND, ErrorClass, Event, Link
+from spanbook.model.w3c import RANDOM_TRACE_ID, SAMPLED, TraceContext
+from spanbook.sdk import context, failures
+from spanbook.sdk import tracer as process
+from spanbook.sdk.context import GENERATOR_FLAGS, held, variable
+from spanbook.sdk.tracer import Tracer, guarded
+from spanbook.sdk.wrappers import wrap
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# More than this on one span are dropped, and counted on it.
+MAX_EVENTS = 1024
+# Each change writes the open span again, so that a crash loses nothing. Past this many, only every doubling does.
+_EAGER_REVISIONS = 32
+
+
+class Trace:
+    """What the spans of one trace share within a process."""
+
+    __slots__ = (
+        "clock_offset",
+        "dropped_before",
+        "ended",
+        "flags",
+        "journal",
+        "last_error",
+        "state",
+        "tracer",
+    )
+
+    def __init__(self, tracer: Tracer, flags: int = SAMPLED | RANDOM_TRACE_ID, state: str = "") -> None:
+        self.tracer = tracer
+        self.flags = flags
+        self.state = state
+        # Times are the monotonic clock plus this, so a step of the wall clock changes no duration.
+        self.clock_offset = tracer.time_ns() - tracer.monotonic_ns()
+        self.journal = tracer.journal
+        self.dropped_before = tracer.journal.dropped + tracer.faults
+        self.ended = False
+        self.last_error = 0
+
+
+class Span:
+    """Use it as `with`, `async with` or a decorator. For callbacks, use `start` and `end`."""
+
+    # Defaults sit on the class, so that the usual span pays for none of them.
+    record: records.Span | None = None
+    parent: "Span | None" = None
+    previous: "Span | None" = None
+    hold: context.Hold | None = None
+    steps = 0
+    wants_result = False
+    _relations: "Relations | None" = None
+    _entered = False
+    trace: Trace
+
+    def __init__(self, name: str, kind: str, attributes: Mapping[str, Any] | None) -> None:
+        self._name = name
+        self.kind = kind
+        self._attributes = attributes
+
+    def __enter__(self) -> Self:
+        tracer = process.active
+        if tracer is None:
+            return self
+        try:
+            previous = parent = variable.get()
+            if not parent or held or parent.hold is not None:
+                parent = context.current()
+                # What a suspended generator left here is put back afterwards, but not if it has ended.
+                if not previous or (previous.hold is not None and previous.hold.frame is None):
+                    previous = parent
+            self._open(tracer, parent)
+            self.previous = previous
+            if _getframe(1).f_code.co_flags & GENERATOR_FLAGS:
+                self._hold_in(_getframe(1))
+            variable.set(self)
+            self._entered = True
+        except Exception as error:
+            tracer.fault(error)
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if not self._entered:
+            return
+        self._entered = False
+        if self.hold is None:
+            variable.set(self.previous)
+        else:
+            self.hold.release()
+            # A generator can be closed from anywhere, and must not disturb the context that closes it.
+            if variable.get() is self:
+                variable.set(self.previous)
+        self.end(error)
+
+    async def __aenter__(self) -> Self:
+        self.__enter__()
+        if self._entered and _getframe(1).f_code.co_flags & GENERATOR_FLAGS:
+            self._hold_in(_getframe(1))
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.__exit__(kind, error, traceback)
+
+    def __call__(self, function: F) -> F:
+        """Trace each call of a function, coroutine function or generator."""
+        return cast(F, wrap(function, lambda args, kwargs: self._copy()))
+
+    def start(self, parent: "Span | None" = None) -> Self:
+        """Begin the span without making it current."""
+        if (tracer := process.active) is not None:
+            try:
+                self._open(tracer, parent if parent is not None and parent.record else context.current())
+            except Exception as error:
+                tracer.fault(error)
+        return self
+
+    def end(self, error: BaseException | None = None) -> None:
+        """End the span. Later calls do nothing."""
+        record = self.record
+        if record is None or record.end_ns is not None:
+            return
+        trace = self.trace
+        tracer = trace.tracer
+        try:
+            record.end_ns = tracer.monotonic_ns() + trace.clock_offset
+            if error is not None:
+                self._note_exception(record, error)
+            if self.parent is None:
+                self._end_trace(record)
+            self._journal.append(record)
+        except Exception as fault:
+            tracer.fault(fault)
+
+    @property
+    def context(self) -> TraceContext | None:
+        """The ids of this span, for `links` or `parent`. None if it is not being recorded."""
+        if (record := self.record) is None:
+            return None
+        return TraceContext(record.trace_id, record.span_id, self.trace.flags, self.trace.state)
+
+    @guarded
+    def set(self, attributes: Mapping[str, Any] | None = None, /, **more: Any) -> None:
+        """Add attributes. They are scrubbed and kept, so leave private text out of them."""
+        if (record := self._open_record()) is not None:
+            record.attributes = record.attributes | self._gated({**(attributes or {}), **more})
+            self._changed(record)
+
+    @guarded
+    def event(self, name: str, attributes: Mapping[str, Any] | None = None) -> None:
+        if (record := self._open_record()) is not None:
+            self._add_event(record, name, attributes or {})
+            self._changed(record)
+
+    def decide(self, decision: str, reason: str | None = None) -> None:
+        """Say what a step, guard or approval decided and, in one line, why."""
+        self.set({attrs.DECISION: decision, attrs.REASON: reason})
+
+    def budget(self, *, steps: int | None = None, tokens: int | None = None, usd: float | None = None) -> None:
+        """Say what is left to spend."""
+        self.set({attrs.BUDGET_STEPS: steps, attrs.BUDGET_TOKENS: tokens, attrs.BUDGET_USD: usd})
+
+    @guarded
+    def result(self, value: Any = None, *, ok: bool = True) -> None:
+        """Give a tool's result, which is content. `ok=False` means that it ran and reported a failure."""
+        self.set({attrs.TOOL_RESULT: value, attrs.TOOL_OK: bool(ok)})
+
+    @guarded
+    def retry(
+        self,
+        cause: BaseException | str,
+        *,
+        delay: float | None = None,
+        budget_left: float | None = None,
+        fallback: str | None = None,
+        error_class: ErrorClass | None = None,
+        attributes: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Record one failed attempt that will be tried again. `delay` and `budget_left` are in seconds."""
+        details = {
+            attrs.RETRY_DELAY_MS: None if delay is None else delay * 1000,
+            attrs.RETRY_BUDGET_MS: None if budget_left is None else budget_left * 1000,
+            attrs.RETRY_FALLBACK: fallback,
+        }
+        self.event(attrs.RETRY_EVENT, {**failures.classify(cause, error_class), **details, **(attributes or {})})
+
+    @guarded
+    def fail(
+        self,
+        cause: BaseException | str,
+        *,
+        error_class: ErrorClass | None = None,
+        expected: bool | None = None,
+        timeout_layer: str | None = None,
+        gave_up: Literal["attempts", "time"] | None = None,
+    ) -> None:
+        """Mark the operation as failed. An exception that leaves the block does so by itself."""
+        if (record := self._open_record()) is not None:
+            record.status = "error"
+            record.message = self.trace.tracer.gate.error_message(failures.message(cause))
+            details = {
+                attrs.EXPECTED_FAILURE: expected,
+                attrs.TIMEOUT_LAYER: timeout_layer,
+                attrs.GAVE_UP: gave_up,
+            }
+            self.set(failures.classify(cause, error_class) | details)
+
+    def returned(self, value: Any) -> None:
+        """Receives what a decorated function returned, or the list of what it yielded."""
+
+    def relate(self, relations: "Relations") -> Self:
+        self._relations = relations
+        return self
+
+    def now(self) -> int:
+        return self.trace.tracer.monotonic_ns() + self.trace.clock_offset
+
+    def _open(self, tracer: Tracer, parent: "Span | None") -> None:
+        above = None if parent is None else parent.record
+        if parent is None or above is None or self._relations is not None or parent.trace.ended:
+            record = self._open_related(tracer, parent)
+        else:
+            self.parent = parent
+            self.trace = trace = parent.trace
+            spare_ids = tracer.spare_ids
+            gate = tracer.gate
+            record = records.Span(
+                above.trace_id,
+                spare_ids.pop() if len(spare_ids) > 64 else tracer.new_id(),
+                above.span_id,
+                gate.name(self._name, self.kind),
+                self.kind,
+                tracer.monotonic_ns() + trace.clock_offset,
+                gate.attributes(self._attributes, above.trace_id, True) if self._attributes else {},
+            )
+        self._journal = journal = tracer.journal
+        self.record = record
+        journal.append(record)
+
+    def _open_related(self, tracer: Tracer, parent: "Span | None") -> records.Span:
+        relations = self._relations or _NO_RELATIONS
+        above = None if parent is None else parent.record
+        links = relations.links()
+        remote = relations.remote_parent
+        outlived = parent is not None and above is not None and above.end_ns is not None and parent.trace.ended
+        if remote is not None:
+            self.trace = Trace(tracer, remote.flags, remote.state)
+            trace_id, parent_id = remote.trace_id, remote.span_id
+        elif parent is not None and above is not None and not outlived and self.kind != "run":
+            self.parent, self.trace = parent, parent.trace
+            trace_id, parent_id = above.trace_id, above.span_id
+        else:
+            self.trace = Trace(tracer)
+            trace_id, parent_id = tracer.new_id() + tracer.new_id(), None
+            if above is not None:
+                links += (Link(above.trace_id, above.span_id),)
+        attributes = tracer.gate.attributes(self._attributes, trace_id, True) if self._attributes else {}
+        if relations.depends_on is not None:
+            attributes[attrs.DEPENDS_ON] = [each.span_id for each in _contexts(relations.depends_on)]
+        name = tracer.gate.name(self._name_under(self.parent), self.kind)
+        record = records.Span(trace_id, tracer.new_id(), parent_id, name, self.kind, self.now(), attributes)
+        record.links, record.remote_parent = links, remote is not None
+        return record
+
+    def _name_under(self, parent: "Span | None") -> str:
+        return self._name
+
+    def _hold_in(self, frame: Any) -> None:
+        if context.yields_to_consumer(frame):
+            self.hold = context.Hold(frame, self)
+
+    def _end_trace(self, record: records.Span) -> None:
+        trace, tracer = self.trace, self.trace.tracer
+        trace.ended = True
+        record.dropped += max(0, trace.journal.dropped + tracer.faults - trace.dropped_before)
+        slept = tracer.time_ns() - (record.end_ns or 0)
+        if slept > SECOND:
+            record.attributes[attrs.SLEPT_MS] = slept // 1_000_000
+
+    def _note_exception(self, record: records.Span, error: BaseException) -> None:
+        if not failures.is_failure(error):
+            return
+        record.status = "error"
+        record.message = self.trace.tracer.gate.error_message(failures.message(error))
+        record.attributes = self._gated(failures.classify(error, None)) | record.attributes
+        # The stack goes on calls and the innermost span, not on each one that the exception unwinds.
+        if self.trace.last_error != id(error) or self.kind in CALL_KINDS:
+            self._add_event(record, "exception", failures.describe(error))
+        self.trace.last_error = id(error)
+
+    def _add_event(self, record: records.Span, name: str, attributes: Mapping[str, Any]) -> None:
+        if len(record.events) >= MAX_EVENTS:
+            record.dropped += 1
+            return
+        event = Event(name, record.end_ns or self.now(), dict(attributes))
+        record.events += (self.trace.tracer.gate.event(event, record.trace_id, True),)
+
+    def _gated(self, attributes: Mapping[str, Any]) -> records.Attributes:
+        return self.trace.tracer.gate.attributes(attributes, self.record.trace_id if self.record else "", True)
+
+    def _open_record(self) -> records.Span | None:
+        record = self.record
+        return record if record is not None and record.end_ns is None else None
+
+    def _changed(self, record: records.Span) -> None:
+        revision = record.revision = record.revision + 1
+        if revision <= _EAGER_REVISIONS or revision & (revision - 1) == 0:
+            self._journal.append(record)
+
+    def _copy(self) -> Self:
+        copy = object.__new__(type(self))
+        copy.__dict__.update(self.__dict__)
+        return copy
+
+
+class Relations:
+    """How a span is tied to others, apart from the span that contains it."""
+
+    __slots__ = ("depends_on", "linked", "remote_parent")
+
+    def __init__(
+        self,
+        remote_parent: TraceContext | None = None,
+        linked: Iterable[Span | TraceContext | None] = (),
+        depends_on: Iterable[Span] | None = None,
+    ) -> None:
+        self.remote_parent = remote_parent
+        self.linked = linked
+        self.depends_on = depends_on
+
+    def links(self) -> tuple[Link, ...]:
+        return tuple(Link(each.trace_id, each.span_id) for each in _contexts(self.linked)) if self.linked else ()
+
+
+_NO_RELATIONS = Relations()
+
+
+def _contexts(spans: Iterable[Span | TraceContext | None]) -> list[TraceContext]:
+    given = [spans] if isinstance(spans, Span | TraceContext) else spans
+    found = (each.context if isinstance(each, Span) else each for each in given)
+    return [each for each in found if each is not None]

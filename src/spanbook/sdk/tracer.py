@@ -1,0 +1,117 @@
+"""The state of one initialised process: its gate, journal, clock and ids."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Any, ParamSpec, Protocol
+
+from spanbook.content.pieces import ContentStore
+from spanbook.errors import SpanbookError
+from spanbook.journal.format import VERSION, Header
+from spanbook.journal.writer import JournalWriter
+from spanbook.model.records import OWN_SCOPE, Attributes
+from spanbook.privacy.gate import Gate
+from spanbook.privacy.keys import load_secret
+from spanbook.settings import Settings
+
+P = ParamSpec("P")
+
+# Ids are drawn this many at a time, which makes each cost a list pop.
+_ID_BATCH = 128
+
+
+class Clock(Protocol):
+    """The `time` module is one."""
+
+    def time_ns(self) -> int: ...
+    def monotonic_ns(self) -> int: ...
+
+
+class Tracer:
+    def __init__(
+        self,
+        settings: Settings,
+        resource: Attributes,
+        clock: Clock,
+        ids: Callable[[int], bytes],
+        strict: bool,
+    ) -> None:
+        self.time_ns = clock.time_ns
+        self.monotonic_ns = clock.monotonic_ns
+        self.spare_ids: list[str] = []
+        self.faults = 0
+        self._strict = strict
+        self._random_bytes = ids
+        self._home = settings.home
+        self._content = ContentStore(settings.home)
+        self.gate = Gate(settings, self._secret(settings), self._record_content if settings.record else None)
+        self._header = Header(VERSION, self.gate.attributes(resource, "", own=True), OWN_SCOPE, "sdk")
+        self.journal = JournalWriter(settings.home, self._header, self._warn_once)
+
+    def new_id(self) -> str:
+        while True:
+            try:
+                return self.spare_ids.pop()
+            except IndexError:
+                self.spare_ids.extend(self._random_bytes(8 * _ID_BATCH).hex(" ", 8).split())
+
+    def fault(self, error: Exception) -> None:
+        """Count something that could not be recorded."""
+        if self._strict:
+            raise error
+        self.faults += 1
+        self._warn_once(error)
+
+    def restart_in_child(self) -> None:
+        self.journal = JournalWriter(self._home, self._header, self._warn_once)
+        self.faults = 0
+        self.spare_ids.clear()
+        if self._random_bytes is not os.urandom:
+            # An injected source was copied by the fork, and would repeat the parent's ids.
+            from random import Random
+
+            self._random_bytes = Random(self._random_bytes(16) + str(os.getpid()).encode()).randbytes
+
+    def _secret(self, settings: Settings) -> str:
+        try:
+            return load_secret(settings)
+        except (OSError, SpanbookError):
+            # The disk may recover. Fingerprints under a passing key still compare within this process.
+            return os.urandom(32).hex()
+
+    def _record_content(self, run: str, fingerprint: str, value: Any) -> None:
+        try:
+            self._content.put(run, fingerprint, value)
+        except OSError as error:
+            self.fault(error)
+
+    def _warn_once(self, error: Exception) -> None:
+        if self.faults + self.journal.dropped == 1:
+            # Any other exception's text may quote the program's data, which has not passed the gate.
+            cause = error if isinstance(error, OSError) else type(error).__name__
+            warn(f"a record was dropped ({cause}); the program carries on, and spanbook.dropped() keeps count")
+
+
+# None until `init`.
+active: Tracer | None = None
+
+
+def warn(message: str) -> None:
+    with suppress(Exception):
+        sys.stderr.write(f"spanbook: {message}\n")
+
+
+def guarded(function: Callable[P, None]) -> Callable[P, None]:
+    """Make a function a no-op before `init`, and keep its faults out of the program."""
+
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> None:
+        if (tracer := active) is not None:
+            try:
+                function(*args, **kwargs)
+            except Exception as error:
+                tracer.fault(error)
+
+    return call

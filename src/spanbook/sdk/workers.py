@@ -1,0 +1,81 @@
+"""Carry the current span into threads and pools. None of the program's own context variables is touched."""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any
+
+from spanbook.model import records
+from spanbook.model.w3c import TraceContext
+from spanbook.sdk import context
+from spanbook.sdk import tracer as process
+from spanbook.sdk.imports import when_imported
+from spanbook.sdk.spans import Span, Trace
+
+
+@cache
+def follow_workers() -> None:
+    when_imported("threading", _patch_threads)
+    when_imported("concurrent.futures.thread", lambda module: _patch_pool(module.ThreadPoolExecutor, "submit"))
+    when_imported("concurrent.futures.process", lambda module: _patch_pool(module.ProcessPoolExecutor, "submit"))
+    when_imported(
+        "multiprocessing.pool",
+        lambda module: _patch_pool(module.Pool, "apply_async", "_map_async", "imap", "imap_unordered"),
+    )
+
+
+def _patch_threads(threading: Any) -> None:
+    start = threading.Thread.start
+
+    @wraps(start)
+    def start_in_span(thread: Any) -> None:
+        if (span := context.current()) is not None:
+            vars(thread)[context.INHERITED] = span
+        start(thread)
+
+    threading.Thread.start = start_in_span
+
+
+def _patch_pool(pool_type: type, *names: str) -> None:
+    def carrying(submit: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(submit)
+        def submit_in_span(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if process.active is not None and args:
+                args = (_Task(args[0], context.current()), *args[1:])
+            elif process.active is not None and "func" in kwargs:
+                kwargs["func"] = _Task(kwargs["func"], context.current())
+            return submit(pool, *args, **kwargs)
+
+        return submit_in_span
+
+    for name in names:
+        setattr(pool_type, name, carrying(getattr(pool_type, name)))
+
+
+class _Task:
+    """Runs under the span that submitted it, whichever span happened to start the pool's worker."""
+
+    def __init__(self, function: Callable[..., Any], span: Span | None) -> None:
+        self._function = function
+        self._span = span
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        outside = context.variable.get()
+        context.variable.set(self._span)
+        try:
+            return self._function(*args, **kwargs)
+        finally:
+            context.variable.set(outside)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _task_in_process, (self._function, self._span and self._span.context)
+
+
+def _task_in_process(function: Callable[..., Any], parent: TraceContext | None) -> _Task:
+    tracer = process.active
+    if tracer is None or parent is None:
+        return _Task(function, None)
+    # Stands in for the submitting span. It has an end, so nothing is ever written for it here.
+    stand_in = Span("", "other", None)
+    stand_in.trace = Trace(tracer, parent.flags, parent.state)
+    stand_in.record = records.Span(parent.trace_id, parent.span_id, None, "", "other", 0, {}, end_ns=0)
+    return _Task(function, stand_in)

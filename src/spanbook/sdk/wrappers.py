@@ -1,0 +1,136 @@
+"""Wrap a function in a span, keeping it the kind of function that it was."""
+
+import inspect
+import sys
+from collections.abc import AsyncGenerator, Callable, Generator
+from functools import wraps
+from types import TracebackType
+from typing import TYPE_CHECKING, Any
+
+from spanbook.sdk import context
+from spanbook.sdk import tracer as process
+
+if TYPE_CHECKING:
+    from spanbook.sdk.spans import Span
+
+# Makes the span for one call from its positional and keyword arguments.
+SpanMaker = Callable[[tuple[Any, ...], dict[str, Any]], "Span"]
+
+# A generator that yields more than this has no result on record, so that an endless one holds no memory.
+_MAX_YIELDS_KEPT = 1000
+
+
+def wrap(function: Callable[..., Any], make_span: SpanMaker) -> Any:
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(wrap(function.__func__, make_span))
+    if inspect.isasyncgenfunction(function):
+        return _wrap_async_generator(function, make_span)
+    if inspect.isgeneratorfunction(function):
+        return _wrap_generator(function, make_span)
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if process.active is None:
+            return function(*args, **kwargs)
+        with make_span(args, kwargs) as span:
+            result = function(*args, **kwargs)
+            span.returned(result)
+            return result
+
+    @wraps(function)
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        if process.active is None:
+            return await function(*args, **kwargs)
+        with make_span(args, kwargs) as span:
+            result = await function(*args, **kwargs)
+            span.returned(result)
+            return result
+
+    is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+    return call_async if is_async else call
+
+
+class _Resumption:
+    """Makes a generator's span current while it runs, and gives the consumer its own back at each yield."""
+
+    def __init__(self, span: "Span") -> None:
+        self._span = span.start()
+        self._inside: Any = span if span.record else context.current()
+        self._yielded: list[Any] | None = [] if span.wants_result else None
+
+    def __enter__(self) -> None:
+        self._outside = context.variable.get()
+        context.variable.set(self._inside)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._inside = context.variable.get()
+        context.variable.set(self._outside)
+        if isinstance(error, StopIteration | StopAsyncIteration) and self._yielded is not None:
+            self._span.returned(self._yielded)
+        if error is not None:
+            self._span.end(error)
+
+    def keep(self, item: Any) -> Any:
+        if self._yielded is not None:
+            # Holding anything else would delay its release, which the program could notice.
+            if len(self._yielded) < _MAX_YIELDS_KEPT and isinstance(item, str | int | float | dict | list | tuple):
+                self._yielded.append(item)
+            else:
+                self._yielded = None
+        return item
+
+
+def _wrap_generator(function: Callable[..., Any], make_span: SpanMaker) -> Any:
+    @wraps(function)
+    def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        generator = function(*args, **kwargs)
+        if process.active is None:
+            return (yield from generator)
+        resumption = _Resumption(make_span(args, kwargs))
+        advance, value = generator.send, None
+        while True:
+            try:
+                with resumption:
+                    item = advance(value)
+            except StopIteration as stop:
+                return stop.value
+            try:
+                advance, value = generator.send, (yield resumption.keep(item))
+            except BaseException as thrown:
+                advance, value = generator.throw, thrown
+
+    return generate
+
+
+def _wrap_async_generator(function: Callable[..., Any], make_span: SpanMaker) -> Any:
+    @wraps(function)
+    async def generate(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        generator = function(*args, **kwargs)
+        resumption = _Resumption(make_span(args, kwargs))
+        step = _first_step(generator)
+        while True:
+            try:
+                with resumption:
+                    item = await step
+            except StopAsyncIteration:
+                return
+            try:
+                sent = yield resumption.keep(item)
+            except BaseException as thrown:
+                step = generator.athrow(thrown)
+            else:
+                step = generator.asend(sent)
+
+    return generate
+
+
+def _first_step(generator: AsyncGenerator[Any, Any]) -> Any:
+    """Start a generator unseen by the event loop, which at shutdown would close it while its wrapper does."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(None, lambda abandoned: None)
+    try:
+        return generator.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)

@@ -1,0 +1,181 @@
+"""Tell a file's format by its content, and read its records."""
+
+import gzip
+import io
+import json
+import os
+import zlib
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+from msgspec import Struct
+
+from spanbook.dialects.translate import translate
+from spanbook.model.records import UNREADABLE_SCORE, Record, Score, Span
+from spanbook.model.values import decode_json
+from spanbook.otlp.request import Decoded, Rejection
+from spanbook.sources import exported, homemade
+from spanbook.sources.json_values import MAX_REQUEST_BYTES, TOO_LARGE, json_values
+from spanbook.sources.times import MissingZone, Zone
+
+_HEAD_BYTES = 4096
+# More than this in one file are counted, but not listed.
+_LISTED_REJECTIONS = 20
+# A file whose first values are all of no known kind is something else, and is not read to its end.
+_VALUES_TO_RECOGNISE = 1000
+
+
+class FileReport(Struct):
+    path: str
+    records: int = 0
+    metrics: int = 0
+    rejected: int = 0
+    rejections: list[Rejection] = []
+    # Sound JSON that is neither a span nor a log, such as a header line.
+    ignored: int = 0
+    # Whether the file is telemetry of a known format, and what stopped it from being read to its end.
+    recognised: bool = False
+    failure: str | None = None
+    needs_zone: bool = False
+
+    def why_unusable(self) -> str | None:
+        if self.records or self.metrics:
+            return None
+        if self.failure is not None:
+            return self.failure
+        if self.rejections:
+            return f"no record can be read; {self.rejections[0].place}: {self.rejections[0].reason}"
+        if self.recognised:
+            return "it holds no spans or logs"
+        return "it is JSON, but neither OTLP nor spans with a trace id, a span id and a start time"
+
+
+def read_file(report: FileReport, zone: Zone | None, progress: Callable[[int], None]) -> Iterator[Record]:
+    """Yield the records of `report.path`, filling in the report. `progress` gets the bytes read so far."""
+    try:
+        with open(report.path, "rb") as file:
+            is_gzip = file.peek(2)[:2] == b"\x1f\x8b"
+            stream = io.BufferedReader(gzip.GzipFile(fileobj=file), _HEAD_BYTES * 16) if is_gzip else file
+            for count, (place, decoded) in enumerate(_decode(stream, report, zone)):
+                yield from _account(decoded, place, report)
+                if count % 256 == 0 and file.seekable():
+                    progress(file.tell())
+    except MissingZone as error:
+        report.failure = str(error)
+        report.recognised = report.needs_zone = True
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        report.failure = "its gzip data is cut short or damaged"
+    except OSError as error:
+        report.failure = f"it cannot be read: {error.strerror or error}"
+
+
+def find_files(path: str) -> Iterator[str]:
+    """The regular files under a folder, in a fixed order, leaving out hidden folders."""
+    for folder, subfolders, names in os.walk(path):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        yield from filter(os.path.isfile, (os.path.join(folder, name) for name in sorted(names)))
+
+
+def _account(decoded: Decoded, place: str, report: FileReport) -> Iterator[Record]:
+    report.records += len(decoded.records)
+    report.metrics += decoded.metrics
+    for record in decoded.records:
+        if isinstance(record, Span):
+            translate(record)
+        yield record
+    for rejection in decoded.rejections:
+        rejection.place = ", ".join(filter(None, (place, rejection.place)))
+        report.rejected += 1
+        if report.rejected <= _LISTED_REJECTIONS:
+            report.rejections.append(rejection)
+        if rejection.trace_id and rejection.span_id:
+            # The run's digest must say that it is missing something, long after this import.
+            yield Score(rejection.trace_id, UNREADABLE_SCORE, 0, label=rejection.reason, span_id=rejection.span_id)
+
+
+def _decode(stream: "io.BufferedReader[Any]", report: FileReport, zone: Zone | None) -> Iterator[tuple[str, Decoded]]:
+    head = stream.peek(_HEAD_BYTES)[:_HEAD_BYTES]
+    # A request opens with the byte of a newline, and soon has a field tag that text never does.
+    if head[:1] == b"\n" and b"\x12" in head:
+        yield "", _protobuf(stream.read(MAX_REQUEST_BYTES + 1), report)
+    elif head[:1] < b"\x09" and head[4:5] == b"\n" and b"\x12" in head:
+        yield from _framed_protobuf(stream, report)
+    else:
+        encoding = json.detect_encoding(head)
+        if not head.decode(encoding, "replace").strip() and len(head) < _HEAD_BYTES:
+            report.failure = "it is empty"
+        elif "{" not in head.decode(encoding, "replace") and head.strip():
+            report.failure = "it is neither JSON nor OTLP protobuf"
+        else:
+            yield from _json(io.TextIOWrapper(stream, encoding, "replace"), report, zone)
+
+
+def _framed_protobuf(stream: IO[bytes], report: FileReport) -> Iterator[tuple[str, Decoded]]:
+    """The OpenTelemetry Collector's file exporter puts each request's length before it."""
+    number = 0
+    while size := int.from_bytes(stream.read(4)):
+        number += 1
+        yield f"request {number}", _protobuf(stream.read(min(size, MAX_REQUEST_BYTES + 1)), report)
+        if size > MAX_REQUEST_BYTES:
+            return
+
+
+def _protobuf(data: bytes, report: FileReport) -> Decoded:
+    from spanbook.otlp.from_protobuf import decode_protobuf
+
+    report.recognised = True
+    try:
+        if len(data) > MAX_REQUEST_BYTES:
+            raise ValueError(TOO_LARGE)
+        return decode_protobuf(data)
+    except ValueError as error:
+        return Decoded(rejections=[Rejection("the request", str(error))])
+
+
+def _json(text: IO[str], report: FileReport, zone: Zone | None) -> Iterator[tuple[str, Decoded]]:
+    for count, (line, source) in enumerate(json_values(text)):
+        try:
+            decoded = _json_value(source, report, zone)
+        except ValueError as error:
+            decoded = Decoded(rejections=[Rejection("", _reason(error))])
+        yield f"line {line}", decoded
+        if count == _VALUES_TO_RECOGNISE and not report.recognised:
+            return
+
+
+def _json_value(source: str, report: FileReport, zone: Zone | None) -> Decoded:
+    from spanbook.otlp.from_json import SIGNAL_KEYS, decode_json_request
+
+    if len(source) > MAX_REQUEST_BYTES:
+        raise ValueError(TOO_LARGE)
+    # Looking at the opening spares a large request from being decoded twice.
+    opening = source[:64].lstrip("{ \t\n").removeprefix('"')
+    value: Any = None if opening.startswith(SIGNAL_KEYS) else decode_json(source)
+    if opening.startswith(SIGNAL_KEYS) or (isinstance(value, dict) and any(key in value for key in SIGNAL_KEYS)):
+        report.recognised = True
+        return decode_json_request(source)
+    if isinstance(value, dict) and isinstance(value.get("spans"), list):
+        inherited = {key: item for key, item in value.items() if homemade.is_trace_key(key)}
+        value = [inherited | each if isinstance(each, dict) else each for each in value["spans"]]
+    decoded = Decoded()
+    for number, item in enumerate(value if isinstance(value, list) else [value], 1):
+        try:
+            record = (exported.read_record(item) or homemade.read_record(item, zone)) if type(item) is dict else None
+        except ValueError as error:
+            report.recognised = True
+            place = f"item {number}" if isinstance(value, list) else ""
+            decoded.rejections.append(Rejection(place, str(error), *homemade.ids_of(item)))
+            continue
+        if record is None:
+            report.ignored += 1
+        else:
+            report.recognised = True
+            decoded.records.append(record)
+    return decoded
+
+
+def _reason(error: ValueError) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        where = f"column {error.colno}" if error.lineno == 1 else f"{error.lineno - 1} lines further on"
+        return f"it is not valid JSON, or is cut short ({error.msg.removesuffix(' at')}, {where})"
+    return str(error)

@@ -1,0 +1,90 @@
+"""The manifest says which files are the store. Replacing it is the one step that commits a change."""
+
+import os
+
+import msgspec
+
+from spanbook.errors import SpanbookError
+from spanbook.files import open_private, sync
+from spanbook.metering.price_file import PriceFile
+
+FORMAT_VERSION = 1
+
+
+class Segment(msgspec.Struct, omit_defaults=True):
+    """Files named `<name>.<table>.parquet`, written once."""
+
+    name: str
+    # The number of rows in each table that has any.
+    rows: dict[str, int]
+    # Runs whose rows here are superseded by those in a later segment.
+    dead: list[str] = []
+    # Whether its runs were still going. Those are kept apart, since they are soon replaced.
+    hot: bool = False
+    # The earliest time at which a summary here changes by itself.
+    review_ns: int | None = None
+    # The journal writers that have open spans here.
+    writers: list[str] = []
+
+    @property
+    def size(self) -> int:
+        return sum(self.rows.values())
+
+    def file_name(self, table: str) -> str:
+        return f"{self.name}.{table}.parquet"
+
+
+class Manifest(msgspec.Struct):
+    version: int = FORMAT_VERSION
+    segments: list[Segment] = []
+    cursors: dict[str, int] = {}
+    prices: PriceFile | None = None
+    # Records that writers could not write, and journal lines that could not be read.
+    lost: int = 0
+    damaged: int = 0
+
+    def open_writers(self) -> set[str]:
+        return {writer for segment in self.segments for writer in segment.writers}
+
+    def due(self, now_ns: int) -> list[Segment]:
+        return [each for each in self.segments if each.review_ns is not None and each.review_ns <= now_ns]
+
+
+class _Version(msgspec.Struct):
+    version: int
+
+
+def manifest_path(home: str) -> str:
+    return os.path.join(home, "manifest.json")
+
+
+def segments_folder(home: str) -> str:
+    return os.path.join(home, "segments")
+
+
+def read_manifest(home: str) -> Manifest:
+    path = manifest_path(home)
+    # Asked first: the folder is made only after the first manifest, so then that cannot be missing.
+    has_segments = os.path.isdir(segments_folder(home))
+    try:
+        with open(path, "rb") as file:
+            data = file.read()
+        if (version := msgspec.json.decode(data, type=_Version).version) > FORMAT_VERSION:
+            raise SpanbookError(f"the store {home} has format {version}, from a newer Spanbook; upgrade to open it")
+        return msgspec.json.decode(data, type=Manifest)
+    except FileNotFoundError:
+        if has_segments:
+            raise SpanbookError(f"{path} is missing; restore it from a backup. The data files are untouched") from None
+        return Manifest()
+    except msgspec.DecodeError as error:
+        raise SpanbookError(f"{path} is damaged ({error}); restore it from a backup") from None
+
+
+def write_manifest(home: str, manifest: Manifest) -> None:
+    path = manifest_path(home)
+    with open(f"{path}.new", "wb", opener=open_private) as file:
+        file.write(msgspec.json.encode(manifest))
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(f"{path}.new", path)
+    sync(home)

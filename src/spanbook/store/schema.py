@@ -1,0 +1,71 @@
+"""The tables. Their columns are the fields of the structs that fill them."""
+
+from functools import cache
+from typing import Any, get_args
+
+import msgspec
+
+from spanbook.analysis.rows import CallRow, RunRow
+from spanbook.model.records import Log, Score, Span
+
+
+class LogRow(Log, tag="log", omit_defaults=True, gc=False):
+    # A hash of the rest, by which a log that is sent again is known.
+    id: int = 0
+
+
+ROW_TYPES: dict[str, Any] = {"runs": RunRow, "calls": CallRow, "spans": Span, "scores": Score, "logs": LogRow}
+# A run's rows in these tables live in one segment, and are replaced together. Logs are only ever added.
+RUN_TABLES = ("runs", "calls", "spans", "scores")
+
+_SQL_TYPES: dict[Any, str] = {
+    str: "VARCHAR",
+    int: "BIGINT",
+    bool: "BOOLEAN",
+    float: "DOUBLE",
+    list[str]: "VARCHAR[]",
+}
+
+
+class Column(msgspec.Struct, frozen=True):
+    name: str
+    sql_type: str
+    # The SQL for the value of a field that was left out, or None if that is null.
+    default: str | None
+
+
+@cache
+def columns(table: str) -> list[Column]:
+    return [_column(field) for field in msgspec.structs.fields(ROW_TYPES[table])]
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def empty_table(table: str) -> str:
+    fields = ", ".join(f'NULL::{column.sql_type} AS "{column.name}"' for column in columns(table))
+    return f"SELECT {fields}, NULL::VARCHAR AS file WHERE false"
+
+
+def read_rows_file(table: str, path: str, longest_line: int) -> str:
+    """The SQL that reads a table's structs from a file of JSON Lines."""
+    fields = ", ".join(
+        f'"{column.name}"'
+        if column.default is None
+        else f'coalesce("{column.name}", {column.default}) AS "{column.name}"'
+        for column in columns(table)
+    )
+    types = ", ".join(f"'{column.name}': '{column.sql_type}'" for column in columns(table))
+    options = f"format = 'newline_delimited', maximum_object_size = {max(longest_line + 1024, 2**20)}"
+    return f"SELECT {fields} FROM read_json({literal(path)}, columns = {{{types}}}, {options})"
+
+
+def _column(field: msgspec.structs.FieldInfo) -> Column:
+    options = get_args(field.type)
+    sql_type = _SQL_TYPES.get(options[0] if type(None) in options else field.type, "JSON")
+    default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+    if default is None or default is msgspec.NODEFAULT:
+        return Column(field.name, sql_type, None)
+    text = default if isinstance(default, str) else msgspec.json.encode(default).decode()
+    return Column(field.name, sql_type, f"{literal(text)}::{sql_type}")

@@ -1,0 +1,82 @@
+"""Helpers for testing code that is traced with Spanbook."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from random import Random
+from typing import Any
+
+from spanbook.model.records import SECOND, Log, Span
+from spanbook.queries.digest import Digest, digest
+from spanbook.sdk import tracer
+from spanbook.sdk.lifecycle import init, shutdown
+from spanbook.settings import Settings
+from spanbook.store.store import Store
+
+__all__ = ["Capture", "FakeClock", "capture"]
+
+_START_NS = 1_800_000_000 * SECOND
+_KEY = "spanbook.testing: not a secret"
+
+
+class FakeClock:
+    """Moves only when told to, apart from a microsecond at each reading, which keeps spans in order."""
+
+    def __init__(self, start_ns: int = _START_NS) -> None:
+        self._start_ns = start_ns
+        self._elapsed_ns = 0
+
+    def advance(self, seconds: float) -> None:
+        self._elapsed_ns += round(seconds * SECOND)
+
+    def time_ns(self) -> int:
+        return self._start_ns + self._elapsed_ns
+
+    def monotonic_ns(self) -> int:
+        self._elapsed_ns += 1000
+        return self._elapsed_ns
+
+
+class Capture:
+    """What has been recorded so far, read through the real journal, store and analysis."""
+
+    def __init__(self, home: str, clock: FakeClock, prices: str | None) -> None:
+        self.home = home
+        self.clock = clock
+        self._store = Store(Settings(home=home, prices=prices), clock.time_ns)
+
+    def spans(self) -> list[Span]:
+        """In order of their start."""
+        return self._read("spans", "start_ns, span_id")
+
+    def logs(self) -> list[Log]:
+        return self._read("logs", "time_ns")
+
+    def digest(self, run: str = "last") -> Digest:
+        self._store.refresh()
+        with self._store.read() as snapshot:
+            return digest(snapshot, run)
+
+    def _read(self, table: str, order: str) -> list[Any]:
+        self._store.refresh()
+        with self._store.read() as snapshot:
+            return list(snapshot.structs(table, f"true ORDER BY {order}"))
+
+
+@contextmanager
+def capture(*, seed: int = 0, prices: str | os.PathLike[str] | None = None, **options: Any) -> Iterator[Capture]:
+    """Record into a temporary store, with a fake clock and seeded ids: the same seed gives the same bytes.
+
+    Faults in recording are raised. Other keyword arguments go to `spanbook.init`.
+    """
+    outer = tracer.active
+    with tempfile.TemporaryDirectory(prefix="spanbook-") as home:
+        clock = FakeClock()
+        fixed: dict[str, Any] = {"service": "test", "key": _KEY, "record": False, "privacy": "standard", "strict": True}
+        try:
+            init(**fixed | options, home=home, clock=clock, ids=Random(seed).randbytes)
+            yield Capture(home, clock, (prices and os.fspath(prices)) or None)
+        finally:
+            shutdown()
+            tracer.active = outer

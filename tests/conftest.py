@@ -1,0 +1,82 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support.cli import Cli
+
+import spanbook
+import spanbook.testing
+
+_STARTING_ENVIRONMENT = dict(os.environ)
+IN_CI = bool(os.environ.get("CI"))
+CORPUS = Path(os.environ.get("SPANBOOK_TEST_CORPUS") or Path(__file__).parents[2] / "shared" / "corpus")
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def scratch_home(tmp_path, monkeypatch):
+    """No test sees the real home folder, settings or store."""
+    for name in list(os.environ):
+        if name.startswith(("SPANBOOK_", "OTEL_", "XDG_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("SPANBOOK_HOME", str(tmp_path / "store"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    yield
+    spanbook.shutdown()
+
+
+@pytest.fixture
+def home(tmp_path):
+    return tmp_path / "store"
+
+
+@pytest.fixture
+def cli(capfd):
+    return Cli(capfd)
+
+
+@pytest.fixture
+def captured():
+    with spanbook.testing.capture() as capture:
+        yield capture
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if not CORPUS.is_dir():
+        pytest.skip("the corpus is absent; see docs/contributing.md")
+    return CORPUS
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not IN_CI:
+        pytest.skip("slow; set CI=true to run it")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_skips_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_skips_in_ci((yield))
+
+
+def _fail_skips_in_ci(report):
+    if IN_CI and report.skipped:
+        report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def installer_environment():
+    """For pip alone, which needs the real home folder to find its index and cache."""
+    return _STARTING_ENVIRONMENT

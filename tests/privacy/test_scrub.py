@@ -1,0 +1,139 @@
+import json
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spanbook.privacy.keys import Hasher
+from spanbook.privacy.rules import RULES
+from spanbook.privacy.scrub import Scrubber
+
+scrubber = Scrubber(Hasher("a key for these tests"), {})
+
+# Text, the part that must go, and the rule that the marker names.
+PRIVATE = [
+    ("key sk-proj-AbC0123456789defghijk.", "sk-proj-AbC0123456789defghijk", "api_key"),
+    ("金鑰sk-ant-api03-AbC0123456789defghijk", "sk-ant-api03-AbC0123456789defghijk", "api_key"),
+    ("AKIAIOSFODNN7EXAMPLE", "AKIAIOSFODNN7EXAMPLE", "api_key"),
+    ("ghp_" + "a1" * 18, "a1" * 18, "api_key"),
+    ("AIza" + "b2" * 18, "b2" * 18, "api_key"),
+    ("sent Bearer abc123def456 twice", "abc123def456", "bearer_token"),
+    ("Authorization: Basic dXNlcjpwYXNz", "dXNlcjpwYXNz", "credential"),
+    ("Cookie: a=one; b=two", "two", "credential"),
+    ("https://x.test/a?api_key=hunter2&q=1", "hunter2", "credential"),
+    ("{'password': 'two words'}", "words", "credential"),
+    ("DB_PASSWORD=hunter2", "hunter2", "credential"),
+    ("eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln", "eyJzdWIiOiIxIn0", "jwt"),
+    ("postgres://app:p@ss@db.test/x", "ss@db", "url_credentials"),
+    ("-----BEGIN RSA PRIVATE KEY-----\nMIIEow\n-----END RSA PRIVATE KEY-----", "MIIEow", "private_key"),
+    ("-----BEGIN PRIVATE KEY-----\nMIIEow", "MIIEow", "private_key"),
+    ("write to jo.doe+x@mail.example.co.uk.", "jo.doe", "email"),
+    ("call +1 (415) 555-2671 now", "555-2671", "phone"),
+    ("call 415-555-2671", "555-2671", "phone"),
+    ("手機0912-345-678", "345-678", "phone"),
+    ("card 4111 1111 1111 1111.", "4111 1111", "card"),
+    ("card 378282246310005", "378282246310005", "card"),
+    ("ssn 078-05-1120", "078-05-1120", "national_id"),
+    ("id A123456789", "A123456789", "national_id"),
+    ("ni QQ 12 34 56 C", "12 34 56", "national_id"),
+]
+
+HARMLESS = [
+    "4bf92f3577b34da6a3ce929d0e0e4736",
+    "41111111-1111-1111-9111-411111111111",
+    "2026-10-19T09:00:00.420+00:00",
+    "2026-10-19 17:00:00",
+    "1792400400420000000",
+    "1792400400420",
+    "0.4111111111111111",
+    "4111 1111 1111 1112",
+    "192.168.100.1001",
+    "claude-sonnet-4-5-20250929",
+    "claude-opus-4@20250514",
+    "task-management-for-everyone-2027",
+    "max_tokens=4096 input_tokens: 1200",
+    "Unexpected token: '<' in JSON",
+    "Bearer token is missing",
+    "https://example.com/a@b",
+    "react@18.2.0",
+]
+
+
+def scrub(text, max_bytes=10_000):
+    return scrubber.text(text, max_bytes)
+
+
+@pytest.mark.parametrize(("text", "private", "rule"), PRIVATE)
+def test_private_text_is_replaced_by_a_marker_that_names_the_rule(text, private, rule):
+    scrubbed = scrub(text)
+    assert private not in scrubbed
+    assert re.search(rf"\[(redacted:{rule}\]|{rule}:)", scrubbed)
+    assert scrub(scrubbed) == scrubbed
+    assert not scrubber.is_inert(text)
+
+
+def test_every_rule_has_an_example():
+    assert {rule.name for rule in RULES} == {rule for _, _, rule in PRIVATE}
+
+
+@pytest.mark.parametrize("text", HARMLESS)
+def test_ids_times_and_counts_are_left_alone(text):
+    assert scrub(text) == text
+
+
+def test_an_identity_has_one_pseudonym_under_one_key():
+    assert scrub("Jo@Example.com") == scrub("jo@example.com") != scrub("al@example.com")
+    assert scrub("jo@example.com") != Scrubber(Hasher("another key entirely"), {}).text("jo@example.com", 100)
+
+
+def test_keys_mark_secrets_at_any_depth_but_not_token_counts():
+    value = {"headers": [{"X-Api-Key": "plain"}], "accessToken": 12345, "max_tokens": 5, "time_to_first_token": 1}
+    assert scrubber.value(value, 100) == {
+        "headers": [{"X-Api-Key": "[redacted:secret]"}],
+        "accessToken": "[redacted:secret]",
+        "max_tokens": 5,
+        "time_to_first_token": 1,
+    }
+
+
+def test_json_in_a_string_is_scrubbed_as_what_it_decodes_to():
+    scrubbed = json.loads(
+        scrubber.value('{"note": "line\\nsk-AbC0123456789defghijk", "to": "jo\\u0040example.com"}', 999)
+    )
+    assert scrubbed["note"] == "line\n[redacted:api_key]"
+    assert scrubbed["to"].startswith("[email:")
+
+
+def test_a_custom_rule_never_quotes_its_match():
+    custom = Scrubber(Hasher("a key for these tests"), {"login": r"user:\w+", "redacted": "redacted"})
+    once = custom.text("see x.test/user:CANARY", 100)
+    assert once == custom.text(once, 100) == "see x.test/[redacted:login]"
+
+
+def test_a_secret_at_the_cut_is_scrubbed_first():
+    assert "sk-" not in scrub("x" * 80 + " sk-AbC0123456789defghijk" + " y" * 50, 100)
+
+
+fragments = st.sampled_from([text for text, _, _ in PRIVATE] + HARMLESS + [" ", "\n", '"', "é", "退", "=", "-", "1"])
+texts = st.lists(fragments | st.text(max_size=4), max_size=6).map("".join)
+
+
+@given(texts, st.integers(64, 200))
+def test_scrubbing_twice_changes_nothing_and_the_cut_is_by_bytes(text, max_bytes):
+    once = scrub(text, max_bytes)
+    assert len(once.encode()) <= max_bytes
+    assert scrub(once, max_bytes) == once
+
+
+@given(
+    st.one_of(
+        [
+            st.from_regex(re.compile(rule.pattern.replace("++", "+").replace("}+", "}").replace("?+", "?"), re.ASCII))
+            for rule in RULES
+            if not rule.hints
+        ]
+    )
+)
+def test_the_quick_test_passes_no_number_that_a_rule_matches(text):
+    assert not scrubber.is_inert(text)
