@@ -92,14 +92,13 @@ def measure(size, folder):
     environment = {"HOME": folder, "SPANBOOK_HOME": f"{folder}/store", "PYTHONPYCACHEPREFIX": f"{folder}/bytecode"}
     spans = write_requests(f"{folder}/traces.pb", size)
     write_requests(f"{folder}/warm.pb", 1)
-    timed(["-m", "spanbook", "digest", f"{folder}/warm.pb"], environment)
+    timed(["-m", "spanbook", "import", f"{folder}/warm.pb", "--home", f"{folder}/warm"], environment)
 
     seconds, megabytes = timed(["-m", "spanbook", "import", f"{folder}/traces.pb"], environment)
     disk = sum(path.stat().st_size for path in Path(folder, "store").rglob("*") if path.is_file())
     print(f"{spans:,} spans of {os.path.getsize(f'{folder}/traces.pb') // spans} bytes")
-    print(
-        f"  import    {seconds:7.2f} s   {spans / seconds:,.0f} spans/s, {megabytes:.0f} MB, {disk / spans:.0f} bytes a span"
-    )
+    rate = f"{spans / seconds:,.0f} spans/s"
+    print(f"  import    {seconds:7.2f} s   {rate}, {megabytes:.0f} MB, {disk / spans:.0f} bytes a span")
     for command in ("digest", "runs", "stats"):
         rounds = [
             (timed(["-m", "spanbook", command], environment)[0], timed(DUCKDB_ALONE, environment)[0])

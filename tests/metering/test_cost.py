@@ -42,16 +42,45 @@ def billed(prices, *usages, model="m"):
 @pytest.mark.parametrize(
     ("usage", "buckets", "usd"),
     [
-        ({"inputTokens": 10, "outputTokens": 0, "cacheReadInputTokens": 1000, "cacheWriteInputTokens": 200}, (10, 1000, 200, 0, 0), 0.00108),
-        ({"prompt_tokens": 1000, "completion_tokens": 0, "prompt_tokens_details": {"cached_tokens": 800}}, (200, 800, 0, 0, 0), 0.00084),
-        ({"input_tokens": 1000, "output_tokens": 0, "input_tokens_details": {"cached_tokens": 800}}, (200, 800, 0, 0, 0), 0.00084),
-        ({"promptTokenCount": 1000, "cachedContentTokenCount": 800, "totalTokenCount": 1000}, (200, 800, 0, 0, 0), 0.00084),
-        ({"prompt_tokens": 1000, "completion_tokens": 0, "prompt_cache_hit_tokens": 800, "prompt_tokens_details": {"cached_tokens": 800}}, (200, 800, 0, 0, 0), 0.00084),
-        ({"prompt_token_count": 10, "candidates_token_count": 20, "thoughts_token_count": 100}, (10, 0, 0, 120, 100), 0.00183),
+        (
+            {"inputTokens": 10, "outputTokens": 0, "cacheReadInputTokens": 1000, "cacheWriteInputTokens": 200},
+            (10, 1000, 200, 0, 0),
+            0.00108,
+        ),
+        (
+            {"prompt_tokens": 1000, "completion_tokens": 0, "prompt_tokens_details": {"cached_tokens": 800}},
+            (200, 800, 0, 0, 0),
+            0.00084,
+        ),
+        (
+            {"input_tokens": 1000, "output_tokens": 0, "input_tokens_details": {"cached_tokens": 800}},
+            (200, 800, 0, 0, 0),
+            0.00084,
+        ),
+        (
+            {"promptTokenCount": 1000, "cachedContentTokenCount": 800, "totalTokenCount": 1000},
+            (200, 800, 0, 0, 0),
+            0.00084,
+        ),
+        (
+            {
+                "prompt_tokens": 1000,
+                "completion_tokens": 0,
+                "prompt_cache_hit_tokens": 800,
+                "prompt_tokens_details": {"cached_tokens": 800},
+            },
+            (200, 800, 0, 0, 0),
+            0.00084,
+        ),
+        (
+            {"prompt_token_count": 10, "candidates_token_count": 20, "thoughts_token_count": 100},
+            (10, 0, 0, 120, 100),
+            0.00183,
+        ),
         (ANTHROPIC_WRITES | {"output_tokens": 0}, (0, 0, 3000, 0, 0), 0.01575),
     ],
     ids=["bedrock", "chat", "responses", "gemini", "deepseek", "gemini thinking", "one-hour writes"],
-)  # fmt: skip
+)
 def test_each_providers_usage_gives_the_right_buckets_and_cost(prices, usage, buckets, usd):
     digest = billed(prices, usage)
     tokens = digest.tokens
@@ -101,9 +130,8 @@ def test_the_providers_own_charge_comes_after_the_price_file_and_before_the_list
 
 def cost_of(model, provider=None, **given):
     """In dollars, with the estimated part, for 100,000 tokens in."""
-    row = analyse(
-        [root(), chat("c", 0, 9, **{"model": model, "provider": provider, "input": 100_000, "output": 0} | given)]
-    )
+    start = 100 * 86_400_000
+    row = analyse([chat("c", start, start + 9, None, model=model, provider=provider, input=100_000, output=0, **given)])
     return row.cost_nanos / 1e9, row.estimated_nanos / 1e9
 
 

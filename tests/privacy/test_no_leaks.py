@@ -49,9 +49,23 @@ def foreign_spans():
     return [
         root(name=PRIVATE, resource={"process.command_args": [CONTENT], "service.name": PRIVATE}, scope=PRIVATE),
         chat("chat", 0, 1, **{"gen_ai.input.messages": CONTENT, "gen_ai.usage.note": CONTENT, "x.y": CONTENT}),
-        tool("tool", 1, 2, arguments=CONTENT, result={"text": CONTENT}, events=(error, Event(PRIVATE, T0, {"a": CONTENT}))),
-        tool("bad", 2, 3, status="error", message=f"{PRIVATE}\n{PROMPT}", **{f"x.{EMAIL}": 1, "spanbook.made_up": CONTENT}),
-    ]  # fmt: skip
+        tool(
+            "tool",
+            1,
+            2,
+            arguments=CONTENT,
+            result={"text": CONTENT},
+            events=(error, Event(PRIVATE, T0, {"a": CONTENT})),
+        ),
+        tool(
+            "bad",
+            2,
+            3,
+            status="error",
+            message=f"{PRIVATE}\n{PROMPT}",
+            **{f"x.{EMAIL}": 1, "spanbook.made_up": CONTENT},
+        ),
+    ]
 
 
 def through_otlp_json(tmp_path, cli):

@@ -131,9 +131,9 @@ def test_scrubbing_twice_changes_nothing_and_the_cut_is_by_bytes(text, max_bytes
         [
             st.from_regex(re.compile(rule.pattern.replace("++", "+").replace("}+", "}").replace("?+", "?"), re.ASCII))
             for rule in RULES
-            if not rule.hints
+            if not rule.hints or rule.name in ("api_key", "jwt")
         ]
     )
 )
-def test_the_quick_test_passes_no_number_that_a_rule_matches(text):
+def test_the_quick_test_passes_nothing_that_a_rule_matches(text):
     assert not scrubber.is_inert(text)

@@ -130,6 +130,7 @@ def test_importing_loads_nothing_heavy():
         spanbook.init("light")
         with spanbook.run("r"):
             pass
-        print(json.dumps(sorted({name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)))
+        loaded = {name.partition(".")[0] for name in set(sys.modules) - before}
+        print(json.dumps(sorted(loaded - sys.stdlib_module_names)))
     """)
     assert json.loads(finished.stdout) == ["spanbook"]

@@ -16,7 +16,7 @@ from spanbook.model.records import Record
 # A folded file is deleted once its writer has moved on, so this bounds what a long-lived process leaves behind.
 ROTATE_BYTES = 16 * 1024 * 1024
 
-_encode = msgspec.json.Encoder().encode
+_encode_lines = msgspec.json.Encoder().encode_lines
 _writers: "WeakSet[JournalWriter]" = WeakSet()
 
 
@@ -33,7 +33,7 @@ class JournalWriter:
         self.dropped = 0
         self._on_drop = on_drop
         self._folder = journal_folder(home)
-        self._header = _encode(header) + b"\n"
+        self._header = _encode_lines((header,))
         self._name = os.urandom(8).hex()
         self._number = 0
         self._lock_descriptor = -1
@@ -50,7 +50,7 @@ class JournalWriter:
             self.close()
 
     def append(self, record: Record) -> None:
-        line = _encode(record) + b"\n"
+        line = _encode_lines((record,))
         size = len(line)
         try:
             if self._room <= 0 and not self._make_room():
@@ -93,7 +93,7 @@ class JournalWriter:
                 size = 0
             if self._unreported:
                 # The first newline ends the line that the failed write may have left torn.
-                self._write_whole(self._descriptor, b"\n" + _encode(Loss(self._unreported)) + b"\n")
+                self._write_whole(self._descriptor, b"\n" + _encode_lines((Loss(self._unreported),)))
                 self._unreported = 0
             self._room = ROTATE_BYTES - size
             return True

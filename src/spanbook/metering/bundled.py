@@ -42,10 +42,6 @@ class BundledModel:
                 return rates if rates.input or rates.output else None
         return None
 
-    def lists_tier(self, service_tier: str | None) -> bool:
-        variants = self._info.price_variants or ()
-        return service_tier is None or any(service_tier in variant.when.values() for variant in variants)
-
     def _read_tiers(self, period: int, service_tier: str | None) -> list[tuple[int, Rates]]:
         """Highest first. A tier is a cliff: above its threshold, every token takes its rate."""
         request: Any = service_tier and {

@@ -101,7 +101,8 @@ class Pricer:
         if model and listed:
             nanos = min(listed.cost_nanos(usage), _MAX_NANOS)
             # For a service tier that the list lacks, the standard price is only a guess.
-            estimated = 0 if model.lists_tier(charge.service_tier) else nanos
+            unlisted = charge.service_tier is not None and listed == model.rates(time_ns, None, usage.prompt or 0)
+            estimated = nanos if unlisted else 0
             return Price(nanos, model.version, estimated, listed.saved_nanos(usage))
         nanos = ESTIMATE.cost_nanos(usage)
         return Price(nanos, "estimate", nanos, ESTIMATE.saved_nanos(usage))

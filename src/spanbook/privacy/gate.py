@@ -89,7 +89,7 @@ class Gate:
 
     def attributes(self, attributes: Mapping[str, Any], run: str, own: bool) -> Attributes:
         plain_keys, harmless = self._plain_keys[own], self._harmless
-        kept = dict(attributes)
+        kept = {**attributes}
         # The usual case is decided in this loop, which is much of the cost of a span.
         if plain_keys.issuperset(kept):
             for value in kept.values():
@@ -98,7 +98,7 @@ class Gate:
                         if not self.scrubber.is_inert(value):
                             break
                         self._remember(value)
-                elif type(value) not in _SCALARS:
+                elif type(value) is not int and type(value) not in _SCALARS:
                     break
             else:
                 return kept

@@ -40,16 +40,15 @@ _NUMBER_START = r"(?<![A-Za-z0-9_])(?<![A-Za-z0-9][-.])"
 _NUMBER_END = r"(?![A-Za-z0-9_]|[-.][0-9]|-[A-Za-z])"
 _API_KEYS = {
     "sk-": r"sk-(?=[A-Za-z_-]{0,200}[0-9A-Z])[A-Za-z0-9_-]{16,}",
-    "k_live_": r"[sr]k_live_[A-Za-z0-9]{12,}",
-    "k_test_": r"[sr]k_test_[A-Za-z0-9]{12,}",
+    **{prefix: rf"{prefix}(?:live|test)_[A-Za-z0-9]{{12,}}" for prefix in ("sk_", "rk_")},
     "akia": r"AKIA[A-Z0-9]{16}",
     "asia": r"ASIA[A-Z0-9]{16}",
     "aiza": r"AIza[A-Za-z0-9_-]{30,}",
     "ya29.": r"ya29\.[A-Za-z0-9_-]{20,}",
     **{f"gh{kind}_": rf"gh{kind}_[A-Za-z0-9]{{20,}}" for kind in "pousr"},
-    "github_pat_": r"github_pat_[A-Za-z0-9_]{20,}",
+    "github_": r"github_pat_[A-Za-z0-9_]{20,}",
     "glpat-": r"glpat-[A-Za-z0-9_-]{16,}",
-    "xox": r"xox[abeprs]-[A-Za-z0-9-]{10,}",
+    **{f"xox{kind}-": rf"xox{kind}-[A-Za-z0-9-]{{10,}}" for kind in "abeprs"},
     "pypi-": r"pypi-[A-Za-z0-9_-]{50,}",
     **{prefix: rf"{prefix}[A-Za-z0-9]{{24,}}" for prefix in ("hf_", "gsk_", "xai-", "npm_", "pplx-", "whsec_")},
 }
@@ -116,12 +115,14 @@ RULES = (
 # The rules without hints are for numbers. Each needs eight digits, or two capitals and six.
 _AFTER_DIGIT = r"(?:(?:[ ().-]{0,3}\d){7}|(?:(?<=[A-Z]{2}\d)|(?<=[A-Z]{2} \d))\d ?\d)"
 NUMBER_HINT = rf"\d{_AFTER_DIGIT}"
+_KEY_PREFIX = "|".join(f"(?<={prefix})" for prefix in _API_KEYS if prefix.endswith(("-", "_")))
 # Finds whatever a rule can match, and the marks of JSON and NUL. Most names and labels have none of it.
 # It opens with one character class because the engine skips along those quickly.
 SUSPECT = (
     r"[@:={\\\x000-9_\-KSIJBb](?:(?<=[@:={\\\x00])"
     rf"|(?<=\d){_AFTER_DIGIT}"
-    r"|(?<=[_-])(?:[\w-]{10}|----)|(?<=A[KSI])[Iz]|(?<=eyJ)|(?<=ya2)9|(?<=[Bb])(?i:earer ))"
+    rf"|(?<=[_-])(?=[\w-]{{10}})(?:{_KEY_PREFIX})|(?<=-)----"
+    r"|(?<=A[KSI])[Iz]|(?<=eyJ)|(?<=ya2)9|(?<=[Bb])(?i:earer ))"
 )
 # A hash, trace id or UUID, which no rule matches.
 LONG_ID = r"[0-9a-f]{20,64}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"

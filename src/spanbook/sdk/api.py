@@ -10,7 +10,7 @@ from spanbook.sdk import context
 from spanbook.sdk import tracer as process
 from spanbook.sdk.calls import ModelCall, ToolCall
 from spanbook.sdk.logs import write_log
-from spanbook.sdk.runs import NumberedStep, Run, Verifier
+from spanbook.sdk.runs import Run, Verifier
 from spanbook.sdk.spans import Relations, Span
 from spanbook.sdk.tracer import guarded
 
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     import logging
 
 F = TypeVar("F", bound=Callable[..., Any])
-S = TypeVar("S", bound=Span)
 
 Extra = Mapping[str, Any] | None
 Links = Iterable[Span | TraceContext | None]
@@ -56,7 +55,7 @@ def run(
         attrs.LOGICAL_OPERATIONS: logical_operations,
         **version_attributes(versions),
     }
-    return Run(f"invoke_agent {name}", "run", _merged(known, attributes)).relate(Relations(parent, links))
+    return Run(f"invoke_agent {name}", "run", _merged(known, attributes), _relations(parent, links))
 
 
 def agent(
@@ -64,7 +63,7 @@ def agent(
 ) -> Span:
     """A sub-agent."""
     known = {attrs.OPERATION: "invoke_agent", attrs.AGENT_NAME: name}
-    return Span(f"invoke_agent {name}", "agent", _merged(known, attributes)).relate(Relations(parent, (), depends_on))
+    return Span(f"invoke_agent {name}", "agent", _merged(known, attributes), _relations(parent, (), depends_on))
 
 
 def step(
@@ -77,9 +76,7 @@ def step(
 ) -> Span:
     """One turn of the agent's loop. Steps without a name are numbered."""
     merged = _merged({attrs.DECISION: decision, attrs.REASON: reason}, attributes)
-    if name is None:
-        return NumberedStep("step", "step", merged).relate(Relations(depends_on=depends_on))
-    return _after(Span(name, "step", merged), depends_on)
+    return Span(name or "", "step", merged, _relations(depends_on=depends_on))
 
 
 def span(
@@ -92,10 +89,11 @@ def span(
     depends_on: DependsOn = None,
 ) -> Span:
     """Any other work, such as a `retrieval`, a `hook` or a `wait`."""
-    made = Span(name, kind if kind in KINDS else "other", attributes)
-    if parent is not None or links or depends_on is not None or kind == "run":
-        made.relate(Relations(parent, links, depends_on))
-    return made
+    if kind not in KINDS:
+        kind = "other"
+    if parent is None and depends_on is None and not links:
+        return Span(name, kind, attributes)
+    return Span(name, kind, attributes, Relations(parent, links, depends_on))
 
 
 def llm(
@@ -117,7 +115,7 @@ def llm(
         attrs.SYSTEM_INSTRUCTIONS: system,
         attrs.TOOL_DEFINITIONS: tools,
     }
-    return _after(ModelCall(f"chat {model}", "llm", _merged(known, attributes)), depends_on)
+    return ModelCall(f"chat {model}", "llm", _merged(known, attributes), _relations(depends_on=depends_on))
 
 
 @overload
@@ -151,23 +149,32 @@ def tool(
     """
     if callable(name):
         return tool()(name)
-    known = {attrs.SIDE_EFFECT: side_effect, attrs.TOOL_ARGUMENTS: arguments, attrs.TOOL_CALL_ID: call_id}
-    return _after(ToolCall(name, _merged(known, attributes), ok, idempotency_key), depends_on)
+    known = {
+        attrs.OPERATION: "execute_tool",
+        attrs.TOOL_NAME: name,
+        attrs.SIDE_EFFECT: side_effect,
+        attrs.IDEMPOTENCY_KEY: None if callable(idempotency_key) else idempotency_key,
+        attrs.TOOL_ARGUMENTS: arguments,
+        attrs.TOOL_CALL_ID: call_id,
+    }
+    call = ToolCall(f"execute_tool {name}", "tool", _merged(known, attributes), _relations(depends_on=depends_on))
+    call.is_ok, call.make_key = ok, idempotency_key if callable(idempotency_key) else None
+    return call
 
 
 def guard(name: str, *, depends_on: DependsOn = None, attributes: Extra = None) -> Span:
     """An automatic check. Open it beside the tool that it judges, and call `decide("allow")` or `"deny"`."""
-    return _after(Span(f"guard {name}", "guard", attributes), depends_on)
+    return Span(f"guard {name}", "guard", attributes, _relations(depends_on=depends_on))
 
 
 def approval(name: str, *, depends_on: DependsOn = None, attributes: Extra = None) -> Span:
     """Any wait for a person. If they decide something, call `decide("approved")` or `"denied"`."""
-    return _after(Span(f"approval {name}", "approval", attributes), depends_on)
+    return Span(f"approval {name}", "approval", attributes, _relations(depends_on=depends_on))
 
 
 def verifier(name: str, *, depends_on: DependsOn = None, attributes: Extra = None) -> Verifier:
     """A check of the run's outcome."""
-    return _after(Verifier(f"verify {name}", "verifier", attributes), depends_on)
+    return Verifier(f"verify {name}", "verifier", attributes, _relations(depends_on=depends_on))
 
 
 def current() -> Span:
@@ -195,7 +202,7 @@ def score(name: str, value: bool | float | str, *, run: str | None = None) -> No
     run_id = run or (here and here.trace_id)
     if tracer is None or not run_id:
         raise LookupError("a score needs a current run or a run id")
-    tracer.journal.append(tracer.gate.record(make_score(run_id, name, value, tracer.time_ns())))
+    tracer.journal.append(tracer.gate.record(make_score(run_id, name, value, tracer.clock.time_ns())))
 
 
 def inject(headers: MutableMapping[str, str] | None = None) -> MutableMapping[str, str]:
@@ -242,5 +249,5 @@ def _update(target: MutableMapping[str, Any], entries: Mapping[str, Any]) -> Non
         target[key] = value
 
 
-def _after(made: S, depends_on: DependsOn) -> S:
-    return made if depends_on is None else made.relate(Relations(depends_on=depends_on))
+def _relations(parent: TraceContext | None = None, links: Links = (), depends_on: DependsOn = None) -> Relations | None:
+    return Relations(parent, links, depends_on) if parent or links or depends_on is not None else None

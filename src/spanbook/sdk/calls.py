@@ -1,7 +1,7 @@
 """Model calls and tool calls."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
 from spanbook.metering.providers import usage_attributes
@@ -16,6 +16,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class ModelCall(Span):
+    _timed_attempt = -1
+
     @guarded
     def usage(
         self,
@@ -83,38 +85,25 @@ class ModelCall(Span):
                 began = retries[-1].time_ns + retries[-1].attributes.get(attrs.RETRY_DELAY_MS, 0) * 1_000_000
             self.set({attrs.TTFT_SECONDS: max(0, self.now() - began) / SECOND})
 
-    _timed_attempt = -1
-
 
 class ToolCall(Span):
     wants_result = True
-
-    def __init__(
-        self,
-        name: str | None,
-        attributes: Mapping[str, Any],
-        is_ok: Callable[[Any], bool] | None,
-        idempotency_key: str | Callable[..., str] | None,
-    ) -> None:
-        known = {attrs.OPERATION: "execute_tool", attrs.TOOL_NAME: name}
-        if not callable(idempotency_key):
-            known[attrs.IDEMPOTENCY_KEY] = idempotency_key
-        self._declared = {key: value for key, value in {**known, **attributes}.items() if value is not None}
-        super().__init__(f"execute_tool {name}" if name else "execute_tool", "tool", self._declared)
-        self._is_ok = is_ok
-        self._make_key = idempotency_key if callable(idempotency_key) else None
+    # For a decorated function: what judges its result, and what makes its idempotency key from its arguments.
+    is_ok: Callable[[Any], bool] | None = None
+    make_key: Callable[..., str] | None = None
 
     def __call__(self, function: F) -> F:
         """Trace each call of a function as a call of this tool."""
         target = getattr(function, "__func__", function)
-        name = self._declared.get(attrs.TOOL_NAME) or getattr(target, "__name__", type(target).__name__)
+        declared = dict(self._attributes or {})
+        name = declared.setdefault(attrs.TOOL_NAME, getattr(target, "__name__", type(target).__name__))
         parameters = _positional_names(function if callable(function) else target)
 
         def make_span(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span:
-            call = self._copy()
-            call._name = f"execute_tool {name}"
-            call._attributes = attributes = self._declared | {attrs.TOOL_NAME: name}
-            call._note_arguments(attributes, parameters, args, kwargs)
+            attributes = declared.copy()
+            self._note_arguments(attributes, parameters, args, kwargs)
+            call = ToolCall(f"execute_tool {name}", "tool", attributes, self._relations)
+            call.is_ok = self.is_ok
             return call
 
         return cast(F, wrap(function, make_span))
@@ -126,8 +115,8 @@ class ToolCall(Span):
             return
         # A returned None is a result too, and must not read as one that was never recorded.
         outcome = {attrs.TOOL_RESULT: "null" if value is None else _comparable(value)}
-        if self._is_ok is not None:
-            outcome[attrs.TOOL_OK] = bool(self._is_ok(value))
+        if self.is_ok is not None:
+            outcome[attrs.TOOL_OK] = bool(self.is_ok(value))
         # The span ends next, so it need not be written in between.
         record.attributes = self._gated(outcome) | record.attributes
 
@@ -141,7 +130,7 @@ class ToolCall(Span):
         if parameters[:1] in (["self"], ["cls"]):
             arguments.pop(parameters[0], None)
         attributes[attrs.TOOL_ARGUMENTS] = _comparable(arguments)
-        key = self._make_key(*args, **kwargs) if self._make_key else arguments.get("idempotency_key")
+        key = self.make_key(*args, **kwargs) if self.make_key else arguments.get("idempotency_key")
         if key is not None:
             attributes[attrs.IDEMPOTENCY_KEY] = str(key)
 

@@ -14,5 +14,5 @@ def write_log(event: str, level: str, fields: Attributes, body: Any, scope: str)
     if span is not None and span.record is not None:
         log.time_ns, log.trace_id, log.span_id = span.now(), span.record.trace_id, span.record.span_id
     else:
-        log.time_ns = tracer.time_ns()
+        log.time_ns = tracer.clock.time_ns()
     tracer.journal.append(tracer.gate.record(log))

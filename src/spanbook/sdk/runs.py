@@ -24,14 +24,6 @@ class Run(Span):
             record.attributes[attrs.STOP_REASON] = failures.stop_reason(error)
 
 
-class NumberedStep(Span):
-    def _name_under(self, parent: Span | None) -> str:
-        if parent is None:
-            return "step"
-        parent.steps += 1
-        return f"step {parent.steps}"
-
-
 class Verifier(Span):
     @guarded
     def verdict(self, passed: bool | str, reason: str | None = None) -> None:

@@ -21,28 +21,21 @@ MAX_EVENTS = 1024
 # Each change writes the open span again, so that a crash loses nothing. Past this many, only every doubling does.
 _EAGER_REVISIONS = 32
 
+_get_current, _set_current = variable.get, variable.set
+
 
 class Trace:
     """What the spans of one trace share within a process."""
 
-    __slots__ = (
-        "clock_offset",
-        "dropped_before",
-        "ended",
-        "flags",
-        "journal",
-        "last_error",
-        "state",
-        "tracer",
-    )
+    __slots__ = ("clock_offset", "dropped_before", "ended", "flags", "id", "last_error", "state", "tracer")
 
-    def __init__(self, tracer: Tracer, flags: int = SAMPLED | RANDOM_TRACE_ID, state: str = "") -> None:
+    def __init__(self, tracer: Tracer, trace_id: str, flags: int = SAMPLED | RANDOM_TRACE_ID, state: str = "") -> None:
         self.tracer = tracer
+        self.id = trace_id
         self.flags = flags
         self.state = state
         # Times are the monotonic clock plus this, so a step of the wall clock changes no duration.
-        self.clock_offset = tracer.time_ns() - tracer.monotonic_ns()
-        self.journal = tracer.journal
+        self.clock_offset = tracer.clock.time_ns() - tracer.clock.monotonic_ns()
         self.dropped_before = tracer.journal.dropped + tracer.faults
         self.ended = False
         self.last_error = 0
@@ -51,39 +44,46 @@ class Trace:
 class Span:
     """Use it as `with`, `async with` or a decorator. For callbacks, use `start` and `end`."""
 
-    # Defaults sit on the class, so that the usual span pays for none of them.
-    record: records.Span | None = None
-    parent: "Span | None" = None
-    previous: "Span | None" = None
-    hold: context.Hold | None = None
-    steps = 0
-    wants_result = False
-    _relations: "Relations | None" = None
-    _entered = False
-    trace: Trace
+    # Entering and leaving are written for speed: a call or an attribute more is a measurable share of a span.
+    __slots__ = (
+        "__weakref__", "_attributes", "_journal", "_name", "_relations", "hold", "kind", "parent", "previous",
+        "record", "steps", "trace",
+    )  # fmt: skip
 
-    def __init__(self, name: str, kind: str, attributes: Mapping[str, Any] | None) -> None:
+    wants_result = False
+    trace: Trace
+    parent: "Span | None"
+    # What was current before it. That is not its parent if it is a suspended generator's span.
+    previous: "Span | None"
+    # How many numbered steps it has had, once it has had one.
+    steps: int
+
+    def __init__(
+        self, name: str, kind: str, attributes: Mapping[str, Any] | None, relations: "Relations | None" = None
+    ) -> None:
         self._name = name
         self.kind = kind
         self._attributes = attributes
+        self._relations = relations
+        self.record: records.Span | None = None
+        self.hold: context.Hold | None = None
 
     def __enter__(self) -> Self:
         tracer = process.active
         if tracer is None:
             return self
         try:
-            previous = parent = variable.get()
-            if not parent or held or parent.hold is not None:
+            previous = parent = _get_current()
+            if held or (parent is not None and (parent is False or parent.hold is not None)):
                 parent = context.current()
                 # What a suspended generator left here is put back afterwards, but not if it has ended.
                 if not previous or (previous.hold is not None and previous.hold.frame is None):
                     previous = parent
-            self._open(tracer, parent)
             self.previous = previous
+            self._open(tracer, parent)
             if _getframe(1).f_code.co_flags & GENERATOR_FLAGS:
                 self._hold_in(_getframe(1))
-            variable.set(self)
-            self._entered = True
+            _set_current(self)
         except Exception as error:
             tracer.fault(error)
         return self
@@ -91,21 +91,21 @@ class Span:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        if not self._entered:
+        if self.record is None:
             return
-        self._entered = False
         if self.hold is None:
-            variable.set(self.previous)
+            _set_current(self.previous)
+            self.previous = None  # or a task that keeps starting its successor would keep every span alive
         else:
             self.hold.release()
             # A generator can be closed from anywhere, and must not disturb the context that closes it.
-            if variable.get() is self:
-                variable.set(self.previous)
+            if _get_current() is self:
+                _set_current(self.previous)
         self.end(error)
 
     async def __aenter__(self) -> Self:
         self.__enter__()
-        if self._entered and _getframe(1).f_code.co_flags & GENERATOR_FLAGS:
+        if self.record is not None and _getframe(1).f_code.co_flags & GENERATOR_FLAGS:
             self._hold_in(_getframe(1))
         return self
 
@@ -122,7 +122,8 @@ class Span:
         """Begin the span without making it current."""
         if (tracer := process.active) is not None:
             try:
-                self._open(tracer, parent if parent is not None and parent.record else context.current())
+                self.previous = context.current()
+                self._open(tracer, parent if parent is not None and parent.record else self.previous)
             except Exception as error:
                 tracer.fault(error)
         return self
@@ -135,7 +136,7 @@ class Span:
         trace = self.trace
         tracer = trace.tracer
         try:
-            record.end_ns = tracer.monotonic_ns() + trace.clock_offset
+            record.end_ns = tracer.clock.monotonic_ns() + trace.clock_offset
             if error is not None:
                 self._note_exception(record, error)
             if self.parent is None:
@@ -220,62 +221,56 @@ class Span:
     def returned(self, value: Any) -> None:
         """Receives what a decorated function returned, or the list of what it yielded."""
 
-    def relate(self, relations: "Relations") -> Self:
-        self._relations = relations
-        return self
-
     def now(self) -> int:
-        return self.trace.tracer.monotonic_ns() + self.trace.clock_offset
+        return self.trace.tracer.clock.monotonic_ns() + self.trace.clock_offset
 
     def _open(self, tracer: Tracer, parent: "Span | None") -> None:
-        above = None if parent is None else parent.record
-        if parent is None or above is None or self._relations is not None or parent.trace.ended:
-            record = self._open_related(tracer, parent)
+        relations = self._relations
+        links: tuple[Link, ...] = ()
+        if parent is not None and (parent.trace.ended or self.kind == "run") and self._leaves(parent):
+            links, parent = _links([parent]), None
+        if relations is not None and (remote := relations.remote_parent) is not None:
+            trace = Trace(tracer, remote.trace_id, remote.flags, remote.state)
+            parent, parent_id, links = None, remote.span_id, ()
+        elif parent is not None:
+            trace, parent_id = parent.trace, parent.record.span_id  # type: ignore[union-attr]
         else:
-            self.parent = parent
-            self.trace = trace = parent.trace
-            spare_ids = tracer.spare_ids
-            gate = tracer.gate
-            record = records.Span(
-                above.trace_id,
-                spare_ids.pop() if len(spare_ids) > 64 else tracer.new_id(),
-                above.span_id,
-                gate.name(self._name, self.kind),
-                self.kind,
-                tracer.monotonic_ns() + trace.clock_offset,
-                gate.attributes(self._attributes, above.trace_id, True) if self._attributes else {},
-            )
+            trace, parent_id = Trace(tracer, tracer.new_id() + tracer.new_id()), None
+        self.parent = parent
+        self.trace = trace
+        gate = tracer.gate
+        record = records.Span(
+            trace.id,
+            tracer.new_id(),
+            parent_id,
+            gate.name(self._name or self._name_under(parent), self.kind),
+            self.kind,
+            tracer.clock.monotonic_ns() + trace.clock_offset,
+            gate.attributes(self._attributes, trace.id, True) if self._attributes else {},
+        )
+        if relations is not None or links:
+            self._relate(record, links)
         self._journal = journal = tracer.journal
         self.record = record
         journal.append(record)
 
-    def _open_related(self, tracer: Tracer, parent: "Span | None") -> records.Span:
-        relations = self._relations or _NO_RELATIONS
-        above = None if parent is None else parent.record
-        links = relations.links()
-        remote = relations.remote_parent
-        outlived = parent is not None and above is not None and above.end_ns is not None and parent.trace.ended
-        if remote is not None:
-            self.trace = Trace(tracer, remote.flags, remote.state)
-            trace_id, parent_id = remote.trace_id, remote.span_id
-        elif parent is not None and above is not None and not outlived and self.kind != "run":
-            self.parent, self.trace = parent, parent.trace
-            trace_id, parent_id = above.trace_id, above.span_id
-        else:
-            self.trace = Trace(tracer)
-            trace_id, parent_id = tracer.new_id() + tracer.new_id(), None
-            if above is not None:
-                links += (Link(above.trace_id, above.span_id),)
-        attributes = tracer.gate.attributes(self._attributes, trace_id, True) if self._attributes else {}
+    def _leaves(self, parent: "Span") -> bool:
+        """A run begins a trace of its own, and so does work that has outlived its run."""
+        return self.kind == "run" or parent._open_record() is None
+
+    def _relate(self, record: records.Span, links: tuple[Link, ...]) -> None:
+        relations = self._relations or Relations()
+        record.links = _links(relations.linked) + links
+        record.remote_parent = relations.remote_parent is not None
         if relations.depends_on is not None:
-            attributes[attrs.DEPENDS_ON] = [each.span_id for each in _contexts(relations.depends_on)]
-        name = tracer.gate.name(self._name_under(self.parent), self.kind)
-        record = records.Span(trace_id, tracer.new_id(), parent_id, name, self.kind, self.now(), attributes)
-        record.links, record.remote_parent = links, remote is not None
-        return record
+            record.attributes[attrs.DEPENDS_ON] = [link.span_id for link in _links(relations.depends_on)]
 
     def _name_under(self, parent: "Span | None") -> str:
-        return self._name
+        """For a span that was given no name: its kind, numbered among its siblings."""
+        if parent is None:
+            return self.kind
+        parent.steps = getattr(parent, "steps", 0) + 1
+        return f"{self.kind} {parent.steps}"
 
     def _hold_in(self, frame: Any) -> None:
         if context.yields_to_consumer(frame):
@@ -284,8 +279,9 @@ class Span:
     def _end_trace(self, record: records.Span) -> None:
         trace, tracer = self.trace, self.trace.tracer
         trace.ended = True
-        record.dropped += max(0, trace.journal.dropped + tracer.faults - trace.dropped_before)
-        slept = tracer.time_ns() - (record.end_ns or 0)
+        if (dropped := tracer.journal.dropped + tracer.faults - trace.dropped_before) > 0:
+            record.dropped += dropped
+        slept = tracer.clock.time_ns() - (record.end_ns or 0)
         if slept > SECOND:
             record.attributes[attrs.SLEPT_MS] = slept // 1_000_000
 
@@ -308,7 +304,7 @@ class Span:
         record.events += (self.trace.tracer.gate.event(event, record.trace_id, True),)
 
     def _gated(self, attributes: Mapping[str, Any]) -> records.Attributes:
-        return self.trace.tracer.gate.attributes(attributes, self.record.trace_id if self.record else "", True)
+        return self.trace.tracer.gate.attributes(attributes, self.trace.id, True)
 
     def _open_record(self) -> records.Span | None:
         record = self.record
@@ -320,9 +316,7 @@ class Span:
             self._journal.append(record)
 
     def _copy(self) -> Self:
-        copy = object.__new__(type(self))
-        copy.__dict__.update(self.__dict__)
-        return copy
+        return type(self)(self._name, self.kind, self._attributes, self._relations)
 
 
 class Relations:
@@ -340,14 +334,8 @@ class Relations:
         self.linked = linked
         self.depends_on = depends_on
 
-    def links(self) -> tuple[Link, ...]:
-        return tuple(Link(each.trace_id, each.span_id) for each in _contexts(self.linked)) if self.linked else ()
 
-
-_NO_RELATIONS = Relations()
-
-
-def _contexts(spans: Iterable[Span | TraceContext | None]) -> list[TraceContext]:
+def _links(spans: Iterable[Span | TraceContext | None]) -> tuple[Link, ...]:
     given = [spans] if isinstance(spans, Span | TraceContext) else spans
-    found = (each.context if isinstance(each, Span) else each for each in given)
-    return [each for each in found if each is not None]
+    contexts = (each.context if isinstance(each, Span) else each for each in given)
+    return tuple(Link(each.trace_id, each.span_id) for each in contexts if each is not None)

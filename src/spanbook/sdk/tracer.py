@@ -38,9 +38,8 @@ class Tracer:
         ids: Callable[[int], bytes],
         strict: bool,
     ) -> None:
-        self.time_ns = clock.time_ns
-        self.monotonic_ns = clock.monotonic_ns
-        self.spare_ids: list[str] = []
+        self.clock = clock
+        self._spare_ids: list[str] = []
         self.faults = 0
         self._strict = strict
         self._random_bytes = ids
@@ -53,9 +52,9 @@ class Tracer:
     def new_id(self) -> str:
         while True:
             try:
-                return self.spare_ids.pop()
+                return self._spare_ids.pop()
             except IndexError:
-                self.spare_ids.extend(self._random_bytes(8 * _ID_BATCH).hex(" ", 8).split())
+                self._spare_ids.extend(self._random_bytes(8 * _ID_BATCH).hex(" ", 8).split())
 
     def fault(self, error: Exception) -> None:
         """Count something that could not be recorded."""
@@ -67,7 +66,7 @@ class Tracer:
     def restart_in_child(self) -> None:
         self.journal = JournalWriter(self._home, self._header, self._warn_once)
         self.faults = 0
-        self.spare_ids.clear()
+        self._spare_ids.clear()
         if self._random_bytes is not os.urandom:
             # An injected source was copied by the fork, and would repeat the parent's ids.
             from random import Random

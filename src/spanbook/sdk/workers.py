@@ -76,6 +76,7 @@ def _task_in_process(function: Callable[..., Any], parent: TraceContext | None) 
         return _Task(function, None)
     # Stands in for the submitting span. It has an end, so nothing is ever written for it here.
     stand_in = Span("", "other", None)
-    stand_in.trace = Trace(tracer, parent.flags, parent.state)
+    stand_in.parent = stand_in.previous = None
+    stand_in.trace = Trace(tracer, parent.trace_id, parent.flags, parent.state)
     stand_in.record = records.Span(parent.trace_id, parent.span_id, None, "", "other", 0, {}, end_ns=0)
     return _Task(function, stand_in)
