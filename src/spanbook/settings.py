@@ -20,6 +20,10 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     scrub: dict[str, str] = {}
     key: str | None = None
     prices: str | None = None
+    # The hosts that outgoing requests may carry `traceparent` to.
+    propagate: tuple[str, ...] = ()
+    # An OTLP collector that the SDK delivers to.
+    endpoint: str | None = None
 
 
 _NAMES = Settings.__struct_fields__
@@ -76,7 +80,7 @@ def _from_environment() -> dict[str, Any]:
             _refuse_misspelt(variable)
         elif not text:
             continue
-        elif name == "keep":
+        elif name in ("keep", "propagate"):
             values[name] = [item.strip() for item in text.split(",") if item.strip()]
         elif name == "record":
             values[name] = _SWITCH_WORDS.get(text.lower(), text)

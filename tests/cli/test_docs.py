@@ -33,6 +33,7 @@ def test_the_example_files_are_read(tmp_path, cli):
 
 def test_every_command_and_finding_is_in_the_manual():
     commands = re.findall(r"^    (\w+) ", build_parser().format_help(), re.MULTILINE)
+    manual = "".join(page.read_text() for page in PROJECT.glob("docs/*.md")).replace("`spanbook ", "`")
     assert "digest" in commands
-    assert [name for name in commands if f"`{name}" not in (PROJECT / "docs/commands.md").read_text()] == []
+    assert [name for name in commands if f"`{name}" not in manual] == []
     assert [code for code in BY_CODE if f"| `{code}` |" not in (PROJECT / "docs/findings.md").read_text()] == []

@@ -33,6 +33,9 @@ class CallRow(Spend, omit_defaults=True, gc=False):
     attempts: int = 1
     failed: bool = False
     expected_failure: bool = False
+    helper: bool = False
+    # Whether its counts are only a lower bound.
+    at_least: bool = False
     provider: str | None = None
     route: str | None = None
     ttft_ns: int | None = None
@@ -65,6 +68,7 @@ class RunRow(Spend, omit_defaults=True, gc=False):
     slice: str | None = None
     scenario: str | None = None
     task: str | None = None
+    project: str | None = None
     model: str | None = None
     verdict: str | None = None
     spans: int = 0

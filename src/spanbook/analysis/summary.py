@@ -13,7 +13,7 @@ from spanbook.metering.pricer import Price, Pricer
 from spanbook.metering.usage import Usage, add_known
 from spanbook.model import attrs
 from spanbook.model.records import SECOND, Attributes
-from spanbook.model.values import as_count, as_number, as_text
+from spanbook.model.values import as_count, as_flag, as_number, as_text
 
 _AGENT_WORK = frozenset({"run", "agent", "step", "guard", "approval", "verifier"})
 _LABEL_COLUMNS = {
@@ -25,6 +25,7 @@ _LABEL_COLUMNS = {
     "slice": attrs.SLICE,
     "scenario": attrs.SCENARIO,
     "task": attrs.TASK,
+    "project": attrs.PROJECT,
 }
 _NOT_LABELS = frozenset({*_LABEL_COLUMNS.values(), attrs.STOP_REASON, attrs.VERDICT, attrs.OPERATION})
 
@@ -84,6 +85,8 @@ def call_row(run: Run, call: Call) -> CallRow:
     if call.kind == "llm":
         last = call.charges[-1]
         row.charges, row.provider, row.route = call.charges, last.provider, last.route
+        row.at_least = bool(as_flag(call.attributes.get(attrs.USAGE_AT_LEAST)))
+        row.helper = bool(as_flag(call.attributes.get(attrs.HELPER)))
         row.reported_nanos, row.wasted_tokens = last.reported_nanos, call.wasted_tokens
         _set_usage(row, call.usage)
         if (
@@ -98,7 +101,9 @@ def call_row(run: Run, call: Call) -> CallRow:
 
 
 def owner_rank(run: Run, call: Call) -> int:
-    """A call belongs to the run that contains it, rather than to a trace that is nothing but the call."""
+    """A call belongs to the run that contains it, rather than to a fork or a trace that is nothing but the call."""
+    if as_flag(call.attributes.get(attrs.COPY)):
+        return 2
     return int(run.tree.parents[call.number] == NO_PARENT and call.span.parent_id is None)
 
 
@@ -126,7 +131,7 @@ def _add_model_calls(row: RunRow, calls: list[Call]) -> None:
             total = usage if total is None else total + usage
             row.wasted_tokens += call.wasted_tokens
         if last is not None:
-            row.metered_calls += last.is_whole
+            row.metered_calls += last.is_whole and not as_flag(call.attributes.get(attrs.USAGE_AT_LEAST))
             if (prompt := last.prompt) is not None:
                 row.context_peak = max(row.context_peak or 0, prompt)
     row.llm_calls = len(calls)

@@ -15,6 +15,8 @@ RESPONSE_MODEL = "gen_ai.response.model"
 RESPONSE_ID = "gen_ai.response.id"
 FINISH_REASONS = "gen_ai.response.finish_reasons"
 TTFT_SECONDS = "gen_ai.response.time_to_first_chunk"
+TTFB_SECONDS = "spanbook.response.time_to_first_byte"
+GENERATION_SECONDS = "spanbook.response.generation_time"
 COMPACTED = "gen_ai.conversation.compacted"
 ROUTE = "server.address"
 HTTP_STATUS = "http.response.status_code"
@@ -34,6 +36,14 @@ CACHED_LOCALLY = "spanbook.cached_locally"
 CONTEXT_WINDOW = "spanbook.context_window"
 # How near the wire a span was made. Of two copies of a call, the nearer one is believed.
 NEARNESS = "spanbook.nearness"
+# A span that repeats another run's call, as a forked session does. The original owns the call.
+COPY = "spanbook.copy"
+# A model call outside the agent's own loop, such as one for a title or a summary.
+HELPER = "spanbook.helper"
+# The source never wrote the final counts, so these are a lower bound.
+USAGE_AT_LEAST = "spanbook.usage.at_least"
+# Fingerprints of the parts of a prompt's prefix, by which a change in it is located.
+PROMPT_PREFIX = "spanbook.prompt.prefix"
 
 INPUT_MESSAGES = "gen_ai.input.messages"
 OUTPUT_MESSAGES = "gen_ai.output.messages"
@@ -45,6 +55,8 @@ TOOL_NAME = "gen_ai.tool.name"
 TOOL_CALL_ID = "gen_ai.tool.call.id"
 TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
 TOOL_RESULT = "gen_ai.tool.call.result"
+# A tool span that was worked out from the model's request and the result in the next prompt.
+INFERRED = "spanbook.tool.inferred"
 TOOL_OK = "spanbook.tool.ok"
 SIDE_EFFECT = "spanbook.tool.side_effect"
 IDEMPOTENCY_KEY = "spanbook.tool.idempotency_key"
@@ -83,6 +95,10 @@ TASK = "spanbook.task.id"
 LOGICAL_OPERATIONS = "spanbook.logical_operations"
 VERSION_PREFIX = "spanbook.version."
 SLEPT_MS = "spanbook.clock.slept_ms"
+LOOP_BLOCKED_MS = "spanbook.event_loop.blocked_ms"
+PROJECT = "spanbook.project"
+# Where in a coding agent's log a span came from, and what the reader made of it. Never the log's text.
+SOURCE_PREFIX = "spanbook.source."
 
 # Fields of a span record that OTLP has no place for travel as these attributes.
 RECORD_FIELDS = {

@@ -22,7 +22,7 @@ _METADATA = frozenset(
     {
         attrs.SESSION, attrs.AGENT_NAME, attrs.WORKFLOW_NAME, attrs.ROUTE, attrs.TOOL_NAME, attrs.TOOL_REQUESTS,
         attrs.TOOL_ANSWERS, attrs.IDEMPOTENCY_KEY, attrs.ERROR_TYPE, attrs.TIMEOUT_LAYER, attrs.EXCEPTION_TYPE,
-        attrs.SLICE, attrs.SCENARIO, attrs.TASK,
+        attrs.SLICE, attrs.SCENARIO, attrs.TASK, attrs.PROJECT, attrs.PROMPT_PREFIX,
         "service.namespace", "service.instance.id", "host.name", "host.arch", "os.type", "cloud.provider",
         "cloud.region", "k8s.namespace.name", "k8s.pod.name", "process.runtime.name", "process.runtime.version",
         "telemetry.sdk.language", "telemetry.sdk.name", "telemetry.sdk.version",
@@ -40,7 +40,8 @@ _NUMBERS = frozenset(
     {
         attrs.TTFT_SECONDS, attrs.COMPACTED, attrs.HTTP_STATUS, attrs.CACHED_LOCALLY, attrs.CONTEXT_WINDOW,
         attrs.NEARNESS, attrs.TOOL_OK, attrs.EXPECTED_FAILURE, attrs.ATTEMPT, attrs.RETRY_DELAY_MS,
-        attrs.RETRY_BUDGET_MS, attrs.LOGICAL_OPERATIONS, attrs.SLEPT_MS,
+        attrs.RETRY_BUDGET_MS, attrs.LOGICAL_OPERATIONS, attrs.SLEPT_MS, attrs.TTFB_SECONDS,
+        attrs.GENERATION_SECONDS, attrs.COPY, attrs.HELPER, attrs.INFERRED, attrs.LOOP_BLOCKED_MS,
         "server.port", "process.pid", "code.line.number", "exception.escaped", "operation.cost",
         "gen_ai.evaluation.score.value", "gen_ai.request.stream", "gen_ai.request.max_tokens",
         "gen_ai.request.temperature", "gen_ai.request.top_p", "gen_ai.request.top_k", "gen_ai.request.seed",
@@ -92,7 +93,7 @@ def treatment(key: str, *, own: bool, minimal: bool, keep: tuple[str, ...]) -> T
         return "user" if key == attrs.IDEMPOTENCY_KEY else "drop"
     if key in _SPECIAL:
         return _SPECIAL[key]
-    if key in _METADATA or key.startswith(attrs.VERSION_PREFIX):
+    if key in _METADATA or key.startswith((attrs.VERSION_PREFIX, attrs.SOURCE_PREFIX)):
         return "keep"
     if is_known_content(key):
         return "content"
