@@ -24,6 +24,7 @@ from spanbook.sdk.api import (
 )
 from spanbook.sdk.calls import ModelCall, ToolCall
 from spanbook.sdk.lifecycle import dropped, flush, init, shutdown
+from spanbook.sdk.pins import pinned
 from spanbook.sdk.runs import Run, Verifier
 from spanbook.sdk.spans import Span
 from spanbook.version import __version__
@@ -49,6 +50,7 @@ __all__ = [
     "llm",
     "log",
     "logging_handler",
+    "pinned",
     "run",
     "score",
     "shutdown",

@@ -10,6 +10,7 @@ from spanbook.journal.writer import close_inherited
 from spanbook.model import attrs
 from spanbook.sdk import tracer as process
 from spanbook.sdk.api import version_attributes
+from spanbook.sdk.pins import pins
 from spanbook.sdk.tracer import Clock, Tracer, warn
 from spanbook.sdk.workers import follow_workers
 from spanbook.settings import load_settings
@@ -46,7 +47,12 @@ def init(
             scrub=scrub and dict(scrub),
             key=key,
         )
-        named = {attrs.SERVICE: service, attrs.RELEASE: release, attrs.ENVIRONMENT: environment}
+        named = {
+            attrs.SERVICE: service,
+            attrs.RELEASE: release,
+            attrs.ENVIRONMENT: environment,
+            "spanbook.pin": ",".join(pins()) or None,
+        }
         described = {
             attrs.SERVICE: os.environ.get("OTEL_SERVICE_NAME") or _program_name(),
             **(resource or {}),
