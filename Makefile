@@ -19,6 +19,7 @@ lint: $(VENV)/installed-lint
 bench: $(VENV)/installed-bench
 	$(BIN)/python benchmarks/sdk.py
 	$(BIN)/python benchmarks/store.py
+	$(BIN)/python benchmarks/collector.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,0 +1,42 @@
+"""A short keyed mark for each message of a prompt, which shows where two prompts part without holding either.
+
+The attribute is the key's id, a colon, and four letters a message. Letters, so that no scrub rule sees a number in it.
+"""
+
+from collections.abc import Iterable
+
+from spanbook.model import attrs
+from spanbook.model.records import Attributes
+
+# With more, the attribute would pass the gate's limit on a value.
+MAX_MESSAGES = 1000
+_WIDTH = 4
+_DIGITS_TO_LETTERS = str.maketrans("0123456789", "ghijklmnop")
+
+
+def format_prefix(key_id: str, digests: Iterable[str]) -> str:
+    return f"{key_id}:{''.join([digest[:_WIDTH] for digest in digests])}".translate(_DIGITS_TO_LETTERS)
+
+
+def first_change(before: Attributes, after: Attributes) -> int | None:
+    """The number of the first message that `after` does not repeat, 0 if it repeats all, or None if unknown."""
+    if (marks := _comparable(before, after)) is None:
+        return None
+    old, new = marks
+    changed = (at for at in range(0, len(old), _WIDTH) if old[at : at + _WIDTH] != new[at : at + _WIDTH])
+    return 0 if new.startswith(old) else next(changed) // _WIDTH + 1
+
+
+def continues(before: Attributes, after: Attributes) -> bool | None:
+    """Whether a prompt is an earlier one with messages added. None if that cannot be told."""
+    if (marks := _comparable(before, after)) is None:
+        return None
+    old, new = marks
+    return new.startswith(old) and (len(new) > len(old) or len(old) == MAX_MESSAGES * _WIDTH)
+
+
+def _comparable(before: Attributes, after: Attributes) -> tuple[str, str] | None:
+    (old_key, _, old), (new_key, _, new) = (
+        str(each.get(attrs.PROMPT_PREFIX, "")).partition(":") for each in (before, after)
+    )
+    return (old, new) if old and new and old_key == new_key else None
