@@ -1,12 +1,14 @@
 """A run's spans as a tree. Nothing here recurses, so depth is no limit."""
 
+from bisect import bisect_right
 from heapq import heapify, heappop, heappush
 
 from spanbook.model import attrs
-from spanbook.model.records import Span
+from spanbook.model.records import CALL_KINDS, Span
 from spanbook.model.values import as_list
 
 NO_PARENT = -1
+_MODEL_KINDS = frozenset({"llm"})
 
 
 class Tree:
@@ -15,7 +17,7 @@ class Tree:
     Every span is in it. A top is a span without a parent here: a root, an orphan, or where a cycle was cut.
     """
 
-    __slots__ = ("cycle_tops", "dependencies", "depths", "index", "orphans", "parents", "roots", "spans")
+    __slots__ = ("_ends", "cycle_tops", "dependencies", "depths", "index", "orphans", "parents", "roots", "spans")
 
     def __init__(self, given: list[Span]) -> None:
         self.spans: list[Span] = []
@@ -27,6 +29,7 @@ class Tree:
         self.cycle_tops: list[int] = []
         # The span ids that a span says it waited for, by its number.
         self.dependencies: dict[int, list[str]] = {}
+        self._ends: dict[frozenset[str], list[int]] = {}
 
         ordered = sorted(given, key=_time_order)
         by_id = {span.span_id: span for span in ordered}
@@ -49,6 +52,21 @@ class Tree:
             siblings.remove(top)
             self.cycle_tops.append(len(self.spans))
             self._add_branch(top, children)
+
+    def start_of(self, span: Span) -> int:
+        """Where only its end was recorded, a response began as its request ended, and a wait as the last call did."""
+        if attrs.END_ONLY not in span.attributes:
+            return span.start_ns
+        kinds = _MODEL_KINDS if span.kind == "llm" else CALL_KINDS
+        if kinds not in self._ends:
+            self._ends[kinds] = sorted(
+                each.end_ns
+                for each in self.spans
+                if each.kind in kinds and each.end_ns and (span.kind != "llm" or attrs.END_ONLY not in each.attributes)
+            )
+        ends = self._ends[kinds]
+        earlier = bisect_right(ends, span.start_ns)
+        return ends[earlier - 1] if earlier else span.start_ns
 
     def _add_branch(self, top: Span, children: dict[str, list[Span]]) -> None:
         spans, parents, depths = self.spans, self.parents, self.depths

@@ -20,6 +20,10 @@ GENERATION_SECONDS = "spanbook.response.generation_time"
 COMPACTED = "gen_ai.conversation.compacted"
 ROUTE = "server.address"
 HTTP_STATUS = "http.response.status_code"
+STREAM = "gen_ai.request.stream"
+CUT_SHORT = "spanbook.response.cut_short"
+MCP_METHOD = "mcp.method.name"
+EXIT_CODE = "process.exit.code"
 
 # Input includes both cache counts, and output includes reasoning.
 INPUT_TOKENS = "gen_ai.usage.input_tokens"
@@ -42,6 +46,10 @@ COPY = "spanbook.copy"
 HELPER = "spanbook.helper"
 # The source never wrote the final counts, so these are a lower bound.
 USAGE_AT_LEAST = "spanbook.usage.at_least"
+# The source recorded only the end of this work. It began when the work before it ended.
+END_ONLY = "spanbook.end_only"
+# A prompt with no earlier turn of the model in it, which therefore continues no other call.
+PROMPT_OPENS = "spanbook.prompt.opens"
 # Fingerprints of the parts of a prompt's prefix, by which a change in it is located.
 PROMPT_PREFIX = "spanbook.prompt.prefix"
 
@@ -94,6 +102,7 @@ SCENARIO = "spanbook.scenario"
 TASK = "spanbook.task.id"
 LOGICAL_OPERATIONS = "spanbook.logical_operations"
 VERSION_PREFIX = "spanbook.version."
+PIN = "spanbook.pin"
 SLEPT_MS = "spanbook.clock.slept_ms"
 LOOP_BLOCKED_MS = "spanbook.event_loop.blocked_ms"
 PROJECT = "spanbook.project"

@@ -14,7 +14,7 @@ _STRUCTURE = frozenset(
         attrs.SERVICE, attrs.RELEASE, attrs.ENVIRONMENT, attrs.OPERATION, attrs.PROVIDER, attrs.REQUEST_MODEL,
         attrs.RESPONSE_MODEL, attrs.RESPONSE_ID, attrs.FINISH_REASONS, attrs.SERVICE_TIER, attrs.TOOL_CALL_ID,
         attrs.SIDE_EFFECT, attrs.ERROR_CLASS, attrs.GAVE_UP, attrs.RETRY_FALLBACK, attrs.DEPENDS_ON,
-        attrs.DECISION, attrs.STOP_REASON, attrs.VERDICT,
+        attrs.DECISION, attrs.STOP_REASON, attrs.VERDICT, attrs.PIN,
     }
 )  # fmt: skip
 
@@ -31,7 +31,7 @@ _METADATA = frozenset(
         "gen_ai.agent.id", "gen_ai.agent.version", "gen_ai.tool.type", "gen_ai.output.type",
         "gen_ai.prompt.name", "gen_ai.prompt.version", "gen_ai.data_source.id", "gen_ai.request.reasoning.level",
         "gen_ai.evaluation.name", "gen_ai.evaluation.score.label", "openai.api.type",
-        "anthropic.message.stop_reason", "mcp.method.name", "mcp.session.id", "mcp.protocol.version",
+        "anthropic.message.stop_reason", attrs.MCP_METHOD, "mcp.session.id", "mcp.protocol.version",
     }
 )  # fmt: skip
 
@@ -42,8 +42,9 @@ _NUMBERS = frozenset(
         attrs.NEARNESS, attrs.TOOL_OK, attrs.EXPECTED_FAILURE, attrs.ATTEMPT, attrs.RETRY_DELAY_MS,
         attrs.RETRY_BUDGET_MS, attrs.LOGICAL_OPERATIONS, attrs.SLEPT_MS, attrs.TTFB_SECONDS,
         attrs.GENERATION_SECONDS, attrs.COPY, attrs.HELPER, attrs.INFERRED, attrs.LOOP_BLOCKED_MS,
+        attrs.CUT_SHORT, attrs.EXIT_CODE, attrs.STREAM, attrs.END_ONLY, attrs.PROMPT_OPENS,
         "server.port", "process.pid", "code.line.number", "exception.escaped", "operation.cost",
-        "gen_ai.evaluation.score.value", "gen_ai.request.stream", "gen_ai.request.max_tokens",
+        "gen_ai.evaluation.score.value", "gen_ai.request.max_tokens",
         "gen_ai.request.temperature", "gen_ai.request.top_p", "gen_ai.request.top_k", "gen_ai.request.seed",
         "gen_ai.request.frequency_penalty", "gen_ai.request.presence_penalty", "gen_ai.request.choice.count",
     }
