@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import genai_prices
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from support.spans import T0, analyse, chat, root, span, tool, write_otlp
 
@@ -171,6 +171,8 @@ def test_a_service_tier_has_its_own_price():
     st.lists(st.integers(0, 150_000), min_size=4, max_size=4),
     st.integers(-600 * 86_400, 0),
 )
+@example("claude-sonnet-4-5", [100_000, 100_000, 0, 9], 0)
+@example("claude-sonnet-4-5", [100_000, 100_000, 1, 9], 0)
 def test_cost_agrees_with_the_price_list_across_tiers_dates_and_hours(model, counts, seconds):
     uncached, read, write, output = counts
     start = seconds * 1000

@@ -15,6 +15,9 @@ scrubber = Scrubber(Hasher("a key for these tests"), {})
 PRIVATE = [
     ("key sk-proj-AbC0123456789defghijk.", "sk-proj-AbC0123456789defghijk", "api_key"),
     ("金鑰sk-ant-api03-AbC0123456789defghijk", "sk-ant-api03-AbC0123456789defghijk", "api_key"),
+    ("got 'my key:\\nsk-AbC0123456789defghijk'", "AbC0123456789", "api_key"),
+    ("/find?q=key%20sk-AbC0123456789defghijk", "AbC0123456789", "api_key"),
+    ("/users/jo.doe%40example.com", "jo.doe", "email"),
     ("AKIAIOSFODNN7EXAMPLE", "AKIAIOSFODNN7EXAMPLE", "api_key"),
     ("ghp_" + "a1" * 18, "a1" * 18, "api_key"),
     ("AIza" + "b2" * 18, "b2" * 18, "api_key"),
@@ -83,7 +86,7 @@ def test_ids_times_and_counts_are_left_alone(text):
 
 
 def test_an_identity_has_one_pseudonym_under_one_key():
-    assert scrub("Jo@Example.com") == scrub("jo@example.com") != scrub("al@example.com")
+    assert scrub("Jo@Example.com") == scrub("jo%40example.com") == scrub("jo@example.com") != scrub("al@example.com")
     assert scrub("jo@example.com") != Scrubber(Hasher("another key entirely"), {}).text("jo@example.com", 100)
 
 

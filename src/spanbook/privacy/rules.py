@@ -34,7 +34,8 @@ def _card(text: str) -> str | None:
     return digits if luhn % 10 == 0 else None
 
 
-_START = r"(?<![A-Za-z0-9])"
+# Error messages often quote text with its escapes, as in `\nsk-...` or `%20sk-...`.
+_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 # A number inside an id, a decimal or a longer number is left alone.
 _NUMBER_START = r"(?<![A-Za-z0-9_])(?<![A-Za-z0-9][-.])"
 _NUMBER_END = r"(?![A-Za-z0-9_]|[-.][0-9]|-[A-Za-z])"
@@ -89,6 +90,13 @@ RULES = (
         hints=("@",),
     ),
     Rule(
+        "email",
+        # As it is written in a URL.
+        r"(?<![\w.+-])[\w.+-]++%40(?:[\w-]{1,63}+\.){1,8}[A-Za-z]{2,24}",
+        identity=lambda text: text.lower().replace("%40", "@"),
+        hints=("%40",),
+    ),
+    Rule(
         "card",
         rf"{_NUMBER_START}(?:(?:[3-6][0-9]|2[2-7])[0-9]{{13,14}}|[2-6][0-9]{{3}}(?:[ -][0-9]{{4}}){{3}}"
         rf"|3[0-9]{{3}}[ -][0-9]{{6}}[ -][0-9]{{4,5}}){_NUMBER_END}",
@@ -119,7 +127,7 @@ _KEY_PREFIX = "|".join(f"(?<={prefix})" for prefix in _API_KEYS if prefix.endswi
 # Finds whatever a rule can match, and the marks of JSON and NUL. Most names and labels have none of it.
 # It opens with one character class because the engine skips along those quickly.
 SUSPECT = (
-    r"[@:={\\\x000-9_\-KSIJBb](?:(?<=[@:={\\\x00])"
+    r"[@%:={\\\x000-9_\-KSIJBb](?:(?<=[@%:={\\\x00])"
     rf"|(?<=\d){_AFTER_DIGIT}"
     rf"|(?<=[_-])(?=[\w-]{{10}})(?:{_KEY_PREFIX})|(?<=-)----"
     r"|(?<=A[KSI])[Iz]|(?<=eyJ)|(?<=ya2)9|(?<=[Bb])(?i:earer ))"
