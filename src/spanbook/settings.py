@@ -8,8 +8,11 @@ from typing import Any, Literal
 import msgspec
 
 from spanbook.errors import SpanbookError
+from spanbook.model.records import MINUTE, SECOND
 
 FILE_NAME = "spanbook.toml"
+# The value of `endpoint` that turns delivery off, whatever the OTEL_* variables say.
+NO_ENDPOINT = "off"
 
 
 class Settings(msgspec.Struct, kw_only=True, frozen=True):
@@ -22,12 +25,32 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     prices: str | None = None
     # The hosts that outgoing requests may carry `traceparent` to.
     propagate: tuple[str, ...] = ()
-    # An OTLP collector that the SDK delivers to.
+    # An OTLP collector that the SDK delivers to, the disk that its queue may take, and how long an exit waits for it.
     endpoint: str | None = None
+    queue_mb: float = 1024
+    exit_seconds: float = 3
+    read_token: str | None = None
+    write_token: str | None = None
+    allow_hosts: tuple[str, ...] = ()
+    # The shares of runs whose detail is kept: by trace id alone, and of those that tail sampling finds ordinary.
+    head_sample: float = 1
+    tail_sample: float = 1
+    tail_wait: str = "30m"
+    tail_slow: str | None = None
+    tail_releases: tuple[str, ...] = ()
+    # The age at which each layer is deleted.
+    retain_content: str | None = None
+    retain_detail: str | None = None
+    retain_summaries: str | None = None
+    retain_audit: str | None = None
 
 
 _NAMES = Settings.__struct_fields__
 _PATHS = ("home", "prices")
+_LISTS = ("keep", "propagate", "allow_hosts", "tail_releases")
+_SHARES = ("head_sample", "tail_sample")
+_AGES = ("tail_wait", "tail_slow", "retain_content", "retain_detail", "retain_summaries", "retain_audit")
+_AGE_UNITS = {"s": SECOND, "m": MINUTE, "h": 60 * MINUTE, "d": 1440 * MINUTE, "w": 7 * 1440 * MINUTE}
 _VARIABLES = {f"SPANBOOK_{name.upper()}": name for name in _NAMES if name != "scrub"}
 _SWITCH_WORDS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
@@ -46,12 +69,21 @@ def load_settings(**given: Any) -> Settings:
         values["home"] = platformdirs.user_data_dir("spanbook", appauthor=False)
     if os.path.isfile(in_store := os.path.join(values["home"], FILE_NAME)):
         values = _from_file(in_store) | values
+    for name in _SHARES:
+        if isinstance(text := values.get(name), str) and (percent := re.fullmatch(r"(\d*\.?\d+) ?%", text)):
+            values[name] = float(percent[1]) / 100
     try:
         settings = msgspec.convert(values, Settings, strict=False)
     except msgspec.ValidationError as error:
         raise SpanbookError(f"a setting is wrong: {explain_invalid(error)}") from None
     _check(settings)
     return settings
+
+
+def age_ns(text: str) -> int | None:
+    """An age such as `90m` or `7d`. None if the text is not one."""
+    age = re.fullmatch(r"(\d{1,6})([smhdw])", text)
+    return int(age[1]) * _AGE_UNITS[age[2]] if age else None
 
 
 def read_toml(path: str) -> dict[str, Any]:
@@ -80,7 +112,7 @@ def _from_environment() -> dict[str, Any]:
             _refuse_misspelt(variable)
         elif not text:
             continue
-        elif name in ("keep", "propagate"):
+        elif name in _LISTS:
             values[name] = [item.strip() for item in text.split(",") if item.strip()]
         elif name == "record":
             values[name] = _SWITCH_WORDS.get(text.lower(), text)
@@ -120,6 +152,16 @@ def _check(settings: Settings) -> None:
         raise SpanbookError("`record` keeps content, which `privacy = minimal` forbids; turn one of them off")
     if settings.key is not None and len(settings.key) < 16:
         raise SpanbookError("the setting `key` (SPANBOOK_KEY) must be at least 16 characters long")
+    for name in _SHARES:
+        if not 0 <= getattr(settings, name) <= 1:
+            raise SpanbookError(f"the setting `{name}` is a share from 0 to 1, such as 0.05 or 5%")
+    for name in _AGES:
+        if (text := getattr(settings, name)) is not None and age_ns(text) is None:
+            raise SpanbookError(f"the setting `{name}` is an age such as 45s, 90m, 12h, 30d or 8w, not {text!r}")
+    if not 1 <= settings.queue_mb < 10**9:
+        raise SpanbookError("the setting `queue_mb` must be at least 1")
+    if not 0 <= settings.exit_seconds <= 3600:
+        raise SpanbookError("the setting `exit_seconds` must be from 0 to 3600")
     for name, pattern in settings.scrub.items():
         if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
             raise SpanbookError(f"the scrub rule `{name}` needs a name of lower-case letters, digits and _")

@@ -5,18 +5,21 @@ that is sent again with every call therefore takes space in proportion to its le
 """
 
 import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from hashlib import blake2b
 from typing import Any
 
 import msgspec
 
-from spanbook.files import APPEND, make_folder, open_private
+from spanbook.files import APPEND, make_folder, open_private, sync
 from spanbook.privacy.gate import Gate
 from spanbook.privacy.keys import load_secret
 from spanbook.settings import Settings
 
 # Past this many runs, a writer forgets what it wrote and reads the run's file again when it next needs to.
 _REMEMBERED_RUNS = 256
+_FORGOTTEN = ".forgotten"
 
 
 class _Piece(msgspec.Struct, omit_defaults=True):
@@ -34,11 +37,14 @@ class ContentStore:
 
     def put(self, run: str, fingerprint: str, value: Any) -> None:
         """Append content that has passed the gate."""
-        written = self._written_for(run)
+        written, path = self._written_for(run), self._path(run)
+        if not os.path.exists(path):
+            if os.path.exists(path + _FORGOTTEN):
+                return
+            written.clear()  # another process may have pruned what this one wrote
         if fingerprint in written:
             return
         piece = _link(fingerprint, value, written) if isinstance(value, list) else _Piece(fingerprint, value)
-        path = self._path(run)
         make_folder(os.path.dirname(path))
         # The leading newline ends any line that a full disk or a crash left torn.
         line = b"\n" + msgspec.json.encode(piece)
@@ -49,6 +55,29 @@ class ContentStore:
         finally:
             os.close(descriptor)
         written.update((fingerprint, piece.chain))
+        if os.path.exists(path + _FORGOTTEN):  # it was forgotten during the write
+            self.delete([run])
+
+    def sync(self, runs: Iterable[str]) -> None:
+        """Force these runs' content to the disk."""
+        paths = {path for run in runs if os.path.exists(path := self._path(run))}
+        for path in (*paths, *{os.path.dirname(path) for path in paths}, *([self._folder] if paths else ())):
+            with suppress(FileNotFoundError):
+                sync(path)
+
+    def delete(self, runs: Iterable[str]) -> int:
+        """Returns how many of the runs had content."""
+        return _delete_files(map(self._path, runs)) if os.path.isdir(self._folder) else 0
+
+    def delete_untouched_since(self, time_ns: int) -> int:
+        """Also reaches content whose run never arrived, or whose summary is gone."""
+        return _delete_files([file.path for file in self._files() if file.stat().st_mtime_ns < time_ns])
+
+    def forget(self, run: str) -> None:
+        """Delete a run's content, and leave an empty file that makes every process refuse more of it."""
+        make_folder(os.path.dirname(marker := self._path(run) + _FORGOTTEN))
+        os.close(open_private(marker, APPEND))
+        self.delete([run])
 
     def read(self, run: str, fingerprints: set[str]) -> dict[str, Any]:
         """The content behind those of the fingerprints that were recorded."""
@@ -65,6 +94,11 @@ class ContentStore:
         name = blake2b(run.encode(), digest_size=16).hexdigest()
         return os.path.join(self._folder, name[:2], f"{name}.jsonl")
 
+    def _files(self) -> Iterator[os.DirEntry[str]]:
+        for folder in os.scandir(self._folder) if os.path.isdir(self._folder) else ():
+            if folder.is_dir():
+                yield from (file for file in os.scandir(folder) if file.name.endswith(".jsonl"))
+
     def _written_for(self, run: str) -> set[str]:
         written = self._written.get(run)
         if written is None:
@@ -75,16 +109,23 @@ class ContentStore:
         return written
 
     def _pieces(self, run: str) -> list[_Piece]:
-        if not self.has(run):
-            return []
         pieces = []
-        with open(self._path(run), "rb") as file:
+        with suppress(FileNotFoundError, NotADirectoryError), open(self._path(run), "rb") as file:
             for line in file:
                 try:
                     pieces.append(msgspec.json.decode(line, type=_Piece))
                 except msgspec.DecodeError:
                     continue  # blank or torn; its fingerprint then reads as not recorded
         return pieces
+
+
+def _delete_files(paths: Iterable[str]) -> int:
+    deleted = 0
+    for path in paths:
+        with suppress(FileNotFoundError):
+            os.unlink(path)
+            deleted += 1
+    return deleted
 
 
 def _link(fingerprint: str, items: list[Any], written: set[str]) -> _Piece:

@@ -42,6 +42,8 @@ class Manifest(msgspec.Struct):
     # Records that writers could not write, and journal lines that could not be read.
     lost: int = 0
     damaged: int = 0
+    # How many commits have deleted rows. Whoever counts from the tables starts again when this changes.
+    deletions: int = 0
 
     def open_writers(self) -> set[str]:
         return {writer for segment in self.segments for writer in segment.writers}
