@@ -9,6 +9,7 @@ import spanbook
 import spanbook.testing
 
 _STARTING_ENVIRONMENT = dict(os.environ)
+_CODING_AGENT_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "OPENCODE_DB")
 IN_CI = bool(os.environ.get("CI"))
 CORPUS = Path(os.environ.get("SPANBOOK_TEST_CORPUS") or Path(__file__).parents[2] / "shared" / "corpus")
 
@@ -22,9 +23,10 @@ settings.load_profile("seeded")
 def scratch_home(tmp_path, monkeypatch):
     """No test sees the real home folder, settings or store."""
     for name in list(os.environ):
-        if name.startswith(("SPANBOOK_", "OTEL_", "XDG_")):
+        if name.startswith(("SPANBOOK_", "OTEL_", "XDG_", *_CODING_AGENT_VARIABLES)):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path / "home"))
     monkeypatch.setenv("SPANBOOK_HOME", str(tmp_path / "store"))
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.chdir(tmp_path)

@@ -51,7 +51,7 @@ def init(
             attrs.SERVICE: service,
             attrs.RELEASE: release,
             attrs.ENVIRONMENT: environment,
-            "spanbook.pin": ",".join(pins()) or None,
+            attrs.PIN: ",".join(pins()) or None,
         }
         described = {
             attrs.SERVICE: os.environ.get("OTEL_SERVICE_NAME") or _program_name(),
