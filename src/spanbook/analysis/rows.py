@@ -36,9 +36,18 @@ class CallRow(Spend, omit_defaults=True, gc=False):
     helper: bool = False
     # Whether its counts are only a lower bound.
     at_least: bool = False
+    # False for a request that the provider refused, which has no usage to miss.
+    billable: bool = True
+    # Whether it was made between two attempts of another call.
+    redone: bool = False
+    # Its run's, so that the commonest grouping needs no join.
+    release: str | None = None
     provider: str | None = None
     route: str | None = None
     ttft_ns: int | None = None
+    ttfb_ns: int | None = None
+    # From the first token to the last.
+    generation_ns: int | None = None
     price_version: str | None = None
     reported_nanos: int | None = None
     charges: tuple[Charge, ...] = ()
@@ -69,7 +78,13 @@ class RunRow(Spend, omit_defaults=True, gc=False):
     scenario: str | None = None
     task: str | None = None
     project: str | None = None
+    # The factors that an ablation put back. Such a run is an experiment, and stays out of the metrics.
+    pin: str | None = None
+    # The model with the most tokens and, if there are several, all of them.
     model: str | None = None
+    models: str | None = None
+    # A checksum of the versions, system texts and tools of its prompts.
+    prompt_id: str | None = None
     verdict: str | None = None
     spans: int = 0
     steps: int = 0
@@ -90,7 +105,13 @@ class RunRow(Spend, omit_defaults=True, gc=False):
     guard_triggers: int = 0
     approvals: int = 0
     denials: int = 0
+    helper_calls: int = 0
+    compactions: int = 0
     context_peak: int | None = None
+    # The size of its first prompt, which no history has grown yet.
+    first_prompt: int | None = None
+    # The fees of tools and retrievals, without those of retries.
+    fee_nanos: int = 0
     model_ns: int | None = None
     tools_ns: int | None = None
     waiting_ns: int | None = None
@@ -100,10 +121,29 @@ class RunRow(Spend, omit_defaults=True, gc=False):
     path_inferred: bool = False
     # Why the six figures above are null, if they are.
     timing_withheld: str | None = None
+    # What retries added: failed attempts, and all that came between two attempts. Each is part of a figure above.
+    redone_calls: int = 0
+    redone_llm_calls: int = 0
+    retry_steps: int = 0
+    retry_prompt: int = 0
+    retry_cache_read: int = 0
+    retry_output: int = 0
+    retry_nanos: int = 0
+    retry_ns: int = 0
+    retry_model_ns: int = 0
+    retry_tools_ns: int = 0
+    retry_waiting_ns: int = 0
+    retry_person_ns: int = 0
     # What the senders say that they lost.
     dropped: int = 0
     # Whether the telemetry is whole: an end, no problem, nothing dropped, and usage on every model call.
     complete: bool = True
+    # `kept`; `bare` if its sender sampled it out; or why its spans were deleted: `head`, `tail` or `age`.
+    detail: str = "kept"
+    # Spans that arrived after that.
+    late_spans: int = 0
+    # How many runs it stands for, if the sender kept only a sample.
+    weight: float = 1.0
     codes: list[str] = []
     findings: list[Finding] = []
     problems: list[Problem] = []

@@ -1,16 +1,18 @@
 """A run and its priced calls as table rows."""
 
-from collections import Counter
+from zlib import crc32
 
 from spanbook.analysis.calls import Call
 from spanbook.analysis.findings.catalog import detect
 from spanbook.analysis.findings.finding import Evidence
 from spanbook.analysis.requests import decision_of, find_orphans, is_refusal, is_trigger
-from spanbook.analysis.rows import CallRow, RunRow, Spend
+from spanbook.analysis.retries import Retries, find_retries
+from spanbook.analysis.rows import CallRow, RunRow
 from spanbook.analysis.run import Run
+from spanbook.analysis.timing import TimeSplit
+from spanbook.analysis.totals import set_spend, total_calls
 from spanbook.analysis.tree import NO_PARENT
-from spanbook.metering.pricer import Price, Pricer
-from spanbook.metering.usage import Usage, add_known
+from spanbook.metering.pricer import Pricer
 from spanbook.model import attrs
 from spanbook.model.records import SECOND, Attributes
 from spanbook.model.values import as_count, as_flag, as_number, as_text
@@ -26,13 +28,22 @@ _LABEL_COLUMNS = {
     "scenario": attrs.SCENARIO,
     "task": attrs.TASK,
     "project": attrs.PROJECT,
+    "pin": attrs.PIN,
 }
+_SECONDS_COLUMNS = {
+    "ttft_ns": attrs.TTFT_SECONDS,
+    "ttfb_ns": attrs.TTFB_SECONDS,
+    "generation_ns": attrs.GENERATION_SECONDS,
+}
+_PROMPT_MARKS = ("gen_ai.prompt.version", attrs.SYSTEM_INSTRUCTIONS, attrs.TOOL_DEFINITIONS)
 _NOT_LABELS = frozenset({*_LABEL_COLUMNS.values(), attrs.STOP_REASON, attrs.VERDICT, attrs.OPERATION})
 
 
-def summarise(run: Run, pricer: Pricer) -> RunRow:
+def summarise(run: Run, pricer: Pricer, rows: list[CallRow] | None = None) -> RunRow:
+    """`rows` are those of `run.calls`, if the caller has them. What only the whole run can tell is added to them."""
     outcome, spans = run.outcome, run.tree.spans
     calls = [call for call in run.calls if call.counted]
+    counted = [call_row(run, call) for call in calls] if rows is None else [each for each in rows if each.counted]
     model_calls = [call for call in calls if call.kind == "llm"]
     tool_calls = [call for call in calls if call.kind == "tool"]
     evidence = Evidence(run, pricer, calls, model_calls, tool_calls, find_orphans(run.tree, run.calls, outcome))
@@ -50,8 +61,6 @@ def summarise(run: Run, pricer: Pricer) -> RunRow:
         verdict=outcome.verdict,
         spans=len(spans),
         orphan_tool_calls=len(evidence.orphans),
-        retrievals=len(calls) - len(model_calls) - len(tool_calls),
-        attempts=sum(call.attempts for call in calls),
         operations=max(0, as_count(head.attributes.get(attrs.LOGICAL_OPERATIONS)) or 0) or len(calls),
         findings=detect(evidence),
         problems=run.problems,
@@ -60,16 +69,17 @@ def summarise(run: Run, pricer: Pricer) -> RunRow:
     row.codes = [finding.code for finding in row.findings]
     row.review_ns = min(filter(None, (outcome.review_ns, *evidence.review_times)), default=None)
     _add_labels(row, run)
-    _add_model_calls(row, model_calls)
-    _add_tool_calls(row, tool_calls)
-    for call in calls:
-        _add_price(row, call.price)
     _add_span_counts(row, run)
     if run.split is not None and run.path is not None:
         split = run.split
         row.model_ns, row.tools_ns, row.waiting_ns = split.model_ns, split.tools_ns, split.waiting_ns
         row.person_ns, row.unexplained_ns = split.person_ns, split.unexplained_ns
         row.critical_path_ns, row.path_inferred = run.path.length_ns, run.path.inferred
+    if retries := find_retries(run, calls):
+        _add_retries(row, counted, retries, run.split)
+        model_calls = [call for call in model_calls if call.span.span_id not in retries.redone]
+    _add_prompts(row, model_calls)
+    total_calls(row, counted)
     whole = row.metered_calls == row.billable_calls and "unreadable_source" not in row.codes
     row.complete = whole and outcome.ended and not (run.problems or run.tree.orphans or row.dropped)
     return row
@@ -83,20 +93,14 @@ def call_row(run: Run, call: Call) -> CallRow:
     if call.key is not None:
         row.rank, row.nearness = owner_rank(run, call), call.nearness
     if call.kind == "llm":
-        last = call.charges[-1]
-        row.charges, row.provider, row.route = call.charges, last.provider, last.route
-        row.at_least = bool(as_flag(call.attributes.get(attrs.USAGE_AT_LEAST)))
-        row.helper = bool(as_flag(call.attributes.get(attrs.HELPER)))
-        row.reported_nanos, row.wasted_tokens = last.reported_nanos, call.wasted_tokens
-        _set_usage(row, call.usage)
-        if (
-            attrs.TTFT_SECONDS in call.attributes
-            and 0 <= (ttft := as_number(call.attributes[attrs.TTFT_SECONDS]) or -1) < 10**6
-        ):
-            row.ttft_ns = round(ttft * SECOND)
-    if call.price is not None:
-        _add_price(row, call.price)
-        row.price_version = call.price.version
+        last, attributes = call.charges[-1], call.attributes
+        row.charges, row.provider, row.route, row.billable = call.charges, last.provider, last.route, call.is_billable
+        row.at_least = bool(as_flag(attributes.get(attrs.USAGE_AT_LEAST)))
+        row.helper = bool(as_flag(attributes.get(attrs.HELPER)))
+        for column, name in _SECONDS_COLUMNS.items():
+            if name in attributes and (seconds := as_number(attributes[name])) and 0 < seconds < 10**6:
+                setattr(row, column, round(seconds * SECOND))
+    set_spend(row, call.price)
     return row
 
 
@@ -119,34 +123,28 @@ def _add_labels(row: RunRow, run: Run) -> None:
     row.attributes = {name: value for name, value in labels.items() if name not in _NOT_LABELS}
 
 
-def _add_model_calls(row: RunRow, calls: list[Call]) -> None:
-    total: Usage | None = None
-    tokens_by_model: Counter[str] = Counter()
+def _add_retries(row: RunRow, calls: list[CallRow], retries: Retries, split: TimeSplit | None) -> None:
     for call in calls:
-        usage, last = call.usage, call.last_usage
-        row.llm_errors += call.failed
-        row.billable_calls += call.is_billable
-        tokens_by_model[call.name] += usage.known_tokens + 1 if usage else 1
-        if usage is not None:
-            total = usage if total is None else total + usage
-            row.wasted_tokens += call.wasted_tokens
-        if last is not None:
-            row.metered_calls += last.is_whole and not as_flag(call.attributes.get(attrs.USAGE_AT_LEAST))
-            if (prompt := last.prompt) is not None:
-                row.context_peak = max(row.context_peak or 0, prompt)
-    row.llm_calls = len(calls)
-    row.model = max(tokens_by_model, key=tokens_by_model.__getitem__, default=None)
-    _set_usage(row, total)
+        call.redone = call.span_id in retries.redone
+    row.retry_steps = retries.steps
+    if split is not None and (rest := retries.without) is not None:
+        row.retry_model_ns, row.retry_tools_ns = split.model_ns - rest.model_ns, split.tools_ns - rest.tools_ns
+        row.retry_waiting_ns, row.retry_person_ns = split.waiting_ns - rest.waiting_ns, split.person_ns - rest.person_ns
+        explained = row.retry_model_ns + row.retry_tools_ns + row.retry_waiting_ns + row.retry_person_ns
+        row.retry_ns = explained + split.unexplained_ns - rest.unexplained_ns
 
 
-def _add_tool_calls(row: RunRow, calls: list[Call]) -> None:
-    row.tool_calls = len(calls)
+def _add_prompts(row: RunRow, calls: list[Call]) -> None:
+    marks = set()
     for call in calls:
-        if call.is_expected_failure:
-            row.expected_failures += 1
-        else:
-            row.tool_errors += call.failed
-            row.tool_first_errors += call.failed or call.attempts > 1
+        attributes = call.attributes
+        if attrs.COMPACTED in attributes:
+            row.compactions += bool(as_flag(attributes[attrs.COMPACTED]))
+        for name in _PROMPT_MARKS:
+            if name in attributes:
+                marks.add(str(attributes[name]))
+    if marks:
+        row.prompt_id = f"{crc32(' '.join(sorted(marks)).encode()):08x}"
 
 
 def _add_span_counts(row: RunRow, run: Run) -> None:
@@ -160,20 +158,3 @@ def _add_span_counts(row: RunRow, run: Run) -> None:
         elif span.kind == "approval" and decision_of(span) is not None:
             row.approvals += 1
             row.denials += is_refusal(span)
-
-
-def _set_usage(row: Spend, usage: Usage | None) -> None:
-    if usage is not None:
-        row.uncached_input, row.output, row.reasoning = usage.uncached_input, usage.output, usage.reasoning
-        row.cache_read, row.cache_write, row.cache_write_1h = (
-            usage.cache_read,
-            usage.cache_write,
-            usage.cache_write_1h,
-        )
-
-
-def _add_price(row: Spend, price: Price | None) -> None:
-    if price is not None:
-        row.cost_nanos = add_known(row.cost_nanos, price.nanos)
-        row.estimated_nanos += price.estimated_nanos
-        row.saved_nanos += price.saved_nanos

@@ -1,0 +1,101 @@
+"""What retries added to a run: the failed attempts, and all that was done before the next one."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from itertools import accumulate
+
+from msgspec import Struct, structs
+
+from spanbook.analysis.calls import Call
+from spanbook.analysis.run import Run
+from spanbook.analysis.timing import TimeSplit, Work, find_work, split_time
+from spanbook.model import attrs
+from spanbook.model.records import MILLISECOND
+from spanbook.model.values import as_number
+
+_Interval = tuple[int, int]
+# What a program may do between two attempts, while the span of a call that holds its retries as events stays open.
+_BETWEEN_ATTEMPTS = frozenset({"llm", "retrieval", "wait"})
+
+
+class Retries(Struct, gc=False):
+    # The span ids of the model and retrieval calls made between two attempts of another call.
+    redone: set[str]
+    steps: int
+    # The run's time as it would be split without them, if its times can be trusted.
+    without: TimeSplit | None
+
+
+def find_retries(run: Run, calls: list[Call]) -> Retries | None:
+    retried = [call for call in calls if call.retried]
+    if not retried:
+        return None
+    spans = run.tree.spans
+    others = sorted((span.start_ns, span.end_ns or span.start_ns) for span in spans if span.kind in _BETWEEN_ATTEMPTS)
+    windows: list[_Interval] = []
+    pauses: dict[int, list[_Interval]] = {}
+    for call in retried:
+        resumed = _last_attempt_start(call, others)
+        windows.append((call.start_ns, resumed))
+        starts = [attempt.start_ns for attempt in call.retried[1:]] + [resumed]
+        pauses.setdefault(call.lane, []).extend(
+            (attempt.end_ns, start) for attempt, start in zip(call.retried, starts, strict=True) if attempt.end_ns
+        )
+    paused = {lane: _merged(intervals) for lane, intervals in pauses.items()}
+    redone = {
+        call.span.span_id
+        for call in calls
+        if call.kind != "tool" and _within(paused.get(call.lane, []), call.start_ns, call.span.end_ns)
+    }
+    windows = _merged(windows)
+    steps = sum(span.kind == "step" and _within(windows, span.start_ns - 1, span.end_ns) for span in spans)
+    return Retries(redone, steps, None if run.split is None else _split_without(run, windows))
+
+
+def _last_attempt_start(call: Call, others: list[_Interval]) -> int:
+    last, span = call.retried[-1], call.span
+    if last.span_id != span.span_id or last.end_ns is None:
+        return span.start_ns
+    # A `retry` event does not say when the next attempt began, only how long it was put off.
+    delay = max(0, as_number(last.attributes.get(attrs.RETRY_DELAY_MS)) or 0)
+    end = span.end_ns or last.end_ns
+    later = others[bisect_left(others, (last.end_ns, 0)) : bisect_left(others, (end, 0))]
+    # A model call's own children are its attempts, not work between them.
+    finished = [finish for _, finish in later if finish < end] if call.kind != "llm" else []
+    return min(end, max([last.end_ns + int(delay * MILLISECOND), *finished]))
+
+
+def _merged(intervals: list[_Interval]) -> list[_Interval]:
+    merged: list[_Interval] = []
+    for start, end in sorted(intervals):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        elif end > start:
+            merged.append((start, end))
+    return merged
+
+
+def _within(intervals: list[_Interval], start: int, end: int | None) -> bool:
+    position = bisect_right(intervals, (start, 2**63))
+    return position > 0 and end is not None and start < end <= intervals[position - 1][1]
+
+
+def _split_without(run: Run, windows: list[_Interval]) -> TimeSplit:
+    shift, outcome = _skipping(windows), run.outcome
+    work = [
+        Work(each.number, each.part, shift(each.start_ns), shift(each.end_ns), each.outer)
+        for each in find_work(run.tree, outcome)
+    ]
+    return split_time(work, structs.replace(outcome, start_ns=shift(outcome.start_ns), end_ns=shift(outcome.end_ns)))
+
+
+def _skipping(windows: list[_Interval]) -> Callable[[int], int]:
+    """A clock that stands still during the windows."""
+    starts = [start for start, _ in windows]
+    skipped = list(accumulate(end - start for start, end in windows))
+
+    def shift(time_ns: int) -> int:
+        position = bisect_right(starts, time_ns) - 1
+        return time_ns if position < 0 else max(time_ns, windows[position][1]) - skipped[position]
+
+    return shift
