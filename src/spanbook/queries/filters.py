@@ -1,8 +1,17 @@
 """Which runs a query covers. With no filter, all of them."""
 
+import time
+from collections.abc import Iterable, Mapping
+from datetime import datetime, tzinfo
 from typing import Any
 
 from msgspec import Struct
+
+from spanbook.errors import SpanbookError
+from spanbook.model import attrs
+from spanbook.model.records import STOP_REASONS
+from spanbook.model.values import as_flag, as_number, storable
+from spanbook.settings import Settings, age_ns
 
 
 class RunFilter(Struct, kw_only=True, frozen=True):
@@ -22,12 +31,24 @@ class RunFilter(Struct, kw_only=True, frozen=True):
     finding: str | None = None
     since_ns: int | None = None
     until_ns: int | None = None
+    # The name of each attribute of the run, and the forms in which the wanted value may be stored.
+    attributes: tuple[tuple[str, tuple[str, ...]], ...] | None = None
 
     def sql(self) -> tuple[str, dict[str, Any]]:
         """A condition on the `runs` view, and its parameters."""
-        given = {name: value for name in self.__struct_fields__ if (value := getattr(self, name)) is not None}
+        names = (*LABEL_FILTERS, "since_ns", "until_ns")
+        given = {name: value for name in names if (value := getattr(self, name)) is not None}
         tests = [_SPECIAL_TESTS.get(name) or f'"{name}" = ${name}' for name in given]
+        for number, (name, forms) in enumerate(self.attributes or ()):
+            values = {f"attribute{number}_{position}": form for position, form in enumerate(forms)}
+            given |= values | {f"attribute{number}": attribute_path(name)}
+            tests.append(f"json_extract_string(attributes, $attribute{number}) IN (${', $'.join(values)})")
         return " AND ".join(tests) or "true", given
+
+    def metrics_sql(self) -> tuple[str, dict[str, Any]]:
+        """The same, without the runs of ablations."""
+        condition, parameters = self.sql()
+        return f"pin IS NULL AND {condition}", parameters
 
 
 _SPECIAL_TESTS = {
@@ -35,4 +56,71 @@ _SPECIAL_TESTS = {
     "since_ns": "start_ns >= $since_ns",
     "until_ns": "start_ns < $until_ns",
 }
-LABEL_FILTERS = tuple(name for name in RunFilter.__struct_fields__ if not name.endswith("_ns"))
+LABEL_FILTERS = tuple(name for name in RunFilter.__struct_fields__ if not name.endswith(("_ns", "attributes")))
+FILTER_CHOICES = {"stop_reason": STOP_REASONS, "verdict": ("pass", "fail")}
+
+
+def attribute_path(name: str) -> str:
+    """Where an attribute of a run or its resource is in the JSON of `attributes`."""
+    return '$."' + name.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def parse_filter(
+    given: Mapping[str, str | None], settings: Settings, zone: tzinfo | None, where: Iterable[str] = ()
+) -> RunFilter:
+    """`given` may hold LABEL_FILTERS, `since` and `until`. Each of `where` is an attribute, as NAME=VALUE."""
+    labels: dict[str, Any] = {name: storable(value) for name in LABEL_FILTERS if (value := given.get(name)) is not None}
+    for name, choices in FILTER_CHOICES.items():
+        if name in labels and labels[name] not in choices:
+            raise SpanbookError(f"unknown {name} {labels[name]!r}; use one of {', '.join(choices)}")
+    if "finding" in labels:
+        from spanbook.analysis.findings.catalog import BY_CODE
+
+        if labels["finding"] not in BY_CODE:
+            raise SpanbookError(f"unknown finding {labels['finding']!r}; the codes are {', '.join(BY_CODE)}")
+    for label, name in (("user", attrs.USER), ("session", attrs.SESSION)):
+        if label in labels:
+            labels[label] = _as_stored(settings, name, labels[label], own=True) or labels[label]
+    return RunFilter(
+        **labels,
+        since_ns=parse_time(given.get("since"), zone),
+        until_ns=parse_time(given.get("until"), zone),
+        attributes=tuple(_attribute_test(storable(text), settings) for text in where) or None,
+    )
+
+
+def parse_time(text: str | None, zone: tzinfo | None) -> int | None:
+    """A time without an offset is in `zone`, or else in this machine's."""
+    if text is None:
+        return None
+    if (age := age_ns(text)) is not None:
+        return max(0, time.time_ns() - age)
+    try:
+        moment = datetime.fromisoformat(text)
+        seconds = moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
+    except (ValueError, OverflowError):
+        raise SpanbookError(
+            f"cannot read the time {text!r}; write it like 2027-01-02, 2027-01-02T09:30 or 12h"
+        ) from None
+    return min(max(0, round(seconds * 10**6) * 1000), 2**63 - 1)
+
+
+def _attribute_test(text: str, settings: Settings) -> tuple[str, tuple[str, ...]]:
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not (name and equals):
+        raise SpanbookError(f"cannot read the filter {text!r}; write it as NAME=VALUE")
+    # A foreign attribute is stored as a fingerprint, which differs for the text "7" and the number 7.
+    number = as_number(value)
+    typed = (value, as_flag(value), int(number) if number is not None and number.is_integer() else number)
+    stored = (_as_stored(settings, name, each, own=False) for each in typed if each is not None)
+    return name, tuple(dict.fromkeys((value, *(each for each in stored if isinstance(each, str)))))
+
+
+def _as_stored(settings: Settings, name: str, value: object, *, own: bool) -> Any:
+    from spanbook.privacy.gate import Gate
+    from spanbook.privacy.keys import load_secret
+
+    try:
+        return Gate(settings, load_secret(settings)).attributes({name: value}, "", own).get(name)
+    except OSError as error:
+        raise SpanbookError(f"cannot use the store {settings.home}: {error.strerror}") from error

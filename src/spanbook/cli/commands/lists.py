@@ -6,11 +6,11 @@ from spanbook.cli.options import (
     add_limit,
     add_run_filters,
     add_time_filters,
-    parse_time,
     run_filter,
 )
 from spanbook.model.records import LOG_LEVELS, log_level
 from spanbook.model.values import storable
+from spanbook.queries.filters import parse_time
 
 
 def register(commands: Commands) -> None:

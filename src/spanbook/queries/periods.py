@@ -1,0 +1,72 @@
+"""Hours, days, weeks and months in a time zone, as integer arithmetic that any engine can do."""
+
+from bisect import bisect_left
+from datetime import date, datetime, timedelta, tzinfo
+
+from spanbook.model.records import MINUTE, SECOND
+
+PERIODS = ("hour", "day", "week", "month")
+_HOUR = 60 * MINUTE
+_DAY = 24 * _HOUR
+_WEEK_SECONDS = 7 * 86400
+_EPOCH = datetime(1970, 1, 1)
+
+
+class Calendar:
+    """For the times between `first_ns` and `last_ns`. Without a zone, it is this machine's."""
+
+    def __init__(self, first_ns: int, last_ns: int, zone: tzinfo | None) -> None:
+        self._zone = zone
+        self._first, self._last = first_ns // SECOND, last_ns // SECOND + 1
+
+    def sql(self, period: str, column: str) -> str:
+        """An integer that orders the periods, and that `label` reads."""
+        if period == "hour":
+            # Not the local hour, since the one that is repeated when the clocks go back is two hours.
+            minutes = self._offset(self._first) % 3600 * SECOND
+            return f"(({column} + {minutes}) // {_HOUR} * {_HOUR} - {minutes})"
+        offsets = [(second * SECOND, self._offset(second) * SECOND) for second in (self._first, *self._changes())]
+        day = f"(({column} + {_steps(column, offsets)}) // {_DAY})"
+        if period != "month":
+            # Day 0 was a Thursday, and a week begins on Monday.
+            return day if period == "day" else f"(({day} + 3) // 7 * 7 - 3)"
+        first, last = self._local(self._first), self._local(self._last)
+        months = range(first.year * 12 + first.month - 1, last.year * 12 + last.month)
+        starts = [datetime(month // 12, month % 12 + 1, 1, tzinfo=self._zone) for month in months]
+        return _steps(column, [(_nanoseconds(start), (start.date() - _EPOCH.date()).days) for start in starts])
+
+    def label(self, period: str, key: int) -> str:
+        """`2027-01-02T09:00+08:00`, `2027-01-02` for a day or the Monday of a week, or `2027-01`."""
+        if period == "hour":
+            return self._local(key // SECOND).isoformat(timespec="minutes")
+        day: date = _EPOCH.date() + timedelta(days=key)
+        return day.strftime("%Y-%m") if period == "month" else day.isoformat()
+
+    def _local(self, second: int) -> datetime:
+        moment = datetime.fromtimestamp(max(second, 86400), self._zone)
+        return moment if self._zone else moment.astimezone()
+
+    def _offset(self, second: int) -> int:
+        return int((self._local(second).utcoffset() or timedelta()).total_seconds())
+
+    def _changes(self) -> list[int]:
+        """The seconds at which the zone's offset changes."""
+        changes = []
+        for start in range(self._first, self._last, _WEEK_SECONDS):
+            week, before = range(start, start + _WEEK_SECONDS + 1), self._offset(start)
+            if self._offset(week[-1]) != before:
+                changes.append(week[bisect_left(week, True, key=lambda second: self._offset(second) != before)])
+        return changes
+
+
+def _nanoseconds(moment: datetime) -> int:
+    return int(moment.timestamp()) * SECOND if (moment.year, moment.month) > (1970, 1) else 0
+
+
+def _steps(column: str, values: list[tuple[int, int]]) -> str:
+    """The SQL for the last of the (from, value) pairs that the column has reached."""
+    if len(values) == 1:
+        return f"({values[0][1]})::BIGINT"
+    middle = len(values) // 2
+    before, after = _steps(column, values[:middle]), _steps(column, values[middle:])
+    return f"CASE WHEN {column} < {values[middle][0]} THEN {before} ELSE {after} END"
