@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from spanbook.analysis.tree import Tree
+from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.model import attrs
 from spanbook.model.records import MILLISECOND, MINUTE, STOP_REASONS, VERDICT_SCORE, Score, Span, verdict_of
 
@@ -40,7 +40,9 @@ def find_outcome(tree: Tree, scores: list[Score], now_ns: int) -> Outcome:
     stated = head.attributes.get(attrs.STOP_REASON)
     review = None
     if ended and stated != "running":
-        failed = head.status == "error" or any(root.status == "error" for root in roots)
+        failed = head.status == "error" or any(
+            root.status == "error" for root in roots if root.trace_id == head.trace_id
+        )
         reason = "error" if failed else "done"
         if stated is not None and stated != "done":
             reason = stated if stated in STOP_REASONS else "unknown"
@@ -55,6 +57,17 @@ def find_outcome(tree: Tree, scores: list[Score], now_ns: int) -> Outcome:
     start = min(span.start_ns for span in roots or spans)
     end = _end(spans, roots) if ended else last_event
     return Outcome(head, start, end, last_event, ended, reason, _verdict(spans, head, scores), review)
+
+
+def alive_until(tree: Tree, number: int, outcome: Outcome) -> int:
+    """The last time at which a span without an end can have been at work.
+
+    A killed session can be resumed days later. What was cut off then died with the step around it.
+    """
+    parent = tree.parents[number]
+    if tree.spans[number].abandoned and parent != NO_PARENT and tree.spans[parent].kind == "step":
+        return tree.spans[parent].end_ns or outcome.last_event_ns
+    return outcome.last_event_ns
 
 
 def tolerance_ns(first: Span, second: Span) -> int:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from spanbook.analysis.outcome import Outcome
+from spanbook.analysis.outcome import Outcome, alive_until
 from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.model import attrs
 from spanbook.model.records import MILLISECOND
@@ -58,8 +58,8 @@ def find_work(tree: Tree, outcome: Outcome) -> list[Work]:
         if part is None:
             continue
         nearest[number] = len(work)
-        start = max(span.start_ns, outcome.start_ns)
-        end = outcome.end_ns if span.end_ns is None else min(span.end_ns, outcome.end_ns)
+        start = max(tree.start_of(span), outcome.start_ns)
+        end = min(alive_until(tree, number, outcome) if span.end_ns is None else span.end_ns, outcome.end_ns)
         work.append(Work(number, part, start, max(start, end), outer))
         for event in span.events:
             delay = as_number(event.attributes.get(attrs.RETRY_DELAY_MS)) if event.name == attrs.RETRY_EVENT else None

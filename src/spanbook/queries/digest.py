@@ -154,7 +154,7 @@ def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}") -> D
         unattributed_ms=None if path is None or elapsed is None else milliseconds(elapsed - path),
         time=None if row.timing_withheld else TimeParts(*map(milliseconds, parts)),
         timing_withheld=row.timing_withheld,
-        request=_request(found),
+        request=_request(snapshot, found),
         findings=[_finding_entry(snapshot, row, finding, argument) for finding in row.findings],
         shares=_shares(calls),
         tool_sequence=_tool_sequence(calls),
@@ -216,7 +216,7 @@ def _reasons(found: Found) -> list[Reason]:
     return [Reason(*row) for row in reversed(rows)]
 
 
-def _request(found: Found) -> str | None:
+def _request(snapshot: Snapshot, found: Found) -> str | None:
     """What the user asked: as the run states it, or else the last user message of its first prompt."""
     content = ContentStore(found.tables.home)
     if not content.has(found.row.run):
@@ -224,6 +224,11 @@ def _request(found: Found) -> str | None:
     first_prompt = found.tables.rows(
         f"""SELECT attributes ->> '$."{attrs.INPUT_MESSAGES}"' AS prompt FROM spans
         WHERE {found.condition} AND prompt IS NOT NULL ORDER BY start_ns LIMIT 1"""
+    ) or snapshot.rows(
+        # Some instrumentations put each message in a log record of its own.
+        f"""SELECT attributes ->> '$."{attrs.INPUT_MESSAGES}"' AS prompt FROM logs
+        WHERE {found.condition} AND prompt IS NOT NULL
+        ORDER BY min(time_ns) OVER (PARTITION BY span_id), time_ns DESC LIMIT 1"""
     )
     stated, prompt = str(found.row.attributes.get(attrs.REQUEST)), first_prompt[0][0] if first_prompt else ""
     recorded = content.read(found.row.run, {stated, prompt})

@@ -10,8 +10,8 @@ from typing import IO, Any
 
 from msgspec import Struct
 
-from spanbook.dialects.translate import translate
-from spanbook.model.records import UNREADABLE_SCORE, Record, Score, Span
+from spanbook.dialects.translate import translate_records
+from spanbook.model.records import UNREADABLE_SCORE, Record, Score
 from spanbook.model.values import decode_json
 from spanbook.otlp.request import Decoded, Rejection
 from spanbook.sources import exported, homemade
@@ -79,10 +79,7 @@ def find_files(path: str) -> Iterator[str]:
 def _account(decoded: Decoded, place: str, report: FileReport) -> Iterator[Record]:
     report.records += len(decoded.records)
     report.metrics += decoded.metrics
-    for record in decoded.records:
-        if isinstance(record, Span):
-            translate(record)
-        yield record
+    yield from translate_records(decoded.records)
     for rejection in decoded.rejections:
         rejection.place = ", ".join(filter(None, (place, rejection.place)))
         report.rejected += 1

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 
 from spanbook.analysis.calls import Attempt, Call
 from spanbook.analysis.findings.finding import Evidence, Finding, span_ids
+from spanbook.analysis.outcome import alive_until
 from spanbook.model import attrs
 from spanbook.model.records import MILLISECOND, MINUTE, SECOND, Attributes
 from spanbook.model.values import as_number, as_text
@@ -84,10 +85,11 @@ def _without_end(evidence: Evidence) -> Finding | None:
     for call in (each for each in evidence.calls if each.span.span_id in innermost):
         since = max([call.span.start_ns, *(attempt.end_ns or 0 for attempt in call.retried)])
         # When its process died is not known, only that it was alive at the run's last event.
-        until = run.outcome.last_event_ns if call.span.abandoned else run.now_ns
+        is_dead = call.span.abandoned or run.outcome.stop_reason == "unknown"
+        until = alive_until(run.tree, call.number, run.outcome) if is_dead else run.now_ns
         if until >= since + _STALLED_NS:
             stalled.append(call)
-        elif not call.span.abandoned:
+        elif not is_dead:
             evidence.review_times.append(since + _STALLED_NS)
     if not stalled:
         return None
