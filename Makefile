@@ -20,6 +20,8 @@ bench: $(VENV)/installed-bench
 	$(BIN)/python benchmarks/sdk.py
 	$(BIN)/python benchmarks/store.py
 	$(BIN)/python benchmarks/collector.py
+	$(BIN)/python benchmarks/releases.py
+	$(BIN)/python benchmarks/wire.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

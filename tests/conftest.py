@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 from support.cli import Cli
+from support.model_server import ModelServer
 
 import spanbook
 import spanbook.testing
@@ -48,6 +49,15 @@ def cli(capfd):
 def captured():
     with spanbook.testing.capture() as capture:
         yield capture
+
+
+@pytest.fixture
+def model(monkeypatch):
+    """A scripted model server, which every client library is pointed at."""
+    with ModelServer() as server:
+        for name, value in server.environment().items():
+            monkeypatch.setenv(name, value)
+        yield server
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ from spanbook.model.records import SECOND, Log, Span
 from spanbook.queries.digest import Digest, digest
 from spanbook.sdk import tracer
 from spanbook.sdk.lifecycle import init, shutdown
-from spanbook.settings import Settings
+from spanbook.settings import NO_ENDPOINT, Settings
 from spanbook.store.store import Store
 
 __all__ = ["Capture", "FakeClock", "capture"]
@@ -75,7 +75,7 @@ def capture(*, seed: int = 0, prices: str | os.PathLike[str] | None = None, **op
         clock = FakeClock()
         fixed: dict[str, Any] = {"service": "test", "key": _KEY, "record": False, "privacy": "standard", "strict": True}
         try:
-            init(**fixed | options, home=home, clock=clock, ids=Random(seed).randbytes)
+            init(**fixed | {"endpoint": NO_ENDPOINT} | options, home=home, clock=clock, ids=Random(seed).randbytes)
             yield Capture(home, clock, (prices and os.fspath(prices)) or None)
         finally:
             shutdown()

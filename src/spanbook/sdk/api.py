@@ -195,10 +195,19 @@ def logging_handler(level: int = 0) -> "logging.Handler":
     return JournalHandler(level)
 
 
+def span_processor() -> Any:
+    """A span processor for OpenTelemetry's SDK, which records its spans and shares one context with it."""
+    from spanbook.sdk.otel.processor import JournalProcessor
+
+    return JournalProcessor()
+
+
 @guarded
 def score(name: str, value: bool | float | str, *, run: str | None = None) -> None:
     """Attach a score or feedback to the current run, or to an earlier one. The name `verdict` judges it."""
     tracer, here = process.active, current().context
+    if tracer and process.launch and not (run or here) and (whole := process.launch.run(tracer)):
+        here = whole.context
     run_id = run or (here and here.trace_id)
     if tracer is None or not run_id:
         raise LookupError("a score needs a current run or a run id")

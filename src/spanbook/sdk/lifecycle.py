@@ -8,12 +8,14 @@ from typing import Any, Literal
 
 from spanbook.journal.writer import close_inherited
 from spanbook.model import attrs
+from spanbook.model.records import Attributes
 from spanbook.sdk import tracer as process
 from spanbook.sdk.api import version_attributes
+from spanbook.sdk.hooks import hook_libraries
 from spanbook.sdk.pins import pins
 from spanbook.sdk.tracer import Clock, Tracer, warn
 from spanbook.sdk.workers import follow_workers
-from spanbook.settings import load_settings
+from spanbook.settings import Settings, load_settings
 
 
 def init(
@@ -29,6 +31,9 @@ def init(
     keep: Iterable[str] | None = None,
     scrub: Mapping[str, str] | None = None,
     key: str | None = None,
+    propagate: Iterable[str] | None = None,
+    endpoint: str | None = None,
+    head_sample: float | None = None,
     clock: Clock = time,
     ids: Callable[[int], bytes] = os.urandom,
     strict: bool = False,
@@ -43,29 +48,42 @@ def init(
             home=home,
             record=record,
             privacy=privacy,
-            keep=[keep] if isinstance(keep, str) else keep and list(keep),
+            keep=_listed(keep),
             scrub=scrub and dict(scrub),
             key=key,
+            propagate=_listed(propagate),
+            endpoint=endpoint,
+            head_sample=head_sample,
         )
-        named = {
-            attrs.SERVICE: service,
-            attrs.RELEASE: release,
-            attrs.ENVIRONMENT: environment,
-            attrs.PIN: ",".join(pins()) or None,
-        }
+        named = {attrs.SERVICE: service, attrs.RELEASE: release, attrs.ENVIRONMENT: environment}
         described = {
-            attrs.SERVICE: os.environ.get("OTEL_SERVICE_NAME") or _program_name(),
             **(resource or {}),
             **version_attributes(versions),
             **{name: value for name, value in named.items() if value is not None},
         }
-        process.active = Tracer(settings, described, clock, ids, strict)
-        follow_workers()
+        start(settings, described, clock, ids, strict)
     except Exception as error:
         process.active = None
         if strict:
             raise
         warn(f"not recording: {error}")
+
+
+def start(
+    settings: Settings,
+    resource: Attributes,
+    clock: Clock = time,
+    ids: Callable[[int], bytes] = os.urandom,
+    strict: bool = False,
+) -> Tracer:
+    defaults = {
+        attrs.SERVICE: os.environ.get("OTEL_SERVICE_NAME") or _program_name(),
+        attrs.PIN: ",".join(pins()) or None,
+    }
+    process.active = Tracer(settings, defaults | resource, clock, ids, strict)
+    follow_workers()
+    hook_libraries()
+    return process.active
 
 
 def flush() -> bool:
@@ -96,7 +114,13 @@ def shutdown() -> None:
         tracer.journal.close()
 
 
+def _listed(names: Iterable[str] | None) -> list[str] | None:
+    return None if names is None else [names] if isinstance(names, str) else list(names)
+
+
 def _program_name() -> str:
+    if process.launch is not None:
+        return process.launch.plan.name
     name = os.path.splitext(os.path.basename(sys.argv[0] if sys.argv else ""))[0]
     return "python" if name in ("", "-c", "-m", "-", "__main__") else name
 

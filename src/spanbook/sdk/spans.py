@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, TypeVar, cast
 from spanbook.model import attrs, records
 from spanbook.model.records import CALL_KINDS, SECOND, ErrorClass, Event, Link
 from spanbook.model.w3c import RANDOM_TRACE_ID, SAMPLED, TraceContext
-from spanbook.sdk import context, failures
+from spanbook.sdk import context, failures, loop
 from spanbook.sdk import tracer as process
 from spanbook.sdk.context import GENERATOR_FLAGS, held, variable
 from spanbook.sdk.tracer import Tracer, guarded
@@ -39,6 +39,8 @@ class Trace:
         self.dropped_before = tracer.journal.dropped + tracer.faults
         self.ended = False
         self.last_error = 0
+        if process.launch is not None:
+            process.launch.note_trace(tracer, trace_id)
 
 
 class Span:
@@ -227,7 +229,10 @@ class Span:
     def _open(self, tracer: Tracer, parent: "Span | None") -> None:
         relations = self._relations
         links: tuple[Link, ...] = ()
-        if parent is not None and (parent.trace.ended or self.kind == "run") and self._leaves(parent):
+        if parent is None:
+            if process.launch is not None and self.kind != "run" and not (relations and relations.remote_parent):
+                parent = process.launch.run(tracer)
+        elif (parent.trace.ended or self.kind == "run") and self._leaves(parent):
             links, parent = _links([parent]), None
         if relations is not None and (remote := relations.remote_parent) is not None:
             trace = Trace(tracer, remote.trace_id, remote.flags, remote.state)
@@ -279,6 +284,8 @@ class Span:
     def _end_trace(self, record: records.Span) -> None:
         trace, tracer = self.trace, self.trace.tracer
         trace.ended = True
+        if (loop.blocks or loop.running) and (blocked := loop.blocked_ms(tracer, record.start_ns - trace.clock_offset)):
+            record.attributes[attrs.LOOP_BLOCKED_MS] = blocked
         if (dropped := tracer.journal.dropped + tracer.faults - trace.dropped_before) > 0:
             record.dropped += dropped
         slept = tracer.clock.time_ns() - (record.end_ns or 0)
@@ -333,6 +340,15 @@ class Relations:
         self.remote_parent = remote_parent
         self.linked = linked
         self.depends_on = depends_on
+
+
+def stand_in(tracer: Tracer, remote: TraceContext) -> Span:
+    """A parent that is in another process. It has an end, so nothing is ever written for it here."""
+    span = Span("", "other", None)
+    span.parent = span.previous = None
+    span.trace = Trace(tracer, remote.trace_id, remote.flags, remote.state)
+    span.record = records.Span(remote.trace_id, remote.span_id, None, "", "other", 0, {}, end_ns=0)
+    return span
 
 
 def _links(spans: Iterable[Span | TraceContext | None]) -> tuple[Link, ...]:

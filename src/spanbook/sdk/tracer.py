@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
-from typing import Any, ParamSpec, Protocol
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol
 
 from spanbook.content.pieces import ContentStore
 from spanbook.errors import SpanbookError
@@ -15,6 +15,9 @@ from spanbook.model.records import OWN_SCOPE, Attributes
 from spanbook.privacy.gate import Gate
 from spanbook.privacy.keys import load_secret
 from spanbook.settings import Settings
+
+if TYPE_CHECKING:
+    from spanbook.sdk.launched import Launched
 
 P = ParamSpec("P")
 
@@ -38,6 +41,7 @@ class Tracer:
         ids: Callable[[int], bytes],
         strict: bool,
     ) -> None:
+        self.settings = settings
         self.clock = clock
         self._spare_ids: list[str] = []
         self.faults = 0
@@ -46,7 +50,8 @@ class Tracer:
         self._home = settings.home
         self._content = ContentStore(settings.home)
         self.gate = Gate(settings, self._secret(settings), self._record_content if settings.record else None)
-        self._header = Header(VERSION, self.gate.attributes(resource, "", own=True), OWN_SCOPE, "sdk")
+        self.resource = self.gate.attributes(resource, "", own=True)
+        self._header = Header(VERSION, self.resource, OWN_SCOPE, "sdk")
         self.journal = JournalWriter(settings.home, self._header, self._warn_once)
 
     def new_id(self) -> str:
@@ -95,6 +100,8 @@ class Tracer:
 
 # None until `init`.
 active: Tracer | None = None
+# None unless `spanbook run` started this process.
+launch: "Launched | None" = None
 
 
 def warn(message: str) -> None:

@@ -4,12 +4,11 @@ from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any
 
-from spanbook.model import records
 from spanbook.model.w3c import TraceContext
 from spanbook.sdk import context
 from spanbook.sdk import tracer as process
 from spanbook.sdk.imports import when_imported
-from spanbook.sdk.spans import Span, Trace
+from spanbook.sdk.spans import Span, stand_in
 
 
 @cache
@@ -72,11 +71,4 @@ class _Task:
 
 def _task_in_process(function: Callable[..., Any], parent: TraceContext | None) -> _Task:
     tracer = process.active
-    if tracer is None or parent is None:
-        return _Task(function, None)
-    # Stands in for the submitting span. It has an end, so nothing is ever written for it here.
-    stand_in = Span("", "other", None)
-    stand_in.parent = stand_in.previous = None
-    stand_in.trace = Trace(tracer, parent.trace_id, parent.flags, parent.state)
-    stand_in.record = records.Span(parent.trace_id, parent.span_id, None, "", "other", 0, {}, end_ns=0)
-    return _Task(function, stand_in)
+    return _Task(function, None if tracer is None or parent is None else stand_in(tracer, parent))

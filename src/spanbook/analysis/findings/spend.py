@@ -6,6 +6,7 @@ from itertools import pairwise
 from spanbook.analysis.calls import Call
 from spanbook.analysis.findings.finding import Evidence, Finding, span_ids
 from spanbook.model import attrs
+from spanbook.model.prefix import first_change
 from spanbook.model.records import MINUTE
 from spanbook.model.values import as_count, as_flag
 from spanbook.model.wording import counted, duration, listed
@@ -112,7 +113,14 @@ def _breaks(calls: list[Call]) -> list[tuple[Call, Call]]:
 def _changed_parts(before: Call, after: Call) -> list[str]:
     pairs = {label: (before.attributes.get(name), after.attributes.get(name)) for name, label in _PREFIX_PARTS.items()}
     # The start of a fingerprint is the id of its key, and values under two keys cannot be compared.
-    return [label for label, (old, new) in pairs.items() if old and new and old != new and str(old)[:8] == str(new)[:8]]
+    changed = [
+        label for label, (old, new) in pairs.items() if old and new and old != new and str(old)[:8] == str(new)[:8]
+    ]
+    if (message := first_change(before.attributes, after.attributes)) is None:
+        return changed
+    # The whole prefix was seen, so a part that is absent was not sent.
+    changed = [label for label, (old, new) in pairs.items() if old != new]
+    return changed + ([f"message {message:,} of the conversation"] if message else [])
 
 
 def _cause(before: Call, after: Call) -> str:
@@ -122,6 +130,8 @@ def _cause(before: Call, after: Call) -> str:
     hourly = before.last_usage is not None and before.last_usage.cache_write_1h > 0
     if idle > (60 * MINUTE if hourly else _CACHE_LIFE_NS):
         return f"The cache expired: the call came {duration(idle)} after the one before."
+    if first_change(before.attributes, after.attributes) == 0:
+        return "The tools, system prompt and earlier messages were the same, so the route lost the cache."
     if all(name in call.attributes for name in _PREFIX_PARTS for call in (before, after)):
         return "The tools and system prompt were the same, so an earlier message changed or the route lost the cache."
     return "The cache had not expired, so the prefix changed or the route lost it. The prefix was not recorded."

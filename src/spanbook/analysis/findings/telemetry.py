@@ -2,7 +2,10 @@
 
 from collections import Counter
 
+from msgspec import structs
+
 from spanbook.analysis.findings.finding import Evidence, Finding, span_ids
+from spanbook.analysis.timing import find_work, split_time
 from spanbook.model import attrs
 from spanbook.model.records import MILLISECOND, SECOND, UNREADABLE_SCORE
 from spanbook.model.values import as_count
@@ -18,21 +21,31 @@ def unexplained_time(evidence: Evidence) -> Finding | None:
         return None
     # The monotonic clock stops while the host sleeps, so that time is in no span, not even the run's.
     slept = max(0, as_count(outcome.head.attributes.get(attrs.SLEPT_MS)) or 0) * MILLISECOND
-    unexplained, elapsed = split.unexplained_ns + slept, outcome.end_ns - outcome.start_ns + slept
-    if unexplained <= max(SECOND, elapsed * _UNEXPLAINED_SHARE):
+    start, end, gap_start, gap = outcome.start_ns, outcome.end_ns, split.gap_start_ns, split.gap_ns
+    unexplained, elapsed = split.unexplained_ns + slept, end - start + slept
+    threshold = max(SECOND, elapsed * _UNEXPLAINED_SHARE)
+    if unexplained > threshold and attrs.EXIT_CODE in outcome.head.attributes:
+        # The run is a whole process, and it is no news that Python takes time to import and to exit.
+        work = find_work(run.tree, outcome)
+        start, end = min(each.start_ns for each in work), max(each.end_ns for each in work)
+        inner = split_time(work, structs.replace(outcome, start_ns=start, end_ns=end))
+        unexplained, gap_start, gap = inner.unexplained_ns + slept, inner.gap_start_ns, inner.gap_ns
+    if unexplained <= threshold:
         return None
     fact = f"{duration(unexplained)} ({unexplained / elapsed:.0%} of the run) is in no call or wait."
     if slept:
         hypothesis = f"The host slept, or its clock was set forward, for {duration(slept)}."
         return Finding("unexplained_time", "low", fact, [outcome.head.span_id], hypothesis)
-    gap_end = split.gap_start_ns + split.gap_ns
-    around = [span for span in run.tree.spans if span.start_ns <= split.gap_start_ns and (span.end_ns or 0) >= gap_end]
+    around = [span for span in run.tree.spans if span.start_ns <= gap_start and (span.end_ns or 0) >= gap_start + gap]
     inside = around[-1] if around else outcome.head
     fact += (
-        f" The longest gap, {duration(split.gap_ns)}, begins"
-        f" {duration(split.gap_start_ns - outcome.start_ns)} in, inside {inside.name}."
+        f" The longest gap, {duration(gap)}, begins {duration(gap_start - outcome.start_ns)} in, inside {inside.name}."
     )
-    return Finding("unexplained_time", "low", fact, [inside.span_id], "The program did work there that has no span.")
+    hypothesis = "The program did work there that has no span."
+    blocked = (as_count(outcome.head.attributes.get(attrs.LOOP_BLOCKED_MS)) or 0) * MILLISECOND
+    if blocked * 2 >= unexplained:
+        hypothesis = f"The event loop was blocked for {duration(blocked)}, by synchronous work in a coroutine."
+    return Finding("unexplained_time", "low", fact, [inside.span_id], hypothesis)
 
 
 def broken_trace(evidence: Evidence) -> Finding | None:

@@ -1,0 +1,1 @@
+"""`spanbook run`: start a command with every Python process in it recording."""

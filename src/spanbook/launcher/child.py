@@ -1,0 +1,66 @@
+"""Run a command as if we were not there: the same streams, signals and exit status."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+
+from spanbook.errors import SpanbookError
+
+_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
+_TICK_SECONDS = 0.2
+
+
+def run_child(command: Sequence[str], environment: Mapping[str, str], tick: Callable[[], None]) -> int:
+    """Returns the exit code, or minus the signal that killed it. `tick` is called a few times a second."""
+    # One that is ignored, as under nohup, must stay so for the child to inherit that.
+    signals = [
+        each for name in _NAMES if (each := getattr(signal, name, None)) and signal.getsignal(each) != signal.SIG_IGN
+    ]
+    received: list[int] = []
+    handlers = {each: signal.signal(each, lambda number, frame: received.append(number)) for each in signals}
+    try:
+        try:
+            child = subprocess.Popen(command, env=environment, close_fds=False)
+        except OSError as error:
+            raise SpanbookError(f"cannot run {command[0]}: {error.strerror}") from None
+        while child.poll() is None:
+            while received:
+                child.send_signal(received.pop(0))
+            _wait(child, signals, received)
+            tick()
+        return child.returncode
+    finally:
+        for each, handler in handlers.items():
+            signal.signal(each, handler)
+
+
+def die_by(number: int) -> None:
+    """End as the child did: a shell stops its loop on Ctrl-C only if the command died of it."""
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(OSError):  # SIGKILL has no handler to reset
+        signal.signal(number, signal.SIG_DFL)
+    os.kill(os.getpid(), number)
+
+
+def _wait(child: "subprocess.Popen[bytes]", signals: list[signal.Signals], received: list[int]) -> None:
+    """Wait a tick, and leave in `received` what the child has not also had. A terminal signals us both."""
+    if sys.platform == "linux":
+        awaited = {*signals, signal.SIGCHLD}
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+        try:
+            info = None if received or child.poll() is not None else signal.sigtimedwait(awaited, _TICK_SECONDS)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        # A hang-up from the kernel goes to the leader of the session alone.
+        if info and info.si_signo != signal.SIGCHLD and (info.si_code <= 0 or info.si_signo == signal.SIGHUP):
+            received.append(info.si_signo)
+    else:
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(_TICK_SECONDS)
+        if os.isatty(0):
+            received[:] = [each for each in received if each != signal.SIGINT]

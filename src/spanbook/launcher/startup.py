@@ -1,0 +1,63 @@
+"""Becomes `sitecustomize` in a folder on the command's PYTHONPATH, so that every Python process runs it first.
+
+That may be any Python, in an environment without Spanbook, so it keeps to old syntax and the standard library.
+"""
+
+import os
+import sys
+
+_FOLDER = os.path.dirname(os.path.abspath(__file__))
+
+
+class _Lender:
+    """Lends the launcher's own packages to an environment that has none of that name."""
+
+    def __init__(self) -> None:
+        with open(os.path.join(_FOLDER, "packages"), "rb") as file:
+            self._folders = dict(zip(("spanbook", "msgspec"), os.fsdecode(file.read()).split("\0")))  # noqa: B905
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> object:
+        from importlib.machinery import PathFinder
+
+        return PathFinder.find_spec(name, [self._folders[name]]) if name in self._folders else None
+
+
+def _record() -> None:
+    loaded = set(sys.modules)
+    lender = _Lender()
+    sys.meta_path.append(lender)  # type: ignore[arg-type]
+    try:
+        if sys.version_info < (3, 11):  # noqa: UP036
+            raise ImportError("Python 3.11 or later is needed")
+        from spanbook.sdk.launched import boot
+
+        boot(_FOLDER)
+    except Exception as error:
+        import json
+
+        sys.meta_path.remove(lender)  # type: ignore[arg-type]
+        for name in set(sys.modules) - loaded:
+            if name.partition(".")[0] in ("spanbook", "msgspec"):
+                del sys.modules[name]
+        # Not to standard error, which belongs to the program.
+        with open(os.path.join(_FOLDER, "notes.jsonl"), "a") as notes:
+            notes.write(json.dumps({"type": "Untraced", "python": sys.executable, "reason": str(error)}) + "\n")
+
+
+def _run_the_users_own() -> None:
+    ours = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, ours)
+
+
+if __name__ == "sitecustomize":
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _FOLDER]
+    try:
+        _record()
+    finally:
+        _run_the_users_own()

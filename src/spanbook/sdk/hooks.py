@@ -1,0 +1,28 @@
+"""The libraries that are traced. Each one's hook is loaded only when the program imports that library."""
+
+from functools import cache, partial
+from importlib import import_module
+from types import ModuleType
+
+from spanbook.sdk.imports import when_imported
+
+# The library's module, then the module under `spanbook.sdk` and the function that patches it.
+_HOOKS = (
+    ("httpx2", "wire.httpx_hook", "patch"),
+    ("httpx", "wire.httpx_hook", "patch"),
+    ("aiohttp", "wire.aiohttp_hook", "patch"),
+    ("botocore.httpsession", "wire.botocore_hook", "patch"),
+    ("mcp.client.session", "mcp", "patch_client"),
+    ("mcp.server.lowlevel.server", "mcp", "patch_server"),
+    ("asyncio.events", "loop", "patch"),
+)
+
+
+@cache
+def hook_libraries() -> None:
+    for library, module, function in _HOOKS:
+        when_imported(library, partial(_patch, module, function))
+
+
+def _patch(module: str, function: str, library: ModuleType) -> None:
+    getattr(import_module(f"spanbook.sdk.{module}"), function)(library)

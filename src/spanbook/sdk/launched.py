@@ -1,0 +1,177 @@
+"""A process that `spanbook run` started. They talk through a private folder: a plan one way, and notes the other."""
+
+import atexit
+import os
+import sys
+import time
+from contextlib import suppress
+from functools import wraps
+from typing import Any
+
+import msgspec
+
+from spanbook.files import APPEND, open_private
+from spanbook.model import attrs, records
+from spanbook.model.records import Attributes
+from spanbook.model.w3c import TraceContext, format_headers, parse_headers
+from spanbook.sdk import context, loop
+from spanbook.sdk import tracer as process
+from spanbook.sdk.imports import when_imported
+from spanbook.sdk.lifecycle import dropped, start
+from spanbook.sdk.runs import Run
+from spanbook.sdk.spans import Span, stand_in
+from spanbook.sdk.tracer import Tracer, guarded
+from spanbook.settings import Settings
+
+PLAN_FILE = "plan.json"
+NOTES_FILE = "notes.jsonl"
+# The span that started this process, as a `traceparent`.
+_PARENT_VARIABLE = "SPANBOOK_STARTED_IN"
+
+
+class Plan(msgspec.Struct):
+    """The process run: the one that the whole command is, if any of its work is outside a run of its own."""
+
+    name: str
+    root: TraceContext
+    start_ns: int
+    # Shared, so that all the command's processes are on one clock.
+    clock_offset: int
+    settings: Settings
+
+
+class Traced(msgspec.Struct, tag=True):
+    """A process began to record."""
+
+
+class Untraced(msgspec.Struct, tag=True):
+    python: str
+    reason: str
+
+
+class Opened(msgspec.Struct, tag=True):
+    """The program opened a run of its own."""
+
+    run: str
+    home: str
+
+
+class Joined(msgspec.Struct, tag=True):
+    """A process put work into the process run. Its `init` may have changed the settings."""
+
+    settings: Settings
+    resource: Attributes
+
+
+class Exited(Joined, tag=True):
+    # The process run as this process would end it: gated, with any exception that nothing caught.
+    root: records.Span
+
+
+Note = Traced | Untraced | Opened | Joined | Exited
+
+
+def open_root(plan: Plan, tracer: Tracer) -> Run:
+    """The process run, which nothing has written yet."""
+    run = Run("", "run", None)
+    run.parent, run.trace, run._journal = None, stand_in(tracer, plan.root).trace, tracer.journal
+    run.trace.clock_offset = plan.clock_offset
+    name = tracer.gate.name(f"invoke_agent {plan.name}", "run")
+    attributes = run._gated({attrs.OPERATION: "invoke_agent", attrs.AGENT_NAME: plan.name})
+    run.record = records.Span(plan.root.trace_id, plan.root.span_id, None, name, "run", plan.start_ns, attributes)
+    return run
+
+
+class Launched:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        with open(os.path.join(folder, PLAN_FILE), "rb") as file:
+            self.plan = msgspec.json.decode(file.read(), type=Plan)
+        self._run: Span | None = None
+        # When it first put work into the process run, on the monotonic clock.
+        self.joined_ns = 0
+
+    def run(self, tracer: Tracer) -> Span | None:
+        """The parent for work outside any span. None under a test's clock, or once the command has ended."""
+        if tracer.clock is not time or not os.path.isdir(self.folder):
+            return None
+        if self._run is None or self._run.trace.tracer is not tracer:
+            self.joined_ns = self.joined_ns or time.monotonic_ns()
+            self.note(Joined(tracer.settings, tracer.resource))
+            # The launcher writes it too, but not yet, and may be killed first.
+            tracer.journal.append(open_root(self.plan, tracer).record)  # type: ignore[arg-type]
+            self._run = self.on_shared_clock(stand_in(tracer, self.plan.root))
+        return self._run
+
+    def on_shared_clock(self, span: Span) -> Span:
+        if span.trace.id == self.plan.root.trace_id:
+            span.trace.clock_offset = self.plan.clock_offset
+        return span
+
+    def note_trace(self, tracer: Tracer, trace_id: str) -> None:
+        if trace_id != self.plan.root.trace_id and tracer.clock is time:
+            self.note(Opened(trace_id, tracer.settings.home))
+
+    def note(self, note: Note) -> None:
+        # The folder is gone if this process has outlived the command.
+        with suppress(OSError):
+            descriptor = open_private(os.path.join(self.folder, NOTES_FILE), APPEND)
+            try:
+                os.write(descriptor, msgspec.json.encode(note) + b"\n")
+            finally:
+                os.close(descriptor)
+
+
+def boot(folder: str) -> None:
+    """Start recording, before the program's own code runs."""
+    if process.launch is not None:
+        return  # `spanbook run` inside another
+    launch = process.launch = Launched(folder)
+    tracer = start(launch.plan.settings, {})
+    if (parent := parse_headers([("traceparent", os.environ.get(_PARENT_VARIABLE, ""))])) is not None:
+        context.variable.set(launch.on_shared_clock(stand_in(tracer, parent)))
+    when_imported("subprocess", _patch_subprocess)
+    when_imported("mcp.client.stdio", lambda stdio: _patch_mcp_environment(stdio, folder))
+    atexit.register(_note_exit, launch)
+    launch.note(Traced())
+
+
+@guarded
+def _note_exit(launch: Launched) -> None:
+    if (tracer := process.active) is None:
+        return
+    run = open_root(launch.plan, tracer)
+    if (root := run.record) is not None:
+        if isinstance(error := getattr(sys, "last_value", None), BaseException):
+            run._note_exception(root, error)
+        if blocked := loop.blocked_ms(tracer, launch.joined_ns):
+            root.attributes[attrs.LOOP_BLOCKED_MS] = blocked
+        root.dropped = dropped()
+        launch.note(Exited(tracer.settings, tracer.resource, root))
+
+
+def _patch_subprocess(subprocess: Any) -> None:
+    create = subprocess.Popen.__init__
+
+    @wraps(create)
+    def create_in_span(popen: Any, *args: Any, **options: Any) -> None:
+        # With more positional arguments, `env` could be one of them.
+        if len(args) < 11:
+            _pass_span(options)
+        create(popen, *args, **options)
+
+    subprocess.Popen.__init__ = create_in_span
+
+
+@guarded
+def _pass_span(options: dict[str, Any]) -> None:
+    span, given = context.current(), options.get("env")
+    environment = os.environ if given is None else given
+    if process.launch and span and span.context and process.launch.folder in str(environment.get("PYTHONPATH")):
+        options["env"] = {**environment, _PARENT_VARIABLE: format_headers(span.context)["traceparent"]}
+
+
+def _patch_mcp_environment(stdio: Any, folder: str) -> None:
+    """MCP starts a server with only a few variables, and the one that traces it is not among them."""
+    default = stdio.get_default_environment
+    stdio.get_default_environment = wraps(default)(lambda: {"PYTHONPATH": folder, **default()})

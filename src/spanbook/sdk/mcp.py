@@ -1,0 +1,102 @@
+"""MCP tool calls as spans, with the context carried in `params._meta` from client to server."""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import wraps
+from typing import Any
+
+from spanbook.model import attrs
+from spanbook.model.w3c import TraceContext
+from spanbook.privacy.plain import to_plain
+from spanbook.sdk import api, context
+from spanbook.sdk import tracer as process
+from spanbook.sdk.calls import ToolCall
+from spanbook.sdk.spans import Relations, Span, stand_in
+from spanbook.sdk.tracer import guarded
+
+_CALL = "tools/call"
+
+
+def patch_client(session: Any) -> None:
+    send = session.ClientSession._request_raw
+
+    @wraps(send)
+    async def traced_send(client: Any, data: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        if process.active is None:
+            return await send(client, data, *args, **kwargs)
+        with _tool_span(data.get("method"), data.get("params"), {}, None) as span:
+            _add_context(data)
+            result = await send(client, data, *args, **kwargs)
+            _note_result(span, result)
+            return result
+
+    session.ClientSession._request_raw = traced_send
+
+
+def patch_server(lowlevel: Any) -> None:
+    # Every server has this middleware first, unless its author has turned tracing off.
+    middleware = lowlevel.OpenTelemetryMiddleware
+    handle = middleware.__call__
+
+    @wraps(handle)
+    async def traced_handle(self: Any, request: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
+        # Inside, so that with the OpenTelemetry bridge the library's own span is the tool's.
+        return await handle(self, request, lambda request: _serve(request, call_next))
+
+    middleware.__call__ = traced_handle
+
+
+async def _serve(request: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
+    if (tracer := process.active) is None:
+        return await call_next(request)
+    remote = api.extract(request.meta)
+    with ExitStack() as stack:
+        if request.method != _CALL and remote is not None:
+            stack.callback(context.variable.reset, context.variable.set(stand_in(tracer, remote)))
+        elif request.method == _CALL and not (remote or context.current() or process.launch):
+            # The client sent no context, and a tool outside a run would look as if it had lost one.
+            stack.enter_context(api.run("mcp"))
+        # Nearer than the client's span, of which it is a copy.
+        span = stack.enter_context(_tool_span(request.method, request.params, {attrs.NEARNESS: 1}, remote))
+        result = await call_next(request)
+        _note_result(span, result)
+        return result
+
+
+@contextmanager
+def _tool_span(
+    method: object, params: Any, extra: dict[str, Any], remote: TraceContext | None
+) -> Iterator[Span | None]:
+    """None for any other request."""
+    if method != _CALL or not isinstance(params, Mapping):
+        yield None
+        return
+    name, here = params.get("name"), context.current()
+    attributes = {attrs.MCP_METHOD: _CALL, attrs.TOOL_ARGUMENTS: params.get("arguments") or {}, **extra}
+    record = here and here._open_record()
+    if here and record and record.kind == "tool" and record.attributes.get(attrs.TOOL_NAME) == name:
+        here.set({key: value for key, value in attributes.items() if key not in record.attributes})
+        yield here
+        return
+    attributes |= {attrs.OPERATION: "execute_tool", attrs.TOOL_NAME: name}
+    with ToolCall(f"{_CALL} {name}", "tool", attributes, Relations(remote)) as span:
+        yield span
+
+
+@guarded
+def _add_context(data: dict[str, Any]) -> None:
+    if headers := api.inject():
+        params = data.get("params") or {}
+        meta = params.get("_meta") or {}
+        if "traceparent" not in meta:
+            data["params"] = params | {"_meta": meta | dict(headers)}
+
+
+@guarded
+def _note_result(span: Span | None, result: Any) -> None:
+    if span is not None:
+        plain = to_plain(result)
+        failed = bool(plain.get("isError") or plain.get("is_error"))
+        span.set({attrs.TOOL_RESULT: plain.get("content"), attrs.TOOL_OK: not failed})
+        if failed:
+            span.set({attrs.ERROR_TYPE: "tool_error"})

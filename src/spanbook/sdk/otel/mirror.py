@@ -1,0 +1,97 @@
+"""An OpenTelemetry span as one of ours, so that each can be the other's parent."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.trace import SpanKind, StatusCode, format_span_id, format_trace_id
+
+from spanbook.dialects.translate import translate_records
+from spanbook.model import records
+from spanbook.model.records import Attributes, Event, Link
+from spanbook.sdk import tracer as process
+from spanbook.sdk.spans import Span, Trace
+from spanbook.sdk.tracer import Tracer
+
+
+class Mirror(Span):
+    """It keeps the original's span id, and joins the trace of its parent here."""
+
+    def __init__(self, tracer: Tracer, original: ReadableSpan, parent: Span | None) -> None:
+        super().__init__(original.name, "other", None)
+        ids, remote = original.context, original.parent
+        # What OpenTelemetry calls this trace. In a process run, that is not our id.
+        self.original_context = ids
+        is_request = original.kind in (SpanKind.SERVER, SpanKind.CONSUMER)
+        if parent is None and remote is None and process.launch is not None and not is_request:
+            parent = process.launch.run(tracer)
+        self.parent = self.previous = parent
+        self.trace = parent.trace if parent else Trace(tracer, format_trace_id(ids.trace_id), ids.trace_flags)
+        if parent is None:
+            self.trace.state = ids.trace_state.to_header()
+        self._journal = tracer.journal
+        self._parent_id = (
+            parent.record.span_id if parent and parent.record else remote and format_span_id(remote.span_id)
+        )
+        # What is added through Spanbook's own methods while this span is current.
+        self._own: Attributes = {}
+        self._start_ns = self._on_our_clock(original.start_time)
+        self.write(original)
+
+    def set(self, attributes: Mapping[str, Any] | None = None, /, **more: Any) -> None:
+        before = self.record.attributes if self.record else {}
+        super().set(attributes, **more)
+        if self.record is not None:
+            self._own |= {key: value for key, value in self.record.attributes.items() if before.get(key) != value}
+
+    def write(self, original: ReadableSpan) -> None:
+        """Journal the original as it is now."""
+        gate, earlier = self.trace.tracer.gate, self.record
+        scope = original.instrumentation_scope
+        span = records.Span(
+            self.trace.id,
+            format_span_id(original.context.span_id),
+            self._parent_id or None,
+            original.name,
+            "",
+            self._start_ns,
+            _plain(original.attributes),
+            end_ns=original.end_time and max(self._start_ns, self._on_our_clock(original.end_time)),
+            status="error" if original.status.status_code is StatusCode.ERROR else "ok",
+            message=original.status.description or "",
+            events=tuple(Event(e.name, self._on_our_clock(e.timestamp), _plain(e.attributes)) for e in original.events),
+            links=tuple(
+                Link(format_trace_id(link.context.trace_id), format_span_id(link.context.span_id))
+                for link in original.links
+            ),
+            # Never our own scope, whose attributes the gate would keep.
+            scope=scope.name if scope and scope.name not in ("", records.OWN_SCOPE) else "opentelemetry",
+            remote_parent=self.parent is None and original.parent is not None and original.parent.is_remote,
+            revision=earlier.revision + 1 if earlier else 0,
+            dropped=original.dropped_attributes + original.dropped_events + original.dropped_links,
+        )
+        self.record = span
+        for record in map(gate.record, translate_records([span])):
+            if record is span:
+                self._add_own(span, earlier)
+            self._journal.append(record)
+
+    def _add_own(self, span: records.Span, earlier: records.Span | None) -> None:
+        self.kind = span.kind if span.kind != "run" else "agent"
+        span.attributes = self._own | span.attributes
+        if earlier is None:
+            self._first_events = len(span.events)
+            return
+        span.events += earlier.events[self._first_events :]
+        if earlier.status == "error":
+            span.status, span.message = "error", span.message or earlier.message
+        if self.parent is None:
+            self._end_trace(span)
+
+    def _on_our_clock(self, wall_ns: int | None) -> int:
+        return self.now() - (time.time_ns() - wall_ns if wall_ns else 0)
+
+
+def _plain(attributes: Mapping[str, Any] | None) -> Attributes:
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in (attributes or {}).items()}

@@ -1,0 +1,1 @@
+"""One module for each model API: how to read its requests and its replies."""

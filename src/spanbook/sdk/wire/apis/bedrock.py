@@ -1,0 +1,55 @@
+"""Amazon Bedrock's Converse and ConverseStream."""
+
+from typing import Any
+
+from spanbook.sdk.wire.apis.base import Api, Json, as_object, call_part, objects, result_part, text_part
+
+
+class Converse(Api):
+    provider = "aws.bedrock"
+
+    def read_request(self, request: Json) -> None:
+        self.system = [_part(each) for each in _blocks(request.get("system"))] or None
+        self.tools = _blocks(as_object(request.get("toolConfig")).get("tools")) or None
+        self.messages = [each | {"content": _blocks(each.get("content"))} for each in objects(request["messages"])]
+
+    def message(self, message: Json) -> Json:
+        return {"role": message.get("role"), "parts": [_part(each) for each in objects(message.get("content"))]}
+
+    def read_response(self, response: Json) -> None:
+        self.finish_reason = response.get("stopReason")
+        self._read_metadata(response)
+        self._parts = self.message(as_object(as_object(response.get("output")).get("message")))["parts"]
+
+    def read_event(self, event: Json) -> bool:
+        key, delta = event.get("contentBlockIndex"), as_object(event.get("delta"))
+        if "toolUse" in as_object(event.get("start")):
+            self._begin(key, _part(event["start"]))
+            return True
+        self.finish_reason = event.get("stopReason") or self.finish_reason
+        self.error = event.get("error") or self.error
+        if "usage" in event:
+            self._read_metadata(event)
+            self.is_complete = True
+        return (
+            self._extend(key, "text", delta.get("text"))
+            or self._extend(key, "tool_call", as_object(delta.get("toolUse")).get("input"))
+            or self._extend(key, "reasoning", as_object(delta.get("reasoningContent")).get("text"))
+        )
+
+    def _read_metadata(self, body: Json) -> None:
+        self._count(body.get("usage"))
+        self.service_tier = as_object(body.get("serviceTier")).get("type")
+
+
+def _blocks(blocks: Any) -> list[Json]:
+    """A client moves its cache points from call to call, which changes no prefix."""
+    return [each for each in objects(blocks) if "cachePoint" not in each]
+
+
+def _part(block: Json) -> Json:
+    if call := as_object(block.get("toolUse")):
+        return call_part(call.get("toolUseId"), call.get("name"), call.get("input"))
+    if answer := as_object(block.get("toolResult")):
+        return result_part(answer.get("toolUseId"), answer.get("content"), failed=answer.get("status") == "error")
+    return text_part(block["text"]) if "text" in block else block

@@ -1,0 +1,54 @@
+"""The hook in botocore's HTTP session, which sends each attempt."""
+
+from collections.abc import Iterator
+from functools import partial, wraps
+from typing import Any
+from urllib.parse import urlsplit
+
+from spanbook.sdk.wire.exchange import Exchange
+from spanbook.sdk.wire.request import Request
+from spanbook.sdk.wire.sending import Sending
+
+
+def patch(httpsession: Any) -> None:
+    send = httpsession.URLLib3Session.send
+
+    @wraps(send)
+    def traced_send(session: Any, request: Any) -> Any:
+        with Sending(partial(_describe, request)) as exchange:
+            response = send(session, request)
+        if exchange is not None:
+            exchange.respond(response.status_code, response.headers, compressed=False, timed=request.stream_output)
+            if request.stream_output:
+                response.raw = _Tap(response.raw, exchange)
+            else:
+                exchange.feed(response.content)
+                exchange.end()
+        return response
+
+    httpsession.URLLib3Session.send = traced_send
+
+
+def _describe(request: Any) -> Request:
+    url = urlsplit(request.url)
+    # InvokeModel's body is read in other ways than Converse's.
+    at_hand = url.path.endswith(("/converse", "/converse-stream")) and isinstance(request.body, bytes)
+    return Request(url.hostname or "", url.port, url.path, request.headers, request.body if at_hand else None, request)
+
+
+class _Tap:
+    """Stands for urllib3's response."""
+
+    def __init__(self, raw: Any, exchange: Exchange) -> None:
+        self._raw = raw
+        self._exchange = exchange
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._raw, name)
+
+    def stream(self, *args: Any, **kwargs: Any) -> Iterator[bytes]:
+        return self._exchange.watch(self._raw.stream(*args, **kwargs))
+
+    def close(self) -> None:
+        self._exchange.close()
+        self._raw.close()

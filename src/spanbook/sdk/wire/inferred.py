@@ -1,0 +1,115 @@
+"""Tool spans worked out from the wire: the model asks in one call, and the result is in a later prompt."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from spanbook.model import attrs, records
+from spanbook.model.prefix import continues
+from spanbook.sdk.spans import Span
+from spanbook.sdk.wire.apis.base import Api, Json
+from spanbook.sdk.wire.recent import Recent
+
+
+class _Asked(Struct):
+    call: Span
+    id: str
+    name: str
+    # What the gate made of them.
+    arguments: Any
+
+
+_asked: Recent[_Asked] = Recent(4096)
+
+
+def note_requests(call: Span, output: list[Json]) -> list[list[str]]:
+    """Remember the tool calls in a reply, and return the [id, name] of each."""
+    # The provider ran these itself.
+    answered = {str(part.get("id")) for part in output if part.get("type") == "tool_call_response"}
+    parts = [part for part in output if part.get("type") == "tool_call" and part.get("name")]
+    gate, trace = call.trace.tracer.gate, call.trace.id
+    requests = [
+        _Asked(call, str(part["id"] or ""), str(part["name"]), gate.content(part["arguments"], trace))
+        for part in parts
+        if str(part["id"]) not in answered
+    ]
+    # The newest is taken first, and results without ids come in the order of their requests.
+    for request in reversed(requests if call.parent else ()):
+        _asked.add((trace, request.id or request.name), request)
+    return [[request.id, request.name] for request in requests]
+
+
+def note_results(call: Span, api: Api) -> list[str]:
+    """Write a span for each new tool result in a prompt, and return the ids of the requests that it answers."""
+    answers: list[str] = []
+    past_last_turn = False
+    for message in map(api.message, reversed(api.messages)):
+        results = [part for part in message["parts"] if part.get("type") == "tool_call_response"]
+        if message["role"] == "assistant":
+            past_last_turn = True
+            continue
+        # Some clients put each result right after its request, so a new one may come before the model's last turn.
+        found = [(result, _request_for(call, result, by_name=not past_last_turn)) for result in results]
+        if past_last_turn and not any(request for _, request in found):
+            break
+        for result, request in found:
+            if request is not None:
+                _write_span(request, result, call)
+        answers[:0] = [request.id if request else str(result["id"] or "") for result, request in found]
+    return answers
+
+
+def _request_for(call: Span, result: Json, *, by_name: bool) -> _Asked | None:
+    def in_this_conversation(request: _Asked) -> bool:
+        asking, answering = request.call.record, call.record
+        return bool(asking and answering and continues(asking.attributes, answering.attributes))
+
+    # A client may invent an id for a request that had none.
+    for name in filter(None, (result["id"], by_name and result.get("name"))):
+        key = (call.trace.id, str(name))
+        if request := _asked.take(key, in_this_conversation) or _asked.take(key):
+            return request
+    return None
+
+
+def _write_span(request: _Asked, result: Json, answering: Span) -> None:
+    parent = _around_both(request.call, answering)
+    asked, answered = request.call.record, answering.record
+    if parent is None or parent.record is None or asked is None or answered is None:
+        return
+    trace = answering.trace
+    tracer = trace.tracer
+    attributes = {
+        attrs.OPERATION: "execute_tool",
+        attrs.TOOL_NAME: request.name,
+        attrs.TOOL_CALL_ID: request.id or None,
+        attrs.TOOL_ARGUMENTS: request.arguments,
+        attrs.TOOL_RESULT: "null" if result["response"] is None else result["response"],
+        attrs.TOOL_OK: False if result.get("is_error") else None,
+        attrs.INFERRED: True,
+        attrs.NEARNESS: -1,
+    }
+    span = records.Span(
+        trace.id,
+        tracer.new_id(),
+        parent.record.span_id,
+        tracer.gate.name(f"execute_tool {request.name}", "tool"),
+        "tool",
+        min(asked.end_ns or asked.start_ns, answered.start_ns),
+        tracer.gate.attributes(attributes, trace.id, True),
+        end_ns=answered.start_ns,
+    )
+    answering._journal.append(span)
+
+
+def _around_both(first: Span, second: Span) -> Span | None:
+    around_first = {span.record.span_id for span in _ancestors(first) if span.record}
+    return next((span for span in _ancestors(second) if span.record and span.record.span_id in around_first), None)
+
+
+def _ancestors(span: Span) -> list[Span]:
+    found = []
+    while span.parent is not None:
+        span = span.parent
+        found.append(span)
+    return found

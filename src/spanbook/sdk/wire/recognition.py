@@ -1,0 +1,72 @@
+"""Which API a request speaks: told by the end of its path and the shape of its body, so that gateways work."""
+
+import re
+from urllib.parse import unquote
+
+from spanbook.model.values import decode_json
+from spanbook.sdk.wire.apis.anthropic import Messages
+from spanbook.sdk.wire.apis.base import Api, as_object
+from spanbook.sdk.wire.apis.bedrock import Converse
+from spanbook.sdk.wire.apis.gemini import GenerateContent
+from spanbook.sdk.wire.apis.openai_chat import Chat, Completions, Embeddings
+from spanbook.sdk.wire.apis.openai_responses import Responses
+
+# Azure names the model in the path.
+_DEPLOYMENT = "(?:/deployments/([^/]+))?"
+# The end of the path, whose group is the model; the keys that the body must have; and the reader.
+_APIS: list[tuple[re.Pattern[str], set[str], type[Api]]] = [
+    (re.compile(f"{path}/?$"), keys, reader)
+    for path, keys, reader in (
+        (f"{_DEPLOYMENT}/chat/completions", {"messages"}, Chat),
+        (f"{_DEPLOYMENT}/completions", {"prompt"}, Completions),
+        (f"{_DEPLOYMENT}/embeddings", {"input"}, Embeddings),
+        ("/responses()(?:/compact)?", set(), Responses),
+        ("/messages()", {"messages", "max_tokens"}, Messages),
+        ("/models/([^/]+):(?:rawPredict|streamRawPredict)", {"messages", "max_tokens", "anthropic_version"}, Messages),
+        ("/model/(.+)/invoke(?:-with-response-stream)?", {"messages", "anthropic_version"}, Messages),
+        ("/([^/]+):(?:generateContent|streamGenerateContent)", {"contents"}, GenerateContent),
+        ("/model/(.+)/converse(?:-stream)?", {"messages"}, Converse),
+    )
+]
+
+_PROVIDERS = {
+    "api.openai.com": "openai",
+    ".openai.azure.com": "azure.ai.openai",
+    "api.anthropic.com": "anthropic",
+    "generativelanguage.googleapis.com": "gcp.gemini",
+    "aiplatform.googleapis.com": "gcp.vertex_ai",
+    ".amazonaws.com": "aws.bedrock",
+    "api.deepseek.com": "deepseek",
+    "openrouter.ai": "openrouter",
+    "api.groq.com": "groq",
+    "api.mistral.ai": "mistral",
+    "api.x.ai": "x_ai",
+}
+_OLLAMA_PORT = 11434
+
+
+def recognise(path: str, body: bytes) -> Api | None:
+    """None for a request that is no model call."""
+    for pattern, keys, reader in _APIS:
+        if match := pattern.search(path):
+            try:
+                request = as_object(decode_json(body))
+            except ValueError:
+                return None
+            api = reader(request, match[1] and unquote(match[1])) if request.keys() >= keys else None
+            return api if api is not None and (api.model or _names_a_prompt(request)) else None
+    return None
+
+
+def provider_at(host: str, port: int | None) -> str | None:
+    """None for a gateway, whose calls are priced by the model's name."""
+    if port == _OLLAMA_PORT:
+        return "ollama"
+    if host.endswith(".amazonaws.com") and "bedrock" not in host:
+        return None
+    return next((name for ending, name in _PROVIDERS.items() if host.endswith(ending)), None)
+
+
+def _names_a_prompt(request: dict[str, object]) -> bool:
+    """A stored prompt brings its own model, and a server with one model may need no name."""
+    return "id" in as_object(request.get("prompt")) or "messages" in request

@@ -1,0 +1,38 @@
+import re
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+
+class Headers(Protocol):
+    """Every HTTP library's headers can do this, without regard to case."""
+
+    def get(self, name: str, /) -> Any: ...
+    def __setitem__(self, name: str, value: Any, /) -> None: ...
+    def __delitem__(self, name: str, /) -> None: ...
+
+
+class Request(Struct):
+    """A request of any HTTP library."""
+
+    host: str
+    port: int | None
+    path: str
+    headers: Headers
+    # None unless it is a POST whose body is at hand.
+    body: bytes | None
+    # The library's own object, which a retrying transport sends again.
+    original: object
+
+    @property
+    def earlier_attempts(self) -> int | None:
+        """As the client counts them, if it does."""
+        if (count := header_text(self.headers, "x-stainless-retry-count")).isdecimal():
+            return int(count)
+        attempt = re.search(r"attempt=(\d{1,4})", header_text(self.headers, "amz-sdk-request"))
+        return int(attempt[1]) - 1 if attempt else None
+
+
+def header_text(headers: Headers, name: str) -> str:
+    value = headers.get(name) or ""
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value)

@@ -1,0 +1,49 @@
+"""The span of a call at the wire."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from spanbook.model import attrs
+from spanbook.model.records import MILLISECOND, Event
+from spanbook.sdk.spans import Span
+
+# What a failed attempt leaves on the span. When another attempt follows, it moves to the `retry` event.
+_OF_AN_ATTEMPT = (
+    "error.", "spanbook.error.", "http.response.", "gen_ai.response.", "spanbook.response.", "gen_ai.usage.",
+    "spanbook.usage.", attrs.OUTPUT_MESSAGES, attrs.TOOL_REQUESTS,
+)  # fmt: skip
+
+
+class WireSpan(Span):
+    def note(self, attributes: Mapping[str, Any]) -> None:
+        """Like `set`, for a span that is about to end and so need not be written in between."""
+        if self.record is not None:
+            self.record.attributes = self.record.attributes | self._gated(attributes)
+
+    def mark_failed(self, message: str, attributes: Mapping[str, Any]) -> None:
+        if self.record is not None:
+            self.record.status, self.record.message = "error", self.trace.tracer.gate.error_message(message)
+            self.note(attributes)
+
+    def end_at(self, end_ns: int | None) -> None:
+        """End now, or at a time that has passed."""
+        if end_ns is None:
+            self.end()
+        elif (record := self._open_record()) is not None:
+            record.end_ns = end_ns
+            self._journal.append(record)
+
+    def reopen(self) -> None:
+        """The client is trying again, which could not be known when the attempt before failed."""
+        record = self.record
+        if record is None or record.end_ns is None:
+            return
+        attempt = {name: value for name, value in record.attributes.items() if name.startswith(_OF_AN_ATTEMPT)}
+        record.attributes = {name: value for name, value in record.attributes.items() if name not in attempt}
+        attempt[attrs.RETRY_DELAY_MS] = (self.now() - record.end_ns) / MILLISECOND
+        retries = [event for event in record.events if event.name == attrs.RETRY_EVENT]
+        record.events = (*retries, Event(attrs.RETRY_EVENT, record.end_ns, attempt))
+        record.end_ns, record.status, record.message = None, "ok", ""
+        if self.parent is None:
+            self.trace.ended = False
+        self._changed(record)

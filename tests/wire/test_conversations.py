@@ -1,0 +1,226 @@
+"""What is worked out across calls: attempts, tools, and the cache."""
+
+import asyncio
+import gc
+import json
+import time
+import tracemalloc
+from pathlib import Path
+
+import httpx2
+import pytest
+from support.leaks import API_KEY, EMAIL, PROMPT, leaks
+from support.model_server import Turn
+from support.wire import QUESTION, ask, client_for, request_for
+
+import spanbook
+from spanbook.content.pieces import ContentStore
+from spanbook.model import attrs
+from spanbook.testing import capture
+
+SEARCH = ("search", {"query": "refunds"})
+
+
+def findings(captured):
+    return {finding.code: finding for finding in captured.digest().findings}
+
+
+def converse(model, run_tool=lambda name, arguments: "nothing found", messages=QUESTION):
+    """An agent loop. A tool that returns None has its result dropped."""
+    messages = list(messages)
+    while calls := (message := ask(model, messages=messages).json()["choices"][0]["message"]).get("tool_calls"):
+        messages.append(message)
+        for call in calls:
+            if result := run_tool(call["function"]["name"], json.loads(call["function"]["arguments"])):
+                messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+
+
+@pytest.mark.parametrize("in_a_run", [True, False])
+def test_the_same_request_after_a_failure_is_another_attempt(in_a_run, model, captured):
+    model.script(Turn(status=429), Turn(cut_after=0), Turn())
+    with spanbook.run("r") if in_a_run else client_for(model):
+        ask(model)
+        captured.clock.advance(2)
+        with pytest.raises(httpx2.RemoteProtocolError):
+            ask(model)
+        ask(model)
+    digest, call = captured.digest(), captured.spans()[-1]
+    assert (digest.llm_calls, digest.retries, digest.llm_errors, digest.stop_reason) == (1, 2, 0, "done")
+    assert [event.attributes[attrs.ERROR_TYPE] for event in call.events] == ["429", "RemoteProtocolError"]
+    assert round(call.events[0].attributes[attrs.RETRY_DELAY_MS], -2) == 2000
+    assert (call.attributes[attrs.TTFB_SECONDS] < 1, digest.tokens.output) == (True, 50)
+    assert attrs.ERROR_TYPE not in call.attributes
+
+
+@pytest.mark.parametrize(
+    ("statuses", "counts", "calls", "retries"),
+    [
+        ((200, 200), (None, None), 2, 0),
+        ((400, 200), (None, None), 2, 0),
+        ((500, 500, 500, 200), (0, 1, 0, 1), 2, 2),
+    ],
+    ids=["after a success", "after a refusal", "after the client gave up"],
+)
+def test_a_repeat_is_a_new_call(statuses, counts, calls, retries, model, captured):
+    model.script(*(Turn(status=status) for status in statuses))
+    path, body = request_for("chat")
+    with spanbook.run("r"), client_for(model) as client:
+        for count in counts:
+            client.post(path, json=body, headers={} if count is None else {"x-stainless-retry-count": str(count)})
+    assert (captured.digest().llm_calls, captured.digest().retries) == (calls, retries)
+
+
+def test_a_retrying_transport_is_seen_through_even_if_it_leaves_responses_open(model, captured):
+    class Retrying(httpx2.HTTPTransport):
+        def handle_request(self, request):
+            self.responses = [super().handle_request(request), super().handle_request(request)]
+            return self.responses[-1]
+
+    model.script(Turn(status=503))
+    path, body = request_for("chat")
+    with httpx2.Client(transport=Retrying(verify=False), headers={"x-stainless-retry-count": "0"}) as client:
+        client.post(model.url + path, json=body)
+    assert (captured.digest().llm_calls, captured.digest().retries, captured.digest().llm_errors) == (1, 1, 0)
+
+
+def test_a_refused_call_says_why(model, captured):
+    model.script(Turn(status=401))
+    ask(model)
+    [span] = captured.spans()
+    assert (span.status, span.message, span.attributes[attrs.ERROR_CLASS]) == (
+        "error",
+        "scripted failure",
+        "permission",
+    )
+
+
+def test_spinning_is_found_in_an_agent_without_decorators(model, captured):
+    model.script(*[Turn(tools=[SEARCH])] * 3)
+    with spanbook.run("r"):
+        converse(model, lambda name, arguments: captured.clock.advance(2) or "nothing found")
+    tools = [span for span in captured.spans() if span.kind == "tool"]
+    assert [(span.attributes[attrs.INFERRED], round((span.end_ns - span.start_ns) / 1e9)) for span in tools] == [
+        (True, 2)
+    ] * 3
+    assert list(findings(captured)) == ["spinning"]
+
+
+def test_a_dropped_result_is_an_orphan(model, captured):
+    model.script(Turn(tools=[SEARCH, ("lookup", {})]))
+    with spanbook.run("r"):
+        converse(model, lambda name, arguments: name == "search" and "found")
+    assert captured.digest().tool_calls == 1
+    assert "lookup" in findings(captured)["orphan_tool_call"].fact
+
+
+def test_a_final_structured_answer_is_no_orphan_when_another_conversation_follows(model, captured):
+    model.script(Turn(tools=[("final_result", {})]))
+    with spanbook.run("r"):
+        ask(model)
+        ask(model, messages=[{"role": "user", "content": "Another task"}])
+    assert findings(captured) == {}
+
+
+def test_a_decorated_tool_is_not_counted_again_as_inferred(model, captured):
+    @spanbook.tool
+    def search(query):
+        captured.clock.advance(1)
+        return "found"
+
+    model.script(Turn(tools=[SEARCH, ("search", {"query": "returns"})]), Turn(tools=[("undecorated", {})]))
+    with spanbook.run("r"):
+        converse(model, lambda name, arguments: search(**arguments) if arguments else "fine")
+    assert (captured.digest().tool_calls, findings(captured)) == (3, {})
+
+
+def test_a_tool_that_the_prompt_reports_as_failed_has_failed(model, captured):
+    model.script(Turn(tools=[SEARCH]))
+    with spanbook.run("r") as run:
+        with spanbook.step():
+            reply = ask(model, "anthropic").json()["content"]
+        result = {"type": "tool_result", "tool_use_id": reply[0]["id"], "content": "no index", "is_error": True}
+        history = [*QUESTION, {"role": "assistant", "content": reply}, {"role": "user", "content": [result]}]
+        with spanbook.step():
+            ask(model, "anthropic", messages=history)
+    assert captured.digest().tool_errors == 1
+    assert [span.parent_id for span in captured.spans() if span.kind == "tool"] == [run.context.span_id]
+
+
+def marked(text):
+    return [{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"system": "Today is Tuesday."}, "in the system prompt"),
+        ({"tools": [{"name": "search"}]}, "in the tool definitions"),
+        ({"second": "edited"}, "in message 2 of the conversation"),
+        ({}, "the route lost the cache"),
+    ],
+)
+def test_a_cache_break_says_where_the_prefix_changed(change, cause, model, captured):
+    def send(*contents, **more):
+        messages = [{"role": ("user", "assistant")[n % 2], "content": each} for n, each in enumerate(contents)]
+        ask(model, "anthropic", messages=messages, **{"system": "Today is Monday."} | more)
+
+    model.script(Turn(prompt=5000, cache_read=4900), Turn(prompt=5100, cache_read=0))
+    more = {key: value for key, value in change.items() if key != "second"}
+    with spanbook.run("r"):
+        send("a", "b", marked("c"))
+        send("a", change.get("second", "b"), "c", "d", marked("e"), **more)
+    assert cause in findings(captured)["cache_break"].hypothesis
+
+
+def test_a_long_conversation_keeps_its_model_and_usage(model, captured):
+    with spanbook.run("r", session="s-1"):
+        ask(model, messages=[{"role": "user", "content": f"message {number}"} for number in range(1500)])
+    digest = captured.digest()
+    assert (digest.session, digest.model, digest.tokens.output, digest.notes) == ("s-1", "m", 50, [])
+
+
+@pytest.mark.parametrize("record", [False, True])
+@pytest.mark.parametrize("api", ["chat", "responses", "anthropic"])
+def test_content_is_kept_only_under_the_switch_and_scrubbed_across_chunks(api, record, model):
+    model.script(Turn(text=f"Use {API_KEY} now"), Turn(tools=[("mail", {"to": EMAIL})]))
+    with capture(record=record) as captured:
+        with spanbook.run("r") as run:
+            ask(model, api, stream=True, messages=[{"role": "user", "content": PROMPT}])
+            ask(model, api, stream=True)
+        outputs = [span.attributes[attrs.OUTPUT_MESSAGES] for span in captured.spans()[1:]]
+        assert leaks(Path(captured.home)) == ([PROMPT] if record else [])
+        assert captured.digest().request == (PROMPT if record else None)
+        if record:
+            said, asked = map(ContentStore(captured.home).read(run.id, set(outputs)).get, outputs)
+            assert said[0]["parts"][0]["content"].startswith("Use [redacted:")
+            assert asked[0]["parts"][0]["arguments"]["to"].startswith("[email:")
+
+
+def test_prompts_are_not_held_after_their_calls(model):
+    spanbook.init()
+    long = [{"role": "user", "content": "x" * 500_000}]
+    model.script(*[Turn(status=400), Turn(tools=[SEARCH])] * 6)
+    ask(model)
+    tracemalloc.start()
+    for _ in range(10):
+        with spanbook.run("r"):
+            ask(model, messages=long)
+    model.received.clear()
+    gc.collect()
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 1_500_000
+
+
+@pytest.mark.parametrize("blocking", [True, False])
+def test_unexplained_time_says_when_the_event_loop_was_blocked(blocking, cli):
+    async def work():
+        with spanbook.run("r"):
+            with spanbook.tool("search"):
+                await asyncio.sleep(0)
+            time.sleep(1.05) if blocking else await asyncio.sleep(1.05)
+
+    spanbook.init()
+    asyncio.run(work())
+    [finding] = cli.json("digest")["findings"]
+    assert (finding["code"], "event loop was blocked" in finding["hypothesis"]) == ("unexplained_time", blocking)

@@ -1,0 +1,103 @@
+"""The bridge to OpenTelemetry's SDK. Each program has a process of its own, since the bridge joins global state."""
+
+import signal
+import subprocess
+
+from support.cli import codes, python_command, run_python
+from support.leaks import API_KEY, PROMPT, leaks
+from support.wire import traced
+
+PRELUDE = """
+    import asyncio, os, spanbook
+    from opentelemetry import propagate, trace
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+    from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+    spanbook.init(strict=True)
+    provider, exported = TracerProvider(), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(exported))
+    provider.add_span_processor(spanbook.span_processor())
+    theirs = provider.get_tracer("shop").start_as_current_span
+"""
+
+
+def parents(cli):
+    return dict(cli.rows("SELECT s.name, p.name FROM spans s LEFT JOIN spans p ON p.span_id = s.parent_id"))
+
+
+def test_each_librarys_spans_nest_in_the_others(cli):
+    source = """
+    async def branch(name):
+        with theirs(name):
+            await asyncio.sleep(0)
+            with spanbook.span(f"{name} inner"):
+                await asyncio.sleep(0)
+                with theirs(f"{name} leaf"):
+                    pass
+
+    async def main():
+        with spanbook.run("r") as run:
+            with spanbook.step() as step:
+                await asyncio.gather(branch("a"), branch("b"))
+                headers = {}
+                propagate.inject(headers)
+                assert headers == spanbook.inject() and spanbook.current() is step
+            with theirs("after"):
+                propagate.inject(headers)
+                assert headers == spanbook.inject()
+        assert not trace.get_current_span().get_span_context().is_valid
+        assert {f"{span.context.trace_id:032x}" for span in exported.get_finished_spans()} == {run.id}
+
+    asyncio.run(main())
+    """
+    assert run_python(PRELUDE + source).stderr == ""
+    assert parents(cli) == {
+        "invoke_agent r": None, "step 1": "invoke_agent r", "after": "invoke_agent r",
+        "a": "step 1", "a inner": "a", "a leaf": "a inner", "b": "step 1", "b inner": "b", "b leaf": "b inner",
+    }  # fmt: skip
+    assert cli.json("check")["ok"]
+
+
+def test_foreign_spans_are_translated_and_gated(cli, home):
+    source = f"""
+    with theirs("agent", attributes={{"gen_ai.operation.name": "invoke_agent"}}):
+        spanbook.current().set(mine="kept")
+        with theirs("chat {API_KEY}", attributes={{"gen_ai.request.model": "m", "question": "{PROMPT}"}}) as call:
+            call.set_attribute("gen_ai.usage.prompt_tokens", 7)
+            call.record_exception(ValueError("{API_KEY}"))
+        with spanbook.step():
+            trace.get_current_span().set_attribute("question", "{PROMPT}")
+    """
+    run_python(PRELUDE + source)
+    digest = cli.json("digest")
+    assert (digest["llm_calls"], digest["tokens"]["uncached_input"], leaks(home, [API_KEY, PROMPT, "kept"])) == (
+        1,
+        7,
+        ["kept"],
+    )
+
+
+def test_an_open_span_is_named_after_a_crash(cli):
+    source = """
+    with spanbook.run("r"), theirs("charge card"):
+        os.kill(os.getpid(), 9)
+    """
+    assert subprocess.run(python_command(PRELUDE + source)).returncode == -signal.SIGKILL
+    digest = cli.json("digest")
+    assert (codes(digest), "charge card" in digest["findings"][0]["fact"]) == (["abnormal_stop"], True)
+
+
+def test_the_process_run_holds_their_roots_without_changing_their_export(cli):
+    source = """
+    with theirs("one"), spanbook.tool("search"), theirs("inner"):
+        pass
+    with theirs("request", kind=trace.SpanKind.SERVER):
+        pass
+    inner, one, request = exported.get_finished_spans()
+    assert one.parent is None and inner.context.trace_id == one.context.trace_id
+    """
+    traced(*python_command(PRELUDE + source))
+    found = parents(cli)
+    assert (found["one"], found["inner"], found["request"]) == ("invoke_agent python", "execute_tool search", None)
+    assert cli.json("check")["ok"]
