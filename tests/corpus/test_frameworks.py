@@ -1,29 +1,94 @@
-"""Captures of real instrumentations."""
+"""Captures of real instrumentations, and of the coding agents' own OTLP export."""
 
 import json
+import random
 
 import pytest
-from support.cli import codes
+from conftest import CORPUS
 from support.leaks import leaks
+from support.otlp import records_in, split
 
-FAMILIES = ["pydantic-ai", "otel-genai", "anthropic-sdk"]
-PLANTED = ["sk-proj-CANARY", "canary@example.com", "What is the weather in Paris"]
+PLANTED = ["sk-proj-CANARY", "canary@example.com", "What is the weather", "travel assistant", "LHR-CDG", "18C and"]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_each_capture_gives_its_visible_truth(corpus, tmp_path, cli, monkeypatch, family):
-    cases = sorted(corpus.glob(f"frameworks/{family}-*"))
-    assert cases
-    for case in cases:
-        monkeypatch.setenv("SPANBOOK_HOME", str(tmp_path / case.name))
-        truth = json.loads((case / "truth.json").read_text())
-        cli("import", case)
-        total = cli.total()
-        found = total | {f"{bucket}_tokens": count for bucket, count in total["tokens"].items()}
-        visible = [key for key, is_visible in truth["visible"].items() if is_visible]
-        assert {key: found[key] for key in visible} == {key: truth[key] for key in visible}, case.name
-        assert (total["cost"]["estimated_usd"], leaks(tmp_path / case.name, PLANTED)) == (0, [])
-        assert codes(cli.json("digest")) == ["tool_failure"] * total["tool_errors"]
+def cases(pattern, quick):
+    """Without the corpus there is one case, which skips. Outside CI, only one case of each shape runs."""
+    names = sorted(str(each.parent.relative_to(CORPUS)) for each in CORPUS.glob(f"{pattern}/truth.json"))
+    return [pytest.param(name, marks=() if name.endswith(quick) else pytest.mark.slow) for name in names] or ["absent"]
+
+
+FRAMEWORKS = cases(
+    "frameworks/*",
+    ("agents-mcp", "langgraph-anthropic", "langfuse-langgraph-openai", "logfire-openai-chat-stream", "adk-gemini"),
+)
+AGENTS = cases("coding-agents/*-otlp-*", ("-clean",))
+
+
+def numbers(cli):
+    total = cli.total()
+    return total | {f"{bucket}_tokens": count for bucket, count in total["tokens"].items()}
+
+
+def visible(truth):
+    return {key: truth[key] for key, is_visible in truth["visible"].items() if is_visible and key != "sessions"}
+
+
+def found_and_true(cli, case):
+    truth, found = visible(json.loads((case / "truth.json").read_text())), numbers(cli)
+    return {key: found[key] for key in truth}, truth
+
+
+@pytest.mark.parametrize("case", FRAMEWORKS + AGENTS)
+def test_each_capture_gives_its_visible_truth_with_no_leak_or_false_finding(corpus, cli, home, case):
+    cli("import", corpus / case)
+    found, truth = found_and_true(cli, corpus / case)
+    assert found == truth
+    total = cli.total()
+    assert not total["cost"]["estimated_usd"]
+    assert leaks(home, [*PLANTED, "Look at the shop", "missing.cfg"]) == []
+    runs = cli.json("runs")["runs"]
+    assert len(runs) == 1 or "no-root" in case
+    assert [code for run in runs for code in run["findings"]] == ["tool_failure"] * total["tool_errors"]
+    assert {run["stop_reason"] for run in runs} == {"done"}
+    assert cli.json("check")["problems"] == []
+
+
+@pytest.mark.parametrize("case", FRAMEWORKS + AGENTS)
+def test_order_batches_and_repeats_change_nothing(corpus, cli, tmp_path, monkeypatch, case):
+    cli("import", corpus / case)
+    at_once = cli.total(), cli.json("runs")
+    monkeypatch.setenv("SPANBOOK_HOME", str(tmp_path / "in pieces"))
+    files = split(records_in(corpus / case), random.Random(case), tmp_path, batches=4)
+    for file in [*files, files[0]]:
+        cli("import", file)
+    assert (cli.total(), cli.json("runs")) == at_once
+
+
+@pytest.mark.parametrize("case", FRAMEWORKS)
+def test_the_record_switch_shows_what_was_asked_without_its_secrets(corpus, cli, home, monkeypatch, case):
+    monkeypatch.setenv("SPANBOOK_RECORD", "1")
+    cli("import", corpus / case)
+    has_prompt = any(b"What is the weather" in file.read_bytes() for file in (corpus / case).iterdir())
+    assert ("What is the weather in Paris" in cli("digest").out) == has_prompt
+    assert leaks(home, PLANTED[:2]) == []
+
+
+@pytest.mark.parametrize("case", AGENTS)
+def test_an_agents_log_events_alone_give_its_numbers(corpus, cli, case):
+    cli("import", *sorted((corpus / case).glob("otlp/logs-*")))
+    found, truth = found_and_true(cli, corpus / case)
+    assert (found, cli.total()["runs"]) == (truth, 1)
+
+
+@pytest.mark.parametrize("case", AGENTS)
+def test_a_session_whose_export_stops_midway_is_never_done(corpus, cli, case):
+    cli("import", *sorted((corpus / case).glob("otlp/logs-*"))[:-1])
+    assert cli.json("digest")["stop_reason"] in ("running", "unknown")
+
+
+def test_claude_codes_export_costs_what_it_says(corpus, cli):
+    cli("import", corpus / "coding-agents/claude-otlp-clean")
+    assert cli.json("digest")["cost"]["usd"] == pytest.approx(0.0321021)
 
 
 @pytest.mark.parametrize("case", ["openai", "anthropic", "anthropic-thinking-1h-cache"])

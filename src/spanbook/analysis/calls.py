@@ -1,9 +1,10 @@
 """A run's model, tool and retrieval calls, each once."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from spanbook.analysis.claims import best_usage, call_key
-from spanbook.analysis.grouping import Copies, Group, group_calls, has_failed, provider_id
+from spanbook.analysis.claims import best_usage, call_key, with_splits
+from spanbook.analysis.copies import Copies, Group, has_failed, is_inferred, nearness, provider_id
+from spanbook.analysis.grouping import group_calls
 from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.metering.pricer import Charge, Price
 from spanbook.metering.usage import Usage, add_known, read_usage
@@ -105,12 +106,11 @@ def find_calls(tree: Tree) -> tuple[list[Call], list[Mismatch]]:
 
 def _call(tree: Tree, usages: dict[int, Usage], lanes: list[int], group: Group, kind: str = "") -> Call:
     spans = tree.spans
-    number = min(group[-1])
-    span = spans[number]
+    number, span = _speaker(spans, group[-1])
     attributes, usage, failed = _combine(tree, usages, group[-1])
     kind = kind or span.kind
     call = Call(kind, span.name, span, number, span.start_ns, attributes, lanes[number], failed)
-    if len(group) > 1 or span.events or attrs.ATTEMPT in attributes:
+    if len(group) > 1 or len(group[0]) > 1 or span.events or attrs.ATTEMPT in attributes:
         _add_retries(call, tree, usages, group)
     if kind == "llm":
         call.charges += (_charge(call.attributes, usage),)
@@ -126,21 +126,36 @@ def _call(tree: Tree, usages: dict[int, Usage], lanes: list[int], group: Group, 
     return call
 
 
+def _speaker(spans: list[Span], copies: Copies) -> tuple[int, Span]:
+    """The span that stands for an attempt: the outermost of those farthest from the wire that saw it begin."""
+    if len(copies) == 1:
+        return copies[0], spans[copies[0]]
+    ends = [number for number in copies if attrs.END_ONLY in spans[number].attributes]
+    number = min(copies, key=lambda n: (n in ends or is_inferred(spans[n]), nearness(spans[n]), n))
+    span = spans[number]
+    if ends and span.end_ns is not None:
+        span = structs.replace(span, end_ns=max(span.end_ns, spans[ends[0]].end_ns or 0))
+    return number, span
+
+
 def _combine(tree: Tree, usages: dict[int, Usage], copies: Copies) -> tuple[Attributes, Usage | None, bool]:
     """The attributes, usage and failure of one attempt."""
     spans = tree.spans
     if len(copies) == 1:
         return spans[copies[0]].attributes, usages.get(copies[0]), has_failed(spans[copies[0]])
-    copies.sort(key=lambda n: (-(as_count(spans[n].attributes.get(attrs.NEARNESS)) or 0), -tree.depths[n], n))
+    copies.sort(key=lambda n: (-nearness(spans[n]), -tree.depths[n], n))
     attributes: Attributes = {}
     for number in reversed(copies):
         attributes |= spans[number].attributes
-    believed = copies[best_usage([usages.get(number) for number in copies])]
+    if attrs.INFERRED in attributes and not all(is_inferred(spans[number]) for number in copies):
+        del attributes[attrs.INFERRED]
+    ranked = [usages.get(number) for number in copies]
+    believed = copies[best_usage(ranked)]
     # A model that answered has not failed, whatever the framework made of the answer.
     answered = believed in usages and not has_failed(spans[believed])
     return (
         attributes,
-        usages.get(believed),
+        with_splits(usages[believed], ranked) if believed in usages else None,
         not answered and any(has_failed(spans[number]) for number in copies),
     )
 
@@ -148,7 +163,7 @@ def _combine(tree: Tree, usages: dict[int, Usage], copies: Copies) -> tuple[Attr
 def _add_retries(call: Call, tree: Tree, usages: dict[int, Usage], group: Group) -> None:
     retried = []
     for copies in group:
-        span = tree.spans[min(copies)]
+        _, span = _speaker(tree.spans, copies)
         # Copies may each report the same retries, so those of the best informed one count.
         events = max(
             ([event for event in tree.spans[number].events if event.name == attrs.RETRY_EVENT] for number in copies),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from hashlib import blake2b
 from typing import TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from spanbook.metering.usage import Usage
 from spanbook.model.records import MINUTE
@@ -77,6 +77,17 @@ def best_usage(ranked: Sequence[Usage | None]) -> int:
         (number, usage) for number, usage in known if (usage.prompt, usage.output) == (best.prompt, best.output)
     ]
     return max(agreeing, key=lambda entry: (_detail(entry[1]), -entry[0]))[0]
+
+
+def with_splits(usage: Usage, copies: Sequence[Usage | None]) -> Usage:
+    """One copy may tell how much of the output was reasoning, and another how long its cache writes last."""
+    for other in copies:
+        if other is not None and other != usage:
+            if not usage.reasoning and other.output == usage.output:
+                usage = structs.replace(usage, reasoning=other.reasoning)
+            if not usage.cache_write_1h and other.cache_write == usage.cache_write:
+                usage = structs.replace(usage, cache_write_1h=other.cache_write_1h)
+    return usage
 
 
 def _detail(usage: Usage) -> int:

@@ -3,15 +3,14 @@
 from collections import defaultdict
 
 from spanbook.analysis.claims import Claim, call_key, same_calls
+from spanbook.analysis.copies import Copies, Group, is_inferred, provider_id, source_of, tool_name
+from spanbook.analysis.copies import has_failed as has_failed
+from spanbook.analysis.pairing import join_inferred, join_simultaneous, join_stream_ends
 from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.metering.usage import Usage
 from spanbook.model import attrs
 from spanbook.model.records import CALL_KINDS, Span
-from spanbook.model.values import as_count, as_flag
-
-# The numbers of the spans that are copies of one attempt, and the attempts of one call in order.
-Copies = list[int]
-Group = list[Copies]
+from spanbook.model.values import as_count
 
 # How far back a numbered attempt looks for the one before it. It bounds the search among parallel calls.
 _OPEN_CHAINS = 64
@@ -21,12 +20,14 @@ def group_calls(tree: Tree, usages: dict[int, Usage]) -> list[Group]:
     spans, parents = tree.spans, tree.parents
     # The nearest call around each span, unless a sub-agent comes between them.
     enclosing = [NO_PARENT] * len(spans)
-    numbers = []
+    numbers, inferred = [], []
     numbered_attempts = False
     for number, span in enumerate(spans):
         if (parent := parents[number]) != NO_PARENT and span.kind != "agent":
             enclosing[number] = parent if spans[parent].kind in CALL_KINDS else enclosing[parent]
-        if span.kind in CALL_KINDS:
+        if span.kind == "tool" and is_inferred(span):
+            inferred.append(number)
+        elif span.kind in CALL_KINDS:
             numbers.append(number)
             numbered_attempts = numbered_attempts or attrs.ATTEMPT in span.attributes
 
@@ -39,47 +40,55 @@ def group_calls(tree: Tree, usages: dict[int, Usage]) -> list[Group]:
             inside.setdefault(outer, []).extend(reversed(found))
         else:
             groups += reversed(found)
-    groups = _join_by_id(tree, usages, groups[::-1])
-    return _join_attempts(tree, groups) if numbered_attempts else groups
-
-
-def has_failed(span: Span) -> bool:
-    return span.status == "error" or (
-        attrs.TOOL_OK in span.attributes and as_flag(span.attributes[attrs.TOOL_OK]) is False
-    )
-
-
-def provider_id(span: Span) -> str | None:
-    """The id that the provider gave to this response or tool call."""
-    identifier = span.attributes.get(attrs.RESPONSE_ID if span.kind == "llm" else attrs.TOOL_CALL_ID)
-    return identifier if isinstance(identifier, str) and identifier else None
+    groups = _join_siblings(tree, usages, groups[::-1])
+    if numbered_attempts:
+        groups = _join_attempts(tree, groups)
+    groups = _join_across_sources(tree, usages, groups)
+    return join_inferred(tree, groups, inferred) if inferred else groups
 
 
 def _repeats(inner: Span, outer: Span, both_have_usage: bool) -> bool:
     """Whether a call inside another describes the same work."""
-    if inner.kind != outer.kind:
+    if inner.kind != outer.kind or is_inferred(outer):
         return False
     ours, theirs = inner.attributes, outer.attributes
-    one_source = inner.scope == outer.scope and ours.get(attrs.NEARNESS) == theirs.get(attrs.NEARNESS)
+    one_source = source_of(inner) == source_of(outer)
     if inner.kind == "llm":
         names = (attrs.RESPONSE_ID, attrs.REQUEST_MODEL)
         differs = any(name in ours and name in theirs and ours[name] != theirs[name] for name in names)
         return not (one_source and both_have_usage and differs)
     if provider_id(inner) is not None and provider_id(outer) is not None:
         return provider_id(inner) == provider_id(outer)
+    if attrs.MCP_METHOD in ours:
+        # The server's span is inside the client's, and a framework may put the server's name before the tool's.
+        return (inner.remote_parent or not one_source) and tool_name(outer).endswith(tool_name(inner))
     # From one source, a tool inside itself is recursion.
-    return not one_source and ours.get(attrs.TOOL_NAME, inner.name) == theirs.get(attrs.TOOL_NAME, outer.name)
+    return not one_source and tool_name(inner) == tool_name(outer)
 
 
 def _absorb(tree: Tree, usages: dict[int, Usage], wrapper: int, inner: list[Group]) -> list[Group]:
     """A wrapper around one call is a copy of it. Around several, it is no call at all."""
-    inner = _join_by_id(tree, usages, inner)
+    if len(inner) > 1:
+        inner = _join_across_sources(tree, usages, _join_siblings(tree, usages, inner))
     # The client's own retries: every inner call but the last failed.
     if all(any(has_failed(tree.spans[number]) for number in group[-1]) for group in inner[:-1]):
         attempts = [copies for group in inner for copies in group]
         attempts[-1].append(wrapper)
         return [attempts]
     return inner
+
+
+def _join_siblings(tree: Tree, usages: dict[int, Usage], groups: list[Group]) -> list[Group]:
+    groups = _join_by_id(tree, usages, groups)
+    has_ends = any(attrs.END_ONLY in tree.spans[number].attributes for group in groups for number in group[-1])
+    return join_stream_ends(tree, usages, groups) if has_ends else groups
+
+
+def _join_across_sources(tree: Tree, usages: dict[int, Usage], groups: list[Group]) -> list[Group]:
+    spans = tree.spans
+    # Most runs have one source for each kind of call.
+    sources = {(spans[group[-1][0]].kind, source_of(spans[group[-1][0]])) for group in groups}
+    return join_simultaneous(tree, usages, groups) if len(sources) > len({each[0] for each in sources}) else groups
 
 
 def _join_by_id(tree: Tree, usages: dict[int, Usage], groups: list[Group]) -> list[Group]:

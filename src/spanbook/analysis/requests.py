@@ -1,6 +1,6 @@
 """Tool calls that the model asked for and that never got a result."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from msgspec import Struct
 
@@ -8,6 +8,7 @@ from spanbook.analysis.calls import Call
 from spanbook.analysis.outcome import Outcome
 from spanbook.analysis.tree import Tree
 from spanbook.model import attrs
+from spanbook.model.prefix import continues
 from spanbook.model.records import Span
 from spanbook.model.values import as_list
 
@@ -15,6 +16,8 @@ _REFUSALS = frozenset({"deny", "denied", "reject", "rejected", "block", "blocked
 _ASSENTS = frozenset({"allow", "allowed", "approve", "approved", "accept", "accepted", "pass", "passed", "ok"})
 # After these, a request left without a result was cut off, rather than dropped on purpose.
 _DEATHS = frozenset({"crashed", "unknown", "aborted", "error"})
+# How far to look, past helper calls and other conversations, for the call that goes on from another.
+_CALLS_AHEAD = 32
 
 
 class Orphan(Struct, gc=False):
@@ -60,14 +63,16 @@ def _never_run(tree: Tree, model_calls: list[Call], tools: list[Call], outcome: 
     unnamed_answers = answers.count("")
     ran = Counter(call.name for call in tools)
     refusals = sum(map(is_refusal, tree.spans))
-    next_in_lane: dict[int, Call] = {}
+    later_in_lane: dict[int, list[Call]] = defaultdict(list)
     unanswered = []
     for call in reversed(model_calls):
-        following = next_in_lane.get(call.lane)
-        next_in_lane[call.lane] = call
+        later = later_in_lane[call.lane]
+        following = _following(call, later)
+        is_last = not later
+        later.append(call)
         # Without tool spans or the next prompt, a result could not have been seen.
         can_tell = bool(tools) or attrs.TOOL_ANSWERS in following.attributes if following else None
-        if not (can_tell or (following is None and outcome.stop_reason in _DEATHS)):
+        if not (can_tell or (is_last and outcome.stop_reason in _DEATHS)):
             continue
         for request in reversed(as_list(call.attributes.get(attrs.TOOL_REQUESTS))):
             if isinstance(request, list) and len(request) == 2 and call.counted:
@@ -87,3 +92,17 @@ def _never_run(tree: Tree, model_calls: list[Call], tools: list[Call], outcome: 
         else:
             orphans.append(Orphan(name, call.span.span_id, started=False))
     return orphans
+
+
+def _following(call: Call, later: list[Call]) -> Call | None:
+    """The call that goes on from this one, given the later ones of its lane in reverse order.
+
+    With none, a request for a tool may have been a final structured answer.
+    """
+    for candidate in later[: -_CALLS_AHEAD - 1 : -1]:
+        known = continues(call.attributes, candidate.attributes)
+        if known is None:
+            return None if candidate.attributes.get(attrs.PROMPT_OPENS) else candidate
+        if known:
+            return candidate
+    return None

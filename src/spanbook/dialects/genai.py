@@ -1,9 +1,11 @@
 """The OpenTelemetry GenAI conventions: their current names, their older ones and those seen in the wild."""
 
-from spanbook.dialects.messages import answered_tool_calls, requested_tool_calls
+from spanbook.dialects import message_events, payloads
+from spanbook.dialects.editing import rename
+from spanbook.dialects.messages import note_conversation
 from spanbook.model import attrs
 from spanbook.model.records import Attributes, Span
-from spanbook.model.values import as_structure
+from spanbook.model.values import as_count, as_structure
 
 _KINDS = {
     "chat": "llm",
@@ -16,6 +18,7 @@ _KINDS = {
     "retrieval": "retrieval",
     "search_memory": "retrieval",
     "plan": "step",
+    "agent_step": "step",
 }
 
 _USAGE = "gen_ai.usage."
@@ -64,12 +67,17 @@ _ALIASES_BY_NAME = {
 _ALIASES = {alias: name for name, aliases in _ALIASES_BY_NAME.items() for alias in aliases}
 _ALIAS_NAMES = frozenset(_ALIASES)
 
-# Spans that a provider's own client library makes, right at its HTTP request.
-_CLIENT_SCOPES = frozenset({"com.anthropic.sdk.python"})
+# What instrumentations write in place of content that they are told to hide. It would make all calls look the same.
+_WITHHELD = ("__REDACTED__", "[REDACTED]", "<REDACTED>", "<redacted>")
+_RAW_USAGE = _USAGE + "raw"
+_SUMS = (attrs.TOTAL_TOKENS, attrs.INPUT_TOKENS, attrs.OUTPUT_TOKENS)
+_PARTS = (attrs.CACHE_READ_TOKENS, attrs.CACHE_WRITE_TOKENS, attrs.REASONING_TOKENS)
 
 
 def translate(span: Span) -> None:
     attributes = span.attributes
+    if span.events:
+        message_events.gather(span)
     rename_aliases(attributes)
     for event in span.events:
         rename_aliases(event.attributes)
@@ -79,18 +87,17 @@ def translate(span: Span) -> None:
     span.kind = span.kind or _kind(operation, attributes)
     if span.kind == "llm":
         _note_model_call(span)
-    elif span.kind == "tool" and attrs.TOOL_ARGUMENTS in attributes:
-        # Decoded, the same arguments have the same fingerprint however they were spaced or ordered.
-        attributes[attrs.TOOL_ARGUMENTS] = as_structure(attributes[attrs.TOOL_ARGUMENTS])
+    elif span.kind == "tool":
+        _note_tool_call(attributes)
+    if attrs.TOTAL_TOKENS in attributes:
+        _include_parts(attributes)
     if span.status == "error" and span.events:
         _note_exception(span)
 
 
 def rename_aliases(attributes: Attributes) -> None:
     if not _ALIAS_NAMES.isdisjoint(attributes):
-        for alias, name in _ALIASES.items():
-            if alias in attributes:
-                attributes.setdefault(name, attributes.pop(alias))
+        rename(attributes, _ALIASES)
 
 
 def _kind(operation: object, attributes: Attributes) -> str:
@@ -103,12 +110,35 @@ def _kind(operation: object, attributes: Attributes) -> str:
 
 def _note_model_call(span: Span) -> None:
     attributes = span.attributes
-    if span.scope in _CLIENT_SCOPES:
-        attributes.setdefault(attrs.NEARNESS, 1)
-    if requests := requested_tool_calls(attributes.get(attrs.OUTPUT_MESSAGES)):
-        attributes.setdefault(attrs.TOOL_REQUESTS, requests)
-    if (answers := answered_tool_calls(attributes.get(attrs.INPUT_MESSAGES))) is not None:
-        attributes.setdefault(attrs.TOOL_ANSWERS, answers)
+    if _RAW_USAGE in attributes:
+        payloads.add_raw_usage(attributes, attributes.pop(_RAW_USAGE))
+    if isinstance(reasons := attributes.get(attrs.FINISH_REASONS), str):
+        attributes[attrs.FINISH_REASONS] = as_structure(reasons) if reasons.startswith("[") else [reasons]
+    if attrs.INPUT_MESSAGES in attributes or attrs.OUTPUT_MESSAGES in attributes:
+        note_conversation(attributes, whole=not span.dropped)
+
+
+def _note_tool_call(attributes: Attributes) -> None:
+    for name in (attrs.TOOL_ARGUMENTS, attrs.TOOL_RESULT):
+        if attributes.get(name) in _WITHHELD:
+            del attributes[name]
+    if attrs.TOOL_ARGUMENTS in attributes:
+        # Decoded, the same arguments have the same fingerprint however they were spaced or ordered.
+        attributes[attrs.TOOL_ARGUMENTS] = as_structure(attributes[attrs.TOOL_ARGUMENTS])
+
+
+def _include_parts(attributes: Attributes) -> None:
+    """A total above input plus output shows a sender that leaves the cache or the reasoning out of them."""
+    total, prompt, output = (as_count(attributes.get(name)) for name in _SUMS)
+    if total is None or prompt is None or output is None or total <= prompt + output:
+        return
+    read, write, reasoning = (as_count(attributes.get(name)) or 0 for name in _PARTS)
+    missing = total - prompt - output
+    if missing in (reasoning, reasoning + read + write):
+        attributes[attrs.OUTPUT_TOKENS] = output + reasoning
+        missing -= reasoning
+    if missing == read + write:
+        attributes[attrs.INPUT_TOKENS] = prompt + missing
 
 
 def _note_exception(span: Span) -> None:

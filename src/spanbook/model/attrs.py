@@ -28,6 +28,7 @@ EXIT_CODE = "process.exit.code"
 # Input includes both cache counts, and output includes reasoning.
 INPUT_TOKENS = "gen_ai.usage.input_tokens"
 OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
+TOTAL_TOKENS = "gen_ai.usage.total_tokens"
 CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
 CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
 REASONING_TOKENS = "gen_ai.usage.reasoning.output_tokens"
@@ -108,6 +109,13 @@ LOOP_BLOCKED_MS = "spanbook.event_loop.blocked_ms"
 PROJECT = "spanbook.project"
 # Where in a coding agent's log a span came from, and what the reader made of it. Never the log's text.
 SOURCE_PREFIX = "spanbook.source."
+
+# How many spans one stands for, by an upstream sampler's account.
+SAMPLE_WEIGHT = "spanbook.sample.weight"
+# Head sampling left only the bare form of this span.
+SAMPLED_OUT = "spanbook.sample.dropped"
+# On a sampled-out root: its other spans, as JSON. Never stored.
+PACKED_SPANS = "spanbook.sample.spans"
 
 # Fields of a span record that OTLP has no place for travel as these attributes.
 RECORD_FIELDS = {

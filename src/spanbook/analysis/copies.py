@@ -1,0 +1,38 @@
+"""What one span says about the call that it describes."""
+
+from spanbook.model import attrs
+from spanbook.model.records import Span
+from spanbook.model.values import as_count, as_flag, as_text
+
+# The numbers of the spans that are copies of one attempt, and the attempts of one call in order.
+Copies = list[int]
+Group = list[Copies]
+
+
+def has_failed(span: Span) -> bool:
+    return span.status == "error" or (
+        attrs.TOOL_OK in span.attributes and as_flag(span.attributes[attrs.TOOL_OK]) is False
+    )
+
+
+def provider_id(span: Span) -> str | None:
+    """The id that the provider gave to this response or tool call."""
+    identifier = span.attributes.get(attrs.RESPONSE_ID if span.kind == "llm" else attrs.TOOL_CALL_ID)
+    return identifier if isinstance(identifier, str) and identifier else None
+
+
+def tool_name(span: Span) -> str:
+    return as_text(span.attributes.get(attrs.TOOL_NAME)) or span.name.removeprefix("execute_tool ")
+
+
+def nearness(span: Span) -> int:
+    return as_count(span.attributes[attrs.NEARNESS]) or 0 if attrs.NEARNESS in span.attributes else 0
+
+
+def is_inferred(span: Span) -> bool:
+    return attrs.INFERRED in span.attributes and bool(as_flag(span.attributes[attrs.INFERRED]))
+
+
+def source_of(span: Span) -> tuple[str, int]:
+    """Equal for spans that one instrumentation made in one way."""
+    return span.scope, nearness(span)

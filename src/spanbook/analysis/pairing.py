@@ -1,0 +1,181 @@
+"""Spans of one call that neither nest nor share an id, and are told by their times."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from spanbook.analysis.copies import Group, has_failed, provider_id, source_of, tool_name
+from spanbook.analysis.outcome import CLOCK_TOLERANCE_NS
+from spanbook.analysis.tree import NO_PARENT, Tree
+from spanbook.metering.usage import Usage
+from spanbook.model import attrs
+from spanbook.model.records import Span
+
+# How many calls in progress a span is compared with. It bounds the search among parallel calls.
+_IN_PROGRESS = 64
+# Of the shorter of two spans, the part that lies within the other if they are copies.
+_SHARED_TIME = 0.9
+_NEVER = 2**63
+
+
+class _Seen(Struct, gc=False):
+    """What the spans of a group say about their call."""
+
+    group: Group
+    number: int
+    kind: str
+    start_ns: int
+    end_ns: int
+    sources: set[object]
+    name: str
+    identifier: str | None
+    arguments: str | None
+    prompt: int | None
+    failed: bool
+
+
+def join_stream_ends(tree: Tree, usages: dict[int, Usage], groups: list[Group]) -> list[Group]:
+    """Some sources write a streamed call as its request and, apart from that, the usage at its end."""
+    spans = tree.spans
+    waiting: dict[tuple[str, int], list[tuple[Span, Group]]] = defaultdict(list)
+    absorbed: set[int] = set()
+    members = [(spans[number].start_ns, number, group) for group in groups for number in group[-1]]
+    for _, number, group in sorted(members, key=lambda member: member[:2]):
+        span = spans[number]
+        if span.kind != "llm":
+            continue
+        requests = waiting[span.scope, tree.parents[number]]
+        if attrs.END_ONLY not in span.attributes:
+            if number not in usages and not has_failed(span):
+                requests.append((span, group))
+        elif requests:
+            prompt = span.attributes.get(attrs.INPUT_MESSAGES)
+            position = max(
+                range(max(0, len(requests) - _IN_PROGRESS), len(requests)),
+                key=lambda at: (
+                    requests[at][1] is group,
+                    requests[at][0].attributes.get(attrs.INPUT_MESSAGES) == prompt,
+                    at,
+                ),
+            )
+            _, asked = requests.pop(position)
+            if asked is not group and not absorbed & {id(asked), id(group)}:
+                asked[-1] += group[-1]
+                absorbed.add(id(group))
+    return [group for group in groups if id(group) not in absorbed]
+
+
+def join_simultaneous(tree: Tree, usages: dict[int, Usage], groups: list[Group]) -> list[Group]:
+    """Two sources that each saw the same call at the same time. One source never describes a call twice."""
+    kept: list[Group] = []
+    in_progress: list[_Seen] = []
+    for seen in sorted((_see(tree, usages, group) for group in groups), key=lambda each: (each.start_ns, each.number)):
+        in_progress = [
+            each for each in in_progress[-_IN_PROGRESS:] if each.end_ns + CLOCK_TOLERANCE_NS >= seen.start_ns
+        ]
+        if matches := [each for each in in_progress if _may_be_one(tree, each, seen)]:
+            same = max(matches, key=lambda each: _likeness(each, seen))
+            same.sources |= seen.sources
+            same.identifier, same.prompt = same.identifier or seen.identifier, same.prompt or seen.prompt
+            shorter, longer = sorted((seen.group, same.group), key=len)
+            same.group[:] = [*longer[:-1], longer[-1] + shorter[-1]]
+        else:
+            in_progress.append(seen)
+            kept.append(seen.group)
+    return kept
+
+
+def join_inferred(tree: Tree, groups: list[Group], inferred: list[int]) -> list[Group]:
+    """An inferred tool span lasts from one model call to the next. It is a copy of the tool that ran between them."""
+    spans = tree.spans
+    ran = [_see(tree, {}, group) for group in groups if spans[group[0][0]].kind == "tool"]
+    # The briefest choose first, since the span of a sub-agent's tool holds all the tools that it ran.
+    left = sorted((_see(tree, {}, [[number]]) for number in inferred), key=lambda each: each.end_ns - each.start_ns)
+    left, ran = _pair(left, ran, lambda each: each.identifier, began_early=True)
+    left, ran = _pair(left, ran, lambda each: each.arguments and (each.name, each.arguments))
+    left, ran = _pair(left, ran, lambda each: (each.name, each.failed))
+    left, ran = _pair(left, ran, lambda each: each.name)
+    # Frameworks rename tools.
+    unnamed = [each for each in ran if each.identifier is None and not _is_in_tool(tree, each.number)]
+    left, _ = _pair(left, unnamed, lambda _: True)
+    return groups + [each.group for each in left]
+
+
+def _pair(
+    inferred: list[_Seen], ran: list[_Seen], key: Callable[[_Seen], object], began_early: bool = False
+) -> tuple[list[_Seen], list[_Seen]]:
+    """Join those with equal keys one to one, and return the rest of each."""
+    by_key: dict[object, list[_Seen]] = defaultdict(list)
+    for each in sorted(ran, key=lambda each: (each.start_ns, each.number)):
+        by_key[key(each)].append(each)
+    left = []
+    for each in inferred:
+        tools = by_key.get(wanted, []) if (wanted := key(each)) is not None else []
+        position = bisect_left(tools, each.start_ns - CLOCK_TOLERANCE_NS, key=lambda tool: tool.start_ns)
+        if position == len(tools) or tools[position].start_ns > each.end_ns:
+            # A tool can start while the response that asks for it is still streaming.
+            position = position - 1 if began_early else -1
+        if position < 0:
+            left.append(each)
+        else:
+            tools.pop(position).group[-1].append(each.number)
+    return left, [tool for tools in by_key.values() for tool in tools]
+
+
+def _see(tree: Tree, usages: dict[int, Usage], group: Group) -> _Seen:
+    numbers = sorted(group[-1])
+    copies = [tree.spans[number] for number in numbers]
+    first = copies[0]
+
+    def stated(*names: str) -> str | None:
+        return next((str(each.attributes[name]) for name in names for each in copies if name in each.attributes), None)
+
+    return _Seen(
+        group,
+        numbers[0],
+        first.kind,
+        min(tree.spans[number].start_ns for number in group[0]),
+        max(_NEVER if each.end_ns is None else each.end_ns for each in copies),
+        {source_of(each) for each in copies},
+        stated(attrs.REQUEST_MODEL, attrs.RESPONSE_MODEL) or "" if first.kind == "llm" else tool_name(first),
+        next(filter(None, map(provider_id, copies)), None),
+        stated(attrs.TOOL_ARGUMENTS),
+        next((usages[number].prompt for number in numbers if number in usages), None),
+        any(map(has_failed, copies)),
+    )
+
+
+def _may_be_one(tree: Tree, first: _Seen, second: _Seen) -> bool:
+    if first.kind != second.kind or not first.sources.isdisjoint(second.sources):
+        return False
+    if first.identifier and second.identifier and first.identifier != second.identifier:
+        return False
+    if _is_inside(tree, second.number, first.number):
+        return False
+    shared = min(first.end_ns, second.end_ns) - max(first.start_ns, second.start_ns)
+    if first.prompt and second.prompt:
+        return first.prompt == second.prompt and shared > 0
+    # A request names a model, and its response the dated version.
+    named_alike = (
+        first.name in second.name or second.name in first.name if first.kind == "llm" else first.name == second.name
+    )
+    shorter = min(first.end_ns - first.start_ns, second.end_ns - second.start_ns)
+    return named_alike and shared + CLOCK_TOLERANCE_NS >= shorter * _SHARED_TIME
+
+
+def _likeness(first: _Seen, second: _Seen) -> tuple[bool, bool, int]:
+    same_arguments = first.arguments is not None and first.arguments == second.arguments
+    return same_arguments, first.failed == second.failed, -abs(first.end_ns - second.end_ns)
+
+
+def _is_inside(tree: Tree, number: int, outer: int) -> bool:
+    while number > outer:
+        number = tree.parents[number]
+    return number == outer
+
+
+def _is_in_tool(tree: Tree, number: int) -> bool:
+    parent = tree.parents[number]
+    return parent != NO_PARENT and tree.spans[parent].kind == "tool"

@@ -1,0 +1,73 @@
+"""The `ai.*` spans of Vercel's AI SDK. Its newer integration follows the GenAI conventions."""
+
+from spanbook.dialects import payloads
+from spanbook.dialects.editing import as_json, as_seconds, dig, discard, rename, set_kind, set_missing
+from spanbook.model import attrs
+from spanbook.model.records import Span
+from spanbook.model.values import as_list, as_structure
+
+MARKS = ("ai.operationId",)
+SCOPES = ()
+
+_KINDS = {"dogenerate": "llm", "dostream": "llm", "doembed": "llm", "toolcall": "tool"} | dict.fromkeys(
+    ("generatetext", "streamtext", "generateobject", "streamobject"), "agent"
+)
+_NAMES = {
+    "ai.model.id": attrs.REQUEST_MODEL,
+    "ai.response.model": attrs.RESPONSE_MODEL,
+    "ai.response.id": attrs.RESPONSE_ID,
+    "ai.response.finishReason": attrs.FINISH_REASONS,
+    "ai.prompt.messages": attrs.INPUT_MESSAGES,
+    "ai.prompt.tools": attrs.TOOL_DEFINITIONS,
+    "ai.telemetry.functionId": attrs.AGENT_NAME,
+    "ai.telemetry.metadata.sessionId": attrs.SESSION,
+    "ai.telemetry.metadata.userId": attrs.USER,
+    "ai.toolCall.name": attrs.TOOL_NAME,
+    "ai.toolCall.id": attrs.TOOL_CALL_ID,
+    "ai.toolCall.args": attrs.TOOL_ARGUMENTS,
+    "ai.toolCall.result": attrs.TOOL_RESULT,
+    "ai.usage.inputTokens": attrs.INPUT_TOKENS,
+    "ai.usage.promptTokens": attrs.INPUT_TOKENS,
+    "ai.usage.tokens": attrs.INPUT_TOKENS,
+    "ai.usage.outputTokens": attrs.OUTPUT_TOKENS,
+    "ai.usage.completionTokens": attrs.OUTPUT_TOKENS,
+    "ai.usage.totalTokens": attrs.TOTAL_TOKENS,
+    "ai.usage.inputTokenDetails.cacheReadTokens": attrs.CACHE_READ_TOKENS,
+    "ai.usage.cachedInputTokens": attrs.CACHE_READ_TOKENS,
+    "ai.usage.inputTokenDetails.cacheWriteTokens": attrs.CACHE_WRITE_TOKENS,
+    "ai.usage.outputTokenDetails.reasoningTokens": attrs.REASONING_TOKENS,
+    "ai.usage.reasoningTokens": attrs.REASONING_TOKENS,
+}
+_REPEATS = (
+    "operation.name",
+    "resource.name",
+    "ai.usage.inputTokenDetails.noCacheTokens",
+    "ai.usage.outputTokenDetails.textTokens",
+)
+_PROVIDERS = {"amazon-bedrock": "aws.bedrock", "xai": "x_ai"}
+
+
+def translate(span: Span) -> None:
+    attributes = span.attributes
+    operation = str(attributes.pop("ai.operationId")).rpartition(".")[2]
+    set_kind(span, _KINDS, operation)
+    rename(attributes, _NAMES)
+    discard(attributes, _REPEATS)
+    # It is followed by the name of the API, as in `openai.responses`.
+    provider = str(attributes.pop("ai.model.provider", "")).partition(".")[0]
+    if provider:
+        attributes[attrs.PROVIDER] = _PROVIDERS.get(provider, provider)
+    if span.kind != "llm":
+        return
+    if operation == "doEmbed":
+        attributes.setdefault(attrs.OPERATION, "embeddings")
+    details = dig(as_structure(attributes.pop("ai.response.providerMetadata", None)), provider)
+    payloads.add_raw_usage(attributes, dig(details, "usage"))
+    first_chunk = as_seconds(attributes.pop("ai.response.msToFirstChunk", None))
+    set_missing(attributes, {attrs.TTFT_SECONDS: first_chunk, attrs.SERVICE_TIER: dig(details, "serviceTier")})
+    calls = as_list(as_structure(attributes.pop("ai.response.toolCalls", None)))
+    parts = [{"type": "tool-call"} | call for call in calls if isinstance(call, dict)]
+    if text := attributes.pop("ai.response.text", None):
+        parts.insert(0, {"type": "text", "text": text})
+    if parts:
+        attributes.setdefault(attrs.OUTPUT_MESSAGES, as_json([{"role": "assistant", "content": parts}]))
