@@ -39,7 +39,7 @@ def priced(attributes):
         openinference(prompt=130213, completion=0, prompt_details__cache_read=128955, prompt_details__cache_write=1253),
         langfuse(input=5, output=0, input_cache_read=128955, input_cache_creation=1253),
         langfuse(input=5, output=0, cache_read_input_tokens=128955, input_cache_creation_5m=1253),
-        langfuse(input=5, output=0, input_cached_tokens=128955, input_cache_creation=1253, input_cache_creation_5m=1253),
+        langfuse(input=5, output=0, cached_tokens=128955, input_cache_creation=1253, input_cache_creation_5m=1253),
         langfuse(input=130213, output=0, total=130213, input_cache_read=128955, input_cache_creation=1253),
         langfuse(input_tokens=5, output_tokens=0, cache_read_input_tokens=128955, cache_creation_input_tokens=1253),
         MLFLOW

@@ -59,9 +59,12 @@ def dig(value: Any, *path: str | int) -> Any:
     return value
 
 
-def as_json(value: Any) -> str:
-    """Content as one string, which the gate fingerprints without walking it."""
-    return _encode(value).decode()
+def as_json(value: Any) -> Any:
+    """Content as one string, which the gate fingerprints without walking it. What JSON cannot hold is left to it."""
+    try:
+        return _encode(value).decode()
+    except (UnicodeEncodeError, RecursionError):
+        return value
 
 
 def as_seconds(milliseconds: object) -> float | None:
