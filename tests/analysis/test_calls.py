@@ -57,6 +57,18 @@ def test_a_server_that_reuses_its_response_ids_is_not_undercounted(response, sec
     assert analyse(spans).llm_calls == 2
 
 
+def test_a_cached_answer_is_not_taken_for_the_call_that_it_repeats():
+    row = analyse([root(), chat("a", 0, 1, response=UNIQUE), chat("b", 2, 3, response=UNIQUE, cached_locally=True)])
+    assert (tokens(row), row.cost_nanos) == ((2, 100, 10), 56_000)
+
+
+def test_a_result_under_another_id_answers_a_request():
+    def orphans(answers):
+        return analyse([root(), chat("a", 0, 1, requests=[["fc_1", "t"]]), chat("b", 2, 3, answers=answers)])
+
+    assert (orphans(["call_1"]).orphan_tool_calls, orphans([]).orphan_tool_calls) == (0, 1)
+
+
 def test_a_clients_own_retries_under_one_wrapper_are_attempts():
     refused = span("first", "llm", 0, 1, "wrapper", status="error")
     row = analyse([root(), chat("wrapper", 0, 9), refused, chat("second", 2, 9, "wrapper")])

@@ -12,6 +12,10 @@ from support.spans import analyse
 import spanbook.dialects
 from spanbook.model import attrs
 from spanbook.model.records import Event, Span
+from spanbook.privacy.gate import Gate
+from spanbook.settings import Settings
+
+GATE = Gate(Settings(home=""), "secret")
 
 
 def words_in(module):
@@ -65,5 +69,5 @@ def test_no_value_makes_a_dialect_fail(sender, random):
     span = sent("root", 0, 9, {}, None, name=random.choice(words), scope=scope, status=random.choice(("ok", "error")))
     span.attributes, span.events = attributes(), (Event(random.choice(INNER + words), 1, attributes()),)
     records = translated(span, logged(random.choice(words), 1, scope, attributes()))
-    if spans := [each for each in records if isinstance(each, Span)]:
+    if spans := [GATE.record(each) for each in records if isinstance(each, Span)]:
         assert analyse(spans).spans >= 1

@@ -60,7 +60,11 @@ def _never_run(tree: Tree, model_calls: list[Call], tools: list[Call], outcome: 
     answers = [str(each) for call in model_calls for each in as_list(call.attributes.get(attrs.TOOL_ANSWERS))]
     answered = {*answers, *(str(call.attributes.get(attrs.TOOL_CALL_ID)) for call in tools)} - {""}
     # Some sources give no ids, so a result without one answers any request for that tool.
-    unnamed_answers = answers.count("")
+    # So does one under an id that nothing asked with: OpenLLMetry gives a request the id of its output item.
+    asked = {str(each[0]) for call in model_calls for each in _requests(call)} - {""}
+    unnamed_answers = sum(
+        str(each) not in asked for call in model_calls[1:] for each in as_list(call.attributes.get(attrs.TOOL_ANSWERS))
+    )
     ran = Counter(call.name for call in tools)
     refusals = sum(map(is_refusal, tree.spans))
     later_in_lane: dict[int, list[Call]] = defaultdict(list)
@@ -74,9 +78,8 @@ def _never_run(tree: Tree, model_calls: list[Call], tools: list[Call], outcome: 
         can_tell = bool(tools) or attrs.TOOL_ANSWERS in following.attributes if following else None
         if not (can_tell or (is_last and outcome.stop_reason in _DEATHS)):
             continue
-        for request in reversed(as_list(call.attributes.get(attrs.TOOL_REQUESTS))):
-            if isinstance(request, list) and len(request) == 2 and call.counted:
-                unanswered.append((str(request[0]), str(request[1]), call))
+        if call.counted:
+            unanswered += [(str(identifier), str(name), call) for identifier, name in reversed(_requests(call))]
     for identifier, name, _ in unanswered:
         ran[name] -= identifier in answered
     orphans = []
@@ -92,6 +95,11 @@ def _never_run(tree: Tree, model_calls: list[Call], tools: list[Call], outcome: 
         else:
             orphans.append(Orphan(name, call.span.span_id, started=False))
     return orphans
+
+
+def _requests(call: Call) -> list[list[object]]:
+    requests = as_list(call.attributes.get(attrs.TOOL_REQUESTS))
+    return [each for each in requests if isinstance(each, list) and len(each) == 2]
 
 
 def _following(call: Call, later: list[Call]) -> Call | None:
