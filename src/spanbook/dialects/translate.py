@@ -83,6 +83,3 @@ def _dialects(scope: str, marks: frozenset[str]) -> tuple[_Translate, ...]:
 @lru_cache(maxsize=1024)
 def _agent_reader(scope: str) -> _Read | None:
     return next((agent.read for agent in AGENTS if scope.startswith(agent.SCOPES)), None)
-
-
-translate = _span
