@@ -74,8 +74,9 @@ def capture(*, seed: int = 0, prices: str | os.PathLike[str] | None = None, **op
     with tempfile.TemporaryDirectory(prefix="spanbook-") as home:
         clock = FakeClock()
         fixed: dict[str, Any] = {"service": "test", "key": _KEY, "record": False, "privacy": "standard", "strict": True}
+        fixed["endpoint"] = NO_ENDPOINT
         try:
-            init(**fixed | {"endpoint": NO_ENDPOINT} | options, home=home, clock=clock, ids=Random(seed).randbytes)
+            init(**fixed | options, home=home, clock=clock, ids=Random(seed).randbytes)
             yield Capture(home, clock, (prices and os.fspath(prices)) or None)
         finally:
             shutdown()

@@ -39,7 +39,7 @@ def run_agent(model, cli, home):
         counts = [digest[key] for key in ("llm_calls", "retries", "llm_errors", "tool_calls", "orphan_tool_calls")]
         assert counts == [2, 1, 0, 2, 0]
         assert [digest["tokens"][key] for key in ("uncached_input", "cache_read", "output")] == [400, 1600, 100]
-        assert digest["cost"] == {"usd": pytest.approx(COSTS.get(name, GPT)), "estimated_usd": 0}
+        assert (digest["cost"]["usd"], digest["cost"]["estimated_usd"]) == (pytest.approx(COSTS.get(name, GPT)), 0)
         # A loaded machine can stall anywhere.
         assert (digest["stop_reason"], set(codes(digest)) - {"unexplained_time"}) == ("done", set())
         assert leaks(home, ["Oslo", "Sunny", "made-up"]) == []

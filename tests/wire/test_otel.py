@@ -88,14 +88,14 @@ def test_an_open_span_is_named_after_a_crash(cli):
     assert (codes(digest), "charge card" in digest["findings"][0]["fact"]) == (["abnormal_stop"], True)
 
 
-def test_the_process_run_holds_their_roots_without_changing_their_export(cli):
+def test_the_process_run_holds_their_roots_but_for_served_requests(cli):
     source = """
     with theirs("one"), spanbook.tool("search"), theirs("inner"):
         pass
     with theirs("request", kind=trace.SpanKind.SERVER):
         pass
     inner, one, request = exported.get_finished_spans()
-    assert one.parent is None and inner.context.trace_id == one.context.trace_id
+    assert inner.context.trace_id == one.context.trace_id != request.context.trace_id
     """
     traced(*python_command(PRELUDE + source))
     found = parents(cli)

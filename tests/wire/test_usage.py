@@ -42,17 +42,27 @@ def test_cached_tokens_are_discounted_and_stream_totals_are_not_summed(api, stre
 
 @either_way
 @pytest.mark.parametrize(
-    ("api", "counts", "expected", "usd"),
+    ("api", "turn", "expected", "usd"),
     [
-        ("chat", dict(prompt=130213, cache_read=128955, cache_write=1253), (5, 128955, 1253, 0, 0), 0.04340025),
-        ("bedrock", dict(prompt=1210, cache_read=1000, cache_write=200), (10, 1000, 200, 0, 0), 0.00108),
-        ("gemini", dict(prompt=10, output=120, reasoning=100), (10, 0, 0, 120, 100), 0.00183),
-        ("anthropic", dict(prompt=3000, cache_write=3000, cache_write_1h=2000), (0, 0, 3000, 0, 0), 0.01575),
+        (
+            "chat",
+            Turn(prompt=130213, cache_read=128955, cache_write=1253, output=0),
+            (5, 128955, 1253, 0, 0),
+            0.04340025,
+        ),
+        ("bedrock", Turn(prompt=1210, cache_read=1000, cache_write=200, output=0), (10, 1000, 200, 0, 0), 0.00108),
+        ("gemini", Turn(prompt=10, cache_read=0, output=120, reasoning=100), (10, 0, 0, 120, 100), 0.00183),
+        (
+            "anthropic",
+            Turn(prompt=3000, cache_read=0, cache_write=3000, cache_write_1h=2000, output=0),
+            (0, 0, 3000, 0, 0),
+            0.01575,
+        ),
     ],
     ids=["cache counted once", "cache added to input", "thinking billed", "hourly writes"],
-)  # fmt: skip
-def test_each_providers_convention_is_followed(api, counts, expected, usd, stream, model, captured):
-    model.script(Turn(**{"cache_read": 0, "output": 0} | counts))
+)
+def test_each_providers_convention_is_followed(api, turn, expected, usd, stream, model, captured):
+    model.script(turn)
     ask(model, api, stream)
     digest = captured.digest()
     assert (buckets(digest), digest.cost.usd) == (expected, pytest.approx(usd))

@@ -1,5 +1,6 @@
 """MCP tool calls as spans, with the context carried in `params._meta` from client to server."""
 
+import sys
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import wraps
@@ -15,6 +16,8 @@ from spanbook.sdk.spans import Relations, Span, stand_in
 from spanbook.sdk.tracer import guarded
 
 _CALL = "tools/call"
+# Where OpenTelemetry's SDK is in use, the mcp package overwrites `traceparent` with a span that we may not record.
+_OWN_PARENT = "spanbook/traceparent"
 
 
 def patch_client(session: Any) -> None:
@@ -49,9 +52,10 @@ def patch_server(lowlevel: Any) -> None:
 async def _serve(request: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
     if (tracer := process.active) is None:
         return await call_next(request)
-    remote = api.extract(request.meta)
+    meta = request.meta or {}
+    remote = api.extract({"traceparent": meta.get(_OWN_PARENT)}) or api.extract(meta)
     with ExitStack() as stack:
-        if request.method != _CALL and remote is not None:
+        if request.method != _CALL and remote is not None and not context.current():
             stack.callback(context.variable.reset, context.variable.set(stand_in(tracer, remote)))
         elif request.method == _CALL and not (remote or context.current() or process.launch):
             # The client sent no context, and a tool outside a run would look as if it had lost one.
@@ -88,6 +92,8 @@ def _add_context(data: dict[str, Any]) -> None:
     if headers := api.inject():
         params = data.get("params") or {}
         meta = params.get("_meta") or {}
+        if "opentelemetry.sdk.trace" in sys.modules:
+            headers[_OWN_PARENT] = headers["traceparent"]
         if "traceparent" not in meta:
             data["params"] = params | {"_meta": meta | dict(headers)}
 

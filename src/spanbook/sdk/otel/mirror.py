@@ -5,35 +5,26 @@ from collections.abc import Mapping
 from typing import Any
 
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.trace import SpanKind, StatusCode, format_span_id, format_trace_id
+from opentelemetry.trace import StatusCode, format_span_id, format_trace_id
 
 from spanbook.dialects.translate import translate_records
 from spanbook.model import records
 from spanbook.model.records import Attributes, Event, Link
-from spanbook.sdk import tracer as process
 from spanbook.sdk.spans import Span, Trace
 from spanbook.sdk.tracer import Tracer
 
 
 class Mirror(Span):
-    """It keeps the original's span id, and joins the trace of its parent here."""
-
     def __init__(self, tracer: Tracer, original: ReadableSpan, parent: Span | None) -> None:
         super().__init__(original.name, "other", None)
-        ids, remote = original.context, original.parent
-        # What OpenTelemetry calls this trace. In a process run, that is not our id.
-        self.original_context = ids
-        is_request = original.kind in (SpanKind.SERVER, SpanKind.CONSUMER)
-        if parent is None and remote is None and process.launch is not None and not is_request:
-            parent = process.launch.run(tracer)
+        ids = original.context
         self.parent = self.previous = parent
-        self.trace = parent.trace if parent else Trace(tracer, format_trace_id(ids.trace_id), ids.trace_flags)
-        if parent is None:
-            self.trace.state = ids.trace_state.to_header()
-        self._journal = tracer.journal
-        self._parent_id = (
-            parent.record.span_id if parent and parent.record else remote and format_span_id(remote.span_id)
+        self.trace = (
+            parent.trace
+            if parent is not None
+            else Trace(tracer, format_trace_id(ids.trace_id), ids.trace_flags, ids.trace_state.to_header())
         )
+        self._journal = tracer.journal
         # What is added through Spanbook's own methods while this span is current.
         self._own: Attributes = {}
         self._start_ns = self._on_our_clock(original.start_time)
@@ -52,7 +43,7 @@ class Mirror(Span):
         span = records.Span(
             self.trace.id,
             format_span_id(original.context.span_id),
-            self._parent_id or None,
+            format_span_id(original.parent.span_id) if original.parent else None,
             original.name,
             "",
             self._start_ns,

@@ -4,8 +4,10 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from spanbook.sdk import tracer as process
 from spanbook.sdk.otel.mirror import Mirror
-from spanbook.sdk.otel.shared_context import mirrors, ours_for, share_context
+from spanbook.sdk.otel.shared_context import mirrors, ours_for, share_context, their_ids
 from spanbook.sdk.tracer import guarded
+
+_REQUESTS = (trace.SpanKind.SERVER, trace.SpanKind.CONSUMER)
 
 
 class JournalProcessor(SpanProcessor):
@@ -18,9 +20,21 @@ class JournalProcessor(SpanProcessor):
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         if (tracer := process.active) is not None:
             parent = ours_for(trace.get_current_span(parent_context))
+            # A request that a server handles is a run of its own.
+            if span.parent is None and span.kind not in _REQUESTS and process.launch is not None:
+                parent = process.launch.run(tracer)
+                if parent is not None:
+                    _move_under(span, their_ids(parent))
             vars(span)["_spanbook_mirror"] = mirrors[span.context.span_id] = Mirror(tracer, span, parent)
 
     @guarded
     def on_end(self, span: ReadableSpan) -> None:
         if (mirror := mirrors.get(span.context.span_id)) is not None:
             mirror.write(span)
+
+
+def _move_under(root: Span, parent: trace.SpanContext) -> None:
+    """The process run opens on demand, so it was not yet there to be the parent. The ids must agree to propagate."""
+    own = root.context
+    root._context = trace.SpanContext(parent.trace_id, own.span_id, False, own.trace_flags, own.trace_state)
+    root._parent = parent

@@ -30,6 +30,13 @@ def ours_for(span: trace.Span) -> Span | None:
     return span.ours if isinstance(span, _View) else mirrors.get(span.get_span_context().span_id)
 
 
+def their_ids(ours: Span) -> trace.SpanContext:
+    if (ids := ours.context) is None:
+        return trace.INVALID_SPAN_CONTEXT
+    state = trace.TraceState.from_header([ids.state]) if ids.state else None
+    return trace.SpanContext(int(ids.trace_id, 16), int(ids.span_id, 16), False, trace.TraceFlags(ids.flags), state)
+
+
 class _SharedContext:
     def __init__(self, theirs: Any) -> None:
         self._theirs = theirs
@@ -57,13 +64,8 @@ class _View(trace.NonRecordingSpan):
     """One of our spans, as OpenTelemetry sees it."""
 
     def __init__(self, ours: Span) -> None:
-        self.ours = top = ours
-        while not isinstance(top, Mirror) and top.parent is not None:
-            top = top.parent
-        trace_id = top.original_context.trace_id if isinstance(top, Mirror) else int(ours.trace.id, 16)
-        state = trace.TraceState.from_header([ours.trace.state]) if ours.trace.state else None
-        span_id = int(ours.record.span_id, 16) if ours.record else 0
-        super().__init__(trace.SpanContext(trace_id, span_id, False, trace.TraceFlags(ours.trace.flags), state))
+        super().__init__(their_ids(ours))
+        self.ours = ours
 
     def is_recording(self) -> bool:
         return self.ours._open_record() is not None
