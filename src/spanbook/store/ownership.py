@@ -1,7 +1,7 @@
 """A call that several runs describe is counted in one of them, with the usage of the copy nearest the wire."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
@@ -10,6 +10,7 @@ from spanbook.analysis.claims import Claim, best_usage, same_calls
 from spanbook.analysis.rows import CallRow
 from spanbook.analysis.run import Run
 from spanbook.analysis.summary import call_row
+from spanbook.store.lone_calls import LoneCalls
 from spanbook.store.snapshot import Snapshot, one_of
 
 # A cached answer can be claimed by any number of runs. Its owner is among the earliest.
@@ -28,8 +29,9 @@ class Ownership:
         self._folding: dict[int, list[tuple[Run, Call]]] = defaultdict(list)
         self._stored: dict[int, list[CallRow]] = defaultdict(list)
         self._run_ids: set[str] = set()
+        self._lone_calls = LoneCalls(snapshot)
 
-    def add(self, runs: Iterable[Run]) -> set[str]:
+    def add(self, runs: Sequence[Run]) -> set[str]:
         """Take in runs that are being folded. Returns the stored runs that must be folded with them."""
         new_keys = set()
         for run in runs:
@@ -40,6 +42,7 @@ class Ownership:
                         new_keys.add(call.key)
                     self._folding[call.key].append((run, call))
         self._fetch(new_keys)
+        self._lone_calls.add(runs)
         return {
             claimant.row.run
             for owner, *copies in self._disputes()
@@ -73,6 +76,8 @@ class Ownership:
 
     def _disputes(self) -> Iterable[list[_Claimant]]:
         """The claimants of each call that a folding run shares with another, the owner first."""
+        for owner, copy in self._lone_calls.pairs(self._run_ids):
+            yield [_Claimant(*owner), _Claimant(*copy)]
         for key, folding in self._folding.items():
             stored = [row for row in self._stored.get(key, ()) if row.run not in self._run_ids]
             if not stored and all(run is folding[0][0] for run, _ in folding):
