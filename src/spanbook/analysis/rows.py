@@ -38,6 +38,8 @@ class CallRow(Spend, omit_defaults=True, gc=False):
     at_least: bool = False
     # False for a request that the provider refused, which has no usage to miss.
     billable: bool = True
+    # Whether the usage of its last attempt is wholly known.
+    metered: bool = False
     # Whether it was made between two attempts of another call.
     redone: bool = False
     # Its run's, so that the commonest grouping needs no join.
@@ -80,7 +82,7 @@ class RunRow(Spend, omit_defaults=True, gc=False):
     project: str | None = None
     # The factors that an ablation put back. Such a run is an experiment, and stays out of the metrics.
     pin: str | None = None
-    # The model with the most tokens and, if there are several, all of them.
+    # The model with the most tokens and, if there are several, all of them, one to a line.
     model: str | None = None
     models: str | None = None
     # A checksum of the versions, system texts and tools of its prompts.

@@ -17,6 +17,7 @@ def set_spend(row: CallRow, price: Price | None) -> None:
         _set_usage(row, usage)
         row.wasted_tokens = (usage or _NO_USAGE).known_tokens - (charges[-1].usage or _NO_USAGE).known_tokens
         row.reported_nanos = charges[-1].reported_nanos
+        row.metered = (charges[-1].usage or _NO_USAGE).is_whole and not row.at_least
     if price is None:
         row.cost_nanos, row.estimated_nanos, row.saved_nanos, row.price_version = None, 0, 0, None
     else:
@@ -64,6 +65,7 @@ def _total_model_calls(row: RunRow, calls: list[CallRow]) -> None:
         row.llm_errors += call.failed
         row.helper_calls += call.helper
         row.billable_calls += call.billable
+        row.metered_calls += call.metered
         row.wasted_tokens += call.wasted_tokens
         tokens, usage = 1, None
         for charge in call.charges:
@@ -71,13 +73,11 @@ def _total_model_calls(row: RunRow, calls: list[CallRow]) -> None:
                 total = usage if total is None else total + usage
                 tokens += usage.known_tokens
         tokens_by_model[call.name] = tokens_by_model.get(call.name, 0) + tokens
-        if usage is not None:
-            row.metered_calls += usage.is_whole and not call.at_least
-            if (prompt := usage.prompt) is not None:
-                row.context_peak = max(row.context_peak or 0, prompt)
-                row.first_prompt = prompt if call is calls[0] else row.first_prompt
+        if usage is not None and (prompt := usage.prompt) is not None:
+            row.context_peak = max(row.context_peak or 0, prompt)
+            row.first_prompt = prompt if call is calls[0] else row.first_prompt
     row.model = max(tokens_by_model, key=tokens_by_model.__getitem__, default=None)
-    row.models = ", ".join(sorted(tokens_by_model)) if len(tokens_by_model) > 1 else None
+    row.models = "\n".join(sorted(tokens_by_model)) if len(tokens_by_model) > 1 else None
     _set_usage(row, total)
 
 

@@ -1,96 +1,74 @@
 """Metrics across runs."""
 
 from collections.abc import Sequence
-from typing import Any
+from datetime import tzinfo
 
 from msgspec import Struct
 
-from spanbook.errors import SpanbookError
-from spanbook.queries.figures import (
-    SPEND_SUMS,
-    Cost,
-    Percentiles,
-    Tokens,
-    cost_of,
-    percentiles_from,
-    percentiles_sql,
-    ratio,
-    spend_from,
-    tokens_of,
-)
+from spanbook.model.records import MILLISECOND, UNREADABLE_SCORE, VERDICT_SCORE
+from spanbook.queries import metrics
 from spanbook.queries.filters import RunFilter
+from spanbook.queries.groupings import Grouping, Key
+from spanbook.queries.metrics import CallGroup, RunGroup, ScoreSummary
+from spanbook.queries.routes import all_routes, busiest_routes
 from spanbook.store.snapshot import Snapshot
 
-GROUP_FIELDS = ("release", "slice", "scenario", "service", "environment", "name", "stop_reason", "verdict")
-_COUNTS = ("spans", "llm_calls", "tool_calls", "tool_errors", "orphan_tool_calls")
-_OTHER_SUMS = ("attempts", "operations", "metered_calls", "billable_calls")
-
-
-class Success(Struct):
-    """`done` is not a verdict, so runs without one are left out of the rate."""
-
-    passed: int
-    judged: int
-    unjudged: int
-    rate: float | None
-
-
-class Group(Struct):
-    by: dict[str, str | None]
-    runs: int
-    spans: int
-    llm_calls: int
-    tool_calls: int
-    tool_errors: int
-    orphan_tool_calls: int
-    tokens: Tokens
-    cost: Cost
-    # Of the runs that ended.
-    latency_ms: Percentiles
-    critical_path_ms: Percentiles
-    success: Success
-    cost_per_success_usd: float | None
-    retry_amplification: float | None
-    attempts: int
-    logical_operations: int
+# Free-text feedback has as many labels as runs.
+_MOST_LABELS = 10
+_LATEST_SCORES = f"""SELECT run, name AS score, value, label FROM scores
+    WHERE name NOT IN ('{VERDICT_SCORE}', '{UNREADABLE_SCORE}')
+    QUALIFY row_number() OVER (PARTITION BY run, name ORDER BY time_ns DESC, value, label) = 1"""
 
 
 class Stats(Struct):
-    groups: list[Group]
+    groups: list[RunGroup] | list[CallGroup]
 
 
-def stats(snapshot: Snapshot, by: Sequence[str], where: RunFilter) -> Stats:
-    for field in by:
-        if field not in GROUP_FIELDS:
-            raise SpanbookError(f"cannot group by {field!r}; use any of {', '.join(GROUP_FIELDS)}")
-    condition, parameters = where.sql()
-    keys = ", ".join(f'"{field}"' for field in dict.fromkeys(by))
-    sums = ", ".join(f"coalesce(sum({name}), 0) AS {name}" for name in (*_COUNTS, *_OTHER_SUMS))
-    rows = snapshot.dicts(
-        f"""SELECT {keys and f"{keys},"} count(*) AS runs, {sums}, {SPEND_SUMS},
-            count(*) FILTER (verdict = 'pass') AS passed, count(verdict) AS judged,
-            {percentiles_sql("latency", "CASE WHEN ended THEN duration_ns END")},
-            {percentiles_sql("path", "CASE WHEN ended THEN critical_path_ns END")}
-        FROM runs WHERE {condition} {keys and f"GROUP BY {keys} ORDER BY {keys}"}""",
-        parameters,
-    )
-    return Stats([_group(row, by) for row in rows])
+def stats(
+    snapshot: Snapshot,
+    by: Sequence[str],
+    where: RunFilter,
+    zone: tzinfo | None = None,
+    objective_ms: float | None = None,
+) -> Stats:
+    """`zone` is that of days and other periods. `objective_ms` asks for the share of runs that took no longer."""
+    grouping = Grouping(snapshot, by, where, zone)
+    return Stats(_call_groups(grouping) if grouping.call_kind else run_groups(grouping, objective_ms))
 
 
-def _group(row: dict[str, Any], by: Sequence[str]) -> Group:
-    spend = spend_from(row)
-    cost = cost_of(spend)
-    return Group(
-        by={field: row[field] for field in by},
-        runs=row["runs"],
-        **{name: row[name] for name in _COUNTS},
-        tokens=tokens_of(spend, row["metered_calls"], row["billable_calls"]),
-        cost=cost,
-        latency_ms=percentiles_from(row, "latency"),
-        critical_path_ms=percentiles_from(row, "path"),
-        success=Success(row["passed"], row["judged"], row["runs"] - row["judged"], ratio(row["passed"], row["judged"])),
-        cost_per_success_usd=ratio(cost.usd, row["passed"]),
-        retry_amplification=ratio(row["attempts"], row["operations"]),
-        attempts=row["attempts"],
-        logical_operations=row["operations"],
-    )
+def run_groups(grouping: Grouping, objective_ms: float | None = None) -> list[RunGroup]:
+    figures = metrics.RUN_FIGURES
+    if objective_ms is not None:
+        figures += f", count(*) FILTER (ended AND duration_ns <= {round(objective_ms * MILLISECOND)}) AS in_time"
+    rows = dict(grouping.select(figures, grouping.runs()))
+    groups = {key: metrics.run_group(grouping.labels(key), row) for key, row in rows.items()}
+    for key, first_token in busiest_routes(grouping).items():
+        groups[key].ttft = first_token
+    if any(row["sampled"] for row in rows.values()):
+        for key, row in grouping.select(metrics.WEIGHTED_FIGURES, grouping.runs()):
+            groups[key].weighted = metrics.weighted(row) if rows[key]["sampled"] else None
+    if any("scores" in segment.rows for segment in grouping.snapshot.manifest.segments):
+        _add_scores(grouping, groups)
+    return list(groups.values())
+
+
+def _call_groups(grouping: Grouping) -> list[CallGroup]:
+    outcomes = dict(grouping.select(metrics.OUTCOME_FIGURES, grouping.runs()))
+    calls = grouping.select(metrics.CALL_FIGURES, grouping.calls(f"kind = '{grouping.call_kind}'"))
+    groups = {key: metrics.call_group(grouping.labels(key), row | outcomes[key]) for key, row in calls}
+    if grouping.call_kind == "llm":
+        for key, routes in all_routes(grouping).items():
+            groups[key].routes = routes
+    return list(groups.values())
+
+
+def _add_scores(grouping: Grouping, groups: dict[Key, RunGroup]) -> None:
+    scores = grouping.joined(_LATEST_SCORES)
+    rows = grouping.select("count(*) AS n, avg(value) AS mean", scores, "score", "label")
+    for key, row in sorted(rows, key=lambda entry: (entry[1]["score"], -entry[1]["n"])):
+        summary = groups[key].scores.setdefault(row["score"], ScoreSummary())
+        summary.n += row["n"]
+        if row["label"] is None:
+            summary.mean = row["mean"]
+        elif len(summary.labels) < _MOST_LABELS:
+            summary.labels[row["label"]] = row["n"]

@@ -1,5 +1,9 @@
 """Commands across runs."""
 
+import argparse
+import re
+from functools import partial
+
 from spanbook.cli.options import (
     Commands,
     Options,
@@ -11,6 +15,8 @@ from spanbook.cli.options import (
 from spanbook.model.records import LOG_LEVELS, log_level
 from spanbook.model.values import storable
 from spanbook.queries.filters import parse_time
+
+_BY_HELP = "group by release, slice, model, tool, hour, day, week, month, another label, or any attribute of the run"
 
 
 def register(commands: Commands) -> None:
@@ -30,7 +36,11 @@ def register(commands: Commands) -> None:
     add_time_filters(parser)
 
     parser = commands.add("stats", stats)
-    parser.add_argument("--by", default="", metavar="FIELD,...", help="group by release, slice or another label")
+    parser.add_argument("--by", default="", metavar="FIELD,...", help=_BY_HELP)
+    parser.add_argument(
+        "--objective", type=_milliseconds, metavar="TIME", help="count the runs within, say, 800ms or 5s"
+    )
+    parser.add_argument("--all", action="store_true", help="print every figure, however many groups there are")
     add_run_filters(parser)
 
 
@@ -79,10 +89,17 @@ def logs(options: Options) -> None:
 def stats(options: Options) -> None:
     """Measure success, latency, cost and retries across runs."""
     from spanbook.cli.session import emit, open_store
-    from spanbook.cli.views.lists import show_stats
+    from spanbook.cli.views.stats import show_stats
     from spanbook.queries.stats import stats
 
     store = open_store(options)
-    fields = [field.strip() for field in options.by.split(",") if field.strip()]
+    fields = [field.strip() for field in storable(options.by).split(",") if field.strip()]
     with store.read() as snapshot:
-        emit(options, stats(snapshot, fields, run_filter(options, store)), show_stats)
+        result = stats(snapshot, fields, run_filter(options, store), options.tz, options.objective)
+    emit(options, result, partial(show_stats, everything=options.all))
+
+
+def _milliseconds(text: str) -> float:
+    if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m)", text.strip())):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 800ms, 2.5s or 3m")
+    return float(match[1]) * {"ms": 1, "s": 1000, "m": 60_000}[match[2]]

@@ -1,12 +1,10 @@
-"""Runs, sessions, logs and stats."""
+"""Runs, sessions and logs."""
 
 from spanbook.cli.screen import Part, Screen
 from spanbook.cli.views import words
 from spanbook.model.wording import counted
-from spanbook.queries.figures import Percentiles
 from spanbook.queries.listings import LogList, RunList, SessionList
 from spanbook.queries.lookup import short_id
-from spanbook.queries.stats import Group, Stats
 
 _LEVEL_STYLES = {"WARN": "yellow", "ERROR": "red", "FATAL": "bold red"}
 _NONE = "-"
@@ -66,60 +64,6 @@ def show_logs(screen: Screen, result: LogList) -> None:
         screen.line((f"Unlinked, because made outside any span: {result.unlinked:,}.", "dim"))
     if any(log.has_body and log.body is None for log in result.logs):
         screen.line(("Message text is content, and is kept only with SPANBOOK_RECORD=1.", "dim"))
-
-
-def show_stats(screen: Screen, result: Stats) -> None:
-    groups = [group for group in result.groups if group.runs]
-    if not groups:
-        screen.line("No runs.")
-        return
-    figures = [_figures(group) for group in groups]
-    names = [" / ".join(value or _NONE for value in group.by.values()) or "all" for group in groups]
-    title = " / ".join(groups[0].by)
-    # A few groups read best side by side, and many as rows.
-    if len(groups) <= 4:
-        rows = [[label, *(each[label] for each in figures)] for label in figures[0]]
-        screen.table([title, *names], rows, names)
-    else:
-        labels = [
-            "runs",
-            "passed",
-            "latency p50",
-            "latency p95",
-            "cost",
-            "cost per success",
-            "attempts / operations",
-        ]
-        rows = [[name, *(each[label] for label in labels)] for name, each in zip(names, figures, strict=True)]
-        screen.table([title, *labels], rows, labels)
-
-
-def _figures(group: Group) -> dict[str, str]:
-    success, tokens, latency = group.success, group.tokens, group.latency_ms
-    amplification = f"{group.retry_amplification or 0:.5g} ({group.attempts:,}/{group.logical_operations:,})"
-    return {
-        "runs": f"{group.runs:,}",
-        "passed": f"{success.passed:,} of {success.judged:,}" if success.judged else "no verdicts",
-        "unjudged": f"{success.unjudged:,}",
-        "latency p50": _rank(latency.p50, latency, group),
-        "latency p95": _rank(latency.p95, latency, group),
-        "latency p99": _NONE if latency.p99 is None else _rank(latency.p99, latency, group),
-        "latency max": _rank(latency.max, latency, group),
-        "critical path p95": _rank(group.critical_path_ms.p95, group.critical_path_ms, group),
-        "cost": words.cost(group.cost, tokens),
-        "cost per success": words.at_least(group.cost_per_success_usd, tokens) if success.passed else _NONE,
-        "tokens in": words.count(tokens.prompt),
-        "tokens out": words.count(tokens.output),
-        "read from cache": words.UNKNOWN if tokens.cache_hit_rate is None else words.percent(tokens.cache_hit_rate),
-        "calls with usage": f"{words.percent(tokens.coverage or 0)} of {group.llm_calls:,}",
-        "tool errors": f"{group.tool_errors:,} of {group.tool_calls:,}",
-        "attempts / operations": amplification if group.logical_operations else _NONE,
-    }
-
-
-def _rank(milliseconds: float | None, percentiles: Percentiles, group: Group) -> str:
-    """With its n, where that is not the number of runs."""
-    return words.duration(milliseconds) + (f" (n={percentiles.n:,})" if 0 < percentiles.n < group.runs else "")
 
 
 def _footer(screen: Screen, shown: int, total: int, noun: str) -> None:

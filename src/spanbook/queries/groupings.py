@@ -1,0 +1,126 @@
+"""What `stats` groups by, as relations whose columns `k0`, `k1`, ... are the keys."""
+
+from collections.abc import Iterator, Sequence
+from datetime import tzinfo
+from typing import Any
+
+from spanbook.errors import SpanbookError
+from spanbook.model import attrs
+from spanbook.queries.filters import RunFilter, attribute_path
+from spanbook.queries.periods import PERIODS, Calendar
+from spanbook.store.schema import literal
+from spanbook.store.snapshot import Snapshot
+
+RUN_FIELDS = ("release", "slice", "scenario", "service", "environment", "project", "name", "stop_reason", "verdict")
+# The kind of call that each groups by name.
+CALL_FIELDS = {"model": "llm", "tool": "tool"}
+# More groups than this are a list of ids, not a metric.
+MAX_GROUPS = 5000
+
+_ALIASES = {
+    attrs.RELEASE: "release",
+    attrs.SLICE: "slice",
+    attrs.SCENARIO: "scenario",
+    attrs.SERVICE: "service",
+    attrs.ENVIRONMENT: "environment",
+    attrs.PROJECT: "project",
+    attrs.STOP_REASON: "stop_reason",
+    attrs.VERDICT: "verdict",
+    attrs.REQUEST_MODEL: "model",
+    attrs.TOOL_NAME: "tool",
+}
+_ID_FIELDS = frozenset(
+    {"run", "trace", "span", "user", "session", "task", "enduser", "request", attrs.SESSION, attrs.TASK}
+)
+
+Key = tuple[Any, ...]
+
+
+class Grouping:
+    def __init__(self, snapshot: Snapshot, by: Sequence[str], where: RunFilter, zone: tzinfo | None) -> None:
+        self.snapshot = snapshot
+        self._by = list(dict.fromkeys(by))
+        self._fields = [_ALIASES.get(field, field) for field in self._by]
+        self._where = where
+        self._condition, self._parameters = where.metrics_sql()
+        kinds = {CALL_FIELDS[field] for field in self._fields if field in CALL_FIELDS}
+        if len(kinds) > 1:
+            raise SpanbookError("a call is to a model or to a tool, so group by one of them at a time")
+        self.call_kind = next(iter(kinds), None)
+        self._calendar = Calendar(0, 0, zone)
+        if set(PERIODS).intersection(self._fields):
+            [(first, last)] = self._rows(f"SELECT min(start_ns), max(start_ns) FROM runs WHERE {self._condition}")
+            self._calendar = Calendar(first or 0, last or 0, zone)
+        self._columns = [f"k{number}" for number in range(len(self._fields))]
+        keys = dict(zip(self._columns, self._fields, strict=True))
+        self._run_keys = {key: self._sql(field) for key, field in keys.items() if field not in CALL_FIELDS}
+        self._call_keys = [key for key, field in keys.items() if field in CALL_FIELDS]
+
+    def runs(self) -> str:
+        """Each run once or, by model or tool, once for each that it called."""
+        chosen = self._chosen("*")
+        if self.call_kind is None:
+            return chosen
+        if self.call_kind == "llm":
+            names = "unnest(string_split(coalesce(models, model), chr(10)))"
+            chosen = f"(SELECT *, {names} AS called FROM {chosen} AS chosen)"
+        else:
+            called = "SELECT DISTINCT run, name AS called FROM calls WHERE kind = 'tool'"
+            chosen = f"(SELECT * FROM {chosen} AS chosen JOIN ({called}) AS used USING (run))"
+        return f"(SELECT *, called AS {', called AS '.join(self._call_keys)} FROM {chosen} AS each_called)"
+
+    def calls(self, condition: str) -> str:
+        names = "".join(f", name AS {key}" for key in self._call_keys)
+        if self._calls_suffice():
+            releases = "".join(f", release AS {key}" for key in self._run_keys)
+            return f"(SELECT *{names}{releases} FROM calls WHERE {condition} AND {self._where.sql()[0]})"
+        return self.joined(f"SELECT *{names} FROM calls WHERE {condition}")
+
+    def joined(self, query: str) -> str:
+        """The rows of a query with the keys of their runs."""
+        return f"(SELECT * FROM ({query}) AS given JOIN {self._chosen('run')} AS chosen USING (run))"
+
+    def select(self, figures: str, source: str, *also_by: str) -> Iterator[tuple[Key, dict[str, Any]]]:
+        """Each group's key and figures, in order."""
+        keys = ", ".join([*self._columns, *also_by])
+        grouped = keys and f"GROUP BY {keys} ORDER BY {keys}"
+        limit = "" if also_by else f"LIMIT {MAX_GROUPS + 1}"
+        sql = f"SELECT {keys and f'{keys},'} {figures} FROM {source} AS source {grouped} {limit}"
+        rows = self.snapshot.dicts(sql, self._parameters)
+        if limit and len(rows) > MAX_GROUPS:
+            raise SpanbookError(f"{', '.join(self._by)} gives over {MAX_GROUPS:,} groups; filter, or group by less")
+        return ((tuple(row[column] for column in self._columns), row) for row in rows)
+
+    def labels(self, key: Key) -> dict[str, str | None]:
+        return {
+            name: self._calendar.label(field, value) if field in PERIODS else value
+            for name, field, value in zip(self._by, self._fields, key, strict=True)
+        }
+
+    def _chosen(self, columns: str) -> str:
+        keys = "".join(f", {sql} AS {key}" for key, sql in self._run_keys.items())
+        return f"(SELECT {columns}{keys} FROM runs WHERE {self._condition})"
+
+    def _calls_suffice(self) -> bool:
+        """A call knows its release, and nothing else about its run."""
+        return (
+            self._where == RunFilter(release=self._where.release)
+            and set(self._run_keys.values()) <= {'"release"'}
+            and not self.snapshot.rows("SELECT 1 FROM runs WHERE pin IS NOT NULL LIMIT 1")
+        )
+
+    def _sql(self, field: str) -> str:
+        if field in RUN_FIELDS:
+            return f'"{field}"'
+        if field in PERIODS:
+            return self._calendar.sql(field, "start_ns")
+        if field in _ID_FIELDS or field.lower().removesuffix("id").rstrip("._-") in _ID_FIELDS:
+            raise SpanbookError(f"{field} is an id, not a label; filter by it, or see `spanbook runs` and `sessions`")
+        sql = f"json_extract_string(attributes, {literal(attribute_path(field))})"
+        if not self.snapshot.rows(f"SELECT 1 FROM runs WHERE {sql} IS NOT NULL LIMIT 1"):
+            known = ", ".join((*RUN_FIELDS, *CALL_FIELDS, *PERIODS))
+            raise SpanbookError(f"no run has the attribute {field!r}; group by one that it has, or by {known}")
+        return sql
+
+    def _rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.snapshot.rows(sql, self._parameters)
