@@ -2,13 +2,13 @@ import os
 import sys
 from collections.abc import Sequence
 
-from spanbook.cli.commands import data, demo, doctor, explain, lists, releases, retention, serve, trace, usage
+from spanbook.cli.commands import data, demo, doctor, explain, lists, releases, replay, retention, serve, trace, usage
 from spanbook.cli.options import Commands, Parser
 from spanbook.cli.screen import printable
 from spanbook.errors import SpanbookError
 from spanbook.version import __version__
 
-COMMAND_MODULES = (demo, trace, explain, lists, usage, releases, data, serve, retention, doctor)
+COMMAND_MODULES = (demo, trace, explain, lists, usage, replay, releases, data, serve, retention, doctor)
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130

@@ -1,0 +1,5 @@
+from spanbook.cli.options import Commands
+
+
+def register(commands: Commands) -> None:
+    pass
