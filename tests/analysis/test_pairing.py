@@ -70,9 +70,11 @@ def test_an_inferred_tool_gives_way_to_the_real_one(real):
         tool("real", 20, 30, "node", **real),
         inferred("guess", 10, 90, tool="t", call_id="c1"),
     ]
-    [call] = Run(TRACE, spans, (), LONG_AFTER).calls
+    run = Run(TRACE, spans, (), LONG_AFTER)
+    [call] = run.calls
     assert (call.span.span_id, call.name) == (hex_id("real"), real["tool"])
     assert "spanbook.tool.inferred" not in call.attributes
+    assert [run.tree.spans[number].name for number in call.echoes] == ["guess"]
 
 
 def test_parallel_inferred_tools_pair_by_arguments_and_those_that_had_no_span_count():

@@ -37,6 +37,8 @@ class Call(Struct, gc=False):
     failed: bool
     attempts: int = 1
     retried: tuple[Attempt, ...] = ()
+    # The numbers of its other spans that lie elsewhere in the tree and hold nothing, so that a view can leave them out.
+    echoes: tuple[int, ...] = ()
     key: int | None = None
     # For a model call: what its attempts were billed on. The last is that of its last attempt.
     charges: tuple[Charge, ...] = ()
@@ -110,6 +112,8 @@ def _call(tree: Tree, usages: dict[int, Usage], lanes: list[int], group: Group, 
     attributes, usage, failed = _combine(tree, usages, group[-1])
     kind = kind or span.kind
     call = Call(kind, span.name, span, number, span.start_ns, attributes, lanes[number], failed)
+    if len(group[-1]) > 1:
+        call.echoes = tuple(each for each in group[-1] if tree.is_leaf(each) and not tree.is_within(each, number))
     if len(group) > 1 or len(group[0]) > 1 or span.events or attrs.ATTEMPT in attributes:
         _add_retries(call, tree, usages, group)
     if kind == "llm":

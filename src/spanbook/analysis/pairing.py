@@ -152,7 +152,7 @@ def _may_be_one(tree: Tree, first: _Seen, second: _Seen) -> bool:
         return False
     if first.identifier and second.identifier and first.identifier != second.identifier:
         return False
-    if _is_inside(tree, second.number, first.number):
+    if tree.is_within(second.number, first.number):
         return False
     shared = min(first.end_ns, second.end_ns) - max(first.start_ns, second.start_ns)
     if first.prompt and second.prompt:
@@ -168,12 +168,6 @@ def _may_be_one(tree: Tree, first: _Seen, second: _Seen) -> bool:
 def _likeness(first: _Seen, second: _Seen) -> tuple[bool, bool, int]:
     same_arguments = first.arguments is not None and first.arguments == second.arguments
     return same_arguments, first.failed == second.failed, -abs(first.end_ns - second.end_ns)
-
-
-def _is_inside(tree: Tree, number: int, outer: int) -> bool:
-    while number > outer:
-        number = tree.parents[number]
-    return number == outer
 
 
 def _is_in_tool(tree: Tree, number: int) -> bool:

@@ -53,6 +53,15 @@ class Tree:
             self.cycle_tops.append(len(self.spans))
             self._add_branch(top, children)
 
+    def is_leaf(self, number: int) -> bool:
+        return number + 1 == len(self.spans) or self.parents[number + 1] != number
+
+    def is_within(self, number: int, outer: int) -> bool:
+        """Whether a span is `outer` or lies inside it."""
+        while number > outer:
+            number = self.parents[number]
+        return number == outer
+
     def start_of(self, span: Span) -> int:
         """Where only its end was recorded, a response began as its request ended, and a wait as the last call did."""
         if attrs.END_ONLY not in span.attributes:

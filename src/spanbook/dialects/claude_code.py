@@ -46,6 +46,8 @@ def _span(span: Span) -> Iterator[Record]:
         rename(attributes, {"model": attrs.REQUEST_MODEL})
         _note_response(attributes)
     elif span.kind == "step" and span.end_ns is not None:
+        # A program that drives the agent may be its parent, and is a run of its own.
+        span.remote_parent = span.parent_id is not None
         yield sessions.session_state(span, _AGENT, span.end_ns, "error" if span.status == "error" else "done")
     yield span
 

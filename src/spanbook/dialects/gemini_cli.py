@@ -36,6 +36,9 @@ def read(record: Span | Log) -> Iterator[Record]:
         return
     attributes = record.attributes
     rename(attributes, _NAMES)
+    # The version that it gives is Node's.
+    if record.resource.get(attrs.RELEASE) == f"v{record.resource.get('process.runtime.version')}":
+        del record.resource[attrs.RELEASE]
     if isinstance(record, Log):
         yield from _log(record)
         return

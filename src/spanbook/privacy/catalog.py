@@ -52,6 +52,8 @@ _NUMBERS = frozenset(
 )  # fmt: skip
 _NUMBER_PREFIXES = (
     "gen_ai.usage.", "gen_ai.aggregated_usage.", "anthropic.usage.", "spanbook.usage.", "spanbook.budget.",
+    "llm.token_count.", "llm.cost.", "ai.usage.", "ai.settings.", "pydantic_ai.cache.", "pydantic_ai.tool.retry.",
+    "codex.usage.", "codex.turn.token_usage.",
 )  # fmt: skip
 
 # Content whoever sets it, and whatever `keep` says.
@@ -59,6 +61,10 @@ _CONTENT = frozenset(
     {
         attrs.INPUT_MESSAGES, attrs.OUTPUT_MESSAGES, attrs.SYSTEM_INSTRUCTIONS, attrs.TOOL_DEFINITIONS,
         attrs.TOOL_ARGUMENTS, attrs.TOOL_RESULT, attrs.REQUEST, "input.value", "output.value",
+        "langfuse.observation.input", "langfuse.observation.output", "langfuse.trace.input", "langfuse.trace.output",
+        "traceloop.entity.input", "traceloop.entity.output", "mlflow.spanInputs", "mlflow.spanOutputs", "ai.prompt",
+        "ai.response.text", "ai.response.reasoning", "ai.response.object", "ai.response.toolCalls",
+        "pydantic_ai.all_messages", "logfire.msg",
     }
 )  # fmt: skip
 _CONTENT_PREFIXES = (
@@ -67,6 +73,12 @@ _CONTENT_PREFIXES = (
     "gen_ai.retrieval.",
     "llm.input_messages",
     "llm.output_messages",
+    "llm.prompts",
+    "llm.choices",
+    "retrieval.documents",
+    "reranker.input_documents",
+    "reranker.output_documents",
+    "embedding.embeddings",
 )
 
 _SPECIAL: dict[str, Treatment] = {
