@@ -15,7 +15,7 @@ def render(path, request, turn):
     calls = [(_new_id("call_"), name, arguments) for name, arguments in turn.tools]
     whole, events = api(model, turn, "" if calls else turn.text, calls, request)
     if path.endswith("converse-stream"):
-        return "application/vnd.amazon.eventstream", [_amazon_frame(*event) for event in events]
+        return "application/vnd.amazon.eventstream", [amazon_frame(*event) for event in events]
     if request.get("stream") or path.endswith("streamGenerateContent"):
         return "text/event-stream", [event_bytes(event) for event in events]
     return "application/json", [json.dumps(whole).encode()]
@@ -187,7 +187,7 @@ def _bedrock(model, turn, text, calls, request):
     return {"output": {"message": message}} | stop | metadata, [*events, ("messageStop", stop), ("metadata", metadata)]
 
 
-def _amazon_frame(name, event):
+def amazon_frame(name, event):
     fields = {":event-type": name, ":content-type": "application/json", ":message-type": "event"}
     headers = b"".join(
         bytes([len(key)]) + key.encode() + struct.pack(">BH", 7, len(value)) + value.encode()

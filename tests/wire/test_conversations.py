@@ -5,6 +5,7 @@ import gc
 import json
 import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx2
@@ -144,6 +145,35 @@ def test_a_tool_that_the_prompt_reports_as_failed_has_failed(model, captured):
             ask(model, "anthropic", messages=history)
     assert captured.digest().tool_errors == 1
     assert [span.parent_id for span in captured.spans() if span.kind == "tool"] == [run.context.span_id]
+
+
+def test_results_without_ids_go_to_their_own_conversations(model, captured):
+    def turn(role, **part):
+        return {"role": role, "parts": [part]}
+
+    cities = ("Oslo", "Lima")
+    model.script(*(Turn(tools=[("weather", {"city": city})]) for city in cities))
+    with spanbook.run("r"):
+        for city in cities:
+            ask(model, "gemini", contents=[turn("user", text=city)])
+            captured.clock.advance(10)
+        for city in cities:
+            asked = turn("model", functionCall={"name": "weather"})
+            answer = turn("user", functionResponse={"name": "weather", "response": {"city": city}})
+            ask(model, "gemini", contents=[turn("user", text=city), asked, answer])
+    tools = [span.attributes for span in captured.spans() if span.kind == "tool"]
+    assert [each[attrs.TOOL_ARGUMENTS] == each[attrs.TOOL_RESULT] for each in tools] == [True, True]
+    assert captured.digest().orphan_tool_calls == 0
+
+
+def test_calls_from_a_shared_thread_pool_stay_in_their_runs(model, captured):
+    with ThreadPoolExecutor(1) as pool:
+        runs = []
+        for _ in range(2):
+            with spanbook.run("r") as run:
+                list(pool.map(ask, [model] * 2))
+            runs.append(run.id)
+    assert [captured.digest(run).llm_calls for run in runs] == [2, 2]
 
 
 def marked(text):

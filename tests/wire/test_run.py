@@ -85,6 +85,18 @@ def test_a_failure_keeps_its_exit_code_and_names_its_cause(ending, code, cause, 
     assert cause in digest["findings"][0]["fact"]
 
 
+def test_a_blocked_event_loop_is_found_in_an_untouched_program(program, model, cli, prices):
+    command = program("""
+        import asyncio, time
+        async def main():
+            ask(), time.sleep(1.2), ask()
+        asyncio.run(main())
+    """)
+    traced(*command, flags=["--prices", prices])
+    [finding] = cli.json("digest")["findings"]
+    assert "event loop was blocked" in finding["hypothesis"]
+
+
 def start_in_a_call(command, model):
     model.script(Turn(hold_after=1))
     process = subprocess.Popen([*SPANBOOK_RUN, "--", *command], stderr=subprocess.PIPE, start_new_session=True)

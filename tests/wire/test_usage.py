@@ -1,12 +1,13 @@
 """Tokens and cost as each API reports them."""
 
 import json
+from base64 import b64encode
 from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.model_apis import event_bytes, render
+from support.model_apis import amazon_frame, event_bytes, render
 from support.model_server import Turn
 from support.wire import QUESTION, ask, client_for, request_for
 
@@ -15,6 +16,7 @@ from spanbook.model import attrs
 from spanbook.sdk.wire.framing import events_for
 
 APIS = ("chat", "responses", "anthropic", "gemini", "bedrock")
+CLOUD_CLAUDE = {"anthropic_version": "1", "max_tokens": 9, "messages": QUESTION}
 either_way = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
 
@@ -129,6 +131,27 @@ def test_compatible_servers(fields, expected, usd, model, captured):
     digest = captured.digest()
     assert buckets(digest)[:2] == expected
     assert digest.cost.estimated_usd > 0 if usd is None else digest.cost.usd == usd
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "api"),
+    [
+        ("/openai/deployments/m/chat/completions?api-version=1", {"messages": QUESTION}, "chat"),
+        ("/v1/completions", {"model": "m", "prompt": "Hello"}, "chat"),
+        ("/v1/projects/p/publishers/anthropic/models/m:streamRawPredict", CLOUD_CLAUDE, "anthropic"),
+        ("/model/m/invoke-with-response-stream", CLOUD_CLAUDE, "anthropic"),
+    ],
+)
+def test_other_paths_to_the_same_apis(path, body, api, model, captured):
+    content_type, chunks = render(*request_for(api, True), Turn())
+    if "invoke" in path:
+        content_type = "application/vnd.amazon.eventstream"
+        chunks = [amazon_frame("chunk", {"bytes": b64encode(each.split(b"data: ")[1]).decode()}) for each in chunks]
+    model.script(Turn(chunks=chunks, headers={"content-type": content_type}))
+    with client_for(model) as client:
+        client.post(path, json=body)
+    assert captured.spans()[0].attributes[attrs.REQUEST_MODEL] == "m"
+    assert buckets(captured.digest()) == (200, 800, 0, 50, 0)
 
 
 def test_embeddings_are_counted(model, captured):

@@ -87,6 +87,7 @@ class _Follower:
         self._last_exit: Exited | None = None
         self._last_failure: Exited | None = None
         self._dropped = 0
+        self._blocked_ms = 0
 
     def read_notes(self) -> None:
         *lines, self._unfinished = (self._unfinished + self._notes.read()).split(b"\n")
@@ -120,6 +121,7 @@ class _Follower:
             self._last_exit = note
             self._last_failure = note if note.root.status == "error" else self._last_failure
             self._dropped += note.root.dropped
+            self._blocked_ms = max(self._blocked_ms, note.root.attributes.get(attrs.LOOP_BLOCKED_MS, 0))
         elif self._root is None:
             self._open(note)
 
@@ -143,8 +145,7 @@ class _Follower:
             name = next((each.name for each in signal.Signals if each == -exit_code), f"signal {-exit_code}")
             root.fail(f"killed by {name}")
             root.set({attrs.STOP_REASON: _STOP_REASONS.get(name, "crashed")})
-        blocked = self._last_exit and self._last_exit.root.attributes.get(attrs.LOOP_BLOCKED_MS)
-        root.set({attrs.EXIT_CODE: exit_code, attrs.LOOP_BLOCKED_MS: blocked})
+        root.set({attrs.EXIT_CODE: exit_code, attrs.LOOP_BLOCKED_MS: self._blocked_ms or None})
         record.dropped = self._dropped
         root.end()
         flush()

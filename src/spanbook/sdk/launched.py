@@ -144,7 +144,7 @@ def _note_exit(launch: Launched) -> None:
     if (root := run.record) is not None:
         if isinstance(error := getattr(sys, "last_value", None), BaseException):
             run._note_exception(root, error)
-        if blocked := loop.blocked_ms(tracer, launch.joined_ns):
+        if launch.joined_ns and (blocked := loop.blocked_ms(tracer, launch.joined_ns)):
             root.attributes[attrs.LOOP_BLOCKED_MS] = blocked
         root.dropped = dropped()
         launch.note(Exited(tracer.settings, tracer.resource, root))

@@ -1,5 +1,6 @@
 """When asyncio's event loop was blocked: one callback kept every other task waiting."""
 
+import os
 import time
 from _thread import get_ident
 from collections import deque
@@ -34,6 +35,8 @@ def patch(events: Any) -> None:
                 blocks.append((thread, began, ended))
 
     events.Handle._run = timed_run
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=running.clear)
 
 
 def blocked_ms(tracer: Tracer, since_ns: int) -> int:

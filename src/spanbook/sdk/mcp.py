@@ -100,8 +100,7 @@ def _add_context(data: dict[str, Any]) -> None:
 
 @guarded
 def _note_result(span: Span | None, result: Any) -> None:
-    if span is not None:
-        plain = to_plain(result)
+    if span is not None and isinstance(plain := to_plain(result), dict):
         failed = bool(plain.get("isError") or plain.get("is_error"))
         span.set({attrs.TOOL_RESULT: plain.get("content"), attrs.TOOL_OK: not failed})
         if failed:

@@ -62,14 +62,17 @@ class Mirror(Span):
             revision=earlier.revision + 1 if earlier else 0,
             dropped=original.dropped_attributes + original.dropped_events + original.dropped_links,
         )
+        # A dialect may leave the span out, but its children here need it.
+        others = [record for record in translate_records([span]) if record is not span]
+        span.kind, span.run = span.kind or "other", ""
+        gate.record(span)
+        self._add_own(span, earlier)
         self.record = span
-        for record in map(gate.record, translate_records([span])):
-            if record is span:
-                self._add_own(span, earlier)
+        for record in (span, *map(gate.record, others)):
             self._journal.append(record)
 
     def _add_own(self, span: records.Span, earlier: records.Span | None) -> None:
-        self.kind = span.kind if span.kind != "run" else "agent"
+        self.kind = span.kind
         span.attributes = self._own | span.attributes
         if earlier is None:
             self._first_events = len(span.events)

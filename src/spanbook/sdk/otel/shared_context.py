@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextvars import ContextVar
+from copy import copy
 from functools import cache
 from typing import Any
 from weakref import WeakValueDictionary
@@ -23,7 +24,10 @@ _attached_in: ContextVar[Span | None] = ContextVar("spanbook.attached_in", defau
 
 @cache
 def share_context() -> None:
-    their_context._RUNTIME_CONTEXT = _SharedContext(their_context._RUNTIME_CONTEXT)  # type: ignore[assignment]
+    # Changed in place, since some instrumentors have imported the object itself.
+    runtime = their_context._RUNTIME_CONTEXT
+    shared = _SharedContext(copy(runtime))
+    vars(runtime).update(get_current=shared.get_current, attach=shared.attach, detach=shared.detach)
 
 
 def ours_for(span: trace.Span) -> Span | None:

@@ -12,6 +12,8 @@ from spanbook.sdk.wire.span import WireSpan
 
 # No client backs off for longer.
 _LONGEST_DELAY_NS = 5 * MINUTE
+# Each attempt writes the span again with all those before, so a program that never gives up starts a new call.
+_MAX_ATTEMPTS = 32
 _PASSING_STATUSES = (408, 409, 429)
 
 
@@ -30,11 +32,13 @@ class Attempt:
         self._target = (request.host, request.port, request.path)
         self._earlier = request.earlier_attempts
         self._original = ref(request.original)
+        self._number = 1
 
     def retried_span(self) -> WireSpan | None:
         before = _failed.take(self._key, self._follows) if _failed else None
         if before is None:
             return None
+        self._number = before._number + 1
         if (end := before._end()) is not None:
             end()
         return before._span
@@ -46,7 +50,7 @@ class Attempt:
 
     def _follows(self, before: "Attempt") -> bool:
         status = before._status or 0
-        if before._span.now() - before._failed_ns > _LONGEST_DELAY_NS:
+        if before._span.now() - before._failed_ns > _LONGEST_DELAY_NS or before._number >= _MAX_ATTEMPTS:
             return False
         if 300 <= status < 400:
             return True  # a redirect

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 from weakref import WeakSet
+from zlib import crc32
 
 import msgspec
 
@@ -26,6 +27,7 @@ from spanbook.sdk.wire.span import WireSpan
 _NEARNESS = 2
 # Past this, a response is no longer read, and its usage is unknown.
 _MAX_RESPONSE_BYTES = 256 * 1024 * 1024
+_CHUNKS_AT_A_TIME = 128
 
 _encode = msgspec.json.Encoder().encode
 _open: "WeakSet[Exchange]" = WeakSet()
@@ -50,6 +52,7 @@ class Exchange:
         self._first_content_ns = self._last_content_ns = 0
         self._decompress: Callable[[bytes], bytes] | None = None
         self._events: framing.ServerSentEvents | framing.AmazonEvents | None = None
+        self._unread: list[tuple[int, bytes]] = []
         self._body: list[bytes] = []
         self._room = _MAX_RESPONSE_BYTES
         self._is_over = False
@@ -75,18 +78,13 @@ class Exchange:
         if header_text(headers, "server") == "llama.cpp":
             self._provider = "llama.cpp"
 
-    @guarded
     def feed(self, chunk: bytes) -> None:
-        if self._is_over or self._room < 0:
-            return
-        self._heard_ns = self.span.now()
-        if self._decompress is not None:
-            chunk = self._decompress(chunk)
-        self._room -= len(chunk)
-        if self._events is None:
-            self._body.append(chunk)
-        else:
-            self._read_events(self._events.feed(chunk))
+        """Only notes the chunk and its time: reading many in one go takes half the CPU, and delays none."""
+        if not self._is_over:
+            self._heard_ns = now = self.span.now()
+            self._unread.append((now, chunk))
+            if len(self._unread) >= _CHUNKS_AT_A_TIME:
+                self._read_chunks()
 
     def watch(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """Feed and end the exchange as the program reads."""
@@ -127,7 +125,8 @@ class Exchange:
         }
         if api.is_whole_prompt:
             hasher = tracer.gate.hasher
-            digests = [hasher.digest(_encode(message)) for message in api.messages[:MAX_MESSAGES]]
+            # So little of a digest is kept that a checksum under the key does as well, and is quicker.
+            digests = [hasher.digest(crc32(_encode(message)).to_bytes(4)) for message in api.messages[:MAX_MESSAGES]]
             attributes[attrs.PROMPT_PREFIX] = format_prefix(hasher.digest(b"")[:4], digests)
         if tracer.settings.record:
             attributes[attrs.INPUT_MESSAGES] = [api.message(message) for message in api.messages]
@@ -137,7 +136,21 @@ class Exchange:
             span.note({attrs.TOOL_ANSWERS: inferred.note_results(span, api)})
         return span
 
-    def _read_events(self, events: Iterable[Json]) -> None:
+    @guarded
+    def _read_chunks(self) -> None:
+        chunks, self._unread = self._unread, []
+        for time_ns, chunk in chunks if self._room >= 0 else ():
+            plain = chunk if self._decompress is None else self._decompress(chunk)
+            self._room -= len(plain)
+            # Some servers send a stream under the wrong content type.
+            if self._events is None and not self._body and plain.startswith((b"data:", b"event:")):
+                self._events = framing.ServerSentEvents()
+            if self._events is None:
+                self._body.append(plain)
+            else:
+                self._read_events(self._events.feed(plain), time_ns)
+
+    def _read_events(self, events: Iterable[Json], time_ns: int) -> None:
         api = self._api
         for event in events:
             if event is framing.DONE:
@@ -148,8 +161,8 @@ class Exchange:
             except (AttributeError, TypeError):
                 continue  # not this API's shape, which is for the program to mind
             if has_content:
-                self._last_content_ns = self._heard_ns
-                self._first_content_ns = self._first_content_ns or self._heard_ns
+                self._last_content_ns = time_ns
+                self._first_content_ns = self._first_content_ns or time_ns
 
     def _finish(self, error: BaseException | None, *, closed_early: bool, end_ns: int | None = None) -> None:
         if self._is_over:
@@ -171,15 +184,14 @@ class Exchange:
             self._attempt.failed(span, self._status, self.abandon)
 
     def _read_rest(self) -> None:
+        self._read_chunks()
         api, body, self._body = self._api, b"".join(self._body), []
         if self._events is not None:
-            self._read_events(self._events.flush())
+            self._read_events(self._events.flush(), self._heard_ns)
         elif self._status is None:
             return
         elif self._status >= 300:
             api.error = as_structure(body.decode(errors="replace"))
-        elif body.startswith((b"data:", b"event:")):  # a stream under the wrong content type
-            self._read_events(framing.ServerSentEvents().feed(body + b"\n\n"))
         else:
             with suppress(ValueError):
                 api.read_body(body)
@@ -203,6 +215,7 @@ class Exchange:
         api, first = self._api, self._first_content_ns
         outcome = {
             attrs.HTTP_STATUS: self._status,
+            attrs.STREAM: self._events is not None or None,
             attrs.PROVIDER: self._provider or api.provider,
             attrs.RESPONSE_ID: as_text(api.response_id),
             attrs.RESPONSE_MODEL: as_text(api.response_model),

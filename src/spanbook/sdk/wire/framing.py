@@ -15,28 +15,30 @@ DONE: Json = {}
 class ServerSentEvents:
     def __init__(self) -> None:
         self._unfinished: list[bytes] = []
-        self._data: list[bytes] = []
+        self._data = b""
 
-    def feed(self, chunk: bytes) -> Iterator[Json]:
+    def feed(self, chunk: bytes) -> list[Json]:
         lines = chunk.split(b"\n")
         if self._unfinished and len(lines) > 1:
             lines[0] = b"".join([*self._unfinished, lines[0]])
             self._unfinished.clear()
         if rest := lines.pop():
             self._unfinished.append(rest)
+        events = []
         for line in lines:
-            if line.startswith(b"data:"):
-                self._data.append(line[5:])
+            if line[:5] == b"data:":
+                self._data += line[5:]
             elif self._data and (not line or line == b"\r"):
-                data, self._data = b"\n".join(self._data), []
+                data, self._data = self._data, b""
                 try:
-                    if event := as_object(decode_json(data)):
-                        yield event
+                    event = DONE if data.strip() == b"[DONE]" else decode_json(data)
                 except ValueError:
-                    if data.strip() == b"[DONE]":
-                        yield DONE
+                    continue
+                if type(event) is dict:
+                    events.append(event)
+        return events
 
-    def flush(self) -> Iterator[Json]:
+    def flush(self) -> list[Json]:
         """A last event that lacks its blank line."""
         return self.feed(b"\n\n")
 
