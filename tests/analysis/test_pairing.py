@@ -30,13 +30,11 @@ def test_a_wire_span_beside_a_frameworks_is_one_call_with_the_wires_usage(framew
     assert (row.llm_calls, row.output) == (1, 10)
 
 
-def test_parallel_calls_pair_off_one_to_one():
-    spans = [
-        root(),
-        *(chat(f"theirs{n}", n, 90 + n) for n in range(3)),
-        *(wire(f"ours{n}", 9 + n, 89 + n) for n in range(3)),
-    ]
-    assert analyse(spans).llm_calls == 3
+@pytest.mark.parametrize("sizes", [range(1, 301), [100] * 300, [None] * 300])
+def test_a_wide_fan_out_pairs_off_one_to_one(sizes):
+    theirs = [chat(f"theirs{n}", n / 100, 90 + n, input=size) for n, size in enumerate(sizes)]
+    ours = [wire(f"ours{n}", 9 + n / 100, 89 + n, input=size or 100) for n, size in enumerate(sizes)]
+    assert analyse([root(), *theirs, *ours]).llm_calls == 300
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,8 @@ def group_calls(tree: Tree, usages: dict[int, Usage]) -> list[Group]:
     # The nearest call around each span, unless a sub-agent comes between them.
     enclosing = [NO_PARENT] * len(spans)
     numbers, inferred = [], []
-    numbered_attempts = False
+    sources = set()
+    numbered_attempts = stream_ends = False
     for number, span in enumerate(spans):
         if (parent := parents[number]) != NO_PARENT and span.kind != "agent":
             enclosing[number] = parent if spans[parent].kind in CALL_KINDS else enclosing[parent]
@@ -30,6 +31,8 @@ def group_calls(tree: Tree, usages: dict[int, Usage]) -> list[Group]:
         elif span.kind in CALL_KINDS:
             numbers.append(number)
             numbered_attempts = numbered_attempts or attrs.ATTEMPT in span.attributes
+            stream_ends = stream_ends or attrs.END_ONLY in span.attributes
+            sources.add((span.kind, source_of(span)))
 
     groups: list[Group] = []
     inside: dict[int, list[Group]] = {}
@@ -40,10 +43,14 @@ def group_calls(tree: Tree, usages: dict[int, Usage]) -> list[Group]:
             inside.setdefault(outer, []).extend(reversed(found))
         else:
             groups += reversed(found)
-    groups = _join_siblings(tree, usages, groups[::-1])
+    groups = _join_by_id(tree, usages, groups[::-1])
+    if stream_ends:
+        groups = join_stream_ends(tree, usages, groups)
     if numbered_attempts:
         groups = _join_attempts(tree, groups)
-    groups = _join_across_sources(tree, usages, groups)
+    # Most runs have one source for each kind of call.
+    if len(sources) > len({kind for kind, _ in sources}):
+        groups = join_simultaneous(tree, usages, groups)
     return join_inferred(tree, groups, inferred) if inferred else groups
 
 
@@ -69,26 +76,13 @@ def _repeats(inner: Span, outer: Span, both_have_usage: bool) -> bool:
 def _absorb(tree: Tree, usages: dict[int, Usage], wrapper: int, inner: list[Group]) -> list[Group]:
     """A wrapper around one call is a copy of it. Around several, it is no call at all."""
     if len(inner) > 1:
-        inner = _join_across_sources(tree, usages, _join_siblings(tree, usages, inner))
+        inner = join_simultaneous(tree, usages, join_stream_ends(tree, usages, _join_by_id(tree, usages, inner)))
     # The client's own retries: every inner call but the last failed.
     if all(any(has_failed(tree.spans[number]) for number in group[-1]) for group in inner[:-1]):
         attempts = [copies for group in inner for copies in group]
         attempts[-1].append(wrapper)
         return [attempts]
     return inner
-
-
-def _join_siblings(tree: Tree, usages: dict[int, Usage], groups: list[Group]) -> list[Group]:
-    groups = _join_by_id(tree, usages, groups)
-    has_ends = any(attrs.END_ONLY in tree.spans[number].attributes for group in groups for number in group[-1])
-    return join_stream_ends(tree, usages, groups) if has_ends else groups
-
-
-def _join_across_sources(tree: Tree, usages: dict[int, Usage], groups: list[Group]) -> list[Group]:
-    spans = tree.spans
-    # Most runs have one source for each kind of call.
-    sources = {(spans[group[-1][0]].kind, source_of(spans[group[-1][0]])) for group in groups}
-    return join_simultaneous(tree, usages, groups) if len(sources) > len({each[0] for each in sources}) else groups
 
 
 def _join_by_id(tree: Tree, usages: dict[int, Usage], groups: list[Group]) -> list[Group]:

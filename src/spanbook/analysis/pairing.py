@@ -14,7 +14,7 @@ from spanbook.model import attrs
 from spanbook.model.records import Span
 
 # How many calls in progress a span is compared with. It bounds the search among parallel calls.
-_IN_PROGRESS = 64
+_IN_PROGRESS = 512
 # Of the shorter of two spans, the part that lies within the other if they are copies.
 _SHARED_TIME = 0.9
 _NEVER = 2**63
@@ -28,7 +28,7 @@ class _Seen(Struct, gc=False):
     kind: str
     start_ns: int
     end_ns: int
-    sources: set[object]
+    sources: frozenset[object]
     name: str
     identifier: str | None
     arguments: str | None
@@ -69,22 +69,46 @@ def join_stream_ends(tree: Tree, usages: dict[int, Usage], groups: list[Group]) 
 
 def join_simultaneous(tree: Tree, usages: dict[int, Usage], groups: list[Group]) -> list[Group]:
     """Two sources that each saw the same call at the same time. One source never describes a call twice."""
-    kept: list[Group] = []
-    in_progress: list[_Seen] = []
-    for seen in sorted((_see(tree, usages, group) for group in groups), key=lambda each: (each.start_ns, each.number)):
-        in_progress = [
-            each for each in in_progress[-_IN_PROGRESS:] if each.end_ns + CLOCK_TOLERANCE_NS >= seen.start_ns
-        ]
-        if matches := [each for each in in_progress if _may_be_one(tree, each, seen)]:
-            same = max(matches, key=lambda each: _likeness(each, seen))
-            same.sources |= seen.sources
-            same.identifier, same.prompt = same.identifier or seen.identifier, same.prompt or seen.prompt
-            shorter, longer = sorted((seen.group, same.group), key=len)
-            same.group[:] = [*longer[:-1], longer[-1] + shorter[-1]]
+    calls = sorted((_see(tree, usages, group) for group in groups), key=lambda each: (each.start_ns, each.number))
+    # Those that agree on the size of the prompt choose first.
+    calls = _sweep(tree, calls, lambda each: each.prompt)
+    calls = _sweep(tree, calls, lambda each: each.kind == "llm" or each.name)
+    return [each.group for each in calls]
+
+
+def _sweep(tree: Tree, calls: list[_Seen], key: Callable[[_Seen], object]) -> list[_Seen]:
+    """Join each call to a copy with the same key that is in progress as it starts, and return the others."""
+    kept = []
+    # By key, and then by the sources that have seen them, so that a wide fan-out from one source hides nothing.
+    in_progress: dict[object, dict[frozenset[object], list[_Seen]]] = defaultdict(lambda: defaultdict(list))
+    for seen in calls:
+        if (wanted := key(seen)) is None:
+            kept.append(seen)
+            continue
+        waiting = in_progress[wanted]
+        matches = []
+        for sources, others in waiting.items():
+            if sources.isdisjoint(seen.sources):
+                others[-_IN_PROGRESS:] = [
+                    each for each in others[-_IN_PROGRESS:] if each.end_ns + CLOCK_TOLERANCE_NS >= seen.start_ns
+                ]
+                latest = range(max(0, len(others) - _IN_PROGRESS), len(others))
+                matches += [(others, at) for at in latest if _may_be_one(tree, others[at], seen)]
+        if matches:
+            others, at = max(matches, key=lambda match: _likeness(match[0][match[1]], seen))
+            seen = _merged(others.pop(at), seen)
         else:
-            in_progress.append(seen)
-            kept.append(seen.group)
+            kept.append(seen)
+        waiting[seen.sources].append(seen)
     return kept
+
+
+def _merged(first: _Seen, second: _Seen) -> _Seen:
+    first.sources |= second.sources
+    first.identifier, first.prompt = first.identifier or second.identifier, first.prompt or second.prompt
+    shorter, longer = sorted((second.group, first.group), key=len)
+    first.group = [*longer[:-1], longer[-1] + shorter[-1]]
+    return first
 
 
 def join_inferred(tree: Tree, groups: list[Group], inferred: list[int]) -> list[Group]:
@@ -138,7 +162,7 @@ def _see(tree: Tree, usages: dict[int, Usage], group: Group) -> _Seen:
         first.kind,
         min(tree.spans[number].start_ns for number in group[0]),
         max(_NEVER if each.end_ns is None else each.end_ns for each in copies),
-        {source_of(each) for each in copies},
+        frozenset(map(source_of, copies)),
         stated(attrs.REQUEST_MODEL, attrs.RESPONSE_MODEL) or "" if first.kind == "llm" else tool_name(first),
         next(filter(None, map(provider_id, copies)), None),
         stated(attrs.TOOL_ARGUMENTS),
@@ -148,10 +172,11 @@ def _see(tree: Tree, usages: dict[int, Usage], group: Group) -> _Seen:
 
 
 def _may_be_one(tree: Tree, first: _Seen, second: _Seen) -> bool:
-    if first.kind != second.kind or not first.sources.isdisjoint(second.sources):
+    if first.kind != second.kind:
         return False
     if first.identifier and second.identifier and first.identifier != second.identifier:
         return False
+    # What nesting says has been decided already.
     if tree.is_within(second.number, first.number):
         return False
     shared = min(first.end_ns, second.end_ns) - max(first.start_ns, second.start_ns)
