@@ -86,6 +86,16 @@ def test_a_session_whose_export_stops_midway_is_never_done(corpus, cli, case):
     assert cli.json("digest")["stop_reason"] in ("running", "unknown")
 
 
+@pytest.mark.parametrize("case", FRAMEWORKS + AGENTS)
+def test_an_export_is_read_back_as_it_was(corpus, cli, tmp_path, monkeypatch, case):
+    cli("import", corpus / case)
+    cli("export", "--format", "otlp", "-o", tmp_path / "out.pb")
+    before = cli.total(), cli.json("runs")
+    monkeypatch.setenv("SPANBOOK_HOME", str(tmp_path / "another"))
+    cli("import", tmp_path / "out.pb")
+    assert (cli.total(), cli.json("runs")) == before
+
+
 def test_claude_codes_export_costs_what_it_says(corpus, cli):
     cli("import", corpus / "coding-agents/claude-otlp-clean")
     assert cli.json("digest")["cost"]["usd"] == pytest.approx(0.0321021)

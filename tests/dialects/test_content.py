@@ -128,10 +128,10 @@ TURNS = {
 ASKED, SAID = {"role": "user", "content": "hi"}, {"role": "assistant", "content": "so"}
 
 
-def two_calls(response, second_prompt, **fields):
+def two_calls(response, second_prompt, tools=None, **fields):
     kind = {"mlflow.spanType": '"CHAT_MODEL"'}
     first = sent("a", 0, 1, kind | {"mlflow.spanInputs": {"messages": [ASKED]}, "mlflow.spanOutputs": response})
-    second = sent("b", 2, 3, kind | {"mlflow.spanInputs": {"messages": second_prompt}}, **fields)
+    second = sent("b", 2, 3, kind | {"mlflow.spanInputs": {"messages": second_prompt, "tools": tools}}, **fields)
     return summary(plain_root(), first, second)
 
 
@@ -142,6 +142,7 @@ def test_a_request_is_an_orphan_only_if_the_conversation_goes_on_without_its_res
     assert two_calls(response, [ASKED, SAID, result]).orphan_tool_calls == 0
     # A structured answer, and then another conversation.
     assert two_calls(response, [ASKED]).orphan_tool_calls == 0
+    assert two_calls(response, [ASKED, SAID, ASKED], tools=["others"]).orphan_tool_calls == 0
     assert two_calls(response, [ASKED, SAID, ASKED], dropped=3).orphan_tool_calls == 0
 
 

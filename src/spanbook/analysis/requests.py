@@ -59,8 +59,7 @@ def find_orphans(tree: Tree, calls: list[Call], outcome: Outcome) -> list[Orphan
 def _never_run(tree: Tree, model_calls: list[Call], tools: list[Call], outcome: Outcome) -> list[Orphan]:
     answers = [str(each) for call in model_calls for each in as_list(call.attributes.get(attrs.TOOL_ANSWERS))]
     answered = {*answers, *(str(call.attributes.get(attrs.TOOL_CALL_ID)) for call in tools)} - {""}
-    # Some sources give no ids, so a result without one answers any request for that tool.
-    # So does one under an id that nothing asked with: OpenLLMetry gives a request the id of its output item.
+    # Some sources give no ids, and OpenLLMetry gives a request another id than its result. Such a result answers any.
     asked = {str(each[0]) for call in model_calls for each in _requests(call)} - {""}
     unnamed_answers = sum(
         str(each) not in asked for call in model_calls[1:] for each in as_list(call.attributes.get(attrs.TOOL_ANSWERS))
@@ -110,7 +109,13 @@ def _following(call: Call, later: list[Call]) -> Call | None:
     for candidate in later[: -_CALLS_AHEAD - 1 : -1]:
         known = continues(call.attributes, candidate.attributes)
         if known is None:
-            return None if candidate.attributes.get(attrs.PROMPT_OPENS) else candidate
+            return None if _is_another_conversation(call, candidate) else candidate
         if known:
             return candidate
     return None
+
+
+def _is_another_conversation(call: Call, later: Call) -> bool:
+    """A router or an extractor shares the agent's history, but not its tools."""
+    other_tools = call.attributes.get(attrs.TOOL_DEFINITIONS) != later.attributes.get(attrs.TOOL_DEFINITIONS)
+    return other_tools or bool(later.attributes.get(attrs.PROMPT_OPENS))

@@ -52,13 +52,13 @@ def fail(span: Span, message: object) -> None:
     span.status, span.message = "error", as_text(message) or ""
 
 
-def prompt(log: Log) -> Span:
-    """The wait for the user, which a prompt ends."""
+def begin_turn(log: Log, agent: str) -> tuple[Span, Span]:
+    """The wait for the user that a prompt ends, and the session as going on."""
     span = as_span(log, "approval", "user prompt")
     span.attributes[attrs.END_ONLY] = True
     if text := span.attributes.pop("prompt", None):
         span.attributes[attrs.INPUT_MESSAGES] = as_json([{"role": "user", "content": text}])
-    return span
+    return span, session_state(log, agent, log.time_ns)
 
 
 def session_state(record: Span | Log, agent: str, time_ns: int, stop_reason: str | None = None) -> Span:

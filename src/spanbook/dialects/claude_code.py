@@ -55,8 +55,7 @@ def _span(span: Span) -> Iterator[Record]:
 def _log(log: Log) -> Iterator[Record]:
     attributes, event = log.attributes, log.event.removeprefix("claude_code.")
     if event == "user_prompt":
-        yield sessions.prompt(log)
-        yield sessions.session_state(log, _AGENT, log.time_ns)
+        yield from sessions.begin_turn(log, _AGENT)
     elif event == "tool_result":
         yield sessions.tool_call(log, attributes.get(attrs.TOOL_NAME), as_flag(attributes.pop("success", None)))
     elif event in ("api_request", "api_error"):

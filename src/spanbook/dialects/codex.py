@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from spanbook.dialects import agent_sessions as sessions
 from spanbook.dialects.editing import rename, set_missing, take_prefixed
 from spanbook.dialects.shell_output import read_shell_output
@@ -42,24 +44,22 @@ def read(record: Span | Log) -> Iterator[Record]:
 
 
 def _span(span: Span) -> Iterator[Record]:
-    if not span.run:
+    # One that has a kind has been through here before.
+    if not span.kind:
         span.kind = "other"
         usage = take_prefixed(span.attributes, "gen_ai.usage.")
         span.attributes |= {f"codex.usage.{name}": count for name, count in usage.items()}
-    if span.name == "session_task.turn" and span.end_ns is not None:
-        holders = (span.attributes, *(event.attributes for event in span.events))
-        turn = Log(span.end_ns, "INFO", span.name, resource=span.resource, scope=span.scope, origin=span.origin)
-        turn.attributes = {_SESSION: next((each[_SESSION] for each in holders if _SESSION in each), None)}
-        if sessions.join_session(turn, _SESSION):
-            yield sessions.session_state(turn, _AGENT, span.end_ns, "done")
+        if span.name == "session_task.turn" and span.end_ns is not None:
+            holders = (span.attributes, *(event.attributes for event in span.events))
+            if session := next((as_text(each[_SESSION]) for each in holders if _SESSION in each), None):
+                yield sessions.session_state(structs.replace(span, run=session), _AGENT, span.end_ns, "done")
     yield span
 
 
 def _log(log: Log) -> Iterator[Record]:
     attributes, event = log.attributes, log.event.removeprefix("codex.")
     if event == "user_prompt":
-        yield sessions.prompt(log)
-        yield sessions.session_state(log, _AGENT, log.time_ns)
+        yield from sessions.begin_turn(log, _AGENT)
     elif event == "tool_result":
         yield _tool_call(log)
     elif event in ("api_request", "websocket_request") and _asks_the_model(log):

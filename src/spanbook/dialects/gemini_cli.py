@@ -53,8 +53,7 @@ def read(record: Span | Log) -> Iterator[Record]:
 def _log(log: Log) -> Iterator[Record]:
     attributes, event = log.attributes, log.event.removeprefix("gemini_cli.")
     if event == "user_prompt":
-        yield sessions.prompt(log)
-        yield sessions.session_state(log, _AGENT, log.time_ns)
+        yield from sessions.begin_turn(log, _AGENT)
     elif event == "tool_call":
         yield sessions.tool_call(log, attributes.pop("function_name", None), as_flag(attributes.pop("success", None)))
     elif event == "api_response":

@@ -61,9 +61,17 @@ def translate(span: Span) -> None:
     attributes = span.attributes
     lists = _take_lists(attributes)
     # A long conversation can push the kind over the sender's limit on attributes.
-    kind = attributes.pop(_KIND, "LLM" if lists.keys() & _FLATTENED[:3] or "llm.model_name" in attributes else None)
-    if kind is None:
-        return _keep_lists(attributes, lists)
+    is_model_call = "llm.input_messages." in lists or "llm.model_name" in attributes
+    kind = attributes.pop(_KIND, "LLM" if is_model_call else None)
+    if kind is not None:
+        _read_span(span, kind, lists)
+    for prefix, flat in lists.items():
+        attributes[prefix[:-1]] = as_json(numbered(flat))
+
+
+def _read_span(span: Span, kind: object, lists: dict[str, Attributes]) -> None:
+    attributes = span.attributes
+    # The OpenAI Agents SDK's steps are chains of this name.
     set_kind(span, _KINDS, "turn" if (kind, span.name) == ("CHAIN", "turn") else kind)
     discard(attributes, ("input.mime_type", "output.mime_type"))
     rename(attributes, _MODEL_NAMES)
@@ -79,7 +87,6 @@ def translate(span: Span) -> None:
     if span.scope.endswith("langchain"):
         langchain.note_metadata(span, as_structure(attributes.get("metadata")))
         span.message = span.message.partition("Traceback (most recent call last)")[0]
-    return _keep_lists(attributes, lists)
 
 
 def _take_lists(attributes: Attributes) -> dict[str, Attributes]:
@@ -88,11 +95,6 @@ def _take_lists(attributes: Attributes) -> dict[str, Attributes]:
         prefix = name[: name.index(".", name.index(".") + 1) + 1]
         lists.setdefault(prefix, {})[name[len(prefix) :]] = attributes.pop(name)
     return lists
-
-
-def _keep_lists(attributes: Attributes, lists: dict[str, Attributes]) -> None:
-    for prefix, flat in lists.items():
-        attributes[prefix[:-1]] = as_json(numbered(flat))
 
 
 def _model_call(span: Span, lists: dict[str, Attributes]) -> None:
