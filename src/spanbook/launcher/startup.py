@@ -1,6 +1,6 @@
 """Becomes `sitecustomize` in a folder on the command's PYTHONPATH, so that every Python process runs it first.
 
-That may be any Python, in an environment without Spanbook, so it keeps to old syntax and the standard library.
+That may be any Python 3, in an environment without Spanbook, so it keeps to old syntax and the standard library.
 """
 
 import os

@@ -1,15 +1,6 @@
 """Anthropic's Messages API, also as Vertex AI and Bedrock serve it."""
 
-from spanbook.sdk.wire.apis.base import (
-    Api,
-    Json,
-    as_object,
-    call_part,
-    content_parts,
-    objects,
-    result_part,
-    text_part,
-)
+from spanbook.sdk.wire.apis.base import Api, Json, as_object, call_part, content_parts, objects, result_part, text_part
 
 
 class Messages(Api):

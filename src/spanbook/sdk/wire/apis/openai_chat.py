@@ -6,16 +6,7 @@ from typing import Any
 import msgspec
 
 from spanbook.model.values import as_list, as_text, decode_json
-from spanbook.sdk.wire.apis.base import (
-    Api,
-    Json,
-    as_object,
-    call_part,
-    content_parts,
-    objects,
-    result_part,
-    text_part,
-)
+from spanbook.sdk.wire.apis.base import Api, Json, as_object, call_part, content_parts, objects, result_part, text_part
 
 # Servers that run the model themselves, by how their `system_fingerprint` begins.
 _LOCAL_SERVERS = {"fp_ollama": "ollama", "vllm": "vllm"}

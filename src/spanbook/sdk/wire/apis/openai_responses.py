@@ -1,15 +1,6 @@
 """OpenAI's Responses API."""
 
-from spanbook.sdk.wire.apis.base import (
-    Api,
-    Json,
-    as_object,
-    call_part,
-    content_parts,
-    objects,
-    result_part,
-    text_part,
-)
+from spanbook.sdk.wire.apis.base import Api, Json, as_object, call_part, content_parts, objects, result_part, text_part
 from spanbook.sdk.wire.apis.openai_chat import split_system
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
