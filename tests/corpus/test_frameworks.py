@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from conftest import CORPUS
+from support.corpus import CORPUS
 from support.leaks import leaks
 from support.otlp import records_in, split
 

@@ -146,6 +146,12 @@ def test_a_request_is_an_orphan_only_if_the_conversation_goes_on_without_its_res
     assert two_calls(response, [ASKED, SAID, ASKED], dropped=3).orphan_tool_calls == 0
 
 
+def test_a_structured_answer_is_not_read_as_the_providers_response():
+    answer = {"openinference.span.kind": "LLM", "output.value": {"id": "patient-7", "model": "Corolla"}}
+    [call] = spans_of(sent("call", 0, 1, answer))
+    assert list(call.attributes) == ["output.value"]
+
+
 def long_chat():
     attributes = {
         "session.id": "s",

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from spanbook.dialects import langchain, payloads
-from spanbook.dialects.editing import as_json, keyword_arguments, rename, set_kind, set_missing
+from spanbook.dialects.editing import as_json, dig, keyword_arguments, rename, set_kind, set_missing
 from spanbook.model import attrs
 from spanbook.model.records import SECOND, Attributes, Span
 from spanbook.model.values import as_count, as_structure, as_text
@@ -68,7 +68,7 @@ def _model_call(span: Span) -> None:
     payloads.read_request(attributes, _INPUT)
     # Of a Responses call, it keeps the list of output items, or the item if there is only one.
     output = as_structure(attributes.get(_OUTPUT))
-    if isinstance(output, list) or (isinstance(output, dict) and "type" in output and "role" not in output):
+    if isinstance(output, list) or dig(output, "type") == "function_call":
         attributes[_OUTPUT] = as_json({"output": output if isinstance(output, list) else [output]})
     payloads.read_response(attributes, _OUTPUT)
     if (began := _time_ns(attributes.pop(_OBSERVATION + "completion_start_time", None))) is not None:

@@ -58,15 +58,16 @@ def read_response(attributes: Attributes, name: str) -> None:
         response = langchain.as_response(response)
     if not isinstance(response, dict):
         return
-    # A bare message may have an id too, which is not the provider's.
-    if "role" not in response or "usage" in response:
+    usage = response.get("usage") or response.get("usage_metadata")
+    # A bare message or a structured answer may have an `id` or a `model` too, and those are content.
+    if isinstance(usage, dict) or dig(response, "choices", 0, "message") or response.get("object") == "response":
         found = {
             attrs.RESPONSE_ID: as_text(response.get("id") or response.get("response_id") or response.get("responseId")),
             attrs.RESPONSE_MODEL: as_text(response.get("model") or response.get("model_version")),
             attrs.SERVICE_TIER: as_text(response.get("service_tier")),
         }
         set_missing(attributes, found)
-        add_raw_usage(attributes, response.get("usage") or response.get("usage_metadata"))
+        add_raw_usage(attributes, usage)
     if (message := _message_of(response)) is not None:
         del attributes[name]
         attributes[attrs.OUTPUT_MESSAGES] = as_json([message])
