@@ -99,14 +99,17 @@ def test_a_blocked_event_loop_is_found_in_an_untouched_program(program, model, c
 
 def start_in_a_call(command, model):
     model.script(Turn(hold_after=1))
-    process = subprocess.Popen([*SPANBOOK_RUN, "--", *command], stderr=subprocess.PIPE, start_new_session=True)
+    # Tests that a script starts in the background inherit SIGINT as ignored.
+    heeding = "import os, signal, sys; signal.signal(2, signal.SIG_DFL); os.execv(sys.argv[1], sys.argv[1:])"
+    command = [sys.executable, "-c", heeding, *SPANBOOK_RUN, "--", *command]
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True)
     assert model.holding.wait(120)
     return process
 
 
 @pytest.mark.parametrize(("number", "reason"), [(signal.SIGINT, "interrupted"), (signal.SIGTERM, "aborted")])
 def test_a_signal_reaches_the_program_and_ends_the_command_the_same_way(number, reason, program, model, cli):
-    process = start_in_a_call(program("import signal\nsignal.signal(2, signal.default_int_handler)\nask(True)"), model)
+    process = start_in_a_call(program("ask(True)"), model)
     assert cli.json("digest")["stop_reason"] == "running"
     process.send_signal(number)
     assert b"spanbook digest" in process.communicate(timeout=120)[1]
