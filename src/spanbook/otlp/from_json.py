@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 
 from spanbook.model.records import Attributes, Event, Link, Log, Span
 from spanbook.model.values import decode_json
-from spanbook.otlp.request import ORIGIN, REMOTE_PARENT, STATUS_ERROR, Decoded, severity_level
+from spanbook.otlp.request import ORIGIN, REMOTE_PARENT, STATUS_ERROR, Decoded, check_count, severity_level
 
 SIGNAL_KEYS = ("resourceSpans", "resourceLogs", "resourceMetrics")
 
@@ -112,17 +112,23 @@ _IDS = msgspec.json.Decoder(_Ids)
 _HEX = re.compile(r"[0-9a-fA-F]*").fullmatch
 
 
-def decode_json_request(text: str | bytes) -> Decoded:
+def decode_json_request(text: str | bytes, max_records: int | None = None) -> Decoded:
     """Raises ValueError if the request as a whole cannot be read."""
     request = decode_json(text, _REQUEST)
     decoded = Decoded()
-    for group in (
-        *(request.resource_spans or ()),
-        *(request.resource_logs or ()),
-        *(request.resource_metrics or ()),
-    ):
+    groups = [
+        (group, (*(group.scope_spans or ()), *(group.scope_logs or ()), *(group.scope_metrics or ())))
+        for group in (
+            *(request.resource_spans or ()),
+            *(request.resource_logs or ()),
+            *(request.resource_metrics or ()),
+        )
+    ]
+    sizes = (len(scope.spans or ()) + len(scope.log_records or ()) for _, scopes in groups for scope in scopes)
+    check_count(sum(sizes), max_records)
+    for group, scopes in groups:
         resource = _attributes(group.resource and group.resource.attributes)
-        for scope in (*(group.scope_spans or ()), *(group.scope_logs or ()), *(group.scope_metrics or ())):
+        for scope in scopes:
             scope_name = (scope.scope and scope.scope.name) or ""
             decoded.metrics += len(scope.metrics or ())
             for raw in scope.spans or ():

@@ -2,14 +2,14 @@ from base64 import b64encode
 from collections.abc import Iterable
 from typing import Any
 
-from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from spanbook.model.records import Attributes, Event, Link, Log, Span
-from spanbook.otlp.request import ORIGIN, REMOTE_PARENT, STATUS_ERROR, Decoded, severity_level
+from spanbook.otlp.request import ORIGIN, REMOTE_PARENT, STATUS_ERROR, Decoded, check_count, severity_level
+from spanbook.otlp.wire import parse
 
 
 def decode_protobuf(data: bytes) -> Decoded:
@@ -20,16 +20,17 @@ def decode_protobuf(data: bytes) -> Decoded:
     for decode in (decode_traces, decode_logs, count_metrics):
         try:
             decoded = decode(data)
-        except DecodeError:
+        except ValueError:
             continue
         if decoded.records or decoded.metrics:
             return decoded
     raise ValueError("it is not a whole OTLP protobuf request, or holds no records")
 
 
-def decode_traces(data: bytes) -> Decoded:
-    decoded = Decoded()
-    for resource_spans in TracesData.FromString(data).resource_spans:
+def decode_traces(data: bytes, max_records: int | None = None) -> Decoded:
+    decoded, groups = Decoded(), parse(TracesData, data).resource_spans
+    check_count(sum(len(scope.spans) for group in groups for scope in group.scope_spans), max_records)
+    for resource_spans in groups:
         resource = _attributes(resource_spans.resource.attributes)
         for scope_spans in resource_spans.scope_spans:
             scope = scope_spans.scope.name
@@ -59,9 +60,10 @@ def decode_traces(data: bytes) -> Decoded:
     return decoded
 
 
-def decode_logs(data: bytes) -> Decoded:
-    decoded = Decoded()
-    for resource_logs in LogsData.FromString(data).resource_logs:
+def decode_logs(data: bytes, max_records: int | None = None) -> Decoded:
+    decoded, groups = Decoded(), parse(LogsData, data).resource_logs
+    check_count(sum(len(scope.log_records) for group in groups for scope in group.scope_logs), max_records)
+    for resource_logs in groups:
         resource = _attributes(resource_logs.resource.attributes)
         for scope_logs in resource_logs.scope_logs:
             for given in scope_logs.log_records:
@@ -82,7 +84,7 @@ def decode_logs(data: bytes) -> Decoded:
 
 
 def count_metrics(data: bytes) -> Decoded:
-    resources = MetricsData.FromString(data).resource_metrics
+    resources = parse(MetricsData, data).resource_metrics
     metrics = (metric for each in resources for scope in each.scope_metrics for metric in scope.metrics)
     return Decoded(metrics=sum(metric.WhichOneof("data") is not None for metric in metrics))
 

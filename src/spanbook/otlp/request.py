@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from spanbook.model.records import LATEST_TIME_NS, LOG_LEVELS, Log, Record, Span, log_level
+from spanbook.model.records import LATEST_TIME_NS, LOG_LEVELS, UNREADABLE_SCORE, Log, Record, Score, Span, log_level
 
 # Bits of a span's `flags`.
 HAS_REMOTE_BIT = 0x100
@@ -12,6 +12,10 @@ STATUS_ERROR = 2
 ORIGIN = "otlp"
 
 
+class TooManyRecords(ValueError):
+    """Raised before any record is built, so that a refusal takes little time or memory."""
+
+
 class Rejection(Struct):
     """One record that could not be read. The others are unaffected."""
 
@@ -19,6 +23,12 @@ class Rejection(Struct):
     reason: str
     trace_id: str = ""
     span_id: str = ""
+
+    def gap(self) -> Score | None:
+        """The mark by which the run's digest says that it lacks this span, if it is known whose span it was."""
+        if not self.trace_id or not self.span_id:
+            return None
+        return Score(self.trace_id, UNREADABLE_SCORE, 0, label=self.reason, span_id=self.span_id)
 
 
 class Decoded(Struct):
@@ -54,6 +64,11 @@ class Decoded(Struct):
     def reject(self, noun: str, reason: str, trace_id: str = "", span_id: str = "") -> None:
         place = f"{noun} {len(self.records) + len(self.rejections) + 1}"
         self.rejections.append(Rejection(place, reason, trace_id, span_id))
+
+
+def check_count(records: int, most: int | None) -> None:
+    if most is not None and records > most:
+        raise TooManyRecords(f"it holds {records:,} records, and the limit is {most:,}")
 
 
 def severity_level(number: int, text: str) -> str:

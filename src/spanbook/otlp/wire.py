@@ -1,0 +1,92 @@
+"""Protobuf's bytes, where its own parser would refuse too much or allocate too much."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from google.protobuf.message import DecodeError, Message
+
+M = TypeVar("M", bound=Message)
+
+_VARINT, _DELIMITED = 0, 2
+_FIXED_SIZES = {1: 8, 5: 4}
+# The parser's own limit.
+MAX_DEPTH = 100
+_DAMAGED = f"it is not OTLP protobuf, is cut short, or is nested more than {MAX_DEPTH} messages deep"
+
+
+def parse(message_type: type[M], data: bytes) -> M:
+    """Text that is not UTF-8, as Go and JavaScript can send, gets U+FFFD. Raises ValueError for other damage."""
+    try:
+        try:
+            return message_type.FromString(data)
+        except DecodeError:
+            return message_type.FromString(_mended(message_type.DESCRIPTOR, memoryview(data), 0))
+    except DecodeError:
+        raise ValueError(_DAMAGED) from None
+
+
+def has_more_parts(message_type: type[Message], data: bytes, most: int) -> bool:
+    """Whether the message has more fields, at any depth, than `most`. Two bytes can parse to two hundred."""
+    if len(data) <= 2 * most:
+        return False
+    pending: list[tuple[Any, memoryview]] = [(message_type.DESCRIPTOR, memoryview(data))]
+    while pending:
+        descriptor, view = pending.pop()
+        inner = {field.number: field.message_type for field in descriptor.fields if field.message_type}
+        for tag, _, start, end in _fields(view):
+            if (most := most - 1) < 0:
+                return True
+            if end > start and tag & 7 == _DELIMITED and tag >> 3 in inner:
+                pending.append((inner[tag >> 3], view[start:end]))
+    return False
+
+
+def _mended(descriptor: Any, view: memoryview, depth: int) -> bytes:
+    if depth > MAX_DEPTH:
+        raise ValueError(_DAMAGED)
+    mended = bytearray()
+    for tag, opening, start, end in _fields(view):
+        field = descriptor.fields_by_number.get(tag >> 3) if tag & 7 == _DELIMITED else None
+        if field is not None and field.message_type is not None:
+            value = _mended(field.message_type, view[start:end], depth + 1)
+        elif field is not None and field.type == field.TYPE_STRING:
+            value = str(view[start:end], "utf-8", "replace").encode()
+        else:
+            mended += view[opening:end]
+            continue
+        mended += _varint(tag) + _varint(len(value)) + value
+    return bytes(mended)
+
+
+def _fields(view: memoryview) -> Iterator[tuple[int, int, int, int]]:
+    """Each field's tag, where the field opens, and where its value starts and ends."""
+    end = 0
+    while end < len(view):
+        opening = end
+        tag, start = _read_varint(view, opening)
+        if tag & 7 == _DELIMITED:
+            size, start = _read_varint(view, start)
+            end = start + size
+        elif tag & 7 == _VARINT:
+            end = _read_varint(view, start)[1]
+        else:
+            end = start + _FIXED_SIZES.get(tag & 7, len(view))
+        if end > len(view) or tag < 8:
+            raise ValueError(_DAMAGED)
+        yield tag, opening, start, end
+
+
+def _read_varint(view: memoryview, position: int) -> tuple[int, int]:
+    value = shift = 0
+    while position < len(view) and shift < 70:
+        byte = view[position]
+        position += 1
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return value, position
+        shift += 7
+    raise ValueError(_DAMAGED)
+
+
+def _varint(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)

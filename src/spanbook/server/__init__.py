@@ -1,0 +1,1 @@
+"""`spanbook serve`: the OTLP collector, its metrics and the HTTP API."""

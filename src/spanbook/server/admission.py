@@ -1,0 +1,166 @@
+"""From a request to journal lines: decode, hold to the limits, translate, gate."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import msgspec
+
+from spanbook.content.pieces import ContentStore
+from spanbook.dialects.translate import translate_records
+from spanbook.model.records import UNREADABLE_SCORE, Attributes, Record, Score, Span
+from spanbook.model.wording import counted
+from spanbook.otlp.from_json import SIGNAL_KEYS
+from spanbook.otlp.request import Rejection
+from spanbook.privacy.gate import Gate
+from spanbook.privacy.keys import load_secret
+from spanbook.server import limits
+from spanbook.server.limits import MIB, too_large
+from spanbook.server.signals import Export
+from spanbook.settings import Settings
+
+# Records are encoded this many at a time, so that a request that swells is stopped early.
+_CHUNK = 256
+# When more runs than this are tallied, only the largest tenth are remembered.
+_TALLIED_RUNS = 50_000
+_LISTED_REASONS = 3
+_METRICS_NOTE = "metrics are accepted but not stored: Spanbook works out its own from spans"
+_RUN_IS_FULL = f"its run is past the limit of {limits.RUN_SPANS:,} spans"
+
+_SIGNAL_KEY = re.compile("|".join(SIGNAL_KEYS).encode())
+_encoder = msgspec.json.Encoder()
+
+
+class Admitted(msgspec.Struct):
+    lines: list[bytes] = []
+    accepted: int = 0
+    # How many records were rejected for each reason.
+    reasons: Counter[str] = msgspec.field(default_factory=Counter)
+    warnings: set[str] = set()
+    spans_by_run: dict[str, int] = {}
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.lines))
+
+    @property
+    def rejected(self) -> int:
+        return self.reasons.total()
+
+    def message(self) -> str:
+        """What the sender should be told. It is empty if all went well."""
+        commonest = self.reasons.most_common(_LISTED_REASONS)
+        rejections = [f"{counted(count, 'record')} rejected because {reason}" for reason, count in commonest]
+        return "; ".join([*rejections, *sorted(self.warnings)])
+
+
+class Admission:
+    """For one thread at a time."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._content = ContentStore(settings.home)
+        self._recorded: set[str] = set()
+        self._gate = Gate(settings, load_secret(settings), self._record if settings.record else None)
+        self._spans_by_run: Counter[str] = Counter()
+
+    def admit(self, export: Export) -> Admitted:
+        """Raises a Refusal, or OSError if recorded content cannot be written."""
+        data = export.decompressed()
+        decoded, admitted = export.decode(data), Admitted()
+        if decoded.metrics:
+            admitted.warnings.add(_METRICS_NOTE)
+        elif export.is_json and not decoded.records and data.strip(b"{} \t\r\n") and not _SIGNAL_KEY.search(data):
+            admitted.warnings.add("nothing was stored: OTLP JSON has resourceSpans or resourceLogs at its top")
+        rejections = decoded.rejections
+        records = _within_limits(decoded.records, len(data), rejections, admitted.warnings)
+        size = 0
+        for first in range(0, len(records), _CHUNK):
+            admitted.lines.append(
+                _encoder.encode_lines(self._pass(records[first : first + _CHUNK], rejections, admitted))
+            )
+            if (size := size + len(admitted.lines[-1])) > limits.STORED_BYTES:
+                raise too_large(f"its records, each with its resource, take over {limits.STORED_BYTES // MIB} MiB")
+        admitted.reasons.update(self._gate.first_line(each.reason) for each in rejections)
+        if gaps := [self._gate.record(gap) for each in rejections if (gap := each.gap())]:
+            admitted.lines.append(_encoder.encode_lines(gaps))
+        self._content.sync(self._recorded)
+        self._recorded.clear()
+        return admitted
+
+    def tally(self, admitted: Admitted) -> None:
+        """Count spans against their runs once they are stored, so that a refused request uses nothing up."""
+        self._spans_by_run.update(admitted.spans_by_run)
+        if len(self._spans_by_run) > _TALLIED_RUNS:
+            self._spans_by_run = Counter(dict(self._spans_by_run.most_common(_TALLIED_RUNS // 10)))
+
+    def _pass(self, records: Sequence[Record], rejections: list[Rejection], admitted: Admitted) -> list[Record]:
+        passed: list[Record] = []
+        gate, earlier, fresh = self._gate.record, self._spans_by_run, admitted.spans_by_run
+        full: set[str] = set()
+        for given in records:
+            try:
+                for record in translate_records((given,)):
+                    if type(record) is Span:
+                        run = record.run or record.trace_id
+                        count = fresh[run] = fresh.get(run, 0) + 1
+                        # The root comes last and says how the run ended, so there is room for it.
+                        if count + earlier.get(run, 0) > limits.RUN_SPANS + (0 if record.parent_id else _CHUNK):
+                            fresh[run] -= 1
+                            full.add(run)
+                            rejections.append(Rejection("", _RUN_IS_FULL))
+                            break
+                    passed.append(gate(record))
+                else:
+                    admitted.accepted += 1
+            except OSError:
+                raise
+            except Exception as error:  # one odd record must not cost the sender its whole batch
+                rejections.append(_rejection(given, f"it cannot be understood ({type(error).__name__})"))
+        return passed + [gate(Score(run, UNREADABLE_SCORE, 0, label=_RUN_IS_FULL)) for run in full]
+
+    def _record(self, run: str, fingerprint: str, value: object) -> None:
+        self._content.put(run, fingerprint, value)
+        self._recorded.add(run)
+
+
+def _within_limits(records: list[Record], body_size: int, rejections: list[Rejection], notes: set[str]) -> list[Record]:
+    kept: list[Record] = []
+    resource: Attributes | None = None
+    is_sound = True
+    for record in records:
+        assert not isinstance(record, Score)
+        if record.resource is not resource:
+            resource = record.resource
+            is_sound = body_size <= limits.RESOURCE_BYTES or _size(resource) <= limits.RESOURCE_BYTES
+        if not is_sound:
+            rejections.append(_rejection(record, f"its resource is over {limits.RESOURCE_BYTES // 1024} KiB"))
+        elif len(record.scope) > limits.SCOPE_NAME_LENGTH:
+            rejections.append(_rejection(record, f"its scope's name is over {limits.SCOPE_NAME_LENGTH:,} characters"))
+        elif body_size <= limits.RECORD_BYTES or _size(record) <= limits.RECORD_BYTES:
+            kept.append(record)
+        elif isinstance(record, Span) and _shed_attributes(record):
+            notes.add(f"attributes were dropped from a span of over {limits.RECORD_BYTES // MIB} MiB")
+            kept.append(record)
+        else:
+            rejections.append(_rejection(record, f"it is over {limits.RECORD_BYTES // MIB} MiB"))
+    return kept
+
+
+def _shed_attributes(span: Span) -> bool:
+    """Drop the largest attributes until the span fits, which saves its usage. Returns whether it then does."""
+    excess = _size(span) - limits.RECORD_BYTES
+    for size, key in sorted(((_size(entry), entry[0]) for entry in span.attributes.items()), reverse=True):
+        if excess <= 0:
+            break
+        del span.attributes[key]
+        span.dropped += 1
+        excess -= size
+    return excess <= 0
+
+
+def _size(value: object) -> int:
+    return len(_encoder.encode(value))
+
+
+def _rejection(record: Record, reason: str) -> Rejection:
+    return Rejection("", reason, record.trace_id, record.span_id) if isinstance(record, Span) else Rejection("", reason)

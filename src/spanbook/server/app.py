@@ -1,0 +1,50 @@
+"""The HTTP routes, put together."""
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from spanbook.server.access import Access
+from spanbook.server.api import api_routes
+from spanbook.server.folding import Folding
+from spanbook.server.guard import HEALTH_PATH, Guard
+from spanbook.server.intake import Intake
+from spanbook.server.limits import Refusal
+from spanbook.server.metrics import Metrics
+from spanbook.server.otlp_http import export_routes, refused
+from spanbook.settings import Settings
+
+
+def build_app(settings: Settings, access: Access, intake: Intake, folding: Folding, metrics: Metrics) -> ASGIApp:
+    async def health(request: Request) -> Response:
+        intake.check_disk()
+        if folding.error is not None:
+            raise Refusal(503, "the collector cannot fold; its standard error says why")
+        return JSONResponse({"status": "ok"})
+
+    async def scrape(request: Request) -> Response:
+        from spanbook.server.prometheus import render
+
+        body, content_type = render(await metrics.collect(), request.headers.get("accept", ""))
+        return Response(body, headers={"Content-Type": content_type})
+
+    routes = [
+        *export_routes(intake, access),
+        *api_routes(settings, folding),
+        Route(HEALTH_PATH, health),
+        Route("/metrics", scrape),
+        Route("/", RedirectResponse("/api/runs", 303), methods=["GET"]),
+    ]
+    handlers = dict.fromkeys((Refusal, HTTPException, Exception), _explain)
+    return Guard(Starlette(routes=routes, exception_handlers=handlers), access)
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        response = refused(request, Refusal(error.status_code, error.detail.lower()))
+        response.headers.update(error.headers or {})
+        return response
+    return refused(request, error if isinstance(error, Refusal) else Refusal(500, "a fault in Spanbook; see its log"))

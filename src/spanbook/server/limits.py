@@ -1,0 +1,42 @@
+"""What the collector takes at most. docs/collector.md states each limit."""
+
+MIB = 1024 * 1024
+
+# One request, before and after decompression, as OTLP recommends.
+BODY_BYTES = 64 * MIB
+# Exporters send 512 records at a time, and the OpenTelemetry Collector 8,192.
+REQUEST_RECORDS = 100_000
+# Fields at any depth. This, not the body's size, is what bounds the memory of parsing it.
+REQUEST_PARTS = 4_000_000
+# A request's resource is stored with each of its records, so it can grow on the way in.
+STORED_BYTES = 256 * MIB
+RECORD_BYTES = 16 * MIB
+RESOURCE_BYTES = 256 * 1024
+SCOPE_NAME_LENGTH = 1024
+# A run is analysed whole, at a few kilobytes a span.
+RUN_SPANS = 200_000
+
+# Past these, senders are asked to come back.
+BACKLOG_BYTES = 256 * MIB
+IN_FLIGHT_BYTES = 2 * BODY_BYTES
+BODY_SECONDS = 60
+# Left for the fold, beside as much as the backlog takes.
+SPARE_DISK_BYTES = 16 * MIB
+RETRY_SECONDS = 1
+
+
+class Refusal(Exception):
+    """A whole request is turned away. gRPC has a code for each of the HTTP statuses."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def too_large(why: str) -> Refusal:
+    return Refusal(413, f"the request is too large: {why}; send smaller batches")
+
+
+def check_body_size(size: int) -> None:
+    if size > BODY_BYTES:
+        raise too_large(f"the limit is {BODY_BYTES // MIB} MiB, also after decompression")

@@ -1,0 +1,31 @@
+"""Start the collector."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from spanbook.errors import SpanbookError
+from spanbook.files import make_folder
+from spanbook.server.access import Access
+from spanbook.server.listening import Listening, Serving, listen
+from spanbook.server.orders import WorkerProcess
+from spanbook.settings import Settings
+
+
+def serve(settings: Settings, where: Listening, announce: Callable[[Serving], None]) -> None:
+    """Run until SIGINT or SIGTERM. `announce` is called once requests are taken."""
+    if where.tls is not None:
+        where.tls.check()
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(each) for each in listen(where.host, where.port)]
+        try:
+            make_folder(settings.home)
+            access = Access(settings, where.host)
+        except OSError as error:
+            raise SpanbookError(f"cannot use the store {settings.home}: {error.strerror}") from None
+        worker = WorkerProcess(settings)
+        stack.callback(worker.stop)
+        # Imported only now, so that the two processes load side by side.
+        from spanbook.server.running import run
+
+        asyncio.run(run(settings, where, sockets, access, worker, announce))
