@@ -7,7 +7,9 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from spanbook.model import attrs
 from spanbook.model.records import Attributes, Event, Link, Log, Span
+from spanbook.model.sampling import sample_weight
 from spanbook.model.values import decode_json
 from spanbook.otlp.request import ORIGIN, REMOTE_PARENT, STATUS_ERROR, Decoded, check_count, severity_level
 
@@ -63,6 +65,7 @@ class _Span(_Ids):
     parent_span_id: str | None = None
     name: str | None = None
     flags: int | None = None
+    trace_state: str | None = None
     start_time_unix_nano: int | None = None
     end_time_unix_nano: int | None = None
     attributes: list[_Pair] | None = None
@@ -162,6 +165,8 @@ def _span(given: _Span, resource: Attributes, scope: str) -> Span:
     )
     if given.status is not None and given.status.code in (STATUS_ERROR, "2", "STATUS_CODE_ERROR"):
         span.status, span.message = "error", given.status.message or ""
+    if given.trace_state and (weight := sample_weight(given.trace_state)):
+        span.attributes[attrs.SAMPLE_WEIGHT] = weight
     if given.events:
         span.events = tuple(Event(e.name or "", e.time_unix_nano or 0, _attributes(e.attributes)) for e in given.events)
     if given.links:

@@ -7,7 +7,9 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
+from spanbook.model import attrs
 from spanbook.model.records import Attributes, Event, Link, Log, Span
+from spanbook.model.sampling import sample_weight
 from spanbook.otlp.request import ORIGIN, REMOTE_PARENT, STATUS_ERROR, Decoded, check_count, severity_level
 from spanbook.otlp.wire import parse
 
@@ -52,6 +54,8 @@ def decode_traces(data: bytes, max_records: int | None = None) -> Decoded:
                 )
                 if (status := given.status).code == STATUS_ERROR:
                     span.status, span.message = "error", status.message
+                if (state := given.trace_state) and (weight := sample_weight(state)):
+                    span.attributes[attrs.SAMPLE_WEIGHT] = weight
                 if events := given.events:
                     span.events = tuple(Event(e.name, e.time_unix_nano, _attributes(e.attributes)) for e in events)
                 if links := given.links:

@@ -92,7 +92,7 @@ def _stats(snapshot: "Snapshot", given: Parameters, settings: Settings) -> objec
     from spanbook.queries.stats import stats
 
     fields = [field.strip() for field in given.get("by", "").split(",") if field.strip()]
-    return stats(snapshot, fields, _filter(given, settings))
+    return stats(snapshot, fields, _filter(given, settings), _zone(given))
 
 
 def _filter(given: Parameters, settings: Settings) -> RunFilter:
