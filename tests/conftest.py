@@ -1,9 +1,9 @@
 import os
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 from support.cli import Cli
+from support.corpus import CORPUS
 from support.model_server import ModelServer
 
 import spanbook
@@ -12,7 +12,6 @@ import spanbook.testing
 _STARTING_ENVIRONMENT = dict(os.environ)
 _CODING_AGENT_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "OPENCODE_DB")
 IN_CI = bool(os.environ.get("CI"))
-CORPUS = Path(os.environ.get("SPANBOOK_TEST_CORPUS") or Path(__file__).parents[2] / "shared" / "corpus")
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
