@@ -15,6 +15,8 @@ from spanbook.cli.screen import Screen
 from spanbook.cli.views.data import show_rejections
 from spanbook.model.values import storable
 from spanbook.queries.lookup import LAST
+from spanbook.settings import Settings
+from spanbook.sources.agents import AGENT_LOGS_FILE
 from spanbook.store.snapshot import Snapshot
 from spanbook.store.store import Store
 
@@ -25,6 +27,7 @@ class Subject(msgspec.Struct):
     """What a RUN argument names."""
 
     snapshot: Snapshot
+    settings: Settings
     reference: str
     # How a suggested command should name it. `{run}` stands for its id.
     argument: str
@@ -32,13 +35,25 @@ class Subject(msgspec.Struct):
     runs_in_file: int | None = None
 
 
-def open_store(options: Options, *, keep_prices: bool = True) -> Store:
-    """Without `keep_prices`, the store is not left remembering the price file."""
+def open_store(options: Options, *, keep_prices: bool = True, catch_up: bool = False) -> Store:
+    """Without `keep_prices`, the store is not left remembering the price file.
+
+    With `catch_up`, it first reads what coding agents have added to the folders that were imported before.
+    """
     settings = settings_from(options)
     store = Store(settings)
     folding = store if keep_prices else Store(msgspec.structs.replace(settings, prices=None))
     with progress_bar("Folding journals") as progress:
         folding.refresh(progress)
+    # Asked here, so that a store without such logs never loads their readers.
+    if catch_up and os.path.exists(os.path.join(store.home, AGENT_LOGS_FILE)):
+        from spanbook.queries import agent_logs
+
+        with progress_bar("Reading new logs") as progress:
+            result = agent_logs.catch_up(store, progress)
+        show_rejections(Screen(sys.stderr), result)
+        if error := result.error():
+            Screen(sys.stderr).line(("spanbook: ", "yellow"), str(error))
     return store
 
 
@@ -48,9 +63,10 @@ def open_subject(options: Options) -> Iterator[Subject]:
     # A folder named like the start of a run id, such as `db`, does not hide the run.
     is_path = os.path.exists(reference) and not (os.path.isdir(reference) and not reference.strip("0123456789abcdef"))
     if reference == LAST or not is_path:
-        with open_store(options).read() as snapshot:
+        store = open_store(options, catch_up=True)
+        with store.read() as snapshot:
             home = f" --home {shlex.quote(options.home)}" if options.home else ""
-            yield Subject(snapshot, storable(reference), "{run}" + home)
+            yield Subject(snapshot, store.settings, storable(reference), "{run}" + home)
         return
     from spanbook.queries.importing import file_as_store
 
@@ -63,7 +79,7 @@ def open_subject(options: Options) -> Iterator[Subject]:
         show_rejections(Screen(sys.stderr), result)
         zone = f" --tz {str(options.tz).removeprefix('UTC') or 'UTC'}" if options.tz else ""
         with scratch.read() as snapshot:
-            yield Subject(snapshot, LAST, storable(shlex.quote(reference)) + zone, result.runs)
+            yield Subject(snapshot, scratch.settings, LAST, storable(shlex.quote(reference)) + zone, result.runs)
 
 
 def emit(options: Options, result: R, view: Callable[[Screen, R], None]) -> None:

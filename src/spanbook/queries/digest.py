@@ -16,8 +16,11 @@ from spanbook.model.records import UNREADABLE_SCORE
 from spanbook.model.values import as_list
 from spanbook.model.wording import counted
 from spanbook.queries.check import probable_run
+from spanbook.queries.coding import Coding, describe_coding
 from spanbook.queries.figures import Cost, Tokens, cost_of, milliseconds, moment, tokens_of, usd
 from spanbook.queries.lookup import Found, find_run, short_id
+from spanbook.settings import Settings
+from spanbook.sources.agents import AGENTS
 from spanbook.store.snapshot import Snapshot
 
 _REQUEST_CHARACTERS = 400
@@ -101,6 +104,9 @@ class Digest(Struct):
     time: TimeParts | None
     timing_withheld: str | None
     request: str | None
+    coding: Coding | None
+    # Model calls whose counts are only a lower bound.
+    at_least_calls: int
     findings: list[FindingEntry]
     # Longest first.
     shares: list[Share]
@@ -112,18 +118,23 @@ class Digest(Struct):
     next: str
 
 
-def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}") -> Digest:
-    """`run_argument` is how the suggested commands should name the run."""
+def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}", settings: Settings | None = None) -> Digest:
+    """`run_argument` is how the suggested commands should name the run.
+
+    With `settings`, a coding session's text is read from the agent's log.
+    """
     found = find_run(snapshot, reference)
     row = found.row
     argument = run_argument.replace("{run}", short_id(row.run))
     calls = found.tables.rows(
-        f"""SELECT kind, name, attempts, failed, duration_ns, cost_nanos FROM calls
+        f"""SELECT kind, name, attempts, failed, duration_ns, cost_nanos, at_least FROM calls
         WHERE {found.condition} ORDER BY start_ns, span_id"""
     )
     path, elapsed = row.critical_path_ns, row.duration_ns
     parts = (row.model_ns, row.tools_ns, row.person_ns, row.waiting_ns, row.unexplained_ns)
     scores = merge_scores(found.tables.structs("scores", found.condition))
+    coding, at_least = describe_coding(found, settings), sum(call[6] for call in calls)
+    request = coding.requests[0].text if coding and coding.requests else _request(snapshot, found)
     return Digest(
         run=row.run,
         name=row.name,
@@ -154,13 +165,15 @@ def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}") -> D
         unattributed_ms=None if path is None or elapsed is None else milliseconds(elapsed - path),
         time=None if row.timing_withheld else TimeParts(*map(milliseconds, parts)),
         timing_withheld=row.timing_withheld,
-        request=_request(snapshot, found),
+        request=request and shortened(request, _REQUEST_CHARACTERS),
+        coding=coding,
+        at_least_calls=at_least,
         findings=[_finding_entry(snapshot, row, finding, argument) for finding in row.findings],
         shares=_shares(calls),
         tool_sequence=_tool_sequence(calls),
         reasons=_reasons(found),
         scores={each.name: each.label or each.value for each in scores if each.name != UNREADABLE_SCORE},
-        notes=_notes(row),
+        notes=_notes(row, at_least),
         next=f"spanbook show {argument}",
     )
 
@@ -198,7 +211,7 @@ def _shares(calls: list[tuple[Any, ...]]) -> list[Share]:
 def _tool_sequence(calls: list[tuple[Any, ...]]) -> list[Repeat]:
     steps = [
         (name, "open" if duration is None else "failed" if failed else "ok", attempts - 1)
-        for kind, name, attempts, failed, duration, _ in calls
+        for kind, name, attempts, failed, duration, *_ in calls
         if kind != "llm"
     ]
     runs = ((key, [step[2] for step in group]) for key, group in groupby(steps, lambda step: step[:2]))
@@ -233,8 +246,11 @@ def _request(snapshot: Snapshot, found: Found) -> str | None:
     stated, prompt = str(found.row.attributes.get(attrs.REQUEST)), first_prompt[0][0] if first_prompt else ""
     recorded = content.read(found.row.run, {stated, prompt})
     asked = [each for each in as_list(recorded.get(prompt)) if isinstance(each, dict) and each.get("role") == "user"]
-    text = " ".join(_text_of(recorded.get(stated) or (asked and asked[-1])).split())
-    return (text[: _REQUEST_CHARACTERS - 1] + "…" if len(text) > _REQUEST_CHARACTERS else text) or None
+    return " ".join(_text_of(recorded.get(stated) or (asked and asked[-1])).split()) or None
+
+
+def shortened(text: str, characters: int) -> str:
+    return text[: characters - 1] + "…" if len(text) > characters else text
 
 
 def _text_of(message: Any) -> str:
@@ -243,15 +259,24 @@ def _text_of(message: Any) -> str:
     return " ".join(map(_text_of, message)) if isinstance(message, list) else str(message or "")
 
 
-def _notes(row: RunRow) -> list[str]:
+def _notes(row: RunRow, at_least: int) -> list[str]:
     notes = []
     if not row.is_run:
         notes.append("This trace has no agent work of its own, so it is not counted as a run.")
-    if missing := row.billable_calls - row.metered_calls:
+    if at_least:
+        calls = f"{at_least:,} of {counted(row.llm_calls, 'model call')}"
+        notes.append(f"The final count was never written for {calls}: output and cost are at least what is shown.")
+    if (missing := row.billable_calls - row.metered_calls - at_least) > 0:
         known = "tokens and cost cover only what is known" if row.cost_nanos is not None else "cost is unknown"
         notes.append(f"Usage is missing from {missing:,} of {counted(row.billable_calls, 'model call')}: {known}.")
     if row.dropped:
         notes.append(f"The record is incomplete: the sender dropped {counted(row.dropped, 'item')}.")
-    if row.stop_reason == "unknown":
+    if row.stop_reason == "unknown" and row.origin in AGENTS:
+        cause = (
+            "It was killed or closed in mid-turn, or" if row.orphan_tool_calls else "It was killed, hit an error, or"
+        )
+        other = "a tool is taking over 30 minutes" if row.orphan_tool_calls else "this version does not log an end"
+        notes.append(f"The log stops without an end. {cause} {other}.")
+    elif row.stop_reason == "unknown":
         notes.append("How the run ended was not recorded. That is a gap in the evidence, not a failure.")
     return notes

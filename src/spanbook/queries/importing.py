@@ -7,13 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import tzinfo
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from spanbook.content.pieces import open_gate
 from spanbook.errors import SpanbookError
 from spanbook.files import make_folder
 from spanbook.model.records import Log, Record, Span
 from spanbook.privacy.gate import Gate
+from spanbook.queries.agent_logs import import_scanned, scan_remembered
+from spanbook.queries.import_result import BadFile, BadRecord, ImportResult
+from spanbook.sources.agents import discovery
+from spanbook.sources.agents.memory import read_memory
 from spanbook.sources.files import FileReport, find_files, read_file
 from spanbook.sources.times import Zone
 from spanbook.store.manifest import read_manifest
@@ -21,54 +25,69 @@ from spanbook.store.spool import Spool
 from spanbook.store.store import Progress, Store, without_gc
 
 
-class BadRecord(Struct):
-    file: str
-    place: str
-    reason: str
-
-
-class BadFile(Struct):
-    file: str
-    reason: str
-
-
-class ImportResult(Struct):
-    files: int = 0
-    spans: int = 0
-    logs: int = 0
-    # Among the traces that the files touched: runs, and traces with no agent work of their own.
-    runs: int = 0
-    other_traces: int = 0
-    # Read, but not stored.
-    metrics: int = 0
-    # Files in a folder that are not telemetry, and JSON values that are neither spans nor logs.
-    skipped: int = 0
-    ignored: int = 0
-    rejected: int = 0
-    # The first few rejected records of each file.
-    problems: list[BadRecord] = []
-    failed: list[BadFile] = []
-
-    def error(self) -> SpanbookError | None:
-        if not self.failed:
-            return None
-        more = f" (and {len(self.failed) - 1} more)" if len(self.failed) > 1 else ""
-        return SpanbookError(f"cannot import {self.failed[0].file}: {self.failed[0].reason}{more}")
-
-
 def import_paths(store: Store, paths: Sequence[str], tz: tzinfo | None, progress: Progress) -> ImportResult:
-    """Whatever can be read is stored, even when the result lists files that failed."""
+    """Whatever can be read is stored, even when the result lists files that failed.
+
+    With no path, it reads the coding agents' usual folders and those that were imported before.
+    """
     for path in paths:
         if not os.path.exists(path):
             raise SpanbookError(f"cannot import {path}: there is no such file or folder")
-    files = [
-        (file, file == path) for path in paths for file in (_files_in(path, store) if os.path.isdir(path) else [path])
-    ]
+    result = ImportResult()
+    with store.explained():
+        memory = read_memory(store.home)
+    scan = discovery.Scan(memory.files)
+    places, named, others = _sort_out(store, paths, scan, result)
+    if not paths:
+        places = discovery.usual_places()
+        memory.places += places
+        scan_remembered(memory, scan)
+        if not (memory.kept or scan.failures or any(each.logs is not None for each in scan.files.values())):
+            folders = ", ".join(folder for _, folder in discovery.usual_folders())
+            raise SpanbookError(f"no coding agent's logs are in {folders}; name a file or folder to import")
+    result.failed += [BadFile(*failure) for failure in scan.failures.items()]
+    if places or named or not paths:
+        with store.explained():
+            import_scanned(store, scan, result, progress, places=places, named=named, upgrade=True)
+    if others:
+        _import_telemetry(store, others, tz, result, progress)
+    if paths and not result.files and not result.failed:
+        result.failed.append(BadFile(", ".join(paths), f"no file in it holds spans or logs ({result.skipped} skipped)"))
+    return result
+
+
+def _sort_out(
+    store: Store, paths: Sequence[str], scan: discovery.Scan, result: ImportResult
+) -> tuple[list[str], list[str], list[tuple[str, bool]]]:
+    """The places that hold agents' logs, the logs that were named, and the other files with whether they were."""
+    places: list[str] = []
+    named, others = [], []
+    for path in paths:
+        whole = os.path.abspath(path)
+        if not os.path.isdir(path):
+            if scan.add_session_of(whole):
+                named.append(whole)
+            elif whole not in scan.failures:
+                others.append((path, True))
+        elif own := discovery.own_places(whole):
+            places += own
+            for place in own:
+                scan.add(place)
+        else:
+            places += [place for place in discovery.places_under(whole) if scan.add(place)]
+            files = [file for file in _files_in(path, store) if not scan.covers(os.path.abspath(file))]
+            others += [(file, False) for file in files if not discovery.holds_credentials(file)]
+            result.skipped += sum(map(discovery.holds_credentials, files))
+    return places, named, others
+
+
+def _import_telemetry(
+    store: Store, files: list[tuple[str, bool]], tz: tzinfo | None, result: ImportResult, progress: Progress
+) -> None:
     sizes = [os.path.getsize(file) for file, _ in files]
     # Reading and folding take about as long as each other.
     half, read = max(sum(sizes), 1), 0
     zone = Zone(tz, revision=store.now_ns() // 1000) if tz else None
-    result = ImportResult()
     with store.explained(), without_gc():
         make_folder(store.home)
         gate, spool = open_gate(store.settings), Spool(store.home)
@@ -84,9 +103,6 @@ def import_paths(store: Store, paths: Sequence[str], tz: tzinfo | None, progress
             result.runs, result.other_traces = result.runs + runs, result.other_traces + others
             folded += len(batch)
             progress(half + half * folded // spool.records, 2 * half)
-    if not result.files and not result.failed:
-        result.failed.append(BadFile(", ".join(paths), f"no file in it holds spans or logs ({result.skipped} skipped)"))
-    return result
 
 
 @contextmanager
@@ -101,7 +117,8 @@ def file_as_store(
         if error := result.error():
             raise error
         if not result.spans:
-            raise SpanbookError(f"{shlex.quote(path)} holds no spans, only logs or metrics")
+            lack = "no spans, only logs or metrics" if result.logs or result.metrics else "no whole request or call yet"
+            raise SpanbookError(f"{shlex.quote(path)} holds {lack}")
         yield scratch, result
 
 

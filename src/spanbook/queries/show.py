@@ -18,8 +18,10 @@ from spanbook.model.records import Attributes, Link, Span
 from spanbook.model.values import as_text
 from spanbook.privacy.catalog import is_known_content
 from spanbook.privacy.keys import is_fingerprint
+from spanbook.queries.excerpts import Excerpt, open_log_text
 from spanbook.queries.figures import Tokens, milliseconds, moment, tokens_of, usd
 from spanbook.queries.lookup import Found, find_run
+from spanbook.settings import Settings
 from spanbook.store.snapshot import Snapshot
 
 
@@ -43,6 +45,8 @@ class Node(Struct):
     # Only on the one span that a call is counted at.
     tokens: Tokens | None
     usd: float | None
+    # For a coding session: the span's place in the agent's log, and the request or command there.
+    source: Excerpt | None = None
 
 
 class TreeView(Struct):
@@ -72,17 +76,20 @@ class SpanView(Struct):
     events: list[EventView]
     links: tuple[Link, ...]
     price_version: str | None
-    # The recorded content, by attribute name.
+    # The content that was recorded or is in a coding agent's log, by attribute name.
     content: dict[str, Any]
     # Attributes of which only a fingerprint is kept: content, and those that the allow-list does not know.
     unrecorded: list[str]
     unknown: list[str]
 
 
-def show_run(snapshot: Snapshot, reference: str) -> TreeView:
+def show_run(snapshot: Snapshot, reference: str, settings: Settings | None = None) -> TreeView:
     found = find_run(snapshot, reference)
     run, nodes, _ = _nodes(found)
     row = found.row
+    if text := open_log_text(row, settings):
+        for node in nodes:
+            node.source = text.excerpt(node.span)
     inferred = run.path.inferred if run.path else None
     return TreeView(
         row.run,
@@ -95,7 +102,7 @@ def show_run(snapshot: Snapshot, reference: str) -> TreeView:
     )
 
 
-def show_span(snapshot: Snapshot, reference: str, span_prefix: str) -> SpanView:
+def show_span(snapshot: Snapshot, reference: str, span_prefix: str, settings: Settings | None = None) -> SpanView:
     found = find_run(snapshot, reference)
     run, nodes, calls = _nodes(found)
     matches = [number for span_id, number in run.tree.index.items() if span_id.startswith(span_prefix)]
@@ -106,7 +113,11 @@ def show_span(snapshot: Snapshot, reference: str, span_prefix: str) -> SpanView:
     span = run.tree.spans[number]
     hidden = {name: value for name, value in span.attributes.items() if is_fingerprint(value)}
     recorded = ContentStore(snapshot.home).read(run.id, set(hidden.values()))
-    missing = [name for name, value in hidden.items() if value not in recorded]
+    content = {name: recorded[value] for name, value in hidden.items() if value in recorded}
+    if text := open_log_text(found.row, settings):
+        nodes[number].source = text.excerpt(span.span_id)
+        content |= text.content(span.span_id)
+    missing = [name for name in hidden if name not in content]
     call = calls.get(span.span_id)
     return SpanView(
         run.id,
@@ -118,7 +129,7 @@ def show_span(snapshot: Snapshot, reference: str, span_prefix: str) -> SpanView:
         [EventView(event.name, moment(event.time_ns), event.attributes) for event in span.events],
         span.links,
         call.price_version if call else None,
-        {name: recorded[value] for name, value in hidden.items() if value in recorded},
+        content,
         [name for name in missing if is_known_content(name)],
         [name for name in missing if not is_known_content(name)],
     )

@@ -15,7 +15,7 @@ _FORMATS = ("jsonl", "otlp", "otlp-json", "perfetto")
 
 def register(commands: Commands) -> None:
     parser = commands.add("import", import_files)
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="files or folders")
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="files or folders (default: the coding agents' own)")
     parser.add_argument("--record", action="store_true", default=None, help="keep content too, scrubbed")
     parser.add_argument(
         "--keep", action="append", metavar="ATTRIBUTE", help="keep this unknown attribute; * matches any"
@@ -40,7 +40,7 @@ def register(commands: Commands) -> None:
 
 
 def import_files(options: Options) -> None:
-    """Read OTLP files and JSON Lines spans, telling the format by content."""
+    """Read coding agents' logs, OTLP files and JSON Lines spans, telling the format by content."""
     from spanbook.cli.progress import progress_bar
     from spanbook.cli.screen import Screen
     from spanbook.cli.session import emit, open_store
@@ -51,7 +51,7 @@ def import_files(options: Options) -> None:
     with progress_bar("Importing") as progress:
         result = import_paths(store, options.paths, options.tz, progress)
     show_rejections(Screen(sys.stderr), result)
-    if result.files:
+    if result.files or not result.failed:
         emit(options, result, show_import)
     if error := result.error():
         raise error

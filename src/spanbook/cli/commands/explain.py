@@ -22,7 +22,7 @@ def digest(options: Options) -> None:
     from spanbook.queries.digest import digest
 
     with open_subject(options) as subject:
-        emit(options, digest(subject.snapshot, subject.reference, subject.argument), show_digest)
+        emit(options, digest(subject.snapshot, subject.reference, subject.argument, subject.settings), show_digest)
         _say_if_one_of_many(subject.runs_in_file)
 
 
@@ -34,9 +34,10 @@ def show(options: Options) -> None:
 
     with open_subject(options) as subject:
         if options.span is None:
-            emit(options, show_run(subject.snapshot, subject.reference), tree.show_tree)
+            emit(options, show_run(subject.snapshot, subject.reference, subject.settings), tree.show_tree)
         else:
-            emit(options, show_span(subject.snapshot, subject.reference, options.span), tree.show_span)
+            view = show_span(subject.snapshot, subject.reference, options.span, subject.settings)
+            emit(options, view, tree.show_span)
         _say_if_one_of_many(subject.runs_in_file)
 
 

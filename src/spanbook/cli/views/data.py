@@ -8,7 +8,7 @@ from spanbook.model.wording import counted
 
 if TYPE_CHECKING:
     from spanbook.queries.exporting import ExportResult
-    from spanbook.queries.importing import ImportResult
+    from spanbook.queries.import_result import ImportResult
     from spanbook.queries.repricing import Repricing
     from spanbook.queries.scoring import Scored
     from spanbook.queries.sql import SqlResult
@@ -24,8 +24,14 @@ def show_rejections(screen: Screen, result: "ImportResult") -> None:
 def show_import(screen: Screen, result: "ImportResult") -> None:
     logs = f", {counted(result.logs, 'log')}" if result.logs else ""
     records = f"{counted(result.spans, 'span')}{logs}"
-    screen.line(f"Read {counted(result.runs, 'run')} ({records}) from {counted(result.files, 'file')}.")
+    if result.unchanged and not result.spans + result.logs:
+        screen.line(f"Nothing is new in {counted(result.files, 'file')}.")
+    else:
+        screen.line(f"Read {counted(result.runs, 'run')} ({records}) from {counted(result.files, 'file')}.")
+    agents = ", ".join(f"{count:,} of {agent}" for agent, count in result.sessions.items())
+    unchanged = f"; {result.unchanged:,} unchanged" if result.unchanged else ""
     remarks = {
+        f"Sessions: {agents}{unchanged}.": len(result.sessions),
         f"Stored, but not listed: {counted(result.other_traces, 'trace')} without agent work.": result.other_traces,
         f"Not stored: {counted(result.metrics, 'metric')}. Spanbook works its own out from spans.": result.metrics,
         f"Skipped {counted(result.skipped, 'file')} of other kinds.": result.skipped,
@@ -34,7 +40,9 @@ def show_import(screen: Screen, result: "ImportResult") -> None:
     }
     for remark in (text for text, count in remarks.items() if count):
         screen.line((remark, "dim"))
-    if result.runs:
+    if result.sessions:
+        screen.line(("Next: ", "dim"), "spanbook digest, or spanbook usage")
+    elif result.runs:
         screen.line(("Next: ", "dim"), "spanbook digest" if result.runs == 1 else "spanbook runs")
 
 

@@ -1,5 +1,6 @@
 from spanbook.cli.screen import Screen
 from spanbook.cli.views import words
+from spanbook.cli.views.coding import show_evidence, show_requests, show_work
 from spanbook.model.wording import counted
 from spanbook.queries.digest import Digest, FindingEntry, Repeat
 from spanbook.queries.lookup import short_id
@@ -17,6 +18,8 @@ def show_digest(screen: Screen, digest: Digest) -> None:
     screen.line()
     for number, finding in enumerate(digest.findings):
         _finding(screen, finding, in_full=number < _FULL_FINDINGS and finding.severity != "low")
+        if digest.coding is not None:
+            show_evidence(screen, digest.coding, finding.code, in_full=number < _FULL_FINDINGS)
     if not digest.findings:
         screen.line(("No findings so far." if digest.stop_reason == "running" else "No findings.", "green"))
     for note in digest.notes:
@@ -26,6 +29,8 @@ def show_digest(screen: Screen, digest: Digest) -> None:
     _money(screen, digest)
     if digest.tool_sequence:
         screen.field("Tools", _sequence(digest.tool_sequence))
+    if digest.coding is not None:
+        show_work(screen, digest.coding)
     explained = [each for each in digest.reasons if each.reason] or digest.reasons
     for number, each in enumerate(explained[-_REASONS:]):
         said = ", because ".join(filter(None, (each.decision, each.reason)))
@@ -57,7 +62,9 @@ def _status(screen: Screen, digest: Digest) -> None:
         "cost unknown" if digest.cost.usd is None else words.cost(digest.cost, digest.tokens),
     ]
     screen.line(_GAP.join(filter(None, figures)))
-    if digest.request is not None:
+    if digest.coding is not None:
+        show_requests(screen, digest.coding, digest.request)
+    elif digest.request is not None:
         screen.field("Asked", digest.request)
     else:
         screen.field("Asked", "not recorded (SPANBOOK_RECORD=1 keeps prompts and results, scrubbed)", "dim")
@@ -99,7 +106,7 @@ def _money(screen: Screen, digest: Digest) -> None:
         screen.field("Tokens", "no model call was recorded")
     else:
         details = [
-            words.token_flow(tokens),
+            words.token_flow(tokens, at_least=digest.at_least_calls > 0),
             tokens.cache_read and tokens.cache_hit_rate and f"{words.percent(tokens.cache_hit_rate)} read from cache",
             tokens.cache_write and f"{tokens.cache_write:,} written to cache",
             tokens.reasoning and f"{tokens.reasoning:,} reasoning",

@@ -8,12 +8,14 @@ from spanbook.cli.screen import Part, Screen, fit, printable, width_of
 from spanbook.cli.views import words
 from spanbook.model.wording import counted, listed
 from spanbook.queries.check import CheckResult
+from spanbook.queries.digest import shortened
 from spanbook.queries.lookup import short_id
 from spanbook.queries.show import Node, SpanView, TreeView
 
 # Deeper spans are not indented further; their depth is printed instead.
 _MAX_INDENT = 10
 _ID_WIDTH = 8
+_EXCERPT_WIDTH = 60
 _KIND_STYLES = {"llm": "magenta", "tool": "blue", "retrieval": "blue", "approval": "yellow", "wait": "yellow"}
 _CONTAINERS = ("run", "agent", "step")
 
@@ -59,6 +61,8 @@ def show_span(screen: Screen, view: SpanView) -> None:
         screen.field("Tokens", words.token_flow(node.tokens))
     if node.usd is not None:
         screen.field("Cost", f"{words.dollars(node.usd)} (price: {view.price_version})")
+    if node.source is not None:
+        screen.field("Log", words.place(node.source.file, node.source.line), wrap=False)
     for link in view.links:
         screen.field("Link", f"span {link.span_id} of trace {link.trace_id}")
     hidden = {*view.content, *view.unrecorded, *view.unknown}
@@ -74,7 +78,7 @@ def show_span(screen: Screen, view: SpanView) -> None:
         name: value if isinstance(value, str) else msgspec.json.format(words.value(value))
         for name, value in view.content.items()
     }
-    _entries(screen, "Recorded content", indented)
+    _entries(screen, "Recorded content" if node.source is None else "From the log, scrubbed", indented)
     if view.unrecorded or view.unknown:
         screen.line()
     if view.unrecorded:
@@ -150,5 +154,6 @@ def _remarks(node: Node) -> list[Part]:
         (node.background and "background", "yellow"),
         (", ".join(node.problems), "bold red"),
         (failure, "red"),
+        (node.source and node.source.text and shortened(node.source.text, _EXCERPT_WIDTH), ""),
     ]
     return [(f"{text}  ", style) for text, style in remarks if text]

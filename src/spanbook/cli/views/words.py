@@ -1,5 +1,6 @@
 """Figures in words. Unknown never reads as zero."""
 
+import os
 from typing import Any
 
 import msgspec
@@ -49,10 +50,16 @@ def at_least(usd: float | None, tokens: Tokens) -> str:
     return ("≥ " if partial else "") + dollars(usd)
 
 
-def token_flow(tokens: Tokens) -> str:
+def token_flow(tokens: Tokens, *, at_least: bool = False) -> str:
     if tokens.prompt is None and tokens.output is None:
         return "usage unknown"
-    return f"{count(tokens.prompt)} in, {count(tokens.output)} out"
+    return f"{count(tokens.prompt)} in, {'at least ' * at_least}{count(tokens.output)} out"
+
+
+def place(file: str, line: int | None) -> str:
+    """In the form that editors and terminals open."""
+    home = os.path.expanduser("~") + os.sep
+    return (f"~{os.sep}{file.removeprefix(home)}" if file.startswith(home) else file) + (f":{line}" if line else "")
 
 
 def value(data: Any) -> str:

@@ -1,0 +1,43 @@
+"""What an import did."""
+
+from msgspec import Struct
+
+from spanbook.errors import SpanbookError
+
+
+class BadRecord(Struct):
+    file: str
+    place: str
+    reason: str
+
+
+class BadFile(Struct):
+    file: str
+    reason: str
+
+
+class ImportResult(Struct):
+    files: int = 0
+    spans: int = 0
+    logs: int = 0
+    # Among the traces that the files touched: runs, and traces with no agent work of their own.
+    runs: int = 0
+    other_traces: int = 0
+    # Coding sessions that were found, by agent, and how many of them had not changed since the last import.
+    sessions: dict[str, int] = {}
+    unchanged: int = 0
+    # Read, but not stored.
+    metrics: int = 0
+    # Files in a folder that are not telemetry, and JSON values that are neither spans nor logs.
+    skipped: int = 0
+    ignored: int = 0
+    rejected: int = 0
+    # The first few rejected records of each file.
+    problems: list[BadRecord] = []
+    failed: list[BadFile] = []
+
+    def error(self) -> SpanbookError | None:
+        if not self.failed:
+            return None
+        more = f" (and {len(self.failed) - 1} more)" if len(self.failed) > 1 else ""
+        return SpanbookError(f"cannot import {self.failed[0].file}: {self.failed[0].reason}{more}")

@@ -1,0 +1,112 @@
+"""The spend ledger. Each call counts on the day that it was made, whenever its run began."""
+
+from collections.abc import Sequence
+from datetime import tzinfo
+from typing import Any
+
+from msgspec import Struct, structs
+
+from spanbook.analysis.rows import Spend
+from spanbook.errors import SpanbookError
+from spanbook.metering.usage import add_known
+from spanbook.model.wording import counted
+from spanbook.queries.figures import SPEND_SUMS, Cost, Tokens, cost_of, spend_from, tokens_of
+from spanbook.queries.filters import RunFilter
+from spanbook.queries.periods import PERIODS, Calendar
+from spanbook.store.snapshot import Snapshot
+
+_LABELS = {
+    # The fees of tools belong to no model.
+    "model": "CASE WHEN kind = 'llm' THEN name END",
+    "project": "project",
+    "agent": "agent",
+    "session": "session",
+}
+USAGE_FIELDS = (*PERIODS, *_LABELS)
+
+
+class UsageGroup(Struct):
+    by: dict[str, str | None]
+    llm_calls: int
+    tokens: Tokens
+    cost: Cost
+    # Calls whose counts are only a lower bound, and calls with none.
+    at_least_calls: int
+    unmetered_calls: int
+
+
+class UsageReport(Struct):
+    # In order of time, and otherwise the dearest first.
+    groups: list[UsageGroup]
+    total: UsageGroup
+    # What the figures leave out.
+    notes: list[str]
+
+
+def usage(snapshot: Snapshot, by: Sequence[str], where: RunFilter, zone: tzinfo | None) -> UsageReport:
+    """The time and model in `where` select calls, and the rest of it runs."""
+    by = list(dict.fromkeys(by))
+    for field in by:
+        if field not in USAGE_FIELDS:
+            raise SpanbookError(f"cannot group by {field!r}; use any of {', '.join(USAGE_FIELDS)}")
+    of_runs, parameters = structs.replace(where, since_ns=None, until_ns=None, model=None).sql()
+    of_calls, call_parameters = RunFilter(since_ns=where.since_ns, until_ns=where.until_ns).sql()
+    if where.model is not None:
+        of_calls, call_parameters = f"{of_calls} AND name = $model", call_parameters | {"model": where.model}
+    calls = f"(SELECT * FROM calls WHERE (kind = 'llm' OR cost_nanos IS NOT NULL) AND {of_calls}) AS spent"
+    if parameters or not {*PERIODS, "model"}.issuperset(by):
+        # Under `privacy = minimal`, a run's name is only its kind.
+        labels = "project, coalesce(session, run) AS session, coalesce(nullif(name, 'run'), service, name) AS agent"
+        calls += f" JOIN (SELECT run, {labels} FROM traces WHERE {of_runs}) AS labels USING (run)"
+    first, last = snapshot.rows("SELECT min(start_ns), max(start_ns) FROM calls")[0]
+    calendar = Calendar(first or 0, last or 0, zone)
+    keys = [f"{_LABELS.get(field) or calendar.sql(field, 'start_ns')} AS by_{field}" for field in by]
+    order = [*(f"by_{field}" for field in by if field in PERIODS), "cost_nanos DESC", *(f"by_{each}" for each in by)]
+    sums = f"""count(*) FILTER (kind = 'llm') AS llm_calls, {SPEND_SUMS},
+        count(*) FILTER (kind = 'llm' AND billable) AS billable,
+        count(*) FILTER (uncached_input + output IS NOT NULL) AS metered,
+        count(*) FILTER (uncached_input + output IS NOT NULL AND at_least) AS at_least"""
+    grouping = f"GROUP BY {', '.join(f'by_{field}' for field in by)}" if by else "HAVING count(*) > 0"
+    rows = snapshot.dicts(
+        f"SELECT * FROM (SELECT {', '.join([*keys, sums])} FROM {calls} {grouping}) AS sums ORDER BY {', '.join(order)}",
+        parameters | call_parameters,
+    )
+    groups = [_group(row, {field: _label(calendar, field, row[f"by_{field}"]) for field in by}) for row in rows]
+    total = _group(_add_up(rows), {})
+    return UsageReport(groups, total, _notes(snapshot, total, where))
+
+
+def _label(calendar: Calendar, field: str, key: Any) -> str | None:
+    return calendar.label(field, key) if field in PERIODS else None if key is None else str(key)
+
+
+def _add_up(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    sums: dict[str, Any] = dict.fromkeys(Spend.__struct_fields__)
+    sums |= dict.fromkeys(("llm_calls", "billable", "metered", "at_least"), 0)
+    for row in rows:
+        sums = {name: add_known(value, row[name]) for name, value in sums.items()}
+    return sums
+
+
+def _group(row: dict[str, Any], by: dict[str, str | None]) -> UsageGroup:
+    spend = spend_from(row)
+    tokens = tokens_of(spend, row["metered"] - row["at_least"], row["billable"])
+    unmetered = max(0, row["billable"] - row["metered"])
+    return UsageGroup(by, row["llm_calls"], tokens, cost_of(spend), row["at_least"], unmetered)
+
+
+def _notes(snapshot: Snapshot, total: UsageGroup, where: RunFilter) -> list[str]:
+    condition, parameters = structs.replace(where, since_ns=None, model=None).sql()
+    [(unreadable,)] = snapshot.rows(
+        f"""SELECT count(*) FROM traces WHERE list_contains(codes, 'unreadable_source') AND {condition}
+            AND start_ns + coalesce(duration_ns, 0) >= {where.since_ns or 0}""",
+        parameters,
+    )
+    notes = {
+        f"Part of {counted(unreadable, 'run')} could not be read, so spend may be missing; "
+        "see `spanbook runs --finding unreadable_source`.": unreadable,
+        f"The final count was never written for {counted(total.at_least_calls, 'call')}, "
+        "so output and cost are at least what is shown.": total.at_least_calls,
+        f"Usage is missing from {counted(total.unmetered_calls, 'call')}.": total.unmetered_calls,
+    }
+    return [note for note, count in notes.items() if count]

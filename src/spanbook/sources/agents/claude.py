@@ -1,0 +1,95 @@
+"""Claude Code: where its logs are, and which make up a session."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from glob import escape
+
+from spanbook.model.values import as_text
+from spanbook.sources.agents import CLAUDE_CODE
+from spanbook.sources.agents.claude_lines import KNOWN_TYPES, LINE, Transcript
+from spanbook.sources.agents.logs import Head, Log, by_thread, decode, open_log, read_lines
+from spanbook.sources.agents.session import Response, Session, ToolCall
+
+NAME = CLAUDE_CODE
+PLACES: tuple[str, ...] = ("projects",)
+HOMES: tuple[str, ...] = (".claude", ".config/claude")
+
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_MAIN_NAME = re.compile(rf"({_UUID})\.jsonl(?:\.gz|\.zst)?$")
+# A project's folder is its path with dashes for punctuation.
+_IN_PROJECT = re.compile(r"/projects/(?:-|[A-Za-z]--)[^/]*/[^/]+$")
+_IN_SESSION = re.compile(r"/([^/]+)/subagents/(?:.+/)?(?:agent-([^/]+?)\.jsonl(?:\.gz|\.zst)?|(calls)\.jsonl\.record)$")
+
+
+def folders() -> list[str]:
+    return [folder for folder in os.environ.get("CLAUDE_CONFIG_DIR", "").split(",") if folder.strip()]
+
+
+def identify(path: str, head: Head) -> list[Log] | None:
+    slashed = path.replace(os.sep, "/")
+    if (inside := _IN_SESSION.search(slashed)) and re.fullmatch(_UUID, inside[1]):
+        return [Log(NAME, path, inside[2] or f"{inside[1]} calls", inside[1])]
+    # A fork's first lines can still carry the id of its original, so the file's name is believed first.
+    named = _MAIN_NAME.match(os.path.basename(path))
+    if named and _IN_PROJECT.search(slashed):
+        return [Log(NAME, path, named[1])]
+    for line in head.objects(b'"sessionId"'):
+        session = as_text(line.get("sessionId"))
+        if session and as_text(line.get("type")) in KNOWN_TYPES:
+            if line.get("isSidechain") and (agent := as_text(line.get("agentId"))):
+                return [Log(NAME, path, agent, session)]
+            return [Log(NAME, path, named[1] if named else session)]
+    return [Log(NAME, path, "")] if _IN_PROJECT.search(slashed) and slashed.endswith(".jsonl") else None
+
+
+def relatives(log: Log) -> list[str]:
+    inside = _IN_SESSION.search(log.path.replace(os.sep, "/"))
+    project = escape(log.path[: inside.start()] if inside else os.path.dirname(log.path))
+    session = escape(log.parent or log.thread)
+    return [os.path.join(project, name) for name in (f"{session}.jsonl*", f"{session}/subagents", "agent-*.jsonl")]
+
+
+def read(session: Session, logs: Sequence[Log]) -> None:
+    # Shared, since a side question repeats responses of the main thread in a file of its own.
+    responses: dict[str, Response] = {}
+    tools: dict[str, ToolCall] = {}
+    threads = by_thread(logs)
+    for thread_id in sorted(threads, key=lambda each: (each != session.id, each)):
+        transcript = Transcript(session, session.add_thread(thread_id), responses, tools)
+        read_lines(session, threads[thread_id], LINE, transcript.take)
+        transcript.close()
+    for thread in session.sub_agents:
+        about = _about(threads[thread.id][0].path) if thread.id in threads else {}
+        thread.name = about.get("agentType") or thread.name
+        if spawner := tools.get(about.get("toolUseId", "")):
+            session.spawners[thread.id] = spawner
+    _match_by_prompt(session)
+
+
+def _about(path: str) -> dict[str, str]:
+    """What the file beside a sub-agent's log says of it. Older versions write none."""
+    with suppress(OSError, ValueError), open_log(f"{path.rpartition('.jsonl')[0]}.meta.json") as file:
+        if isinstance(about := decode(file.read()), dict):
+            return {name: value for name, value in about.items() if isinstance(value, str)}
+    return {}
+
+
+def _match_by_prompt(session: Session) -> None:
+    """Until its result is written, an older version links a sub-agent to its call only by the same prompt."""
+    unmatched = [thread for thread in session.sub_agents if thread.id not in session.spawners and thread.turns]
+    if not unmatched:
+        return
+    asking = [
+        (tool.arguments.get("prompt"), tool)
+        for thread in session.threads
+        for turn in thread.turns
+        for tool in turn.tools
+        if tool.name in ("Task", "Agent") and isinstance(tool.arguments, dict)
+    ]
+    for thread in unmatched:
+        first = thread.turns[0]
+        calls = [tool for prompt, tool in asking if prompt == first.prompt and tool.start_ns <= first.start_ns]
+        if calls:
+            session.spawners[thread.id] = calls[-1]

@@ -1,0 +1,349 @@
+"""The lines of one Claude Code transcript. One response is written as several, each with its usage so far."""
+
+import re
+from datetime import datetime
+from typing import Any
+
+from msgspec import Raw, Struct
+from msgspec.json import Decoder
+
+from spanbook.metering.providers import usage_attributes
+from spanbook.model import attrs
+from spanbook.model.records import SECOND, Attributes, Event
+from spanbook.model.values import as_count, as_list, as_text
+from spanbook.sources.agents.logs import decode
+from spanbook.sources.agents.session import Fault, Place, Response, Session, Thread, ToolCall, Turn
+
+_SKIPPED_TYPES = frozenset(
+    {
+        "api-request-blob", "api-request-shape", "api-request-route", "last-prompt", "atis-latch", "mode",
+        "tools-used", "summary", "file-history-snapshot", "permission-mode", "cost-state", "custom-title",
+    }
+)  # fmt: skip
+KNOWN_TYPES = _SKIPPED_TYPES | {
+    "assistant", "user", "system", "attachment", "api-request", "queue-operation", "progress",
+}  # fmt: skip
+
+# Text that the program puts into the conversation in the user's name.
+_INJECTED = re.compile(
+    r"\s*<(?:command-|local-command-|bash-|ide_|task-notification|system-reminder|teammate-message|user-prompt-submit)"
+)
+_COMMAND = re.compile(r"<command-(?:name|args)>([^<]*)<")
+_EXIT_CODE = re.compile(r"Exit code -?\d{1,10}\b")
+_FINAL_REASONS = ("end_turn", "stop_sequence", "refusal")
+# Their tokens are billed apart from those of the response that they ran inside.
+_INNER_CALLS = ("advisor_message", "compaction")
+# Earlier versions mostly leave the stop reason out, and those before 2.1 write the true output count last.
+_WRITES_STOP_REASONS = (2, 1, 43)
+_WRITES_FINAL_COUNT = (2, 1)
+_LARGEST_PLACEHOLDER = 3
+_NOTHING = Raw(b"null")
+
+
+class _Line(Struct, rename="camel", gc=False):
+    """A field whose shape differs between types of line is left undecoded."""
+
+    type: str = ""
+    subtype: Any = None
+    timestamp: datetime | int | None = None
+    uuid: str | None = None
+    parent_uuid: str | None = None
+    id: Any = None
+    session_id: str | None = None
+    is_sidechain: bool | None = None
+    cwd: str | None = None
+    version: Any = None
+    message: Raw = _NOTHING
+    attachment: Raw = _NOTHING
+    tool_use_result: Raw = _NOTHING
+    error: Raw = _NOTHING
+    is_meta: bool | None = None
+    is_compact_summary: bool | None = None
+    is_api_error_message: bool | None = None
+    tool_denial_kind: str | None = None
+    request_ref: str | None = None
+    retry_in_ms: float | None = None
+
+
+class _Block(Struct, gc=False):
+    type: str
+    id: str = ""
+    name: str = ""
+    input: Any = None
+    text: Raw = _NOTHING
+    tool_use_id: str = ""
+    content: Any = None
+    is_error: bool | None = None
+
+
+class _Answer(Struct, gc=False):
+    id: str
+    model: str
+    content: list[_Block] | str
+    usage: Raw
+    stop_reason: str | None = None
+
+
+class _Question(Struct, gc=False):
+    content: list[_Block] | str
+
+
+class _Attachment(Struct, gc=False):
+    type: str = ""
+    sent: Any = None
+    came: Any = None
+
+
+LINE = Decoder(_Line)
+_ANSWER = Decoder(_Answer)
+_QUESTION = Decoder(_Question)
+_ATTACHMENT = Decoder(_Attachment)
+
+
+class Transcript:
+    def __init__(
+        self, session: Session, thread: Thread, responses: dict[str, Response], tools: dict[str, ToolCall]
+    ) -> None:
+        self._session, self._thread, self._responses, self._tools = session, thread, responses, tools
+        self._turn: Turn | None = None
+        # When the model was last given something to answer.
+        self._ready_ns = 0
+        self._command: tuple[str, int, Place] | None = None
+        self._requests: dict[str, int] = {}
+        self._first_attempt_ns = 0
+        self._retries: list[Event] = []
+        self._sent: tuple[str | None, int] | None = None
+        # A fork's own lines begin here. What is older was copied.
+        self._own_from_ns = 0
+        self._is_copy = False
+        self._last_usage = (_NOTHING, "")
+        self._placeholder = 0
+        self._version: Any = None
+        # The response whose last line so far is text, with no stop reason.
+        self._unconfirmed: Response | None = None
+        self._known_lines = 0
+        self._unknown_lines: list[Place] = []
+        # The first versions kept sub-agents in the main file, each as a chain of lines.
+        self._sidechains: dict[str | None, Transcript] = {}
+
+    def take(self, line: _Line, place: Place) -> None:
+        kind = line.type
+        if kind in _SKIPPED_TYPES:
+            self._known_lines += 1
+        elif kind not in KNOWN_TYPES:
+            self._unknown(line, place)
+        elif line.is_sidechain and self._thread is self._session.main:
+            self._sidechain(line).take(line, place)
+        elif line.timestamp is not None or kind in ("assistant", "user"):
+            self._known_lines += 1
+            now = self._session.clock(line.timestamp)
+            if kind == "assistant":
+                self._assistant(line, now, place)
+            elif kind == "user":
+                self._user(line, now, place)
+            elif kind == "attachment":
+                self._attachment(line, now, place)
+            elif kind == "system":
+                self._system(line, now)
+            elif kind == "api-request":
+                self._requests[str(line.id)] = now
+                self._first_attempt_ns = self._first_attempt_ns or now
+            elif kind == "queue-operation" and self._turn is None:
+                self._own_from_ns = self._own_from_ns or now - SECOND
+
+    def close(self) -> None:
+        for sidechain in {id(each): each for each in self._sidechains.values()}.values():
+            sidechain.close()
+        self._settle_ending()
+        if len(self._unknown_lines) >= 3 and not self._known_lines:
+            self._session.faults.append(Fault(self._unknown_lines[0], "no line is of a known type"))
+
+    def _unknown(self, line: _Line, place: Place) -> None:
+        self._unknown_lines += [place][: len(self._unknown_lines) < 3]
+        if isinstance(message := decode(line.message), dict) and "usage" in message:
+            raise ValueError("a response is on a line of an unknown type")
+
+    def _sidechain(self, line: _Line) -> "Transcript":
+        chain = self._sidechains.get(line.parent_uuid) if line.parent_uuid else None
+        if chain is None:
+            chain = Transcript(self._session, self._session.add_thread(f"{line.uuid}"), self._responses, self._tools)
+        self._sidechains[line.uuid] = chain
+        return chain
+
+    def _assistant(self, line: _Line, now: int, place: Place) -> None:
+        answer: _Answer = decode(line.message, _ANSWER)
+        blocks = [] if isinstance(answer.content, str) else answer.content
+        if answer.model == "<synthetic>":
+            if line.is_api_error_message:
+                start = self._first_attempt_ns or self._ready_ns or now
+                self._working_turn(line, now, place).fail(start, now, _text(answer.content), place)
+                self._first_attempt_ns, self._retries = 0, []
+            return
+        response = self._responses.get(answer.id) or self._begin_response(line, answer, now, place)
+        if (answer.usage, answer.id) != self._last_usage:
+            self._last_usage = (answer.usage, answer.id)
+            self._count(response, decode(answer.usage))
+        if answer.stop_reason:
+            response.attributes.pop(attrs.USAGE_AT_LEAST, None)
+        turn = self._turn
+        if turn is None or not any(each is response for each in turn.responses[-8:]):
+            return  # a repeat of what another thread or an earlier turn holds
+        response.end_ns = max(now, response.end_ns or 0)
+        self._ready_ns = max(self._ready_ns, now)
+        for block in blocks:
+            if block.type == "tool_use":
+                self._tool_use(turn, block, response, now, place)
+        speaks = not blocks or blocks[-1].type == "text"
+        self._unconfirmed = response if speaks and answer.stop_reason is None else None
+        turn.ending = "done" if answer.stop_reason in _FINAL_REASONS and speaks else None
+
+    def _begin_response(self, line: _Line, answer: _Answer, now: int, place: Place) -> Response:
+        turn = self._working_turn(line, now, place)
+        sent = self._requests.get(line.request_ref or "")
+        start = (self._first_attempt_ns if self._retries else sent) or self._ready_ns or now
+        # Only the original session has the request that a response points to.
+        is_copy = self._is_copy or now < self._own_from_ns or (line.request_ref is not None and sent is None)
+        turn.is_copy = is_copy and (turn.is_copy or not turn.responses)
+        attributes = {attrs.PROVIDER: "anthropic", attrs.USAGE_AT_LEAST: True}
+        response = Response(answer.id, answer.model, min(start, now), now, attributes, place, is_copy)
+        response.retries, self._retries, self._first_attempt_ns = tuple(self._retries), [], 0
+        self._responses[answer.id] = response
+        turn.responses.append(response)
+        self._note_origin(line)
+        return response
+
+    def _count(self, response: Response, usage: Any) -> None:
+        counts = _usage(usage)
+        before = response.attributes.get(attrs.OUTPUT_TOKENS)
+        if before is None or counts[attrs.OUTPUT_TOKENS] >= before:
+            response.attributes |= counts
+        if before is not None and counts[attrs.OUTPUT_TOKENS] > before:
+            self._placeholder = before
+        for number, inner in enumerate(as_list(usage.get("iterations"))):
+            if isinstance(inner, dict) and inner.get("type") in _INNER_CALLS:
+                model = as_text(inner.get("model")) or response.model
+                call = self._helper_call(f"{response.id}-{number}", model, response.start_ns, inner, response.place)
+                call.is_copy = response.is_copy
+
+    def _helper_call(self, call_id: str, model: str | None, start_ns: int, usage: Any, place: Place) -> Response:
+        attributes = _usage(usage) | {attrs.PROVIDER: "anthropic", attrs.HELPER: True}
+        if (call := self._responses.get(call_id)) is None:
+            call = self._responses[call_id] = Response(call_id, model, start_ns, start_ns, attributes, place)
+            self._session.helper_calls.append(call)
+        call.attributes = attributes
+        return call
+
+    def _tool_use(self, turn: Turn, block: _Block, response: Response, now: int, place: Place) -> None:
+        if not block.id or not block.name:
+            raise ValueError("a tool call has no id or no name")
+        key = f"{response.id} {block.id}"
+        if (known := self._tools.get(block.id)) is None or known.key != key:
+            self._tools[block.id] = ToolCall(key, block.id, block.name, block.input, now, place, response.is_copy)
+            turn.tools.append(self._tools[block.id])
+
+    def _user(self, line: _Line, now: int, place: Place) -> None:
+        content = decode(line.message, _QUESTION).content
+        results = [] if isinstance(content, str) else [block for block in content if block.type == "tool_result"]
+        for block in results:
+            self._tool_result(line, block, now)
+        if results:
+            return
+        self._note_origin(line)
+        texts = [content] if isinstance(content, str) else [_text([block]) for block in content]
+        said = "\n".join(text for text in texts if not _INJECTED.match(text)).strip()
+        if said.startswith("[Request interrupted by user"):
+            if self._turn is not None:
+                self._turn.end("interrupted", now)
+                self._unconfirmed = None
+        elif line.is_meta or line.is_compact_summary or (not said and any(texts)):
+            # A slash command is a request only if the model is then called.
+            if command := " ".join(_COMMAND.findall(texts[0])).strip() if texts else "":
+                self._command = (command, now, place)
+            self._ready_ns = max(self._ready_ns, now)
+        elif not any(turn.key == line.uuid for turn in self._thread.turns[-64:]):
+            self._is_copy = self._thread is self._session.main and line.session_id not in (None, self._session.id)
+            self._thread.is_helper |= said == "Warmup" and self._thread is not self._session.main
+            self._begin_turn(line, now, place, said)
+
+    def _tool_result(self, line: _Line, block: _Block, now: int) -> None:
+        if not block.tool_use_id:
+            raise ValueError("a tool result names no call")
+        if not self._tools and self._turn is not None and self._turn.responses:
+            raise ValueError("a tool has a result, but no response asks for one")
+        tool = self._tools.get(block.tool_use_id)
+        # On resuming, the program makes up a result for a call that it died in.
+        if tool is None or tool.end_ns is not None or line.tool_denial_kind == "interrupted":
+            return
+        failure = None
+        if block.is_error:
+            exited = _EXIT_CODE.match(block.content) if isinstance(block.content, str) else None
+            failure = exited[0].lower() if exited else "refused or stopped" if line.tool_denial_kind else "failed"
+        tool.finish(now, block.content or "", failure)
+        self._ready_ns = max(self._ready_ns, now)
+        if tool.name in ("Task", "Agent") and isinstance(about := decode(line.tool_use_result), dict):
+            self._session.spawners.setdefault(str(about.get("agentId")), tool)
+
+    def _attachment(self, line: _Line, now: int, place: Place) -> None:
+        attachment: _Attachment = decode(line.attachment, _ATTACHMENT)
+        if attachment.type == "max_turns_reached" and self._turn is not None:
+            self._turn.end("max_steps", now)
+        elif attachment.type == "model_call" and isinstance(attachment.sent, dict):
+            self._sent = (as_text(attachment.sent.get("model")), now)
+        if attachment.type == "model_call" and isinstance(came := attachment.came, dict) and came.get("usage"):
+            model, start = self._sent or (None, now)
+            call_id = as_text(came.get("requestId")) or line.uuid or f"{self._session.id} {now}"
+            self._helper_call(call_id, model, min(start, now), came["usage"], place).end_ns = now
+
+    def _system(self, line: _Line, now: int) -> None:
+        if line.subtype == "api_error":
+            error = decode(line.error)
+            status = as_count(error.get("status")) if isinstance(error, dict) else None
+            about = {attrs.HTTP_STATUS: status, attrs.RETRY_DELAY_MS: line.retry_in_ms}
+            self._retries.append(Event(attrs.RETRY_EVENT, now, about))
+        elif line.subtype == "compact_boundary":
+            self._thread.compactions.append(now)
+        elif line.subtype == "turn_duration" and self._turn is not None:
+            self._turn.end(self._turn.ending or "done", now)
+
+    def _working_turn(self, line: _Line, now: int, place: Place) -> Turn:
+        """The turn that a model call belongs to, which no prompt may have begun."""
+        if self._turn is not None and self._turn.ending is None and self._command is None:
+            return self._turn
+        prompt, start, place = self._command or (None, self._ready_ns or now, place)
+        return self._begin_turn(line, min(start, now), place, prompt)
+
+    def _begin_turn(self, line: _Line, now: int, place: Place, prompt: str | None) -> Turn:
+        self._settle_ending()
+        self._turn = self._thread.begin_turn(line.uuid or f"line {place[1]}", now, place, prompt)
+        self._ready_ns, self._command = max(self._ready_ns, now) if prompt is None else now, None
+        if prompt is not None:
+            self._first_attempt_ns, self._retries = 0, []
+        return self._turn
+
+    def _settle_ending(self) -> None:
+        """Old versions end a turn with nothing but text. So does a process killed before its tool call is written."""
+        response, self._unconfirmed = self._unconfirmed, None
+        if response is None or self._turn is None or self._turn.ending is not None:
+            return
+        version = tuple(map(int, re.findall(r"\d{1,9}", str(self._version))))
+        placeholder = max(self._placeholder, _LARGEST_PLACEHOLDER if version < _WRITES_FINAL_COUNT else 0)
+        if version < _WRITES_STOP_REASONS and response.attributes.get(attrs.OUTPUT_TOKENS, 0) > placeholder:
+            self._turn.ending = "done"
+
+    def _note_origin(self, line: _Line) -> None:
+        session = self._session
+        self._version = line.version
+        session.project, session.version = session.project or line.cwd, session.version or as_text(line.version)
+
+
+def _usage(usage: Any) -> Attributes:
+    if not isinstance(usage, dict) or type(usage.get("input_tokens")) is not int:
+        raise ValueError("a response has no input count")
+    counts = usage_attributes({name: value for name, value in usage.items() if value != [] and name != "iterations"})
+    if attrs.OUTPUT_TOKENS not in counts:
+        raise ValueError("a response has no output count")
+    return counts
+
+
+def _text(content: list[_Block] | str) -> str:
+    return content if isinstance(content, str) else "\n".join(as_text(decode(block.text)) or "" for block in content)

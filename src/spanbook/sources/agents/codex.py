@@ -1,0 +1,60 @@
+"""Codex CLI: where its logs are, and which make up a session."""
+
+import os
+import re
+from collections.abc import Sequence
+from glob import escape
+from typing import Any
+
+from spanbook.model.values import as_text
+from spanbook.sources.agents import CODEX
+from spanbook.sources.agents.codex_lines import LINE, Rollout
+from spanbook.sources.agents.logs import Head, Log, by_thread, read_lines
+from spanbook.sources.agents.session import Session
+
+NAME = CODEX
+PLACES: tuple[str, ...] = ("sessions", "archived_sessions")
+HOMES: tuple[str, ...] = (".codex",)
+
+_NAMED = re.compile(r"rollout-\d{4}-\d\d-\d\d[T\d-]*-([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\.jsonl")
+_IN_FOLDER = re.compile(r"[/\\](?:sessions[/\\]\d{4}[/\\]\d\d[/\\]\d\d|archived_sessions)[/\\][^/\\]+$")
+
+
+def folders() -> list[str]:
+    return [folder] if (folder := os.environ.get("CODEX_HOME")) else []
+
+
+def identify(path: str, head: Head) -> list[Log] | None:
+    for line in head.objects(b'"session_meta"'):
+        about = line.get("payload")
+        if line.get("type") == "session_meta" and isinstance(about, dict) and (thread := as_text(about.get("id"))):
+            return [Log(NAME, path, thread, _parent(about))]
+    if named := _NAMED.match(os.path.basename(path)):
+        # With a whole first line, its format has changed, and reading it will say so.
+        return [Log(NAME, path, named[1] if head.lines and head.lines[0].endswith(b"\n") else "")]
+    return None
+
+
+def relatives(log: Log) -> list[str]:
+    if inside := _IN_FOLDER.search(log.path):
+        return [os.path.join(escape(log.path[: inside.start()]), place) for place in PLACES]
+    return [os.path.join(escape(os.path.dirname(log.path)), "rollout-*")]
+
+
+def read(session: Session, logs: Sequence[Log]) -> None:
+    threads = by_thread(logs)
+    for thread_id in sorted(threads, key=lambda each: (each != session.id, each)):
+        rollout = Rollout(session, session.add_thread(thread_id))
+        read_lines(session, threads[thread_id], LINE, rollout.take)
+        rollout.close()
+
+
+def _parent(about: dict[str, Any]) -> str:
+    """A fork also names the thread that it came from, but is a session of its own."""
+    source = about.get("source")
+    if not isinstance(source, dict) or "subagent" not in source:
+        return ""
+    spawn = source["subagent"].get("thread_spawn") if isinstance(source["subagent"], dict) else None
+    spawner = spawn.get("parent_thread_id") if isinstance(spawn, dict) else None
+    candidates = (about.get("session_id"), about.get("parent_thread_id"), spawner)
+    return next((each for each in candidates if isinstance(each, str) and each != about["id"]), "")

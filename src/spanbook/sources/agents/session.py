@@ -1,0 +1,161 @@
+"""A coding session as every reader gives it. It still holds the log's text, so it never reaches a disk."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from spanbook.model import attrs
+from spanbook.model.records import LATEST_TIME_NS, MILLISECOND, Attributes, Event, StopReason
+
+# A file and a line in it. A database has no lines, and gives 0.
+Place = tuple[str, int]
+
+
+class Response(Struct, gc=False):
+    # The id that the response has in every copy of the session.
+    id: str
+    model: str | None
+    start_ns: int
+    end_ns: int | None
+    # The usage attributes, and any others that the reader knows.
+    attributes: Attributes
+    place: Place
+    # Repeated from the session that this one was forked from.
+    is_copy: bool = False
+    retries: tuple[Event, ...] = ()
+    # What names it within the session, where its id can still change.
+    key: str = ""
+
+
+class ToolCall(Struct, gc=False):
+    # Unique in the session, which the model's own id need not be.
+    key: str
+    id: str
+    name: str
+    arguments: Any
+    start_ns: int
+    place: Place
+    is_copy: bool = False
+    end_ns: int | None = None
+    result: Any = None
+    # Why it failed, in words that are ours and not the log's.
+    failure: str | None = None
+
+    def finish(self, end_ns: int, result: Any, failure: str | None) -> None:
+        self.end_ns, self.result, self.failure = max(end_ns, self.start_ns), result, self.failure or failure
+
+
+class Failure(Struct, gc=False):
+    """A request that the agent gave up on. Nothing was served, so it is no model call."""
+
+    start_ns: int
+    end_ns: int
+    message: str
+    place: Place
+
+
+class Turn(Struct):
+    key: str
+    start_ns: int
+    place: Place
+    # None if something other than a person set the agent going again, such as a finished background task.
+    prompt: str | None = None
+    is_copy: bool = False
+    responses: list[Response] = []
+    tools: list[ToolCall] = []
+    failure: Failure | None = None
+    # None while the log does not say that the turn is over.
+    ending: StopReason | None = None
+    # The time of the last line that is known to belong to it.
+    last_ns: int = 0
+
+    def end(self, ending: StopReason, time_ns: int) -> None:
+        self.ending, self.last_ns = ending, max(self.last_ns, time_ns)
+
+    def fail(self, start_ns: int, end_ns: int, message: str, place: Place) -> None:
+        self.failure = Failure(min(start_ns, end_ns), end_ns, message, place)
+        self.end("error", end_ns)
+
+
+class Thread(Struct):
+    """One agent's conversation."""
+
+    id: str
+    name: str = "sub-agent"
+    turns: list[Turn] = []
+    compactions: list[int] = []
+    # Work that the agent's program starts for itself, such as warming the cache.
+    is_helper: bool = False
+
+    def begin_turn(self, key: str, time_ns: int, place: Place, prompt: str | None = None) -> Turn:
+        self.turns.append(turn := Turn(key, time_ns, place, prompt))
+        return turn
+
+
+class Fault(Struct, gc=False):
+    """Something that the log should say and does not, so that the session's totals may be low."""
+
+    place: Place
+    reason: str
+    # The response or turn whose later arrival mends it, if any.
+    mended_by: str = ""
+
+
+class Session(Struct):
+    agent: str
+    id: str
+    # None if only the logs of its sub-agents are left.
+    main: Thread | None = None
+    sub_agents: list[Thread] = []
+    # The call that started each sub-agent, by the sub-agent's id.
+    spawners: dict[str, ToolCall] = {}
+    # Model calls that belong to no turn, such as a compaction between two.
+    helper_calls: list[Response] = []
+    project: str | None = None
+    version: str | None = None
+    faults: list[Fault] = []
+    # Files that are not whole yet, and that the next import will read again.
+    torn: list[str] = []
+    # The latest time in its logs, and how many bytes of them were read. Both only ever grow.
+    last_ns: int = 0
+    size: int = 0
+
+    @property
+    def threads(self) -> list[Thread]:
+        return self.sub_agents if self.main is None else [self.main, *self.sub_agents]
+
+    def add_thread(self, thread_id: str) -> Thread:
+        thread = Thread(thread_id)
+        if thread_id == self.id:
+            self.main = thread
+        else:
+            self.sub_agents.append(thread)
+        return thread
+
+    def clock(self, moment: datetime | float | None) -> int:
+        """A time from the log, as a date or in epoch milliseconds. Raises ValueError if it is unusable."""
+        if moment is None or (isinstance(moment, datetime) and moment.tzinfo is None):
+            raise ValueError("it has no time with a zone")
+        time_ns = round(moment.timestamp() * 1000 if isinstance(moment, datetime) else moment) * MILLISECOND
+        if time_ns > self.last_ns or time_ns <= 0:
+            if not 0 < time_ns < LATEST_TIME_NS:
+                raise ValueError("its time is before 1970 or after 2200")
+            self.last_ns = time_ns
+        return time_ns
+
+
+def token_attributes(raw: Any, prompt: int, output: int, read: int, write: int, reasoning: int) -> Attributes:
+    """For an agent's own form of usage. The prompt includes both cache counts, and the output reasoning."""
+    return {
+        attrs.INPUT_TOKENS: prompt,
+        attrs.OUTPUT_TOKENS: output,
+        attrs.CACHE_READ_TOKENS: read,
+        attrs.CACHE_WRITE_TOKENS: write,
+        attrs.REASONING_TOKENS: reasoning,
+        attrs.RAW_USAGE: raw,
+    }
+
+
+def exit_failure(exit_code: int | None) -> str | None:
+    return f"exit code {exit_code}" if exit_code else None

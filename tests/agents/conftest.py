@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def cases(corpus):
+    return corpus / "coding-agents"
