@@ -145,13 +145,12 @@ def one_key(monkeypatch):
 
 QUICK = ["claude-killresume", "codex-v0.120-subagent", "gemini-v0.36-clean", "opencode-v1.1-clean"]
 IN_FILES = [name for name in NAMES if not (CASES / name / "opencode.db").exists()]
+GROWING = [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in IN_FILES]
 
 
-@pytest.mark.parametrize(
-    "name", [each if each in QUICK else pytest.param(each, marks=pytest.mark.slow) for each in IN_FILES]
-)
+@pytest.mark.parametrize("name", GROWING)
 def test_logs_that_grow_in_pieces_cut_at_any_byte_give_the_same_store(name, cases, cli, tmp_path, one_key):
-    grow(name, cases, cli, tmp_path / "logs", int(os.environ.get("ROUNDS", 3)))
+    grow(name, cases, cli, tmp_path / "logs", rounds=3)
 
 
 @pytest.mark.parametrize(

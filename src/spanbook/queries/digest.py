@@ -272,11 +272,8 @@ def _notes(row: RunRow, at_least: int) -> list[str]:
     if row.dropped:
         notes.append(f"The record is incomplete: the sender dropped {counted(row.dropped, 'item')}.")
     if row.stop_reason == "unknown" and row.origin in AGENTS:
-        cause = (
-            "It was killed or closed in mid-turn, or" if row.orphan_tool_calls else "It was killed, hit an error, or"
-        )
-        other = "a tool is taking over 30 minutes" if row.orphan_tool_calls else "this version does not log an end"
-        notes.append(f"The log stops without an end. {cause} {other}.")
+        other = "a tool is very slow" if row.orphan_tool_calls else "it ended in a way that the agent does not log"
+        notes.append(f"The log stops in mid-turn: the agent was killed, or {other}.")
     elif row.stop_reason == "unknown":
         notes.append("How the run ended was not recorded. That is a gap in the evidence, not a failure.")
     return notes

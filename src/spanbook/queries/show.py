@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from spanbook.analysis.grouping import has_failed
+from spanbook.analysis.copies import has_failed
 from spanbook.analysis.integrity import is_background
 from spanbook.analysis.rows import CallRow
 from spanbook.analysis.run import Run
@@ -87,6 +87,8 @@ def show_run(snapshot: Snapshot, reference: str, settings: Settings | None = Non
     found = find_run(snapshot, reference)
     run, nodes, _ = _nodes(found)
     row = found.row
+    echoes = {number for call in run.calls for number in call.echoes}
+    nodes = [node for number, node in enumerate(nodes) if number not in echoes]
     if text := open_log_text(row, settings):
         for node in nodes:
             node.source = text.excerpt(node.span)
@@ -146,6 +148,11 @@ def _nodes(found: Found) -> tuple[Run, list[Node], dict[str, CallRow]]:
         problems[problem.span].append(problem.code)
     critical = set(run.path.numbers if run.path else ())
     tree = run.tree
+    for each in run.calls:
+        # A call's span has the true end of its stream, which a later span may have supplied.
+        tree.spans[each.number] = each.span
+        if critical.intersection(each.echoes):
+            critical.add(each.number)
     nodes = []
     for number, (span, parent) in enumerate(zip(tree.spans, tree.parents, strict=True)):
         call = calls.get(span.span_id)

@@ -67,10 +67,9 @@ def usage(snapshot: Snapshot, by: Sequence[str], where: RunFilter, zone: tzinfo 
         count(*) FILTER (uncached_input + output IS NOT NULL) AS metered,
         count(*) FILTER (uncached_input + output IS NOT NULL AND at_least) AS at_least"""
     grouping = f"GROUP BY {', '.join(f'by_{field}' for field in by)}" if by else "HAVING count(*) > 0"
-    rows = snapshot.dicts(
-        f"SELECT * FROM (SELECT {', '.join([*keys, sums])} FROM {calls} {grouping}) AS sums ORDER BY {', '.join(order)}",
-        parameters | call_parameters,
-    )
+    parameters |= call_parameters
+    grouped = f"SELECT {', '.join([*keys, sums])} FROM {calls} {grouping}"
+    rows = snapshot.dicts(f"SELECT * FROM ({grouped}) AS sums ORDER BY {', '.join(order)}", parameters)
     groups = [_group(row, {field: _label(calendar, field, row[f"by_{field}"]) for field in by}) for row in rows]
     total = _group(_add_up(rows), {})
     return UsageReport(groups, total, _notes(snapshot, total, where))

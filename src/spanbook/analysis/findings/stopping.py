@@ -2,8 +2,8 @@
 
 from collections import Counter
 
+from spanbook.analysis.copies import has_failed
 from spanbook.analysis.findings.finding import Evidence, Finding, Severity, span_ids
-from spanbook.analysis.grouping import has_failed
 from spanbook.model import attrs
 from spanbook.model.records import Span
 from spanbook.model.wording import counted, listed

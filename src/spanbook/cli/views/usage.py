@@ -33,9 +33,8 @@ def show_usage(screen: Screen, report: UsageReport) -> None:
     if total.tokens.reasoning:
         remarks.append(f"Output includes {total.tokens.reasoning:,} reasoning tokens.")
     if saved := total.cost.cache_savings_usd:
-        remarks.append(
-            f"Without the cache it would have been {words.dollars(abs(saved))} {'more' if saved > 0 else 'less'}."
-        )
+        difference = f"{words.dollars(abs(saved))} {'more' if saved > 0 else 'less'}"
+        remarks.append(f"Without the cache it would have been {difference}.")
     if remarks or report.notes:
         screen.line()
     for remark in remarks:

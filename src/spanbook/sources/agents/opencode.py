@@ -134,10 +134,8 @@ def read(session: Session, logs: Sequence[Log]) -> None:
         rows: dict[str, tuple[Row, list[Row]]] = {}
         for log in sorted(threads[thread_id], key=lambda log: not is_in_tree(log.path)):
             if (stored := _load(session, log)) is not None:
-                session.project, session.version = (
-                    session.project or stored.directory,
-                    session.version or stored.version,
-                )
+                session.project = session.project or stored.directory
+                session.version = session.version or stored.version
                 created_ms = stored.created_ms
                 rows |= {message.id: (message, parts) for message, parts in stored.messages}
         decoded = [(_decode(session, row, _MESSAGE), row, parts) for row, parts in rows.values()]
