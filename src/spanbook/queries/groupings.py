@@ -36,6 +36,15 @@ _ID_FIELDS = frozenset(
 Key = tuple[Any, ...]
 
 
+def is_attribute(field: str) -> bool:
+    """Whether grouping by this name groups by the attribute that has it."""
+    return field not in (*RUN_FIELDS, *CALL_FIELDS, *PERIODS, *_ALIASES) and not _is_id(field)
+
+
+def _is_id(field: str) -> bool:
+    return field in _ID_FIELDS or field.lower().removesuffix("id").rstrip("._-") in _ID_FIELDS
+
+
 class Grouping:
     def __init__(self, snapshot: Snapshot, by: Sequence[str], where: RunFilter, zone: tzinfo | None) -> None:
         self.snapshot = snapshot
@@ -114,7 +123,7 @@ class Grouping:
             return f'"{field}"'
         if field in PERIODS:
             return self._calendar.sql(field, "start_ns")
-        if field in _ID_FIELDS or field.lower().removesuffix("id").rstrip("._-") in _ID_FIELDS:
+        if _is_id(field):
             raise SpanbookError(f"{field} is an id, not a label; filter by it, or see `spanbook runs` and `sessions`")
         sql = f"json_extract_string(attributes, {literal(attribute_path(field))})"
         if not self.snapshot.rows(f"SELECT 1 FROM runs WHERE {sql} IS NOT NULL LIMIT 1"):

@@ -33,20 +33,26 @@ def stats(
 ) -> Stats:
     """`zone` is that of days and other periods. `objective_ms` asks for the share of runs that took no longer."""
     grouping = Grouping(snapshot, by, where, zone)
-    return Stats(_call_groups(grouping) if grouping.call_kind else run_groups(grouping, objective_ms))
+    return Stats(_call_groups(grouping) if grouping.call_kind else _run_groups(grouping, objective_ms))
 
 
-def run_groups(grouping: Grouping, objective_ms: float | None = None) -> list[RunGroup]:
+def basic_groups(grouping: Grouping, objective_ms: float | None = None) -> dict[Key, RunGroup]:
+    """What the `runs` table alone can say, which leaves out TTFT and scores."""
     figures = metrics.RUN_FIGURES
     if objective_ms is not None:
         figures += f", count(*) FILTER (ended AND duration_ns <= {round(objective_ms * MILLISECOND)}) AS in_time"
     rows = dict(grouping.select(figures, grouping.runs()))
     groups = {key: metrics.run_group(grouping.labels(key), row) for key, row in rows.items()}
-    for key, first_token in busiest_routes(grouping).items():
-        groups[key].ttft = first_token
     if any(row["sampled"] for row in rows.values()):
         for key, row in grouping.select(metrics.WEIGHTED_FIGURES, grouping.runs()):
             groups[key].weighted = metrics.weighted(row) if rows[key]["sampled"] else None
+    return groups
+
+
+def _run_groups(grouping: Grouping, objective_ms: float | None) -> list[RunGroup]:
+    groups = basic_groups(grouping, objective_ms)
+    for key, first_token in busiest_routes(grouping).items():
+        groups[key].ttft = first_token
     if any("scores" in segment.rows for segment in grouping.snapshot.manifest.segments):
         _add_scores(grouping, groups)
     return list(groups.values())

@@ -1,5 +1,128 @@
-from spanbook.cli.options import Commands
+"""Commands that compare releases and scores."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from spanbook.cli.options import Commands, Options, add_run_filters, run_filter
+from spanbook.errors import SpanbookError
+from spanbook.model.values import storable
+
+_SIDE_HELP = "a release, or a time window such as 2027-01-01..2027-01-08, 14d..7d or 7d.."
+# Choosing runs by how they went would hide the very change that is looked for.
+_FILTERS = ("release", "environment", "service", "name", "slice", "scenario", "model")
+_BREACH = 1
+
+
+class _PrintSchema(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
+        import json
+
+        from spanbook.queries.releases.results import diagnosis_schema
+
+        print(json.dumps(diagnosis_schema(), indent=1))
+        parser.exit()
 
 
 def register(commands: Commands) -> None:
-    pass
+    for name, handler in (("compare", compare), ("diagnose", diagnose)):
+        parser = commands.add(name, handler)
+        parser.add_argument("base", type=storable, metavar="BASE", help=_SIDE_HELP)
+        parser.add_argument("new", type=storable, metavar="NEW", help="the same, for what is judged")
+        add_run_filters(parser, _FILTERS)
+    parser.add_argument("--rerun", metavar="COMMAND", help="run your scenarios once for each factor, with SPANBOOK_PIN")
+    parser.add_argument("--markdown", action="store_true", help="print the report as Markdown")
+    parser.add_argument("--out", metavar="FOLDER", help="also write report.md, report.json and tasks.toml there")
+    parser.add_argument("--force", action="store_true", help="replace an earlier report in that folder")
+    parser.add_argument("--schema", action=_PrintSchema, nargs=0, help="print the JSON Schema of the report, and exit")
+
+    parser = commands.add("gate", gate)
+    parser.add_argument("tasks", nargs="+", metavar="TASKS", help="a TOML file of regression tasks and objectives")
+    parser.add_argument("--junit", metavar="FILE", help="also write the result as JUnit XML")
+    add_run_filters(parser, _FILTERS)
+
+    parser = commands.add("cards", cards, uses_store=False)
+    parser.add_argument("first", metavar="A", help="a benchmark card, as JSON")
+    parser.add_argument("second", metavar="B", help="another")
+    parser.add_argument("--under-test", default="", metavar="FIELD,...", help="what is meant to differ, such as model")
+
+
+def compare(options: Options) -> None:
+    """Say what changed between two releases or time windows, and in which slices."""
+    from spanbook.cli.session import emit, open_store
+    from spanbook.cli.views.releases import show_comparison
+    from spanbook.queries.releases.compare import compare
+
+    store = open_store(options)
+    with store.read() as snapshot:
+        result = compare(snapshot, options.base, options.new, run_filter(options, store), options.tz)
+    emit(options, result, show_comparison)
+
+
+def diagnose(options: Options) -> None:
+    """Name the change that made a release worse, with the evidence for and against."""
+    from spanbook.cli.reports import claim_folder, write_reports
+    from spanbook.cli.session import emit, open_store
+    from spanbook.cli.views.releases import as_markdown, show_diagnosis
+    from spanbook.queries.releases.diagnose import diagnose
+    from spanbook.queries.releases.rerun import Rerun
+
+    if options.json and options.markdown:
+        raise SpanbookError("--json and --markdown each print the whole report; choose one, or use --out for both")
+    if options.out:
+        claim_folder(options.out, replace=options.force)
+    store = open_store(options)
+    rerun = Rerun(options.rerun, store.settings, _announce) if options.rerun else None
+    with store.read() as snapshot:
+        result = diagnose(snapshot, options.base, options.new, run_filter(options, store), options.tz, rerun)
+    written = write_reports(options.out, result, options.tz, replace=options.force) if options.out else []
+    if options.markdown:
+        sys.stdout.buffer.write(as_markdown(result, options.tz).encode())
+    else:
+        emit(options, result, lambda screen, each: show_diagnosis(screen, each, written))
+
+
+def gate(options: Options) -> int:
+    """Check a release against regression tasks and objectives, and exit 1 unless all pass.
+
+    Without --release, it is the release of the latest run.
+    """
+    from spanbook.cli.reports import write_junit
+    from spanbook.cli.session import emit, open_store
+    from spanbook.cli.views.gate import show_gate
+    from spanbook.queries.releases.gate import gate
+    from spanbook.queries.releases.tasks import read_tasks
+
+    tasks = [task for path in options.tasks for task in read_tasks(path)]
+    if options.junit and os.path.exists(options.junit) and _is_one_of(options.junit, options.tasks):
+        raise SpanbookError(f"--junit would replace the tasks in {options.junit}; name another file")
+    store = open_store(options)
+    with store.read() as snapshot:
+        result = gate(snapshot, tasks, run_filter(options, store), store.settings)
+    if options.junit:
+        write_junit(options.junit, result)
+    emit(options, result, show_gate)
+    return 0 if result.ok else _BREACH
+
+
+def cards(options: Options) -> None:
+    """Say whether two benchmark scores can be compared."""
+    from spanbook.cli.session import emit
+    from spanbook.cli.views.gate import show_cards
+    from spanbook.queries.cards import compare_cards, read_card
+
+    under_test = [field.strip() for field in options.under_test.split(",") if field.strip()]
+    emit(options, compare_cards(read_card(options.first), read_card(options.second), under_test), show_cards)
+
+
+def _announce(factor: str) -> None:
+    from spanbook.cli.screen import Screen
+
+    Screen(sys.stderr).line((f"Running the scenarios with SPANBOOK_PIN={factor}", "dim"))
+    sys.stderr.flush()
+
+
+def _is_one_of(path: str, others: Sequence[str]) -> bool:
+    return any(os.path.samefile(path, other) for other in others)

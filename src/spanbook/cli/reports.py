@@ -1,0 +1,74 @@
+"""The files that `diagnose` and `gate` write."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import tzinfo
+from pathlib import Path
+from typing import TYPE_CHECKING
+from xml.etree import ElementTree
+
+import msgspec
+
+from spanbook.cli.screen import printable
+from spanbook.cli.views.releases import as_markdown
+from spanbook.errors import SpanbookError
+from spanbook.queries.releases.results import Diagnosis
+from spanbook.queries.releases.tasks import format_tasks
+
+if TYPE_CHECKING:
+    from spanbook.queries.releases.gate import Gate
+
+_REPORT_FILES = ("report.md", "report.json", "tasks.toml")
+
+
+def claim_folder(folder: str, *, replace: bool) -> None:
+    """Asked before the work, which may be long, so that its result has somewhere to go."""
+    with _writing(folder):
+        os.makedirs(folder, exist_ok=True)
+    if not replace and (earlier := [name for name in _REPORT_FILES if os.path.lexists(Path(folder, name))]):
+        raise SpanbookError(f"{Path(folder, earlier[0])} is an earlier report; name another folder, or add --force")
+
+
+def write_reports(folder: str, diagnosis: Diagnosis, zone: tzinfo | None, *, replace: bool) -> list[str]:
+    """Returns the paths. A diagnosis with no tasks writes no such file, and leaves none that belongs to another."""
+    as_json = msgspec.json.format(msgspec.json.encode(diagnosis)).decode() + "\n"
+    texts = as_markdown(diagnosis, zone), as_json, format_tasks(diagnosis.tasks)
+    written = []
+    for name, text in zip(_REPORT_FILES, texts, strict=True):
+        with _writing(path := Path(folder, name)):
+            if text:
+                with open(path, "w" if replace else "x", encoding="utf-8") as file:
+                    file.write(text)
+                written.append(str(path))
+            elif replace:
+                path.unlink(missing_ok=True)
+    return written
+
+
+def write_junit(path: str, gate: "Gate") -> None:
+    counts = {"tests": str(len(gate.checks)), "failures": str(sum(check.status != "pass" for check in gate.checks))}
+    suites = ElementTree.Element("testsuites", counts)
+    suite = ElementTree.SubElement(
+        suites, "testsuite", counts, name=_xml(f"spanbook gate {gate.release or ''}".strip())
+    )
+    for check in gate.checks:
+        case = ElementTree.SubElement(suite, "testcase", classname="spanbook.gate", name=_xml(check.task.id))
+        if check.status != "pass":
+            ElementTree.SubElement(case, "failure", type=check.status, message=f"{check.task.metric}: {check.detail}")
+    ElementTree.indent(suites)
+    with _writing(path):
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        ElementTree.ElementTree(suites).write(path, "utf-8", xml_declaration=True)
+
+
+def _xml(text: str) -> str:
+    return printable(text).replace("\ufffe", "\ufffd").replace("\uffff", "\ufffd")
+
+
+@contextmanager
+def _writing(path: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SpanbookError(f"cannot write {path}: {error.strerror}") from None

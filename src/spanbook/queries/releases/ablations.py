@@ -1,0 +1,85 @@
+"""Put one factor back to its baseline, on paper or for real, and see which symptoms remain."""
+
+from spanbook.queries.releases.causes import SUSPECT_LEVEL, Causes
+from spanbook.queries.releases.cohorts import Cohort, Symptom, is_material, scenario_pairs
+from spanbook.queries.releases.results import Ablation, Outcome
+from spanbook.queries.releases.sample import Sample, codes_of, combine
+from spanbook.queries.releases.shifts import measure
+from spanbook.queries.releases.survey import Survey
+from spanbook.queries.releases.units import stated
+
+# What is left of a symptom still counts if chance would leave as much less than once in 100 times.
+_REMAINDER_LEVEL = 2.33
+# An estimate must remove this share of a symptom, and a sure remainder must be under the other.
+_REMOVED = 0.4
+_TOLERATED = 0.25
+# A rival that adds this share of the baseline is a cause of its own, however large the first.
+_RIVAL = 0.2
+
+
+def estimate(factor: str, symptoms: list[Symptom], causes: dict[Cohort, Causes], survey: Survey) -> Ablation:
+    outcomes = [
+        _reweighted(factor, symptom, survey)
+        if symptom.basis == "mix"
+        else _recomputed(factor, symptom, causes[symptom.cohort])
+        for symptom in symptoms
+    ]
+    return Ablation(factor, "estimated", all(outcome.cleared for outcome in outcomes), outcomes)
+
+
+def evaluate(factor: str, symptoms: list[Symptom], base: Sample, new: Sample, rerun: Sample) -> Ablation:
+    """A symptom is cleared if the rerun lacks it, and the new runs show it against the rerun."""
+    wholes = _cohort(base, rerun), _cohort(rerun, new)
+    outcomes = []
+    for symptom in symptoms:
+        place, metric = symptom.cohort.place, symptom.metric
+        after, against = (whole.within(place) if place else whole for whole in wholes)
+        if (left := after.shifts.get(metric)) is None or symptom.basis == "mix":
+            outcomes.append(_outcome(symptom, None, cleared=False))
+            continue
+        remains = left.rise > symptom.shift.rise / 2 or (
+            _shows(after, metric, SUSPECT_LEVEL) and left.rise > _TOLERATED * symptom.shift.rise
+        )
+        cleared = not remains and _shows(against, metric, _REMAINDER_LEVEL)
+        outcomes.append(_outcome(symptom, symptom.shift.base + left.rise, cleared=cleared))
+    return Ablation(factor, "executed", all(outcome.cleared for outcome in outcomes), outcomes, len(rerun.rows))
+
+
+def _recomputed(factor: str, symptom: Symptom, causes: Causes) -> Outcome:
+    cohort, metric, shift = symptom.cohort, symptom.metric, symptom.shift
+    if metric in ("success", "abnormal_stops"):
+        return _outcome(symptom, None, cleared=False)
+    if factor not in causes.owners:
+        return _outcome(symptom, shift.new, cleared=False)
+    effects = {owner: cohort.effects(drivers)[metric] for owner, drivers in causes.owners.items()}
+    removed = effects.pop(factor)
+    rival = max(effects.values(), default=0)
+    rivalled = is_material(metric, shift, rival) and rival >= min(_TOLERATED * removed, _RIVAL * shift.base)
+    left = measure(cohort.anatomy.with_baseline(causes.owners[factor])[metric], cohort.design_for(metric), shift.cap)
+    remains = left is None or (
+        left.z >= _REMAINDER_LEVEL and is_material(metric, shift, left.rise) and left.rise > _TOLERATED * shift.rise
+    )
+    cleared = removed >= _REMOVED * shift.rise and not rivalled and not remains
+    return _outcome(symptom, shift.new - removed, cleared=cleared)
+
+
+def _reweighted(factor: str, symptom: Symptom, survey: Survey) -> Outcome:
+    """Going back to the old mix needs no guess about any run, so it can speak for success too."""
+    mix = survey.mix_effect(symptom.metric, symptom.shift) if factor == "traffic_mix" else None
+    return _outcome(symptom, symptom.shift.new - (mix.rise if mix else 0), cleared=mix is not None)
+
+
+def _cohort(base: Sample, new: Sample) -> Cohort:
+    runs = combine(base, new)
+    pairs = scenario_pairs(runs)
+    return Cohort(runs, codes_of(runs.labels["slice"]) if pairs is None else pairs, pairs is not None)
+
+
+def _shows(cohort: Cohort, metric: str, level: float) -> bool:
+    return any(symptom.metric == metric for symptom in cohort.symptoms(level))
+
+
+def _outcome(symptom: Symptom, ablated: float | None, *, cleared: bool) -> Outcome:
+    metric, shift = symptom.metric, symptom.shift
+    left = None if ablated is None else stated(metric, max(0, ablated))
+    return Outcome(symptom.cohort.label, metric, stated(metric, shift.base), stated(metric, shift.new), left, cleared)

@@ -1,0 +1,202 @@
+"""Which factor each driver that rose belongs to. A driver that only follows another goes with that one."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec import Struct
+
+from spanbook.model import attrs
+from spanbook.queries.releases.cohorts import MATERIAL, Cohort
+from spanbook.queries.releases.drivers import per
+from spanbook.queries.releases.sample import Floats, Runs, Texts, codes_of
+from spanbook.queries.releases.shifts import Shift, measure, slope
+from spanbook.queries.releases.survey import Survey
+from spanbook.store.snapshot import Snapshot, one_of
+
+FACTORS = ("model", "prompt", "context", "tool_latency", "retry_policy", "cache", "queue", "traffic_mix")
+# Once a slice is known to be worse, less is asked of each suspect: about 1 in 300 by chance.
+SUSPECT_LEVEL = 2.75
+_SIDE_LEVEL = 2.33
+# A new version of one of these is no reason for a model to act differently.
+_PLUMBING = frozenset({"tool_latency", "retry_policy", "cache", "queue", "traffic_mix"})
+_PROMPT_ATTRIBUTES = ("gen_ai.prompt.version", attrs.SYSTEM_INSTRUCTIONS, attrs.TOOL_DEFINITIONS)
+_TOKEN_DRIVERS = ("cache_miss", "input", "output")
+_RUNS_FOR_TOOLS = 2000
+
+
+class Relabelling(Struct, frozen=True):
+    """The commonest value of a label that the new runs lost, and the one that they gained."""
+
+    before: str
+    after: str
+
+
+class Causes:
+    """`owners` maps a factor to its drivers. Those that no factor can be blamed for are under None."""
+
+    def __init__(self, snapshot: Snapshot, survey: Survey, cohort: Cohort) -> None:
+        self._cohort = cohort
+        self._survey = survey
+        affected = {symptom.cohort for symptom in survey.symptoms}
+        self._unaffected = [each for each in survey.slices if each not in affected and cohort is not survey.whole]
+        self.moved = cohort.moved(SUSPECT_LEVEL)
+        self.relabelled = relabelled(cohort.runs)
+        self.slower_tools = _slower_tools(snapshot, cohort) if "tool_speed" in self.moved else {}
+        self.doubts: list[str] = []
+        self.owners: dict[str | None, list[str]] = defaultdict(list)
+        self._owner: dict[str, str | None] = {}
+        # In the order of DRIVERS, which puts each after those that it may follow.
+        for driver in self.moved:
+            self._owner[driver] = self._owner_of(driver)
+            self.owners[self._owner[driver]].append(driver)
+        self.owners = dict(self.owners)
+
+    def _owner_of(self, driver: str) -> str | None:
+        match driver:
+            case "model_calls" | "tool_calls" | "output":
+                return self._behaviour_owner()
+            case "input":
+                return self._input_owner()
+            case "cache_miss":
+                return self._owner["input"] if "input" in self._owner and not self._fewer_cached() else "cache"
+            case "model_speed":
+                followed = None if "model" in self.relabelled else next(self._explaining_speed(), None)
+                return self._owner[followed] if followed else "model"
+            case "price":
+                return "model" if "model" in self.relabelled else self._following(*_TOKEN_DRIVERS, otherwise=None)
+            case "tool_speed":
+                return "tool_latency" if self.slower_tools else self._following("tool_calls", otherwise=None)
+            case "queue":
+                return "queue"
+            case "retry_rate" | "redone" | "back_off":
+                return "retry_policy"
+            case "retry_depth":
+                return self._following("retry_rate", "tool_calls", "model_calls", otherwise="retry_policy")
+            case "retry_time":
+                leaders = ("redone", "back_off", "retry_rate", "tool_speed", "model_speed")
+                return self._following(*leaders, otherwise="retry_policy")
+        return None
+
+    def _following(self, *leaders: str, otherwise: str | None) -> str | None:
+        return next((self._owner[name] for name in leaders if name in self._owner), otherwise)
+
+    def _behaviour_owner(self) -> str | None:
+        """What the model chooses to do is down to the one label that changed, or changed only here."""
+        suspects = self.relabelled.keys() - _PLUMBING
+        if len(suspects) > 1:
+            elsewhere = {name for each in self._unaffected for name in relabelled(each.runs)}
+            suspects = suspects - elsewhere or suspects
+        return next(iter(suspects)) if len(suspects) == 1 else None
+
+    def _input_owner(self) -> str | None:
+        rise = self._cohort.shifts["input"].rise
+        first = _first_prompt(self._cohort)
+        # A longer system text is in the first call too. If that has not grown, the history has.
+        if first is not None and first.rise < rise / 2:
+            return self._following("model_calls", "output", otherwise="context")
+        if "prompt" not in self.relabelled:
+            return "context"
+        for other in self._unaffected:
+            same = relabelled(other.runs).get("prompt") == self.relabelled["prompt"]
+            if same and (there := _first_prompt(other)) and there.rise + 2 * there.error < rise / 2:
+                return "context"
+        self.doubts.append(
+            "The system text is not counted apart, so context that grew with it would be read as prompt."
+        )
+        return "prompt"
+
+    def _fewer_cached(self) -> bool:
+        """More input behind the same cached prefix lowers the cached share, but is no fault of the cache."""
+        given = self._cohort.runs.numbers
+        shift = measure(per(given["cache_read"], given["model_calls"]), self._cohort.design)
+        return shift is not None and shift.z <= -_SIDE_LEVEL and shift.growth <= -2 * MATERIAL
+
+    def _explaining_speed(self) -> Iterator[str]:
+        """The token drivers that account for slower model calls."""
+        cohort, slower = self._cohort, self._cohort.shifts["model_speed"]
+        for driver in (name for name in reversed(_TOKEN_DRIVERS) if name in self._owner):
+            tokens = measure(_tokens(cohort, driver), cohort.design)
+            if tokens is None or tokens.rise <= 0 or 1 + slower.growth > 1.15 * (1 + tokens.growth):
+                continue
+            # Output is written token by token, so it always takes its time. Input may take next to none.
+            if driver == "output" or self._time_follows(driver, slower.rise / tokens.rise):
+                yield driver
+
+    def _time_follows(self, driver: str, needed: float) -> bool:
+        """Whether, within a release, calls with more of these tokens take as much longer as is needed."""
+        here, everywhere = (_time_per_token(each, driver) for each in (self._cohort, self._survey.whole))
+        if here and here[0] + _SIDE_LEVEL * here[1] < 0.8 * needed:
+            return False
+        slopes = [each for each in (here, everywhere) if each]
+        if slopes and max(estimate for estimate, _ in slopes) < 0.3 * needed:
+            return False
+        if not any(estimate > _SIDE_LEVEL * error for estimate, error in slopes):
+            self.doubts.append("The tokens can account for the slower model calls, but vary too little to prove it.")
+        return True
+
+
+def relabelled(runs: Runs) -> dict[str, Relabelling]:
+    """The factors and versioned components whose label differs between the sides."""
+    columns = [("model", runs.labels["model"]), ("model", runs.labels["models"]), ("prompt", runs.labels["prompt_id"])]
+    for name, values in runs.attributes.items():
+        if name.startswith(attrs.VERSION_PREFIX):
+            columns.append((name.removeprefix(attrs.VERSION_PREFIX), values))
+        elif name in _PROMPT_ATTRIBUTES:
+            columns.append(("prompt", values))
+    changes = [(factor, change) for factor, values in columns if (change := _relabelling(values, runs))]
+    return dict(reversed(changes))
+
+
+def _relabelling(values: Texts, runs: Runs) -> Relabelling | None:
+    before, after = (Counter(values[side & (values != "")]) for side in (~runs.is_new, runs.is_new))
+    if not before or not after:
+        return None
+    pooled = before + after
+    # Values that hardly recur, like a system text that holds the time, are all one value: "various".
+    rare = {value for value, count in pooled.items() if count == 1} if len(pooled) > 2 else set()
+    sizes = before.total(), after.total()
+    gains = Counter[str]()
+    for value in pooled:
+        gains["various" if value in rare else value] += after[value] * sizes[0] - before[value] * sizes[1]
+    moved = sum(gain for gain in gains.values() if gain > 0) / (sizes[0] * sizes[1])
+    # Sampling alone moves about this much among so many values.
+    chance = 0.4 * np.sqrt(len(gains) * (1 / sizes[0] + 1 / sizes[1]))
+    if moved < 1 and moved < max(0.15, 2.5 * chance):
+        return None
+    ranked = gains.most_common()
+    return Relabelling(ranked[-1][0].replace("\n", " + "), ranked[0][0].replace("\n", " + "))
+
+
+def _first_prompt(cohort: Cohort) -> Shift | None:
+    return measure(cohort.runs.numbers["first_prompt"], cohort.design)
+
+
+def _tokens(cohort: Cohort, driver: str) -> Floats:
+    return cohort.values["input"] * cohort.values[driver] if driver == "cache_miss" else cohort.values[driver]
+
+
+def _time_per_token(cohort: Cohort, driver: str) -> tuple[float, float] | None:
+    cells = codes_of(cohort.runs.labels["slice"]) * 2 + cohort.runs.is_new
+    return slope(cohort.values["model_speed"], _tokens(cohort, driver), cohort.values["output"], cells)
+
+
+def _slower_tools(snapshot: Snapshot, cohort: Cohort) -> dict[str, Shift]:
+    """Tool time also rises when parallel calls come to run in turn, so some tool must itself be slower."""
+    ids, is_new = cohort.runs.labels["run"], cohort.runs.is_new
+    rows = {ids[row]: row for side in (~is_new, is_new) for row in np.flatnonzero(side)[:_RUNS_FOR_TOOLS]}
+    sql = f"""SELECT name, run, avg(duration_ns) FILTER (attempts = 1), avg(duration_ns / attempts) FROM calls
+        WHERE kind <> 'llm' AND NOT redone AND {one_of("run", rows)} GROUP BY name, run"""
+    by_tool = defaultdict(list)
+    for name, run, *means in snapshot.rows(sql):
+        by_tool[name].append((rows[run], *means))
+    slower = {}
+    for name in sorted(by_tool, key=lambda name: (-len(by_tool[name]), name))[:100]:
+        table = np.array(by_tool[name], dtype=float)
+        for column in (2, 1):
+            times = np.full(len(ids), np.nan)
+            times[table[:, 0].astype(int)] = table[:, column]
+            shift = measure(times, cohort.design)
+            if shift and shift.growth >= 2 * MATERIAL and shift.z >= min(_SIDE_LEVEL, 0.9 * shift.new_n**0.5):
+                slower[name] = shift
+    return dict(sorted(slower.items(), key=lambda entry: -entry[1].rise * entry[1].new_n))

@@ -1,0 +1,78 @@
+"""Whether a release keeps to its regression tasks and objectives. Too little data does not pass."""
+
+import math
+from typing import Literal
+
+from msgspec import Struct, structs
+
+from spanbook.queries.filters import LABEL_FILTERS, RunFilter, parse_filter
+from spanbook.queries.groupings import Grouping
+from spanbook.queries.metrics import RunGroup
+from spanbook.queries.releases.measures import MEASURES
+from spanbook.queries.releases.tasks import Task
+from spanbook.queries.stats import basic_groups
+from spanbook.settings import Settings
+from spanbook.store.snapshot import Snapshot
+
+# The runs that have no value may be just the bad ones.
+_MEASURED_SHARE = 0.8
+
+
+class Check(Struct):
+    task: Task
+    status: Literal["pass", "fail", "insufficient"]
+    value: float | None
+    # The runs that the value rests on.
+    n: int
+    detail: str
+
+
+class Gate(Struct):
+    ok: bool
+    release: str | None
+    checks: list[Check]
+
+
+def gate(snapshot: Snapshot, tasks: list[Task], where: RunFilter, settings: Settings) -> Gate:
+    """Without a release in the filter, it is that of the latest run."""
+    if where.release is None:
+        condition, parameters = where.metrics_sql()
+        sql = f"SELECT release FROM runs WHERE {condition} ORDER BY start_ns DESC, run LIMIT 1"
+        where = structs.replace(where, release=next((name for (name,) in snapshot.rows(sql, parameters)), None))
+    groups: dict[RunFilter, RunGroup] = {}
+    checks = []
+    for task in tasks:
+        if (scope := _scope(task, where, settings)) not in groups:
+            [groups[scope]] = basic_groups(Grouping(snapshot, [], scope, None)).values()
+        checks.append(_check(task, groups[scope]))
+    return Gate(all(check.status == "pass" for check in checks), where.release, checks)
+
+
+def _scope(task: Task, where: RunFilter, settings: Settings) -> RunFilter:
+    given = {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in task.where.items()}
+    attributes = [f"{name}={value}" for name, value in given.items() if name not in LABEL_FILTERS]
+    labels = {name: value for name, value in given.items() if name in LABEL_FILTERS}
+    own = parse_filter({"slice": task.slice, **labels}, settings, None, attributes)
+    stated = {name: value for name in LABEL_FILTERS if (value := getattr(own, name)) is not None}
+    return structs.replace(where, **stated, attributes=(*(where.attributes or ()), *(own.attributes or ())) or None)
+
+
+def _check(task: Task, group: RunGroup) -> Check:
+    measure = MEASURES[task.metric]
+    value, count = measure.of(group)
+    finite = value if value is not None and math.isfinite(value) else None
+    if count < task.min_runs:
+        return Check(
+            task, "insufficient", finite, count, f"it needs {task.min_runs:,} runs with a value, and has {count:,}"
+        )
+    if value is None:
+        return Check(task, "insufficient", None, count, f"the {group.runs:,} runs do not record enough to measure it")
+    shown = "infinite" if finite is None else f"{value:,.6g}"
+    if task.max is not None and value > task.max:
+        return Check(task, "fail", finite, count, f"{shown} is above the limit of {task.max:,.6g}")
+    if task.min is not None and value < task.min:
+        return Check(task, "fail", finite, count, f"{shown} is below the limit of {task.min:,.6g}")
+    if count < _MEASURED_SHARE * group.runs and not measure.is_partial:
+        return Check(task, "insufficient", finite, count, f"only {count:,} of {group.runs:,} runs have a value")
+    limit = f"at least {task.min:,.6g}" if task.max is None else f"at most {task.max:,.6g}"
+    return Check(task, "pass", finite, count, f"{shown} is {limit}")
