@@ -80,6 +80,13 @@ def load_settings(**given: Any) -> Settings:
     return settings
 
 
+def has_endpoint(settings: Settings) -> bool:
+    """Whether the SDK may have somewhere to deliver to, and so must load the code for it."""
+    if settings.endpoint is not None:
+        return settings.endpoint != NO_ENDPOINT
+    return any(os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}ENDPOINT") for signal in ("", "TRACES_", "LOGS_"))
+
+
 def age_ns(text: str) -> int | None:
     """An age such as `90m` or `7d`. None if the text is not one."""
     age = re.fullmatch(r"(\d{1,6})([smhdw])", text)

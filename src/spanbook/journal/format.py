@@ -24,8 +24,19 @@ class Loss(Struct, tag="loss"):
     records: int
 
 
+class Access(Struct, tag="access"):
+    """A read of a run's content, on its way to the audit trail."""
+
+    run: str
+    time_ns: int
+
+
 def journal_folder(home: str) -> str:
     return os.path.join(home, "journal")
+
+
+def outbox_folder(home: str, destination: str = "") -> str:
+    return os.path.join(home, "outbox", destination)
 
 
 def lock_path(folder: str, writer: str) -> str:

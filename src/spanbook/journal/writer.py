@@ -10,7 +10,7 @@ from weakref import WeakSet
 import msgspec
 
 from spanbook.files import APPEND, make_folder, open_private, take_lock
-from spanbook.journal.format import Header, Loss, file_name, journal_folder, lock_path
+from spanbook.journal.format import Access, Header, Loss, file_name, journal_folder, lock_path, outbox_folder
 from spanbook.model.records import Record
 
 # A folded file is deleted once its writer has moved on, so this bounds what a long-lived process leaves behind.
@@ -27,14 +27,20 @@ def close_inherited() -> None:
 
 
 class JournalWriter:
-    """Safe to share between threads. It creates no file until the first record, and counts what it cannot write."""
+    """Safe to share between threads. It creates no file until the first record, and counts what it cannot write.
 
-    def __init__(self, home: str, header: Header, on_drop: Callable[[OSError], None]) -> None:
+    With a destination, each file gets a second name in that outbox. The fold and the delivery each remove their own
+    name, so the file goes once both have passed it.
+    """
+
+    def __init__(self, home: str, header: Header, on_drop: Callable[[OSError], None], destination: str = "") -> None:
         self.dropped = 0
+        self.name = os.urandom(8).hex() + (destination and f"-{destination}")
+        self.rotate_bytes = ROTATE_BYTES
+        self._outbox = destination and outbox_folder(home, destination)
         self._on_drop = on_drop
         self._folder = journal_folder(home)
         self._header = _encode_lines((header,))
-        self._name = os.urandom(8).hex()
         self._number = 0
         self._lock_descriptor = -1
         self._descriptor = -1
@@ -49,7 +55,7 @@ class JournalWriter:
         with suppress(Exception):  # at exit, this module's names may be gone already
             self.close()
 
-    def append(self, record: Record) -> None:
+    def append(self, record: Record | Loss | Access) -> None:
         line = _encode_lines((record,))
         size = len(line)
         try:
@@ -87,24 +93,27 @@ class JournalWriter:
             if self._room > 0:
                 return True
             status = os.fstat(self._descriptor) if self._descriptor >= 0 else None
-            size = status.st_size if status and status.st_nlink else ROTATE_BYTES
-            if size >= ROTATE_BYTES:
+            size = status.st_size if status and status.st_nlink else self.rotate_bytes
+            if size >= self.rotate_bytes:
                 self._start_file()
                 size = 0
             if self._unreported:
                 # The first newline ends the line that the failed write may have left torn.
                 self._write_whole(self._descriptor, b"\n" + _encode_lines((Loss(self._unreported),)))
                 self._unreported = 0
-            self._room = ROTATE_BYTES - size
+            self._room = self.rotate_bytes - size
             return True
 
     def _start_file(self) -> None:
         make_folder(self._folder)
         self._hold_lock()
-        path = os.path.join(self._folder, file_name(self._name, self._number + 1))
+        path = os.path.join(self._folder, file_name(self.name, self._number + 1))
         descriptor = open_private(path, APPEND | os.O_TRUNC)
         try:
             self._write_whole(descriptor, self._header)
+            if self._outbox:
+                make_folder(self._outbox)
+                os.link(path, os.path.join(self._outbox, os.path.basename(path)))
         except OSError:
             os.close(descriptor)
             raise
@@ -119,7 +128,7 @@ class JournalWriter:
     def _hold_lock(self) -> None:
         """Taken before the first file exists, so a file whose lock is free has a dead writer."""
         while self._lock_descriptor < 0 or not os.fstat(self._lock_descriptor).st_nlink:
-            descriptor = open_private(lock_path(self._folder, self._name), os.O_RDONLY | os.O_CREAT)
+            descriptor = open_private(lock_path(self._folder, self.name), os.O_RDONLY | os.O_CREAT)
             previous, self._lock_descriptor = self._lock_descriptor, descriptor
             if previous >= 0:
                 os.close(previous)

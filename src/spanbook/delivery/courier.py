@@ -1,0 +1,224 @@
+"""The thread that delivers this process's journal, and those that other processes have left."""
+
+import atexit
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable
+
+from spanbook.delivery.destination import Destination
+from spanbook.delivery.disk_cap import trim
+from spanbook.delivery.queue import Queue
+from spanbook.delivery.sender import Parcel, Sender, parcels
+from spanbook.journal.format import Header, Loss, writer_of
+from spanbook.journal.outbox import Outbox
+from spanbook.journal.reader import Cursors, Journal
+from spanbook.journal.writer import JournalWriter
+from spanbook.model.records import Log
+from spanbook.settings import Settings
+
+TICK_SECONDS = 0.5
+_FLUSH_TICK_SECONDS = 0.05
+_TRIM_SECONDS = 2.0
+# Files are dropped whole, and never a writer's newest two, so each must be a small part of the cap.
+_FILES_PER_CAP = 8
+# Each claim takes a descriptor from the program's allowance.
+_MAX_QUEUES = 16
+
+_couriers: "weakref.WeakSet[Courier]" = weakref.WeakSet()
+
+
+class Courier:
+    """The program's own threads only ever wait in `flush` and `close`. Faults never reach them."""
+
+    def __init__(self, settings: Settings, destination: Destination, warn: Callable[[str], None]) -> None:
+        self.name = destination.name
+        self._settings = settings
+        self._destination = destination
+        self._cap = int(settings.queue_mb * 2**20)
+        self._outbox = Outbox(settings.home, self.name)
+        self._warn = warn
+        self._warned: set[str] = set()
+        self._sender = Sender(destination, self._warn_once)
+        self._reset()
+        _couriers.add(self)
+
+    @property
+    def dropped(self) -> int:
+        return self._sender.dropped + self._dropped_at_cap
+
+    def open_journal(self, header: Header, on_drop: Callable[[OSError], None]) -> JournalWriter:
+        """Start delivering a new journal. A forked child calls this again."""
+        self.leave_parent()
+        journal = JournalWriter(self._settings.home, header, on_drop, self.name)
+        journal.rotate_bytes = min(journal.rotate_bytes, self._cap // _FILES_PER_CAP)
+        # Held weakly: once a later `init` has replaced the journal and its last span has ended, the thread ends.
+        self._own, self._journal = journal.name, weakref.ref(journal)
+        try:
+            threading.Thread(target=self._work, name="spanbook-delivery", daemon=True).start()
+        except RuntimeError as error:
+            self._is_closed = True
+            self._warn(f"cannot deliver ({error}); records wait on disk")
+        atexit.register(self.close)
+        return journal
+
+    def leave_parent(self) -> None:
+        """In a forked child, let go of what belongs to the parent's thread. Elsewhere, do nothing."""
+        if self._pid != os.getpid():
+            for queue in self._queues.values():
+                queue.release()
+            atexit.unregister(self.close)
+            self._sender.leave_parent()
+            self._reset()
+
+    def flush(self, timeout: float, *, keep_trying: bool = True) -> bool:
+        """Whether all that had ended before the call was dealt with in time."""
+        with self._changed:
+            self._asked += 1
+            ticket = self._asked
+            self._waiters += 1
+            self._changed.notify_all()
+            try:
+                self._changed.wait_for(
+                    lambda: self._is_closed or self._served >= ticket or (not keep_trying and self._failed >= ticket),
+                    timeout,
+                )
+            finally:
+                self._waiters -= 1
+            return self._served >= ticket
+
+    def close(self) -> None:
+        """Make one last, bounded attempt. What is left stays on disk for the next start."""
+        atexit.unregister(self.close)
+        try:
+            self.flush(self._settings.exit_seconds, keep_trying=False)
+        finally:
+            with self._changed:
+                self._is_closed = True
+                self._changed.notify_all()
+
+    def _reset(self) -> None:
+        self._pid = os.getpid()
+        self._queues: dict[str, Queue] = {}
+        self._is_closed = False
+        self._changed = threading.Condition()
+        # Each flush takes a number. These are the latest taken, tried, completed and found undeliverable.
+        self._asked: int = 0
+        self._tried = 0
+        self._served: int = 0
+        self._failed: int = 0
+        self._waiters: int = 0
+        self._dropped_at_cap = 0
+        self._trim_at = 0.0
+        self._seen: set[str] = set()
+
+    def _work(self) -> None:
+        while not self._is_closed:
+            ticket, is_last = self._asked, self._journal() is None
+            if ticket > self._tried:
+                self._sender.skip_back_off()
+                self._trim_at = 0
+            try:
+                goal = self._outbox.sizes()
+                is_sent = not self._sender.is_usable or self._deliver(goal, hurry=ticket > self._served)
+                is_served = is_sent and self._has_passed_own(goal)
+            except Exception as error:
+                is_sent = is_served = False
+                cause = error if isinstance(error, OSError) else type(error).__name__
+                self._warn_once("fault", f"cannot deliver ({cause}); records wait on disk")
+            with self._changed:
+                self._tried, self._is_closed = ticket, self._is_closed or is_last
+                self._served = ticket if is_served else self._served
+                self._failed = self._failed if is_sent and self._sender.is_usable else ticket
+                self._changed.notify_all()
+                if self._asked == ticket and not self._is_closed:
+                    self._changed.wait(_FLUSH_TICK_SECONDS if self._waiters and not is_served else TICK_SECONDS)
+        for queue in self._queues.values():
+            queue.release()
+        atexit.unregister(self.close)
+
+    def _deliver(self, goal: Cursors, *, hurry: bool) -> bool:
+        """Take turns among the queues until each has reached the goal. False if the rest must wait."""
+        done: set[str] = set()
+        while not self._is_closed:
+            self._claim(goal, done, hurry=hurry)
+            self._keep_under_cap()
+            if not (busy := [queue for writer, queue in self._queues.items() if writer not in done]):
+                self._seen = set(map(writer_of, goal))
+                return True
+            for queue in busy:
+                has_more = bool(queue.parcels) or queue.load(goal, hurry=hurry)
+                if not self._sender.send(queue.parcels) or not (has_more or self._show_open_spans(queue)):
+                    return False
+                queue.commit()
+                if queue.is_exhausted:
+                    self._queues.pop(queue.writer).release()
+                if queue.is_exhausted or not has_more:
+                    done.add(queue.writer)
+        return False
+
+    def _claim(self, goal: Cursors, done: set[str], *, hurry: bool) -> None:
+        own, outbox = self._own, self._outbox
+        for writer in sorted(set(map(writer_of, goal)) - done - self._queues.keys(), key=own.__ne__):
+            is_full = len(self._queues.keys() - done) >= _MAX_QUEUES
+            if writer != own and is_full:
+                return
+            # A live writer is given a round in which to claim its own files.
+            is_due = writer == own or hurry or writer in self._seen or not outbox.lives(writer)
+            if is_due and (claim := outbox.claim(writer)) is not None:
+                queue = self._queues[writer] = Queue(outbox, writer, claim, self._settings.head_sample)
+                try:
+                    queue.resume()
+                except BaseException:
+                    self._queues.pop(writer).release()
+                    raise
+            else:
+                done.add(writer)
+
+    def _show_open_spans(self, queue: Queue) -> bool:
+        sender = self._sender
+        if sender.is_spanbook is None and queue.sorter.has_long_open():
+            queue.parcels.append(Parcel("traces", []))  # its reply says who the receiver is
+        elif sender.is_spanbook:
+            queue.parcels += parcels(queue.sorter.take_long_open(), [])
+        return sender.send(queue.parcels)
+
+    def _has_passed_own(self, goal: Cursors) -> bool:
+        """Another process may be the one that delivers this one's journal."""
+        own = self._own
+        if own in self._queues:
+            return True
+        offsets = self._outbox.cursor(own).offsets
+        sizes = {name: size for name, size in goal.items() if writer_of(name) == own}
+        return all(offsets.get(name, 0) >= min(size, self._outbox.size(name)) for name, size in sizes.items())
+
+    def _keep_under_cap(self) -> None:
+        if time.monotonic() < self._trim_at:
+            return
+        trimmed = trim(Journal(self._settings.home), self._outbox, self.name, self._queues, self._cap)
+        self._trim_at = time.monotonic() + _TRIM_SECONDS
+        if (journal := self._journal()) is None:
+            return
+        if trimmed.unfolded:
+            journal.append(Loss(trimmed.unfolded))
+        if trimmed.undelivered:
+            self._dropped_at_cap += trimmed.undelivered
+            # The count is a running one, since an earlier log may itself have been dropped.
+            fields = {"records": self._dropped_at_cap}
+            journal.append(Log(time.time_ns(), "ERROR", "spanbook.delivery.dropped", fields))
+            self._warn_once("cap", "the delivery queue is full (`queue_mb`); spanbook.dropped() counts what it drops")
+
+    def _warn_once(self, topic: str, message: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            self._warn(message)
+
+
+def _after_fork() -> None:
+    for courier in list(_couriers):
+        courier.leave_parent()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

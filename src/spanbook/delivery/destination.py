@@ -1,0 +1,154 @@
+"""Where each signal goes: from the `endpoint` setting, or else the standard OTEL_EXPORTER_OTLP_* variables."""
+
+import os
+import re
+from base64 import b64encode
+from hashlib import blake2b
+from typing import Literal
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from msgspec import Struct
+
+from spanbook.errors import SpanbookError
+from spanbook.model.values import as_number
+from spanbook.settings import NO_ENDPOINT, Settings
+
+Signal = Literal["traces", "logs", "metrics"]
+
+_PREFIX = "OTEL_EXPORTER_OTLP_"
+_PROTOCOLS = ("http/protobuf", "http/json", "grpc")
+_SCHEMES = ("http", "https", "grpc", "grpcs")
+_GRPC_PORT = 4317
+_HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+)\s*=\s*([ -~]*)", re.ASCII)
+
+
+class Target(Struct, kw_only=True):
+    signal: Signal
+    protocol: str
+    secure: bool
+    host: str
+    port: int
+    path: str
+    headers: dict[str, str]
+    timeout: float
+    gzip: bool
+    # Paths of PEM files.
+    certificate: str | None
+    client_certificate: str | None
+    client_key: str | None
+
+    @property
+    def address(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def shown(self) -> str:
+        """The URL without any credentials."""
+        scheme = ("grpc" if self.protocol == "grpc" else "http") + "s" * self.secure
+        return f"{scheme}://{self.address}{self.path.partition('?')[0]}"
+
+
+class Destination(Struct):
+    traces: Target | None
+    logs: Target | None
+
+    @property
+    def name(self) -> str:
+        """Names its outbox, so that records never go to an endpoint that they were not meant for."""
+        first = self.traces or self.logs
+        return blake2b((first.shown if first else "").encode(), digest_size=6).hexdigest()
+
+
+def find_destination(settings: Settings) -> Destination | None:
+    destination = Destination(find_target(settings, "traces"), find_target(settings, "logs"))
+    return destination if destination.traces or destination.logs else None
+
+
+def find_target(settings: Settings, signal: Signal) -> Target | None:
+    """None if the signal goes nowhere. Raises SpanbookError for a wrong URL or variable."""
+    own_url = _variable(f"{_PREFIX}{signal.upper()}_ENDPOINT")
+    standard_url = own_url or _variable(f"{_PREFIX}ENDPOINT")
+    # Variables that describe another endpoint, with its credentials, must not apply to this one.
+    elsewhere = settings.endpoint is not None and any(re.fullmatch(f"{_PREFIX}.*ENDPOINT", n) for n in os.environ)
+    url = settings.endpoint or standard_url
+    if url is None or url == NO_ENDPOINT or (not elsewhere and _is_turned_off(signal, settings)):
+        return None
+
+    def option(name: str) -> str | None:
+        return None if elsewhere else _variable(f"{_PREFIX}{signal.upper()}_{name}") or _variable(_PREFIX + name)
+
+    protocol = option("PROTOCOL")
+    if protocol is not None and protocol not in _PROTOCOLS:
+        raise SpanbookError(f"{_PREFIX}PROTOCOL must be one of {', '.join(_PROTOCOLS)}")
+    if "://" not in url and protocol == "grpc":
+        url = ("grpc://" if (option("INSECURE") or "").lower() == "true" else "grpcs://") + url
+    parts = _split(url)
+    if parts.scheme.startswith("grpc") or (protocol is None and parts.port == _GRPC_PORT):
+        protocol = "grpc"
+    secure = parts.scheme.endswith("s")
+    return Target(
+        signal=signal,
+        protocol=protocol or "http/protobuf",
+        secure=secure,
+        host=parts.hostname or "",
+        port=parts.port or (443 if secure else _GRPC_PORT if protocol == "grpc" else 80),
+        path="" if protocol == "grpc" else _path(parts, signal, is_base=bool(settings.endpoint) or not own_url),
+        headers=_credentials(parts, settings) | _headers(option("HEADERS") or ""),
+        timeout=_timeout(option("TIMEOUT") or "10000"),
+        gzip=(option("COMPRESSION") or "").lower() == "gzip",
+        certificate=option("CERTIFICATE"),
+        client_certificate=option("CLIENT_CERTIFICATE"),
+        client_key=option("CLIENT_KEY"),
+    )
+
+
+def _variable(name: str) -> str | None:
+    return os.environ.get(name, "").strip() or None
+
+
+def _is_turned_off(signal: Signal, settings: Settings) -> bool:
+    if settings.endpoint is None and (_variable("OTEL_SDK_DISABLED") or "").lower() == "true":
+        return True
+    return (_variable(f"OTEL_{signal.upper()}_EXPORTER") or "").lower() == "none"
+
+
+def _split(url: str) -> SplitResult:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in _SCHEMES and parts.hostname and parts.port != 0 and re.fullmatch("[!-~]+", url):
+            return parts
+    except ValueError:
+        pass
+    # The URL is not quoted, since it may hold a password.
+    raise SpanbookError("the endpoint must be a URL such as http://host:4318, https://host or grpc://host:4317")
+
+
+def _path(parts: SplitResult, signal: Signal, *, is_base: bool) -> str:
+    path = f"{parts.path.rstrip('/').removesuffix('/v1/traces')}/v1/{signal}" if is_base else parts.path or "/"
+    return path + (parts.query and f"?{parts.query}")
+
+
+def _credentials(parts: SplitResult, settings: Settings) -> dict[str, str]:
+    if parts.username is not None:
+        pair = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+        return {"authorization": f"Basic {b64encode(pair.encode()).decode()}"}
+    # The token is Spanbook's own, so it never goes to an endpoint that only the standard variables name.
+    if settings.endpoint is None or not settings.write_token:
+        return {}
+    if not re.fullmatch("[!-~]+", settings.write_token):
+        raise SpanbookError("the setting `write_token` must be printable ASCII without spaces")
+    return {"authorization": f"Bearer {settings.write_token}"}
+
+
+def _headers(text: str) -> dict[str, str]:
+    pairs = [_HEADER.fullmatch(unquote(item).strip()) for item in text.split(",") if item.strip()]
+    if not all(pairs):
+        raise SpanbookError(f"{_PREFIX}HEADERS must be like name=value,other=value, in printable ASCII")
+    return {pair[1].lower(): pair[2] for pair in pairs if pair}
+
+
+def _timeout(text: str) -> float:
+    milliseconds = as_number(text)
+    if milliseconds is None or not 0 < milliseconds < 10**9:
+        raise SpanbookError(f"{_PREFIX}TIMEOUT must be a positive number of milliseconds")
+    return milliseconds / 1000

@@ -1,0 +1,31 @@
+"""Send one OTLP request. Nothing here retries, waits or raises for a fault of the network."""
+
+from typing import Protocol
+
+from spanbook.delivery.destination import Target
+from spanbook.delivery.reply import Reply
+from spanbook.errors import SpanbookError
+
+
+class Transport(Protocol):
+    def send(self, body: bytes) -> Reply:
+        """`body` is protobuf, or JSON if the target's protocol is `http/json`."""
+        ...
+
+
+def open_transport(target: Target) -> Transport:
+    """It connects at its first request. Raises SpanbookError for a missing package or an unusable certificate."""
+    try:
+        if target.protocol == "grpc":
+            from spanbook.delivery.over_grpc import GrpcTransport
+
+            return GrpcTransport(target)
+        from spanbook.delivery.over_http import HttpTransport
+
+        return HttpTransport(target)
+    except ModuleNotFoundError as error:
+        if error.name != "grpc":
+            raise
+        raise SpanbookError(f"{target.shown} needs gRPC: pip install 'spanbook[grpc]'") from None
+    except OSError as error:
+        raise SpanbookError(f"cannot use the certificates for {target.shown}: {error}") from None

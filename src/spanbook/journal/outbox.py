@@ -1,0 +1,71 @@
+"""The journal files that wait for one destination, and how far each writer's have been delivered."""
+
+import os
+from contextlib import suppress
+
+import msgspec
+
+from spanbook.files import open_private, take_lock
+from spanbook.journal.format import lock_path, outbox_folder
+from spanbook.journal.reader import Journal
+
+
+class Cursor(msgspec.Struct):
+    offsets: dict[str, int] = {}
+    # By file, the ids of the spans before the offset that are still to be sent, such as open ones.
+    held: dict[str, list[str]] = {}
+
+    def has_passed(self, name: str, size: int) -> bool:
+        return self.offsets.get(name, 0) >= size and name not in self.held
+
+
+class Outbox(Journal):
+    def __init__(self, home: str, destination: str) -> None:
+        super().__init__(home, outbox_folder(home, destination))
+
+    def claim(self, writer: str) -> int | None:
+        """The right to deliver a writer's files, until the returned descriptor is closed. None if it is taken."""
+        descriptor = open_private(lock_path(self.folder, writer), os.O_RDONLY | os.O_CREAT)
+        if take_lock(descriptor, wait=False) and os.fstat(descriptor).st_nlink:
+            return descriptor
+        os.close(descriptor)
+        return None
+
+    def cursor(self, writer: str) -> Cursor:
+        try:
+            with open(self._cursor_path(writer), "rb") as file:
+                return msgspec.json.decode(file.read(), type=Cursor)
+        except (FileNotFoundError, msgspec.DecodeError):
+            return Cursor()  # sending again is better than losing
+
+    def save(self, writer: str, cursor: Cursor) -> None:
+        path = self._cursor_path(writer)
+        with open(f"{path}.new", "wb", opener=open_private) as file:
+            file.write(msgspec.json.encode(cursor))
+        os.replace(f"{path}.new", path)
+
+    def remove_writer(self, writer: str) -> None:
+        """For a dead writer that the caller has claimed."""
+        path = self._cursor_path(writer)
+        for name in (*self.files()[writer], path, f"{path}.new", lock_path(self.folder, writer)):
+            self.remove(name)
+
+    def sweep(self, abandoned_before_ns: int) -> None:
+        """Remove dead writers' files that are delivered, or were last written before a time."""
+        for writer, names in self.files().items():
+            if self.lives(writer) or (claim := self.claim(writer)) is None:
+                continue
+            with suppress(FileNotFoundError), open(claim, "rb"):
+                cursor = self.cursor(writer)
+                is_old = os.stat(os.path.join(self.folder, names[-1])).st_mtime_ns < abandoned_before_ns
+                if is_old or all(cursor.has_passed(name, self.size(name)) for name in names):
+                    self.remove_writer(writer)
+
+    def _cursor_path(self, writer: str) -> str:
+        return os.path.join(self.folder, f"{writer}.sent")
+
+
+def outboxes(home: str) -> list[Outbox]:
+    folder = outbox_folder(home)
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    return [Outbox(home, name) for name in names if os.path.isdir(os.path.join(folder, name))]
