@@ -65,13 +65,18 @@ class ContentStore:
             with suppress(FileNotFoundError):
                 sync(path)
 
-    def delete(self, runs: Iterable[str]) -> int:
-        """Returns how many of the runs had content."""
-        return _delete_files(map(self._path, runs)) if os.path.isdir(self._folder) else 0
+    def delete(self, runs: Iterable[str]) -> None:
+        delete_files(map(self._path, runs))
 
-    def delete_untouched_since(self, time_ns: int) -> int:
-        """Also reaches content whose run never arrived, or whose summary is gone."""
-        return _delete_files([file.path for file in self._files() if file.stat().st_mtime_ns < time_ns])
+    def has_any(self) -> bool:
+        return os.path.isdir(self._folder)
+
+    def files_of(self, runs: Iterable[str]) -> set[str]:
+        return set(filter(os.path.exists, map(self._path, runs))) if self.has_any() else set()
+
+    def files_older_than(self, time_ns: int) -> set[str]:
+        """By their last write, which also reaches content whose run never arrived."""
+        return {file.path for file in self._files() if file.stat().st_mtime_ns < time_ns}
 
     def forget(self, run: str) -> None:
         """Delete a run's content, and leave an empty file that makes every process refuse more of it."""
@@ -95,7 +100,7 @@ class ContentStore:
         return os.path.join(self._folder, name[:2], f"{name}.jsonl")
 
     def _files(self) -> Iterator[os.DirEntry[str]]:
-        for folder in os.scandir(self._folder) if os.path.isdir(self._folder) else ():
+        for folder in os.scandir(self._folder) if self.has_any() else ():
             if folder.is_dir():
                 yield from (file for file in os.scandir(folder) if file.name.endswith(".jsonl"))
 
@@ -119,13 +124,10 @@ class ContentStore:
         return pieces
 
 
-def _delete_files(paths: Iterable[str]) -> int:
-    deleted = 0
+def delete_files(paths: Iterable[str]) -> None:
     for path in paths:
         with suppress(FileNotFoundError):
             os.unlink(path)
-            deleted += 1
-    return deleted
 
 
 def _link(fingerprint: str, items: list[Any], written: set[str]) -> _Piece:

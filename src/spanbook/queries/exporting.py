@@ -11,13 +11,15 @@ from spanbook.analysis.rows import CallRow
 from spanbook.errors import SpanbookError
 from spanbook.model.records import Log, Record, Score, Span, run_of
 from spanbook.privacy.gate import Gate
+from spanbook.queries.detail import require_spans
 from spanbook.queries.figures import milliseconds, moment, tokens_of, usd
 from spanbook.queries.filters import RunFilter
 from spanbook.queries.lookup import find_run, no_runs_message
 from spanbook.queries.perfetto import timeline_events
 from spanbook.settings import Settings
 from spanbook.sources import exported
-from spanbook.store.snapshot import Snapshot, one_of
+from spanbook.store.schema import HAS_SPANS
+from spanbook.store.snapshot import Parameters, Snapshot, one_of
 from spanbook.store.store import Progress
 
 # Records are exported about this many at a time, which is also the size of an OTLP request.
@@ -29,6 +31,8 @@ class ExportResult(Struct):
     spans: int = 0
     logs: int = 0
     scores: int = 0
+    # Runs that were left out because sampling or retention has deleted their spans.
+    left_out: int = 0
 
 
 class _Chunk(Struct):
@@ -54,9 +58,15 @@ def export(
     # Any attribute may have been on the keep list when it was stored. The key plays no part in finding secrets.
     scanner = Gate(structs.replace(settings, privacy="standard", keep=("*",)), "export")
     result = ExportResult(format)
+    condition, parameters = where.sql()
+    if reference is not None:
+        found = find_run(snapshot, reference)
+        require_spans(found.row)
+        condition += f" AND {found.condition}"
+    [(result.left_out,)] = snapshot.rows(f"SELECT count(*) FROM runs WHERE {condition} AND NOT {HAS_SPANS}", parameters)
 
     def scanned() -> Iterator[_Chunk]:
-        for chunk in _chunks(snapshot, reference, where, progress):
+        for chunk in _chunks(snapshot, condition, parameters, progress):
             if format in ("otlp", "perfetto"):
                 chunk.logs = []
             if format != "jsonl":
@@ -71,18 +81,17 @@ def export(
 
     WRITERS[format](scanned(), file)
     if not result.spans and not result.logs:
+        if result.left_out:
+            raise SpanbookError("these runs' spans are deleted; `spanbook sql` has their summaries and calls")
         raise SpanbookError("no run matches the filters" if where != RunFilter() else no_runs_message(snapshot))
     return result
 
 
-def _chunks(snapshot: Snapshot, reference: str | None, where: RunFilter, progress: Progress) -> Iterator[_Chunk]:
-    condition, parameters = where.sql()
-    if reference is not None:
-        condition += f" AND {find_run(snapshot, reference).condition}"
+def _chunks(snapshot: Snapshot, condition: str, parameters: Parameters, progress: Progress) -> Iterator[_Chunk]:
     segments = [segment for segment in snapshot.manifest.segments if "runs" in segment.rows]
     for done, segment in enumerate(segments, 1):
         tables = snapshot.within([segment])
-        sizes = tables.rows(f"SELECT run, spans FROM traces WHERE {condition} ORDER BY run", parameters)
+        sizes = tables.rows(f"SELECT run, spans FROM traces WHERE {condition} AND {HAS_SPANS} ORDER BY run", parameters)
         ids, spans = [], 0
         for number, (run_id, size) in enumerate(sizes, 1):
             ids.append(run_id)

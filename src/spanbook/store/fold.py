@@ -3,21 +3,29 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from hashlib import blake2b
+from itertools import filterfalse
 from typing import Any
 
 import msgspec
 
-from spanbook.analysis.calls import Call
 from spanbook.analysis.merge import merge_scores, merge_spans
+from spanbook.analysis.outline import is_all_there
+from spanbook.analysis.pruned import PrunedRun, Remains
 from spanbook.analysis.rows import CallRow, RunRow
 from spanbook.analysis.run import Run
+from spanbook.analysis.sampling import note_sampling
 from spanbook.analysis.summary import call_row, summarise
-from spanbook.metering.pricer import Price, Pricer
+from spanbook.analysis.totals import set_spend
+from spanbook.metering.pricer import Billable, Price, Pricer
 from spanbook.model.records import Log, Record, Score, Span
+from spanbook.privacy.keys import Hasher, load_secret
+from spanbook.settings import Settings
+from spanbook.store import audit
 from spanbook.store.ownership import Ownership
-from spanbook.store.schema import RUN_TABLES, LogRow
+from spanbook.store.schema import RUN_TABLES, AuditRow, LogRow
 from spanbook.store.segments import write_segment
 from spanbook.store.snapshot import Snapshot, one_of
+from spanbook.store.tombstones import SUBJECTS, Tombstones
 
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
@@ -25,10 +33,12 @@ _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 class Fold:
     """One pass under the writer's lock. It changes the snapshot's manifest, which the caller commits."""
 
-    def __init__(self, snapshot: Snapshot, scratch: str, now_ns: int) -> None:
+    def __init__(self, snapshot: Snapshot, scratch: str, now_ns: int, settings: Settings) -> None:
         self.snapshot = snapshot
+        self.tombstones = Tombstones(snapshot.home)
+        self._settings = settings
         self._scratch = scratch
-        self._now_ns = now_ns
+        self.now_ns = now_ns
         self._pricer = Pricer(snapshot.manifest.prices)
         self._spans: dict[str, list[Span]] = defaultdict(list)
         self._scores: dict[str, list[Score]] = defaultdict(list)
@@ -36,6 +46,11 @@ class Fold:
         # The file that holds each stored run that is being replaced, and its calls as they were priced.
         self._files: dict[str, str] = {}
         self._priced: dict[tuple[str, str], CallRow] = {}
+        # The stored runs whose spans are deleted, with what has come for them since.
+        self._pruned: dict[str, PrunedRun] = {}
+        # How many records were of something forgotten, and the runs that turned out to be a forgotten subject's.
+        self.refused = 0
+        self.of_forgotten_subjects: set[str] = set()
         # How many stored spans had to be read again.
         self.reloaded = 0
         # For each trace that the new spans belong to, whether it is a run.
@@ -46,11 +61,12 @@ class Fold:
         records: Iterable[Record] = (),
         dead_writers: Collection[str] = (),
         reprice: Collection[str] = (),
+        again: Collection[str] = (),
     ) -> None:
-        """Also refolds the runs whose writer died, whose time has come, or that `reprice` names."""
+        """Also refolds the runs whose writer died, whose time has come, or that `reprice` or `again` names."""
         self._sort(records)
         self.is_run = dict.fromkeys(self._spans, False)
-        forced = self._overdue(dead_writers) | set(reprice)
+        forced = self._overdue(dead_writers) | {*reprice, *again}
         changed = self._load({*self._spans, *self._scores} | forced, forced)
         for run_id in changed if dead_writers else ():
             for span in self._spans.get(run_id, ()):
@@ -61,23 +77,36 @@ class Fold:
         pending = changed
         while pending:
             added = [
-                Run(each, spans, self._scores.get(each, ()), self._now_ns)
+                Run(each, spans, self._scores.get(each, ()), self.now_ns)
                 for each in pending
                 if (spans := self._spans.get(each))
             ]
             runs |= {run.id: run for run in added}
-            pending = ownership.add(added)
+            pending = ownership.add([*added, *(self._pruned[each] for each in pending & self._pruned.keys())])
             changed = changed | self._load(pending, pending)
         ownership.settle()
         for run in runs.values():
             for call in run.calls:
                 if call.counted:
-                    kept = None if run.id in reprice or run.id not in self._files else self._stored_price(run, call)
-                    call.price = kept or self._pricer.price(call)
+                    call.price = self._price(run.id, call.span.span_id, call, run.id in reprice)
+        for pruned in self._pruned.values():
+            for row in pruned.calls:
+                set_spend(row, self._price(row.run, row.span_id, row, row.run in reprice) if row.counted else None)
         self._write_runs(sorted(changed), runs)
         self._write_logs()
 
+    def next_pass(self) -> "Fold":
+        return Fold(self.snapshot, self._scratch, self.now_ns, self._settings)
+
+    def audit(self, entries: list[AuditRow]) -> None:
+        if entries:
+            audit.append(self.snapshot, self._scratch, entries, Hasher(load_secret(self._settings)), self.now_ns)
+
     def _sort(self, records: Iterable[Record]) -> None:
+        if self.tombstones:
+            given = list(records)
+            records = list(filterfalse(self.tombstones.covers, given))
+            self.refused = len(given) - len(records)
         for record in records:
             if isinstance(record, Span):
                 run_id = record.run = record.run or record.trace_id
@@ -91,10 +120,10 @@ class Fold:
     def _overdue(self, dead_writers: Collection[str]) -> set[str]:
         snapshot = self.snapshot
         found: list[tuple[Any, ...]] = []
-        if due := snapshot.manifest.due(self._now_ns):
-            found += snapshot.within(due).rows(f"SELECT run FROM traces WHERE review_ns <= {self._now_ns}")
+        if due := snapshot.manifest.due(self.now_ns):
+            found += snapshot.within(due).rows(f"SELECT run FROM traces WHERE review_ns <= {self.now_ns}")
         for segment in due:
-            later = f"SELECT min(review_ns) FROM traces WHERE review_ns > {self._now_ns}"
+            later = f"SELECT min(review_ns) FROM traces WHERE review_ns > {self.now_ns}"
             segment.review_ns = snapshot.within([segment]).rows(later)[0][0]
         bereft = [each for each in snapshot.manifest.segments if any(w in dead_writers for w in each.writers)]
         if bereft:
@@ -120,10 +149,16 @@ class Fold:
             spans[span.run].append(span)
         for score in holders.structs("scores", stored):
             scores[score.run].append(score)
+        remains = _load_remains(holders, stored)
         for run_id, file in files.items():
             merged_spans = merge_spans([*spans[run_id], *self._spans.pop(run_id, ())])
             merged_scores = merge_scores([*scores[run_id], *self._scores.pop(run_id, ())])
             same = {id(span) for span in merged_spans} == {id(span) for span in spans[run_id]}
+            if run_id in remains and not is_all_there(remains[run_id].outline, merged_spans):
+                pruned = PrunedRun(remains[run_id], merged_spans, merged_scores)
+                if run_id in forced or pruned.late or len(merged_scores) != len(scores[run_id]):
+                    self._pruned[run_id], self._files[run_id] = pruned, file
+                continue
             if run_id in forced or not same or len(merged_scores) != len(scores[run_id]):
                 self._spans[run_id], self._scores[run_id], self._files[run_id] = (
                     merged_spans,
@@ -136,11 +171,11 @@ class Fold:
                 self._priced[row.run, row.span_id] = row
         return (run_ids - files.keys()) | replaced
 
-    def _stored_price(self, run: Run, call: Call) -> Price | None:
+    def _price(self, run_id: str, span_id: str, call: Billable, anew: bool) -> Price | None:
         """A call keeps the price that it was given, unless what it was billed on has changed."""
-        row = self._priced.get((run.id, call.span.span_id))
+        row = None if anew or run_id not in self._files else self._priced.get((run_id, span_id))
         if row is None or (row.charges, row.attempts, row.name) != (call.charges, call.attempts, call.name):
-            return None
+            return self._pricer.price(call)
         return Price(row.cost_nanos or 0, row.price_version or "", row.estimated_nanos, row.saved_nanos)
 
     def _write_runs(self, run_ids: list[str], runs: dict[str, Run]) -> None:
@@ -153,20 +188,33 @@ class Fold:
 
         settled: dict[str, list[Any]] = {table: [] for table in RUN_TABLES}
         going: dict[str, list[Any]] = {table: [] for table in RUN_TABLES}
+        decisions: list[AuditRow] = []
         for run_id in run_ids:
-            run = runs.get(run_id)
-            if run is None:
+            if (run := runs.get(run_id)) is not None:
+                tables, spans = settled if run.outcome.is_over else going, run.tree.spans
+                calls = [call_row(run, call) for call in run.calls]
+                summary, scores = summarise(run, self._pricer, calls), run.scores
+                note_sampling(summary, run)
+                tables["spans"] += spans
+            elif (pruned := self._pruned.get(run_id)) is not None:
+                tables, spans, calls = settled, pruned.late, pruned.calls
+                summary, scores = pruned.summary(self._pricer), pruned.scores
+                tables["outlines"].append(pruned.outline)
+            else:
                 # Scores can arrive before their run's spans.
                 settled["runs"].append(RunRow(run_id, False, "", 0, "unknown", False, None))
                 settled["scores"] += merge_scores(self._scores[run_id])
                 continue
-            tables = settled if run.outcome.is_over else going
-            tables["runs"].append(summary := summarise(run, self._pricer))
+            tables["runs"].append(summary)
+            tables["calls"] += calls
+            tables["scores"] += scores
             if run_id in self.is_run:
                 self.is_run[run_id] = summary.is_run
-            tables["calls"] += [call_row(run, call) for call in run.calls]
-            tables["spans"] += run.tree.spans
-            tables["scores"] += run.scores
+            if summary.guards or summary.approvals:
+                decisions += audit.decisions(spans)
+            if self.tombstones and self._is_of_forgotten_subject(summary):
+                self.of_forgotten_subjects.add(run_id)
+        self.audit(decisions)
         for tables in (settled, going):
             if tables["runs"]:
                 segment = write_segment(snapshot, self._scratch, tables)
@@ -174,6 +222,9 @@ class Fold:
                 segment.review_ns = min(filter(None, (row.review_ns for row in tables["runs"])), default=None)
                 segment.writers = sorted({span.writer for span in tables["spans"]} - {""})
                 snapshot.manifest.segments.append(segment)
+
+    def _is_of_forgotten_subject(self, row: RunRow) -> bool:
+        return any(self.tombstones.has_subject(kind, getattr(row, kind), row.start_ns) for kind in SUBJECTS)
 
     def _write_logs(self) -> None:
         if not self._logs:
@@ -199,3 +250,14 @@ class Fold:
         if rows:
             ordered = sorted(rows.values(), key=lambda row: (row.run, row.time_ns))
             self.snapshot.manifest.segments.append(write_segment(self.snapshot, self._scratch, {"logs": ordered}))
+
+
+def _load_remains(holders: Snapshot, condition: str) -> dict[str, Remains]:
+    if not any("outlines" in segment.rows for segment in holders.manifest.segments):
+        return {}
+    outlines = {outline.run: outline for outline in holders.structs("outlines", condition)}
+    pruned = one_of("run", outlines)
+    remains = {row.run: Remains(row, outlines[row.run]) for row in holders.structs("traces", pruned)}
+    for call in holders.structs("claims", f"{pruned} ORDER BY start_ns, span_id"):
+        remains[call.run].calls.append(call)
+    return remains

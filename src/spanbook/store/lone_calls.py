@@ -21,7 +21,7 @@ _LEAD_NS = 10 * MINUTE
 _IN_PROGRESS = 64
 
 # A call's row, and the call itself if its run is being folded.
-Found = tuple[CallRow, Call | None]
+Found = tuple[CallRow, Call | CallRow | None]
 
 
 class LoneCalls:
@@ -29,6 +29,7 @@ class LoneCalls:
         self._snapshot = snapshot
         self._lone: list[tuple[Run, Call]] = []
         self._without_id: list[tuple[Run, Call]] = []
+        self._rows: list[CallRow] = []
         self._stored: dict[tuple[str, str], CallRow] = {}
 
     def add(self, runs: Iterable[Run]) -> None:
@@ -40,23 +41,34 @@ class LoneCalls:
         self._fetch("key IS NULL", [call for _, call in lone])
         self._fetch(f"rank = {_LONE_RANK}", [call for _, call in without_id])
 
+    def add_rows(self, rows: Iterable[CallRow]) -> None:
+        """The calls of runs whose spans are deleted. Each row stands for its call."""
+        metered = [row for row in rows if row.charges and row.charges[-1].usage]
+        without_id = [row for row in metered if row.key is None]
+        lone = [row for row in metered if row.rank == _LONE_RANK]
+        self._rows += without_id + lone
+        self._fetch("key IS NULL", lone)
+        self._fetch(f"rank = {_LONE_RANK}", without_id)
+
     def pairs(self, folding: set[str]) -> Iterator[tuple[Found, Found]]:
         """The owner and the copy of each such call that touches one of the runs being folded."""
         stored = [row for row in self._stored.values() if row.run not in folding]
-        if not stored and not (self._lone and self._without_id):
+        if not stored and not self._rows and not (self._lone and self._without_id):
             return
         found: list[Found] = [(call_row(run, call), call) for run, call in self._lone + self._without_id]
+        found += [(row, row) for row in self._rows]
         calls = {id(row): call for row, call in found}
         for owner, copy in _pair([row for row, _ in found] + stored):
             if id(owner) in calls or id(copy) in calls:
                 yield (owner, calls.get(id(owner))), (copy, calls.get(id(copy)))
 
-    def _fetch(self, which: str, calls: list[Call]) -> None:
+    def _fetch(self, which: str, calls: list[Call] | list[CallRow]) -> None:
         snapshot = self._snapshot
         if not calls or not snapshot.manifest.segments:
             return
         starts = [call.start_ns for call in calls]
-        outputs = one_of("output", {usage.output or 0 for call in calls if (usage := call.usage)})
+        usages = (call if isinstance(call, CallRow) else call.usage for call in calls)
+        outputs = one_of("output", {usage.output or 0 for usage in usages if usage})
         condition = f"start_ns BETWEEN {min(starts) - _LEAD_NS} AND {max(starts) + _LEAD_NS} AND {which} AND {outputs}"
         # Most folds find nothing, and this reads few columns.
         if files := snapshot.rows(f"SELECT DISTINCT file FROM claims WHERE {condition}"):

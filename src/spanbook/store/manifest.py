@@ -34,6 +34,15 @@ class Segment(msgspec.Struct, omit_defaults=True):
         return f"{self.name}.{table}.parquet"
 
 
+class Chain(msgspec.Struct):
+    """The two ends of the audit trail: the number and hash of the last entry that was pruned, and of the last one."""
+
+    pruned: int = 0
+    base: str = ""
+    length: int = 0
+    head: str = ""
+
+
 class Manifest(msgspec.Struct):
     version: int = FORMAT_VERSION
     segments: list[Segment] = []
@@ -44,6 +53,7 @@ class Manifest(msgspec.Struct):
     damaged: int = 0
     # How many commits have deleted rows. Whoever counts from the tables starts again when this changes.
     deletions: int = 0
+    audit: Chain = msgspec.field(default_factory=Chain)
 
     def open_writers(self) -> set[str]:
         return {writer for segment in self.segments for writer in segment.writers}

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from spanbook.analysis.calls import Call
 from spanbook.analysis.claims import Claim, best_usage, same_calls
+from spanbook.analysis.pruned import PrunedRun
 from spanbook.analysis.rows import CallRow
 from spanbook.analysis.run import Run
 from spanbook.analysis.summary import call_row
@@ -20,18 +21,18 @@ _RIVALS_PER_KEY = 100
 class _Claimant(Struct, gc=False):
     row: CallRow
     # None for a run that is in the store and is not being folded.
-    call: Call | None
+    call: Call | CallRow | None
 
 
 class Ownership:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._folding: dict[int, list[tuple[Run, Call]]] = defaultdict(list)
+        self._folding: dict[int, list[tuple[Run | PrunedRun, Call | CallRow]]] = defaultdict(list)
         self._stored: dict[int, list[CallRow]] = defaultdict(list)
         self._run_ids: set[str] = set()
         self._lone_calls = LoneCalls(snapshot)
 
-    def add(self, runs: Sequence[Run]) -> set[str]:
+    def add(self, runs: Sequence[Run | PrunedRun]) -> set[str]:
         """Take in runs that are being folded. Returns the stored runs that must be folded with them."""
         new_keys = set()
         for run in runs:
@@ -42,7 +43,8 @@ class Ownership:
                         new_keys.add(call.key)
                     self._folding[call.key].append((run, call))
         self._fetch(new_keys)
-        self._lone_calls.add(runs)
+        self._lone_calls.add(run for run in runs if isinstance(run, Run))
+        self._lone_calls.add_rows(row for run in runs if isinstance(run, PrunedRun) for row in run.calls)
         return {
             claimant.row.run
             for owner, *copies in self._disputes()
@@ -82,12 +84,20 @@ class Ownership:
             stored = [row for row in self._stored.get(key, ()) if row.run not in self._run_ids]
             if not stored and all(run is folding[0][0] for run, _ in folding):
                 continue
-            claimants = [_Claimant(call_row(run, call), call) for run, call in folding]
+            claimants = [_Claimant(_row(run, call), call) for run, call in folding]
             claimants += [_Claimant(row, None) for row in stored]
             claimants.sort(key=_precedence)
             for same in same_calls([(_claim(each.row), each) for each in claimants]):
                 if len(same) > 1 and any(each.call is not None for each in same):
                     yield sorted(same, key=_precedence)
+
+
+def _row(run: Run | PrunedRun, call: Call | CallRow) -> CallRow:
+    """A run whose spans are deleted has only rows."""
+    if isinstance(call, CallRow):
+        return call
+    assert isinstance(run, Run)
+    return call_row(run, call)
 
 
 def _precedence(claimant: _Claimant) -> tuple[int, int, str, str]:

@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 import msgspec
 
+from spanbook.analysis.outline import Outline
 from spanbook.analysis.rows import CallRow, RunRow
 from spanbook.model.records import Log, Score, Span
 
@@ -14,9 +15,34 @@ class LogRow(Log, tag="log", omit_defaults=True, gc=False):
     id: int = 0
 
 
-ROW_TYPES: dict[str, Any] = {"runs": RunRow, "calls": CallRow, "spans": Span, "scores": Score, "logs": LogRow}
-# A run's rows in these tables live in one segment, and are replaced together. Logs are only ever added.
-RUN_TABLES = ("runs", "calls", "spans", "scores")
+class AuditRow(msgspec.Struct, gc=False):
+    event: str
+    time_ns: int
+    # Keyed hashes of the ids, once the entry is in the trail.
+    run: str = ""
+    span: str = ""
+    decision: str = ""
+    count: int = 0
+    # By which an entry that is offered again is known.
+    id: int = 0
+    number: int = 0
+    logged_ns: int = 0
+    hash: str = ""
+
+
+ROW_TYPES: dict[str, Any] = {
+    "runs": RunRow,
+    "calls": CallRow,
+    "spans": Span,
+    "scores": Score,
+    "outlines": Outline,
+    "logs": LogRow,
+    "audit": AuditRow,
+}
+# A run's rows in these tables live in one segment, and are replaced together. Each other table has its own segments.
+RUN_TABLES = ("runs", "calls", "spans", "scores", "outlines")
+# The condition on `runs` that leaves out those whose spans are deleted.
+HAS_SPANS = "detail IN ('kept', 'bare')"
 
 _SQL_TYPES: dict[Any, str] = {
     str: "VARCHAR",

@@ -21,6 +21,8 @@ VIEWS = {
     "spans": ("spans", "true"),
     "logs": ("logs", "true"),
     "scores": ("scores", "true"),
+    "outlines": ("outlines", "true"),
+    "audit": ("audit", "true"),
 }
 _VIEW_NAMES = re.compile(rf"\b(?:FROM|JOIN) ({'|'.join(VIEWS)})\b")
 _FETCH_ROWS = 10_000
@@ -75,10 +77,10 @@ class Snapshot:
         return [segment for segment in self.manifest.segments if segment.name in names]
 
     def rows(self, sql: str, parameters: Parameters = None) -> list[tuple[Any, ...]]:
-        return self.connection.execute(self._with_views(sql), parameters).fetchall()
+        return self.connection.execute(self.with_views(sql), parameters).fetchall()
 
     def dicts(self, sql: str, parameters: Parameters = None) -> list[dict[str, Any]]:
-        result = self.connection.execute(self._with_views(sql), parameters)
+        result = self.connection.execute(self.with_views(sql), parameters)
         names = [column[0] for column in result.description]
         return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
@@ -89,7 +91,7 @@ class Snapshot:
         sql = f"SELECT to_json(struct_pack({fields})) FROM {view} WHERE {condition}"
         decode = _decoder(table).decode
         with self.connection.cursor() as cursor:
-            cursor.execute(self._with_views(sql), parameters)
+            cursor.execute(self.with_views(sql), parameters)
             while rows := cursor.fetchmany(_FETCH_ROWS):
                 yield from (decode(row[0]) for row in rows)
 
@@ -112,7 +114,7 @@ class Snapshot:
         paths = ", ".join(literal(escape_glob(self.path(segment, table))) for segment in segments)
         return f"SELECT *, filename AS file FROM read_parquet([{paths}], hive_partitioning = false)"
 
-    def _with_views(self, sql: str) -> str:
+    def with_views(self, sql: str) -> str:
         named = sorted(set(_VIEW_NAMES.findall(sql)))
         views = ", ".join(f"{name} AS NOT MATERIALIZED ({self.view(name)})" for name in named)
         return f"WITH {views} {sql}" if named else sql

@@ -5,18 +5,20 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 import duckdb
 
 from spanbook.errors import SpanbookError
 from spanbook.files import locked, make_folder, sync
+from spanbook.journal.erasure import erase_records
 from spanbook.journal.reader import Cursors, Journal
 from spanbook.metering.price_file import read_price_file
 from spanbook.model.records import Record
 from spanbook.settings import Settings
 from spanbook.store.manifest import Manifest, manifest_path, read_manifest, segments_folder, write_manifest
+from spanbook.store.schema import AuditRow
 from spanbook.store.segments import compact
 from spanbook.store.snapshot import Snapshot, connect
 
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
 _JOURNAL_BYTES = 24 * 1024 * 1024
 # About what a span takes in a journal, with its start.
 _BYTES_PER_SPAN = 1000
+# How long a deletion waits for those who read what it deleted.
+_READERS_SECONDS = 120.0
 
 # Receives the work done so far and the whole.
 Progress = Callable[[int, int], None]
@@ -38,6 +42,8 @@ class Store:
         self.home = settings.home
         self.now_ns = now_ns
         self.prices = read_price_file(settings.prices) if settings.prices else None
+        # How many of the records given to `add` belonged to something forgotten.
+        self.refused = 0
         self._journal = Journal(settings.home)
         self._connection: duckdb.DuckDBPyConnection | None = None
         if os.path.exists(self.home) and not os.path.isdir(self.home):
@@ -74,33 +80,39 @@ class Store:
 
     def add(self, records: Iterable[Record]) -> tuple[int, int]:
         """Fold records that have passed the gate. Returns how many runs, and other traces, they belong to."""
-        with self.explained(), self._writing() as fold:
+        with self.explained(), self.writing() as fold:
             fold.apply(records)
-            self._commit(fold.snapshot)
+            self.commit(fold)
+        self.refused += fold.refused
         runs = sum(fold.is_run.values())
         return runs, len(fold.is_run) - runs
 
     def reprice(self, run_ids: Collection[str]) -> None:
-        with self.explained(), self._writing() as fold:
+        with self.explained(), self.writing() as fold:
             fold.apply(reprice=run_ids)
-            self._commit(fold.snapshot)
+            self.commit(fold)
 
     def _fold_journals(self, max_bytes: int, goal: Cursors) -> int | None:
         """Returns how many stored spans were read again, or None once the goal is reached."""
-        with self._writing() as fold:
+        with self.writing() as fold:
             manifest = fold.snapshot.manifest
             batch = self._journal.read(manifest.cursors, manifest.open_writers(), max_bytes, goal)
             fold.apply(batch.records, batch.dead_writers)
+            fold.audit([AuditRow("read", each.time_ns, each.run) for each in batch.accesses])
+            if fold.refused:
+                fresh = [name for name, offset in batch.cursors.items() if offset != manifest.cursors.get(name)]
+                erase_records(self.home, fold.tombstones.covers, fresh)
             # The cursors are committed with the rows, which makes each record count exactly once.
             manifest.cursors = batch.cursors
             manifest.lost += batch.lost
             manifest.damaged += batch.damaged
-            self._commit(fold.snapshot)
+            self.commit(fold)
             self._journal.remove_read(batch)
         return fold.reloaded if batch.more else None
 
     @contextmanager
-    def _writing(self) -> Iterator["Fold"]:
+    def writing(self) -> Iterator["Fold"]:
+        """Hold the writer's lock. Nothing that is done in the block counts unless it is committed there."""
         # Imported here, so that a command with nothing to fold starts sooner.
         from spanbook.store.fold import Fold
 
@@ -114,27 +126,45 @@ class Store:
             make_folder(scratch)
             make_folder(segments_folder(self.home))
             try:
-                yield Fold(Snapshot(self.home, manifest, self._connect()), scratch, self.now_ns())
+                yield Fold(Snapshot(self.home, manifest, self._connect()), scratch, self.now_ns(), self.settings)
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
                 self._remove_unlisted()
 
-    def _commit(self, snapshot: Snapshot) -> None:
-        compact(snapshot)
-        sync(segments_folder(self.home))
-        write_manifest(self.home, snapshot.manifest)
+    def commit(self, fold: "Fold") -> None:
+        if fold.of_forgotten_subjects:
+            from spanbook.store.forgetting import erase
 
-    def _remove_unlisted(self) -> None:
+            erase(fold, fold.of_forgotten_subjects)
+        compact(fold.snapshot)
+        sync(segments_folder(self.home))
+        write_manifest(self.home, fold.snapshot.manifest)
+
+    def remove_replaced_files(self) -> None:
+        """Wait for a moment without readers, who may still be using them."""
+        deadline = time.monotonic() + _READERS_SECONDS
+        while time.monotonic() < deadline:
+            with self.explained(), locked(os.path.join(self.home, "write.lock")):
+                if self._remove_unlisted():
+                    return
+            time.sleep(0.02)
+        raise SpanbookError("the rows are deleted, but a reader still holds their old files; run this again later")
+
+    def _remove_unlisted(self) -> bool:
         """Delete replaced segments and those of failed folds, unless a reader may still be using them."""
         with locked(os.path.join(self.home, "read.lock"), wait=False) as no_readers:
             if not no_readers:
-                return
+                return False
         # Any reader from here on sees the manifest that is read here, since this process is the writer.
         listed = {each.file_name(table) for each in read_manifest(self.home).segments for table in each.rows}
+        is_done = True
         for name in set(os.listdir(segments_folder(self.home))) - listed:
-            if name.endswith(".parquet"):
-                with suppress(OSError):
+            try:
+                if name.endswith(".parquet"):
                     os.unlink(os.path.join(segments_folder(self.home), name))
+            except OSError:
+                is_done = False
+        return is_done
 
     def _connect(self) -> duckdb.DuckDBPyConnection:
         if self._connection is None:

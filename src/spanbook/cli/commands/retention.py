@@ -1,5 +1,73 @@
-from spanbook.cli.options import Commands
+"""Commands that delete, and the trail that they leave."""
+
+from spanbook.cli.options import Commands, Options, add_limit
+from spanbook.errors import SpanbookError
+from spanbook.model.values import storable
+
+_LAYERS = {
+    "content": "recorded content",
+    "detail": "spans and logs",
+    "summaries": "whole runs",
+    "audit": "audit entries",
+}
 
 
 def register(commands: Commands) -> None:
-    pass
+    parser = commands.add("prune", prune)
+    for layer, what in _LAYERS.items():
+        parser.add_argument(f"--{layer}", metavar="AGE", help=f"delete {what} older than this, such as 30d")
+    parser.add_argument(
+        "--sample", metavar="SHARE", help="keep the detail of only this share of ordinary runs, such as 5%%"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="only count")
+
+    parser = commands.add("forget", forget)
+    subject = parser.add_mutually_exclusive_group(required=True)
+    subject.add_argument("run", nargs="?", type=storable, metavar="RUN", help="a run id, its prefix, or `last`")
+    subject.add_argument("--session", type=storable, metavar="ID", help="all of a session")
+    subject.add_argument("--user", type=storable, metavar="ID", help="all of a user, by id or pseudonym")
+
+    parser = commands.add("audit", audit)
+    parser.add_argument("run", nargs="?", type=storable, metavar="RUN", help="list only this run's entries")
+    parser.add_argument("--head", metavar="HASH", help="a head printed earlier, which must still be in the trail")
+    add_limit(parser, 20)
+
+
+def prune(options: Options) -> None:
+    """Delete what sampling and retention no longer keep. A flag overrides its setting."""
+    from spanbook.cli.session import emit, open_store
+    from spanbook.cli.views.retention import show_pruned
+    from spanbook.settings import load_settings
+    from spanbook.store.retention import prune
+
+    ages = {f"retain_{layer}": getattr(options, layer) for layer in _LAYERS}
+    settings = load_settings(home=options.home, prices=options.prices, tail_sample=options.sample, **ages)
+    store = open_store(options)
+    store.settings = settings
+    emit(options, prune(store, apply=not options.dry_run), show_pruned)
+
+
+def forget(options: Options) -> None:
+    """Remove a run, session or user from every file, and refuse it if it is sent again."""
+    from spanbook.cli.session import emit, open_store
+    from spanbook.cli.views.retention import show_forgotten
+    from spanbook.queries.forgotten import run_id_of
+    from spanbook.store.forgetting import forget_run, forget_subject
+
+    kind = next(name for name in ("run", "session", "user") if getattr(options, name) is not None)
+    if not (value := getattr(options, kind)).strip():
+        raise SpanbookError(f"the {kind} to forget is empty")
+    store = open_store(options)
+    result = forget_run(store, run_id_of(store, value)) if kind == "run" else forget_subject(store, kind, value)
+    emit(options, result, show_forgotten)
+
+
+def audit(options: Options) -> int:
+    """Verify the audit trail and list its latest entries. Exits 1 if it has been tampered with."""
+    from spanbook.cli.session import emit, open_store
+    from spanbook.cli.views.retention import show_audit
+    from spanbook.queries.auditing import audit
+
+    result = audit(open_store(options), options.run, options.head, options.limit)
+    emit(options, result, show_audit)
+    return int(not result.ok)

@@ -1,0 +1,50 @@
+"""What was deleted, and the audit trail."""
+
+from typing import TYPE_CHECKING
+
+from spanbook.cli.screen import Screen
+from spanbook.model.wording import counted
+
+if TYPE_CHECKING:
+    from spanbook.queries.auditing import Audit
+    from spanbook.store.forgetting import Forgotten
+    from spanbook.store.retention import Pruned
+
+
+def show_pruned(screen: Screen, result: "Pruned") -> None:
+    lines = {
+        f"the content of {counted(result.content, 'run')}": result.content,
+        f"the spans of {counted(result.sampled, 'run')}, by sampling": result.sampled,
+        f"the spans of {counted(result.detail, 'run')}, by age": result.detail,
+        counted(result.logs, "log"): result.logs,
+        f"all of {counted(result.summaries, 'run')}": result.summaries,
+        f"the oldest {result.audit_entries:,} of the audit trail's entries": result.audit_entries,
+    }
+    for text in (text for text, count in lines.items() if count):
+        screen.line(f"{'Deleted' if result.applied else 'Would delete'} {text}.")
+    if not any(lines.values()):
+        screen.line("Nothing is due. By default everything is kept; see `spanbook prune --help`.")
+
+
+def show_forgotten(screen: Screen, result: "Forgotten") -> None:
+    if not (result.runs or result.other_traces or result.logs):
+        screen.line("Nothing stored matches. If a sender has another SPANBOOK_KEY, give the user's pseudonym.")
+        return
+    others = f" and {counted(result.other_traces, 'other trace')}" if result.other_traces else ""
+    records = f"{counted(result.spans, 'span')}, {counted(result.logs, 'log')}"
+    screen.line(f"Forgot {counted(result.runs, 'run')}{others} ({records}). Sent again, it will be refused.")
+
+
+def show_audit(screen: Screen, result: "Audit") -> None:
+    rows = [
+        [f"{each.number:,}", screen.time(each.time), each.event, each.decision or f"{each.count or ''}", each.run or ""]
+        for each in result.latest
+    ]
+    if rows:
+        screen.table(["entry", "time", "event", "decision or count", "run, keyed"], rows, ["entry"])
+    for problem in result.problems:
+        screen.line(("Tampered with or damaged: ", "red"), problem)
+    if result.ok and result.head is None:
+        screen.line("The audit trail is empty.")
+    elif result.ok:
+        screen.line(("Verified", "green"), f" up to entry {result.pruned + result.entries:,}. Head: {result.head}")

@@ -1,0 +1,52 @@
+"""What can be said of a run whose detail is deleted, and the one way to read recorded content."""
+
+import time
+from typing import Any
+
+from spanbook.analysis.rows import RunRow
+from spanbook.content.pieces import ContentStore
+from spanbook.errors import SpanbookError
+from spanbook.journal.format import VERSION, Access, Header
+from spanbook.journal.writer import JournalWriter
+from spanbook.model.wording import counted
+
+_CAUSES = {"head": "head sampling", "tail": "tail sampling", "age": "retention"}
+
+
+def has_spans(row: RunRow) -> bool:
+    return row.detail not in _CAUSES
+
+
+def require_spans(row: RunRow) -> None:
+    if not has_spans(row):
+        raise SpanbookError(
+            f"{_CAUSES[row.detail]} deleted the spans of run {row.run}; `spanbook digest` still has its summary"
+        )
+
+
+def detail_notes(row: RunRow) -> list[str]:
+    notes = []
+    if not has_spans(row):
+        notes.append(
+            f"Its spans, logs and content were deleted by {_CAUSES[row.detail]}. Its totals were counted first."
+        )
+    if row.detail in ("bare", "head"):
+        notes.append("Head sampling sends only what the totals need, so a finding may be missing.")
+    if row.late_spans:
+        late = counted(row.late_spans, "span")
+        notes.append(f"The totals include {late} that came after that; the findings and the time split do not.")
+    if row.weight != 1:
+        notes.append(f"Its sender kept only a sample, in which it stands for {row.weight:.3g} runs.")
+    return notes
+
+
+def read_content(home: str, wanted: dict[str, set[str]]) -> dict[str, dict[str, Any]]:
+    """The recorded content behind fingerprints, by run. The next fold adds each read to the audit trail."""
+    content = ContentStore(home)
+    found = {run_id: content.read(run_id, fingerprints) for run_id, fingerprints in wanted.items()}
+    # A store that cannot be written to, such as a backup, can still be read.
+    journal = JournalWriter(home, Header(VERSION, {}, "", "read"), lambda error: None)
+    for run_id in filter(found.get, found):
+        journal.append(Access(run_id, time.time_ns()))
+    journal.close()
+    return found

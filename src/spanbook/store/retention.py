@@ -1,0 +1,116 @@
+"""Apply the settings for sampling and retention. With the defaults, nothing is due."""
+
+import os
+
+from msgspec import Struct
+
+from spanbook.content.pieces import ContentStore, delete_files
+from spanbook.journal.erasure import erase_folded_runs
+from spanbook.journal.outbox import outboxes
+from spanbook.settings import age_ns
+from spanbook.store import audit
+from spanbook.store.deleting import delete_runs, delete_spans, runs_where
+from spanbook.store.fold import Fold
+from spanbook.store.manifest import manifest_path
+from spanbook.store.sampling import sampled_out
+from spanbook.store.schema import HAS_SPANS, AuditRow
+from spanbook.store.segments import delete_rows
+from spanbook.store.snapshot import Snapshot, one_of
+from spanbook.store.store import Store
+
+
+class Pruned(Struct):
+    applied: bool
+    # The runs, and other traces, that lost each layer.
+    content: int = 0
+    sampled: int = 0
+    detail: int = 0
+    summaries: int = 0
+    logs: int = 0
+    audit_entries: int = 0
+
+
+def prune(store: Store, *, apply: bool = True) -> Pruned:
+    """A layer's age is that of its run's end. Whatever deletes a layer also deletes the finer ones."""
+    result = Pruned(apply)
+    if not os.path.exists(manifest_path(store.home)):
+        return result
+    settings = store.settings
+    with store.explained(), store.writing() as fold:
+        snapshot = fold.snapshot
+
+        def before(age: str | None) -> int:
+            return 0 if age is None else max(0, fold.now_ns - (age_ns(age) or 0))
+
+        summaries_ns = before(settings.retain_summaries)
+        detail_ns = max(summaries_ns, before(settings.retain_detail))
+        content_ns = max(detail_ns, before(settings.retain_content))
+        content = ContentStore(store.home)
+        old_content = content.files_older_than(content_ns) if content_ns else set()
+        if content_ns and content.has_any():
+            old_content |= content.files_of(_ids(snapshot, _over_before(content_ns)))
+
+        gone = _prune_summaries(fold, summaries_ns, result)
+        aged = dict.fromkeys(_ids(snapshot, f"{HAS_SPANS} AND {_over_before(detail_ns)}"), "age")
+        reasons = sampled_out(snapshot, settings, f"{HAS_SPANS} AND {_over_before(before(settings.tail_wait))}") | aged
+        result.detail, result.sampled = len(aged), len(reasons) - len(aged)
+        _prune_detail(snapshot, reasons, detail_ns, result)
+        old_content |= content.files_of([*gone, *reasons])
+        result.content = len(old_content)
+        if settings.retain_audit is not None:
+            result.audit_entries = audit.prune(snapshot, before(settings.retain_audit))
+        if not apply:
+            return result
+
+        delete_files(old_content)
+        for outbox in outboxes(store.home):
+            outbox.sweep(detail_ns)
+        if expired := {*gone, *aged}:
+            erase_folded_runs(store.home, expired, snapshot.manifest.cursors)
+        if result != Pruned(apply):
+            _commit(store, fold, result)
+    return result
+
+
+def _over_before(time_ns: int) -> str:
+    """A run whose program still has a span open is not over, even if its root has ended."""
+    if not time_ns:
+        return "false"
+    return f"""spans > 0 AND stop_reason != 'running' AND start_ns + coalesce(duration_ns, 0) < {time_ns}
+        AND run NOT IN (SELECT run FROM spans WHERE writer != '')"""
+
+
+def _ids(snapshot: Snapshot, condition: str) -> list[str]:
+    return [run_id for (run_id,) in snapshot.rows(f"SELECT run FROM traces WHERE {condition}")]
+
+
+def _prune_summaries(fold: Fold, before_ns: int, result: Pruned) -> list[str]:
+    if not before_ns:
+        return []
+    only_scores = f"spans = 0 AND run NOT IN (SELECT run FROM scores WHERE time_ns >= {before_ns})"
+    runs = runs_where(fold.snapshot, f"({_over_before(before_ns)}) OR ({only_scores})")
+    gone = [run_id for run_ids in runs.values() for run_id in run_ids]
+    result.summaries, result.logs = len(gone), delete_runs(fold, runs)
+    return gone
+
+
+def _prune_detail(snapshot: Snapshot, reasons: dict[str, str], before_ns: int, result: Pruned) -> None:
+    delete_spans(snapshot, runs_where(snapshot, one_of("run", reasons)), reasons)
+    # A run's logs go with its spans, also those that come late. Any other log goes by its own age.
+    unowned = f"time_ns < {before_ns} AND run NOT IN (SELECT run FROM traces WHERE spans > 0)"
+    result.logs += delete_rows(snapshot, "logs", f"run IN (SELECT run FROM outlines) OR ({unowned})")
+
+
+def _commit(store: Store, fold: Fold, result: Pruned) -> None:
+    manifest = fold.snapshot.manifest
+    counts = {
+        "prune_content": result.content,
+        "sample": result.sampled,
+        "prune_detail": result.detail,
+        "prune_logs": result.logs,
+        "prune_summaries": result.summaries,
+        audit.PRUNED: result.audit_entries and manifest.audit.pruned,
+    }
+    fold.audit([AuditRow(event, fold.now_ns, count=count) for event, count in counts.items() if count])
+    manifest.deletions += bool(result.summaries or result.logs)
+    store.commit(fold)
