@@ -86,10 +86,11 @@ def start(
     return process.active
 
 
-def flush() -> bool:
-    """Sync this process's records to the disk, and say whether every one of them is there.
+def flush(timeout: float = 10) -> bool:
+    """Sync this process's records to the disk, deliver them to any endpoint, and say whether every one arrived.
 
-    Records outlive the process without this. It matters only if the machine itself may stop.
+    Records outlive the process without this. It matters if the machine may stop, or its disk go, as in a
+    serverless function. It waits at most `timeout` seconds for the endpoint.
     """
     tracer = process.active
     if tracer is None:
@@ -98,13 +99,15 @@ def flush() -> bool:
         tracer.journal.sync()
     except OSError:
         return False
-    return dropped() == 0
+    return (tracer.courier is None or tracer.courier.flush(timeout)) and dropped() == 0
 
 
 def dropped() -> int:
     """How many records this process has failed to keep since `init`."""
     tracer = process.active
-    return 0 if tracer is None else tracer.faults + tracer.journal.dropped
+    if tracer is None:
+        return 0
+    return tracer.faults + tracer.journal.dropped + (tracer.courier.dropped if tracer.courier else 0)
 
 
 def shutdown() -> None:
@@ -112,6 +115,8 @@ def shutdown() -> None:
     tracer, process.active = process.active, None
     if tracer is not None:
         tracer.journal.close()
+        if tracer.courier is not None:
+            tracer.courier.close()
 
 
 def _listed(names: Iterable[str] | None) -> list[str] | None:

@@ -14,6 +14,7 @@ from spanbook.journal.writer import JournalWriter
 from spanbook.model.records import OWN_SCOPE, Attributes
 from spanbook.privacy.gate import Gate
 from spanbook.privacy.keys import load_secret
+from spanbook.sdk.delivering import find_courier
 from spanbook.settings import Settings
 
 if TYPE_CHECKING:
@@ -52,7 +53,8 @@ class Tracer:
         self.gate = Gate(settings, self._secret(settings), self._record_content if settings.record else None)
         self.resource = self.gate.attributes(resource, "", own=True)
         self._header = Header(VERSION, self.resource, OWN_SCOPE, "sdk")
-        self.journal = JournalWriter(settings.home, self._header, self._warn_once)
+        self.courier = find_courier(settings, warn, strict)
+        self.journal = self._open_journal()
 
     def new_id(self) -> str:
         while True:
@@ -69,7 +71,7 @@ class Tracer:
         self._warn_once(error)
 
     def restart_in_child(self) -> None:
-        self.journal = JournalWriter(self._home, self._header, self._warn_once)
+        self.journal = self._open_journal()
         self.faults = 0
         self._spare_ids.clear()
         if self._random_bytes is not os.urandom:
@@ -77,6 +79,11 @@ class Tracer:
             from random import Random
 
             self._random_bytes = Random(self._random_bytes(16) + str(os.getpid()).encode()).randbytes
+
+    def _open_journal(self) -> JournalWriter:
+        if self.courier is not None:
+            return self.courier.open_journal(self._header, self._warn_once)
+        return JournalWriter(self._home, self._header, self._warn_once)
 
     def _secret(self, settings: Settings) -> str:
         try:
