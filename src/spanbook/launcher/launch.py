@@ -17,7 +17,7 @@ from spanbook.model import attrs
 from spanbook.model.values import storable
 from spanbook.model.w3c import TraceContext
 from spanbook.sdk.launched import NOTES_FILE, PLAN_FILE, Exited, Joined, Note, Opened, Plan, Traced, Untraced, open_root
-from spanbook.sdk.lifecycle import flush, shutdown, start
+from spanbook.sdk.lifecycle import shutdown, start
 from spanbook.sdk.runs import Run
 from spanbook.settings import Settings
 
@@ -148,5 +148,4 @@ class _Follower:
         root.set({attrs.EXIT_CODE: exit_code, attrs.LOOP_BLOCKED_MS: self._blocked_ms or None})
         record.dropped = self._dropped
         root.end()
-        flush()
         shutdown()
