@@ -96,6 +96,14 @@ def test_an_export_is_read_back_as_it_was(corpus, cli, tmp_path, monkeypatch, ca
     assert (cli.total(), cli.json("runs")) == before
 
 
+@pytest.mark.parametrize("case", AGENTS)
+def test_a_session_that_is_both_exported_and_imported_from_its_files_counts_once(corpus, cli, case):
+    files = corpus / case.replace("-otlp", "")
+    cli("import", files, corpus / case)
+    found, truth = found_and_true(cli, files)
+    assert (found, cli.total()["runs"]) == (truth, 1)
+
+
 def test_claude_codes_export_costs_what_it_says(corpus, cli):
     cli("import", corpus / "coding-agents/claude-otlp-clean")
     assert cli.json("digest")["cost"]["usd"] == pytest.approx(0.0321021)

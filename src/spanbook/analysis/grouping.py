@@ -3,8 +3,7 @@
 from collections import defaultdict
 
 from spanbook.analysis.claims import Claim, call_key, same_calls
-from spanbook.analysis.copies import Copies, Group, is_inferred, provider_id, source_of, tool_name
-from spanbook.analysis.copies import has_failed as has_failed
+from spanbook.analysis.copies import Copies, Group, has_failed, is_inferred, provider_id, source_of, tool_name
 from spanbook.analysis.pairing import join_inferred, join_simultaneous, join_stream_ends
 from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.metering.usage import Usage

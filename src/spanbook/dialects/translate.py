@@ -8,6 +8,7 @@ from spanbook.dialects import (
     anthropic,
     claude_code,
     codex,
+    delivered,
     evaluations,
     gemini_cli,
     genai,
@@ -45,6 +46,7 @@ def translate_records(records: Iterable[Record]) -> Iterator[Record]:
             continue
         if isinstance(given, Span):
             native.translate(given)
+            yield from delivered.unpack(given)
         read = _agent_reader(given.scope)
         for record in read(given) if read else (given,):
             if isinstance(record, Log):
