@@ -219,6 +219,9 @@ class Gate:
         if depth < 4 and isinstance(value, list):
             return [each for item in value[:64] if (each := self._numbers(item, depth + 1)) is not None]
         if depth < 4 and isinstance(value, dict):
-            entries = ((self.text(str(key), 64), self._numbers(item, depth + 1)) for key, item in value.items())
-            return {key: item for key, item in entries if item is not None}
+            kept = {}
+            for key, item in value.items():
+                if type(item) is int or (item := self._numbers(item, depth + 1)) is not None:
+                    kept[key if key in self._harmless else self.text(str(key), 64)] = item
+            return kept
         return None
