@@ -12,6 +12,7 @@ import pytest
 from support.cli import codes
 from support.leaks import API_KEY, leaks
 from support.model_server import Turn
+from support.server import Server
 from support.wire import SPANBOOK_RUN, script, traced
 
 
@@ -175,3 +176,19 @@ def test_a_command_without_python_says_that_nothing_was_recorded(tmp_path):
 def test_bad_usage_is_named(cli):
     assert "name the command" in cli.error("run")
     assert "cannot run no-such-program" in cli.error("run", "--", "no-such-program")
+
+
+@pytest.mark.slow
+def test_the_whole_run_reaches_a_collector(program, model, cli, tmp_path, monkeypatch):
+    model.script(Turn(status=503))
+    with Server(tmp_path / "fleet") as server:
+        monkeypatch.setenv("SPANBOOK_ENDPOINT", server.url)
+        traced(*program("ask(), ask()"))
+    digest = cli.json("digest", "--home", server.home)
+    assert [digest[key] for key in ("stop_reason", "spans", "llm_calls", "retries", "llm_errors")] == [
+        "done",
+        2,
+        1,
+        1,
+        0,
+    ]
