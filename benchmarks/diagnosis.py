@@ -17,7 +17,7 @@ from spanbook.store.store import Store
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.traffic import CAUSES, World, trial
 
-TRIALS = 40
+TRIALS = 100
 RUNS = 400
 CASES = (*CAUSES, "traffic_mix", "no change", "two causes", "missing telemetry")
 ANSWERS = ("right cause and slice", "right cause, other slices", "another cause", "inconclusive", "no regression")

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from msgspec import Struct, structs
 
-from spanbook.analysis.calls import Call
+from spanbook.analysis.calls import Attempt, Call
 from spanbook.analysis.run import Run
 from spanbook.analysis.timing import TimeSplit, Work, find_work, split_time
 from spanbook.model import attrs
@@ -35,12 +35,9 @@ def find_retries(run: Run, calls: list[Call]) -> Retries | None:
     windows: list[_Interval] = []
     pauses: dict[int, list[_Interval]] = {}
     for call in retried:
-        resumed = _last_attempt_start(call, others)
-        windows.append((call.start_ns, resumed))
-        starts = [attempt.start_ns for attempt in call.retried[1:]] + [resumed]
-        pauses.setdefault(call.lane, []).extend(
-            (attempt.end_ns, start) for attempt, start in zip(call.retried, starts, strict=True) if attempt.end_ns
-        )
+        between = [_pause(call, number, others) for number in range(len(call.retried))]
+        windows.append((call.start_ns, between[-1][1]))
+        pauses.setdefault(call.lane, []).extend(between)
     paused = {lane: _merged(intervals) for lane, intervals in pauses.items()}
     redone = {
         call.span.span_id
@@ -52,17 +49,21 @@ def find_retries(run: Run, calls: list[Call]) -> Retries | None:
     return Retries(redone, steps, None if run.split is None else _split_without(run, windows))
 
 
-def _last_attempt_start(call: Call, others: list[_Interval]) -> int:
-    last, span = call.retried[-1], call.span
-    if last.span_id != span.span_id or last.end_ns is None:
-        return span.start_ns
+def _pause(call: Call, number: int, others: list[_Interval]) -> _Interval:
+    """From the end of a failed attempt to the start of the next."""
+    failed, span = call.retried[number], call.span
+    last = Attempt(span.span_id, span.start_ns, span.end_ns, {})
+    following = call.retried[number + 1] if number + 1 < len(call.retried) else last
+    start = following.start_ns if failed.end_ns is None else failed.end_ns
+    if following.span_id != failed.span_id:
+        return start, following.start_ns
     # A `retry` event does not say when the next attempt began, only how long it was put off.
-    delay = max(0, as_number(last.attributes.get(attrs.RETRY_DELAY_MS)) or 0)
-    end = span.end_ns or last.end_ns
-    later = others[bisect_left(others, (last.end_ns, 0)) : bisect_left(others, (end, 0))]
-    # A model call's own children are its attempts, not work between them.
+    delay = max(0, as_number(failed.attributes.get(attrs.RETRY_DELAY_MS)) or 0)
+    end = following.end_ns or start
+    later = others[bisect_left(others, (start, 0)) : bisect_left(others, (end, 0))]
+    # What happens inside a model call is its attempts, not work between them.
     finished = [finish for _, finish in later if finish < end] if call.kind != "llm" else []
-    return min(end, max([last.end_ns + int(delay * MILLISECOND), *finished]))
+    return start, min(end, max([start + int(delay * MILLISECOND), *finished]))
 
 
 def _merged(intervals: list[_Interval]) -> list[_Interval]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,7 +32,8 @@ class Reply:
 
 
 class ScriptedModel:
-    def __init__(self) -> None:
+    def __init__(self, sleep: Callable[[float], None]) -> None:
+        self._sleep = sleep
         self._cached_tokens = 0
 
     def complete(self, messages: list[Message]) -> Reply:
@@ -44,15 +45,17 @@ class ScriptedModel:
             "prompt_tokens_details": {"cached_tokens": self._cached_tokens},
         }
         self._cached_tokens = prompt_tokens
-        time.sleep(0.04)
+        self._sleep(0.04)
         return reply
 
 
 def _decide(messages: list[Message]) -> Reply:
-    order = re.findall(r"#(\d+)", messages[0]["content"])[0]
+    order = next(iter(re.findall(r"#(\d+)", messages[0]["content"])), None)
     results = {message["name"]: message["content"] for message in messages if message["role"] == "tool"}
     if "search_policy" not in results:
         return Reply("the refund rules come first", "search_policy", {"query": "refund window"})
+    if order is None:
+        return Reply("Orders can be refunded for 30 days.")
     if "find_order" not in results:
         return Reply("the order must be inside the window", "find_order", {"order": order})
     if "issue_refund" not in results:

@@ -1,15 +1,29 @@
-"""The runs that `spanbook demo` shows."""
+"""What `spanbook demo` shows: two runs explained, then a bad release found, blamed and gated."""
 
 import os
+import sys
+from datetime import tzinfo
+
+from msgspec import Struct
 
 import spanbook
 from spanbook.demo.agent import SupportAgent
 from spanbook.demo.model import PRICES
+from spanbook.demo.releases import RELEASES, run_scenarios
 from spanbook.demo.shop import Shop
-from spanbook.settings import Settings
+from spanbook.queries.filters import RunFilter
+from spanbook.queries.releases.gate import Gate, gate
+from spanbook.queries.releases.results import Diagnosis
+from spanbook.settings import NO_ENDPOINT, Settings
 from spanbook.store.store import Store
 
 _SCENES = {"A good run": ("1042", False), "A bad run": ("1057", True)}
+
+
+class Incident(Struct):
+    diagnosis: Diagnosis
+    # For each release after the first.
+    gates: dict[str, Gate]
 
 
 def play(home: str) -> tuple[Store, dict[str, str]]:
@@ -17,7 +31,9 @@ def play(home: str) -> tuple[Store, dict[str, str]]:
     prices = os.path.join(home, "prices.toml")
     with open(prices, "w", encoding="utf-8") as file:
         file.write(PRICES)
-    spanbook.init("support-demo", release="demo", home=home, record=True, privacy="standard", strict=True)
+    spanbook.init(
+        "support-demo", release="demo", home=home, record=True, privacy="standard", endpoint=NO_ENDPOINT, strict=True
+    )
     try:
         runs = {
             title: SupportAgent(Shop(bad_day)).handle(f"Please refund order #{order}. I am sam@example.com.", order)
@@ -28,3 +44,22 @@ def play(home: str) -> tuple[Store, dict[str, str]]:
     store = Store(Settings(home=home, prices=prices))
     store.refresh()
     return store, {title: str(run_id) for title, run_id in runs.items()}
+
+
+def play_incident(store: Store, zone: tzinfo | None) -> Incident:
+    # Imported here, so that the digests are on the screen before numpy has loaded.
+    from spanbook.queries.releases.diagnose import diagnose
+    from spanbook.queries.releases.rerun import Rerun
+
+    stable, bad, _ = RELEASES
+    for release in RELEASES:
+        run_scenarios(release, store.home)
+    store.refresh()
+    rerun = Rerun([sys.executable, "-P", "-m", run_scenarios.__module__, bad], store.settings)
+    with store.read() as snapshot:
+        diagnosis = diagnose(snapshot, stable, bad, RunFilter(), zone, rerun)
+        gates = {
+            release: gate(snapshot, diagnosis.tasks, RunFilter(release=release), store.settings)
+            for release in list(RELEASES)[1:]
+        }
+    return Incident(diagnosis, gates)

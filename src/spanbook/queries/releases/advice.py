@@ -82,7 +82,7 @@ def actions_for(
     if conclusion == "no_regression":
         return []
     if not comparison.regression:
-        return ["Record more finished runs of the same slices or scenarios on both sides."]
+        return ["Record more whole runs of the same slices or scenarios on both sides; `spanbook check` names faults."]
     place = f" of {listed(comparison.affected_slices)}" if comparison.affected_slices else ""
     actions = []
     if cause:

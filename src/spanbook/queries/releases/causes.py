@@ -59,7 +59,7 @@ class Causes:
             case "input":
                 return self._input_owner()
             case "cache_miss":
-                return self._owner["input"] if "input" in self._owner and not self._fewer_cached() else "cache"
+                return self._input_owner() if self._diluted() else "cache"
             case "model_speed":
                 followed = None if "model" in self.relabelled else next(self._explaining_speed(), None)
                 return self._owner[followed] if followed else "model"
@@ -69,6 +69,8 @@ class Causes:
                 return "tool_latency" if self.slower_tools else self._following("tool_calls", otherwise=None)
             case "queue":
                 return "queue"
+            case "retry_rate" if "tool_calls" in self._owner and not self._rose(self._per("retries", "tool_calls")):
+                return self._owner["tool_calls"]
             case "retry_rate" | "redone" | "back_off":
                 return "retry_policy"
             case "retry_depth":
@@ -90,11 +92,13 @@ class Causes:
         return next(iter(suspects)) if len(suspects) == 1 else None
 
     def _input_owner(self) -> str | None:
-        rise = self._cohort.shifts["input"].rise
-        first = _first_prompt(self._cohort)
+        cohort = self._cohort
+        rise, first = cohort.shifts["input"].rise, _first_prompt(cohort)
         # A longer system text is in the first call too. If that has not grown, the history has.
         if first is not None and first.rise < rise / 2:
-            return self._following("model_calls", "output", otherwise="context")
+            unretried = np.where(cohort.runs.numbers["retries"] == 0, cohort.values["input"], np.nan)
+            by_retries = "redone" in self.moved and not self._rose(unretried)
+            return self._following("model_calls", "output", otherwise="retry_policy" if by_retries else "context")
         if "prompt" not in self.relabelled:
             return "context"
         for other in self._unaffected:
@@ -106,11 +110,21 @@ class Causes:
         )
         return "prompt"
 
-    def _fewer_cached(self) -> bool:
+    def _diluted(self) -> bool:
         """More input behind the same cached prefix lowers the cached share, but is no fault of the cache."""
-        given = self._cohort.runs.numbers
-        shift = measure(per(given["cache_read"], given["model_calls"]), self._cohort.design)
-        return shift is not None and shift.z <= -_SIDE_LEVEL and shift.growth <= -2 * MATERIAL
+        shifts = self._cohort.shifts
+        cached = measure(self._per("cache_read", "model_calls"), self._cohort.design)
+        if cached is None or (cached.z <= -_SIDE_LEVEL and cached.growth <= -2 * MATERIAL):
+            return False
+        return shifts["input"].growth > max(0, -cached.growth)
+
+    def _per(self, part: str, whole: str) -> Floats:
+        return per(self._cohort.runs.numbers[part], self._cohort.runs.numbers[whole])
+
+    def _rose(self, values: Floats) -> bool:
+        """True also if it cannot be told."""
+        shift = measure(values, self._cohort.design)
+        return shift is None or (shift.z >= _SIDE_LEVEL and shift.growth >= MATERIAL)
 
     def _explaining_speed(self) -> Iterator[str]:
         """The token drivers that account for slower model calls."""

@@ -122,6 +122,13 @@ class Cohort:
                 effects[name] = float(np.average(saved[known], weights=weights[known])) if known.any() else 0
         return effects
 
+    def lost_spans(self, level: float) -> bool:
+        """Spans that were lost leave no mark but more time that nothing covers."""
+        latency = self.shifts.get("latency")
+        return bool(
+            latency and "gap" in self.moved(level) and is_material("latency", latency, self.effects(["gap"])["latency"])
+        )
+
     def completeness(self) -> float:
         """That of the less complete side."""
         complete, is_new, weights = self.runs.numbers["complete"], self.runs.is_new, self.design.weights

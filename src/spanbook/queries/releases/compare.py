@@ -14,7 +14,7 @@ from spanbook.queries.metrics import RunGroup
 from spanbook.queries.releases.cohorts import Cohort, Symptom, is_material, least_change
 from spanbook.queries.releases.results import Basis, Change, Comparison, Figures, Mix, SliceComparison, Status
 from spanbook.queries.releases.sample import NO_SLICE, combine, draw
-from spanbook.queries.releases.shifts import Shift
+from spanbook.queries.releases.shifts import Shift, measure
 from spanbook.queries.releases.sides import choose_sides
 from spanbook.queries.releases.survey import Survey
 from spanbook.queries.releases.units import METRICS, stated
@@ -24,7 +24,9 @@ from spanbook.store.snapshot import Snapshot
 # With fewer runs on a side, or fewer of them comparable, finding nothing says nothing.
 _LEAST_RUNS = 5
 _LEAST_COMPARABLE = 0.5
+# How far the shares of runs with no end, and with gaps in their telemetry, may grow.
 _MOST_UNFINISHED = 0.1
+_MOST_INCOMPLETE = 0.2
 # The normal score that a change exceeds four times in five.
 _POWER = 0.84
 
@@ -123,6 +125,13 @@ class Study:
         before, after = (float(np.mean(survey.runs.numbers["unfinished"][side])) for side in (~is_new, is_new))
         if after - before > _MOST_UNFINISHED:
             yield f"{after:.0%} of the runs of {new} have no recorded end. Wait for them, or find out why."
+        if patchy := [each.label or "the runs" for each in survey.slices or [survey.whole] if self._is_patchier(each)]:
+            yield f"{new} records less of {listed(patchy)} than the baseline did, which could hide a change."
+
+    def _is_patchier(self, cohort: Cohort) -> bool:
+        shift = measure(1 - cohort.runs.numbers["complete"], cohort.design)
+        less_complete = shift is not None and shift.z >= self.survey.level and shift.rise > _MOST_INCOMPLETE
+        return less_complete or cohort.lost_spans(self.survey.level)
 
     def _unknowns(self, slices: list[SliceComparison]) -> Iterator[str]:
         shifts = self.survey.whole.shifts

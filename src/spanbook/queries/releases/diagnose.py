@@ -10,8 +10,8 @@ from spanbook.model.wording import listed
 from spanbook.queries.filters import RunFilter
 from spanbook.queries.releases.ablations import estimate, evaluate
 from spanbook.queries.releases.advice import actions_for, candidates_of, write_tasks
-from spanbook.queries.releases.causes import FACTORS, Causes, relabelled
-from spanbook.queries.releases.cohorts import Cohort, is_material
+from spanbook.queries.releases.causes import FACTORS, SUSPECT_LEVEL, Causes, relabelled
+from spanbook.queries.releases.cohorts import Cohort
 from spanbook.queries.releases.compare import Study
 from spanbook.queries.releases.evidence import countering, supporting
 from spanbook.queries.releases.rerun import Rerun
@@ -113,13 +113,7 @@ class _Inquiry:
         return overall >= _COMPLETE_OVERALL and (local is None or local >= _COMPLETE_IN_SLICES) and not self._gaps()
 
     def _gaps(self) -> list[str]:
-        """Spans that were lost leave no mark but the time that nothing covers."""
-        return [
-            cohort.label or "the runs"
-            for cohort, causes in self._causes.items()
-            if "gap" in causes.moved
-            and is_material("latency", cohort.shifts["latency"], cohort.effects(["gap"])["latency"])
-        ]
+        return [cohort.label or "the runs" for cohort in self._causes if cohort.lost_spans(SUSPECT_LEVEL)]
 
     def _obstacles(self, clearing: list[str], evidence: list[Evidence]) -> Iterator[str]:
         """Why no cause can be named, the most basic reason first."""

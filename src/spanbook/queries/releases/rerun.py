@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from msgspec import Struct, structs
 
@@ -20,13 +20,12 @@ _STANDARD_ERROR = 2
 
 
 class Rerun(Struct):
-    # A line for the shell.
-    command: str
+    # A line for the shell, or a program and its arguments.
+    command: str | list[str]
     # Those of the store that holds the releases.
     settings: Settings
     # Told of each factor before its turn.
     announce: Callable[[str], None] | None = None
-    environment: Mapping[str, str] = {}
 
     def execute(self, factor: str, where: RunFilter) -> tuple[Sample, int]:
         """The runs that the command recorded, and its exit code. Scenarios that fail may make that anything."""
@@ -46,8 +45,8 @@ class Rerun(Struct):
             }
             if self.settings.prices:
                 variables["SPANBOOK_PRICES"] = self.settings.prices
-            environment = {**os.environ, **self.environment, **variables}
-            code = subprocess.call(self.command, shell=True, env=environment, stdout=_STANDARD_ERROR)
+            shell = isinstance(self.command, str)
+            code = subprocess.call(self.command, shell=shell, env=os.environ | variables, stdout=_STANDARD_ERROR)
             store = Store(Settings(home=home))
             store.refresh()
             anywhere = structs.replace(where, release=None, environment=None, since_ns=None, until_ns=None)
