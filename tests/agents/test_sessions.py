@@ -240,3 +240,15 @@ def test_edits_to_a_gemini_conversation_do_not_change_the_bill(logs, cli):
     chat.write({"id": "i", "type": "info", "content": "Request cancelled."})
     digest = cli.json("digest", logs)
     assert (*calls_and_output(digest), digest["stop_reason"]) == (3, 21, "interrupted")
+
+
+def test_a_sub_agent_that_was_killed_does_not_work_on_until_the_session_is_resumed(claude, logs, cli):
+    claude.call("Task", prompt="Count")
+    agent = Claude(logs, claude.now, claude.session, "{session}/subagents/agent-a1.jsonl")
+    agent.ask("Count")
+    agent.call("Bash", command="wc")
+    claude.ask("Go on", after=900)
+    claude.answer()
+    digest = cli.json("digest", logs)
+    assert (digest["stop_reason"], codes(digest)) == ("done", ["orphan_tool_call"])
+    assert digest["time"]["tools_ms"] < 5000

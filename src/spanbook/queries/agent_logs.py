@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
+from spanbook.errors import SpanbookError
 from spanbook.files import locked, make_folder
 from spanbook.metering.price_file import PriceFile
 from spanbook.model.records import Record, Span
@@ -118,13 +119,15 @@ def _map(store: Store, shares: list[list[_Job]]) -> Iterator[ImportResult]:
     if workers < 2:
         yield from (_import_share(store, share) for share in shares)
         return
-    from concurrent.futures import ProcessPoolExecutor
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
     from multiprocessing import get_context
 
     # Not forked, because DuckDB has threads.
     with ProcessPoolExecutor(workers, get_context("spawn"), _start_worker, (store.settings, store.prices)) as pool:
         try:
             yield from pool.map(_work, shares)
+        except BrokenExecutor:
+            raise SpanbookError("a process that was reading logs died; import again to finish") from None
         finally:
             pool.shutdown(cancel_futures=True)
 

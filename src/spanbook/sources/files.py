@@ -11,7 +11,7 @@ from typing import IO, Any
 from msgspec import Struct
 
 from spanbook.dialects.translate import translate_records
-from spanbook.model.records import UNREADABLE_SCORE, Record, Score
+from spanbook.model.records import Record
 from spanbook.model.values import decode_json
 from spanbook.otlp.request import Decoded, Rejection
 from spanbook.sources import exported, homemade
@@ -85,9 +85,8 @@ def _account(decoded: Decoded, place: str, report: FileReport) -> Iterator[Recor
         report.rejected += 1
         if report.rejected <= _LISTED_REJECTIONS:
             report.rejections.append(rejection)
-        if rejection.trace_id and rejection.span_id:
-            # The run's digest must say that it is missing something, long after this import.
-            yield Score(rejection.trace_id, UNREADABLE_SCORE, 0, label=rejection.reason, span_id=rejection.span_id)
+        if gap := rejection.gap():
+            yield gap
 
 
 def _decode(stream: "io.BufferedReader[Any]", report: FileReport, zone: Zone | None) -> Iterator[tuple[str, Decoded]]:

@@ -37,7 +37,7 @@ def identify(path: str, head: Head) -> list[Log] | None:
         return [Log(NAME, path, named[1])]
     for line in head.objects(b'"sessionId"'):
         session = as_text(line.get("sessionId"))
-        if session and as_text(line.get("type")) in KNOWN_TYPES:
+        if session and as_text(line.get("type")) in KNOWN_TYPES and not any("trace" in key.lower() for key in line):
             if line.get("isSidechain") and (agent := as_text(line.get("agentId"))):
                 return [Log(NAME, path, agent, session)]
             return [Log(NAME, path, named[1] if named else session)]

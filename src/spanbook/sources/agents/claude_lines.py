@@ -12,7 +12,7 @@ from spanbook.model import attrs
 from spanbook.model.records import SECOND, Attributes, Event
 from spanbook.model.values import as_count, as_list, as_text
 from spanbook.sources.agents.logs import decode
-from spanbook.sources.agents.session import Fault, Place, Response, Session, Thread, ToolCall, Turn
+from spanbook.sources.agents.session import FAILED, REFUSED, Fault, Place, Response, Session, Thread, ToolCall, Turn
 
 _SKIPPED_TYPES = frozenset(
     {
@@ -185,17 +185,17 @@ class Transcript:
             self._count(response, decode(answer.usage))
         if answer.stop_reason:
             response.attributes.pop(attrs.USAGE_AT_LEAST, None)
-        turn = self._turn
-        if turn is None or not any(each is response for each in turn.responses[-8:]):
-            return  # a repeat of what another thread or an earlier turn holds
-        response.end_ns = max(now, response.end_ns or 0)
-        self._ready_ns = max(self._ready_ns, now)
         for block in blocks:
             if block.type == "tool_use":
-                self._tool_use(turn, block, response, now, place)
-        speaks = not blocks or blocks[-1].type == "text"
-        self._unconfirmed = response if speaks and answer.stop_reason is None else None
-        turn.ending = "done" if answer.stop_reason in _FINAL_REASONS and speaks else None
+                self._tool_use(line, block, response, now, place)
+        # Any other response is a repeat of what another thread holds, or was overtaken.
+        if (turn := self._turn) is not None and turn.responses and turn.responses[-1] is response:
+            response.end_ns = max(now, response.end_ns or 0)
+            self._ready_ns = max(self._ready_ns, now)
+            if turn.ending in (None, "done"):
+                speaks = not blocks or blocks[-1].type == "text"
+                self._unconfirmed = response if speaks and answer.stop_reason is None else None
+                turn.ending = "done" if answer.stop_reason in _FINAL_REASONS and speaks else None
 
     def _begin_response(self, line: _Line, answer: _Answer, now: int, place: Place) -> Response:
         turn = self._working_turn(line, now, place)
@@ -233,13 +233,13 @@ class Transcript:
         call.attributes = attributes
         return call
 
-    def _tool_use(self, turn: Turn, block: _Block, response: Response, now: int, place: Place) -> None:
+    def _tool_use(self, line: _Line, block: _Block, response: Response, now: int, place: Place) -> None:
         if not block.id or not block.name:
             raise ValueError("a tool call has no id or no name")
         key = f"{response.id} {block.id}"
         if (known := self._tools.get(block.id)) is None or known.key != key:
             self._tools[block.id] = ToolCall(key, block.id, block.name, block.input, now, place, response.is_copy)
-            turn.tools.append(self._tools[block.id])
+            (self._turn or self._working_turn(line, now, place)).tools.append(self._tools[block.id])
 
     def _user(self, line: _Line, now: int, place: Place) -> None:
         content = decode(line.message, _QUESTION).content
@@ -277,7 +277,7 @@ class Transcript:
         failure = None
         if block.is_error:
             exited = _EXIT_CODE.match(block.content) if isinstance(block.content, str) else None
-            failure = exited[0].lower() if exited else "refused or stopped" if line.tool_denial_kind else "failed"
+            failure = exited[0].lower() if exited else REFUSED if line.tool_denial_kind else FAILED
         tool.finish(now, block.content or "", failure)
         self._ready_ns = max(self._ready_ns, now)
         if tool.name in ("Task", "Agent") and isinstance(about := decode(line.tool_use_result), dict):
@@ -339,9 +339,13 @@ class Transcript:
 def _usage(usage: Any) -> Attributes:
     if not isinstance(usage, dict) or type(usage.get("input_tokens")) is not int:
         raise ValueError("a response has no input count")
-    counts = usage_attributes({name: value for name, value in usage.items() if value != [] and name != "iterations"})
+    counts = usage_attributes(usage)
     if attrs.OUTPUT_TOKENS not in counts:
         raise ValueError("a response has no output count")
+    # The gate would drop the text, and sections that are all zeros are most of the rest.
+    counts[attrs.RAW_USAGE] = {
+        name: item for name, item in usage.items() if type(item) is int or (type(item) is dict and any(item.values()))
+    }
     return counts
 
 

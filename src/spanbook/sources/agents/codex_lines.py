@@ -15,6 +15,8 @@ from spanbook.model.records import MILLISECOND, SECOND, Attributes
 from spanbook.model.values import as_count, as_list, as_structure, as_text
 from spanbook.sources.agents.logs import decode
 from spanbook.sources.agents.session import (
+    FAILED,
+    REFUSED,
     Fault,
     Place,
     Response,
@@ -108,7 +110,10 @@ class Rollout:
         self._settings: Attributes = {}
         self._model: str | None = None
         self._created_ns = self._previous_ns = self._own_from_ordinal = 0
-        self._is_fork = self._replaying = self._marks_turns = self._has_records = self._turn_has_records = False
+        self._is_fork = self._replaying = False
+        # Whether the parent's history has marked turns. It then lasts until the first turn that is younger.
+        self._replays_turns = False
+        self._marks_turns = self._has_records = self._turn_has_records = False
         self._total: _Usage | None = None
         self._ready_ns = 0
         # The start and end of a response whose usage has not been written yet.
@@ -119,7 +124,7 @@ class Rollout:
 
     def take(self, line: _Line, place: Place) -> None:
         now = self._session.clock(line.timestamp)
-        self._replaying = self._replaying and now - self._previous_ns < _REPLAY_GAP_NS
+        self._replaying = self._replaying and (self._replays_turns or now - self._previous_ns < _REPLAY_GAP_NS)
         is_first, self._previous_ns = not self._previous_ns, now
         if is_first and line.type != "session_meta":
             self._session.faults.append(Fault(place, "the line that describes the session is missing"))
@@ -204,9 +209,9 @@ class Rollout:
         turn_id, thread_id = str(event.turn_id), self._thread.id
         if self._is_fork and not self._own_from_ordinal:
             if _TIME_ORDERED_ID.match(turn_id) and _TIME_ORDERED_ID.match(thread_id):
-                self._replaying = turn_id[:13] < thread_id[:13]
+                self._replaying = self._replays_turns = turn_id[:13] < thread_id[:13]
             elif started := as_count(event.started_at):
-                self._replaying = started < self._created_ns // SECOND - 1
+                self._replaying = self._replays_turns = started < self._created_ns // SECOND - 1
         if not self._replaying:
             self._marks_turns = True
             self._settings[attrs.CONTEXT_WINDOW] = as_count(event.model_context_window)
@@ -255,7 +260,16 @@ class Rollout:
         self._response_ids.add(response_id)
         start = min(self._speaking[0] if self._speaking else self._ready_ns or end_ns, end_ns)
         turn = self._turn or self._begin_turn(start, place)
-        attributes = self._settings | token_attributes(msgspec.to_builtins(usage), *msgspec.structs.astuple(usage))
+        attributes = self._settings | token_attributes(
+            msgspec.to_builtins(usage),
+            usage.input_tokens,
+            usage.output_tokens,
+            usage.cached_input_tokens,
+            usage.cache_write_input_tokens,
+            usage.reasoning_output_tokens,
+        )
+        if turn.failure is not None:
+            turn.ending = None  # the error was not fatal
         key = f"{self._thread.id} {len(self._response_ids)}"
         turn.responses.append(Response(response_id, model or self._model, start, end_ns, attributes, place, key=key))
         self._ready_ns, self._speaking, self._unmetered = max(self._ready_ns, end_ns), None, None
@@ -305,7 +319,7 @@ class Rollout:
         if tool.name == "write_stdin" and self._commands_are_items:
             failure = None  # it only watches a command, whose own call is marked as failed
         is_refused = bool(parts) and _REFUSAL.match(parts[0]) is not None
-        tool.finish(now, "\n".join(text for _, text in read), "refused or stopped" if is_refused else failure)
+        tool.finish(now, "\n".join(text for _, text in read), REFUSED if is_refused else failure)
         self._ready_ns = now
         if tool.name == "spawn_agent" and isinstance(answer := as_structure(output), dict) and "agent_id" in answer:
             self._session.spawners[str(answer["agent_id"])] = tool
@@ -314,12 +328,12 @@ class Rollout:
         kind, tool = item.get("type"), self._tools.get(str(item.get("id")))
         if kind == "UserMessage":
             self._prompt(_text(item.get("content")), now, place)
-        elif kind == "SubAgentActivity" and tool is not None:
+        elif kind == "SubAgentActivity" and item.get("kind") == "started" and tool is not None:
             self._session.spawners.setdefault(str(item.get("agent_thread_id")), tool)
         elif kind in ("CommandExecution", "FileChange", "McpToolCall"):
             self._commands_are_items = True
             failure = exit_failure(as_count(item.get("exit_code")))
-            failure = failure or ("failed" if item.get("status") in ("failed", "declined") else None)
+            failure = failure or (FAILED if item.get("status") in ("failed", "declined") else None)
             if failure and (tool := tool or self._script_of(item)):
                 tool.failure = tool.failure or failure
 

@@ -17,6 +17,8 @@ from spanbook.model.values import as_list, as_text
 from spanbook.sources.agents import GEMINI_CLI
 from spanbook.sources.agents.logs import Head, Log, by_thread, decode, explain, open_log, read_lines
 from spanbook.sources.agents.session import (
+    FAILED,
+    REFUSED,
     Fault,
     Place,
     Response,
@@ -33,11 +35,11 @@ NAME = GEMINI_CLI
 PLACES: tuple[str, ...] = ("tmp/*/chats",)
 HOMES: tuple[str, ...] = (".gemini",)
 
-_IN_CHATS = re.compile(r"[/\\]chats[/\\](?:session-[^/\\]+|(?:[^/\\]+[/\\])*?([0-9a-f-]{36})[/\\][^/\\]+)\.jsonl?$")
+_IN_CHATS = re.compile(r"[/\\]chats[/\\](?:session-\d[^/\\]*|(?:[^/\\]+[/\\])*?([0-9a-f-]{36})[/\\][^/\\]+)\.jsonl?$")
 _SESSION_ID = re.compile(rb'"sessionId":\s*"([^"\\]{1,200})"')
 _INJECTED = ("<session_context>", "<state_snapshot>", "<hook_context>", "System: ")
 _LOOP_NOTICE = re.compile(r"System: Potential loop detected|A potential loop was detected")
-_FAILURES = {"error": "failed", "cancelled": "refused or stopped"}
+_FAILURES = {"error": FAILED, "cancelled": REFUSED}
 
 
 class _Tokens(Struct, gc=False):

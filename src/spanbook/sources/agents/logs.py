@@ -19,7 +19,8 @@ from spanbook.sources.json_values import MAX_REQUEST_BYTES
 _BUFFER_BYTES = 256 * 1024
 # Enough to reach the line that names the session. Codex's first line holds its whole system prompt.
 _HEAD_LINES = 40
-_HEAD_BYTES = 4 * 1024 * 1024
+_HEAD_BYTES = 32 * 1024
+_HEAD_LINE_BYTES = 8 * 1024 * 1024
 
 
 class Log(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -71,7 +72,7 @@ class Head:
         size = 0
         try:
             with open_log(self._path) as file:
-                while len(lines) < _HEAD_LINES and size < _HEAD_BYTES and (line := file.readline(_HEAD_BYTES)):
+                while len(lines) < _HEAD_LINES and size < _HEAD_BYTES and (line := file.readline(_HEAD_LINE_BYTES)):
                     size += len(line)
                     lines += [line] if line.strip() else []
         except OSError as error:

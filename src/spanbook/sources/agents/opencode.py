@@ -18,6 +18,7 @@ from spanbook.sources.agents import opencode_storage as storage
 from spanbook.sources.agents.logs import Head, Log, by_thread, decode, explain
 from spanbook.sources.agents.opencode_storage import Row
 from spanbook.sources.agents.session import (
+    FAILED,
     Fault,
     Place,
     Response,
@@ -155,6 +156,7 @@ def _load(session: Session, log: Log) -> storage.Stored | None:
         load = storage.load_from_tree if is_in_tree(log.path) else lambda at: storage.load_from_database(at, log.thread)
         if (stored := load(log.path)) is not None:
             session.clock(stored.updated_ms)
+            session.created_ns = session.created_ns or session.clock(stored.created_ms)
         return stored
     except ValueError as error:
         _note(session, error, (log.path, 0))
@@ -232,7 +234,7 @@ def _tool(session: Session, row: Row, part: _Part, place: Place, asked_ns: int, 
     about = state.metadata or {}
     if state.status in ("completed", "error"):
         end = session.clock(state.time["end"]) if type(state.time.get("end")) is int else start
-        failure = exit_failure(as_count(about.get("exit"))) or ("failed" if state.status == "error" else None)
+        failure = exit_failure(as_count(about.get("exit"))) or (FAILED if state.status == "error" else None)
         tool.finish(end, state.output or state.error or "", failure)
     if child := as_text(about.get("sessionId")):
         session.spawners.setdefault(child, tool)

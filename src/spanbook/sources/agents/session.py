@@ -11,6 +11,10 @@ from spanbook.model.records import LATEST_TIME_NS, MILLISECOND, Attributes, Even
 # A file and a line in it. A database has no lines, and gives 0.
 Place = tuple[str, int]
 
+# Why a tool call failed, where the log gives no exit code.
+FAILED = "failed"
+REFUSED = "refused or stopped"
+
 
 class Response(Struct, gc=False):
     # The id that the response has in every copy of the session.
@@ -117,6 +121,8 @@ class Session(Struct):
     faults: list[Fault] = []
     # Files that are not whole yet, and that the next import will read again.
     torn: list[str] = []
+    # Known only where the first turn can later be deleted from the log.
+    created_ns: int = 0
     # The latest time in its logs, and how many bytes of them were read. Both only ever grow.
     last_ns: int = 0
     size: int = 0

@@ -10,14 +10,16 @@ from typing import Any
 import msgspec
 
 from spanbook.model import attrs
-from spanbook.model.records import MILLISECOND, UNREADABLE_SCORE, Attributes, Event, Record, Score, Span
+from spanbook.model.records import MILLISECOND, MINUTE, UNREADABLE_SCORE, Attributes, Event, Record, Score, Span
 from spanbook.sources.agents import WORK_FIGURES
-from spanbook.sources.agents.session import Response, Session, Thread, ToolCall, Turn
+from spanbook.sources.agents.session import FAILED, Response, Session, Thread, ToolCall, Turn
 from spanbook.sources.agents.work import QUESTION_TOOLS, essential_arguments, find_work
 
 # A revision is the time of the last line, and then the size of the logs in steps that are shorter than any line.
 _SIZE_STEP = 64
 _SIZE_BITS = 20
+# A background agent that stays silent for this long, while its session goes on, has died.
+_SILENCE_NS = 30 * MINUTE
 
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
@@ -49,7 +51,8 @@ class Recording:
         root.attributes |= {attrs.PROJECT: session.project, **dict(zip(WORK_FIGURES, figures, strict=True))}
         turns = session.main.turns if session.main else []
         root.attributes[attrs.REQUEST] = next((turn.prompt for turn in requests(session)), None)
-        steps = self._add_thread(session.main, root) if session.main else []
+        if session.main is not None:
+            self._add_thread(session.main, root, is_over=False)
         agents = [(thread, self._add_sub_agent(thread)) for thread in session.sub_agents if thread.turns]
         for thread, agent in agents:
             spawner = session.spawners.get(thread.id)
@@ -58,11 +61,8 @@ class Recording:
         for response in session.helper_calls:
             self._add_response(response, root)
         spans = [record for record in self.records if isinstance(record, Span)]
-        root.start_ns = min(span.start_ns for span in spans)
-
-        # A sub-agent can work on in the background after the turn that started it has ended.
-        working = [agent for thread, agent in agents if agent.end_ns is None and not thread.is_helper]
-        waits = bool(steps) and any(agent.events[0].time_ns >= steps[-1].start_ns for agent in working)
+        root.start_ns = min(session.created_ns or root.start_ns, *(span.start_ns for span in spans))
+        waits = any(agent.end_ns is None and not thread.is_helper for thread, agent in agents)
         if turns and (ending := turns[-1].ending) and not (ending == "done" and waits):
             root.end_ns = max(span.end_ns or span.start_ns for span in spans[1:])
             root.attributes[attrs.STOP_REASON] = ending
@@ -75,18 +75,22 @@ class Recording:
     def _add_sub_agent(self, thread: Thread) -> Span:
         name = "warm-up" if thread.is_helper else thread.name
         agent = self._span(f"agent {thread.id}", None, name, "agent", 0, None, {attrs.AGENT_NAME: name})
-        steps = self._add_thread(thread, agent)
-        agent.start_ns = min([*(step.start_ns for step in steps), *thread.compactions])
         last = max(_extent(turn)[1] for turn in thread.turns)
-        spawner = self._session.spawners.get(thread.id)
-        # Its log may not say that it is over, but a result that came after its last line does.
-        if thread.turns[-1].ending or (spawner and (spawner.end_ns or 0) >= last):
-            agent.end_ns = steps[-1].end_ns = last
-        else:
-            agent.events = (Event("last line", last),)
+        is_over = thread.turns[-1].ending is not None or self._was_left(thread, last)
+        steps = self._add_thread(thread, agent, is_over=is_over)
+        agent.start_ns = min([*(step.start_ns for step in steps), *thread.compactions])
+        agent.end_ns = last if is_over else None
         return agent
 
-    def _add_thread(self, thread: Thread, parent: Span) -> list[Span]:
+    def _was_left(self, thread: Thread, last_ns: int) -> bool:
+        """Whether a sub-agent whose own log has no end is shown to be over by the rest of the session."""
+        session, spawner = self._session, self._session.spawners.get(thread.id)
+        if spawner is not None and spawner.end_ns is None:
+            return session.main is not None and any(turn.start_ns > last_ns for turn in session.main.turns[-1:])
+        # A call that returns at once leaves its agent working in the background.
+        return (spawner is not None and (spawner.end_ns or 0) >= last_ns) or last_ns + _SILENCE_NS < session.last_ns
+
+    def _add_thread(self, thread: Thread, parent: Span, *, is_over: bool) -> list[Span]:
         steps: list[Span] = []
         for number, turn in enumerate(thread.turns, 1):
             start, last = _extent(turn)
@@ -96,7 +100,7 @@ class Recording:
                 name, kind = ("waiting for the user", "approval") if by_person else ("idle", "wait")
                 since = steps[-1].end_ns or start
                 self._span(f"before {key}", parent, name, kind, min(since, start), start, {})
-            is_open = turn.ending is None and number == len(thread.turns)
+            is_open = turn.ending is None and number == len(thread.turns) and not is_over
             step = self._span(f"turn {key}", parent, f"turn {number}", "step", start, None if is_open else last, {})
             step.attributes[attrs.REQUEST] = turn.prompt
             self.sources[step.span_id] = turn
@@ -117,7 +121,7 @@ class Recording:
             self._add_tool(tool, step)
         if failure := turn.failure:
             key = f"failure {thread.id} {turn.key}"
-            span = self._span(key, step, "failed request", "wait", failure.start_ns, failure.end_ns, {})
+            span = self._span(key, step, "model request", "wait", failure.start_ns, failure.end_ns, {})
             span.status, span.message = "error", failure.message
 
     def _add_response(self, response: Response, parent: Span) -> Span:
@@ -143,7 +147,7 @@ class Recording:
         if tool.end_ns is None:
             span.abandoned = step.end_ns is not None
         elif tool.failure is not None:
-            span.attributes[attrs.TOOL_OK], span.message = False, tool.failure
+            span.attributes[attrs.TOOL_OK], span.message = False, "" if tool.failure == FAILED else tool.failure
         if tool.name in QUESTION_TOOLS:
             # Unanswered in a turn that is over, the wait lasted at most until the end of that.
             end = tool.end_ns or step.end_ns
