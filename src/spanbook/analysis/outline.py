@@ -7,9 +7,10 @@ from spanbook.model.records import Span
 
 class Mark(Struct, array_like=True, gc=False):
     span_id: str
-    # None for a root, also one with a remote parent.
     parent_id: str | None
+    remote_parent: bool
     kind: str
+    scope: str
     revision: int
     ended: bool
 
@@ -24,8 +25,9 @@ class Outline(Struct, gc=False):
 
 
 def mark_of(span: Span) -> Mark:
-    parent_id = None if span.remote_parent else span.parent_id
-    return Mark(span.span_id, parent_id, span.kind, span.revision, span.end_ns is not None)
+    return Mark(
+        span.span_id, span.parent_id, span.remote_parent, span.kind, span.scope, span.revision, span.end_ns is not None
+    )
 
 
 def is_all_there(outline: Outline, spans: list[Span]) -> bool:

@@ -19,9 +19,10 @@ def stand_ins(row: RunRow, marks: list[Mark], calls: dict[str, CallRow], late: l
     for order, mark in enumerate(marks):
         kind = "other" if mark.kind in CALL_KINDS else mark.kind
         span = Span(row.run, mark.span_id, mark.parent_id, "a deleted span", kind, row.start_ns + order, outcome)
-        duration = row.duration_ns
+        span.remote_parent, duration = mark.remote_parent, row.duration_ns
         if (call := calls.get(mark.span_id)) is not None:
-            span.kind, span.name, span.start_ns, duration = call.kind, call.name, call.start_ns, call.duration_ns
+            span.kind, span.scope, span.name = mark.kind, mark.scope, call.name
+            span.start_ns, duration = call.start_ns, call.duration_ns
             span.attributes = outcome | _call_attributes(call, late_ids)
         span.end_ns = span.start_ns + (duration or 0) if mark.ended else None
         spans.append(span)
@@ -36,7 +37,8 @@ def _call_attributes(call: CallRow, late_ids: dict[int, str]) -> Attributes:
         attributes[name] = late_ids.get(call.key, str(call.key))
     if call.kind != "llm":
         return attributes | {attrs.TOOL_NAME: call.name}
-    if (usage := call.charges[-1].usage) is not None:
+    last = call.charges[-1]
+    if (usage := last.usage) is not None:
         attributes |= {
             attrs.INPUT_TOKENS: usage.prompt,
             attrs.OUTPUT_TOKENS: usage.output,
@@ -46,4 +48,4 @@ def _call_attributes(call: CallRow, late_ids: dict[int, str]) -> Attributes:
             attrs.REASONING_TOKENS: usage.reasoning,
             attrs.WEB_SEARCHES: usage.web_searches,
         }
-    return attributes | {attrs.REQUEST_MODEL: call.name}
+    return attributes | ({attrs.REQUEST_MODEL: last.model} if last.model else {})

@@ -12,7 +12,7 @@ from spanbook.privacy.catalog import treatment
 # A longer run takes several carriers, which keeps each of a size that back ends take.
 SPANS_PER_CARRIER = 200
 
-_LABELS = frozenset({attrs.TOOL_NAME, attrs.ROUTE, attrs.SESSION, attrs.USER, attrs.ERROR_TYPE})
+_LABELS = frozenset({attrs.TOOL_NAME, attrs.ROUTE, attrs.SESSION, attrs.USER, attrs.ERROR_TYPE, attrs.MCP_METHOD})
 
 
 def carriers(spans: list[Span]) -> list[Span]:

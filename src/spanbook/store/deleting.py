@@ -8,7 +8,7 @@ from spanbook.store.schema import columns, literal
 from spanbook.store.segments import delete_rows, replace_segments, rows_of
 from spanbook.store.snapshot import Snapshot, one_of
 
-_MARK = "json_array(span_id, CASE WHEN NOT remote_parent THEN parent_id END, kind, revision, end_ns IS NOT NULL)"
+_MARK = "json_array(span_id, parent_id, remote_parent, kind, scope, revision, end_ns IS NOT NULL)"
 _OUTLINES = f"SELECT run, to_json(list({_MARK} ORDER BY start_ns, span_id)) AS marks"
 
 # Run ids, by the Parquet file that holds their summaries.
