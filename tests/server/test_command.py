@@ -7,8 +7,9 @@ import subprocess
 import sys
 
 import pytest
-from support.server import Server, new_trace
-from support.spans import healthy_run
+from support.leaks import EMAIL, leaks
+from support.server import Server, eventually, new_trace
+from support.spans import healthy_run, root, write_otlp
 
 WITHOUT_GRPC = "import sys; sys.modules['grpc'] = None; from spanbook.cli.main import main; sys.exit(main())"
 
@@ -63,6 +64,23 @@ def test_the_api_gives_the_json_of_the_commands(server, cli, monkeypatch):
     ]:
         assert server.api(path) == cli.json(*command)
     assert server.api(f"runs?slice={name}")["total"] == 2
+
+
+def test_retention_runs_in_the_server_and_recorded_content_is_scrubbed(home, cli, tmp_path):
+    cli("import", write_otlp(tmp_path / "old.json", healthy_run()))
+    with Server(home, "--record", SPANBOOK_RETAIN_SUMMARIES="1d") as server:
+        eventually(lambda: server.api("runs")["total"] == 0)
+        server.send([root(trace=(trace := new_trace()), request=f"help {EMAIL}")])
+        assert server.api(f"runs/{trace}")["request"].startswith("help [email:")
+
+
+def test_a_forgotten_run_leaves_no_file_and_does_not_come_back(server, cli):
+    run = healthy_run(trace := new_trace(), slice=(label := f"planted-{trace[:8]}"))
+    server.send(run)
+    cli("forget", trace, "--home", server.home)
+    assert leaks(server.home, [label]) == []
+    server.send(run)
+    assert server.read(f"/api/runs/{trace}").status == 404
 
 
 def test_the_servers_zone_does_not_move_a_time(server):

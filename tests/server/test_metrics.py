@@ -1,11 +1,14 @@
 import json
 import shutil
 import subprocess
+import threading
 import time
 from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import urlencode
 
 import pytest
+from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 from support.server import Server, eventually, free_port, new_trace, request
 from support.spans import LONG_AFTER, T0, chat, healthy_run, root, tool
@@ -107,6 +110,43 @@ def test_the_server_gives_its_own_health_and_counts_what_another_process_folded(
     ]:
         assert after(name, **labels) - before(name, **labels) == rise
     assert len(after.find("spanbook_collector_lag_seconds")) == 1
+
+
+def test_deleting_runs_neither_lowers_a_counter_nor_hides_later_runs(cli):
+    metered = Metered()
+    metered.after([*healthy_run(first := new_trace()), *healthy_run(new_trace())])
+    cli("forget", first)
+    assert metered.after()("spanbook_runs_total") == 2
+    assert metered.after(healthy_run(new_trace()))("spanbook_runs_total") == 3
+
+
+def test_metrics_are_pushed_over_otlp(home):
+    received = []
+
+    class Sink(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append((self.path, self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Sink) as sink:
+        threading.Thread(target=sink.serve_forever, args=[0.02], daemon=True).start()
+        endpoint = f"http://127.0.0.1:{sink.server_port}/in"
+        with Server(home, OTEL_EXPORTER_OTLP_METRICS_ENDPOINT=endpoint, OTEL_METRIC_EXPORT_INTERVAL="100") as server:
+            server.send(healthy_run(trace := new_trace()))
+            path, body = eventually(lambda: next((each for each in received if b"spanbook.runs" in each[1]), None))
+        sink.shutdown()
+    metrics = {each.name: each for each in MetricsData.FromString(body).resource_metrics[0].scope_metrics[0].metrics}
+    tokens, duration = (
+        metrics["gen_ai.client.inference.usage.input_tokens"].sum,
+        metrics["gen_ai.invoke_agent.duration"],
+    )
+    assert (path, tokens.is_monotonic, tokens.data_points[0].as_double) == ("/in", True, 200)
+    [point] = duration.histogram.data_points
+    assert (duration.unit, point.count, point.sum, point.exemplars[0].trace_id.hex()) == ("s", 1, 1.0, trace)
+    assert list(point.bucket_counts) == [int(bound == 1) for bound in (*point.explicit_bounds, None)]
+    assert 0 < point.start_time_unix_nano < point.time_unix_nano
 
 
 @pytest.mark.slow

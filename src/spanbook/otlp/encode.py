@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1 import trace_pb2
@@ -51,7 +52,7 @@ def logs_request(logs: Iterable[Log]) -> LogsData:
     return request
 
 
-def as_json(request: trace_pb2.TracesData | LogsData) -> bytes:
+def as_json(request: Message) -> bytes:
     return msgspec.json.encode(_with_hex_ids(MessageToDict(request, use_integers_for_enums=True)))
 
 

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from spanbook.analysis.rows import RunRow
 from spanbook.errors import SpanbookError
+from spanbook.queries.run_index import holding_latest, holding_prefix
 from spanbook.store.schema import literal
 from spanbook.store.snapshot import Snapshot
 
@@ -23,7 +24,7 @@ class Found(Struct):
 def find_run(snapshot: Snapshot, reference: str) -> Found:
     """`reference` is a run id, a unique prefix of one, or `last`."""
     if reference == LAST:
-        matches = snapshot.rows("SELECT run, file FROM runs ORDER BY start_ns DESC, run LIMIT 1")
+        matches = holding_latest(snapshot, 1)[0].rows("SELECT run, file FROM runs ORDER BY start_ns DESC, run LIMIT 1")
         if not matches:
             raise SpanbookError(no_runs_message(snapshot))
     else:
@@ -52,4 +53,4 @@ def short_id(run_id: str) -> str:
 
 def _by_prefix(snapshot: Snapshot, prefix: str) -> list[tuple[str, str]]:
     sql = "SELECT run, file FROM traces WHERE run >= $low AND run < $high AND spans > 0 ORDER BY run LIMIT 2"
-    return snapshot.rows(sql, {"low": prefix, "high": prefix + "\U0010ffff"}) if prefix else []
+    return holding_prefix(snapshot, prefix).rows(sql, {"low": prefix, "high": prefix + "\U0010ffff"}) if prefix else []

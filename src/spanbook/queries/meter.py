@@ -5,10 +5,10 @@ import re
 import time
 from collections import defaultdict
 from itertools import accumulate
+from typing import Any
 
 from spanbook.model.metrics import Exemplar, Family, Series
 from spanbook.queries.instruments import INSTRUMENTS, Instrument
-from spanbook.store.manifest import Segment
 from spanbook.store.snapshot import VIEWS, Snapshot
 
 # Senders choose the values of labels. The first limit bounds what is given out; the second bounds memory, and is
@@ -54,15 +54,14 @@ class _Tally:
         # Segments never change, but for the runs that are marked dead in them.
         self._by_segment: dict[tuple[str, int], Totals] = {}
         self._exemplars: dict[tuple[Labels, int], Exemplar] = {}
-        self._base = self._totals(snapshot)
-        self._exemplars.clear()
+        self._base = self._totals(snapshot, with_exemplars=False)
         self._counted: Totals = {}
         self._given_out: set[Labels] = set()
         if not instrument.rows.labels:
             self._counted[()] = self._zeros()
 
     def measure(self, snapshot: Snapshot, after_deletion: bool) -> Family:
-        totals = self._totals(snapshot)
+        totals = self._totals(snapshot, with_exemplars=True)
         if self._instrument.is_gauge:
             self._given_out.clear()
             return self._family(totals)
@@ -76,10 +75,11 @@ class _Tally:
                 self._base[labels] = [now - shown for now, shown in zip(total, counted, strict=True)]
         return self._family(self._counted)
 
-    def _totals(self, snapshot: Snapshot) -> Totals:
+    def _totals(self, snapshot: Snapshot, *, with_exemplars: bool) -> Totals:
         table = VIEWS[self._instrument.rows.view][0]
         segments = {(each.name, len(each.dead)): each for each in snapshot.manifest.segments if table in each.rows}
-        read = self._read(snapshot, [segment for key, segment in segments.items() if key not in self._by_segment])
+        unread = [segment for key, segment in segments.items() if key not in self._by_segment]
+        read = self._read(snapshot.within(unread).rows(self._sql(with_exemplars)) if unread else [])
         self._by_segment = {key: self._by_segment.get(key) or read[key[0]] for key in segments}
         totals: Totals = {}
         for part in self._by_segment.values():
@@ -87,11 +87,9 @@ class _Tally:
                 _add(totals, labels, numbers)
         return totals
 
-    def _read(self, snapshot: Snapshot, segments: list[Segment]) -> dict[str, Totals]:
+    def _read(self, rows: list[tuple[Any, ...]]) -> dict[str, Totals]:
         read: dict[str, Totals] = defaultdict(dict)
-        for file, bucket, total, count, run, value, time_ns, *given in (
-            snapshot.within(segments).rows(self._sql()) if segments else ()
-        ):
+        for file, bucket, total, count, run, value, time_ns, *given in rows:
             labels = _within(self._tracked, tuple(given), _MAX_TRACKED)
             numbers = [total, *(count if bucket <= each else 0 for each in range(self._width - 1))]
             _add(read[os.path.basename(file).partition(".")[0]], labels, numbers)
@@ -100,7 +98,7 @@ class _Tally:
                 self._exemplars[labels, bucket] = Exemplar(run, self._in_unit(value), time_ns)
         return read
 
-    def _sql(self) -> str:
+    def _sql(self, with_exemplars: bool) -> str:
         instrument, rows = self._instrument, self._instrument.rows
         labels = "".join(f", nullif(left({sql}, {_LABEL_LENGTH}), '')" for sql in rows.labels.values())
         bucket, latest = "0", "NULL, NULL, NULL"
@@ -109,6 +107,7 @@ class _Tally:
                 f"WHEN v <= {round(bound * instrument.per_unit)} THEN {n}" for n, bound in enumerate(instrument.bounds)
             )
             bucket = f"CASE {' '.join(steps)} ELSE {len(instrument.bounds)} END"
+        if instrument.bounds and with_exemplars:
             latest = "arg_max(run, (start_ns, run, v)), arg_max(v, (start_ns, run, v)), max(start_ns)"
         source = f"SELECT *, {instrument.value} AS v FROM {rows.view} WHERE {rows.condition}"
         return f"SELECT file, {bucket}, sum(v), count(*), {latest}{labels} FROM ({source}) WHERE v >= 0 GROUP BY ALL"

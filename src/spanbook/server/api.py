@@ -39,11 +39,13 @@ def api_routes(settings: Settings, folding: Folding) -> list[Route]:
 
     def answer(query: Query, given: Parameters) -> bytes:
         # Queries are imported late, so that a collector that nobody reads never loads DuckDB.
+        from spanbook.queries.run_index import keep_index
         from spanbook.store.store import Store
 
         try:
             if not hasattr(stores, "own"):
                 stores.own = Store(msgspec.structs.replace(settings, prices=None))
+                keep_index(settings.home)
             with stores.own.read() as snapshot:
                 try:
                     return msgspec.json.encode(query(snapshot, given, settings))
@@ -83,7 +85,7 @@ def _digest(snapshot: "Snapshot", given: Parameters, settings: Settings) -> obje
     from spanbook.queries.digest import digest
 
     try:
-        return digest(snapshot, given["run"])
+        return digest(snapshot, given["run"], settings=settings)
     except SpanbookError as error:
         raise Refusal(404, str(error)) from None
 

@@ -20,6 +20,7 @@ from spanbook.server.intake import Intake
 from spanbook.server.listening import GRPC_PORT, Listening, Serving, address
 from spanbook.server.metrics import Metrics
 from spanbook.server.orders import WorkerProcess
+from spanbook.server.pushing import Pusher, metrics_target
 from spanbook.settings import Settings
 
 # How long requests in progress get at a stop. Their senders then send them again.
@@ -45,12 +46,14 @@ async def run(
         serving = _describe(settings, where, sockets[0].getsockname()[1], access)
         if where.wants_grpc:
             await _add_grpc(stack, where, intake, access, serving)
+        target = metrics_target(settings)
+        pusher = Pusher(target, metrics) if target is not None else None
         worker.wait_until_ready()
 
         def stop(*_: object) -> None:
             http.should_exit = True
 
-        tasks = [asyncio.create_task(folding.run())]
+        tasks = [asyncio.create_task(each.run()) for each in (folding, pusher) if each is not None]
         for task in tasks:
             # These end only through a fault, after which acknowledging more would be a lie.
             task.add_done_callback(stop)
@@ -63,6 +66,8 @@ async def run(
         for task in tasks:
             if task.done():
                 task.result()
+        if pusher is not None:
+            await pusher.push()
 
 
 def _http_server(app: ASGIApp, where: Listening) -> uvicorn.Server:

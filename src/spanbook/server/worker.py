@@ -3,7 +3,8 @@
 import os
 import signal
 import sys
-from contextlib import suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 
 import msgspec
 
@@ -11,6 +12,7 @@ from spanbook.errors import SpanbookError
 from spanbook.queries.meter import Meter
 from spanbook.server.orders import Order, Report
 from spanbook.settings import Settings
+from spanbook.store.retention import prune
 from spanbook.store.store import Store
 
 
@@ -20,25 +22,33 @@ def main() -> None:
     settings = msgspec.json.decode(sys.stdin.buffer.readline(), type=Settings)
     try:
         store = Store(settings)
-        with store.read() as snapshot:
-            # Metrics count from this snapshot on, so the server need not wait until it has been read.
-            _send(Report())
-            meter = Meter(snapshot)
+        meter = _start_meter(Store(settings))
     except SpanbookError as error:
         _send(Report(str(error)))
         return
+    _send(Report())
     for line in sys.stdin.buffer:
         _send(_carry_out(msgspec.json.decode(line, type=Order), store, meter))
 
 
-def _carry_out(order: Order, store: Store, meter: Meter) -> Report:
+def _start_meter(store: Store) -> Future[Meter]:
+    """Metrics count from the store as it is now. Reading a large one takes seconds, which no fold waits for."""
+    reading = ExitStack()
+    meter = ThreadPoolExecutor(1).submit(Meter, reading.enter_context(store.read()))
+    meter.add_done_callback(lambda _: reading.close())
+    return meter
+
+
+def _carry_out(order: Order, store: Store, meter: Future[Meter]) -> Report:
     report = Report()
     try:
         store.refresh()
         # What is about to be deleted is counted first.
-        if order.measure or order.prune:
+        if order.measure or (order.prune and meter.done()):
             with store.read() as snapshot:
-                report.families = meter.measure(snapshot)
+                report.families = meter.result().measure(snapshot)
+        if order.prune:
+            prune(store)
     except SpanbookError as error:
         report.error = str(error)
     return report

@@ -1,0 +1,34 @@
+import random
+
+from support.spans import LONG_AFTER, root, span, tool
+
+from spanbook.queries import run_index
+from spanbook.queries.filters import RunFilter
+from spanbook.queries.listings import list_runs
+from spanbook.queries.lookup import find_run
+from spanbook.settings import load_settings
+from spanbook.store.store import Store
+
+
+def test_the_index_changes_no_answer_while_runs_arrive_late_and_segments_merge(monkeypatch):
+    chance, store, traces = random.Random(3), Store(load_settings(), lambda: LONG_AFTER), []
+    indexed = {}
+    monkeypatch.setattr(run_index, "_remembered", indexed)
+    run_index.keep_index(store.home)
+    for fold in range(7):
+        late = [tool(f"late {fold}", 50, 60, trace=trace) for trace in traces[-1:]]
+        traces += ["abcd" + chance.randbytes(14).hex() for _ in range(3)]
+        runs = [root(chance.randrange(5), 100, trace=trace) for trace in traces[-3:]]
+        store.add([*late, *runs, span("not a run", "other", 9, 10, None, trace=chance.randbytes(16).hex())])
+        answers = []
+        for remembered in ({}, indexed):
+            monkeypatch.setattr(run_index, "_remembered", remembered)
+            with store.read() as snapshot:
+                found = [find_run(snapshot, each).row for each in ("last", traces[0][:7], traces[-1])]
+                answers.append((found, list_runs(snapshot, RunFilter(), 4)))
+        assert answers[0] == answers[1]
+    with store.read() as snapshot:
+        assert (
+            len(run_index.holding_prefix(snapshot, traces[-1]).manifest.segments) == 1 < len(snapshot.manifest.segments)
+        )
+        assert run_index.holding_latest(snapshot, 4)[1] == 21
