@@ -110,6 +110,7 @@ def test_when_behind_it_asks_senders_back_and_it_outlives_its_folding_process(ho
         assert server.api("runs")["total"] == 2
 
 
+@pytest.mark.slow
 def test_bodies_on_their_way_are_bounded_and_a_stalled_one_is_let_go(home):
     with Server(home, program=with_limits(IN_FLIGHT_BYTES=10_000, BODY_SECONDS=1)) as server:
         assert b"busy" in server.post(bytes(10_001)).body

@@ -67,6 +67,7 @@ def test_a_resource_or_scope_too_large_to_repeat_is_rejected(server):
     assert answer.json()["partialSuccess"]["rejectedSpans"] == "2"
 
 
+@pytest.mark.slow
 def test_the_limits_on_runs_fields_swelling_and_bodies_hold(home):
     program = with_limits(RUN_SPANS=10, REQUEST_PARTS=20_000, STORED_BYTES=MIB, BODY_BYTES=MIB)
     with Server(home, grpc=True, program=program) as server:

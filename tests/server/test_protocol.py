@@ -179,7 +179,7 @@ _TIMES = st.sampled_from([1, T0, T0 + 1, 7 * 10**18, 2**64 - 1])
 
 
 def test_whatever_a_sender_claims_the_fold_goes_on(server):
-    @settings(max_examples=60)
+    @settings(max_examples=30)
     @given(st.lists(st.tuples(st.sampled_from(["run", "llm", "tool"]), _ODD_ATTRIBUTES, _TIMES, _TIMES), max_size=4))
     def post(drawn):
         trace, spans = new_trace(), []

@@ -51,7 +51,7 @@ class SyncedJournal:
                 file.writelines(lines)
             file.flush()
             os.fsync(file.fileno())
-        except OSError as error:
+        except Exception as error:
             # The file may end in a torn line, and a second sync would not report what the first one lost.
             self._end_writer()
             for _, future in group:

@@ -1,6 +1,7 @@
 """Protobuf's bytes, where its own parser would refuse too much or allocate too much."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, TypeVar
 
 from google.protobuf.message import DecodeError, Message
@@ -27,18 +28,25 @@ def parse(message_type: type[M], data: bytes) -> M:
 
 def has_more_parts(message_type: type[Message], data: bytes, most: int) -> bool:
     """Whether the message has more fields, at any depth, than `most`. Two bytes can parse to two hundred."""
-    if len(data) <= 2 * most:
-        return False
-    pending: list[tuple[Any, memoryview]] = [(message_type.DESCRIPTOR, memoryview(data))]
-    while pending:
-        descriptor, view = pending.pop()
-        inner = {field.number: field.message_type for field in descriptor.fields if field.message_type}
-        for tag, _, start, end in _fields(view):
-            if (most := most - 1) < 0:
-                return True
-            if end > start and tag & 7 == _DELIMITED and tag >> 3 in inner:
-                pending.append((inner[tag >> 3], view[start:end]))
-    return False
+    return len(data) > 2 * most and _count_parts(message_type.DESCRIPTOR, memoryview(data), most, 0) > most
+
+
+def _count_parts(descriptor: Any, view: memoryview, most: int, depth: int) -> int:
+    if depth > MAX_DEPTH:
+        raise ValueError(_DAMAGED)
+    count, inner = 0, _inner_messages(descriptor)
+    for tag, _, start, end in _fields(view):
+        count += 1
+        if tag in inner and end > start:
+            count += _count_parts(inner[tag], view[start:end], most - count, depth + 1)
+        if count > most:
+            break
+    return count
+
+
+@cache
+def _inner_messages(descriptor: Any) -> dict[int, Any]:
+    return {field.number << 3 | _DELIMITED: field.message_type for field in descriptor.fields if field.message_type}
 
 
 def _mended(descriptor: Any, view: memoryview, depth: int) -> bytes:

@@ -40,7 +40,7 @@ def holding_prefix(snapshot: Snapshot, prefix: str) -> Snapshot:
 
 
 def holding_latest(snapshot: Snapshot, limit: int) -> tuple[Snapshot, int | None]:
-    """The tables, without segments that are known to hold none of the latest runs, and the number of all runs if known."""
+    """The tables, without segments known to hold none of the latest runs, and the number of all runs if known."""
     if snapshot.home not in _remembered or limit > _LATEST:
         return snapshot, None
     known = [(segment, facts) for segment, facts in _facts(snapshot) if facts.runs]
