@@ -167,3 +167,12 @@ def test_several_processes_give_the_same_totals_as_one(tmp_path, cli, monkeypatc
     monkeypatch.setattr(agent_logs, "_SHARE_BYTES", 1)
     assert cli.json("import", "logs")["runs"] == 3
     assert cli.total()["llm_calls"] == 3
+
+
+def test_a_forgotten_session_stays_forgotten_when_its_log_grows(tmp_path, cli):
+    claude = session(tmp_path / "logs")
+    cli("import", "logs")
+    cli("forget", claude.session)
+    claude.answer()
+    assert cli.json("import", "logs")["refused"]
+    assert cli.json("usage")["groups"] == []

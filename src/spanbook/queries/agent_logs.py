@@ -85,7 +85,7 @@ def import_scanned(
         result.unchanged += len(found) - len(jobs)
         for part in _run(store, jobs, progress):
             result.spans, result.runs = result.spans + part.spans, result.runs + part.runs
-            result.rejected += part.rejected
+            result.rejected, result.refused = result.rejected + part.rejected, result.refused + part.refused
             result.problems += part.problems
             result.failed += part.failed
         # Folding twice changes nothing, so this is written last: an import that dies is simply done again.
@@ -184,10 +184,10 @@ def _import_share(store: Store, share: list[_Job]) -> ImportResult:
                     result.spans += 1
                 records.append(gate.record(record))
             if len(records) >= _FOLD_RECORDS:
-                result.runs += store.add(records)[0]
+                result.fold(store, records)
                 records = []
         if records:
-            result.runs += store.add(records)[0]
+            result.fold(store, records)
     return result
 
 

@@ -17,6 +17,7 @@ from spanbook.model.values import as_list
 from spanbook.model.wording import counted
 from spanbook.queries.check import probable_run
 from spanbook.queries.coding import Coding, describe_coding
+from spanbook.queries.detail import detail_notes, has_spans, read_content
 from spanbook.queries.figures import Cost, Tokens, cost_of, milliseconds, moment, tokens_of, usd
 from spanbook.queries.lookup import Found, find_run, short_id
 from spanbook.settings import Settings
@@ -25,6 +26,7 @@ from spanbook.store.snapshot import Snapshot
 
 _REQUEST_CHARACTERS = 400
 _LAST_REASONS = 20
+_WITHOUT_SPANS = "spanbook runs"
 
 
 class FindingEntry(Struct):
@@ -115,6 +117,8 @@ class Digest(Struct):
     scores: dict[str, float | str | None]
     # What the figures leave out.
     notes: list[str]
+    # Whether its spans are kept, or why they are not.
+    detail: str
     next: str
 
 
@@ -174,7 +178,8 @@ def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}", sett
         reasons=_reasons(found),
         scores={each.name: each.label or each.value for each in scores if each.name != UNREADABLE_SCORE},
         notes=_notes(row, at_least),
-        next=f"spanbook show {argument}",
+        detail=row.detail,
+        next=f"spanbook show {argument}" if has_spans(row) else _WITHOUT_SPANS,
     )
 
 
@@ -185,6 +190,8 @@ def _finding_entry(snapshot: Snapshot, row: RunRow, finding: Finding, argument: 
     if is_stray and (owner := probable_run(snapshot, row)):
         hypothesis = f"It probably belongs to run {short_id(owner)}, which was going at the time."
     command = detector.next_command.format(run=argument, span=next(iter(finding.spans), ""))
+    if command.startswith("spanbook show") and not has_spans(row):
+        command = f"spanbook runs --finding {finding.code}"
     return FindingEntry(
         finding.code,
         finding.severity,
@@ -231,8 +238,8 @@ def _reasons(found: Found) -> list[Reason]:
 
 def _request(snapshot: Snapshot, found: Found) -> str | None:
     """What the user asked: as the run states it, or else the last user message of its first prompt."""
-    content = ContentStore(found.tables.home)
-    if not content.has(found.row.run):
+    run_id = found.row.run
+    if not ContentStore(snapshot.home).has(run_id):
         return None
     first_prompt = found.tables.rows(
         f"""SELECT attributes ->> '$."{attrs.INPUT_MESSAGES}"' AS prompt FROM spans
@@ -244,7 +251,7 @@ def _request(snapshot: Snapshot, found: Found) -> str | None:
         ORDER BY min(time_ns) OVER (PARTITION BY span_id), time_ns DESC LIMIT 1"""
     )
     stated, prompt = str(found.row.attributes.get(attrs.REQUEST)), first_prompt[0][0] if first_prompt else ""
-    recorded = content.read(found.row.run, {stated, prompt})
+    recorded = read_content(snapshot.home, {run_id: {stated, prompt}})[run_id]
     asked = [each for each in as_list(recorded.get(prompt)) if isinstance(each, dict) and each.get("role") == "user"]
     return " ".join(_text_of(recorded.get(stated) or (asked and asked[-1])).split()) or None
 
@@ -260,7 +267,7 @@ def _text_of(message: Any) -> str:
 
 
 def _notes(row: RunRow, at_least: int) -> list[str]:
-    notes = []
+    notes = detail_notes(row)
     if not row.is_run:
         notes.append("This trace has no agent work of its own, so it is not counted as a run.")
     if at_least:

@@ -3,6 +3,8 @@
 from msgspec import Struct
 
 from spanbook.errors import SpanbookError
+from spanbook.model.records import Record
+from spanbook.store.store import Store
 
 
 class BadRecord(Struct):
@@ -32,9 +34,17 @@ class ImportResult(Struct):
     skipped: int = 0
     ignored: int = 0
     rejected: int = 0
+    # Records of runs that were forgotten.
+    refused: int = 0
     # The first few rejected records of each file.
     problems: list[BadRecord] = []
     failed: list[BadFile] = []
+
+    def fold(self, store: Store, records: list[Record]) -> None:
+        refused = store.refused
+        runs, others = store.add(records)
+        self.runs, self.other_traces = self.runs + runs, self.other_traces + others
+        self.refused += store.refused - refused
 
     def error(self) -> SpanbookError | None:
         if not self.failed:

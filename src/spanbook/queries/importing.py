@@ -99,8 +99,7 @@ def _import_telemetry(
             read += size
         folded = 0
         for batch in spool.batches():
-            runs, others = store.add(batch)
-            result.runs, result.other_traces = result.runs + runs, result.other_traces + others
+            result.fold(store, batch)
             folded += len(batch)
             progress(half + half * folded // spool.records, 2 * half)
 

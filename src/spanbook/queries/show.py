@@ -11,13 +11,13 @@ from spanbook.analysis.integrity import is_background
 from spanbook.analysis.rows import CallRow
 from spanbook.analysis.run import Run
 from spanbook.analysis.tree import NO_PARENT
-from spanbook.content.pieces import ContentStore
 from spanbook.errors import SpanbookError
 from spanbook.model import attrs
 from spanbook.model.records import Attributes, Link, Span
 from spanbook.model.values import as_text
 from spanbook.privacy.catalog import is_known_content
 from spanbook.privacy.keys import is_fingerprint
+from spanbook.queries.detail import read_content, require_spans
 from spanbook.queries.excerpts import Excerpt, open_log_text
 from spanbook.queries.figures import Tokens, milliseconds, moment, tokens_of, usd
 from spanbook.queries.lookup import Found, find_run
@@ -114,7 +114,7 @@ def show_span(snapshot: Snapshot, reference: str, span_prefix: str, settings: Se
         raise SpanbookError(f"{span_prefix!r} is the start of {cause} in this run; see `spanbook show`")
     span = run.tree.spans[number]
     hidden = {name: value for name, value in span.attributes.items() if is_fingerprint(value)}
-    recorded = ContentStore(snapshot.home).read(run.id, set(hidden.values()))
+    recorded = read_content(snapshot.home, {run.id: set(hidden.values())})[run.id]
     content = {name: recorded[value] for name, value in hidden.items() if value in recorded}
     if text := open_log_text(found.row, settings):
         nodes[number].source = text.excerpt(span.span_id)
@@ -139,6 +139,7 @@ def show_span(snapshot: Snapshot, reference: str, span_prefix: str, settings: Se
 
 def _nodes(found: Found) -> tuple[Run, list[Node], dict[str, CallRow]]:
     row = found.row
+    require_spans(row)
     # Analysed as of a time that gives the stored stop reason again.
     as_of = row.start_ns if row.stop_reason == "running" else 2**63
     run = Run(row.run, found.tables.structs("spans", found.condition), (), as_of)

@@ -60,8 +60,9 @@ def import_files(options: Options) -> None:
 def export(options: Options) -> None:
     """Write stored records as JSON Lines, OTLP or a Perfetto timeline."""
     from spanbook.cli.progress import progress_bar
+    from spanbook.cli.screen import Screen
     from spanbook.cli.session import emit, open_store
-    from spanbook.cli.views.data import show_export
+    from spanbook.cli.views.data import show_export, show_left_out
     from spanbook.queries.exporting import export
 
     path = None if options.output == "-" else options.output
@@ -84,6 +85,7 @@ def export(options: Options) -> None:
                     where=where,
                     progress=progress,
                 )
+            show_left_out(Screen(sys.stderr), result)
             draft.seek(0)
             if path is None:
                 shutil.copyfileobj(draft, sys.stdout.buffer)

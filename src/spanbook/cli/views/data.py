@@ -36,6 +36,7 @@ def show_import(screen: Screen, result: "ImportResult") -> None:
         f"Not stored: {counted(result.metrics, 'metric')}. Spanbook works its own out from spans.": result.metrics,
         f"Skipped {counted(result.skipped, 'file')} of other kinds.": result.skipped,
         f"Ignored {counted(result.ignored, 'JSON value')} of other kinds.": result.ignored,
+        f"Refused {counted(result.refused, 'record')} of forgotten runs.": result.refused,
         f"Left out {counted(result.rejected, 'record')} that could not be read.": result.rejected,
     }
     for remark in (text for text, count in remarks.items() if count):
@@ -44,6 +45,12 @@ def show_import(screen: Screen, result: "ImportResult") -> None:
         screen.line(("Next: ", "dim"), "spanbook digest, or spanbook usage")
     elif result.runs:
         screen.line(("Next: ", "dim"), "spanbook digest" if result.runs == 1 else "spanbook runs")
+
+
+def show_left_out(screen: Screen, result: "ExportResult") -> None:
+    if result.left_out:
+        runs = f"{counted(result.left_out, 'run')} whose spans are deleted"
+        screen.line(("spanbook: left out ", "yellow"), f"{runs}; `spanbook sql` has their summaries and calls")
 
 
 def show_export(screen: Screen, result: "ExportResult") -> None:

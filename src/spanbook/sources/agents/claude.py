@@ -21,6 +21,8 @@ _MAIN_NAME = re.compile(rf"({_UUID})\.jsonl(?:\.gz|\.zst)?$")
 # A project's folder is its path with dashes for punctuation.
 _IN_PROJECT = re.compile(r"/projects/(?:-|[A-Za-z]--)[^/]*/[^/]+$")
 _IN_SESSION = re.compile(r"/([^/]+)/subagents/(?:.+/)?(?:agent-([^/]+?)\.jsonl(?:\.gz|\.zst)?|(calls)\.jsonl\.record)$")
+# Some versions log their own calls as sub-agents with these ids.
+_HELPERS = ("acompact-", "aprompt_suggestion-")
 
 
 def folders() -> list[str]:
@@ -62,6 +64,7 @@ def read(session: Session, logs: Sequence[Log]) -> None:
         transcript.close()
     for thread in session.sub_agents:
         about = _about(threads[thread.id][0].path) if thread.id in threads else {}
+        thread.is_helper |= thread.id.startswith(_HELPERS)
         thread.name = about.get("agentType") or thread.name
         if spawner := tools.get(about.get("toolUseId", "")):
             session.spawners[thread.id] = spawner

@@ -73,7 +73,7 @@ class Recording:
             self.records.append(Score(session.id, UNREADABLE_SCORE, 0, label=fault.reason, span_id=self._id(key)))
 
     def _add_sub_agent(self, thread: Thread) -> Span:
-        name = "warm-up" if thread.is_helper else thread.name
+        name = "helper" if thread.is_helper else thread.name
         agent = self._span(f"agent {thread.id}", None, name, "agent", 0, None, {attrs.AGENT_NAME: name})
         last = max(_extent(turn)[1] for turn in thread.turns)
         is_over = thread.turns[-1].ending is not None or self._was_left(thread, last)
@@ -83,8 +83,12 @@ class Recording:
         return agent
 
     def _was_left(self, thread: Thread, last_ns: int) -> bool:
-        """Whether a sub-agent whose own log has no end is shown to be over by the rest of the session."""
-        session, spawner = self._session, self._session.spawners.get(thread.id)
+        """Whether a sub-agent whose own log has no end can be seen to be over."""
+        session, spawner, turn = self._session, self._session.spawners.get(thread.id), thread.turns[-1]
+        # Many versions write no stop reason for a sub-agent. It has finished if it last spoke, asking for no tool.
+        spoke_ns = (turn.responses[-1].end_ns or 0) if turn.responses else 0
+        if spoke_ns and all(tool.end_ns is not None and tool.end_ns < spoke_ns for tool in turn.tools):
+            return True
         if spawner is not None and spawner.end_ns is None:
             return session.main is not None and any(turn.start_ns > last_ns for turn in session.main.turns[-1:])
         # A call that returns at once leaves its agent working in the background.
