@@ -23,6 +23,8 @@ from spanbook.settings import Settings
 _CHUNK = 256
 # When more runs than this are tallied, only the largest tenth are remembered.
 _TALLIED_RUNS = 50_000
+# The most that a body grows when decoded: an empty event takes two bytes on the wire. Small bodies need no measuring.
+_SWELLING = 16
 _LISTED_REASONS = 3
 _METRICS_NOTE = "metrics are accepted but not stored: Spanbook works out its own from spans"
 _RUN_IS_FULL = f"its run is past the limit of {limits.RUN_SPANS:,} spans"
@@ -131,12 +133,12 @@ def _within_limits(records: list[Record], body_size: int, rejections: list[Rejec
         assert not isinstance(record, Score)
         if record.resource is not resource:
             resource = record.resource
-            is_sound = body_size <= limits.RESOURCE_BYTES or _size(resource) <= limits.RESOURCE_BYTES
+            is_sound = _size(resource) <= limits.RESOURCE_BYTES
         if not is_sound:
             rejections.append(_rejection(record, f"its resource is over {limits.RESOURCE_BYTES // 1024} KiB"))
         elif len(record.scope) > limits.SCOPE_NAME_LENGTH:
             rejections.append(_rejection(record, f"its scope's name is over {limits.SCOPE_NAME_LENGTH:,} characters"))
-        elif body_size <= limits.RECORD_BYTES or _size(record) <= limits.RECORD_BYTES:
+        elif body_size * _SWELLING <= limits.RECORD_BYTES or _size(record) <= limits.RECORD_BYTES:
             kept.append(record)
         elif isinstance(record, Span) and _shed_attributes(record):
             notes.add(f"attributes were dropped from a span of over {limits.RECORD_BYTES // MIB} MiB")
