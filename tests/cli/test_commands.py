@@ -27,12 +27,15 @@ def stored(tmp_path, cli):
     return [hex_id(str(number), 16) for number in range(4)]
 
 
-def test_the_demo_explains_a_good_and_a_bad_run_in_a_store_of_its_own(home, cli):
+def test_the_demo_explains_two_runs_and_a_bad_release_in_a_store_of_its_own(home, cli):
     result = cli.json("demo")
     good, bad = result["digests"].values()
     assert (good["verdict"], codes(good)) == ("pass", [])
     assert codes(bad) == ["spinning", "repeated_write", "abnormal_stop", "tool_failure"]
     assert "409 Conflict" in cli(*bad["findings"][0]["next"].split()[1:]).out
+    assert (result["diagnosis"]["conclusion"], result["diagnosis"]["root_cause"]) == ("confirmed", "retry_policy")
+    assert {release: gate["ok"] for release, gate in result["gates"].items()} == {"incident": False, "fixed": True}
+    assert cli.json("runs", "--home", result["home"])["total"] == 2 + 3 * 24
     assert not home.exists()
     shutil.rmtree(result["home"])
 

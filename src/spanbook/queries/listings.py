@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import Struct
 
 from spanbook.analysis.rows import RunRow
-from spanbook.content.pieces import ContentStore
 from spanbook.model.records import LOG_LEVELS, Attributes
+from spanbook.queries.detail import read_content
 from spanbook.queries.figures import (
     SPEND_SUMS,
     Cost,
@@ -151,8 +151,8 @@ def list_logs(
     condition = " AND ".join(test for test in tests if isinstance(test, str) and test) or "true"
     [(total, loose)] = snapshot.rows(f"SELECT count(*), count(*) FILTER (trace_id = '') FROM logs WHERE {condition}")
     logs = list(snapshot.structs("logs", f"{condition} ORDER BY time_ns DESC, id LIMIT {limit:d}"))
-    content, wanted = ContentStore(snapshot.home), {log.body for log in logs if log.body}
-    bodies = {run_id: content.read(run_id, wanted) for run_id in {log.run for log in logs if log.body}}
+    wanted = {log.body for log in logs if log.body}
+    bodies = read_content(snapshot.home, {log.run: wanted for log in logs if log.body})
     entries = [
         LogEntry(
             moment(log.time_ns),

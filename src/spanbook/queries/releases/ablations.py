@@ -8,8 +8,8 @@ from spanbook.queries.releases.shifts import measure
 from spanbook.queries.releases.survey import Survey
 from spanbook.queries.releases.units import stated
 
-# What is left of a symptom still counts if chance would leave as much less than once in 100 times.
-_REMAINDER_LEVEL = 2.33
+# A rerun must beat the new runs by more than chance would once in 100 times.
+_IMPROVEMENT_LEVEL = 2.33
 # An estimate must remove this share of a symptom, and a sure remainder must be under the other.
 _REMOVED = 0.4
 _TOLERATED = 0.25
@@ -40,7 +40,7 @@ def evaluate(factor: str, symptoms: list[Symptom], base: Sample, new: Sample, re
         remains = left.rise > symptom.shift.rise / 2 or (
             _shows(after, metric, SUSPECT_LEVEL) and left.rise > _TOLERATED * symptom.shift.rise
         )
-        cleared = not remains and _shows(against, metric, _REMAINDER_LEVEL)
+        cleared = not remains and _shows(against, metric, _IMPROVEMENT_LEVEL)
         outcomes.append(_outcome(symptom, symptom.shift.base + left.rise, cleared=cleared))
     return Ablation(factor, "executed", all(outcome.cleared for outcome in outcomes), outcomes, len(rerun.rows))
 
@@ -57,7 +57,7 @@ def _recomputed(factor: str, symptom: Symptom, causes: Causes) -> Outcome:
     rivalled = is_material(metric, shift, rival) and rival >= min(_TOLERATED * removed, _RIVAL * shift.base)
     left = measure(cohort.anatomy.with_baseline(causes.owners[factor])[metric], cohort.design_for(metric), shift.cap)
     remains = left is None or (
-        left.z >= _REMAINDER_LEVEL and is_material(metric, shift, left.rise) and left.rise > _TOLERATED * shift.rise
+        left.z >= SUSPECT_LEVEL and is_material(metric, shift, left.rise / 2) and left.rise > _TOLERATED * shift.rise
     )
     cleared = removed >= _REMOVED * shift.rise and not rivalled and not remains
     return _outcome(symptom, shift.new - removed, cleared=cleared)

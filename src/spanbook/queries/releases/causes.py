@@ -98,7 +98,12 @@ class Causes:
         if first is not None and first.rise < rise / 2:
             unretried = np.where(cohort.runs.numbers["retries"] == 0, cohort.values["input"], np.nan)
             by_retries = "redone" in self.moved and not self._rose(unretried)
-            return self._following("model_calls", "output", otherwise="retry_policy" if by_retries else "context")
+            # Longer answers can add to the history only what they themselves grew by.
+            by_output = (
+                "output" in self._owner and rise <= cohort.shifts["output"].rise * cohort.shifts["model_calls"].new
+            )
+            leaders = ("model_calls", "output") if by_output else ("model_calls",)
+            return self._following(*leaders, otherwise="retry_policy" if by_retries else "context")
         if "prompt" not in self.relabelled:
             return "context"
         for other in self._unaffected:

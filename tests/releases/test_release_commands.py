@@ -1,0 +1,222 @@
+"""compare, diagnose and gate on small paired releases, as a user runs them."""
+
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import jsonschema
+import pytest
+from support.spans import chat, hex_id, root, span, tool, write_otlp
+
+from spanbook.queries.releases.results import diagnosis_schema
+
+SCHEMA_FILE = Path(__file__).parents[2] / "docs" / "diagnosis.schema.json"
+HOUR_MS = 3_600_000
+ODD_SLICE = 'pay|ments <b>"x"\x1b[2J'
+
+
+def release(name, hour, *, replans=False, serial=False, environment=None):
+    """Six scenarios that search twice at once, and six that pay, of which three retry."""
+    resource, spans = {"service.version": name, "deployment.environment.name": environment}, []
+    for number in range(12):
+        at, work = hour * HOUR_MS + number * 10_000, [(chat, "plan", 0, 100 + number, {})]
+        if number < 6:
+            second = 400 if serial else 200
+            work += [(tool, "search", 200, 400, {}), (tool, "browse", second, second + 200, {})]
+        elif number < 9:
+            work += [(tool, "pay", 200, 300, {})]
+        else:
+            resumed = 500 if replans else 310
+            work += [(tool, "pay 1", 200, 300, {"name": "pay", "attempt": 1, "status": "error"})]
+            work += [(chat, "replan", 305, 495, {})] * replans
+            work += [(tool, "pay 2", resumed, resumed + 100, {"name": "pay", "attempt": 2})]
+        common = {"trace": hex_id(f"{name} {number} {environment}", 16), "resource": resource}
+        labels = {"slice": "search" if number < 6 else ODD_SLICE, "scenario": f"s{number}", "verdict": "pass"}
+        spans.append(root(at, at + work[-1][3], **labels, **common))
+        spans += [make(label, at + start, at + end, **given, **common) for make, label, start, end, given in work]
+    return spans
+
+
+@pytest.fixture
+def stored(tmp_path, cli):
+    spans = release("v1", 0) + release("v2", 1, replans=True) + release("v3", 2)
+    cli("import", write_otlp(tmp_path / "releases.json", spans))
+
+
+def gate_file(text):
+    Path("tasks.toml").write_text(text)
+    return "tasks.toml"
+
+
+def test_compare_names_the_slice_that_moved_and_the_one_that_did_not(stored, cli):
+    result = cli.json("compare", "v1", "v2")
+    assert {each["slice"]: each["status"] for each in result["slices"]} == {"search": "same", ODD_SLICE: "worse"}
+    assert "latency rose 27% on average (p95 410 ms to 600 ms)" in result["summary"]
+    assert "\x1b" not in cli("compare", "v1", "v2").out
+    assert cli.json("compare", "v2", "v3")["regression"] is False
+
+
+def test_time_windows_are_compared_like_releases(stored, cli):
+    windows = "..2026-09-21T15:00", "2026-09-21T15:00..2026-09-21T16:00"
+    report = cli.json("diagnose", *windows, "--tz", "UTC")
+    assert (report["root_cause"], report["comparison"]["new"]["runs"], report["zone"]) == ("retry_policy", 12, "UTC")
+
+
+def test_only_one_environment_is_compared(tmp_path, cli):
+    spans = release("v1", 0, environment="prod") + release("v2", 1, environment="prod")
+    cli("import", write_otlp(tmp_path / "all.json", spans + release("v2", 2, replans=True, environment="test")))
+    result = cli.json("compare", "v1", "v2")
+    assert (result["environment"], result["regression"], result["new"]["runs"]) == ("prod", False, 12)
+    assert "v1" in cli.error("compare", "v1", "v2", "--environment", "test")
+
+
+def test_parallel_calls_that_now_run_in_turn_are_not_a_slower_tool(tmp_path, cli):
+    cli("import", write_otlp(tmp_path / "all.json", release("v1", 0) + release("v2", 1, serial=True)))
+    report = cli.json("diagnose", "v1", "v2")
+    assert (report["conclusion"], report["affected_slices"]) == ("inconclusive", ["search"])
+
+
+def test_a_single_run_proves_nothing(stored, cli):
+    assert cli.json("diagnose", "v1", "v3", "--scenario", "s1")["conclusion"] == "inconclusive"
+
+
+def test_a_changed_component_is_blamed_for_what_the_model_now_does(tmp_path, cli):
+    spans = []
+    for version, calls in (("1", 2), ("2", 4)):
+        for number in range(8):
+            resource = {"service.version": version, "spanbook.version.planner": version}
+            common = {"trace": hex_id(f"{version} {number}", 16), "resource": resource}
+            spans += [root(0, calls * 100, scenario=str(number), **common)]
+            spans += [chat(f"c{each}", each * 100, each * 100 + 100, **common) for each in range(calls)]
+    cli("import", write_otlp(tmp_path / "all.json", spans))
+    assert cli.json("diagnose", "1", "2")["root_cause"] == "planner"
+
+
+def test_reports_are_written_once_and_are_linked_with_their_tasks(stored, cli):
+    report = cli.json("diagnose", "v1", "v2", "--out", "out")
+    assert json.loads(Path("out/report.json").read_text()) == report
+    markdown, tasks = Path("out/report.md").read_text(), Path("out/tasks.toml").read_text()
+    assert markdown == cli("diagnose", "v1", "v2", "--markdown").out
+    assert r'pay\|ments \<b\>"x"' in markdown
+    assert all(task["id"] in markdown for task in report["tasks"])
+    assert report["id"] in tasks and report["supporting_runs"][0] in tasks
+
+    assert "--force" in cli.error("diagnose", "v1", "v3", "--out", "out")
+    assert Path("out/report.md").read_text() == markdown
+    cli("diagnose", "v1", "v3", "--out", "out", "--force")
+    assert not Path("out/tasks.toml").exists()
+
+
+def test_the_published_schema_is_current_and_refuses_a_confirmation_without_evidence(stored, cli):
+    schema = json.loads(SCHEMA_FILE.read_text())
+    assert schema == diagnosis_schema(), "run: spanbook diagnose --schema > docs/diagnosis.schema.json"
+    likely = cli.json("diagnose", "v1", "v2")
+    executed = [each | {"kind": "executed"} for each in likely["ablations"]]
+    confirmed = likely | {"conclusion": "confirmed", "ablations": executed}
+    validator = jsonschema.Draft202012Validator(schema)
+    for sound in (likely, confirmed, cli.json("diagnose", "v1", "v3")):
+        validator.validate(sound)
+    for lacking in ({"counter_runs": []}, {"supporting_runs": []}, {"ablations": likely["ablations"]}):
+        assert not validator.is_valid(confirmed | lacking)
+
+
+def test_the_gate_fails_on_the_bad_release_and_passes_on_the_fixed_one(stored, cli):
+    cli("diagnose", "v1", "v2", "--out", "out")
+    failed = cli.json("gate", "out/tasks.toml", "--release", "v2", "--junit", "ci/gate.xml", code=1)
+    assert {"latency_p95_ms", "calls_between_attempts"} <= {each["task"]["metric"] for each in failed["checks"]}
+    assert len(ElementTree.parse("ci/gate.xml").findall(".//failure")) == len(failed["checks"])
+    assert cli.json("gate", "out/tasks.toml")["release"] == "v3"
+
+
+@pytest.mark.parametrize(
+    "objective, status",
+    [
+        ('metric = "success_rate"\nmin = 1\nmin_runs = 12', "pass"),
+        ('metric = "success_rate"\nmin = 1', "insufficient"),
+        ('metric = "latency_p95_ms"\nmax = 410\nmin_runs = 5', "pass"),
+        ('metric = "latency_p95_ms"\nmax = 409\nmin_runs = 5', "fail"),
+        ('metric = "latency_p99_ms"\nmax = 9000\nmin_runs = 5', "insufficient"),
+        ('metric = "cost_per_success_usd"\nmax = 0.00005\nmin_runs = 5', "fail"),
+        ('metric = "broken_traces"\nmax = 0\nmin_runs = 5', "pass"),
+        ('metric = "broken_traces"\nmax = 0\nmin_runs = 1\nslice = "absent"', "insufficient"),
+        ('metric = "calls_between_attempts"\nmax = 0\nmin_runs = 1\nslice = "search"', "insufficient"),
+    ],
+)
+def test_objectives(stored, cli, objective, status):
+    result = cli.json("gate", gate_file(f"[[objective]]\n{objective}"), code=int(status != "pass"))
+    assert [check["status"] for check in result["checks"]] == [status]
+
+
+def test_an_empty_store_and_a_broken_trace_do_not_pass(tmp_path, cli):
+    tasks = gate_file('[[objective]]\nmetric = "broken_traces"\nmax = 0\nmin_runs = 1')
+    assert cli.json("gate", tasks, code=1)["checks"][0]["status"] == "insufficient"
+    cli("import", write_otlp(tmp_path / "broken.json", [root(), span("lost", "tool", 0, 1, "absent")]))
+    assert cli.json("gate", tasks, code=1)["checks"][0]["status"] == "fail"
+
+
+@pytest.mark.parametrize(
+    "text, named",
+    [
+        ("", "nothing to check"),
+        ("[[tasks]]", "tasks"),
+        ('[[task]]\nmetric = "speed"\nmax = 1', "speed"),
+        ('[[task]]\nmetric = "success_rate"', "`max` or a `min`"),
+        ('[[task]]\nmetric = "success_rate"\nmin = 95', "0.95"),
+        ('[[task]]\nmetric = "latency_p95_ms"\nmax = nan', "finite"),
+        ('[[task]]\nmetric = "latency_p95_ms"\nmax = 1\nslise = "a"', "slise"),
+    ],
+)
+def test_a_wrong_task_file_is_refused_by_name(cli, text, named):
+    assert named in cli.error("gate", gate_file(text))
+
+
+def test_an_unknown_release_lists_those_there_are(stored, cli):
+    assert "v3, v2, v1" in cli.error("diagnose", "v1", "v9")
+
+
+def rerun(source):
+    Path("scenarios.py").write_text(source)
+    return shlex.join([sys.executable, "scenarios.py"])
+
+
+def test_a_rerun_that_records_nothing_is_an_error(stored, cli):
+    assert "left no matching run" in cli("diagnose", "v1", "v2", "--rerun", "exit 3", code=2).err
+
+
+_PROGRAM = """
+import sys, spanbook
+from spanbook.testing import FakeClock
+release, clock = (sys.argv[1:] or ["new"])[0], FakeClock()
+spanbook.init(release=release, clock=clock)
+print("the program's own output")
+for number in range(12):
+    with spanbook.run("agent", slice="hard" if number < 8 else "easy", scenario=str(number)) as run:
+        with spanbook.tool("work"):
+            clock.advance(1)
+        broken = release == "new" and number < 8 and not spanbook.pinned({cause!r})
+        run.finish("done", verdict="fail" if broken else "pass")
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cause, conclusion", [("prompt", "confirmed"), ("something else", "inconclusive")])
+def test_executed_ablations_explain_a_fall_in_success_and_stay_out_of_the_store(cli, cause, conclusion):
+    command = rerun(_PROGRAM.format(cause=cause))
+    for name in ("base", "new"):
+        subprocess.run(f"{command} {name}", shell=True, check=True)
+    report = cli.json("diagnose", "base", "new", "--rerun", command)
+    assert (report["conclusion"], report["root_cause"]) == (conclusion, cause if conclusion == "confirmed" else None)
+    assert [each["runs"] for each in report["ablations"] if each["kind"] == "executed"] == [12] * 7
+    assert cli.json("runs")["total"] == 24
+
+
+def test_pinned_runs_that_reach_the_store_stay_out_of_the_metrics(stored, tmp_path, cli):
+    pinned = release("v2", 3)
+    for each in pinned:
+        each.trace_id, each.resource = hex_id(each.trace_id, 16), each.resource | {"spanbook.pin": "model"}
+    cli("import", write_otlp(tmp_path / "pinned.json", pinned))
+    assert cli.total("--release", "v2")["runs"] == cli.json("compare", "v1", "v2")["new"]["runs"] == 12
+    assert cli.total("--release", "v2", "--by", "model")["llm_calls"] == 15

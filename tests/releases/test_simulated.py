@@ -1,0 +1,134 @@
+"""Diagnosis of noisy simulated traffic. benchmarks/diagnosis.py runs many more trials."""
+
+from dataclasses import replace
+from random import Random
+
+import pytest
+from support.spans import write_otlp
+from support.traffic import CAUSES, WAYS, Release, World, trial
+
+from spanbook.queries.filters import RunFilter
+from spanbook.queries.releases import sample
+from spanbook.queries.releases.diagnose import diagnose
+from spanbook.settings import Settings
+from spanbook.store.store import Store
+
+RUNS = 400
+
+
+def diagnosed(home, base, new):
+    store = Store(Settings(home=str(home)))
+    store.add(base + new)
+    with store.read() as snapshot:
+        return diagnose(snapshot, "base", "new", RunFilter())
+
+
+def simulate(home, world, runs=RUNS, scenarios=0, **given):
+    base = world.spans("base", runs, scenarios=scenarios)
+    return diagnosed(home, base, world.spans("new", runs, scenarios=scenarios, **given))
+
+
+def verdict(report):
+    return report.conclusion, report.root_cause, report.affected_slices
+
+
+@pytest.mark.parametrize("seed, case", list(enumerate((*CAUSES, "traffic_mix"), 100)))
+def test_a_planted_cause_and_its_slice_are_named(home, seed, case):
+    given, slices = trial(world := World(seed), case)
+    report = simulate(home, world, **given)
+    assert verdict(report) == ("likely", case, slices)
+    assert report.supporting_runs
+    assert not set(report.supporting_runs) & set(report.counter_runs)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed, cause, way", [(seed, c, w) for c in CAUSES for w in WAYS[c] for seed in (200, 201)])
+def test_each_way_of_each_cause_is_named(home, seed, cause, way):
+    world = World(seed)
+    report = simulate(home, world, releases={world.target.name: world.plant(cause, Random(seed), way=way)})
+    assert verdict(report) == ("likely", cause, [world.target.name])
+
+
+@pytest.mark.parametrize("seed, runs, scenarios", [(1, 400, 0), (2, 30, 0), (3, 24, 24), (4, 200, 20)])
+def test_no_change_is_no_regression_and_says_what_could_have_shown(home, seed, runs, scenarios):
+    report = simulate(home, World(seed), runs, scenarios)
+    assert verdict(report) == ("no_regression", None, [])
+    latency = next(change for change in report.comparison.overall.changes if change.metric == "latency")
+    assert latency.interval[0] < 0 < latency.interval[1] < 2 * latency.detectable
+
+
+def test_two_causes_give_no_single_one(home):
+    world, chance = World(5), Random(0)
+    both = world.plant("queue", chance, release=world.plant("tool_latency", chance))
+    report = simulate(home, world, releases={world.target.name: both})
+    assert verdict(report) == ("inconclusive", None, [world.target.name])
+    assert "tool_latency, queue" in report.summary
+
+
+@pytest.mark.parametrize("loses", ["usage", "parents", "spans"])
+def test_missing_telemetry_in_the_affected_slice_gives_no_cause(home, loses):
+    world = World(6)
+    lossy = replace(world.plant("queue", Random(0)), lossy=0.4, loses=loses)
+    report = simulate(home, world, 200, releases={world.target.name: lossy})
+    assert (report.conclusion, report.root_cause) == ("inconclusive", None)
+    assert "telemetry" in report.actions[0]
+
+
+def test_lost_telemetry_is_not_a_clean_bill_of_health(home):
+    world = World(6)
+    report = simulate(home, world, 200, releases={world.target.name: Release(lossy=0.8, loses="usage")})
+    assert report.conclusion == "inconclusive"
+    assert "could hide a change" in report.unknowns[0]
+
+
+def test_a_fall_in_success_needs_an_executed_ablation(home):
+    world = World(7)
+    report = simulate(home, world, releases={world.target.name: Release(success_fall=0.5, reworded=True)})
+    assert verdict(report) == ("inconclusive", None, [world.target.name])
+    assert "Only an executed ablation" in report.summary
+
+
+def test_pairing_finds_a_change_in_few_runs(home):
+    world = World(8)
+    report = simulate(home, world, 80, 80, releases={world.target.name: Release(slower_tool=4)})
+    assert (report.comparison.paired, *verdict(report)) == (True, "likely", "tool_latency", [world.target.name])
+
+
+def test_a_large_release_is_sampled_and_still_counted_exactly(home, monkeypatch):
+    monkeypatch.setattr(sample, "MAX_RUNS", 300)
+    world = World(9)
+    heavier, shares = world.heavier_mix()
+    report = simulate(home, world, 600, shares=shares)
+    assert verdict(report) == ("likely", "traffic_mix", [heavier])
+    assert (report.comparison.overall.new.runs, report.comparison.sampled_runs < 700) == (600, True)
+
+
+def by_region(world, name, counts, releases=None):
+    """Each region has traffic of its own: `releases` says what is different there, in every slice."""
+    spans = []
+    for region, runs in counts.items():
+        different = dict.fromkeys((kind.name for kind in world.kinds), (releases or {}).get(region, Release()))
+        for span in world.spans(f"{name} {region}", runs, different):
+            span.resource = {"service.version": name, "region": region}
+            spans.append(span)
+    return spans
+
+
+def test_a_slice_can_be_the_value_of_any_attribute_that_arrives_as_otlp(tmp_path, cli, monkeypatch):
+    monkeypatch.setenv("SPANBOOK_KEEP", "region")
+    world, counts = World(10), {"eu": 60, "us": 120, "asia": 60}
+    spans = by_region(world, "base", counts) + by_region(world, "new", counts, {"eu": Release(longer_queue=5)})
+    cli("import", write_otlp(tmp_path / "traffic.json", spans))
+    report = cli.json("diagnose", "base", "new", "--out", "report")
+    assert (report["root_cause"], report["affected_slices"]) == ("queue", ["region=eu"])
+    cli("gate", "report/tasks.toml", "--release", "new", code=1)
+    cli("gate", "report/tasks.toml", "--release", "base")
+
+
+def test_a_shift_in_the_mix_of_an_attribute_is_not_blamed_on_the_release(home):
+    world, far = World(11), {"far": Release(slower_tool=5)}
+    base, new = (
+        by_region(world, "base", {"near": 180, "far": 40}, far),
+        by_region(world, "new", {"near": 60, "far": 160}, far),
+    )
+    assert diagnosed(home, base, new).root_cause == "traffic_mix"
