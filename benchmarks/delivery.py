@@ -5,6 +5,7 @@ opentelemetry-sdk's CPU is taken with a queue large enough to drop nothing, and 
 """
 
 import os
+import socket
 import statistics
 import subprocess
 import sys
@@ -33,7 +34,7 @@ def spanbook_tracer():
     import spanbook
 
     spanbook.init("bench")
-    return spanbook.span, lambda: spanbook.flush(120)
+    return spanbook.span, spanbook.shutdown
 
 
 def opentelemetry_tracer():
@@ -72,7 +73,8 @@ def measure(sink, tracer, workload, spans, **variables):
     sink.bodies = []
     with tempfile.TemporaryDirectory() as home:
         endpoint = f"http://127.0.0.1:{sink.server_port}"
-        environment = {"HOME": home, "SPANBOOK_HOME": home, "OTEL_EXPORTER_OTLP_ENDPOINT": endpoint, **variables}
+        environment = {"HOME": home, "SPANBOOK_HOME": home, "SPANBOOK_EXIT_SECONDS": "120"}
+        environment |= {"OTEL_EXPORTER_OTLP_ENDPOINT": endpoint, **variables}
         command = [sys.executable, os.path.abspath(__file__), tracer, workload, str(spans)]
         cpu = float(subprocess.run(command, env=environment, cwd=home, capture_output=True, check=True).stdout)
     resources = TracesData.FromString(b"".join(sink.bodies)).resource_spans
@@ -96,6 +98,12 @@ def main(spans=15_000, rounds=5):
         print(f"{f'CPU per delivered span, {workload}, µs':<44}{ours:>10.1f}{theirs:>20.1f}{theirs / ours:>8.2f}x")
     ours, theirs = (max(measure(sink, tracer, "labels", spans)[1] for _ in range(rounds)) for tracer in TRACERS)
     print(f"{f'Most lost from a burst of {spans:,}':<44}{ours:>10.1%}{theirs:>20.1%}")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # and not listening, so it refuses connections
+        endpoints = {"the collector down": f"http://127.0.0.1:{closed.getsockname()[1]}", "no endpoint": "off"}
+        for title, endpoint in endpoints.items():
+            taken = [measure(sink, "spanbook", "labels", spans, SPANBOOK_ENDPOINT=endpoint)[0] for _ in range(rounds)]
+            print(f"{f'CPU per span with {title}, µs':<44}{statistics.median(taken):>10.1f}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,9 @@
 """What a program records reaches its endpoint, whatever happens to either of them."""
 
+import random
 import subprocess
+import threading
+import time
 import tracemalloc
 
 import pytest
@@ -9,7 +12,7 @@ from support.leaks import API_KEY, EMAIL, PROMPT
 from support.receiver import Receiver, eventually
 
 import spanbook
-from spanbook.delivery import sorter
+from spanbook.delivery import queue, sorter
 from spanbook.journal import writer
 
 START = "import spanbook; spanbook.init('next'); print(spanbook.flush(60))"
@@ -96,6 +99,36 @@ def test_a_collector_that_never_answers_holds_up_neither_flush_nor_exit(receiver
     assert len(receiver.spans()) == 100
 
 
+def test_a_long_backlog_does_not_hold_up_new_spans(stopped, monkeypatch):
+    run_python(HUNDRED)
+    monkeypatch.setattr(queue, "_BATCH_BYTES", 1)
+
+    def answer(request):
+        if len(stopped.requests) == 3:
+            make_spans(1, "new")
+        return 200
+
+    stopped.answer = answer
+    spanbook.init("next")
+    stopped.start()
+    eventually(lambda: len(stopped.spans()) == 101)
+    assert [span.name for span in stopped.spans()].index("new") < 10
+
+
+def test_the_cap_also_covers_what_earlier_processes_left(stopped, home, monkeypatch):
+    for _ in range(3):
+        spanbook.init("earlier")
+        make_spans(100, text="lorem ipsum " * 300)
+        spanbook.shutdown()
+    eventually(lambda: "spanbook-delivery" not in [thread.name for thread in threading.enumerate()])
+    monkeypatch.setenv("SPANBOOK_QUEUE_MB", "1")
+    spanbook.init("next")
+    eventually(lambda: spanbook.dropped() == 200)
+    stopped.start()
+    spanbook.flush(30)
+    assert (len(stopped.spans()), len({path.name[:16] for path in home.glob("outbox/*/*")})) == (100, 1)
+
+
 def test_what_waits_for_one_endpoint_never_goes_to_another(stopped, home):
     run_python(HUNDRED)
     other = Receiver().start()
@@ -134,10 +167,39 @@ def test_the_next_start_delivers_a_killed_programs_open_spans_once(receiver, tmp
     assert len(receiver.spans()) == (32 if head_sample else 2)
     [root] = [span for span in receiver.spans() if not span.parent_span_id]
     assert (root.status.code, root.status.message) == (2, "the process died before this span ended")
-    assert root.end_time_unix_nano > root.start_time_unix_nano
+    assert root.end_time_unix_nano >= max(span.end_time_unix_nano for span in receiver.spans())
     there = cli.json("digest", receiver.save(tmp_path / "sent"))
     assert [there[key] for key in ("stop_reason", "spans", "orphan_tool_calls", "retries")] == ["crashed", 32, 1, 1]
     assert there["cost"] == cli.json("digest")["cost"]
+
+
+@pytest.mark.slow
+def test_programs_killed_at_random_while_delivering_lose_no_span(receiver, tmp_path, cli):
+    source = """
+        import os, time, spanbook
+        from spanbook.delivery import courier
+        from spanbook.journal import writer
+        writer.ROTATE_BYTES, courier.TICK_SECONDS = 20_000, 0.02
+        spanbook.init("victim")
+        print(flush=True)
+        for _ in range(50_000):
+            with spanbook.run("r"), spanbook.tool("t"):
+                time.sleep(0.002)
+    """
+    chance = random.Random(3)
+    receiver.answer = lambda request: 503 if len(receiver.requests) % 5 == 0 else 200
+    for _ in range(8):
+        programs = [subprocess.Popen(python_command(source), stdout=subprocess.PIPE) for _ in range(3)]
+        for program in programs:
+            with program:
+                program.stdout.readline()
+                time.sleep(chance.uniform(0.05, 0.3))
+                program.kill()
+    assert run_python(START).stdout == "True\n"
+    query = "SELECT run, stop_reason, spans FROM runs ORDER BY run"
+    cli("import", receiver.save(tmp_path / "sent"), "--home", tmp_path / "remote")
+    assert cli.json("sql", query, "--home", tmp_path / "remote")["rows"] == cli.rows(query)
+    assert {row[1] for row in cli.rows(query)} == {"done", "crashed"}
 
 
 @pytest.mark.parametrize("is_spanbook", [True, False])
@@ -209,6 +271,7 @@ def test_a_file_goes_once_both_the_fold_and_the_delivery_have_passed_it(stopped,
     assert len({path.stat().st_ino for path in home.rglob("*.jsonl")}) == 2
 
 
+@pytest.mark.slow
 def test_memory_and_disk_stay_bounded_and_drops_are_counted(stopped, home, cli, monkeypatch, capfd):
     monkeypatch.setenv("SPANBOOK_QUEUE_MB", "1")
     payload = {f"part {number}": "lorem ipsum " * 200 for number in range(4)}

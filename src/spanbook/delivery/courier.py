@@ -156,6 +156,10 @@ class Courier:
                     self._queues.pop(queue.writer).release()
                 if queue.is_exhausted or not has_more:
                     done.add(queue.writer)
+            # Another process's backlog may be long, and what this one writes meanwhile must not wait for it.
+            if any(queue.writer != self._own for queue in busy):
+                done.discard(self._own)
+                goal = {**goal, **{name: self._outbox.size(name) for name in self._outbox.files()[self._own]}}
         return False
 
     def _claim(self, goal: Cursors, done: set[str], *, hurry: bool) -> None:

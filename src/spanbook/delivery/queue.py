@@ -19,13 +19,13 @@ class Queue:
     def __init__(self, outbox: Outbox, writer: str, claim: int, head_sample: float) -> None:
         self.writer = writer
         self.parcels: deque[Parcel] = deque()
-        self.sorter = Sorter(head_sample)
         # Whether the writer is dead and all that it wrote has been read.
         self.is_exhausted = False
         self._outbox = outbox
         self._claim = claim
         self._saved = outbox.cursor(writer)
         self._offsets = dict(self._saved.offsets)
+        self.sorter = Sorter(head_sample, self._saved.last_heard_ns)
 
     def resume(self) -> None:
         """Take up again the spans that the last deliverer was holding."""
@@ -59,7 +59,7 @@ class Queue:
             return
         names = self.files()
         self._offsets = {name: self._offsets[name] for name in names if name in self._offsets}
-        cursor = Cursor(dict(self._offsets), self.sorter.held())
+        cursor = Cursor(dict(self._offsets), self.sorter.held(), self.sorter.last_heard_ns)
         if cursor != self._saved:
             self._outbox.save(self.writer, cursor)
             self._saved = cursor
@@ -75,6 +75,10 @@ class Queue:
             spans, logs = self.sorter.take_ready(hurry=False)
             dropped += len(spans) + len(logs)
         self._outbox.remove(name)
+        if not self.files():  # only a dead writer loses its last file
+            dropped += sum(map(len, self.sorter.held().values()))
+            self.sorter = Sorter(1, 0)
+            self._outbox.remove_writer(self.writer)
         return dropped
 
     def files(self) -> list[str]:

@@ -27,7 +27,8 @@ class _Held(Struct, gc=False):
 
 
 class Sorter:
-    def __init__(self, head_sample: float) -> None:
+    def __init__(self, head_sample: float, last_heard_ns: int) -> None:
+        self.last_heard_ns = last_heard_ns
         self._share = head_sample
         self._spans: list[Span] = []
         self._logs: list[Log] = []
@@ -35,7 +36,6 @@ class Sorter:
         self._failed: dict[str, _Held] = {}
         # By trace, the ended spans of the runs that are sampled out.
         self._unpacked: dict[str, list[_Held]] = defaultdict(list)
-        self._last_heard_ns = 0
         self._resource: Attributes = {}
 
     def add(self, records: Iterable[Record], file: str) -> None:
@@ -43,7 +43,7 @@ class Sorter:
         for record in records:
             if isinstance(record, Span):
                 self._resource = record.resource
-                self._last_heard_ns = max(self._last_heard_ns, record.end_ns or record.start_ns)
+                self.last_heard_ns = max(self.last_heard_ns, record.end_ns or record.start_ns)
                 earlier = still_open.pop(record.span_id, None) or (failed and failed.pop(record.span_id, None))
                 if record.end_ns is None:
                     still_open[record.span_id] = _Held(record, file, earlier.since if earlier else now)
@@ -73,7 +73,7 @@ class Sorter:
         for trace_id, members in list(self._unpacked.items()):
             if hurry or trace_id not in going or len(members) >= SPANS_PER_CARRIER:
                 self._spans += carriers([held.span for held in self._unpacked.pop(trace_id)])
-        spans = [with_assumed_end(span, self._last_heard_ns) if span.end_ns is None else span for span in self._spans]
+        spans = [with_assumed_end(span, self.last_heard_ns) if span.end_ns is None else span for span in self._spans]
         logs, self._spans, self._logs = self._logs, [], []
         return spans, logs
 

@@ -14,6 +14,8 @@ class Cursor(msgspec.Struct):
     offsets: dict[str, int] = {}
     # By file, the ids of the spans before the offset that are still to be sent, such as open ones.
     held: dict[str, list[str]] = {}
+    # The latest time among the spans before the offsets.
+    last_heard_ns: int = 0
 
     def has_passed(self, name: str, size: int) -> bool:
         return self.offsets.get(name, 0) >= size and name not in self.held

@@ -39,12 +39,12 @@ def prune(options: Options) -> None:
     from spanbook.cli.views.retention import show_pruned
     from spanbook.settings import load_settings
     from spanbook.store.retention import prune
+    from spanbook.store.store import Store
 
     ages = {f"retain_{layer}": getattr(options, layer) for layer in _LAYERS}
     settings = load_settings(home=options.home, prices=options.prices, tail_sample=options.sample, **ages)
-    store = open_store(options)
-    store.settings = settings
-    emit(options, prune(store, apply=not options.dry_run), show_pruned)
+    open_store(options)
+    emit(options, prune(Store(settings), apply=not options.dry_run), show_pruned)
 
 
 def forget(options: Options) -> None:
