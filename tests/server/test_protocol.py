@@ -164,6 +164,12 @@ def test_a_missing_parent_is_a_marked_gap_that_heals(server):
     assert codes(server.api(f"runs/{trace}")) == []
 
 
+def test_an_event_from_beyond_time_is_dropped_and_stops_no_fold(server):
+    judged = Event("gen_ai.evaluation.result", 2**64 - 1, {"gen_ai.evaluation.name": "relevance"})
+    server.send([root(0, None, trace=(trace := new_trace()), events=(judged,))])
+    assert server.api(f"runs/{trace}")["scores"] == {}
+
+
 _ODD_VALUES = st.recursive(
     st.one_of(st.text(max_size=8), st.integers(-(2**63), 2**63 - 1), st.floats(), st.booleans(), st.just('{"a":[')),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=2),

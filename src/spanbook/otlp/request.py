@@ -47,6 +47,10 @@ class Decoded(Struct):
         else:
             if span.parent_id is not None and not span.parent_id.strip("0"):
                 span.parent_id = None
+            if span.events:
+                # Event times reach 64-bit columns too, where one that did not fit would fail every fold.
+                events = tuple(event for event in span.events if 0 <= event.time_ns < LATEST_TIME_NS)
+                span.events, span.dropped = events, span.dropped + len(span.events) - len(events)
             self.records.append(span)
 
     def add_log(self, log: Log) -> None:
