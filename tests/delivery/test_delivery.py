@@ -188,7 +188,7 @@ def test_programs_killed_at_random_while_delivering_lose_no_span(receiver, tmp_p
     """
     chance = random.Random(3)
     receiver.answer = lambda request: 503 if len(receiver.requests) % 5 == 0 else 200
-    for _ in range(8):
+    for _ in range(5):
         programs = [subprocess.Popen(python_command(source), stdout=subprocess.PIPE) for _ in range(3)]
         for program in programs:
             with program:

@@ -2,11 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from hashlib import blake2b
 from itertools import filterfalse
 from typing import Any
-
-import msgspec
 
 from spanbook.analysis.merge import merge_scores, merge_spans
 from spanbook.analysis.outline import is_all_there
@@ -21,13 +18,12 @@ from spanbook.model.records import Log, Record, Score, Span
 from spanbook.privacy.keys import Hasher, load_secret
 from spanbook.settings import Settings
 from spanbook.store import audit
+from spanbook.store.logs import write_logs
 from spanbook.store.ownership import Ownership
-from spanbook.store.schema import RUN_TABLES, AuditRow, LogRow
+from spanbook.store.schema import RUN_TABLES, AuditRow
 from spanbook.store.segments import write_segment
 from spanbook.store.snapshot import Snapshot, one_of
 from spanbook.store.tombstones import SUBJECTS, Tombstones
-
-_encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
 class Fold:
@@ -93,7 +89,8 @@ class Fold:
             for row in pruned.calls:
                 set_spend(row, self._price(row.run, row.span_id, row, row.run in reprice) if row.counted else None)
         self._write_runs(sorted(changed), runs)
-        self._write_logs()
+        if self._logs:
+            write_logs(self.snapshot, self._scratch, self._logs)
 
     def next_pass(self) -> "Fold":
         return Fold(self.snapshot, self._scratch, self.now_ns, self._settings)
@@ -225,31 +222,6 @@ class Fold:
 
     def _is_of_forgotten_subject(self, row: RunRow) -> bool:
         return any(self.tombstones.has_subject(kind, getattr(row, kind), row.start_ns) for kind in SUBJECTS)
-
-    def _write_logs(self) -> None:
-        if not self._logs:
-            return
-        rows = {}
-        for log in self._logs:
-            row = LogRow(*msgspec.structs.astuple(log))
-            same_log = (
-                log.time_ns,
-                log.level,
-                log.event,
-                log.trace_id,
-                log.span_id,
-                log.body,
-                log.attributes,
-            )
-            row.id = int.from_bytes(blake2b(_encode_sorted(same_log), digest_size=8).digest(), signed=True)
-            rows[row.id] = row
-        times = [log.time_ns for log in self._logs]
-        condition = f"time_ns BETWEEN {min(times)} AND {max(times)} AND {one_of('id', rows)}"
-        for (stored,) in self.snapshot.rows(f"SELECT DISTINCT id FROM logs WHERE {condition}"):
-            del rows[stored]
-        if rows:
-            ordered = sorted(rows.values(), key=lambda row: (row.run, row.time_ns))
-            self.snapshot.manifest.segments.append(write_segment(self.snapshot, self._scratch, {"logs": ordered}))
 
 
 def _load_remains(holders: Snapshot, condition: str) -> dict[str, Remains]:

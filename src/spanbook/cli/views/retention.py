@@ -28,7 +28,7 @@ def show_pruned(screen: Screen, result: "Pruned") -> None:
 
 def show_forgotten(screen: Screen, result: "Forgotten") -> None:
     if not (result.runs or result.other_traces or result.logs):
-        screen.line("Nothing stored matches. If a sender has another SPANBOOK_KEY, give the user's pseudonym.")
+        screen.line("Nothing stored matches. (A user whose sender has another SPANBOOK_KEY goes by their pseudonym.)")
         return
     others = f" and {counted(result.other_traces, 'other trace')}" if result.other_traces else ""
     records = f"{counted(result.spans, 'span')}, {counted(result.logs, 'log')}"
