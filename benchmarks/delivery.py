@@ -11,10 +11,9 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from sdk import WORKLOADS
+from sdk import WORKLOADS, microseconds_per_span
 
 
 class Sink(BaseHTTPRequestHandler):
@@ -48,22 +47,6 @@ def opentelemetry_tracer():
 
 
 TRACERS = {"spanbook": spanbook_tracer, "opentelemetry-sdk": opentelemetry_tracer}
-
-
-def burst(tracer, workload, spans):
-    """CPU microseconds per span, over all the threads of this process."""
-    span, finish = TRACERS[tracer]()
-    attributes = [WORKLOADS[workload](number) for number in range(spans)]
-    began = time.process_time()
-    for first in range(0, spans, 3):
-        with (
-            span("handle", attributes=attributes[first]),
-            span("plan", attributes=attributes[first + 1]),
-            span("rank", attributes=attributes[first + 2]),
-        ):
-            pass
-    finish()
-    return (time.process_time() - began) / spans * 1e6
 
 
 def measure(sink, tracer, workload, spans, **variables):
@@ -108,6 +91,6 @@ def main(spans=15_000, rounds=5):
 
 if __name__ == "__main__":
     if len(sys.argv) == 4:
-        print(burst(sys.argv[1], sys.argv[2], int(sys.argv[3])))
+        print(microseconds_per_span(TRACERS[sys.argv[1]], sys.argv[2], int(sys.argv[3])))
     else:
         main(*map(int, sys.argv[1:]))

@@ -79,11 +79,12 @@ def opentelemetry_tracer():
 TRACERS = {"spanbook": spanbook_tracer, "opentelemetry-sdk": opentelemetry_tracer}
 
 
-def microseconds_per_span(tracer, workload):
-    span, finish = TRACERS[tracer]()
-    attributes = [WORKLOADS[workload](number) for number in range(SPANS)]
+def microseconds_per_span(make_tracer, workload, spans):
+    """Over all the threads of this process."""
+    span, finish = make_tracer()
+    attributes = [WORKLOADS[workload](number) for number in range(spans)]
     began = time.process_time()
-    for first in range(0, SPANS, 3):
+    for first in range(0, spans, 3):
         with (
             span("handle", attributes=attributes[first]),
             span("plan", attributes=attributes[first + 1]),
@@ -91,7 +92,7 @@ def microseconds_per_span(tracer, workload):
         ):
             pass
     finish()
-    return (time.process_time() - began) / SPANS * 1e6
+    return (time.process_time() - began) / spans * 1e6
 
 
 def in_fresh_process(arguments, bytecode):
@@ -131,6 +132,6 @@ def main():
 
 if __name__ == "__main__":
     if len(sys.argv) == 3:
-        print(microseconds_per_span(*sys.argv[1:]))
+        print(microseconds_per_span(TRACERS[sys.argv[1]], sys.argv[2], SPANS))
     else:
         main()

@@ -104,15 +104,15 @@ def test_a_long_backlog_does_not_hold_up_new_spans(stopped, monkeypatch):
     monkeypatch.setattr(queue, "_BATCH_BYTES", 1)
 
     def answer(request):
-        if len(stopped.requests) == 3:
+        if len(stopped.requests) in (3, 20):
             make_spans(1, "new")
         return 200
 
     stopped.answer = answer
     spanbook.init("next")
     stopped.start()
-    eventually(lambda: len(stopped.spans()) == 101)
-    assert [span.name for span in stopped.spans()].index("new") < 10
+    eventually(lambda: len(stopped.spans()) == 102)
+    assert [span.name for span in stopped.spans()[:30]].count("new") == 2
 
 
 def test_the_cap_also_covers_what_earlier_processes_left(stopped, home, monkeypatch):

@@ -122,6 +122,14 @@ def test_each_layer_goes_by_its_own_age_and_leaves_no_trace_in_any_file(home, cl
     assert cli.json("runs")["runs"] == []
 
 
+@pytest.mark.parametrize("layer", ["detail", "summaries"])
+def test_the_superseded_rows_of_a_run_go_too(home, cli, layer):
+    add(home, [root(), span("a-named-span", "other", 0, 1), root(0, (time.time_ns() - T0) // 10**6, trace=OTHER)])
+    add(home, [tool("late", 0, 1)])
+    cli("prune", f"--{layer}", "1d")
+    assert (leaks(home, ["a-named-span"]), runs_with_spans(cli)) == ([], {OTHER})
+
+
 def test_content_recorded_after_a_prune_is_whole(cli):
     spanbook.init("chat", record=True)
     with spanbook.run("r"):

@@ -45,18 +45,16 @@ class ContentStore:
         if fingerprint in written:
             return
         piece = _link(fingerprint, value, written) if isinstance(value, list) else _Piece(fingerprint, value)
-        make_folder(os.path.dirname(path))
-        # The leading newline ends any line that a full disk or a crash left torn.
-        line = b"\n" + msgspec.json.encode(piece)
-        descriptor = open_private(path, APPEND)
-        try:
-            if os.write(descriptor, line) < len(line):
-                raise OSError(f"{path} could not be written in full")
-        finally:
-            os.close(descriptor)
+        self._append(run, path, msgspec.json.encode(piece))
         written.update((fingerprint, piece.chain))
-        if os.path.exists(path + _FORGOTTEN):  # it was forgotten during the write
-            self.delete([run])
+
+    def append_recording(self, run: str, lines: bytes) -> None:
+        """Append to the run's recording, which is deleted with its other content."""
+        if not os.path.exists(self._path(run) + _FORGOTTEN):
+            self._append(run, self.recording_path(run), lines)
+
+    def recording_path(self, run: str) -> str:
+        return self._path(run).removesuffix(".jsonl") + ".recording.jsonl"
 
     def sync(self, runs: Iterable[str]) -> None:
         """Force these runs' content to the disk."""
@@ -66,13 +64,13 @@ class ContentStore:
                 sync(path)
 
     def delete(self, runs: Iterable[str]) -> None:
-        delete_files(map(self._path, runs))
+        delete_files(self._paths(runs))
 
     def has_any(self) -> bool:
         return os.path.isdir(self._folder)
 
     def files_of(self, runs: Iterable[str]) -> set[str]:
-        return set(filter(os.path.exists, map(self._path, runs))) if self.has_any() else set()
+        return set(filter(os.path.exists, self._paths(runs))) if self.has_any() else set()
 
     def files_older_than(self, time_ns: int) -> set[str]:
         """By their last write, which also reaches content whose run never arrived."""
@@ -94,6 +92,21 @@ class ContentStore:
 
     def has(self, run: str) -> bool:
         return os.path.exists(self._path(run))
+
+    def _append(self, run: str, path: str, data: bytes) -> None:
+        make_folder(os.path.dirname(path))
+        descriptor = open_private(path, APPEND)
+        try:
+            # The leading newline ends any line that a full disk or a crash left torn.
+            if os.write(descriptor, b"\n" + data) <= len(data):
+                raise OSError(f"{path} could not be written in full")
+        finally:
+            os.close(descriptor)
+        if os.path.exists(self._path(run) + _FORGOTTEN):  # it was forgotten during the write
+            self.delete([run])
+
+    def _paths(self, runs: Iterable[str]) -> Iterator[str]:
+        return (path for run in runs for path in (self._path(run), self.recording_path(run)))
 
     def _path(self, run: str) -> str:
         name = blake2b(run.encode(), digest_size=16).hexdigest()
@@ -122,6 +135,10 @@ class ContentStore:
                 except msgspec.DecodeError:
                     continue  # blank or torn; its fingerprint then reads as not recorded
         return pieces
+
+
+def count_runs(paths: Iterable[str]) -> int:
+    return len({os.path.basename(path).partition(".")[0] for path in paths})
 
 
 def delete_files(paths: Iterable[str]) -> None:

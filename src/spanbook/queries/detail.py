@@ -1,6 +1,7 @@
 """What can be said of a run whose detail is deleted, and the one way to read recorded content."""
 
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from spanbook.analysis.rows import RunRow
@@ -44,9 +45,13 @@ def read_content(home: str, wanted: dict[str, set[str]]) -> dict[str, dict[str, 
     """The recorded content behind fingerprints, by run. The next fold adds each read to the audit trail."""
     content = ContentStore(home)
     found = {run_id: content.read(run_id, fingerprints) for run_id, fingerprints in wanted.items()}
+    note_reads(home, filter(found.get, found))
+    return found
+
+
+def note_reads(home: str, runs: Iterable[str]) -> None:
     # A store that cannot be written to, such as a backup, can still be read.
     journal = JournalWriter(home, Header(VERSION, {}, "", "read"), lambda error: None)
-    for run_id in filter(found.get, found):
+    for run_id in runs:
         journal.append(Access(run_id, time.time_ns()))
     journal.close()
-    return found

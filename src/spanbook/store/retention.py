@@ -4,7 +4,7 @@ import os
 
 from msgspec import Struct
 
-from spanbook.content.pieces import ContentStore, delete_files
+from spanbook.content.pieces import ContentStore, count_runs, delete_files
 from spanbook.journal.erasure import erase_folded_runs
 from spanbook.journal.outbox import outboxes
 from spanbook.settings import age_ns
@@ -56,7 +56,7 @@ def prune(store: Store, *, apply: bool = True) -> Pruned:
         result.detail, result.sampled = len(aged), len(reasons) - len(aged)
         _prune_detail(snapshot, reasons, detail_ns, result)
         old_content |= content.files_of([*gone, *reasons])
-        result.content = len(old_content)
+        result.content = count_runs(old_content)
         if settings.retain_audit is not None:
             result.audit_entries = audit.prune(snapshot, before(settings.retain_audit))
         if not apply:

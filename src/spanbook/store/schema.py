@@ -76,15 +76,18 @@ def empty_table(table: str) -> str:
 
 def read_rows_file(table: str, path: str, longest_line: int) -> str:
     """The SQL that reads a table's structs from a file of JSON Lines."""
-    fields = ", ".join(
-        f'"{column.name}"'
-        if column.default is None
-        else f'coalesce("{column.name}", {column.default}) AS "{column.name}"'
-        for column in columns(table)
-    )
-    types = ", ".join(f"'{column.name}': '{column.sql_type}'" for column in columns(table))
+    fields, read_as = [], []
+    for column in columns(table):
+        value, sql_type = f'"{column.name}"', column.sql_type
+        if column.name.endswith("_nanos"):
+            # Absurd counts can cost more than 64 bits hold. That is then unknown, rather than failing every fold.
+            value, sql_type = f"try_cast({value} AS BIGINT)", "HUGEINT"
+        value = value if column.default is None else f"coalesce({value}, {column.default})"
+        fields.append(f'{value} AS "{column.name}"')
+        read_as.append(f"'{column.name}': '{sql_type}'")
+    types = ", ".join(read_as)
     options = f"format = 'newline_delimited', maximum_object_size = {max(longest_line + 1024, 2**20)}"
-    return f"SELECT {fields} FROM read_json({literal(path)}, columns = {{{types}}}, {options})"
+    return f"SELECT {', '.join(fields)} FROM read_json({literal(path)}, columns = {{{types}}}, {options})"
 
 
 def _column(field: msgspec.structs.FieldInfo) -> Column:
