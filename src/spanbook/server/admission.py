@@ -8,7 +8,7 @@ import msgspec
 
 from spanbook.content.pieces import ContentStore
 from spanbook.dialects.translate import translate_records
-from spanbook.model.records import UNREADABLE_SCORE, Attributes, Record, Score, Span
+from spanbook.model.records import UNREADABLE_SCORE, Attributes, Record, Score, Span, run_of
 from spanbook.model.wording import counted
 from spanbook.otlp.from_json import SIGNAL_KEYS
 from spanbook.otlp.request import Rejection
@@ -25,6 +25,8 @@ _CHUNK = 256
 _TALLIED_RUNS = 50_000
 # The most that a body grows when decoded: an empty event takes two bytes on the wire. Small bodies need no measuring.
 _SWELLING = 16
+# A root comes last and says how its run ended, so a full run still has room for a few.
+_SPARE_ROOTS = 100
 _LISTED_REASONS = 3
 _METRICS_NOTE = "metrics are accepted but not stored: Spanbook works out its own from spans"
 _RUN_IS_FULL = f"its run is past the limit of {limits.RUN_SPANS:,} spans"
@@ -40,10 +42,6 @@ class Admitted(msgspec.Struct):
     reasons: Counter[str] = msgspec.field(default_factory=Counter)
     warnings: set[str] = set()
     spans_by_run: dict[str, int] = {}
-
-    @property
-    def size(self) -> int:
-        return sum(map(len, self.lines))
 
     @property
     def rejected(self) -> int:
@@ -97,20 +95,15 @@ class Admission:
 
     def _pass(self, records: Sequence[Record], rejections: list[Rejection], admitted: Admitted) -> list[Record]:
         passed: list[Record] = []
-        gate, earlier, fresh = self._gate.record, self._spans_by_run, admitted.spans_by_run
+        gate = self._gate.record
         full: set[str] = set()
         for given in records:
             try:
                 for record in translate_records((given,)):
-                    if type(record) is Span:
-                        run = record.run or record.trace_id
-                        count = fresh[run] = fresh.get(run, 0) + 1
-                        # The root comes last and says how the run ended, so there is room for it.
-                        if count + earlier.get(run, 0) > limits.RUN_SPANS + (0 if record.parent_id else _CHUNK):
-                            fresh[run] -= 1
-                            full.add(run)
-                            rejections.append(Rejection("", _RUN_IS_FULL))
-                            break
+                    if type(record) is Span and not self._has_room(record, admitted.spans_by_run):
+                        full.add(run_of(record))
+                        rejections.append(Rejection("", _RUN_IS_FULL))
+                        break
                     passed.append(gate(record))
                 else:
                     admitted.accepted += 1
@@ -119,6 +112,16 @@ class Admission:
             except Exception as error:  # one odd record must not cost the sender its whole batch
                 rejections.append(_rejection(given, f"it cannot be understood ({type(error).__name__})"))
         return passed + [gate(Score(run, UNREADABLE_SCORE, 0, label=_RUN_IS_FULL)) for run in full]
+
+    def _has_room(self, span: Span, fresh: dict[str, int]) -> bool:
+        # Cut, because it is remembered and the sender may have chosen it.
+        run = span.run[:128] or span.trace_id
+        count = fresh.get(run, 0) + 1
+        excess = count + self._spans_by_run.get(run, 0) - limits.RUN_SPANS
+        if excess > 0 and (excess > _SPARE_ROOTS or (span.parent_id and not span.remote_parent)):
+            return False
+        fresh[run] = count
+        return True
 
     def _record(self, run: str, fingerprint: str, value: object) -> None:
         self._content.put(run, fingerprint, value)
