@@ -6,6 +6,7 @@ import pytest
 from support.cli import run_python
 from support.leaks import EMAIL, PROMPT, leaks
 from support.receiver import Receiver
+from support.server import Server
 from support.spans import T0, TRACE, chat, healthy_run, root, tool, write_otlp
 
 import spanbook
@@ -74,6 +75,20 @@ def test_importing_it_again_restores_nothing_even_under_another_key(tmp_path, ho
     monkeypatch.setenv("SPANBOOK_KEY", "another key of some length")
     assert "Refused 2 records" in cli("import", "--record", path).out
     assert cli.rows("SELECT run FROM traces") == [[OTHER]]
+    assert leaks(home, (NAME, PROMPT, TRACE)) == []
+
+
+@pytest.mark.slow
+def test_sending_it_to_a_running_collector_again_restores_nothing(home, cli):
+    spans = [root(), tool("t", 0, 1, name=NAME, result=PROMPT)]
+    with Server(home, SPANBOOK_RECORD="1") as server:
+        server.send(spans)
+        server.api("runs")
+        assert leaks(home, [PROMPT]) == [PROMPT]
+        cli("forget", TRACE)
+        assert leaks(home, (NAME, PROMPT)) == []
+        server.send([*spans, *healthy_run(OTHER)])
+        assert [each["run"] for each in server.api("runs")["runs"]] == [OTHER]
     assert leaks(home, (NAME, PROMPT, TRACE)) == []
 
 
