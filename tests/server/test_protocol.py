@@ -170,6 +170,12 @@ def test_an_event_from_beyond_time_is_dropped_and_stops_no_fold(server):
     assert server.api(f"runs/{trace}")["scores"] == {}
 
 
+def test_a_cost_that_no_column_can_hold_is_unknown_and_stops_no_fold(server):
+    trace, absurd = new_trace(), {"model": "o1-pro", "input": 10**11 - 1, "output": 10**11 - 1}
+    server.send([root(trace=trace), *(chat(str(n), n, n + 1, trace=trace, **absurd) for n in range(200))])
+    assert server.api(f"runs/{trace}")["cost"]["usd"] is None
+
+
 _ODD_VALUES = st.recursive(
     st.one_of(st.text(max_size=8), st.integers(-(2**63), 2**63 - 1), st.floats(), st.booleans(), st.just('{"a":[')),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
