@@ -192,6 +192,18 @@ def test_a_log_whose_core_fields_have_moved_is_unreadable(name, old, new, cases,
     assert "unreadable_source" in codes(digest)
     assert digest["cost"]["usd"] != 0
     assert "could not be read" in cli("usage").out
+    shutil.copytree(cases / name, tmp_path / "logs", dirs_exist_ok=True, copy_function=shutil.copyfile)
+    mended, original = cli.json("digest"), cli.json("digest", cases / name)
+    assert (codes(mended), mended["tokens"]) == (codes(original), original["tokens"])
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex", "gemini"])
+def test_lines_of_unknown_types_and_shapes_change_nothing(agent, cases, cli, tmp_path):
+    [log] = (cases / f"{agent}-clean").rglob("*.jsonl")
+    strangers = '{"type":"new"}\n{"type":"newer","timestamp":{},"id":5,"cwd":[],"message":"hi","payload":1}\n'
+    (tmp_path / log.name).write_text(log.read_text().replace("\n", "\n" + strangers))
+    changed, original = (cli.json("digest", each) for each in (log.name, log))
+    assert (codes(changed), changed["tokens"], changed["stop_reason"]) == (codes(original), original["tokens"], "done")
 
 
 @pytest.fixture

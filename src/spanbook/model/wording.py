@@ -31,3 +31,7 @@ def dollars(usd: float) -> str:
 def listed(names: list[str], most: int = 3) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def shortened(text: str, characters: int) -> str:
+    return text[: characters - 1] + "…" if len(text) > characters else text

@@ -20,8 +20,8 @@ from spanbook.store.store import Progress, Store, without_gc
 
 # The logs that one process reads before it reports back. Starting a process costs about a tenth of that work.
 _SHARE_BYTES = 64 * 1024 * 1024
-# Folds take turns, so more than this many would only wait, each with a fold's records in memory.
-_MAX_WORKERS = 3
+# Folds take turns and are half the work, so a third process would only wait.
+_MAX_WORKERS = 2
 # The most that is held before a fold, unless one session has more.
 _FOLD_RECORDS = 25_000
 _LISTED_FAULTS = 3

@@ -14,7 +14,7 @@ from spanbook.content.pieces import ContentStore
 from spanbook.model import attrs
 from spanbook.model.records import UNREADABLE_SCORE
 from spanbook.model.values import as_list
-from spanbook.model.wording import counted
+from spanbook.model.wording import counted, shortened
 from spanbook.queries.check import probable_run
 from spanbook.queries.coding import Coding, describe_coding
 from spanbook.queries.detail import detail_notes, has_spans, read_content
@@ -256,10 +256,6 @@ def _request(snapshot: Snapshot, found: Found) -> str | None:
     return " ".join(_text_of(recorded.get(stated) or (asked and asked[-1])).split()) or None
 
 
-def shortened(text: str, characters: int) -> str:
-    return text[: characters - 1] + "…" if len(text) > characters else text
-
-
 def _text_of(message: Any) -> str:
     if isinstance(message, dict):
         return _text_of(message.get("parts") or message.get("content") or message.get("text"))
@@ -276,7 +272,7 @@ def _notes(row: RunRow, at_least: int) -> list[str]:
     if (missing := row.billable_calls - row.metered_calls - at_least) > 0:
         known = "tokens and cost cover only what is known" if row.cost_nanos is not None else "cost is unknown"
         notes.append(f"Usage is missing from {missing:,} of {counted(row.billable_calls, 'model call')}: {known}.")
-    if row.dropped:
+    if row.dropped and row.origin not in AGENTS:
         notes.append(f"The record is incomplete: the sender dropped {counted(row.dropped, 'item')}.")
     if row.stop_reason == "unknown" and row.origin in AGENTS:
         other = "a tool is very slow" if row.orphan_tool_calls else "it ended in a way that the agent does not log"

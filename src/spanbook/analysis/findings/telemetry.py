@@ -60,9 +60,15 @@ def broken_trace(evidence: Evidence) -> Finding | None:
 
 def unreadable_source(evidence: Evidence) -> Finding | None:
     run = evidence.run
-    # A span that has since been imported from a mended file is no longer missing.
-    gaps = [score for score in run.scores if score.name == UNREADABLE_SCORE and score.span_id not in run.tree.index]
+    # A mended file brings the missing span, or a later form of one that said how many records it lacked.
+    gaps = [
+        (score, missing)
+        for score in run.scores
+        if score.name == UNREADABLE_SCORE
+        and (missing := 1 if (number := run.tree.index.get(score.span_id)) is None else run.tree.spans[number].dropped)
+    ]
     if not gaps:
         return None
-    fact = f"{counted(len(gaps), 'record')} of this run could not be read ({gaps[0].label}), so its totals may be low."
-    return Finding("unreadable_source", "high", fact, span_ids(score.span_id for score in gaps if score.span_id))
+    records = counted(sum({score.span_id or score.label: missing for score, missing in gaps}.values()), "record")
+    fact = f"{records} of this run could not be read ({gaps[0][0].label}), so its totals may be low."
+    return Finding("unreadable_source", "high", fact, span_ids(score.span_id for score, _ in gaps if score.span_id))

@@ -10,7 +10,7 @@ def register(commands: Commands) -> None:
     parser = commands.add("usage", usage)
     parser.add_argument(
         "--by",
-        action="append",
+        default="day",
         metavar="FIELD,...",
         help="hour, day, week, month, model, project, agent or session (default: day)",
     )
@@ -27,7 +27,7 @@ def usage(options: Options) -> None:
 
     if options.csv and options.json:
         raise SpanbookError("--csv and --json are two forms of one table; choose one")
-    by = [field.strip().lower() for each in options.by or ["day"] for field in each.split(",") if field.strip()]
+    by = [field.strip().lower() for field in options.by.split(",") if field.strip()]
     store = open_store(options, catch_up=True)
     with store.read() as snapshot:
         report = usage(snapshot, by, run_filter(options, store), options.tz)

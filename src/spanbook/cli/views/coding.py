@@ -2,9 +2,8 @@
 
 from spanbook.cli.screen import Screen
 from spanbook.cli.views import words
-from spanbook.model.wording import counted, listed
+from spanbook.model.wording import counted, listed, shortened
 from spanbook.queries.coding import Coding
-from spanbook.queries.digest import shortened
 from spanbook.queries.excerpts import Excerpt
 
 _REQUEST_WIDTH = 160

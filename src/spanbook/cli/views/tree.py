@@ -6,9 +6,8 @@ import msgspec
 
 from spanbook.cli.screen import Part, Screen, fit, printable, width_of
 from spanbook.cli.views import words
-from spanbook.model.wording import counted, listed
+from spanbook.model.wording import counted, listed, shortened
 from spanbook.queries.check import CheckResult
-from spanbook.queries.digest import shortened
 from spanbook.queries.lookup import short_id
 from spanbook.queries.show import Node, SpanView, TreeView
 

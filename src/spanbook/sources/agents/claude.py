@@ -8,7 +8,7 @@ from glob import escape
 
 from spanbook.model.values import as_text
 from spanbook.sources.agents import CLAUDE_CODE
-from spanbook.sources.agents.claude_lines import KNOWN_TYPES, LINE, Transcript
+from spanbook.sources.agents.claude_lines import CORE_TYPES, KNOWN_TYPES, LINE, Transcript
 from spanbook.sources.agents.logs import Head, Log, by_thread, decode, open_log, read_lines
 from spanbook.sources.agents.session import Response, Session, ToolCall
 
@@ -60,7 +60,7 @@ def read(session: Session, logs: Sequence[Log]) -> None:
     threads = by_thread(logs)
     for thread_id in sorted(threads, key=lambda each: (each != session.id, each)):
         transcript = Transcript(session, session.add_thread(thread_id), responses, tools)
-        read_lines(session, threads[thread_id], LINE, transcript.take)
+        read_lines(session, threads[thread_id], LINE, transcript.take, CORE_TYPES)
         transcript.close()
     for thread in session.sub_agents:
         about = _about(threads[thread.id][0].path) if thread.id in threads else {}

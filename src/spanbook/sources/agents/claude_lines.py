@@ -20,9 +20,8 @@ _SKIPPED_TYPES = frozenset(
         "tools-used", "summary", "file-history-snapshot", "permission-mode", "cost-state", "custom-title",
     }
 )  # fmt: skip
-KNOWN_TYPES = _SKIPPED_TYPES | {
-    "assistant", "user", "system", "attachment", "api-request", "queue-operation", "progress",
-}  # fmt: skip
+CORE_TYPES = frozenset({"assistant", "user", "system", "attachment", "api-request"})
+KNOWN_TYPES = _SKIPPED_TYPES | CORE_TYPES | {"queue-operation", "progress"}
 
 # Text that the program puts into the conversation in the user's name.
 _INJECTED = re.compile(
@@ -123,6 +122,8 @@ class Transcript:
         self._unconfirmed: Response | None = None
         self._known_lines = 0
         self._unknown_lines: list[Place] = []
+        # Responses on lines of an unknown type, by id. That is harmless if they are also on known ones.
+        self._strays: dict[str, Place] = {}
         # The first versions kept sub-agents in the main file, each as a chain of lines.
         self._sidechains: dict[str | None, Transcript] = {}
 
@@ -155,13 +156,16 @@ class Transcript:
         for sidechain in {id(each): each for each in self._sidechains.values()}.values():
             sidechain.close()
         self._settle_ending()
+        for response_id, place in self._strays.items():
+            if response_id not in self._responses:
+                self._session.faults.append(Fault(place, "a response is on a line of an unknown type"))
         if len(self._unknown_lines) >= 3 and not self._known_lines:
             self._session.faults.append(Fault(self._unknown_lines[0], "no line is of a known type"))
 
     def _unknown(self, line: _Line, place: Place) -> None:
-        self._unknown_lines += [place][: len(self._unknown_lines) < 3]
+        self._unknown_lines.append(place)
         if isinstance(message := decode(line.message), dict) and "usage" in message:
-            raise ValueError("a response is on a line of an unknown type")
+            self._strays.setdefault(str(message.get("id")), place)
 
     def _sidechain(self, line: _Line) -> "Transcript":
         chain = self._sidechains.get(line.parent_uuid) if line.parent_uuid else None

@@ -8,7 +8,7 @@ from typing import Any
 
 from spanbook.model.values import as_text
 from spanbook.sources.agents import CODEX
-from spanbook.sources.agents.codex_lines import LINE, Rollout
+from spanbook.sources.agents.codex_lines import CORE_TYPES, LINE, Rollout
 from spanbook.sources.agents.logs import Head, Log, by_thread, read_lines
 from spanbook.sources.agents.session import Session
 
@@ -45,7 +45,7 @@ def read(session: Session, logs: Sequence[Log]) -> None:
     threads = by_thread(logs)
     for thread_id in sorted(threads, key=lambda each: (each != session.id, each)):
         rollout = Rollout(session, session.add_thread(thread_id))
-        read_lines(session, threads[thread_id], LINE, rollout.take)
+        read_lines(session, threads[thread_id], LINE, rollout.take, CORE_TYPES)
         rollout.close()
 
 

@@ -28,6 +28,7 @@ from spanbook.sources.agents.session import (
     token_attributes,
 )
 
+CORE_TYPES = ("session_meta", "turn_context", "event_msg", "response_item", "token_usage_record", "compacted")
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "tool_search_call")
 _OUTPUTS = ("function_call_output", "custom_tool_call_output", "tool_search_output")
 # Results that have no exit code, because the command never ran or never finished.
@@ -50,12 +51,12 @@ class _Line(Struct, gc=False):
     ordinal: int | None = None
 
 
-class _Usage(Struct, frozen=True, gc=False):
+class _Usage(Struct, frozen=True, omit_defaults=True, gc=False):
     input_tokens: int
     output_tokens: int
-    cached_input_tokens: int = 0
-    cache_write_input_tokens: int = 0
-    reasoning_output_tokens: int = 0
+    cached_input_tokens: int | None = None
+    cache_write_input_tokens: int | None = None
+    reasoning_output_tokens: int | None = None
 
 
 class _Record(Struct, gc=False):
@@ -114,6 +115,7 @@ class Rollout:
         # Whether the parent's history has marked turns. It then lasts until the first turn that is younger.
         self._replays_turns = False
         self._marks_turns = self._has_records = self._turn_has_records = False
+        self._first_place: Place | None = None
         self._total: _Usage | None = None
         self._ready_ns = 0
         # The start and end of a response whose usage has not been written yet.
@@ -125,9 +127,7 @@ class Rollout:
     def take(self, line: _Line, place: Place) -> None:
         now = self._session.clock(line.timestamp)
         self._replaying = self._replaying and (self._replays_turns or now - self._previous_ns < _REPLAY_GAP_NS)
-        is_first, self._previous_ns = not self._previous_ns, now
-        if is_first and line.type != "session_meta":
-            self._session.faults.append(Fault(place, "the line that describes the session is missing"))
+        self._previous_ns, self._first_place = now, self._first_place or place
         if line.ordinal is not None and line.ordinal < self._own_from_ordinal:
             return
         if line.type == "session_meta":
@@ -142,18 +142,21 @@ class Rollout:
         elif line.type == "response_item":
             self._item(decode(line.payload, _PAYLOAD), now, place)
         elif line.type == "token_usage_record":
+            self._has_records = self._turn_has_records = True
             record: _Record = decode(line.payload, _RECORD)
             self._add_response(record.response_id, record.model, record.usage, now, place)
-            self._has_records = self._turn_has_records = True
         elif line.type == "compacted":
             self._compacted(now)
-        elif b'"input_tokens":' in bytes(line.payload):
+        elif not self._has_records and all(key in bytes(line.payload) for key in (b'"input_tokens"', b'"response_id"')):
+            self._turn_has_records = True
             raise ValueError("usage is on a line of an unknown type")
 
     def close(self) -> None:
         self._settle_ending()
+        if self._first_place is not None and not self._created_ns:
+            self._session.faults.append(Fault(self._first_place, "the line that describes the session is missing"))
         if self._unmetered is not None and not (self._marks_turns or self._response_ids):
-            self._session.faults.append(Fault(self._unmetered, "no response has token counts", f"{self._thread.id} 1"))
+            self._session.faults.append(Fault(self._unmetered, "no response has token counts"))
 
     def _settle_ending(self) -> None:
         """Before turns were marked, the only sign of an end is a counted response that asked for no tool."""
@@ -264,14 +267,13 @@ class Rollout:
             msgspec.to_builtins(usage),
             usage.input_tokens,
             usage.output_tokens,
-            usage.cached_input_tokens,
-            usage.cache_write_input_tokens,
-            usage.reasoning_output_tokens,
+            usage.cached_input_tokens or 0,
+            usage.cache_write_input_tokens or 0,
+            usage.reasoning_output_tokens or 0,
         )
         if turn.failure is not None:
             turn.ending = None  # the error was not fatal
-        key = f"{self._thread.id} {len(self._response_ids)}"
-        turn.responses.append(Response(response_id, model or self._model, start, end_ns, attributes, place, key=key))
+        turn.responses.append(Response(response_id, model or self._model, start, end_ns, attributes, place))
         self._ready_ns, self._speaking, self._unmetered = max(self._ready_ns, end_ns), None, None
 
     def _compacted(self, now: int) -> None:

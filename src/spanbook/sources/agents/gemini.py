@@ -39,6 +39,7 @@ _IN_CHATS = re.compile(r"[/\\]chats[/\\](?:session-\d[^/\\]*|(?:[^/\\]+[/\\])*?(
 _SESSION_ID = re.compile(rb'"sessionId":\s*"([^"\\]{1,200})"')
 _INJECTED = ("<session_context>", "<state_snapshot>", "<hook_context>", "System: ")
 _LOOP_NOTICE = re.compile(r"System: Potential loop detected|A potential loop was detected")
+_TYPES = ("user", "gemini", "info", "error")
 _FAILURES = {"error": FAILED, "cancelled": REFUSED}
 
 
@@ -106,7 +107,7 @@ def read(session: Session, logs: Sequence[Log]) -> None:
     for thread_id, files in sorted(by_thread(logs).items()):
         chat = _Chat(session, session.add_thread(thread_id))
         lined = [log for log in files if ".jsonl" in os.path.basename(log.path) or not chat.take_document(log.path)]
-        read_lines(session, lined, _MESSAGE, chat.take)
+        read_lines(session, lined, _MESSAGE, chat.take, _TYPES)
         chat.build(shows_running_tools=bool(lined))
         if inside := _IN_CHATS.search(files[0].path):
             session.project = session.project or _project(files[0].path[: inside.start()])
@@ -152,8 +153,8 @@ class _Chat:
         for listed in as_list(message.changes.get("messages")):
             if isinstance(listed, dict) and listed.get("id") not in self._messages:
                 self.take(msgspec.convert(listed, _Message), place)
-        if message.type not in ("user", "gemini", "info", "error"):
-            if message.tokens is not None or message.model is not None:
+        if message.type not in _TYPES:
+            if message.tokens is not None or (message.model is not None and message.content is not None):
                 raise ValueError("a response is in a message of an unknown type")
             return
         if message.id is None:
@@ -186,7 +187,7 @@ class _Chat:
                 is_handed_back = any(tool.name == "complete_task" and tool.end_ns for tool in turn.tools[-1:])
                 turn.ending = "done" if is_final or is_handed_back else None
                 if not metered:
-                    self._session.faults.append(Fault(place, "no response has token counts", mended_by=key))
+                    self._session.faults.append(Fault(place, "no response has token counts"))
             elif turn is not None and message.type == "info" and text.startswith("Request cancelled"):
                 turn.end("interrupted", now)
             elif turn is not None and message.type == "error" and turn.ending is None:

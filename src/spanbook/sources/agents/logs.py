@@ -1,11 +1,12 @@
 """A log file: what the readers know of one before reading it, and its lines."""
 
+import codecs
 import gzip
 import io
 import json
 import sys
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from typing import IO, Any, Protocol
@@ -106,8 +107,13 @@ def open_log(path: str) -> Iterator[IO[bytes]]:
             file = stack.enter_context(gzip.GzipFile(fileobj=file))
         try:
             opening = file.peek(4)[:4]
-            if opening.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")):
+            if opening.startswith(codecs.BOM_UTF8):
+                file.read(len(codecs.BOM_UTF8))
+            elif opening.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                # No agent writes this, but PowerShell does when a log is copied through it.
                 text = file.read(MAX_REQUEST_BYTES).decode(json.detect_encoding(opening), "replace")
+                if file.read(1):
+                    raise OSError(f"it is UTF-16 and over {MAX_REQUEST_BYTES >> 20} MiB; save it as UTF-8")
                 file = io.BytesIO(text.encode())
             yield file
         except damage as error:
@@ -126,8 +132,13 @@ def decode(data: bytes | msgspec.Raw, decoder: Any = None) -> Any:
         return decode_json(bytes(data).decode(errors="replace").strip("\x00"), decoder)
 
 
-def read_lines(session: Session, logs: Sequence[Log], decoder: Any, take: Callable[[Any, Place], None]) -> None:
-    """Give each line of one thread's files to `take`, which raises ValueError for one that it cannot use."""
+def read_lines(
+    session: Session, logs: Sequence[Log], decoder: Any, take: Callable[[Any, Place], None], types: Collection[str]
+) -> None:
+    """Give each line of one thread's files to `take`, which raises ValueError for one that it cannot use.
+
+    `types` are those of the lines that matter. A line of any other type may have any shape.
+    """
     # A thread can be in several files, such as a log and its archived copy.
     earlier: set[int] = set()
     for log in logs:
@@ -143,7 +154,7 @@ def read_lines(session: Session, logs: Sequence[Log], decoder: Any, take: Callab
                 except ValueError as error:
                     if not line.endswith(b"\n") and len(line) < MAX_REQUEST_BYTES and not _is_json(line):
                         break  # the agent is writing it now, or was when it died
-                    if line.strip(b" \t\r\n\x00"):
+                    if line.strip(b" \t\r\n\x00") and not _is_of_another_type(line, error, types):
                         session.faults.append(Fault((path, number), explain(error)))
                 session.size += len(line)
         earlier |= here
@@ -161,6 +172,13 @@ def by_thread(logs: Sequence[Log]) -> dict[str, list[Log]]:
     for log in logs:
         threads.setdefault(log.thread, []).append(log)
     return threads
+
+
+def _is_of_another_type(line: bytes, error: ValueError, types: Collection[str]) -> bool:
+    if not isinstance(error, msgspec.ValidationError) or not _is_json(line):
+        return False
+    value = decode(line)
+    return isinstance(value, dict) and isinstance(kind := value.get("type"), str) and kind not in types
 
 
 def _is_json(line: bytes) -> bool:

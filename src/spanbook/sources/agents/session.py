@@ -102,8 +102,6 @@ class Fault(Struct, gc=False):
 
     place: Place
     reason: str
-    # The response or turn whose later arrival mends it, if any.
-    mended_by: str = ""
 
 
 class Session(Struct):

@@ -15,9 +15,10 @@ from spanbook.sources.agents import WORK_FIGURES
 from spanbook.sources.agents.session import FAILED, Response, Session, Thread, ToolCall, Turn
 from spanbook.sources.agents.work import QUESTION_TOOLS, essential_arguments, find_work
 
-# A revision is the time of the last line, and then the size of the logs in steps that are shorter than any line.
+# Fewer bytes than any line has.
 _SIZE_STEP = 64
-_SIZE_BITS = 20
+_CALL_WEIGHT = 16
+_AMOUNT_BITS = 20
 # A background agent that stays silent for this long, while its session goes on, has died.
 _SILENCE_NS = 30 * MINUTE
 
@@ -34,9 +35,7 @@ class Recording:
         self._ids = blake2b(f"{session.agent} {session.id} ".encode(errors="replace"), digest_size=16)
         self._trace = self._ids.hexdigest()
         self._resource = {attrs.SERVICE: session.agent, attrs.RELEASE: session.version}
-        last_ms, size = session.last_ns // MILLISECOND, min(session.size // _SIZE_STEP, 2**_SIZE_BITS - 1)
-        # What is left once the agent has deleted the main log must not replace what was read with it.
-        self._revision = last_ms + size if session.main is None else last_ms << _SIZE_BITS | size
+        self._revision = _revision(session)
         self._tool_spans: dict[str, Span] = {}
         self._add_run()
 
@@ -68,9 +67,9 @@ class Recording:
             root.attributes[attrs.STOP_REASON] = ending
         else:
             root.events = (Event("last line", session.last_ns),)
-        for fault in session.faults:
-            key = f"response {fault.mended_by}" if fault.mended_by else f"fault {fault.place[1]} {fault.reason}"
-            self.records.append(Score(session.id, UNREADABLE_SCORE, 0, label=fault.reason, span_id=self._id(key)))
+        root.dropped = len(session.faults)
+        for reason in {fault.reason for fault in session.faults}:
+            self.records.append(Score(session.id, UNREADABLE_SCORE, 0, label=reason, span_id=root.span_id))
 
     def _add_sub_agent(self, thread: Thread) -> Span:
         name = "helper" if thread.is_helper else thread.name
@@ -176,6 +175,15 @@ def requests(session: Session) -> list[Turn]:
     """The turns that a person began. A fork's are its own, once it has any."""
     asked = [turn for turn in (session.main.turns if session.main else ()) if turn.prompt]
     return [turn for turn in asked if not turn.is_copy] or asked
+
+
+def _revision(session: Session) -> int:
+    """The time of the last line, and then how much was read. Calls weigh most, so a mended log beats a damaged one."""
+    calls = sum(len(turn.responses) + len(turn.tools) for thread in session.threads for turn in thread.turns)
+    amount = min(session.size // _SIZE_STEP + calls * _CALL_WEIGHT, 2**_AMOUNT_BITS - 2)
+    last_ms = session.last_ns // MILLISECOND
+    # What is left once the agent has deleted the main log must not replace what was read with it.
+    return last_ms + amount if session.main is None or not session.main.turns else last_ms << _AMOUNT_BITS | amount
 
 
 def _extent(turn: Turn) -> tuple[int, int]:
