@@ -254,3 +254,23 @@ def test_unexplained_time_says_when_the_event_loop_was_blocked(blocking, cli):
     asyncio.run(work())
     [finding] = cli.json("digest")["findings"]
     assert (finding["code"], "event loop was blocked" in finding["hypothesis"]) == ("unexplained_time", blocking)
+
+
+@pytest.mark.parametrize("decorated", [False, True])
+def test_separate_conversations_that_do_the_same_are_no_loop(decorated, model, captured):
+    def search(name, arguments):
+        return "nothing found"
+
+    with spanbook.run("evaluation"):
+        for _ in range(4):
+            model.script(Turn(tools=[SEARCH]), Turn())
+            converse(model, spanbook.tool(search) if decorated else search)
+    assert (captured.digest().tool_calls, findings(captured)) == (4, {})
+
+
+def test_a_conversation_about_another_document_is_no_cache_break(model, captured):
+    with spanbook.run("batch"):
+        for size in (5000, 6000):
+            model.script(Turn(prompt=size, cache_read=0, cache_write=size - 10))
+            ask(model, "anthropic", messages=[{"role": "user", "content": f"A document of {size} tokens"}])
+    assert findings(captured) == {}

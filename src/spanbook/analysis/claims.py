@@ -8,6 +8,7 @@ from typing import TypeVar
 from msgspec import Struct, structs
 
 from spanbook.metering.usage import Usage
+from spanbook.model import attrs
 from spanbook.model.records import MINUTE
 
 T = TypeVar("T")
@@ -23,11 +24,18 @@ class Claim(Struct, gc=False):
     start_ns: int
     end_ns: int | None
     usage: Usage | None
+    nearness: int = 0
+    route: str | None = None
 
     @property
     def is_unique(self) -> bool:
         """Whether the id alone can be trusted not to have been given to another call."""
         return self.key % 2 == 0
+
+    @property
+    def hop(self) -> str | None:
+        """The host that the request was seen to go to, if it was seen. A call passes each hop once."""
+        return self.route or "" if self.nearness in (attrs.AT_THE_WIRE, attrs.INFERRED_FROM_THE_WIRE) else None
 
 
 def call_key(kind: str, identifier: str, start_ns: int) -> int:
@@ -41,25 +49,30 @@ def same_calls(claims: Sequence[tuple[Claim, T]]) -> list[list[T]]:
     """Group the owners of claims on one key by the call that they describe.
 
     Copies overlap in time. With a unique id and the same prompt they need not: that is a cached or replayed answer.
+    What was seen on the wire is never that, and is a copy of another such sighting only across a gateway.
     """
     groups: list[list[T]] = []
     by_prompt: dict[int | None, int] = {}
+    passed: set[tuple[int, str]] = set()
     # The groups whose calls are still in progress: their number, end and prompt.
     running: list[tuple[int, int, int | None]] = []
     for claim, owner in sorted(claims, key=lambda entry: entry[0].start_ns):
-        prompt = claim.usage.prompt if claim.usage else None
+        prompt, hop = claim.usage.prompt if claim.usage else None, claim.hop
         running = [each for each in running[-16:] if each[1] > claim.start_ns]
         matches = (
             number
             for number, _, other in running
-            if claim.is_unique or other is None or prompt is None or other == prompt
+            if (claim.is_unique or other is None or prompt is None or other == prompt) and (number, hop) not in passed
         )
-        number = next(matches, by_prompt.get(prompt) if claim.is_unique and prompt is not None else None)
+        may_be_cached = claim.is_unique and prompt is not None and hop is None
+        number = next(matches, by_prompt.get(prompt) if may_be_cached else None)
         if number is None:
             number = len(groups)
             groups.append([])
         groups[number].append(owner)
         by_prompt.setdefault(prompt, number)
+        if hop is not None:
+            passed.add((number, hop))
         running.append((number, max(claim.end_ns or 2**63, claim.start_ns + 1), prompt))
     return groups
 

@@ -3,13 +3,13 @@
 from collections import defaultdict
 
 from spanbook.analysis.claims import Claim, call_key, same_calls
-from spanbook.analysis.copies import Copies, Group, has_failed, is_inferred, provider_id, source_of, tool_name
+from spanbook.analysis.copies import Copies, Group, has_failed, is_inferred, nearness, provider_id, source_of, tool_name
 from spanbook.analysis.pairing import join_inferred, join_simultaneous, join_stream_ends
 from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.metering.usage import Usage
 from spanbook.model import attrs
 from spanbook.model.records import CALL_KINDS, Span
-from spanbook.model.values import as_count
+from spanbook.model.values import as_count, as_text
 
 # How far back a numbered attempt looks for the one before it. It bounds the search among parallel calls.
 _OPEN_CHAINS = 64
@@ -107,8 +107,10 @@ def _join_by_id(tree: Tree, usages: dict[int, Usage], groups: list[Group]) -> li
 
 
 def _claim(key: int, spans: list[Span], usages: dict[int, Usage], copies: Copies) -> Claim:
-    outermost = spans[min(copies)]
-    return Claim(key, outermost.start_ns, outermost.end_ns, next((usages[n] for n in copies if n in usages), None))
+    outermost, nearest = spans[min(copies)], max((spans[number] for number in copies), key=nearness)
+    usage = next((usages[number] for number in copies if number in usages), None)
+    route = as_text(nearest.attributes.get(attrs.ROUTE))
+    return Claim(key, outermost.start_ns, outermost.end_ns, usage, nearness(nearest), route)
 
 
 def _join_attempts(tree: Tree, groups: list[Group]) -> list[Group]:

@@ -48,4 +48,5 @@ def _call_attributes(call: CallRow, late_ids: dict[int, str]) -> Attributes:
             attrs.REASONING_TOKENS: usage.reasoning,
             attrs.WEB_SEARCHES: usage.web_searches,
         }
-    return attributes | ({attrs.REQUEST_MODEL: last.model} if last.model else {})
+    named = {attrs.REQUEST_MODEL: last.model, attrs.ROUTE: last.route}
+    return attributes | {name: value for name, value in named.items() if value}

@@ -8,6 +8,8 @@ from spanbook.model.values import as_count, as_list, as_number
 
 Raw = dict[str, Any]
 
+_INNER_CALLS = ("advisor_message", "compaction")
+
 
 def merge_usage(earlier: Any, later: Any) -> Any:
     """Stream usage is cumulative: a later value replaces an earlier one, and null replaces nothing."""
@@ -25,6 +27,12 @@ def usage_attributes(raw: Any, earlier: Any = None) -> Attributes:
                 found = read(raw) | {attrs.RAW_USAGE: raw}
                 return {name: value for name, value in found.items() if value is not None}
     raise ValueError("not the usage object of a known provider")
+
+
+def inner_calls(raw: Any) -> list[tuple[int, Raw]]:
+    """The place and usage of each call that Anthropic made within a response, and left out of its counts."""
+    iterations = enumerate(as_list(raw.get("iterations")) if isinstance(raw, dict) else ())
+    return [(place, each) for place, each in iterations if isinstance(each, dict) and each.get("type") in _INNER_CALLS]
 
 
 def _count(raw: Any, *path: str) -> int | None:

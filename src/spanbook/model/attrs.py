@@ -41,6 +41,8 @@ CACHED_LOCALLY = "spanbook.cached_locally"
 CONTEXT_WINDOW = "spanbook.context_window"
 # How near the wire a span was made. Of two copies of a call, the nearer one is believed.
 NEARNESS = "spanbook.nearness"
+# That of a model call seen at the wire, above any library's own spans, and of a tool inferred from such calls.
+AT_THE_WIRE, INFERRED_FROM_THE_WIRE = 2, -1
 # A span that repeats another run's call, as a forked session does. The original owns the call.
 COPY = "spanbook.copy"
 # A model call outside the agent's own loop, such as one for a title or a summary.
@@ -66,6 +68,8 @@ TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
 TOOL_RESULT = "gen_ai.tool.call.result"
 # A tool span that was worked out from the model's request and the result in the next prompt.
 INFERRED = "spanbook.tool.inferred"
+# A number shared by the inferred tools of one conversation: calls that each carry the results for the one before.
+TOOL_CONVERSATION = "spanbook.tool.conversation"
 TOOL_OK = "spanbook.tool.ok"
 SIDE_EFFECT = "spanbook.tool.side_effect"
 IDEMPOTENCY_KEY = "spanbook.tool.idempotency_key"

@@ -7,6 +7,8 @@ from spanbook.analysis.calls import Call
 from spanbook.analysis.requests import Orphan
 from spanbook.analysis.run import Run
 from spanbook.metering.pricer import Pricer
+from spanbook.model import attrs
+from spanbook.model.values import as_count
 
 Severity = Literal["high", "medium", "low"]
 
@@ -40,8 +42,11 @@ def span_ids(ids: Iterable[str | Call]) -> list[str]:
 
 
 def by_lane(calls: list[Call]) -> Iterable[list[Call]]:
-    """The calls of each agent."""
-    lanes: dict[int, list[Call]] = {}
+    """The tool calls of each agent, and apart for each of its conversations where the wire showed them."""
+    lanes: dict[tuple[int, int | None], list[Call]] = {}
+    conversations: dict[int, int | None] = {}
     for call in calls:
-        lanes.setdefault(call.lane, []).append(call)
+        if attrs.TOOL_CONVERSATION in call.attributes:
+            conversations[call.lane] = as_count(call.attributes[attrs.TOOL_CONVERSATION])
+        lanes.setdefault((call.lane, conversations.get(call.lane)), []).append(call)
     return lanes.values()

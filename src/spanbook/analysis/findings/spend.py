@@ -26,7 +26,7 @@ _PREFIX_PARTS = {
 def cache_break(evidence: Evidence) -> Finding | None:
     conversations: dict[tuple[int, str], list[Call]] = {}
     for call in evidence.model_calls:
-        if _prompt(call) >= _CACHEABLE_TOKENS:
+        if _prompt(call) >= _CACHEABLE_TOKENS and not as_flag(call.attributes.get(attrs.HELPER)):
             conversations.setdefault((call.lane, call.name), []).append(call)
     breaks = [pair for calls in conversations.values() for pair in _breaks(calls)]
     if breaks:
@@ -102,12 +102,19 @@ def _breaks(calls: list[Call]) -> list[tuple[Call, Call]]:
     for call in calls:
         # A shorter prompt is a helper call or a compaction, and one sent in parallel could not have hit.
         continues = warm is not None and _prompt(call) >= _prompt(warm) and call.start_ns >= (warm.span.end_ns or 0)
-        if warm is not None and continues and _read(call) * 10 < _cached(warm):
+        if warm is not None and continues and _read(call) * 10 < _cached(warm) and not _is_new_topic(warm, call):
             breaks.append((warm, call))
             warm = None
         if _cached(call) >= max(_CACHEABLE_TOKENS, _prompt(call) // 2):
             warm = call
     return breaks
+
+
+def _is_new_topic(before: Call, after: Call) -> bool:
+    """A conversation that opens with another message, under the same tools and system prompt, has its own prefix."""
+    old, new = before.attributes, after.attributes
+    same_setup = all(old.get(name) == new.get(name) for name in _PREFIX_PARTS)
+    return same_setup and bool(new.get(attrs.PROMPT_OPENS)) and first_change(old, new) == 1
 
 
 def _changed_parts(before: Call, after: Call) -> list[str]:

@@ -16,15 +16,13 @@ from spanbook.model.records import SECOND, Attributes, ErrorClass
 from spanbook.model.values import as_structure, as_text
 from spanbook.sdk import failures
 from spanbook.sdk.tracer import Tracer, guarded
-from spanbook.sdk.wire import framing, inferred
+from spanbook.sdk.wire import framing, inferred, inner
 from spanbook.sdk.wire.apis.base import Api, Json, as_object
 from spanbook.sdk.wire.attempts import Attempt, is_passing
 from spanbook.sdk.wire.recognition import provider_at
 from spanbook.sdk.wire.request import Headers, Request, header_text
 from spanbook.sdk.wire.span import WireSpan
 
-# Above any client library's own spans, and any framework's.
-_NEARNESS = 2
 # Past this, a response is no longer read, and its usage is unknown.
 _MAX_RESPONSE_BYTES = 256 * 1024 * 1024
 _CHUNKS_AT_A_TIME = 128
@@ -119,7 +117,7 @@ class Exchange:
             attrs.PROVIDER: self._provider or api.provider,
             attrs.REQUEST_MODEL: api.model,
             attrs.ROUTE: request.host,
-            attrs.NEARNESS: _NEARNESS,
+            attrs.NEARNESS: attrs.AT_THE_WIRE,
             attrs.SYSTEM_INSTRUCTIONS: api.system,
             attrs.TOOL_DEFINITIONS: api.tools or None,
         }
@@ -133,7 +131,7 @@ class Exchange:
         known = {name: value for name, value in attributes.items() if value is not None}
         span = WireSpan(f"{api.operation} {api.model or ''}".strip(), "llm", known).start()
         if api.operation in ("chat", "generate_content"):
-            span.note({attrs.TOOL_ANSWERS: inferred.note_results(span, api)})
+            inferred.note_results(span, api)
         return span
 
     @guarded
@@ -178,6 +176,8 @@ class Exchange:
             if failure is not None:
                 kind, error_class, message = failure
                 span.mark_failed(message, {attrs.ERROR_TYPE: kind, attrs.ERROR_CLASS: error_class})
+            if api.is_complete:
+                inner.write_calls(span, api.usage)
         finally:
             span.end_at(end_ns)
         if failure is not None and (self._status or 0) < 300:

@@ -1,18 +1,20 @@
 """Tool spans worked out from the wire: the model asks in one call, and the result is in a later prompt."""
 
 from typing import Any
+from zlib import crc32
 
 from msgspec import Struct
 
-from spanbook.model import attrs, records
+from spanbook.model import attrs
 from spanbook.model.prefix import continues
 from spanbook.sdk.spans import Span
 from spanbook.sdk.wire.apis.base import Api, Json
 from spanbook.sdk.wire.recent import Recent
+from spanbook.sdk.wire.span import WireSpan
 
 
 class _Asked(Struct):
-    call: Span
+    call: WireSpan
     id: str
     name: str
     # What the gate made of them.
@@ -22,7 +24,7 @@ class _Asked(Struct):
 _asked: Recent[_Asked] = Recent(4096)
 
 
-def note_requests(call: Span, output: list[Json]) -> list[list[str]]:
+def note_requests(call: WireSpan, output: list[Json]) -> list[list[str]]:
     """Remember the tool calls in a reply, and return the [id, name] of each."""
     # The provider ran these itself.
     answered = {str(part.get("id")) for part in output if part.get("type") == "tool_call_response"}
@@ -39,8 +41,8 @@ def note_requests(call: Span, output: list[Json]) -> list[list[str]]:
     return [[request.id, request.name] for request in requests]
 
 
-def note_results(call: Span, api: Api) -> list[str]:
-    """Write a span for each new tool result in a prompt, and return the ids of the requests that it answers."""
+def note_results(call: WireSpan, api: Api) -> None:
+    """Write a span for each new tool result in a prompt, and note the ids of the requests that it answers."""
     answers: list[str] = []
     past_last_turn = False
     for message in map(api.message, reversed(api.messages)):
@@ -56,10 +58,10 @@ def note_results(call: Span, api: Api) -> list[str]:
             if request is not None:
                 _write_span(request, result, call)
         answers[:0] = [request.id if request else str(result["id"] or "") for result, request in found]
-    return answers
+    call.note({attrs.TOOL_ANSWERS: answers, attrs.PROMPT_OPENS: (api.is_whole_prompt and not past_last_turn) or None})
 
 
-def _request_for(call: Span, result: Json, *, by_name: bool) -> _Asked | None:
+def _request_for(call: WireSpan, result: Json, *, by_name: bool) -> _Asked | None:
     def in_this_conversation(request: _Asked) -> bool:
         asking, answering = request.call.record, call.record
         return bool(asking and answering and continues(asking.attributes, answering.attributes))
@@ -72,13 +74,12 @@ def _request_for(call: Span, result: Json, *, by_name: bool) -> _Asked | None:
     return None
 
 
-def _write_span(request: _Asked, result: Json, answering: Span) -> None:
+def _write_span(request: _Asked, result: Json, answering: WireSpan) -> None:
     parent = _around_both(request.call, answering)
     asked, answered = request.call.record, answering.record
     if parent is None or parent.record is None or asked is None or answered is None:
         return
-    trace = answering.trace
-    tracer = trace.tracer
+    answering.conversation = request.call.conversation or crc32(asked.span_id.encode())
     attributes = {
         attrs.OPERATION: "execute_tool",
         attrs.TOOL_NAME: request.name,
@@ -87,19 +88,11 @@ def _write_span(request: _Asked, result: Json, answering: Span) -> None:
         attrs.TOOL_RESULT: "null" if result["response"] is None else result["response"],
         attrs.TOOL_OK: False if result.get("is_error") else None,
         attrs.INFERRED: True,
-        attrs.NEARNESS: -1,
+        attrs.TOOL_CONVERSATION: answering.conversation,
+        attrs.NEARNESS: attrs.INFERRED_FROM_THE_WIRE,
     }
-    span = records.Span(
-        trace.id,
-        tracer.new_id(),
-        parent.record.span_id,
-        tracer.gate.name(f"execute_tool {request.name}", "tool"),
-        "tool",
-        min(asked.end_ns or asked.start_ns, answered.start_ns),
-        tracer.gate.attributes(attributes, trace.id, True),
-        end_ns=answered.start_ns,
-    )
-    answering._journal.append(span)
+    times = min(asked.end_ns or asked.start_ns, answered.start_ns), answered.start_ns
+    answering.write_other(f"execute_tool {request.name}", "tool", parent.record, times, attributes)
 
 
 def _around_both(first: Span, second: Span) -> Span | None:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from spanbook.model import attrs
-from spanbook.model.records import MILLISECOND, Event
+from spanbook.model import attrs, records
+from spanbook.model.records import MILLISECOND, Event, Kind
 from spanbook.sdk.spans import Span
 
 # What a failed attempt leaves on the span. When another attempt follows, it moves to the `retry` event.
@@ -15,10 +15,23 @@ _OF_AN_ATTEMPT = (
 
 
 class WireSpan(Span):
+    # Set once its prompt is found to hold results that an earlier call asked for.
+    conversation: int | None = None
+
     def note(self, attributes: Mapping[str, Any]) -> None:
         """Like `set`, for a span that is about to end and so need not be written in between."""
         if self.record is not None:
             self.record.attributes = self.record.attributes | self._gated(attributes)
+
+    def write_other(
+        self, name: str, kind: Kind, parent: records.Span, times: tuple[int, int], attributes: Mapping[str, Any]
+    ) -> None:
+        """Write the span of work that this call gave evidence of."""
+        tracer, (start_ns, end_ns) = self.trace.tracer, times
+        name, gated = tracer.gate.name(name, kind), self._gated(attributes)
+        self._journal.append(
+            records.Span(self.trace.id, tracer.new_id(), parent.span_id, name, kind, start_ns, gated, end_ns)
+        )
 
     def mark_failed(self, message: str, attributes: Mapping[str, Any]) -> None:
         if self.record is not None:
