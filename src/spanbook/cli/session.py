@@ -14,6 +14,7 @@ from spanbook.cli.progress import progress_bar
 from spanbook.cli.screen import Screen
 from spanbook.cli.views.data import show_rejections
 from spanbook.model.values import storable
+from spanbook.privacy.keys import load_secret
 from spanbook.queries.lookup import LAST
 from spanbook.settings import Settings
 from spanbook.sources.agents import AGENT_LOGS_FILE
@@ -58,8 +59,9 @@ def open_store(options: Options, *, keep_prices: bool = True, catch_up: bool = F
 
 
 @contextmanager
-def open_subject(options: Options) -> Iterator[Subject]:
-    reference = options.run or LAST
+def open_subject(options: Options, reference: str | None = None, *, comparable: bool = False) -> Iterator[Subject]:
+    """With `comparable`, a file's fingerprints are made under the store's key, and not under one of its own."""
+    reference = reference or options.run or LAST
     # A folder named like the start of a run id, such as `db`, does not hide the run.
     is_path = os.path.exists(reference) and not (os.path.isdir(reference) and not reference.strip("0123456789abcdef"))
     if reference == LAST or not is_path:
@@ -70,7 +72,8 @@ def open_subject(options: Options) -> Iterator[Subject]:
         return
     from spanbook.queries.importing import file_as_store
 
-    store = Store(settings_from(options))
+    settings = settings_from(options)
+    store = Store(msgspec.structs.replace(settings, key=load_secret(settings)) if comparable else settings)
     with (
         progress_bar("Reading") as progress,
         file_as_store(reference, store, options.tz, progress) as (scratch, result),

@@ -14,7 +14,7 @@ def show_requests(screen: Screen, coding: Coding, request: str | None) -> None:
     if request is not None:
         screen.field("Asked", request)
     elif not coding.has_log:
-        screen.field("Asked", "unknown: the agent's log is gone, and only figures were kept from it", "dim")
+        screen.field("Asked", "unknown: the agent's log is gone or was never imported here", "dim")
     for last in coding.requests[1:]:
         screen.field("Then", shortened(last.text or "", _REQUEST_WIDTH))
     if coding.requests:

@@ -66,7 +66,7 @@ def _status(screen: Screen, digest: Digest) -> None:
         show_requests(screen, digest.coding, digest.request)
     elif digest.request is not None:
         screen.field("Asked", digest.request)
-    else:
+    elif digest.detail in ("kept", "bare"):
         screen.field("Asked", "not recorded (SPANBOOK_RECORD=1 keeps prompts and results, scrubbed)", "dim")
 
 

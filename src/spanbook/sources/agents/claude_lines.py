@@ -108,6 +108,7 @@ class Transcript:
         # When the model was last given something to answer.
         self._ready_ns = 0
         self._command: tuple[str, int, Place] | None = None
+        self._prompts: set[str | None] = set()
         self._requests: dict[str, int] = {}
         self._first_attempt_ns = 0
         self._retries: list[Event] = []
@@ -264,7 +265,8 @@ class Transcript:
             if command := " ".join(_COMMAND.findall(texts[0])).strip() if texts else "":
                 self._command = (command, now, place)
             self._ready_ns = max(self._ready_ns, now)
-        elif not any(turn.key == line.uuid for turn in self._thread.turns[-64:]):
+        elif line.uuid is None or line.uuid not in self._prompts:
+            self._prompts.add(line.uuid)
             self._is_copy = self._thread is self._session.main and line.session_id not in (None, self._session.id)
             self._thread.is_helper |= said == "Warmup" and self._thread is not self._session.main
             self._begin_turn(line, now, place, said)
@@ -318,7 +320,7 @@ class Transcript:
 
     def _begin_turn(self, line: _Line, now: int, place: Place, prompt: str | None) -> Turn:
         self._settle_ending()
-        self._turn = self._thread.begin_turn(line.uuid or f"line {place[1]}", now, place, prompt)
+        self._turn = self._thread.begin_turn(f"{line.uuid} {len(self._thread.turns)}", now, place, prompt)
         self._ready_ns, self._command = max(self._ready_ns, now) if prompt is None else now, None
         if prompt is not None:
             self._first_attempt_ns, self._retries = 0, []
