@@ -320,7 +320,7 @@ class Transcript:
 
     def _begin_turn(self, line: _Line, now: int, place: Place, prompt: str | None) -> Turn:
         self._settle_ending()
-        self._turn = self._thread.begin_turn(f"{line.uuid} {len(self._thread.turns)}", now, place, prompt)
+        self._turn = self._thread.begin_turn(line.uuid or f"line {place[1]}", now, place, prompt)
         self._ready_ns, self._command = max(self._ready_ns, now) if prompt is None else now, None
         if prompt is not None:
             self._first_attempt_ns, self._retries = 0, []
