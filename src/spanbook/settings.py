@@ -69,6 +69,8 @@ def load_settings(**given: Any) -> Settings:
         values["home"] = platformdirs.user_data_dir("spanbook", appauthor=False)
     if os.path.isfile(in_store := os.path.join(values["home"], FILE_NAME)):
         values = _from_file(in_store) | values
+    if values.get("endpoint") == "":
+        del values["endpoint"]
     for name in _SHARES:
         if isinstance(text := values.get(name), str) and (percent := re.fullmatch(r"(\d*\.?\d+) ?%", text)):
             values[name] = float(percent[1]) / 100

@@ -1,5 +1,6 @@
 """What a program records reaches its endpoint, whatever happens to either of them."""
 
+import gc
 import random
 import subprocess
 import threading
@@ -120,7 +121,6 @@ def test_the_cap_also_covers_what_earlier_processes_left(stopped, home, monkeypa
         spanbook.init("earlier")
         make_spans(100, text="lorem ipsum " * 300)
         spanbook.shutdown()
-    eventually(lambda: "spanbook-delivery" not in [thread.name for thread in threading.enumerate()])
     monkeypatch.setenv("SPANBOOK_QUEUE_MB", "1")
     spanbook.init("next")
     eventually(lambda: spanbook.dropped() == 200)
@@ -311,11 +311,14 @@ def test_at_the_cap_delivered_files_go_first(receiver, home, monkeypatch):
 
 
 def test_a_second_init_still_delivers_the_spans_that_the_first_began(receiver):
+    before = set(threading.enumerate())
     spanbook.init("first")
+    [first] = [each for each in set(threading.enumerate()) - before if each.name == "spanbook-delivery"]
     with spanbook.span("early"):
         spanbook.init("second")
     make_spans(1, "late")
     eventually(lambda: receiver.names() == ["early", "late"])
+    eventually(lambda: gc.collect() >= 0 and not first.is_alive())
 
 
 def test_a_capture_delivers_nothing(receiver, captured):

@@ -132,6 +132,7 @@ def test_the_standard_variables_choose_the_url_headers_and_encoding(receiver, mo
         (None, {"ENDPOINT": "http://host:4317"}, "grpc://host:4317"),
         (None, {"ENDPOINT": "host:1", "PROTOCOL": "grpc", "INSECURE": "true"}, "grpc://host:1"),
         (None, {"LOGS_ENDPOINT": "http://host"}, None),
+        ("", {"TRACES_ENDPOINT": "http://host/as/given"}, "http://host:80/as/given"),
         ("off", {"ENDPOINT": "http://host"}, None),
     ],
 )
@@ -232,6 +233,7 @@ def test_grpc_retries_what_is_retryable_and_splits_what_is_too_large(grpc_receiv
     assert (len(bodies), spanbook.dropped()) == (2, 1)
 
 
+@pytest.mark.slow
 def test_children_forked_after_grpc_was_used_are_delivered_by_their_parent(grpc_receiver):
     run_python("""
         import os, spanbook
