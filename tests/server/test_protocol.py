@@ -172,7 +172,7 @@ def test_an_event_from_beyond_time_is_dropped_and_stops_no_fold(server):
 
 def test_a_cost_that_no_column_can_hold_is_unknown_and_stops_no_fold(server):
     trace, absurd = new_trace(), {"model": "o1-pro", "input": 10**11 - 1, "output": 10**11 - 1}
-    server.send([root(trace=trace), *(chat(str(n), n, n + 1, trace=trace, **absurd) for n in range(200))])
+    server.send([root(trace=trace), *(chat(str(n), n, n + 1, trace=trace, **absurd) for n in range(1000))])
     assert server.api(f"runs/{trace}")["cost"]["usd"] is None
 
 
