@@ -69,7 +69,7 @@ def test_a_store_that_cannot_be_created_is_reported_once(tmp_path, capfd):
     spanbook.init("stuck", home=tmp_path / "file" / "store", record=True)
     with spanbook.run("r", request="hello"), spanbook.step():
         pass
-    assert spanbook.dropped() == 5
+    assert spanbook.dropped() == 6
     assert not spanbook.flush()
     assert len(capfd.readouterr().err.splitlines()) == 1
 

@@ -41,21 +41,21 @@ def launch(command: Sequence[str], settings: Settings) -> Launch:
     with tempfile.TemporaryDirectory(prefix="spanbook-run-", ignore_cleanup_errors=True) as folder:
         now, root = time.time_ns(), TraceContext(os.urandom(16).hex(), os.urandom(8).hex())
         plan = Plan(storable(_program_name(command)), root, now, now - time.monotonic_ns(), settings)
-        _prepare(Path(folder), plan)
+        prepare_startup(Path(folder))
+        Path(folder, PLAN_FILE).write_bytes(msgspec.json.encode(plan))
         with open(os.path.join(folder, NOTES_FILE), "rb") as notes:
             follower = _Follower(plan, notes)
-            return follower.finish(run_child(command, _environment(folder, settings), follower.read_notes))
+            return follower.finish(run_child(command, environment_for(folder, settings), follower.read_notes))
 
 
-def _prepare(folder: Path, plan: Plan) -> None:
+def prepare_startup(folder: Path) -> None:
     shutil.copyfile(Path(__file__).with_name("startup.py"), folder / "sitecustomize.py")
     homes = [str(Path(package.__path__[0]).parent) for package in (spanbook, msgspec)]
     (folder / "packages").write_bytes(os.fsencode("\0".join(homes)))
-    (folder / PLAN_FILE).write_bytes(msgspec.json.encode(plan))
     (folder / NOTES_FILE).touch()
 
 
-def _environment(folder: str, settings: Settings) -> dict[str, str]:
+def environment_for(folder: str, settings: Settings) -> dict[str, str]:
     path = os.pathsep.join(filter(None, (folder, os.environ.get("PYTHONPATH"))))
     # For a program that calls `init` itself.
     flags = {"SPANBOOK_HOME": settings.home} | ({"SPANBOOK_RECORD": "1"} if settings.record else {})

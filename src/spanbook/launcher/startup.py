@@ -7,6 +7,7 @@ import os
 import sys
 
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
+_IS_REPLAY = os.path.exists(os.path.join(_FOLDER, "replay.json"))
 
 
 class _Lender:
@@ -29,9 +30,9 @@ def _record() -> None:
     try:
         if sys.version_info < (3, 11):  # noqa: UP036
             raise ImportError("Python 3.11 or later is needed")
-        from spanbook.sdk.launched import boot
+        from importlib import import_module
 
-        boot(_FOLDER)
+        import_module("spanbook.replay.guest" if _IS_REPLAY else "spanbook.sdk.launched").boot(_FOLDER)
     except Exception as error:
         import json
 
@@ -42,6 +43,8 @@ def _record() -> None:
         # Not to standard error, which belongs to the program.
         with open(os.path.join(_FOLDER, "notes.jsonl"), "a") as notes:
             notes.write(json.dumps({"type": "Untraced", "python": sys.executable, "reason": str(error)}) + "\n")
+        if _IS_REPLAY:
+            os._exit(2)  # or the program would run live
 
 
 def _run_the_users_own() -> None:

@@ -17,10 +17,11 @@ from spanbook.model.records import Attributes, Link, Span
 from spanbook.model.values import as_text
 from spanbook.privacy.catalog import is_known_content
 from spanbook.privacy.keys import is_fingerprint
-from spanbook.queries.detail import read_content, require_spans
+from spanbook.queries.detail import read_content
 from spanbook.queries.excerpts import Excerpt, open_log_text
 from spanbook.queries.figures import Tokens, milliseconds, moment, tokens_of, usd
 from spanbook.queries.lookup import Found, find_run
+from spanbook.queries.reanalysis import analysed
 from spanbook.settings import Settings
 from spanbook.store.snapshot import Snapshot
 
@@ -139,10 +140,7 @@ def show_span(snapshot: Snapshot, reference: str, span_prefix: str, settings: Se
 
 def _nodes(found: Found) -> tuple[Run, list[Node], dict[str, CallRow]]:
     row = found.row
-    require_spans(row)
-    # Analysed as of a time that gives the stored stop reason again.
-    as_of = row.start_ns if row.stop_reason == "running" else 2**63
-    run = Run(row.run, found.tables.structs("spans", found.condition), (), as_of)
+    run = analysed(found)
     calls = {call.span_id: call for call in found.tables.structs("calls", found.condition)}
     problems = defaultdict(list)
     for problem in row.problems:

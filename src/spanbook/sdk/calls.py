@@ -106,7 +106,7 @@ class ToolCall(Span):
             call.is_ok = self.is_ok
             return call
 
-        return cast(F, wrap(function, make_span))
+        return cast(F, wrap(function, make_span, lambda args, kwargs: (name, _by_name(parameters, args, kwargs))))
 
     @guarded
     def returned(self, value: Any) -> None:
@@ -124,15 +124,20 @@ class ToolCall(Span):
     def _note_arguments(
         self, attributes: dict[str, Any], parameters: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
-        arguments = dict(zip(parameters, args, strict=False)) | kwargs
-        if len(args) > len(parameters):
-            arguments["*"] = args[len(parameters) :]
-        if parameters[:1] in (["self"], ["cls"]):
-            arguments.pop(parameters[0], None)
+        arguments = _by_name(parameters, args, kwargs)
         attributes[attrs.TOOL_ARGUMENTS] = _comparable(arguments)
         key = self.make_key(*args, **kwargs) if self.make_key else arguments.get("idempotency_key")
         if key is not None:
             attributes[attrs.IDEMPOTENCY_KEY] = str(key)
+
+
+def _by_name(parameters: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    arguments = dict(zip(parameters, args, strict=False)) | kwargs
+    if len(args) > len(parameters):
+        arguments["*"] = args[len(parameters) :]
+    if parameters[:1] in (["self"], ["cls"]):
+        arguments.pop(parameters[0], None)
+    return arguments
 
 
 def _comparable(value: Any) -> Any:

@@ -33,7 +33,7 @@ class Hold:
     def __init__(self, frame: FrameType, span: "Span") -> None:
         self.frame: FrameType | None = frame
         self.outer = held.get(frame)
-        self.worker = _worker()
+        self.worker = worker()
         held[frame] = span
 
     def release(self) -> None:
@@ -45,7 +45,7 @@ class Hold:
 
     def is_suspended(self) -> bool:
         """Whether the caller is the generator's consumer, rather than code that the generator runs."""
-        return (self.frame is None or self.frame.f_back is None) and self.worker == _worker()
+        return (self.frame is None or self.frame.f_back is None) and self.worker == worker()
 
 
 def yields_to_consumer(frame: FrameType) -> bool:
@@ -86,7 +86,7 @@ def _resumed(span: "Span | None") -> "Span | None":
     return holder if ancestor is None else span
 
 
-def _worker() -> tuple[int, int]:
+def worker() -> tuple[int, int]:
     asyncio = sys.modules.get("asyncio")
     in_loop = asyncio is not None and asyncio._get_running_loop() is not None
     return get_ident(), id(asyncio.current_task()) if asyncio and in_loop else 0

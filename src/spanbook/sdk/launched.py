@@ -14,7 +14,7 @@ from spanbook.files import APPEND, open_private
 from spanbook.model import attrs, records
 from spanbook.model.records import Attributes
 from spanbook.model.w3c import TraceContext, format_headers, parse_headers
-from spanbook.sdk import context, loop
+from spanbook.sdk import context, loop, tape
 from spanbook.sdk import tracer as process
 from spanbook.sdk.imports import when_imported
 from spanbook.sdk.lifecycle import dropped, start
@@ -127,7 +127,7 @@ def boot(folder: str) -> None:
     if process.launch is not None:
         return  # `spanbook run` inside another
     launch = process.launch = Launched(folder)
-    tracer = start(launch.plan.settings, {})
+    tracer = start(tape.adopt(launch.plan.settings, from_start=True), {})
     if (parent := parse_headers([("traceparent", os.environ.get(_PARENT_VARIABLE, ""))])) is not None:
         context.variable.set(launch.on_shared_clock(stand_in(tracer, parent)))
     when_imported("subprocess", _patch_subprocess)

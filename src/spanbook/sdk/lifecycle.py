@@ -9,6 +9,7 @@ from typing import Any, Literal
 from spanbook.journal.writer import close_inherited
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
+from spanbook.sdk import tape
 from spanbook.sdk import tracer as process
 from spanbook.sdk.api import version_attributes
 from spanbook.sdk.hooks import hook_libraries
@@ -61,7 +62,7 @@ def init(
             **version_attributes(versions),
             **{name: value for name, value in named.items() if value is not None},
         }
-        start(settings, described, clock, ids, strict)
+        start(tape.adopt(settings), described, clock, ids, strict)
     except Exception as error:
         process.active = None
         if strict:

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, TypeVar, cast
 from spanbook.model import attrs, records
 from spanbook.model.records import CALL_KINDS, SECOND, ErrorClass, Event, Link
 from spanbook.model.w3c import RANDOM_TRACE_ID, SAMPLED, TraceContext
-from spanbook.sdk import context, failures, loop
+from spanbook.sdk import context, failures, loop, tape
 from spanbook.sdk import tracer as process
 from spanbook.sdk.context import GENERATOR_FLAGS, held, variable
 from spanbook.sdk.tracer import Tracer, guarded
@@ -284,6 +284,8 @@ class Span:
     def _end_trace(self, record: records.Span) -> None:
         trace, tracer = self.trace, self.trace.tracer
         trace.ended = True
+        if tape.current is not None:
+            tape.current.run_ended(trace.id)
         if (loop.blocks or loop.running) and (blocked := loop.blocked_ms(tracer, record.start_ns - trace.clock_offset)):
             record.attributes[attrs.LOOP_BLOCKED_MS] = blocked
         if (dropped := tracer.journal.dropped + tracer.faults - trace.dropped_before) > 0:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from spanbook.sdk import context
 from spanbook.sdk import tracer as process
+from spanbook.sdk.tape import ToolDescriber, callee
 
 if TYPE_CHECKING:
     from spanbook.sdk.spans import Span
@@ -20,34 +21,38 @@ SpanMaker = Callable[[tuple[Any, ...], dict[str, Any]], "Span"]
 _MAX_YIELDS_KEPT = 1000
 
 
-def wrap(function: Callable[..., Any], make_span: SpanMaker) -> Any:
+def wrap(function: Callable[..., Any], make_span: SpanMaker, tool: ToolDescriber | None = None) -> Any:
+    """With `tool`, its results are recorded under the record switch, and it does not run in a replay."""
     if isinstance(function, staticmethod | classmethod):
-        return type(function)(wrap(function.__func__, make_span))
+        return type(function)(wrap(function.__func__, make_span, tool))
     if inspect.isasyncgenfunction(function):
-        return _wrap_async_generator(function, make_span)
+        return _wrap_async_generator(function, make_span, tool)
     if inspect.isgeneratorfunction(function):
-        return _wrap_generator(function, make_span)
+        return _wrap_generator(function, make_span, tool)
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         if process.active is None:
-            return function(*args, **kwargs)
+            return callee(function, tool)(*args, **kwargs)
         with make_span(args, kwargs) as span:
-            result = function(*args, **kwargs)
+            result = callee(function, tool)(*args, **kwargs)
             span.returned(result)
             return result
 
     @wraps(function)
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         if process.active is None:
-            return await function(*args, **kwargs)
+            return await callee(function, tool)(*args, **kwargs)
         with make_span(args, kwargs) as span:
-            result = await function(*args, **kwargs)
+            result = await callee(function, tool)(*args, **kwargs)
             span.returned(result)
             return result
 
-    is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
-    return call_async if is_async else call
+    return call_async if is_async(function) else call
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
 class _Resumption:
@@ -82,10 +87,10 @@ class _Resumption:
         return item
 
 
-def _wrap_generator(function: Callable[..., Any], make_span: SpanMaker) -> Any:
+def _wrap_generator(function: Callable[..., Any], make_span: SpanMaker, tool: ToolDescriber | None) -> Any:
     @wraps(function)
     def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        generator = function(*args, **kwargs)
+        generator = callee(function, tool)(*args, **kwargs)
         if process.active is None:
             return (yield from generator)
         resumption = _Resumption(make_span(args, kwargs))
@@ -104,10 +109,10 @@ def _wrap_generator(function: Callable[..., Any], make_span: SpanMaker) -> Any:
     return generate
 
 
-def _wrap_async_generator(function: Callable[..., Any], make_span: SpanMaker) -> Any:
+def _wrap_async_generator(function: Callable[..., Any], make_span: SpanMaker, tool: ToolDescriber | None) -> Any:
     @wraps(function)
     async def generate(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        generator = function(*args, **kwargs)
+        generator = callee(function, tool)(*args, **kwargs)
         resumption = _Resumption(make_span(args, kwargs))
         step = _first_step(generator)
         while True:

@@ -5,6 +5,7 @@ from functools import partial, wraps
 from typing import Any
 
 from spanbook.sdk import tracer as process
+from spanbook.sdk.tape import sender
 from spanbook.sdk.tracer import guarded
 from spanbook.sdk.wire.exchange import Exchange
 from spanbook.sdk.wire.request import Request
@@ -32,15 +33,15 @@ def patch(aiohttp: Any) -> None:
 
 
 async def _send(reader: type, decompresses: bool, request: Any, handler: Any) -> Any:
-    with Sending(partial(_describe, request)) as exchange:
-        response = await handler(request)
+    with Sending(partial(describe, request)) as exchange:
+        response = await sender("aiohttp", handler)(request)
     if exchange is not None:
         exchange.respond(response.status, response.headers, compressed=not decompresses)
         _tap(response.content, reader, exchange)
     return response
 
 
-def _describe(request: Any) -> Request:
+def describe(request: Any) -> Request:
     url, body = request.url, getattr(request.body, "_value", None)
     at_hand = request.method == "POST" and isinstance(body, bytes)
     return Request(url.host, url.port, url.path, request.headers, body if at_hand else None, request)

@@ -5,6 +5,7 @@ from functools import partial, wraps
 from typing import Any
 from urllib.parse import urlsplit
 
+from spanbook.sdk.tape import sender
 from spanbook.sdk.wire.exchange import Exchange
 from spanbook.sdk.wire.request import Request
 from spanbook.sdk.wire.sending import Sending
@@ -15,8 +16,8 @@ def patch(httpsession: Any) -> None:
 
     @wraps(send)
     def traced_send(session: Any, request: Any) -> Any:
-        with Sending(partial(_describe, request)) as exchange:
-            response = send(session, request)
+        with Sending(partial(describe, request)) as exchange:
+            response = sender("botocore", send)(session, request)
         if exchange is not None:
             exchange.respond(response.status_code, response.headers, compressed=False, timed=request.stream_output)
             if request.stream_output:
@@ -29,7 +30,7 @@ def patch(httpsession: Any) -> None:
     httpsession.URLLib3Session.send = traced_send
 
 
-def _describe(request: Any) -> Request:
+def describe(request: Any) -> Request:
     url = urlsplit(request.url)
     # InvokeModel's body is read in other ways than Converse's.
     at_hand = url.path.endswith(("/converse", "/converse-stream")) and isinstance(request.body, bytes)

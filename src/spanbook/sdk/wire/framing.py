@@ -50,12 +50,8 @@ class AmazonEvents:
         self._buffer = bytearray()
 
     def feed(self, chunk: bytes) -> Iterator[Json]:
-        buffer = self._buffer
-        buffer += chunk
-        while len(buffer) >= (size := max(16, int.from_bytes(buffer[:4]))):
-            payload_at = 12 + int.from_bytes(buffer[4:8])
-            headers, payload = buffer[12:payload_at], bytes(buffer[payload_at : size - 4])
-            del buffer[:size]
+        self._buffer += chunk
+        for headers, payload in amazon_frames(self._buffer):
             event = as_object(decode_json(payload or b"{}"))
             if b":exception-type" in headers or b":error-code" in headers:
                 yield {"type": "error", "error": event or "the stream reported an error"}
@@ -66,6 +62,15 @@ class AmazonEvents:
 
     def flush(self) -> Iterator[Json]:
         return iter(())
+
+
+def amazon_frames(buffer: bytearray) -> Iterator[tuple[bytes, bytes]]:
+    """Take the headers and payload of each whole frame out of the buffer."""
+    while len(buffer) >= (size := max(16, int.from_bytes(buffer[:4]))):
+        payload_at = 12 + int.from_bytes(buffer[4:8])
+        headers, payload = bytes(buffer[12:payload_at]), bytes(buffer[payload_at : size - 4])
+        del buffer[:size]
+        yield headers, payload
 
 
 def events_for(content_type: str) -> ServerSentEvents | AmazonEvents | None:

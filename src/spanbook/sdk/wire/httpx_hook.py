@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from functools import partial, wraps
 from typing import Any
 
+from spanbook.sdk.tape import sender
 from spanbook.sdk.wire.exchange import Exchange
 from spanbook.sdk.wire.request import Request
 from spanbook.sdk.wire.sending import Sending
@@ -24,21 +25,21 @@ def patch(httpx: Any) -> None:
 
     @wraps(handle)
     def handle_request(transport: Any, request: Any) -> Any:
-        with Sending(partial(_describe, request)) as exchange:
-            response = handle(transport, request)
+        with Sending(partial(describe, request)) as exchange:
+            response = sender("httpx", handle)(transport, request)
         return _tapped(response, exchange, tap)
 
     @wraps(handle_async)
     async def handle_async_request(transport: Any, request: Any) -> Any:
-        with Sending(partial(_describe, request)) as exchange:
-            response = await handle_async(transport, request)
+        with Sending(partial(describe, request)) as exchange:
+            response = await sender("async httpx", handle_async)(transport, request)
         return _tapped(response, exchange, async_tap)
 
     httpx.HTTPTransport.handle_request = handle_request
     httpx.AsyncHTTPTransport.handle_async_request = handle_async_request
 
 
-def _describe(request: Any) -> Request:
+def describe(request: Any) -> Request:
     url = request.url
     # A body that is streamed has no `_content`, and reading it would use it up.
     body = getattr(request, "_content", None) if request.method == "POST" else None

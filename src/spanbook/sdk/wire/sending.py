@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from types import TracebackType
 
 from spanbook.model.w3c import format_headers
-from spanbook.sdk import context
+from spanbook.sdk import context, tape
 from spanbook.sdk import tracer as process
 from spanbook.sdk.tracer import Tracer, guarded
 from spanbook.sdk.wire.exchange import Exchange
@@ -52,6 +52,8 @@ class Sending:
                 if not request.headers.get(name):
                     request.headers[name] = value
                     self._added.append(name)
+        if tape.current is not None:
+            self._exchange = tape.current.listen(request, self._exchange)
 
 
 def _is_listed(request: Request, hosts: tuple[str, ...]) -> bool:

@@ -1,0 +1,249 @@
+"""Align two runs by path, never by id, and say what changed."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from spanbook.analysis.alignment import Level, align
+from spanbook.analysis.copies import has_failed
+from spanbook.analysis.run import Run
+from spanbook.analysis.tree import NO_PARENT
+from spanbook.model import attrs
+from spanbook.model.records import CALL_KINDS, MILLISECOND, Span
+from spanbook.model.values import as_list
+
+# Attributes that are compared, by the word for them. Those of content hold fingerprints.
+_LABELS = {"decision": attrs.DECISION, "verdict": attrs.VERDICT, "reason": attrs.REASON}
+_INPUTS = {"arguments": attrs.TOOL_ARGUMENTS, "request": attrs.REQUEST}
+_OUTPUTS = {"result": attrs.TOOL_RESULT, "answer": attrs.OUTPUT_MESSAGES}
+_PROMPT = {"system prompt": attrs.SYSTEM_INSTRUCTIONS, "tools": attrs.TOOL_DEFINITIONS}
+_COUNTS = {"input tokens": attrs.INPUT_TOKENS, "output tokens": attrs.OUTPUT_TOKENS}
+# A step's number only says where it is, and one step more would renumber all the later ones.
+_NUMBER = re.compile(r"[ _#:.-]\d+$")
+# Deeper paths leave out their middle, so that their total size follows the number of spans.
+_MAX_PATH_PARTS = 24
+_NEVER = 2**63
+
+
+class Change(Struct):
+    path: str
+    field: str
+    # None for content, of which only fingerprints are compared.
+    before: Any
+    after: Any
+    # It fails the diff, as an added or removed span does.
+    structural: bool = False
+
+
+class Row(Struct):
+    path: str
+    name: str
+    kind: str
+    depth: int
+    state: Literal["same", "changed", "added", "removed"]
+    before_ms: float | None
+    after_ms: float | None
+    changes: list[Change]
+
+
+class Node:
+    __slots__ = ("batch", "children", "content", "facts", "is_mistimed", "key", "label", "shape", "span", "work")
+
+    def __init__(self, span: Span, facts: dict[str, Any]) -> None:
+        self.span = span
+        self.facts = facts
+        self.children: list[Node] = []
+        self.label = span.name
+        self.key: Hashable = span.name if span.kind in CALL_KINDS else _NUMBER.sub("", span.name)
+        # Tool calls that one answer of the model asked for have no order, even if they were too quick to overlap.
+        self.batch: int | None = None
+        self.is_mistimed = False
+        # Hashes of the branch, whatever its order: its names; also what was asked; also what came of it.
+        self.shape = self.work = self.content = 0
+
+
+def roots_of(run: Run) -> list[Node]:
+    nodes = [Node(span, _facts(span)) for span in run.tree.spans]
+    roots: list[Node] = []
+    for node, parent in zip(nodes, run.tree.parents, strict=True):
+        (roots if parent == NO_PARENT else nodes[parent].children).append(node)
+    for root in roots:
+        root.key = (root.key, root.span.attributes.get(attrs.SCENARIO) and str(root.span.attributes[attrs.SCENARIO]))
+    nodes[run.tree.index[run.outcome.head.span_id]].facts["stop reason"] = run.outcome.stop_reason
+    for problem in run.problems:
+        if problem.offset_ms is not None and problem.span is not None:
+            nodes[run.tree.index[problem.span]].is_mistimed = True
+    batch, asked = 0, 0
+    for call in run.calls:
+        if call.kind == "llm":
+            batch, asked = call.number, len(as_list(call.attributes.get(attrs.TOOL_REQUESTS)))
+        elif asked > 1:
+            for number in (call.number, *call.echoes):
+                nodes[number].batch = batch
+    for node in reversed(nodes):
+        facts, below = node.facts, node.children
+        _number(below)
+        node.shape = hash((node.key, *sorted(child.shape for child in below)))
+        node.work = hash((node.key, *map(facts.get, (*_INPUTS, "decision")), *sorted(child.work for child in below)))
+        node.content = hash(
+            (node.work, *map(facts.get, (*_OUTPUTS, "status")), *sorted(child.content for child in below))
+        )
+    return roots
+
+
+def diff(before: list[Node], after: list[Node]) -> list[Row]:
+    """Both runs as one tree, depth first."""
+    heads = [[node for node in side if node.span.kind in ("run", "agent")] for side in (before, after)]
+    if all(len(each) == 1 for each in heads):
+        # The user named these two, so they are compared even if the program was renamed.
+        heads[1][0].key = heads[0][0].key
+    _number(before)
+    _number(after)
+    rows = []
+    pending: list[tuple[Node | None, Node | None, tuple[str, ...], int, list[Change]]] = [
+        (old, new, (), 0, []) for old, new in reversed(_merged(before, after, _pair(before, after)))
+    ]
+    while pending:
+        old, new, above, depth, changes = pending.pop()
+        node = new or old
+        assert node is not None
+        parts = (*above, node.label) if len(above) < _MAX_PATH_PARTS else (above[0], "…", *above[3:], node.label)
+        path = "/".join(parts)
+        changes += _changes(old, new) if old and new else ()
+        for change in changes:
+            change.path = path
+        state: Any = "added" if old is None else "removed" if new is None else "changed" if changes else "same"
+        rows.append(Row(path, node.span.name, node.span.kind, depth, state, _duration(old), _duration(new), changes))
+        olds, news = old.children if old else [], new.children if new else []
+        pairs = _pair(olds, news)
+        moves = dict(_moves(olds, news, pairs))
+        below = reversed(_merged(olds, news, pairs))
+        pending += [(a, b, parts, depth + 1, [moves[b]] if b in moves else []) for a, b in below]
+    return rows
+
+
+def _facts(span: Span) -> dict[str, Any]:
+    known = span.attributes
+    named = _LABELS | _INPUTS | _OUTPUTS | _PROMPT | _COUNTS
+    facts: dict[str, Any] = {word: str(known[name]) for word, name in named.items() if name in known}
+    if (prompt := known.get(attrs.PROMPT_PREFIX) or known.get(attrs.INPUT_MESSAGES)) is not None:
+        facts["prompt"] = str(prompt)
+    facts["status"] = "unended" if span.end_ns is None else "failed" if has_failed(span) else "ok"
+    facts["retries"] = sum(event.name == attrs.RETRY_EVENT for event in span.events)
+    return facts
+
+
+def _number(siblings: list[Node]) -> None:
+    seen: Counter[str] = Counter()
+    for node in siblings:
+        seen[node.span.name] += 1
+        node.label = node.span.name if seen[node.span.name] == 1 else f"{node.span.name}[{seen[node.span.name]}]"
+
+
+def _pair(olds: list[Node], news: list[Node]) -> dict[int, int]:
+    if not olds or not news:
+        return {}
+    if [node.shape for node in olds] == [node.shape for node in news]:
+        # Nothing was inserted, so an answer that now comes at another turn is a change of content, and no move.
+        return {
+            start + old: start + new
+            for start, end in _parallel_stretches(olds, news)
+            for old, new in (_align(olds[start:end], news[start:end]) if end - start > 1 else {0: 0}).items()
+        }
+    return _align(olds, news)
+
+
+def _align(olds: list[Node], news: list[Node]) -> dict[int, int]:
+    def likeness(old: int, new: int) -> float:
+        if olds[old].key != news[new].key:
+            return 0
+        mine, theirs = (
+            {mark for child in node.children for mark in (child.key, child.work)} for node in (olds[old], news[new])
+        )
+        return 0.125 + len(mine & theirs) / (len(mine | theirs) or 1)
+
+    levels: list[Level] = [
+        ([getattr(node, name) for node in olds], [getattr(node, name) for node in news])
+        for name in ("content", "work", "shape", "key")
+    ]
+    return align(levels, likeness)
+
+
+def _parallel_stretches(olds: list[Node], news: list[Node]) -> Iterator[tuple[int, int]]:
+    start, old_end, new_end = 0, 0, 0
+    for position, (old, new) in enumerate(zip(olds, news, strict=True)):
+        previous = olds[position - 1]
+        is_parallel = old.span.start_ns < old_end or new.span.start_ns < new_end or _unordered(previous, old)
+        if position and not is_parallel:
+            yield start, position
+            start = position
+        old_end, new_end = max(old_end, _end(old)), max(new_end, _end(new))
+    yield start, len(olds)
+
+
+def _unordered(first: Node, second: Node) -> bool:
+    if first.is_mistimed or second.is_mistimed or first.span.resource != second.span.resource:
+        return True  # their times are on two clocks
+    return first.span.trace_id != second.span.trace_id or (first.batch is not None and first.batch == second.batch)
+
+
+def _moves(olds: list[Node], news: list[Node], pairs: dict[int, int]) -> Iterator[tuple[Node, Change]]:
+    """Siblings of which one ended before the other began in both runs, but the other way round."""
+    matched = [(olds[old], news[new]) for old, new in sorted(pairs.items())]
+    by_end = sorted(matched, key=lambda pair: -_end(pair[0]))
+    latest: tuple[Node, Node] | None = None
+    reported = set()
+    for old, new in sorted(matched, key=lambda pair: pair[0].span.start_ns):
+        while by_end and _end(by_end[-1][0]) <= old.span.start_ns:
+            ended = by_end.pop()
+            latest = ended if latest is None or ended[1].span.start_ns > latest[1].span.start_ns else latest
+        if latest is None or latest in reported or _end(new) > latest[1].span.start_ns or latest[0].shape == old.shape:
+            continue
+        if not _unordered(latest[0], old) and not _unordered(latest[1], new):
+            reported.add(latest)
+            yield latest[1], Change("", "order", f"before {old.label}", f"after {new.label}", structural=True)
+
+
+def _merged(olds: list[Node], news: list[Node], pairs: dict[int, int]) -> list[tuple[Node | None, Node | None]]:
+    """In the new run's order, with each removed span after the one that it followed."""
+    removed_after: dict[int, list[tuple[Node | None, Node | None]]] = {}
+    follows = -1
+    for position, old in enumerate(olds):
+        follows = pairs.get(position, follows)
+        if position not in pairs:
+            removed_after.setdefault(follows, []).append((old, None))
+    partners = {new: olds[old] for old, new in pairs.items()}
+    merged = removed_after.get(-1, [])
+    for position, new in enumerate(news):
+        merged += [(partners.get(position), new), *removed_after.get(position, ())]
+    return merged
+
+
+def _changes(old: Node, new: Node) -> Iterator[Change]:
+    if _NUMBER.sub("", old.span.name) != _NUMBER.sub("", new.span.name):
+        yield Change("", "name", old.span.name, new.span.name)
+    for field in dict.fromkeys((*old.facts, *new.facts)):
+        before, after = old.facts.get(field), new.facts.get(field)
+        if before == after:
+            continue
+        if field in (*_INPUTS, *_OUTPUTS, *_PROMPT, "prompt"):
+            # What one source lacks, or what is under another key, is unknown.
+            if before and after and before.rpartition(":")[0] == after.rpartition(":")[0]:
+                yield Change("", field, None, None)
+        elif field not in _COUNTS:
+            yield Change("", field, before, after)
+        elif before and after and before.isdecimal() and after.isdecimal():
+            yield Change("", field, int(before), int(after))
+
+
+def _end(node: Node) -> int:
+    """Work that took no time on its source's clock may have been at once with any other of that instant."""
+    span = node.span
+    return _NEVER if span.end_ns is None else max(span.end_ns, span.start_ns + 1, span.start_ns + span.resolution_ns)
+
+
+def _duration(node: Node | None) -> float | None:
+    return None if node is None or node.span.end_ns is None else (node.span.end_ns - node.span.start_ns) / MILLISECOND

@@ -1,0 +1,13 @@
+"""A stored run, analysed again from its spans."""
+
+from spanbook.analysis.run import Run
+from spanbook.queries.detail import require_spans
+from spanbook.queries.lookup import Found
+
+
+def analysed(found: Found) -> Run:
+    row = found.row
+    require_spans(row)
+    # As of a time that gives the stored stop reason again.
+    as_of = row.start_ns if row.stop_reason == "running" else 2**63
+    return Run(row.run, found.tables.structs("spans", found.condition), (), as_of)

@@ -1,0 +1,1 @@
+"""Serving a recording to running code, under a guard."""

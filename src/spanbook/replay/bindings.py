@@ -1,0 +1,154 @@
+"""Which live value each placeholder stands for. A recorded request is a template that the live one must fill."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from spanbook.model.values import as_structure, storable
+from spanbook.privacy.placeholders import PLACEHOLDER, Placeholders, kind_of, respell
+from spanbook.privacy.scrub import CUT_MARK
+
+# In JSON text, a number's placeholder has quotes that the number had not.
+_IN_JSON = re.compile(rf'(\\*")(\[redacted:number_\d{{1,9}}\])\1|{PLACEHOLDER.pattern}')
+_FIRST_NUMBER = 777_070_000
+_STAND_IN = re.compile(rf"({PLACEHOLDER.pattern[1:-1]}|77707\d{{4}})")
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+
+
+def stand_in(placeholder: str) -> str:
+    """For a value that the program has never shown. An address must still look like one."""
+    kind, number = kind_of(placeholder), placeholder[:-1].rpartition("_")[2]
+    if kind == "email":
+        return f"person{number}@redacted.example.com"
+    return str(_FIRST_NUMBER + int(number)) if kind == "number" else placeholder
+
+
+class Bindings:
+    def __init__(self, custom_rules: Mapping[str, str]) -> None:
+        self.rules = custom_rules
+        self._live: dict[str, str] = {}
+        # Texts that were found to fill their templates. Each request repeats the conversation so far.
+        self._filled: set[tuple[str, str]] = set()
+
+    def bind(self, recorded: Any, live: Any) -> bool:
+        """Whether the live request is the recorded one. Only then is anything remembered."""
+        attempt = _Attempt(self._live, self._filled, self.rules)
+        if not attempt.fills(recorded, live):
+            return False
+        self._live |= attempt.bound
+        self._filled |= attempt.filled
+        return True
+
+    def fills(self, recorded: Any, live: Any) -> bool:
+        return _Attempt(self._live, self._filled, self.rules).fills(recorded, live)
+
+    def restore(self, value: Any) -> Any:
+        """Recorded data as the program is to get it."""
+        if isinstance(value, list):
+            return [self.restore(item) for item in value]
+        if isinstance(value, dict):
+            return {str(self.restore(key)): self.restore(item) for key, item in value.items()}
+        if not isinstance(value, str) or "[redacted:" not in value:
+            return value
+        if (structure := as_structure(value)) is not value:
+            return respell(value, structure, self.restore(structure))
+        restored = PLACEHOLDER.sub(lambda match: self._value(match[0]), value)
+        is_number = PLACEHOLDER.fullmatch(value) and kind_of(value) == "number" and _NUMBER.fullmatch(restored)
+        return json.loads(restored) if is_number else restored
+
+    def restore_chunk(self, text: str, is_json: bool) -> str:
+        def replace(match: re.Match[str]) -> str:
+            value = self._value(match[2] or match[3])
+            return json.dumps(value, ensure_ascii=False)[1:-1] if is_json else value
+
+        return _IN_JSON.sub(replace, text) if "[redacted:" in text else text
+
+    def _value(self, placeholder: str) -> str:
+        return self._live.get(placeholder) or stand_in(placeholder)
+
+
+class _Attempt:
+    def __init__(self, known: dict[str, str], known_filled: set[tuple[str, str]], rules: Mapping[str, str]) -> None:
+        self._known, self._known_filled, self._rules = known, known_filled, rules
+        self.bound: dict[str, str] = {}
+        self.filled: set[tuple[str, str]] = set()
+
+    def fills(self, recorded: Any, live: Any) -> bool:
+        if recorded in (live, CUT_MARK):
+            return True
+        if isinstance(recorded, list):
+            return isinstance(live, list) and len(live) == len(recorded) and all(map(self.fills, recorded, live))
+        if isinstance(recorded, dict):
+            if not isinstance(live, dict) or len(live) != len(recorded):
+                return False
+            if live.keys() == recorded.keys():
+                return all(self.fills(item, live[key]) for key, item in recorded.items())
+            return self.fills([*recorded, *recorded.values()], [*live, *live.values()])
+        if not isinstance(recorded, str) or not isinstance(live, str | int | float):
+            return False
+        if (pair := (recorded, str(live))) in self._known_filled:
+            return True
+        if fills := self._fills_text(*pair):
+            self.filled.add(pair)
+        return fills
+
+    def _fills_text(self, recorded: str, live: str) -> bool:
+        if storable(recorded) == storable(live):
+            return True
+        if "[redacted:" in recorded:
+            structure = as_structure(recorded)
+            if structure is not recorded:
+                return self.fills(structure, as_structure(live))
+            if self._fills_holes(recorded, live):
+                return True
+        known = PLACEHOLDER.sub(lambda match: self._known.get(match[0]) or stand_in(match[0]), recorded)
+        return _fits_around(_STAND_IN.split(live)[::2], known)
+
+    def _fills_holes(self, recorded: str, live: str) -> bool:
+        first, *rest = PLACEHOLDER.split(recorded)
+        if not live.startswith(first):
+            return False
+        position = len(first)
+        found: list[str] | None = None
+        for placeholder, after in zip(rest[::2], rest[1::2], strict=True):
+            known = self.bound.get(placeholder) or self._known.get(placeholder)
+            options = [*filter(None, [known]), stand_in(placeholder)]
+            value = next((each for each in options if live.startswith(each + after, position)), None)
+            if value is None and known is None:
+                if found is None:
+                    (finder := Placeholders(self._rules)).mask(live)
+                    found = sorted(finder.found, key=len, reverse=True)
+                value = self._new_value(placeholder, live, position, after, found, is_whole=placeholder == recorded)
+                self.bound |= {placeholder: value} if value else {}
+            if not value:
+                return False
+            position += len(value) + len(after)
+        return position == len(live)
+
+    def _new_value(
+        self, placeholder: str, live: str, position: int, after: str, found: list[str], *, is_whole: bool
+    ) -> str | None:
+        value = next((each for each in found if live.startswith(each + after, position)), None)
+        if kind_of(placeholder) == "email":
+            # Two people must stay two people.
+            is_taken = value in self._known.values() or value in self.bound.values()
+            return None if value is None or is_taken or not re.search("@|%40", value) else value
+        if value is not None or is_whole:
+            return value or live
+        # A key, or a rule that this store lacks, gave it away. One word cannot hide a change to the text around it.
+        value = live[position : live.find(after, position + 1)] if after else live[position:]
+        return value if len(value.split()) == 1 and live.startswith(value + after, position) else None
+
+
+def _fits_around(literals: list[str], recorded: str) -> bool:
+    """For text that holds a stand-in where the recording has the real word, which was too short to be followed."""
+    if len(literals) == 1 or not recorded.startswith(literals[0]):
+        return False
+    position = len(literals[0])
+    for literal in literals[1:]:
+        end = recorded.find(literal, position + 1) if literal else len(recorded)
+        if end < 0 or len(recorded[position:end].split()) != 1:
+            return False
+        position = end + len(literal)
+    return position == len(recorded)

@@ -1,0 +1,26 @@
+"""The surroundings of a replay, in which a program needs no key and leaves nothing in the user's store."""
+
+import msgspec
+
+from spanbook.settings import NO_ENDPOINT, Settings
+
+# Clients refuse to start without a key. These also replace real ones, so that nothing unguarded can spend.
+_KEYS = (
+    "OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY", "GEMINI_API_KEY",
+    "DEEPSEEK_API_KEY", "OPENROUTER_API_KEY", "GROQ_API_KEY", "MISTRAL_API_KEY", "XAI_API_KEY",
+    "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY",
+)  # fmt: skip
+
+ENVIRONMENT = {
+    **dict.fromkeys(_KEYS, "spanbook-replay"),
+    # A replay is no run for other tracing services either.
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "LANGSMITH_TRACING": "false",
+    "LANGCHAIN_TRACING_V2": "false",
+    "OTEL_SDK_DISABLED": "true",
+}
+
+
+def in_scratch(settings: Settings, home: str) -> Settings:
+    """Spans are made as usual, for the program's sake, but never reach the user's store or collector."""
+    return msgspec.structs.replace(settings, home=home, record=False, endpoint=NO_ENDPOINT)

@@ -1,0 +1,27 @@
+"""The pytest plugin. Every session loads it, so it imports nothing more until a test has the marker."""
+
+from collections.abc import Generator
+
+import pytest
+
+MARKER = "spanbook_replay"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("spanbook").addoption(
+        "--spanbook-record", action="store_true", help=f"run the tests marked {MARKER} live, and record them again"
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", f"{MARKER}(path=None, allow_write=()): serve the test's inputs from a recording")
+
+
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    if (marker := item.get_closest_marker(MARKER)) is None:
+        return (yield)
+    from spanbook.replay.marked_test import on_tape
+
+    with on_tape(item, *marker.args, **marker.kwargs):
+        return (yield)

@@ -1,0 +1,139 @@
+"""A tool's results and exceptions as JSON, with their types. `replay/objects.py` reads them back."""
+
+import base64
+import dataclasses
+import datetime
+import decimal
+import enum
+import math
+import pathlib
+import re
+import sys
+import uuid
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import msgspec
+
+from spanbook.privacy.placeholders import TYPE_KEY, Placeholders
+from spanbook.privacy.plain import to_plain
+from spanbook.sdk import failures
+from spanbook.sdk.recording.sources import is_own_module
+
+# The scrubber cuts at 32 levels, and an object takes two.
+_MAX_DEPTH = 14
+# What a framework hands to a tool beside the model's arguments. It holds ids and clients that differ in each run.
+_FRAMEWORK_CONTEXT = re.compile(r"Context|Runtime")
+_encode_sorted = msgspec.json.Encoder(enc_hook=to_plain, order="deterministic").encode
+
+
+def comparable_arguments(arguments: dict[str, Any]) -> Any:
+    given = {
+        name: value
+        for name, value in arguments.items()
+        if not (_FRAMEWORK_CONTEXT.search(type(value).__name__) and not _is_own(type(value)))
+        and not (type(value) is dict and "configurable" in value)
+    }
+    try:
+        return msgspec.json.decode(_encode_sorted(given))
+    except Exception:
+        return to_plain(given)
+
+
+def encode_object(value: Any, placeholders: Placeholders) -> Any:
+    return placeholders.mask(_Encoder(placeholders.mask_bytes).encode(value, 0))
+
+
+class _Encoder:
+    def __init__(self, mask_bytes: Callable[[bytes], bytes]) -> None:
+        self._mask_bytes = mask_bytes
+        self._open: set[int] = set()
+
+    def encode(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        if value is None or kind in (str, bool, int) or (kind is float and math.isfinite(value)):
+            return value
+        if depth >= _MAX_DEPTH or id(value) in self._open:
+            return _tagged(kind, "opaque")
+        self._open.add(id(value))
+        try:
+            return self._encode(value, kind, lambda inner: self.encode(inner, depth + 1))
+        finally:
+            self._open.discard(id(value))
+
+    def _encode(self, value: Any, kind: Any, inner: Callable[[Any], Any]) -> Any:
+        def fields(members: dict[str, Any]) -> dict[str, Any]:
+            return {name: inner(member) for name, member in members.items()}
+
+        if kind is list:
+            return [inner(item) for item in value]
+        if kind is dict and all(type(key) is str and key != TYPE_KEY for key in value):
+            return fields(value)
+        if isinstance(value, enum.Enum):
+            return _tagged(kind, "enum", value=inner(value.value))
+        if isinstance(value, BaseException):
+            # An OSError keeps its file names out of `args`.
+            arguments = OSError.__reduce__(value)[1] if isinstance(value, OSError) else value.args
+            details = {"args": inner(list(arguments)), "fields": fields(vars(value)), "text": failures.message(value)}
+            if kind.__module__.startswith("pydantic_core") and kind.__name__ == "ValidationError":
+                invalid: Any = value
+                return _tagged(kind, "invalid", title=invalid.title, items=inner(invalid.errors(include_url=False)))
+            return _tagged(kind, "exception", **details)
+        if hasattr(kind, "__pydantic_fields__"):
+            given = sorted(value.__pydantic_fields_set__)
+            hidden = {"extra": inner(value.__pydantic_extra__), "private": inner(value.__pydantic_private__)}
+            return _tagged(kind, "pydantic", fields=fields(vars(value)), given=given, **hidden)
+        if isinstance(value, msgspec.Struct):
+            return _tagged(kind, "struct", fields=fields(msgspec.structs.asdict(value)))
+        if isinstance(value, tuple) and hasattr(kind, "_fields"):
+            return _tagged(kind, "namedtuple", fields=fields(dict(zip(kind._fields, value, strict=True))))
+        if isinstance(value, dict):
+            # Each value stays under its key, which may say that it is a secret.
+            pairs = [
+                [inner(key), {key if type(key) is str and key != TYPE_KEY else "": inner(item)}]
+                for key, item in value.items()
+            ]
+            return _tagged(kind, "mapping", items=pairs)
+        if isinstance(value, list | tuple | set | frozenset):
+            return _tagged(kind, "collection", items=[inner(item) for item in value])
+        if kind in (bytes, bytearray):
+            try:
+                return _tagged(kind, "utf8", text=value.decode())
+            except UnicodeDecodeError:
+                return _tagged(kind, "base64", text=base64.b64encode(self._mask_bytes(bytes(value))).decode())
+        if kind in (datetime.datetime, datetime.date, datetime.time):
+            zone = getattr(getattr(value, "tzinfo", None), "key", None)
+            return _tagged(kind, "iso", text=value.isoformat(), zone=zone)
+        if kind is datetime.timedelta:
+            return _tagged(kind, "timedelta", items=[value.days, value.seconds, value.microseconds])
+        if isinstance(value, float | complex | decimal.Decimal | uuid.UUID | pathlib.PurePath) or _is_url(kind):
+            return _tagged(kind, "text", text=str(value))
+        if hasattr(kind, "get_secret_value"):
+            return _tagged(kind, "secret", secret=inner(value.get_secret_value()))
+        if dataclasses.is_dataclass(kind) or kind is SimpleNamespace or (_is_own(kind) and _is_plain_class(kind)):
+            return _tagged(kind, "object", fields=fields(_members(value)))
+        return _tagged(kind, "opaque")
+
+
+def _tagged(kind: type, form: str, **parts: Any) -> dict[str, Any]:
+    return {TYPE_KEY: [form, kind.__module__, kind.__qualname__], **parts}
+
+
+def _is_own(kind: type) -> bool:
+    return is_own_module(getattr(sys.modules.get(kind.__module__), "__dict__", {}))
+
+
+def _is_url(kind: type) -> bool:
+    return kind.__module__ == "pydantic.networks" and hasattr(kind, "unicode_string")
+
+
+def _is_plain_class(kind: type) -> bool:
+    """All its state is in its attributes, and it owns nothing that must be released."""
+    return not hasattr(kind, "__del__") and all(base.__module__ != "builtins" for base in kind.__mro__[:-1])
+
+
+def _members(value: Any) -> dict[str, Any]:
+    state = object.__getstate__(value)
+    own, slots = state if isinstance(state, tuple) else (state, None)
+    return {**(own or {}), **(slots or {})}

@@ -1,0 +1,91 @@
+"""An HTTP or MCP request as a replay compares it: without its headers, and without what differs in every run."""
+
+import re
+import sys
+from collections.abc import Awaitable, Callable
+from functools import cache, wraps
+from typing import Any
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from spanbook.model.values import as_structure
+from spanbook.sdk import tape
+from spanbook.sdk.imports import when_imported
+from spanbook.sdk.recording.workers import in_module
+from spanbook.sdk.wire.request import Request, header_text
+
+# Exporters send on a timer of their own, and their answers are no input to the program.
+_TELEMETRY = re.compile(r"/v1/(traces(/ingest)?|logs|metrics)$|/runs/(batch|multipart)$")
+# Query parameters that are secrets, though the same words as keys elsewhere are not.
+_SECRET_PARAMETER = re.compile(r"(?i)key|sig|code|appid|.*signature")
+
+
+def describe_http(request: Request, is_model_call: bool) -> tuple[str, dict[str, Any]]:
+    """The name of the call, and what is compared. A model's host is not, so a gateway can be swapped."""
+    original: Any = request.original
+    url = urlsplit(str(original.url))
+    described: dict[str, Any] = {"path": unquote(url.path)}
+    if not is_model_call:
+        described["host"] = request.host
+    if url.query:
+        described["query"] = _form(url.query)
+    if body := _body(original):
+        described["body"] = _decoded(body, header_text(request.headers, "content-type"))
+    return str(original.method), described
+
+
+def describe_mcp(method: str, params: Any) -> tuple[str, dict[str, Any]]:
+    given = {key: value for key, value in (params or {}).items() if key not in ("_meta", "clientInfo", "capabilities")}
+    return f"{method} {given['name']}" if "name" in given else method, given
+
+
+def is_telemetry(request: Request) -> bool:
+    return _TELEMETRY.search(request.path) is not None
+
+
+def mcp_transport() -> str | None:
+    """The module of the MCP transport that is sending, whose messages are recorded above it."""
+    return in_module("mcp.client.s") if "mcp.client.session" in sys.modules else None
+
+
+@cache
+def patch_mcp() -> None:
+    when_imported("mcp.client.session", _patch_session)
+
+
+def _patch_session(module: Any) -> None:
+    # Beneath the program's own middleware. Unlike `_request_raw`, it also sees the handshake.
+    run = module.ClientSession._run_middleware
+
+    @wraps(run)
+    async def run_on_tape(session: Any, method: str, params: Any, opts: Any, write: Callable[..., Any]) -> Any:
+        def send(method: str, params: Any, opts: Any) -> Awaitable[Any]:
+            if tape.current is None:
+                return write(method, params, opts)  # type: ignore[no-any-return]
+            return tape.current.mcp(method, params, lambda: write(method, params, opts))
+
+        return await run(session, method, params, opts, send)
+
+    module.ClientSession._run_middleware = run_on_tape
+
+
+def _body(original: Any) -> bytes | None:
+    """None for one that is streamed, since reading it would use it up."""
+    body = getattr(original, "_content", None) or getattr(original, "body", None)
+    body = getattr(body, "_value", body)
+    return body.encode(errors="replace") if isinstance(body, str) else body if isinstance(body, bytes) else None
+
+
+def _decoded(body: bytes, content_type: str) -> Any:
+    if boundary := re.search(r'boundary="?([^";]+)', content_type):
+        body = body.replace(boundary[1].encode(), b"boundary")
+    try:
+        text = body.decode()
+    except UnicodeDecodeError:
+        return {"bytes": len(body)}
+    structure = as_structure(text)
+    return _form(text) if structure is text and "x-www-form-urlencoded" in content_type else structure
+
+
+def _form(text: str) -> dict[str, Any]:
+    fields = parse_qs(text, keep_blank_values=True).items()
+    return {f"{name} (secret)" if _SECRET_PARAMETER.fullmatch(name) else name: values for name, values in fields}

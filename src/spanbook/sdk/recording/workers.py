@@ -1,0 +1,98 @@
+"""Who is reading an input: which job of a thread pool, and whether inside a tool that a replay will not run."""
+
+import sys
+from _thread import _local
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import cache, wraps
+from itertools import count
+from typing import Any
+
+from spanbook.model import attrs
+from spanbook.sdk import context, tape
+from spanbook.sdk.imports import when_imported
+from spanbook.sdk.spans import Span
+
+
+class _Job(_local):
+    # Its ordinal in its pool, from 1. Unlike the thread that takes it, that is the same in every run.
+    number = 0
+    # What its latest call wants done before it gives its result.
+    at_end: Callable[[], object] | None = None
+
+
+job = _Job()
+# Set while a marked tool runs. Its span is marked too, for the threads that it starts.
+in_tool: ContextVar[bool] = ContextVar("spanbook.in_tool", default=False)
+
+
+def call_unseen(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Whatever the function reads in turn is then read by Spanbook, and so not recorded a second time."""
+    return function(*args, **kwargs)
+
+
+def is_inside_tool(span: Span | None) -> bool:
+    if in_tool.get():
+        return True
+    while span is not None:
+        if span.kind == "tool" and span.record is not None:
+            known = span.record.attributes
+            # The second is an MCP server's side of a call.
+            if getattr(span, "is_recorded", False) or (attrs.MCP_METHOD in known and attrs.NEARNESS in known):
+                return True
+        span = span.parent
+    return False
+
+
+def worker() -> tuple[int, int, int]:
+    return (*context.worker(), job.number)
+
+
+def place_of(span: Span | None) -> str:
+    """The names of the spans around a call."""
+    names = []
+    while span is not None:
+        if span.record is not None and span.record.name and span.kind not in ("llm", "tool"):
+            names.append(span.record.name)
+        span = span.parent
+    return " > ".join(reversed(names[:8]))
+
+
+def in_module(prefix: str) -> str | None:
+    """The nearest module on this stack whose name starts so."""
+    frame: Any = sys._getframe(1)
+    while frame is not None and not str(frame.f_globals.get("__name__")).startswith(prefix):
+        frame = frame.f_back
+    return None if frame is None else str(frame.f_globals["__name__"])
+
+
+@cache
+def patch_pools() -> None:
+    when_imported("concurrent.futures.thread", _patch_pool)
+
+
+def _patch_pool(module: Any) -> None:
+    submit = module.ThreadPoolExecutor.submit
+
+    @wraps(submit)
+    def submit_numbered(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        # A replay looks up no host and enters no tool, so such jobs must not take a number.
+        is_lookup = getattr(getattr(function, "_function", function), "__name__", "") == "getaddrinfo"
+        if tape.current is not None and not is_lookup and not is_inside_tool(context.current()):
+            function = _numbered(function, next(vars(pool).setdefault("_spanbook_jobs", count(1))))
+        return submit(pool, function, *args, **kwargs)
+
+    module.ThreadPoolExecutor.submit = submit_numbered
+
+
+def _numbered(function: Callable[..., Any], number: int) -> Callable[..., Any]:
+    def run(*args: Any, **kwargs: Any) -> Any:
+        job.number, job.at_end = number, None
+        try:
+            return function(*args, **kwargs)
+        finally:
+            job.number = 0
+            if job.at_end is not None:
+                job.at_end()
+
+    return run
