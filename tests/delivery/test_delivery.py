@@ -314,8 +314,10 @@ def test_a_second_init_still_delivers_the_spans_that_the_first_began(receiver):
     before = set(threading.enumerate())
     spanbook.init("first")
     [first] = [each for each in set(threading.enumerate()) - before if each.name == "spanbook-delivery"]
-    with spanbook.span("early"):
-        spanbook.init("second")
+    early = spanbook.span("early").start()
+    spanbook.init("second")
+    early.end()
+    del early
     make_spans(1, "late")
     eventually(lambda: receiver.names() == ["early", "late"])
     eventually(lambda: gc.collect() >= 0 and not first.is_alive())
