@@ -124,6 +124,7 @@ def join_inferred(tree: Tree, groups: list[Group], inferred: list[int]) -> list[
     # Frameworks rename tools.
     unnamed = [each for each in ran if each.identifier is None and not _is_in_tool(tree, each.number)]
     left, _ = _pair(left, unnamed, lambda _: True)
+    tree.superseded = set(inferred) - {each.number for each in left}
     return groups + [each.group for each in left]
 
 

@@ -17,7 +17,9 @@ class Tree:
     Every span is in it. A top is a span without a parent here: a root, an orphan, or where a cycle was cut.
     """
 
-    __slots__ = ("_ends", "cycle_tops", "dependencies", "depths", "index", "orphans", "parents", "roots", "spans")
+    __slots__ = (
+        "_ends", "cycle_tops", "dependencies", "depths", "index", "orphans", "parents", "roots", "spans", "superseded",
+    )  # fmt: skip
 
     def __init__(self, given: list[Span]) -> None:
         self.spans: list[Span] = []
@@ -29,6 +31,8 @@ class Tree:
         self.cycle_tops: list[int] = []
         # The span ids that a span says it waited for, by its number.
         self.dependencies: dict[int, list[str]] = {}
+        # The inferred spans of tools that have a span of their own. Known once the calls are grouped.
+        self.superseded: set[int] = set()
         self._ends: dict[frozenset[str], list[int]] = {}
 
         ordered = sorted(given, key=_time_order)
