@@ -106,4 +106,5 @@ def _precedence(claimant: _Claimant) -> tuple[int, int, str, str]:
 
 def _claim(row: CallRow) -> Claim:
     end = None if row.duration_ns is None else row.start_ns + row.duration_ns
-    return Claim(row.key or 0, row.start_ns, end, row.charges[-1].usage if row.charges else None)
+    usage = row.charges[-1].usage if row.charges else None
+    return Claim(row.key or 0, row.start_ns, end, usage, row.nearness, row.route)
