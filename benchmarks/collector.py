@@ -225,7 +225,7 @@ def requests_of(count, span_bytes):
         for span in run:
             if prompt := span.attributes.get("gen_ai.input.messages"):
                 span.attributes["gen_ai.input.messages"] = prompt.replace("Ticket", f"{text} Ticket")
-        spans += sorted(run[::-1], key=lambda span: span.end_ns)
+        spans += sorted(run, key=lambda span: (span.end_ns, -span.start_ns))
     batches = (spans[first : first + BATCH] for first in range(0, len(spans), BATCH))
     return [traces_request(batch).SerializeToString() for batch in batches], len(spans)
 
