@@ -16,6 +16,7 @@ from spanbook.queries.figures import milliseconds, moment, tokens_of, usd
 from spanbook.queries.filters import RunFilter
 from spanbook.queries.lookup import find_run, no_runs_message
 from spanbook.queries.perfetto import timeline_events
+from spanbook.queries.recordings import export_recording
 from spanbook.settings import Settings
 from spanbook.sources import exported
 from spanbook.store.schema import HAS_SPANS
@@ -33,6 +34,8 @@ class ExportResult(Struct):
     scores: int = 0
     # Runs that were left out because sampling or retention has deleted their spans.
     left_out: int = 0
+    # For a recording, which holds these in place of spans.
+    calls: int | None = None
 
 
 class _Chunk(Struct):
@@ -55,6 +58,10 @@ def export(
     progress: Progress,
 ) -> ExportResult:
     """Every record is scanned again first. The caller must discard the file if this raises."""
+    if format == "recording":
+        if reference is None or where != RunFilter():
+            raise SpanbookError("a recording is of one run; name it, as in `export last`, and leave out any filter")
+        return ExportResult(format, calls=export_recording(snapshot, settings, reference, file))
     # Any attribute may have been on the keep list when it was stored. The key plays no part in finding secrets.
     scanner = Gate(structs.replace(settings, privacy="standard", keep=("*",)), "export")
     result = ExportResult(format)
