@@ -143,3 +143,13 @@ def test_a_tool_with_an_mcp_clients_and_servers_span_inside_is_one_call():
         sent("tools/call get_fare", 2, 7, method, "send tools/call get_fare", scope="mcp", remote_parent=True),
     )
     assert (row.tool_calls, row.tool_errors) == (1, 1)
+
+
+def test_only_the_real_tool_takes_time():
+    row = analyse([root(), tool("real", 20, 30, tool="t"), inferred("guess", 10, 90, tool="t")])
+    assert (row.tools_ns, row.critical_path_ns) == (10_000_000, 10_000_000)
+
+
+def test_an_inferred_tool_takes_only_the_time_that_nothing_else_explains():
+    row = analyse([root(), span("asked", "approval", 20, 80), inferred("guess", 10, 90, tool="t")])
+    assert (row.tools_ns, row.person_ns) == (20_000_000, 60_000_000)

@@ -118,3 +118,21 @@ def test_an_array_or_a_trace_with_a_list_of_spans_is_read_too(tmp_path, cli):
     for value in (spans, nested):
         (tmp_path / "spans.json").write_text(json.dumps(value, indent=2))
         assert cli.json("digest", "spans.json")["spans"] == 2
+
+
+def test_a_span_may_be_written_as_a_start_line_and_an_end_line(tmp_path, cli):
+    def mark(event, span_id, seconds, **fields):
+        return {"run_id": "r", "event": event, "span_id": span_id, "ts": 1792400400 + seconds} | fields
+
+    path = write(
+        tmp_path,
+        mark("span_start", "a", 0.001, name="run"),
+        mark("span_start", "b", 0.501, parent_id="a", kind="llm", name="call", model="gpt-4o"),
+        mark("span_end", "b", 1.501, tokens_in=1000, tokens_out=100),
+        mark("span_start", "c", 1.601, parent_id="a", kind="tool", name="search"),
+        mark("span_end", "a", 2.001, status="error"),
+    )
+    digest = cli.json("digest", path)
+    assert (digest["duration_ms"], digest["stop_reason"], digest["tokens"]["output"]) == (2000, "error", 100)
+    assert (digest["spans"], digest["orphan_tool_calls"]) == (3, 1)
+    assert "start" in cli.error("import", write(tmp_path, mark("span_end", "z", 1)))

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from spanbook.analysis.copies import is_inferred
 from spanbook.analysis.outcome import Outcome, alive_until
 from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.model import attrs
@@ -9,7 +10,8 @@ from spanbook.model.records import MILLISECOND
 from spanbook.model.values import as_number
 
 # Of work that runs in parallel, the time goes to the part that comes first here.
-MODEL, TOOLS, WAITING, PERSON = range(4)
+# An inferred tool only fills the time between two model calls, so any other work explains that time better.
+MODEL, TOOLS, WAITING, PERSON, INFERRED_TOOLS = _ORDER = range(5)
 _PARTS = {
     "llm": MODEL,
     "tool": TOOLS,
@@ -55,6 +57,8 @@ def find_work(tree: Tree, outcome: Outcome) -> list[Work]:
         if part is None and span.kind == "other" and outer == NO_PARENT and parent != NO_PARENT:
             # The program's own named work, if nothing more is known about what is inside it.
             part = TOOLS if number + 1 == len(spans) or parents[number + 1] != number else None
+        if span.kind == "tool" and is_inferred(span):
+            part = None if number in tree.superseded else INFERRED_TOOLS
         if part is None:
             continue
         nearest[number] = len(work)
@@ -80,15 +84,15 @@ def split_time(work: list[Work], outcome: Outcome) -> TimeSplit:
     changes = [(each.start_ns, True, position) for position, each in enumerate(work) if each.end_ns > each.start_ns]
     changes += [(work[position].end_ns, False, position) for _, _, position in changes]
     changes.sort()
-    totals = [0, 0, 0, 0]
-    innermost = [0, 0, 0, 0]
+    totals = [0] * len(_ORDER)
+    innermost = [0] * len(_ORDER)
     active = [False] * len(work)
     active_inside = [0] * len(work)
     previous = gap_start = outcome.start_ns
     gap = 0
     for time, starts, position in changes:
         if time > previous:
-            for part in (MODEL, TOOLS, WAITING, PERSON):
+            for part in _ORDER:
                 if innermost[part]:
                     totals[part] += time - previous
                     break
@@ -107,4 +111,5 @@ def split_time(work: list[Work], outcome: Outcome) -> TimeSplit:
     if outcome.end_ns - previous > gap:
         gap_start, gap = previous, outcome.end_ns - previous
     unexplained = outcome.end_ns - outcome.start_ns - sum(totals)
-    return TimeSplit(totals[MODEL], totals[TOOLS], totals[WAITING], totals[PERSON], unexplained, gap_start, gap)
+    tools = totals[TOOLS] + totals[INFERRED_TOOLS]
+    return TimeSplit(totals[MODEL], tools, totals[WAITING], totals[PERSON], unexplained, gap_start, gap)

@@ -129,9 +129,10 @@ def _protobuf(data: bytes, report: FileReport) -> Decoded:
 
 
 def _json(text: IO[str], report: FileReport, zone: Zone | None) -> Iterator[tuple[str, Decoded]]:
+    begun: homemade.Begun = {}
     for count, (line, source) in enumerate(json_values(text)):
         try:
-            decoded = _json_value(source, report, zone)
+            decoded = _json_value(source, report, zone, begun)
         except ValueError as error:
             decoded = Decoded(rejections=[Rejection("", _reason(error))])
         yield f"line {line}", decoded
@@ -139,7 +140,7 @@ def _json(text: IO[str], report: FileReport, zone: Zone | None) -> Iterator[tupl
             return
 
 
-def _json_value(source: str, report: FileReport, zone: Zone | None) -> Decoded:
+def _json_value(source: str, report: FileReport, zone: Zone | None, begun: homemade.Begun) -> Decoded:
     from spanbook.otlp.from_json import SIGNAL_KEYS, decode_json_request
 
     if len(source) > MAX_REQUEST_BYTES:
@@ -156,7 +157,9 @@ def _json_value(source: str, report: FileReport, zone: Zone | None) -> Decoded:
     decoded = Decoded()
     for number, item in enumerate(value if isinstance(value, list) else [value], 1):
         try:
-            record = (exported.read_record(item) or homemade.read_record(item, zone)) if type(item) is dict else None
+            record = (
+                (exported.read_record(item) or homemade.read_record(item, zone, begun)) if type(item) is dict else None
+            )
         except ValueError as error:
             report.recognised = True
             place = f"item {number}" if isinstance(value, list) else ""

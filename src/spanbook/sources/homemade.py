@@ -30,15 +30,30 @@ _HEX_ID = re.compile(r"(?:0x)?([0-9a-fA-F]{8,32})")
 _ANTHROPIC_CACHE = ("cache_read_input_tokens", "cache_creation_input_tokens")
 _RESOURCE_NAMES = (attrs.SERVICE, attrs.RELEASE, attrs.ENVIRONMENT)
 
+_HALF = re.compile(r"(?:span)?(?:(start|started|begin)|end|ended|finish|finished)")
+
 Fields = dict[str, Any]
+# By trace and span id, the start lines in a file whose end lines have not come yet.
+Begun = dict[tuple[str, str], tuple[Fields, Attributes]]
 
 
-def read_record(item: dict[str, Any], zone: Zone | None) -> Span | Log | None:
+def read_record(item: dict[str, Any], zone: Zone | None, begun: Begun) -> Span | Log | None:
     """None for an object that is neither. Raises ValueError for a span or log that cannot be read."""
     fields, others = _sort_keys(item)
     stated = squash(str(item.get("type", "")))
     is_timed = "end" in fields or "duration" in fields or not _DURATION_UNITS.keys().isdisjoint(fields)
     is_message = "event" in fields or "body" in fields
+    half = _HALF.fullmatch(squash(str(fields["event"])) if "event" in fields else stated)
+    if half and "trace" in fields and "span" in fields and "level" not in fields:
+        key = _id(fields["trace"]), _id(fields["span"])
+        fields.pop("event", None)
+        if half[1]:
+            begun[key] = fields, others
+        elif key in begun:
+            fields, others = _joined(begun.pop(key), fields, others)
+        elif not is_timed:
+            raise ValueError("it ends a span whose start is not earlier in the file")
+        return _span(fields, others, zone)
     if stated in ("log", "event") or (is_message and not is_timed and ("level" in fields or "name" not in fields)):
         return _log(fields, others, zone) if "trace" in fields or stated == "log" else None
     if "trace" in fields and ("span" in fields or is_timed or "parent" in fields):
@@ -80,6 +95,13 @@ def _plan(keys: tuple[str, ...]) -> list[tuple[str, str | None]]:
     """Each key with the field that it names, the preferred names first. A file has few shapes of record."""
     ranked = sorted(keys, key=lambda key: names.FIELD_RANKS.get(squash(key), len(names.FIELD_RANKS)))
     return [(key, "nest" if squash(key) in names.NESTS else names.FIELDS.get(squash(key))) for key in ranked]
+
+
+def _joined(start_line: tuple[Fields, Attributes], fields: Fields, others: Attributes) -> tuple[Fields, Attributes]:
+    """The start line says what the span is, and the end line how it went. Each has its own time as its `start`."""
+    first, first_others = start_line
+    ending = {"end": fields.get("end", fields.get("start", "")), "status": fields.get("status")}
+    return fields | first | ending, first_others | others
 
 
 def _span(fields: Fields, others: Attributes, zone: Zone | None) -> Span:

@@ -7,10 +7,10 @@ from typing import Any
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from spanbook.metering.providers import usage_attributes
+from spanbook.metering.providers import inner_calls, usage_attributes
 from spanbook.model import attrs
 from spanbook.model.records import SECOND, Attributes, Event
-from spanbook.model.values import as_count, as_list, as_text
+from spanbook.model.values import as_count, as_text
 from spanbook.sources.agents.logs import decode
 from spanbook.sources.agents.session import FAILED, REFUSED, Fault, Place, Response, Session, Thread, ToolCall, Turn
 
@@ -30,8 +30,6 @@ _INJECTED = re.compile(
 _COMMAND = re.compile(r"<command-(?:name|args)>([^<]*)<")
 _EXIT_CODE = re.compile(r"Exit code -?\d{1,10}\b")
 _FINAL_REASONS = ("end_turn", "stop_sequence", "refusal")
-# Their tokens are billed apart from those of the response that they ran inside.
-_INNER_CALLS = ("advisor_message", "compaction")
 # Earlier versions mostly leave the stop reason out, and those before 2.1 write the true output count last.
 _WRITES_STOP_REASONS = (2, 1, 43)
 _WRITES_FINAL_COUNT = (2, 1)
@@ -224,11 +222,10 @@ class Transcript:
             response.attributes |= counts
         if before is not None and counts[attrs.OUTPUT_TOKENS] > before:
             self._placeholder = before
-        for number, inner in enumerate(as_list(usage.get("iterations"))):
-            if isinstance(inner, dict) and inner.get("type") in _INNER_CALLS:
-                model = as_text(inner.get("model")) or response.model
-                call = self._helper_call(f"{response.id}-{number}", model, response.start_ns, inner, response.place)
-                call.is_copy = response.is_copy
+        for number, inner in inner_calls(usage):
+            model = as_text(inner.get("model")) or response.model
+            call = self._helper_call(f"{response.id}-{number}", model, response.start_ns, inner, response.place)
+            call.is_copy = response.is_copy
 
     def _helper_call(self, call_id: str, model: str | None, start_ns: int, usage: Any, place: Place) -> Response:
         attributes = _usage(usage) | {attrs.PROVIDER: "anthropic", attrs.HELPER: True}
