@@ -8,6 +8,7 @@ import pytest
 from support.cli import run_python
 
 import spanbook
+from spanbook.testing import capture
 
 
 class Hostile:
@@ -134,3 +135,25 @@ def test_importing_loads_nothing_heavy():
         print(json.dumps(sorted(loaded - sys.stdlib_module_names)))
     """)
     assert json.loads(finished.stdout) == ["spanbook"]
+
+
+@pytest.mark.parametrize("name", ["run", "step", "agent", "span", "tool", "guard", "approval", "verifier"])
+def test_a_decorator_without_brackets_still_runs_the_function(name):
+    @getattr(spanbook, name)
+    def double(number):
+        return number * 2
+
+    assert double(2) == 4
+    with capture() as captured:
+        assert double(3) == 6
+        assert [span.name.split()[-1] for span in captured.spans()] == ["double"]
+
+
+def test_a_class_method_can_be_a_tool():
+    class Shop:
+        @spanbook.tool
+        @classmethod
+        def find(cls, item):
+            return cls, item
+
+    assert Shop.find("tea") == (Shop, "tea")

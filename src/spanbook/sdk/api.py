@@ -1,7 +1,7 @@
 """The functions that a traced program calls. docs/sdk.md shows them in use."""
 
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, overload
 
 from spanbook.model import attrs
 from spanbook.model.records import KINDS, OWN_SCOPE, Kind, make_score
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import logging
 
 F = TypeVar("F", bound=Callable[..., Any])
+S = TypeVar("S", bound=Span)
 
 Extra = Mapping[str, Any] | None
 Links = Iterable[Span | TraceContext | None]
@@ -43,6 +44,8 @@ def run(
 
     `request` is what the user asked, and is content. `user` is stored as a pseudonym.
     """
+    if callable(name):
+        return _without_brackets(run, name)
     known = {
         attrs.OPERATION: "invoke_agent",
         attrs.AGENT_NAME: name,
@@ -62,6 +65,8 @@ def agent(
     name: str, *, parent: TraceContext | None = None, depends_on: DependsOn = None, attributes: Extra = None
 ) -> Span:
     """A sub-agent."""
+    if callable(name):
+        return _without_brackets(agent, name)
     known = {attrs.OPERATION: "invoke_agent", attrs.AGENT_NAME: name}
     return Span(f"invoke_agent {name}", "agent", _merged(known, attributes), _relations(parent, (), depends_on))
 
@@ -75,6 +80,8 @@ def step(
     attributes: Extra = None,
 ) -> Span:
     """One turn of the agent's loop. Steps without a name are numbered."""
+    if callable(name):
+        return _without_brackets(step, name)
     merged = _merged({attrs.DECISION: decision, attrs.REASON: reason}, attributes)
     return Span(name or "", "step", merged, _relations(depends_on=depends_on))
 
@@ -89,6 +96,8 @@ def span(
     depends_on: DependsOn = None,
 ) -> Span:
     """Any other work, such as a `retrieval`, a `hook` or a `wait`."""
+    if callable(name):
+        return _without_brackets(span, name)
     if kind not in KINDS:
         kind = "other"
     if parent is None and depends_on is None and not links:
@@ -147,8 +156,8 @@ def tool(
 
     On a function, `ok` judges each result and `idempotency_key` may be a function of the arguments.
     """
-    if callable(name):
-        return tool()(name)
+    if callable(name) or isinstance(name, classmethod):
+        return tool()(cast(Any, name))
     known = {
         attrs.OPERATION: "execute_tool",
         attrs.TOOL_NAME: name,
@@ -164,16 +173,22 @@ def tool(
 
 def guard(name: str, *, depends_on: DependsOn = None, attributes: Extra = None) -> Span:
     """An automatic check. Open it beside the tool that it judges, and call `decide("allow")` or `"deny"`."""
+    if callable(name):
+        return _without_brackets(guard, name)
     return Span(f"guard {name}", "guard", attributes, _relations(depends_on=depends_on))
 
 
 def approval(name: str, *, depends_on: DependsOn = None, attributes: Extra = None) -> Span:
     """Any wait for a person. If they decide something, call `decide("approved")` or `"denied"`."""
+    if callable(name):
+        return _without_brackets(approval, name)
     return Span(f"approval {name}", "approval", attributes, _relations(depends_on=depends_on))
 
 
 def verifier(name: str, *, depends_on: DependsOn = None, attributes: Extra = None) -> Verifier:
     """A check of the run's outcome."""
+    if callable(name):
+        return _without_brackets(verifier, name)
     return Verifier(f"verify {name}", "verifier", attributes, _relations(depends_on=depends_on))
 
 
@@ -241,6 +256,11 @@ def version_attributes(versions: Mapping[str, str] | None) -> dict[str, str]:
 
 def _header_text(text: object) -> str:
     return text.decode("latin-1") if isinstance(text, bytes) else str(text)
+
+
+def _without_brackets(kind: Callable[[str], S], function: Any) -> S:
+    """Were the function taken for a name, calling it would silently do nothing."""
+    return cast(S, kind(getattr(function, "__name__", type(function).__name__))(function))
 
 
 def _merged(known: dict[str, Any], extra: Extra) -> dict[str, Any]:
