@@ -274,3 +274,40 @@ def test_a_conversation_about_another_document_is_no_cache_break(model, captured
             model.script(Turn(prompt=size, cache_read=0, cache_write=size - 10))
             ask(model, "anthropic", messages=[{"role": "user", "content": f"A document of {size} tokens"}])
     assert findings(captured) == {}
+
+
+@pytest.mark.parametrize(
+    ("api", "choice", "orphans"),
+    [
+        ("chat", {"type": "function", "function": {"name": "route"}}, 0),
+        ("chat", "required", 0),
+        ("responses", {"type": "function", "name": "route"}, 0),
+        ("anthropic", {"type": "tool", "name": "route"}, 0),
+        ("anthropic", {"type": "any"}, 0),
+        ("anthropic", {"type": "auto"}, 1),
+        ("chat", "auto", 1),
+    ],
+)
+def test_a_forced_tool_is_a_structured_answer_and_needs_no_result(api, choice, orphans, model, captured):
+    model.script(Turn(tools=[("route", {"to": "billing"})]))
+    later = [*QUESTION, {"role": "assistant", "content": "Hi"}, {"role": "user", "content": "A refund, please"}]
+    with spanbook.run("chat"):
+        for messages in (QUESTION, later):
+            ask(model, api, messages=messages, tools=[{"name": "route"}], tool_choice=choice)
+    assert captured.digest().orphan_tool_calls == orphans
+
+
+@pytest.mark.parametrize(
+    ("api", "field", "config"),
+    [
+        ("gemini", "contents", {"functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": ["route"]}}),
+        ("bedrock", "messages", {"toolChoice": {"tool": {"name": "route"}}}),
+    ],
+)
+def test_a_tool_can_be_forced_in_a_tool_config(api, field, config, model, captured):
+    model.script(Turn(tools=[("route", {"to": "billing"})]))
+    path, body = request_for(api, toolConfig=config)
+    with spanbook.run("chat"), client_for(model) as client:
+        client.post(path, json=body)
+        client.post(path, json=body | {field: body[field] * 2})
+    assert captured.digest().orphan_tool_calls == 0

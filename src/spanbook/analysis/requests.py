@@ -10,7 +10,7 @@ from spanbook.analysis.tree import Tree
 from spanbook.model import attrs
 from spanbook.model.prefix import continues
 from spanbook.model.records import Span
-from spanbook.model.values import as_list
+from spanbook.model.values import as_flag, as_list
 
 _REFUSALS = frozenset({"deny", "denied", "reject", "rejected", "block", "blocked", "refuse", "refused"})
 _ASSENTS = frozenset({"allow", "allowed", "approve", "approved", "accept", "accepted", "pass", "passed", "ok"})
@@ -83,7 +83,7 @@ def _never_run(tree: Tree, model_calls: list[Call], tools: list[Call], outcome: 
         ran[name] -= identifier in answered
     orphans = []
     for identifier, name, call in reversed(unanswered):
-        if identifier in answered:
+        if identifier in answered or as_flag(call.attributes.get(attrs.TOOL_FORCED)):
             continue
         if ran[name] > 0:
             ran[name] -= 1

@@ -68,6 +68,8 @@ TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
 TOOL_RESULT = "gen_ai.tool.call.result"
 # A tool span that was worked out from the model's request and the result in the next prompt.
 INFERRED = "spanbook.tool.inferred"
+# On a model call that had to ask for one given tool. That is a structured answer, which needs no result.
+TOOL_FORCED = "spanbook.tool.forced"
 # A number shared by the inferred tools of one conversation: calls that each carry the results for the one before.
 TOOL_CONVERSATION = "spanbook.tool.conversation"
 TOOL_OK = "spanbook.tool.ok"

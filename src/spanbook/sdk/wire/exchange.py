@@ -120,6 +120,7 @@ class Exchange:
             attrs.NEARNESS: attrs.AT_THE_WIRE,
             attrs.SYSTEM_INSTRUCTIONS: api.system,
             attrs.TOOL_DEFINITIONS: api.tools or None,
+            attrs.TOOL_FORCED: api.forces_tool() or None,
         }
         if api.is_whole_prompt:
             hasher = tracer.gate.hasher

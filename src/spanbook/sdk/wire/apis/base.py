@@ -20,6 +20,7 @@ class Api:
         self.model = model or as_text(request.get("model"))
         self.system: Any = None
         self.tools: Any = request.get("tools")
+        self._tool_choice: Any = request.get("tool_choice")
         self.messages: list[Any] = []
         # False if the provider holds the start of the conversation.
         self.is_whole_prompt = True
@@ -39,6 +40,12 @@ class Api:
 
     def read_request(self, request: Json) -> None:
         raise NotImplementedError
+
+    def forces_tool(self) -> bool:
+        """Whether the model has no choice but to ask for one given tool."""
+        choice = self._tool_choice
+        kind = choice.get("type") if type(choice) is dict else choice
+        return kind in ("function", "tool") or (kind in ("required", "any") and len(as_list(self.tools)) == 1)
 
     def message(self, message: Json) -> Json:
         """A message of this API as `role` and `parts`."""

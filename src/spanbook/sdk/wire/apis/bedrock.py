@@ -10,7 +10,9 @@ class Converse(Api):
 
     def read_request(self, request: Json) -> None:
         self.system = [_part(each) for each in _blocks(request.get("system"))] or None
-        self.tools = _blocks(as_object(request.get("toolConfig")).get("tools")) or None
+        config = as_object(request.get("toolConfig"))
+        self.tools = _blocks(config.get("tools")) or None
+        self._tool_choice = next(iter(as_object(config.get("toolChoice"))), None)
         self.messages = [each | {"content": _blocks(each.get("content"))} for each in objects(request["messages"])]
 
     def message(self, message: Json) -> Json:

@@ -1,6 +1,6 @@
 """Gemini's generateContent, in the Gemini API and in Vertex AI."""
 
-from spanbook.model.values import decode_json
+from spanbook.model.values import as_list, decode_json
 from spanbook.sdk.wire.apis.base import Api, Json, as_object, call_part, objects, result_part, text_part
 
 
@@ -12,6 +12,10 @@ class GenerateContent(Api):
         self.system = self.message(system)["parts"] or None
         contents = request["contents"]
         self.messages = objects(contents if isinstance(contents, list) else [contents])
+        config = as_object(as_object(request.get("toolConfig")).get("functionCallingConfig"))
+        if config.get("mode") == "ANY":
+            declared = [each for tool in objects(self.tools) for each in objects(tool.get("functionDeclarations"))]
+            self._tool_choice = "tool" if len(as_list(config.get("allowedFunctionNames")) or declared) == 1 else None
 
     def message(self, message: Json) -> Json:
         role = "assistant" if message.get("role") == "model" else "user"
