@@ -18,6 +18,8 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.traffic import CAUSES, World, trial
 
 TRIALS = 100
+# Seeds below this one were used in developing the method, or by the tests.
+FIRST_SEED = 1000
 RUNS = 400
 CASES = (*CAUSES, "traffic_mix", "no change", "two causes", "missing telemetry")
 ANSWERS = ("right cause and slice", "right cause, other slices", "another cause", "inconclusive", "no regression")
@@ -41,7 +43,7 @@ def answers(seed):
 
 
 def main():
-    trials, first = map(int, (*sys.argv[1:], *(TRIALS, 0)[len(sys.argv) - 1 :]))
+    trials, first = map(int, (*sys.argv[1:], *(TRIALS, FIRST_SEED)[len(sys.argv) - 1 :]))
     table = defaultdict(Counter)
     with Pool() as pool:
         for found in pool.imap_unordered(answers, range(first, first + trials)):

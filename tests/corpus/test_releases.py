@@ -1,4 +1,6 @@
-"""The known answers of the incident and card corpora."""
+"""The known answers of the incident, card and retail corpora."""
+
+from collections import Counter
 
 import pytest
 
@@ -33,3 +35,12 @@ def test_the_fix_is_no_regression(incident, cli, base):
 def test_cards(corpus, cli, pair, verdict, differences):
     result = cli.json("cards", *(corpus / f"cards/{pair}-{side}.json" for side in "ab"))
     assert (result["verdict"], result["differences"]) == (verdict, differences)
+
+
+def test_the_detectors_on_real_runs(corpus, cli):
+    """The rates that docs/findings.md gives."""
+    cli("import", corpus / "retail")
+    fired = Counter(
+        (code, run["verdict"]) for run in cli.json("runs", "--limit", 100)["runs"] for code in run["findings"]
+    )
+    assert fired == {("tool_failure", "pass"): 15, ("tool_failure", "fail"): 8, ("false_success", "fail"): 27}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import tzinfo
+from functools import cached_property
 from typing import Any
 
 from spanbook.errors import SpanbookError
@@ -80,7 +81,7 @@ class Grouping:
 
     def calls(self, condition: str) -> str:
         names = "".join(f", name AS {key}" for key in self._call_keys)
-        if self._calls_suffice():
+        if self._calls_suffice:
             releases = "".join(f", release AS {key}" for key in self._run_keys)
             return f"(SELECT *{names}{releases} FROM calls WHERE {condition} AND {self._where.sql()[0]})"
         return self.joined(f"SELECT *{names} FROM calls WHERE {condition}")
@@ -110,6 +111,7 @@ class Grouping:
         keys = "".join(f", {sql} AS {key}" for key, sql in self._run_keys.items())
         return f"(SELECT {columns}{keys} FROM runs WHERE {self._condition})"
 
+    @cached_property
     def _calls_suffice(self) -> bool:
         """A call knows its release, and nothing else about its run."""
         return (

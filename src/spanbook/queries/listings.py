@@ -20,6 +20,7 @@ from spanbook.queries.figures import (
 )
 from spanbook.queries.filters import RunFilter
 from spanbook.queries.lookup import find_run
+from spanbook.queries.run_index import holding_latest
 from spanbook.store.snapshot import Snapshot, one_of
 
 
@@ -88,16 +89,16 @@ class LogList(Struct):
 def list_runs(snapshot: Snapshot, where: RunFilter, limit: int) -> RunList:
     condition, parameters = where.sql()
     # Choosing by two narrow columns first spares reading every column of every run.
-    newest = snapshot.rows(
+    likely, total = holding_latest(snapshot, limit) if condition == "true" else (snapshot, None)
+    newest = likely.rows(
         f"SELECT run, file FROM runs WHERE {condition} ORDER BY start_ns DESC, run LIMIT {limit:d}",
         parameters,
     )
     holders = snapshot.within(snapshot.segments_of({file for _, file in newest}))
     rows = holders.structs("runs", f"{one_of('run', (run for run, _ in newest))} ORDER BY start_ns DESC, run")
-    total = len(newest)
-    if total == limit:
+    if total is None and len(newest) == limit:
         [(total,)] = snapshot.rows(f"SELECT count(*) FROM runs WHERE {condition}", parameters)
-    return RunList([_run_entry(row) for row in rows], total)
+    return RunList([_run_entry(row) for row in rows], len(newest) if total is None else total)
 
 
 def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int) -> SessionList:

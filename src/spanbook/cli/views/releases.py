@@ -1,8 +1,8 @@
 """Comparisons and diagnoses. Each is laid out once, as blocks that a terminal or Markdown then renders."""
 
 import io
+import math
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from datetime import tzinfo
 
@@ -46,8 +46,7 @@ def show_comparison(screen: Screen, result: Comparison) -> None:
     blocks = [_Text("Symptom", [result.summary], "bold"), *_scope(result, screen), *_tables(result, every=True)]
     _show(screen, [*blocks, _Text("Unknown", result.unknowns)])
     if result.regression:
-        command = shlex.join(["spanbook", "diagnose", result.base.label, result.new.label])
-        screen.field("Next", f"{command}, with the same filters", wrap=False)
+        screen.field("Next", "To find the cause, run this again with `diagnose` in place of `compare`.")
 
 
 def show_diagnosis(screen: Screen, result: Diagnosis, written: Sequence[str] = ()) -> None:
@@ -144,7 +143,7 @@ def _tables(result: Comparison, *, every: bool) -> Iterator[_Block]:
         if change.status != "same" or (every and (each.slice is None or each.status != "same"))
     ]
     rows += [_change_row("all", change) for change in result.mix.changes]
-    interval = f"{result.confidence:.2%} interval" if result.confidence < 0.9999 else "99.99% interval"
+    interval = f"{math.floor(result.confidence * 10**4) / 100:g}% interval"
     yield _Table("Means per run", ["slice", "mean per run", "base", "new", "change", interval, "n", ""], rows)
 
 

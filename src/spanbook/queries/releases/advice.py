@@ -66,7 +66,8 @@ def _changes(factor: str | None, cohort: Cohort, causes: Causes) -> Iterator[str
     place = f"in {cohort.label}, " if cohort.label else ""
     if label := causes.relabelled.get(factor or ""):
         yield f"{place}{label.before} gave way to {label.after}"
-    shifts = [(DRIVERS[name].title, DRIVERS[name], cohort.shifts[name]) for name in causes.owners.get(factor, ())]
+    drivers = [name for name in causes.owners.get(factor, ()) if factor or cohort.matters(name, "latency", "cost")]
+    shifts = [(DRIVERS[name].title, DRIVERS[name], cohort.shifts[name]) for name in drivers]
     if factor == "tool_latency":
         tools = list(causes.slower_tools.items())[:3]
         shifts = [(f"the time of {name}", DRIVERS["tool_speed"], shift) for name, shift in tools] or shifts

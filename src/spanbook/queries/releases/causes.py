@@ -23,6 +23,8 @@ _PLUMBING = frozenset({"tool_latency", "retry_policy", "cache", "queue", "traffi
 _PROMPT_ATTRIBUTES = ("gen_ai.prompt.version", attrs.SYSTEM_INSTRUCTIONS, attrs.TOOL_DEFINITIONS)
 _TOKEN_DRIVERS = ("cache_miss", "input", "output")
 _RUNS_FOR_TOOLS = 2000
+# Models read far more than 2,000 tokens a second. That one is slower is believed only on proof.
+_PLAUSIBLE_NS_PER_TOKEN = 500_000
 
 
 class Relabelling(Struct, frozen=True):
@@ -95,25 +97,39 @@ class Causes:
         cohort = self._cohort
         rise, first = cohort.shifts["input"].rise, _first_prompt(cohort)
         # A longer system text is in the first call too. If that has not grown, the history has.
-        if first is not None and first.rise < rise / 2:
-            unretried = np.where(cohort.runs.numbers["retries"] == 0, cohort.values["input"], np.nan)
-            by_retries = "redone" in self.moved and not self._rose(unretried)
-            # Longer answers can add to the history only what they themselves grew by.
-            by_output = (
-                "output" in self._owner and rise <= cohort.shifts["output"].rise * cohort.shifts["model_calls"].new
-            )
-            leaders = ("model_calls", "output") if by_output else ("model_calls",)
-            return self._following(*leaders, otherwise="retry_policy" if by_retries else "context")
-        if "prompt" not in self.relabelled:
+        in_history = first is not None and first.rise < rise / 2
+        if in_history and (leader := self._history_owner(rise)):
+            return leader
+        if "prompt" not in self.relabelled or self._same_prompt_is_harmless_elsewhere(rise):
             return "context"
-        for other in self._unaffected:
-            same = relabelled(other.runs).get("prompt") == self.relabelled["prompt"]
-            if same and (there := _first_prompt(other)) and there.rise + 2 * there.error < rise / 2:
-                return "context"
+        if first is not None and first.rise + 2 * first.error < rise / 4:
+            return "context"
+        # It also adds as much to the smallest prompts as to the largest.
+        if in_history or _smallest_prompts_rise(cohort) < rise / 2:
+            self.doubts.append("The input grew unevenly, so the new prompt cannot be all of it: the context grew too.")
+            return None
         self.doubts.append(
             "The system text is not counted apart, so context that grew with it would be read as prompt."
         )
         return "prompt"
+
+    def _history_owner(self, rise: float) -> str | None:
+        """More calls, longer answers and redone work each leave more for the later calls to read."""
+        cohort = self._cohort
+        if "model_calls" in self._owner:
+            return self._owner["model_calls"]
+        if "output" in self._owner and rise <= cohort.shifts["output"].rise * cohort.shifts["model_calls"].new:
+            return self._owner["output"]
+        unretried = np.where(cohort.runs.numbers["retries"] == 0, cohort.values["input"], np.nan)
+        return "retry_policy" if "redone" in self.moved and not self._rose(unretried) else None
+
+    def _same_prompt_is_harmless_elsewhere(self, rise: float) -> bool:
+        return any(
+            relabelled(other.runs).get("prompt") == self.relabelled["prompt"]
+            and (there := _first_prompt(other)) is not None
+            and there.rise + 2 * there.error < rise / 2
+            for other in self._unaffected
+        )
 
     def _diluted(self) -> bool:
         """More input behind the same cached prefix lowers the cached share, but is no fault of the cache."""
@@ -145,13 +161,17 @@ class Causes:
     def _time_follows(self, driver: str, needed: float) -> bool:
         """Whether, within a release, calls with more of these tokens take as much longer as is needed."""
         here, everywhere = (_time_per_token(each, driver) for each in (self._cohort, self._survey.whole))
+        slopes = [each for each in (here, everywhere) if each]
         if here and here[0] + _SIDE_LEVEL * here[1] < 0.8 * needed:
             return False
-        slopes = [each for each in (here, everywhere) if each]
-        if slopes and max(estimate for estimate, _ in slopes) < 0.3 * needed:
+        if any(estimate > max(_SIDE_LEVEL * error, 0.7 * needed) for estimate, error in slopes):
+            return True
+        flat = slopes and all(estimate < 0.3 * needed for estimate, _ in slopes)
+        if needed > _PLAUSIBLE_NS_PER_TOKEN or (
+            flat and any(estimate + 1.5 * error < needed for estimate, error in slopes)
+        ):
             return False
-        if not any(estimate > _SIDE_LEVEL * error for estimate, error in slopes):
-            self.doubts.append("The tokens can account for the slower model calls, but vary too little to prove it.")
+        self.doubts.append("The tokens can account for the slower model calls, but vary too little to prove it.")
         return True
 
 
@@ -189,6 +209,12 @@ def _relabelling(values: Texts, runs: Runs) -> Relabelling | None:
 
 def _first_prompt(cohort: Cohort) -> Shift | None:
     return measure(cohort.runs.numbers["first_prompt"], cohort.design)
+
+
+def _smallest_prompts_rise(cohort: Cohort) -> float:
+    first, is_new = cohort.runs.numbers["first_prompt"], cohort.runs.is_new
+    sizes = np.where(np.isnan(first), cohort.values["input"], first)
+    return float(np.nanquantile(sizes[is_new], 0.1) - np.nanquantile(sizes[~is_new], 0.1))
 
 
 def _tokens(cohort: Cohort, driver: str) -> Floats:

@@ -98,7 +98,7 @@ class Cohort:
                 found.append(Symptom(self, name, shift, "significant"))
             elif self._is_structural(name) or (structural and borne_out):
                 found.append(Symptom(self, name, shift, "structural"))
-            elif borne_out and METRICS[name].unit != "count" and is_material(name, shift, effect / 2):
+            elif borne_out and METRICS[name].unit != "count":
                 found.append(Symptom(self, name, shift, "part"))
         return found
 
@@ -124,10 +124,11 @@ class Cohort:
 
     def lost_spans(self, level: float) -> bool:
         """Spans that were lost leave no mark but more time that nothing covers."""
-        latency = self.shifts.get("latency")
-        return bool(
-            latency and "gap" in self.moved(level) and is_material("latency", latency, self.effects(["gap"])["latency"])
-        )
+        return "gap" in self.moved(level) and self.matters("gap", "latency")
+
+    def matters(self, driver: str, *metrics: str) -> bool:
+        effects = self.effects([driver])
+        return any(is_material(name, self.shifts[name], effects[name]) for name in metrics if name in effects)
 
     def completeness(self) -> float:
         """That of the less complete side."""
@@ -153,11 +154,11 @@ class Cohort:
 
 
 def scenario_pairs(runs: Runs) -> Codes | None:
-    """A stratum for each scenario, if most runs are of a scenario that both sides ran."""
+    """A stratum for each scenario, if most runs of either side are of a scenario that both ran."""
     scenarios, weights = runs.labels["scenario"], runs.numbers["weight"]
     strata = codes_of(runs.labels["slice"], scenarios)
     matched = comparable(weights, Design(runs.is_new, strata, weights)) & (scenarios != "")
-    return strata if min(matched[runs.is_new].mean(), matched[~runs.is_new].mean()) > 0.5 else None
+    return strata if max(matched[runs.is_new].mean(), matched[~runs.is_new].mean()) > 0.5 else None
 
 
 def is_material(metric: str, shift: Shift, change: float) -> bool:

@@ -47,7 +47,7 @@ class Study:
         self.groups = [self._groups(snapshot, side.where) for side in (sides.base, sides.new)]
         self.blind_spots = list(self._blind_spots())
 
-        overall = self._slice(survey.whole, survey.overall)
+        overall = self._slice(survey.whole, self._overall_symptoms())
         slices = [self._slice(each, [one for one in survey.symptoms if one.cohort is each]) for each in survey.slices]
         mix = Mix([self._change(each.metric, each.shift, "mix") for each in survey.mix_symptoms], survey.shares())
         affected = [each.slice for each in slices if each.status == "worse" and each.slice]
@@ -70,6 +70,17 @@ class Study:
             self.blind_spots + list(self._unknowns(slices)),
         )
         self.comparison.summary = _summary(self.comparison, blind=bool(self.blind_spots))
+
+    def _overall_symptoms(self) -> list[Symptom]:
+        """A slice is a part of the whole, so its symptom bears out a rise overall."""
+        whole = self.survey.whole
+        shifts = {each.metric: shift for each in self.survey.symptoms if (shift := whole.shifts.get(each.metric))}
+        risen = [
+            Symptom(whole, name, shift, "part")
+            for name, shift in shifts.items()
+            if is_material(name, shift, shift.rise)
+        ]
+        return risen + self.survey.overall
 
     def _groups(self, snapshot: Snapshot, where: RunFilter) -> dict[str | None, RunGroup]:
         [whole] = basic_groups(Grouping(snapshot, [], where, None)).values()

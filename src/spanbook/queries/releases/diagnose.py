@@ -15,12 +15,13 @@ from spanbook.queries.releases.cohorts import Cohort
 from spanbook.queries.releases.compare import Study
 from spanbook.queries.releases.evidence import countering, supporting
 from spanbook.queries.releases.rerun import Rerun
-from spanbook.queries.releases.results import Ablation, Completeness, Conclusion, Diagnosis, Evidence
+from spanbook.queries.releases.results import Ablation, Completeness, Conclusion, Diagnosis, Evidence, Role
 from spanbook.queries.releases.units import METRICS
 from spanbook.store.snapshot import Snapshot
 
 _COMPLETE_OVERALL = 0.9
 _COMPLETE_IN_SLICES = 0.8
+_NO_COUNTER = "Every run has the symptom, so none rules out a rival cause. Add scenarios that should be unaffected."
 
 
 def diagnose(
@@ -37,8 +38,8 @@ class _Inquiry:
     def __init__(self, snapshot: Snapshot, study: Study) -> None:
         self.study = study
         self._survey = survey = study.survey
-        # The plainest first, which is the one that the evidence is chosen by.
-        order = ("success", "abnormal_stops", "latency", "active_latency", "cost", "steps", "retry_amplification")
+        # The gravest first, which is the one that the evidence is chosen by.
+        order = list(METRICS)
         self._symptoms = sorted(study.symptoms, key=lambda each: (order.index(each.metric), -each.shift.growth))
         affected = dict.fromkeys(each.cohort for each in self._symptoms if each.basis != "mix")
         self._causes = {cohort: Causes(snapshot, survey, cohort) for cohort in affected}
@@ -65,13 +66,16 @@ class _Inquiry:
 
     def report(self, zone: tzinfo | None) -> Diagnosis:
         study, comparison = self.study, self.study.comparison
-        clearing = [each.factor for each in self._executed or self._estimated if each.clears]
+        clearing = _clearing(self._executed or self._estimated)
         suspect = clearing[0] if len(clearing) == 1 else None
         evidence = self._evidence(suspect) if suspect else []
         obstacles = list(self._obstacles(clearing, evidence)) if self._symptoms else study.blind_spots
         conclusion: Conclusion = "inconclusive" if obstacles else "likely" if suspect else "no_regression"
-        if conclusion == "likely" and self._executed and any(each.role == "counter" for each in evidence):
-            conclusion = "confirmed"
+        if conclusion == "likely" and self._executed:
+            if _has(evidence, "counter"):
+                conclusion = "confirmed"
+            else:
+                self._unknowns.append(_NO_COUNTER)
         cause = None if obstacles else suspect
         candidates = candidates_of(self._factors, self._causes, comparison) if self._symptoms else []
         mechanism = next(
@@ -130,17 +134,14 @@ class _Inquiry:
             yield f"Each of {listed(clearing, 8)} clears every symptom.{hint}"
         elif not clearing:
             yield self._why_none_clears()
-        elif not any(each.role == "supporting" for each in evidence):
+        elif not _has(evidence, "supporting"):
             yield f"Putting {clearing[0]} back clears the symptoms, but no complete run shows how."
-        elif self._executed and not any(each.role == "counter" for each in evidence):
-            lacking = f"Every run has the symptom, so none rules out a rival to {clearing[0]}."
-            agreed = [each.factor for each in self._estimated if each.clears] == clearing
-            yield from () if agreed else (lacking,)
-            self._unknowns.append(lacking)
+        elif self._executed and not _has(evidence, "counter") and _clearing(self._estimated) != clearing:
+            yield _NO_COUNTER
 
     def _why_none_clears(self) -> str:
         if self._executed:
-            estimated = [each.factor for each in self._estimated if each.clears]
+            estimated = _clearing(self._estimated)
             hint = (
                 f' The records point to {estimated[0]}: does the code ask `pinned("{estimated[0]}")`?'
                 if estimated
@@ -158,3 +159,11 @@ class _Inquiry:
         if named:
             return f"Putting {named[0]} back does not clear every symptom."
         return "No candidate changed in a way that accounts for the symptoms."
+
+
+def _clearing(ablations: list[Ablation]) -> list[str]:
+    return [each.factor for each in ablations if each.clears]
+
+
+def _has(evidence: list[Evidence], role: Role) -> bool:
+    return any(each.role == role for each in evidence)

@@ -39,6 +39,7 @@ def countering(factor: str, symptoms: list[Symptom], causes: dict[Cohort, Causes
     untouched = _saved(lead.cohort, lead.metric, drivers) <= MATERIAL / 5 * lead.shift.base
     choices = [(lead.cohort, untouched)] if lead.basis != "mix" else []
     choices += [(each, _usable(each)) for each in survey.slices if each not in affected]
+    choices.append((lead.cohort, _usable(lead.cohort)))
     found: dict[str, Evidence] = {}
     for cohort, allowed in choices:
         rows = allowed & _usable(cohort)

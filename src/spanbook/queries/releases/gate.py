@@ -61,6 +61,9 @@ def _check(task: Task, group: RunGroup) -> Check:
     measure = MEASURES[task.metric]
     value, count = measure.of(group)
     finite = value if value is not None and math.isfinite(value) else None
+    if not group.runs:
+        scope = [f"{name}={value}" for name, value in ({"slice": task.slice} | task.where).items() if value is not None]
+        return Check(task, "insufficient", None, 0, f"no run has {', '.join(scope)}" if scope else "no run matches")
     if count < task.min_runs:
         return Check(
             task, "insufficient", finite, count, f"it needs {task.min_runs:,} runs with a value, and has {count:,}"

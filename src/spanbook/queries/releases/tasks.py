@@ -62,6 +62,8 @@ def _checked(task: Task) -> Task:
         raise ValueError("limits must be finite and not negative, with `min` no more than `max`")
     if measure.is_rate and max(limits) > 1:
         raise ValueError(f"{task.metric} runs from 0 to 1, so write 95% as 0.95")
+    if task.slice == "":
+        raise ValueError("`slice` is empty; name one, or leave it out for all runs")
     if task.min_runs < 1:
         raise ValueError("`min_runs` must be at least 1")
     task.id = task.id or "-".join(filter(None, (task.slice, task.metric)))
