@@ -22,6 +22,7 @@ bench: $(VENV)/installed-bench
 	$(BIN)/python benchmarks/collector.py
 	$(BIN)/python benchmarks/releases.py
 	$(BIN)/python benchmarks/wire.py
+	$(BIN)/python benchmarks/replay.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

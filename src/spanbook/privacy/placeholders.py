@@ -63,7 +63,7 @@ class Placeholders(Scrubber):
     def follow(self, secret: str) -> None:
         """Replace this value wherever it turns up later, without what gave it away."""
         # A short value or a plain word would also be found where it is no secret.
-        if len(secret) >= (16 if secret.isalpha() else 7) and secret not in self._followed:
+        if len(secret) >= (16 if secret.strip().isalpha() else 7) and secret not in self._followed:
             self._followed = (*self._followed[1 - _FOLLOWED_VALUES :], secret)
             # Text that held it without its context was remembered as harmless.
             self._masked, self._masked_characters = {}, 0
@@ -76,6 +76,11 @@ class Placeholders(Scrubber):
                 text = "".join(parts)
         # The program must get its NULs back, which a table could not hold.
         return "\0".join([Scrubber.text(self, part, _UNCUT) for part in text.split("\0")])
+
+    def value(self, value: Any, max_bytes: int, depth: int = 0) -> Any:
+        if type(value) is dict and "logprob" in value and "bytes" in value:
+            value = value | {"bytes": None}  # they spell the answer once more, as numbers
+        return super().value(value, max_bytes, depth)
 
     def by_key(self, rule: str, value: Any, depth: int = 0) -> Any:
         """Keeps the value's shape, since a replayed program will use it."""

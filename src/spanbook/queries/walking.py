@@ -13,9 +13,11 @@ from spanbook.model import attrs
 from spanbook.model.values import as_text
 from spanbook.privacy.keys import is_fingerprint
 from spanbook.queries.detail import detail_notes, has_spans, read_content
+from spanbook.queries.excerpts import open_log_text
 from spanbook.queries.lookup import find_run
 from spanbook.queries.reanalysis import analysed
 from spanbook.queries.recordings import has_recording
+from spanbook.settings import Settings
 from spanbook.store.snapshot import Snapshot
 
 _EXCERPT = 200
@@ -31,8 +33,8 @@ class Step(Struct, kw_only=True):
     decision: str | None = None
     reason: str | None = None
     attempts: int | None = None
-    # For a call, where its result came from: `recording` or `content`, which hold it; `fingerprint`, which only
-    # identifies it; `status`, which says only how it ended; or `missing`.
+    # For a call, where its result came from: `recording`, `content` or a coding agent's `log`, which hold it;
+    # `fingerprint`, which only identifies it; `status`, which says only how it ended; or `missing`.
     source: str | None = None
     # The call was worked out from the model's request and the next prompt.
     inferred: bool = False
@@ -49,14 +51,15 @@ class Walk(Struct, kw_only=True):
     missing: list[Gap]
 
 
-def walk(snapshot: Snapshot, reference: str) -> Walk:
+def walk(snapshot: Snapshot, settings: Settings, reference: str) -> Walk:
     found = find_run(snapshot, reference)
     row = found.row
     if has_spans(row):
         run = analysed(found)
         visited, missing = visits(run), list(gaps(run))
         content = read_content(snapshot.home, {run.id: set(filter(None, map(_fingerprint, visited)))})[run.id]
-        steps = [_step(visit, content) for visit in visited]
+        log = open_log_text(row, settings)
+        steps = [_step(visit, content, log.content(visit.span.span_id) if log else {}) for visit in visited]
     else:
         steps, missing = [], [Gap(None, detail_notes(row)[0])]
     return Walk(
@@ -98,7 +101,7 @@ def _fingerprint(visit: Visit) -> str | None:
     return value if is_fingerprint(value) else None
 
 
-def _step(visit: Visit, content: dict[str, Any]) -> Step:
+def _step(visit: Visit, content: dict[str, Any], logged: dict[str, Any]) -> Step:
     span, call = visit.span, visit.call
     failed = call.failed if call else has_failed(span)
     step = Step(
@@ -115,6 +118,8 @@ def _step(visit: Visit, content: dict[str, Any]) -> Step:
         fingerprint = _fingerprint(visit)
         if fingerprint is not None and fingerprint in content:
             step.source, step.result = "content", _excerpt(content[fingerprint])
+        elif attrs.TOOL_RESULT in logged:
+            step.source, step.result = "log", _excerpt(logged[attrs.TOOL_RESULT])
         else:
             step.source = "fingerprint" if fingerprint else "missing" if span.end_ns is None else "status"
             step.result = (failed and call.error) or None

@@ -28,7 +28,7 @@ _UNGUARDED = re.compile(r"-[bBdOPqRsuvx]*[IES]")
 class Replay(msgspec.Struct):
     status: str
     run: str | None
-    # Marked and MCP tools. No code path of a replay calls one.
+    # Tools marked by a `with` block, which runs under the guard. A decorated or MCP tool never runs.
     tools_executed: int
     calls_served: int
     calls_recorded: int
@@ -67,16 +67,14 @@ def _conclude(
     recording: Recording, recorded: int, outcomes: list[Outcome], all_reported: bool, exit_code: int
 ) -> Replay:
     # A shell script may start other Pythons, which read nothing, beside the one that was recorded.
-    outcome = max(outcomes, key=_weight, default=Outcome(0, None))
+    outcome = max(outcomes, key=_weight, default=Outcome(0, 0, None))
     stop = outcome.stop
     if not all_reported and not _was_stopped(outcome):
         how = f"was killed by signal {-exit_code}" if exit_code < 0 else "left without Python's orderly exit"
-        status = "diverged" if recording.header.complete else "incomplete"
-        stop = Stop(status, "program_failed", f"The program {how}.")  # type: ignore[arg-type]
+        stop = Stop("diverged" if recording.header.complete else "incomplete", "program_failed", f"The program {how}.")
     own_code = None if _was_stopped(outcome) else exit_code
-    return Replay(
-        stop.status if stop else "replayed", recording.header.run, 0, outcome.calls_served, recorded, own_code, stop
-    )
+    status, run = stop.status if stop else "replayed", recording.header.run
+    return Replay(status, run, outcome.tool_blocks_run, outcome.calls_served, recorded, own_code, stop)
 
 
 def _was_stopped(outcome: Outcome) -> bool:

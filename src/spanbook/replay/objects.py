@@ -51,9 +51,11 @@ def _build(form: str, kind: Any, parts: dict[str, Any]) -> Any:
         return _validation_error(parts["title"], items)
     if form == "enum" and issubclass(kind, enum.Enum):
         return kind(parts["value"])
-    if form == "pydantic" and hasattr(kind, "__pydantic_fields__"):
+    if form == "pydantic" and hasattr(kind, "model_construct"):
         state = {"__dict__": fields, "__pydantic_fields_set__": set(parts["given"])}
-        state |= {"__pydantic_extra__": parts["extra"], "__pydantic_private__": parts["private"]}
+        # A root model has these as constants of its class.
+        hidden = {f"__pydantic_{name}__": parts[name] for name in ("extra", "private")}
+        state |= {name: value for name, value in hidden.items() if value or getattr(kind, name) is not None}
         return _with_attributes(object.__new__(kind), state)
     if form == "struct" and issubclass(kind, msgspec.Struct):
         return kind(**fields)

@@ -58,6 +58,7 @@ class Player:
         self._pending = dict.fromkeys(self._calls)
         self._lock = threading.RLock()
         self._stop: Stop | None = None
+        self._blocks_run = 0
         self._serves_values = self._header.from_start
         self.is_complete = self._header.complete
         self.bindings = Bindings(settings.scrub)
@@ -110,6 +111,13 @@ class Player:
             return lambda *args, **kwargs: serve(args, kwargs).answer_async()
         return lambda *args, **kwargs: serve(args, kwargs).answer()
 
+    def enter_block(self, name: str, writes: bool) -> None:
+        if writes:
+            masked = Placeholders(self.bindings.rules).mask(name)
+            message = f"The tool {masked} writes, and is a `with` block, which a replay cannot skip."
+            self.stop(Stop("diverged", "side_effect", message, workers.place_of(context.current()), advice=_MARK_IT))
+        self._blocks_run += 1
+
     async def mcp(self, method: str, params: Any, send: Callable[[], Any]) -> Any:
         return await self._serve("mcp", *describe_mcp(method, to_plain(params))).answer_async()
 
@@ -150,7 +158,7 @@ class Player:
         if stop is None and error is not None and not self._header.failed:
             message = f"The program raised {type(error).__name__}, which it did not when it was recorded."
             stop = Stop("diverged", "program_failed", message)
-        return Outcome(len(self._calls) - len(self._pending), stop or self._unused())
+        return Outcome(len(self._calls) - len(self._pending), self._blocks_run, stop or self._unused())
 
     def _unused(self) -> Stop | None:
         if calls := [call for call in self._pending if call.required]:

@@ -41,6 +41,7 @@ class Outcome(Struct):
     """What one process made of a recording."""
 
     calls_served: int
+    tool_blocks_run: int
     stop: Stop | None
 
 

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from spanbook.replay import sleeps
+from spanbook.replay.report import ReplayStopped
 from spanbook.replay.serving import Serving
 from spanbook.sdk.tape import Function
 from spanbook.sdk.wire import aiohttp_hook, botocore_hook, httpx_hook
@@ -110,7 +111,8 @@ def sender_for(library: str, reply_to: Callable[[Request], Reply]) -> Function:
 
 
 def _httpx_response(request: Any, reply: Reply) -> Any:
-    httpx = sys.modules[type(request).__module__.partition(".")[0]]
+    # The program may have a class of its own for requests.
+    httpx = sys.modules[type(request).__mro__[-2].__module__.partition(".")[0]]
     return httpx.Response(reply.status, headers=reply.headers, stream=_httpx_stream(httpx)(reply))
 
 
@@ -155,16 +157,22 @@ def _aiohttp_response(request: Any, reply: Reply) -> Any:
     async def feed() -> None:
         try:
             async for chunk in reply.chunks_async():
-                if content.exception() is not None:  # the program has closed it
-                    return reply.close()
                 content.feed_data(chunk)
                 # Or the reader would get several chunks as one.
                 await sys.modules["asyncio"].sleep(0)
             content.feed_eof()
-        except BaseException as error:
+        except (Exception, ReplayStopped) as error:
             content.set_exception(error)
 
-    response._spanbook_feeder = loop.create_task(feed())
+    feeder, notify = loop.create_task(feed()), response._notify_content
+
+    def close() -> None:
+        if not loop.is_closed():
+            feeder.cancel()
+        reply.close()
+        notify()
+
+    response._notify_content = close
     return response
 
 

@@ -8,8 +8,9 @@ from spanbook.metering.providers import usage_attributes
 from spanbook.model import attrs
 from spanbook.model.records import SECOND
 from spanbook.privacy.plain import OPAQUE, to_plain
+from spanbook.sdk import tape
 from spanbook.sdk.spans import Span
-from spanbook.sdk.tracer import guarded
+from spanbook.sdk.tracer import Tracer, guarded
 from spanbook.sdk.wrappers import wrap
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -129,6 +130,16 @@ class ToolCall(Span):
         key = self.make_key(*args, **kwargs) if self.make_key else arguments.get("idempotency_key")
         if key is not None:
             attributes[attrs.IDEMPOTENCY_KEY] = str(key)
+
+
+class Tool(ToolCall):
+    """What `spanbook.tool` gives. A function that it decorates gets a plain `ToolCall` for each call."""
+
+    def _open(self, tracer: Tracer, parent: Span | None) -> None:
+        if tape.current is not None:
+            known = self._attributes or {}
+            tape.current.enter_block(str(known.get(attrs.TOOL_NAME)), known.get(attrs.SIDE_EFFECT) == "write")
+        super()._open(tracer, parent)
 
 
 def _by_name(parameters: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

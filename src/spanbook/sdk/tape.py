@@ -32,6 +32,9 @@ class Tape(Protocol):
     def tool(self, function: Function, describe: ToolDescriber) -> Function:
         """What is called for a marked tool."""
 
+    def enter_block(self, name: str, writes: bool) -> None:
+        """A `with` block that is marked as a tool begins. Python cannot skip it."""
+
     async def mcp(self, method: str, params: Any, send: Callable[[], Any]) -> Any:
         """The result of an MCP request."""
 

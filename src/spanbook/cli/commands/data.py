@@ -10,7 +10,7 @@ from spanbook.errors import SpanbookError
 from spanbook.files import open_private
 from spanbook.model.values import storable
 
-_FORMATS = ("jsonl", "otlp", "otlp-json", "perfetto")
+_FORMATS = ("jsonl", "otlp", "otlp-json", "perfetto", "recording")
 
 
 def register(commands: Commands) -> None:
@@ -58,7 +58,7 @@ def import_files(options: Options) -> None:
 
 
 def export(options: Options) -> None:
-    """Write stored records as JSON Lines, OTLP or a Perfetto timeline."""
+    """Write stored records as JSON Lines, OTLP or a Perfetto timeline, or one run's recording."""
     from spanbook.cli.progress import progress_bar
     from spanbook.cli.screen import Screen
     from spanbook.cli.session import emit, open_store

@@ -42,7 +42,7 @@ def replay(options: Options) -> int:
             walked = walk_recording(recording)
         else:
             with open_subject(options) as subject:
-                walked = walk(subject.snapshot, subject.reference)
+                walked = walk(subject.snapshot, subject.settings, subject.reference)
         emit(options, walked, show_walk)
         return 0 if walked.status == "replayed" else _FOUND_A_PROBLEM
 

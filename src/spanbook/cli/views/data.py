@@ -55,6 +55,8 @@ def show_left_out(screen: Screen, result: "ExportResult") -> None:
 
 def show_export(screen: Screen, result: "ExportResult") -> None:
     counts = [counted(result.spans, "span"), counted(result.logs, "log"), counted(result.scores, "score")]
+    if result.calls is not None:
+        counts = [counted(result.calls, "call")]
     screen.line(f"Exported {', '.join(counts)} as {result.format}.")
 
 

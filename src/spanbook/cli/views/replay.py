@@ -15,6 +15,7 @@ _STATUS_STYLES = {"replayed": "bold green", "incomplete": "bold yellow", "diverg
 _SOURCES = {
     "recording": "from the recording",
     "content": "from recorded content",
+    "log": "from the agent's own log",
     "fingerprint": "from its fingerprint",
     "status": "from its status alone",
     "missing": "no result",
@@ -41,8 +42,9 @@ def show_walk(screen: Screen, walk: "Walk") -> None:
 
 def show_replay(screen: Screen, result: "Replay") -> None:
     served = f"{result.calls_served:,} of {counted(result.calls_recorded, 'call')}{_of_run(result.run)} served"
+    ran = f"{counted(result.tools_executed, 'tool block')} run" if result.tools_executed else "no marked tool run"
     exited = f"; the program exited with {result.exit_code}" if result.exit_code else ""
-    screen.line(_status(result.status), f"  {served}, and no marked tool run{exited}.")
+    screen.line(_status(result.status), f"  {served}, and {ran}{exited}.")
     for line in result.stop.lines() if result.stop else ():
         screen.line((line, {"- ": "red", "+ ": "green"}.get(line[:2], "")))
 

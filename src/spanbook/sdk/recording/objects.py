@@ -18,11 +18,14 @@ import msgspec
 
 from spanbook.privacy.placeholders import TYPE_KEY, Placeholders
 from spanbook.privacy.plain import to_plain
+from spanbook.privacy.scrub import MAX_DEPTH
 from spanbook.sdk import failures
 from spanbook.sdk.recording.sources import is_own_module
 
-# The scrubber cuts at 32 levels, and an object takes two.
-_MAX_DEPTH = 14
+# Leaves room for a last object's own levels before the scrubber would cut.
+_MAX_DEPTH = MAX_DEPTH - 4
+# Shared references could otherwise multiply without end.
+_MAX_CONTAINERS = 1_000_000
 # What a framework hands to a tool beside the model's arguments. It holds ids and clients that differ in each run.
 _FRAMEWORK_CONTEXT = re.compile(r"Context|Runtime")
 _encode_sorted = msgspec.json.Encoder(enc_hook=to_plain, order="deterministic").encode
@@ -49,6 +52,7 @@ class _Encoder:
     def __init__(self, mask_bytes: Callable[[bytes], bytes]) -> None:
         self._mask_bytes = mask_bytes
         self._open: set[int] = set()
+        self._containers = 0
 
     def encode(self, value: Any, depth: int) -> Any:
         kind = type(value)
@@ -56,9 +60,17 @@ class _Encoder:
             return value
         if depth >= _MAX_DEPTH or id(value) in self._open:
             return _tagged(kind, "opaque")
+        self._containers += 1
+        if self._containers > _MAX_CONTAINERS:
+            raise OverflowError
         self._open.add(id(value))
         try:
-            return self._encode(value, kind, lambda inner: self.encode(inner, depth + 1))
+            if kind is list:
+                return [self.encode(item, depth + 1) for item in value]
+            if kind is dict and all(type(key) is str and key != TYPE_KEY for key in value):
+                return {key: self.encode(item, depth + 1) for key, item in value.items()}
+            levels = 4 if isinstance(value, dict) else 2
+            return self._encode(value, kind, lambda inner: self.encode(inner, depth + levels))
         finally:
             self._open.discard(id(value))
 
@@ -66,10 +78,6 @@ class _Encoder:
         def fields(members: dict[str, Any]) -> dict[str, Any]:
             return {name: inner(member) for name, member in members.items()}
 
-        if kind is list:
-            return [inner(item) for item in value]
-        if kind is dict and all(type(key) is str and key != TYPE_KEY for key in value):
-            return fields(value)
         if isinstance(value, enum.Enum):
             return _tagged(kind, "enum", value=inner(value.value))
         if isinstance(value, BaseException):
@@ -80,7 +88,7 @@ class _Encoder:
                 invalid: Any = value
                 return _tagged(kind, "invalid", title=invalid.title, items=inner(invalid.errors(include_url=False)))
             return _tagged(kind, "exception", **details)
-        if hasattr(kind, "__pydantic_fields__"):
+        if hasattr(kind, "model_construct"):
             given = sorted(value.__pydantic_fields_set__)
             hidden = {"extra": inner(value.__pydantic_extra__), "private": inner(value.__pydantic_private__)}
             return _tagged(kind, "pydantic", fields=fields(vars(value)), given=given, **hidden)

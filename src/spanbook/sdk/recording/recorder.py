@@ -127,6 +127,9 @@ class Recorder:
 
         return tools.recorded(function, begin, self.placeholders)
 
+    def enter_block(self, name: str, writes: bool) -> None:
+        pass
+
     async def mcp(self, method: str, params: Any, send: Callable[[], Any]) -> Any:
         take = self._begin("mcp", context.current(), lambda: describe_mcp(method, to_plain(params)))
         return await tools.awaited(take, send)

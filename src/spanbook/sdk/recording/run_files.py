@@ -74,7 +74,10 @@ class RunFiles:
         if not self.is_open():
             return
         if (run := run or self._latest) is None:
-            self._early += entries[: _MAX_EARLY_ENTRIES - len(self._early)]
+            if len(self._early) < _MAX_EARLY_ENTRIES:
+                self._early += entries
+            elif any(isinstance(entry, Ask) for entry in entries):
+                raise OSError("too many calls were made before the first run")
             return
         if run not in self._begun:
             entries = self._begin(run) + entries

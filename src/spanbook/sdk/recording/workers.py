@@ -1,5 +1,6 @@
 """Who is reading an input: which job of a thread pool, and whether inside a tool that a replay will not run."""
 
+import re
 import sys
 from _thread import _local
 from collections.abc import Callable
@@ -12,6 +13,9 @@ from spanbook.model import attrs
 from spanbook.sdk import context, tape
 from spanbook.sdk.imports import when_imported
 from spanbook.sdk.spans import Span
+
+# It is made with the store's key, which a recording must not depend on.
+_PSEUDONYM = re.compile(r"\[(\w+):[0-9a-f]{4}:[0-9a-f]{16}\]")
 
 
 class _Job(_local):
@@ -55,7 +59,7 @@ def place_of(span: Span | None) -> str:
         if span.record is not None and span.record.name and span.kind not in ("llm", "tool"):
             names.append(span.record.name)
         span = span.parent
-    return " > ".join(reversed(names[:8]))
+    return _PSEUDONYM.sub(r"[\1]", " > ".join(reversed(names[:8])))
 
 
 def in_module(prefix: str) -> str | None:
