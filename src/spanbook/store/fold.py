@@ -10,14 +10,13 @@ from spanbook.analysis.outline import is_all_there
 from spanbook.analysis.pruned import PrunedRun, Remains
 from spanbook.analysis.rows import CallRow, RunRow
 from spanbook.analysis.run import Run
-from spanbook.analysis.sampling import note_sampling
-from spanbook.analysis.summary import call_row, summarise
 from spanbook.analysis.totals import set_spend
 from spanbook.metering.pricer import Billable, Price, Pricer
 from spanbook.model.records import Log, Record, Score, Span
 from spanbook.privacy.keys import Hasher, load_secret
 from spanbook.settings import Settings
 from spanbook.store import audit
+from spanbook.store.analysing import examine, table_rows
 from spanbook.store.logs import write_logs
 from spanbook.store.ownership import Ownership
 from spanbook.store.schema import RUN_TABLES, AuditRow
@@ -73,7 +72,7 @@ class Fold:
         pending = changed
         while pending:
             added = [
-                Run(each, spans, self._scores.get(each, ()), self.now_ns)
+                examine(each, spans, self._scores.get(each, ()), self.now_ns)
                 for each in pending
                 if (spans := self._spans.get(each))
             ]
@@ -157,11 +156,7 @@ class Fold:
                     self._pruned[run_id], self._files[run_id] = pruned, file
                 continue
             if run_id in forced or not same or len(merged_scores) != len(scores[run_id]):
-                self._spans[run_id], self._scores[run_id], self._files[run_id] = (
-                    merged_spans,
-                    merged_scores,
-                    file,
-                )
+                self._spans[run_id], self._scores[run_id], self._files[run_id] = merged_spans, merged_scores, file
                 self.reloaded += len(spans[run_id])
         if replaced := files.keys() & self._files.keys():
             for row in holders.structs("calls", f"cost_nanos IS NOT NULL AND {one_of('run', replaced)}"):
@@ -188,10 +183,10 @@ class Fold:
         decisions: list[AuditRow] = []
         for run_id in run_ids:
             if (run := runs.get(run_id)) is not None:
-                tables, spans = settled if run.outcome.is_over else going, run.tree.spans
-                calls = [call_row(run, call) for call in run.calls]
-                summary, scores = summarise(run, self._pricer, calls), run.scores
-                note_sampling(summary, run)
+                tables = settled if run.outcome.is_over else going
+                summary, calls = table_rows(run, self._pricer)
+                # Not the run's own, which lack their attributes if those could not be analysed.
+                spans, scores = merge_spans(self._spans[run_id]), merge_scores(self._scores.get(run_id, ()))
                 tables["spans"] += spans
             elif (pruned := self._pruned.get(run_id)) is not None:
                 tables, spans, calls = settled, pruned.late, pruned.calls
