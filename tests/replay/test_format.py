@@ -10,6 +10,7 @@ import pathlib
 import typing
 import uuid
 
+import httpx2
 import msgspec
 import pytest
 from hypothesis import given
@@ -133,6 +134,15 @@ def test_a_pydantic_model_comes_back_as_itself_without_its_secrets():
         Account()
     again = round_trip(raised.value)
     assert (type(again), str(again)) == (pydantic.ValidationError, str(raised.value))
+
+
+def test_an_http_error_comes_back_with_its_response_and_no_credential():
+    request = httpx2.Request("GET", "http://127.0.0.1/a", headers={"x-key": "planted"})
+    response = httpx2.Response(404, json={"why": "gone"}, headers={"set-cookie": "planted"}, request=request)
+    error = httpx2.HTTPStatusError("Not found", request=request, response=response)
+    again = round_trip(error)
+    assert (again.response.status_code, again.response.json(), again.request.url.path) == (404, {"why": "gone"}, "/a")
+    assert "planted" not in repr(encode_object(error, Placeholders({})))
 
 
 def test_what_cannot_be_kept_can_be_passed_along_but_not_used():

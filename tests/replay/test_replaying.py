@@ -6,10 +6,11 @@ import re
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from support.leaks import API_KEY, EMAIL, leaks
-from support.model_server import Turn
+from support.model_server import ModelServer, Turn
 from support.replaying import program, record, replay, run_with_switch
 
 CONVERSATION = """
@@ -23,6 +24,16 @@ CONVERSATION = """
             print(ask("Plan the work"), refund(7))
         with spanbook.step():
             print(ask("Write a short answer to the customer"))
+"""
+
+FIRST_FORMAT = """
+    import uuid
+    @spanbook.tool
+    def basket(email):
+        return "tea", 2
+    print(ticket := uuid.uuid4(), basket("someone@example.org"))
+    prompt = f"Ticket {ticket} of someone@example.org. " + "Be brief. " * 50
+    print(ask(prompt), ask(prompt + "Go on."), sep="\\n")
 """
 
 
@@ -340,6 +351,24 @@ def test_a_recording_that_cannot_be_written_changes_nothing_for_the_program(mode
             def __getattribute__(self, name):
                 raise RuntimeError(name)
         made = Hostile()
+        import dataclasses
+        @dataclasses.dataclass(frozen=True)
+        class Frozen(Exception):
+            code: int
+        @spanbook.tool
+        def fail():
+            raise Frozen(1)
+        try:
+            fail()
+        except Frozen:
+            pass
         print(spanbook.tool(lambda given: given)(made) is made, ask("Hello"), spanbook.dropped() > 0)
     """
     assert record(program(source)) == "True All done. True\n"
+
+
+def test_a_recording_of_format_1_still_replays(cli, monkeypatch):
+    with ModelServer() as stopped:
+        monkeypatch.setenv("MODEL_URL", stopped.url)
+    replayed = replay(cli, program(FIRST_FORMAT), Path(__file__).with_name("format_1.jsonl"))
+    assert replayed.output.endswith(" ('tea', 2)\nAll done.\nAll done.\n")

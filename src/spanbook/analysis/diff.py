@@ -12,7 +12,7 @@ from spanbook.analysis.copies import has_failed
 from spanbook.analysis.run import Run
 from spanbook.analysis.tree import NO_PARENT
 from spanbook.model import attrs
-from spanbook.model.records import CALL_KINDS, MILLISECOND, Span
+from spanbook.model.records import CALL_KINDS, MILLISECOND, Attributes, Span
 from spanbook.model.values import as_list
 
 # Attributes that are compared, by the word for them. Those of content hold fingerprints.
@@ -66,10 +66,14 @@ class Node:
 
 
 def roots_of(run: Run) -> list[Node]:
-    nodes = [Node(span, _facts(span)) for span in run.tree.spans]
+    # A call's copies each know a part of it.
+    combined = {call.number: call.attributes for call in run.calls}
+    nodes = [Node(span, _facts(span, combined.get(n, span.attributes))) for n, span in enumerate(run.tree.spans)]
     roots: list[Node] = []
-    for node, parent in zip(nodes, run.tree.parents, strict=True):
-        (roots if parent == NO_PARENT else nodes[parent].children).append(node)
+    echoes = {number for call in run.calls for number in call.echoes}
+    for number, parent in enumerate(run.tree.parents):
+        if number not in echoes:
+            (roots if parent == NO_PARENT else nodes[parent].children).append(nodes[number])
     for root in roots:
         root.key = (root.key, root.span.attributes.get(attrs.SCENARIO) and str(root.span.attributes[attrs.SCENARIO]))
     nodes[run.tree.index[run.outcome.head.span_id]].facts["stop reason"] = run.outcome.stop_reason
@@ -81,8 +85,7 @@ def roots_of(run: Run) -> list[Node]:
         if call.kind == "llm":
             batch, asked = call.number, len(as_list(call.attributes.get(attrs.TOOL_REQUESTS)))
         elif asked > 1:
-            for number in (call.number, *call.echoes):
-                nodes[number].batch = batch
+            nodes[call.number].batch = batch
     for node in reversed(nodes):
         facts, below = node.facts, node.children
         _number(below)
@@ -125,8 +128,7 @@ def diff(before: list[Node], after: list[Node]) -> list[Row]:
     return rows
 
 
-def _facts(span: Span) -> dict[str, Any]:
-    known = span.attributes
+def _facts(span: Span, known: Attributes) -> dict[str, Any]:
     named = _LABELS | _INPUTS | _OUTPUTS | _PROMPT | _COUNTS
     facts: dict[str, Any] = {word: str(known[name]) for word, name in named.items() if name in known}
     if (prompt := known.get(attrs.PROMPT_PREFIX) or known.get(attrs.INPUT_MESSAGES)) is not None:

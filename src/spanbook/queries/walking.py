@@ -84,7 +84,10 @@ def walk_recording(recording: Recording) -> Walk:
             steps.append(Step(span=span, kind=kind, name=call.label, status="unended", source="missing"))
             continue
         failed = end.error is not None or (head is not None and head.status >= 400)
-        result = _excerpt(end.error or (call.stream.parts if call.stream else end.value))
+        value = call.stream.parts if call.stream else end.value
+        if call.stream and all(isinstance(part, str) for part in value):
+            value = "".join(value)
+        result = _excerpt(end.error.get("text", end.error) if isinstance(end.error, dict) else value)
         status = "failed" if failed else "ok"
         steps.append(Step(span=span, kind=kind, name=call.label, status=status, source="recording", result=result))
     if not recording.header.complete:

@@ -17,6 +17,7 @@ from typing import Any, NoReturn, get_args
 import msgspec
 
 from spanbook.privacy.placeholders import TYPE_KEY
+from spanbook.sdk.recording.objects import HTTPX
 
 # Stops the replay, given the name of a type that could not be kept.
 Unusable = Callable[[str], NoReturn]
@@ -57,7 +58,7 @@ def _build(form: str, kind: Any, parts: dict[str, Any]) -> Any:
         hidden = {f"__pydantic_{name}__": parts[name] for name in ("extra", "private")}
         state |= {name: value for name, value in hidden.items() if value or getattr(kind, name) is not None}
         return _with_attributes(object.__new__(kind), state)
-    if form == "struct" and issubclass(kind, msgspec.Struct):
+    if (form == "struct" and issubclass(kind, msgspec.Struct)) or (form == "httpx" and _is_message(kind)):
         return kind(**fields)
     if form == "namedtuple":
         return tuple.__new__(kind, fields.values())
@@ -84,6 +85,10 @@ def _build(form: str, kind: Any, parts: dict[str, Any]) -> Any:
     if form == "object" and not hasattr(kind, "__del__"):
         return SimpleNamespace(**fields) if kind is SimpleNamespace else _with_attributes(object.__new__(kind), fields)
     raise TypeError(form)
+
+
+def _is_message(kind: type) -> bool:
+    return kind.__module__ in HTTPX and kind.__name__ in ("Request", "Response")
 
 
 def _exception(kind: Any, parts: dict[str, Any]) -> BaseException:

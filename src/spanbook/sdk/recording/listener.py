@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,15 +9,11 @@ from typing import Any
 from spanbook.content.streams import as_part, mask_body, mask_events
 from spanbook.model.values import decode_json
 from spanbook.privacy.placeholders import Placeholders
+from spanbook.sdk.recording.requests import kept_headers
 from spanbook.sdk.recording.take import Take, contained
 from spanbook.sdk.wire import framing
 from spanbook.sdk.wire.exchange import Exchange
 from spanbook.sdk.wire.request import Headers, header_text
-
-# Credentials, the account's ids, and what is no longer true once a body is decompressed and masked.
-_DROPPED_HEADERS = re.compile(
-    r"cookie|authenticat|organization|openai-project|content-(encoding|length|md5)|transfer-encoding|crc32|checksum"
-)
 
 
 class Listener(Exchange):
@@ -54,10 +49,9 @@ class Listener(Exchange):
 
     @contained
     def _record_head(self, status: int, headers: Any, compressed: bool) -> None:
-        kept = {name.lower(): value for name, value in headers.items() if not _DROPPED_HEADERS.search(name.lower())}
         content_type = header_text(headers, "content-type")
         self._take.open_stream(
-            {"status": status, "headers": kept},
+            {"status": status, "headers": kept_headers(headers)},
             _mask_frames if "vnd.amazon.eventstream" in content_type else partial(mask_body, content_type),
         )
         if compressed:

@@ -20,7 +20,10 @@ from spanbook.privacy.placeholders import TYPE_KEY, Placeholders
 from spanbook.privacy.plain import to_plain
 from spanbook.privacy.scrub import MAX_DEPTH
 from spanbook.sdk import failures
+from spanbook.sdk.recording.requests import kept_headers
 from spanbook.sdk.recording.sources import is_own_module
+
+HTTPX = ("httpx", "httpx2")
 
 # Leaves room for a last object's own levels before the scrubber would cut.
 _MAX_DEPTH = MAX_DEPTH - 4
@@ -89,9 +92,9 @@ class _Encoder:
                 return _tagged(kind, "invalid", title=invalid.title, items=inner(invalid.errors(include_url=False)))
             return _tagged(kind, "exception", **details)
         if hasattr(kind, "model_construct"):
-            given = sorted(value.__pydantic_fields_set__)
+            named = sorted(value.__pydantic_fields_set__)
             hidden = {"extra": inner(value.__pydantic_extra__), "private": inner(value.__pydantic_private__)}
-            return _tagged(kind, "pydantic", fields=fields(vars(value)), given=given, **hidden)
+            return _tagged(kind, "pydantic", fields=fields(vars(value)), given=named, **hidden)
         if isinstance(value, msgspec.Struct):
             return _tagged(kind, "struct", fields=fields(msgspec.structs.asdict(value)))
         if isinstance(value, tuple) and hasattr(kind, "_fields"):
@@ -117,6 +120,12 @@ class _Encoder:
             return _tagged(kind, "timedelta", items=[value.days, value.seconds, value.microseconds])
         if isinstance(value, float | complex | decimal.Decimal | uuid.UUID | pathlib.PurePath) or _is_url(kind):
             return _tagged(kind, "text", text=str(value))
+        # Handlers look into the response that an HTTP error carries.
+        if kind.__module__ in HTTPX and kind.__name__ == "Request":
+            return _tagged(kind, "httpx", fields={"method": value.method, "url": str(value.url.copy_with(query=None))})
+        if kind.__module__ in HTTPX and kind.__name__ == "Response" and hasattr(value, "_content"):
+            given = {"status_code": value.status_code, "headers": kept_headers(value.headers)}
+            return _tagged(kind, "httpx", fields=fields(given | {"content": value.content, "request": value._request}))
         if hasattr(kind, "get_secret_value"):
             return _tagged(kind, "secret", secret=inner(value.get_secret_value()))
         if dataclasses.is_dataclass(kind) or kind is SimpleNamespace or (_is_own(kind) and _is_plain_class(kind)):

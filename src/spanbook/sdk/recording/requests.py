@@ -17,6 +17,10 @@ from spanbook.sdk.wire.request import Request, header_text
 _TELEMETRY = re.compile(r"/v1/(traces(/ingest)?|logs|metrics)$|/runs/(batch|multipart)$")
 # Query parameters that are secrets, though the same words as keys elsewhere are not.
 _SECRET_PARAMETER = re.compile(r"(?i)key|sig|code|appid|.*signature")
+# Credentials, the account's ids, and what is no longer true once a body is decompressed and masked.
+_DROPPED_HEADERS = re.compile(
+    r"cookie|authenticat|organization|openai-project|content-(encoding|length|md5)|transfer-encoding|crc32|checksum"
+)
 
 
 def describe_http(request: Request, is_model_call: bool) -> tuple[str, dict[str, Any]]:
@@ -36,6 +40,11 @@ def describe_http(request: Request, is_model_call: bool) -> tuple[str, dict[str,
 def describe_mcp(method: str, params: Any) -> tuple[str, dict[str, Any]]:
     given = {key: value for key, value in (params or {}).items() if key not in ("_meta", "clientInfo", "capabilities")}
     return f"{method} {given['name']}" if "name" in given else method, given
+
+
+def kept_headers(headers: Any) -> dict[str, str]:
+    """Of a response."""
+    return {name.lower(): value for name, value in headers.items() if not _DROPPED_HEADERS.search(name.lower())}
 
 
 def is_telemetry(request: Request) -> bool:

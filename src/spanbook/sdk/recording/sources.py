@@ -5,6 +5,7 @@ import datetime
 import gc
 import os
 import random
+import re
 import sys
 import time
 import uuid
@@ -24,6 +25,8 @@ _LIBRARY_FOLDER = os.path.dirname(os.__file__) + os.sep
 _PACKAGE_FOLDERS = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 # Under these, the caller is the reader.
 _GO_BETWEENS = frozenset({"random", "uuid", __name__})
+# From Python 3.12 these are no functions of their own.
+_COMPREHENSION = re.compile(r"(\.<locals>)?\.?<(list|dict|set)comp>")
 
 
 class Reader(NamedTuple):
@@ -84,8 +87,8 @@ def _is_own(module: str, file: str) -> bool:
 @lru_cache(maxsize=8192)
 def _reader(code: CodeType, module: str, file: str) -> Reader:
     # The user's functions go without their module, so that a script can be renamed, or imported by a test.
-    own = _is_own(module, file)
-    return Reader(code.co_qualname if own else f"{module}:{code.co_qualname}", own)
+    own, name = _is_own(module, file), _COMPREHENSION.sub("", code.co_qualname) or "<module>"
+    return Reader(name if own else f"{module}:{name}", own)
 
 
 def _read(source: str, live: Any, *, libraries_too: bool = False) -> Any:

@@ -1,8 +1,7 @@
 """Run a marked tool, and record what it gave."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from spanbook.content.streams import mask_pieces
@@ -21,7 +20,7 @@ def recorded(function: Function, begin: Begin, placeholders: Placeholders) -> Fu
     def call(*args: Any, **kwargs: Any) -> Any:
         if (take := begin(args, kwargs)) is None:
             return function(*args, **kwargs)
-        with _running(take):
+        with _Running(take):
             take.answer(result := function(*args, **kwargs))
         return result
 
@@ -39,24 +38,26 @@ def recorded(function: Function, begin: Begin, placeholders: Placeholders) -> Fu
 async def awaited(take: Take | None, start: Callable[[], Awaitable[Any]]) -> Any:
     if take is None:
         return await start()
-    with _running(take):
+    with _Running(take):
         take.answer(result := await start())
     return result
 
 
-@contextmanager
-def _running(take: Take | None) -> Iterator[None]:
-    # Not a token, which only the context that made it could reset.
-    outside = in_tool.get()
-    in_tool.set(outside or take is not None)
-    try:
-        yield
-    except BaseException as error:
-        if take is not None:
-            take.end(error)
-        raise
-    finally:
-        in_tool.set(outside)
+class _Running:
+    """A block in which a tool runs. Not made by `contextmanager`, which cannot pass on a frozen exception."""
+
+    def __init__(self, take: Take | None) -> None:
+        self._take = take
+
+    def __enter__(self) -> None:
+        # Not a token, which only the context that made it could reset.
+        self._outside = in_tool.get()
+        in_tool.set(self._outside or self._take is not None)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        in_tool.set(self._outside)
+        if error is not None and self._take is not None:
+            self._take.end(error)
 
 
 class _Generator:
@@ -84,7 +85,7 @@ class _Generator:
         return self._async_step(self._generator.athrow(error))
 
     def _step(self, advance: Function, value: Any) -> Any:
-        with _running(take := self._started()):
+        with _Running(take := self._started()):
             try:
                 item = advance(value)
             except StopIteration as stop:
@@ -95,7 +96,7 @@ class _Generator:
         return item
 
     async def _async_step(self, step: Awaitable[Any]) -> Any:
-        with _running(take := self._started()):
+        with _Running(take := self._started()):
             try:
                 item = await step
             except StopAsyncIteration:
