@@ -153,6 +153,42 @@ def test_logs_that_grow_in_pieces_cut_at_any_byte_give_the_same_store(name, case
     grow(name, cases, cli, tmp_path / "logs", rounds=3)
 
 
+def assert_unreadable_once_replaced(name, old, new, cases, cli, tmp_path):
+    for path in (cases / name).rglob("*.json*"):
+        copy = tmp_path / "logs" / path.relative_to(cases / name)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_text(path.read_text().replace(old, new))
+    assert "left out" in cli("import", tmp_path / "logs").err
+    digest = cli.json("digest")
+    assert "unreadable_source" in codes(digest)
+    assert digest["cost"]["usd"] != 0
+    assert "could not be read" in cli("usage").out
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("claude-clean", '"cache_read_input_tokens"', '"cached_tokens"'),
+        ("claude-clean", '"cache_creation_input_tokens"', '"cacheWrite"'),
+        ("claude-clean", '"tool_result"', '"tool_output"'),
+        ("claude-clean", '"type":"user"', '"type":"human"'),
+        ("claude-compact", '"came"', '"received"'),
+        ("codex-clean", '"cached_input_tokens"', '"cache_read_tokens"'),
+        ("codex-clean", '"function_call"', '"tool_call"'),
+        ("codex-clean", '"function_call_output"', '"tool_output"'),
+        ("codex-clean", '"response_item"', '"entry"'),
+        ("codex-v0.120-clean", '"cached_input_tokens"', '"cachedInputTokens"'),
+        ("gemini-clean", '"cached"', '"cacheRead"'),
+        ("gemini-clean", '"thoughts"', '"reasoning"'),
+        ("gemini-clean", '"success"', '"ok"'),
+        ("opencode-v1.1-clean", '"type": "tool"', '"type": "call"'),
+        ("opencode-v1.1-clean", '"status": "completed"', '"status": "finished"'),
+    ],
+)
+def test_a_log_whose_optional_counts_or_tools_have_moved_is_unreadable(name, old, new, cases, cli, tmp_path):
+    assert_unreadable_once_replaced(name, old, new, cases, cli, tmp_path)
+
+
 @pytest.mark.parametrize(
     ("name", "old", "new"),
     [
@@ -183,15 +219,7 @@ def test_logs_that_grow_in_pieces_cut_at_any_byte_give_the_same_store(name, case
     ],
 )
 def test_a_log_whose_core_fields_have_moved_is_unreadable(name, old, new, cases, cli, tmp_path):
-    for path in (cases / name).rglob("*.json*"):
-        copy = tmp_path / "logs" / path.relative_to(cases / name)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_text(path.read_text().replace(old, new))
-    assert "left out" in cli("import", tmp_path / "logs").err
-    digest = cli.json("digest")
-    assert "unreadable_source" in codes(digest)
-    assert digest["cost"]["usd"] != 0
-    assert "could not be read" in cli("usage").out
+    assert_unreadable_once_replaced(name, old, new, cases, cli, tmp_path)
     shutil.copytree(cases / name, tmp_path / "logs", dirs_exist_ok=True, copy_function=shutil.copyfile)
     mended, original = cli.json("digest"), cli.json("digest", cases / name)
     assert (codes(mended), mended["tokens"]) == (codes(original), original["tokens"])
@@ -248,3 +276,17 @@ def test_a_session_in_both_the_database_and_the_old_tree_counts_once(database, c
         (tmp_path / "storage" / f"{name}.json").write_text(data)
     assert cli.json("import", tmp_path)["files"] == 2
     assert (cli.total()["llm_calls"], cli.total()["tool_calls"]) == (4, 4)
+
+
+def test_without_a_total_the_version_says_whether_opencode_counts_reasoning_as_output(database, cases, cli):
+    database.execute("UPDATE message SET data = json_remove(data, '$.tokens.total')")
+    assert cli.json("digest", "opencode.db")["tokens"] == cli.json("digest", cases / "opencode-clean")["tokens"]
+
+
+def test_a_session_that_comes_as_a_log_and_as_otlp_is_read_as_one_run(cases, cli):
+    assert cli.json("import", cases / "claude-clean", cases / "claude-otlp-clean")["runs"] == 1
+    assert (cli.total()["runs"], cli.total()["llm_calls"]) == (1, 4)
+
+
+def test_a_completed_session_that_cannot_be_told_from_a_killed_one_is_not_said_to_be_cut_short(cases, cli):
+    assert "mid-turn" not in cli("digest", cases / "gemini-v0.36-clean").out

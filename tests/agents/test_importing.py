@@ -8,7 +8,7 @@ import pytest
 from support.agent_logs import Claude, Codex
 from support.cli import codes
 
-from spanbook.queries import agent_logs
+from spanbook.queries import session_import
 
 KEY = "sk-ant-api03-" + "Zq7x" * 12
 _watchers = []
@@ -164,7 +164,7 @@ def test_several_processes_give_the_same_totals_as_one(tmp_path, cli, monkeypatc
     fork = session(tmp_path / "logs")
     fork.path.write_text(original.path.read_text() + fork.path.read_text())
     session(tmp_path / "logs")
-    monkeypatch.setattr(agent_logs, "_SHARE_BYTES", 1)
+    monkeypatch.setattr(session_import, "_SHARE_BYTES", 1)
     assert cli.json("import", "logs")["runs"] == 3
     assert cli.total()["llm_calls"] == 3
 
@@ -174,5 +174,26 @@ def test_a_forgotten_session_stays_forgotten_when_its_log_grows(tmp_path, cli):
     cli("import", "logs")
     cli("forget", claude.session)
     claude.answer()
-    assert cli.json("import", "logs")["refused"]
+    assert cli.json("import", "logs")["forgotten"] == 1
     assert cli.json("usage")["groups"] == []
+
+
+@pytest.mark.parametrize("how", [(), ("--session",)])
+def test_no_file_names_a_forgotten_session(how, tmp_path, cli, home):
+    gone, named, kept = (session(tmp_path / folder) for folder in ("logs", "other", "logs"))
+    cli("import", "logs", named.path)
+    for each in (gone, named):
+        cli("forget", *how, each.session)
+    for _ in range(2):
+        stored = "".join(path.read_text(errors="replace") for path in home.rglob("*") if path.is_file())
+        assert [each.session in stored for each in (gone, named, kept)] == [False, False, True]
+        cli("import", "logs", named.path)
+        assert cli.json("usage")["total"]["llm_calls"] == 1
+
+
+def test_import_still_works_once_every_log_has_been_deleted(tmp_path, cli):
+    claude = session(tmp_path / "logs")
+    cli("import", "logs")
+    claude.path.unlink()
+    assert cli.json("usage")["total"]["llm_calls"] == 1
+    assert cli.json("import")["files"] == 0

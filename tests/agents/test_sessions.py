@@ -200,6 +200,40 @@ def test_an_old_codex_fork_does_not_count_what_it_replays_and_a_lookalike_does(l
     assert (*calls_and_output(cli.total()), cli.total()["runs"]) == (3, 27, 3)
 
 
+@pytest.mark.parametrize(("copy_seconds", "own_seconds"), [(0.5, 1), (0.001, 0.01)], ids=["slow disk", "quick model"])
+def test_the_ancestors_totals_say_what_an_old_codex_fork_replays(copy_seconds, own_seconds, logs, cli):
+    original = Codex(logs, folder="archived_sessions")
+    for _ in range(2):
+        original.ask()
+        original.item("function_call", call_id="c", name="shell", arguments="{}")
+        original.item("function_call_output", call_id="c", output="ok")
+        original.answer(10, record=False)
+    fork = Codex(logs, original.now + 60, forked_from_id=original.session)
+    for line in original.path.read_text().splitlines():
+        fork.write(json.loads(line), after=copy_seconds)
+    # The original goes on to the very totals that the fork reaches.
+    fork.total, fork.pace, original.now = original.total, own_seconds, fork.now + 60
+    for codex in (fork, original):
+        codex.ask("Try another way")
+        codex.answer(7, record=False)
+    cli("import", logs)
+    assert (*calls_and_output(cli.total()), cli.total()["tool_calls"]) == (4, 34, 2)
+    assert calls_and_output(cli.json("digest", fork.path)) == (1, 7)
+
+
+def test_an_old_codex_fork_whose_original_is_gone_is_told_by_the_burst_of_its_copy(logs, cli):
+    (original := Codex(logs)).ask()
+    original.answer(10, record=False)
+    fork = Codex(logs, original.now + 60, forked_from_id=original.session)
+    for line in original.path.read_text().splitlines():
+        fork.write(json.loads(line), after=0.001)
+    original.path.unlink()
+    fork.total = original.total
+    fork.ask()
+    fork.answer(7, record=False)
+    assert calls_and_output(cli.json("digest", logs)) == (1, 7)
+
+
 def test_a_codex_log_that_is_archived_and_compressed_counts_once(logs, cli):
     (codex := Codex(logs)).ask()
     codex.answer(record=False)

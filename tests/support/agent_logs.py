@@ -15,11 +15,11 @@ def just_now():
 
 class Transcript:
     def __init__(self, path, start):
-        self.path, self.now = path, start
+        self.path, self.now, self.pace = path, start, 1
         path.parent.mkdir(parents=True, exist_ok=True)
 
     def write(self, line, after=1):
-        self.now += after
+        self.now += after * self.pace
         stamp = datetime.fromtimestamp(self.now, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         with self.path.open("a", encoding="utf-8") as file:
             file.write(json.dumps(line | {"timestamp": stamp}, separators=(",", ":")) + "\n")

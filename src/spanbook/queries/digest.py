@@ -276,7 +276,7 @@ def _notes(row: RunRow, at_least: int) -> list[str]:
         notes.append(f"The record is incomplete: the sender dropped {counted(row.dropped, 'item')}.")
     if row.stop_reason == "unknown" and row.origin in AGENTS:
         other = "a tool is very slow" if row.orphan_tool_calls else "it ended in a way that the agent does not log"
-        notes.append(f"The log stops in mid-turn: the agent was killed, or {other}.")
+        notes.append(f"The log shows no end: the agent was killed, or {other}.")
     elif row.stop_reason == "unknown":
         notes.append("How the run ended was not recorded. That is a gap in the evidence, not a failure.")
     return notes

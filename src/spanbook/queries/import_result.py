@@ -34,8 +34,9 @@ class ImportResult(Struct):
     skipped: int = 0
     ignored: int = 0
     rejected: int = 0
-    # Records of runs that were forgotten.
+    # Records of runs that were forgotten, and coding sessions that were, which are not even read.
     refused: int = 0
+    forgotten: int = 0
     # The first few rejected records of each file.
     problems: list[BadRecord] = []
     failed: list[BadFile] = []
@@ -45,6 +46,11 @@ class ImportResult(Struct):
         runs, others = store.add(records)
         self.runs, self.other_traces = self.runs + runs, self.other_traces + others
         self.refused += store.refused - refused
+
+    def add(self, part: "ImportResult") -> None:
+        for name in self.__struct_fields__:
+            if not isinstance(value := getattr(part, name), dict):
+                setattr(self, name, getattr(self, name) + value)
 
     def error(self) -> SpanbookError | None:
         if not self.failed:

@@ -16,7 +16,7 @@ from spanbook.model.records import Log, Record, Span
 from spanbook.privacy.gate import Gate
 from spanbook.queries.agent_logs import import_scanned, scan_remembered
 from spanbook.queries.import_result import BadFile, BadRecord, ImportResult
-from spanbook.sources.agents import discovery
+from spanbook.sources.agents import AGENT_LOGS_FILE, discovery
 from spanbook.sources.agents.memory import read_memory
 from spanbook.sources.files import FileReport, find_files, read_file
 from spanbook.sources.times import Zone
@@ -39,18 +39,19 @@ def import_paths(store: Store, paths: Sequence[str], tz: tzinfo | None, progress
     scan = discovery.Scan(memory.files)
     places, named, others = _sort_out(store, paths, scan, result)
     if not paths:
-        places = discovery.usual_places()
+        places, has_imported = discovery.usual_places(), os.path.exists(os.path.join(store.home, AGENT_LOGS_FILE))
         memory.places += places
         scan_remembered(memory, scan)
-        if not (memory.kept or scan.failures or any(each.logs is not None for each in scan.files.values())):
+        if not (has_imported or scan.failures or any(each.logs is not None for each in scan.files.values())):
             folders = ", ".join(folder for _, folder in discovery.usual_folders())
             raise SpanbookError(f"no coding agent's logs are in {folders}; name a file or folder to import")
     result.failed += [BadFile(*failure) for failure in scan.failures.items()]
+    sessions: set[str] = set()
     if places or named or not paths:
         with store.explained():
-            import_scanned(store, scan, result, progress, places=places, named=named, upgrade=True)
+            sessions = import_scanned(store, scan, result, progress, places=places, named=named, upgrade=True)
     if others:
-        _import_telemetry(store, others, tz, result, progress)
+        _import_telemetry(store, others, tz, result, progress, sessions)
     if paths and not result.files and not result.failed:
         result.failed.append(BadFile(", ".join(paths), f"no file in it holds spans or logs ({result.skipped} skipped)"))
     return result
@@ -82,8 +83,14 @@ def _sort_out(
 
 
 def _import_telemetry(
-    store: Store, files: list[tuple[str, bool]], tz: tzinfo | None, result: ImportResult, progress: Progress
+    store: Store,
+    files: list[tuple[str, bool]],
+    tz: tzinfo | None,
+    result: ImportResult,
+    progress: Progress,
+    counted: set[str],
 ) -> None:
+    """`counted` are the runs that the result has already: an agent's OTLP export joins the run of its log."""
     sizes = [os.path.getsize(file) for file, _ in files]
     # Reading and folding take about as long as each other.
     half, read = max(sum(sizes), 1), 0
@@ -100,6 +107,7 @@ def _import_telemetry(
         folded = 0
         for batch in spool.batches():
             result.fold(store, batch)
+            result.runs -= len(counted & {each.run for each in batch if isinstance(each, Span)})
             folded += len(batch)
             progress(half + half * folded // spool.records, 2 * half)
 

@@ -4,6 +4,7 @@ from msgspec import Struct, structs
 
 from spanbook.content.pieces import ContentStore, open_gate
 from spanbook.journal.erasure import erase_records
+from spanbook.sources.agents.memory import forget_logs
 from spanbook.store.deleting import delete_runs, runs_where
 from spanbook.store.fold import Fold
 from spanbook.store.lone_calls import LoneCalls
@@ -26,7 +27,7 @@ def forget_run(store: Store, run_id: str) -> Forgotten:
     with store.explained(), store.writing() as fold:
         forgotten = erase(fold, {run_id})
         store.commit(fold)
-    store.remove_replaced_files()
+    _remove_the_rest(store, fold)
     return forgotten
 
 
@@ -49,8 +50,14 @@ def forget_subject(store: Store, kind: str, value: str) -> Forgotten:
         forgotten = erase(fold, {run_id for (run_id,) in found})
         forgotten.logs += unlinked
         store.commit(fold)
-    store.remove_replaced_files()
+    _remove_the_rest(store, fold)
     return forgotten
+
+
+def _remove_the_rest(store: Store, fold: Fold) -> None:
+    with store.explained():
+        forget_logs(store.home, fold.tombstones.has_run)
+    store.remove_replaced_files()
 
 
 def erase(fold: Fold, run_ids: set[str]) -> Forgotten:

@@ -9,7 +9,8 @@ from glob import escape
 from spanbook.model.values import as_text
 from spanbook.sources.agents import CLAUDE_CODE
 from spanbook.sources.agents.claude_lines import CORE_TYPES, KNOWN_TYPES, LINE, Transcript
-from spanbook.sources.agents.logs import Head, Log, by_thread, decode, open_log, read_lines
+from spanbook.sources.agents.lines import decode, open_log, read_lines
+from spanbook.sources.agents.logs import Head, Log, by_thread
 from spanbook.sources.agents.session import Response, Session, ToolCall
 
 NAME = CLAUDE_CODE
@@ -57,13 +58,13 @@ def read(session: Session, logs: Sequence[Log]) -> None:
     # Shared, since a side question repeats responses of the main thread in a file of its own.
     responses: dict[str, Response] = {}
     tools: dict[str, ToolCall] = {}
-    threads = by_thread(logs)
-    for thread_id in sorted(threads, key=lambda each: (each != session.id, each)):
+    threads = by_thread(session, logs)
+    for thread_id, paths in threads.items():
         transcript = Transcript(session, session.add_thread(thread_id), responses, tools)
-        read_lines(session, threads[thread_id], LINE, transcript.take, CORE_TYPES)
+        read_lines(session, paths, LINE, transcript.take, CORE_TYPES)
         transcript.close()
     for thread in session.sub_agents:
-        about = _about(threads[thread.id][0].path) if thread.id in threads else {}
+        about = _about(threads[thread.id][0]) if thread.id in threads else {}
         thread.is_helper |= thread.id.startswith(_HELPERS)
         thread.name = about.get("agentType") or thread.name
         if spawner := tools.get(about.get("toolUseId", "")):

@@ -11,8 +11,19 @@ from spanbook.metering.providers import inner_calls, usage_attributes
 from spanbook.model import attrs
 from spanbook.model.records import SECOND, Attributes, Event
 from spanbook.model.values import as_count, as_text
-from spanbook.sources.agents.logs import decode
-from spanbook.sources.agents.session import FAILED, REFUSED, Fault, Place, Response, Session, Thread, ToolCall, Turn
+from spanbook.sources.agents.lines import MOVED_COUNT, MOVED_TOOL, decode, has_unknown_cache_count
+from spanbook.sources.agents.session import (
+    FAILED,
+    REFUSED,
+    Fault,
+    Place,
+    Response,
+    Session,
+    Thread,
+    ToolCall,
+    Turn,
+    version_number,
+)
 
 _SKIPPED_TYPES = frozenset(
     {
@@ -34,6 +45,8 @@ _FINAL_REASONS = ("end_turn", "stop_sequence", "refusal")
 _WRITES_STOP_REASONS = (2, 1, 43)
 _WRITES_FINAL_COUNT = (2, 1)
 _LARGEST_PLACEHOLDER = 3
+_CACHE_COUNTS = frozenset({"cache_read_input_tokens", "cache_creation_input_tokens"})
+_ANSWERED_CALL = re.compile(rb'"tool_use_id":\s*"([\w-]+)"')
 _NOTHING = Raw(b"null")
 
 
@@ -121,8 +134,9 @@ class Transcript:
         self._unconfirmed: Response | None = None
         self._known_lines = 0
         self._unknown_lines: list[Place] = []
-        # Responses on lines of an unknown type, by id. That is harmless if they are also on known ones.
+        # What is in lines or blocks of an unknown type, by id. That is harmless if it is also in known ones.
         self._strays: dict[str, Place] = {}
+        self._stray_results: dict[str, Place] = {}
         # The first versions kept sub-agents in the main file, each as a chain of lines.
         self._sidechains: dict[str | None, Transcript] = {}
 
@@ -158,6 +172,9 @@ class Transcript:
         for response_id, place in self._strays.items():
             if response_id not in self._responses:
                 self._session.faults.append(Fault(place, "a response is on a line of an unknown type"))
+        for call_id, place in self._stray_results.items():
+            if call_id in self._tools and self._tools[call_id].end_ns is None:
+                self._session.faults.append(Fault(place, MOVED_TOOL))
         if len(self._unknown_lines) >= 3 and not self._known_lines:
             self._session.faults.append(Fault(self._unknown_lines[0], "no line is of a known type"))
 
@@ -165,6 +182,10 @@ class Transcript:
         self._unknown_lines.append(place)
         if isinstance(message := decode(line.message), dict) and "usage" in message:
             self._strays.setdefault(str(message.get("id")), place)
+        self._note_stray_results(line, place)
+
+    def _note_stray_results(self, line: _Line, place: Place) -> None:
+        self._stray_results |= {call_id.decode(): place for call_id in _ANSWERED_CALL.findall(line.message)}
 
     def _sidechain(self, line: _Line) -> "Transcript":
         chain = self._sidechains.get(line.parent_uuid) if line.parent_uuid else None
@@ -185,7 +206,9 @@ class Transcript:
         response = self._responses.get(answer.id) or self._begin_response(line, answer, now, place)
         if (answer.usage, answer.id) != self._last_usage:
             self._last_usage = (answer.usage, answer.id)
-            self._count(response, decode(answer.usage))
+            self._count(response, usage := decode(answer.usage))
+            if not usage.keys() >= _CACHE_COUNTS and has_unknown_cache_count(answer.usage, _CACHE_COUNTS):
+                self._session.faults.append(Fault(place, MOVED_COUNT))
         if answer.stop_reason:
             response.attributes.pop(attrs.USAGE_AT_LEAST, None)
         for block in blocks:
@@ -250,6 +273,7 @@ class Transcript:
             self._tool_result(line, block, now)
         if results:
             return
+        self._note_stray_results(line, place)
         self._note_origin(line)
         texts = [content] if isinstance(content, str) else [_text([block]) for block in content]
         said = "\n".join(text for text in texts if not _INJECTED.match(text)).strip()
@@ -296,6 +320,8 @@ class Transcript:
             model, start = self._sent or (None, now)
             call_id = as_text(came.get("requestId")) or line.uuid or f"{self._session.id} {now}"
             self._helper_call(call_id, model, min(start, now), came["usage"], place).end_ns = now
+        elif place[0].endswith(".record") and not attachment.sent and b'"output_tokens"' in bytes(line.attachment):
+            raise ValueError("the usage of a helper call has moved")
 
     def _system(self, line: _Line, now: int) -> None:
         if line.subtype == "api_error":
@@ -328,7 +354,7 @@ class Transcript:
         response, self._unconfirmed = self._unconfirmed, None
         if response is None or self._turn is None or self._turn.ending is not None:
             return
-        version = tuple(map(int, re.findall(r"\d{1,9}", str(self._version))))
+        version = version_number(self._version)
         placeholder = max(self._placeholder, _LARGEST_PLACEHOLDER if version < _WRITES_FINAL_COUNT else 0)
         if version < _WRITES_STOP_REASONS and response.attributes.get(attrs.OUTPUT_TOKENS, 0) > placeholder:
             self._turn.ending = "done"

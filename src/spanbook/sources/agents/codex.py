@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Sequence
-from glob import escape
 from typing import Any
 
 from spanbook.model.values import as_text
 from spanbook.sources.agents import CODEX
 from spanbook.sources.agents.codex_lines import CORE_TYPES, LINE, Rollout
-from spanbook.sources.agents.logs import Head, Log, by_thread, read_lines
+from spanbook.sources.agents.codex_replay import rollouts_beside
+from spanbook.sources.agents.lines import read_lines
+from spanbook.sources.agents.logs import Head, Log, by_thread
 from spanbook.sources.agents.session import Session
 
 NAME = CODEX
@@ -17,7 +18,6 @@ PLACES: tuple[str, ...] = ("sessions", "archived_sessions")
 HOMES: tuple[str, ...] = (".codex",)
 
 _NAMED = re.compile(r"rollout-\d{4}-\d\d-\d\d[T\d-]*-([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\.jsonl")
-_IN_FOLDER = re.compile(r"[/\\](?:sessions[/\\]\d{4}[/\\]\d\d[/\\]\d\d|archived_sessions)[/\\][^/\\]+$")
 
 
 def folders() -> list[str]:
@@ -36,16 +36,13 @@ def identify(path: str, head: Head) -> list[Log] | None:
 
 
 def relatives(log: Log) -> list[str]:
-    if inside := _IN_FOLDER.search(log.path):
-        return [os.path.join(escape(log.path[: inside.start()]), place) for place in PLACES]
-    return [os.path.join(escape(os.path.dirname(log.path)), "rollout-*")]
+    return rollouts_beside(log.path)
 
 
 def read(session: Session, logs: Sequence[Log]) -> None:
-    threads = by_thread(logs)
-    for thread_id in sorted(threads, key=lambda each: (each != session.id, each)):
+    for thread_id, paths in by_thread(session, logs).items():
         rollout = Rollout(session, session.add_thread(thread_id))
-        read_lines(session, threads[thread_id], LINE, rollout.take, CORE_TYPES)
+        read_lines(session, paths, LINE, rollout.take, CORE_TYPES)
         rollout.close()
 
 

@@ -11,9 +11,10 @@ from msgspec.json import Decoder
 
 from spanbook.dialects.shell_output import read_shell_output
 from spanbook.model import attrs
-from spanbook.model.records import MILLISECOND, SECOND, Attributes
+from spanbook.model.records import MILLISECOND, Attributes
 from spanbook.model.values import as_count, as_list, as_structure, as_text
-from spanbook.sources.agents.logs import decode
+from spanbook.sources.agents.codex_replay import Replay
+from spanbook.sources.agents.lines import MOVED_COUNT, MOVED_TOOL, decode, has_unknown_cache_count
 from spanbook.sources.agents.session import (
     FAILED,
     REFUSED,
@@ -29,6 +30,7 @@ from spanbook.sources.agents.session import (
 )
 
 CORE_TYPES = ("session_meta", "turn_context", "event_msg", "response_item", "token_usage_record", "compacted")
+_TURN_STARTS = ("task_started", "turn_started")
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "tool_search_call")
 _OUTPUTS = ("function_call_output", "custom_tool_call_output", "tool_search_output")
 # Results that have no exit code, because the command never ran or never finished.
@@ -39,9 +41,6 @@ _REFUSAL = re.compile(
     r"|(?:apply_patch(?: verification)?|exec_command|write_stdin|unified exec|tool call) (?:failed|error))"
 )
 _INJECTED = re.compile(r"\s*(?:<[a-z_]+[ >]|# AGENTS\.md instructions)")
-_TIME_ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
-# A parent's history is copied into a new thread's file in one burst. No model answers this soon after it.
-_REPLAY_GAP_NS = SECOND // 4
 
 
 class _Line(Struct, gc=False):
@@ -110,10 +109,7 @@ class Rollout:
         self._response_ids: set[str] = set()
         self._settings: Attributes = {}
         self._model: str | None = None
-        self._created_ns = self._previous_ns = self._own_from_ordinal = 0
-        self._is_fork = self._replaying = False
-        # Whether the parent's history has marked turns. It then lasts until the first turn that is younger.
-        self._replays_turns = False
+        self._replay = Replay(thread.id)
         self._marks_turns = self._has_records = self._turn_has_records = False
         self._first_place: Place | None = None
         self._total: _Usage | None = None
@@ -123,21 +119,23 @@ class Rollout:
         self._ends_in_text = False
         self._unmetered: Place | None = None
         self._commands_are_items = False
+        # Where a tool call shows other than as a known item. That is harmless if any call is known.
+        self._stray_call: Place | None = None
 
     def take(self, line: _Line, place: Place) -> None:
         now = self._session.clock(line.timestamp)
-        self._replaying = self._replaying and (self._replays_turns or now - self._previous_ns < _REPLAY_GAP_NS)
-        self._previous_ns, self._first_place = now, self._first_place or place
-        if line.ordinal is not None and line.ordinal < self._own_from_ordinal:
+        self._replay.see_line(now, place)
+        self._first_place = self._first_place or place
+        if line.ordinal is not None and line.ordinal < self._replay.own_from_ordinal:
             return
         if line.type == "session_meta":
-            self._session_meta(decode(line.payload, _OBJECT), now)
+            self._session_meta(decode(line.payload, _OBJECT), now, place)
         elif line.type == "turn_context":
             self._configure(decode(line.payload, _OBJECT))
             self._speaking = None
         elif line.type == "event_msg":
             self._event(decode(line.payload, _PAYLOAD), now, place)
-        elif self._replaying:
+        elif self._replay.is_on:
             return
         elif line.type == "response_item":
             self._item(decode(line.payload, _PAYLOAD), now, place)
@@ -145,33 +143,34 @@ class Rollout:
             self._has_records = self._turn_has_records = True
             record: _Record = decode(line.payload, _RECORD)
             self._add_response(record.response_id, record.model, record.usage, now, place)
+            self._check_counts(record.usage, line.payload, place)
         elif line.type == "compacted":
             self._compacted(now)
         elif not self._has_records and all(key in bytes(line.payload) for key in (b'"input_tokens"', b'"response_id"')):
             self._turn_has_records = True
             raise ValueError("usage is on a line of an unknown type")
+        elif b'"call_id"' in bytes(line.payload) and decode(line.payload, _PAYLOAD).type in _CALLS:
+            self._stray_call = self._stray_call or place
 
     def close(self) -> None:
         self._settle_ending()
-        if self._first_place is not None and not self._created_ns:
+        if self._first_place is not None and not self._replay.created_ns:
             self._session.faults.append(Fault(self._first_place, "the line that describes the session is missing"))
         if self._unmetered is not None and not (self._marks_turns or self._response_ids):
             self._session.faults.append(Fault(self._unmetered, "no response has token counts"))
+        if self._stray_call is not None and not self._tools:
+            self._session.faults.append(Fault(self._stray_call, MOVED_TOOL))
 
     def _settle_ending(self) -> None:
         """Before turns were marked, the only sign of an end is a counted response that asked for no tool."""
         if self._turn is not None and not self._marks_turns and self._ends_in_text and self._unmetered is None:
             self._turn.ending = self._turn.ending or "done"
 
-    def _session_meta(self, about: dict[str, Any], now: int) -> None:
-        if self._created_ns:
-            self._replaying = about.get("id") != self._thread.id and not self._own_from_ordinal
+    def _session_meta(self, about: dict[str, Any], now: int, place: Place) -> None:
+        session, is_first = self._session, not self._replay.created_ns
+        self._replay.see_session(about, now, place)
+        if not is_first:
             return
-        session = self._session
-        self._created_ns = now
-        self._own_from_ordinal = as_count(about.get("subagent_history_start_ordinal")) or 0
-        self._is_fork = bool(about.get("forked_from_id"))
-        self._replaying = self._is_fork and not (self._own_from_ordinal or about.get("history_base"))
         self._settings[attrs.PROVIDER] = as_text(about.get("model_provider"))
         self._thread.name = as_text(about.get("agent_role") or about.get("agent_nickname")) or self._thread.name
         session.project = session.project or as_text(about.get("cwd"))
@@ -185,13 +184,15 @@ class Rollout:
 
     def _event(self, event: _Payload, now: int, place: Place) -> None:
         kind = event.type
+        if kind in (*_TURN_STARTS, "user_message"):
+            self._replay.see_turn(event.turn_id if kind in _TURN_STARTS else None, event.started_at, place)
         if kind == "token_count":
-            self._token_count(decode(event.info, _TOTALS), now, place)
-        elif kind in ("task_started", "turn_started"):
+            self._token_count(event.info, now, place)
+        elif kind in _TURN_STARTS:
             self._task_started(event, now, place)
         elif kind == "thread_settings_applied" and isinstance(event.thread_settings, dict):
             self._configure(event.thread_settings)
-        elif self._replaying:
+        elif self._replay.is_on:
             return
         elif kind == "user_message":
             self._prompt(as_text(decode(event.message)) or "", now, place)
@@ -209,13 +210,7 @@ class Rollout:
             self._turn.fail(self._ready_ns, now, as_text(decode(event.message)) or "", place)
 
     def _task_started(self, event: _Payload, now: int, place: Place) -> None:
-        turn_id, thread_id = str(event.turn_id), self._thread.id
-        if self._is_fork and not self._own_from_ordinal:
-            if _TIME_ORDERED_ID.match(turn_id) and _TIME_ORDERED_ID.match(thread_id):
-                self._replaying = self._replays_turns = turn_id[:13] < thread_id[:13]
-            elif started := as_count(event.started_at):
-                self._replaying = self._replays_turns = started < self._created_ns // SECOND - 1
-        if not self._replaying:
+        if not self._replay.is_on:
             self._marks_turns = True
             self._settings[attrs.CONTEXT_WINDOW] = as_count(event.model_context_window)
             self._begin_turn(now, place)
@@ -244,18 +239,30 @@ class Rollout:
             turn.prompt, turn.place = text, place
         self._ready_ns = now
 
-    def _token_count(self, totals: _Totals | None, now: int, place: Place) -> None:
+    def _token_count(self, info: Raw, now: int, place: Place) -> None:
+        totals: _Totals | None = decode(info, _TOTALS)
         if totals is None or totals.total_token_usage == self._total:
             return
         # A fork starts from its parent's totals, which a new version may state before the model has spoken.
-        is_inherited = self._speaking is None and (self._has_records or (self._is_fork and self._total is None))
+        is_inherited = self._speaking is None and (self._has_records or (self._replay.is_fork and self._total is None))
         self._total, last = totals.total_token_usage, totals.last_token_usage
-        if self._replaying or self._turn_has_records or is_inherited or not (last.input_tokens or last.output_tokens):
+        if (
+            self._replay.is_on
+            or self._turn_has_records
+            or is_inherited
+            or not (last.input_tokens or last.output_tokens)
+        ):
             return
         self._settings[attrs.CONTEXT_WINDOW] = totals.model_context_window
-        name = blake2b(f"{self._thread.id} {now} {self._total}".encode(), digest_size=16).hexdigest()
+        name = blake2b(f"{self._thread.id} {now} {self._total.input_tokens}".encode(), digest_size=16).hexdigest()
         # The count may be written only after the response's tools have run.
         self._add_response(name, None, last, self._speaking[1] if self._speaking else now, place)
+        self._check_counts(last, info, place)
+
+    def _check_counts(self, usage: _Usage, source: Raw, place: Place) -> None:
+        is_partial = usage.cached_input_tokens is None or usage.cache_write_input_tokens is None
+        if is_partial and has_unknown_cache_count(source, _Usage.__struct_fields__):
+            self._session.faults.append(Fault(place, MOVED_COUNT))
 
     def _add_response(self, response_id: str, model: str | None, usage: _Usage, end_ns: int, place: Place) -> None:
         if response_id in self._response_ids:
@@ -286,7 +293,7 @@ class Rollout:
 
     def _item(self, item: _Payload, now: int, place: Place) -> None:
         if item.type in _OUTPUTS:
-            self._tool_output(item, now)
+            self._tool_output(item, now, place)
         elif item.type == "message" and item.role == "user":
             text = _text(decode(item.content))
             if text and not _INJECTED.match(text) and self._marks_turns:
@@ -299,6 +306,8 @@ class Rollout:
             self._unmetered = None if turn.responses and not self._marks_turns else place
             if item.type in _CALLS:
                 self._tool_call(turn, item, now, place)
+        elif item.output is not None and (tool := self._tools.get(str(item.call_id))) and tool.end_ns is None:
+            raise ValueError(MOVED_TOOL)
 
     def _tool_call(self, turn: Turn, item: _Payload, now: int, place: Place) -> None:
         call_id, name = as_text(item.call_id), as_text(item.name)
@@ -309,10 +318,12 @@ class Rollout:
         self._tools[call_id] = ToolCall(key, call_id, name or item.type.removesuffix("_call"), arguments, now, place)
         turn.tools.append(self._tools[call_id])
 
-    def _tool_output(self, item: _Payload, now: int) -> None:
+    def _tool_output(self, item: _Payload, now: int, place: Place) -> None:
         if item.call_id is None:
             raise ValueError("a tool result names no call")
         if (tool := self._tools.get(str(item.call_id))) is None:
+            # A sub-agent is given the result of the call that started it.
+            self._stray_call = self._stray_call or (place if self._response_ids else None)
             return
         output = item.output.get("content", item.output) if isinstance(item.output, dict) else item.output
         parts = [_text([part]) for part in output] if isinstance(output, list) else [str(output or "")]

@@ -14,7 +14,7 @@ from typing import Any
 from msgspec import Struct
 
 from spanbook.model.values import as_text
-from spanbook.sources.agents.logs import decode
+from spanbook.sources.agents.lines import decode
 from spanbook.sources.agents.session import Place
 
 _SESSIONS = """SELECT id, coalesce(parent_id, ''), time_updated

@@ -1,5 +1,6 @@
 """A coding session as every reader gives it. It still holds the log's text, so it never reaches a disk."""
 
+import re
 from datetime import datetime
 from typing import Any
 
@@ -163,3 +164,7 @@ def token_attributes(raw: Any, prompt: int, output: int, read: int, write: int, 
 
 def exit_failure(exit_code: int | None) -> str | None:
     return f"exit code {exit_code}" if exit_code else None
+
+
+def version_number(version: object) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d{1,9}", str(version))))
