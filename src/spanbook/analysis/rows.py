@@ -5,7 +5,11 @@ from msgspec import Struct
 from spanbook.analysis.findings.finding import Finding
 from spanbook.analysis.integrity import Problem
 from spanbook.metering.pricer import Charge
+from spanbook.model import attrs
 from spanbook.model.records import Attributes
+
+# The attributes that say which prompt a call used.
+PROMPT_MARKS = ("gen_ai.prompt.version", attrs.SYSTEM_INSTRUCTIONS, attrs.TOOL_DEFINITIONS)
 
 
 class Spend(Struct, kw_only=True, omit_defaults=True, gc=False):

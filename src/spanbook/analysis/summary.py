@@ -7,7 +7,7 @@ from spanbook.analysis.findings.catalog import detect
 from spanbook.analysis.findings.finding import Evidence
 from spanbook.analysis.requests import decision_of, find_orphans, is_refusal, is_trigger
 from spanbook.analysis.retries import Retries, find_retries
-from spanbook.analysis.rows import CallRow, RunRow
+from spanbook.analysis.rows import PROMPT_MARKS, CallRow, RunRow
 from spanbook.analysis.run import Run
 from spanbook.analysis.timing import TimeSplit
 from spanbook.analysis.totals import set_spend, total_calls
@@ -35,7 +35,6 @@ _SECONDS_COLUMNS = {
     "ttfb_ns": attrs.TTFB_SECONDS,
     "generation_ns": attrs.GENERATION_SECONDS,
 }
-_PROMPT_MARKS = ("gen_ai.prompt.version", attrs.SYSTEM_INSTRUCTIONS, attrs.TOOL_DEFINITIONS)
 _NOT_LABELS = frozenset({*_LABEL_COLUMNS.values(), attrs.STOP_REASON, attrs.VERDICT, attrs.OPERATION})
 
 
@@ -140,7 +139,7 @@ def _add_prompts(row: RunRow, calls: list[Call]) -> None:
         attributes = call.attributes
         if attrs.COMPACTED in attributes:
             row.compactions += bool(as_flag(attributes[attrs.COMPACTED]))
-        for name in _PROMPT_MARKS:
+        for name in PROMPT_MARKS:
             if name in attributes:
                 marks.add(str(attributes[name]))
     if marks:

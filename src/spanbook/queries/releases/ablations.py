@@ -37,9 +37,8 @@ def evaluate(factor: str, symptoms: list[Symptom], base: Sample, new: Sample, re
         if (left := after.shifts.get(metric)) is None or symptom.basis == "mix":
             outcomes.append(_outcome(symptom, None, cleared=False))
             continue
-        remains = left.rise > symptom.shift.rise / 2 or (
-            _shows(after, metric, SUSPECT_LEVEL) and left.rise > _TOLERATED * symptom.shift.rise
-        )
+        tolerated = min(_TOLERATED * symptom.shift.rise, _RIVAL * symptom.shift.base)
+        remains = left.rise > symptom.shift.rise / 2 or (left.rise > tolerated and _shows(after, metric, SUSPECT_LEVEL))
         cleared = not remains and _shows(against, metric, _IMPROVEMENT_LEVEL)
         outcomes.append(_outcome(symptom, symptom.shift.base + left.rise, cleared=cleared))
     return Ablation(factor, "executed", all(outcome.cleared for outcome in outcomes), outcomes, len(rerun.rows))

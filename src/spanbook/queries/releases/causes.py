@@ -1,15 +1,14 @@
 """Which factor each driver that rose belongs to. A driver that only follows another goes with that one."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
-from msgspec import Struct
 
-from spanbook.model import attrs
 from spanbook.queries.releases.cohorts import MATERIAL, Cohort
 from spanbook.queries.releases.drivers import per
-from spanbook.queries.releases.sample import Floats, Runs, Texts, codes_of
+from spanbook.queries.releases.labels import relabelled
+from spanbook.queries.releases.sample import Floats, codes_of
 from spanbook.queries.releases.shifts import Shift, measure, slope
 from spanbook.queries.releases.survey import Survey
 from spanbook.store.snapshot import Snapshot, one_of
@@ -20,18 +19,10 @@ SUSPECT_LEVEL = 2.75
 _SIDE_LEVEL = 2.33
 # A new version of one of these is no reason for a model to act differently.
 _PLUMBING = frozenset({"tool_latency", "retry_policy", "cache", "queue", "traffic_mix"})
-_PROMPT_ATTRIBUTES = ("gen_ai.prompt.version", attrs.SYSTEM_INSTRUCTIONS, attrs.TOOL_DEFINITIONS)
 _TOKEN_DRIVERS = ("cache_miss", "input", "output")
 _RUNS_FOR_TOOLS = 2000
 # Models read far more than 2,000 tokens a second. That one is slower is believed only on proof.
 _PLAUSIBLE_NS_PER_TOKEN = 500_000
-
-
-class Relabelling(Struct, frozen=True):
-    """The commonest value of a label that the new runs lost, and the one that they gained."""
-
-    before: str
-    after: str
 
 
 class Causes:
@@ -142,9 +133,9 @@ class Causes:
     def _per(self, part: str, whole: str) -> Floats:
         return per(self._cohort.runs.numbers[part], self._cohort.runs.numbers[whole])
 
-    def _rose(self, values: Floats) -> bool:
+    def _rose(self, per_call: Floats) -> bool:
         """True also if it cannot be told."""
-        shift = measure(values, self._cohort.design)
+        shift = measure(per_call, self._cohort.design, rate=True)
         return shift is None or (shift.z >= _SIDE_LEVEL and shift.growth >= MATERIAL)
 
     def _explaining_speed(self) -> Iterator[str]:
@@ -173,38 +164,6 @@ class Causes:
             return False
         self.doubts.append("The tokens can account for the slower model calls, but vary too little to prove it.")
         return True
-
-
-def relabelled(runs: Runs) -> dict[str, Relabelling]:
-    """The factors and versioned components whose label differs between the sides."""
-    columns = [("model", runs.labels["model"]), ("model", runs.labels["models"]), ("prompt", runs.labels["prompt_id"])]
-    for name, values in runs.attributes.items():
-        if name.startswith(attrs.VERSION_PREFIX):
-            columns.append((name.removeprefix(attrs.VERSION_PREFIX), values))
-        elif name in _PROMPT_ATTRIBUTES:
-            columns.append(("prompt", values))
-    changes = [(factor, change) for factor, values in columns if (change := _relabelling(values, runs))]
-    return dict(reversed(changes))
-
-
-def _relabelling(values: Texts, runs: Runs) -> Relabelling | None:
-    before, after = (Counter(values[side & (values != "")]) for side in (~runs.is_new, runs.is_new))
-    if not before or not after:
-        return None
-    pooled = before + after
-    # Values that hardly recur, like a system text that holds the time, are all one value: "various".
-    rare = {value for value, count in pooled.items() if count == 1} if len(pooled) > 2 else set()
-    sizes = before.total(), after.total()
-    gains = Counter[str]()
-    for value in pooled:
-        gains["various" if value in rare else value] += after[value] * sizes[0] - before[value] * sizes[1]
-    moved = sum(gain for gain in gains.values() if gain > 0) / (sizes[0] * sizes[1])
-    # Sampling alone moves about this much among so many values.
-    chance = 0.4 * np.sqrt(len(gains) * (1 / sizes[0] + 1 / sizes[1]))
-    if moved < 1 and moved < max(0.15, 2.5 * chance):
-        return None
-    ranked = gains.most_common()
-    return Relabelling(ranked[-1][0].replace("\n", " + "), ranked[0][0].replace("\n", " + "))
 
 
 def _first_prompt(cohort: Cohort) -> Shift | None:

@@ -20,6 +20,7 @@ MATERIAL_POINTS = 0.02
 _STRUCTURAL_PAIRS = 5
 # A retry policy is a constant, so where the baseline keeps to one value, fewer pairs leave no doubt about a new one.
 _POLICY_PAIRS = {"redone": 2, "back_off": 2, "retry_depth": 3}
+_RATES = frozenset({"retry_rate", "cache_miss"})
 
 
 class Symptom(Struct):
@@ -54,7 +55,9 @@ class Cohort:
         self.design = Design(runs.is_new, np.unique(strata, return_inverse=True)[1], runs.numbers["weight"])
         self.anatomy = Anatomy(runs, self.design)
         self.values = self.anatomy.metrics | self.anatomy.drivers
-        measured = {name: measure(values, self.design_for(name)) for name, values in self.values.items()}
+        measured = {
+            name: measure(values, self.design_for(name), rate=name in _RATES) for name, values in self.values.items()
+        }
         self.shifts = {name: shift for name, shift in measured.items() if shift is not None}
         # The cohort of all runs, whose other scenarios show how much a figure varies by chance.
         self.whole = self

@@ -10,10 +10,11 @@ from spanbook.model.wording import listed
 from spanbook.queries.filters import RunFilter
 from spanbook.queries.releases.ablations import estimate, evaluate
 from spanbook.queries.releases.advice import actions_for, candidates_of, write_tasks
-from spanbook.queries.releases.causes import FACTORS, SUSPECT_LEVEL, Causes, relabelled
+from spanbook.queries.releases.causes import FACTORS, SUSPECT_LEVEL, Causes
 from spanbook.queries.releases.cohorts import Cohort
 from spanbook.queries.releases.compare import Study
 from spanbook.queries.releases.evidence import countering, supporting
+from spanbook.queries.releases.labels import relabelled
 from spanbook.queries.releases.rerun import Rerun
 from spanbook.queries.releases.results import Ablation, Completeness, Conclusion, Diagnosis, Evidence, Role
 from spanbook.queries.releases.units import METRICS

@@ -50,8 +50,11 @@ def critical_z(error_rate: float, tests: int) -> float:
     return NormalDist().inv_cdf(1 - error_rate / max(1, tests))
 
 
-def measure(values: Floats, design: Design, cap: float | None = None) -> Shift | None:
-    """None if no stratum has a value on both sides."""
+def measure(values: Floats, design: Design, cap: float | None = None, *, rate: bool = False) -> Shift | None:
+    """None if no stratum has a value on both sides.
+
+    A `rate` per call is tested as it is. Over more calls it is less often zero, which its logarithm takes for a rise.
+    """
     known = comparable(values, design)
     if not known.any():
         return None
@@ -74,7 +77,7 @@ def measure(values: Floats, design: Design, cap: float | None = None) -> Shift |
     spread = float((side * residuals) @ (side * residuals)) * len(capped) / freedom if freedom else math.inf
     error = math.sqrt(spread) / float(side @ side)
     varies = bool(np.abs(centred).max() > 1e-9 * cap)
-    z = _z(np.log(capped + _LOG_OFFSET * capped.mean()), is_new, strata) if varies else 0.0
+    z = _z(capped if rate else np.log(capped + _LOG_OFFSET * capped.mean()), is_new, strata) if varies else 0.0
     return Shift(base, new, error, z, int((~is_new).sum()), int(is_new.sum()), cap, varies)
 
 
