@@ -63,10 +63,12 @@ def import_scanned(
         result.forgotten += len(found) - len(wanted)
         shares = Counter(log.path for logs in found.values() for log in logs)
         jobs = [
-            Job(agent, session_id, logs, sum(_size(log.path) // shares[log.path] for log in logs))
+            Job(agent, session_id, logs, sum(_status(log.path)[0] // shares[log.path] for log in logs))
             for (agent, session_id), logs in wanted.items()
             if not done.issuperset(logs) or (upgrade and any(memory.kept.get(log.path, 0) < level for log in logs))
         ]
+        # A fork is mostly written soon after its original, and in one fold neither has to be read back.
+        jobs.sort(key=lambda job: max(_status(log.path)[1] for log in job.logs))
         result.files += sum(listing.logs is not None for listing in scan.files.values())
         result.sessions = dict(sorted(Counter(agent for agent, _ in found).items()))
         result.unchanged += len(wanted) - len(jobs)
@@ -89,7 +91,9 @@ def _kept_level(settings: Settings) -> int:
     return 2 if settings.record else int(settings.privacy != "minimal")
 
 
-def _size(path: str) -> int:
+def _status(path: str) -> tuple[int, float]:
+    """Its size, and when it was last written."""
     with suppress(OSError):
-        return os.path.getsize(path)
-    return 0
+        status = os.stat(path)
+        return status.st_size, status.st_mtime
+    return 0, 0
