@@ -7,6 +7,7 @@ rows are then multiplied with SQL, under new ids and with their times shaken so 
 import statistics
 import sys
 import tempfile
+from multiprocessing import Pool
 from pathlib import Path
 from random import Random
 
@@ -72,7 +73,9 @@ def multiplied(table, release, first, end):
 
 def measure(runs, folder):
     environment = {"HOME": folder, "SPANBOOK_HOME": f"{folder}/store", "PYTHONPYCACHEPREFIX": f"{folder}/bytecode"}
-    build(f"{folder}/store", runs)
+    # Apart, since a command's peak memory starts from that of the process that ran it.
+    with Pool(1) as pool:
+        pool.apply(build, (f"{folder}/store", runs))
     print(f"{runs:,} runs a release")
     for command in COMMANDS:
         arguments = ["-m", "spanbook", *(word.format(folder=folder) for word in command.split())]

@@ -21,7 +21,6 @@ _BETWEEN_ATTEMPTS = frozenset({"llm", "retrieval", "wait"})
 class Retries(Struct, gc=False):
     # The span ids of the model and retrieval calls made between two attempts of another call.
     redone: set[str]
-    steps: int
     # The run's time as it would be split without them, if its times can be trusted.
     without: TimeSplit | None
 
@@ -44,9 +43,7 @@ def find_retries(run: Run, calls: list[Call]) -> Retries | None:
         for call in calls
         if call.kind != "tool" and _within(paused.get(call.lane, []), call.start_ns, call.span.end_ns)
     }
-    windows = _merged(windows)
-    steps = sum(span.kind == "step" and _within(windows, span.start_ns - 1, span.end_ns) for span in spans)
-    return Retries(redone, steps, None if run.split is None else _split_without(run, windows))
+    return Retries(redone, None if run.split is None else _split_without(run, _merged(windows)))
 
 
 def _pause(call: Call, number: int, others: list[_Interval]) -> _Interval:

@@ -130,7 +130,6 @@ class RunRow(Spend, omit_defaults=True, gc=False):
     # What retries added: failed attempts, and all that came between two attempts. Each is part of a figure above.
     redone_calls: int = 0
     redone_llm_calls: int = 0
-    retry_steps: int = 0
     retry_prompt: int = 0
     retry_cache_read: int = 0
     retry_output: int = 0

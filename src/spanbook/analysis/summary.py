@@ -125,7 +125,6 @@ def _add_labels(row: RunRow, run: Run) -> None:
 def _add_retries(row: RunRow, calls: list[CallRow], retries: Retries, split: TimeSplit | None) -> None:
     for call in calls:
         call.redone = call.span_id in retries.redone
-    row.retry_steps = retries.steps
     if split is not None and (rest := retries.without) is not None:
         row.retry_model_ns, row.retry_tools_ns = split.model_ns - rest.model_ns, split.tools_ns - rest.tools_ns
         row.retry_waiting_ns, row.retry_person_ns = split.waiting_ns - rest.waiting_ns, split.person_ns - rest.person_ns
