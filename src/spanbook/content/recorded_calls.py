@@ -36,8 +36,7 @@ class Call(Struct, eq=False):
     @property
     def label(self) -> str:
         ask = self.ask
-        name = f"{ask.name} {self.request.get('path')}" if ask.kind in ("model", "http") else ask.name
-        return f"{NOUNS.get(ask.kind, ask.kind)} {self.ordinal} ({name})"
+        return f"{NOUNS.get(ask.kind, ask.kind)} {self.ordinal} ({title(ask.kind, ask.name, self.request)})"
 
     @property
     def place(self) -> str:
@@ -57,6 +56,10 @@ class Call(Struct, eq=False):
         """The numbers of the steps by which it is asked and answered."""
         numbers = [self.ask.n, *(self.stream.order if self.stream else ())]
         return numbers + [each.n for each in (self.answer, self.stream) if each is not None and not each.left]
+
+
+def title(kind: str, name: str, request: Any) -> str:
+    return f"{name} {request.get('path')}" if kind in ("model", "http") else name
 
 
 def read_calls(recording: Recording) -> list[Call]:

@@ -25,6 +25,7 @@ class Process(Entry, kw_only=True):
     """The first entry of a process in a run's file."""
 
     version: int
+    run: str
     started_ns: int
     # A keyed hash of the command line.
     command: str
@@ -33,9 +34,9 @@ class Process(Entry, kw_only=True):
 
 
 class Sibling(Entry, kw_only=True):
-    """The process also recorded this other run."""
+    """The process also recorded another run. Only its file is named, since that run may be forgotten."""
 
-    run: str
+    file: str
 
 
 class Crash(Entry, kw_only=True):
@@ -145,7 +146,7 @@ def write_portable(recording: Recording, file: IO[bytes]) -> None:
 def is_portable(path: str) -> bool:
     try:
         with open(path, "rb") as file:
-            return f'"{MARK}"'.encode() in file.read(64).replace(b"\0", b"")
+            return f'"{MARK}"'.encode() in file.readline(512).replace(b"\0", b"")
     except OSError:
         return False
 

@@ -27,8 +27,7 @@ _CUT_OFF = ("crashed", "running", "unknown", "aborted")
 def load_recording(snapshot: Snapshot, settings: Settings, reference: str, command: Sequence[str] = ()) -> Recording:
     """For the command that was recorded, which will open them again, it holds that process's other runs too."""
     row = find_run(snapshot, reference).row
-    content = ContentStore(snapshot.home)
-    entries = _stored(content, row.run)
+    entries = _stored(ContentStore(snapshot.home).recording_path(row.run))
     processes = [entry for entry in entries if isinstance(entry, Process)]
     if not processes:
         raise SpanbookError(
@@ -40,13 +39,12 @@ def load_recording(snapshot: Snapshot, settings: Settings, reference: str, comma
     process = min(processes, key=lambda each: (each.process not in callers, each.started_ns))
     recording.check_version(process.version, f"run {short_id(row.run)}")
     entries = [entry for entry in entries if entry.process == process.process]
-    read = {row.run}
     has_siblings = any(isinstance(entry, Sibling) for entry in entries)
     if has_siblings and _is_same_command(process, command, settings):
-        entries += _of_siblings(content, read, entries, process.process)
+        entries = _with_siblings(snapshot.home, entries, process)
     elif has_siblings:
         entries = [_unless_outside_run(entry) for entry in entries]
-    note_reads(snapshot.home, read)
+    note_reads(snapshot.home, {entry.run for entry in entries if isinstance(entry, Process)})
     failed = row.stop_reason in ("error", "interrupted") or any(isinstance(entry, Crash) for entry in entries)
     # What a process read before its first run is in the file of each.
     inputs = {entry.n: entry for entry in entries if not isinstance(entry, Process | Sibling | Crash)}
@@ -85,9 +83,9 @@ def _refuse_if_forbidden(loaded: Recording, settings: Settings) -> None:
             )
 
 
-def _stored(content: ContentStore, run: str) -> list[AnyEntry]:
+def _stored(path: str) -> list[AnyEntry]:
     try:
-        with open(content.recording_path(run), "rb") as file:
+        with open(path, "rb") as file:
             return list(recording.stored_entries(file))
     except (FileNotFoundError, NotADirectoryError):
         return []
@@ -99,13 +97,15 @@ def _is_same_command(process: Process, command: Sequence[str], settings: Setting
     return any(digest(recording.command_line(command[skip:])) == process.command for skip in range(len(command)))
 
 
-def _of_siblings(content: ContentStore, seen: set[str], entries: list[AnyEntry], process: str) -> list[AnyEntry]:
-    found = list(entries)
+def _with_siblings(home: str, entries: list[AnyEntry], process: Process) -> list[AnyEntry]:
+    seen, found = {ContentStore(home).recording_path(process.run)}, list(entries)
     for entry in found:
-        if isinstance(entry, Sibling) and entry.run not in seen and len(seen) < _MAX_SIBLINGS:
-            seen.add(entry.run)
-            found += [each for each in _stored(content, entry.run) if each.process == process]
-    return found[len(entries) :]
+        if isinstance(entry, Sibling) and (path := os.path.join(home, entry.file)) not in seen:
+            seen.add(path)
+            found += [each for each in _stored(path) if each.process == process.process]
+            if len(seen) > _MAX_SIBLINGS:
+                break
+    return found
 
 
 def _unless_outside_run(entry: AnyEntry) -> AnyEntry:

@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any, NoReturn
 
 from spanbook.content.deltas import delta
-from spanbook.content.recorded_calls import NOUNS, Call, read_calls
+from spanbook.content.recorded_calls import NOUNS, Call, read_calls, title
 from spanbook.content.recording import Recording
 from spanbook.model.wording import counted
 from spanbook.privacy.placeholders import Placeholders
@@ -18,7 +18,7 @@ from spanbook.replay.bindings import Bindings
 from spanbook.replay.differences import find_differences
 from spanbook.replay.mcp import patch_mcp_transports
 from spanbook.replay.offline import in_scratch
-from spanbook.replay.report import Outcome, ReplayStopped, Stop
+from spanbook.replay.report import Outcome, ReplayStopped, Stop, stop_at
 from spanbook.replay.responses import RecordedReply, Reply, sender_for
 from spanbook.replay.serving import Serving
 from spanbook.replay.turns import Turns
@@ -113,9 +113,8 @@ class Player:
 
     def enter_block(self, name: str, writes: bool) -> None:
         if writes:
-            masked = Placeholders(self.bindings.rules).mask(name)
-            message = f"The tool {masked} writes, and is a `with` block, which a replay cannot skip."
-            self.stop(Stop("diverged", "side_effect", message, workers.place_of(context.current()), advice=_MARK_IT))
+            message = f"The tool {self._masked(name)} writes, and is a `with` block, which a replay cannot skip."
+            self.stop(Stop("diverged", "side_effect", message, _here(), advice=_MARK_IT))
         self._blocks_run += 1
 
     async def mcp(self, method: str, params: Any, send: Callable[[], Any]) -> Any:
@@ -128,16 +127,13 @@ class Player:
         pass
 
     def refuse(self, attempt: str, line: str | None) -> NoReturn:
-        masked = Placeholders(self.bindings.rules).mask(attempt)
         advice = _MARK_IT
         if attempt.startswith("write"):
             advice += " If the write is harmless, as to a log, allow its path instead (--allow-write)."
         elif attempt.startswith(("open", "reach")):
             advice += " Only the requests of httpx, httpx2 and aiohttp, and Bedrock's model calls, are recorded."
-        place = line or workers.place_of(context.current()) or None
-        self.stop(
-            Stop("diverged", "side_effect", f"The program tried to {masked}, which was refused.", place, advice=advice)
-        )
+        message = f"The program tried to {self._masked(attempt)}, which was refused."
+        self.stop(Stop("diverged", "side_effect", message, line or _here(), advice=advice))
 
     def stop(self, stop: Stop) -> NoReturn:
         """The first stop is the one reported, whatever the program then makes of the exception."""
@@ -163,7 +159,7 @@ class Player:
     def _unused(self) -> Stop | None:
         if calls := [call for call in self._pending if call.required]:
             message = f"The program ended without making {counted(len(calls), 'recorded call')}."
-            return Stop("diverged", "unused_input", message, calls[0].place, calls[0].ask.span or None)
+            return stop_at(calls[0], "unused_input", message)
         if unused := self._values.first_unused():
             source, reader, number = unused
             message = f"The program ended without reading {counted(number, 'recorded value')} of {source}."
@@ -208,28 +204,31 @@ class Player:
         due = pending[:1] + list(takewhile(lambda call: call.concurrent, pending[1:_MOST_COMPARED]))
         if alike := [call for call in due if call.ask.kind == kind and self.bindings.fills(call.ask.name, name)]:
             meant = min(alike, key=lambda call: len(repr(delta(call.request, request))))
-            differences = find_differences(meant.request, request, self.bindings)
-            message = f"This {NOUNS[kind]} differs from the recorded one."
-            return Stop(
-                "diverged", "changed_request", message, meant.place, meant.ask.span or None, differences, _RECORD_AGAIN
-            )
-        label = f"{name} {request['path']}" if kind in ("model", "http") else name
-        made = f"{NOUNS[kind]} ({Placeholders(self.bindings.rules).mask(label)})"
-        differences = find_differences({}, request, self.bindings)
+            stop = stop_at(meant, "changed_request", f"This {NOUNS[kind]} differs from the recorded one.")
+            stop.differences, stop.advice = find_differences(meant.request, request, self.bindings), _RECORD_AGAIN
+            return stop
+        made = f"the {NOUNS[kind]} {self._masked(title(kind, name, request))}"
         if pending:
-            message, first = f"The program made a {made} where the recording has another call.", pending[0]
-            return Stop(
-                "diverged", "unrecorded_call", message, first.place, first.ask.span or None, differences, _RECORD_AGAIN
+            stop = stop_at(pending[0], "unrecorded_call", f"The program made {made} in place of this call.")
+        elif self.is_complete:
+            stop = Stop(
+                "diverged", "unrecorded_call", f"The program made {made} after the last recorded call.", _here()
             )
-        place = workers.place_of(context.current()) or None
-        if not self.is_complete:
-            return Stop("incomplete", "recording_ends", f"The recording ends before this {made}.", place)
-        message = f"The program made a {made} after the last recorded call."
-        return Stop("diverged", "unrecorded_call", message, place, None, differences, _RECORD_AGAIN)
+        else:
+            return Stop("incomplete", "recording_ends", f"The recording ends before {made}.", _here())
+        stop.differences, stop.advice = find_differences({}, request, self.bindings), _RECORD_AGAIN
+        return stop
+
+    def _masked(self, text: str) -> str:
+        return str(Placeholders(self.bindings.rules).mask(text))
 
     def _stalled(self, call: Call, missed: list[Call]) -> None:
         """Calls that raced may now be made in turn. One worker's own calls may not change places."""
         for earlier in missed:
             if earlier in self._pending and earlier.ask.worker == call.ask.worker and earlier.ask.n < call.ask.n:
                 message = f"The program skipped this call, and made {call.label} in its place."
-                self.stop(Stop("diverged", "changed_order", message, earlier.place, earlier.ask.span or None))
+                self.stop(stop_at(earlier, "changed_order", message))
+
+
+def _here() -> str | None:
+    return workers.place_of(context.current()) or None

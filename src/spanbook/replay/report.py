@@ -4,7 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from spanbook.content.recorded_calls import Call
 from spanbook.settings import Settings
+
+Status = Literal["diverged", "incomplete"]
 
 
 class Difference(Struct):
@@ -17,7 +20,7 @@ class Difference(Struct):
 class Stop(Struct):
     """Why a replay did not reach the end of its recording."""
 
-    status: Literal["diverged", "incomplete"]
+    status: Status
     # changed_request, unrecorded_call, changed_order, unused_input, side_effect, program_failed,
     # recording_ends or unusable_input.
     cause: str
@@ -35,6 +38,10 @@ class Stop(Struct):
             sides = (("-", difference.recorded), ("+", difference.replayed))
             lines += [f"{sign} {text}" for sign, text in sides if text is not None]
         return lines + (["", self.advice] if self.advice else [])
+
+
+def stop_at(call: Call, cause: str, message: str, status: Status = "diverged", advice: str | None = None) -> Stop:
+    return Stop(status, cause, message, call.place, call.ask.span or None, advice=advice)
 
 
 class Outcome(Struct):

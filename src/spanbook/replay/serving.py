@@ -8,7 +8,7 @@ from spanbook.content.recorded_calls import Call
 from spanbook.content.recording import Answer, Stream
 from spanbook.replay import sleeps
 from spanbook.replay.objects import decode_object
-from spanbook.replay.report import Stop
+from spanbook.replay.report import Status, stop_at
 from spanbook.sdk.recording.workers import job
 
 if TYPE_CHECKING:
@@ -121,5 +121,5 @@ class Serving:
         advice = "Have the tool return plain data, a dataclass or a pydantic model, and record again."
         self._stop("incomplete", "unusable_input", message, advice)
 
-    def _stop(self, status: Any, cause: str, message: str, advice: str | None = None) -> NoReturn:
-        self._player.stop(Stop(status, cause, message, self.call.place, self.call.ask.span or None, advice=advice))
+    def _stop(self, status: Status, cause: str, message: str, advice: str | None = None) -> NoReturn:
+        self._player.stop(stop_at(self.call, cause, message, status, advice))

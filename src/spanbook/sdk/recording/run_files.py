@@ -87,17 +87,22 @@ class RunFiles:
     def _begin(self, run: str) -> list[AnyEntry]:
         assert process.active is not None
         command = process.active.gate.hasher.digest(command_line(sys.orig_argv[1:]))
-        first = Process(version=VERSION, started_ns=self._started_ns, command=command, from_start=self._from_start)
+        first = Process(
+            version=VERSION, run=run, started_ns=self._started_ns, command=command, from_start=self._from_start
+        )
         entries: list[AnyEntry] = [first, *self._early]
         if self._latest is not None:
-            entries.append(Sibling(run=self._latest))
-            self._write(self._latest, [Sibling(run=run)])
+            entries.append(self._sibling(self._latest))
+            self._write(self._latest, [self._sibling(run)])
         else:
             self._early = _set_up(self._early)
         if len(self._begun) >= _REMEMBERED_RUNS:
             del self._begun[next(iter(self._begun))]
         self._begun[run], self._latest = None, run
         return entries
+
+    def _sibling(self, run: str) -> Sibling:
+        return Sibling(file=os.path.relpath(self._content.recording_path(run), self._home))
 
     def _write(self, run: str, entries: list[AnyEntry]) -> None:
         for entry in entries:
