@@ -65,6 +65,7 @@ def test_delivery_needs_no_flush(receiver):
     eventually(lambda: len(receiver.spans()) == 3)
 
 
+@pytest.mark.slow
 def test_none_of_a_burst_is_lost_at_exit(receiver):
     run_python(HUNDRED.replace("100", "15_000"))
     assert len(receiver.spans()) == len({span.span_id for span in receiver.spans()}) == 15_000
@@ -89,6 +90,7 @@ def test_with_the_collector_down_the_program_does_not_wait_and_the_next_start_de
     assert list(home.glob("outbox/*/*")) == []
 
 
+@pytest.mark.slow
 def test_a_collector_that_never_answers_holds_up_neither_flush_nor_exit(receiver, monkeypatch):
     monkeypatch.setenv("SPANBOOK_EXIT_SECONDS", "0.2")
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "600000")
@@ -100,6 +102,7 @@ def test_a_collector_that_never_answers_holds_up_neither_flush_nor_exit(receiver
     assert len(receiver.spans()) == 100
 
 
+@pytest.mark.slow
 def test_a_long_backlog_does_not_hold_up_new_spans(stopped, monkeypatch):
     run_python(HUNDRED)
     monkeypatch.setattr(queue, "_BATCH_BYTES", 1)
@@ -116,6 +119,7 @@ def test_a_long_backlog_does_not_hold_up_new_spans(stopped, monkeypatch):
     assert [span.name for span in stopped.spans()[:30]].count("new") == 2
 
 
+@pytest.mark.slow
 def test_the_cap_also_covers_what_earlier_processes_left(stopped, home, monkeypatch):
     for _ in range(3):
         spanbook.init("earlier")

@@ -2,6 +2,7 @@
 
 from random import Random
 
+import pytest
 from support.spans import root, write_otlp
 
 import spanbook
@@ -28,6 +29,7 @@ def agent(number):
         spanbook.score("verdict", "fail", run=run.id)
 
 
+@pytest.mark.slow
 def test_at_five_percent_the_totals_equal_the_unsampled_ones(receiver, tmp_path, cli):
     spanbook.init("s", head_sample=0.05, ids=Random(1).randbytes)
     for number in range(200):

@@ -34,8 +34,8 @@ class Courier:
 
     def __init__(self, settings: Settings, destination: Destination, warn: Callable[[str], None]) -> None:
         self.name = destination.name
+        self.traces_target = destination.traces
         self._settings = settings
-        self._destination = destination
         self._cap = int(settings.queue_mb * 2**20)
         self._outbox = Outbox(settings.home, self.name)
         self._warn = warn

@@ -3,7 +3,9 @@
 import os
 import re
 from base64 import b64encode
+from contextlib import suppress
 from hashlib import blake2b
+from ipaddress import ip_address
 from typing import Literal
 from urllib.parse import SplitResult, unquote, urlsplit
 
@@ -40,6 +42,11 @@ class Target(Struct, kw_only=True):
     @property
     def address(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def is_at(self, endpoint: str) -> bool:
+        """Whether an exporter's URL, or its bare host and port, names the same server."""
+        parts = urlsplit(endpoint if "://" in endpoint else f"//{endpoint}")
+        return (parts.hostname, parts.port or (443 if self.secure else 80)) == (self.host, self.port)
 
     @property
     def shown(self) -> str:
@@ -102,6 +109,17 @@ def find_target(settings: Settings, signal: Signal) -> Target | None:
     )
 
 
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host.lower() == "localhost"
+
+
+def basic_credentials(url: SplitResult) -> str:
+    pair = f"{unquote(url.username or '')}:{unquote(url.password or '')}"
+    return f"Basic {b64encode(pair.encode()).decode()}"
+
+
 def _variable(name: str) -> str | None:
     return os.environ.get(name, "").strip() or None
 
@@ -130,8 +148,7 @@ def _path(parts: SplitResult, signal: Signal, *, is_base: bool) -> str:
 
 def _credentials(parts: SplitResult, settings: Settings) -> dict[str, str]:
     if parts.username is not None:
-        pair = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
-        return {"authorization": f"Basic {b64encode(pair.encode()).decode()}"}
+        return {"authorization": basic_credentials(parts)}
     # The token is Spanbook's own, so it never goes to an endpoint that only the standard variables name.
     if settings.endpoint is None or not settings.write_token:
         return {}

@@ -10,14 +10,14 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from spanbook.delivery.destination import Target
+from spanbook.delivery.destination import Target, is_loopback
 from spanbook.delivery.reply import SPANBOOK_HEADER, Reply, rejected_in
 
 _SERVICES = {"traces": "trace.v1.TraceService", "logs": "logs.v1.LogsService", "metrics": "metrics.v1.MetricsService"}
 _RETRYABLE = ("CANCELLED", "DEADLINE_EXCEEDED", "ABORTED", "OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS")
 _WRONG_CREDENTIALS = ("UNAUTHENTICATED", "PERMISSION_DENIED")
 # The courier does the backing off. The channel's own would keep it from reconnecting for up to two minutes.
-_OPTIONS = (("grpc.max_reconnect_backoff_ms", 1000), ("grpc.enable_http_proxy", 0))
+_RECONNECT = ("grpc.max_reconnect_backoff_ms", 1000)
 
 
 class GrpcTransport:
@@ -43,9 +43,10 @@ class GrpcTransport:
     def _connect(self) -> Any:
         target = self._target
         compression = grpc.Compression.Gzip if target.gzip else None
+        options = (_RECONNECT, ("grpc.enable_http_proxy", int(not is_loopback(target.host))))
         if target.secure:
-            return grpc.secure_channel(target.address, grpc.ssl_channel_credentials(*self._pems), _OPTIONS, compression)
-        return grpc.insecure_channel(target.address, _OPTIONS, compression)
+            return grpc.secure_channel(target.address, grpc.ssl_channel_credentials(*self._pems), options, compression)
+        return grpc.insecure_channel(target.address, options, compression)
 
     def _failure(self, error: Any) -> Reply:
         code = error.code().name

@@ -11,6 +11,7 @@ from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnec
 import msgspec
 
 from spanbook.delivery.destination import Target
+from spanbook.delivery.proxy import find_proxy
 from spanbook.delivery.reply import SPANBOOK_HEADER, Reply, rejected_in
 from spanbook.model.values import as_count
 from spanbook.version import __version__
@@ -35,13 +36,19 @@ class HttpTransport:
             "content-type": "application/json" if self._is_json else "application/x-protobuf",
             **({"content-encoding": "gzip"} if target.gzip else {}),
         }
+        self._path, proxy = target.path, find_proxy(target)
+        peer = (target.host, target.port) if proxy is None else (proxy.host, proxy.port)
         if target.secure:
             context = ssl.create_default_context(cafile=target.certificate)
             if target.client_certificate:
                 context.load_cert_chain(target.client_certificate, target.client_key)
-            self._connection: HTTPConnection = HTTPSConnection(target.address, timeout=target.timeout, context=context)
+            self._connection: HTTPConnection = HTTPSConnection(*peer, timeout=target.timeout, context=context)
+            if proxy is not None:
+                self._connection.set_tunnel(target.host, target.port, proxy.headers)
         else:
-            self._connection = HTTPConnection(target.address, timeout=target.timeout)
+            self._connection = HTTPConnection(*peer, timeout=target.timeout)
+            if proxy is not None:
+                self._path, self._headers = f"http://{target.address}{target.path}", self._headers | proxy.headers
 
     def __del__(self) -> None:
         with suppress(Exception):
@@ -63,7 +70,7 @@ class HttpTransport:
             connection.connect()
         # A server may answer and hang up before it has read a body that is too large.
         with suppress(ConnectionError, ssl.SSLEOFError):
-            connection.request("POST", self._target.path, body, self._headers)
+            connection.request("POST", self._path, body, self._headers)
         with connection.getresponse() as response:
             data = response.read(_RESPONSE_BYTES)
         if response.status >= 300 or len(data) == _RESPONSE_BYTES:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from spanbook.delivery.head_sampling import SPANS_PER_CARRIER, carriers, is_root
 from spanbook.dialects.delivered import with_assumed_end
+from spanbook.journal.outbox import SENT_BY_PROGRAM
 from spanbook.model import attrs
 from spanbook.model.records import OWN_SCOPE, Attributes, Log, Record, Score, Span
 from spanbook.model.sampling import is_sampled
@@ -47,6 +48,8 @@ class Sorter:
                 earlier = still_open.pop(record.span_id, None) or (failed and failed.pop(record.span_id, None))
                 if record.end_ns is None:
                     still_open[record.span_id] = _Held(record, file, earlier.since if earlier else now)
+                elif SENT_BY_PROGRAM in record.attributes:
+                    continue
                 elif record.status == "error" and record.kind == "llm" and attrs.NEARNESS in record.attributes:
                     failed[record.span_id] = _Held(record, file, now)
                 else:

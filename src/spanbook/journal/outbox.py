@@ -9,6 +9,9 @@ from spanbook.files import open_private, take_lock
 from spanbook.journal.format import lock_path, outbox_folder
 from spanbook.journal.reader import Journal
 
+# Marks an OpenTelemetry span that the program's own exporter sends to the same destination.
+SENT_BY_PROGRAM = "spanbook.sent_by_program"
+
 
 class Cursor(msgspec.Struct):
     offsets: dict[str, int] = {}

@@ -9,6 +9,7 @@ from base64 import b64decode
 from collections.abc import Iterable
 from contextlib import suppress
 
+from spanbook.delivery.destination import is_loopback
 from spanbook.errors import SpanbookError
 from spanbook.files import locked, open_private, sync
 from spanbook.server.limits import Refusal
@@ -21,7 +22,7 @@ _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::\d{1,5})?")
 
 class Access:
     def __init__(self, settings: Settings, host: str) -> None:
-        self.is_local = _is_loopback(host)
+        self.is_local = is_loopback(host)
         self._names = {"localhost", host.lower(), *map(_allowed_name, settings.allow_hosts)}
         self.read_token = _token(settings.home, "read", settings.read_token)
         # Another name for a loopback server means a proxy, through which anybody may come.
@@ -103,8 +104,3 @@ def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return ipaddress.ip_address(name)
     except ValueError:
         return None
-
-
-def _is_loopback(host: str) -> bool:
-    address = _address(host)
-    return host.lower() == "localhost" if address is None else address.is_loopback

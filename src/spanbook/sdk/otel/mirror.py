@@ -8,6 +8,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import StatusCode, format_span_id, format_trace_id
 
 from spanbook.dialects.translate import translate_records
+from spanbook.journal.outbox import SENT_BY_PROGRAM
 from spanbook.model import records
 from spanbook.model.records import Attributes, Event, Link
 from spanbook.sdk.spans import Span, Trace
@@ -28,6 +29,7 @@ class Mirror(Span):
         # What is added through Spanbook's own methods while this span is current.
         self._own: Attributes = {}
         self._start_ns = self._on_our_clock(original.start_time)
+        self._is_exported = _is_exported(original, tracer)
         self.write(original)
 
     def set(self, attributes: Mapping[str, Any] | None = None, /, **more: Any) -> None:
@@ -67,6 +69,9 @@ class Mirror(Span):
         span.kind, span.run = span.kind or "other", ""
         gate.record(span)
         self._add_own(span, earlier)
+        # The exporter never sees an open span, nor what was added through Spanbook.
+        if self._is_exported and span.end_ns is not None and not self._own:
+            span.attributes[SENT_BY_PROGRAM] = True
         self.record = span
         for record in (span, *map(gate.record, others)):
             self._journal.append(record)
@@ -85,6 +90,16 @@ class Mirror(Span):
 
     def _on_our_clock(self, wall_ns: int | None) -> int:
         return self.now() - (time.time_ns() - wall_ns if wall_ns else 0)
+
+
+def _is_exported(original: ReadableSpan, tracer: Tracer) -> bool:
+    """Whether the program's own exporter sends it where we deliver. No public API says; in doubt, we send it too."""
+    target = None if tracer.courier is None else tracer.courier.traces_target
+    if target is None or not original.context.trace_flags.sampled:
+        return False
+    processors = getattr(getattr(original, "_span_processor", None), "_span_processors", ())
+    endpoints = (getattr(getattr(each, "span_exporter", None), "_endpoint", None) for each in processors)
+    return any(isinstance(endpoint, str) and target.is_at(endpoint) for endpoint in endpoints)
 
 
 def _plain(attributes: Mapping[str, Any] | None) -> Attributes:
