@@ -108,7 +108,8 @@ def test_a_subject_is_forgotten_with_what_is_still_on_its_way(tmp_path, home, cl
     cli("import", "--record", write_otlp(tmp_path / "a", [*run_of(EMAIL, TRACE), *run_of("someone else", OTHER)]))
     spanbook.init("live")
     spanbook.log(NAME, **{attribute: EMAIL})
-    assert cli.json("forget", f"--{kind}", EMAIL) == {"runs": 1, "other_traces": 0, "spans": 2, "logs": 1}
+    forgotten = cli.json("forget", f"--{kind}", EMAIL)
+    assert forgotten == {"runs": 1, "other_traces": 0, "spans": 2, "logs": 1, "unsearched": 0}
     cli("import", "--record", write_otlp(tmp_path / "b", run_of(EMAIL, "ef" * 16)))
     assert cli.rows("SELECT run FROM traces") == [[OTHER]]
     assert leaks(home, (EMAIL[:7], NAME)) == []
@@ -135,3 +136,16 @@ def test_it_must_be_told_exactly_what_to_forget(tmp_path, cli, arguments):
     cli("import", write_otlp(tmp_path / "in.json", healthy_run()))
     cli.error("forget", *arguments)
     assert cli.total()["runs"] == 1
+
+
+def test_it_says_when_a_user_may_also_be_stored_under_a_senders_key(cli, monkeypatch):
+    for key in ("the sender's own key", "the collector's own key"):
+        monkeypatch.setenv("SPANBOOK_KEY", key)
+        spanbook.init("svc")
+        with spanbook.run("support", user="ann"):
+            pass
+        spanbook.shutdown()
+    answer = cli("forget", "--user", "ann", code=1)
+    assert ("Forgot 1 run" in answer.out, "SPANBOOK_KEY" in answer.out) == (True, True)
+    monkeypatch.setenv("SPANBOOK_KEY", "the sender's own key")
+    assert cli.json("forget", "--user", "ann")["runs"] == 1

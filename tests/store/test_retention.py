@@ -130,6 +130,17 @@ def test_the_superseded_rows_of_a_run_go_too(home, cli, layer):
     assert (leaks(home, ["a-named-span"]), runs_with_spans(cli)) == ([], {OTHER})
 
 
+def test_a_digest_tells_pruned_content_from_content_that_was_never_recorded(cli):
+    spanbook.init("chat", record=True)
+    with spanbook.run("r"), spanbook.tool("search") as search:
+        search.result(PROMPT)
+    cli("prune", "--content", "0s")
+    assert "retention has deleted" in cli("digest").out
+    with spanbook.run("later"):
+        pass
+    assert "not recorded" in cli("digest").out
+
+
 def test_content_recorded_after_a_prune_is_whole(cli):
     spanbook.init("chat", record=True)
     with spanbook.run("r"):

@@ -10,6 +10,7 @@ from spanbook.errors import SpanbookError
 from spanbook.journal.format import VERSION, Access, Header
 from spanbook.journal.writer import JournalWriter
 from spanbook.model.wording import counted
+from spanbook.store.snapshot import Snapshot
 
 _CAUSES = {"head": "head sampling", "tail": "tail sampling", "age": "retention"}
 
@@ -23,6 +24,16 @@ def require_spans(row: RunRow) -> None:
         raise SpanbookError(
             f"{_CAUSES[row.detail]} deleted the spans of run {row.run}; `spanbook digest` still has its summary"
         )
+
+
+def may_have_lost_content(snapshot: Snapshot, row: RunRow) -> bool:
+    """The audit trail says when content was pruned, but not whose."""
+    content = ContentStore(snapshot.home)
+    if not content.has_any() or content.has(row.run):
+        return False
+    return bool(
+        snapshot.rows(f"SELECT 1 FROM audit WHERE event = 'prune_content' AND time_ns > {row.start_ns} LIMIT 1")
+    )
 
 
 def detail_notes(row: RunRow) -> list[str]:

@@ -17,7 +17,7 @@ from spanbook.model.values import as_list
 from spanbook.model.wording import counted, shortened
 from spanbook.queries.check import probable_run
 from spanbook.queries.coding import Coding, describe_coding
-from spanbook.queries.detail import detail_notes, has_spans, read_content
+from spanbook.queries.detail import detail_notes, has_spans, may_have_lost_content, read_content
 from spanbook.queries.figures import Cost, Tokens, cost_of, milliseconds, moment, tokens_of, usd
 from spanbook.queries.lookup import Found, find_run, short_id
 from spanbook.settings import Settings
@@ -119,6 +119,8 @@ class Digest(Struct):
     notes: list[str]
     # Whether its spans are kept, or why they are not.
     detail: str
+    # Whether `request` may be missing because retention deleted it.
+    content_pruned: bool
     next: str
 
 
@@ -179,6 +181,7 @@ def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}", sett
         scores={each.name: each.label or each.value for each in scores if each.name != UNREADABLE_SCORE},
         notes=_notes(row, at_least),
         detail=row.detail,
+        content_pruned=may_have_lost_content(snapshot, row),
         next=f"spanbook show {argument}" if has_spans(row) else _WITHOUT_SPANS,
     )
 

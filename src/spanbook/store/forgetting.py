@@ -14,6 +14,9 @@ from spanbook.store.snapshot import Snapshot, one_of
 from spanbook.store.store import Store
 from spanbook.store.tombstones import SUBJECTS
 
+# Within a pseudonym.
+_KEY_ID = r":([0-9a-f]{4}):[0-9a-f]{16}\]"
+
 
 class Forgotten(Struct):
     runs: int
@@ -21,6 +24,8 @@ class Forgotten(Struct):
     other_traces: int
     spans: int
     logs: int
+    # Runs that may be the subject's too, but name theirs by a pseudonym that was made with another key.
+    unsearched: int = 0
 
 
 def forget_run(store: Store, run_id: str) -> Forgotten:
@@ -49,6 +54,8 @@ def forget_subject(store: Store, kind: str, value: str) -> Forgotten:
             ContentStore(store.home).delete([""])
         forgotten = erase(fold, {run_id for (run_id,) in found})
         forgotten.logs += unlinked
+        if stored != value:
+            forgotten.unsearched = _under_other_keys(snapshot, kind, stored)
         store.commit(fold)
     _remove_the_rest(store, fold)
     return forgotten
@@ -81,6 +88,11 @@ def erase(fold: Fold, run_ids: set[str]) -> Forgotten:
     fold.audit([AuditRow("forget", fold.now_ns, run_id) for run_id in sorted(run_ids)])
     snapshot.manifest.deletions += 1
     return Forgotten(runs, stored - runs, spans, logs)
+
+
+def _under_other_keys(snapshot: Snapshot, kind: str, pseudonym: str) -> int:
+    theirs, ours = (f"nullif(regexp_extract({each}, '{_KEY_ID}', 1), '')" for each in (f'"{kind}"', literal(pseudonym)))
+    return int(snapshot.rows(f"SELECT count(*) FROM traces WHERE {theirs} != {ours}")[0][0])
 
 
 def _mere_copies(snapshot: Snapshot, run_ids: set[str]) -> set[str]:

@@ -47,7 +47,7 @@ def prune(options: Options) -> None:
     emit(options, prune(Store(settings), apply=not options.dry_run), show_pruned)
 
 
-def forget(options: Options) -> None:
+def forget(options: Options) -> int:
     """Remove a run, session or user from every file, and refuse it if it is sent again."""
     from spanbook.cli.session import emit, open_store
     from spanbook.cli.views.retention import show_forgotten
@@ -60,6 +60,7 @@ def forget(options: Options) -> None:
     store = open_store(options)
     result = forget_run(store, run_id_of(store, value)) if kind == "run" else forget_subject(store, kind, value)
     emit(options, result, show_forgotten)
+    return int(result.unsearched > 0)
 
 
 def audit(options: Options) -> int:

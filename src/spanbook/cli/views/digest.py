@@ -10,6 +10,8 @@ _FULL_FINDINGS = 3
 _SHARES = 3
 _SEQUENCE_ENDS = 5
 _REASONS = 3
+_NOT_RECORDED = "not recorded (SPANBOOK_RECORD=1 keeps prompts and results, scrubbed)"
+_PRUNED = "not kept: retention has deleted any content that was recorded"
 _GAP = " · "
 
 
@@ -67,7 +69,7 @@ def _status(screen: Screen, digest: Digest) -> None:
     elif digest.request is not None:
         screen.field("Asked", digest.request)
     elif digest.detail in ("kept", "bare"):
-        screen.field("Asked", "not recorded (SPANBOOK_RECORD=1 keeps prompts and results, scrubbed)", "dim")
+        screen.field("Asked", _PRUNED if digest.content_pruned else _NOT_RECORDED, "dim")
 
 
 def _finding(screen: Screen, finding: FindingEntry, in_full: bool) -> None:

@@ -27,12 +27,18 @@ def show_pruned(screen: Screen, result: "Pruned") -> None:
 
 
 def show_forgotten(screen: Screen, result: "Forgotten") -> None:
-    if not (result.runs or result.other_traces or result.logs):
-        screen.line("Nothing stored matches. (A user whose sender has another SPANBOOK_KEY goes by their pseudonym.)")
-        return
-    others = f" and {counted(result.other_traces, 'other trace')}" if result.other_traces else ""
-    records = f"{counted(result.spans, 'span')}, {counted(result.logs, 'log')}"
-    screen.line(f"Forgot {counted(result.runs, 'run')}{others} ({records}). Sent again, it will be refused.")
+    if result.runs or result.other_traces or result.logs:
+        others = f" and {counted(result.other_traces, 'other trace')}" if result.other_traces else ""
+        records = f"{counted(result.spans, 'span')}, {counted(result.logs, 'log')}"
+        screen.line(f"Forgot {counted(result.runs, 'run')}{others} ({records}). Sent again, it will be refused.")
+    else:
+        screen.line("Nothing stored matches.")
+    if result.unsearched:
+        screen.line(
+            ("Not searched: ", "red"),
+            f"{counted(result.unsearched, 'run')} with pseudonyms made under another key. "
+            "Give the pseudonym, or repeat this with SPANBOOK_KEY set to the sender's key.",
+        )
 
 
 def show_audit(screen: Screen, result: "Audit") -> None:
