@@ -90,7 +90,7 @@ class Spanbook(Backend):
         return self.ask(f"/api/runs/{trace_id}")
 
     def cost_by_model(self):
-        return self.ask("/api/stats?by=model")["groups"]
+        return self.ask("/api/usage?by=model")["groups"]
 
 
 class MLflow(Backend):

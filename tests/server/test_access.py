@@ -92,6 +92,7 @@ def test_a_token_file_saved_by_an_editor_is_read(tmp_path):
     assert Access(Settings(home=str(tmp_path)), "127.0.0.1").read_token == "invented-read-token"
 
 
+@pytest.mark.slow
 def test_tls_and_the_write_token_cover_both_ports(home, tmp_path):
     certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"

@@ -9,11 +9,12 @@ import sys
 import pytest
 from support.leaks import EMAIL, leaks
 from support.server import Server, eventually, new_trace
-from support.spans import healthy_run, root, write_otlp
+from support.spans import healthy_run, otlp_json, root, write_otlp
 
 WITHOUT_GRPC = "import sys; sys.modules['grpc'] = None; from spanbook.cli.main import main; sys.exit(main())"
 
 
+@pytest.mark.slow
 def test_a_new_store_answers_and_without_grpcio_the_server_says_so(home):
     with Server(home, grpc=True, program=("-c", WITHOUT_GRPC)) as server:
         assert (server.serving["grpc"], "spanbook[grpc]" in server.serving["notes"][0]) == (None, True)
@@ -25,6 +26,7 @@ def test_a_new_store_answers_and_without_grpcio_the_server_says_so(home):
         assert (server.process.wait(60), server.errors()) == (0, "")
 
 
+@pytest.mark.slow
 def test_it_prints_a_link_for_a_person():
     command = [sys.executable, "-m", "spanbook", "serve", "--port", "0", "--no-grpc"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
@@ -35,6 +37,7 @@ def test_it_prints_a_link_for_a_person():
     assert (label, link.startswith("http://127.0.0.1:"), "/?token=" in link) == ("Open", True, True)
 
 
+@pytest.mark.slow
 def test_what_stops_it_from_starting_is_one_line(cli, home, tmp_path):
     serve = ("serve", "--no-grpc", "--port")
     with socket.create_server(("127.0.0.1", 0)) as taken:
@@ -56,16 +59,18 @@ def test_the_api_gives_the_json_of_the_commands(server, cli, monkeypatch):
     monkeypatch.setenv("SPANBOOK_HOME", str(server.home))
     name = new_trace()
     for trace in (name, new_trace()):
-        server.send(healthy_run(trace, slice=name, verdict="pass"))
+        server.send(healthy_run(trace, slice=name, session=name, verdict="pass"))
     for path, command in [
         (f"runs?slice={name}&limit=1", ("runs", "--slice", name, "--limit", 1)),
         (f"runs/{name[:12]}", ("digest", name)),
         (f"stats?by=release,slice&slice={name}", ("stats", "--by", "release,slice", "--slice", name)),
+        (f"usage?by=model&session={name}", ("usage", "--by", "model", "--session", name)),
     ]:
         assert server.api(path) == cli.json(*command)
     assert server.api(f"runs?slice={name}")["total"] == 2
 
 
+@pytest.mark.slow
 def test_retention_runs_in_the_server_and_recorded_content_is_scrubbed(home, cli, tmp_path):
     cli("import", write_otlp(tmp_path / "old.json", healthy_run()))
     with Server(home, "--record", SPANBOOK_RETAIN_SUMMARIES="1d") as server:
@@ -79,7 +84,9 @@ def test_a_forgotten_run_leaves_no_file_and_does_not_come_back(server, cli):
     server.send(run)
     cli("forget", trace, "--home", server.home)
     assert leaks(server.home, [label]) == []
-    server.send(run)
+    again = server.post_json(otlp_json(run)).json()["partialSuccess"]
+    assert (again["rejectedSpans"], "forgotten" in again["errorMessage"]) == (str(len(run)), True)
+    assert leaks(server.home, [label]) == []
     assert server.read(f"/api/runs/{trace}").status == 404
 
 

@@ -9,8 +9,8 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from http.client import HTTPException
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
 
 import grpc
 import pytest
@@ -57,6 +57,7 @@ def test_an_append_is_done_only_after_a_sync_and_waiting_ones_share_the_next(tmp
     assert sizes == [sizes[0], sizes[0] + 18]
 
 
+@pytest.mark.slow
 def test_a_batch_sent_again_after_a_kill_counts_once(home):
     with Server(home) as server:
         server.send(healthy_run())
@@ -71,6 +72,7 @@ def test_a_batch_sent_again_after_a_kill_counts_once(home):
         assert os.listdir(home / "journal") == []
 
 
+@pytest.mark.slow
 def test_a_full_disk_gets_503_and_the_retry_is_whole(home):
     with Server(home) as server:
         server.send(healthy_run(new_trace()))
@@ -83,6 +85,7 @@ def test_a_full_disk_gets_503_and_the_retry_is_whole(home):
         assert server.api("stats")["groups"][0]["spans"] == 105
 
 
+@pytest.mark.slow
 def test_it_keeps_disk_in_hand_for_the_fold(home):
     with Server(home, program=with_limits(SPARE_DISK_BYTES=2**60)) as server:
         answer = server.post(protobuf(healthy_run()))
@@ -93,6 +96,7 @@ def test_it_keeps_disk_in_hand_for_the_fold(home):
         )
 
 
+@pytest.mark.slow
 def test_when_behind_it_asks_senders_back_and_it_outlives_its_folding_process(home):
     with Server(home, grpc=True, program=with_limits(BACKLOG_BYTES=100)) as server:
         server.api("runs")
@@ -170,3 +174,12 @@ def test_killed_fifty_times_under_load_it_keeps_each_acknowledged_span_once(home
 def read_quietly(server):
     with suppress(OSError, HTTPException):
         server.read("/api/runs")
+
+
+@pytest.mark.slow
+def test_a_request_that_a_stop_cuts_off_is_asked_back(home):
+    with Server(home) as server, closing(HTTPConnection("127.0.0.1", server.port, timeout=120)) as slow:
+        slow.request("POST", "/v1/traces", b"{", {"content-type": "application/json", "content-length": "100"})
+        server.request("GET", "/healthz")
+        assert (server.stop(), slow.getresponse().status) == (0, 503)
+    assert "Traceback" not in server.errors()

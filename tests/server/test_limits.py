@@ -9,8 +9,10 @@ from support.server import JSON, PROTOBUF, Server, export_by_grpc, new_trace, pr
 from support.spans import chat, healthy_run, otlp_json, root, tool
 
 from spanbook.model import attrs
+from spanbook.otlp.wire import has_more_parts
 from spanbook.server import limits
 from spanbook.server.limits import MIB
+from spanbook.server.signals import SIGNALS, Export
 
 
 def field(number, value):
@@ -93,3 +95,16 @@ def test_the_limits_on_runs_fields_swelling_and_bodies_hold(home):
             assert refused.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
         assert server.api("runs")["total"] == 1
     assert server.errors() == ""
+
+
+def test_empty_messages_count_for_the_memory_that_they_take():
+    events = field(1, field(2, field(2, field(11, b"") * 600)))
+    values = field(1, field(2, field(2, field(9, field(2, field(5, field(1, b"\x18\x01") * 450))))))
+    assert [has_more_parts(TracesData, body, 1000) for body in (events, values)] == [True, False]
+
+
+def test_a_refusal_keeps_nothing_that_was_parsed():
+    export = Export(SIGNALS[0], body := field(1, field(2, field(2, b"") * (limits.REQUEST_RECORDS + 1))))
+    with pytest.raises(limits.Refusal) as refused:
+        export.decode(body)
+    assert refused.value.__context__ is None

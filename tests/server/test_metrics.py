@@ -13,6 +13,7 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families
 from support.server import Server, eventually, free_port, new_trace, request
 from support.spans import LONG_AFTER, T0, chat, healthy_run, root, tool
 
+from spanbook.model import attrs
 from spanbook.model.records import Log, make_score
 from spanbook.queries import meter
 from spanbook.queries.meter import Meter
@@ -64,6 +65,15 @@ def test_a_run_counts_once_however_often_it_is_sent_or_folded():
     for _ in range(8):
         scraped = metered.after(healthy_run(new_trace()))
     assert (scraped("spanbook_runs_total"), scraped("gen_ai_client_inference_duration_seconds_count")) == (9, 18)
+
+
+def test_a_sample_that_a_sender_took_is_weighted_apart():
+    run = healthy_run(new_trace())
+    for span in run:
+        span.attributes[attrs.SAMPLE_WEIGHT] = 2.5
+    scraped = Metered().after([*run, *healthy_run(new_trace())])
+    assert (scraped("spanbook_runs_total"), scraped("spanbook_weighted_runs_total")) == (2, 3.5)
+    assert (scraped("spanbook_cost_usd_total"), scraped("spanbook_weighted_cost_usd_total")) == (0.000224, 0.000392)
 
 
 def test_a_long_run_has_a_bucket_and_an_exemplar_and_unknown_usage_is_not_zero():
@@ -120,6 +130,7 @@ def test_deleting_runs_neither_lowers_a_counter_nor_hides_later_runs(cli):
     assert metered.after(healthy_run(new_trace()))("spanbook_runs_total") == 3
 
 
+@pytest.mark.slow
 def test_metrics_are_pushed_over_otlp(home):
     received = []
 

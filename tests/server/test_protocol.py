@@ -190,6 +190,7 @@ _ODD_ATTRIBUTES = st.dictionaries(
 _TIMES = st.sampled_from([1, T0, T0 + 1, 7 * 10**18, 2**64 - 1])
 
 
+@pytest.mark.slow
 def test_whatever_a_sender_claims_the_fold_goes_on(server):
     @settings(max_examples=30)
     @given(st.lists(st.tuples(st.sampled_from(["run", "llm", "tool"]), _ODD_ATTRIBUTES, _TIMES, _TIMES), max_size=4))

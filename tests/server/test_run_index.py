@@ -1,5 +1,6 @@
 import random
 
+import pytest
 from support.spans import LONG_AFTER, root, span, tool
 
 from spanbook.queries import run_index
@@ -10,6 +11,7 @@ from spanbook.settings import load_settings
 from spanbook.store.store import Store
 
 
+@pytest.mark.slow
 def test_the_index_changes_no_answer_while_runs_arrive_late_and_segments_merge(monkeypatch):
     chance, store, traces = random.Random(3), Store(load_settings(), lambda: LONG_AFTER), []
     indexed = {}

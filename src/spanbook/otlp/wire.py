@@ -12,6 +12,8 @@ _VARINT, _DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
 # The parser's own limit.
 MAX_DEPTH = 100
+# An empty span or event takes as much memory as an attribute, which has this many.
+_FEWEST_FIELDS = 3
 _DAMAGED = f"it is not OTLP protobuf, is cut short, or is nested more than {MAX_DEPTH} messages deep"
 
 
@@ -27,8 +29,11 @@ def parse(message_type: type[M], data: bytes) -> M:
 
 
 def has_more_parts(message_type: type[Message], data: bytes, most: int) -> bool:
-    """Whether the message has more fields, at any depth, than `most`. Two bytes can parse to two hundred."""
-    return len(data) > 2 * most and _count_parts(message_type.DESCRIPTOR, memoryview(data), most, 0) > most
+    """Whether the message has more fields, at any depth, than `most`. Two bytes can parse to two hundred.
+
+    Counting is slow, so a body of at most `most` bytes is let through: it cannot count for over twice that.
+    """
+    return len(data) > most and _count_parts(message_type.DESCRIPTOR, memoryview(data), most, 0) > most
 
 
 def _count_parts(descriptor: Any, view: memoryview, most: int, depth: int) -> int:
@@ -37,8 +42,9 @@ def _count_parts(descriptor: Any, view: memoryview, most: int, depth: int) -> in
     count, inner = 0, _inner_messages(descriptor)
     for tag, _, start, end in _fields(view):
         count += 1
-        if tag in inner and end > start:
-            count += _count_parts(inner[tag], view[start:end], most - count, depth + 1)
+        if nested := inner.get(tag):
+            parts = _count_parts(nested, view[start:end], most - count, depth + 1) if end > start else 0
+            count += parts if nested.name == "AnyValue" else max(parts, _FEWEST_FIELDS)
         if count > most:
             break
     return count

@@ -93,6 +93,22 @@ INSTRUMENTS = (
     Instrument("spanbook.run.cost", "USD", "Cost of a run", _ENDED, "cost_nanos", _NANO, _USD),
     Instrument("spanbook.runs", "{run}", "Runs that have stopped", _STOPPED.by(_STOP_REASON)),
     Instrument(
+        "spanbook.weighted_runs",
+        "{run}",
+        "Stopped runs, with an estimate of those that their senders sampled out and that no other metric counts",
+        _STOPPED,
+        "round(weight * 1000)::HUGEINT",
+        1000,
+    ),
+    Instrument(
+        "spanbook.weighted_cost",
+        "USD",
+        "Cost of stopped runs, with an estimate for those that their senders sampled out",
+        _STOPPED,
+        "round(weight * cost_nanos)::HUGEINT",
+        _NANO,
+    ),
+    Instrument(
         "spanbook.unended_runs",
         "{run}",
         "Stored runs that are going, or went quiet with no end",

@@ -18,6 +18,7 @@ from spanbook.server import limits
 from spanbook.server.limits import MIB, too_large
 from spanbook.server.signals import Export
 from spanbook.settings import Settings
+from spanbook.store.tombstones import Tombstones
 
 # Records are encoded this many at a time, so that a request that swells is stopped early.
 _CHUNK = 256
@@ -62,9 +63,11 @@ class Admission:
         self._recorded: set[str] = set()
         self._gate = Gate(settings, load_secret(settings), self._record if settings.record else None)
         self._spans_by_run: Counter[str] = Counter()
+        self._tombstones = Tombstones(settings.home)
 
     def admit(self, export: Export) -> Admitted:
         """Raises a Refusal, or OSError if recorded content cannot be written."""
+        self._tombstones.refresh()
         data = export.decompressed()
         decoded, admitted = export.decode(data), Admitted()
         if decoded.metrics:
@@ -95,7 +98,7 @@ class Admission:
 
     def _pass(self, records: Sequence[Record], rejections: list[Rejection], admitted: Admitted) -> list[Record]:
         passed: list[Record] = []
-        gate = self._gate.record
+        gate, any_forgotten = self._gate.record, bool(self._tombstones)
         full: set[str] = set()
         for given in records:
             try:
@@ -104,7 +107,12 @@ class Admission:
                         full.add(run_of(record))
                         rejections.append(Rejection("", _RUN_IS_FULL))
                         break
-                    passed.append(gate(record))
+                    record = gate(record)
+                    # The fold would refuse it too, but only once it had been on the disk again.
+                    if any_forgotten and self._tombstones.covers(record):
+                        rejections.append(Rejection("", "it has been forgotten"))
+                        break
+                    passed.append(record)
                 else:
                     admitted.accepted += 1
             except OSError:
@@ -164,7 +172,11 @@ def _shed_attributes(span: Span) -> bool:
 
 
 def _size(value: object) -> int:
-    return len(_encoder.encode(value))
+    """Not as JSON if it can be helped, whose escapes can take six times the memory of the text."""
+    try:
+        return len(msgspec.msgpack.encode(value))
+    except OverflowError:  # an integer past 64 bits
+        return len(_encoder.encode(value))
 
 
 def _rejection(record: Record, reason: str) -> Rejection:

@@ -69,6 +69,7 @@ def api_routes(settings: Settings, folding: Folding) -> list[Route]:
         route("/api/runs", _runs, (*_FILTERS, "limit")),
         route("/api/runs/{run:path}", _digest),
         route("/api/stats", _stats, (*_FILTERS, "by")),
+        route("/api/usage", _usage, (*_FILTERS, "by")),
     ]
 
 
@@ -93,8 +94,17 @@ def _digest(snapshot: "Snapshot", given: Parameters, settings: Settings) -> obje
 def _stats(snapshot: "Snapshot", given: Parameters, settings: Settings) -> object:
     from spanbook.queries.stats import stats
 
-    fields = [field.strip() for field in given.get("by", "").split(",") if field.strip()]
-    return stats(snapshot, fields, _filter(given, settings), _zone(given))
+    return stats(snapshot, _fields(given.get("by", "")), _filter(given, settings), _zone(given))
+
+
+def _usage(snapshot: "Snapshot", given: Parameters, settings: Settings) -> object:
+    from spanbook.queries.usage import usage
+
+    return usage(snapshot, _fields(given.get("by", "day")), _filter(given, settings), _zone(given))
+
+
+def _fields(text: str) -> list[str]:
+    return [field.strip() for field in text.split(",") if field.strip()]
 
 
 def _filter(given: Parameters, settings: Settings) -> RunFilter:

@@ -30,6 +30,9 @@ def export_routes(intake: Intake, access: Access) -> list[Route]:
                 response = _reply(request, await _export(request, signal, intake))
             except Refusal as refusal:
                 response = refused(request, refusal)
+            except asyncio.CancelledError:
+                # Left to itself uvicorn would answer 500, after which OTLP senders throw their data away.
+                response = refused(request, Refusal(503, "the collector is stopping; send it again"))
             intake.requests[signal.name, response.status_code] += 1
             return response
 

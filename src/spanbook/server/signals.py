@@ -104,12 +104,15 @@ class Export(Struct, frozen=True):
             if self._has_too_many_parts(data):
                 raise too_large(f"it has more than {limits.REQUEST_PARTS:,} fields")
             if self.is_json and data:
-                return decode_json_request(data.decode("utf-8-sig", "replace"), limits.REQUEST_RECORDS)
+                # As bytes again, since one emoji makes a string take four bytes for each character.
+                return decode_json_request(data.decode("utf-8-sig", "replace").encode(), limits.REQUEST_RECORDS)
             return self.signal.from_protobuf(data, limits.REQUEST_RECORDS)
         except TooManyRecords as error:
-            raise too_large(str(error)) from None
+            refusal = too_large(str(error))
         except (ValueError, RecursionError) as error:
-            raise Refusal(400, f"cannot read the request: {error}") from None
+            refusal = Refusal(400, f"cannot read the request: {error}")
+        # Raised out here, or it would hold the cause, and so all that was parsed, until a garbage collection.
+        raise refusal
 
     def _has_too_many_parts(self, data: bytes) -> bool:
         if not self.is_json:

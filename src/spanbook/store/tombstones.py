@@ -14,14 +14,21 @@ SUBJECTS = {"session": attrs.SESSION, "user": attrs.USER}
 
 
 class Tombstones:
-    """Used under the writer's lock. The hashes have no key, since a change of key must not bring anything back."""
+    """Added to under the writer's lock. The hashes have no key, since a change of key must not bring anything back."""
 
     def __init__(self, home: str) -> None:
         self._path = os.path.join(home, "tombstones")
         self._times: dict[str, int] = {}
+        self._size = 0
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Take in what other processes have added."""
         with suppress(FileNotFoundError), open(self._path, encoding="ascii", errors="replace") as file:
-            lines = (line.strip().partition(" ") for line in file)
-            self._times = {name: int(time) for name, _, time in lines if time.isdecimal()}
+            if (size := os.fstat(file.fileno()).st_size) != self._size:
+                lines = (line.strip().partition(" ") for line in file)
+                self._times = {name: int(time) for name, _, time in lines if time.isdecimal()}
+                self._size = size
 
     def __bool__(self) -> bool:
         return bool(self._times)
