@@ -287,6 +287,7 @@ def test_an_upstream_sample_is_weighted_and_labelled(tmp_path, cli):
     assert (total["runs"], total["weighted"]["runs"]) == (1, 4)
     assert total["weighted"]["cost_usd"] == pytest.approx(4 * total["cost"]["usd"])
     assert "stands for 4 runs" in cli("digest").out
+    assert "only a sample" in cli("usage").out
 
 
 @pytest.mark.parametrize(("flag", "value"), [("--sample", "5"), ("--sample", "half"), ("--detail", "30")])

@@ -96,9 +96,9 @@ def _group(row: dict[str, Any], by: dict[str, str | None]) -> UsageGroup:
 
 def _notes(snapshot: Snapshot, total: UsageGroup, where: RunFilter) -> list[str]:
     condition, parameters = structs.replace(where, since_ns=None, model=None).sql()
-    [(unreadable,)] = snapshot.rows(
-        f"""SELECT count(*) FROM traces WHERE list_contains(codes, 'unreadable_source') AND {condition}
-            AND start_ns + coalesce(duration_ns, 0) >= {where.since_ns or 0}""",
+    [(unreadable, sampled)] = snapshot.rows(
+        f"""SELECT count(*) FILTER (list_contains(codes, 'unreadable_source')), count(*) FILTER (weight <> 1)
+            FROM traces WHERE {condition} AND start_ns + coalesce(duration_ns, 0) >= {where.since_ns or 0}""",
         parameters,
     )
     notes = {
@@ -107,5 +107,7 @@ def _notes(snapshot: Snapshot, total: UsageGroup, where: RunFilter) -> list[str]
         f"The final count was never written for {counted(total.at_least_calls, 'call')}, "
         "so output and cost are at least what is shown.": total.at_least_calls,
         f"Usage is missing from {counted(total.unmetered_calls, 'call')}.": total.unmetered_calls,
+        f"Senders kept only a sample, and this counts just the {counted(sampled, 'run')} of it that arrived; "
+        "`spanbook stats` estimates the whole.": sampled,
     }
     return [note for note, count in notes.items() if count]
