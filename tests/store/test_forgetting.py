@@ -36,7 +36,8 @@ def test_a_run_goes_from_the_files_of_a_program_that_is_still_writing(home, cli)
         work(NAME, PROMPT + "!")
         planted = (NAME, PROMPT)
         assert leaks(home, planted) == list(planted)
-        assert cli.json("forget", run.id[:12]) == {"runs": 1, "other_traces": 0, "spans": 3, "logs": 2}
+        forgotten = cli.json("forget", run.id[:12])
+        assert forgotten == {"runs": 1, "other_traces": 0, "spans": 3, "logs": 2, "unsearched": 0}
         assert leaks(home, (*planted, run.id)) == []
         work(NAME, PROMPT + "?")
     assert [each["name"] for each in cli.json("runs")["runs"]] == ["stays"]
