@@ -5,11 +5,12 @@ import random
 import resource
 import select
 import signal
+import socket
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection, HTTPException
 
 import grpc
@@ -182,4 +183,16 @@ def test_a_request_that_a_stop_cuts_off_is_asked_back(home):
         slow.request("POST", "/v1/traces", b"{", {"content-type": "application/json", "content-length": "100"})
         server.request("GET", "/healthz")
         assert (server.stop(), slow.getresponse().status) == (0, 503)
+    assert "Traceback" not in server.errors()
+
+
+@pytest.mark.slow
+def test_silent_connections_that_take_every_descriptor_are_let_go(home):
+    flag, source = with_limits(IDLE_SECONDS=1)
+    few = "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))"
+    with Server(home, program=(flag, f"{few}; {source}")) as server, ExitStack() as held:
+        silent = [held.enter_context(socket.create_connection(("127.0.0.1", server.port), 30)) for _ in range(120)]
+        silent[0].sendall(b"POST /v1/tra")
+        assert [each.recv(1) for each in silent] == [b""] * 120
+        server.send(healthy_run())
     assert "Traceback" not in server.errors()

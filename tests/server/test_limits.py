@@ -108,3 +108,11 @@ def test_a_refusal_keeps_nothing_that_was_parsed():
     with pytest.raises(limits.Refusal) as refused:
         export.decode(body)
     assert refused.value.__context__ is None
+
+
+def test_json_that_needs_mending_has_a_lower_limit(monkeypatch):
+    monkeypatch.setattr(limits, "LOOSE_JSON_BYTES", 10)
+    export = Export(SIGNALS[0], b"", is_json=True)
+    assert export.decode(rb'{"a": "\ud83d\ude00"}').records == []
+    with pytest.raises(limits.Refusal, match="too large"):
+        export.decode(rb'{"a": "\ud83d"}')

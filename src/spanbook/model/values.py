@@ -63,8 +63,10 @@ def decode_json(text: str | bytes, decoder: msgspec.json.Decoder[T] = _ANY_JSON)
         except msgspec.ValidationError:
             raise
         except ValueError:
-            lenient = json.loads(text, strict=False, parse_constant=lambda _: None)
-            return decoder.decode(storable(json.dumps(lenient, ensure_ascii=False)))
+            # Each form replaces the last, since a large text would otherwise be held many times over.
+            mended = json.loads(text, strict=False, parse_constant=lambda _: None)
+            mended = json.dumps(mended, ensure_ascii=False)
+            return decoder.decode(storable(mended))
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 

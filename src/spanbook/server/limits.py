@@ -4,6 +4,8 @@ MIB = 1024 * 1024
 
 # One request, before and after decompression, as OTLP recommends.
 BODY_BYTES = 64 * MIB
+# JSON with NaN, control characters or lone surrogates takes fifteen times its size to mend.
+LOOSE_JSON_BYTES = 32 * MIB
 # Exporters send 512 records at a time, and the OpenTelemetry Collector 8,192.
 REQUEST_RECORDS = 100_000
 # Fields at any depth. This, not the body's size, is what bounds the memory of parsing it.
@@ -23,6 +25,8 @@ BODY_SECONDS = 60
 # Left for the fold, beside as much as the backlog takes.
 SPARE_DISK_BYTES = 16 * MIB
 RETRY_SECONDS = 1
+# Longer than senders keep an idle connection, so that they never write to one as it is being closed.
+IDLE_SECONDS = 120
 
 
 class Refusal(Exception):

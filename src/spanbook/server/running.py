@@ -13,8 +13,10 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from spanbook.errors import SpanbookError
+from spanbook.server import limits
 from spanbook.server.access import Access, token_path
 from spanbook.server.app import build_app
+from spanbook.server.connections import ImpatientProtocol, allow_many_connections
 from spanbook.server.folding import Folding
 from spanbook.server.intake import Intake
 from spanbook.server.listening import GRPC_PORT, Listening, Serving, address
@@ -25,8 +27,6 @@ from spanbook.settings import Settings
 
 # How long requests in progress get at a stop. Their senders then send them again.
 _STOP_SECONDS = 5
-# Longer than senders keep an idle connection, so that they never write to one as it is being closed.
-_KEEP_ALIVE_SECONDS = 120
 
 
 async def run(
@@ -37,6 +37,7 @@ async def run(
     worker: WorkerProcess,
     announce: Callable[[Serving], None],
 ) -> None:
+    allow_many_connections()
     async with AsyncExitStack() as stack:
         folding = Folding(settings, worker)
         stack.callback(folding.close)
@@ -75,12 +76,13 @@ def _http_server(app: ASGIApp, where: Listening) -> uvicorn.Server:
         app,
         interface="asgi3",
         lifespan="off",
+        http=ImpatientProtocol,
         ws="none",
         log_config=None,
         # A link holds the token.
         access_log=False,
         server_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_keep_alive=limits.IDLE_SECONDS,
         timeout_graceful_shutdown=_STOP_SECONDS,
         ssl_certfile=where.tls.certificate if where.tls else None,
         ssl_keyfile=where.tls.key if where.tls else None,

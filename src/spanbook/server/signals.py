@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 from google.protobuf.message import Message
 from google.rpc import code_pb2, status_pb2  # type: ignore[import-untyped]
 from msgspec import Struct
@@ -18,7 +19,7 @@ from spanbook.otlp.from_protobuf import count_metrics, decode_logs, decode_trace
 from spanbook.otlp.request import Decoded, TooManyRecords
 from spanbook.otlp.wire import has_more_parts
 from spanbook.server import limits
-from spanbook.server.limits import Refusal, check_body_size, too_large
+from spanbook.server.limits import MIB, Refusal, check_body_size, too_large
 
 _RPC_CODES = {
     401: code_pb2.UNAUTHENTICATED,
@@ -105,7 +106,9 @@ class Export(Struct, frozen=True):
                 raise too_large(f"it has more than {limits.REQUEST_PARTS:,} fields")
             if self.is_json and data:
                 # As bytes again, since one emoji makes a string take four bytes for each character.
-                return decode_json_request(data.decode("utf-8-sig", "replace").encode(), limits.REQUEST_RECORDS)
+                text = data.decode("utf-8-sig", "replace").encode()
+                _check_looseness(text)
+                return decode_json_request(text, limits.REQUEST_RECORDS)
             return self.signal.from_protobuf(data, limits.REQUEST_RECORDS)
         except TooManyRecords as error:
             refusal = too_large(str(error))
@@ -119,6 +122,14 @@ class Export(Struct, frozen=True):
             return has_more_parts(self.signal.request_type, data, limits.REQUEST_PARTS)
         # An upper bound, which also counts the punctuation inside strings.
         return len(data) > limits.REQUEST_PARTS and data.count(b",") + data.count(b"{") > limits.REQUEST_PARTS
+
+
+def _check_looseness(text: bytes) -> None:
+    if len(text) > limits.LOOSE_JSON_BYTES:
+        try:
+            msgspec.json.decode(text, type=msgspec.Raw)
+        except ValueError:
+            raise too_large(f"JSON that is not strictly valid may take {limits.LOOSE_JSON_BYTES // MIB} MiB") from None
 
 
 def status_of(refusal: Refusal) -> status_pb2.Status:
