@@ -65,6 +65,33 @@ def test_two_causes_give_no_single_one(home):
     assert "tool_latency, queue" in report.summary
 
 
+def with_bare_retry_events(seed):
+    world = World(seed)
+    world.retries_as_events, world.states_delay = True, False
+    return world
+
+
+@pytest.mark.parametrize(
+    "release, cause",
+    [
+        (Release(longer_back_off=4), "retry_policy"),
+        (Release(model_retries=0.7), "retry_policy"),
+        (Release(slower_tool=2), "tool_latency"),
+        (Release(slower_tool=2, longer_back_off=4), None),
+    ],
+)
+def test_a_wait_that_no_retry_event_states_is_not_a_slower_call(home, release, cause):
+    world = with_bare_retry_events(12)
+    assert simulate(home, world, 250, releases={world.target.name: release}).root_cause == cause
+
+
+def test_a_longer_prompt_does_not_account_for_inputs_that_also_spread_out(home):
+    world = World(13)
+    world.target.system_tokens = 500
+    report = simulate(home, world, releases={world.target.name: Release(longer_prompt=3, more_documents=2)})
+    assert verdict(report) == ("inconclusive", None, [world.target.name])
+
+
 @pytest.mark.parametrize("loses", ["usage", "parents", "spans"])
 def test_missing_telemetry_in_the_affected_slice_gives_no_cause(home, loses):
     world = World(6)

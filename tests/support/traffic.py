@@ -52,6 +52,8 @@ class Release:
     slower_tool: float = 0
     replanning: float = 0
     longer_back_off: float = 0
+    # The share of model calls that are retried, each after a second.
+    model_retries: float = 0
     lost_cache: float = 0
     longer_queue: float = 0
     # The share of runs that lose some of their telemetry, and what: `usage`, `parents` or `spans`.
@@ -92,6 +94,8 @@ class World:
             for number in range(chance.randint(3, 5))
         ]
         self.target = chance.choice(self.kinds)
+        # Whether a `retry` event says how long the next attempt was put off.
+        self.states_delay = chance.random() < 0.5
 
     def plant(self, cause, chance, kind=None, release=None, way=None):
         """Worsen a slice's mean latency or cost by 40 to 100%. Losing the cache can only do so much."""
@@ -176,7 +180,10 @@ class _Run:
             "gen_ai.usage.output_tokens": output,
             "spanbook.usage.reported_usd": usd,
         }
-        self._add("llm", "chat", self._noisy(time) * (1 + release.slower_model), attributes, parent)
+        call = self._add("llm", "chat", self._noisy(time) * (1 + release.slower_model), attributes, parent)
+        if release.model_retries and self.chance.random() < release.model_retries:
+            call[6].append((call[2] + 50, 1000))
+            call[3] = self.now = self.now + 1050
         self.usd += usd
         self.prompt += output + 100 + release.more_history * 1000
 
@@ -230,7 +237,10 @@ class _Run:
                 parent_id = "f" * 16
             elif loses == "spans" and kind in ("llm", "tool") and not retries and chance.random() < 0.7:
                 continue
-            events = tuple(Event("retry", at(time), {"spanbook.retry.delay_ms": delay}) for time, delay in retries)
+            events = tuple(
+                Event("retry", at(time), {"spanbook.retry.delay_ms": delay} if self.world.states_delay else {})
+                for time, delay in retries
+            )
             status = "error" if "error.type" in attributes else "ok"
             span = Span(trace_id, ids[id(part)], parent_id, name, kind, at(start), attributes, at(end), status)
             span.events, span.resource = events, resource

@@ -23,6 +23,10 @@ class Retries(Struct, gc=False):
     redone: set[str]
     # The run's time as it would be split without them, if its times can be trusted.
     without: TimeSplit | None
+    # The calls whose last attempt began at an unknown time, so that it cannot be told from the back-off before it.
+    blurred: list[Call]
+    # The split without these too.
+    without_blurred: TimeSplit | None
 
 
 def find_retries(run: Run, calls: list[Call]) -> Retries | None:
@@ -43,7 +47,19 @@ def find_retries(run: Run, calls: list[Call]) -> Retries | None:
         for call in calls
         if call.kind != "tool" and _within(paused.get(call.lane, []), call.start_ns, call.span.end_ns)
     }
-    return Retries(redone, None if run.split is None else _split_without(run, _merged(windows)))
+    blurred = [call for call in retried if _is_blurred(call) and call.span.span_id not in redone]
+    if run.split is None:
+        return Retries(redone, None, blurred, None)
+    without = _split_without(run, _merged(windows))
+    whole_calls = [(call.start_ns, call.span.end_ns or call.start_ns) for call in blurred]
+    return Retries(
+        redone, without, blurred, _split_without(run, _merged(windows + whole_calls)) if blurred else without
+    )
+
+
+def _is_blurred(call: Call) -> bool:
+    failed = call.retried[-1]
+    return failed.span_id == call.span.span_id and attrs.RETRY_DELAY_MS not in failed.attributes
 
 
 def _pause(call: Call, number: int, others: list[_Interval]) -> _Interval:

@@ -139,6 +139,11 @@ class RunRow(Spend, omit_defaults=True, gc=False):
     retry_tools_ns: int = 0
     retry_waiting_ns: int = 0
     retry_person_ns: int = 0
+    # Calls whose last `retry` event states no delay, and their time after it: a back-off and an attempt in one.
+    blurred_model_calls: int = 0
+    blurred_model_ns: int = 0
+    blurred_tool_calls: int = 0
+    blurred_tool_ns: int = 0
     # What the senders say that they lost.
     dropped: int = 0
     # Whether the telemetry is whole: an end, no problem, nothing dropped, and usage on every model call.

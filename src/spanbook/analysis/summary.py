@@ -130,6 +130,10 @@ def _add_retries(row: RunRow, calls: list[CallRow], retries: Retries, split: Tim
         row.retry_waiting_ns, row.retry_person_ns = split.waiting_ns - rest.waiting_ns, split.person_ns - rest.person_ns
         explained = row.retry_model_ns + row.retry_tools_ns + row.retry_waiting_ns + row.retry_person_ns
         row.retry_ns = explained + split.unexplained_ns - rest.unexplained_ns
+        if (clear := retries.without_blurred) is not None:
+            row.blurred_model_calls = sum(call.kind == "llm" for call in retries.blurred)
+            row.blurred_tool_calls = len(retries.blurred) - row.blurred_model_calls
+            row.blurred_model_ns, row.blurred_tool_ns = rest.model_ns - clear.model_ns, rest.tools_ns - clear.tools_ns
 
 
 def _add_prompts(row: RunRow, calls: list[Call]) -> None:

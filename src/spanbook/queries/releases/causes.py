@@ -9,7 +9,7 @@ from spanbook.queries.releases.cohorts import MATERIAL, Cohort
 from spanbook.queries.releases.drivers import per
 from spanbook.queries.releases.labels import relabelled
 from spanbook.queries.releases.sample import Floats, codes_of
-from spanbook.queries.releases.shifts import Shift, measure, slope
+from spanbook.queries.releases.shifts import Shift, measure, own_side_means, slope
 from spanbook.queries.releases.survey import Survey
 from spanbook.store.snapshot import Snapshot, one_of
 
@@ -21,6 +21,8 @@ _SIDE_LEVEL = 2.33
 _PLUMBING = frozenset({"tool_latency", "retry_policy", "cache", "queue", "traffic_mix"})
 _TOKEN_DRIVERS = ("cache_miss", "input", "output")
 _RUNS_FOR_TOOLS = 2000
+# A figure still follows another if it grew this much more.
+_LEEWAY = 1.15
 # Models read far more than 2,000 tokens a second. That one is slower is believed only on proof.
 _PLAUSIBLE_NS_PER_TOKEN = 500_000
 
@@ -69,12 +71,20 @@ class Causes:
             case "retry_depth":
                 return self._following("retry_rate", "tool_calls", "model_calls", otherwise="retry_policy")
             case "retry_time":
-                leaders = ("redone", "back_off", "retry_rate", "tool_speed", "model_speed")
-                return self._following(*leaders, otherwise="retry_policy")
+                speeds = () if self._retries_outgrew_calls() else ("tool_speed", "model_speed")
+                return self._following("redone", "back_off", "retry_rate", *speeds, otherwise="retry_policy")
         return None
 
     def _following(self, *leaders: str, otherwise: str | None) -> str | None:
         return next((self._owner[name] for name in leaders if name in self._owner), otherwise)
+
+    def _retries_outgrew_calls(self) -> bool:
+        """Slower calls make failed attempts slower by as much. Any more than that is waiting."""
+        cohort = self._cohort
+        speeds = [cohort.shifts[name] for name in ("tool_speed", "model_speed") if name in self.moved]
+        growth = max((shift.growth for shift in (*speeds, *self.slower_tools.values())), default=0)
+        allowed = np.where(cohort.runs.is_new, _LEEWAY * (1 + growth), 1)
+        return self._rose(cohort.values["retry_time"] / allowed)
 
     def _behaviour_owner(self) -> str | None:
         """What the model chooses to do is down to the one label that changed, or changed only here."""
@@ -96,7 +106,7 @@ class Causes:
         if first is not None and first.rise + 2 * first.error < rise / 4:
             return "context"
         # It also adds as much to the smallest prompts as to the largest.
-        if in_history or _smallest_prompts_rise(cohort) < rise / 2:
+        if in_history or _smallest_prompts_rise(cohort) < rise / 2 or _prompts_spread_out(cohort, rise):
             self.doubts.append("The input grew unevenly, so the new prompt cannot be all of it: the context grew too.")
             return None
         self.doubts.append(
@@ -143,7 +153,7 @@ class Causes:
         cohort, slower = self._cohort, self._cohort.shifts["model_speed"]
         for driver in (name for name in reversed(_TOKEN_DRIVERS) if name in self._owner):
             tokens = measure(_tokens(cohort, driver), cohort.design)
-            if tokens is None or tokens.rise <= 0 or 1 + slower.growth > 1.15 * (1 + tokens.growth):
+            if tokens is None or tokens.rise <= 0 or 1 + slower.growth > _LEEWAY * (1 + tokens.growth):
                 continue
             # Output is written token by token, so it always takes its time. Input may take next to none.
             if driver == "output" or self._time_follows(driver, slower.rise / tokens.rise):
@@ -170,10 +180,26 @@ def _first_prompt(cohort: Cohort) -> Shift | None:
     return measure(cohort.runs.numbers["first_prompt"], cohort.design)
 
 
+def _prompt_sizes(cohort: Cohort) -> Floats:
+    first = cohort.runs.numbers["first_prompt"]
+    return np.where(np.isnan(first), cohort.values["input"], first)
+
+
 def _smallest_prompts_rise(cohort: Cohort) -> float:
-    first, is_new = cohort.runs.numbers["first_prompt"], cohort.runs.is_new
-    sizes = np.where(np.isnan(first), cohort.values["input"], first)
+    sizes, is_new = _prompt_sizes(cohort), cohort.runs.is_new
     return float(np.nanquantile(sizes[is_new], 0.1) - np.nanquantile(sizes[~is_new], 0.1))
+
+
+def _prompts_spread_out(cohort: Cohort, rise: float) -> bool:
+    """A new prompt adds to all inputs alike, or a new template scales them alike. One of each is two changes."""
+    sizes = _prompt_sizes(cohort)
+    usual = own_side_means(sizes, cohort.design)
+    spread, relative = (
+        measure(each, cohort.design, rate=True) for each in (np.abs(sizes - usual), np.abs(per(sizes, usual) - 1))
+    )
+    if spread is None or relative is None:
+        return False
+    return spread.z >= SUSPECT_LEVEL and spread.rise > MATERIAL * rise and relative.z <= -_SIDE_LEVEL
 
 
 def _tokens(cohort: Cohort, driver: str) -> Floats:
@@ -197,6 +223,7 @@ def _slower_tools(snapshot: Snapshot, cohort: Cohort) -> dict[str, Shift]:
     slower = {}
     for name in sorted(by_tool, key=lambda name: (-len(by_tool[name]), name))[:100]:
         table = np.array(by_tool[name], dtype=float)
+        # Calls of one attempt come last, and so are the ones reported: the others' time includes their back-off.
         for column in (2, 1):
             times = np.full(len(ids), np.nan)
             times[table[:, 0].astype(int)] = table[:, column]

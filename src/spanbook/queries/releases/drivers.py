@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from spanbook.queries.releases.sample import Floats, Runs
-from spanbook.queries.releases.shifts import Design, from_baseline
+from spanbook.queries.releases.shifts import Design, from_baseline, own_side_means, stratum_means
 
 _RETRY_DRIVERS = frozenset({"retry_rate", "retry_depth", "redone", "back_off", "retry_time"})
 _COUNT_DRIVERS = frozenset({"model_calls", "tool_calls", "retry_rate", "retry_depth", "redone"})
@@ -19,10 +19,11 @@ class Anatomy:
     """The METRICS and DRIVERS of each run of a cohort. For each of them, more is worse."""
 
     def __init__(self, runs: Runs, design: Design) -> None:
-        self._given = given = runs.numbers
+        self._given = given = dict(runs.numbers)
         self._design = design
         self._rates = _token_rates(runs)
         calls, tools, retries, prompt = given["model_calls"], given["tool_calls"], given["retries"], given["prompt"]
+        model_speed, tool_speed = self._separate_back_off("model"), self._separate_back_off("tool")
         self.metrics = {
             "success": given["failed"],
             "abnormal_stops": given["stopped"],
@@ -39,8 +40,8 @@ class Anatomy:
             "input": per(prompt, calls),
             "cache_miss": 1 - per(given["cache_read"], prompt),
             "output": per(given["output"], calls),
-            "model_speed": per(given["model_time"], calls),
-            "tool_speed": per(given["tool_time"], np.maximum(tools, 1)),
+            "model_speed": model_speed,
+            "tool_speed": np.where(tools == 0, given["tool_time"], tool_speed),
             "queue": given["queue_time"],
             "person": given["person_time"],
             "gap": per(given["gap_time"], calls + tools + 1),
@@ -58,6 +59,10 @@ class Anatomy:
         given, drivers = self._given, self.drivers
         then = drivers | {name: from_baseline(drivers[name], self._design) for name in restored}
         scale = {name: np.nan_to_num(per(then[name], drivers[name]), nan=1.0) for name in drivers}
+        for name in {"model_speed", "tool_speed"}.intersection(restored):
+            # A run with no call that was timed alone goes with the others of its stratum.
+            usual = np.nan_to_num(per(*stratum_means(drivers[name], self._design)), nan=1.0)[self._design.strata]
+            scale[name] = np.where(np.isnan(drivers[name]) & self._design.is_new, usual, scale[name])
         calls, tools = (given[name] * scale[name] for name in ("model_calls", "tool_calls"))
         model_time = scale["model_calls"] * scale["model_speed"]
         tool_time = scale["tool_calls"] * scale["tool_speed"]
@@ -80,6 +85,22 @@ class Anatomy:
         if not _COUNT_DRIVERS.isdisjoint(restored):
             metrics |= {name: from_baseline(metrics[name], self._design) for name in ("steps", "retry_amplification")}
         return metrics
+
+    def _separate_back_off(self, kind: str) -> Floats:
+        """Returns the time per call, from the calls that no unrecorded back-off is part of.
+
+        What the others took beyond the usual is moved to the retries.
+        """
+        given = self._given
+        calls, time = given[f"{kind}_calls"], given[f"{kind}_time"]
+        blurred_calls, blurred_time = given[f"blurred_{kind}_calls"], given[f"blurred_{kind}_time"]
+        speed = per(time - blurred_time, calls - blurred_calls)
+        usual = own_side_means(speed, self._design)
+        excess = np.nan_to_num(blurred_time - blurred_calls * usual)
+        given[f"{kind}_time"] = time - excess
+        for name in ("retry_time", f"retry_{kind}_time"):
+            given[name] = given[name] + excess
+        return np.where(np.isnan(usual), per(time, calls), speed)
 
     def _call_cost(self, drivers: dict[str, Floats]) -> Floats:
         uncached, cached, output = self._rates

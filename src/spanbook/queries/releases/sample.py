@@ -63,6 +63,10 @@ _NUMBERS = {
     "retry_model_time": "retry_model_ns",
     "retry_tool_time": "retry_tools_ns",
     "back_off_time": "CASE WHEN ended AND model_ns IS NOT NULL THEN retry_waiting_ns END",
+    "blurred_model_calls": "blurred_model_calls",
+    "blurred_model_time": "blurred_model_ns",
+    "blurred_tool_calls": "blurred_tool_calls",
+    "blurred_tool_time": "blurred_tool_ns",
 }
 _LABELS = ("run", "slice", "scenario", "name", "service", "model", "models", "prompt_id")
 

@@ -117,6 +117,12 @@ def stratum_means(values: Floats, design: Design) -> tuple[Floats, Floats]:
     return base, new
 
 
+def own_side_means(values: Floats, design: Design) -> Floats:
+    """For each run, the mean of its stratum on its side."""
+    base, new = stratum_means(values, design)
+    return np.where(design.is_new, new[design.strata], base[design.strata])
+
+
 def from_baseline(values: Floats, design: Design) -> Floats:
     """Give each new run the value that has the same rank among the baseline's runs of its stratum."""
     known = comparable(values, design)
