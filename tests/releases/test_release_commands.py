@@ -1,6 +1,7 @@
 """compare, diagnose and gate on small paired releases, as a user runs them."""
 
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -177,6 +178,41 @@ def test_an_unknown_release_lists_those_there_are(stored, cli):
     assert "v3, v2, v1" in cli.error("diagnose", "v1", "v9")
 
 
+@pytest.mark.parametrize(
+    "arguments, named",
+    [
+        (["2026-01-01..", "2026-09-21T15:00.."], "share 24 runs"),
+        (["v1", "2026-01-01.."], "share 12 runs"),
+        (["2026-09-22..2026-09-20", "v2"], "ends before it starts"),
+        (["v1", "v2", "--release", "v3"], "--release"),
+        (["v1", "v2", "--slice", "absent"], "filters"),
+        (["..2020-01-01", "v2"], "no run started in"),
+        (["v1", "v2", "--rerun", " "], "--rerun"),
+    ],
+)
+def test_sides_that_cannot_be_compared_are_refused_with_the_reason(stored, cli, arguments, named):
+    assert named in cli.error("diagnose", *arguments, "--tz", "UTC")
+
+
+def test_junit_stays_xml_and_tells_its_cases_apart(stored, cli):
+    objective = '[[objective]]\nmetric = "latency_p95_ms"\nmax = 1\nslice = "<a>&\\u0001"\n'
+    cli("gate", gate_file(objective * 3), "--junit", "gate.xml", code=1)
+    assert len({case.get("name") for case in ElementTree.parse("gate.xml").iter("testcase")}) == 3
+
+
+def test_a_task_never_passes_on_runs_that_the_gate_was_not_asked_about(stored, cli):
+    tasks = gate_file('[[task]]\nmetric = "latency_p95_ms"\nmax = 500\nmin_runs = 5\nwhere = { release = "v1" }')
+    [check] = cli.json("gate", tasks, "--release", "v2", code=1)["checks"]
+    assert (check["status"], "release=v1" in check["detail"]) == ("insufficient", True)
+    assert cli.json("gate", tasks, "--release", "v1")["ok"]
+
+
+def test_the_gate_says_why_it_has_too_little(stored, cli):
+    tasks = gate_file('[[task]]\nmetric = "latency_p99_ms"\nmax = 500\nmin_runs = 5\nslice = "search"')
+    assert "needs 100 runs" in cli.json("gate", tasks, code=1)["checks"][0]["detail"]
+    assert "release=v9" in cli.json("gate", tasks, "--release", "v9", code=1)["checks"][0]["detail"]
+
+
 def rerun(source):
     Path("scenarios.py").write_text(source)
     return shlex.join([sys.executable, "scenarios.py"])
@@ -184,6 +220,17 @@ def rerun(source):
 
 def test_a_rerun_that_records_nothing_is_an_error(stored, cli):
     assert "left no matching run" in cli("diagnose", "v1", "v2", "--rerun", "exit 3", code=2).err
+
+
+def test_a_rerun_that_hangs_is_stopped_with_all_that_it_started(stored, cli):
+    os.mkfifo("alive")
+    reader = os.open("alive", os.O_RDONLY | os.O_NONBLOCK)
+    hanging = "sleep 600 > alive & wait"
+    assert "did not finish" in cli("diagnose", "v1", "v2", "--rerun", hanging, "--rerun-timeout", "300ms", code=2).err
+    os.set_blocking(reader, True)
+    # It ends only once no process holds the other end.
+    assert os.read(reader, 1) == b""
+    os.close(reader)
 
 
 _PROGRAM = """
@@ -211,6 +258,25 @@ def test_executed_ablations_explain_a_fall_in_success_and_stay_out_of_the_store(
     assert (report["conclusion"], report["root_cause"]) == (conclusion, cause if conclusion == "confirmed" else None)
     assert [each["runs"] for each in report["ablations"] if each["kind"] == "executed"] == [12] * 7
     assert cli.json("runs")["total"] == 24
+
+
+_IMPORTER = """
+import spanbook.cli.main
+spanbook.cli.main.main(["import", "model.json" if spanbook.pinned("model") else "other.json"])
+"""
+
+
+@pytest.mark.slow
+def test_a_rerun_that_is_quick_because_it_breaks_clears_nothing(stored, tmp_path, cli):
+    broken = [each for each in release("v2", 3) if each.parent_id is None]
+    for each in broken:
+        each.end_ns, each.status = each.start_ns + 10**6, "error"
+    files = {"model": broken, "other": release("v2", 3, replans=True)}
+    for name, spans in files.items():
+        write_otlp(tmp_path / f"{name}.json", spans)
+    command = rerun(_IMPORTER)
+    report = cli.json("diagnose", "v1", "v2", "--rerun", command)
+    assert (report["conclusion"], report["root_cause"]) == ("inconclusive", None)
 
 
 def test_pinned_runs_that_reach_the_store_stay_out_of_the_metrics(stored, tmp_path, cli):

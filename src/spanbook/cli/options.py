@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import argparse
+import re
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NoReturn
 
@@ -66,6 +67,12 @@ def add_limit(parser: argparse.ArgumentParser, default: int) -> None:
         return int(text)
 
     parser.add_argument("--limit", type=count, default=default, metavar="N", help=f"at most N (default: {default})")
+
+
+def milliseconds(text: str) -> float:
+    if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m)", text.strip())):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 800ms, 2.5s or 3m")
+    return float(match[1]) * {"ms": 1, "s": 1000, "m": 60_000}[match[2]]
 
 
 def settings_from(options: Options) -> Settings:

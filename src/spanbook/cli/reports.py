@@ -55,7 +55,8 @@ def write_junit(path: str, gate: "Gate") -> None:
     for check in gate.checks:
         case = ElementTree.SubElement(suite, "testcase", classname="spanbook.gate", name=_xml(check.task.id))
         if check.status != "pass":
-            ElementTree.SubElement(case, "failure", type=check.status, message=f"{check.task.metric}: {check.detail}")
+            message = _xml(f"{check.task.metric}: {check.detail}")
+            ElementTree.SubElement(case, "failure", type=check.status, message=message)
     ElementTree.indent(suites)
     with _writing(path):
         Path(path).parent.mkdir(parents=True, exist_ok=True)

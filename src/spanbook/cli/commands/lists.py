@@ -1,7 +1,5 @@
 """Commands across runs."""
 
-import argparse
-import re
 from functools import partial
 
 from spanbook.cli.options import (
@@ -10,6 +8,7 @@ from spanbook.cli.options import (
     add_limit,
     add_run_filters,
     add_time_filters,
+    milliseconds,
     run_filter,
 )
 from spanbook.model.records import LOG_LEVELS, log_level
@@ -38,7 +37,7 @@ def register(commands: Commands) -> None:
     parser = commands.add("stats", stats)
     parser.add_argument("--by", default="", metavar="FIELD,...", help=_BY_HELP)
     parser.add_argument(
-        "--objective", type=_milliseconds, metavar="TIME", help="count the runs within, say, 800ms or 5s"
+        "--objective", type=milliseconds, metavar="TIME", help="count the runs within, say, 800ms or 5s"
     )
     parser.add_argument("--all", action="store_true", help="print every figure, however many groups there are")
     add_run_filters(parser)
@@ -97,9 +96,3 @@ def stats(options: Options) -> None:
     with store.read() as snapshot:
         result = stats(snapshot, fields, run_filter(options, store), options.tz, options.objective)
     emit(options, result, partial(show_stats, everything=options.all))
-
-
-def _milliseconds(text: str) -> float:
-    if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m)", text.strip())):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 800ms, 2.5s or 3m")
-    return float(match[1]) * {"ms": 1, "s": 1000, "m": 60_000}[match[2]]

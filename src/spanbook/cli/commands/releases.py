@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from spanbook.cli.options import Commands, Options, add_run_filters, run_filter
+from spanbook.cli.options import Commands, Options, add_run_filters, milliseconds, run_filter
 from spanbook.errors import SpanbookError
 from spanbook.model.values import storable
 
@@ -33,6 +33,7 @@ def register(commands: Commands) -> None:
         parser.add_argument("new", type=storable, metavar="NEW", help="the same, for what is judged")
         add_run_filters(parser, _FILTERS)
     parser.add_argument("--rerun", metavar="COMMAND", help="run your scenarios once for each factor, with SPANBOOK_PIN")
+    parser.add_argument("--rerun-timeout", type=milliseconds, metavar="TIME", help="stop a rerun after, say, 10m")
     parser.add_argument("--markdown", action="store_true", help="print the report as Markdown")
     parser.add_argument("--out", metavar="FOLDER", help="also write report.md, report.json and tasks.toml there")
     parser.add_argument("--force", action="store_true", help="replace an earlier report in that folder")
@@ -71,10 +72,12 @@ def diagnose(options: Options) -> None:
 
     if options.json and options.markdown:
         raise SpanbookError("--json and --markdown each print the whole report; choose one, or use --out for both")
+    if options.rerun is not None and not options.rerun.strip():
+        raise SpanbookError("--rerun is empty; give the command that runs your scenarios")
     if options.out:
         claim_folder(options.out, replace=options.force)
     store = open_store(options)
-    rerun = Rerun(options.rerun, store.settings, _announce) if options.rerun else None
+    rerun = Rerun(options.rerun, store.settings, _announce, options.rerun_timeout) if options.rerun else None
     with store.read() as snapshot:
         result = diagnose(snapshot, options.base, options.new, run_filter(options, store), options.tz, rerun)
     written = write_reports(options.out, result, options.tz, replace=options.force) if options.out else []

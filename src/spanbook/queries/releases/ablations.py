@@ -15,6 +15,7 @@ _REMOVED = 0.4
 _TOLERATED = 0.25
 # A rival that adds this share of the baseline is a cause of its own, however large the first.
 _RIVAL = 0.2
+_OUTCOMES = ("success", "abnormal_stops")
 
 
 def estimate(factor: str, symptoms: list[Symptom], causes: dict[Cohort, Causes], survey: Survey) -> Ablation:
@@ -39,14 +40,16 @@ def evaluate(factor: str, symptoms: list[Symptom], base: Sample, new: Sample, re
             continue
         tolerated = min(_TOLERATED * symptom.shift.rise, _RIVAL * symptom.shift.base)
         remains = left.rise > symptom.shift.rise / 2 or (left.rise > tolerated and _shows(after, metric, SUSPECT_LEVEL))
-        cleared = not remains and _shows(against, metric, _IMPROVEMENT_LEVEL)
+        # Runs that now break off early are quick and cheap too.
+        breaks = any(_shows(after, outcome, SUSPECT_LEVEL) for outcome in _OUTCOMES if outcome != metric)
+        cleared = not (remains or breaks) and _shows(against, metric, _IMPROVEMENT_LEVEL)
         outcomes.append(_outcome(symptom, symptom.shift.base + left.rise, cleared=cleared))
     return Ablation(factor, "executed", all(outcome.cleared for outcome in outcomes), outcomes, len(rerun.rows))
 
 
 def _recomputed(factor: str, symptom: Symptom, causes: Causes) -> Outcome:
     cohort, metric, shift = symptom.cohort, symptom.metric, symptom.shift
-    if metric in ("success", "abnormal_stops"):
+    if metric in _OUTCOMES:
         return _outcome(symptom, None, cleared=False)
     if factor not in causes.owners:
         return _outcome(symptom, shift.new, cleared=False)

@@ -10,7 +10,7 @@ from spanbook.queries.releases.compare import Study
 from spanbook.queries.releases.measures import MEASURES
 from spanbook.queries.releases.results import Candidate, Comparison, Conclusion
 from spanbook.queries.releases.sample import NO_SLICE
-from spanbook.queries.releases.tasks import MIN_RUNS, Task
+from spanbook.queries.releases.tasks import MIN_RUNS, Task, number_namesakes
 from spanbook.queries.releases.units import DRIVERS
 
 _MENDS = {
@@ -104,7 +104,7 @@ def write_tasks(
     study: Study, causes: dict[Cohort, Causes], cause: str | None, report: str, sources: list[str]
 ) -> list[Task]:
     """Each limit lies halfway between the two releases, so that it best tells them apart."""
-    tasks: dict[str, Task] = {}
+    tasks = []
     for cohort, found in causes.items():
         base, new = (groups.get(cohort.label) for groups in study.groups)
         place = cohort.place
@@ -121,12 +121,12 @@ def write_tasks(
                 continue
             limit = float(f"{(before + after) / 2:.4g}") if before or metric != "calls_between_attempts" else 0.0
             name = re.sub(r"[\W_]+", "-", f"{cohort.label or 'all'} {metric}").strip("-")
-            task = Task(metric, id=name + "-2" * (name in tasks), report=report, source_runs=sources)
+            task = Task(metric, id=name, report=report, source_runs=sources)
             task.min, task.max = (limit, None) if floor else (None, limit)
             task.min_runs = min(MIN_RUNS, count, new_count)
             if place and place.field == "slice":
                 task.slice = place.value
             elif place:
                 task.where = {place.field: place.value}
-            tasks[task.id] = task
-    return list(tasks.values())
+            tasks.append(task)
+    return number_namesakes(tasks)

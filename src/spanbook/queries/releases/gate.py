@@ -1,7 +1,7 @@
 """Whether a release keeps to its regression tasks and objectives. Too little data does not pass."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct, structs
 
@@ -9,7 +9,7 @@ from spanbook.queries.filters import LABEL_FILTERS, RunFilter, parse_filter
 from spanbook.queries.groupings import Grouping
 from spanbook.queries.metrics import RunGroup
 from spanbook.queries.releases.measures import MEASURES
-from spanbook.queries.releases.tasks import Task
+from spanbook.queries.releases.tasks import Task, number_namesakes
 from spanbook.queries.stats import basic_groups
 from spanbook.settings import Settings
 from spanbook.store.snapshot import Snapshot
@@ -34,40 +34,49 @@ class Gate(Struct):
 
 
 def gate(snapshot: Snapshot, tasks: list[Task], where: RunFilter, settings: Settings) -> Gate:
-    """Without a release in the filter, it is that of the latest run."""
+    """Without a release in the filter, it is the one that a task names, or else that of the latest run."""
+    scopes = [_own_scope(task, settings) for task in tasks]
+    if where.release is None:
+        where = structs.replace(where, release=next((each.release for each in scopes if each.release), None))
     if where.release is None:
         condition, parameters = where.metrics_sql()
         sql = f"SELECT release FROM runs WHERE {condition} ORDER BY start_ns DESC, run LIMIT 1"
         where = structs.replace(where, release=next((name for (name,) in snapshot.rows(sql, parameters)), None))
     groups: dict[RunFilter, RunGroup] = {}
     checks = []
-    for task in tasks:
-        if (scope := _scope(task, where, settings)) not in groups:
+    for task, own in zip(number_namesakes(tasks), scopes, strict=True):
+        asked, stated = _labels(where), _labels(own)
+        if clash := next((name for name in stated if asked.get(name, stated[name]) != stated[name]), None):
+            detail = f"it is about {clash}={stated[clash]}, but the gate checks {clash}={asked[clash]}"
+            checks.append(Check(task, "insufficient", None, 0, detail))
+            continue
+        attributes = (*(where.attributes or ()), *(own.attributes or ())) or None
+        if (scope := structs.replace(where, **stated, attributes=attributes)) not in groups:
             [groups[scope]] = basic_groups(Grouping(snapshot, [], scope, None)).values()
-        checks.append(_check(task, groups[scope]))
+        checks.append(_check(task, groups[scope], asked | stated | task.where))
     return Gate(all(check.status == "pass" for check in checks), where.release, checks)
 
 
-def _scope(task: Task, where: RunFilter, settings: Settings) -> RunFilter:
+def _own_scope(task: Task, settings: Settings) -> RunFilter:
     given = {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in task.where.items()}
     attributes = [f"{name}={value}" for name, value in given.items() if name not in LABEL_FILTERS]
     labels = {name: value for name, value in given.items() if name in LABEL_FILTERS}
-    own = parse_filter({"slice": task.slice, **labels}, settings, None, attributes)
-    stated = {name: value for name in LABEL_FILTERS if (value := getattr(own, name)) is not None}
-    return structs.replace(where, **stated, attributes=(*(where.attributes or ()), *(own.attributes or ())) or None)
+    return parse_filter({"slice": task.slice, **labels}, settings, None, attributes)
 
 
-def _check(task: Task, group: RunGroup) -> Check:
+def _labels(where: RunFilter) -> dict[str, Any]:
+    return {name: value for name in LABEL_FILTERS if (value := getattr(where, name)) is not None}
+
+
+def _check(task: Task, group: RunGroup, scope: dict[str, Any]) -> Check:
     measure = MEASURES[task.metric]
     value, count = measure.of(group)
     finite = value if value is not None and math.isfinite(value) else None
     if not group.runs:
-        scope = [f"{name}={value}" for name, value in ({"slice": task.slice} | task.where).items() if value is not None]
-        return Check(task, "insufficient", None, 0, f"no run has {', '.join(scope)}" if scope else "no run matches")
-    if count < task.min_runs:
-        return Check(
-            task, "insufficient", finite, count, f"it needs {task.min_runs:,} runs with a value, and has {count:,}"
-        )
+        wanted = ", ".join(f"{name}={value}" for name, value in scope.items())
+        return Check(task, "insufficient", None, 0, f"no run has {wanted}" if wanted else "no run matches")
+    if count < (needed := max(task.min_runs, measure.least_runs)):
+        return Check(task, "insufficient", finite, count, f"it needs {needed:,} runs with a value, and has {count:,}")
     if value is None:
         return Check(task, "insufficient", None, count, f"the {group.runs:,} runs do not record enough to measure it")
     shown = "infinite" if finite is None else f"{value:,.6g}"

@@ -22,6 +22,8 @@ class Measure(Struct, frozen=True):
     is_rate: bool = False
     # Whether it is fine for many runs to have no value.
     is_partial: bool = False
+    # It has no value over fewer runs.
+    least_runs: int = 1
 
 
 def _metered(value: float | None, group: RunGroup) -> Reading:
@@ -48,7 +50,7 @@ MEASURES = {
     "abnormal_stop_rate": Measure(_abnormal_stops, is_rate=True),
     "latency_p50_ms": Measure(lambda g: (g.latency_ms.p50, g.latency_ms.n)),
     "latency_p95_ms": Measure(lambda g: (g.latency_ms.p95, g.latency_ms.n)),
-    "latency_p99_ms": Measure(lambda g: (g.latency_ms.p99, g.latency_ms.n)),
+    "latency_p99_ms": Measure(lambda g: (g.latency_ms.p99, g.latency_ms.n), least_runs=100),
     "active_latency_p95_ms": Measure(lambda g: (g.active_latency_ms.p95, g.active_latency_ms.n)),
     "model_ms_per_run": Measure(lambda g: (g.time_split_ms.model, g.time_split_ms.n)),
     "tool_ms_per_run": Measure(lambda g: (g.time_split_ms.tools, g.time_split_ms.n)),

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -26,6 +27,8 @@ class Rerun(Struct):
     settings: Settings
     # Told of each factor before its turn.
     announce: Callable[[str], None] | None = None
+    # For each factor.
+    timeout_ms: float | None = None
 
     def execute(self, factor: str, where: RunFilter) -> tuple[Sample, int]:
         """The runs that the command recorded, and its exit code. Scenarios that fail may make that anything."""
@@ -45,8 +48,7 @@ class Rerun(Struct):
             }
             if self.settings.prices:
                 variables["SPANBOOK_PRICES"] = self.settings.prices
-            shell = isinstance(self.command, str)
-            code = subprocess.call(self.command, shell=shell, env=os.environ | variables, stdout=_STANDARD_ERROR)
+            code = self._run(factor, os.environ | variables)
             store = Store(Settings(home=home))
             store.refresh()
             anywhere = structs.replace(where, release=None, environment=None, since_ns=None, until_ns=None)
@@ -58,3 +60,23 @@ class Rerun(Struct):
                 "SPANBOOK_HOME names; it must run your scenarios with Spanbook recording there"
             )
         return sample, code
+
+    def _run(self, factor: str, environment: dict[str, str]) -> int:
+        seconds = None if self.timeout_ms is None else self.timeout_ms / 1000
+        # In a session of its own, all that the shell started can be stopped with it. That costs it the terminal.
+        apart = seconds is not None and os.name == "posix"
+        shell = isinstance(self.command, str)
+        with subprocess.Popen(
+            self.command, shell=shell, env=environment, stdout=_STANDARD_ERROR, start_new_session=apart
+        ) as process:
+            try:
+                return process.wait(seconds)
+            except subprocess.TimeoutExpired:
+                raise SpanbookError(
+                    f"with {factor} pinned, --rerun did not finish in {seconds:g} s and was stopped; "
+                    "mend it, or raise --rerun-timeout"
+                ) from None
+            finally:
+                if apart and process.returncode is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.kill()

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -46,6 +47,19 @@ def read_tasks(path: str) -> list[Task]:
     if not tasks:
         raise SpanbookError(f"{path} holds no [[task]] or [[objective]], so there is nothing to check")
     return tasks
+
+
+def number_namesakes(tasks: Iterable[Task]) -> list[Task]:
+    """Reports and CI servers tell tasks apart by their ids."""
+    named: dict[str, Task] = {}
+    numbers = Counter[str]()
+    for task in tasks:
+        name = task.id
+        while name in named:
+            numbers[task.id] += 1
+            name = f"{task.id}-{numbers[task.id] + 1}"
+        named[name] = msgspec.structs.replace(task, id=name)
+    return list(named.values())
 
 
 def format_tasks(tasks: Iterable[Task]) -> str:
