@@ -20,7 +20,9 @@ from pathlib import Path
 from wire import Model
 
 CALLS = 200
-TRIES = 2
+TRIES = 3
+# A command that takes longer is tried once.
+LONG_SECONDS = 10
 
 AGENT = """
 import contextlib, os, sys
@@ -52,6 +54,8 @@ def measure(command, folder, environment, before=lambda: None):
         assert finished.returncode == 0, finished.stdout + finished.stderr
         now = resource.getrusage(resource.RUSAGE_CHILDREN)
         tries.append((now.ru_utime + now.ru_stime - used.ru_utime - used.ru_stime, time.perf_counter() - began))
+        if tries[-1][1] > LONG_SECONDS:
+            break
     return tuple(map(min, zip(*tries, strict=True)))
 
 

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import pytest
 from support.model_server import Turn
 from support.replaying import program
 
@@ -36,6 +37,7 @@ def run_pytest(source, *flags, code):
     return finished.stdout
 
 
+@pytest.mark.slow
 def test_a_flag_records_the_marker_replays_and_a_failure_shows_the_diff(model, home, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     assert "make it with pytest --spanbook-record" in run_pytest(TEST, code=1)

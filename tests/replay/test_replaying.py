@@ -158,7 +158,7 @@ def test_results_and_exceptions_come_back_as_themselves(model, cli):
     assert (replayed.result["exit_code"], os.path.exists("ran")) == (1, False)
 
 
-@pytest.mark.parametrize("kind", ["threads", "tasks"])
+@pytest.mark.parametrize("kind", ["threads", pytest.param("tasks", marks=pytest.mark.slow)])
 def test_concurrent_calls_finish_in_their_recorded_order(kind, model, cli):
     source = """
         import threading, uuid
@@ -241,13 +241,15 @@ def test_secrets_and_identities_are_in_no_file_and_the_program_gets_its_own_back
         found = account(os.environ["EMAIL"])
         prompt = f"{json.dumps(found)} Use {found['token']} and {os.environ['KEY']}; cc {found['manager']}"
         sent = {"authorization": "Bearer planted-credential"}
-        with client.stream("POST", URL + "?key=planted-query", json=body(prompt, stream=True), headers=sent) as reply:
+        url = URL.replace("/v1", f"/bot{os.environ['BOT_TOKEN']}") + "?key=planted-query"
+        with client.stream("POST", url, json=body(prompt, stream=True), headers=sent) as reply:
             events = [json.loads(line[6:]) for line in reply.iter_lines() if line.startswith("data: {")]
         print("".join(event["choices"][0]["delta"].get("content", "") for event in events))
         print(found["owner"], type(found["phone"]).__name__, "@" in found["manager"])
     """
     monkeypatch.setenv("EMAIL", EMAIL)
     monkeypatch.setenv("KEY", API_KEY)
+    monkeypatch.setenv("BOT_TOKEN", "12:planted-in-path")
     model.script(Turn(text=f"I wrote to {EMAIL} with {API_KEY}.", headers={"set-cookie": "id=planted-cookie"}))
     output = record(command := program(source))
     cli("export", "last", "--format", "recording", "-o", "portable.jsonl")
@@ -307,6 +309,7 @@ def test_a_program_with_several_runs_replays_whole_and_each_run_replays_alone(mo
     assert replay(cli, [*command[:2], "b"], second).output == "two\n"
 
 
+@pytest.mark.slow
 def test_forgetting_or_pruning_a_run_deletes_its_recording(model, cli, home):
     command = program('ask("a planted question")')
     for deletion in (["forget", None], ["prune", "--content", "0s"]):

@@ -5,7 +5,7 @@ A placeholder depends on no key, and to every other scrubber it is a marker, to 
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import count
 from typing import Any
@@ -37,12 +37,14 @@ def kind_of(placeholder: str) -> str:
 
 
 class Placeholders(Scrubber):
-    def __init__(self, custom_rules: Mapping[str, str]) -> None:
+    def __init__(self, custom_rules: Mapping[str, str], secrets: Iterable[str] = ()) -> None:
+        """`secrets` are replaced wherever they turn up."""
         super().__init__(Hasher(""), {})
         # Each value that was found, and its placeholder.
         self.found: dict[str, str] = {}
         self._numbers = count(1)
         self._followed: tuple[str, ...] = ()
+        self._given = tuple(secrets)
         self.use_rules(custom_rules)
 
     def use_rules(self, custom_rules: Mapping[str, str]) -> None:
@@ -69,7 +71,7 @@ class Placeholders(Scrubber):
             self._masked, self._masked_characters = {}, 0
 
     def text(self, text: str, max_bytes: int) -> str:
-        for secret in self._followed:
+        for secret in self._given + self._followed:
             if secret in text:
                 parts = PLACEHOLDER.split(text)
                 parts[::2] = [part.replace(secret, self._placeholder("secret", secret)) for part in parts[::2]]

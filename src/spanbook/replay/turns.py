@@ -15,15 +15,11 @@ _IDLE_SECONDS = 1
 _PATIENCE_SECONDS = 30
 _POLL_SECONDS = 0.1
 # A thread that stays this long at one instruction is taken to be blocked there, in C.
-_PARKED_SECONDS = 0.25
+_PARKED_SECONDS = 0.5
+# Not in these, where it is only slow to wake.
+_WAITS = ("wait", "select", "_worker")
 _SETTLE_SECONDS = 2
 _SETTLE_STEPS = 200
-# Where a thread sits when it waits for another.
-_WAITS = {
-    "threading": ("wait", "join", "_wait_for_tstate_lock"),
-    "concurrent.futures.thread": ("_worker",),
-    "selectors": ("select",),
-}
 
 
 def running_loop() -> Any:
@@ -135,21 +131,29 @@ class Turns:
         since: dict[tuple[Any, int], float] = {}
         deadline = time.monotonic() + _SETTLE_SECONDS
         while threading.active_count() > 1 and (now := time.monotonic()) < deadline:
-            # A thread that was just woken looks as if it still waited, until it has had the interpreter.
             threading.Event().wait(0.0005)
             if not (busy := self._busy()):
                 return
             since = {place: since.get(place, now) for place in busy}
-            self._parked |= {place for place, began in since.items() if now - began > _PARKED_SECONDS}
+            stuck = (place for place, began in since.items() if now - began > _PARKED_SECONDS)
+            self._parked |= {place for place in stuck if place[0].co_name not in _WAITS}
 
     def _busy(self) -> set[tuple[Any, int]]:
         """Where the other threads are that are not waiting."""
-        return {
-            (frame.f_code, frame.f_lasti)
-            for thread, frame in sys._current_frames().items()
-            if thread != threading.get_ident()
-            and frame.f_code.co_name not in _WAITS.get(frame.f_globals.get("__name__", ""), ())
-        } - self._parked
+        others = (frame for thread, frame in sys._current_frames().items() if thread != threading.get_ident())
+        return {(frame.f_code, frame.f_lasti) for frame in others if not _is_waiting(frame)} - self._parked
+
+
+def _is_waiting(frame: Any) -> bool:
+    """A thread that was woken sits where it waited until it gets to run, so what it waits on is asked too."""
+    place = frame.f_globals.get("__name__"), frame.f_code.co_qualname
+    if place == ("threading", "Condition.wait"):
+        return frame.f_locals.get("waiter") in list(frame.f_locals["self"]._waiters)
+    if place == ("concurrent.futures.thread", "_worker"):
+        return bool(frame.f_locals["work_queue"].empty())
+    if place[0] == "selectors":
+        return not (frame.f_back and getattr(frame.f_back.f_locals.get("self"), "_ready", None))
+    return place in (("threading", "Thread.join"), ("threading", "Thread._wait_for_tstate_lock"))
 
 
 def _wake(loop: Any, woken: Any) -> None:

@@ -1,5 +1,6 @@
 """The tape that records."""
 
+import os
 from collections import deque
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -37,6 +38,7 @@ _MAX_VALUES = 100_000
 _REMEMBERED_RUNS = 256
 _REMEMBERED_REQUESTS = 32
 _SMALL_BYTES = 400
+_SHORTEST_TOKEN = 12
 
 _rule_for_header = lru_cache(maxsize=1024)(rule_for_key)
 
@@ -75,7 +77,7 @@ class Recorder:
 
     def __init__(self, destination: Destination) -> None:
         self._destination = destination
-        self.placeholders = Placeholders({})
+        self.placeholders = Placeholders({}, _secrets_in_environment())
         self.next_number = count(1).__next__
         self._began_ns = monotonic_ns()
         self.reset()
@@ -140,7 +142,9 @@ class Recorder:
 
     @contained
     def _end_job(self, run: str | None, call: int) -> None:
-        self.write(run, JobEnd(n=self.next_number(), at=self.now(), call=call))
+        # Numbered under the lock, so that a job which is numbered later cannot overtake this one while it writes.
+        with self._lock:
+            self.write(run, JobEnd(n=self.next_number(), at=self.now(), call=call))
 
     @contained
     def run_ended(self, run: str) -> None:
@@ -223,6 +227,15 @@ class Recorder:
                 self._workers.clear()
             self._workers[worker] = self._next_worker()
         return self._workers[worker]
+
+
+def _secrets_in_environment() -> list[str]:
+    """Some services take their token in the path of a URL, where no rule could tell it."""
+    return [
+        value
+        for name, value in os.environ.items()
+        if len(value) >= _SHORTEST_TOKEN and rule_for_key(name) == "secret" and not os.path.isabs(value)
+    ]
 
 
 def _shorten(ask: Ask, earlier: deque[_Sent]) -> None:
