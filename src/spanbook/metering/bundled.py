@@ -32,15 +32,8 @@ class BundledModel:
         self._info = info
         periods = info.prices if isinstance(info.prices, list) else []
         by_hour = any(isinstance(each.constraint, types.TimeOfDateConstraint) for each in periods)
-        self._period_ns = MINUTE if by_hour else 24 * 60 * MINUTE
-        self._tiers = lru_cache(maxsize=4096)(self._read_tiers)
-
-    def rates(self, time_ns: int, service_tier: str | None, prompt: int) -> Rates | None:
-        """The rates in force for one call. None if the list says that it is free, which a hosted model is not."""
-        for threshold, rates in self._tiers(time_ns // self._period_ns, service_tier):
-            if prompt > threshold:
-                return rates if rates.input or rates.output else None
-        return None
+        self.period_ns = MINUTE if by_hour else 24 * 60 * MINUTE
+        self.tiers = lru_cache(maxsize=4096)(self._read_tiers)
 
     def _read_tiers(self, period: int, service_tier: str | None) -> list[tuple[int, Rates]]:
         """Highest first. A tier is a cliff: above its threshold, every token takes its rate."""
@@ -49,7 +42,7 @@ class BundledModel:
             "speed": service_tier,
             "processing": service_tier,
         }
-        prices = self._info.get_prices(datetime.fromtimestamp(period * self._period_ns // 10**9, UTC), request)
+        prices = self._info.get_prices(datetime.fromtimestamp(period * self.period_ns // 10**9, UTC), request)
         tiered = [price for price in vars(prices).values() if isinstance(price, types.TieredPrices)]
         thresholds = sorted({-1, *(tier.start for price in tiered for tier in price.tiers)}, reverse=True)
         return [(threshold, _rates_above(prices, threshold)) for threshold in thresholds]

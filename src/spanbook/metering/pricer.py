@@ -1,15 +1,13 @@
 """The price of a call: from the user's file, the provider's own charge, the bundled list, or an estimate."""
 
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from msgspec import Struct, structs
 
 from spanbook.metering.price_file import ModelPrices, PriceFile
+from spanbook.metering.price_list import PriceList
 from spanbook.metering.rates import ESTIMATE, Rates, guessed_rates, per_token, without_date
 from spanbook.metering.usage import Usage
-
-if TYPE_CHECKING:
-    from spanbook.metering.bundled import BundledModel
 
 # A loopback address is not enough to tell: it may be a gateway to a paid model.
 _LOCAL_PROVIDERS = frozenset(
@@ -61,7 +59,8 @@ class Billable(Protocol):
 
 
 class Pricer:
-    def __init__(self, price_file: PriceFile | None = None) -> None:
+    def __init__(self, price_file: PriceFile | None = None, price_list: PriceList | None = None) -> None:
+        self._list = price_list or PriceList()
         self._file = price_file or PriceFile("")
         self._version = f"file {self._file.version}"
         self._own_rates = {name: _file_rates(prices) for name, prices in self._file.models.items()}
@@ -96,12 +95,13 @@ class Pricer:
             return Price(0, "local")
         if usage is None:
             return None
-        model = _bundled_model(charge)
-        listed = model and model.rates(time_ns, charge.service_tier, usage.prompt or 0)
+        named, prompt = (charge.provider, charge.model or "", charge.route), usage.prompt or 0
+        model = self._list.find(named) if charge.model else None
+        listed = model and self._list.rates(named, time_ns, charge.service_tier, prompt)
         if model and listed:
             nanos = min(listed.cost_nanos(usage), _MAX_NANOS)
             # For a service tier that the list lacks, the standard price is only a guess.
-            unlisted = charge.service_tier is not None and listed == model.rates(time_ns, None, usage.prompt or 0)
+            unlisted = charge.service_tier is not None and listed == self._list.rates(named, time_ns, None, prompt)
             estimated = nanos if unlisted else 0
             return Price(nanos, model.version, estimated, listed.saved_nanos(usage))
         nanos = ESTIMATE.cost_nanos(usage)
@@ -110,7 +110,9 @@ class Pricer:
     def context_window(self, charge: Charge) -> int | None:
         if (name := self._name_in_file(charge.model)) is not None and self._file.models[name].context_window:
             return self._file.models[name].context_window
-        model = None if _is_local(charge) else _bundled_model(charge)
+        if not charge.model or _is_local(charge):
+            return None
+        model = self._list.find((charge.provider, charge.model, charge.route))
         return model.context_window if model else None
 
     def _name_in_file(self, model: str | None) -> str | None:
@@ -123,14 +125,6 @@ def _is_local(charge: Charge) -> bool:
     # Ollama also relays to hosted models, whose names say so.
     hosted = (charge.model or "").endswith(("-cloud", ":cloud")) or (charge.route or "").endswith("ollama.com")
     return charge.provider is not None and charge.provider.lower() in _LOCAL_PROVIDERS and not hosted
-
-
-def _bundled_model(charge: Charge) -> "BundledModel | None":
-    if charge.model is None:
-        return None
-    import spanbook.metering.bundled
-
-    return spanbook.metering.bundled.find_model(charge.provider, charge.model, charge.route)
 
 
 def _file_rates(prices: ModelPrices) -> tuple[Rates, Rates]:

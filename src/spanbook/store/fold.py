@@ -11,6 +11,7 @@ from spanbook.analysis.pruned import PrunedRun, Remains
 from spanbook.analysis.rows import CallRow, RunRow
 from spanbook.analysis.run import Run
 from spanbook.analysis.totals import set_spend
+from spanbook.metering.price_list import PriceList
 from spanbook.metering.pricer import Billable, Price, Pricer
 from spanbook.model.records import Log, Record, Score, Span
 from spanbook.privacy.keys import Hasher, load_secret
@@ -34,7 +35,8 @@ class Fold:
         self._settings = settings
         self._scratch = scratch
         self.now_ns = now_ns
-        self._pricer = Pricer(snapshot.manifest.prices)
+        self._price_list = PriceList(snapshot.home)
+        self._pricer = Pricer(snapshot.manifest.prices, self._price_list)
         self._spans: dict[str, list[Span]] = defaultdict(list)
         self._scores: dict[str, list[Score]] = defaultdict(list)
         self._logs: list[Log] = []
@@ -88,6 +90,7 @@ class Fold:
             for row in pruned.calls:
                 set_spend(row, self._price(row.run, row.span_id, row, row.run in reprice) if row.counted else None)
         self._write_runs(sorted(changed), runs)
+        self._price_list.save()
         if self._logs:
             write_logs(self.snapshot, self._scratch, self._logs)
 

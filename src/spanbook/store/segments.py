@@ -60,9 +60,14 @@ def replace_segments(snapshot: Snapshot, group: list[Segment], queries: Mapping[
     merged.writers = sorted({writer for each in group for writer in each.writers})
     if queries is None:
         queries = {table: rows_of(snapshot, group, table) for each in group for table in each.rows}
-    for table, query in queries.items():
-        if count := _copy(snapshot, f"SELECT * FROM ({query}) ORDER BY {_ORDER[table]}", merged, table):
-            merged.rows[table] = count
+    # Each thread of a sort holds buffers of its own, which would be the peak of a large import.
+    snapshot.connection.execute("SET threads = 1")
+    try:
+        for table, query in queries.items():
+            if count := _copy(snapshot, f"SELECT * FROM ({query}) ORDER BY {_ORDER[table]}", merged, table):
+                merged.rows[table] = count
+    finally:
+        snapshot.connection.execute("RESET threads")
     segments = snapshot.manifest.segments
     segments[:] = [*(each for each in segments if each not in group), *([merged] if merged.rows else ())]
 
