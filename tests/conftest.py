@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support.cli import Cli
 from support.corpus import CORPUS
+from support.effort import IN_CI
 from support.model_server import ModelServer
 
 import spanbook
@@ -11,7 +12,6 @@ import spanbook.testing
 
 _STARTING_ENVIRONMENT = dict(os.environ)
 _CODING_AGENT_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "OPENCODE_DB")
-IN_CI = bool(os.environ.get("CI"))
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -4,8 +4,9 @@ import ast
 import json
 from pathlib import Path
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from support.effort import examples
 from support.foreign import logged, sent, translated
 from support.spans import analyse
 
@@ -52,7 +53,7 @@ def anything(random, depth=0):
     return {random.choice(INNER): anything(random, depth + 1) for _ in range(random.randrange(12))}
 
 
-@settings(max_examples=400)
+@examples(400)
 @given(st.sampled_from(SENDERS), st.randoms(use_true_random=True))
 def test_no_value_makes_a_dialect_fail(sender, random):
     module, scope, prefix, marks = sender

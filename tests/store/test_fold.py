@@ -3,9 +3,10 @@
 import tempfile
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import structs
+from support.effort import examples
 from support.spans import LONG_AFTER, T0, TRACE, chat, healthy_run, hex_id, root, span, tool, write_otlp
 
 from spanbook.model.records import MINUTE, Log, make_score
@@ -61,7 +62,7 @@ def deliveries(draw):
     return chosen, [stream[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
 
 
-@settings(max_examples=25)
+@examples(40)
 @given(deliveries())
 def test_order_batching_and_repetition_change_nothing(delivery):
     chosen, batches = delivery

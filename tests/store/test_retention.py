@@ -1,14 +1,14 @@
 """Sampling and retention delete detail, and every total stays what it was."""
 
-import os
 import tempfile
 import time
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import structs
 from support.cli import codes
+from support.effort import examples
 from support.leaks import PROMPT, leaks, stored_text
 from support.spans import LONG_AFTER, T0, TRACE, chat, healthy_run, hex_id, root, span, tool, write_otlp
 
@@ -221,7 +221,7 @@ def summed(batches):
             return snapshot.rows(f"SELECT run, stop_reason, verdict, duration_ns, {SUMMED} FROM runs ORDER BY run")
 
 
-@settings(max_examples=40 if os.environ.get("CI") else 5)
+@examples(30)
 @given(st.lists(st.sampled_from(LATE_RECORDS), min_size=1, max_size=4, unique_by=id), st.data())
 def test_late_and_repeated_spans_give_the_totals_that_the_whole_run_would(late, data):
     early = [record for record in LATE_RECORDS if not any(record is each for each in late)]
