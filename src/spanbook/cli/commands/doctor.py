@@ -4,9 +4,9 @@ from spanbook.cli.options import Commands, Options, settings_from
 from spanbook.cli.screen import Screen
 
 if TYPE_CHECKING:
-    from spanbook.queries.doctor import Health
+    from spanbook.queries.doctor.health import Health
 
-_STYLES = {"ok": "green", "note": "yellow", "problem": "bold red"}
+_STYLES = {"passed": "green", "failed": "yellow", "not_checked": "dim"}
 
 
 def register(commands: Commands) -> None:
@@ -14,9 +14,9 @@ def register(commands: Commands) -> None:
 
 
 def doctor(options: Options) -> int:
-    """Test that recording works here, and say what makes the answers poorer. Exits 1 on a problem."""
+    """Test that recording works here, and say what makes the answers poorer. Exits 1 if data is at risk."""
     from spanbook.cli.session import emit
-    from spanbook.queries.doctor import doctor
+    from spanbook.queries.doctor.health import doctor
     from spanbook.store.store import Store
 
     health = doctor(Store(settings_from(options)))
@@ -26,4 +26,6 @@ def doctor(options: Options) -> int:
 
 def _show(screen: Screen, health: "Health") -> None:
     for check in health.checks:
-        screen.field((check.status, _STYLES[check.status]), f"{check.name}: {check.detail}")
+        status = "untested" if check.status == "not_checked" else check.status
+        label = (status.upper(), "bold red") if check.serious else (status, _STYLES[check.status])
+        screen.field(label, "; ".join(filter(None, (f"{check.name}: {check.detail}", check.mend))))

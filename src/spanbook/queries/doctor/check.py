@@ -1,0 +1,19 @@
+"""What one check found."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Check(Struct):
+    name: str
+    status: Literal["passed", "failed", "not_checked"]
+    detail: str
+    mend: str | None = None
+    # A serious failure loses or leaks data, or stops commands. Any other makes answers poorer.
+    serious: bool = False
+
+
+def judge(name: str, is_sound: bool, detail: str, mend: str, *, serious: bool = False) -> Check:
+    """For a check whose detail reads the same either way."""
+    return Check(name, "passed", detail) if is_sound else Check(name, "failed", detail, mend, serious)

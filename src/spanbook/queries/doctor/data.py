@@ -1,0 +1,80 @@
+"""What the stored runs say about the telemetry that they came from."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from spanbook.model.records import KINDS, OWN_SCOPE
+from spanbook.model.wording import counted, listed
+from spanbook.privacy.catalog import is_known_content
+from spanbook.privacy.keys import is_fingerprint
+from spanbook.queries.doctor.check import Check, judge
+from spanbook.store.snapshot import Snapshot
+
+# How many of the newest spans are searched for attributes that the allow-list does not know.
+_SPANS_SEARCHED = 2000
+# Without these, there is no cost or no tool to diagnose.
+_NEEDED_KINDS = ("llm", "tool")
+# Each one's faults and what they are counted among, as sums over finished runs; those in words; and the mend.
+_SHARES = {
+    "trees": ("list_contains(codes, 'broken_trace')::INT", "1", "run", "with a broken trace", "see `spanbook check`"),
+    "usage": (
+        "billable_calls - metered_calls",
+        "billable_calls",
+        "model call",
+        "without whole usage",
+        "ask streams for usage (`stream_options.include_usage`), and read them to the end",
+    ),
+    "stop reasons": (
+        "(stop_reason = 'unknown')::INT",
+        "1",
+        "run",
+        "with no recorded end",
+        "end each root span, and flush before the program exits",
+    ),
+    "drops": (
+        "(dropped > 0)::INT",
+        "1",
+        "run",
+        "with attributes or records that the sender dropped",
+        "raise the sender's limits, such as OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT",
+    ),
+}
+
+
+def stored_data(snapshot: Snapshot) -> Iterator[Check]:
+    [(runs,)] = snapshot.rows("SELECT count(*) FROM runs")
+    yield Check("store", "passed", f"{snapshot.home} holds {counted(runs, 'run')}")
+    lost = snapshot.manifest.lost + snapshot.manifest.damaged
+    yield judge(
+        "losses", not lost, f"{counted(lost, 'record')} could not be written or read", "keep the disk from filling"
+    )
+    for name, (faults, among, noun, fault, mend) in _SHARES.items():
+        [(count, whole)] = snapshot.rows(f"SELECT sum({faults}), sum({among}) FROM runs WHERE stop_reason != 'running'")
+        if whole:
+            yield judge(name, not count, f"{count:,} of {counted(whole, noun)} ({count / whole:.1%}) {fault}", mend)
+        else:
+            yield Check(name, "not_checked", f"no finished {noun} is stored")
+    yield _kinds(snapshot)
+    estimated = snapshot.rows("SELECT name FROM calls WHERE estimated_nanos > 0 GROUP BY name ORDER BY count(*) DESC")
+    if estimated:
+        names = listed([name for (name,) in estimated], 6)
+        yield Check("prices", "failed", f"cost is estimated for {names}", "run `spanbook reprice --prices FILE`")
+    if hidden := _hidden_attributes(snapshot):
+        detail = f"only fingerprints are kept of {listed(hidden, 6)}"
+        yield Check("attributes", "failed", detail, "name the safe ones in the `keep` setting")
+
+
+def _kinds(snapshot: Snapshot) -> Check:
+    seen = {kind for (kind,) in snapshot.rows("SELECT DISTINCT kind FROM spans UNION SELECT DISTINCT kind FROM calls")}
+    if not seen:
+        return Check("kinds", "not_checked", "no span is stored")
+    detail = f"never seen: {', '.join(sorted(KINDS - seen - {'other'})) or 'none'}"
+    mend = "trace the model calls and tools, or set `spanbook.kind` on their spans"
+    return judge("kinds", seen.issuperset(_NEEDED_KINDS), detail, mend)
+
+
+def _hidden_attributes(snapshot: Snapshot) -> list[str]:
+    """The commonest first."""
+    spans = snapshot.structs("spans", f"scope != '{OWN_SCOPE}' ORDER BY start_ns DESC LIMIT {_SPANS_SEARCHED}")
+    names = Counter(name for span in spans for name, value in span.attributes.items() if is_fingerprint(value))
+    return [name for name, _ in names.most_common() if not is_known_content(name)]

@@ -1,0 +1,35 @@
+"""All of the checks, in the order in which they are shown."""
+
+from msgspec import Struct
+
+from spanbook.errors import SpanbookError
+from spanbook.queries.doctor import machine
+from spanbook.queries.doctor.check import Check
+from spanbook.queries.doctor.data import stored_data
+from spanbook.queries.doctor.endpoint import endpoint
+from spanbook.queries.doctor.planting import planted_secrets
+from spanbook.store.store import Store
+
+
+class Health(Struct):
+    ok: bool
+    checks: list[Check]
+
+
+def doctor(store: Store) -> Health:
+    checks = [
+        machine.recording(store),
+        *planted_secrets(store.settings),
+        endpoint(store),
+        machine.time_zone(),
+        machine.price_age(store),
+    ]
+    try:
+        with store.explained():
+            checks += [machine.permissions(store.home), machine.dead_journals(store.home)]
+        store.refresh()
+        with store.read() as snapshot:
+            checks += stored_data(snapshot)
+    except SpanbookError as error:
+        checks.append(Check("store", "failed", str(error), serious=True))
+    return Health(not any(check.serious for check in checks), checks)
