@@ -37,5 +37,6 @@ def test_the_field_under_test_may_differ_but_not_the_benchmark(cli):
     assert "metric" in cli.error(*cards(metric="y"), "--under-test", "metric")
 
 
-def test_a_card_with_a_missing_field_is_refused(cli):
-    assert "b.json lacks harness" in cli.error(*cards(harness=None))
+@pytest.mark.parametrize("nothing", [None, " "])
+def test_a_card_with_a_missing_field_is_refused(cli, nothing):
+    assert "b.json lacks harness" in cli.error(*cards(harness=nothing))

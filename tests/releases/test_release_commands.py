@@ -268,9 +268,12 @@ spanbook.cli.main.main(["import", "model.json" if spanbook.pinned("model") else 
 
 @pytest.mark.slow
 def test_a_rerun_that_is_quick_because_it_breaks_clears_nothing(stored, tmp_path, cli):
-    broken = [each for each in release("v2", 3) if each.parent_id is None]
+    broken = [each for each in release("v2", 3) if each.kind != "tool"]
     for each in broken:
-        each.end_ns, each.status = each.start_ns + 10**6, "error"
+        if each.parent_id is None:
+            each.end_ns, each.status = each.start_ns + 150 * 10**6, "error"
+        else:
+            each.attributes["gen_ai.usage.input_tokens"] = 1
     files = {"model": broken, "other": release("v2", 3, replans=True)}
     for name, spans in files.items():
         write_otlp(tmp_path / f"{name}.json", spans)

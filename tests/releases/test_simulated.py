@@ -101,6 +101,16 @@ def test_missing_telemetry_in_the_affected_slice_gives_no_cause(home, loses):
     assert "telemetry" in report.actions[0]
 
 
+def test_runs_that_lost_their_slice_with_their_root_count_against_the_affected_slice(home):
+    world, chance = World(6), Random(0)
+    world.target.share = sum(kind.share for kind in world.kinds if kind is not world.target) / 6
+    new = world.spans("new", RUNS, {world.target.name: Release(longer_queue=10)})
+    new = [each for each in new if each.attributes.get("spanbook.slice") != world.target.name or chance.random() > 0.4]
+    report = diagnosed(home, world.spans("base", RUNS), new)
+    assert verdict(report) == ("inconclusive", None, [world.target.name])
+    assert report.completeness.affected_slices < 0.8 < 0.9 <= report.completeness.overall
+
+
 def test_lost_telemetry_is_not_a_clean_bill_of_health(home):
     world = World(6)
     report = simulate(home, world, 200, releases={world.target.name: Release(lossy=0.8, loses="usage")})

@@ -62,7 +62,7 @@ def read_card(path: str) -> Card:
         raise SpanbookError(f"{path} is not UTF-8 text, as JSON must be; save it as UTF-8") from None
     except (msgspec.DecodeError, RecursionError) as error:
         raise SpanbookError(f"{path} is not a benchmark card, which is one JSON object: {error}") from None
-    if missing := [field for field in _FIELDS if card.get(field) in (None, "")]:
+    if missing := [field for field in _FIELDS if _meaning(field, card.get(field)) in (None, "")]:
         raise SpanbookError(f'{path} lacks {", ".join(missing)}; a card states every field, if only as "unknown"')
     if (score := as_number(card["score"])) is None:
         raise SpanbookError(f"{path} has the score {card['score']!r}, which is not a number")

@@ -1,12 +1,13 @@
 """Put one factor back to its baseline, on paper or for real, and see which symptoms remain."""
 
-from spanbook.queries.releases.causes import SUSPECT_LEVEL, Causes
+from spanbook.queries.releases.causes import Causes
+from spanbook.queries.releases.clues import SUSPECT_LEVEL
 from spanbook.queries.releases.cohorts import Cohort, Symptom, is_material, scenario_pairs
 from spanbook.queries.releases.results import Ablation, Outcome
 from spanbook.queries.releases.sample import Sample, codes_of, combine
 from spanbook.queries.releases.shifts import measure
 from spanbook.queries.releases.survey import Survey
-from spanbook.queries.releases.units import stated
+from spanbook.queries.releases.units import OUTCOMES, stated
 
 # A rerun must beat the new runs by more than chance would once in 100 times.
 _IMPROVEMENT_LEVEL = 2.33
@@ -15,7 +16,6 @@ _REMOVED = 0.4
 _TOLERATED = 0.25
 # A rival that adds this share of the baseline is a cause of its own, however large the first.
 _RIVAL = 0.2
-_OUTCOMES = ("success", "abnormal_stops")
 
 
 def estimate(factor: str, symptoms: list[Symptom], causes: dict[Cohort, Causes], survey: Survey) -> Ablation:
@@ -41,7 +41,7 @@ def evaluate(factor: str, symptoms: list[Symptom], base: Sample, new: Sample, re
         tolerated = min(_TOLERATED * symptom.shift.rise, _RIVAL * symptom.shift.base)
         remains = left.rise > symptom.shift.rise / 2 or (left.rise > tolerated and _shows(after, metric, SUSPECT_LEVEL))
         # Runs that now break off early are quick and cheap too.
-        breaks = any(_shows(after, outcome, SUSPECT_LEVEL) for outcome in _OUTCOMES if outcome != metric)
+        breaks = any(_shows(after, outcome, SUSPECT_LEVEL) for outcome in OUTCOMES if outcome != metric)
         cleared = not (remains or breaks) and _shows(against, metric, _IMPROVEMENT_LEVEL)
         outcomes.append(_outcome(symptom, symptom.shift.base + left.rise, cleared=cleared))
     return Ablation(factor, "executed", all(outcome.cleared for outcome in outcomes), outcomes, len(rerun.rows))
@@ -49,7 +49,7 @@ def evaluate(factor: str, symptoms: list[Symptom], base: Sample, new: Sample, re
 
 def _recomputed(factor: str, symptom: Symptom, causes: Causes) -> Outcome:
     cohort, metric, shift = symptom.cohort, symptom.metric, symptom.shift
-    if metric in _OUTCOMES:
+    if metric in OUTCOMES:
         return _outcome(symptom, None, cleared=False)
     if factor not in causes.owners:
         return _outcome(symptom, shift.new, cleared=False)

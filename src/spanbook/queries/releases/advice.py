@@ -9,7 +9,6 @@ from spanbook.queries.releases.cohorts import Cohort
 from spanbook.queries.releases.compare import Study
 from spanbook.queries.releases.measures import MEASURES
 from spanbook.queries.releases.results import Candidate, Comparison, Conclusion
-from spanbook.queries.releases.sample import NO_SLICE
 from spanbook.queries.releases.tasks import MIN_RUNS, Task, number_namesakes
 from spanbook.queries.releases.units import DRIVERS
 
@@ -108,7 +107,7 @@ def write_tasks(
     for cohort, found in causes.items():
         base, new = (groups.get(cohort.label) for groups in study.groups)
         place = cohort.place
-        if base is None or new is None or (place and place.value in ("", NO_SLICE)):
+        if base is None or new is None or (place and place.is_unlabelled):
             continue
         symptoms = [each.metric for each in study.survey.symptoms if each.cohort is cohort]
         mechanism = found.owners.get(cause, []) if cause else []

@@ -5,22 +5,28 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from spanbook.queries.releases.clues import (
+    SIDE_LEVEL,
+    SUSPECT_LEVEL,
+    first_prompt,
+    prompts_spread_out,
+    slower_tools,
+    smallest_prompts_rise,
+    time_per_token,
+    tokens_per_call,
+)
 from spanbook.queries.releases.cohorts import MATERIAL, Cohort
 from spanbook.queries.releases.drivers import per
 from spanbook.queries.releases.labels import relabelled
-from spanbook.queries.releases.sample import Floats, codes_of
-from spanbook.queries.releases.shifts import Shift, measure, own_side_means, slope
+from spanbook.queries.releases.sample import Floats
+from spanbook.queries.releases.shifts import measure
 from spanbook.queries.releases.survey import Survey
-from spanbook.store.snapshot import Snapshot, one_of
+from spanbook.store.snapshot import Snapshot
 
 FACTORS = ("model", "prompt", "context", "tool_latency", "retry_policy", "cache", "queue", "traffic_mix")
-# Once a slice is known to be worse, less is asked of each suspect: about 1 in 300 by chance.
-SUSPECT_LEVEL = 2.75
-_SIDE_LEVEL = 2.33
 # A new version of one of these is no reason for a model to act differently.
 _PLUMBING = frozenset({"tool_latency", "retry_policy", "cache", "queue", "traffic_mix"})
 _TOKEN_DRIVERS = ("cache_miss", "input", "output")
-_RUNS_FOR_TOOLS = 2000
 # A figure still follows another if it grew this much more.
 _LEEWAY = 1.15
 # Models read far more than 2,000 tokens a second. That one is slower is believed only on proof.
@@ -37,7 +43,7 @@ class Causes:
         self._unaffected = [each for each in survey.slices if each not in affected and cohort is not survey.whole]
         self.moved = cohort.moved(SUSPECT_LEVEL)
         self.relabelled = relabelled(cohort.runs)
-        self.slower_tools = _slower_tools(snapshot, cohort) if "tool_speed" in self.moved else {}
+        self.slower_tools = slower_tools(snapshot, cohort) if "tool_speed" in self.moved else {}
         self.doubts: list[str] = []
         self.owners: dict[str | None, list[str]] = defaultdict(list)
         self._owner: dict[str, str | None] = {}
@@ -96,7 +102,7 @@ class Causes:
 
     def _input_owner(self) -> str | None:
         cohort = self._cohort
-        rise, first = cohort.shifts["input"].rise, _first_prompt(cohort)
+        rise, first = cohort.shifts["input"].rise, first_prompt(cohort)
         # A longer system text is in the first call too. If that has not grown, the history has.
         in_history = first is not None and first.rise < rise / 2
         if in_history and (leader := self._history_owner(rise)):
@@ -106,7 +112,7 @@ class Causes:
         if first is not None and first.rise + 2 * first.error < rise / 4:
             return "context"
         # It also adds as much to the smallest prompts as to the largest.
-        if in_history or _smallest_prompts_rise(cohort) < rise / 2 or _prompts_spread_out(cohort, rise):
+        if in_history or smallest_prompts_rise(cohort) < rise / 2 or prompts_spread_out(cohort, rise):
             self.doubts.append("The input grew unevenly, so the new prompt cannot be all of it: the context grew too.")
             return None
         self.doubts.append(
@@ -127,7 +133,7 @@ class Causes:
     def _same_prompt_is_harmless_elsewhere(self, rise: float) -> bool:
         return any(
             relabelled(other.runs).get("prompt") == self.relabelled["prompt"]
-            and (there := _first_prompt(other)) is not None
+            and (there := first_prompt(other)) is not None
             and there.rise + 2 * there.error < rise / 2
             for other in self._unaffected
         )
@@ -136,7 +142,7 @@ class Causes:
         """More input behind the same cached prefix lowers the cached share, but is no fault of the cache."""
         shifts = self._cohort.shifts
         cached = measure(self._per("cache_read", "model_calls"), self._cohort.design)
-        if cached is None or (cached.z <= -_SIDE_LEVEL and cached.growth <= -2 * MATERIAL):
+        if cached is None or (cached.z <= -SIDE_LEVEL and cached.growth <= -2 * MATERIAL):
             return False
         return shifts["input"].growth > max(0, -cached.growth)
 
@@ -146,13 +152,13 @@ class Causes:
     def _rose(self, per_call: Floats) -> bool:
         """True also if it cannot be told."""
         shift = measure(per_call, self._cohort.design, rate=True)
-        return shift is None or (shift.z >= _SIDE_LEVEL and shift.growth >= MATERIAL)
+        return shift is None or (shift.z >= SIDE_LEVEL and shift.growth >= MATERIAL)
 
     def _explaining_speed(self) -> Iterator[str]:
         """The token drivers that account for slower model calls."""
         cohort, slower = self._cohort, self._cohort.shifts["model_speed"]
         for driver in (name for name in reversed(_TOKEN_DRIVERS) if name in self._owner):
-            tokens = measure(_tokens(cohort, driver), cohort.design)
+            tokens = measure(tokens_per_call(cohort, driver), cohort.design)
             if tokens is None or tokens.rise <= 0 or 1 + slower.growth > _LEEWAY * (1 + tokens.growth):
                 continue
             # Output is written token by token, so it always takes its time. Input may take next to none.
@@ -161,11 +167,11 @@ class Causes:
 
     def _time_follows(self, driver: str, needed: float) -> bool:
         """Whether, within a release, calls with more of these tokens take as much longer as is needed."""
-        here, everywhere = (_time_per_token(each, driver) for each in (self._cohort, self._survey.whole))
+        here, everywhere = (time_per_token(each, driver) for each in (self._cohort, self._survey.whole))
         slopes = [each for each in (here, everywhere) if each]
-        if here and here[0] + _SIDE_LEVEL * here[1] < 0.8 * needed:
+        if here and here[0] + SIDE_LEVEL * here[1] < 0.8 * needed:
             return False
-        if any(estimate > max(_SIDE_LEVEL * error, 0.7 * needed) for estimate, error in slopes):
+        if any(estimate > max(SIDE_LEVEL * error, 0.7 * needed) for estimate, error in slopes):
             return True
         flat = slopes and all(estimate < 0.3 * needed for estimate, _ in slopes)
         if needed > _PLAUSIBLE_NS_PER_TOKEN or (
@@ -174,60 +180,3 @@ class Causes:
             return False
         self.doubts.append("The tokens can account for the slower model calls, but vary too little to prove it.")
         return True
-
-
-def _first_prompt(cohort: Cohort) -> Shift | None:
-    return measure(cohort.runs.numbers["first_prompt"], cohort.design)
-
-
-def _prompt_sizes(cohort: Cohort) -> Floats:
-    first = cohort.runs.numbers["first_prompt"]
-    return np.where(np.isnan(first), cohort.values["input"], first)
-
-
-def _smallest_prompts_rise(cohort: Cohort) -> float:
-    sizes, is_new = _prompt_sizes(cohort), cohort.runs.is_new
-    return float(np.nanquantile(sizes[is_new], 0.1) - np.nanquantile(sizes[~is_new], 0.1))
-
-
-def _prompts_spread_out(cohort: Cohort, rise: float) -> bool:
-    """A new prompt adds to all inputs alike, or a new template scales them alike. One of each is two changes."""
-    sizes = _prompt_sizes(cohort)
-    usual = own_side_means(sizes, cohort.design)
-    spread, relative = (
-        measure(each, cohort.design, rate=True) for each in (np.abs(sizes - usual), np.abs(per(sizes, usual) - 1))
-    )
-    if spread is None or relative is None:
-        return False
-    return spread.z >= SUSPECT_LEVEL and spread.rise > MATERIAL * rise and relative.z <= -_SIDE_LEVEL
-
-
-def _tokens(cohort: Cohort, driver: str) -> Floats:
-    return cohort.values["input"] * cohort.values[driver] if driver == "cache_miss" else cohort.values[driver]
-
-
-def _time_per_token(cohort: Cohort, driver: str) -> tuple[float, float] | None:
-    cells = codes_of(cohort.runs.labels["slice"]) * 2 + cohort.runs.is_new
-    return slope(cohort.values["model_speed"], _tokens(cohort, driver), cohort.values["output"], cells)
-
-
-def _slower_tools(snapshot: Snapshot, cohort: Cohort) -> dict[str, Shift]:
-    """Tool time also rises when parallel calls come to run in turn, so some tool must itself be slower."""
-    ids, is_new = cohort.runs.labels["run"], cohort.runs.is_new
-    rows = {ids[row]: row for side in (~is_new, is_new) for row in np.flatnonzero(side)[:_RUNS_FOR_TOOLS]}
-    sql = f"""SELECT name, run, avg(duration_ns) FILTER (attempts = 1), avg(duration_ns / attempts) FROM calls
-        WHERE kind <> 'llm' AND NOT redone AND {one_of("run", rows)} GROUP BY name, run"""
-    by_tool = defaultdict(list)
-    for name, run, *means in snapshot.rows(sql):
-        by_tool[name].append((rows[run], *means))
-    slower = {}
-    for name in sorted(by_tool, key=lambda name: (-len(by_tool[name]), name))[:100]:
-        table = np.array(by_tool[name], dtype=float)
-        # Calls of one attempt come last, and so are the ones reported: the others' time includes their back-off.
-        for column in (2, 1):
-            times = np.full(len(ids), np.nan)
-            times[table[:, 0].astype(int)] = table[:, column]
-            shift = measure(times, cohort.design)
-            if shift and shift.growth >= 2 * MATERIAL and shift.z >= min(_SIDE_LEVEL, 0.9 * shift.new_n**0.5):
-                slower[name] = shift
-    return dict(sorted(slower.items(), key=lambda entry: -entry[1].rise * entry[1].new_n))

@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from spanbook.queries.groupings import RUN_FIELDS
 from spanbook.queries.releases.drivers import Anatomy
 from spanbook.queries.releases.results import Basis
-from spanbook.queries.releases.sample import Codes, Flags, Floats, Runs, codes_of
+from spanbook.queries.releases.sample import NO_SLICE, Codes, Flags, Floats, Runs, codes_of
 from spanbook.queries.releases.shifts import Design, Shift, comparable, measure, stratum_means
 from spanbook.queries.releases.units import DRIVERS, METRICS
 
@@ -39,6 +39,10 @@ class Place(Struct, frozen=True):
     @property
     def label(self) -> str:
         return self.value if self.field == "slice" else f"{self.field}={self.value}"
+
+    @property
+    def is_unlabelled(self) -> bool:
+        return self.value in ("", NO_SLICE)
 
     def among(self, runs: Runs) -> Flags:
         values = runs.labels[self.field] if self.field in RUN_FIELDS else runs.attributes.get(self.field)
@@ -136,8 +140,22 @@ class Cohort:
     def completeness(self) -> float:
         """That of the less complete side."""
         complete, is_new, weights = self.runs.numbers["complete"], self.runs.is_new, self.design.weights
-        sides = [side for side in (is_new, ~is_new) if side.any()]
-        return min(float(np.average(complete[side], weights=weights[side])) for side in sides)
+        sides = ((is_new, self._strays()), (~is_new, 0))
+        return min(
+            float(complete[side] @ weights[side] / (weights[side].sum() + strays))
+            for side, strays in sides
+            if side.any()
+        )
+
+    def _strays(self) -> float:
+        """A run that loses its root loses its labels too. Any more of those than the baseline had may belong here."""
+        if self.place is None or self.place.is_unlabelled:
+            return 0
+        runs, weights = self.whole.runs, self.whole.design.weights
+        unlabelled = Place(self.place.field, "").among(runs) | Place(self.place.field, NO_SLICE).among(runs)
+        lost = unlabelled & (runs.numbers["complete"] == 0)
+        before, after = (np.average(lost[side], weights=weights[side]) for side in (~runs.is_new, runs.is_new))
+        return max(0, float((after - before) * weights[runs.is_new].sum()))
 
     def _is_structural(self, name: str) -> bool:
         """Whether paired scenarios rose by far more than any scenario fell. No test could show that in a handful."""

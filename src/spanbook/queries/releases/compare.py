@@ -13,7 +13,7 @@ from spanbook.queries.groupings import Grouping
 from spanbook.queries.metrics import RunGroup
 from spanbook.queries.releases.cohorts import Cohort, Symptom, is_material, least_change
 from spanbook.queries.releases.results import Basis, Change, Comparison, Figures, Mix, SliceComparison, Status
-from spanbook.queries.releases.sample import NO_SLICE, combine, draw
+from spanbook.queries.releases.sample import combine, draw
 from spanbook.queries.releases.shifts import Shift, measure
 from spanbook.queries.releases.sides import choose_sides
 from spanbook.queries.releases.survey import Survey
@@ -88,7 +88,7 @@ class Study:
         if places := [each.place for each in self.survey.slices if each.place]:
             found = basic_groups(Grouping(snapshot, [places[0].field], where, None))
             for place in places:
-                if group := found.get((None if place.value in ("", NO_SLICE) else place.value,)):
+                if group := found.get((None if place.is_unlabelled else place.value,)):
                     groups[place.label] = group
         return groups
 

@@ -10,14 +10,15 @@ from spanbook.model.wording import listed
 from spanbook.queries.filters import RunFilter
 from spanbook.queries.releases.ablations import estimate, evaluate
 from spanbook.queries.releases.advice import actions_for, candidates_of, write_tasks
-from spanbook.queries.releases.causes import FACTORS, SUSPECT_LEVEL, Causes
+from spanbook.queries.releases.causes import FACTORS, Causes
+from spanbook.queries.releases.clues import SUSPECT_LEVEL
 from spanbook.queries.releases.cohorts import Cohort
 from spanbook.queries.releases.compare import Study
 from spanbook.queries.releases.evidence import countering, supporting
 from spanbook.queries.releases.labels import relabelled
 from spanbook.queries.releases.rerun import Rerun
 from spanbook.queries.releases.results import Ablation, Completeness, Conclusion, Diagnosis, Evidence, Role
-from spanbook.queries.releases.units import METRICS
+from spanbook.queries.releases.units import METRICS, OUTCOMES
 from spanbook.store.snapshot import Snapshot
 
 _COMPLETE_OVERALL = 0.9
@@ -153,7 +154,7 @@ class _Inquiry:
         named = [
             each for each in self._factors if each in owners or (each == "traffic_mix" and self._survey.mix_symptoms)
         ]
-        if outcomes := [each.metric for each in self._survey.symptoms if METRICS[each.metric].unit == "share"]:
+        if outcomes := [each.metric for each in self._survey.symptoms if each.metric in OUTCOMES]:
             return f"Only an executed ablation can explain a change in {METRICS[outcomes[0]].title}."
         if len(named) > 1:
             return f"Several things changed at once ({', '.join(named)}), and none clears every symptom alone."

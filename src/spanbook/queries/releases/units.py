@@ -41,6 +41,8 @@ METRICS = {
     "steps": Figure("steps", "count"),
     "retry_amplification": Figure("retry amplification", "count"),
 }
+# How runs ended, which no recomputing of their times and tokens can change.
+OUTCOMES = ("success", "abnormal_stops")
 # What the metrics are made of. Each comes after those that it may merely follow.
 DRIVERS = {
     "model_calls": Figure("model calls per run", "count"),
