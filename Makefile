@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+BENCHMARKS ?= sdk wire delivery store collector coding_agents releases replay
 
 .PHONY: demo test lint bench
 
@@ -17,12 +18,7 @@ lint: $(VENV)/installed-lint
 	$(BIN)/lint-imports
 
 bench: $(VENV)/installed-bench
-	$(BIN)/python benchmarks/sdk.py
-	$(BIN)/python benchmarks/store.py
-	$(BIN)/python benchmarks/collector.py
-	$(BIN)/python benchmarks/releases.py
-	$(BIN)/python benchmarks/wire.py
-	$(BIN)/python benchmarks/replay.py
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
