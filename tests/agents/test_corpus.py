@@ -1,7 +1,6 @@
 """Real logs of the four agents, with known answers."""
 
 import json
-import os
 import random
 import shutil
 import sqlite3
@@ -9,8 +8,9 @@ from pathlib import Path
 
 import pytest
 from support.cli import codes
+from support.corpus import CORPUS
 
-CASES = Path(os.environ.get("SPANBOOK_TEST_CORPUS") or Path(__file__).parents[3] / "shared/corpus") / "coding-agents"
+CASES = CORPUS / "coding-agents"
 NAMES = sorted(each.parent.name for each in CASES.glob("*/truth.json") if "otlp" not in each.parent.name) or ["none"]
 ENDINGS = {
     "completed": "done",
