@@ -4,7 +4,7 @@ from dataclasses import replace
 from random import Random
 
 import pytest
-from support.spans import write_otlp
+from support.spans import hex_id, retry, root, tool, write_otlp
 from support.traffic import CAUSES, WAYS, Release, World, trial
 
 from spanbook.queries.filters import RunFilter
@@ -83,6 +83,23 @@ def with_bare_retry_events(seed):
 def test_a_wait_that_no_retry_event_states_is_not_a_slower_call(home, release, cause):
     world = with_bare_retry_events(12)
     assert simulate(home, world, 250, releases={world.target.name: release}).root_cause == cause
+
+
+def parallel_tools(name, slowness):
+    chance, spans = Random(name), []
+    for number in range(100):
+        common, ends = {"trace": hex_id(f"{name} {number}", 16), "resource": {"service.version": name}}, []
+        for label in ("search", "browse"):
+            first, second = (100 * slowness * chance.lognormvariate(0, 0.3) for _ in range(2))
+            events = (retry(first),) if chance.random() < 0.45 else ()
+            ends.append(first + second * len(events))
+            spans.append(tool(label, 0, ends[-1], events=events, **common))
+        spans.append(root(0, max(ends), **common))
+    return spans
+
+
+def test_slower_tools_are_found_where_retries_beside_them_hide_their_time(home):
+    assert diagnosed(home, parallel_tools("base", 1), parallel_tools("new", 1.6)).root_cause == "tool_latency"
 
 
 def test_a_longer_prompt_does_not_account_for_inputs_that_also_spread_out(home):

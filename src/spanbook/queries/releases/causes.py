@@ -19,8 +19,9 @@ from spanbook.queries.releases.cohorts import MATERIAL, Cohort
 from spanbook.queries.releases.drivers import per
 from spanbook.queries.releases.labels import relabelled
 from spanbook.queries.releases.sample import Floats
-from spanbook.queries.releases.shifts import measure
+from spanbook.queries.releases.shifts import Shift, measure
 from spanbook.queries.releases.survey import Survey
+from spanbook.queries.releases.units import DRIVERS
 from spanbook.store.snapshot import Snapshot
 
 FACTORS = ("model", "prompt", "context", "tool_latency", "retry_policy", "cache", "queue", "traffic_mix")
@@ -43,7 +44,14 @@ class Causes:
         self._unaffected = [each for each in survey.slices if each not in affected and cohort is not survey.whole]
         self.moved = cohort.moved(SUSPECT_LEVEL)
         self.relabelled = relabelled(cohort.runs)
-        self.slower_tools = slower_tools(snapshot, cohort) if "tool_speed" in self.moved else {}
+        self.slower_tools: dict[str, Shift] = {}
+        if "tool_speed" in self.moved:
+            self.slower_tools = slower_tools(snapshot, cohort)
+        elif "retry_time" in self.moved and "tool_speed" in cohort.shifts:
+            # A call that runs beside a retry adds nothing to its run's tool time, however slow it has become.
+            self.slower_tools = slower_tools(snapshot, cohort, strictly=True)
+            if self.slower_tools:
+                self.moved = [name for name in DRIVERS if name in (*self.moved, "tool_speed")]
         self.doubts: list[str] = []
         self.owners: dict[str | None, list[str]] = defaultdict(list)
         self._owner: dict[str, str | None] = {}

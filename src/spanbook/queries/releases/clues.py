@@ -55,8 +55,11 @@ def time_per_token(cohort: Cohort, driver: str) -> tuple[float, float] | None:
     return slope(cohort.values["model_speed"], tokens_per_call(cohort, driver), cohort.values["output"], cells)
 
 
-def slower_tools(snapshot: Snapshot, cohort: Cohort) -> dict[str, Shift]:
-    """Tool time also rises when parallel calls come to run in turn, so some tool must itself be slower."""
+def slower_tools(snapshot: Snapshot, cohort: Cohort, *, strictly: bool = False) -> dict[str, Shift]:
+    """Tool time also rises when parallel calls come to run in turn, so some tool must itself be slower.
+
+    `strictly` is for when nothing else points to the tools: it asks for more, and of calls with one attempt alone.
+    """
     ids, is_new = cohort.runs.labels["run"], cohort.runs.is_new
     rows = {ids[row]: row for side in (~is_new, is_new) for row in np.flatnonzero(side)[:_RUNS_FOR_TOOLS]}
     sql = f"""SELECT name, run, avg(duration_ns) FILTER (attempts = 1), avg(duration_ns / attempts) FROM calls
@@ -68,10 +71,14 @@ def slower_tools(snapshot: Snapshot, cohort: Cohort) -> dict[str, Shift]:
     for name in sorted(by_tool, key=lambda name: (-len(by_tool[name]), name))[:100]:
         table = np.array(by_tool[name], dtype=float)
         # Calls of one attempt come last, and so are the ones reported: the others' time includes their back-off.
-        for column in (2, 1):
+        for column in (1,) if strictly else (2, 1):
             times = np.full(len(ids), np.nan)
             times[table[:, 0].astype(int)] = table[:, column]
             shift = measure(times, cohort.design)
-            if shift and shift.growth >= 2 * MATERIAL and shift.z >= min(SIDE_LEVEL, 0.9 * shift.new_n**0.5):
+            if shift and shift.growth >= 2 * MATERIAL and shift.z >= _level(shift, strictly=strictly):
                 slower[name] = shift
     return dict(sorted(slower.items(), key=lambda entry: -entry[1].rise * entry[1].new_n))
+
+
+def _level(shift: Shift, *, strictly: bool) -> float:
+    return SUSPECT_LEVEL + 0.5 if strictly else min(SIDE_LEVEL, 0.9 * shift.new_n**0.5)
