@@ -7,6 +7,7 @@ import enum
 import pathlib
 import sys
 import uuid
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import reduce
@@ -17,7 +18,7 @@ from typing import Any, NoReturn, get_args
 import msgspec
 
 from spanbook.privacy.placeholders import TYPE_KEY
-from spanbook.sdk.recording.objects import HTTPX
+from spanbook.sdk.recording.objects import DEFAULT_FACTORIES, HTTPX
 
 # Stops the replay, given the name of a type that could not be kept.
 Unusable = Callable[[str], NoReturn]
@@ -68,9 +69,13 @@ def _build(form: str, kind: Any, parts: dict[str, Any]) -> Any:
         made = base.__new__(kind, contents)
         if issubclass(base, dict):
             base.update(made, dict(contents))
+            if "default" in parts:
+                made.default_factory = DEFAULT_FACTORIES[parts["default"]]
         elif issubclass(base, list | set):
             base.__init__(made, contents)
         return made
+    if form == "deque":
+        return deque(items, parts["limit"])
     if form in ("utf8", "base64") and kind in (bytes, bytearray):
         return kind(text.encode() if form == "utf8" else base64.b64decode(text))
     if form == "iso" and issubclass(kind, _DATE_TYPES):

@@ -1,13 +1,16 @@
 """Model calls and tool calls."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from spanbook.metering.providers import usage_attributes
 from spanbook.model import attrs
 from spanbook.model.records import SECOND
 from spanbook.privacy.plain import OPAQUE, to_plain
+from spanbook.privacy.scrub import Scrubber
 from spanbook.sdk import tape
 from spanbook.sdk.spans import Span
 from spanbook.sdk.tracer import Tracer, guarded
@@ -110,12 +113,16 @@ class ToolCall(Span):
         return cast(F, wrap(function, make_span, lambda args, kwargs: (name, _by_name(parameters, args, kwargs))))
 
     @guarded
-    def returned(self, value: Any) -> None:
+    def returned(self, value: Any, *, in_pieces: bool = False) -> None:
         record = self._open_record()
         if record is None:
             return
         # A returned None is a result too, and must not read as one that was never recorded.
         outcome = {attrs.TOOL_RESULT: "null" if value is None else _comparable(value)}
+        tracer = self.trace.tracer
+        if in_pieces and tracer.settings.record and _straddles_pieces(value, tracer.gate.scrubber):
+            # Content is scrubbed item by item, so only the recording, which scrubs a stream whole, may hold this.
+            outcome[attrs.TOOL_RESULT] = tracer.gate.hasher.fingerprint(to_plain(value))
         if self.is_ok is not None:
             outcome[attrs.TOOL_OK] = bool(self.is_ok(value))
         # The span ends next, so it need not be written in between.
@@ -157,6 +164,13 @@ def _comparable(value: Any) -> Any:
         return value
     plain = to_plain(value)
     return None if OPAQUE in repr(plain) else plain
+
+
+def _straddles_pieces(items: list[Any], scrubber: Scrubber) -> bool:
+    """Whether a secret or an identity may begin in one yielded text and end in another."""
+    texts = [item for item in items if isinstance(item, str)]
+    scrub = partial(scrubber.text, max_bytes=sys.maxsize)
+    return scrub("".join(texts)) != "".join(map(scrub, texts))
 
 
 def _positional_names(function: Callable[..., Any]) -> list[str]:

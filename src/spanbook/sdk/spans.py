@@ -220,7 +220,7 @@ class Span:
             }
             self.set(failures.classify(cause, error_class) | details)
 
-    def returned(self, value: Any) -> None:
+    def returned(self, value: Any, *, in_pieces: bool = False) -> None:
         """Receives what a decorated function returned, or the list of what it yielded."""
 
     def now(self) -> int:

@@ -73,7 +73,7 @@ class _Resumption:
         self._inside = context.variable.get()
         context.variable.set(self._outside)
         if isinstance(error, StopIteration | StopAsyncIteration) and self._yielded is not None:
-            self._span.returned(self._yielded)
+            self._span.returned(self._yielded, in_pieces=True)
         if error is not None:
             self._span.end(error)
 

@@ -10,6 +10,7 @@ import pathlib
 import re
 import sys
 import uuid
+from collections import defaultdict, deque
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -24,6 +25,8 @@ from spanbook.sdk.recording.requests import kept_headers
 from spanbook.sdk.recording.sources import is_own_module
 
 HTTPX = ("httpx", "httpx2")
+# What a replayed `defaultdict` may call. A recording must not name just any function.
+DEFAULT_FACTORIES = {each.__name__: each for each in (list, dict, set, int, float, str, bool, tuple, deque)}
 
 # Leaves room for a last object's own levels before the scrubber would cut.
 _MAX_DEPTH = MAX_DEPTH - 4
@@ -105,7 +108,11 @@ class _Encoder:
                 [inner(key), {key if type(key) is str and key != TYPE_KEY else "": inner(item)}]
                 for key, item in value.items()
             ]
+            if isinstance(value, defaultdict) and value.default_factory in DEFAULT_FACTORIES.values():
+                return _tagged(kind, "mapping", items=pairs, default=getattr(value.default_factory, "__name__", None))
             return _tagged(kind, "mapping", items=pairs)
+        if kind is deque:
+            return _tagged(kind, "deque", items=[inner(item) for item in value], limit=value.maxlen)
         if isinstance(value, list | tuple | set | frozenset):
             return _tagged(kind, "collection", items=[inner(item) for item in value])
         if kind in (bytes, bytearray):

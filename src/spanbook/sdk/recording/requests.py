@@ -48,7 +48,8 @@ def kept_headers(headers: Any) -> dict[str, str]:
 
 
 def is_telemetry(request: Request) -> bool:
-    return _TELEMETRY.search(request.path) is not None
+    original: Any = request.original
+    return original.method == "POST" and _TELEMETRY.search(request.path) is not None
 
 
 def mcp_transport() -> str | None:

@@ -124,7 +124,8 @@ class _Generator:
 def _mask_items(items: list[Any], placeholders: Placeholders) -> list[Any]:
     texts = [item for item in items if type(item) is str]
     masked = iter(mask_pieces(placeholders.mask(texts) if _are_whole(texts, placeholders) else texts, placeholders))
-    return [next(masked) if type(item) is str else item for item in items]
+    # Once more alone, for a secret that no rule finds when it is joined to the word before it.
+    return [placeholders.mask(next(masked)) if type(item) is str else item for item in items]
 
 
 def _are_whole(texts: list[str], placeholders: Placeholders) -> bool:

@@ -1,0 +1,63 @@
+"""Inputs that are easy to leak, to lose or to mistake for telemetry."""
+
+import os
+import threading
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
+
+from support.leaks import API_KEY, leaks
+from support.replaying import program, record, replay
+
+YIELDING = """
+    @spanbook.tool
+    def read():
+        yield from json.loads(os.environ["PIECES"])
+    with spanbook.run("reading"):
+        print(len(list(read())))
+"""
+
+
+def stored(*planted):
+    return leaks(Path(os.environ["SPANBOOK_HOME"]), planted)
+
+
+def test_a_key_that_a_tool_yields_in_pieces_is_not_stored(model, cli, monkeypatch):
+    monkeypatch.setenv("PIECES", f'["Use {API_KEY[:12]}", "{API_KEY[12:]}", " today"]')
+    output = record(command := program(YIELDING))
+    assert stored(API_KEY[12:]) == []
+    assert replay(cli, command).output == output
+
+
+def test_a_key_that_a_tool_yields_right_after_a_word_is_not_stored(model, monkeypatch):
+    monkeypatch.setenv("PIECES", f'["first line", "{API_KEY}"]')
+    record(program(YIELDING))
+    assert stored(API_KEY) == []
+
+
+def test_standard_containers_come_back_with_their_behaviour(model, cli):
+    command = program("""
+        from collections import defaultdict, deque
+        @spanbook.tool
+        def group():
+            return defaultdict(list, a=[1]), defaultdict(int), deque([1, 2], maxlen=2)
+        groups, counts, recent = group()
+        groups["b"].append(2)
+        counts["c"] += 1
+        recent.append(3)
+        print(groups, counts, recent)
+    """)
+    output = record(command)
+    assert replay(cli, command).output == output
+
+
+def test_reading_an_api_whose_path_is_that_of_telemetry_is_replayed(model, cli, tmp_path):
+    (tmp_path / "v1").mkdir()
+    (tmp_path / "v1" / "metrics").write_text('{"cpu": 93}')
+    with HTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as server:
+        command = program(f"""
+            with spanbook.run("on call"):
+                print(client.get("http://127.0.0.1:{server.server_port}/v1/metrics").json())
+        """)
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        output = record(command)
+    assert replay(cli, command).output == output == "{'cpu': 93}\n"
