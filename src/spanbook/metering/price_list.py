@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
-from spanbook.files import open_private
 from spanbook.metering.rates import Rates
 from spanbook.version import __version__
 
@@ -41,8 +40,8 @@ class _Excerpt(Struct):
 
 
 class PriceList:
-    def __init__(self, home: str | None = None) -> None:
-        self._path = home and os.path.join(home, "list-prices.json")
+    def __init__(self, kept: bytes = b"") -> None:
+        self._kept = kept
         self._found: dict[Name, ListedModel | None] = {}
         self._has_news = False
 
@@ -68,25 +67,21 @@ class PriceList:
                 return rates if rates.input or rates.output else None
         return None
 
-    def save(self) -> None:
-        """Called under the writer's lock. Nothing is lost with this file, so it is not synced."""
-        if self._path is None or not self._has_news:
-            return
+    def news(self) -> bytes | None:
+        """What to keep for the next list, if anything more has been looked up."""
+        if not self._has_news:
+            return None
         models = dict(list(self._excerpt.models.items())[-_KEPT_MODELS:])
         for model in filter(None, models.values()):
             model.tiers = {period: model.tiers[period] for period in sorted(model.tiers)[-_KEPT_PERIODS:]}
-        with open(self._path, "wb", opener=open_private) as file:
-            file.write(msgspec.json.encode(_Excerpt(self._excerpt.stamp, models)))
-        self._has_news = False
+        return msgspec.json.encode(_Excerpt(self._excerpt.stamp, models))
 
     @cached_property
     def _excerpt(self) -> _Excerpt:
         stamp = _stamp()
-        with suppress(OSError, ValueError):
-            if self._path is not None:
-                with open(self._path, "rb") as file:
-                    if (kept := msgspec.json.decode(file.read(), type=_Excerpt)).stamp == stamp:
-                        return kept
+        with suppress(ValueError):
+            if (kept := msgspec.json.decode(self._kept, type=_Excerpt)).stamp == stamp:
+                return kept
         return _Excerpt(stamp)
 
 

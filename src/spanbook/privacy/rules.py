@@ -84,6 +84,12 @@ RULES = (
         hints=("passw", "passphrase", "secret", "key", "token", "signature"),
     ),
     Rule(
+        "credential",
+        # These words name a secret only in a URL, which HTTP errors quote. A short value is a label.
+        r"[?&](?i:key|sig|appid|code)=(?P<it>[\w%+/=.~-]{12,})",
+        hints=("key=", "sig=", "appid=", "code="),
+    ),
+    Rule(
         "email",
         r"(?<![\w.%+-])[\w.%+-]++@(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24}(?<!\.png)",
         identity=str.lower,

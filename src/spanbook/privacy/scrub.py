@@ -21,6 +21,8 @@ _MARKER = r"(\[(?:redacted:[a-z0-9_]{1,40}|[a-z_]{1,40}:[0-9a-f]{4}:[0-9a-f]{16}
 _compiled = cache(re.compile)
 _suspect = re.compile(SUSPECT).search
 _long_id = re.compile(LONG_ID).fullmatch
+# Not just any word, since two column names are no key and its value.
+_header_name = re.compile(r"(?i)(proxy-)?authorization|(set-)?cookie|api-key|x-[a-z-]{1,60}").fullmatch
 _rule_for_key = lru_cache(maxsize=4096)(rule_for_key)
 
 
@@ -57,10 +59,15 @@ class Scrubber:
         if depth >= MAX_DEPTH:
             return CUT_MARK
         if isinstance(value, dict):
+            # Cookies, headers and environment variables are often listed as a name and a value.
+            if "value" in value and type(name := value.get("name")) is str and (rule := _rule_for_key(name[-64:])):
+                value = value | {"value": self.by_key(rule, value["value"])}
             return {
                 self.text(str(key), _KEY_BYTES): self._entry(str(key), item, max_bytes, depth + 1)
                 for key, item in value.items()
             }
+        if len(value) == 2 and type(value[0]) is str and _header_name(value[0]) and (rule := _rule_for_key(value[0])):
+            value = [value[0], self.by_key(rule, value[1])]
         return [self.value(item, max_bytes, depth + 1) for item in value]
 
     def by_key(self, rule: str, value: Any) -> Any:

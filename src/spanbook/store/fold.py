@@ -11,13 +11,13 @@ from spanbook.analysis.pruned import PrunedRun, Remains
 from spanbook.analysis.rows import CallRow, RunRow
 from spanbook.analysis.run import Run
 from spanbook.analysis.totals import set_spend
-from spanbook.metering.price_list import PriceList
 from spanbook.metering.pricer import Billable, Price, Pricer
 from spanbook.model.records import Log, Record, Score, Span
 from spanbook.privacy.keys import Hasher, load_secret
 from spanbook.settings import Settings
 from spanbook.store import audit
 from spanbook.store.analysing import examine, table_rows
+from spanbook.store.list_prices import load_price_list, save_price_list
 from spanbook.store.logs import write_logs
 from spanbook.store.ownership import Ownership
 from spanbook.store.schema import RUN_TABLES, AuditRow
@@ -35,7 +35,7 @@ class Fold:
         self._settings = settings
         self._scratch = scratch
         self.now_ns = now_ns
-        self._price_list = PriceList(snapshot.home)
+        self._price_list = load_price_list(snapshot.home)
         self._pricer = Pricer(snapshot.manifest.prices, self._price_list)
         self._spans: dict[str, list[Span]] = defaultdict(list)
         self._scores: dict[str, list[Score]] = defaultdict(list)
@@ -90,7 +90,7 @@ class Fold:
             for row in pruned.calls:
                 set_spend(row, self._price(row.run, row.span_id, row, row.run in reprice) if row.counted else None)
         self._write_runs(sorted(changed), runs)
-        self._price_list.save()
+        save_price_list(self.snapshot.home, self._price_list)
         if self._logs:
             write_logs(self.snapshot, self._scratch, self._logs)
 

@@ -1,0 +1,23 @@
+"""The file in which a store keeps the list prices that it has looked up. Nothing is lost with it."""
+
+import os
+
+from spanbook.files import open_private
+from spanbook.metering.price_list import PriceList
+
+_FILE_NAME = "list-prices.json"
+
+
+def load_price_list(home: str) -> PriceList:
+    try:
+        with open(os.path.join(home, _FILE_NAME), "rb") as file:
+            return PriceList(file.read())
+    except FileNotFoundError:
+        return PriceList()
+
+
+def save_price_list(home: str, price_list: PriceList) -> None:
+    """Called under the writer's lock."""
+    if (news := price_list.news()) is not None:
+        with open(os.path.join(home, _FILE_NAME), "wb", opener=open_private) as file:
+            file.write(news)
