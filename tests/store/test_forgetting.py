@@ -6,7 +6,7 @@ import pytest
 from support.cli import run_python
 from support.leaks import EMAIL, PROMPT, leaks
 from support.receiver import Receiver
-from support.server import Server
+from support.server import Server, protobuf
 from support.spans import T0, TRACE, chat, healthy_run, root, tool, write_otlp
 
 import spanbook
@@ -88,7 +88,9 @@ def test_sending_it_to_a_running_collector_again_restores_nothing(home, cli):
         assert leaks(home, [PROMPT]) == [PROMPT]
         cli("forget", TRACE)
         assert leaks(home, (NAME, PROMPT)) == []
-        server.send([*spans, *healthy_run(OTHER)])
+        answer = server.post(protobuf([*spans, *healthy_run(OTHER)]))
+        assert answer.status == 200
+        assert b"2 records rejected" in answer.body
         assert [each["run"] for each in server.api("runs")["runs"]] == [OTHER]
     assert leaks(home, (NAME, PROMPT, TRACE)) == []
 
