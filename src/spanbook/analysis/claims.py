@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from spanbook.metering.usage import Usage
 from spanbook.model import attrs
-from spanbook.model.records import MINUTE
+from spanbook.model.records import END_OF_TIME_NS, MINUTE
 
 T = TypeVar("T")
 
@@ -73,7 +73,7 @@ def same_calls(claims: Sequence[tuple[Claim, T]]) -> list[list[T]]:
         by_prompt.setdefault(prompt, number)
         if hop is not None:
             passed.add((number, hop))
-        running.append((number, max(claim.end_ns or 2**63, claim.start_ns + 1), prompt))
+        running.append((number, max(claim.end_ns or END_OF_TIME_NS, claim.start_ns + 1), prompt))
     return groups
 
 

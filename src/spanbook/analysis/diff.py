@@ -12,7 +12,7 @@ from spanbook.analysis.copies import has_failed
 from spanbook.analysis.run import Run
 from spanbook.analysis.tree import NO_PARENT
 from spanbook.model import attrs
-from spanbook.model.records import CALL_KINDS, MILLISECOND, Attributes, Span
+from spanbook.model.records import CALL_KINDS, END_OF_TIME_NS, MILLISECOND, Attributes, Span
 from spanbook.model.values import as_list
 
 # Attributes that are compared, by the word for them. Those of content hold fingerprints.
@@ -25,7 +25,6 @@ _COUNTS = {"input tokens": attrs.INPUT_TOKENS, "output tokens": attrs.OUTPUT_TOK
 _NUMBER = re.compile(r"[ _#:.-]\d+$")
 # Deeper paths leave out their middle, so that their total size follows the number of spans.
 _MAX_PATH_PARTS = 24
-_NEVER = 2**63
 
 
 class Change(Struct):
@@ -244,7 +243,11 @@ def _changes(old: Node, new: Node) -> Iterator[Change]:
 def _end(node: Node) -> int:
     """Work that took no time on its source's clock may have been at once with any other of that instant."""
     span = node.span
-    return _NEVER if span.end_ns is None else max(span.end_ns, span.start_ns + 1, span.start_ns + span.resolution_ns)
+    return (
+        END_OF_TIME_NS
+        if span.end_ns is None
+        else max(span.end_ns, span.start_ns + 1, span.start_ns + span.resolution_ns)
+    )
 
 
 def _duration(node: Node | None) -> float | None:

@@ -11,13 +11,12 @@ from spanbook.analysis.outcome import CLOCK_TOLERANCE_NS
 from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.metering.usage import Usage
 from spanbook.model import attrs
-from spanbook.model.records import Span
+from spanbook.model.records import END_OF_TIME_NS, Span
 
 # How many calls in progress a span is compared with. It bounds the search among parallel calls.
 _IN_PROGRESS = 512
 # Of the shorter of two spans, the part that lies within the other if they are copies.
 _SHARED_TIME = 0.9
-_NEVER = 2**63
 
 
 class _Seen(Struct, gc=False):
@@ -162,7 +161,7 @@ def _see(tree: Tree, usages: dict[int, Usage], group: Group) -> _Seen:
         numbers[0],
         first.kind,
         min(tree.spans[number].start_ns for number in group[0]),
-        max(_NEVER if each.end_ns is None else each.end_ns for each in copies),
+        max(END_OF_TIME_NS if each.end_ns is None else each.end_ns for each in copies),
         frozenset(map(source_of, copies)),
         stated(attrs.REQUEST_MODEL, attrs.RESPONSE_MODEL) or "" if first.kind == "llm" else tool_name(first),
         next(filter(None, map(provider_id, copies)), None),

@@ -13,7 +13,7 @@ from spanbook.analysis.summary import call_row, summarise
 from spanbook.analysis.totals import total_calls
 from spanbook.analysis.tree import NO_PARENT
 from spanbook.metering.pricer import Price, Pricer
-from spanbook.model.records import Score, Span
+from spanbook.model.records import END_OF_TIME_NS, Score, Span
 
 _LATE = "spanbook.late"
 # The findings that need no deleted span, and what a late root tells besides.
@@ -21,8 +21,6 @@ _FROM_TOTALS = frozenset({"false_success", "unpriced_model"})
 _FROM_ROOT = ("name", "start_ns", "stop_reason", "ended", "duration_ns")
 _LABELS = ("service", "release", "environment", "session", "user", "slice", "scenario", "task", "project", "pin")
 _TIME_SPLIT = ("model_ns", "tools_ns", "waiting_ns", "person_ns", "unexplained_ns", "critical_path_ns")
-# No span arrives later than this, so nothing counts as still running.
-_END_OF_TIME = 2**63
 
 
 class Remains(Struct):
@@ -49,7 +47,7 @@ class PrunedRun:
         stored = {call.span_id: call for call in calls}
         unchanged = [mark for mark in outline.marks if mark.span_id not in late_marks]
         marked = [_marked(span, span.span_id in stored) for span in self.late]
-        self._sketch = Run(row.run, [*stand_ins(row, unchanged, stored, self.late), *marked], scores, _END_OF_TIME)
+        self._sketch = Run(row.run, [*stand_ins(row, unchanged, stored, self.late), *marked], scores, END_OF_TIME_NS)
         self.scores = self._sketch.scores
         self.calls = self._merge(calls, stored)
         for call in self.calls:

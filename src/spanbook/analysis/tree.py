@@ -4,7 +4,7 @@ from bisect import bisect_right
 from heapq import heapify, heappop, heappush
 
 from spanbook.model import attrs
-from spanbook.model.records import CALL_KINDS, Span
+from spanbook.model.records import CALL_KINDS, END_OF_TIME_NS, Span
 from spanbook.model.values import as_list
 
 NO_PARENT = -1
@@ -98,7 +98,7 @@ class Tree:
 
 
 def _time_order(span: Span) -> tuple[int, int, str, str, str]:
-    end = span.end_ns if span.end_ns is not None else 2**63
+    end = span.end_ns if span.end_ns is not None else END_OF_TIME_NS
     return span.start_ns, end, span.span_id, span.name, span.parent_id or ""
 
 

@@ -37,6 +37,8 @@ SECOND = 1_000_000_000
 MINUTE = 60 * SECOND
 # The year 2200. Times and the durations between them then fit the store's 64-bit columns.
 LATEST_TIME_NS = 7_258_118_400 * SECOND
+# Later than any time that is stored: when an open span ends, or a moment by which every run is over.
+END_OF_TIME_NS = 2**63
 
 
 class Event(Struct, omit_defaults=True, gc=False):

@@ -7,7 +7,6 @@ from spanbook.model.records import LATEST_TIME_NS, LOG_LEVELS, UNREADABLE_SCORE,
 # Bits of a span's `flags`.
 HAS_REMOTE_BIT = 0x100
 REMOTE_PARENT = 0x200
-STATUS_OK = 1
 STATUS_ERROR = 2
 ORIGIN = "otlp"
 

@@ -6,12 +6,10 @@ from msgspec import Struct
 
 from spanbook.analysis.diff import Change, Node, Row, diff, roots_of
 from spanbook.analysis.run import Run
-from spanbook.model.records import run_of
+from spanbook.model.records import END_OF_TIME_NS, run_of
 from spanbook.queries.lookup import find_run
 from spanbook.queries.reanalysis import analysed
 from spanbook.store.snapshot import Snapshot
-
-_LONG_AFTER = 2**63
 
 
 class Diff(Struct):
@@ -29,7 +27,7 @@ def side(snapshot: Snapshot, reference: str | None) -> list[Node]:
     if reference is not None:
         return roots_of(analysed(find_run(snapshot, reference)))
     runs = groupby(snapshot.structs("spans", "true ORDER BY run"), run_of)
-    roots = [root for run_id, spans in runs for root in roots_of(Run(run_id, spans, (), _LONG_AFTER))]
+    roots = [root for run_id, spans in runs for root in roots_of(Run(run_id, spans, (), END_OF_TIME_NS))]
     return sorted(roots, key=lambda root: root.span.start_ns)
 
 

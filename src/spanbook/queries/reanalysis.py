@@ -1,6 +1,7 @@
 """A stored run, analysed again from its spans."""
 
 from spanbook.analysis.run import Run
+from spanbook.model.records import END_OF_TIME_NS
 from spanbook.queries.detail import require_spans
 from spanbook.queries.lookup import Found
 
@@ -9,5 +10,5 @@ def analysed(found: Found) -> Run:
     row = found.row
     require_spans(row)
     # As of a time that gives the stored stop reason again.
-    as_of = row.start_ns if row.stop_reason == "running" else 2**63
+    as_of = row.start_ns if row.stop_reason == "running" else END_OF_TIME_NS
     return Run(row.run, found.tables.structs("spans", found.condition), (), as_of)
