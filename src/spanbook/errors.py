@@ -1,2 +1,6 @@
 class SpanbookError(Exception):
     """Bad input or usage. The message is one line that names the cause and, where there is one, the mend."""
+
+
+class NotFound(SpanbookError):
+    """The run, span or other thing that was named is not in the store."""

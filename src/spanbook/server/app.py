@@ -15,6 +15,7 @@ from spanbook.server.intake import Intake
 from spanbook.server.limits import Refusal
 from spanbook.server.metrics import Metrics
 from spanbook.server.otlp_http import export_routes, refused
+from spanbook.server.reader import Reader
 from spanbook.settings import Settings
 
 
@@ -31,9 +32,10 @@ def build_app(settings: Settings, access: Access, intake: Intake, folding: Foldi
         body, content_type = render(await metrics.collect(), request.headers.get("accept", ""))
         return Response(body, headers={"Content-Type": content_type})
 
+    reader = Reader(settings, folding)
     routes = [
         *export_routes(intake, access),
-        *api_routes(settings, folding),
+        *api_routes(reader, access),
         Route(HEALTH_PATH, health),
         Route("/metrics", scrape),
         Route("/", RedirectResponse("/api/runs", 303), methods=["GET"]),

@@ -1,0 +1,106 @@
+"""How the API and the pages reach the store: after the fold has caught up, and off the event loop."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import tzinfo
+from typing import TYPE_CHECKING, TypeVar
+
+import msgspec
+from starlette.datastructures import ImmutableMultiDict
+from starlette.requests import Request
+
+from spanbook.errors import NotFound, SpanbookError
+from spanbook.model.values import storable
+from spanbook.queries.filters import LABEL_FILTERS, RunFilter, parse_filter
+from spanbook.server.folding import Folding
+from spanbook.server.limits import Refusal
+from spanbook.settings import Settings
+from spanbook.sources.times import parse_zone
+
+if TYPE_CHECKING:
+    from spanbook.store.snapshot import Snapshot
+    from spanbook.store.store import Store
+
+FILTERS = (*LABEL_FILTERS, "since", "until", "where", "tz")
+
+# After this long, a read is answered from what has been folded.
+_CATCH_UP_SECONDS = 10
+_THREADS = 2
+
+R = TypeVar("R")
+Parameters = ImmutableMultiDict[str, str]
+
+
+class Reader:
+    """A SpanbookError becomes a Refusal: 404 for what is not there, 400 for other bad input, 500 for the store."""
+
+    def __init__(self, settings: Settings, folding: Folding) -> None:
+        self.settings = settings
+        self._folding = folding
+        self._threads = ThreadPoolExecutor(_THREADS, "reader")
+        self._stores = threading.local()
+
+    async def read(self, query: Callable[["Snapshot"], R]) -> tuple[R, bool]:
+        """The query's result, and whether it covers all that had been acknowledged."""
+
+        def answer() -> R:
+            with _refusing(500), self._store().read() as snapshot, _refusing(400):
+                return query(snapshot)
+
+        return await self._when_folded(answer)
+
+    async def write(self, change: Callable[["Store"], R]) -> R:
+        """The caller has checked who asks."""
+
+        def answer() -> R:
+            with _refusing(500):
+                store = self._store()
+            with _refusing(400):
+                return change(store)
+
+        return (await self._when_folded(answer))[0]
+
+    async def _when_folded(self, work: Callable[[], R]) -> tuple[R, bool]:
+        is_current = await self._folding.catch_up(_CATCH_UP_SECONDS)
+        return await asyncio.wrap_future(self._threads.submit(work)), is_current
+
+    def _store(self) -> "Store":
+        # Imported late, so that a collector that nobody reads never loads DuckDB.
+        from spanbook.queries.run_index import keep_index
+        from spanbook.store.store import Store
+
+        if not hasattr(self._stores, "own"):
+            self._stores.own = Store(msgspec.structs.replace(self.settings, prices=None))
+            keep_index(self.settings.home)
+        store: Store = self._stores.own
+        return store
+
+
+def parameters(request: Request, names: Collection[str]) -> Parameters:
+    """Those of the path and the query. A misspelt or repeated one is refused: ignoring it would give a wrong figure."""
+    for name in request.query_params:
+        if name not in names and name != "token":
+            raise Refusal(400, f"unknown parameter {storable(name)!r}; this route takes {', '.join(names) or 'none'}")
+        if name != "where" and len(request.query_params.getlist(name)) > 1:
+            raise Refusal(400, f"the parameter {name!r} is given more than once")
+    given = (*request.query_params.multi_items(), *request.path_params.items())
+    return Parameters([(name, storable(text)) for name, text in given if name != "token"])
+
+
+def run_filter(given: Parameters, settings: Settings) -> RunFilter:
+    return parse_filter(given, settings, zone(given), given.getlist("where"))
+
+
+def zone(given: Parameters) -> tzinfo | None:
+    return parse_zone(given["tz"]) if "tz" in given else None
+
+
+@contextmanager
+def _refusing(status: int) -> Iterator[None]:
+    try:
+        yield
+    except SpanbookError as error:
+        raise Refusal(404 if isinstance(error, NotFound) else status, str(error)) from None
