@@ -1,0 +1,192 @@
+"""Real ClickHouse for tests: two shards on loopback ports that were free, or the server that a variable names.
+
+TEST_CLICKHOUSE_LIBRARY is the library that .ci/setup/clickhouse.sh fetches. It runs as clickhouse-local, which has no
+passwords, replicated tables or ON CLUSTER. TEST_CLICKHOUSE_URL (http://user:password@host:8123) names another server
+instead, and TEST_CLICKHOUSE_CLUSTER a cluster that it knows.
+"""
+
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import pytest
+
+LIBRARY = os.environ.get("TEST_CLICKHOUSE_LIBRARY")
+OTHER_SERVER = os.environ.get("TEST_CLICKHOUSE_URL")
+OTHER_CLUSTER = os.environ.get("TEST_CLICKHOUSE_CLUSTER")
+CLUSTER = "two_shards"
+
+# The shard ends when its input closes, so it never outlives the process that started it.
+_PROGRAM = """
+import ctypes, os, sys, threading
+threading.Thread(target=lambda: (os.read(int(sys.argv[2]), 1), os._exit(0)), daemon=True).start()
+arguments = [b"clickhouse", *map(os.fsencode, sys.argv[3:])]
+run = ctypes.CDLL(sys.argv[1]).chdb_query_cmdline
+run.restype = ctypes.c_void_p
+result = run(len(arguments), (ctypes.c_char_p * len(arguments))(*arguments))
+error = ctypes.CDLL(sys.argv[1]).chdb_result_error
+error.restype = ctypes.c_char_p
+print(error(ctypes.c_void_p(result)), flush=True)
+os._exit(1)
+"""
+_LISTEN = (
+    "SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; "
+    "SELECT sum(sleepEachRow(2)) FROM numbers(43200) SETTINGS max_block_size = 1, max_threads = 1"
+)
+_CONFIG = """<clickhouse>
+  <remote_servers><{cluster}>{shards}</{cluster}></remote_servers>
+  <mark_cache_size>134217728</mark_cache_size>
+  <uncompressed_cache_size>0</uncompressed_cache_size>
+  <background_schedule_pool_size>4</background_schedule_pool_size>
+  <background_distributed_schedule_pool_size>2</background_distributed_schedule_pool_size>
+</clickhouse>
+"""
+_SHARD = "<shard><replica><host>127.0.0.1</host><port>{port}</port></replica></shard>"
+
+
+class Shard:
+    def __init__(self, folder, config, http_port, tcp_port):
+        self.folder, self.url = folder, f"http://127.0.0.1:{http_port}"
+        self._http_port = http_port
+        self._arguments = [
+            f"--config-file={config}",
+            f"--path={folder}",
+            "--listen_host=127.0.0.1",
+            f"--http_port={http_port}",
+            f"--tcp_port={tcp_port}",
+            f"--query={_LISTEN}",
+        ]
+        self._log = folder.with_suffix(".log")
+        self.process = None
+
+    def start(self, wait=True):
+        """Starts it, unless it runs, on the same ports and with the data that it had."""
+        if self.process is None:
+            watched, self._lifeline = os.pipe()
+            with open(self._log, "a") as log:
+                self.process = subprocess.Popen(
+                    [sys.executable, "-I", "-c", _PROGRAM, LIBRARY, str(watched), *self._arguments],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=[watched],
+                    cwd=self.folder.parent,
+                    # Not UTC, so that a query that leans on the server's time zone gives a wrong answer here.
+                    env={"HOME": str(self.folder.parent), "TZ": "Asia/Kathmandu"},
+                )
+            os.close(watched)
+        deadline = time.monotonic() + 120
+        while wait and not self._listens():
+            assert self.process.poll() is None and time.monotonic() < deadline, self._log.read_text()
+            time.sleep(0.05)
+
+    def kill(self):
+        if self.process is not None:
+            self.process.kill()
+            self.process.wait()
+            os.close(self._lifeline)
+            self.process = None
+
+    def _listens(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self._http_port)) == 0
+
+
+@dataclass
+class Database:
+    """A database that does not exist yet."""
+
+    server: "ClickHouse"
+    name: str
+
+    @property
+    def url(self):
+        """For SPANBOOK_STORE: the cluster, if the server has one."""
+        return self.single_url + (f"?cluster={self.server.cluster}" if self.server.cluster else "")
+
+    @property
+    def single_url(self):
+        """For SPANBOOK_STORE: the first server alone."""
+        return f"{self.server.urls[0]}/{self.name}"
+
+
+@dataclass
+class ClickHouse:
+    urls: list
+    cluster: str | None
+    shards: list
+    """Empty for a server that the tests did not start."""
+
+    def query(self, sql, shard=0):
+        import clickhouse_connect
+
+        secure = urlsplit(self.urls[shard]).scheme == "https"
+        with closing(clickhouse_connect.get_client(dsn=self.urls[shard], secure=secure)) as client:
+            return client.query(sql).result_rows
+
+    @contextmanager
+    def database(self):
+        name = f"test_{secrets.token_hex(6)}"
+        try:
+            yield Database(self, name)
+        finally:
+            for shard in self.shards:
+                shard.start()
+            everywhere = f" ON CLUSTER `{self.cluster}`" if self.cluster and not self.shards else ""
+            for index in range(len(self.urls)):
+                self.query(f"DROP DATABASE IF EXISTS {name}{everywhere} SYNC", index)
+
+
+@contextmanager
+def running(folder):
+    """Two shards with their data in `folder`, or the other server."""
+    if OTHER_SERVER:
+        yield ClickHouse([OTHER_SERVER.rstrip("/")], OTHER_CLUSTER, [])
+        return
+    ports = _free_ports(4)
+    config = folder / "config.xml"
+    config.write_text(_CONFIG.format(cluster=CLUSTER, shards="".join(_SHARD.format(port=each) for each in ports[2:])))
+    shards = [Shard(folder / f"shard-{index}", config, ports[index], ports[index + 2]) for index in range(2)]
+    with ExitStack() as stack:
+        for shard in shards:
+            stack.callback(shard.kill)
+            shard.start(wait=False)
+        for shard in shards:
+            shard.start()
+        yield ClickHouse([shard.url for shard in shards], CLUSTER, shards)
+
+
+def _free_ports(count):
+    """Below the range that the system hands out, so that no connection takes one while its shard is down."""
+    ports = set()
+    while len(ports) < count:
+        port = 10_000 + secrets.randbelow(20_000)
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        ports.add(port)
+    return list(ports)
+
+
+@pytest.fixture(scope="session")
+def clickhouse_server(tmp_path_factory):
+    """One for each pytest process, so a test may kill a shard."""
+    if not (LIBRARY or OTHER_SERVER):
+        pytest.skip("ClickHouse is absent; run `source .ci/setup/clickhouse.sh`, or set TEST_CLICKHOUSE_URL")
+    with running(tmp_path_factory.mktemp("clickhouse")) as server:
+        yield server
+
+
+@pytest.fixture
+def clickhouse(clickhouse_server):
+    """A fresh database. Shards that the test killed are started again after it."""
+    with clickhouse_server.database() as database:
+        yield database
