@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 from support.cli import Cli
+from support.clickhouse import clickhouse, clickhouse_server  # noqa: F401
 from support.corpus import CORPUS
 from support.effort import IN_CI
 from support.model_server import ModelServer

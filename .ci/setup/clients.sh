@@ -1,0 +1,1 @@
+make .venv/installed-clients
