@@ -13,7 +13,7 @@ from spanbook.privacy.catalog import Treatment, treatment
 from spanbook.privacy.keys import Hasher, is_fingerprint
 from spanbook.privacy.plain import to_plain
 from spanbook.privacy.rules import rule_for_key
-from spanbook.privacy.scrub import CUT_MARK, Scrubber
+from spanbook.privacy.scrub import CUT_MARK, HEX_DIGITS, Scrubber
 from spanbook.settings import Settings
 
 NAME_BYTES = 512
@@ -28,7 +28,6 @@ _REMEMBERED_LENGTH = 200
 
 _SCALARS = frozenset({int, float, bool})
 _KNOWN_EVENTS = (attrs.RETRY_EVENT, "exception")
-_HEX_ID = re.compile(r"[0-9a-f]{0,32}")
 # Python's frames, then those of JavaScript and Java. Source lines and messages can hold values.
 _FRAME = r'(?m)^ {0,12}(File "[^"\n]{1,300}", line \d+, in [\w<>.]{1,100}|\t?at [^\n]{1,300}:\d+\)?)\r?$'
 
@@ -52,7 +51,7 @@ class Gate:
 
     def record(self, record: Record) -> Record:
         """Gate a whole record, in place."""
-        record.run = self.identifier(record.run)
+        record.run = record.run and self.identifier(record.run)
         record.span_id = self.identifier(record.span_id)
         if isinstance(record, Score):
             record.name = self.text(record.name, NAME_BYTES)
@@ -60,9 +59,9 @@ class Gate:
             return record
         own = record.scope == OWN_SCOPE
         record.trace_id = self.identifier(record.trace_id)
-        record.attributes = self.attributes(record.attributes, run_of(record), own)
+        record.attributes = self.attributes(record.attributes, record.run or record.trace_id, own)
         record.resource = self._resource(record.resource, own)
-        record.scope = self.text(record.scope, NAME_BYTES)
+        record.scope = record.scope and self.text(record.scope, NAME_BYTES)
         if isinstance(record, Log):
             record.event = self.name(record.event, "log")
             has_body = record.body is not None and not self.minimal
@@ -136,7 +135,8 @@ class Gate:
 
     def identifier(self, identifier: str) -> str:
         """Home-made tracers use anything as an id, email addresses included."""
-        if _HEX_ID.fullmatch(identifier) or self.text(identifier, 128) == identifier:
+        is_hex = len(identifier) <= 32 and identifier.isascii() and not identifier.encode().translate(None, HEX_DIGITS)
+        if is_hex or self.text(identifier, 128) == identifier:
             return identifier
         return self.hasher.digest(identifier.encode(errors="replace"))
 

@@ -5,6 +5,7 @@ Every pattern takes linear time: a repeat is bounded, or can only begin at the s
 
 import re
 from collections.abc import Callable
+from itertools import groupby
 
 from msgspec import Struct
 
@@ -129,17 +130,20 @@ RULES = (
 # The rules without hints are for numbers. Each needs eight digits, or two capitals and six.
 _AFTER_DIGIT = r"(?:(?:[ ().-]{0,3}\d){7}|(?:(?<=[A-Z]{2}\d)|(?<=[A-Z]{2} \d))\d ?\d)"
 NUMBER_HINT = rf"\d{_AFTER_DIGIT}"
-_KEY_PREFIX = "|".join(f"(?<={prefix})" for prefix in _API_KEYS if prefix.endswith(("-", "_")))
+_KEY_PREFIXES = sorted((prefix for prefix in _API_KEYS if prefix.endswith(("-", "_"))), key=len)
+_KEY_PREFIX = "|".join(f"(?<={'|'.join(alike)})" for _, alike in groupby(_KEY_PREFIXES, len))
 # Finds whatever a rule can match, and the marks of JSON and NUL. Most names and labels have none of it.
-# It opens with one character class because the engine skips along those quickly.
+# It opens with one character class because the engine skips along those quickly. Then it gives up at once on a digit
+# that cannot begin a number, as most of those in an id cannot.
 SUSPECT = (
-    r"[@%:={\\\x000-9_\-KSIJBb](?:(?<=[@%:={\\\x00])"
-    rf"|(?<=\d){_AFTER_DIGIT}"
+    r"[@%:={\\\x000-9_\-.KSIJBb](?<![a-z0-9][0-9])"
+    rf"(?:(?<=\d){_AFTER_DIGIT}|(?<!\d)(?:(?<=[@%:={{\\\x00])"
     rf"|(?<=[_-])(?=[\w-]{{10}})(?:{_KEY_PREFIX})|(?<=-)----"
-    r"|(?<=A[KSI])[Iz]|(?<=eyJ)|(?<=ya2)9|(?<=[Bb])(?i:earer ))"
+    r"|(?<=A[KSI])[Iz]|(?<=eyJ)|(?<=ya29\.)|(?<=[Bb])(?i:earer )))"
 )
-# A hash, trace id or UUID, which no rule matches.
-LONG_ID = r"[0-9a-f]{20,64}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+# No rule matches a UUID, or hex digits too many to be any of the numbers above, such as a hash or a trace id.
+UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+LONG_ID_DIGITS = 20
 
 _SECRET_KEY_WORDS = frozenset(
     ("authorization", "cookie", "cookies", "password", "passwd", "pwd", "passphrase", "secret", "secrets")

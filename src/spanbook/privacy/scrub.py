@@ -9,18 +9,20 @@ import msgspec
 
 from spanbook.model.values import as_structure, storable
 from spanbook.privacy.keys import Hasher, is_fingerprint
-from spanbook.privacy.rules import LONG_ID, NUMBER_HINT, RULES, SUSPECT, Rule, rule_for_key
+from spanbook.privacy.rules import LONG_ID_DIGITS, NUMBER_HINT, RULES, SUSPECT, UUID, Rule, rule_for_key
 
 CUT_MARK = "[cut]"
 # Deeper data is cut, which also ends a structure that contains itself.
 MAX_DEPTH = 32
+# Deleting these from random digits takes a quarter of the time of matching them.
+HEX_DIGITS = b"0123456789abcdef"
 _KEY_BYTES = 256
 _MARKER = r"(\[(?:redacted:[a-z0-9_]{1,40}|[a-z_]{1,40}:[0-9a-f]{4}:[0-9a-f]{16}|cut)\])"
 
 # Compiled on first need, because compiling them all would slow the start of every traced program.
 _compiled = cache(re.compile)
 _suspect = re.compile(SUSPECT).search
-_long_id = re.compile(LONG_ID).fullmatch
+_uuid = re.compile(UUID).fullmatch
 # Not just any word, since two column names are no key and its value.
 _header_name = re.compile(r"(?i)(proxy-)?authorization|(set-)?cookie|api-key|x-[a-z-]{1,60}").fullmatch
 _rule_for_key = lru_cache(maxsize=4096)(rule_for_key)
@@ -33,7 +35,11 @@ class Scrubber:
 
     def is_inert(self, text: str) -> bool:
         """A quick test that passes most short text. What fails it may still be harmless."""
-        return len(text) <= 256 and not self._custom and text.isascii() and bool(_long_id(text) or not _suspect(text))
+        if len(text) > 256 or self._custom or not text.isascii():
+            return False
+        if len(text) >= LONG_ID_DIGITS and not text.encode().translate(None, HEX_DIGITS):
+            return True
+        return not _suspect(text) or _uuid(text) is not None
 
     def text(self, text: str, max_bytes: int) -> str:
         """Scrub, then cut at a character boundary."""
