@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from spanbook.analysis.rows import RunRow
-from spanbook.errors import SpanbookError
+from spanbook.errors import NotFound, SpanbookError
 from spanbook.queries.run_index import holding_latest, holding_prefix
 from spanbook.store.schema import literal
 from spanbook.store.snapshot import Snapshot
@@ -26,11 +26,11 @@ def find_run(snapshot: Snapshot, reference: str) -> Found:
     if reference == LAST:
         matches = holding_latest(snapshot, 1)[0].rows("SELECT run, file FROM runs ORDER BY start_ns DESC, run LIMIT 1")
         if not matches:
-            raise SpanbookError(no_runs_message(snapshot))
+            raise NotFound(no_runs_message(snapshot))
     else:
         matches = _by_prefix(snapshot, reference) or _by_prefix(snapshot, reference.lower().replace("-", ""))
         if not matches:
-            raise SpanbookError(f"{reference!r} is neither a file nor the start of a run id; see `spanbook runs`")
+            raise NotFound(f"{reference!r} is neither a file nor the start of a run id; see `spanbook runs`")
         if len(matches) > 1 and matches[0][0] != reference:
             raise SpanbookError(f"{reference!r} is the start of several run ids; give more of it")
     run_id, file = matches[0]
