@@ -80,6 +80,8 @@ TOOL_REQUESTS = "spanbook.tool.requests"
 TOOL_ANSWERS = "spanbook.tool.answers"
 
 ERROR_TYPE = "error.type"
+# The whole of an error whose message had values taken out.
+ERROR_TEXT = "spanbook.error.text"
 ERROR_CLASS = "spanbook.error.class"
 EXPECTED_FAILURE = "spanbook.expected_failure"
 TIMEOUT_LAYER = "spanbook.timeout.layer"

@@ -6,7 +6,7 @@ from typing import Literal
 from spanbook.model import attrs
 from spanbook.privacy.rules import rule_for_key
 
-Treatment = Literal["keep", "numbers", "line", "stack", "content", "by_key", "user", "drop"]
+Treatment = Literal["keep", "numbers", "line", "error", "stack", "content", "by_key", "user", "drop"]
 
 # What `minimal` keeps: structure, statuses, and what a call cannot be counted once or priced without.
 _STRUCTURE = frozenset(
@@ -21,7 +21,7 @@ _STRUCTURE = frozenset(
 _METADATA = frozenset(
     {
         attrs.SESSION, attrs.AGENT_NAME, attrs.WORKFLOW_NAME, attrs.ROUTE, attrs.TOOL_NAME, attrs.TOOL_REQUESTS,
-        attrs.TOOL_ANSWERS, attrs.IDEMPOTENCY_KEY, attrs.ERROR_TYPE, attrs.TIMEOUT_LAYER, attrs.EXCEPTION_TYPE,
+        attrs.TOOL_ANSWERS, attrs.IDEMPOTENCY_KEY, attrs.TIMEOUT_LAYER, attrs.EXCEPTION_TYPE,
         attrs.SLICE, attrs.SCENARIO, attrs.TASK, attrs.PROJECT, attrs.PROMPT_PREFIX,
         "service.namespace", "service.instance.id", "host.name", "host.arch", "os.type", "cloud.provider",
         "cloud.region", "k8s.namespace.name", "k8s.pod.name", "process.runtime.name", "process.runtime.version",
@@ -60,7 +60,7 @@ _NUMBER_PREFIXES = (
 _CONTENT = frozenset(
     {
         attrs.INPUT_MESSAGES, attrs.OUTPUT_MESSAGES, attrs.SYSTEM_INSTRUCTIONS, attrs.TOOL_DEFINITIONS,
-        attrs.TOOL_ARGUMENTS, attrs.TOOL_RESULT, attrs.REQUEST, "input.value", "output.value",
+        attrs.TOOL_ARGUMENTS, attrs.TOOL_RESULT, attrs.REQUEST, attrs.ERROR_TEXT, "input.value", "output.value",
         "langfuse.observation.input", "langfuse.observation.output", "langfuse.trace.input", "langfuse.trace.output",
         "traceloop.entity.input", "traceloop.entity.output", "mlflow.spanInputs", "mlflow.spanOutputs", "ai.prompt",
         "ai.response.text", "ai.response.reasoning", "ai.response.object", "ai.response.toolCalls",
@@ -82,7 +82,8 @@ _CONTENT_PREFIXES = (
 )
 
 _SPECIAL: dict[str, Treatment] = {
-    attrs.EXCEPTION_MESSAGE: "line",
+    attrs.EXCEPTION_MESSAGE: "error",
+    attrs.ERROR_TYPE: "error",
     attrs.REASON: "line",
     attrs.STACK: "stack",
     attrs.USER: "user",

@@ -1,7 +1,7 @@
 """The gate. It keeps what the allow-list names, scrubbed, and only a fingerprint of the rest."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -10,6 +10,7 @@ from spanbook.model import attrs
 from spanbook.model.records import OWN_SCOPE, Attributes, Event, Link, Log, Record, Score, Span, run_of
 from spanbook.model.values import as_flag, as_number, as_structure
 from spanbook.privacy.catalog import Treatment, treatment
+from spanbook.privacy.error_text import inputs_of, own_words
 from spanbook.privacy.keys import Hasher, is_fingerprint
 from spanbook.privacy.plain import to_plain
 from spanbook.privacy.rules import rule_for_key
@@ -27,6 +28,7 @@ _REMEMBERED_TEXTS = 20_000
 _REMEMBERED_LENGTH = 200
 
 _SCALARS = frozenset({int, float, bool})
+_ERRORS = (attrs.ERROR_TYPE, attrs.EXCEPTION_MESSAGE)
 _KNOWN_EVENTS = (attrs.RETRY_EVENT, "exception")
 # Python's frames, then those of JavaScript and Java. Source lines and messages can hold values.
 _FRAME = r'(?m)^ {0,12}(File "[^"\n]{1,300}", line \d+, in [\w<>.]{1,100}|\t?at [^\n]{1,300}:\d+\)?)\r?$'
@@ -59,6 +61,8 @@ class Gate:
             return record
         own = record.scope == OWN_SCOPE
         record.trace_id = self.identifier(record.trace_id)
+        if isinstance(record, Span) and (record.message or record.events or attrs.ERROR_TYPE in record.attributes):
+            self._errors(record)
         record.attributes = self.attributes(record.attributes, record.run or record.trace_id, own)
         record.resource = self._resource(record.resource, own)
         record.scope = record.scope and self.text(record.scope, NAME_BYTES)
@@ -75,8 +79,9 @@ class Gate:
             return stand_in
         return name if type(name) is str and name in self._harmless else self.text(str(to_plain(name)), NAME_BYTES)
 
-    def error_message(self, message: str) -> str:
-        return "" if self.minimal else self.first_line(message)
+    def error_message(self, message: str, inputs: Iterable[Any] = ()) -> str:
+        """`inputs` are what the failed work was given, which the message may repeat."""
+        return "" if self.minimal else self.text(own_words(self.first_line(message), inputs), NAME_BYTES)
 
     def first_line(self, text: str) -> str:
         # Scrubbed before it is split, because a secret can begin on the first line and go on.
@@ -151,11 +156,25 @@ class Gate:
             self._harmless.clear()
         self._harmless.add(text)
 
+    def _errors(self, span: Span) -> None:
+        """Comes first, while the span's inputs are still text."""
+        inputs = inputs_of(span.attributes)
+
+        def without_inputs(attributes: Attributes) -> Attributes:
+            said = (name for name in _ERRORS if isinstance(attributes.get(name), str))
+            return attributes | {name: self.error_message(attributes[name], inputs) for name in said}
+
+        if inputs:
+            span.attributes = without_inputs(span.attributes)
+            span.events = tuple(Event(each.name, each.time_ns, without_inputs(each.attributes)) for each in span.events)
+        if whole := span.message:
+            span.message = self.error_message(whole, inputs)
+            if span.message != self.first_line(whole):
+                span.attributes = span.attributes | {attrs.ERROR_TEXT: whole}
+
     def _span(self, span: Span, own: bool) -> None:
         span.name = self.name(span.name, span.kind)
         span.parent_id = span.parent_id and self.identifier(span.parent_id)
-        if span.message:
-            span.message = self.error_message(span.message)
         if span.events:
             span.events = tuple(self.event(event, run_of(span), own) for event in span.events)
         if span.links:
@@ -196,6 +215,8 @@ class Gate:
             return self.content(value, run) if numbers is None and not self.minimal else numbers
         if how == "line":
             return self.first_line(str(value))
+        if how == "error":
+            return self.error_message(str(value))
         if how == "stack":
             frames = re.findall(_FRAME, str(value))[-_STACK_FRAMES:]
             return "\n".join(self.text(frame.strip(), NAME_BYTES) for frame in frames) or None
