@@ -29,6 +29,11 @@ class RunFilter(Struct, kw_only=True, frozen=True):
     # The user's pseudonym, as it is stored.
     user: str | None = None
     finding: str | None = None
+    # The start of the run's id, or a part of its name, a label, a model or a finding's code.
+    search: str | None = None
+    telemetry: str | None = None
+    # Whether an ablation made the run: `yes` or `no`.
+    ablation: str | None = None
     since_ns: int | None = None
     until_ns: int | None = None
     # The name of each attribute of the run, and the forms in which the wanted value may be stored.
@@ -38,7 +43,8 @@ class RunFilter(Struct, kw_only=True, frozen=True):
         """A condition on the `runs` view, and its parameters."""
         names = (*LABEL_FILTERS, "since_ns", "until_ns")
         given = {name: value for name in names if (value := getattr(self, name)) is not None}
-        tests = [_SPECIAL_TESTS.get(name) or f'"{name}" = ${name}' for name in given]
+        tests = [choices[given.pop(name)] for name, choices in _CHOSEN_TESTS.items() if name in given]
+        tests += [_SPECIAL_TESTS.get(name) or f'"{name}" = ${name}' for name in given]
         for number, (name, forms) in enumerate(self.attributes or ()):
             values = {f"attribute{number}_{position}": form for position, form in enumerate(forms)}
             given |= values | {f"attribute{number}": attribute_path(name)}
@@ -51,13 +57,29 @@ class RunFilter(Struct, kw_only=True, frozen=True):
         return f"pin IS NULL AND {condition}", parameters
 
 
+TELEMETRY_GAPS = {
+    "incomplete": "NOT complete",
+    "unmetered": "metered_calls < billable_calls",
+    "dropped": "dropped > 0",
+    "deleted": "detail <> 'kept'",
+}
+_CHOSEN_TESTS = {"telemetry": TELEMETRY_GAPS, "ablation": {"yes": "pin IS NOT NULL", "no": "pin IS NULL"}}
+_SEARCHED = ("name", "service", "release", "slice", "scenario", "session", "task", "project", "model", "models")
+_SEARCHED_TEXT = " || chr(10) || ".join(
+    ("array_to_string(codes, ' ')", *(f"coalesce(\"{name}\", '')" for name in _SEARCHED))
+)
 _SPECIAL_TESTS = {
+    "search": f"(starts_with(run, $search) OR contains(lower({_SEARCHED_TEXT}), lower($search)))",
     "finding": "list_contains(codes, $finding)",
     "since_ns": "start_ns >= $since_ns",
     "until_ns": "start_ns < $until_ns",
 }
 LABEL_FILTERS = tuple(name for name in RunFilter.__struct_fields__ if not name.endswith(("_ns", "attributes")))
-FILTER_CHOICES = {"stop_reason": STOP_REASONS, "verdict": ("pass", "fail")}
+FILTER_CHOICES = {
+    "stop_reason": STOP_REASONS,
+    "verdict": ("pass", "fail"),
+    **{name: tuple(choices) for name, choices in _CHOSEN_TESTS.items()},
+}
 
 
 def attribute_path(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Runs, sessions and logs, newest first."""
+"""Runs, sessions and logs, newest first unless another order is asked for."""
 
 from datetime import datetime
 from typing import Any
@@ -20,6 +20,7 @@ from spanbook.queries.figures import (
 )
 from spanbook.queries.filters import RunFilter
 from spanbook.queries.lookup import find_run
+from spanbook.queries.orders import NEWEST, RUN_SORTS, SESSION_SORTS, order_named
 from spanbook.queries.run_index import holding_latest
 from spanbook.store.snapshot import Snapshot, one_of
 
@@ -41,11 +42,15 @@ class RunEntry(Struct):
     tool_calls: int
     tokens: Tokens
     cost: Cost
+    # Of each finding, by its code.
+    severities: dict[str, str]
+    # For the run of an ablation: the factors that it put back.
+    pin: str | None
 
 
 class RunList(Struct):
     runs: list[RunEntry]
-    # How many match, of which `runs` may be the newest part.
+    # How many match, of which `runs` may be a part.
     total: int
 
 
@@ -86,30 +91,32 @@ class LogList(Struct):
     unlinked: int
 
 
-def list_runs(snapshot: Snapshot, where: RunFilter, limit: int) -> RunList:
+def list_runs(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = NEWEST, offset: int = 0) -> RunList:
     condition, parameters = where.sql()
-    # Choosing by two narrow columns first spares reading every column of every run.
-    likely, total = holding_latest(snapshot, limit) if condition == "true" else (snapshot, None)
-    newest = likely.rows(
-        f"SELECT run, file FROM runs WHERE {condition} ORDER BY start_ns DESC, run LIMIT {limit:d}",
-        parameters,
+    order = order_named(sort, RUN_SORTS).sql("run")
+    # Choosing by a few narrow columns first spares reading every column of every run.
+    is_plain = condition == "true" and sort == NEWEST
+    likely, total = holding_latest(snapshot, offset + limit) if is_plain else (snapshot, None)
+    chosen = likely.rows(
+        f"SELECT run, file FROM runs WHERE {condition} ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}", parameters
     )
-    holders = snapshot.within(snapshot.segments_of({file for _, file in newest}))
-    rows = holders.structs("runs", f"{one_of('run', (run for run, _ in newest))} ORDER BY start_ns DESC, run")
-    if total is None and len(newest) == limit:
+    holders = snapshot.within(snapshot.segments_of({file for _, file in chosen}))
+    rows = holders.structs("runs", f"{one_of('run', (run for run, _ in chosen))} ORDER BY {order}")
+    if total is None and (offset or len(chosen) == limit):
         [(total,)] = snapshot.rows(f"SELECT count(*) FROM runs WHERE {condition}", parameters)
-    return RunList([_run_entry(row) for row in rows], len(newest) if total is None else total)
+    return RunList([run_entry(row) for row in rows], len(chosen) if total is None else total)
 
 
-def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int) -> SessionList:
+def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = NEWEST, offset: int = 0) -> SessionList:
     condition, parameters = where.sql()
+    order = order_named(sort, SESSION_SORTS).sql("session")
     rows = snapshot.dicts(
         f"""SELECT session, count(*) AS runs, min(start_ns) AS first_ns, max(start_ns) AS last_ns,
             arg_max(run, start_ns) AS last_run, count(*) FILTER (len(codes) > 0) AS flagged,
             sum(llm_calls) AS llm_calls, sum(metered_calls) AS metered, sum(billable_calls) AS billable,
             {SPEND_SUMS}, count(*) OVER () AS total
         FROM runs WHERE session IS NOT NULL AND {condition}
-        GROUP BY session ORDER BY last_ns DESC, session LIMIT {limit:d}""",
+        GROUP BY session ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}""",
         parameters,
     )
     sessions = [
@@ -126,6 +133,8 @@ def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int) -> SessionLi
         )
         for row in rows
     ]
+    if offset and not rows:
+        return SessionList([], list_sessions(snapshot, where, 1).total)
     return SessionList(sessions, rows[0]["total"] if rows else 0)
 
 
@@ -151,10 +160,14 @@ def list_logs(
     ]
     condition = " AND ".join(test for test in tests if isinstance(test, str) and test) or "true"
     [(total, loose)] = snapshot.rows(f"SELECT count(*), count(*) FILTER (trace_id = '') FROM logs WHERE {condition}")
+    return LogList(latest_logs(snapshot, condition, limit), total, loose)
+
+
+def latest_logs(snapshot: Snapshot, condition: str, limit: int) -> list[LogEntry]:
     logs = list(snapshot.structs("logs", f"{condition} ORDER BY time_ns DESC, id LIMIT {limit:d}"))
     wanted = {log.body for log in logs if log.body}
     bodies = read_content(snapshot.home, {log.run: wanted for log in logs if log.body})
-    entries = [
+    return [
         LogEntry(
             moment(log.time_ns),
             log.level,
@@ -168,10 +181,9 @@ def list_logs(
         )
         for log in logs
     ]
-    return LogList(entries, total, loose)
 
 
-def _run_entry(row: RunRow) -> RunEntry:
+def run_entry(row: RunRow) -> RunEntry:
     return RunEntry(
         row.run,
         row.name,
@@ -189,4 +201,6 @@ def _run_entry(row: RunRow) -> RunEntry:
         row.tool_calls,
         tokens_of(row, row.metered_calls, row.billable_calls),
         cost_of(row),
+        {finding.code: finding.severity for finding in row.findings},
+        row.pin,
     )

@@ -11,7 +11,7 @@ from spanbook.analysis.integrity import is_background
 from spanbook.analysis.rows import CallRow
 from spanbook.analysis.run import Run
 from spanbook.analysis.tree import NO_PARENT
-from spanbook.errors import SpanbookError
+from spanbook.errors import NotFound
 from spanbook.model import attrs
 from spanbook.model.records import Attributes, Link, Span
 from spanbook.model.values import as_text
@@ -20,10 +20,13 @@ from spanbook.privacy.keys import is_fingerprint
 from spanbook.queries.detail import read_content
 from spanbook.queries.excerpts import Excerpt, open_log_text
 from spanbook.queries.figures import Tokens, milliseconds, moment, tokens_of, usd
+from spanbook.queries.listings import LogEntry, latest_logs
 from spanbook.queries.lookup import Found, find_run
 from spanbook.queries.reanalysis import analysed
 from spanbook.settings import Settings
-from spanbook.store.snapshot import Snapshot
+from spanbook.store.snapshot import Snapshot, one_of
+
+MOST_LOGS = 200
 
 
 class Node(Struct):
@@ -48,6 +51,8 @@ class Node(Struct):
     usd: float | None
     # For a coding session: the span's place in the agent's log, and the request or command there.
     source: Excerpt | None = None
+    # The part of `usd` that is an estimate.
+    estimated_usd: float | None = None
 
 
 class TreeView(Struct):
@@ -82,60 +87,84 @@ class SpanView(Struct):
     # Attributes of which only a fingerprint is kept: content, and those that the allow-list does not know.
     unrecorded: list[str]
     unknown: list[str]
+    # The latest MOST_LOGS of its own, oldest first.
+    logs: list[LogEntry]
+
+
+class Inspection:
+    """A run's spans, analysed once. With `settings`, a coding session's text is read from the agent's log."""
+
+    def __init__(self, found: Found, settings: Settings | None) -> None:
+        self.row = found.row
+        self.run, self._nodes, self.calls = _nodes(found)
+        self._text = open_log_text(found.row, settings)
+
+    def tree(self) -> TreeView:
+        row, path = self.row, self.run.path
+        echoes = {number for call in self.run.calls for number in call.echoes}
+        return TreeView(
+            row.run,
+            row.name,
+            moment(row.start_ns),
+            row.stop_reason,
+            milliseconds(row.duration_ns),
+            path.inferred if path else None,
+            [self._node(number) for number in range(len(self._nodes)) if number not in echoes],
+        )
+
+    def number_of(self, span_prefix: str) -> int:
+        index = self.run.tree.index
+        matches = [number for span_id, number in index.items() if span_id.startswith(span_prefix)]
+        number = index.get(span_prefix, matches[0] if len(matches) == 1 else None)
+        if number is None:
+            cause = "several span ids" if matches else "no span id"
+            raise NotFound(f"{span_prefix!r} is the start of {cause} in this run; see `spanbook show`")
+        return number
+
+    def span(self, number: int, snapshot: Snapshot) -> SpanView:
+        """With its logs, and its content, the reading of which is audited."""
+        span, run_id = self.run.tree.spans[number], self.row.run
+        hidden = {name: value for name, value in span.attributes.items() if is_fingerprint(value)}
+        recorded = read_content(snapshot.home, {run_id: set(hidden.values())})[run_id]
+        content = {name: recorded[value] for name, value in hidden.items() if value in recorded}
+        if self._text:
+            content |= self._text.content(span.span_id)
+        logs = latest_logs(snapshot, f"{one_of('run', [run_id])} AND {one_of('span_id', [span.span_id])}", MOST_LOGS)
+        return self.described(number, content, logs[::-1])
+
+    def described(self, number: int, content: dict[str, Any], logs: list[LogEntry]) -> SpanView:
+        span = self.run.tree.spans[number]
+        missing = [name for name, value in span.attributes.items() if is_fingerprint(value) and name not in content]
+        call = self.calls.get(span.span_id)
+        return SpanView(
+            self.row.run,
+            self._node(number),
+            moment(span.start_ns),
+            span.scope,
+            span.attributes,
+            span.resource,
+            [EventView(event.name, moment(event.time_ns), event.attributes) for event in span.events],
+            span.links,
+            call.price_version if call else None,
+            content,
+            [name for name in missing if is_known_content(name)],
+            [name for name in missing if not is_known_content(name)],
+            logs,
+        )
+
+    def _node(self, number: int) -> Node:
+        node = self._nodes[number]
+        node.source = self._text.excerpt(node.span) if self._text else None
+        return node
 
 
 def show_run(snapshot: Snapshot, reference: str, settings: Settings | None = None) -> TreeView:
-    found = find_run(snapshot, reference)
-    run, nodes, _ = _nodes(found)
-    row = found.row
-    echoes = {number for call in run.calls for number in call.echoes}
-    nodes = [node for number, node in enumerate(nodes) if number not in echoes]
-    if text := open_log_text(row, settings):
-        for node in nodes:
-            node.source = text.excerpt(node.span)
-    inferred = run.path.inferred if run.path else None
-    return TreeView(
-        row.run,
-        row.name,
-        moment(row.start_ns),
-        row.stop_reason,
-        milliseconds(row.duration_ns),
-        inferred,
-        nodes,
-    )
+    return Inspection(find_run(snapshot, reference), settings).tree()
 
 
 def show_span(snapshot: Snapshot, reference: str, span_prefix: str, settings: Settings | None = None) -> SpanView:
-    found = find_run(snapshot, reference)
-    run, nodes, calls = _nodes(found)
-    matches = [number for span_id, number in run.tree.index.items() if span_id.startswith(span_prefix)]
-    number = run.tree.index.get(span_prefix, matches[0] if len(matches) == 1 else None)
-    if number is None:
-        cause = "several span ids" if matches else "no span id"
-        raise SpanbookError(f"{span_prefix!r} is the start of {cause} in this run; see `spanbook show`")
-    span = run.tree.spans[number]
-    hidden = {name: value for name, value in span.attributes.items() if is_fingerprint(value)}
-    recorded = read_content(snapshot.home, {run.id: set(hidden.values())})[run.id]
-    content = {name: recorded[value] for name, value in hidden.items() if value in recorded}
-    if text := open_log_text(found.row, settings):
-        nodes[number].source = text.excerpt(span.span_id)
-        content |= text.content(span.span_id)
-    missing = [name for name in hidden if name not in content]
-    call = calls.get(span.span_id)
-    return SpanView(
-        run.id,
-        nodes[number],
-        moment(span.start_ns),
-        span.scope,
-        span.attributes,
-        span.resource,
-        [EventView(event.name, moment(event.time_ns), event.attributes) for event in span.events],
-        span.links,
-        call.price_version if call else None,
-        content,
-        [name for name in missing if is_known_content(name)],
-        [name for name in missing if not is_known_content(name)],
-    )
+    inspection = Inspection(find_run(snapshot, reference), settings)
+    return inspection.span(inspection.number_of(span_prefix), snapshot)
 
 
 def _nodes(found: Found) -> tuple[Run, list[Node], dict[str, CallRow]]:
@@ -155,7 +184,6 @@ def _nodes(found: Found) -> tuple[Run, list[Node], dict[str, CallRow]]:
     nodes = []
     for number, (span, parent) in enumerate(zip(tree.spans, tree.parents, strict=True)):
         call = calls.get(span.span_id)
-        metered = call is not None and call.uncached_input is not None and call.output is not None
         node = Node(
             span.span_id,
             span.parent_id,
@@ -171,8 +199,9 @@ def _nodes(found: Found) -> tuple[Run, list[Node], dict[str, CallRow]]:
             number in critical,
             parent != NO_PARENT and is_background(span, tree.spans[parent]),
             problems.get(span.span_id, []),
-            tokens_of(call, metered, 1) if call is not None and call.kind == "llm" else None,
+            tokens_of(call, call.metered, 1) if call is not None and call.kind == "llm" else None,
             None if call is None else usd(call.cost_nanos),
+            estimated_usd=None if call is None else usd(call.estimated_nanos),
         )
         nodes.append(node)
     return run, nodes, calls

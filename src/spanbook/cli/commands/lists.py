@@ -14,13 +14,15 @@ from spanbook.cli.options import (
 from spanbook.model.records import LOG_LEVELS, log_level
 from spanbook.model.values import storable
 from spanbook.queries.filters import parse_time
+from spanbook.queries.orders import NEWEST, RUN_SORTS, SESSION_SORTS
 
 _BY_HELP = "group by release, slice, model, tool, hour, day, week, month, another label, or any attribute of the run"
 
 
 def register(commands: Commands) -> None:
-    for name, handler in (("runs", runs), ("sessions", sessions)):
+    for name, handler, sorts in (("runs", runs, RUN_SORTS), ("sessions", sessions, SESSION_SORTS)):
         parser = commands.add(name, handler)
+        parser.add_argument("--sort", choices=sorts, default=NEWEST, help=f"default: {NEWEST}")
         add_limit(parser, 50)
         add_run_filters(parser)
 
@@ -51,7 +53,11 @@ def runs(options: Options) -> None:
 
     store = open_store(options)
     with store.read() as snapshot:
-        emit(options, list_runs(snapshot, run_filter(options, store), options.limit), show_runs)
+        emit(
+            options,
+            list_runs(snapshot, run_filter(options, store), options.limit, options.sort),
+            partial(show_runs, sort=options.sort),
+        )
 
 
 def sessions(options: Options) -> None:
@@ -62,7 +68,11 @@ def sessions(options: Options) -> None:
 
     store = open_store(options)
     with store.read() as snapshot:
-        emit(options, list_sessions(snapshot, run_filter(options, store), options.limit), show_sessions)
+        emit(
+            options,
+            list_sessions(snapshot, run_filter(options, store), options.limit, options.sort),
+            partial(show_sessions, sort=options.sort),
+        )
 
 
 def logs(options: Options) -> None:

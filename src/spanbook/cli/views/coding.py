@@ -1,8 +1,8 @@
 """The lines that a coding session adds to a digest."""
 
 from spanbook.cli.screen import Screen
-from spanbook.cli.views import words
-from spanbook.model.wording import counted, listed, shortened
+from spanbook.model.wording import shortened
+from spanbook.phrases import runs, words
 from spanbook.queries.coding import Coding
 from spanbook.queries.excerpts import Excerpt
 
@@ -10,11 +10,7 @@ _REQUEST_WIDTH = 160
 _COMMAND_WIDTH = 80
 
 
-def show_requests(screen: Screen, coding: Coding, request: str | None) -> None:
-    if request is not None:
-        screen.field("Asked", request)
-    elif not coding.has_log:
-        screen.field("Asked", "unknown: the agent's log is gone or was never imported here", "dim")
+def show_requests(screen: Screen, coding: Coding) -> None:
     for last in coding.requests[1:]:
         screen.field("Then", shortened(last.text or "", _REQUEST_WIDTH))
     if coding.requests:
@@ -32,17 +28,8 @@ def show_evidence(screen: Screen, coding: Coding, code: str, *, in_full: bool) -
 def show_work(screen: Screen, coding: Coding) -> None:
     if commands := [f"`{shortened(each.text, _COMMAND_WIDTH // 2)}`" for each in coding.last_calls if each.text]:
         screen.field("", f"last: {' > '.join(commands)}")
-    if (files := coding.files) is None:
-        return
-    if files.edited:
-        names = f" ({listed(coding.changed_files)})" if coding.changed_files else ""
-        first = f"the first edit worked on {files.first_edits_ok:,} of {counted(files.edited, 'file')}"
-        screen.field("Files", f"{files.changed:,} changed{names} · {first}")
-    else:
-        screen.field("Files", "none changed by an editing tool")
-    if files.compactions:
-        names = f" ({listed(coding.files_read_again)})" if coding.files_read_again else ""
-        screen.field("", f"{files.read_again:,} read again after {counted(files.compactions, 'compaction')}{names}")
+    for number, line in enumerate(runs.file_work(coding)):
+        screen.field("" if number else "Files", line)
 
 
 def _place(excerpt: Excerpt) -> str:

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from spanbook.cli.screen import Screen
-from spanbook.cli.views import words
 from spanbook.model.wording import counted
+from spanbook.phrases import words
 
 if TYPE_CHECKING:
     from spanbook.queries.exporting import ExportResult

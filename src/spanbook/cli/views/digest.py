@@ -1,8 +1,8 @@
 from spanbook.cli.screen import Screen
-from spanbook.cli.views import words
 from spanbook.cli.views.coding import show_evidence, show_requests, show_work
 from spanbook.model.wording import counted
-from spanbook.queries.digest import Digest, FindingEntry, Repeat
+from spanbook.phrases import runs, words
+from spanbook.queries.digest import Digest, FindingEntry
 from spanbook.queries.lookup import short_id
 
 # These keep a digest to one screen. Its JSON has everything.
@@ -10,8 +10,6 @@ _FULL_FINDINGS = 3
 _SHARES = 3
 _SEQUENCE_ENDS = 5
 _REASONS = 3
-_NOT_RECORDED = "not recorded (SPANBOOK_RECORD=1 keeps prompts and results, scrubbed)"
-_PRUNED = "not kept: retention has deleted any content that was recorded"
 _GAP = " · "
 
 
@@ -23,19 +21,17 @@ def show_digest(screen: Screen, digest: Digest) -> None:
         if digest.coding is not None:
             show_evidence(screen, digest.coding, finding.code, in_full=number < _FULL_FINDINGS)
     if not digest.findings:
-        screen.line(("No findings so far." if digest.stop_reason == "running" else "No findings.", "green"))
+        screen.line((runs.no_findings(digest), "green"))
     for note in digest.notes:
         screen.field(("Note", "yellow"), note)
     screen.line()
     _time(screen, digest)
     _money(screen, digest)
     if digest.tool_sequence:
-        screen.field("Tools", _sequence(digest.tool_sequence))
+        screen.field("Tools", " > ".join(step for step, _ in runs.tool_steps(digest.tool_sequence, _SEQUENCE_ENDS)))
     if digest.coding is not None:
         show_work(screen, digest.coding)
-    explained = [each for each in digest.reasons if each.reason] or digest.reasons
-    for number, each in enumerate(explained[-_REASONS:]):
-        said = ", because ".join(filter(None, (each.decision, each.reason)))
+    for number, (each, said) in enumerate(runs.last_reasons(digest.reasons, _REASONS)):
         screen.field("" if number else "Reasons", f"{each.name}: {said}")
     if digest.scores:
         screen.field("Scores", _GAP.join(f"{name} {words.value(value)}" for name, value in digest.scores.items()))
@@ -64,12 +60,12 @@ def _status(screen: Screen, digest: Digest) -> None:
         "cost unknown" if digest.cost.usd is None else words.cost(digest.cost, digest.tokens),
     ]
     screen.line(_GAP.join(filter(None, figures)))
-    if digest.coding is not None:
-        show_requests(screen, digest.coding, digest.request)
-    elif digest.request is not None:
+    if digest.request is not None:
         screen.field("Asked", digest.request)
-    elif digest.detail in ("kept", "bare"):
-        screen.field("Asked", _PRUNED if digest.content_pruned else _NOT_RECORDED, "dim")
+    elif why := runs.why_no_request(digest):
+        screen.field("Asked", why, "dim")
+    if digest.coding is not None:
+        show_requests(screen, digest.coding)
 
 
 def _finding(screen: Screen, finding: FindingEntry, in_full: bool) -> None:
@@ -84,57 +80,20 @@ def _time(screen: Screen, digest: Digest) -> None:
     if (time := digest.time) is None:
         screen.field("Time", f"no breakdown, because {digest.timing_withheld}")
     else:
-        parts = {
-            "model": time.model_ms,
-            "tools": time.tools_ms,
-            "waiting for a person": time.person_ms,
-            "queue or back-off": time.waiting_ms,
-            "unexplained": time.unexplained_ms,
-        }
-        whole = digest.duration_ms or 1
-        shares = [f"{name} {words.duration(ms)} ({words.percent(ms / whole)})" for name, ms in parts.items() if ms]
+        parts = runs.time_parts(time, digest.duration_ms)
+        shares = [f"{name} {words.duration(ms)} ({words.percent(share)})" for name, ms, share in parts]
         screen.field("Time", _GAP.join(shares) or "0 ms")
-        how = " (inferred from times)" if digest.critical_path_inferred else ""
-        path, rest = words.duration(digest.critical_path_ms), words.duration(digest.unattributed_ms)
-        screen.field("", f"critical path {path}{how}, {rest} unattributed")
+        screen.field("", runs.critical_path(digest))
     if slowest := [each for each in digest.shares if each.duration_ms][:_SHARES]:
-        listed = _GAP.join(f"{_times(each.name, each.calls)} {words.duration(each.duration_ms)}" for each in slowest)
+        listed = _GAP.join(
+            f"{runs.times(each.name, each.calls)} {words.duration(each.duration_ms)}" for each in slowest
+        )
         screen.field("", f"longest: {listed}")
 
 
 def _money(screen: Screen, digest: Digest) -> None:
-    tokens = digest.tokens
-    if not digest.llm_calls:
-        screen.field("Tokens", "no model call was recorded")
-    else:
-        details = [
-            words.token_flow(tokens, at_least=digest.at_least_calls > 0),
-            tokens.cache_read and tokens.cache_hit_rate and f"{words.percent(tokens.cache_hit_rate)} read from cache",
-            tokens.cache_write and f"{tokens.cache_write:,} written to cache",
-            tokens.reasoning and f"{tokens.reasoning:,} reasoning",
-            digest.context_peak and f"largest prompt {digest.context_peak:,}",
-        ]
-        screen.field("Tokens", _GAP.join(each for each in details if isinstance(each, str)))
+    screen.field("Tokens", _GAP.join(runs.token_details(digest)))
     dearest = sorted((each for each in digest.shares if each.usd), key=lambda each: -(each.usd or 0))[:_SHARES]
     if dearest:
-        costs = [f"{_times(each.name, each.calls)} {words.dollars(each.usd)}" for each in dearest]
-        if (saved := digest.cost.cache_savings_usd or 0) > 0:
-            costs.append(f"without the cache it would have been {words.dollars(saved)} more")
-        screen.field("Cost", _GAP.join(costs))
-
-
-def _sequence(repeats: list[Repeat]) -> str:
-    steps = []
-    for each in repeats:
-        retried = each.retries and ("1 retry" if each.retries == 1 else f"{each.retries:,} retries")
-        outcome = {"failed": "failed", "open": "no result"}.get(each.outcome)
-        remarks = ", ".join(remark for remark in (outcome, retried) if isinstance(remark, str))
-        steps.append(_times(each.name, each.calls) + (f" ({remarks})" if remarks else ""))
-    if len(steps) > 2 * _SEQUENCE_ENDS + 1:
-        hidden = sum(each.calls for each in repeats[_SEQUENCE_ENDS:-_SEQUENCE_ENDS])
-        steps[_SEQUENCE_ENDS:-_SEQUENCE_ENDS] = [f"… {hidden:,} more …"]
-    return " > ".join(steps)
-
-
-def _times(name: str, calls: int) -> str:
-    return name if calls == 1 else f"{name} x{calls:,}"
+        costs = [f"{runs.times(each.name, each.calls)} {words.dollars(each.usd)}" for each in dearest]
+        screen.field("Cost", _GAP.join(filter(None, (*costs, runs.cache_savings(digest)))))

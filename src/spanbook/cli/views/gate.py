@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from spanbook.cli.screen import Part, Screen
-from spanbook.cli.views import words
 from spanbook.model.wording import counted
+from spanbook.phrases import words
 from spanbook.queries.cards import CardComparison
 
 if TYPE_CHECKING:

@@ -1,16 +1,18 @@
 """Runs, sessions and logs."""
 
-from spanbook.cli.screen import Part, Screen
-from spanbook.cli.views import words
-from spanbook.model.wording import counted
-from spanbook.queries.listings import LogList, RunList, SessionList
-from spanbook.queries.lookup import short_id
+from collections.abc import Iterable
 
-_LEVEL_STYLES = {"WARN": "yellow", "ERROR": "red", "FATAL": "bold red"}
+from spanbook.cli.screen import Part, Screen
+from spanbook.model.wording import counted
+from spanbook.phrases import words
+from spanbook.queries.listings import LogEntry, LogList, RunList, SessionList
+from spanbook.queries.lookup import short_id
+from spanbook.queries.orders import NEWEST
+
 _NONE = "-"
 
 
-def show_runs(screen: Screen, result: RunList) -> None:
+def show_runs(screen: Screen, result: RunList, sort: str = NEWEST) -> None:
     rows: list[list[Part]] = [
         [
             short_id(run.run),
@@ -26,10 +28,10 @@ def show_runs(screen: Screen, result: RunList) -> None:
     ]
     if rows:
         screen.table(["run", "started", "name", "release", "stop", "time", "cost", "findings"], rows, ["time", "cost"])
-    _footer(screen, len(rows), result.total, "run")
+    _footer(screen, len(rows), result.total, "run", sort)
 
 
-def show_sessions(screen: Screen, result: SessionList) -> None:
+def show_sessions(screen: Screen, result: SessionList, sort: str = NEWEST) -> None:
     rows: list[list[Part]] = [
         [
             each.session,
@@ -45,20 +47,11 @@ def show_sessions(screen: Screen, result: SessionList) -> None:
     if rows:
         figures = ["runs", "with findings", "model calls", "cost"]
         screen.table(["session", "latest", *figures, "latest run"], rows, figures)
-    _footer(screen, len(rows), result.total, "session")
+    _footer(screen, len(rows), result.total, "session", sort)
 
 
 def show_logs(screen: Screen, result: LogList) -> None:
-    for log in reversed(result.logs):
-        fields = " ".join(f"{name}={words.value(value)}" for name, value in log.fields.items())
-        screen.line(
-            (screen.time(log.time, "milliseconds"), "dim"),
-            (f" {log.level:<5} ", _LEVEL_STYLES.get(log.level, "")),
-            (short_id(log.run) if log.run else "unlinked", "dim"),
-            (f" {log.event} " if log.event else " ", "bold"),
-            "" if log.body is None else f"{words.value(log.body)} ",
-            fields,
-        )
+    show_log_lines(screen, reversed(result.logs))
     _footer(screen, len(result.logs), result.total, "log")
     if result.unlinked:
         screen.line((f"Unlinked, because made outside any span: {result.unlinked:,}.", "dim"))
@@ -66,8 +59,26 @@ def show_logs(screen: Screen, result: LogList) -> None:
         screen.line(("Message text is content, and is kept only with SPANBOOK_RECORD=1.", "dim"))
 
 
-def _footer(screen: Screen, shown: int, total: int, noun: str) -> None:
+def show_log_lines(screen: Screen, logs: Iterable[LogEntry]) -> None:
+    for log in logs:
+        fields = " ".join(f"{name}={words.value(value)}" for name, value in log.fields.items())
+        screen.line(
+            (screen.time(log.time, "milliseconds"), "dim"),
+            (f" {log.level:<5} ", words.LEVEL_STYLES.get(log.level, "")),
+            (short_id(log.run) if log.run else "unlinked", "dim"),
+            (f" {log.event} " if log.event else " ", "bold"),
+            "" if log.body is None else f"{words.value(log.body)} ",
+            fields,
+        )
+
+
+def _footer(screen: Screen, shown: int, total: int, noun: str, sort: str = NEWEST) -> None:
     if not total:
         screen.line(f"No {noun}s.")
     elif shown < total:
-        screen.line((f"The newest {shown:,} of {counted(total, noun)}; --limit shows more.", "dim"))
+        screen.line(
+            (
+                f"The {NEWEST if sort == NEWEST else 'first'} {shown:,} of {counted(total, noun)}; --limit shows more.",
+                "dim",
+            )
+        )

@@ -3,17 +3,12 @@
 from collections.abc import Sequence
 
 from spanbook.cli.screen import Part, Screen
-from spanbook.cli.views import words
+from spanbook.phrases import metrics
+from spanbook.phrases.metrics import NONE, Figures, call_figures, cheaper, headlines, right, route_figures
 from spanbook.privacy.keys import is_fingerprint
-from spanbook.queries.figures import Percentiles
-from spanbook.queries.metrics import CallGroup, Group, Rate, RunGroup, ScoreSummary
-from spanbook.queries.routes import FirstToken, Route
+from spanbook.queries.metrics import CallGroup, Group, RunGroup
 from spanbook.queries.stats import Stats
 
-# A figure of None is one that the group has nothing to say about. The row goes if that holds for every group.
-Figures = dict[str, str | None]
-
-_NONE = "-"
 # A few groups read best side by side, and many as rows.
 _SIDE_BY_SIDE = 4
 _RUN_COLUMNS = ("runs", "passed", "latency p50", "latency p95", "cost", "cost per success", "attempts / operations")
@@ -30,36 +25,29 @@ def show_stats(screen: Screen, result: Stats, *, everything: bool = False) -> No
             for first in range(0, len(runs), _SIDE_BY_SIDE):
                 _side_by_side(screen, title, runs[first : first + _SIDE_BY_SIDE], spaced=first > 0)
         else:
-            figures = [_headlines(group) | _cheaper(group) | _right(group) for group in runs]
+            figures = [headlines(group) | cheaper(group) | right(group) for group in runs]
             _as_rows(screen, title, groups, [{name: each[name] for name in _RUN_COLUMNS} for each in figures])
             screen.line(("--all prints every figure.", "dim"))
         if any(group.weighted for group in runs):
-            screen.line(("The senders kept only a sample. Figures are of that sample, unless marked weighted.", "dim"))
+            screen.line((metrics.SAMPLED, "dim"))
     if calls := [group for group in groups if isinstance(group, CallGroup)]:
-        _as_rows(screen, title, groups, [_call_figures(group) for group in calls])
+        _as_rows(screen, title, groups, [call_figures(group) for group in calls])
         if timed := [(group, route) for group in calls for route in group.routes]:
             screen.line()
-            _as_rows(screen, title, [group for group, _ in timed], [_route_figures(route) for _, route in timed])
+            _as_rows(screen, title, [group for group, _ in timed], [route_figures(route) for _, route in timed])
     if hidden := sorted({name for group in groups for name, value in group.by.items() if is_fingerprint(value)}):
         screen.line((f"Values are fingerprints. To keep them from now on, set SPANBOOK_KEEP={','.join(hidden)}", "dim"))
 
 
 def _side_by_side(screen: Screen, title: str, groups: list[RunGroup], *, spaced: bool) -> None:
-    sections = {
-        "": _headlines,
-        "Faster": _faster,
-        "Cheaper": _cheaper,
-        "Right": _right,
-        "Safer": _safer,
-        "Evidence": _evidence,
-    }
+    sections = [{"": headlines(group)} | metrics.sections(group) for group in groups]
     rows: list[list[Part]] = []
-    for heading, figures_of in sections.items():
-        figures = [figures_of(group) for group in groups]
+    for heading in sections[0]:
+        figures = [each[heading] for each in sections]
         labels = dict.fromkeys(label for each in figures for label, text in each.items() if text is not None)
         if heading and labels:
             rows.append([(heading, "bold"), *[""] * len(groups)])
-        rows += [[f"{heading and '  '}{label}", *(each.get(label) or _NONE for each in figures)] for label in labels]
+        rows += [[f"{heading and '  '}{label}", *(each.get(label) or NONE for each in figures)] for label in labels]
     if spaced:
         screen.line()
     names = [_name(group) for group in groups]
@@ -69,173 +57,10 @@ def _side_by_side(screen: Screen, title: str, groups: list[RunGroup], *, spaced:
 def _as_rows(screen: Screen, title: str, groups: Sequence[Group], figures: list[Figures]) -> None:
     labels = [label for label in figures[0] if any(each[label] is not None for each in figures)]
     rows = [
-        [_name(group), *(each[label] or _NONE for label in labels)] for group, each in zip(groups, figures, strict=True)
+        [_name(group), *(each[label] or NONE for label in labels)] for group, each in zip(groups, figures, strict=True)
     ]
     screen.table([title, *labels], rows, labels)
 
 
-def _headlines(group: RunGroup) -> Figures:
-    success, latency, tokens = group.success, group.latency_ms, group.tokens
-    return {
-        "runs": f"{group.runs:,}",
-        "cost per success": words.at_least(group.cost_per_success_usd, tokens) if success.passed else _NONE,
-        "passed": _passed(group),
-        **_latency(latency, group.runs, "latency"),
-        **_first_token(group.ttft),
-        "cost per run": words.at_least(group.cost_per_run_usd, tokens),
-        "tokens per run": words.count(None if group.tokens_per_run is None else round(group.tokens_per_run)),
-        "runs that hit a guard": _rate(group.guard_triggers),
-    }
-
-
-def _faster(group: RunGroup) -> Figures:
-    split, runs = group.time_split_ms, group.runs
-    parts = {
-        "model": split.model,
-        "tools": split.tools,
-        "queue or back-off": split.waiting,
-        "waiting for a person": split.person,
-        "unexplained": split.unexplained,
-    }
-    return {
-        "within the objective": _rate(group.within_objective),
-        "active latency p95": _rank(group.active_latency_ms, "p95", runs) if split.person else None,
-        "critical path p95": _rank(group.critical_path_ms, "p95", runs),
-        "queue wait p95": _rank(group.queue_ms, "p95", runs),
-        **{f"mean time: {name}": _timed(mean, split.n, runs) if mean else None for name, mean in parts.items()},
-    }
-
-
-def _cheaper(group: RunGroup) -> Figures:
-    tokens = group.tokens
-    return {
-        "cost": words.cost(group.cost, tokens),
-        "tokens in": words.count(tokens.prompt),
-        "tokens out": words.count(tokens.output),
-        "read from cache": _share(tokens.cache_hit_rate),
-        "output share": _share(group.output_share),
-        "steps per run": None if group.steps_per_run is None else f"{group.steps_per_run:,.1f}",
-        "context peak": None if group.context_peak is None else f"{group.context_peak:,}",
-        "compactions": f"{group.compactions:,}" if group.compactions else None,
-        "helper calls": _rate(group.helper_calls) if group.helper_calls.count else None,
-    }
-
-
-def _right(group: RunGroup) -> Figures:
-    return {
-        "unjudged": f"{group.success.unjudged:,}",
-        **{f"stopped: {reason}": f"{count:,}" for reason, count in group.stop_reasons.items()},
-        **_failures(group),
-        "spinning runs": _rate(group.spinning),
-        "calls between attempts": f"{group.redone_calls:,}" if group.retries else None,
-        **{f"score: {name}": _score(score) for name, score in group.scores.items()},
-    }
-
-
-def _safer(group: RunGroup) -> Figures:
-    return {"approvals denied": f"{group.denials:,} of {group.approvals:,}" if group.approvals else None}
-
-
-def _evidence(group: RunGroup) -> Figures:
-    figures = {
-        "calls with usage": _with_usage(group),
-        "complete runs": _rate(group.completeness),
-        "runs with spans kept": _rate(group.coverage),
-        "broken traces": f"{group.broken_traces:,}" if group.broken_traces else None,
-    }
-    if estimate := group.weighted:
-        figures["weighted runs"] = f"{estimate.runs:,.0f}"
-        figures["weighted success"] = _share(estimate.success_rate)
-        figures["weighted cost"] = words.dollars(estimate.cost_usd)
-    return figures
-
-
-def _call_figures(group: CallGroup) -> Figures:
-    calls, tokens = group.llm_calls + group.tool_calls, group.tokens
-    return {
-        "runs": f"{group.runs:,}",
-        "passed": _passed(group) if group.success.judged else None,
-        "calls": f"{calls:,}",
-        "call p50": _rank(group.latency_ms, "p50", calls),
-        "call p95": _rank(group.latency_ms, "p95", calls),
-        "cost": words.cost(group.cost, tokens) if group.llm_calls or group.cost.usd else None,
-        "tokens": words.token_flow(tokens) if group.llm_calls else None,
-        "from cache": _share(tokens.cache_hit_rate),
-        "first try failed": _rate(group.tool_first_attempt_failures),
-        "failed": _rate(group.tool_final_failures) or f"{group.llm_errors:,}",
-    }
-
-
-def _route_figures(route: Route) -> Figures:
-    count = route.ttft_ms.n
-    return {
-        "route": route.route or words.UNKNOWN,
-        "calls": f"{count:,}",
-        "TTFT p50": _rank(route.ttft_ms, "p50", count),
-        "TTFT p95": _rank(route.ttft_ms, "p95", count),
-        "cached p50": _rank(route.ttft_cached_ms, "p50", count),
-        "uncached p50": _rank(route.ttft_uncached_ms, "p50", count),
-        "TTFB p50": _rank(route.ttfb_ms, "p50", count),
-        "per token": _rank(route.ms_per_output_token, "p50", count),
-        "tokens/s": None if route.tokens_per_second is None else f"{route.tokens_per_second:,.0f}",
-        "headers": "sent early" if route.sends_headers_early else None,
-    }
-
-
-def _failures(group: Group) -> Figures:
-    amplification = f"{group.retry_amplification or 0:.5g} ({group.attempts:,}/{group.logical_operations:,})"
-    return {
-        "tool errors": _rate(group.tool_final_failures),
-        "tool errors, first try": _rate(group.tool_first_attempt_failures),
-        "attempts / operations": amplification if group.logical_operations else None,
-        "tokens wasted on retries": _share(group.retry_waste.rate),
-    }
-
-
-def _latency(latency: Percentiles, total: int, label: str) -> Figures:
-    ranks = ("p50", "p95", "max" if latency.p99 is None else "p99")
-    return {f"{label} {rank}": _rank(latency, rank, total) or words.UNKNOWN for rank in ranks}
-
-
-def _first_token(first: FirstToken | None) -> Figures:
-    if first is None:
-        return {}
-    name = f"{first.model} at {first.route}" if first.route else first.model
-    return {f"TTFT p50, {name}": _rank(first.ttft_ms, "p50", 0)}
-
-
 def _name(group: Group) -> str:
-    return " / ".join(value or _NONE for value in group.by.values()) or "all"
-
-
-def _passed(group: Group) -> str:
-    success = group.success
-    return _rate(Rate(success.passed, success.judged, success.rate)) or "no verdicts"
-
-
-def _with_usage(group: Group) -> str | None:
-    coverage = group.tokens.coverage
-    return None if coverage is None else f"{words.percent(coverage)} of {group.llm_calls:,}"
-
-
-def _score(score: ScoreSummary) -> str:
-    mean = [] if score.mean is None else [f"mean {score.mean:,.3g}"]
-    labels = [f"{count:,} {label[:16]}" for label, count in list(score.labels.items())[:3]]
-    return f"{', '.join(mean + labels)} (n={score.n:,})"
-
-
-def _rate(rate: Rate | None) -> str | None:
-    return None if rate is None or rate.rate is None else f"{rate.count:,} of {rate.of:,} ({words.percent(rate.rate)})"
-
-
-def _share(share: float | None) -> str | None:
-    return None if share is None else words.percent(share)
-
-
-def _rank(percentiles: Percentiles, rank: str, total: int) -> str | None:
-    return _timed(getattr(percentiles, rank), percentiles.n, total) if percentiles.n else None
-
-
-def _timed(milliseconds: float, count: int, total: int) -> str:
-    """With its n, where that is not the group's."""
-    return words.duration(milliseconds) + ("" if count == total else f" (n={count:,})")
+    return " / ".join(value or NONE for value in group.by.values()) or "all"

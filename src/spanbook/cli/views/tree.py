@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import msgspec
 
 from spanbook.cli.screen import Part, Screen, fit, printable, width_of
-from spanbook.cli.views import words
+from spanbook.cli.views.lists import show_log_lines
 from spanbook.model.wording import counted, listed, shortened
+from spanbook.phrases import runs, words
 from spanbook.queries.check import CheckResult
 from spanbook.queries.lookup import short_id
 from spanbook.queries.show import Node, SpanView, TreeView
@@ -78,16 +79,15 @@ def show_span(screen: Screen, view: SpanView) -> None:
         for name, value in view.content.items()
     }
     _entries(screen, "Recorded content" if node.source is None else "From the log, scrubbed", indented)
+    if view.logs:
+        screen.line()
+        show_log_lines(screen, view.logs)
     if view.unrecorded or view.unknown:
         screen.line()
     if view.unrecorded:
-        screen.field("Hidden", f"{listed(view.unrecorded, 6)}: content, kept only with SPANBOOK_RECORD=1", "dim")
+        screen.field("Hidden", f"{listed(view.unrecorded, 6)}: {runs.UNRECORDED}", "dim")
     if view.unknown:
-        screen.field(
-            "Hidden",
-            f"{listed(view.unknown, 6)}: not known to be safe; name them in the `keep` setting",
-            "dim",
-        )
+        screen.field("Hidden", f"{listed(view.unknown, 6)}: {runs.UNKNOWN_ATTRIBUTES}", "dim")
 
 
 def show_check(screen: Screen, result: CheckResult) -> None:

@@ -5,36 +5,30 @@ import io
 from typing import IO
 
 from spanbook.cli.screen import Part, Screen, printable
-from spanbook.cli.views import words
+from spanbook.phrases.usage import FIGURES, NOTHING, figures, remarks_on
 from spanbook.queries.usage import UsageGroup, UsageReport
 
 _CHART_WIDTH = 12
 _EIGHTHS = " ▏▎▍▌▋▊▉"
-_FIGURES = ("calls", "uncached", "cache read", "cache write", "output", "hit rate", "cost")
 # A spreadsheet runs a cell that begins with one of these. Some also take a semicolon as the start of a cell.
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def show_usage(screen: Screen, report: UsageReport) -> None:
     if not report.groups:
-        screen.line("No model calls. `spanbook import` reads the logs of your coding agents.")
+        screen.line(NOTHING)
         show_notes(screen, report)
         return
     fields, total = list(report.groups[0].by), report.total
     dearest = max(group.cost.usd or 0 for group in report.groups)
     rows: list[list[Part]] = [
-        [*(value or "-" for value in group.by.values()), *_figures(group), (_bar(group.cost.usd, dearest), "cyan")]
+        [*(value or "-" for value in group.by.values()), *figures(group), (_bar(group.cost.usd, dearest), "cyan")]
         for group in report.groups
     ]
     if len(rows) > 1:
-        rows.append([(text, "bold") for text in ("total", *[""] * (len(fields) - 1), *_figures(total), "")])
-    screen.table([*fields, *_FIGURES, ""], rows, _FIGURES)
-    remarks = []
-    if total.tokens.reasoning:
-        remarks.append(f"Output includes {total.tokens.reasoning:,} reasoning tokens.")
-    if saved := total.cost.cache_savings_usd:
-        difference = f"{words.dollars(abs(saved))} {'more' if saved > 0 else 'less'}"
-        remarks.append(f"Without the cache it would have been {difference}.")
+        rows.append([(text, "bold") for text in ("total", *[""] * (len(fields) - 1), *figures(total), "")])
+    screen.table([*fields, *FIGURES, ""], rows, FIGURES)
+    remarks = remarks_on(total)
     if remarks or report.notes:
         screen.line()
     for remark in remarks:
@@ -57,19 +51,6 @@ def write_csv(file: IO[bytes], report: UsageReport, fields: list[str]) -> None:
         writer.writerow([*(_as_text_cell(value or "") for value in group.by.values()), *numbers])
     # Without the byte order mark, Excel reads other alphabets wrongly.
     file.write(text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig"))
-
-
-def _figures(group: UsageGroup) -> list[str]:
-    tokens = group.tokens
-    return [
-        words.count(group.llm_calls),
-        words.count(tokens.uncached_input),
-        words.count(tokens.cache_read),
-        words.count(tokens.cache_write),
-        ("≥ " if group.at_least_calls else "") + words.count(tokens.output),
-        "-" if tokens.cache_hit_rate is None else words.percent(tokens.cache_hit_rate),
-        words.cost(group.cost, tokens),
-    ]
 
 
 def _bar(usd: float | None, dearest: float) -> str:

@@ -11,6 +11,7 @@ from spanbook.queries.figures import Cost, Tokens
 
 UNKNOWN = "unknown"
 SEVERITY_STYLES = {"high": "bold red", "medium": "bold yellow", "low": "cyan"}
+LEVEL_STYLES = {"WARN": "yellow", "ERROR": "red", "FATAL": "bold red"}
 _STOP_STYLES = {"done": "green", "running": "cyan", "unknown": "yellow", "interrupted": "yellow"}
 
 

@@ -1,0 +1,99 @@
+"""What is said of one run and its spans."""
+
+from spanbook.model.wording import counted, listed
+from spanbook.phrases import words
+from spanbook.queries.coding import Coding
+from spanbook.queries.digest import Digest, Reason, Repeat, TimeParts
+
+_NOT_RECORDED = "not recorded (SPANBOOK_RECORD=1 keeps prompts and results, scrubbed)"
+_PRUNED = "not kept: retention has deleted any content that was recorded"
+UNRECORDED = "content, kept only with SPANBOOK_RECORD=1"
+UNKNOWN_ATTRIBUTES = "not known to be safe; name them in the `keep` setting"
+
+
+def why_no_request(digest: Digest) -> str | None:
+    if digest.coding is not None:
+        return None if digest.coding.has_log else "unknown: the agent's log is gone or was never imported here"
+    if digest.detail in ("kept", "bare"):
+        return _PRUNED if digest.content_pruned else _NOT_RECORDED
+    return None
+
+
+def no_findings(digest: Digest) -> str:
+    return "No findings so far." if digest.stop_reason == "running" else "No findings."
+
+
+def time_parts(time: TimeParts, whole_ms: float | None) -> list[tuple[str, float, float]]:
+    """The name, milliseconds and share of each part that took any time."""
+    parts = {
+        "model": time.model_ms,
+        "tools": time.tools_ms,
+        "waiting for a person": time.person_ms,
+        "queue or back-off": time.waiting_ms,
+        "unexplained": time.unexplained_ms,
+    }
+    return [(name, ms, ms / (whole_ms or 1)) for name, ms in parts.items() if ms]
+
+
+def critical_path(digest: Digest) -> str:
+    how = " (inferred from times)" if digest.critical_path_inferred else ""
+    path, rest = words.duration(digest.critical_path_ms), words.duration(digest.unattributed_ms)
+    return f"critical path {path}{how}, {rest} unattributed"
+
+
+def token_details(digest: Digest) -> list[str]:
+    if not digest.llm_calls:
+        return ["no model call was recorded"]
+    tokens = digest.tokens
+    details = [
+        words.token_flow(tokens, at_least=digest.at_least_calls > 0),
+        tokens.cache_read and tokens.cache_hit_rate and f"{words.percent(tokens.cache_hit_rate)} read from cache",
+        tokens.cache_write and f"{tokens.cache_write:,} written to cache",
+        tokens.reasoning and f"{tokens.reasoning:,} reasoning",
+        digest.context_peak and f"largest prompt {digest.context_peak:,}",
+    ]
+    return [each for each in details if isinstance(each, str)]
+
+
+def cache_savings(digest: Digest) -> str | None:
+    saved = digest.cost.cache_savings_usd or 0
+    return f"without the cache it would have been {words.dollars(saved)} more" if saved > 0 else None
+
+
+def tool_steps(repeats: list[Repeat], ends: int) -> list[tuple[str, str]]:
+    """Each step and its outcome. Past `ends` steps from either end, the middle is left out."""
+    steps = []
+    for each in repeats:
+        outcome = {"failed": "failed", "open": "no result"}.get(each.outcome)
+        remarks = ", ".join(filter(None, (outcome, retries(each.retries) if each.retries else None)))
+        steps.append((times(each.name, each.calls) + (f" ({remarks})" if remarks else ""), each.outcome))
+    if len(steps) > 2 * ends + 1:
+        steps[ends:-ends] = [(f"… {sum(each.calls for each in repeats[ends:-ends]):,} more …", "")]
+    return steps
+
+
+def last_reasons(reasons: list[Reason], most: int) -> list[tuple[Reason, str]]:
+    explained = [each for each in reasons if each.reason] or reasons
+    return [(each, ", because ".join(filter(None, (each.decision, each.reason)))) for each in explained[-most:]]
+
+
+def file_work(coding: Coding) -> list[str]:
+    if (files := coding.files) is None:
+        return []
+    lines = ["none changed by an editing tool"]
+    if files.edited:
+        names = f" ({listed(coding.changed_files)})" if coding.changed_files else ""
+        first = f"the first edit worked on {files.first_edits_ok:,} of {counted(files.edited, 'file')}"
+        lines = [f"{files.changed:,} changed{names} · {first}"]
+    if files.compactions:
+        names = f" ({listed(coding.files_read_again)})" if coding.files_read_again else ""
+        lines.append(f"{files.read_again:,} read again after {counted(files.compactions, 'compaction')}{names}")
+    return lines
+
+
+def retries(count: int) -> str:
+    return "1 retry" if count == 1 else f"{count:,} retries"
+
+
+def times(name: str, calls: int) -> str:
+    return name if calls == 1 else f"{name} x{calls:,}"

@@ -1,0 +1,30 @@
+"""The columns of the spend ledger, and the remarks under it."""
+
+from spanbook.phrases import words
+from spanbook.queries.usage import UsageGroup
+
+FIGURES = ("calls", "uncached", "cache read", "cache write", "output", "hit rate", "cost")
+NOTHING = "No model calls. `spanbook import` reads the logs of your coding agents."
+
+
+def figures(group: UsageGroup) -> list[str]:
+    tokens = group.tokens
+    return [
+        words.count(group.llm_calls),
+        words.count(tokens.uncached_input),
+        words.count(tokens.cache_read),
+        words.count(tokens.cache_write),
+        ("≥ " if group.at_least_calls else "") + words.count(tokens.output),
+        "-" if tokens.cache_hit_rate is None else words.percent(tokens.cache_hit_rate),
+        words.cost(group.cost, tokens),
+    ]
+
+
+def remarks_on(total: UsageGroup) -> list[str]:
+    remarks = []
+    if total.tokens.reasoning:
+        remarks.append(f"Output includes {total.tokens.reasoning:,} reasoning tokens.")
+    if saved := total.cost.cache_savings_usd:
+        difference = f"{words.dollars(abs(saved))} {'more' if saved > 0 else 'less'}"
+        remarks.append(f"Without the cache it would have been {difference}.")
+    return remarks
