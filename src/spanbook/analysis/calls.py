@@ -52,8 +52,7 @@ class Call(Struct, gc=False):
 
     @property
     def usage(self) -> Usage | None:
-        known = [charge.usage for charge in self.charges if charge.usage is not None]
-        return sum(known[1:], known[0]) if known else None
+        return total_usage(self.charges)
 
     @property
     def wasted_tokens(self) -> int:
@@ -71,7 +70,7 @@ class Call(Struct, gc=False):
 
     @property
     def nearness(self) -> int:
-        return as_count(self.attributes.get(attrs.NEARNESS)) or 0
+        return as_count(self.attributes[attrs.NEARNESS]) or 0 if attrs.NEARNESS in self.attributes else 0
 
     @property
     def error(self) -> str:
@@ -86,6 +85,14 @@ class Mismatch(Struct, gc=False):
     span: Span
     reported: int
     counted: int
+
+
+def total_usage(charges: tuple[Charge, ...]) -> Usage | None:
+    total = None
+    for charge in charges:
+        if charge.usage is not None:
+            total = charge.usage if total is None else total + charge.usage
+    return total
 
 
 def find_calls(tree: Tree) -> tuple[list[Call], list[Mismatch]]:

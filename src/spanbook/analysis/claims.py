@@ -14,7 +14,7 @@ from spanbook.model.records import END_OF_TIME_NS, MINUTE
 T = TypeVar("T")
 
 # Ollama numbers its responses below 1,000, and stand-in servers often repeat one id. Real ids are long.
-_UNIQUE_ID = re.compile(r"(?=[A-Za-z]{0,40}\d)[A-Za-z0-9]{10}|[0-9a-f]{8}-[0-9a-f]{4}-").search
+_UNIQUE_ID = re.compile(r"(?=[A-Za-z0-9]{10})[A-Za-z]{0,40}+\d|[0-9a-f]{8}-[0-9a-f]{4}-").search
 
 
 class Claim(Struct, gc=False):

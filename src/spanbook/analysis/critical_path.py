@@ -1,6 +1,7 @@
 """The longest chain of work in a run."""
 
 from bisect import bisect_right
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -11,6 +12,7 @@ from spanbook.model.records import MILLISECOND
 # A chain's length, the position of its last work, and whether any of its links was inferred.
 _Chain = tuple[int, int, bool]
 _NO_CHAIN: _Chain = (0, NO_PARENT, False)
+_END_ORDER = attrgetter("end_ns", "start_ns")
 
 
 class CriticalPath(Struct, gc=False):
@@ -23,8 +25,8 @@ class CriticalPath(Struct, gc=False):
 
 def find_critical_path(tree: Tree, work: list[Work]) -> CriticalPath:
     """Work follows what it says that it depends on. If it does not say, it follows whatever had ended."""
-    outermost = sorted((each for each in work if each.outer == NO_PARENT), key=lambda w: (w.end_ns, w.start_ns))
-    position_of = {each.number: position for position, each in enumerate(outermost)}
+    outermost = sorted([each for each in work if each.outer == NO_PARENT], key=_END_ORDER)
+    position_of = {each.number: position for position, each in enumerate(outermost)} if tree.dependencies else {}
     ends = [each.end_ns for each in outermost]
     chains: list[_Chain] = []
     # The longest chain among all the work up to each position.
@@ -32,7 +34,7 @@ def find_critical_path(tree: Tree, work: list[Work]) -> CriticalPath:
     previous: list[int] = []
 
     def ended_by(time_ns: int) -> _Chain:
-        count = bisect_right(ends, time_ns, hi=len(longest))
+        count = bisect_right(ends, time_ns, 0, len(longest))
         return (longest[count - 1][0], longest[count - 1][1], True) if count else _NO_CHAIN
 
     def ending_with(span_id: str) -> _Chain:
@@ -54,7 +56,7 @@ def find_critical_path(tree: Tree, work: list[Work]) -> CriticalPath:
         start = each.start_ns if before[1] == NO_PARENT else max(each.start_ns, ends[before[1]])
         chains.append(chain := (before[0] + max(0, each.end_ns - start), position, before[2]))
         previous.append(before[1])
-        longest.append(max(chain, longest[-1]) if longest else chain)
+        longest.append(longest[-1] if longest and longest[-1] > chain else chain)
 
     length, position, inferred = longest[-1] if longest else _NO_CHAIN
     numbers = []

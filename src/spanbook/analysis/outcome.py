@@ -35,7 +35,7 @@ def find_outcome(tree: Tree, scores: list[Score], now_ns: int) -> Outcome:
     spans = tree.spans
     roots = [spans[number] for number in tree.roots]
     head = _head(tree)
-    last_event = max(_last_heard(span) for span in spans)
+    last_event = max(map(_last_heard, spans))
     ended = bool(roots) and all(root.end_ns is not None for root in roots)
     stated = head.attributes.get(attrs.STOP_REASON)
     review = None
@@ -89,7 +89,7 @@ def _head(tree: Tree) -> Span:
 
 def _last_heard(span: Span) -> int:
     if span.end_ns is not None:
-        return max(span.start_ns, span.end_ns)
+        return span.end_ns if span.end_ns > span.start_ns else span.start_ns
     return max((span.start_ns, *(event.time_ns for event in span.events)))
 
 

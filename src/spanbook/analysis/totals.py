@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from spanbook.analysis.calls import total_usage
 from spanbook.analysis.rows import CallRow, RunRow, Spend
 from spanbook.metering.pricer import Price
 from spanbook.metering.usage import Usage, add_known
@@ -12,12 +13,11 @@ _NO_USAGE = Usage(None, None)
 def set_spend(row: CallRow, price: Price | None) -> None:
     """Set a call's tokens from its charges, and its cost from the price."""
     if charges := row.charges:
-        known = [charge.usage for charge in charges if charge.usage is not None]
-        usage = sum(known[1:], known[0]) if known else None
+        usage, last = total_usage(charges), charges[-1].usage
         _set_usage(row, usage)
-        row.wasted_tokens = (usage or _NO_USAGE).known_tokens - (charges[-1].usage or _NO_USAGE).known_tokens
+        row.wasted_tokens = 0 if usage is last else (usage or _NO_USAGE).known_tokens - (last or _NO_USAGE).known_tokens
         row.reported_nanos = charges[-1].reported_nanos
-        row.metered = (charges[-1].usage or _NO_USAGE).is_whole and not row.at_least
+        row.metered = last is not None and last.is_whole and not row.at_least
     if price is None:
         row.cost_nanos, row.estimated_nanos, row.saved_nanos, row.price_version = None, 0, 0, None
     else:

@@ -39,12 +39,14 @@ class Tree:
         by_id = {span.span_id: span for span in ordered}
         children: dict[str, list[Span]] = {}
         tops = []
+        any_waits = False
         for span in ordered:
+            any_waits = any_waits or attrs.DEPENDS_ON in span.attributes
             if span.parent_id in by_id:
                 children.setdefault(span.parent_id or "", []).append(span)
             else:
                 tops.append(span)
-        if any(attrs.DEPENDS_ON in span.attributes for span in ordered):
+        if any_waits:
             children = {parent: _dependency_order(siblings) for parent, siblings in children.items()}
         for top in tops:
             is_root = top.parent_id is None or top.remote_parent
@@ -83,18 +85,23 @@ class Tree:
 
     def _add_branch(self, top: Span, children: dict[str, list[Span]]) -> None:
         spans, parents, depths = self.spans, self.parents, self.depths
-        pending = [(top, NO_PARENT, 0)]
-        while pending:
-            span, parent, depth = pending.pop()
-            number = len(spans)
-            spans.append(span)
-            parents.append(parent)
-            depths.append(depth)
-            self.index.setdefault(span.span_id, number)
-            if attrs.DEPENDS_ON in span.attributes:
-                self.dependencies[number] = _depends_on(span)
-            if below := children.pop(span.span_id, None):
-                pending += [(child, number, depth + 1) for child in reversed(below)]
+        # For each level down to here: the parent, and its children that are still to come.
+        path = [(NO_PARENT, iter([top]))]
+        while path:
+            (parent, siblings), depth = path[-1], len(path) - 1
+            for span in siblings:
+                number = len(spans)
+                spans.append(span)
+                parents.append(parent)
+                depths.append(depth)
+                self.index.setdefault(span.span_id, number)
+                if attrs.DEPENDS_ON in span.attributes:
+                    self.dependencies[number] = _depends_on(span)
+                if span.span_id in children:
+                    path.append((number, iter(children.pop(span.span_id))))
+                    break
+            else:
+                path.pop()
 
 
 def _time_order(span: Span) -> tuple[int, int, str, str, str]:

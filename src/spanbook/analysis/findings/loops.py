@@ -1,6 +1,6 @@
 """The same tool call, again and again. It is told by fingerprints, so no content is needed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import groupby
 
 from spanbook.analysis.calls import Call
@@ -33,18 +33,21 @@ def suspected_loop(evidence: Evidence) -> Finding | None:
         return None
     for calls in by_lane(evidence.tool_calls):
         # A streak is `spinning`'s business, so here it counts as one call.
-        turns = [next(streak) for _, streak in groupby(calls, _signature)]
-        if cycle := _cycle(turns):
+        repeats: dict[object, list[Call]] = defaultdict(list)
+        turns, signatures = [], []
+        for signature, group in groupby(calls, _signature):
+            streak = list(group)
+            repeats[signature] += streak
+            turns.append(streak[0])
+            signatures.append(signature)
+        if len(repeats) == len(turns):
+            continue
+        if cycle := _cycle(turns, signatures):
             period, members = cycle
             names = " > ".join(call.name for call in members[:period])
             fact = f"This may be a loop: {names} came round {len(members) // period:,} times with the same results."
             return Finding("suspected_loop", "medium", fact, span_ids(members))
-        repeats: dict[object, list[Call]] = defaultdict(list)
-        for call in calls:
-            repeats[_signature(call)].append(call)
-        apart: dict[object, int] = defaultdict(int)
-        for call in turns:
-            apart[_signature(call)] += 1
+        apart = Counter(signatures)
         same = max((group for key, group in repeats.items() if apart[key] > 1), key=len, default=[])
         if len(same) >= _LOOP_CALLS:
             fact = f"This may be a loop: {same[0].name} gave the same result to the same arguments {len(same):,} times."
@@ -67,8 +70,7 @@ def _streaks(evidence: Evidence) -> list[list[Call]]:
     return [streak for streak in streaks if len(streak) >= _SPIN_CALLS]
 
 
-def _cycle(calls: list[Call]) -> tuple[int, list[Call]] | None:
-    signatures = [_signature(call) for call in calls]
+def _cycle(calls: list[Call], signatures: list[object]) -> tuple[int, list[Call]] | None:
     for period in range(2, min(_LONGEST_CYCLE, len(calls) // _CYCLE_TURNS) + 1):
         start = 0
         for repeats, stretch in groupby(map(lambda a, b: a == b, signatures, signatures[period:])):

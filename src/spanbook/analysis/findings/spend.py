@@ -44,19 +44,19 @@ def cache_break(evidence: Evidence) -> Finding | None:
 
 
 def context_pressure(evidence: Evidence) -> Finding | None:
-    compacted = [span.span_id for span in evidence.run.tree.spans if as_flag(span.attributes.get(attrs.COMPACTED))]
-    if compacted:
+    marked = [span for span in evidence.run.tree.spans if attrs.COMPACTED in span.attributes]
+    if compacted := [span.span_id for span in marked if as_flag(span.attributes[attrs.COMPACTED])]:
         fact = f"History was compacted ({counted(len(compacted), 'span')})."
         return Finding("context_pressure", "low", fact, span_ids(compacted), "Earlier detail may have been lost.")
-    largest: dict[str, Call] = {}
+    largest: dict[str, tuple[int, Call]] = {}
     for call in evidence.model_calls:
-        if _prompt(call) > (_prompt(largest[call.name]) if call.name in largest else 0):
-            largest[call.name] = call
-    for call in largest.values():
+        if (prompt := _prompt(call)) > (largest[call.name][0] if call.name in largest else 0):
+            largest[call.name] = prompt, call
+    for prompt, call in largest.values():
         window = as_count(call.attributes.get(attrs.CONTEXT_WINDOW)) or evidence.pricer.context_window(call.charges[-1])
         # A prompt beyond the window shows that the model ran with a larger one.
-        if window and window * _PRESSURE_SHARE < _prompt(call) <= window:
-            fact = f"A prompt of {_prompt(call):,} tokens filled {_prompt(call) / window:.0%} of {call.name}'s window."
+        if window and window * _PRESSURE_SHARE < prompt <= window:
+            fact = f"A prompt of {prompt:,} tokens filled {prompt / window:.0%} of {call.name}'s window."
             return Finding("context_pressure", "low", fact, [call.span.span_id])
     return None
 
@@ -89,25 +89,31 @@ def _prompt(call: Call) -> int:
 
 
 def _read(call: Call) -> int:
-    return call.last_usage.cache_read if call.last_usage else 0
+    usage = call.last_usage
+    return usage.cache_read if usage else 0
 
 
 def _cached(call: Call) -> int:
-    return _read(call) + (call.last_usage.cache_write if call.last_usage else 0)
+    usage = call.last_usage
+    return usage.cache_read + usage.cache_write if usage else 0
 
 
 def _breaks(calls: list[Call]) -> list[tuple[Call, Call]]:
     breaks = []
     warm: Call | None = None
     for call in calls:
-        # A shorter prompt is a helper call or a compaction, and one sent in parallel could not have hit.
-        continues = warm is not None and _prompt(call) >= _prompt(warm) and call.start_ns >= (warm.span.end_ns or 0)
-        if warm is not None and continues and _read(call) * 10 < _cached(warm) and not _is_new_topic(warm, call):
+        if warm is not None and _read(call) * 10 < _cached(warm) and _could_have_hit(warm, call):
             breaks.append((warm, call))
             warm = None
-        if _cached(call) >= max(_CACHEABLE_TOKENS, _prompt(call) // 2):
+        if (cached := _cached(call)) >= _CACHEABLE_TOKENS and cached >= _prompt(call) // 2:
             warm = call
     return breaks
+
+
+def _could_have_hit(warm: Call, call: Call) -> bool:
+    """A shorter prompt is a helper call or a compaction, and one sent in parallel came before the write."""
+    continues = _prompt(call) >= _prompt(warm) and call.start_ns >= (warm.span.end_ns or 0)
+    return continues and not _is_new_topic(warm, call)
 
 
 def _is_new_topic(before: Call, after: Call) -> bool:
