@@ -1,28 +1,23 @@
 """Lines and tables: coloured and fitted in a terminal, plain and whole in a pipe. Recorded text stays text."""
 
 import os
-import re
 import shutil
 import textwrap
 from collections.abc import Collection, Sequence
 from datetime import datetime, tzinfo
 from typing import TextIO
 
+from spanbook.model.printable import printable as printable
+
 # Text, or text with the name of a rich style.
 Part = str | tuple[str, str]
 # Printable text, and its style.
 _Piece = tuple[str, str]
 
-# Control characters, and those that reverse or break a line.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _LABEL_WIDTH = 10
 _PIPE_WIDTH = 120
 _GUTTER = "  "
 _CONTINUATION = " " * 4
-
-
-def printable(text: str) -> str:
-    return text if text.isprintable() else _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def width_of(text: str) -> int:

@@ -1,7 +1,7 @@
 """Stored records as files: JSON Lines, OTLP, or a timeline for Perfetto."""
 
 from collections.abc import Callable, Iterator
-from itertools import groupby
+from itertools import chain, groupby, islice
 from typing import IO, Any
 
 import msgspec
@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 
 from spanbook.analysis.rows import CallRow
 from spanbook.errors import SpanbookError
+from spanbook.model.printable import printable_json
 from spanbook.model.records import Log, Record, Score, Span, run_of
 from spanbook.privacy.gate import Gate
 from spanbook.queries.detail import require_spans
@@ -23,8 +24,10 @@ from spanbook.store.schema import HAS_SPANS
 from spanbook.store.snapshot import Parameters, Snapshot, one_of
 from spanbook.store.store import Progress
 
-# Records are exported about this many at a time, which is also the size of an OTLP request.
-_CHUNK_SPANS = 20_000
+# Runs are read from the tables about this many spans at a time.
+_QUERY_SPANS = 20_000
+# Records are written this many at a time, which is also the size of an OTLP request.
+_CHUNK_RECORDS = 2_000
 
 
 class ExportResult(Struct):
@@ -39,10 +42,11 @@ class ExportResult(Struct):
 
 
 class _Chunk(Struct):
-    """Whole runs, in order."""
+    """Spans come in order of their runs, and a run's may go on in the next chunk."""
 
     spans: list[Span] = []
-    calls: list[CallRow] = []
+    # By run and span. Chunks may share it.
+    calls: dict[tuple[str, str], CallRow] = {}
     scores: list[Score] = []
     logs: list[Log] = []
 
@@ -73,11 +77,10 @@ def export(
     [(result.left_out,)] = snapshot.rows(f"SELECT count(*) FROM runs WHERE {condition} AND NOT {HAS_SPANS}", parameters)
 
     def scanned() -> Iterator[_Chunk]:
-        for chunk in _chunks(snapshot, condition, parameters, progress):
-            if format in ("otlp", "perfetto"):
-                chunk.logs = []
-            if format != "jsonl":
-                chunk.scores = []
+        chunks = _run_chunks(snapshot, condition, parameters, progress, with_figures=format == "jsonl")
+        if format in ("jsonl", "otlp-json"):
+            chunks = chain(chunks, _log_chunks(snapshot, condition, parameters))
+        for chunk in chunks:
             records: list[Record] = [*chunk.spans, *chunk.logs, *chunk.scores]
             for record in records:
                 _refuse_if_forbidden(record, scanner)
@@ -94,7 +97,10 @@ def export(
     return result
 
 
-def _chunks(snapshot: Snapshot, condition: str, parameters: Parameters, progress: Progress) -> Iterator[_Chunk]:
+def _run_chunks(
+    snapshot: Snapshot, condition: str, parameters: Parameters, progress: Progress, *, with_figures: bool
+) -> Iterator[_Chunk]:
+    """The figures are the calls and scores."""
     segments = [segment for segment in snapshot.manifest.segments if "runs" in segment.rows]
     for done, segment in enumerate(segments, 1):
         tables = snapshot.within([segment])
@@ -102,24 +108,29 @@ def _chunks(snapshot: Snapshot, condition: str, parameters: Parameters, progress
         ids, spans = [], 0
         for number, (run_id, size) in enumerate(sizes, 1):
             ids.append(run_id)
-            if (spans := spans + size) >= _CHUNK_SPANS or number == len(sizes):
-                chosen = one_of("run", ids)
-                yield _Chunk(
-                    list(tables.structs("spans", f"{chosen} ORDER BY run, start_ns, span_id")),
-                    list(tables.structs("calls", chosen)),
-                    list(tables.structs("scores", f"{chosen} ORDER BY run, time_ns")),
-                )
+            if (spans := spans + size) >= _QUERY_SPANS or number == len(sizes):
+                yield from _chunks_of(tables, one_of("run", ids), with_figures)
                 ids, spans = [], 0
         progress(done, len(segments))
+
+
+def _chunks_of(tables: Snapshot, chosen: str, with_figures: bool) -> Iterator[_Chunk]:
+    calls = {(call.run, call.span_id): call for call in tables.structs("calls", chosen)} if with_figures else {}
+    for spans in _batches(tables.structs("spans", f"{chosen} ORDER BY run, start_ns, span_id")):
+        yield _Chunk(spans, calls)
+    if with_figures:
+        yield _Chunk(scores=list(tables.structs("scores", f"{chosen} ORDER BY run, time_ns")))
+
+
+def _log_chunks(snapshot: Snapshot, condition: str, parameters: Parameters) -> Iterator[_Chunk]:
     # Without a filter, the logs that belong to no run go too.
     of_runs = "true" if condition == "true" else f"run IN (SELECT run FROM traces WHERE {condition})"
-    chunk = _Chunk()
-    for row in snapshot.structs("logs", of_runs, parameters):
-        chunk.logs.append(Log(*structs.astuple(row)[:-1]))
-        if len(chunk.logs) >= _CHUNK_SPANS:
-            yield chunk
-            chunk = _Chunk()
-    yield chunk
+    for rows in _batches(snapshot.structs("logs", of_runs, parameters)):
+        yield _Chunk(logs=[Log(*structs.astuple(row)[:-1]) for row in rows])
+
+
+def _batches(rows: Iterator[Any]) -> Iterator[list[Any]]:
+    return iter(lambda: list(islice(rows, _CHUNK_RECORDS)), [])
 
 
 def _refuse_if_forbidden(record: Record, scanner: Gate) -> None:
@@ -133,10 +144,9 @@ def _refuse_if_forbidden(record: Record, scanner: Gate) -> None:
 def _write_json_lines(chunks: Iterator[_Chunk], file: IO[bytes]) -> None:
     encode_lines = msgspec.json.Encoder().encode_lines
     for chunk in chunks:
-        calls = {(call.run, call.span_id): call for call in chunk.calls}
-        lines = [_span_line(span, calls.pop((span.run, span.span_id), None)) for span in chunk.spans]
+        lines = [_span_line(span, chunk.calls.pop((span.run, span.span_id), None)) for span in chunk.spans]
         lines += [*map(_line, chunk.scores), *map(_line, chunk.logs)]
-        file.write(encode_lines(lines))
+        file.write(printable_json(encode_lines(lines)))
 
 
 def _line(record: Record) -> dict[str, Any]:
@@ -151,7 +161,7 @@ def _span_line(span: Span, call: CallRow | None) -> dict[str, Any]:
     if call is not None:
         line["call"], line["cost_usd"] = call.name, usd(call.cost_nanos)
         if call.kind == "llm":
-            line["tokens"] = tokens_of(call, call.uncached_input is not None and call.output is not None, 1)
+            line["tokens"] = tokens_of(call, call.metered, 1)
     return line
 
 
@@ -160,9 +170,9 @@ def _write_otlp_json(chunks: Iterator[_Chunk], file: IO[bytes]) -> None:
 
     for chunk in chunks:
         if chunk.spans:
-            file.write(as_json(traces_request(chunk.spans)) + b"\n")
+            file.write(printable_json(as_json(traces_request(chunk.spans))) + b"\n")
         if chunk.logs:
-            file.write(as_json(logs_request(chunk.logs)) + b"\n")
+            file.write(printable_json(as_json(logs_request(chunk.logs))) + b"\n")
 
 
 def _write_otlp(chunks: Iterator[_Chunk], file: IO[bytes]) -> None:
@@ -175,9 +185,10 @@ def _write_otlp(chunks: Iterator[_Chunk], file: IO[bytes]) -> None:
 
 def _write_perfetto(chunks: Iterator[_Chunk], file: IO[bytes]) -> None:
     file.write(b'{"displayTimeUnit":"ms","traceEvents":[')
-    runs = (list(spans) for chunk in chunks for _, spans in groupby(chunk.spans, run_of))
-    for process, spans in enumerate(runs, 1):
-        file.write((b",\n" if process > 1 else b"\n") + msgspec.json.encode(timeline_events(spans, process))[1:-1])
+    runs = groupby((span for chunk in chunks for span in chunk.spans), run_of)
+    events = (event for process, (_, spans) in enumerate(runs, 1) for event in timeline_events(list(spans), process))
+    for number, batch in enumerate(_batches(events)):
+        file.write((b",\n" if number else b"\n") + printable_json(msgspec.json.encode(batch))[1:-1])
     file.write(b"\n]}\n")
 
 

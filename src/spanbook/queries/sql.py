@@ -12,6 +12,8 @@ from spanbook.store.snapshot import VIEWS, Snapshot, connect, escape_glob
 
 # The result is held in memory. `export` streams.
 MAX_ROWS = 1_000_000
+# These make rows from their arguments. Many of the others read files or change the engine.
+TABLE_FUNCTIONS = ("generate_series", "json_each", "json_tree", "range", "unnest")
 
 
 class SqlResult(msgspec.Struct):
@@ -28,9 +30,7 @@ def run_sql(snapshot: Snapshot, query: str) -> SqlResult:
         connection.execute("SET allowed_directories = $folders", {"folders": [folder, escape_glob(folder)]})
         connection.execute("SET enable_external_access = false; SET lock_configuration = true")
         try:
-            statements = connection.extract_statements(query)
-            if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-                raise SpanbookError(f"give exactly one SELECT; the tables are {', '.join(VIEWS)}")
+            _check(connection, query)
             relation = connection.sql(query)
             # Through JSON, every type that DuckDB has arrives as plain data.
             cells = ", ".join(f"#{position + 1}" for position in range(len(relation.columns)))
@@ -41,3 +41,16 @@ def run_sql(snapshot: Snapshot, query: str) -> SqlResult:
         if len(rows) > MAX_ROWS:
             raise SpanbookError(f"the result has over {MAX_ROWS:,} rows; add a LIMIT, or use `spanbook export`")
         return SqlResult(relation.columns, [decode_json(row) for (row,) in rows])
+
+
+def _check(connection: duckdb.DuckDBPyConnection, query: str) -> None:
+    statements = connection.extract_statements(query)
+    [(is_unread, functions)] = connection.execute(
+        "SELECT (tree -> 'error')::BOOLEAN, tree ->> '$..function.function_name' "
+        "FROM (SELECT json_serialize_sql($query::VARCHAR) AS tree)",
+        {"query": query},
+    ).fetchall()
+    if is_unread or len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+        raise SpanbookError(f"give exactly one SELECT; the tables are {', '.join(VIEWS)}")
+    if refused := [name for name in functions if name.lower() not in TABLE_FUNCTIONS]:
+        raise SpanbookError(f"`sql` reads only the store's tables and {', '.join(TABLE_FUNCTIONS)}, not {refused[0]}")

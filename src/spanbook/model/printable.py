@@ -1,0 +1,20 @@
+"""Recorded text in a form that no terminal acts on."""
+
+import json
+import re
+
+# Control characters, and those that reverse or break a line.
+_BEYOND_C0 = "\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069"
+_UNPRINTABLE = re.compile(f"[\x00-\x1f{_BEYOND_C0}\ud800-\udfff]")
+_LEFT_RAW_BY_JSON = re.compile(f"[{_BEYOND_C0}]")
+
+
+def printable(text: str) -> str:
+    return text if text.isprintable() else _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def printable_json(encoded: bytes) -> bytes:
+    """The same values. JSON itself escapes only the first 32 control characters."""
+    if encoded.isascii() and b"\x7f" not in encoded:
+        return encoded
+    return _LEFT_RAW_BY_JSON.sub(lambda match: json.dumps(match[0])[1:-1], encoded.decode()).encode()
