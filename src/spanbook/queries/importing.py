@@ -20,7 +20,6 @@ from spanbook.sources.agents import AGENT_LOGS_FILE, discovery
 from spanbook.sources.agents.memory import read_memory
 from spanbook.sources.files import FileReport, find_files, read_file
 from spanbook.sources.times import Zone
-from spanbook.store.manifest import read_manifest
 from spanbook.store.spool import Spool
 from spanbook.store.store import Progress, Store, without_gc
 
@@ -119,7 +118,7 @@ def file_as_store(
     """A scratch store that holds one file or folder, priced as the user's own store would price it."""
     with tempfile.TemporaryDirectory(prefix="spanbook-") as home:
         scratch = Store(structs.replace(store.settings, home=home), store.now_ns)
-        scratch.prices = store.prices or read_manifest(store.home).prices
+        scratch.prices = store.prices or store.manifest().prices
         result = import_paths(scratch, [path], tz, progress)
         if error := result.error():
             raise error

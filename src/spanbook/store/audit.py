@@ -9,7 +9,7 @@ from spanbook.analysis.requests import decision_of
 from spanbook.model.records import Span
 from spanbook.privacy.keys import Hasher
 from spanbook.store.schema import AuditRow
-from spanbook.store.segments import delete_rows, write_segment
+from spanbook.store.segments import add_segment, delete_rows
 from spanbook.store.snapshot import Snapshot, one_of
 
 # The event of an entry that records the pruning of the trail itself. Its count is all that have been pruned so far.
@@ -25,7 +25,7 @@ def decisions(spans: Iterable[Span]) -> list[AuditRow]:
     ]
 
 
-def append(snapshot: Snapshot, scratch: str, entries: list[AuditRow], hasher: Hasher, now_ns: int) -> None:
+def append(snapshot: Snapshot, entries: list[AuditRow], hasher: Hasher, now_ns: int) -> None:
     """Key the entries' ids, and chain those that the trail does not have yet."""
     fresh = {}
     for entry in entries:
@@ -34,7 +34,7 @@ def append(snapshot: Snapshot, scratch: str, entries: list[AuditRow], hasher: Ha
         entry.id = int.from_bytes(blake2b(hasher.fingerprint(same).encode(), digest_size=8).digest(), signed=True)
         entry.run, entry.span = (each and hasher.fingerprint(each) for each in (entry.run, entry.span))
         fresh[entry.id] = entry
-    for (stored,) in snapshot.rows(f"SELECT DISTINCT id FROM audit WHERE {one_of('id', fresh)}"):
+    for (stored,) in snapshot.holding(fresh).rows(f"SELECT DISTINCT id FROM audit WHERE {one_of('id', fresh)}"):
         del fresh[stored]
     chain, rows = snapshot.manifest.audit, sorted(fresh.values(), key=lambda entry: entry.time_ns)
     for entry in rows:
@@ -42,7 +42,7 @@ def append(snapshot: Snapshot, scratch: str, entries: list[AuditRow], hasher: Ha
         entry.hash = link(chain.head, entry)
         chain.length, chain.head = entry.number, entry.hash
     if rows:
-        snapshot.manifest.segments.append(write_segment(snapshot, scratch, {"audit": rows}))
+        add_segment(snapshot, {"audit": rows})
 
 
 def link(previous: str, entry: AuditRow) -> str:

@@ -1,17 +1,16 @@
 """Delete by writing segments anew. The caller holds the writer's lock, and commits."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from spanbook.store.fold import Fold
-from spanbook.store.manifest import Segment
 from spanbook.store.schema import columns, literal
-from spanbook.store.segments import delete_rows, replace_segments, rows_of
-from spanbook.store.snapshot import Snapshot, one_of
+from spanbook.store.segments import delete_rows, replace_segments
+from spanbook.store.snapshot import WHOLE, Snapshot, one_of
 
 _MARK = "json_array(span_id, parent_id, remote_parent, kind, scope, revision, end_ns IS NOT NULL)"
 _OUTLINES = f"SELECT run, to_json(list({_MARK} ORDER BY start_ns, span_id)) AS marks"
 
-# Run ids, by the Parquet file that holds their summaries.
+# Run ids, by the segment that holds their summaries.
 Runs = Mapping[str, Collection[str]]
 
 
@@ -21,16 +20,13 @@ def runs_where(snapshot: Snapshot, condition: str) -> dict[str, list[str]]:
 
 def delete_runs(fold: Fold, runs: Runs) -> int:
     """Delete all the rows of runs, and return the number of their logs."""
-    snapshot, heirs = fold.snapshot, set()
+    snapshot, gone = fold.snapshot, {run_id for run_ids in runs.values() for run_id in run_ids}
+    owned = f"SELECT key FROM calls WHERE {one_of('run', gone)}"
+    heirs = {run for (run,) in snapshot.rows(f"SELECT run FROM claims WHERE NOT counted AND key IN ({owned})")}
     for file, run_ids in runs.items():
         doomed, [segment] = one_of("run", run_ids), snapshot.segments_of([file])
-        owned = f"SELECT key FROM ({rows_of(snapshot, [segment], 'calls')}) WHERE counted AND {doomed}"
-        heirs |= {run for (run,) in snapshot.rows(f"SELECT run FROM claims WHERE NOT counted AND key IN ({owned})")}
-        remaining = {
-            table: f"SELECT * FROM ({rows_of(snapshot, [segment], table)}) WHERE NOT {doomed}" for table in segment.rows
-        }
+        remaining = {table: f"SELECT * FROM {WHOLE[table]} WHERE NOT {doomed}" for table in segment.rows}
         replace_segments(snapshot, [segment], remaining)
-    gone = {run_id for run_ids in runs.values() for run_id in run_ids}
     _drop_superseded(snapshot, gone)
     # A copy of a deleted call becomes the one that counts, as if the original had never arrived.
     fold.next_pass().apply(again=heirs - gone)
@@ -41,12 +37,12 @@ def delete_spans(snapshot: Snapshot, runs: Runs, reasons: Mapping[str, str]) -> 
     """Leave each run its summary, calls and scores, and an outline. `reasons` has each one's new `detail`."""
     for file, run_ids in runs.items():
         [segment] = snapshot.segments_of([file])
-        replace_segments(snapshot, [segment], _without_spans(snapshot, segment, {run: reasons[run] for run in run_ids}))
+        replace_segments(snapshot, [segment], _without_spans(segment.rows, {run: reasons[run] for run in run_ids}))
     _drop_superseded(snapshot, reasons.keys())
 
 
-def _without_spans(snapshot: Snapshot, segment: Segment, reasons: dict[str, str]) -> dict[str, str]:
-    queries = {table: rows_of(snapshot, [segment], table) for table in (*segment.rows, "outlines")}
+def _without_spans(tables: Iterable[str], reasons: dict[str, str]) -> dict[str, str]:
+    queries = {table: f"SELECT * FROM {WHOLE[table]}" for table in tables}
     doomed = one_of("run", reasons)
     cases = " ".join(
         f"WHEN {one_of('run', [run for run in reasons if reasons[run] == reason])} THEN {literal(reason)}"
@@ -56,11 +52,11 @@ def _without_spans(snapshot: Snapshot, segment: Segment, reasons: dict[str, str]
         f'"{each.name}"' if each.name != "detail" else f"CASE {cases} ELSE detail END AS detail"
         for each in columns("runs")
     )
-    outlines = f"{_OUTLINES} FROM ({queries['spans']}) WHERE {doomed} GROUP BY run"
+    outlines = f"{_OUTLINES} FROM spans WHERE {doomed} GROUP BY run"
     return queries | {
-        "runs": f"SELECT {', '.join(fields)} FROM ({queries['runs']})",
-        "spans": f"SELECT * FROM ({queries['spans']}) WHERE NOT {doomed}",
-        "outlines": f"{queries['outlines']} UNION ALL {outlines}",
+        "runs": f"SELECT {', '.join(fields)} FROM traces",
+        "spans": f"SELECT * FROM spans WHERE NOT {doomed}",
+        "outlines": f"SELECT run, marks FROM outlines UNION ALL {outlines}",
     }
 
 

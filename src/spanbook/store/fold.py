@@ -21,7 +21,7 @@ from spanbook.store.list_prices import load_price_list, save_price_list
 from spanbook.store.logs import write_logs
 from spanbook.store.ownership import Ownership
 from spanbook.store.schema import RUN_TABLES, AuditRow
-from spanbook.store.segments import write_segment
+from spanbook.store.segments import add_segment
 from spanbook.store.snapshot import Snapshot, one_of
 from spanbook.store.tombstones import SUBJECTS, Tombstones
 
@@ -29,11 +29,10 @@ from spanbook.store.tombstones import SUBJECTS, Tombstones
 class Fold:
     """One pass under the writer's lock. It changes the snapshot's manifest, which the caller commits."""
 
-    def __init__(self, snapshot: Snapshot, scratch: str, now_ns: int, settings: Settings) -> None:
+    def __init__(self, snapshot: Snapshot, now_ns: int, settings: Settings) -> None:
         self.snapshot = snapshot
         self.tombstones = Tombstones(snapshot.home)
         self._settings = settings
-        self._scratch = scratch
         self.now_ns = now_ns
         self._price_list = load_price_list(snapshot.home)
         self._pricer = Pricer(snapshot.manifest.prices, self._price_list)
@@ -92,14 +91,14 @@ class Fold:
         self._write_runs(sorted(changed), runs)
         save_price_list(self.snapshot.home, self._price_list)
         if self._logs:
-            write_logs(self.snapshot, self._scratch, self._logs)
+            write_logs(self.snapshot, self._logs)
 
     def next_pass(self) -> "Fold":
-        return Fold(self.snapshot, self._scratch, self.now_ns, self._settings)
+        return Fold(self.snapshot, self.now_ns, self._settings)
 
     def audit(self, entries: list[AuditRow]) -> None:
         if entries:
-            audit.append(self.snapshot, self._scratch, entries, Hasher(load_secret(self._settings)), self.now_ns)
+            audit.append(self.snapshot, entries, Hasher(load_secret(self._settings)), self.now_ns)
 
     def _sort(self, records: Iterable[Record]) -> None:
         if self.tombstones:
@@ -133,7 +132,7 @@ class Fold:
 
     def _load(self, run_ids: set[str], forced: set[str]) -> set[str]:
         """Add what is stored of these runs. Returns those that are forced, new, or changed by the new records."""
-        snapshot = self.snapshot
+        snapshot = self.snapshot.holding(run_ids)
         if not run_ids or not snapshot.manifest.segments:
             return run_ids
         found = snapshot.rows(f"SELECT run, file, is_run FROM traces WHERE {one_of('run', run_ids)}")
@@ -212,11 +211,10 @@ class Fold:
         self.audit(decisions)
         for tables in (settled, going):
             if tables["runs"]:
-                segment = write_segment(snapshot, self._scratch, tables)
+                segment = add_segment(snapshot, tables)
                 segment.hot = tables is going
                 segment.review_ns = min(filter(None, (row.review_ns for row in tables["runs"])), default=None)
                 segment.writers = sorted({span.writer for span in tables["spans"]} - {""})
-                snapshot.manifest.segments.append(segment)
 
     def _is_of_forgotten_subject(self, row: RunRow) -> bool:
         return any(self.tombstones.has_subject(kind, getattr(row, kind), row.start_ns) for kind in SUBJECTS)

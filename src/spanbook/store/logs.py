@@ -6,13 +6,13 @@ import msgspec
 
 from spanbook.model.records import Log
 from spanbook.store.schema import LogRow
-from spanbook.store.segments import write_segment
+from spanbook.store.segments import add_segment
 from spanbook.store.snapshot import Snapshot, one_of
 
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
-def write_logs(snapshot: Snapshot, scratch: str, logs: list[Log]) -> None:
+def write_logs(snapshot: Snapshot, logs: list[Log]) -> None:
     rows = {}
     for log in logs:
         row = LogRow(*msgspec.structs.astuple(log))
@@ -21,8 +21,8 @@ def write_logs(snapshot: Snapshot, scratch: str, logs: list[Log]) -> None:
         rows[row.id] = row
     times = [log.time_ns for log in logs]
     condition = f"time_ns BETWEEN {min(times)} AND {max(times)} AND {one_of('id', rows)}"
-    for (stored,) in snapshot.rows(f"SELECT DISTINCT id FROM logs WHERE {condition}"):
+    for (stored,) in snapshot.holding(rows).rows(f"SELECT DISTINCT id FROM logs WHERE {condition}"):
         del rows[stored]
     if rows:
         ordered = sorted(rows.values(), key=lambda row: (row.run, row.time_ns))
-        snapshot.manifest.segments.append(write_segment(snapshot, scratch, {"logs": ordered}))
+        add_segment(snapshot, {"logs": ordered})

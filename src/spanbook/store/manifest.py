@@ -30,6 +30,11 @@ class Segment(msgspec.Struct, omit_defaults=True):
     def size(self) -> int:
         return sum(self.rows.values())
 
+    @property
+    def family(self) -> str:
+        """The table that it is a segment of. A run's rows go together, under `runs`."""
+        return "runs" if "runs" in self.rows else next(iter(self.rows), "")
+
     def file_name(self, table: str) -> str:
         return f"{self.name}.{table}.parquet"
 

@@ -65,10 +65,11 @@ class Ownership:
                 owner.call.charges = (*owner.call.charges[:-1], believed.charges[-1])
 
     def _fetch(self, keys: set[int]) -> None:
-        if not keys or not self._snapshot.manifest.segments:
+        likely = self._snapshot.holding(keys)
+        if not keys or not likely.manifest.segments:
             return
         # Most folds find nothing, and this reads one column only.
-        found = self._snapshot.rows(f"SELECT DISTINCT key, file FROM claims WHERE {one_of('key', keys)}")
+        found = likely.rows(f"SELECT DISTINCT key, file FROM claims WHERE {one_of('key', keys)}")
         if found:
             earliest = f"row_number() OVER (PARTITION BY key ORDER BY rank, start_ns, run) <= {_RIVALS_PER_KEY}"
             condition = f"{one_of('key', {key for key, _ in found})} QUALIFY counted OR {earliest}"

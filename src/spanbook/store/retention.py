@@ -1,7 +1,5 @@
 """Apply the settings for sampling and retention. With the defaults, nothing is due."""
 
-import os
-
 from msgspec import Struct
 
 from spanbook.content.pieces import ContentStore, count_runs, delete_files
@@ -11,7 +9,6 @@ from spanbook.settings import age_ns
 from spanbook.store import audit
 from spanbook.store.deleting import delete_runs, delete_spans, runs_where
 from spanbook.store.fold import Fold
-from spanbook.store.manifest import manifest_path
 from spanbook.store.sampling import sampled_out
 from spanbook.store.schema import HAS_SPANS, AuditRow
 from spanbook.store.segments import delete_rows
@@ -33,7 +30,7 @@ class Pruned(Struct):
 def prune(store: Store, *, apply: bool = True) -> Pruned:
     """A layer's age is that of its run's end. Whatever deletes a layer also deletes the finer ones."""
     result = Pruned(apply)
-    if not os.path.exists(manifest_path(store.home)):
+    if not store.exists():
         return result
     settings = store.settings
     with store.explained(), store.writing() as fold:

@@ -41,6 +41,9 @@ ROW_TYPES: dict[str, Any] = {
 }
 # A run's rows in these tables live in one segment, and are replaced together. Each other table has its own segments.
 RUN_TABLES = ("runs", "calls", "spans", "scores", "outlines")
+# How the rows of a segment are sorted.
+ORDER = {"runs": "run", "outlines": "run", "audit": "number"}
+ORDER |= dict.fromkeys(("spans", "calls"), "run, start_ns") | dict.fromkeys(("logs", "scores"), "run, time_ns")
 # The condition on `runs` that leaves out those whose spans are deleted.
 HAS_SPANS = "detail IN ('kept', 'bare')"
 
@@ -65,29 +68,17 @@ def columns(table: str) -> list[Column]:
     return [_column(field) for field in msgspec.structs.fields(ROW_TYPES[table])]
 
 
+def column_list(table: str) -> str:
+    return ", ".join(f'"{column.name}"' for column in columns(table))
+
+
+@cache
+def row_decoder(table: str) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(ROW_TYPES[table])
+
+
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
-
-
-def empty_table(table: str) -> str:
-    fields = ", ".join(f'NULL::{column.sql_type} AS "{column.name}"' for column in columns(table))
-    return f"SELECT {fields}, NULL::VARCHAR AS file WHERE false"
-
-
-def read_rows_file(table: str, path: str, longest_line: int) -> str:
-    """The SQL that reads a table's structs from a file of JSON Lines."""
-    fields, read_as = [], []
-    for column in columns(table):
-        value, sql_type = f'"{column.name}"', column.sql_type
-        if column.name.endswith("_nanos"):
-            # Absurd counts can cost more than 64 bits hold. That is then unknown, rather than failing every fold.
-            value, sql_type = f"try_cast({value} AS BIGINT)", "HUGEINT"
-        value = value if column.default is None else f"coalesce({value}, {column.default})"
-        fields.append(f'{value} AS "{column.name}"')
-        read_as.append(f"'{column.name}': '{sql_type}'")
-    types = ", ".join(read_as)
-    options = f"format = 'newline_delimited', maximum_object_size = {max(longest_line + 1024, 2**20)}"
-    return f"SELECT {', '.join(fields)} FROM read_json({literal(path)}, columns = {{{types}}}, {options})"
 
 
 def _column(field: msgspec.structs.FieldInfo) -> Column:

@@ -1,16 +1,20 @@
-"""The tables as one manifest has them, through DuckDB."""
+"""The tables as one manifest has them. Queries are written in DuckDB's SQL, whichever engine answers."""
 
+import copy
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import duckdb
 import msgspec
 
-from spanbook.store.manifest import Manifest, Segment, segments_folder
-from spanbook.store.schema import ROW_TYPES, columns, empty_table, literal
+from spanbook.store.manifest import Manifest, Segment
+from spanbook.store.schema import literal
+
+if TYPE_CHECKING:
+    from spanbook.content.pieces import ContentStore
 
 # What queries and users see, by name: the stored table, and the rows of it that belong.
 VIEWS = {
@@ -24,8 +28,9 @@ VIEWS = {
     "outlines": ("outlines", "true"),
     "audit": ("audit", "true"),
 }
+# The view that has all the rows of each stored table.
+WHOLE = {table: name for name, (table, condition) in VIEWS.items() if condition == "true"}
 _VIEW_NAMES = re.compile(rf"\b(?:FROM|JOIN) ({'|'.join(VIEWS)})\b")
-_FETCH_ROWS = 10_000
 # DuckDB otherwise takes most of the machine's memory before it spills to disk.
 _MEMORY_LIMIT = "640MB"
 
@@ -57,73 +62,62 @@ def one_of(column: str, values: Iterable[str | int]) -> str:
     return f"{column} IN (SELECT unnest(from_json({as_json}, '[\"{item_type}\"]')))"
 
 
-class Snapshot:
-    """Queries name the views in VIEWS, after an upper-case FROM or JOIN. `file` is a row's Parquet file."""
+def views_in(sql: str) -> list[str]:
+    return sorted(set(_VIEW_NAMES.findall(sql)))
 
-    def __init__(self, home: str, manifest: Manifest, connection: duckdb.DuckDBPyConnection) -> None:
+
+class Snapshot(ABC):
+    """Queries name the views in VIEWS, after an upper-case FROM or JOIN. `file` stands for a row's segment."""
+
+    # A segment with this many rows is not merged further, which bounds the cost of rewriting one.
+    full_rows: int
+
+    def __init__(self, home: str, place: str, manifest: Manifest) -> None:
         self.home = home
+        # Where the tables are, for a message.
+        self.place = place
         self.manifest = manifest
-        self.connection = connection
 
-    def path(self, segment: Segment, table: str) -> str:
-        return os.path.join(segments_folder(self.home), segment.file_name(table))
-
-    def within(self, segments: Iterable[Segment]) -> "Snapshot":
+    def within(self, segments: Iterable[Segment]) -> Self:
         """The same tables, narrowed to the segments that are known to hold what is wanted."""
-        return Snapshot(self.home, Manifest(segments=list(segments)), self.connection)
+        narrowed = copy.copy(self)
+        narrowed.manifest = Manifest(segments=list(segments))
+        return narrowed
+
+    def holding(self, keys: Collection[str] | Collection[int]) -> Self:
+        """The same tables, without segments known to hold none of these run ids, call keys, or log or audit ids."""
+        return self
 
     def segments_of(self, files: Iterable[str]) -> list[Segment]:
         names = {os.path.basename(file).partition(".")[0] for file in files}
         return [segment for segment in self.manifest.segments if segment.name in names]
 
-    def rows(self, sql: str, parameters: Parameters = None) -> list[tuple[Any, ...]]:
-        return self.connection.execute(self.with_views(sql), parameters).fetchall()
+    @property
+    @abstractmethod
+    def content(self) -> "ContentStore": ...
 
-    def dicts(self, sql: str, parameters: Parameters = None) -> list[dict[str, Any]]:
-        result = self.connection.execute(self.with_views(sql), parameters)
-        names = [column[0] for column in result.description]
-        return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+    @abstractmethod
+    def rows(self, sql: str, parameters: Parameters = None) -> list[tuple[Any, ...]]: ...
 
+    @abstractmethod
+    def dicts(self, sql: str, parameters: Parameters = None) -> list[dict[str, Any]]: ...
+
+    @abstractmethod
     def structs(self, view: str, condition: str, parameters: Parameters = None) -> Iterator[Any]:
         """Whole rows as the structs that they were written from. `condition` may end in ORDER BY and LIMIT."""
-        table = VIEWS[view][0]
-        fields = ", ".join(f'"{column.name}"' for column in columns(table))
-        sql = f"SELECT to_json(struct_pack({fields})) FROM {view} WHERE {condition}"
-        decode = _decoder(table).decode
-        with self.connection.cursor() as cursor:
-            cursor.execute(self.with_views(sql), parameters)
-            while rows := cursor.fetchmany(_FETCH_ROWS):
-                yield from (decode(row[0]) for row in rows)
 
+    @abstractmethod
     def view(self, name: str) -> str:
-        table, condition = VIEWS[name]
-        return f"SELECT * FROM ({self.table(table)}) WHERE {condition}"
+        """In the engine's own SQL."""
 
-    def table(self, table: str) -> str:
-        segments = [segment for segment in self.manifest.segments if table in segment.rows]
-        parts = [
-            f"{self._scan([segment], table)} WHERE NOT {one_of('run', segment.dead)}"
-            for segment in segments
-            if segment.dead
-        ]
-        if whole := [segment for segment in segments if not segment.dead]:
-            parts.append(self._scan(whole, table))
-        return " UNION ALL ".join(parts) or empty_table(table)
+    @abstractmethod
+    def write_rows(self, tables: Mapping[str, Sequence[Any]]) -> Segment:
+        """A new segment of each table's structs, which are in order. It counts once a manifest lists it."""
 
-    def _scan(self, segments: list[Segment], table: str) -> str:
-        paths = ", ".join(literal(escape_glob(self.path(segment, table))) for segment in segments)
-        return f"SELECT *, filename AS file FROM read_parquet([{paths}], hive_partitioning = false)"
-
-    def with_views(self, sql: str) -> str:
-        named = sorted(set(_VIEW_NAMES.findall(sql)))
-        views = ", ".join(f"{name} AS NOT MATERIALIZED ({self.view(name)})" for name in named)
-        return f"WITH {views} {sql}" if named else sql
+    @abstractmethod
+    def write_selected(self, queries: Mapping[str, str]) -> Segment:
+        """A new segment of what each table's query gives. A query may relate only rows of the same run."""
 
 
 def escape_glob(path: str) -> str:
     return re.sub(r"[*?\[]", r"[\g<0>]", path)
-
-
-@cache
-def _decoder(table: str) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(ROW_TYPES[table])

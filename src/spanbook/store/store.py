@@ -1,26 +1,24 @@
-"""A store's folder. Any number of processes may read it; whichever holds the writer's lock folds."""
+"""A store. Any number of processes may read it; whichever holds the writer's lock folds."""
 
 import gc
 import os
-import shutil
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-import duckdb
-
 from spanbook.errors import SpanbookError
-from spanbook.files import locked, make_folder, sync
+from spanbook.files import make_folder
 from spanbook.journal.erasure import erase_records
 from spanbook.journal.reader import Cursors, Journal
 from spanbook.metering.price_file import read_price_file
 from spanbook.model.records import Record
 from spanbook.settings import Settings
-from spanbook.store.manifest import Manifest, manifest_path, read_manifest, segments_folder, write_manifest
+from spanbook.store.engine import open_engine
+from spanbook.store.manifest import Manifest
 from spanbook.store.schema import AuditRow
 from spanbook.store.segments import compact
-from spanbook.store.snapshot import Snapshot, connect
+from spanbook.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from spanbook.store.fold import Fold
@@ -45,27 +43,31 @@ class Store:
         # How many of the records given to `add` belonged to something forgotten.
         self.refused = 0
         self._journal = Journal(settings.home)
-        self._connection: duckdb.DuckDBPyConnection | None = None
+        self._engine = open_engine(settings)
         if os.path.exists(self.home) and not os.path.isdir(self.home):
             raise SpanbookError(f"the store {self.home} is not a folder; point SPANBOOK_HOME at one")
+
+    def exists(self) -> bool:
+        with self.explained():
+            return self._engine.exists()
+
+    def manifest(self) -> Manifest:
+        with self.explained():
+            return self._engine.manifest()
 
     @contextmanager
     def read(self) -> Iterator[Snapshot]:
         """The tables as they are now. They do not change, and their files stay, until the block ends."""
-        with self.explained(), ExitStack() as stack:
-            if not os.path.exists(manifest_path(self.home)) and not os.path.isdir(segments_folder(self.home)):
-                yield Snapshot(self.home, Manifest(), self._connect())
-                return
-            stack.enter_context(locked(os.path.join(self.home, "read.lock"), shared=True))
-            yield Snapshot(self.home, read_manifest(self.home), self._connect())
+        with self.explained(), self._engine.reading() as snapshot:
+            yield snapshot
 
     def refresh(self, progress: Progress | None = None) -> None:
         """Fold what is pending: new journal records, writers that have died, and runs that have gone quiet."""
         with self.explained():
-            manifest = read_manifest(self.home)
+            manifest = self._engine.manifest()
             new_prices = self.prices is not None and self.prices != manifest.prices
             news = self._journal.has_news(manifest.cursors, manifest.open_writers())
-            if not (new_prices or news or manifest.due(self.now_ns())):
+            if not (new_prices or news or manifest.due(self.now_ns()) or self._engine.has_news(manifest)):
                 return
             # Only what is there now is waited for, or a busy writer could keep this going for ever.
             goal = self._journal.sizes()
@@ -117,19 +119,9 @@ class Store:
         from spanbook.store.fold import Fold
 
         make_folder(self.home)
-        with locked(os.path.join(self.home, "write.lock")), without_gc():
-            manifest = read_manifest(self.home)
-            if not os.path.exists(manifest_path(self.home)):
-                write_manifest(self.home, manifest)
-            manifest.prices = self.prices or manifest.prices
-            scratch = os.path.join(self.home, "scratch")
-            make_folder(scratch)
-            make_folder(segments_folder(self.home))
-            try:
-                yield Fold(Snapshot(self.home, manifest, self._connect()), scratch, self.now_ns(), self.settings)
-            finally:
-                shutil.rmtree(scratch, ignore_errors=True)
-                self._remove_unlisted()
+        with self._engine.writing() as snapshot, without_gc():
+            snapshot.manifest.prices = self.prices or snapshot.manifest.prices
+            yield Fold(snapshot, self.now_ns(), self.settings)
 
     def commit(self, fold: "Fold") -> None:
         if fold.of_forgotten_subjects:
@@ -137,45 +129,24 @@ class Store:
 
             erase(fold, fold.of_forgotten_subjects)
         compact(fold.snapshot)
-        sync(segments_folder(self.home))
-        write_manifest(self.home, fold.snapshot.manifest)
+        self._engine.commit(fold.snapshot, fold.tombstones)
 
     def remove_replaced_files(self) -> None:
         """Wait for a moment without readers, who may still be using them."""
         deadline = time.monotonic() + _READERS_SECONDS
         while time.monotonic() < deadline:
-            with self.explained(), locked(os.path.join(self.home, "write.lock")):
-                if self._remove_unlisted():
+            with self.explained():
+                if self._engine.remove_replaced():
                     return
             time.sleep(0.02)
         raise SpanbookError("the rows are deleted, but a reader still holds their old files; run this again later")
-
-    def _remove_unlisted(self) -> bool:
-        """Delete replaced segments and those of failed folds, unless a reader may still be using them."""
-        with locked(os.path.join(self.home, "read.lock"), wait=False) as no_readers:
-            if not no_readers:
-                return False
-        # Any reader from here on sees the manifest that is read here, since this process is the writer.
-        listed = {each.file_name(table) for each in read_manifest(self.home).segments for table in each.rows}
-        is_done = True
-        for name in set(os.listdir(segments_folder(self.home))) - listed:
-            try:
-                if name.endswith(".parquet"):
-                    os.unlink(os.path.join(segments_folder(self.home), name))
-            except OSError:
-                is_done = False
-        return is_done
-
-    def _connect(self) -> duckdb.DuckDBPyConnection:
-        if self._connection is None:
-            self._connection = connect(os.path.join(self.home, f"spill-{os.urandom(4).hex()}"))
-        return self._connection
 
     @contextmanager
     def explained(self) -> Iterator[None]:
         """Turn a failure of the store's disk or files into an error that names it."""
         try:
-            yield
+            with self._engine.explained():
+                yield
         except BrokenPipeError:
             raise
         except OSError as error:
@@ -184,9 +155,6 @@ class Store:
             raise SpanbookError(
                 f"cannot use the store {self.home}: {error.strerror}; nothing in it was lost"
             ) from error
-        except (duckdb.IOException, duckdb.InvalidInputException) as error:
-            cause = str(error).partition("\n")[0]
-            raise SpanbookError(f"cannot read or write the store {self.home}: {cause}") from error
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""The embedded engine: DuckDB in memory, over Parquet files in the store's folder."""

@@ -1,0 +1,135 @@
+"""Read and write segments as Parquet files."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import duckdb
+import msgspec
+
+from spanbook.content.pieces import ContentStore
+from spanbook.files import open_private, sync
+from spanbook.store.manifest import Manifest, Segment, segments_folder
+from spanbook.store.schema import ORDER, ROW_TYPES, column_list, columns, literal, row_decoder
+from spanbook.store.snapshot import VIEWS, Parameters, Snapshot, escape_glob, one_of, views_in
+
+_FETCH_ROWS = 10_000
+_LINES_AT_ONCE = 2000
+# Rows are in run order, so reading one run touches one group of this many.
+_ROW_GROUP = dict.fromkeys(ROW_TYPES, 32768) | {"spans": 8192, "outlines": 2048}
+
+_encoder = msgspec.json.Encoder()
+
+
+def scratch_folder(home: str) -> str:
+    return os.path.join(home, "scratch")
+
+
+class ParquetSnapshot(Snapshot):
+    full_rows = 250_000
+
+    def __init__(self, home: str, manifest: Manifest, connection: duckdb.DuckDBPyConnection) -> None:
+        super().__init__(home, home, manifest)
+        self.connection = connection
+
+    @property
+    def content(self) -> ContentStore:
+        return ContentStore(self.home)
+
+    def rows(self, sql: str, parameters: Parameters = None) -> list[tuple[Any, ...]]:
+        return self.connection.execute(self.with_views(sql), parameters).fetchall()
+
+    def dicts(self, sql: str, parameters: Parameters = None) -> list[dict[str, Any]]:
+        result = self.connection.execute(self.with_views(sql), parameters)
+        names = [column[0] for column in result.description]
+        return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+    def structs(self, view: str, condition: str, parameters: Parameters = None) -> Iterator[Any]:
+        table = VIEWS[view][0]
+        sql = f"SELECT to_json(struct_pack({column_list(table)})) FROM {view} WHERE {condition}"
+        decode = row_decoder(table).decode
+        with self.connection.cursor() as cursor:
+            cursor.execute(self.with_views(sql), parameters)
+            while rows := cursor.fetchmany(_FETCH_ROWS):
+                yield from (decode(row[0]) for row in rows)
+
+    def view(self, name: str) -> str:
+        table, condition = VIEWS[name]
+        return f"SELECT * FROM ({self.table(table)}) WHERE {condition}"
+
+    def table(self, table: str) -> str:
+        segments = [segment for segment in self.manifest.segments if table in segment.rows]
+        parts = [
+            f"{self._scan([segment], table)} WHERE NOT {one_of('run', segment.dead)}"
+            for segment in segments
+            if segment.dead
+        ]
+        if whole := [segment for segment in segments if not segment.dead]:
+            parts.append(self._scan(whole, table))
+        return " UNION ALL ".join(parts) or _empty_table(table)
+
+    def with_views(self, sql: str) -> str:
+        views = ", ".join(f"{name} AS NOT MATERIALIZED ({self.view(name)})" for name in views_in(sql))
+        return f"WITH {views} {sql}" if views else sql
+
+    def path(self, segment: Segment, table: str) -> str:
+        return os.path.join(segments_folder(self.home), segment.file_name(table))
+
+    def write_rows(self, tables: Mapping[str, Sequence[Any]]) -> Segment:
+        segment = Segment(os.urandom(8).hex(), {})
+        staging = os.path.join(scratch_folder(self.home), "rows.json")
+        for table, rows in tables.items():
+            longest = 0
+            with open(staging, "wb", opener=open_private) as file:
+                for first in range(0, len(rows), _LINES_AT_ONCE):
+                    longest = max(longest, file.write(_encoder.encode_lines(rows[first : first + _LINES_AT_ONCE])))
+            self._copy(_read_rows_file(table, escape_glob(staging), longest), segment, table)
+            os.unlink(staging)
+        return segment
+
+    def write_selected(self, queries: Mapping[str, str]) -> Segment:
+        segment = Segment(os.urandom(8).hex(), {})
+        # Each thread of a sort holds buffers of its own, which would be the peak of a large import.
+        self.connection.execute("SET threads = 1")
+        try:
+            for table, query in queries.items():
+                ordered = f"SELECT {column_list(table)} FROM ({query}) ORDER BY {ORDER[table]}"
+                self._copy(self.with_views(ordered), segment, table)
+        finally:
+            self.connection.execute("RESET threads")
+        return segment
+
+    def _scan(self, segments: list[Segment], table: str) -> str:
+        paths = ", ".join(literal(escape_glob(self.path(segment, table))) for segment in segments)
+        return f"SELECT *, filename AS file FROM read_parquet([{paths}], hive_partitioning = false)"
+
+    def _copy(self, query: str, segment: Segment, table: str) -> None:
+        path = self.path(segment, table)
+        # Made first so that it is never readable by others.
+        os.close(open_private(path, os.O_WRONLY | os.O_CREAT))
+        options = f"FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {_ROW_GROUP[table]}, USE_TMP_FILE false"
+        [(count,)] = self.connection.execute(f"COPY ({query}) TO $path ({options})", {"path": path}).fetchall()
+        sync(path)
+        if count:
+            segment.rows[table] = count
+
+
+def _empty_table(table: str) -> str:
+    fields = ", ".join(f'NULL::{column.sql_type} AS "{column.name}"' for column in columns(table))
+    return f"SELECT {fields}, NULL::VARCHAR AS file WHERE false"
+
+
+def _read_rows_file(table: str, path: str, longest_line: int) -> str:
+    """The SQL that reads a table's structs from a file of JSON Lines."""
+    fields, read_as = [], []
+    for column in columns(table):
+        value, sql_type = f'"{column.name}"', column.sql_type
+        if column.name.endswith("_nanos"):
+            # Absurd counts can cost more than 64 bits hold. That is then unknown, rather than failing every fold.
+            value, sql_type = f"try_cast({value} AS BIGINT)", "HUGEINT"
+        value = value if column.default is None else f"coalesce({value}, {column.default})"
+        fields.append(f'{value} AS "{column.name}"')
+        read_as.append(f"'{column.name}': '{sql_type}'")
+    types = ", ".join(read_as)
+    options = f"format = 'newline_delimited', maximum_object_size = {max(longest_line + 1024, 2**20)}"
+    return f"SELECT {', '.join(fields)} FROM read_json({literal(path)}, columns = {{{types}}}, {options})"
