@@ -17,6 +17,8 @@ NO_ENDPOINT = "off"
 
 class Settings(msgspec.Struct, kw_only=True, frozen=True):
     home: str
+    # The URL of a ClickHouse database, which then holds the data. The home keeps journals.
+    store: str | None = None
     privacy: Literal["minimal", "standard"] = "standard"
     record: bool = False
     keep: tuple[str, ...] = ()
@@ -69,8 +71,9 @@ def load_settings(**given: Any) -> Settings:
         values["home"] = platformdirs.user_data_dir("spanbook", appauthor=False)
     if os.path.isfile(in_store := os.path.join(values["home"], FILE_NAME)):
         values = _from_file(in_store) | values
-    if values.get("endpoint") == "":
-        del values["endpoint"]
+    for name in ("endpoint", "store"):
+        if values.get(name) == "":
+            del values[name]
     for name in _SHARES:
         if isinstance(text := values.get(name), str) and (percent := re.fullmatch(r"(\d*\.?\d+) ?%", text)):
             values[name] = float(percent[1]) / 100
@@ -134,8 +137,6 @@ def _refuse_misspelt(variable: str) -> None:
     # Only near misses: Kubernetes, for one, invents SPANBOOK_* variables for a service of that name.
     if meant := _closest(variable.removeprefix("SPANBOOK_").lower(), _VARIABLES.values()):
         raise SpanbookError(f"unknown setting {variable}; did you mean SPANBOOK_{meant.upper()}?")
-    if variable == "SPANBOOK_STORE" and os.environ[variable]:
-        raise SpanbookError("SPANBOOK_STORE is set, but this version has only the embedded store; unset it")
 
 
 def _closest(name: str, names: Iterable[str]) -> str | None:
@@ -157,6 +158,12 @@ def _from_file(path: str) -> dict[str, Any]:
 
 
 def _check(settings: Settings) -> None:
+    # The value is not repeated, since it may hold a password.
+    if settings.store is not None and not settings.store.startswith(("clickhouse://", "clickhouses://")):
+        raise SpanbookError(
+            "the setting `store` (SPANBOOK_STORE) is a URL such as clickhouse://user:password@host:8123/database, "
+            "or clickhouses:// for TLS; a folder is named with SPANBOOK_HOME"
+        )
     if settings.record and settings.privacy == "minimal":
         raise SpanbookError("`record` keeps content, which `privacy = minimal` forbids; turn one of them off")
     if settings.key is not None and len(settings.key) < 16:

@@ -93,6 +93,9 @@ class ContentStore:
     def has(self, run: str) -> bool:
         return os.path.exists(self._path(run))
 
+    def has_recording(self, run: str) -> bool:
+        return os.path.exists(self.recording_path(run))
+
     def _append(self, run: str, path: str, data: bytes) -> None:
         make_folder(os.path.dirname(path))
         descriptor = open_private(path, APPEND)

@@ -28,7 +28,7 @@ def require_spans(row: RunRow) -> None:
 
 def may_have_lost_content(snapshot: Snapshot, row: RunRow) -> bool:
     """The audit trail says when content was pruned, but not whose."""
-    content = ContentStore(snapshot.home)
+    content = snapshot.content
     if not content.has_any() or content.has(row.run):
         return False
     return bool(
@@ -57,6 +57,14 @@ def read_content(home: str, wanted: dict[str, set[str]]) -> dict[str, dict[str, 
     content = ContentStore(home)
     found = {run_id: content.read(run_id, fingerprints) for run_id, fingerprints in wanted.items()}
     note_reads(home, filter(found.get, found))
+    return found
+
+
+def recorded_content(snapshot: Snapshot, wanted: dict[str, set[str]]) -> dict[str, dict[str, Any]]:
+    """The recorded content behind fingerprints, by run. The next fold adds each read to the audit trail."""
+    content = snapshot.content
+    found = {run_id: content.read(run_id, fingerprints) for run_id, fingerprints in wanted.items()}
+    note_reads(snapshot.home, filter(found.get, found))
     return found
 
 

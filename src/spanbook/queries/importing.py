@@ -117,7 +117,7 @@ def file_as_store(
 ) -> Iterator[tuple[Store, ImportResult]]:
     """A scratch store that holds one file or folder, priced as the user's own store would price it."""
     with tempfile.TemporaryDirectory(prefix="spanbook-") as home:
-        scratch = Store(structs.replace(store.settings, home=home), store.now_ns)
+        scratch = Store(structs.replace(store.settings, home=home, store=None), store.now_ns)
         scratch.prices = store.prices or store.manifest().prices
         result = import_paths(scratch, [path], tz, progress)
         if error := result.error():
