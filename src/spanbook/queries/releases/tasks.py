@@ -31,10 +31,13 @@ class Task(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def read_tasks(path: str) -> list[Task]:
-    document = read_toml(path)
+    return tasks_in(read_toml(path), path)
+
+
+def tasks_in(document: dict[str, Any], source: str) -> list[Task]:
     if strange := sorted(document.keys() - set(_TABLES)):
         raise SpanbookError(
-            f"{path} has an unknown key `{strange[0]}`; begin each entry with [[task]] or [[objective]]"
+            f"{source} has an unknown key `{strange[0]}`; begin each entry with [[task]] or [[objective]]"
         )
     tasks = []
     for table, entries in document.items():
@@ -43,9 +46,9 @@ def read_tasks(path: str) -> list[Task]:
                 tasks.append(_checked(msgspec.convert(entry, Task, strict=False)))
             except (msgspec.ValidationError, ValueError) as error:
                 cause = explain_invalid(error) if isinstance(error, msgspec.ValidationError) else error
-                raise SpanbookError(f"{path}, {table} {number}: {cause}") from None
+                raise SpanbookError(f"{source}, {table} {number}: {cause}") from None
     if not tasks:
-        raise SpanbookError(f"{path} holds no [[task]] or [[objective]], so there is nothing to check")
+        raise SpanbookError(f"{source} holds no [[task]] or [[objective]], so there is nothing to check")
     return tasks
 
 
