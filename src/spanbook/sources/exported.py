@@ -4,7 +4,8 @@ from typing import Any
 
 import msgspec
 
-from spanbook.model.records import KINDS, LATEST_TIME_NS, LOG_LEVELS, Log, Record, Score, Span
+from spanbook.model.ranges import check_ranges
+from spanbook.model.records import Log, Record, Score, Span
 
 # Each exported line has this key, whose value is the version of the format.
 MARK = "spanbook"
@@ -18,18 +19,10 @@ def read_record(item: dict[str, Any]) -> Record | None:
     if item[MARK] > VERSION:
         raise ValueError("it was exported by a newer Spanbook; upgrade to read it")
     record: Record = msgspec.convert(item, Span | Log | Score)
-    times = (record.start_ns, record.end_ns or 0) if isinstance(record, Span) else (record.time_ns,)
-    if not all(0 <= time < LATEST_TIME_NS for time in times):
-        raise ValueError("a time is out of range")
+    check_ranges(record)
     if isinstance(record, Span):
-        if record.kind not in KINDS or record.status not in ("ok", "error") or not (record.trace_id and record.span_id):
-            raise ValueError("its ids, kind or status are not valid")
-        if not all(0 <= count < 2**63 for count in (record.revision, record.dropped, record.resolution_ns)):
-            raise ValueError("a count is out of range")
         # Whether that process lives cannot be told from here.
         record.writer = ""
-    elif isinstance(record, Log) and record.level not in LOG_LEVELS:
-        raise ValueError("its level is not valid")
     if not isinstance(record, Score):
         record.origin = record.origin[:16] if record.origin.replace("-", "").isalpha() else "export"
     return record

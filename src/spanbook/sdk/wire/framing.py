@@ -3,6 +3,7 @@
 import base64
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from spanbook.model.values import decode_json
@@ -52,11 +53,13 @@ class AmazonEvents:
     def feed(self, chunk: bytes) -> Iterator[Json]:
         self._buffer += chunk
         for headers, payload in amazon_frames(self._buffer):
-            event = as_object(decode_json(payload or b"{}"))
+            event: Json = {}
+            with suppress(ValueError, TypeError):  # one odd frame must not cost the usage in a later one
+                event = as_object(decode_json(payload))
+                if "bytes" in event:  # an event of the model's own API
+                    event = as_object(decode_json(base64.b64decode(event["bytes"])))
             if b":exception-type" in headers or b":error-code" in headers:
                 yield {"type": "error", "error": event or "the stream reported an error"}
-            elif "bytes" in event:  # an event of the model's own API
-                yield as_object(decode_json(base64.b64decode(event["bytes"])))
             elif event:
                 yield event
 

@@ -27,7 +27,7 @@ class Request(Struct):
     @property
     def earlier_attempts(self) -> int | None:
         """As the client counts them, if it does."""
-        if (count := header_text(self.headers, "x-stainless-retry-count")).isdecimal():
+        if (count := header_text(self.headers, "x-stainless-retry-count")).isdecimal() and len(count) <= 4:
             return int(count)
         attempt = re.search(r"attempt=(\d{1,4})", header_text(self.headers, "amz-sdk-request"))
         return int(attempt[1]) - 1 if attempt else None

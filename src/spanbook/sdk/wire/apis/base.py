@@ -67,7 +67,7 @@ class Api:
         for part in self._parts:
             if pieces := part.pop("pieces", None):
                 text = "".join(pieces)
-                part |= {"arguments": as_structure(text)} if part["type"] == "tool_call" else {"content": text}
+                part |= {"arguments": as_structure(text)} if part.get("type") == "tool_call" else {"content": text}
         return self._parts
 
     def _begin(self, key: object, part: Json) -> None:

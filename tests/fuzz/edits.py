@@ -1,0 +1,100 @@
+"""A fuzzer's bytes as edits to a sound document. Taken as the document itself, they would only try the JSON library."""
+
+import ast
+import json
+from functools import cache
+from pathlib import Path
+
+import spanbook
+from spanbook.model.values import as_structure
+
+ODD = [
+    None, True, False, 0, 1, -1, 0.5, 2**31, 10**11 - 1, 2**63 - 1, 2**63, -(2**63), 10**30, 1e300, float("nan"),
+    float("inf"), "", " ", "0", "-1", "1e999", "nan", "9" * 5000, "\u00b2", "\x00", "\ud800", "{", "[" * 2000, "null",
+    "1970-01-01T00:00:00Z", "9999-12-31T23:59:59-23:59", "0001-01-01T00:00:00+23:59", [], [None], [[]], [{}], ["a"], {},
+    {"a": None},
+]  # fmt: skip
+
+
+class Choices:
+    """Once the bytes run out, every choice is the first."""
+
+    def __init__(self, data):
+        self._bytes = iter(data)
+
+    def below(self, limit):
+        number = next(self._bytes, 0)
+        if limit > 256:
+            number |= next(self._bytes, 0) << 8
+        return number % limit
+
+    def one_in(self, number):
+        return self.below(number) == number - 1
+
+    def of(self, options):
+        return options[self.below(len(options))]
+
+    def raw(self, most):
+        return bytes(self.below(256) for _ in range(self.below(most)))
+
+
+@cache
+def words_in(*patterns):
+    """Every name and value that the source files which match might look for."""
+    paths = [path for pattern in patterns for path in Path(spanbook.__file__).parent.glob(pattern)]
+    nodes = [node for path in paths for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))]
+    texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    fields = {node.target.id for node in nodes if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name)}
+    return sorted(each for each in texts | fields if len(each) < 50 and " " not in each)
+
+
+def edited(document, choices, words):
+    """A copy with a few changes. It keeps its own type."""
+    for _ in range(1 + choices.below(6)):
+        document = _edit_inside(document, choices, words)
+    return document
+
+
+def damaged(data, choices):
+    """Now and then, the bytes are cut short or overwritten as well."""
+    if not data or not choices.one_in(6):
+        return data
+    at = choices.below(len(data))
+    return data[:at] + choices.raw(6) + (b"" if choices.one_in(3) else data[at + choices.below(4) :])
+
+
+def json_lines(values):
+    return "".join(json.dumps(value, separators=(",", ":")) + "\n" for value in values).encode()
+
+
+def _edit(value, choices, words):
+    structure = as_structure(value)
+    if not isinstance(structure, dict | list) or choices.one_in(8):
+        return _new(choices, words)
+    changed = _edit_inside(structure, choices, words)
+    return changed if structure is value else json.dumps(changed)
+
+
+def _edit_inside(container, choices, words):
+    copy, how = container.copy(), choices.below(16)
+    is_list = isinstance(copy, list)
+    places = range(len(copy)) if is_list else list(copy)
+    if copy and how < 13:
+        place = choices.of(places)
+        copy[place] = _edit(copy[place], choices, words)
+    elif copy and how == 13:
+        del copy[choices.of(places)]
+    else:
+        added = copy[choices.of(places)] if copy and how == 14 else _new(choices, words)
+        if is_list:
+            copy.insert(choices.below(len(copy) + 1), added)
+        else:
+            copy[choices.of(words)] = added
+    return copy
+
+
+def _new(choices, words):
+    kind = choices.below(8)
+    if kind == 7:
+        return {choices.of(words): _new(choices, words)}
+    return choices.of(words) if kind == 6 else choices.raw(8).decode(errors="replace") if kind == 5 else choices.of(ODD)
