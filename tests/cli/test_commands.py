@@ -96,7 +96,7 @@ def test_a_run_is_named_by_a_unique_prefix(tmp_path, cli):
     cli("import", write_otlp(tmp_path / "in", [root(trace="ab" * 15 + end) for end in ("01", "11")]))
     assert cli.json("digest", "AB" * 15 + "1")["run"].endswith("11")
     assert "several" in cli.error("digest", "abab")
-    assert "neither a file nor" in cli.error("digest", "ffff")
+    assert "not the start of a run id" in cli.error("digest", "ffff")
 
 
 def test_logs_are_filtered_and_unlinked_ones_counted(cli):

@@ -7,10 +7,9 @@ from collections.abc import Collection, Sequence
 from datetime import datetime, tzinfo
 from typing import TextIO
 
-from spanbook.model.printable import printable as printable
+from spanbook.phrases.plain import Part as Part
+from spanbook.phrases.plain import printable as printable
 
-# Text, or text with the name of a rich style.
-Part = str | tuple[str, str]
 # Printable text, and its style.
 _Piece = tuple[str, str]
 

@@ -1,6 +1,6 @@
 """Stored records as files: JSON Lines, OTLP, or a timeline for Perfetto."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, groupby, islice
 from typing import IO, Any
 
@@ -66,8 +66,6 @@ def export(
         if reference is None or where != RunFilter():
             raise SpanbookError("a recording is of one run; name it, as in `export last`, and leave out any filter")
         return ExportResult(format, calls=export_recording(snapshot, settings, reference, file))
-    # Any attribute may have been on the keep list when it was stored. The key plays no part in finding secrets.
-    scanner = Gate(structs.replace(settings, privacy="standard", keep=("*",)), "export")
     result = ExportResult(format)
     condition, parameters = where.sql()
     if reference is not None:
@@ -81,9 +79,7 @@ def export(
         if format in ("jsonl", "otlp-json"):
             chunks = chain(chunks, _log_chunks(snapshot, condition, parameters))
         for chunk in chunks:
-            records: list[Record] = [*chunk.spans, *chunk.logs, *chunk.scores]
-            for record in records:
-                _refuse_if_forbidden(record, scanner)
+            refuse_if_forbidden([*chunk.spans, *chunk.logs, *chunk.scores], settings)
             result.spans += len(chunk.spans)
             result.logs += len(chunk.logs)
             result.scores += len(chunk.scores)
@@ -133,12 +129,15 @@ def _batches(rows: Iterator[Any]) -> Iterator[list[Any]]:
     return iter(lambda: list(islice(rows, _CHUNK_RECORDS)), [])
 
 
-def _refuse_if_forbidden(record: Record, scanner: Gate) -> None:
-    if scanner.record(structs.replace(record)) != record:
-        raise SpanbookError(
-            f"export refused: a {type(record).__name__.lower()} of run {run_of(record) or '(none)'} holds text "
-            "that the scrub rules now forbid; export other runs, or import that run's source into a new store"
-        )
+def refuse_if_forbidden(records: Iterable[Record], settings: Settings) -> None:
+    # Any attribute may have been on the keep list when it was stored. The key plays no part in finding secrets.
+    scanner = Gate(structs.replace(settings, privacy="standard", keep=("*",)), "export")
+    for record in records:
+        if scanner.record(structs.replace(record)) != record:
+            raise SpanbookError(
+                f"export refused: a {type(record).__name__.lower()} of run {run_of(record) or '(none)'} holds text "
+                "that the scrub rules now forbid; export other runs, or import that run's source into a new store"
+            )
 
 
 def _write_json_lines(chunks: Iterator[_Chunk], file: IO[bytes]) -> None:

@@ -30,7 +30,9 @@ def find_run(snapshot: Snapshot, reference: str) -> Found:
     else:
         matches = _by_prefix(snapshot, reference) or _by_prefix(snapshot, reference.lower().replace("-", ""))
         if not matches:
-            raise NotFound(f"{reference!r} is neither a file nor the start of a run id; see `spanbook runs`")
+            raise NotFound(
+                f"{reference!r} is not the start of a run id, nor a file given to a command; see `spanbook runs`"
+            )
         if len(matches) > 1 and matches[0][0] != reference:
             raise SpanbookError(f"{reference!r} is the start of several run ids; give more of it")
     run_id, file = matches[0]
