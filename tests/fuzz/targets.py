@@ -57,7 +57,9 @@ _TRACEPARENT = b"00-" + b"ab" * 16 + b"-" + b"cd" * 8 + b"-01"
 def headers(choices, folder):
     def spoilt(text):
         at = choices.below(len(text) + 1)
-        return (text[:at] + choices.raw(8) * choices.of((1, 1, 40, 5000)) + text[at + choices.below(4) :]).decode("latin-1")
+        return (text[:at] + choices.raw(8) * choices.of((1, 1, 40, 5000)) + text[at + choices.below(4) :]).decode(
+            "latin-1"
+        )
 
     parent = spoilt(_TRACEPARENT) if choices.one_in(2) else _TRACEPARENT.decode()
     if context := parse_headers([("traceparent", parent), ("tracestate", spoilt(b"a=1, b@c=2"))]):

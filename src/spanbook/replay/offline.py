@@ -23,4 +23,4 @@ ENVIRONMENT = {
 
 def in_scratch(settings: Settings, home: str) -> Settings:
     """Spans are made as usual, for the program's sake, but never reach the user's store or collector."""
-    return msgspec.structs.replace(settings, home=home, record=False, endpoint=NO_ENDPOINT)
+    return msgspec.structs.replace(settings, home=home, store=None, record=False, endpoint=NO_ENDPOINT)
