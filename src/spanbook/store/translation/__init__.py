@@ -29,6 +29,8 @@ SETTINGS: dict[str, int | str] = {
     "least_greatest_legacy_null_behavior": 0,
     "short_circuit_function_evaluation": "enable",
     "output_format_json_escape_forward_slashes": 0,
+    "output_format_json_quote_64bit_integers": 0,
+    "enable_named_columns_in_function_tuple": 0,
     # A list of ids is part of the query's text.
     "max_query_size": 2**28,
 }

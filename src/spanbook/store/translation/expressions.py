@@ -92,8 +92,9 @@ class ExpressionWriter(ABC):
             case exp.Array():
                 return f"[{self.values(node.expressions)}]"
             case exp.Tuple(index=1) if called(node.parent or node) in ("arg_min", "arg_max"):
-                # In DuckDB a null is the greatest.
-                return f"tuple({', '.join(f'isNull({each}), {each}' for each in map(self.write, node.expressions))})"
+                return self._sort_key(node.expressions)
+            case exp.DPipe() if not is_fraction(node):
+                return f"concat({self.values((node.this, node.expression))})"
             case exp.JSONExtractScalar():
                 return self._json_text(node.this, node.expression)
             case exp.Subquery():
@@ -109,6 +110,10 @@ class ExpressionWriter(ABC):
             f"{key} {'DESC' if ordered.args.get('desc') else 'ASC'} "
             f"NULLS {'FIRST' if ordered.args.get('nulls_first') else 'LAST'}"
         )
+
+    def _sort_key(self, nodes: Iterable[Node]) -> str:
+        # In DuckDB a null is the greatest.
+        return f"tuple({', '.join(f'isNull({each}), {each}' for each in map(self.write, nodes))})"
 
     def _members(self, node: exp.In) -> str:
         """With a null among the members, ClickHouse says false where DuckDB says null."""
@@ -190,6 +195,10 @@ class ExpressionWriter(ABC):
                 separator = self.write(by) if called(by) == "chr" else _given(by, "separator")
                 parts = f"splitByString({separator}, assumeNotNull({self.write(text)}))"
                 return f"arrayJoin(if(isNull({self.write(text)}), [], {parts}))"
+            case "list", [value] if is_column(value, NEVER_NULL) and _is_grouped(node):
+                return f"groupArray({self.write(value)})"
+            case "to_json", [exp.Anonymous(expressions=[exp.Order() as order]) as listed] if called(listed) == "list":
+                return self._json_rows(order)
             case "regexp_extract", [text, pattern, exp.Literal(name="1")]:
                 return f"regexpExtract({self.write(text)}, concat('(?-s)', {_given(pattern, 'value')}), 1)"
         if (form := functions.SCALARS.get((name, None))) is not None:
@@ -197,6 +206,15 @@ class ExpressionWriter(ABC):
         if (form := functions.SCALARS.get((name, len(arguments)))) is not None:
             return form.format(*map(self.value, arguments))
         raise refuse(node)
+
+    def _json_rows(self, order: exp.Order) -> str:
+        """Of `to_json(list(json_array(...) ORDER BY ...))`."""
+        if called(order.this) != "json_array" or is_fraction(order.this) or not _is_grouped(order):
+            raise refuse(order)
+        for each in order.expressions:
+            only(each, "this")
+        key, row = self._sort_key(each.this for each in order.expressions), self.values(order.this.expressions)
+        return f"toJSONString(arrayMap(pair -> pair.2, arraySort(groupArray(({key}, tuple({row}))))))"
 
     def _over(self, window: exp.Window) -> str:
         only(window, "this", "partition_by", "order", "over")
@@ -212,6 +230,11 @@ def _clause_of(test: Node) -> Node | None:
     """What holds a test, past any AND and OR."""
     above = test.parent
     return _clause_of(above) if isinstance(above, exp.And | exp.Or | exp.Paren) else above
+
+
+def _is_grouped(node: Node) -> bool:
+    """Then no group is empty. A list of no rows is null in DuckDB."""
+    return node.parent_select is not None and "group" in node.parent_select.args
 
 
 def _given(node: Node, form: str) -> str:

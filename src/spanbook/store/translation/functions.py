@@ -20,6 +20,7 @@ SCALARS: dict[tuple[str, int | None], str] = {
     ("md5", 1): "lower(hex(MD5({0})))",
     ("md5_number_lower", 1): "reinterpretAsUInt64(substring(MD5({0}), 9, 8))",
     ("list_contains", 2): "if(isNull({1}) AND notEmpty({0}), NULL, has({0}, {1}))",
+    ("array_to_string", 2): "arrayStringConcat({0}, {1})",
     ("list_has_any", 2): "hasAny({0}, {1})",
 }
 # ClickHouse gives these as 0 and 1.
