@@ -116,6 +116,9 @@ class RunRow(Spend, omit_defaults=True, gc=False):
     context_peak: int | None = None
     # The size of its first prompt, which no history has grown yet.
     first_prompt: int | None = None
+    # The same in bytes, as its system text and tools, and the rest.
+    system_bytes: int | None = None
+    context_bytes: int | None = None
     # The fees of tools and retrievals, without those of retries.
     fee_nanos: int = 0
     model_ns: int | None = None

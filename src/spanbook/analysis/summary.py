@@ -137,6 +137,9 @@ def _add_retries(row: RunRow, calls: list[CallRow], retries: Retries, split: Tim
 
 
 def _add_prompts(row: RunRow, calls: list[Call]) -> None:
+    if calls and attrs.CONTEXT_BYTES in (first := calls[0].attributes):
+        row.system_bytes = as_count(first.get(attrs.SYSTEM_BYTES))
+        row.context_bytes = as_count(first[attrs.CONTEXT_BYTES])
     marks = set()
     for call in calls:
         attributes = call.attributes

@@ -55,6 +55,9 @@ END_ONLY = "spanbook.end_only"
 PROMPT_OPENS = "spanbook.prompt.opens"
 # Fingerprints of the parts of a prompt's prefix, by which a change in it is located.
 PROMPT_PREFIX = "spanbook.prompt.prefix"
+# The size of a prompt's system text and tools, and that of the rest. They tell a longer prompt from more context.
+SYSTEM_BYTES = "spanbook.prompt.system_bytes"
+CONTEXT_BYTES = "spanbook.prompt.context_bytes"
 
 INPUT_MESSAGES = "gen_ai.input.messages"
 OUTPUT_MESSAGES = "gen_ai.output.messages"
