@@ -47,6 +47,18 @@ def as_list(value: object) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else []
 
 
+def dig(value: Any, *path: str | int) -> Any:
+    """What a path of keys and positions leads to, or None."""
+    for key in path:
+        if isinstance(value, dict):
+            value = value.get(key)
+        elif isinstance(value, list) and isinstance(key, int) and -len(value) <= key < len(value):
+            value = value[key]
+        else:
+            return None
+    return value
+
+
 def storable(text: str) -> str:
     """Replace NUL and lone surrogates, which databases and UTF-8 refuse, with U+FFFD."""
     return text if text.isascii() and "\x00" not in text else _UNSTORABLE.sub("\ufffd", text)
