@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from spanbook.model.records import MILLISECOND, SECOND, Attributes, Span
-from spanbook.model.values import as_number, as_structure
+from spanbook.model.values import as_number, as_structure, dig
 
 _encode = msgspec.json.Encoder(enc_hook=repr).encode
 # Work that has lost its context if it is a root, which a framework's outermost chain or check has not.
@@ -48,15 +48,6 @@ def numbered(flat: Attributes) -> list[Attributes]:
         number, _, name = key.partition(".")
         items.setdefault(number, {})[name] = value
     return [items[number] for number in sorted(items, key=lambda number: (len(number), number))]
-
-
-def dig(value: Any, *path: str | int) -> Any:
-    for key in path:
-        try:
-            value = value[key] if isinstance(value, dict | list) else None  # type: ignore[index]
-        except (LookupError, TypeError):
-            return None
-    return value
 
 
 def as_json(value: Any) -> Any:

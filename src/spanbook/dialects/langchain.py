@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from spanbook.dialects.editing import dig, set_missing
+from spanbook.dialects.editing import set_missing
 from spanbook.model import attrs
 from spanbook.model.records import Span
-from spanbook.model.values import as_structure, as_text
+from spanbook.model.values import as_structure, as_text, dig
 
 # LangGraph puts a dozen of these on every span. They repeat what the tree shows.
 BOOKKEEPING = ("langgraph_", "lc_", "ls_", "checkpoint_ns", "thread_id")

@@ -4,10 +4,10 @@ from datetime import datetime
 from typing import Any
 
 from spanbook.dialects import langchain, payloads
-from spanbook.dialects.editing import as_json, dig, keyword_arguments, rename, set_kind, set_missing
+from spanbook.dialects.editing import as_json, keyword_arguments, rename, set_kind, set_missing
 from spanbook.model import attrs
 from spanbook.model.records import SECOND, Attributes, Span
-from spanbook.model.values import as_count, as_structure, as_text
+from spanbook.model.values import as_count, as_structure, as_text, dig
 
 _OBSERVATION = "langfuse.observation."
 _INPUT, _OUTPUT = _OBSERVATION + "input", _OBSERVATION + "output"

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from spanbook.dialects.editing import dig, discard, rename, set_missing
+from spanbook.dialects.editing import discard, rename, set_missing
 from spanbook.model import attrs
 from spanbook.model.records import LOG_LEVELS, Log, Record, Span
-from spanbook.model.values import as_count, as_structure, as_text
+from spanbook.model.values import as_count, as_structure, as_text, dig
 
 SPAN_TYPE = "logfire.span_type"
 MARKS = (SPAN_TYPE, "logfire.json_schema")

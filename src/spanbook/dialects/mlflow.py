@@ -3,10 +3,10 @@
 from typing import Any
 
 from spanbook.dialects import langchain, payloads
-from spanbook.dialects.editing import dig, discard, rename, set_kind, set_missing
+from spanbook.dialects.editing import discard, rename, set_kind, set_missing
 from spanbook.model import attrs
 from spanbook.model.records import Attributes, Span
-from spanbook.model.values import as_structure, decode_json
+from spanbook.model.values import as_structure, decode_json, dig
 
 MARKS = ("mlflow.spanType",)
 SCOPES = ()

@@ -1,10 +1,10 @@
 """OpenInference, which Arize Phoenix's instrumentations write."""
 
 from spanbook.dialects import langchain, payloads
-from spanbook.dialects.editing import as_json, dig, discard, numbered, rename, set_kind, set_missing, take_prefixed
+from spanbook.dialects.editing import as_json, discard, numbered, rename, set_kind, set_missing, take_prefixed
 from spanbook.model import attrs
 from spanbook.model.records import SECOND, Attributes, Span
-from spanbook.model.values import as_structure, as_text
+from spanbook.model.values import as_structure, as_text, dig
 
 _KIND = "openinference.span.kind"
 MARKS = (_KIND, "llm.model_name", "llm.token_count.prompt")

@@ -5,11 +5,11 @@ from typing import Any
 import msgspec
 
 from spanbook.dialects import langchain
-from spanbook.dialects.editing import as_json, dig, set_missing
+from spanbook.dialects.editing import as_json, set_missing
 from spanbook.metering.providers import usage_attributes
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
-from spanbook.model.values import as_count, as_structure, as_text, decode_json
+from spanbook.model.values import as_count, as_structure, as_text, decode_json, dig
 
 _ABSENT = msgspec.Raw(b"null")
 

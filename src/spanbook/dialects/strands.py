@@ -1,10 +1,10 @@
 """Strands Agents."""
 
-from spanbook.dialects.editing import as_seconds, dig, discard, set_missing
+from spanbook.dialects.editing import as_seconds, discard, set_missing
 from spanbook.dialects.message_events import is_message
 from spanbook.model import attrs
 from spanbook.model.records import Attributes, Span
-from spanbook.model.values import as_structure
+from spanbook.model.values import as_structure, dig
 
 MARKS = ()
 SCOPES = ("strands.",)

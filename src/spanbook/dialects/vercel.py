@@ -1,10 +1,10 @@
 """The `ai.*` spans of Vercel's AI SDK. Its newer integration follows the GenAI conventions."""
 
 from spanbook.dialects import payloads
-from spanbook.dialects.editing import as_json, as_seconds, dig, discard, rename, set_kind, set_missing
+from spanbook.dialects.editing import as_json, as_seconds, discard, rename, set_kind, set_missing
 from spanbook.model import attrs
 from spanbook.model.records import Span
-from spanbook.model.values import as_list, as_structure
+from spanbook.model.values import as_list, as_structure, dig
 
 MARKS = ("ai.operationId",)
 SCOPES = ()

@@ -4,7 +4,7 @@ from typing import Any
 
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
-from spanbook.model.values import as_count, as_list, as_number
+from spanbook.model.values import as_count, as_list, as_number, dig
 
 Raw = dict[str, Any]
 
@@ -36,9 +36,7 @@ def inner_calls(raw: Any) -> list[tuple[int, Raw]]:
 
 
 def _count(raw: Any, *path: str) -> int | None:
-    for key in path:
-        raw = raw.get(key) if isinstance(raw, dict) else None
-    return as_count(raw)
+    return as_count(dig(raw, *path))
 
 
 def _plus(main: int | None, *parts: int | None) -> int | None:
@@ -63,8 +61,7 @@ def _openrouter_charge(raw: Raw) -> float | None:
     if cost is None or not raw.get("is_byok"):
         return cost
     # With the user's own provider key, `cost` is only OpenRouter's fee.
-    details = raw.get("cost_details")
-    upstream = as_number(details.get("upstream_inference_cost")) if isinstance(details, dict) else None
+    upstream = as_number(dig(raw, "cost_details", "upstream_inference_cost"))
     return None if upstream is None else cost + upstream
 
 
