@@ -6,14 +6,12 @@ opentelemetry-sdk's CPU is taken with a queue large enough to drop nothing, and 
 
 import os
 import socket
-import statistics
-import subprocess
 import sys
-import tempfile
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from http.server import BaseHTTPRequestHandler
 
-from sdk import WORKLOADS, microseconds_per_span
+from harness import Row, in_turns, print_rows, serving
+from sdk import PEER, WORKLOADS, in_fresh_process, microseconds_per_span
 
 
 class Sink(BaseHTTPRequestHandler):
@@ -46,7 +44,7 @@ def opentelemetry_tracer():
     return provider.get_tracer("bench").start_as_current_span, provider.shutdown
 
 
-TRACERS = {"spanbook": spanbook_tracer, "opentelemetry-sdk": opentelemetry_tracer}
+TRACERS = {"spanbook": spanbook_tracer, PEER: opentelemetry_tracer}
 
 
 def measure(sink, tracer, workload, spans, **variables):
@@ -54,43 +52,35 @@ def measure(sink, tracer, workload, spans, **variables):
     from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
     sink.bodies = []
-    with tempfile.TemporaryDirectory() as home:
-        endpoint = f"http://127.0.0.1:{sink.server_port}"
-        environment = {"HOME": home, "SPANBOOK_HOME": home, "SPANBOOK_EXIT_SECONDS": "120"}
-        environment |= {"OTEL_EXPORTER_OTLP_ENDPOINT": endpoint, **variables}
-        command = [sys.executable, os.path.abspath(__file__), tracer, workload, str(spans)]
-        cpu = float(subprocess.run(command, env=environment, cwd=home, capture_output=True, check=True).stdout)
+    variables |= {"SPANBOOK_EXIT_SECONDS": "120", "OTEL_EXPORTER_OTLP_ENDPOINT": sink.url}
+    cpu = in_fresh_process(os.path.abspath(__file__), tracer, workload, spans, **variables)
     resources = TracesData.FromString(b"".join(sink.bodies)).resource_spans
     arrived = {span.span_id for each in resources for scope in each.scope_spans for span in scope.spans}
     return cpu, 1 - len(arrived) / spans
 
 
-def main(spans=15_000, rounds=5):
+def cpu_without_loss(sink, tracer, workload, spans):
+    cpu, lost = measure(sink, tracer, workload, spans, OTEL_BSP_MAX_QUEUE_SIZE=str(max(spans, 2048)))
+    assert lost == 0, f"{tracer} lost {lost:.1%}"
+    return cpu
+
+
+def rows(spans=15_000, rounds=5):
     spans -= spans % 3
-    sink = ThreadingHTTPServer(("127.0.0.1", 0), Sink)
-    threading.Thread(target=sink.serve_forever, daemon=True).start()
-    print(f"{'':<44}{'spanbook':>10}{'opentelemetry-sdk':>20}{'ratio':>9}")
-    for workload in WORKLOADS:
-        samples = {tracer: [] for tracer in TRACERS}
-        for _ in range(rounds):
-            for tracer, taken in samples.items():
-                cpu, lost = measure(sink, tracer, workload, spans, OTEL_BSP_MAX_QUEUE_SIZE=str(max(spans, 2048)))
-                assert lost == 0, f"{tracer} lost {lost:.1%}"
-                taken.append(cpu)
-        ours, theirs = map(statistics.median, samples.values())
-        print(f"{f'CPU per delivered span, {workload}, µs':<44}{ours:>10.1f}{theirs:>20.1f}{theirs / ours:>8.2f}x")
-    ours, theirs = (max(measure(sink, tracer, "labels", spans)[1] for _ in range(rounds)) for tracer in TRACERS)
-    print(f"{f'Most lost from a burst of {spans:,}':<44}{ours:>10.1%}{theirs:>20.1%}")
-    with socket.socket() as closed:
+    with serving(Sink) as sink, socket.socket() as closed:
+        for workload in WORKLOADS:
+            measures = (partial(cpu_without_loss, sink, tracer, workload, spans) for tracer in TRACERS)
+            yield Row(f"CPU per delivered span, {workload}, µs", *in_turns(rounds, *measures), PEER, lead=2)
+        lost = (max(measure(sink, tracer, "labels", spans)[1] for _ in range(rounds)) * 100 for tracer in TRACERS)
+        yield Row(f"Most lost from a burst of {spans:,}, %", *lost, PEER, share=0)
         closed.bind(("127.0.0.1", 0))  # and not listening, so it refuses connections
-        endpoints = {"the collector down": f"http://127.0.0.1:{closed.getsockname()[1]}", "no endpoint": "off"}
-        for title, endpoint in endpoints.items():
-            taken = [measure(sink, "spanbook", "labels", spans, SPANBOOK_ENDPOINT=endpoint)[0] for _ in range(rounds)]
-            print(f"{f'CPU per span with {title}, µs':<44}{statistics.median(taken):>10.1f}")
+        down = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        [(cpu, _)] = in_turns(rounds, partial(measure, sink, "spanbook", "labels", spans, SPANBOOK_ENDPOINT=down))
+        yield Row("CPU per span with the collector down, µs", cpu)
 
 
 if __name__ == "__main__":
     if len(sys.argv) == 4:
         print(microseconds_per_span(TRACERS[sys.argv[1]], sys.argv[2], int(sys.argv[3])))
     else:
-        main(*map(int, sys.argv[1:]))
+        print_rows(rows(*map(int, sys.argv[1:])))

@@ -7,16 +7,10 @@ command, from its start to its exit, and is the least of a few tries. Spanbook a
 neither, and is told to match on the body, as Spanbook does.
 """
 
-import os
-import resource
-import subprocess
 import sys
-import tempfile
-import threading
-import time
-from http.server import ThreadingHTTPServer
 from pathlib import Path
 
+from harness import SPANBOOK, Row, print_rows, scratch_home, serving, timed
 from wire import Model
 
 CALLS = 200
@@ -44,56 +38,39 @@ assert messages[-1]["content"].endswith("word19")
 """
 
 
-def measure(command, folder, environment, before=lambda: None):
+def least(command, environment, before=lambda: None):
     """CPU and wall seconds."""
     tries = []
-    for _ in range(TRIES):
+    while len(tries) < TRIES and all(each.seconds <= LONG_SECONDS for each in tries):
         before()
-        used, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-        finished = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-        assert finished.returncode == 0, finished.stdout + finished.stderr
-        now = resource.getrusage(resource.RUSAGE_CHILDREN)
-        tries.append((now.ru_utime + now.ru_stime - used.ru_utime - used.ru_stime, time.perf_counter() - began))
-        if tries[-1][1] > LONG_SECONDS:
-            break
-    return tuple(map(min, zip(*tries, strict=True)))
+        tries.append(timed(command, environment))
+    return min(each.cpu_seconds for each in tries), min(each.seconds for each in tries)
 
 
-def main(calls):
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Model)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+def rows(calls=CALLS):
+    with scratch_home(OPENAI_API_KEY="made-up") as environment:
+        folder, agent = Path(environment["HOME"]), [sys.executable, "agent.py", str(calls)]
         (folder / "agent.py").write_text(AGENT)
-        environment = {"HOME": name, "SPANBOOK_HOME": str(folder / "store"), "PATH": os.defpath}
-        environment |= {"OPENAI_BASE_URL": f"http://127.0.0.1:{server.server_port}/v1", "OPENAI_API_KEY": "made-up"}
-        agent, spanbook = [sys.executable, "agent.py", calls], [sys.executable, "-m", "spanbook"]
         cassette, portable = folder / "cassette.yaml", folder / "recording.jsonl"
-
-        def run(*command, **options):
-            return measure(command, folder, environment, **options)
-
-        live = run(*agent)
-        ours = run(*spanbook, "run", "--record", "--", *agent)
-        theirs = run(*agent, "all", before=lambda: cassette.unlink(missing_ok=True))
-        server.shutdown()
-        server.server_close()
-        run(*spanbook, "export", "last", "--format", "recording", "-o", portable, "--force")
-        from_store, from_file = (run(*spanbook, "replay", each, "--", *agent) for each in ("last", portable))
-        played = run(*agent, "none")
+        with serving(Model) as server:
+            environment["OPENAI_BASE_URL"] = f"{server.url}/v1"
+            live = least(agent, environment)
+            ours = least([*SPANBOOK, "run", "--record", "--", *agent], environment)
+            theirs = least([*agent, "all"], environment, lambda: cassette.unlink(missing_ok=True))
+        timed([*SPANBOOK, "export", "last", "--format", "recording", "-o", portable], environment)
+        from_store, from_file = (
+            least([*SPANBOOK, "replay", each, "--", *agent], environment) for each in ("last", portable)
+        )
+        played = least([*agent, "none"], environment)
         sizes = portable.stat().st_size / 1000, cassette.stat().st_size / 1000
-
-    def row(label, mine, peer):
-        print(f"{label:<44}{mine:>10,.2f}{peer:>10,.2f}{peer / mine:>8.1f}x")
-
-    print(f"{calls} calls take {live[0]:.2f} s of CPU and {live[1]:.2f} s with neither.")
-    print(f"{'':<44}{'spanbook':>10}{'vcrpy':>10}{'ratio':>9}")
-    row("CPU that recording adds to a call, ms", *((each[0] - live[0]) * 1000 / int(calls) for each in (ours, theirs)))
-    row("Replay from the store, CPU s", from_store[0], played[0])
-    row("Replay from a portable recording, CPU s", from_file[0], played[0])
-    row("Replay from a portable recording, wall s", from_file[1], played[1])
-    row("Size of the recording, KB", *sizes)
+    yield Row(f"{calls} calls with neither, CPU s", live[0])
+    added = ((each[0] - live[0]) * 1000 / calls for each in (ours, theirs))
+    yield Row("CPU that recording adds to a call, ms", *added, "vcrpy")
+    yield Row("Replay from the store, CPU s", from_store[0], played[0], "vcrpy")
+    yield Row("Replay from a portable recording, CPU s", from_file[0], played[0], "vcrpy")
+    yield Row("Replay from a portable recording, wall s", from_file[1], played[1], "vcrpy")
+    yield Row("Size of the recording, KB", *sizes, "vcrpy")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1] if sys.argv[1:] else str(CALLS))
+    print_rows(rows(*map(int, sys.argv[1:])))

@@ -6,14 +6,13 @@ The model server is stopped first. Every other replay is of the exported recordi
 `frameworks` extra, and a replay takes as long as its framework takes to import.
 """
 
-import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+from harness import SPANBOOK, scratch_home
 from support.model_server import ModelServer
 from support.replayed_agents import MODES, NAMES, command_for, turns
 
@@ -22,17 +21,12 @@ TIMES = 100
 
 def repeat(name, mode, times):
     command = command_for(name, mode)
-    with tempfile.TemporaryDirectory() as folder:
-        environment = {
-            "HOME": folder,
-            "SPANBOOK_HOME": f"{folder}/store",
-            "TOOL_LOG": f"{folder}/log",
-            "PATH": os.defpath,
-        }
+    with scratch_home() as environment:
+        folder = environment["HOME"]
+        environment["TOOL_LOG"] = f"{folder}/log"
 
         def spanbook(*arguments):
-            whole = [sys.executable, "-m", "spanbook", *arguments]
-            return subprocess.run(whole, cwd=folder, env=environment, capture_output=True, text=True)
+            return subprocess.run([*SPANBOOK, *arguments], cwd=folder, env=environment, capture_output=True, text=True)
 
         with ModelServer() as server:
             environment |= server.environment()

@@ -1,21 +1,24 @@
 """CPU per span and start-up time of Spanbook's SDK, beside opentelemetry-sdk in the same run.
 
+    python benchmarks/sdk.py [SPANS]
+
 Each measurement is a fresh process with a scratch home. The two sides take turns, and the median counts.
 """
 
 import os
-import statistics
-import subprocess
 import sys
-import tempfile
 import time
+from functools import partial
+
+from harness import Row, discarding_provider, in_turns, print_rows, scratch_home, timed
 
 SPANS = 30_000
 ROUNDS = 7
+PEER = "opentelemetry-sdk"
 
 START_UP = {
     "spanbook": "import spanbook\nspanbook.init('bench')",
-    "opentelemetry-sdk": """
+    PEER: """
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
@@ -64,19 +67,11 @@ def spanbook_tracer():
 
 
 def opentelemetry_tracer():
-    from opentelemetry.sdk.trace import TracerProvider
-    from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
-
-    class Discard(SpanExporter):
-        def export(self, spans):
-            return SpanExportResult.SUCCESS
-
-    provider = TracerProvider()
-    provider.add_span_processor(BatchSpanProcessor(Discard()))
+    provider = discarding_provider()
     return provider.get_tracer("bench").start_as_current_span, provider.shutdown
 
 
-TRACERS = {"spanbook": spanbook_tracer, "opentelemetry-sdk": opentelemetry_tracer}
+TRACERS = {"spanbook": spanbook_tracer, PEER: opentelemetry_tracer}
 
 
 def microseconds_per_span(make_tracer, workload, spans):
@@ -95,43 +90,28 @@ def microseconds_per_span(make_tracer, workload, spans):
     return (time.process_time() - began) / spans * 1e6
 
 
-def in_fresh_process(arguments, bytecode):
-    with tempfile.TemporaryDirectory() as home:
-        environment = {"HOME": home, "SPANBOOK_HOME": home, "PYTHONPYCACHEPREFIX": bytecode}
-        return float(subprocess.check_output([sys.executable, *arguments], env=environment, cwd=home))
+def in_fresh_process(*arguments, **variables):
+    """The number that it prints."""
+    with scratch_home(**variables) as environment:
+        return float(timed([sys.executable, *map(str, arguments)], environment).output)
 
 
-def compare(title, arguments_for, bytecode):
-    samples = {tracer: [] for tracer in TRACERS}
-    for _ in range(ROUNDS):
-        for tracer, taken in samples.items():
-            taken.append(in_fresh_process(arguments_for(tracer), bytecode))
-    ours, theirs = (statistics.median(taken) for taken in samples.values())
-    print(f"{title:<40}{ours:>10.1f}{theirs:>20.1f}{theirs / ours:>8.2f}x")
+def start_up_milliseconds(tracer):
+    clocked = f"import time\nt = time.perf_counter()\n{START_UP[tracer]}\nprint((time.perf_counter() - t) * 1e3)"
+    return in_fresh_process("-c", clocked)
 
 
-def timed_start_up(tracer):
-    return [
-        "-c",
-        f"import time\nt = time.perf_counter()\n{START_UP[tracer]}\nprint((time.perf_counter() - t) * 1e3)",
-    ]
-
-
-def main():
-    print(f"{'':<40}{'spanbook':>10}{'opentelemetry-sdk':>20}{'ratio':>9}")
-    script = os.path.abspath(__file__)
-    with tempfile.TemporaryDirectory() as bytecode:
-        for workload in WORKLOADS:
-            compare(
-                f"CPU per span, {workload}, µs",
-                lambda tracer, name=workload: [script, tracer, name],
-                bytecode,
-            )
-        compare("import and init, ms", timed_start_up, bytecode)
+def rows(spans=SPANS, rounds=ROUNDS):
+    spans -= spans % 3
+    for workload in WORKLOADS:
+        measures = (partial(in_fresh_process, os.path.abspath(__file__), each, workload, spans) for each in TRACERS)
+        yield Row(f"SDK CPU per span, {workload}, µs", *in_turns(rounds, *measures), PEER, lead=3)
+    measures = (partial(start_up_milliseconds, tracer) for tracer in TRACERS)
+    yield Row("Import and init, ms", *in_turns(max(3, rounds), *measures), PEER, lead=3)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 3:
-        print(microseconds_per_span(TRACERS[sys.argv[1]], sys.argv[2], SPANS))
+    if len(sys.argv) == 4:
+        print(microseconds_per_span(TRACERS[sys.argv[1]], sys.argv[2], int(sys.argv[3])))
     else:
-        main()
+        print_rows(rows(*map(int, sys.argv[1:])))

@@ -11,12 +11,11 @@ import json
 import logging
 import os
 import statistics
-import subprocess
 import sys
-import tempfile
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from harness import Row, discarding_provider, print_rows, scratch_home, serving, timed
 
 CALLS = 300
 SENTENCE = "The customer asked about order {} and the refund that was promised last week. "
@@ -83,18 +82,11 @@ def spanbook_tracing():
 def openinference_tracing():
     import openai
     from openinference.instrumentation.openai import OpenAIInstrumentor
-    from opentelemetry.sdk.trace import TracerProvider
-    from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
-
-    class Discard(SpanExporter):
-        def export(self, spans):
-            return SpanExportResult.SUCCESS
 
     # It warns on each call that a long conversation passes its limit of 128 attributes.
     logging.disable()
     untraced = openai.OpenAI.request
-    provider = TracerProvider()
-    provider.add_span_processor(BatchSpanProcessor(Discard()))
+    provider = discarding_provider()
     OpenAIInstrumentor().instrument(tracer_provider=provider)
     return openai.OpenAI, "request", untraced, provider.get_tracer("bench").start_as_current_span("bench")
 
@@ -103,7 +95,7 @@ TRACERS = {"spanbook": spanbook_tracing, "openinference": openinference_tracing}
 
 
 def measure(tracer, url, calls):
-    """For each workload: the microseconds of an untraced call, and those that tracing adds."""
+    """For each workload: the microseconds that tracing adds."""
     import openai
 
     owner, method, untraced, run = TRACERS[tracer]()
@@ -122,36 +114,23 @@ def measure(tracer, url, calls):
     with run:
         for name, workload in WORKLOADS.items():
             pairs = [(call(untraced, *workload), call(traced, *workload)) for _ in range(calls + 5)][5:]
-            results[name] = [statistics.median(plain for plain, _ in pairs), statistics.median(b - a for a, b in pairs)]
+            results[name] = statistics.median(more - plain for plain, more in pairs)
     return results
 
 
-def main(calls):
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Model)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+def rows(calls=CALLS):
     results = []
-    for tracer in TRACERS:
-        with tempfile.TemporaryDirectory() as home:
-            command = [
-                sys.executable,
-                os.path.abspath(__file__),
-                tracer,
-                f"http://127.0.0.1:{server.server_port}/v1",
-                calls,
-            ]
-            results.append(
-                json.loads(subprocess.check_output(command, env={"HOME": home, "SPANBOOK_HOME": home}, cwd=home))
-            )
-    print(
-        f"{'CPU per streamed call, µs':<36}{'untraced':>10}{'spanbook adds':>15}{'openinference adds':>20}{'ratio':>8}"
-    )
+    with serving(Model) as server:
+        for tracer in TRACERS:
+            command = [sys.executable, os.path.abspath(__file__), tracer, f"{server.url}/v1", str(calls)]
+            with scratch_home() as environment:
+                results.append(json.loads(timed(command, environment).output))
     for name in WORKLOADS:
-        (plain, ours), (_, theirs) = (each[name] for each in results)
-        print(f"{name:<36}{plain:>10.0f}{ours:>15.0f}{theirs:>20.0f}{theirs / ours:>7.1f}x")
+        yield Row(f"CPU added to a call, {name}, µs", *(each[name] for each in results), "OpenInference", lead=2)
 
 
 if __name__ == "__main__":
     if len(sys.argv) == 4:
         print(json.dumps(measure(sys.argv[1], sys.argv[2], int(sys.argv[3]))))
     else:
-        main(sys.argv[1] if sys.argv[1:] else str(CALLS))
+        print_rows(rows(*map(int, sys.argv[1:])))
