@@ -30,6 +30,8 @@ VIEWS = {
 }
 # The view that has all the rows of each stored table.
 WHOLE = {table: name for name, (table, condition) in VIEWS.items() if condition == "true"}
+# Recorded content is a table only on ClickHouse. It is no view, since each read of it must reach the audit trail.
+WHOLE["content"] = "content"
 _VIEW_NAMES = re.compile(rf"\b(?:FROM|JOIN) ({'|'.join(VIEWS)})\b")
 # DuckDB otherwise takes most of the machine's memory before it spills to disk.
 _MEMORY_LIMIT = "640MB"
