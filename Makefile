@@ -1,9 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BENCHMARKS ?= sdk wire delivery store collector coding_agents releases replay
+BENCHMARKS ?= targets
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench docs
 
 demo: $(VENV)/installed-base
 	@$(BIN)/spanbook demo
@@ -18,7 +18,12 @@ lint: $(VENV)/installed-lint
 	$(BIN)/lint-imports
 
 bench: $(VENV)/installed-bench
-	set -e; for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py; done
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py $(ARGS); done
+
+# The pages that are made from the code. Tests say when they are out of date.
+docs: $(VENV)/installed-base
+	$(BIN)/python docs/make_reference.py > docs/reference.md
+	$(BIN)/spanbook diagnose --schema > docs/diagnosis.schema.json
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,9 +1,12 @@
 """Spanbook: a flight recorder and diagnostician for AI agents.
 
-Call `init` once. Until then every other call is a cheap no-op. The names below are the public API.
+Call `init` once. Until then every other call is a cheap no-op. `open` reads what was recorded.
+The names below are the public API.
 """
 
-from spanbook.errors import SpanbookError
+# Not in `__all__`, where `import *` would let it replace the built-in.
+from spanbook.book import open as open
+from spanbook.errors import NotFound, SpanbookError
 from spanbook.model.w3c import TraceContext
 from spanbook.sdk.api import (
     agent,
@@ -32,6 +35,7 @@ from spanbook.version import __version__
 
 __all__ = [
     "ModelCall",
+    "NotFound",
     "Run",
     "Span",
     "SpanbookError",

@@ -20,7 +20,7 @@ def test_a_run_longer_than_a_chunk_is_written_whole(tmp_path, cli, monkeypatch):
     assert phases == ["M", *"XXXXX"] * 2
 
     cli("export", "--format", "otlp-json", "-o", "out.json")
-    assert len((tmp_path / "out.json").read_text().splitlines()) == 5
+    assert max(line.count('"spanId"') for line in (tmp_path / "out.json").read_text().splitlines()) == 2
     cli("import", "out.json", "--home", "other")
     assert cli.total("--home", "other")["tokens"] == cli.total()["tokens"]
 

@@ -1,14 +1,29 @@
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
 
-from spanbook.cli.commands import data, demo, doctor, explain, lists, releases, replay, retention, serve, trace, usage
+from spanbook.cli.commands import (
+    agents,
+    data,
+    demo,
+    doctor,
+    explain,
+    lists,
+    releases,
+    replay,
+    retention,
+    serve,
+    trace,
+    usage,
+)
 from spanbook.cli.options import Commands, Parser
 from spanbook.cli.screen import printable
 from spanbook.errors import SpanbookError
 from spanbook.version import __version__
 
-COMMAND_MODULES = (demo, trace, explain, lists, usage, replay, releases, data, serve, retention, doctor)
+COMMAND_MODULES = (demo, trace, explain, lists, usage, replay, releases, data, serve, agents, retention, doctor)
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
@@ -29,6 +44,9 @@ def build_parser() -> Parser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:
+        # A last search of every module for cycles would be a tenth of a short command's time.
+        atexit.register(gc.freeze)
     parser = build_parser()
     try:
         options = parser.parse_args(arguments)

@@ -1,12 +1,13 @@
 """The options that several commands share."""
 
 import argparse
-import re
 from collections.abc import Callable, Iterable
+from datetime import tzinfo
 from typing import TYPE_CHECKING, NoReturn
 
 from spanbook.errors import SpanbookError
 from spanbook.queries.filters import FILTER_CHOICES, LABEL_FILTERS, RunFilter, parse_filter
+from spanbook.questions.parameters import FILTER_HELP, parse_milliseconds
 from spanbook.settings import Settings, load_settings
 from spanbook.sources.times import parse_zone
 
@@ -28,18 +29,17 @@ class Commands:
     def __init__(self, parser: Parser) -> None:
         self._subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
 
-    def add(self, name: str, handler: Handler, *, uses_store: bool = True) -> argparse.ArgumentParser:
+    def add(
+        self, name: str, handler: Handler, *, uses_store: bool = True, reports: bool = True
+    ) -> argparse.ArgumentParser:
         """The handler's docstring is the command's help."""
         summary = (handler.__doc__ or "").strip()
         parser = self._subparsers.add_parser(name, help=summary.partition("\n")[0], description=summary)
         parser.set_defaults(handler=handler)
-        parser.add_argument("--json", action="store_true", help="print one JSON object")
-        parser.add_argument(
-            "--tz",
-            type=parse_zone,
-            metavar="ZONE",
-            help="the zone for printed times, and for times in files that have none",
-        )
+        if reports:
+            parser.add_argument("--json", action="store_true", help="print one JSON object")
+            zone = "the zone for printed times, and for times in files that have none"
+            parser.add_argument("--tz", type=parse_zone, metavar="ZONE", help=zone)
         if uses_store:
             parser.add_argument("--home", metavar="FOLDER", help="the store (default: SPANBOOK_HOME)")
             parser.add_argument("--prices", metavar="FILE", help="your price file, which the store then remembers")
@@ -55,7 +55,7 @@ def add_run_filters(parser: argparse.ArgumentParser, names: Iterable[str] = LABE
     group = parser.add_argument_group("keep only the runs with this")
     for name in names:
         flag = f"--{name.replace('_', '-')}"
-        group.add_argument(flag, choices=FILTER_CHOICES.get(name), metavar=name.upper())
+        group.add_argument(flag, choices=FILTER_CHOICES.get(name), metavar=name.upper(), help=FILTER_HELP.get(name))
     group.add_argument("--where", action="append", metavar="NAME=VALUE", help="any other attribute of the run")
     add_time_filters(parser)
 
@@ -70,9 +70,15 @@ def add_limit(parser: argparse.ArgumentParser, default: int) -> None:
 
 
 def milliseconds(text: str) -> float:
-    if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m)", text.strip())):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 800ms, 2.5s or 3m")
-    return float(match[1]) * {"ms": 1, "s": 1000, "m": 60_000}[match[2]]
+    try:
+        return parse_milliseconds(text)
+    except SpanbookError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def zone_name(zone: tzinfo) -> str:
+    """As `--tz` takes it."""
+    return str(zone).removeprefix("UTC") or "UTC"
 
 
 def settings_from(options: Options) -> Settings:

@@ -1,75 +1,93 @@
 """The HTTP API. Each route answers with the JSON of the command of the same name."""
 
-from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING
+import asyncio
+from typing import Any, TypeVar
 
 import msgspec
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from spanbook.errors import SpanbookError
+from spanbook.model.printable import printable_json
+from spanbook.model.values import decode_json
+from spanbook.questions import question as kinds
+from spanbook.questions.catalog import QUESTIONS
+from spanbook.questions.one_run import Digest, Score
+from spanbook.server import limits
 from spanbook.server.access import Access
 from spanbook.server.limits import Refusal
-from spanbook.server.reader import FILTERS, Parameters, Reader, parameters, run_filter, zone
-from spanbook.settings import Settings
+from spanbook.server.openapi import BEHIND_HEADER, JSON, MOST_LISTED, POSTED, REPEATABLE, describe_api, path_of
+from spanbook.server.reader import Reader, parameters
 
-if TYPE_CHECKING:
-    from spanbook.store.snapshot import Snapshot
+_BODY_BYTES = limits.MIB
 
-_DEFAULT_RUNS, _MOST_RUNS = 50, 10_000
-
-Query = Callable[["Snapshot", Parameters, Settings], object]
+Q = TypeVar("Q", bound=kinds.Request[Any])
 
 
 def api_routes(reader: Reader, access: Access) -> list[Route]:
-    def route(path: str, query: Query, names: Collection[str] = ()) -> Route:
+    def route(kind: type[kinds.Question[Any]], path: str) -> Route:
         async def read(request: Request) -> Response:
-            given = parameters(request, names)
-            body, is_current = await reader.read(lambda each: msgspec.json.encode(query(each, given, reader.settings)))
-            return Response(
-                body, headers={} if is_current else {"Spanbook-Behind": "true"}, media_type="application/json"
-            )
+            question = await _from_body(kind, request) if kind in POSTED else _from_url(kind, request)
+            body, is_current = await reader.read(lambda snapshot: _encode(question.answer(snapshot, reader.settings)))
+            return Response(body, headers={} if is_current else {BEHIND_HEADER: "true"}, media_type=JSON)
 
-        return Route(path, read)
+        return Route(path, read, methods=["POST" if kind in POSTED else "GET"])
+
+    async def score(request: Request) -> Response:
+        access.check_writer(request.headers.get("authorization", ""))
+        change = await _from_body(Score, request)
+        return Response(_encode(await reader.write(change.apply)), media_type=JSON)
+
+    def description(request: Request) -> Response:
+        return Response(_encode(describe_api()), media_type=JSON)
 
     return [
-        route("/api/runs", _runs, (*FILTERS, "limit")),
-        route("/api/runs/{run:path}", _digest),
-        route("/api/stats", _stats, (*FILTERS, "by")),
-        route("/api/usage", _usage, (*FILTERS, "by")),
+        *(route(kind, path_of(kind)) for kind in QUESTIONS),
+        route(Digest, "/api/runs/{run:path}"),
+        Route(path_of(Score), score, methods=["POST"]),
+        Route("/api/openapi.json", description),
     ]
 
 
-def _runs(snapshot: "Snapshot", given: Parameters, settings: Settings) -> object:
-    from spanbook.queries.listings import list_runs
+def _from_url(kind: type[Q], request: Request) -> Q:
+    given = parameters(
+        request, [name for name in kind.__struct_fields__ if name not in request.path_params], REPEATABLE
+    )
+    values = {name: given.getlist(name) if name in REPEATABLE else given[name] for name in given}
+    question = _parse(kind, values, from_text=True)
+    if getattr(question, "limit", 0) > MOST_LISTED:
+        raise Refusal(400, f"`limit` can be at most {MOST_LISTED:,}")
+    return question
 
-    limit = given.get("limit", str(_DEFAULT_RUNS))
-    if not (limit.isdecimal() and len(limit) < 10 and 0 < int(limit) <= _MOST_RUNS):
-        raise SpanbookError(f"`limit` must be a whole number from 1 to {_MOST_RUNS:,}")
-    return list_runs(snapshot, run_filter(given, settings), int(limit))
 
-
-def _digest(snapshot: "Snapshot", given: Parameters, settings: Settings) -> object:
-    from spanbook.queries.digest import digest
-
+async def _from_body(kind: type[Q], request: Request) -> Q:
+    parameters(request, ())
+    # A form on another site cannot send this type.
+    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != JSON:
+        raise Refusal(415, f"the Content-Type must be {JSON}")
+    body = b""
     try:
-        return digest(snapshot, given["run"], settings=settings)
+        async with asyncio.timeout(limits.BODY_SECONDS):
+            async for piece in request.stream():
+                if len(body := body + piece) > _BODY_BYTES:
+                    raise Refusal(413, f"the body is over {_BODY_BYTES // limits.MIB} MiB")
+        values: object = decode_json(body)
+    except (TimeoutError, ClientDisconnect):
+        raise Refusal(408, f"the body did not arrive within {limits.BODY_SECONDS} s") from None
+    except ValueError as error:
+        raise Refusal(400, f"the body is not JSON: {error}") from None
+    if not isinstance(values, dict):
+        raise Refusal(400, "the body must be a JSON object of parameters")
+    return _parse(kind, values, from_text=False)
+
+
+def _parse(kind: type[Q], values: dict[str, Any], *, from_text: bool) -> Q:
+    try:
+        return kind.parse(values, from_text=from_text)
     except SpanbookError as error:
-        raise Refusal(404, str(error)) from None
+        raise Refusal(400, str(error)) from None
 
 
-def _stats(snapshot: "Snapshot", given: Parameters, settings: Settings) -> object:
-    from spanbook.queries.stats import stats
-
-    return stats(snapshot, _fields(given.get("by", "")), run_filter(given, settings), zone(given))
-
-
-def _usage(snapshot: "Snapshot", given: Parameters, settings: Settings) -> object:
-    from spanbook.queries.usage import usage
-
-    return usage(snapshot, _fields(given.get("by", "day")), run_filter(given, settings), zone(given))
-
-
-def _fields(text: str) -> list[str]:
-    return [field.strip() for field in text.split(",") if field.strip()]
+def _encode(answer: object) -> bytes:
+    return printable_json(msgspec.json.encode(answer))

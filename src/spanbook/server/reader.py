@@ -79,12 +79,12 @@ class Reader:
         return store
 
 
-def parameters(request: Request, names: Collection[str]) -> Parameters:
+def parameters(request: Request, names: Collection[str], repeatable: Collection[str] = ("where",)) -> Parameters:
     """Those of the path and the query. A misspelt or repeated one is refused: ignoring it would give a wrong figure."""
     for name in request.query_params:
         if name not in names and name != "token":
             raise Refusal(400, f"unknown parameter {storable(name)!r}; this route takes {', '.join(names) or 'none'}")
-        if name != "where" and len(request.query_params.getlist(name)) > 1:
+        if name not in repeatable and len(request.query_params.getlist(name)) > 1:
             raise Refusal(400, f"the parameter {name!r} is given more than once")
     given = (*request.query_params.multi_items(), *request.path_params.items())
     return Parameters([(name, storable(text)) for name, text in given if name != "token"])

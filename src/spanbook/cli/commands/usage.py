@@ -2,7 +2,7 @@
 
 import sys
 
-from spanbook.cli.options import Commands, Options, add_run_filters, run_filter
+from spanbook.cli.options import Commands, Options, add_run_filters
 from spanbook.errors import SpanbookError
 
 
@@ -20,19 +20,17 @@ def register(commands: Commands) -> None:
 
 def usage(options: Options) -> None:
     """Add up tokens and cost by day, model, project, agent or session."""
+    from spanbook.cli.asking import ask
     from spanbook.cli.screen import Screen
-    from spanbook.cli.session import emit, open_store
+    from spanbook.cli.session import emit
     from spanbook.cli.views.usage import show_notes, show_usage, write_csv
-    from spanbook.queries.usage import usage
+    from spanbook.questions.many_runs import Usage, usage_fields
 
     if options.csv and options.json:
         raise SpanbookError("--csv and --json are two forms of one table; choose one")
-    by = [field.strip().lower() for field in options.by.split(",") if field.strip()]
-    store = open_store(options, catch_up=True)
-    with store.read() as snapshot:
-        report = usage(snapshot, by, run_filter(options, store), options.tz)
+    report = ask(Usage, options, catch_up=True)
     if options.csv:
-        write_csv(sys.stdout.buffer, report, list(dict.fromkeys(by)))
+        write_csv(sys.stdout.buffer, report, usage_fields(options.by))
         show_notes(Screen(sys.stderr), report)
     else:
         emit(options, report, show_usage)

@@ -1,0 +1,67 @@
+"""Print reference.md from the command line's own parser. `make docs` runs this."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+
+from spanbook.cli.main import build_parser
+from spanbook.queries.filters import LABEL_FILTERS
+
+_COMMON = ("json", "tz", "home", "prices")
+_FILTERS = (*LABEL_FILTERS, "where", "since", "until")
+
+
+def page() -> Iterator[str]:
+    [chooser] = [action for action in build_parser()._actions if isinstance(action, argparse._SubParsersAction)]
+    # `runs` takes every shared option.
+    shared = {action.dest: action for action in chooser.choices["runs"]._actions if action.dest in _COMMON + _FILTERS}
+    yield "# Command reference"
+    yield "Made from the parser by `make docs`. [Commands](commands.md) explains output, exit codes and settings."
+    yield " · ".join(f"[{name}](#{name})" for name in chooser.choices)
+    yield "## Common options"
+    yield _table([shared[name] for name in _COMMON])
+    yield "## Filters"
+    yield "Each keeps only the runs with that value. `logs` and `usage` apply the times to logs and calls."
+    yield _table([shared[name] for name in _FILTERS])
+    for name, parser in chooser.choices.items():
+        actions = [action for action in parser._actions if action.dest != "help" and action.help != argparse.SUPPRESS]
+        borrowed = {
+            each.dest: each for each in actions if each.dest in shared and _row(each) == _row(shared[each.dest])
+        }
+        own = [action for action in actions if action.dest not in borrowed]
+        yield f"## {name}"
+        yield parser.description and "\n".join(line.strip() for line in parser.description.splitlines())
+        words = ["spanbook", name, "[OPTIONS]", *(_positional(each) for each in own if not each.option_strings)]
+        yield f"`{parser.usage % {'prog': parser.prog} if parser.usage else ' '.join(words)}`"
+        if own:
+            yield _table(own)
+        also = [
+            f"{title}: {', '.join(f'`{borrowed[each].option_strings[0]}`' for each in names if each in borrowed)}."
+            for title, names in (("Common options", _COMMON), ("Filters", _FILTERS))
+            if borrowed.keys() & set(names) and (names is _COMMON or not borrowed.keys() >= set(names))
+        ]
+        yield " ".join(also + ["Every [filter](#filters)."] * (borrowed.keys() >= set(_FILTERS)))
+
+
+def _table(actions: list[argparse.Action]) -> str:
+    return "\n".join(["| Argument | Meaning |", "|---|---|", *map(_row, actions)])
+
+
+def _row(action: argparse.Action) -> str:
+    value = "" if action.nargs == 0 else action.metavar or action.dest.upper()
+    remarks = [
+        action.help,
+        action.choices and "one of " + ", ".join(f"`{choice}`" for choice in action.choices),
+        isinstance(action, argparse._AppendAction) and "may be repeated",
+    ]
+    meaning = "; ".join(filter(None, remarks)).replace("%%", "%").replace("|", "\\|")
+    return f"| `{' '.join(filter(None, (', '.join(action.option_strings), value)))}` | {meaning} |"
+
+
+def _positional(action: argparse.Action) -> str:
+    forms = {"?": "[{}]", "*": "[{}...]", "+": "{}..."}
+    return forms.get(action.nargs, "{}").format(action.metavar or action.dest.upper())
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(("\n\n".join(filter(None, page())) + "\n").encode())

@@ -1,0 +1,123 @@
+"""The questions as methods."""
+
+import inspect
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Generic, ParamSpec, TypeVar, cast
+
+import msgspec
+
+from spanbook.book.flattening import table_of
+from spanbook.book.table import Table
+from spanbook.model.values import storable
+from spanbook.questions import many_runs, one_run, releases
+from spanbook.questions.question import Change, Question, Request
+from spanbook.settings import Settings
+from spanbook.store.store import Store
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class _Method(Generic[P, R]):
+    """Takes a question's parameters and gives its answer, with the types of both."""
+
+    def __init__(self, kind: Callable[P, Request[R]]) -> None:
+        self._kind = kind
+
+    def __get__(self, owner: "Book | Tables | None", _: type) -> Callable[P, R]:
+        kind = cast(type[Request[R]], self._kind)
+
+        def method(*arguments: P.args, **named: P.kwargs) -> Any:
+            assert owner is not None
+            # Through plain data, which turns a datetime into text and a tuple into a list, and then checks the types.
+            given = msgspec.to_builtins(signature.bind(*arguments, **named).arguments)
+            return owner._answer(kind.parse(given))
+
+        signature = inspect.signature(kind)
+        method.__name__ = method.__qualname__ = kind.command
+        method.__doc__ = kind.description()
+        vars(method)["__signature__"] = signature
+        return method
+
+
+def _tabled(kind: Callable[P, Question[Any]]) -> _Method[P, Table]:
+    return _Method(kind)
+
+
+class Book:
+    """A store. Each method gives the answer of the command of the same name, as of the moment it is called.
+
+    Threads may share it, and it needs no closing.
+    """
+
+    runs = _Method(many_runs.Runs)
+    sessions = _Method(many_runs.Sessions)
+    logs = _Method(many_runs.Logs)
+    stats = _Method(many_runs.Stats)
+    usage = _Method(many_runs.Usage)
+    digest = _Method(one_run.Digest)
+    show = _Method(one_run.Show)
+    span = _Method(one_run.Span)
+    check = _Method(one_run.Check)
+    replay = _Method(one_run.Replay)
+    diff = _Method(one_run.Diff)
+    score = _Method(one_run.Score)
+    compare = _Method(releases.Compare)
+    diagnose = _Method(releases.Diagnose)
+    gate = _Method(releases.Gate)
+
+    def __init__(self, settings: Settings) -> None:
+        self.tables = Tables(self)
+        self._store = Store(settings)
+        self._lock = threading.Lock()
+
+    def __repr__(self) -> str:
+        return f"spanbook.open({self._store.home!r})"
+
+    def sql(self, query: str) -> Table:
+        """One SELECT over the store's tables, of up to a million rows."""
+        from spanbook.queries.sql import run_sql
+
+        with self._current() as store, store.read() as snapshot:
+            result = run_sql(snapshot, storable(query))
+        return Table(result.columns, result.rows)
+
+    def _answer(self, request: Request[R]) -> R:
+        with self._current() as store:
+            if isinstance(request, Change):
+                return cast(Change[R], request).apply(store)
+            with store.read() as snapshot:
+                return cast(Question[R], request).answer(snapshot, store.settings)
+
+    @contextmanager
+    def _current(self) -> Iterator[Store]:
+        with self._lock:
+            self._store.refresh()
+            yield self._store
+
+
+class Tables:
+    """The same questions, each giving the rows of its answer. A nested field is a column such as `cost.usd`."""
+
+    runs = _tabled(many_runs.Runs)
+    sessions = _tabled(many_runs.Sessions)
+    logs = _tabled(many_runs.Logs)
+    stats = _tabled(many_runs.Stats)
+    usage = _tabled(many_runs.Usage)
+    digest = _tabled(one_run.Digest)
+    show = _tabled(one_run.Show)
+    check = _tabled(one_run.Check)
+    replay = _tabled(one_run.Replay)
+    diff = _tabled(one_run.Diff)
+    compare = _tabled(releases.Compare)
+    diagnose = _tabled(releases.Diagnose)
+    gate = _tabled(releases.Gate)
+
+    def __init__(self, book: Book) -> None:
+        self._book = book
+
+    def _answer(self, request: Request[Any]) -> Table:
+        assert isinstance(request, Question) and request.rows is not None
+        return table_of(self._book._answer(request), request.rows)

@@ -1,0 +1,13 @@
+"""A command's options as the question that the other interfaces ask."""
+
+from spanbook.cli.options import Options, zone_name
+from spanbook.cli.session import open_store
+from spanbook.questions.question import Question, R
+
+
+def ask(kind: type[Question[R]], options: Options, *, catch_up: bool = False) -> R:
+    given = vars(options) | {"tz": options.tz and zone_name(options.tz)}
+    question = kind.parse({name: given[name] for name in kind.__struct_fields__})
+    store = open_store(options, catch_up=catch_up)
+    with store.read() as snapshot:
+        return question.answer(snapshot, store.settings)

@@ -1,0 +1,67 @@
+"""The tools, apart from the protocol that carries them."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from spanbook.errors import SpanbookError
+from spanbook.mcp.fitting import CUT, Fitting, find_part
+from spanbook.mcp.marking import marked
+from spanbook.model.values import storable
+from spanbook.model.wording import shortened
+from spanbook.questions.many_runs import Runs, Stats
+from spanbook.questions.one_run import Diff, Digest, Show, Span
+from spanbook.questions.question import Question, Request
+from spanbook.questions.releases import Diagnose
+from spanbook.questions.schemas import Schema, parameters_schema
+from spanbook.store.store import Store
+
+TOOLS: dict[str, type[Question[Any]]] = {
+    kind.command: kind for kind in (Runs, Digest, Show, Span, Stats, Diff, Diagnose)
+}
+# Of an answer's JSON.
+MOST_BYTES = 16_000
+
+_ERROR_CHARACTERS = 1000
+_HOW_TO_GO_ON = (
+    f'This answer was cut to fit. Each "{CUT}" says how many items, fields or characters are `left`. For those, call '
+    "again with the same arguments and that mark's `part` and `skip`, naming a run by its id rather than `last`."
+)
+
+
+class _Window(Request[None], frozen=True):
+    part: Annotated[str, Meta(max_length=2000, description=f"Only this part of the answer, from a {CUT} mark")] = ""
+    skip: Annotated[int, Meta(ge=0, description="Where in that part to start, from the same mark")] = 0
+
+
+def input_schema(kind: type[Question[Any]]) -> Schema:
+    schema = parameters_schema(kind)
+    schema["properties"] |= parameters_schema(_Window)["properties"]
+    return schema
+
+
+def call(name: str, arguments: Mapping[str, Any], open_store: Callable[[], Store]) -> tuple[str, bool]:
+    """The text of the answer, and whether it is an error."""
+    try:
+        return _answer(name, dict(arguments), open_store), False
+    except SpanbookError as error:
+        # An error can quote what was recorded, such as the names of releases.
+        return "The call failed. " + marked({"error": shortened(storable(str(error)), _ERROR_CHARACTERS)}), True
+
+
+def _answer(name: str, arguments: dict[str, Any], open_store: Callable[[], Store]) -> str:
+    if name not in TOOLS:
+        raise SpanbookError(f"unknown tool {name!r}; the tools are {', '.join(TOOLS)}")
+    # Models often write a number as text, and null for what they mean to leave out.
+    given = {key: value for key, value in arguments.items() if value is not None}
+    window = _Window.parse({key: given.pop(key) for key in _Window.__struct_fields__ if key in given}, from_text=True)
+    question = TOOLS[name].parse(given, from_text=True)
+    store = open_store()
+    with store.read() as snapshot:
+        answer = question.answer(snapshot, store.settings)
+    fitting = Fitting()
+    plain = find_part(msgspec.json.decode(msgspec.json.encode(answer)), window.part)
+    text = marked(fitting.fit(plain, MOST_BYTES, window.part.rstrip("/"), window.skip))
+    return f"{text}\n{_HOW_TO_GO_ON}" if fitting.is_cut else text

@@ -1,0 +1,66 @@
+"""A store with something for every question to say, and one example of each question."""
+
+from spanbook.model.records import Log
+from spanbook.settings import load_settings
+from spanbook.store.store import Store
+from support.spans import T0, chat, healthy_run, hex_id, root, span, tool
+
+LOOPING, HEALTHY = "a1" * 16, "b2" * 16
+TASKS = '[[task]]\nmetric = "success_rate"\nmin = 0.5\nmin_runs = 2\n'
+
+# A question's name, its parameters, and the command that must give the same.
+EXAMPLES = [
+    ("runs", {}, ["runs"]),
+    ("runs", {"release": "v2", "sort": "slowest", "limit": 3}, ["runs", "--release=v2", "--sort=slowest", "--limit=3"]),
+    (
+        "runs",
+        {"where": ["app.tier=gold"], "finding": "spinning"},
+        ["runs", "--where=app.tier=gold", "--finding=spinning"],
+    ),
+    ("sessions", {"search": "chat"}, ["sessions", "--search=chat"]),
+    ("logs", {"run": LOOPING, "level": "warning"}, ["logs", LOOPING, "--level=warning"]),
+    ("logs", {"unlinked": True}, ["logs", "--unlinked"]),
+    ("stats", {"by": "release,slice", "objective": "350ms"}, ["stats", "--by=release,slice", "--objective=350ms"]),
+    ("stats", {"by": ["model", "day"], "tz": "+12:00"}, ["stats", "--by=model,day", "--tz=+12:00"]),
+    ("usage", {"since": "2026-09-21T15:00Z"}, ["usage", "--since=2026-09-21T15:00Z"]),
+    ("digest", {"run": "a1a1"}, ["digest", "a1a1"]),
+    ("show", {}, ["show"]),
+    ("span", {"run": LOOPING, "span": hex_id("try 1")}, ["show", LOOPING, "--span", hex_id("try 1")]),
+    ("check", {}, ["check"]),
+    ("check", {"run": HEALTHY}, ["check", HEALTHY]),
+    ("replay", {"run": HEALTHY}, ["replay", HEALTHY]),
+    ("diff", {"before": HEALTHY, "after": LOOPING}, ["diff", HEALTHY, LOOPING]),
+    ("compare", {"base": "v1", "new": "v2"}, ["compare", "v1", "v2"]),
+    ("diagnose", {"base": "v1", "new": "v2", "tz": "UTC"}, ["diagnose", "v1", "v2", "--tz=UTC"]),
+    ("gate", {"tasks": TASKS, "release": "v1"}, ["gate", "tasks.toml", "--release=v1"]),
+]
+
+
+def fill(home):
+    tries = [tool(f"try {n}", n, n + 1, trace=LOOPING, name="find", arguments="#a", result="#r") for n in range(4)]
+    records = [
+        root(trace=LOOPING, session="chat-1", **{"app.tier": "gold"}),
+        *tries,
+        *healthy_run(HEALTHY, session="chat-2"),
+    ]
+    records += [
+        Log(time_ns=T0, level="WARN", event="slow", trace_id=LOOPING, span_id=hex_id("root")),
+        Log(time_ns=T0 + 1, level="INFO", event="started"),
+    ]
+    Store(load_settings(home=str(home))).add(records + release("v1", 1, 200) + release("v2", 2, 500))
+    return home
+
+
+def release(name, hour, tool_ms, label="pay"):
+    spans = []
+    for number in range(8):
+        at = hour * 3_600_000 + number * 10_000
+        common = {"trace": hex_id(f"{name} {number}", 16), "resource": {"service.version": name}}
+        end = at + 100 + tool_ms + number
+        spans += [
+            root(at, end, slice=label, scenario=f"s{number}", verdict="pass", **common),
+            span("step", "step", at, end, **common),
+            chat("plan", at, at + 100, "step", **common),
+            tool("pay", at + 100, end, "step", name=label, **common),
+        ]
+    return spans
