@@ -3,7 +3,7 @@
 import sqlglot
 from sqlglot import exp
 
-from spanbook.store.snapshot import VIEWS
+from spanbook.store.snapshot import VIEWS, WHOLE
 from spanbook.store.translation.expressions import ExpressionWriter
 from spanbook.store.translation.functions import AGGREGATES
 from spanbook.store.translation.nodes import Node, bare, called, name_of, only, refuse
@@ -108,7 +108,7 @@ class _StatementWriter(ExpressionWriter):
         if not isinstance(node, exp.Table):
             raise refuse(node)
         name = name_of(node.this)
-        if name not in self._defined and node.name.lower() not in VIEWS:
+        if name not in self._defined and node.name.lower() not in (*VIEWS, *WHOLE.values()):
             raise refuse(node)
         return f"{self._defined.get(name) or gap('view', node.name.lower())} AS {_alias(node) if node.alias else name}"
 
