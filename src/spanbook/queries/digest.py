@@ -10,14 +10,13 @@ from spanbook.analysis.findings.catalog import BY_CODE
 from spanbook.analysis.findings.finding import Finding
 from spanbook.analysis.merge import merge_scores
 from spanbook.analysis.rows import RunRow
-from spanbook.content.pieces import ContentStore
 from spanbook.model import attrs
 from spanbook.model.records import UNREADABLE_SCORE
 from spanbook.model.values import as_list
 from spanbook.model.wording import counted, shortened
 from spanbook.queries.check import probable_run
 from spanbook.queries.coding import Coding, describe_coding
-from spanbook.queries.detail import detail_notes, has_spans, may_have_lost_content, read_content
+from spanbook.queries.detail import detail_notes, has_spans, may_have_lost_content, recorded_content
 from spanbook.queries.figures import Cost, Tokens, cost_of, milliseconds, moment, tokens_of, usd
 from spanbook.queries.lookup import Found, find_run, short_id
 from spanbook.settings import Settings
@@ -242,7 +241,7 @@ def _reasons(found: Found) -> list[Reason]:
 def _request(snapshot: Snapshot, found: Found) -> str | None:
     """What the user asked: as the run states it, or else the last user message of its first prompt."""
     run_id = found.row.run
-    if not ContentStore(snapshot.home).has(run_id):
+    if not snapshot.content.has(run_id):
         return None
     first_prompt = found.tables.rows(
         f"""SELECT attributes ->> '$."{attrs.INPUT_MESSAGES}"' AS prompt FROM spans
@@ -254,7 +253,7 @@ def _request(snapshot: Snapshot, found: Found) -> str | None:
         ORDER BY min(time_ns) OVER (PARTITION BY span_id), time_ns DESC LIMIT 1"""
     )
     stated, prompt = str(found.row.attributes.get(attrs.REQUEST)), first_prompt[0][0] if first_prompt else ""
-    recorded = read_content(snapshot.home, {run_id: {stated, prompt}})[run_id]
+    recorded = recorded_content(snapshot, {run_id: {stated, prompt}})[run_id]
     asked = [each for each in as_list(recorded.get(prompt)) if isinstance(each, dict) and each.get("role") == "user"]
     return " ".join(_text_of(recorded.get(stated) or (asked and asked[-1])).split()) or None
 

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from spanbook.analysis.rows import RunRow
 from spanbook.errors import NotFound, SpanbookError
+from spanbook.model.values import storable
 from spanbook.queries.run_index import holding_latest, holding_prefix
 from spanbook.store.schema import literal
 from spanbook.store.snapshot import Snapshot
@@ -11,6 +12,7 @@ from spanbook.store.snapshot import Snapshot
 LAST = "last"
 # Enough of an id to be unique among billions of runs.
 _SHORT_ID = 16
+_LAST_CHARACTER = "\U0010ffff"
 _HOW_TO_ADD = "record one with spanbook.init(), run `spanbook import FILE`, or try `spanbook demo`"
 
 
@@ -23,10 +25,13 @@ class Found(Struct):
 
 def find_run(snapshot: Snapshot, reference: str) -> Found:
     """`reference` is a run id, a unique prefix of one, or `last`."""
+    reference = storable(reference)
     if reference == LAST:
         matches = holding_latest(snapshot, 1)[0].rows("SELECT run, file FROM runs ORDER BY start_ns DESC, run LIMIT 1")
         if not matches:
             raise NotFound(no_runs_message(snapshot))
+    elif found := _in_only_segment(snapshot, reference):
+        return found
     else:
         matches = _by_prefix(snapshot, reference) or _by_prefix(snapshot, reference.lower().replace("-", ""))
         if not matches:
@@ -44,7 +49,7 @@ def find_run(snapshot: Snapshot, reference: str) -> Found:
 def no_runs_message(snapshot: Snapshot) -> str:
     if snapshot.rows("SELECT 1 FROM traces WHERE spans > 0 LIMIT 1"):
         return "no run found: the stored traces have no agent, model or tool span that Spanbook recognises"
-    return f"the store {snapshot.home} has no runs; {_HOW_TO_ADD}"
+    return f"the store {snapshot.place} has no runs; {_HOW_TO_ADD}"
 
 
 def short_id(run_id: str) -> str:
@@ -53,6 +58,20 @@ def short_id(run_id: str) -> str:
     return run_id[:_SHORT_ID] if is_random else run_id
 
 
+def _in_only_segment(snapshot: Snapshot, prefix: str) -> Found | None:
+    """Where only one segment can hold the run, the search for it and the read of it are one query."""
+    holders = [each for each in holding_prefix(snapshot, prefix).manifest.segments if "runs" in each.rows]
+    if not prefix or len(holders) != 1:
+        return None
+    tables = snapshot.within(holders)
+    rows = list(tables.structs("traces", f"{_starts_with(prefix)} LIMIT 2"))
+    return Found(rows[0], tables, f"run = {literal(rows[0].run)}") if len(rows) == 1 else None
+
+
 def _by_prefix(snapshot: Snapshot, prefix: str) -> list[tuple[str, str]]:
-    sql = "SELECT run, file FROM traces WHERE run >= $low AND run < $high AND spans > 0 ORDER BY run LIMIT 2"
-    return holding_prefix(snapshot, prefix).rows(sql, {"low": prefix, "high": prefix + "\U0010ffff"}) if prefix else []
+    sql = f"SELECT run, file FROM traces WHERE {_starts_with(prefix)} ORDER BY run LIMIT 2"
+    return holding_prefix(snapshot, prefix).rows(sql) if prefix else []
+
+
+def _starts_with(prefix: str) -> str:
+    return f"run >= {literal(prefix)} AND run < {literal(prefix + _LAST_CHARACTER)} AND spans > 0"

@@ -58,14 +58,16 @@ def usage(snapshot: Snapshot, by: Sequence[str], where: RunFilter, zone: tzinfo 
         # Under `privacy = minimal`, a run's name is only its kind.
         labels = "project, coalesce(session, run) AS session, coalesce(nullif(name, 'run'), service, name) AS agent"
         calls += f" JOIN (SELECT run, {labels} FROM traces WHERE {of_runs}) AS labels USING (run)"
-    first, last = snapshot.rows("SELECT min(start_ns), max(start_ns) FROM calls")[0]
+    by_period = any(field in PERIODS for field in by)
+    first, last = snapshot.rows("SELECT min(start_ns), max(start_ns) FROM calls")[0] if by_period else (0, 0)
     calendar = Calendar(first or 0, last or 0, zone)
     keys = [f"{_LABELS.get(field) or calendar.sql(field, 'start_ns')} AS by_{field}" for field in by]
     order = [*(f"by_{field}" for field in by if field in PERIODS), "cost_nanos DESC", *(f"by_{each}" for each in by)]
-    sums = f"""count(*) FILTER (kind = 'llm') AS llm_calls, {SPEND_SUMS},
-        count(*) FILTER (kind = 'llm' AND billable) AS billable,
-        count(*) FILTER (uncached_input + output IS NOT NULL) AS metered,
-        count(*) FILTER (uncached_input + output IS NOT NULL AND at_least) AS at_least"""
+    # CASE, because each FILTER costs as much as three of the sums.
+    sums = f"""count(CASE WHEN kind = 'llm' THEN 1 END) AS llm_calls, {SPEND_SUMS},
+        count(CASE WHEN kind = 'llm' AND billable THEN 1 END) AS billable,
+        count(uncached_input + output) AS metered,
+        count(CASE WHEN at_least THEN uncached_input + output END) AS at_least"""
     grouping = f"GROUP BY {', '.join(f'by_{field}' for field in by)}" if by else "HAVING count(*) > 0"
     parameters |= call_parameters
     grouped = f"SELECT {', '.join([*keys, sums])} FROM {calls} {grouping}"
@@ -96,9 +98,11 @@ def _group(row: dict[str, Any], by: dict[str, str | None]) -> UsageGroup:
 
 def _notes(snapshot: Snapshot, total: UsageGroup, where: RunFilter) -> list[str]:
     condition, parameters = structs.replace(where, since_ns=None, model=None).sql()
+    if where.since_ns is not None:
+        condition += f" AND start_ns + coalesce(duration_ns, 0) >= {where.since_ns:d}"
     [(unreadable, sampled)] = snapshot.rows(
         f"""SELECT count(*) FILTER (list_contains(codes, 'unreadable_source')), count(*) FILTER (weight <> 1)
-            FROM traces WHERE {condition} AND start_ns + coalesce(duration_ns, 0) >= {where.since_ns or 0}""",
+            FROM traces WHERE {condition}""",
         parameters,
     )
     notes = {

@@ -188,7 +188,9 @@ class Fold:
                 tables = settled if run.outcome.is_over else going
                 summary, calls = table_rows(run, self._pricer)
                 # Not the run's own, which lack their attributes if those could not be analysed.
-                spans, scores = merge_spans(self._spans[run_id]), merge_scores(self._scores.get(run_id, ()))
+                spans, scores = self._spans[run_id], self._scores.get(run_id, [])
+                spans = spans if len(spans) == len(run.tree.spans) else merge_spans(spans)
+                scores = scores and merge_scores(scores)
                 tables["spans"] += spans
             elif (pruned := self._pruned.get(run_id)) is not None:
                 tables, spans, calls = settled, pruned.late, pruned.calls

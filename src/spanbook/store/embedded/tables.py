@@ -16,7 +16,9 @@ from spanbook.store.snapshot import VIEWS, Parameters, Snapshot, escape_glob, on
 _FETCH_ROWS = 10_000
 _LINES_AT_ONCE = 2000
 # Rows are in run order, so reading one run touches one group of this many.
-_ROW_GROUP = dict.fromkeys(ROW_TYPES, 32768) | {"spans": 8192, "outlines": 2048}
+_ROW_GROUP = dict.fromkeys(ROW_TYPES, 32768) | {"runs": 8192, "calls": 16384, "spans": 8192, "outlines": 2048}
+# On random ids, this level is both the quickest and smaller than the default.
+_COMPRESSION = "COMPRESSION zstd, COMPRESSION_LEVEL 1"
 
 _encoder = msgspec.json.Encoder()
 
@@ -46,6 +48,8 @@ class ParquetSnapshot(Snapshot):
 
     def structs(self, view: str, condition: str, parameters: Parameters = None) -> Iterator[Any]:
         table = VIEWS[view][0]
+        if not any(table in segment.rows for segment in self.manifest.segments):
+            return
         sql = f"SELECT to_json(struct_pack({column_list(table)})) FROM {view} WHERE {condition}"
         decode = row_decoder(table).decode
         with self.connection.cursor() as cursor:
@@ -55,17 +59,15 @@ class ParquetSnapshot(Snapshot):
 
     def view(self, name: str) -> str:
         table, condition = VIEWS[name]
-        return f"SELECT * FROM ({self.table(table)}) WHERE {condition}"
-
-    def table(self, table: str) -> str:
+        # With no subquery, since each costs a millisecond to plan over a table this wide.
         segments = [segment for segment in self.manifest.segments if table in segment.rows]
         parts = [
-            f"{self._scan([segment], table)} WHERE NOT {one_of('run', segment.dead)}"
+            f"{self._scan([segment], table)} WHERE {condition} AND NOT {one_of('run', segment.dead)}"
             for segment in segments
             if segment.dead
         ]
         if whole := [segment for segment in segments if not segment.dead]:
-            parts.append(self._scan(whole, table))
+            parts.append(f"{self._scan(whole, table)} WHERE {condition}")
         return " UNION ALL ".join(parts) or _empty_table(table)
 
     def with_views(self, sql: str) -> str:
@@ -107,7 +109,7 @@ class ParquetSnapshot(Snapshot):
         path = self.path(segment, table)
         # Made first so that it is never readable by others.
         os.close(open_private(path, os.O_WRONLY | os.O_CREAT))
-        options = f"FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {_ROW_GROUP[table]}, USE_TMP_FILE false"
+        options = f"FORMAT parquet, {_COMPRESSION}, ROW_GROUP_SIZE {_ROW_GROUP[table]}, USE_TMP_FILE false"
         [(count,)] = self.connection.execute(f"COPY ({query}) TO $path ({options})", {"path": path}).fetchall()
         sync(path)
         if count:
