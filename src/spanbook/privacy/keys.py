@@ -41,13 +41,17 @@ def is_fingerprint(value: object) -> bool:
     return isinstance(value, str) and len(value) == 24 and _FINGERPRINT.fullmatch(value) is not None
 
 
-def load_secret(settings: Settings) -> str:
-    """The configured key, or else the store's own, which is made on first use."""
+def has_secret(settings: Settings) -> bool:
+    return settings.key is not None or os.path.exists(os.path.join(settings.home, "key"))
+
+
+def load_secret(settings: Settings, offered: str | None = None) -> str:
+    """The configured key, or else the store's own, which on first use is the one offered or a new one."""
     if settings.key is not None:
         return settings.key
     path = os.path.join(settings.home, "key")
     if not os.path.exists(path):
-        _create_secret(path)
+        _create_secret(path, offered or os.urandom(32).hex())
     with open(path, encoding="ascii", errors="replace") as file:
         secret = file.read().strip()
     if not secret:
@@ -55,12 +59,12 @@ def load_secret(settings: Settings) -> str:
     return secret
 
 
-def _create_secret(path: str) -> None:
+def _create_secret(path: str, secret: str) -> None:
     make_folder(os.path.dirname(path))
     draft = f"{path}.{os.urandom(4).hex()}"
     try:
         with open(draft, "w", opener=open_private) as file:
-            file.write(os.urandom(32).hex())
+            file.write(secret)
             file.flush()
             os.fsync(file.fileno())
         # Unlike a rename, a link fails if another process got there first, so all end up with one key.
