@@ -2,7 +2,7 @@
 
 from spanbook.phrases import words
 from spanbook.queries.figures import Percentiles
-from spanbook.queries.metrics import CallGroup, Group, Rate, RunGroup, ScoreSummary
+from spanbook.queries.metrics import CallGroup, Group, Rate, RunGroup, ScoreSummary, Success
 from spanbook.queries.routes import FirstToken, Route
 
 # A figure of None is one that the group has nothing to say about.
@@ -156,6 +156,10 @@ def _first_token(first: FirstToken | None) -> Figures:
 def passed(group: Group) -> str:
     success = group.success
     return rate_of(Rate(success.passed, success.judged, success.rate)) or "no verdicts"
+
+
+def passed_of(success: Success) -> str:
+    return f"{success.passed:,}/{success.judged:,}" if success.judged else NONE
 
 
 def _with_usage(group: Group) -> str | None:

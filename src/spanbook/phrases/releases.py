@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from spanbook.model.wording import counted
 from spanbook.phrases import words
+from spanbook.phrases.metrics import passed_of
 from spanbook.phrases.plain import Part
 from spanbook.queries.releases.results import Ablation, Change, Comparison, Diagnosis, Figures, SliceComparison
 from spanbook.queries.releases.units import METRICS
@@ -93,8 +94,7 @@ def _slice_row(compared: SliceComparison) -> list[Part]:
     def cells(figures: Figures | None) -> list[str]:
         if figures is None:
             return ["-"] * 5
-        success, latency = figures.success, figures.latency_ms
-        passed = f"{success.passed:,}/{success.judged:,}" if success.judged else "-"
+        passed, latency = passed_of(figures.success), figures.latency_ms
         times = words.duration(latency.p50), words.duration(latency.p95)
         partial = figures.cost_per_run_usd is not None and (figures.usage_coverage or 1) < 1
         return [f"{figures.runs:,}", passed, *times, "≥ " * partial + words.dollars(figures.cost_per_run_usd)]

@@ -4,6 +4,7 @@ from spanbook.model.wording import counted, listed
 from spanbook.phrases import words
 from spanbook.queries.coding import Coding
 from spanbook.queries.digest import Digest, Reason, Repeat, TimeParts
+from spanbook.queries.figures import Tokens
 
 _NOT_RECORDED = "not recorded (SPANBOOK_RECORD=1 keeps prompts and results, scrubbed)"
 _PRUNED = "not kept: retention has deleted any content that was recorded"
@@ -44,15 +45,8 @@ def critical_path(digest: Digest) -> str:
 def token_details(digest: Digest) -> list[str]:
     if not digest.llm_calls:
         return ["no model call was recorded"]
-    tokens = digest.tokens
-    details = [
-        words.token_flow(tokens, at_least=digest.at_least_calls > 0),
-        tokens.cache_read and tokens.cache_hit_rate and f"{words.percent(tokens.cache_hit_rate)} read from cache",
-        tokens.cache_write and f"{tokens.cache_write:,} written to cache",
-        tokens.reasoning and f"{tokens.reasoning:,} reasoning",
-        digest.context_peak and f"largest prompt {digest.context_peak:,}",
-    ]
-    return [each for each in details if isinstance(each, str)]
+    peak = [f"largest prompt {digest.context_peak:,}"] if digest.context_peak else []
+    return _token_details(digest.tokens, at_least=digest.at_least_calls > 0) + peak
 
 
 def cache_savings(digest: Digest) -> str | None:
@@ -97,3 +91,21 @@ def retries(count: int) -> str:
 
 def times(name: str, calls: int) -> str:
     return name if calls == 1 else f"{name} x{calls:,}"
+
+
+def call_tokens(tokens: Tokens) -> list[str]:
+    return _token_details(tokens, at_least=tokens.coverage == 0 and tokens.output is not None)
+
+
+def call_cost(usd: float | None, estimated_usd: float | None, tokens: Tokens | None = None) -> str:
+    return (words.at_least(usd, tokens) if tokens else words.dollars(usd)) + " est." * bool(estimated_usd)
+
+
+def _token_details(tokens: Tokens, *, at_least: bool) -> list[str]:
+    details = [
+        words.token_flow(tokens, at_least=at_least),
+        tokens.cache_read and tokens.cache_hit_rate and f"{words.percent(tokens.cache_hit_rate)} read from cache",
+        tokens.cache_write and f"{tokens.cache_write:,} written to cache",
+        tokens.reasoning and f"{tokens.reasoning:,} reasoning",
+    ]
+    return [each for each in details if isinstance(each, str)]

@@ -64,6 +64,8 @@ class SessionEntry(Struct):
     llm_calls: int
     tokens: Tokens
     cost: Cost
+    last_name: str
+    last_stop_reason: str
 
 
 class SessionList(Struct):
@@ -113,6 +115,7 @@ def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = 
     rows = snapshot.dicts(
         f"""SELECT session, count(*) AS runs, min(start_ns) AS first_ns, max(start_ns) AS last_ns,
             arg_max(run, start_ns) AS last_run, count(*) FILTER (len(codes) > 0) AS flagged,
+            arg_max(name, start_ns) AS last_name, arg_max(stop_reason, start_ns) AS last_stop_reason,
             sum(llm_calls) AS llm_calls, sum(metered_calls) AS metered, sum(billable_calls) AS billable,
             {SPEND_SUMS}, count(*) OVER () AS total
         FROM runs WHERE session IS NOT NULL AND {condition}
@@ -130,6 +133,8 @@ def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = 
             row["llm_calls"],
             tokens_of(spend_from(row), row["metered"], row["billable"]),
             cost_of(spend_from(row)),
+            row["last_name"],
+            row["last_stop_reason"],
         )
         for row in rows
     ]

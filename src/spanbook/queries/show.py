@@ -1,6 +1,5 @@
 """One run's tree, and one span in full."""
 
-from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
@@ -26,7 +25,7 @@ from spanbook.queries.reanalysis import analysed
 from spanbook.settings import Settings
 from spanbook.store.snapshot import Snapshot, one_of
 
-MOST_LOGS = 200
+_MOST_LOGS = 200
 
 
 class Node(Struct):
@@ -87,8 +86,11 @@ class SpanView(Struct):
     # Attributes of which only a fingerprint is kept: content, and those that the allow-list does not know.
     unrecorded: list[str]
     unknown: list[str]
-    # The latest MOST_LOGS of its own, oldest first.
-    logs: list[LogEntry]
+    # What is wrong, for each of the node's problems.
+    problems: dict[str, str]
+    # Its own, oldest first, and whether there are earlier ones too.
+    logs: list[LogEntry] = []
+    more_logs: bool = False
 
 
 class Inspection:
@@ -96,7 +98,11 @@ class Inspection:
 
     def __init__(self, found: Found, settings: Settings | None) -> None:
         self.row = found.row
-        self.run, self._nodes, self.calls = _nodes(found)
+        # What is wrong with each span, by the problem's code.
+        self.problems: dict[str, dict[str, str]] = {}
+        for problem in found.row.problems:
+            self.problems.setdefault(problem.span, {})[problem.code] = problem.detail
+        self.run, self._nodes, self.calls = _nodes(found, self.problems)
         self._text = open_log_text(found.row, settings)
 
     def tree(self) -> TreeView:
@@ -129,10 +135,14 @@ class Inspection:
         content = {name: recorded[value] for name, value in hidden.items() if value in recorded}
         if self._text:
             content |= self._text.content(span.span_id)
-        logs = latest_logs(snapshot, f"{one_of('run', [run_id])} AND {one_of('span_id', [span.span_id])}", MOST_LOGS)
-        return self.described(number, content, logs[::-1])
+        view = self.described(number, content)
+        logs = latest_logs(
+            snapshot, f"{one_of('run', [run_id])} AND {one_of('span_id', [span.span_id])}", _MOST_LOGS + 1
+        )
+        view.logs, view.more_logs = logs[:_MOST_LOGS][::-1], len(logs) > _MOST_LOGS
+        return view
 
-    def described(self, number: int, content: dict[str, Any], logs: list[LogEntry]) -> SpanView:
+    def described(self, number: int, content: dict[str, Any]) -> SpanView:
         span = self.run.tree.spans[number]
         missing = [name for name, value in span.attributes.items() if is_fingerprint(value) and name not in content]
         call = self.calls.get(span.span_id)
@@ -149,7 +159,7 @@ class Inspection:
             content,
             [name for name in missing if is_known_content(name)],
             [name for name in missing if not is_known_content(name)],
-            logs,
+            self.problems.get(span.span_id, {}),
         )
 
     def _node(self, number: int) -> Node:
@@ -167,13 +177,10 @@ def show_span(snapshot: Snapshot, reference: str, span_prefix: str, settings: Se
     return inspection.span(inspection.number_of(span_prefix), snapshot)
 
 
-def _nodes(found: Found) -> tuple[Run, list[Node], dict[str, CallRow]]:
+def _nodes(found: Found, problems: dict[str, dict[str, str]]) -> tuple[Run, list[Node], dict[str, CallRow]]:
     row = found.row
     run = analysed(found)
     calls = {call.span_id: call for call in found.tables.structs("calls", found.condition)}
-    problems = defaultdict(list)
-    for problem in row.problems:
-        problems[problem.span].append(problem.code)
     critical = set(run.path.numbers if run.path else ())
     tree = run.tree
     for each in run.calls:
@@ -198,7 +205,7 @@ def _nodes(found: Found) -> tuple[Run, list[Node], dict[str, CallRow]]:
             sum(event.name == attrs.RETRY_EVENT for event in span.events),
             number in critical,
             parent != NO_PARENT and is_background(span, tree.spans[parent]),
-            problems.get(span.span_id, []),
+            list(problems.get(span.span_id, ())),
             tokens_of(call, call.metered, 1) if call is not None and call.kind == "llm" else None,
             None if call is None else usd(call.cost_nanos),
             estimated_usd=None if call is None else usd(call.estimated_nanos),

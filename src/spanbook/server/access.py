@@ -8,6 +8,10 @@ import secrets
 from base64 import b64decode
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Literal
+
+from starlette.requests import Request
+from starlette.responses import Response
 
 from spanbook.delivery.destination import is_loopback
 from spanbook.errors import SpanbookError
@@ -43,8 +47,11 @@ class Access:
             raise Refusal(403, "requests from another origin are refused")
 
     def check_writer(self, authorization: str) -> None:
-        if self.write_token is not None and not _matches([token_in(authorization)], self.write_token):
+        if not self.is_writer(token_in(authorization)):
             raise Refusal(401, "writing needs the server's write token, as the header `Authorization: Bearer TOKEN`")
+
+    def is_writer(self, *tokens: str) -> bool:
+        return self.write_token is None or _matches(tokens, self.write_token)
 
     def is_reader(self, *tokens: str) -> bool:
         return _matches(tokens, self.read_token)
@@ -61,6 +68,18 @@ def token_in(authorization: str) -> str:
         with suppress(ValueError):
             return b64decode(value).decode().partition(":")[2]
     return value.strip() if scheme.lower() == "bearer" else ""
+
+
+def cookie_name(request: Request, use: str) -> str:
+    """Cookies ignore ports, so without one in the name two servers would overwrite each other's."""
+    return f"spanbook-{request.scope['server'][1]}" + ("" if use == "read" else f"-{use}")
+
+
+def set_token_cookie(response: Response, request: Request, use: str, token: str) -> None:
+    """A link from another site may lead to a page, but nothing from there may write."""
+    is_secure = request.scope["scheme"] == "https"
+    same_site: Literal["lax", "strict"] = "lax" if use == "read" else "strict"
+    response.set_cookie(cookie_name(request, use), token, httponly=True, samesite=same_site, secure=is_secure)
 
 
 def token_path(home: str, use: str) -> str:

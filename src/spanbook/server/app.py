@@ -3,7 +3,7 @@
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
@@ -14,7 +14,8 @@ from spanbook.server.guard import HEALTH_PATH, Guard
 from spanbook.server.intake import Intake
 from spanbook.server.limits import Refusal
 from spanbook.server.metrics import Metrics
-from spanbook.server.otlp_http import export_routes, refused
+from spanbook.server.otlp_http import export_routes
+from spanbook.server.pages import page_routes, refusal_for
 from spanbook.server.reader import Reader
 from spanbook.settings import Settings
 
@@ -38,7 +39,7 @@ def build_app(settings: Settings, access: Access, intake: Intake, folding: Foldi
         *api_routes(reader, access),
         Route(HEALTH_PATH, health),
         Route("/metrics", scrape),
-        Route("/", RedirectResponse("/api/runs", 303), methods=["GET"]),
+        *page_routes(reader, access),
     ]
     handlers = dict.fromkeys((Refusal, HTTPException, Exception), _explain)
     return Guard(Starlette(routes=routes, exception_handlers=handlers), access)
@@ -46,7 +47,9 @@ def build_app(settings: Settings, access: Access, intake: Intake, folding: Foldi
 
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        response = refused(request, Refusal(error.status_code, error.detail.lower()))
+        response = await refusal_for(request, Refusal(error.status_code, error.detail.lower()))
         response.headers.update(error.headers or {})
         return response
-    return refused(request, error if isinstance(error, Refusal) else Refusal(500, "a fault in Spanbook; see its log"))
+    return await refusal_for(
+        request, error if isinstance(error, Refusal) else Refusal(500, "a fault in Spanbook; see its log")
+    )

@@ -1,16 +1,22 @@
 """What every HTTP request passes first. A route needs the read token unless it is named here."""
 
+from urllib.parse import quote, urlencode
+
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from spanbook.server.access import Access, token_in
+from spanbook.server.access import Access, cookie_name, set_token_cookie, token_in
 from spanbook.server.limits import Refusal
 from spanbook.server.otlp_http import EXPORT_PATHS, refused
+from spanbook.server.pages import refusal_for
 from spanbook.version import __version__
+from spanbook.web.addresses import STATIC_PREFIX, VERDICT_PATH
 
 HEALTH_PATH = "/healthz"
+# It writes and reveals nothing, so a sender may use it.
+_SCORING = "POST", "/api/score"
 
 _HEADERS = {
     # By this the SDK knows that it may send spans that are still open.
@@ -43,7 +49,7 @@ class Guard:
         try:
             answer = self._check(request)
         except Refusal as refusal:
-            answer = refused(request, refusal)
+            answer = await refusal_for(request, refusal) if refusal.status == 401 else refused(request, refusal)
         await (answer or self._app)(scope, receive, send_with_headers)
 
     def _check(self, request: Request) -> Response | None:
@@ -52,19 +58,23 @@ class Guard:
         self._access.check_caller(
             headers.get("host", ""), headers.get("origin"), authorization, is_probe=path == HEALTH_PATH
         )
-        if path in EXPORT_PATHS or path == HEALTH_PATH:
+        if path in EXPORT_PATHS or path == HEALTH_PATH or path.startswith(STATIC_PREFIX):
             return None
-        # Cookies ignore ports, so without one in the name two servers would overwrite each other's.
-        cookie, linked = f"spanbook-{request.scope['server'][1]}", request.query_params.get("token", "")
-        if self._access.is_reader(token_in(authorization), request.cookies.get(cookie, ""), linked):
-            return self._sign_in(request, cookie) if path == "/" and linked else None
-        if request.method == "POST" and not path.startswith("/api/"):
+        bearer, linked = token_in(authorization), request.query_params.get("token", "").strip()
+        if self._access.is_reader(bearer, request.cookies.get(cookie_name(request, "read"), ""), linked):
+            is_page = request.method == "GET" and not path.startswith(("/api/", "/metrics"))
+            return self._sign_in(request) if is_page and linked else None
+        if (request.method, path) == _SCORING and self._access.write_token and self._access.is_writer(bearer):
+            return None
+        if request.method == "POST" and not path.startswith(("/api/", VERDICT_PATH)):
             raise Refusal(404, "nothing is taken at that path; send OTLP to /v1/traces, /v1/logs or /v1/metrics")
         raise Refusal(401, _NEEDS_TOKEN)
 
-    def _sign_in(self, request: Request, cookie: str) -> Response:
+    def _sign_in(self, request: Request) -> Response:
         """Move the token from the address bar to a cookie."""
-        response = RedirectResponse("/", 303)
-        is_secure = request.scope["scheme"] == "https"
-        response.set_cookie(cookie, self._access.read_token, httponly=True, samesite="lax", secure=is_secure)
+        query = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
+        # With two slashes at its start, the path would name another host.
+        path = quote("/" + request.scope["path"].lstrip("/"))
+        response = RedirectResponse(f"{path}?{query}" if query else path, 303)
+        set_token_cookie(response, request, "read", self._access.read_token)
         return response

@@ -1,0 +1,49 @@
+"""The runs around one run: its neighbours in a list, and those that are worth a diff with it."""
+
+from spanbook.queries.filters import RunFilter
+from spanbook.queries.listings import RunEntry, run_entry
+from spanbook.queries.lookup import find_run
+from spanbook.queries.orders import RUN_SORTS, order_named
+from spanbook.store.schema import HAS_SPANS
+from spanbook.store.snapshot import Snapshot, one_of
+
+_MOST_ALIKE = 12
+
+
+def neighbour(snapshot: Snapshot, reference: str, where: RunFilter, sort: str, *, backwards: bool) -> str | None:
+    """The id of the next run in the list, or of the one before. The run itself need no longer be in it."""
+    found, order = find_run(snapshot, reference), order_named(sort, RUN_SORTS)
+    [(key,)] = found.tables.rows(f"SELECT {order.key} FROM traces WHERE {found.condition}")
+    condition, parameters = where.sql()
+    further, later = "<" if order.descending != backwards else ">", "<" if backwards else ">"
+    rows = snapshot.rows(
+        f"""SELECT run FROM runs WHERE {condition}
+            AND ({order.key} {further} {key:d} OR ({order.key} = {key:d} AND run {later} $from_run))
+        ORDER BY {order.sql("run", backwards=backwards)} LIMIT 1""",
+        parameters | {"from_run": found.row.run},
+    )
+    return rows[0][0] if rows else None
+
+
+def alike_runs(snapshot: Snapshot, reference: str) -> list[RunEntry]:
+    """Of the same name; then by the same scenario and slice, no findings, and nearness in time."""
+    row = find_run(snapshot, reference).row
+    chosen = snapshot.rows(
+        f"""SELECT run, file FROM runs WHERE name = $name AND run <> $run AND pin IS NULL AND {HAS_SPANS}
+        ORDER BY coalesce(scenario, '') <> $scenario, coalesce(slice, '') <> $slice, len(codes) > 0,
+            abs(start_ns - {row.start_ns:d}), run LIMIT {_MOST_ALIKE}""",
+        {"name": row.name, "run": row.run, "scenario": row.scenario or "", "slice": row.slice or ""},
+    )
+    holders = snapshot.within(snapshot.segments_of({file for _, file in chosen}))
+    rows = {each.run: each for each in holders.structs("runs", one_of("run", (run for run, _ in chosen)))}
+    return [run_entry(rows[run]) for run, _ in chosen]
+
+
+def latest_releases(snapshot: Snapshot, limit: int) -> list[str]:
+    """By their first runs, newest first."""
+    sql = "SELECT release FROM runs WHERE pin IS NULL AND release IS NOT NULL GROUP BY release"
+    return [name for (name,) in snapshot.rows(f"{sql} ORDER BY min(start_ns) DESC, release LIMIT {limit:d}")]
+
+
+def has_traces(snapshot: Snapshot) -> bool:
+    return bool(snapshot.rows("SELECT 1 FROM traces WHERE spans > 0 LIMIT 1"))

@@ -1,0 +1,151 @@
+"""The metrics over time and by release and slice, the commonest findings, and the gaps in the telemetry."""
+
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Any
+
+from msgspec import Struct
+
+from spanbook.analysis.findings.catalog import BY_CODE
+from spanbook.model.records import MINUTE, SECOND
+from spanbook.queries import metrics
+from spanbook.queries.figures import moment
+from spanbook.queries.filters import TELEMETRY_GAPS, RunFilter
+from spanbook.queries.metrics import Rate, RunGroup
+from spanbook.queries.periods import Calendar
+from spanbook.queries.stats import stats
+from spanbook.store.snapshot import Snapshot
+
+# The shortest period that gives no more points than this is chosen.
+_MOST_POINTS = 60
+_MINUTES = {"minute": 1, "5 minutes": 5, "15 minutes": 15, "hour": 60, "6 hours": 360}
+_DAYS = {"day": 1, "week": 7}
+_MOST_RELEASES = 8
+_MOST_SLICES = 50
+
+
+class Point(Struct):
+    # A period, cut to the filter's times, so that its ends select just its runs.
+    since: datetime
+    until: datetime
+    metrics: RunGroup
+    abnormal_stops: int
+
+
+class Release(Struct):
+    name: str
+    first_run_started: datetime
+    metrics: RunGroup
+
+
+class Overview(Struct):
+    total: RunGroup
+    period: str | None = None
+    # Only the periods that have runs.
+    points: list[Point] = []
+    # The latest few, oldest first.
+    releases: list[Release] = []
+    # The busiest, slowest first. They are by name where no run has a slice.
+    slices: list[RunGroup] = []
+    # The runs with each finding, commonest first, and those with each gap.
+    findings: dict[str, Rate] = {}
+    telemetry: dict[str, Rate] = {}
+    # Runs that the filter keeps, but that are left out because an ablation made them.
+    ablation_runs: int = 0
+
+
+def overview(snapshot: Snapshot, where: RunFilter, zone: tzinfo | None = None) -> Overview:
+    [total] = stats(snapshot, [], where, zone).groups
+    assert isinstance(total, RunGroup)
+    if not total.runs:
+        return Overview(total)
+    counts = _counts(snapshot, where)
+    periods = _Periods(counts["first_ns"], counts["last_ns"], zone)
+    abnormal = "count(*) FILTER (list_contains(codes, 'abnormal_stop')) AS abnormal"
+    points = [
+        Point(*periods.ends(row["key"], where), metrics.run_group({}, row), row["abnormal"])
+        for row in _grouped(snapshot, where, periods.sql(), abnormal, "key")
+    ]
+    releases = [
+        Release(row["key"], moment(row["first_ns"]), metrics.run_group({"release": row["key"]}, row))
+        for row in _labelled(snapshot, where, "release", f"first_ns DESC, key LIMIT {_MOST_RELEASES}")
+    ]
+    field = "slice" if counts["sliced"] else "name"
+    slices = [
+        metrics.run_group({field: row["key"]}, row)
+        for row in _labelled(snapshot, where, field, f"count(*) DESC, key LIMIT {_MOST_SLICES}")
+    ]
+    found = sorted((code for code in BY_CODE if counts[code]), key=lambda code: -counts[code])
+    return Overview(
+        total,
+        periods.name,
+        points,
+        releases[::-1],
+        sorted(slices, key=lambda group: -(group.latency_ms.p95 or 0)),
+        {code: metrics.rate(counts[code], total.runs) for code in found},
+        {gap: metrics.rate(counts[f"gap_{gap}"], total.runs) for gap in TELEMETRY_GAPS},
+        counts["ablation_runs"],
+    )
+
+
+def _counts(snapshot: Snapshot, where: RunFilter) -> dict[str, Any]:
+    condition, parameters = where.sql()
+    tests = {code: f"list_contains(codes, '{code}')" for code in BY_CODE}
+    tests |= {f"gap_{gap}": test for gap, test in TELEMETRY_GAPS.items()} | {"sliced": "slice IS NOT NULL"}
+    counts = ", ".join(f"count(*) FILTER (pin IS NULL AND {test}) AS {name}" for name, test in tests.items())
+    [row] = snapshot.dicts(
+        f"""SELECT {counts}, count(pin) AS ablation_runs, min(start_ns) FILTER (pin IS NULL) AS first_ns,
+            max(start_ns) FILTER (pin IS NULL) AS last_ns FROM runs WHERE {condition}""",
+        parameters,
+    )
+    return row
+
+
+def _labelled(snapshot: Snapshot, where: RunFilter, field: str, order: str) -> list[dict[str, Any]]:
+    return _grouped(snapshot, where, f'"{field}"', "min(start_ns) AS first_ns", order)
+
+
+def _grouped(snapshot: Snapshot, where: RunFilter, key: str, also: str, order: str) -> list[dict[str, Any]]:
+    condition, parameters = where.metrics_sql()
+    return snapshot.dicts(
+        f"""SELECT key, {also}, {metrics.RUN_FIGURES}
+        FROM (SELECT *, {key} AS key FROM runs WHERE {condition}) AS keyed
+        WHERE key IS NOT NULL GROUP BY key ORDER BY {order}""",
+        parameters,
+    )
+
+
+class _Periods:
+    """Days and longer follow the calendar. Shorter periods are all of one length, from the first day's midnight."""
+
+    def __init__(self, first_ns: int, last_ns: int, zone: tzinfo | None) -> None:
+        lengths = _MINUTES | {name: days * 24 * 60 for name, days in _DAYS.items()}
+        fitting = (name for name, minutes in lengths.items() if last_ns - first_ns < minutes * MINUTE * _MOST_POINTS)
+        self.name = next(fitting, "month")
+        self._zone = zone
+        self._calendar = Calendar(first_ns, last_ns, zone)
+        self._length_ns = _MINUTES.get(self.name, 0) * MINUTE
+        self._offset_ns = int((moment(first_ns).astimezone(zone).utcoffset() or timedelta()).total_seconds()) * SECOND
+
+    def sql(self) -> str:
+        if self._length_ns:
+            return f"((start_ns + {self._offset_ns}) // {self._length_ns})"
+        return self._calendar.sql(self.name, "start_ns")
+
+    def ends(self, key: int, where: RunFilter) -> tuple[datetime, datetime]:
+        if self._length_ns:
+            since, until = (moment(each * self._length_ns - self._offset_ns) for each in (key, key + 1))
+        else:
+            since, until = calendar_ends(self.name, self._calendar.label(self.name, key), self._zone)
+        return (
+            since if where.since_ns is None else max(since, moment(where.since_ns)),
+            until if where.until_ns is None else min(until, moment(where.until_ns)),
+        )
+
+
+def calendar_ends(period: str, label: str, zone: tzinfo | None) -> tuple[datetime, datetime]:
+    """When the hour, day, week or month with this label starts, and when the next one does."""
+    start = datetime.fromisoformat(f"{label}-01" if period == "month" else label)
+    if period == "hour":
+        return start, start + timedelta(hours=1)
+    end = start + timedelta(_DAYS[period]) if period in _DAYS else (start + timedelta(31)).replace(day=1)
+    return start.replace(tzinfo=zone).astimezone(UTC), end.replace(tzinfo=zone).astimezone(UTC)

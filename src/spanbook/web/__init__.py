@@ -1,0 +1,1 @@
+"""The pages, and the single files that a run or a diagnosis is exported as."""

@@ -1,0 +1,55 @@
+"""A run or a diagnosis as one HTML file. It has no script, loads nothing, and holds no recorded content."""
+
+from base64 import b64encode
+from datetime import UTC, datetime, tzinfo
+from hashlib import sha256
+from itertools import chain
+from typing import Any
+
+from markupsafe import Markup
+from msgspec import structs
+
+from spanbook.queries.digest import digest
+from spanbook.queries.exporting import refuse_if_forbidden
+from spanbook.queries.lookup import find_run, short_id
+from spanbook.queries.releases.results import Diagnosis
+from spanbook.queries.show import Inspection
+from spanbook.settings import Settings
+from spanbook.store.snapshot import Snapshot
+from spanbook.web import assets
+from spanbook.web.releases import report_values
+from spanbook.web.rendering import render
+from spanbook.web.run import run_values
+from spanbook.web.visit import Download, Page, Visit
+
+
+class RunFile(Download):
+    spans: int
+
+
+def run_file(snapshot: Snapshot, reference: str, settings: Settings, zone: tzinfo | None) -> RunFile:
+    """Like any export, its records are scanned again first."""
+    found = find_run(snapshot, reference)
+    inspection = Inspection(found, None)
+    tree = inspection.run.tree
+    refuse_if_forbidden(
+        chain(*(found.tables.structs(table, found.condition) for table in ("spans", "scores"))), settings
+    )
+    summary = structs.replace(digest(snapshot, found.row.run), request=None)
+    values = run_values(summary, inspection, lambda span: f"#span-{tree.index.get(span, 0)}")
+    values["details"] = {span: inspection.described(number, {}) for span, number in tree.index.items()}
+    text = _file("run_file.html", values, Visit(zone=zone, is_file=True))
+    return RunFile(f"run-{short_id(found.row.run)}.html", text, found.row.spans)
+
+
+def diagnosis_file(diagnosis: Diagnosis, zone: tzinfo | None) -> Download:
+    visit = Visit(zone=zone, is_file=True)
+    text = _file("diagnosis_file.html", report_values(diagnosis.comparison, diagnosis, visit), visit)
+    return Download(f"diagnosis-{diagnosis.id}.html", text)
+
+
+def _file(template: str, values: dict[str, Any], visit: Visit) -> str:
+    style = assets.files()["style.css"]
+    allowed = b64encode(sha256(style.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'sha256-{allowed}'; img-src data:; base-uri 'none'; form-action 'none'"
+    return render(Page(template, values | {"style": Markup(style), "policy": policy, "now": datetime.now(UTC)}), visit)

@@ -1,0 +1,204 @@
+"""The first page: the headlines over time, each leading to its runs."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime, tzinfo
+
+from msgspec import Struct
+
+from spanbook.model.wording import counted
+from spanbook.phrases import metrics, words
+from spanbook.queries.filters import RunFilter
+from spanbook.queries.listings import list_runs
+from spanbook.queries.metrics import RunGroup
+from spanbook.queries.nearby import has_traces
+from spanbook.queries.overview import Overview, Point, overview
+from spanbook.settings import Settings
+from spanbook.store.snapshot import Snapshot
+from spanbook.web.charts import Chart, Datum, axis_dollars, chart, time_ticks
+from spanbook.web.visit import Page, Visit
+
+_GAPS = {
+    "incomplete": "Incomplete telemetry",
+    "unmetered": "Usage missing from a call",
+    "dropped": "The sender dropped data",
+    "deleted": "Spans sampled out or deleted",
+}
+
+
+class Headline(Struct):
+    title: str
+    # What the figure is, and what goes with it.
+    subject: str
+    figure: str | None
+    remark: str
+    chart: Chart | None
+    # Why there is no chart, if there is none.
+    absence: str
+    legend: Sequence[str]
+    url: str
+
+
+def overview_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
+    result = overview(snapshot, visit.run_filter(settings), visit.zone)
+    if not result.total.runs:
+        return empty_store(snapshot) or Page("overview.html", {"result": result})
+
+    def runs_of(**changes: object) -> str:
+        return visit.to("/runs", **({"ablation": "no"} if result.ablation_runs else {}) | changes)
+
+    headlines = _headlines(result, visit.zone, runs_of)
+    return Page("overview.html", {"result": result, "headlines": headlines, "runs_of": runs_of, "gaps": _GAPS})
+
+
+def empty_store(snapshot: Snapshot) -> Page | None:
+    if list_runs(snapshot, RunFilter(), 1).total:
+        return None
+    return Page("empty.html", {"has_traces": has_traces(snapshot)})
+
+
+def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str]) -> list[Headline]:
+    total, points = result.total, result.points
+    by_day = result.period in ("day", "week", "month")
+    ticks = time_ticks(points[0].since, points[-1].until, zone, by_day=by_day)
+    flags = [(each.first_run_started.timestamp(), each.name) for each in result.releases]
+    said = metrics.headlines(total)
+
+    def over_time(
+        values: Callable[[Point], Sequence[float | None]],
+        tip: Callable[[Point], Sequence[str]],
+        series: Sequence[str],
+        say: Callable[[float], str],
+        *,
+        stacked: bool = False,
+        most: float | None = None,
+        sort: str | None = None,
+    ) -> Chart | None:
+        data = [
+            Datum(
+                point.since.timestamp(),
+                point.until.timestamp(),
+                values(point),
+                [f"{_when(point.since, zone, by_day)} · {counted(point.metrics.runs, 'run')}", *tip(point)],
+                runs_of(since=point.since, until=point.until, sort=sort),
+            )
+            for point in points
+        ]
+        return chart(data, series, say, stacked=stacked, most=most, ticks=ticks, flags=flags)
+
+    def saying(*labels: str) -> Callable[[Point], list[str]]:
+        return lambda point: [
+            f"{label}: {metrics.headlines(point.metrics)[label] or words.UNKNOWN}" for label in labels
+        ]
+
+    success, guards = total.success, total.guard_triggers
+    no_verdicts = "No run has a verdict. Give one on a run's page, or with `spanbook score`."
+    return [
+        Headline(
+            "Cost per success",
+            "all cost over runs that passed",
+            said["cost per success"] if success.passed else None,
+            f"{words.cost(total.cost, total.tokens)} in all · {success.passed:,} passed",
+            over_time(
+                lambda point: [point.metrics.cost_per_success_usd],
+                saying("cost per success", "passed"),
+                ["accent"],
+                axis_dollars,
+                sort="costliest",
+            ),
+            no_verdicts if not success.judged else "No cost is known." if success.passed else "No run passed.",
+            [],
+            runs_of(sort="costliest"),
+        ),
+        Headline(
+            "Right",
+            "success rate",
+            None if success.rate is None else words.percent(success.rate),
+            f"{success.passed:,} of {success.judged:,} judged · {success.unjudged:,} unjudged",
+            over_time(lambda point: [point.metrics.success.rate], saying("passed"), ["good"], words.percent, most=1),
+            no_verdicts,
+            [],
+            runs_of(verdict="fail" if success.passed < success.judged else None),
+        ),
+        Headline(
+            "Faster",
+            "latency p95",
+            words.duration(total.latency_ms.p95) if total.latency_ms.n else None,
+            _latency_remark(total),
+            over_time(
+                lambda point: [point.metrics.latency_ms.p50, point.metrics.latency_ms.p95],
+                saying("latency p50", "latency p95"),
+                ["soft", "tool"],
+                words.duration,
+                sort="slowest",
+            ),
+            "No run has ended.",
+            ["p50", "p95"],
+            runs_of(sort="slowest"),
+        ),
+        Headline(
+            "Cheaper",
+            "cost per run",
+            None if total.cost_per_run_usd is None else said["cost per run"],
+            _token_remark(total, said),
+            over_time(
+                lambda point: [point.metrics.cost_per_run_usd],
+                saying("cost per run", "tokens per run"),
+                ["llm"],
+                axis_dollars,
+                sort="costliest",
+            ),
+            "No run has a known cost.",
+            [],
+            runs_of(sort="costliest"),
+        ),
+        Headline(
+            "Safer",
+            "runs that hit a guard",
+            None if guards.rate is None else words.percent(guards.rate),
+            f"{guards.count:,} of {counted(guards.of, 'run')} with a guard",
+            over_time(
+                lambda point: [point.metrics.guard_triggers.rate],
+                saying("runs that hit a guard"),
+                ["wait"],
+                words.percent,
+                most=1,
+            ),
+            "No run had a guard. `spanbook.guard()` records one.",
+            [],
+            runs_of(),
+        ),
+        Headline(
+            "Runs",
+            f"per {result.period}",
+            words.count(total.runs),
+            f"{counted(total.llm_calls, 'model call')} · {counted(total.tool_calls, 'tool call')}",
+            over_time(
+                lambda point: [point.abnormal_stops, point.metrics.runs - point.abnormal_stops],
+                lambda point: [f"{reason}: {count:,}" for reason, count in point.metrics.stop_reasons.items()],
+                ["bad", "soft"],
+                lambda value: f"{value:,.0f}",
+                stacked=True,
+            ),
+            "",
+            ["abnormal stop", "other"],
+            runs_of(),
+        ),
+    ]
+
+
+def _latency_remark(total: RunGroup) -> str:
+    latency = total.latency_ms
+    if not latency.n:
+        return "n=0"
+    tail = f"max {words.duration(latency.max)}" if latency.p99 is None else f"p99 {words.duration(latency.p99)}"
+    return f"p50 {words.duration(latency.p50)} · {tail} · n={latency.n:,}"
+
+
+def _token_remark(total: RunGroup, said: metrics.Figures) -> str:
+    cached = total.tokens.cache_hit_rate
+    return f"{said['tokens per run']} tokens per run" + (f" · {words.percent(cached)} from cache" if cached else "")
+
+
+def _when(moment: datetime, zone: tzinfo | None, by_day: bool) -> str:
+    local = moment.astimezone(zone)
+    return local.date().isoformat() if by_day else local.isoformat(" ", "minutes")

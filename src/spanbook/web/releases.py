@@ -1,0 +1,91 @@
+"""Two releases compared, and diagnosed."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from spanbook.errors import SpanbookError
+from spanbook.phrases import releases
+from spanbook.queries.groupings import RUN_FIELDS
+from spanbook.queries.nearby import latest_releases
+from spanbook.queries.releases.results import Change, Comparison, Diagnosis
+from spanbook.settings import Settings
+from spanbook.store.snapshot import Snapshot
+from spanbook.web.visit import Page, Visit
+
+# Choosing runs by how they went would hide the very change that is looked for.
+SIDE_FILTERS = ("release", "environment", "service", "name", "slice", "scenario", "model", "since", "until", "where")
+_OFFERED_RELEASES = 50
+# A change of this much reaches the edge of its drawing, unless all are smaller.
+_WIDEST_CHANGE = 3
+
+
+class Interval(Struct):
+    """In percent of its drawing, whose middle is no change."""
+
+    low: float
+    at: float
+    high: float
+
+
+def releases_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
+    """Without BASE and NEW, they are the latest two releases."""
+    # It loads numpy, as `diagnose` does.
+    from spanbook.queries.releases.compare import compare
+
+    known = latest_releases(snapshot, _OFFERED_RELEASES)
+    base, new = visit.get("base", "".join(known[1:2])), visit.get("new", "".join(known[:1]))
+    values: dict[str, Any] = {"known": known, "base": base, "new": new, "side_filters": SIDE_FILTERS}
+    values |= {"comparison": None, "problem": None}
+    try:
+        if base and new and visit.path == "/diagnose":
+            diagnosis = diagnosed(snapshot, visit, settings, base, new)
+            values |= report_values(diagnosis.comparison, diagnosis, visit)
+        elif base and new:
+            values |= report_values(compare(snapshot, base, new, visit.run_filter(settings), visit.zone), None, visit)
+    except SpanbookError as error:
+        values["problem"] = str(error)
+    return Page("releases.html", values, 400 if values["problem"] else 200)
+
+
+def diagnosed(snapshot: Snapshot, visit: Visit, settings: Settings, base: str, new: str) -> Diagnosis:
+    from spanbook.queries.releases.diagnose import diagnose
+
+    return diagnose(snapshot, base, new, visit.run_filter(settings), visit.zone)
+
+
+def report_values(comparison: Comparison, diagnosis: Diagnosis | None, visit: Visit) -> dict[str, Any]:
+    """What the page and the file of a diagnosis share."""
+    changes = [change for _, change in releases.listed_changes(comparison, every=diagnosis is None)]
+    ends = [abs(end) for change in changes for end in (*(change.interval or ()), change.change or 0)]
+    reach = min(max(ends, default=0) or 1, _WIDEST_CHANGE)
+
+    def runs_of(label: str, place: str | None = None) -> str | None:
+        since, dots, until = label.partition("..")
+        side = {"since": since or None, "until": until or None} if dots else {"release": label}
+        chosen = _slice_filter(place, comparison)
+        if chosen is None:
+            return None
+        return visit.to("/runs", **side | chosen | {"environment": comparison.environment, "ablation": "no"})
+
+    intervals = [_interval(change, reach) for change in changes]
+    return {"comparison": comparison, "diagnosis": diagnosis, "intervals": intervals, "runs_of": runs_of}
+
+
+def _slice_filter(label: str | None, comparison: Comparison) -> dict[str, str] | None:
+    """None for the runs without a label, which no filter selects."""
+    if label is None:
+        return {}
+    field, equals, value = label.partition("=")
+    if not (equals and all((each.slice or "").startswith(f"{field}=") for each in comparison.slices)):
+        field, value = "slice", label
+    if value in ("", "(no slice)"):
+        return None
+    return {field: value} if field in RUN_FIELDS else {"where": label}
+
+
+def _interval(change: Change, reach: float) -> Interval | None:
+    if change.change is None:
+        return None
+    low, high = change.interval or (change.change, change.change)
+    return Interval(*(round(50 + max(-1, min(1, each / reach)) * 46, 1) for each in (low, change.change, high)))

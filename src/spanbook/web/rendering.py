@@ -1,0 +1,83 @@
+"""Templates to HTML. Whatever a template prints is escaped, and its control characters are spelt out."""
+
+import re
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
+from markupsafe import Markup, escape
+
+from spanbook.model import wording
+from spanbook.phrases import diff, metrics, releases, runs, usage, words
+from spanbook.model.printable import printable
+from spanbook.queries.lookup import short_id
+from spanbook.version import __version__
+from spanbook.web import assets, charts
+from spanbook.web.visit import Page, Visit
+
+_TIME = Markup('<time datetime="{}">{}<small> {}</small></time>')
+_LINK = Markup('<a class="{}" href="{}">{}</a>')
+
+
+def render(page: Page, visit: Visit, *, is_behind: bool = False) -> str:
+    return _environment().get_template(page.template).render(page.values, visit=visit, is_behind=is_behind)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        auto_reload=False,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {
+        "at": _at,
+        "code": _with_code,
+        "count": words.count,
+        "counted": wording.counted,
+        "dollars": words.dollars,
+        "duration": words.duration,
+        "lines": _lines,
+        "link": _link,
+        "listed": wording.listed,
+        "percent": words.percent,
+        "rate": metrics.rate_of,
+        "share_of": charts.share_of,
+        "short_id": short_id,
+        "shortened": wording.shortened,
+        "value": words.value,
+    }
+    phrases = {"diffs": diff, "metrics": metrics, "releases": releases, "runs": runs, "usage": usage, "words": words}
+    environment.globals |= phrases | {"assets": assets, "charts": charts, "version": __version__}
+    return environment
+
+
+@pass_context
+def _at(context: Context, moment: datetime, precision: str = "seconds") -> Markup:
+    local = moment.astimezone(context["visit"].zone)
+    time = local.replace(tzinfo=None).isoformat(" ", precision)
+    return _TIME.format(local.isoformat(), time, local.isoformat(" ", precision).removeprefix(time))
+
+
+@pass_context
+def _link(context: Context, text: Any, url: str | None, style: str = "") -> Markup:
+    text = printable(text) if type(text) is str else text
+    if url is None or (context["visit"].is_file and not url.startswith("#")):
+        return Markup('<span class="{}">{}</span>').format(style, text)
+    return _LINK.format(style, url, text)
+
+
+def _with_code(text: str) -> Markup:
+    """For Spanbook's own sentences, which quote commands in backticks."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
+
+
+def _lines(text: str) -> Markup:
+    """For text whose line breaks and tabs are kept."""
+    return escape("\n".join(printable(line.removesuffix("\r").expandtabs(4)) for line in text.split("\n")))

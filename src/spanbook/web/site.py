@@ -1,0 +1,40 @@
+"""Which page is at which address, and the parameters that it takes."""
+
+from collections.abc import Callable
+
+from spanbook.settings import Settings
+from spanbook.store.snapshot import Snapshot
+from spanbook.web.files import diagnosis_file, run_file
+from spanbook.web.lists import beside, runs_page, sessions_page
+from spanbook.web.overview import overview_page
+from spanbook.web.releases import SIDE_FILTERS, diagnosed, releases_page
+from spanbook.web.run import diff_page, run_page, span_panel
+from spanbook.web.usage import usage_page
+from spanbook.web.visit import FILTERS, Answer, Download, Visit
+
+
+def _run_file(snapshot: Snapshot, visit: Visit, settings: Settings) -> Download:
+    return run_file(snapshot, visit.required("run"), settings, visit.zone)
+
+
+def _diagnosis_file(snapshot: Snapshot, visit: Visit, settings: Settings) -> Download:
+    return diagnosis_file(
+        diagnosed(snapshot, visit, settings, visit.required("base"), visit.required("new")), visit.zone
+    )
+
+
+_SIDES = (*SIDE_FILTERS, "base", "new")
+PAGES: dict[str, tuple[Callable[[Snapshot, Visit, Settings], Answer], tuple[str, ...]]] = {
+    "/": (overview_page, FILTERS),
+    "/runs": (runs_page, (*FILTERS, "sort", "page")),
+    "/runs/{run:path}": (run_page, (*FILTERS, "sort", "span", "seen")),
+    "/beside": (beside, (*FILTERS, "sort", "before", "after")),
+    "/span": (span_panel, ("run", "span")),
+    "/diff": (diff_page, ("before", "after", "all")),
+    "/sessions": (sessions_page, (*FILTERS, "sort", "page")),
+    "/usage": (usage_page, (*FILTERS, "by")),
+    "/compare": (releases_page, _SIDES),
+    "/diagnose": (releases_page, _SIDES),
+    "/export/run": (_run_file, ("run",)),
+    "/export/diagnosis": (_diagnosis_file, _SIDES),
+}

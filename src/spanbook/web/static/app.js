@@ -1,0 +1,40 @@
+// What every page does. The server works out and words every figure; scripts only show, hide and fetch.
+import "./charts.js";
+import "./keys.js";
+import { watch } from "./live.js";
+import { Trace } from "./trace.js";
+
+function remember(name, value) {
+  document.cookie = `spanbook-${name}=${encodeURIComponent(value)}; path=/; max-age=31536000; samesite=lax`;
+}
+
+// The server prints times, and cuts days, in the zone that the cookie names.
+function sendZone() {
+  const minutes = -new Date().getTimezoneOffset();
+  const clock = new Date(Math.abs(minutes) * 60_000).toISOString().slice(11, 16);
+  const before = document.cookie;
+  remember("zone", `${Intl.DateTimeFormat().resolvedOptions().timeZone} ${minutes < 0 ? "-" : "+"}${clock}`);
+  const changed = document.cookie.split("; ").some((each) => !before.split("; ").includes(each));
+  if (changed && document.querySelector("time, .chart")) location.reload();
+}
+
+sendZone();
+
+document.getElementById("theme").addEventListener("click", () => {
+  const root = document.documentElement;
+  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  remember("theme", (root.dataset.theme = isDark ? "light" : "dark"));
+});
+
+for (const form of document.querySelectorAll("form[role=search]")) {
+  form.addEventListener("change", (event) => event.target.matches("select") && form.requestSubmit());
+  // Empty fields are left out, so that the address is worth sharing.
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    location.search = new URLSearchParams([...new FormData(form)].filter(([, text]) => text.trim()));
+  });
+}
+
+const section = document.getElementById("trace");
+const trace = section && new Trace(section);
+watch(() => trace?.read());

@@ -1,0 +1,28 @@
+// Shortcuts. A control names its own, in `data-key`.
+let prefix = "";
+
+/** The key that was pressed, unless it is being typed or is the browser's. */
+export function shortcut(event) {
+  const isTaken = event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented;
+  return isTaken || event.target.matches?.("input, select, textarea") ? null : event.key;
+}
+
+function moveInList(step) {
+  const links = [...document.querySelectorAll("a.row-link")];
+  const current = links.indexOf(document.activeElement);
+  links[current < 0 ? 0 : current + step]?.focus();
+}
+
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && event.target.matches("input")) event.target.blur();
+  const key = shortcut(event);
+  const control = key && document.querySelector(`[data-key="${CSS.escape(prefix + key)}"]`);
+  prefix = key === "g" ? "g " : "";
+  if (control) {
+    event.preventDefault();
+    if (control.matches("input")) control.select();
+    control.matches("input") ? control.focus() : control.click();
+  } else if (key === "j" || key === "k") {
+    moveInList(key === "j" ? 1 : -1);
+  }
+});

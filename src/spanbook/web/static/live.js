@@ -1,0 +1,43 @@
+// Keeps a page up to date: it is fetched again, and the parts marked `data-live` are replaced if they changed.
+const LEAST_PAUSE_MS = 2000;
+// A slow page is asked for less often, so that an open tab takes a tenth of a reader at most.
+const PAUSE_PER_WAIT = 10;
+
+export function watch(onChange) {
+  const main = document.querySelector("main");
+  const awaitsRuns = "awaitsRuns" in main.dataset;
+  let url = awaitsRuns ? location.href : main.dataset.watch;
+  if (!url) return;
+  const seen = new Map([...main.querySelectorAll("[data-live]")].map((part) => [part.id, part.innerHTML]));
+
+  async function look() {
+    const response = await fetch(url, { headers: { Accept: "text/html" } });
+    if (!response.ok) throw new Error(response.statusText);
+    if (response.status === 204) return;
+    const fresh = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main");
+    if (awaitsRuns) return "awaitsRuns" in fresh.dataset || location.reload();
+    url = fresh.dataset.watch;
+    const changed = [...fresh.querySelectorAll("[data-live]")].filter((part) => seen.get(part.id) !== part.innerHTML);
+    for (const part of changed) {
+      seen.set(part.id, part.innerHTML);
+      replace(document.getElementById(part.id), part);
+    }
+    if (changed.length) onChange();
+  }
+
+  async function loop() {
+    const start = performance.now();
+    if (!document.hidden) {
+      document.getElementById("lost").hidden = await look().then(() => true, () => false);
+    }
+    if (url) setTimeout(loop, Math.min(30_000, Math.max(LEAST_PAUSE_MS, (performance.now() - start) * PAUSE_PER_WAIT)));
+  }
+  setTimeout(loop, LEAST_PAUSE_MS);
+}
+
+function replace(old, fresh) {
+  const focused = old.contains(document.activeElement) && document.activeElement.getAttribute("href");
+  old.className = fresh.className;
+  old.replaceChildren(...fresh.childNodes);
+  if (focused) old.querySelector(`[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+}

@@ -1,0 +1,74 @@
+"""The spend ledger, and its chart."""
+
+from collections import Counter
+from datetime import datetime
+from itertools import groupby
+
+from spanbook.phrases import words
+from spanbook.queries.overview import calendar_ends
+from spanbook.queries.periods import PERIODS
+from spanbook.queries.usage import USAGE_FIELDS, UsageGroup, UsageReport, usage
+from spanbook.settings import Settings
+from spanbook.store.snapshot import Snapshot
+from spanbook.web.charts import Chart, Datum, axis_dollars, chart, time_ticks
+from spanbook.web.overview import empty_store
+from spanbook.web.visit import Page, Visit
+
+_SERIES = ("accent", "cached", "written", "llm", "soft")
+_MOST_ROWS = 500
+_MOST_COLUMNS = 120
+
+
+def usage_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
+    where, by = visit.run_filter(settings), [field.strip() for field in visit.get("by", "day").split(",")]
+    report = usage(snapshot, by, where, visit.zone)
+    if not report.groups and (empty := empty_store(snapshot)):
+        return empty
+    period = by[0] if by[0] in PERIODS else "day"
+    timed = report if by == [period] else usage(snapshot, [period], where, visit.zone)
+    drawn, models = _cost_chart(timed, usage(snapshot, [period, "model"], where, visit.zone), period, visit)
+    # The latest periods come first, as the dearest of anything else do.
+    groups = report.groups[::-1] if by == [period] else report.groups
+    values = {
+        "report": report,
+        "fields": USAGE_FIELDS,
+        "rows": [(group, _runs_url(group, visit)) for group in groups[:_MOST_ROWS]],
+        "dearest": max((group.cost.usd or 0 for group in groups), default=0),
+    }
+    return Page("usage.html", values | {"chart": drawn, "models": models, "period": period})
+
+
+def _cost_chart(timed: UsageReport, split: UsageReport, period: str, visit: Visit) -> tuple[Chart | None, list[str]]:
+    """The dearest models each get a colour, and the rest share one."""
+    if not timed.groups:
+        return None, []
+    spent = Counter[str | None]()
+    for group in split.groups:
+        spent[group.by["model"]] += round((group.cost.usd or 0) * 10**9)
+    named = [model for model, nanos in spent.most_common() if model and nanos][: len(_SERIES) - 1]
+    parts = {label: list(groups) for label, groups in groupby(split.groups, lambda group: group.by[period])}
+    data = []
+    ends: list[datetime] = []
+    for whole in timed.groups[-_MOST_COLUMNS:]:
+        label = whole.by[period] or ""
+        costs = {group.by["model"]: group.cost.usd for group in parts[label]}
+        rest = sum(usd or 0 for model, usd in costs.items() if model not in named)
+        tip = [f"{label} · {words.cost(whole.cost, whole.tokens)}"]
+        tip += [f"{each.by['model'] or 'tools'}: {words.cost(each.cost, each.tokens)}" for each in parts[label][:6]]
+        ends += (bounds := calendar_ends(period, label, visit.zone))
+        values = [*map(costs.get, named), rest or None]
+        data.append(Datum(bounds[0].timestamp(), bounds[1].timestamp(), values, tip, _runs_url(whole, visit)))
+    ticks = time_ticks(ends[0], ends[-1], visit.zone, by_day=period != "hour")
+    drawn = chart(data, [*_SERIES[: len(named)], _SERIES[-1]], axis_dollars, stacked=True, height=150, ticks=ticks)
+    return drawn, named + ["other"] * any(datum.values[-1] for datum in data)
+
+
+def _runs_url(group: UsageGroup, visit: Visit) -> str:
+    chosen: dict[str, object] = {"sort": "costliest"}
+    for field, label in group.by.items():
+        if label is not None and field in PERIODS:
+            chosen["since"], chosen["until"] = calendar_ends(field, label, visit.zone)
+        elif label is not None:
+            # A search also finds a run's lesser models, and a run that stands as its own session.
+            chosen["search"] = label
+    return visit.to("/runs", **chosen)
