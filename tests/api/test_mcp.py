@@ -89,7 +89,7 @@ def read_whole(answer, room, part=""):
     """As a client would, by following every mark."""
 
     def ask(part, skip):
-        shown = Fitting().fit(find_part(answer, part), room, part, skip)
+        shown = Fitting(answer, room, part, skip).shown
         assert len(encode(shown).encode()) <= room
         return shown
 
@@ -134,5 +134,5 @@ def test_any_answer_fits_and_its_marks_lead_to_all_of_it(answer):
 
 
 def test_a_recorded_key_is_no_mark_and_cannot_fill_the_answer():
-    shown = Fitting().fit({CUT: 1, "k" * 50_000: 2, "next": 3}, 2000)
+    shown = Fitting({CUT: 1, "k" * 50_000: 2, "next": 3}, 2000).shown
     assert (CUT not in shown, list(shown.values())) == (True, [1, 2, 3])

@@ -36,5 +36,5 @@ def test_a_command_takes_its_questions_parameters(question):
 def test_every_question_has_a_method_a_table_and_an_example():
     assert {name for name, *_ in EXAMPLES} == {each.command for each in QUESTIONS}
     for question in QUESTIONS:
-        assert getattr(Book, question.command).__doc__ == question.description()
+        assert getattr(Book, question.command).__doc__.startswith(question.description())
         assert hasattr(Tables, question.command) == (question.rows is not None)

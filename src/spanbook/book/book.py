@@ -4,6 +4,7 @@ import inspect
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 import msgspec
@@ -13,6 +14,7 @@ from spanbook.book.table import Table
 from spanbook.model.values import storable
 from spanbook.questions import many_runs, one_run, releases
 from spanbook.questions.question import Change, Question, Request
+from spanbook.questions.schemas import parameters_schema
 from spanbook.settings import Settings
 from spanbook.store.store import Store
 
@@ -23,23 +25,26 @@ R = TypeVar("R")
 class _Method(Generic[P, R]):
     """Takes a question's parameters and gives its answer, with the types of both."""
 
-    def __init__(self, kind: Callable[P, Request[R]]) -> None:
-        self._kind = kind
+    def __init__(self, question: Callable[P, Request[R]]) -> None:
+        kind = cast(type[Request[R]], question)
+        # The annotations would drown `help`, and the docstring says what they do.
+        parameters = [each.replace(annotation=each.empty) for each in inspect.signature(kind).parameters.values()]
+        signature = inspect.Signature(parameters)
+
+        def method(owner: "Book | Tables", /, *arguments: Any, **named: Any) -> Any:
+            # Through plain data, which turns a datetime into text and a tuple into a list before the types are checked.
+            return owner._answer(kind.parse(msgspec.to_builtins(signature.bind(*arguments, **named).arguments)))
+
+        described = parameters_schema(kind)["properties"].items()
+        lines = [f"{name}: {schema['description']}" for name, schema in described if "description" in schema]
+        method.__name__ = method.__qualname__ = kind.command
+        method.__doc__ = "\n".join([kind.description(), "", *lines])
+        own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+        vars(method)["__signature__"] = inspect.Signature([own, *parameters])
+        self._method = method
 
     def __get__(self, owner: "Book | Tables | None", _: type) -> Callable[P, R]:
-        kind = cast(type[Request[R]], self._kind)
-
-        def method(*arguments: P.args, **named: P.kwargs) -> Any:
-            assert owner is not None
-            # Through plain data, which turns a datetime into text and a tuple into a list, and then checks the types.
-            given = msgspec.to_builtins(signature.bind(*arguments, **named).arguments)
-            return owner._answer(kind.parse(given))
-
-        signature = inspect.signature(kind)
-        method.__name__ = method.__qualname__ = kind.command
-        method.__doc__ = kind.description()
-        vars(method)["__signature__"] = signature
-        return method
+        return self._method if owner is None else MethodType(self._method, owner)
 
 
 def _tabled(kind: Callable[P, Question[Any]]) -> _Method[P, Table]:

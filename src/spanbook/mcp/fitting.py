@@ -20,16 +20,20 @@ _KEY_CHARACTERS = 100
 _LEAST_ROOM = 400
 # A list of large items shows a part of this many.
 _LEAST_ITEMS = 6
+# Of a list that must be cut and was not asked for by name, more would only spend the reader's context.
+_SAMPLE_ITEMS = 30
 
 
 class Fitting:
     """Sizes are bytes of `encode`. A `part` is a path such as /findings/0/spans."""
 
-    def __init__(self) -> None:
+    def __init__(self, answer: Any, room: int, part: str = "", skip: int = 0) -> None:
+        """`skip` leaves out the first items, fields or characters of the part."""
         self.is_cut = False
+        self._asked = part.rstrip("/")
+        self.shown = self._fit(find_part(answer, part), room, self._asked, skip)
 
-    def fit(self, value: Any, room: int, part: str = "", skip: int = 0) -> Any:
-        """`skip` leaves out the first items, fields or characters."""
+    def _fit(self, value: Any, room: int, part: str, skip: int = 0) -> Any:
         if not isinstance(value, str | list | dict):
             return value
         if skip and skip >= len(value):
@@ -44,7 +48,7 @@ class Fitting:
             text = _start_of(rest, room)
             return {"text": text, CUT: _mark(part, skip + len(text), len(value))}
         if isinstance(rest, list):
-            items = self._items(rest, room, part, skip)
+            items = self._items(rest if part == self._asked else rest[:_SAMPLE_ITEMS], room, part, skip)
             return items + [{CUT: _mark(part, skip + len(items), len(value))}] * (len(items) < len(rest))
         fields = self._fields(rest, room, part, skip)
         return fields | ({CUT: _mark(part, skip + len(fields), len(value))} if len(fields) < len(rest) else {})
@@ -53,7 +57,7 @@ class Fitting:
         most = max(room // min(len(items), _LEAST_ITEMS) - 1, min(room - 1, _LEAST_ROOM))
         kept = []
         for number, item in enumerate(items, skip):
-            shown = self.fit(item, most, f"{part}/{number}")
+            shown = self._fit(item, most, f"{part}/{number}")
             if (room := room - _size(shown, room) - 1) < 0:
                 break
             kept.append(shown)
@@ -68,7 +72,7 @@ class Fitting:
         most = max(_share((_size(value, room) for _, (_, value) in entries), spare), min(room // 2, _LEAST_ROOM))
         kept = {}
         for name, (number, (key, value)) in zip(names, entries, strict=True):
-            shown = self.fit(value, most, f"{part}/{key if _PLAIN_KEY.fullmatch(key) else number}")
+            shown = self._fit(value, most, f"{part}/{key if _PLAIN_KEY.fullmatch(key) else number}")
             if (room := room - _size(name, room) - _size(shown, room) - 2) < 0:
                 break
             kept[name] = shown

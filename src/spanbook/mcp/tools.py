@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from spanbook.errors import SpanbookError
-from spanbook.mcp.fitting import CUT, Fitting, find_part
+from spanbook.mcp.fitting import CUT, Fitting
 from spanbook.mcp.marking import marked
 from spanbook.model.values import storable
 from spanbook.model.wording import shortened
@@ -61,7 +61,6 @@ def _answer(name: str, arguments: dict[str, Any], open_store: Callable[[], Store
     store = open_store()
     with store.read() as snapshot:
         answer = question.answer(snapshot, store.settings)
-    fitting = Fitting()
-    plain = find_part(msgspec.json.decode(msgspec.json.encode(answer)), window.part)
-    text = marked(fitting.fit(plain, MOST_BYTES, window.part.rstrip("/"), window.skip))
+    fitting = Fitting(msgspec.json.decode(msgspec.json.encode(answer)), MOST_BYTES, window.part, window.skip)
+    text = marked(fitting.shown)
     return f"{text}\n{_HOW_TO_GO_ON}" if fitting.is_cut else text
