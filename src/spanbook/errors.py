@@ -4,3 +4,7 @@ class SpanbookError(Exception):
 
 class NotFound(SpanbookError):
     """The run, span or other thing that was named is not in the store."""
+
+
+class Unavailable(SpanbookError):
+    """The store cannot answer for now. The same request may succeed later."""

@@ -113,7 +113,7 @@ class Database:
     @property
     def single_url(self):
         """For SPANBOOK_STORE: the first server alone."""
-        return f"{self.server.urls[0]}/{self.name}"
+        return f"{self.server.urls[0].replace('http', 'clickhouse', 1)}/{self.name}"
 
 
 @dataclass

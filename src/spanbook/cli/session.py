@@ -13,6 +13,7 @@ from spanbook.cli.options import Options, settings_from
 from spanbook.cli.progress import progress_bar
 from spanbook.cli.screen import Screen
 from spanbook.cli.views.data import show_rejections
+from spanbook.model.printable import printable_json
 from spanbook.model.values import storable
 from spanbook.privacy.keys import load_secret
 from spanbook.queries.lookup import LAST
@@ -87,7 +88,7 @@ def open_subject(options: Options, reference: str | None = None, *, comparable: 
 
 def emit(options: Options, result: R, view: Callable[[Screen, R], None]) -> None:
     if options.json:
-        encoded = msgspec.json.encode(result)
+        encoded = printable_json(msgspec.json.encode(result))
         sys.stdout.flush()
         sys.stdout.buffer.write((msgspec.json.format(encoded) if sys.stdout.isatty() else encoded) + b"\n")
     else:

@@ -5,7 +5,7 @@ that is sent again with every call therefore takes space in proportion to its le
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from hashlib import blake2b
 from typing import Any
@@ -20,6 +20,16 @@ from spanbook.settings import Settings
 # Past this many runs, a writer forgets what it wrote and reads the run's file again when it next needs to.
 _REMEMBERED_RUNS = 256
 _FORGOTTEN = ".forgotten"
+# A file that says that content is moved from here to ClickHouse, so that a missing file was not pruned.
+MOVED = "moved"
+
+
+def content_folder(home: str) -> str:
+    return os.path.join(home, "content")
+
+
+def hashed_run(run: str) -> str:
+    return blake2b(run.encode(), digest_size=16).hexdigest()
 
 
 class _Piece(msgspec.Struct, omit_defaults=True):
@@ -32,7 +42,7 @@ class _Piece(msgspec.Struct, omit_defaults=True):
 
 class ContentStore:
     def __init__(self, home: str) -> None:
-        self._folder = os.path.join(home, "content")
+        self._folder = content_folder(home)
         self._written: dict[str, set[str]] = {}
 
     def put(self, run: str, fingerprint: str, value: Any) -> None:
@@ -41,7 +51,8 @@ class ContentStore:
         if not os.path.exists(path):
             if os.path.exists(path + _FORGOTTEN):
                 return
-            written.clear()  # another process may have pruned what this one wrote
+            if not os.path.exists(os.path.join(self._folder, MOVED)):
+                written.clear()  # another process may have pruned what this one wrote
         if fingerprint in written:
             return
         piece = _link(fingerprint, value, written) if isinstance(value, list) else _Piece(fingerprint, value)
@@ -64,23 +75,34 @@ class ContentStore:
                 sync(path)
 
     def delete(self, runs: Iterable[str]) -> None:
-        delete_files(self._paths(runs))
+        self.remove(self._paths(runs))
+
+    def remove(self, paths: Iterable[str]) -> None:
+        delete_files(paths)
+
+    def existing(self, paths: Iterable[str]) -> set[str]:
+        return set(filter(os.path.exists, paths))
+
+    def lines(self, path: str) -> Iterator[bytes]:
+        with suppress(FileNotFoundError, NotADirectoryError), open(path, "rb") as file:
+            yield from file
 
     def has_any(self) -> bool:
         return os.path.isdir(self._folder)
 
     def files_of(self, runs: Iterable[str]) -> set[str]:
-        return set(filter(os.path.exists, self._paths(runs))) if self.has_any() else set()
+        return self.existing(self._paths(runs)) if self.has_any() else set()
 
     def files_older_than(self, time_ns: int) -> set[str]:
         """By their last write, which also reaches content whose run never arrived."""
-        return {file.path for file in self._files() if file.stat().st_mtime_ns < time_ns}
+        return {file.path for file in self.files() if file.stat().st_mtime_ns < time_ns}
 
-    def forget(self, run: str) -> None:
-        """Delete a run's content, and leave an empty file that makes every process refuse more of it."""
-        make_folder(os.path.dirname(marker := self._path(run) + _FORGOTTEN))
-        os.close(open_private(marker, APPEND))
-        self.delete([run])
+    def forget(self, runs: Collection[str]) -> None:
+        """Delete their content, and leave an empty file that makes every process here refuse more of it."""
+        for run in runs:
+            make_folder(os.path.dirname(marker := self._path(run) + _FORGOTTEN))
+            os.close(open_private(marker, APPEND))
+        self.delete(runs)
 
     def read(self, run: str, fingerprints: set[str]) -> dict[str, Any]:
         """The content behind those of the fingerprints that were recorded."""
@@ -88,23 +110,19 @@ class ContentStore:
         chains: dict[str, _Piece] = {}
         for piece in pieces:
             chains.setdefault(piece.chain, piece)
-        return {piece.fingerprint: _unlink(piece, chains) for piece in pieces if piece.fingerprint in fingerprints}
+        wanted = (piece for piece in pieces if piece.fingerprint in fingerprints)
+        return {piece.fingerprint: value for piece in wanted for value in _unlink(piece, chains)}
 
     def has(self, run: str) -> bool:
-        return os.path.exists(self._path(run))
+        return bool(self.existing([self._path(run)]))
 
     def has_recording(self, run: str) -> bool:
-        return os.path.exists(self.recording_path(run))
+        return bool(self.existing([self.recording_path(run)]))
 
     def _append(self, run: str, path: str, data: bytes) -> None:
         make_folder(os.path.dirname(path))
-        descriptor = open_private(path, APPEND)
-        try:
-            # The leading newline ends any line that a full disk or a crash left torn.
-            if os.write(descriptor, b"\n" + data) <= len(data):
-                raise OSError(f"{path} could not be written in full")
-        finally:
-            os.close(descriptor)
+        while not _append_in_place(path, data):
+            pass
         if os.path.exists(self._path(run) + _FORGOTTEN):  # it was forgotten during the write
             self.delete([run])
 
@@ -112,10 +130,10 @@ class ContentStore:
         return (path for run in runs for path in (self._path(run), self.recording_path(run)))
 
     def _path(self, run: str) -> str:
-        name = blake2b(run.encode(), digest_size=16).hexdigest()
+        name = hashed_run(run)
         return os.path.join(self._folder, name[:2], f"{name}.jsonl")
 
-    def _files(self) -> Iterator[os.DirEntry[str]]:
+    def files(self) -> Iterator[os.DirEntry[str]]:
         for folder in os.scandir(self._folder) if self.has_any() else ():
             if folder.is_dir():
                 yield from (file for file in os.scandir(folder) if file.name.endswith(".jsonl"))
@@ -131,12 +149,11 @@ class ContentStore:
 
     def _pieces(self, run: str) -> list[_Piece]:
         pieces = []
-        with suppress(FileNotFoundError, NotADirectoryError), open(self._path(run), "rb") as file:
-            for line in file:
-                try:
-                    pieces.append(msgspec.json.decode(line, type=_Piece))
-                except msgspec.DecodeError:
-                    continue  # blank or torn; its fingerprint then reads as not recorded
+        for line in self.lines(self._path(run)):
+            try:
+                pieces.append(msgspec.json.decode(line, type=_Piece))
+            except msgspec.DecodeError:
+                continue  # blank or torn; its fingerprint then reads as not recorded
         return pieces
 
 
@@ -150,6 +167,20 @@ def delete_files(paths: Iterable[str]) -> None:
             os.unlink(path)
 
 
+def _append_in_place(path: str, data: bytes) -> bool:
+    """False if the file was taken away meanwhile, perhaps without this line. A line may be there twice."""
+    descriptor = open_private(path, APPEND)
+    try:
+        # The leading newline ends any line that a full disk or a crash left torn.
+        if os.write(descriptor, b"\n" + data) <= len(data):
+            raise OSError(f"{path} could not be written in full")
+        return os.path.samestat(os.fstat(descriptor), os.stat(path))
+    except FileNotFoundError:
+        return False
+    finally:
+        os.close(descriptor)
+
+
 def _link(fingerprint: str, items: list[Any], written: set[str]) -> _Piece:
     state = blake2b(digest_size=12)
     extends, shared = "", 0
@@ -160,14 +191,15 @@ def _link(fingerprint: str, items: list[Any], written: set[str]) -> _Piece:
     return _Piece(fingerprint, items[shared:], state.hexdigest(), extends)
 
 
-def _unlink(piece: _Piece, chains: dict[str, _Piece]) -> Any:
+def _unlink(piece: _Piece, chains: dict[str, _Piece]) -> list[Any]:
+    """Its value, or nothing if the list that it extends has been pruned."""
     if not piece.chain:
-        return piece.value
+        return [piece.value]
     parts = [piece.value]
     while piece.extends in chains and piece.extends and len(parts) <= len(chains):
         piece = chains[piece.extends]
         parts.append(piece.value)
-    return [item for part in reversed(parts) for item in part]
+    return [] if piece.extends else [[item for part in reversed(parts) for item in part]]
 
 
 def open_gate(settings: Settings) -> Gate:

@@ -33,6 +33,7 @@ def import_paths(store: Store, paths: Sequence[str], tz: tzinfo | None, progress
         if not os.path.exists(path):
             raise SpanbookError(f"cannot import {path}: there is no such file or folder")
     result = ImportResult()
+    store.settle_key()
     with store.explained():
         memory = read_memory(store.home)
     scan = discovery.Scan(memory.files)

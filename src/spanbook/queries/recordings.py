@@ -27,7 +27,7 @@ _CUT_OFF = ("crashed", "running", "unknown", "aborted")
 def load_recording(snapshot: Snapshot, settings: Settings, reference: str, command: Sequence[str] = ()) -> Recording:
     """For the command that was recorded, which will open them again, it holds that process's other runs too."""
     row = find_run(snapshot, reference).row
-    entries = _stored(ContentStore(snapshot.home).recording_path(row.run))
+    entries = _stored(snapshot.content, snapshot.content.recording_path(row.run))
     processes = [entry for entry in entries if isinstance(entry, Process)]
     if not processes:
         raise SpanbookError(
@@ -41,7 +41,7 @@ def load_recording(snapshot: Snapshot, settings: Settings, reference: str, comma
     entries = [entry for entry in entries if entry.process == process.process]
     has_siblings = any(isinstance(entry, Sibling) for entry in entries)
     if has_siblings and _is_same_command(process, command, settings):
-        entries = _with_siblings(snapshot.home, entries, process)
+        entries = _with_siblings(snapshot, entries, process)
     elif has_siblings:
         entries = [_unless_outside_run(entry) for entry in entries]
     note_reads(snapshot.home, {entry.run for entry in entries if isinstance(entry, Process)})
@@ -58,10 +58,6 @@ def export_recording(snapshot: Snapshot, settings: Settings, reference: str, fil
     _refuse_if_forbidden(loaded, settings)
     recording.write_portable(loaded, file)
     return sum(isinstance(entry, Ask) for entry in loaded.entries)
-
-
-def has_recording(home: str, run: str) -> bool:
-    return os.path.exists(ContentStore(home).recording_path(run))
 
 
 def _refuse_if_forbidden(loaded: Recording, settings: Settings) -> None:
@@ -83,12 +79,8 @@ def _refuse_if_forbidden(loaded: Recording, settings: Settings) -> None:
             )
 
 
-def _stored(path: str) -> list[AnyEntry]:
-    try:
-        with open(path, "rb") as file:
-            return list(recording.stored_entries(file))
-    except (FileNotFoundError, NotADirectoryError):
-        return []
+def _stored(content: ContentStore, path: str) -> list[AnyEntry]:
+    return list(recording.stored_entries(content.lines(path)))
 
 
 def _is_same_command(process: Process, command: Sequence[str], settings: Settings) -> bool:
@@ -97,12 +89,12 @@ def _is_same_command(process: Process, command: Sequence[str], settings: Setting
     return any(digest(recording.command_line(command[skip:])) == process.command for skip in range(len(command)))
 
 
-def _with_siblings(home: str, entries: list[AnyEntry], process: Process) -> list[AnyEntry]:
-    seen, found = {ContentStore(home).recording_path(process.run)}, list(entries)
+def _with_siblings(snapshot: Snapshot, entries: list[AnyEntry], process: Process) -> list[AnyEntry]:
+    seen, found = {snapshot.content.recording_path(process.run)}, list(entries)
     for entry in found:
-        if isinstance(entry, Sibling) and (path := os.path.join(home, entry.file)) not in seen:
+        if isinstance(entry, Sibling) and (path := os.path.join(snapshot.home, entry.file)) not in seen:
             seen.add(path)
-            found += [each for each in _stored(path) if each.process == process.process]
+            found += [each for each in _stored(snapshot.content, path) if each.process == process.process]
             if len(seen) > _MAX_SIBLINGS:
                 break
     return found

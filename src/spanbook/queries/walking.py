@@ -12,11 +12,10 @@ from spanbook.content.recording import Recording
 from spanbook.model import attrs
 from spanbook.model.values import as_text
 from spanbook.privacy.keys import is_fingerprint
-from spanbook.queries.detail import detail_notes, has_spans, read_content
+from spanbook.queries.detail import detail_notes, has_spans, recorded_content
 from spanbook.queries.excerpts import open_log_text
 from spanbook.queries.lookup import find_run
 from spanbook.queries.reanalysis import analysed
-from spanbook.queries.recordings import has_recording
 from spanbook.settings import Settings
 from spanbook.store.snapshot import Snapshot
 
@@ -57,7 +56,7 @@ def walk(snapshot: Snapshot, settings: Settings, reference: str) -> Walk:
     if has_spans(row):
         run = analysed(found)
         visited, missing = visits(run), list(gaps(run))
-        content = read_content(snapshot.home, {run.id: set(filter(None, map(_fingerprint, visited)))})[run.id]
+        content = recorded_content(snapshot, {run.id: set(filter(None, map(_fingerprint, visited)))})[run.id]
         log = open_log_text(row, settings)
         steps = [_step(visit, content, log.content(visit.span.span_id) if log else {}) for visit in visited]
     else:
@@ -66,7 +65,7 @@ def walk(snapshot: Snapshot, settings: Settings, reference: str) -> Walk:
         status="incomplete" if missing else "replayed",
         run=row.run,
         stop_reason=row.stop_reason,
-        has_recording=has_recording(snapshot.home, row.run),
+        has_recording=snapshot.content.has_recording(row.run),
         steps=steps,
         missing=missing,
     )

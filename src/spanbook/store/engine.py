@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 
+from spanbook.errors import SpanbookError
 from spanbook.settings import Settings
 from spanbook.store.manifest import Manifest
 from spanbook.store.snapshot import Snapshot
@@ -10,14 +11,20 @@ from spanbook.store.tombstones import Tombstones
 
 
 class Engine(ABC):
+    # Where the data is, for a message.
+    place: str
+
     @abstractmethod
     def exists(self) -> bool:
         """Whether anything has been committed."""
 
+    def settle_key(self) -> None:  # noqa: B027
+        """See to it that the key which `load_secret` gives is the store's."""
+
     @abstractmethod
     def manifest(self) -> Manifest: ...
 
-    def has_news(self, manifest: Manifest) -> bool:
+    def has_news(self) -> bool:
         """Whether something besides the journals waits for a fold."""
         return False
 
@@ -42,6 +49,12 @@ class Engine(ABC):
 
 
 def open_engine(settings: Settings) -> Engine:
+    if settings.store is not None:
+        try:
+            from spanbook.store.clickhouse.engine import ClickHouseEngine
+        except ModuleNotFoundError as error:
+            raise SpanbookError(f"SPANBOOK_STORE needs {error.name}; install `spanbook[clickhouse]`") from None
+        return ClickHouseEngine(settings.store, settings)
     from spanbook.store.embedded.engine import EmbeddedEngine
 
     return EmbeddedEngine(settings.home)

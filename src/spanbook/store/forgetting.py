@@ -2,7 +2,7 @@
 
 from msgspec import Struct, structs
 
-from spanbook.content.pieces import ContentStore, open_gate
+from spanbook.content.pieces import open_gate
 from spanbook.journal.erasure import erase_records
 from spanbook.sources.agents.memory import forget_logs
 from spanbook.store.deleting import delete_runs, runs_where
@@ -51,7 +51,7 @@ def forget_subject(store: Store, kind: str, value: str) -> Forgotten:
         fold.audit([AuditRow(f"forget_{kind}", fold.now_ns, stored, count=len(found))])
         # Content outside any run shares one file, in which a piece does not say whose it is.
         if unlinked := delete_rows(snapshot, "logs", f"run = '' AND {named}"):
-            ContentStore(store.home).delete([""])
+            snapshot.content.delete([""])
         forgotten = erase(fold, {run_id for (run_id,) in found})
         forgotten.logs += unlinked
         if stored != value:
@@ -80,8 +80,7 @@ def erase(fold: Fold, run_ids: set[str]) -> Forgotten:
         f"SELECT count(*) FILTER (is_run), count(*), coalesce(sum(spans), 0) FROM traces WHERE {doomed}"
     )
     fold.tombstones.add("run", names, fold.now_ns)
-    for name in names:
-        ContentStore(snapshot.home).forget(name)
+    snapshot.content.forget(names)
     erase_records(snapshot.home, fold.tombstones.covers)
     logs = delete_rows(snapshot, "logs", doomed)
     delete_runs(fold, runs_where(snapshot, doomed))

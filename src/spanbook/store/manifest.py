@@ -9,6 +9,8 @@ from spanbook.files import open_private, sync
 from spanbook.metering.price_file import PriceFile
 
 FORMAT_VERSION = 1
+# A row of content is about as large as this many others.
+_CONTENT_WEIGHT = 64
 
 
 class Segment(msgspec.Struct, omit_defaults=True):
@@ -25,10 +27,12 @@ class Segment(msgspec.Struct, omit_defaults=True):
     review_ns: int | None = None
     # The journal writers that have open spans here.
     writers: list[str] = []
+    # On ClickHouse: the first and last turn in which rows of it were folded.
+    turns: tuple[int, int] | None = None
 
     @property
     def size(self) -> int:
-        return sum(self.rows.values())
+        return sum(self.rows.values()) * (_CONTENT_WEIGHT if "content" in self.rows else 1)
 
     @property
     def family(self) -> str:
@@ -52,6 +56,8 @@ class Manifest(msgspec.Struct):
     version: int = FORMAT_VERSION
     segments: list[Segment] = []
     cursors: dict[str, int] = {}
+    # On ClickHouse: the journal writers of other homes, whose death cannot be seen from here.
+    elsewhere: set[str] = set()
     prices: PriceFile | None = None
     # Records that writers could not write, and journal lines that could not be read.
     lost: int = 0
@@ -61,7 +67,7 @@ class Manifest(msgspec.Struct):
     audit: Chain = msgspec.field(default_factory=Chain)
 
     def open_writers(self) -> set[str]:
-        return {writer for segment in self.segments for writer in segment.writers}
+        return {writer for segment in self.segments for writer in segment.writers} - self.elsewhere
 
     def due(self, now_ns: int) -> list[Segment]:
         return [each for each in self.segments if each.review_ns is not None and each.review_ns <= now_ns]

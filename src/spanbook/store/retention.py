@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from spanbook.content.pieces import ContentStore, count_runs, delete_files
+from spanbook.content.pieces import count_runs
 from spanbook.journal.erasure import erase_folded_runs
 from spanbook.journal.outbox import outboxes
 from spanbook.settings import age_ns
@@ -42,7 +42,7 @@ def prune(store: Store, *, apply: bool = True) -> Pruned:
         summaries_ns = before(settings.retain_summaries)
         detail_ns = max(summaries_ns, before(settings.retain_detail))
         content_ns = max(detail_ns, before(settings.retain_content))
-        content = ContentStore(store.home)
+        content = snapshot.content
         old_content = content.files_older_than(content_ns) if content_ns else set()
         if content_ns and content.has_any():
             old_content |= content.files_of(_ids(snapshot, _over_before(content_ns)))
@@ -59,7 +59,7 @@ def prune(store: Store, *, apply: bool = True) -> Pruned:
         if not apply:
             return result
 
-        delete_files(old_content)
+        content.remove(old_content)
         for outbox in outboxes(store.home):
             outbox.sweep(detail_ns)
         if expired := {*gone, *aged}:

@@ -30,6 +30,13 @@ class AuditRow(msgspec.Struct, gc=False):
     hash: str = ""
 
 
+class ContentRow(msgspec.Struct, gc=False):
+    # The name of a file of recorded content, which is a hash of its run's id.
+    run: str
+    time_ns: int
+    lines: str
+
+
 ROW_TYPES: dict[str, Any] = {
     "runs": RunRow,
     "calls": CallRow,
@@ -38,12 +45,15 @@ ROW_TYPES: dict[str, Any] = {
     "outlines": Outline,
     "logs": LogRow,
     "audit": AuditRow,
+    "content": ContentRow,
 }
 # A run's rows in these tables live in one segment, and are replaced together. Each other table has its own segments.
 RUN_TABLES = ("runs", "calls", "spans", "scores", "outlines")
 # How the rows of a segment are sorted.
 ORDER = {"runs": "run", "outlines": "run", "audit": "number"}
-ORDER |= dict.fromkeys(("spans", "calls"), "run, start_ns") | dict.fromkeys(("logs", "scores"), "run, time_ns")
+ORDER |= dict.fromkeys(("spans", "calls"), "run, start_ns") | dict.fromkeys(
+    ("logs", "scores", "content"), "run, time_ns"
+)
 # The condition on `runs` that leaves out those whose spans are deleted.
 HAS_SPANS = "detail IN ('kept', 'bare')"
 
@@ -59,7 +69,7 @@ _SQL_TYPES: dict[Any, str] = {
 class Column(msgspec.Struct, frozen=True):
     name: str
     sql_type: str
-    # The SQL for the value of a field that was left out, or None if that is null.
+    # The value of a field that was left out, as text, or None if that is null.
     default: str | None
 
 
@@ -88,4 +98,4 @@ def _column(field: msgspec.structs.FieldInfo) -> Column:
     if default is None or default is msgspec.NODEFAULT:
         return Column(field.name, sql_type, None)
     text = default if isinstance(default, str) else msgspec.json.encode(default).decode()
-    return Column(field.name, sql_type, f"{literal(text)}::{sql_type}")
+    return Column(field.name, sql_type, text)

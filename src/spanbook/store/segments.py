@@ -40,6 +40,8 @@ def replace_segments(snapshot: Snapshot, group: list[Segment], queries: Mapping[
     merged.hot = group[0].hot
     merged.review_ns = min((each.review_ns for each in group if each.review_ns is not None), default=None)
     merged.writers = sorted({writer for each in group for writer in each.writers})
+    if turns := [turn for each in group for turn in each.turns or ()]:
+        merged.turns = (min(turns), max(turns))
     segments[:] = [*(each for each in segments if each not in group), *([merged] if merged.rows else ())]
 
 

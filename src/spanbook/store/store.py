@@ -43,31 +43,37 @@ class Store:
         # How many of the records given to `add` belonged to something forgotten.
         self.refused = 0
         self._journal = Journal(settings.home)
-        self._engine = open_engine(settings)
+        self.engine = open_engine(settings)
         if os.path.exists(self.home) and not os.path.isdir(self.home):
             raise SpanbookError(f"the store {self.home} is not a folder; point SPANBOOK_HOME at one")
 
     def exists(self) -> bool:
         with self.explained():
-            return self._engine.exists()
+            return self.engine.exists()
+
+    def settle_key(self) -> None:
+        """To be called before anything is gated for this store, which may not exist yet."""
+        with self.explained():
+            make_folder(self.home)
+            self.engine.settle_key()
 
     def manifest(self) -> Manifest:
         with self.explained():
-            return self._engine.manifest()
+            return self.engine.manifest()
 
     @contextmanager
     def read(self) -> Iterator[Snapshot]:
         """The tables as they are now. They do not change, and their files stay, until the block ends."""
-        with self.explained(), self._engine.reading() as snapshot:
+        with self.explained(), self.engine.reading() as snapshot:
             yield snapshot
 
     def refresh(self, progress: Progress | None = None) -> None:
         """Fold what is pending: new journal records, writers that have died, and runs that have gone quiet."""
         with self.explained():
-            manifest = self._engine.manifest()
+            manifest = self.engine.manifest()
             new_prices = self.prices is not None and self.prices != manifest.prices
             news = self._journal.has_news(manifest.cursors, manifest.open_writers())
-            if not (new_prices or news or manifest.due(self.now_ns()) or self._engine.has_news(manifest)):
+            if not (new_prices or news or manifest.due(self.now_ns()) or self.engine.has_news()):
                 return
             # Only what is there now is waited for, or a busy writer could keep this going for ever.
             goal = self._journal.sizes()
@@ -119,7 +125,7 @@ class Store:
         from spanbook.store.fold import Fold
 
         make_folder(self.home)
-        with self._engine.writing() as snapshot, without_gc():
+        with self.engine.writing() as snapshot, without_gc():
             snapshot.manifest.prices = self.prices or snapshot.manifest.prices
             yield Fold(snapshot, self.now_ns(), self.settings)
 
@@ -129,14 +135,14 @@ class Store:
 
             erase(fold, fold.of_forgotten_subjects)
         compact(fold.snapshot)
-        self._engine.commit(fold.snapshot, fold.tombstones)
+        self.engine.commit(fold.snapshot, fold.tombstones)
 
     def remove_replaced_files(self) -> None:
         """Wait for a moment without readers, who may still be using them."""
         deadline = time.monotonic() + _READERS_SECONDS
         while time.monotonic() < deadline:
             with self.explained():
-                if self._engine.remove_replaced():
+                if self.engine.remove_replaced():
                     return
             time.sleep(0.02)
         raise SpanbookError("the rows are deleted, but a reader still holds their old files; run this again later")
@@ -145,7 +151,7 @@ class Store:
     def explained(self) -> Iterator[None]:
         """Turn a failure of the store's disk or files into an error that names it."""
         try:
-            with self._engine.explained():
+            with self.engine.explained():
                 yield
         except BrokenPipeError:
             raise

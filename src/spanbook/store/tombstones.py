@@ -1,10 +1,11 @@
 """What has been forgotten, as hashes, so that it is refused when it comes again."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from hashlib import blake2b
 
+from spanbook.content.pieces import hashed_run
 from spanbook.files import APPEND, open_private, sync
 from spanbook.model import attrs
 from spanbook.model.records import Log, Record, run_of
@@ -18,8 +19,9 @@ class Tombstones:
 
     def __init__(self, home: str) -> None:
         self._path = os.path.join(home, "tombstones")
-        self._times: dict[str, int] = {}
+        self.times: dict[str, int] = {}
         self._size = 0
+        self.added: dict[str, int] = {}
         self.refresh()
 
     def refresh(self) -> None:
@@ -27,26 +29,39 @@ class Tombstones:
         with suppress(FileNotFoundError), open(self._path, encoding="ascii", errors="replace") as file:
             if (size := os.fstat(file.fileno()).st_size) != self._size:
                 lines = (line.strip().partition(" ") for line in file)
-                self._times = {name: int(time) for name, _, time in lines if time.isdecimal()}
+                self.times = {name: int(time) for name, _, time in lines if time.isdecimal()}
                 self._size = size
 
     def __bool__(self) -> bool:
-        return bool(self._times)
+        return bool(self.times)
 
     def add(self, kind: str, values: Iterable[str], now_ns: int) -> None:
         added = {_hash(kind, value): now_ns for value in values}
+        self.added |= added
+        self.save(added)
+
+    def learn(self, times: Mapping[str, int]) -> dict[str, int]:
+        """Take in those of another home. Returns the ones that are new here, which are not saved yet."""
+        new = {name: time for name, time in times.items() if time > self.times.get(name, -1)}
+        self.times |= new
+        return new
+
+    def save(self, times: Mapping[str, int]) -> None:
         with open(open_private(self._path, APPEND), "w", encoding="ascii") as file:
             # Each leading newline ends a line that a crash may have torn.
-            file.writelines(f"\n{name} {now_ns}" for name in added)
+            file.writelines(f"\n{name} {time}" for name, time in times.items())
         sync(self._path)
-        self._times |= added
+        self.times |= times
 
     def has_run(self, run_id: str) -> bool:
-        return _hash("run", run_id) in self._times
+        return hashed_run(run_id) in self.times
+
+    def has_hash(self, hashed: str) -> bool:
+        return hashed in self.times
 
     def has_subject(self, kind: str, value: object, time_ns: int) -> bool:
         """Only what began before it was forgotten: a user may come back."""
-        return value is not None and time_ns <= self._times.get(_hash(kind, str(value)), -1)
+        return value is not None and time_ns <= self.times.get(_hash(kind, str(value)), -1)
 
     def covers(self, record: Record) -> bool:
         if run_id := run_of(record):
@@ -57,4 +72,5 @@ class Tombstones:
 
 
 def _hash(kind: str, value: str) -> str:
-    return blake2b(f"{kind} {value}".encode(), digest_size=12).hexdigest()
+    # A run's is the name of its content, which can then be refused without knowing whose it is.
+    return hashed_run(value) if kind == "run" else blake2b(f"{kind} {value}".encode(), digest_size=12).hexdigest()

@@ -43,7 +43,7 @@ _SHARES = {
 
 def stored_data(snapshot: Snapshot) -> Iterator[Check]:
     [(runs,)] = snapshot.rows("SELECT count(*) FROM runs")
-    yield Check("store", "passed", f"{snapshot.home} holds {counted(runs, 'run')}")
+    yield Check("store", "passed", f"{snapshot.place} holds {counted(runs, 'run')}")
     lost = snapshot.manifest.lost + snapshot.manifest.damaged
     yield judge(
         "losses", not lost, f"{counted(lost, 'record')} could not be written or read", "keep the disk from filling"

@@ -18,7 +18,7 @@ from spanbook.store.tombstones import Tombstones
 
 class EmbeddedEngine(Engine):
     def __init__(self, home: str) -> None:
-        self._home = home
+        self._home = self.place = home
         self._connection: duckdb.DuckDBPyConnection | None = None
 
     def exists(self) -> bool:

@@ -129,7 +129,8 @@ def _read_rows_file(table: str, path: str, longest_line: int) -> str:
         if column.name.endswith("_nanos"):
             # Absurd counts can cost more than 64 bits hold. That is then unknown, rather than failing every fold.
             value, sql_type = f"try_cast({value} AS BIGINT)", "HUGEINT"
-        value = value if column.default is None else f"coalesce({value}, {column.default})"
+        if column.default is not None:
+            value = f"coalesce({value}, {literal(column.default)}::{column.sql_type})"
         fields.append(f'{value} AS "{column.name}"')
         read_as.append(f"'{column.name}': '{sql_type}'")
     types = ", ".join(read_as)

@@ -1,0 +1,198 @@
+"""Every home folds its own journals into the shared store, in turn."""
+
+import os
+import socket
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property
+from hashlib import blake2b
+
+import msgspec
+
+from spanbook.errors import SpanbookError, Unavailable
+from spanbook.files import locked, open_private
+from spanbook.journal.erasure import erase_records
+from spanbook.settings import Settings
+from spanbook.store.clickhouse.address import parse_address
+from spanbook.store.clickhouse.cluster import Cluster
+from spanbook.store.clickhouse.content import Outgoing
+from spanbook.store.clickhouse.manifests import Shared
+from spanbook.store.clickhouse.servers import explained
+from spanbook.store.clickhouse.tables import PartitionSnapshot
+from spanbook.store.clickhouse.turns import BEAT_SECONDS, Head
+from spanbook.store.engine import Engine
+from spanbook.store.manifest import Manifest
+from spanbook.store.snapshot import Snapshot
+from spanbook.store.tombstones import Tombstones
+
+# A replaced segment stays for this long, in which a reader that needs it for longer has said so.
+GRACE_SECONDS = 2 * BEAT_SECONDS
+# Unless a deletion waits, sweeps are this far apart.
+_SWEEP_SECONDS = 15.0
+
+
+class ClickHouseEngine(Engine):
+    def __init__(self, url: str, settings: Settings) -> None:
+        """It connects when it is first used."""
+        self._address = parse_address(url)
+        self.place = str(self._address)
+        self._settings = settings
+        self._home = settings.home
+        self._outgoing = Outgoing(settings.home)
+        # The turn that this process holds, and the manifest that it is changing.
+        self._turn: tuple[Head, Shared] | None = None
+        # How many of the shared tombstones this home's file is known to have.
+        self._tombstones_seen = 0
+        # The turn before which all replaced segments are to go, while a deletion waits for that.
+        self._clearing: int | None = None
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return Cluster(self._address, self._settings)
+
+    def exists(self) -> bool:
+        return self.cluster.exists()
+
+    def settle_key(self) -> None:
+        self.cluster.create()
+
+    def manifest(self) -> Manifest:
+        return self._current()[1]
+
+    def has_news(self) -> bool:
+        return self._outgoing.is_waiting() or (self.exists() and bool(self._new_tombstones(Tombstones(self._home))))
+
+    @contextmanager
+    def reading(self) -> Iterator[PartitionSnapshot]:
+        turns = self.cluster.turns
+        committed, manifest = self._current()
+        self.cluster.check_size()
+
+        def check() -> None:
+            if committed and turns.head().horizon > committed:
+                raise Unavailable(f"the store {self.place} changed while this was paused or cut off; try again")
+
+        with turns.staying(os.urandom(8).hex(), "reading", committed):
+            yield self._snapshot(manifest, 0, check)
+
+    @contextmanager
+    def writing(self) -> Iterator[Snapshot]:
+        with self.turn() as (snapshot, shared):
+            self._refuse_if_copying(shared)
+            self._outgoing.add_to(snapshot, self._learn_tombstones())
+            yield snapshot
+
+    @contextmanager
+    def turn(self) -> Iterator[tuple[PartitionSnapshot, Shared]]:
+        cluster = self.cluster
+        with locked(os.path.join(self._home, "write.lock")):
+            cluster.create()
+            cluster.check_size()
+            home_id = self._home_id(create=True)
+            mine = cluster.turns.take(home_id)
+            self._turn = (mine, Shared())
+            try:
+                with cluster.turns.staying(mine.holder, "writing", mine.turn):
+                    shared = self._load(mine.committed)
+                    self._turn = (mine, shared)
+                    # What it reads is swept away only if it has lost its turn, and then it cannot commit.
+                    yield self._snapshot(shared.seen_from(home_id), mine.turn, lambda: None), shared
+            finally:
+                if self._turn is not None:
+                    # If this fails too, the turn is taken over.
+                    with suppress(SpanbookError), self.explained():
+                        self._end_turn(mine, mine.committed)
+
+    def commit(self, snapshot: Snapshot, tombstones: Tombstones) -> None:
+        assert self._turn is not None
+        (mine, shared), first = self._turn, self.cluster.first
+        if tombstones.added:
+            lines = msgspec.json.Encoder().encode_lines(tombstones.added.items())
+            first.run(f"INSERT INTO {first.database}.tombstones FORMAT JSONCompactEachRow", lines)
+        self.cluster.manifests.save(mine.turn, mine.committed, shared.left_by(self._home_id(), time.time_ns()))
+        self._end_turn(mine, mine.turn)
+        self._outgoing.remove_taken()
+
+    def remove_replaced(self) -> bool:
+        if not self.exists():
+            return True
+        cluster, head = self.cluster, self.cluster.turns.head()
+        self._clearing = head.committed if self._clearing is None else self._clearing
+        if head.horizon >= self._clearing:
+            if cluster.manifests.sweep(head.horizon):
+                self._clearing = None
+        elif self._horizon(head) >= self._clearing:
+            with self.turn():
+                pass
+        else:
+            time.sleep(GRACE_SECONDS / 8)
+        return self._clearing is None
+
+    def explained(self) -> AbstractContextManager[None]:
+        return explained(self._address)
+
+    def _end_turn(self, mine: Head, committed: int) -> None:
+        horizon = self._horizon(mine)
+        self.cluster.turns.end(mine, committed, horizon)
+        self._turn = None
+        if horizon > mine.horizon:
+            # The commit stands, and the next sweep takes what this one leaves.
+            with suppress(SpanbookError), self.explained():
+                self.cluster.manifests.sweep(horizon)
+
+    def _horizon(self, head: Head) -> int:
+        """As far as it may be moved."""
+        possible, overdue = self.cluster.manifests.current_ago(head.committed, GRACE_SECONDS, _SWEEP_SECONDS)
+        if overdue <= head.horizon and self._clearing is None:
+            return head.horizon
+        in_use = self.cluster.turns.earliest_read()
+        return max(head.horizon, possible if in_use is None else min(possible, in_use))
+
+    def _current(self) -> tuple[int, Manifest]:
+        if not self.exists():
+            return 0, Manifest()
+        committed = self.cluster.turns.head().committed
+        shared = self._load(committed)
+        self._refuse_if_copying(shared)
+        return committed, shared.seen_from(self._home_id())
+
+    def _load(self, committed: int) -> Shared:
+        if (shared := self.cluster.manifests.load(committed)) is None:
+            raise Unavailable(f"the manifest of {self.place} is missing; try again, or else restore it from a backup")
+        return shared
+
+    def _snapshot(self, manifest: Manifest, turn: int, check: Callable[[], None]) -> PartitionSnapshot:
+        return PartitionSnapshot(self._home, manifest, self.cluster.shards, bool(self.cluster.name), turn, check)
+
+    def _refuse_if_copying(self, shared: Shared) -> None:
+        if shared.copying:
+            raise Unavailable(f"the copy into {self.place} is not finished; wait for `spanbook copy`, or run it again")
+
+    def _new_tombstones(self, known: Tombstones) -> dict[str, int]:
+        first = self.cluster.first
+        [(count,)] = first.rows(f"SELECT count() FROM {first.database}.tombstones")
+        if count == self._tombstones_seen:
+            return {}
+        shared = first.rows(f"SELECT name, max(time_ns) FROM {first.database}.tombstones GROUP BY name")
+        if not (new := known.learn(dict(shared))):
+            self._tombstones_seen = count
+        return new
+
+    def _learn_tombstones(self) -> Tombstones:
+        """What was forgotten elsewhere leaves this home's journals. Saved last, so that a crash only repeats this."""
+        tombstones = Tombstones(self._home)
+        if new := self._new_tombstones(tombstones):
+            erase_records(self._home, tombstones.covers)
+            tombstones.save(new)
+        return tombstones
+
+    def _home_id(self, *, create: bool = False) -> str:
+        """With the host's name in it, so that machines made from one image differ."""
+        path = os.path.join(self._home, "home-id")
+        if create and not (os.path.exists(path) and os.path.getsize(path)):
+            with open(path, "wb", opener=open_private) as file:
+                file.write(os.urandom(16).hex().encode())
+        with suppress(FileNotFoundError), open(path, "rb") as file:
+            return blake2b(file.read() + os.fsencode(socket.gethostname() + self._home), digest_size=8).hexdigest()
+        return ""

@@ -1,0 +1,195 @@
+"""Read and write segments as partitions. Only those that a manifest lists are seen, so no query needs FINAL."""
+
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, Self, TypeVar
+
+import msgspec
+
+from spanbook.content.pieces import ContentStore
+from spanbook.store.clickhouse import keys
+from spanbook.store.clickhouse.content import TableContent
+from spanbook.store.clickhouse.layout import column_types, local_name
+from spanbook.store.clickhouse.servers import Server
+from spanbook.store.manifest import Manifest, Segment
+from spanbook.store.schema import column_list, columns, row_decoder
+from spanbook.store.snapshot import VIEWS, Parameters, Snapshot
+from spanbook.store.translation import Untranslatable, translate
+from spanbook.store.translation.values import constant
+
+T = TypeVar("T")
+
+_TURN_DIGITS = 10
+_encoder = msgspec.json.Encoder()
+
+
+def segment_name(turn: int, rest: str = "") -> str:
+    """It begins with its turn, by which a sweep knows what no later manifest can list."""
+    return f"{turn:0{_TURN_DIGITS}x}{rest or os.urandom(4).hex()}"
+
+
+def split_name(name: str) -> tuple[int, str]:
+    return int(name[:_TURN_DIGITS], 16), name[_TURN_DIGITS:]
+
+
+class PartitionSnapshot(Snapshot):
+    full_rows = 16_000_000
+
+    def __init__(
+        self,
+        home: str,
+        manifest: Manifest,
+        shards: list[Server],
+        is_cluster: bool,
+        turn: int,
+        check: Callable[[], None],
+    ) -> None:
+        """`turn` is the writer's. `check` raises if segments of this manifest may have been swept away."""
+        super().__init__(home, str(shards[0].address), manifest)
+        self.turn = turn
+        self._shards = shards
+        self._server = shards[0]
+        self._is_cluster = is_cluster
+        self._check = check
+
+    @property
+    def content(self) -> ContentStore:
+        return TableContent(self)
+
+    def holding(self, wanted: Collection[str] | Collection[int]) -> Self:
+        segments = self.manifest.segments
+        return self.within(self._checked(keys.holders(self._server, segments, wanted)) if segments and wanted else ())
+
+    def rows(self, sql: str, parameters: Parameters = None) -> list[tuple[Any, ...]]:
+        return self._checked(self._server.rows(translate(sql, parameters, self.view)))
+
+    def dicts(self, sql: str, parameters: Parameters = None) -> list[dict[str, Any]]:
+        result = self._server.client.query(translate(sql, parameters, self.view))
+        return self._checked(list(result.named_results()))
+
+    def structs(self, view: str, condition: str, parameters: Parameters = None) -> Iterator[Any]:
+        table = VIEWS[view][0]
+        rest = translate(f"SELECT 0 FROM {view} WHERE {condition}", parameters, self.view).partition(" FROM ")[2]
+        decode = row_decoder(table).decode
+        # The answer is whole on the server before it is sent, so one check covers all of it.
+        with self._checked(
+            self._server.client.raw_stream(f"SELECT {_as_json(table)} FROM {rest}", fmt="TSVRaw")
+        ) as lines:
+            yield from map(decode, lines)
+
+    def user_rows(self, sql: str, limit: int) -> list[tuple[Any, ...]]:
+        def source_of(name: str) -> str:
+            if name not in VIEWS:
+                raise Untranslatable(f"the table {name}")
+            return f"(SELECT {column_list(VIEWS[name][0])} FROM {self.view(name)})"
+
+        query = translate(sql, None, source_of, widen=True)
+        return self._checked(self._server.rows(f"SELECT * FROM ({query}) LIMIT {limit}"))
+
+    def view(self, name: str, *, of_one_shard: bool = False) -> str:
+        table, condition = VIEWS.get(name, (name, "true"))
+        segments = [segment for segment in self.manifest.segments if table in segment.rows]
+        if not segments:
+            fields = (f"`{column}` {kind}" for column, kind in (column_types(table) | {"file": "String"}).items())
+            return f"(SELECT * FROM null({constant(', '.join(fields))}))"
+        conditions = [f"file IN ({', '.join(constant(each.name) for each in segments)})", condition]
+        if dead := [f"('{each.name}', {constant(run)})" for each in segments for run in each.dead]:
+            conditions.append(f"(file, run) NOT IN [{', '.join(dead)}]")
+        stored = local_name(table, self._is_cluster and of_one_shard)
+        return f"(SELECT * FROM {self._server.database}.{stored} WHERE {' AND '.join(conditions)})"
+
+    def stored_rows(self, table: str) -> dict[str, int]:
+        """How many rows the shards have of each segment, listed or not, and with those of dead runs."""
+        return dict(
+            self._server.rows(f"SELECT file, count() FROM {self._server.database}.stored_{table} GROUP BY file")
+        )
+
+    def write_rows(self, tables: Mapping[str, Sequence[Any]], name: str = "") -> Segment:
+        segment = Segment(segment_name(self.turn, name), {table: len(rows) for table, rows in tables.items()})
+        with ThreadPoolExecutor(len(tables)) as pool:
+            # One table is parsed by the server while the next is encoded here.
+            sent = [
+                pool.submit(self._insert, segment, table, _from_json(table), "JSONEachRow", _lines(table, rows))
+                for table, rows in tables.items()
+            ]
+        for each in sent:
+            each.result()
+        return self._indexed(segment)
+
+    def write_parquet(self, name: str, files: Mapping[str, str], rows: Mapping[str, int]) -> Segment:
+        """A segment of the embedded engine, as it is."""
+        segment = Segment(segment_name(self.turn, name), dict(rows))
+        for table, path in files.items():
+            with open(path, "rb") as file:
+                self._insert(segment, table, _from_parquet(table), "Parquet", file.read())
+        return self._indexed(segment)
+
+    def write_selected(self, queries: Mapping[str, str]) -> Segment:
+        """A run's rows are all on one shard, so each shard does its own part and no row travels."""
+        segment = Segment(segment_name(self.turn), {})
+        with ThreadPoolExecutor(len(self._shards)) as pool:
+            for table, query in queries.items():
+                source = translate(query, None, lambda name: self.view(name, of_one_shard=True))
+                target = f"{self._server.database}.{local_name(table, self._is_cluster)}"
+                statement = f"INSERT INTO {target} SELECT {column_list(table)}, '{segment.name}' FROM ({source})"
+                if count := sum(pool.map(Server.run, self._shards, [statement] * len(self._shards))):
+                    segment.rows[table] = count
+        return segment
+
+    def _insert(self, segment: Segment, table: str, reading: tuple[str, str], data_format: str, data: bytes) -> None:
+        fields, structure = reading
+        source = f"SELECT {fields}, '{segment.name}' FROM input({constant(structure)})"
+        self._server.run(f"INSERT INTO {self._server.database}.stored_{table} {source} FORMAT {data_format}", data)
+
+    def _indexed(self, segment: Segment) -> Segment:
+        segment.turns = (self.turn, self.turn)
+        keys.add(self._server, segment, self.turn)
+        return segment
+
+    def _checked(self, result: T) -> T:
+        self._check()
+        return result
+
+
+def _lines(table: str, rows: Sequence[Any]) -> bytes:
+    if table == "logs":
+        # Read as JSON text, a bare string would lose its quotes.
+        rows = [
+            row if row.body is None else msgspec.structs.replace(row, body=_encoder.encode(row.body).decode())
+            for row in rows
+        ]
+    return _encoder.encode_lines(rows)
+
+
+@cache
+def _from_json(table: str) -> tuple[str, str]:
+    """The values of a table's columns, and the structure that they are read from. A struct leaves out its defaults."""
+    fields, structure = [], []
+    for column in columns(table):
+        value, kind = f"`{column.name}`", column_types(table)[column.name]
+        if column.name.endswith("_nanos"):
+            # Absurd counts can cost more than 64 bits hold. That is then unknown, rather than wrapped around.
+            value, kind = f"accurateCastOrNull({value}, 'Int64')", "Nullable(Int256)"
+        if column.default is not None and not kind.startswith("Array"):
+            default = constant(column.default)
+            value = f"coalesce({value}, CAST({default}, '{column_types(table)[column.name]}'))"
+            kind = kind if kind.startswith("Nullable") else f"Nullable({kind})"
+        fields.append(value)
+        structure.append(f"`{column.name}` {kind}")
+    return ", ".join(fields), ", ".join(structure)
+
+
+def _from_parquet(table: str) -> tuple[str, str]:
+    return column_list(table), ", ".join(f"`{name}` {kind}" for name, kind in column_types(table).items())
+
+
+@cache
+def _as_json(table: str) -> str:
+    """A row as the JSON of its struct. A column that holds JSON already goes in as it is."""
+    parts: list[str] = []
+    for column in columns(table):
+        value = f"`{column.name}`" if column.sql_type == "JSON" else f"toJSONString(`{column.name}`)"
+        parts.append(f"""'{"," if parts else "{"}"{column.name}":', ifNull({value}, 'null')""")
+    return f"concat({', '.join(parts)}, '}}')"
