@@ -21,6 +21,7 @@ _FOLD_SECONDS = 1.0
 _FOLD_BYTES = 4 * MIB
 _PRUNE_SECONDS = 300
 _LONGEST_PAUSE_SECONDS = 30
+_AWAY_PAUSE_SECONDS = 2
 
 _log = logging.getLogger("spanbook.server")
 
@@ -32,6 +33,7 @@ class Folding:
         # Acknowledged or about to be, and not yet in the tables. An earlier server may have left some.
         self.backlog_bytes = sum(Journal(settings.home).sizes().values())
         self.error: str | None = None
+        self.is_away = False
         self.failures = 0
         self.families: list[Family] = []
         self._settings = settings
@@ -80,7 +82,7 @@ class Folding:
                     await asyncio.wait_for(self._wanted.wait(), pause)
             else:
                 await asyncio.sleep(pause)
-                pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+                pause = min(2 * pause, _AWAY_PAUSE_SECONDS if self.is_away else _LONGEST_PAUSE_SECONDS)
 
     def close(self) -> None:
         self._journal.close()
@@ -104,7 +106,7 @@ class Folding:
             self.failures += 1
             if report.error != self.error:
                 _log.error("cannot fold, and will try again; what was acknowledged is safe: %s", report.error)
-        self.error = report.error
+        self.error, self.is_away = report.error, report.is_away
         done.set()
 
     def _call(self, order: Order) -> Report:

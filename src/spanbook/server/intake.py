@@ -24,6 +24,8 @@ class Intake:
         self.requests: Counter[tuple[str, int]] = Counter()
         self._home = settings.home
         self._folding = folding
+        # With ClickHouse, the journal is also the queue for while that is away.
+        self._backlog_limit = limits.BACKLOG_BYTES if settings.store is None else settings.queue_mb * limits.MIB
         self._admission = Admission(settings)
         # Off the event loop, so that a large request stalls no other, and one at a time, which bounds memory.
         self._thread = ThreadPoolExecutor(1, "admission")
@@ -40,7 +42,7 @@ class Intake:
 
     def check_room(self) -> None:
         self.check_disk()
-        if self._folding.backlog_bytes > limits.BACKLOG_BYTES:
+        if self._folding.backlog_bytes > self._backlog_limit:
             raise Refusal(503, "the collector is behind; nothing was stored, so send it again later")
 
     @contextmanager

@@ -23,6 +23,8 @@ class Order(msgspec.Struct):
 
 class Report(msgspec.Struct):
     error: str | None = None
+    # Whether the error is only that ClickHouse is away, which the journal is there for.
+    is_away: bool = False
     families: list[Family] | None = None
 
 
@@ -32,6 +34,7 @@ class WorkerProcess:
     def __init__(self, settings: Settings) -> None:
         command = [sys.executable, "-P", "-m", "spanbook.server.worker"]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._is_ready = False
         # Not as arguments, where other users could read the key.
         self._send(settings)
 
@@ -40,9 +43,10 @@ class WorkerProcess:
         return self._process.poll() is None
 
     def wait_until_ready(self) -> None:
-        if error := self._receive().error:
+        if not self._is_ready and (error := self._receive().error):
             self.stop()
             raise SpanbookError(error)
+        self._is_ready = True
 
     def call(self, order: Order) -> Report:
         self._send(order)

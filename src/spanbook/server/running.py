@@ -24,6 +24,7 @@ from spanbook.server.metrics import Metrics
 from spanbook.server.orders import WorkerProcess
 from spanbook.server.pushing import Pusher, metrics_target
 from spanbook.settings import Settings
+from spanbook.store.engine import store_place
 
 # How long requests in progress get at a stop. Their senders then send them again.
 _STOP_SECONDS = 5
@@ -114,7 +115,9 @@ async def _add_grpc(stack: AsyncExitStack, where: Listening, intake: Intake, acc
 
 def _describe(settings: Settings, where: Listening, port: int, access: Access) -> Serving:
     url = _url(where, port)
-    serving = Serving(settings.home, url, None, f"{url}/?token={quote(access.read_token)}", access.read_token, None, [])
+    serving = Serving(
+        store_place(settings), url, None, f"{url}/?token={quote(access.read_token)}", access.read_token, None, []
+    )
     if access.write_token is not None:
         serving.write_token_in = (
             "the setting write_token" if settings.write_token else token_path(settings.home, "write")

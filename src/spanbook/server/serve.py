@@ -28,4 +28,7 @@ def serve(settings: Settings, where: Listening, announce: Callable[[Serving], No
         # Imported only now, so that the two processes load side by side.
         from spanbook.server.running import run
 
+        if settings.store is not None:
+            # The gate needs the store's key, which that process fetches.
+            worker.wait_until_ready()
         asyncio.run(run(settings, where, sockets, access, worker, announce))

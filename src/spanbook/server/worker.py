@@ -8,7 +8,8 @@ from contextlib import ExitStack, suppress
 
 import msgspec
 
-from spanbook.errors import SpanbookError
+from spanbook.errors import SpanbookError, Unavailable
+from spanbook.privacy.keys import has_secret
 from spanbook.queries.meter import Meter
 from spanbook.server.orders import Order, Report
 from spanbook.settings import Settings
@@ -21,27 +22,42 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     settings = msgspec.json.decode(sys.stdin.buffer.readline(), type=Settings)
     try:
-        store = Store(settings)
-        meter = _start_meter(Store(settings))
+        store, metering = Store(settings), _Metering(settings)
+        try:
+            store.settle_key()
+            metering.start()
+        except Unavailable:
+            # With a key to gate by, a collector takes requests while ClickHouse is away.
+            if not has_secret(settings):
+                raise
     except SpanbookError as error:
         _send(Report(str(error)))
         return
     _send(Report())
     for line in sys.stdin.buffer:
-        _send(_carry_out(msgspec.json.decode(line, type=Order), store, meter))
+        _send(_carry_out(msgspec.json.decode(line, type=Order), store, metering))
 
 
-def _start_meter(store: Store) -> Future[Meter]:
-    """Metrics count from the store as it is now. Reading a large one takes seconds, which no fold waits for."""
-    reading = ExitStack()
-    meter = ThreadPoolExecutor(1).submit(Meter, reading.enter_context(store.read()))
-    meter.add_done_callback(lambda _: reading.close())
-    return meter
+class _Metering:
+    """Metrics count from the store as it first is. Reading a large one takes seconds, which no fold waits for."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._store = Store(settings)
+        self._meter: Future[Meter] | None = None
+
+    def start(self) -> Future[Meter]:
+        """Unless it is under way or done. One that failed is begun again."""
+        if self._meter is None or (self._meter.done() and self._meter.exception() is not None):
+            reading = ExitStack()
+            self._meter = ThreadPoolExecutor(1).submit(Meter, reading.enter_context(self._store.read()))
+            self._meter.add_done_callback(lambda _: reading.close())
+        return self._meter
 
 
-def _carry_out(order: Order, store: Store, meter: Future[Meter]) -> Report:
+def _carry_out(order: Order, store: Store, metering: _Metering) -> Report:
     report = Report()
     try:
+        meter = metering.start()
         store.refresh()
         # What is about to be deleted is counted first.
         if order.measure or (order.prune and meter.done()):
@@ -50,7 +66,7 @@ def _carry_out(order: Order, store: Store, meter: Future[Meter]) -> Report:
         if order.prune:
             prune(store)
     except SpanbookError as error:
-        report.error = str(error)
+        report.error, report.is_away = str(error), isinstance(error, Unavailable)
     return report
 
 

@@ -1,19 +1,19 @@
 """What differs between the places in which a store's manifest and segments can be kept."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
 
 from spanbook.errors import SpanbookError
 from spanbook.settings import Settings
 from spanbook.store.manifest import Manifest
-from spanbook.store.snapshot import Snapshot
-from spanbook.store.tombstones import Tombstones
+
+if TYPE_CHECKING:
+    from spanbook.store.snapshot import Snapshot
 
 
 class Engine(ABC):
-    # Where the data is, for a message.
-    place: str
-
     @abstractmethod
     def exists(self) -> bool:
         """Whether anything has been committed."""
@@ -29,15 +29,15 @@ class Engine(ABC):
         return False
 
     @abstractmethod
-    def reading(self) -> AbstractContextManager[Snapshot]: ...
+    def reading(self) -> AbstractContextManager["Snapshot"]: ...
 
     @abstractmethod
-    def writing(self) -> AbstractContextManager[Snapshot]:
+    def writing(self) -> AbstractContextManager["Snapshot"]:
         """Wait until no other process writes. The block may commit once."""
 
     @abstractmethod
-    def commit(self, snapshot: Snapshot, tombstones: Tombstones) -> None:
-        """Make the snapshot's manifest the store's, in one step."""
+    def commit(self, snapshot: "Snapshot", tombstones: Mapping[str, int]) -> None:
+        """Make the snapshot's manifest the store's, in one step. `tombstones` are new, and in this home's file."""
 
     @abstractmethod
     def remove_replaced(self) -> bool:
@@ -46,6 +46,15 @@ class Engine(ABC):
     @abstractmethod
     def explained(self) -> AbstractContextManager[None]:
         """Turn the engine's own failures into errors that name them."""
+
+
+def store_place(settings: Settings) -> str:
+    """Where the data is, for a message. It has no password."""
+    if settings.store is None:
+        return settings.home
+    from spanbook.store.clickhouse.address import parse_address
+
+    return str(parse_address(settings.store))
 
 
 def open_engine(settings: Settings) -> Engine:

@@ -45,11 +45,14 @@ def prune(store: Store, *, apply: bool = True) -> Pruned:
         content = snapshot.content
         old_content = content.files_older_than(content_ns) if content_ns else set()
         if content_ns and content.has_any():
-            old_content |= content.files_of(_ids(snapshot, _over_before(content_ns)))
+            old_content |= content.files_of(_ids(snapshot, _over_before(snapshot, content_ns)))
 
         gone = _prune_summaries(fold, summaries_ns, result)
-        aged = dict.fromkeys(_ids(snapshot, f"{HAS_SPANS} AND {_over_before(detail_ns)}"), "age")
-        reasons = sampled_out(snapshot, settings, f"{HAS_SPANS} AND {_over_before(before(settings.tail_wait))}") | aged
+        aged = dict.fromkeys(_ids(snapshot, f"{HAS_SPANS} AND {_over_before(snapshot, detail_ns)}"), "age")
+        reasons = (
+            sampled_out(snapshot, settings, f"{HAS_SPANS} AND {_over_before(snapshot, before(settings.tail_wait))}")
+            | aged
+        )
         result.detail, result.sampled = len(aged), len(reasons) - len(aged)
         _prune_detail(snapshot, reasons, detail_ns, result)
         old_content |= content.files_of([*gone, *reasons])
@@ -69,12 +72,14 @@ def prune(store: Store, *, apply: bool = True) -> Pruned:
     return result
 
 
-def _over_before(time_ns: int) -> str:
+def _over_before(snapshot: Snapshot, time_ns: int) -> str:
     """A run whose program still has a span open is not over, even if its root has ended."""
     if not time_ns:
         return "false"
+    unended = snapshot.within(each for each in snapshot.manifest.segments if each.writers)
+    going = [run_id for (run_id,) in unended.rows("SELECT DISTINCT run FROM spans WHERE writer != ''")]
     return f"""spans > 0 AND stop_reason != 'running' AND start_ns + coalesce(duration_ns, 0) < {time_ns}
-        AND run NOT IN (SELECT run FROM spans WHERE writer != '')"""
+        AND NOT {one_of("run", going)}"""
 
 
 def _ids(snapshot: Snapshot, condition: str) -> list[str]:
@@ -85,7 +90,7 @@ def _prune_summaries(fold: Fold, before_ns: int, result: Pruned) -> list[str]:
     if not before_ns:
         return []
     only_scores = f"spans = 0 AND run NOT IN (SELECT run FROM scores WHERE time_ns >= {before_ns})"
-    runs = runs_where(fold.snapshot, f"({_over_before(before_ns)}) OR ({only_scores})")
+    runs = runs_where(fold.snapshot, f"({_over_before(fold.snapshot, before_ns)}) OR ({only_scores})")
     gone = [run_id for run_ids in runs.values() for run_id in run_ids]
     result.summaries, result.logs = len(gone), delete_runs(fold, runs)
     return gone

@@ -10,6 +10,11 @@ from spanbook.store.snapshot import WHOLE, Snapshot
 MERGE_WIDTH = 6
 # Every query filters a segment's dead runs, so past this many it is rewritten without them.
 MAX_DEAD_RUNS = 512
+# A segment of millions of rows may have one for each this many, since it costs more to rewrite.
+_ROWS_PER_DEAD_RUN = 2000
+# The manifest lists them all. Past this many, and a few for each segment, the one with the most is rewritten.
+_DEAD_IN_ALL = 8192
+_DEAD_PER_SEGMENT = 32
 
 
 def add_segment(snapshot: Snapshot, tables: Mapping[str, Sequence[Any]]) -> Segment:
@@ -55,8 +60,10 @@ def delete_rows(snapshot: Snapshot, table: str, condition: str) -> int:
 
 def _next_merge(segments: list[Segment], full_rows: int) -> list[Segment]:
     tiers: dict[tuple[str, bool, int], list[Segment]] = {}
+    if sum(len(each.dead) for each in segments) > _DEAD_IN_ALL + _DEAD_PER_SEGMENT * len(segments):
+        return [max(segments, key=lambda each: len(each.dead))]
     for segment in segments:
-        if len(segment.dead) > MAX_DEAD_RUNS:
+        if len(segment.dead) > max(MAX_DEAD_RUNS, segment.size // _ROWS_PER_DEAD_RUN):
             return [segment]
         if segment.size < full_rows:
             # Segments within a factor of eight share a tier, as do all the small ones.

@@ -135,7 +135,7 @@ class Store:
 
             erase(fold, fold.of_forgotten_subjects)
         compact(fold.snapshot)
-        self.engine.commit(fold.snapshot, fold.tombstones)
+        self.engine.commit(fold.snapshot, fold.tombstones.added)
 
     def remove_replaced_files(self) -> None:
         """Wait for a moment without readers, who may still be using them."""

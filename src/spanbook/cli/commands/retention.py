@@ -43,8 +43,12 @@ def prune(options: Options) -> None:
 
     ages = {f"retain_{layer}": getattr(options, layer) for layer in _LAYERS}
     settings = load_settings(home=options.home, prices=options.prices, tail_sample=options.sample, **ages)
-    open_store(options)
-    emit(options, prune(Store(settings), apply=not options.dry_run), show_pruned)
+    store = open_store(options)
+    result = prune(Store(settings), apply=not options.dry_run)
+    if result.applied and settings.store is not None:
+        # There, what is replaced is otherwise swept away only by a later fold.
+        store.remove_replaced_files()
+    emit(options, result, show_pruned)
 
 
 def forget(options: Options) -> int:

@@ -30,6 +30,10 @@ def doctor(store: Store) -> Health:
         store.refresh()
         with store.read() as snapshot:
             checks += stored_data(snapshot)
+            if store.settings.store is not None:
+                from spanbook.queries.doctor.shards import shards
+
+                checks.append(shards(snapshot))
     except SpanbookError as error:
         checks.append(Check("store", "failed", str(error), serious=True))
     return Health(not any(check.serious for check in checks), checks)

@@ -71,8 +71,8 @@ class Outgoing:
                 os.rename(path, os.path.join(self._folder, f"{os.urandom(8).hex()}-{os.path.basename(path)}"))
         self._taken = self._leaving()
         wanted = [path for path in self._taken if not tombstones.has_hash(_name_of(path).partition(".")[0])]
-        for rows in content_rows(wanted):
-            add_segment(snapshot, {"content": rows})
+        for batch in in_batches(wanted):
+            add_segment(snapshot, {"content": content_rows(batch)})
 
     def remove_taken(self) -> None:
         delete_files(self._taken)
@@ -91,17 +91,24 @@ class Outgoing:
         return [file.path for file in os.scandir(self._folder)] if os.path.isdir(self._folder) else []
 
 
-def content_rows(paths: Iterable[str]) -> Iterator[list[ContentRow]]:
+def in_batches(paths: Iterable[str]) -> Iterator[list[str]]:
     """A segment's worth at a time."""
-    rows, size = [], 0
+    batch, size = [], 0
+    for path in paths:
+        batch.append(path)
+        if (size := size + os.path.getsize(path)) >= _SEGMENT_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def content_rows(paths: Iterable[str]) -> list[ContentRow]:
+    rows = []
     for path in paths:
         with open(path, encoding="utf-8", errors="replace", newline="") as file:
             rows.append(ContentRow(_name_of(path), os.fstat(file.fileno()).st_mtime_ns, file.read()))
-        if (size := size + len(rows[-1].lines)) >= _SEGMENT_BYTES:
-            yield rows
-            rows, size = [], 0
-    if rows:
-        yield rows
+    return rows
 
 
 def _name_of(path: str) -> str:

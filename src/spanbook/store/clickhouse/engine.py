@@ -3,7 +3,7 @@
 import os
 import socket
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from hashlib import blake2b
@@ -104,11 +104,11 @@ class ClickHouseEngine(Engine):
                     with suppress(SpanbookError), self.explained():
                         self._end_turn(mine, mine.committed)
 
-    def commit(self, snapshot: Snapshot, tombstones: Tombstones) -> None:
+    def commit(self, snapshot: Snapshot, tombstones: Mapping[str, int]) -> None:
         assert self._turn is not None
         (mine, shared), first = self._turn, self.cluster.first
-        if tombstones.added:
-            lines = msgspec.json.Encoder().encode_lines(tombstones.added.items())
+        if tombstones:
+            lines = msgspec.json.Encoder().encode_lines(tombstones.items())
             first.run(f"INSERT INTO {first.database}.tombstones FORMAT JSONCompactEachRow", lines)
         self.cluster.manifests.save(mine.turn, mine.committed, shared.left_by(self._home_id(), time.time_ns()))
         self._end_turn(mine, mine.turn)

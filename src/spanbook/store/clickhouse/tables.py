@@ -106,6 +106,9 @@ class PartitionSnapshot(Snapshot):
             self._server.rows(f"SELECT file, count() FROM {self._server.database}.stored_{table} GROUP BY file")
         )
 
+    def content_bytes(self) -> int:
+        return int(self._server.rows(f"SELECT sum(length(lines)) FROM {self.view('content')}")[0][0])
+
     def write_rows(self, tables: Mapping[str, Sequence[Any]], name: str = "") -> Segment:
         segment = Segment(segment_name(self.turn, name), {table: len(rows) for table, rows in tables.items()})
         with ThreadPoolExecutor(len(tables)) as pool:
@@ -118,9 +121,9 @@ class PartitionSnapshot(Snapshot):
             each.result()
         return self._indexed(segment)
 
-    def write_parquet(self, name: str, files: Mapping[str, str], rows: Mapping[str, int]) -> Segment:
+    def write_parquet(self, original: Segment, files: Mapping[str, str]) -> Segment:
         """A segment of the embedded engine, as it is."""
-        segment = Segment(segment_name(self.turn, name), dict(rows))
+        segment = Segment(segment_name(self.turn, original.name), original.rows)
         for table, path in files.items():
             with open(path, "rb") as file:
                 self._insert(segment, table, _from_parquet(table), "Parquet", file.read())

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import duckdb
@@ -13,12 +13,11 @@ from spanbook.store.embedded.tables import ParquetSnapshot, scratch_folder
 from spanbook.store.engine import Engine
 from spanbook.store.manifest import Manifest, manifest_path, read_manifest, segments_folder, write_manifest
 from spanbook.store.snapshot import Snapshot, connect
-from spanbook.store.tombstones import Tombstones
 
 
 class EmbeddedEngine(Engine):
     def __init__(self, home: str) -> None:
-        self._home = self.place = home
+        self._home = home
         self._connection: duckdb.DuckDBPyConnection | None = None
 
     def exists(self) -> bool:
@@ -49,7 +48,7 @@ class EmbeddedEngine(Engine):
                 shutil.rmtree(scratch_folder(self._home), ignore_errors=True)
                 self._remove_unlisted()
 
-    def commit(self, snapshot: Snapshot, tombstones: Tombstones) -> None:
+    def commit(self, snapshot: Snapshot, tombstones: Mapping[str, int]) -> None:
         sync(segments_folder(self._home))
         write_manifest(self._home, snapshot.manifest)
 
