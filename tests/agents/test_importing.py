@@ -167,6 +167,10 @@ def test_several_processes_give_the_same_totals_as_one(tmp_path, cli, monkeypatc
     monkeypatch.setattr(session_import, "_SHARE_BYTES", 1)
     assert cli.json("import", "logs")["runs"] == 3
     assert cli.total()["llm_calls"] == 3
+    for each in (original, fork):
+        each.answer()
+    assert cli.json("import", "logs")["runs"] == 2
+    assert cli.total()["llm_calls"] == 5
 
 
 def test_a_forgotten_session_stays_forgotten_when_its_log_grows(tmp_path, cli):

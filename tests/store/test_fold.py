@@ -9,6 +9,7 @@ from msgspec import structs
 from support.effort import examples
 from support.spans import LONG_AFTER, T0, TRACE, chat, healthy_run, hex_id, root, span, tool, write_otlp
 
+from spanbook.analysis.run import Run
 from spanbook.model.records import MINUTE, Log, make_score
 from spanbook.settings import Settings
 from spanbook.store import segments, spool
@@ -164,3 +165,12 @@ def test_a_damaged_store_is_named_and_left_alone(tmp_path, home, cli, damage, ca
     assert cause in cli.error("digest")
     assert cause in cli.error("import", path)
     assert set(home.glob("segments/*")) == files
+
+
+@pytest.mark.parametrize("before", [[], [span("step", "step", 0, 900)]])
+def test_a_run_examined_ahead_is_examined_again_if_the_store_has_more_of_it(tmp_path, before):
+    store, spans = open_store(tmp_path), [root(), chat("call", 0, 400)]
+    store.add(before)
+    store.add(spans, [Run(TRACE, spans, (), LONG_AFTER)])
+    with store.read() as snapshot:
+        assert snapshot.rows("SELECT spans, llm_calls FROM runs") == [(2 + len(before), 1)]

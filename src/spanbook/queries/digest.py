@@ -245,12 +245,12 @@ def _request(snapshot: Snapshot, found: Found) -> str | None:
         return None
     first_prompt = found.tables.rows(
         f"""SELECT attributes ->> '$."{attrs.INPUT_MESSAGES}"' AS prompt FROM spans
-        WHERE {found.condition} AND prompt IS NOT NULL ORDER BY start_ns LIMIT 1"""
+        WHERE {found.condition} AND prompt IS NOT NULL ORDER BY start_ns, span_id LIMIT 1"""
     ) or snapshot.rows(
         # Some instrumentations put each message in a log record of its own.
         f"""SELECT attributes ->> '$."{attrs.INPUT_MESSAGES}"' AS prompt FROM logs
         WHERE {found.condition} AND prompt IS NOT NULL
-        ORDER BY min(time_ns) OVER (PARTITION BY span_id), time_ns DESC LIMIT 1"""
+        ORDER BY min(time_ns) OVER (PARTITION BY span_id), time_ns DESC, id LIMIT 1"""
     )
     stated, prompt = str(found.row.attributes.get(attrs.REQUEST)), first_prompt[0][0] if first_prompt else ""
     recorded = recorded_content(snapshot, {run_id: {stated, prompt}})[run_id]

@@ -1,7 +1,10 @@
 """What an import did."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
+from spanbook.analysis.run import Run
 from spanbook.errors import SpanbookError
 from spanbook.model.records import Record
 from spanbook.store.store import Store
@@ -41,9 +44,9 @@ class ImportResult(Struct):
     problems: list[BadRecord] = []
     failed: list[BadFile] = []
 
-    def fold(self, store: Store, records: list[Record]) -> None:
+    def fold(self, store: Store, records: list[Record], examined: Iterable[Run] = ()) -> None:
         refused = store.refused
-        runs, others = store.add(records)
+        runs, others = store.add(records, examined)
         self.runs, self.other_traces = self.runs + runs, self.other_traces + others
         self.refused += store.refused - refused
 

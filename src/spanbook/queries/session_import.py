@@ -6,15 +6,17 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from spanbook.analysis.run import Run
 from spanbook.content.pieces import open_gate
 from spanbook.errors import SpanbookError
 from spanbook.metering.price_file import PriceFile
-from spanbook.model.records import Record, Span
+from spanbook.model.records import Record, Score, Span
 from spanbook.queries.import_result import BadFile, BadRecord, ImportResult
 from spanbook.settings import Settings
 from spanbook.sources.agents.discovery import read_session
 from spanbook.sources.agents.logs import Log
 from spanbook.sources.agents.spans import Recording
+from spanbook.store.analysing import examine
 from spanbook.store.store import Progress, Store, without_gc
 
 # The logs that are read at a time. Starting a process costs about a third of that work.
@@ -51,28 +53,37 @@ def _share_out(jobs: list[Job]) -> list[list[Job]]:
 
 
 def _import_shares(store: Store, shares: list[list[Job]]) -> Iterator[tuple[list[Job], ImportResult]]:
-    """Folds take turns and are half the work, so a third process would only wait."""
+    """Folds take turns and are over a third of the work, so a third process would mostly wait."""
     if len(shares) < 2 or (os.cpu_count() or 1) < 2:
         yield from ((share, _import_share(store, share)) for share in shares)
         return
-    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
     from multiprocessing import get_context
 
+    # Each process takes the next share when it is free, so that the two end together.
+    waiting, theirs = iter(shares), deque[tuple[list[Job], ImportResult]]()
+
+    def keep_worker_busy() -> None:
+        for share in waiting:
+            theirs.append((share, pool.submit(_work, share).result()))
+
     # Not forked, because DuckDB has threads.
-    with ProcessPoolExecutor(1, get_context("spawn"), _start_worker, (store.settings, store.prices)) as pool:
+    with (
+        ProcessPoolExecutor(1, get_context("spawn"), _start_worker, (store.settings, store.prices)) as pool,
+        ThreadPoolExecutor(1) as thread,
+    ):
         try:
-            sent = deque((share, pool.submit(_work, share)) for share in shares[1::2])
-            for share in shares[::2]:
-                yield share, _import_share(store, share)
-                while sent and sent[0][1].done():
-                    theirs, future = sent.popleft()
-                    yield theirs, future.result()
-            for share, future in reversed(sent):
-                yield share, _import_share(store, share) if future.cancel() else future.result()
+            feeding = thread.submit(keep_worker_busy)
+            for share in waiting:
+                yield share, _import_share(store, share, examine_ahead=True)
+                while theirs:
+                    yield theirs.popleft()
+            feeding.result()
+            yield from theirs
         except BrokenExecutor:
             raise SpanbookError("a process that was reading logs died; import again to finish") from None
         finally:
-            pool.shutdown(cancel_futures=True)
+            shares.clear()  # after a failure or Ctrl-C, the worker is given no more
 
 
 _worker_store: Store
@@ -97,12 +108,14 @@ def _start_worker(settings: Settings, prices: PriceFile | None) -> None:
 
 
 def _work(share: list[Job]) -> ImportResult:
-    return _import_share(_worker_store, share)
+    return _import_share(_worker_store, share, examine_ahead=True)
 
 
-def _import_share(store: Store, share: list[Job]) -> ImportResult:
+def _import_share(store: Store, share: list[Job], *, examine_ahead: bool = False) -> ImportResult:
+    """With `examine_ahead`, a session is analysed before the fold, for which the other process may be waiting."""
     result, gate = ImportResult(), open_gate(store.settings)
     records: list[Record] = []
+    examined: list[Run] = []
     with store.explained(), without_gc():
         for job in share:
             try:
@@ -117,15 +130,19 @@ def _import_share(store: Store, share: list[Job]) -> ImportResult:
                 problems.append(BadRecord(path, f"line {line}" if line else job.id, gate.first_line(fault.reason)))
             result.problems += problems
             result.rejected += len(session.torn) + len(session.faults)
-            for record in Recording(session).records:
-                if isinstance(record, Span):
-                    # Or it would be a rival of the nameless span that `privacy = minimal` made of the same log.
-                    record.revision += not gate.minimal
-                    result.spans += 1
-                records.append(gate.record(record))
+            gated = [gate.record(record) for record in Recording(session).records]
+            spans = [record for record in gated if isinstance(record, Span)]
+            for span in spans:
+                # Or it would be a rival of the nameless span that `privacy = minimal` made of the same log.
+                span.revision += not gate.minimal
+            result.spans += len(spans)
+            records += gated
+            if examine_ahead and spans:
+                scores = [record for record in gated if isinstance(record, Score)]
+                examined.append(examine(spans[0].run, spans, scores, store.now_ns()))
             if len(records) >= _FOLD_RECORDS:
-                result.fold(store, records)
-                records = []
+                result.fold(store, records, examined)
+                records, examined = [], []
         if records:
-            result.fold(store, records)
+            result.fold(store, records, examined)
     return result

@@ -58,6 +58,7 @@ class Fold:
         dead_writers: Collection[str] = (),
         reprice: Collection[str] = (),
         again: Collection[str] = (),
+        examined: Iterable[Run] = (),
     ) -> None:
         """Also refolds the runs whose writer died, whose time has come, or that `reprice` or `again` names."""
         self._sort(records)
@@ -68,15 +69,12 @@ class Fold:
             for span in self._spans.get(run_id, ()):
                 if span.writer in dead_writers:
                     span.writer, span.abandoned = "", True
+        ready = {run.id: run for run in examined}
         runs: dict[str, Run] = {}
         ownership = Ownership(self.snapshot)
         pending = changed
         while pending:
-            added = [
-                examine(each, spans, self._scores.get(each, ()), self.now_ns)
-                for each in pending
-                if (spans := self._spans.get(each))
-            ]
+            added = [self._examine(each, ready.get(each)) for each in pending if self._spans.get(each)]
             runs |= {run.id: run for run in added}
             pending = ownership.add([*added, *(self._pruned[each] for each in pending & self._pruned.keys())])
             changed = changed | self._load(pending, pending)
@@ -164,6 +162,14 @@ class Fold:
             for row in holders.structs("calls", f"cost_nanos IS NOT NULL AND {one_of('run', replaced)}"):
                 self._priced[row.run, row.span_id] = row
         return (run_ids - files.keys()) | replaced
+
+    def _examine(self, run_id: str, ready: Run | None) -> Run:
+        """`ready` holds only if no record has been added to those that it was made of, or taken from them."""
+        spans, scores = self._spans[run_id], self._scores.get(run_id, ())
+        is_new = run_id not in self._files
+        if ready is not None and is_new and (len(ready.tree.spans), len(ready.scores)) == (len(spans), len(scores)):
+            return ready
+        return examine(run_id, spans, scores, self.now_ns)
 
     def _price(self, run_id: str, span_id: str, call: Billable, anew: bool) -> Price | None:
         """A call keeps the price that it was given, unless what it was billed on has changed."""

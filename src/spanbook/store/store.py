@@ -21,6 +21,7 @@ from spanbook.store.segments import compact
 from spanbook.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from spanbook.analysis.run import Run
     from spanbook.store.fold import Fold
 
 # How much of the journals one fold takes.
@@ -86,10 +87,13 @@ class Store:
                 if progress is not None:
                     progress(min(done, backlog), backlog)
 
-    def add(self, records: Iterable[Record]) -> tuple[int, int]:
-        """Fold records that have passed the gate. Returns how many runs, and other traces, they belong to."""
+    def add(self, records: Iterable[Record], examined: Iterable["Run"] = ()) -> tuple[int, int]:
+        """Fold records that have passed the gate. Returns how many runs, and other traces, they belong to.
+
+        `examined` are runs made of all their records here, which spares that work while other writers wait.
+        """
         with self.explained(), self.writing() as fold:
-            fold.apply(records)
+            fold.apply(records, examined=examined)
             self.commit(fold)
         self.refused += fold.refused
         runs = sum(fold.is_run.values())
