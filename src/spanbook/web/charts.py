@@ -102,7 +102,8 @@ def chart(
             Column(x, round(end - x, 2), middle, round(middle - bar / 2, 2), bar, is_unknown, marks, tip, datum.url)
         )
     levels = [(TOP + height * (1 - share), say(top * share)) for share in (1, 0.5, 0)]
-    if levels[1][1] in (levels[0][1], levels[2][1]):
+    are_counts = all(isinstance(value, int) for each in known for value in each)
+    if levels[1][1] in (levels[0][1], levels[2][1]) or (are_counts and top % 2):
         del levels[1]
     placed_ticks, placed_flags = ([(across(place), text) for place, text in each] for each in (ticks, flags))
     return Chart(stacked, TOP + height, series, columns, levels, placed_ticks, _spaced(placed_flags))
@@ -119,9 +120,10 @@ def end_to_end(shares: Iterable[float]) -> list[tuple[float, float]]:
 def time_ticks(since: datetime, until: datetime, zone: tzinfo | None, *, by_day: bool) -> list[tuple[float, str]]:
     """The two ends of a time axis. For days, the second is the last day and not the midnight after it."""
     first, last = since.astimezone(zone), (until - timedelta(seconds=by_day)).astimezone(zone)
-    form = "%Y-%m-%d" if by_day else "%b %d %H:%M"
-    is_one_day = not by_day and first.date() == last.date()
-    return [(since.timestamp(), f"{first:{form}}"), (until.timestamp(), f"{last:{'%H:%M' if is_one_day else form}}")]
+    if by_day:
+        return [(since.timestamp(), f"{first:%Y-%m-%d}"), (until.timestamp(), f"{last:%Y-%m-%d}")]
+    end = f"{last:%b %d} " * (first.date() != last.date()) + last.isoformat(" ", "minutes").partition(" ")[2]
+    return [(since.timestamp(), f"{first:%b %d %H:%M}"), (until.timestamp(), end)]
 
 
 def round_step(least: float) -> float:
@@ -152,7 +154,7 @@ def _round_up(value: float) -> float:
     if value <= 0:
         return 1
     unit = 10.0 ** math.floor(math.log10(value))
-    return next(unit * factor for factor in (1, 2, 4, 6, 8, 10) if unit * factor >= value)
+    return next(round(unit * factor, 12) for factor in (1, 1.2, 1.6, 2, 2.4, 3, 4, 5, 6, 8, 10) if unit * factor >= value)
 
 
 def axis_dollars(usd: float) -> str:
