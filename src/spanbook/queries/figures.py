@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from spanbook.analysis.rows import Spend
 from spanbook.model.records import MILLISECOND
+from spanbook.queries.ranks import Ranks
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Below this many values, the 99th percentile is simply the maximum.
@@ -72,20 +73,11 @@ def cost_of(spend: Spend) -> Cost:
     return Cost(usd(spend.cost_nanos), usd(spend.estimated_nanos), usd(spend.saved_nanos))
 
 
-def percentiles_sql(name: str, nanoseconds: str) -> str:
-    """Selects what `percentiles_from` reads. Nulls are left out."""
-    return (
-        f"count({nanoseconds}) AS {name}_n, max({nanoseconds}) AS {name}_max, "
-        f"quantile_disc({nanoseconds}, [0.5, 0.95, 0.99]) AS {name}_ranks"
-    )
-
-
-def percentiles_from(row: dict[str, object], name: str) -> Percentiles:
-    count, ranks, largest = row[f"{name}_n"], row[f"{name}_ranks"], row[f"{name}_max"]
-    if not (isinstance(count, int) and isinstance(ranks, list) and isinstance(largest, int)):
+def percentiles_from(nanoseconds: Ranks | None) -> Percentiles:
+    if nanoseconds is None:
         return Percentiles(0, None, None, None, None)
-    p50, p95, p99 = map(milliseconds, ranks)
-    return Percentiles(count, p50, p95, p99 if count >= _P99_NEEDS else None, milliseconds(largest))
+    largest, p50, p95, p99 = (milliseconds(int(each)) for each in nanoseconds[1:])
+    return Percentiles(nanoseconds.n, p50, p95, p99 if nanoseconds.n >= _P99_NEEDS else None, largest)
 
 
 def ratio(part: float | None, whole: float | None) -> float | None:

@@ -1,6 +1,6 @@
 """What `stats` groups by, as relations whose columns `k0`, `k1`, ... are the keys."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import tzinfo
 from functools import cached_property
 from typing import Any
@@ -9,6 +9,7 @@ from spanbook.errors import SpanbookError
 from spanbook.model import attrs
 from spanbook.queries.filters import RunFilter, attribute_path
 from spanbook.queries.periods import PERIODS, Calendar
+from spanbook.queries.ranks import Key, Ranks, ranks_by_key
 from spanbook.store.schema import literal
 from spanbook.store.snapshot import Snapshot
 
@@ -33,8 +34,6 @@ _ALIASES = {
 _ID_FIELDS = frozenset(
     {"run", "trace", "span", "user", "session", "task", "enduser", "request", attrs.SESSION, attrs.TASK}
 )
-
-Key = tuple[Any, ...]
 
 
 def is_attribute(field: str) -> bool:
@@ -100,6 +99,16 @@ class Grouping:
         if limit and len(rows) > MAX_GROUPS:
             raise SpanbookError(f"{', '.join(self._by)} gives over {MAX_GROUPS:,} groups; filter, or group by less")
         return ((tuple(row[column] for column in self._columns), row) for row in rows)
+
+    def ranks(self, times: Mapping[str, str], source: str, rows: int, *also_by: str) -> dict[Key, dict[str, Ranks]]:
+        """The percentiles of each group, in order. Its key ends in the values of `also_by`."""
+        return ranks_by_key(self.snapshot, times, source, [*self._columns, *also_by], self._parameters, rows)
+
+    def measure(self, figures: str, times: Mapping[str, str], source: str) -> dict[Key, dict[str, Any]]:
+        """Each group's figures and percentiles."""
+        rows = dict(self.select(f"{figures}, count(*) AS measured", source))
+        ranks = self.ranks(times, source, sum(row["measured"] for row in rows.values()))
+        return {key: row | ranks.get(key, {}) for key, row in rows.items()}
 
     def labels(self, key: Key) -> dict[str, str | None]:
         return {

@@ -13,7 +13,6 @@ from spanbook.queries.figures import (
     cost_of,
     milliseconds,
     percentiles_from,
-    percentiles_sql,
     ratio,
     spend_from,
     tokens_of,
@@ -151,8 +150,8 @@ _ALL_TOKENS = "coalesce(uncached_input, 0) + cache_read + cache_write + coalesce
 _CALL_SUMS = ("llm_calls", "llm_errors", "tool_calls", "tool_errors", "tool_first_errors", "attempts", "operations")
 
 OUTCOME_FIGURES = f"""count(*) AS runs, {_sums("spans", "orphan_tool_calls")},
-    {_counts(passed="verdict = 'pass'")}, count(verdict) AS judged,
-    {percentiles_sql("path", "CASE WHEN ended THEN critical_path_ns END")}"""
+    {_counts(passed="verdict = 'pass'")}, count(verdict) AS judged"""
+OUTCOME_TIMES = {"path": "CASE WHEN ended THEN critical_path_ns END"}
 
 _CALL_COUNTS = _counts(
     llm_calls="kind = 'llm'",
@@ -163,8 +162,8 @@ _CALL_COUNTS = _counts(
     tool_errors="kind = 'tool' AND failed AND NOT expected_failure",
     tool_first_errors="kind = 'tool' AND (failed OR attempts > 1) AND NOT expected_failure",
 )
-CALL_FIGURES = f"""{SPEND_SUMS}, {_CALL_COUNTS}, count(*) AS operations, {_sums("attempts")},
-    {percentiles_sql("latency", "duration_ns")}"""
+CALL_FIGURES = f"{SPEND_SUMS}, {_CALL_COUNTS}, count(*) AS operations, {_sums('attempts')}"
+CALL_TIMES = {"latency": "duration_ns"}
 
 _RUN_COUNTS = _counts(
     guarded="guards > 0",
@@ -180,10 +179,12 @@ RUN_FIGURES = f"""{OUTCOME_FIGURES}, {SPEND_SUMS}, {_RUN_COUNTS},
     {_sums(*_CALL_SUMS, "metered_calls", "billable_calls", "steps", "compactions", "helper_calls")},
     {_sums("retrievals", "redone_calls", "approvals", "denials", *(f"{part}_ns" for part in _PARTS))},
     count(model_ns) AS split_n, count(cost_nanos) AS priced_runs, count(cache_read) AS metered_runs,
-    max(context_peak) AS context_peak,
-    {percentiles_sql("latency", "CASE WHEN ended THEN duration_ns END")},
-    {percentiles_sql("active", "CASE WHEN ended THEN duration_ns - person_ns END")},
-    {percentiles_sql("queue", "nullif(waiting_ns - retry_waiting_ns, 0)")}"""
+    max(context_peak) AS context_peak"""
+RUN_TIMES = OUTCOME_TIMES | {
+    "latency": "CASE WHEN ended THEN duration_ns END",
+    "active": "CASE WHEN ended THEN duration_ns - person_ns END",
+    "queue": "nullif(waiting_ns - retry_waiting_ns, 0)",
+}
 _RUN_FIGURES_AS_THEY_ARE = (
     "priced_runs",
     "metered_runs",
@@ -204,12 +205,12 @@ def rate(count: int, of: int) -> Rate:
 
 
 def call_group(by: dict[str, str | None], row: Row) -> CallGroup:
-    """From OUTCOME_FIGURES and CALL_FIGURES."""
+    """From OUTCOME_FIGURES and CALL_FIGURES, and their times."""
     return CallGroup(**_shared(by, row))
 
 
 def run_group(by: dict[str, str | None], row: Row) -> RunGroup:
-    """From RUN_FIGURES."""
+    """From RUN_FIGURES and RUN_TIMES."""
     shared, runs, timed = _shared(by, row), row["runs"], row["split_n"]
     cost, tokens = usd(row["cost_nanos"]), shared["retry_waste"].of
     return RunGroup(
@@ -220,12 +221,12 @@ def run_group(by: dict[str, str | None], row: Row) -> RunGroup:
         cost_per_run_usd=ratio(cost, row["priced_runs"]),
         tokens_per_run=ratio(tokens, row["metered_runs"]),
         guard_triggers=rate(row["triggered"], row["guarded"]),
-        active_latency_ms=percentiles_from(row, "active"),
-        queue_ms=percentiles_from(row, "queue"),
+        active_latency_ms=percentiles_from(row.get("active")),
+        queue_ms=percentiles_from(row.get("queue")),
         time_split_ms=TimeSplit(
             timed, *(milliseconds(row[f"{part}_ns"] // timed) if timed else None for part in _PARTS)
         ),
-        within_objective=rate(row["in_time"], row["latency_n"]) if "in_time" in row else None,
+        within_objective=rate(row["in_time"], shared["latency_ms"].n) if "in_time" in row else None,
         steps_per_run=ratio(row["steps"] or None, runs),
         output_share=ratio(row["output"], tokens),
         helper_calls=rate(row["helper_calls"], row["llm_calls"]),
@@ -253,8 +254,8 @@ def _shared(by: dict[str, str | None], row: Row) -> Row:
         "by": by,
         "tokens": tokens,
         "cost": cost_of(spend),
-        "latency_ms": percentiles_from(row, "latency"),
-        "critical_path_ms": percentiles_from(row, "path"),
+        "latency_ms": percentiles_from(row.get("latency")),
+        "critical_path_ms": percentiles_from(row.get("path")),
         "success": Success(
             row["passed"], row["judged"], row["runs"] - row["judged"], ratio(row["passed"], row["judged"])
         ),

@@ -1,15 +1,16 @@
 """How fast models answer. These figures are never pooled across models or routes."""
 
 from collections import defaultdict
-from typing import Any
 
 from msgspec import Struct
 
 from spanbook.model.records import SECOND
-from spanbook.queries.figures import Percentiles, percentiles_from, percentiles_sql, ratio
-from spanbook.queries.groupings import Grouping, Key
+from spanbook.queries.figures import Percentiles, percentiles_from, ratio
+from spanbook.queries.groupings import Grouping
+from spanbook.queries.ranks import Key, Ranks
 
-_TIMED = "kind = 'llm' AND (ttft_ns IS NOT NULL OR ttfb_ns IS NOT NULL)"
+# Only model calls have these times.
+_TIMED = "(ttft_ns IS NOT NULL OR ttfb_ns IS NOT NULL)"
 _TIMES = {
     "ttft": "ttft_ns",
     "ttfb": "ttfb_ns",
@@ -21,6 +22,8 @@ _TIMES = {
     "// (output - 1) END",
 }
 _EARLY_HEADERS = 0.5
+# Ranks are found in bins that suit nanoseconds, so a share is scaled to their size. A power of two loses nothing.
+_PARTS = 2**30
 
 
 class FirstToken(Struct):
@@ -42,27 +45,27 @@ class Route(FirstToken):
     sends_headers_early: bool | None
 
 
-def busiest_routes(grouping: Grouping) -> dict[Key, FirstToken]:
+def busiest_routes(grouping: Grouping, model_calls: int) -> dict[Key, FirstToken]:
     """For each group, the model and route with the most timed calls."""
-    source = grouping.calls("kind = 'llm' AND ttft_ns IS NOT NULL")
-    rows = grouping.select(percentiles_sql("ttft", "ttft_ns"), source, "name", "route")
+    found = grouping.ranks({"ttft": "ttft_ns"}, grouping.calls("ttft_ns IS NOT NULL"), model_calls, "name", "route")
     return {
-        key: FirstToken(row["name"], row["route"], percentiles_from(row, "ttft"))
-        for key, row in sorted(rows, key=lambda entry: entry[1]["ttft_n"])
+        tuple(key): FirstToken(model, route, percentiles_from(ranks["ttft"]))
+        for (*key, model, route), ranks in sorted(found.items(), key=lambda entry: entry[1]["ttft"].n)
     }
 
 
-def all_routes(grouping: Grouping) -> dict[Key, list[Route]]:
-    figures = ", ".join(percentiles_sql(name, sql) for name, sql in _TIMES.items())
-    share = "quantile_disc((ttft_ns - ttfb_ns) / nullif(ttft_ns, 0), 0.5) AS after_headers"
+def all_routes(grouping: Grouping, model_calls: int) -> dict[Key, list[Route]]:
+    figures = _TIMES | {"after_headers": f"(ttft_ns - ttfb_ns) / nullif(ttft_ns, 0) * {_PARTS}"}
     routes: dict[Key, list[Route]] = defaultdict(list)
-    for key, row in grouping.select(f"{figures}, {share}", grouping.calls(_TIMED), "name", "route"):
-        routes[key].append(_route(row))
+    found = grouping.ranks(figures, grouping.calls(_TIMED), model_calls, "name", "route")
+    for (*key, model, route), ranks in found.items():
+        routes[tuple(key)].append(_route(model, route, ranks))
     return routes
 
 
-def _route(row: dict[str, Any]) -> Route:
-    ttft, ttfb, hit, miss, token = (percentiles_from(row, name) for name in _TIMES)
-    speed, share = ratio(SECOND, row["token_ranks"][0]) if token.n else None, row["after_headers"]
+def _route(model: str, route: str | None, ranks: dict[str, Ranks]) -> Route:
+    ttft, ttfb, hit, miss, token = (percentiles_from(ranks.get(name)) for name in _TIMES)
+    speed = ratio(SECOND, ranks["token"].p50) if token.n else None
+    share = ranks["after_headers"].p50 / _PARTS if "after_headers" in ranks else None
     early = None if share is None else share > _EARLY_HEADERS
-    return Route(row["name"], row["route"], ttft, ttfb, hit, miss, token, speed, share, early)
+    return Route(model, route, ttft, ttfb, hit, miss, token, speed, share, early)

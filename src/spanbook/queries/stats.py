@@ -8,8 +8,9 @@ from msgspec import Struct
 from spanbook.model.records import MILLISECOND, UNREADABLE_SCORE, VERDICT_SCORE
 from spanbook.queries import metrics
 from spanbook.queries.filters import RunFilter
-from spanbook.queries.groupings import Grouping, Key
+from spanbook.queries.groupings import Grouping
 from spanbook.queries.metrics import CallGroup, RunGroup, ScoreSummary
+from spanbook.queries.ranks import Key
 from spanbook.queries.routes import all_routes, busiest_routes
 from spanbook.store.snapshot import Snapshot
 
@@ -41,7 +42,7 @@ def basic_groups(grouping: Grouping, objective_ms: float | None = None) -> dict[
     figures = metrics.RUN_FIGURES
     if objective_ms is not None:
         figures += f", count(*) FILTER (ended AND duration_ns <= {round(objective_ms * MILLISECOND)}) AS in_time"
-    rows = dict(grouping.select(figures, grouping.runs()))
+    rows = grouping.measure(figures, metrics.RUN_TIMES, grouping.runs())
     groups = {key: metrics.run_group(grouping.labels(key), row) for key, row in rows.items()}
     if any(row["sampled"] for row in rows.values()):
         for key, row in grouping.select(metrics.WEIGHTED_FIGURES, grouping.runs()):
@@ -51,7 +52,7 @@ def basic_groups(grouping: Grouping, objective_ms: float | None = None) -> dict[
 
 def _run_groups(grouping: Grouping, objective_ms: float | None) -> list[RunGroup]:
     groups = basic_groups(grouping, objective_ms)
-    for key, first_token in busiest_routes(grouping).items():
+    for key, first_token in busiest_routes(grouping, sum(group.llm_calls for group in groups.values())).items():
         groups[key].ttft = first_token
     if any("scores" in segment.rows for segment in grouping.snapshot.manifest.segments):
         _add_scores(grouping, groups)
@@ -59,11 +60,11 @@ def _run_groups(grouping: Grouping, objective_ms: float | None) -> list[RunGroup
 
 
 def _call_groups(grouping: Grouping) -> list[CallGroup]:
-    outcomes = dict(grouping.select(metrics.OUTCOME_FIGURES, grouping.runs()))
-    calls = grouping.select(metrics.CALL_FIGURES, grouping.calls(f"kind = '{grouping.call_kind}'"))
-    groups = {key: metrics.call_group(grouping.labels(key), row | outcomes[key]) for key, row in calls}
+    outcomes = grouping.measure(metrics.OUTCOME_FIGURES, metrics.OUTCOME_TIMES, grouping.runs())
+    calls = grouping.measure(metrics.CALL_FIGURES, metrics.CALL_TIMES, grouping.calls(f"kind = '{grouping.call_kind}'"))
+    groups = {key: metrics.call_group(grouping.labels(key), row | outcomes[key]) for key, row in calls.items()}
     if grouping.call_kind == "llm":
-        for key, routes in all_routes(grouping).items():
+        for key, routes in all_routes(grouping, sum(group.llm_calls for group in groups.values())).items():
             groups[key].routes = routes
     return list(groups.values())
 

@@ -14,7 +14,7 @@ from spanbook.privacy.keys import load_secret
 from spanbook.queries.filters import RunFilter
 from spanbook.queries.releases.sample import Sample, draw
 from spanbook.settings import FILE_NAME, NO_ENDPOINT, Settings
-from spanbook.store.manifest import Manifest, read_manifest, write_manifest
+from spanbook.store.manifest import Manifest, write_manifest
 from spanbook.store.store import Store
 
 _STANDARD_ERROR = 2
@@ -36,15 +36,15 @@ class Rerun(Struct):
             self.announce(factor)
         with tempfile.TemporaryDirectory(prefix="spanbook-ablation-") as home:
             # The same prices, privacy and key, so that the runs can be compared.
-            write_manifest(home, Manifest(prices=read_manifest(self.settings.home).prices))
+            write_manifest(home, Manifest(prices=Store(self.settings).manifest().prices))
             if os.path.isfile(in_store := os.path.join(self.settings.home, FILE_NAME)):
                 shutil.copy(in_store, home)
             variables = {
                 "SPANBOOK_PIN": factor,
                 "SPANBOOK_HOME": home,
+                "SPANBOOK_STORE": "",
                 "SPANBOOK_KEY": load_secret(self.settings),
                 "SPANBOOK_ENDPOINT": NO_ENDPOINT,
-                "SPANBOOK_STORE": "",
             }
             if self.settings.prices:
                 variables["SPANBOOK_PRICES"] = self.settings.prices

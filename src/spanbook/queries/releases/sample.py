@@ -49,6 +49,8 @@ _NUMBERS = {
     "cache_read": _METERED.format("cache_read - retry_cache_read"),
     "output": _METERED.format("output - retry_output"),
     "first_prompt": "first_prompt",
+    "system_bytes": "system_bytes",
+    "context_bytes": "context_bytes",
     "token_cost": _METERED.format("cost_nanos - fee_nanos - retry_nanos"),
     "fees": "fee_nanos",
     "retry_cost": "retry_nanos",
@@ -119,9 +121,8 @@ def draw(snapshot: Snapshot, where: RunFilter, *, pinned: bool = False) -> Sampl
             f"WHEN slice {'IS NULL' if name is None else f'= {literal(name)}'} THEN {round(_HASH_RANGE / weight)}"
             for name, weight in sample.weights.items()
         )
-        condition += (
-            f" AND hash(run) % {_HASH_RANGE} < CASE {cases} ELSE {round(_HASH_RANGE / sample.default_weight)} END"
-        )
+        limit = f"CASE {cases} ELSE {round(_HASH_RANGE / sample.default_weight)} END"
+        condition += f" AND md5_number_lower(run) % {_HASH_RANGE} < {limit}"
     columns = ", ".join((*(f"({sql})::DOUBLE" for sql in _NUMBERS.values()), *(f'"{name}"' for name in _LABELS)))
     sample.rows = snapshot.rows(f"SELECT {columns}, attributes FROM runs WHERE {condition} ORDER BY run", parameters)
     return sample

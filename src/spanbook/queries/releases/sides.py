@@ -55,7 +55,7 @@ def choose_sides(snapshot: Snapshot, base: str, new: str, where: RunFilter, zone
 
 
 def _releases_hint(snapshot: Snapshot) -> str:
-    sql = "SELECT release FROM runs WHERE pin IS NULL GROUP BY release ORDER BY max(start_ns) DESC LIMIT 9"
+    sql = "SELECT release FROM runs WHERE pin IS NULL GROUP BY release ORDER BY max(start_ns) DESC, release LIMIT 9"
     rows = snapshot.rows(sql)
     if names := [name for (name,) in rows if name is not None]:
         return f"the latest releases are {', '.join(names)}"
