@@ -13,13 +13,14 @@ import msgspec
 from spanbook.cli.screen import printable
 from spanbook.cli.views.releases import as_markdown
 from spanbook.errors import SpanbookError
+from spanbook.model.printable import printable_json
 from spanbook.queries.releases.results import Diagnosis
 from spanbook.queries.releases.tasks import format_tasks
 
 if TYPE_CHECKING:
     from spanbook.queries.releases.gate import Gate
 
-_REPORT_FILES = ("report.md", "report.json", "tasks.toml")
+_REPORT_FILES = ("report.md", "report.html", "report.json", "tasks.toml")
 
 
 def claim_folder(folder: str, *, replace: bool) -> None:
@@ -32,8 +33,10 @@ def claim_folder(folder: str, *, replace: bool) -> None:
 
 def write_reports(folder: str, diagnosis: Diagnosis, zone: tzinfo | None, *, replace: bool) -> list[str]:
     """Returns the paths. A diagnosis with no tasks writes no such file, and leaves none that belongs to another."""
-    as_json = msgspec.json.format(msgspec.json.encode(diagnosis)).decode() + "\n"
-    texts = as_markdown(diagnosis, zone), as_json, format_tasks(diagnosis.tasks)
+    from spanbook.web.files import diagnosis_file
+
+    as_json = printable_json(msgspec.json.format(msgspec.json.encode(diagnosis))).decode() + "\n"
+    texts = as_markdown(diagnosis, zone), diagnosis_file(diagnosis, zone).text, as_json, format_tasks(diagnosis.tasks)
     written = []
     for name, text in zip(_REPORT_FILES, texts, strict=True):
         with _writing(path := Path(folder, name)):

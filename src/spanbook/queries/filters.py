@@ -69,12 +69,16 @@ _SEARCHED_TEXT = " || chr(10) || ".join(
     ("array_to_string(codes, ' ')", *(f"coalesce(\"{name}\", '')" for name in _SEARCHED))
 )
 _SPECIAL_TESTS = {
+    # A comparison chooses the runs without an environment by the empty name.
+    "environment": "coalesce(environment, '') = $environment",
     "search": f"(starts_with(run, $search) OR contains(lower({_SEARCHED_TEXT}), lower($search)))",
     "finding": "list_contains(codes, $finding)",
     "since_ns": "start_ns >= $since_ns",
     "until_ns": "start_ns < $until_ns",
 }
 LABEL_FILTERS = tuple(name for name in RunFilter.__struct_fields__ if not name.endswith(("_ns", "attributes")))
+# Those that narrow a comparison. Choosing runs by how they went would hide the very change that is looked for.
+SIDE_FILTERS = ("release", "environment", "service", "name", "slice", "scenario", "model")
 FILTER_CHOICES = {
     "stop_reason": STOP_REASONS,
     "verdict": ("pass", "fail"),

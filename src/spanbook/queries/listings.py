@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from spanbook.analysis.rows import RunRow
 from spanbook.model.records import LOG_LEVELS, Attributes
-from spanbook.queries.detail import read_content
+from spanbook.queries.detail import recorded_content
 from spanbook.queries.figures import (
     SPEND_SUMS,
     Cost,
@@ -114,8 +114,9 @@ def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = 
     order = order_named(sort, SESSION_SORTS).sql("session")
     rows = snapshot.dicts(
         f"""SELECT session, count(*) AS runs, min(start_ns) AS first_ns, max(start_ns) AS last_ns,
-            arg_max(run, start_ns) AS last_run, count(*) FILTER (len(codes) > 0) AS flagged,
-            arg_max(name, start_ns) AS last_name, arg_max(stop_reason, start_ns) AS last_stop_reason,
+            arg_max(run, (start_ns, run)) AS last_run, count(*) FILTER (len(codes) > 0) AS flagged,
+            arg_max(name, (start_ns, run)) AS last_name,
+            arg_max(stop_reason, (start_ns, run)) AS last_stop_reason,
             sum(llm_calls) AS llm_calls, sum(metered_calls) AS metered, sum(billable_calls) AS billable,
             {SPEND_SUMS}, count(*) OVER () AS total
         FROM runs WHERE session IS NOT NULL AND {condition}
@@ -171,7 +172,7 @@ def list_logs(
 def latest_logs(snapshot: Snapshot, condition: str, limit: int) -> list[LogEntry]:
     logs = list(snapshot.structs("logs", f"{condition} ORDER BY time_ns DESC, id LIMIT {limit:d}"))
     wanted = {log.body for log in logs if log.body}
-    bodies = read_content(snapshot.home, {log.run: wanted for log in logs if log.body})
+    bodies = recorded_content(snapshot, {log.run: wanted for log in logs if log.body})
     return [
         LogEntry(
             moment(log.time_ns),

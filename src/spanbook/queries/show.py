@@ -16,7 +16,7 @@ from spanbook.model.records import Attributes, Link, Span
 from spanbook.model.values import as_text
 from spanbook.privacy.catalog import is_known_content
 from spanbook.privacy.keys import is_fingerprint
-from spanbook.queries.detail import read_content
+from spanbook.queries.detail import recorded_content
 from spanbook.queries.excerpts import Excerpt, open_log_text
 from spanbook.queries.figures import Tokens, milliseconds, moment, tokens_of, usd
 from spanbook.queries.listings import LogEntry, latest_logs
@@ -131,7 +131,7 @@ class Inspection:
         """With its logs, and its content, the reading of which is audited."""
         span, run_id = self.run.tree.spans[number], self.row.run
         hidden = {name: value for name, value in span.attributes.items() if is_fingerprint(value)}
-        recorded = read_content(snapshot.home, {run_id: set(hidden.values())})[run_id]
+        recorded = recorded_content(snapshot, {run_id: set(hidden.values())})[run_id]
         content = {name: recorded[value] for name, value in hidden.items() if value in recorded}
         if self._text:
             content |= self._text.content(span.span_id)

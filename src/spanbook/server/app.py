@@ -23,7 +23,7 @@ from spanbook.settings import Settings
 def build_app(settings: Settings, access: Access, intake: Intake, folding: Folding, metrics: Metrics) -> ASGIApp:
     async def health(request: Request) -> Response:
         intake.check_disk()
-        if folding.error is not None:
+        if folding.error is not None and not folding.is_away:
             raise Refusal(503, "the collector cannot fold; its standard error says why")
         return JSONResponse({"status": "ok"})
 

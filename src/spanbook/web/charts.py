@@ -154,7 +154,9 @@ def _round_up(value: float) -> float:
     if value <= 0:
         return 1
     unit = 10.0 ** math.floor(math.log10(value))
-    return next(round(unit * factor, 12) for factor in (1, 1.2, 1.6, 2, 2.4, 3, 4, 5, 6, 8, 10) if unit * factor >= value)
+    return next(
+        round(unit * factor, 12) for factor in (1, 1.2, 1.6, 2, 2.4, 3, 4, 5, 6, 8, 10) if unit * factor >= value
+    )
 
 
 def axis_dollars(usd: float) -> str:

@@ -4,13 +4,15 @@ from base64 import b64encode
 from datetime import UTC, datetime, tzinfo
 from hashlib import sha256
 from itertools import chain
-from typing import Any
+from typing import IO, Any
 
 from markupsafe import Markup
 from msgspec import structs
 
+from spanbook.errors import SpanbookError
 from spanbook.queries.digest import digest
-from spanbook.queries.exporting import refuse_if_forbidden
+from spanbook.queries.exporting import ExportResult, refuse_if_forbidden
+from spanbook.queries.filters import RunFilter
 from spanbook.queries.lookup import find_run, short_id
 from spanbook.queries.releases.results import Diagnosis
 from spanbook.queries.show import Inspection
@@ -23,11 +25,22 @@ from spanbook.web.run import run_values
 from spanbook.web.visit import Download, Page, Visit
 
 
-class RunFile(Download):
-    spans: int
+def export_page(
+    snapshot: Snapshot,
+    settings: Settings,
+    file: IO[bytes],
+    reference: str | None,
+    where: RunFilter,
+    zone: tzinfo | None,
+) -> ExportResult:
+    if reference is None or where != RunFilter():
+        raise SpanbookError("an HTML file is of one run; name it, as in `export last`, and leave out any filter")
+    row = find_run(snapshot, reference).row
+    file.write(run_file(snapshot, row.run, settings, zone).text.encode())
+    return ExportResult("html", row.spans)
 
 
-def run_file(snapshot: Snapshot, reference: str, settings: Settings, zone: tzinfo | None) -> RunFile:
+def run_file(snapshot: Snapshot, reference: str, settings: Settings, zone: tzinfo | None) -> Download:
     """Like any export, its records are scanned again first."""
     found = find_run(snapshot, reference)
     inspection = Inspection(found, None)
@@ -39,7 +52,7 @@ def run_file(snapshot: Snapshot, reference: str, settings: Settings, zone: tzinf
     values = run_values(summary, inspection, lambda span: f"#span-{tree.index.get(span, 0)}")
     values["details"] = {span: inspection.described(number, {}) for span, number in tree.index.items()}
     text = _file("run_file.html", values, Visit(zone=zone, is_file=True))
-    return RunFile(f"run-{short_id(found.row.run)}.html", text, found.row.spans)
+    return Download(f"run-{short_id(found.row.run)}.html", text)
 
 
 def diagnosis_file(diagnosis: Diagnosis, zone: tzinfo | None) -> Download:

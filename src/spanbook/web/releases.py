@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from spanbook.errors import SpanbookError
 from spanbook.phrases import releases
+from spanbook.queries.filters import SIDE_FILTERS
 from spanbook.queries.groupings import RUN_FIELDS
 from spanbook.queries.nearby import latest_releases
 from spanbook.queries.releases.results import Change, Comparison, Diagnosis
@@ -13,8 +14,7 @@ from spanbook.settings import Settings
 from spanbook.store.snapshot import Snapshot
 from spanbook.web.visit import Page, Visit
 
-# Choosing runs by how they went would hide the very change that is looked for.
-SIDE_FILTERS = ("release", "environment", "service", "name", "slice", "scenario", "model", "since", "until", "where")
+NARROWING = (*SIDE_FILTERS, "since", "until", "where")
 _OFFERED_RELEASES = 50
 # A change of this much reaches the edge of its drawing, unless all are smaller.
 _WIDEST_CHANGE = 3
@@ -35,7 +35,7 @@ def releases_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
 
     known = latest_releases(snapshot, _OFFERED_RELEASES)
     base, new = visit.get("base", "".join(known[1:2])), visit.get("new", "".join(known[:1]))
-    values: dict[str, Any] = {"known": known, "base": base, "new": new, "side_filters": SIDE_FILTERS}
+    values: dict[str, Any] = {"known": known, "base": base, "new": new, "side_filters": NARROWING}
     values |= {"comparison": None, "problem": None}
     try:
         if base and new and visit.path == "/diagnose":

@@ -10,8 +10,8 @@ from jinja2.runtime import Context
 from markupsafe import Markup, escape
 
 from spanbook.model import wording
-from spanbook.phrases import diff, metrics, releases, runs, usage, words
 from spanbook.model.printable import printable
+from spanbook.phrases import diff, metrics, releases, runs, usage, words
 from spanbook.queries.lookup import short_id
 from spanbook.version import __version__
 from spanbook.web import assets, charts

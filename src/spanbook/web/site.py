@@ -7,7 +7,7 @@ from spanbook.store.snapshot import Snapshot
 from spanbook.web.files import diagnosis_file, run_file
 from spanbook.web.lists import beside, runs_page, sessions_page
 from spanbook.web.overview import overview_page
-from spanbook.web.releases import SIDE_FILTERS, diagnosed, releases_page
+from spanbook.web.releases import NARROWING, diagnosed, releases_page
 from spanbook.web.run import diff_page, run_page, span_panel
 from spanbook.web.usage import usage_page
 from spanbook.web.visit import FILTERS, Answer, Download, Visit
@@ -23,7 +23,7 @@ def _diagnosis_file(snapshot: Snapshot, visit: Visit, settings: Settings) -> Dow
     )
 
 
-_SIDES = (*SIDE_FILTERS, "base", "new")
+_SIDES = (*NARROWING, "base", "new")
 PAGES: dict[str, tuple[Callable[[Snapshot, Visit, Settings], Answer], tuple[str, ...]]] = {
     "/": (overview_page, FILTERS),
     "/runs": (runs_page, (*FILTERS, "sort", "page")),

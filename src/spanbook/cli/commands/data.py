@@ -10,7 +10,7 @@ from spanbook.errors import SpanbookError
 from spanbook.files import open_private
 from spanbook.model.values import storable
 
-_FORMATS = ("jsonl", "otlp", "otlp-json", "perfetto", "recording")
+_FORMATS = ("jsonl", "otlp", "otlp-json", "perfetto", "recording", "html")
 
 
 def register(commands: Commands) -> None:
@@ -58,7 +58,7 @@ def import_files(options: Options) -> None:
 
 
 def export(options: Options) -> None:
-    """Write stored records as JSON Lines, OTLP or a Perfetto timeline, or one run's recording."""
+    """Write stored records as JSON Lines, OTLP or a Perfetto timeline, or one run's recording or page."""
     from spanbook.cli.progress import progress_bar
     from spanbook.cli.screen import Screen
     from spanbook.cli.session import emit, open_store
@@ -76,15 +76,20 @@ def export(options: Options) -> None:
         with tempfile.TemporaryFile() as draft:
             with store.read() as snapshot, progress_bar("Exporting") as progress:
                 where = run_filter(options, store)
-                result = export(
-                    snapshot,
-                    store.settings,
-                    draft,
-                    format=options.format,
-                    reference=options.run,
-                    where=where,
-                    progress=progress,
-                )
+                if options.format == "html":
+                    from spanbook.web.files import export_page
+
+                    result = export_page(snapshot, store.settings, draft, options.run, where, options.tz)
+                else:
+                    result = export(
+                        snapshot,
+                        store.settings,
+                        draft,
+                        format=options.format,
+                        reference=options.run,
+                        where=where,
+                        progress=progress,
+                    )
             show_left_out(Screen(sys.stderr), result)
             draft.seek(0)
             if path is None:

@@ -9,10 +9,9 @@ from typing import Any
 from spanbook.cli.options import Commands, Options, add_run_filters, milliseconds, run_filter
 from spanbook.errors import SpanbookError
 from spanbook.model.values import storable
+from spanbook.queries.filters import SIDE_FILTERS
 
 _SIDE_HELP = "a release, or a time window such as 2027-01-01..2027-01-08, 14d..7d or 7d.."
-# Choosing runs by how they went would hide the very change that is looked for.
-_FILTERS = ("release", "environment", "service", "name", "slice", "scenario", "model")
 _BREACH = 1
 
 
@@ -31,18 +30,19 @@ def register(commands: Commands) -> None:
         parser = commands.add(name, handler)
         parser.add_argument("base", type=storable, metavar="BASE", help=_SIDE_HELP)
         parser.add_argument("new", type=storable, metavar="NEW", help="the same, for what is judged")
-        add_run_filters(parser, _FILTERS)
+        add_run_filters(parser, SIDE_FILTERS)
     parser.add_argument("--rerun", metavar="COMMAND", help="run your scenarios once for each factor, with SPANBOOK_PIN")
     parser.add_argument("--rerun-timeout", type=milliseconds, metavar="TIME", help="stop a rerun after, say, 10m")
     parser.add_argument("--markdown", action="store_true", help="print the report as Markdown")
-    parser.add_argument("--out", metavar="FOLDER", help="also write report.md, report.json and tasks.toml there")
+    parser.add_argument("--html", action="store_true", help="print the report as one HTML file")
+    parser.add_argument("--out", metavar="FOLDER", help="also write report.md, .html and .json, and tasks.toml, there")
     parser.add_argument("--force", action="store_true", help="replace an earlier report in that folder")
     parser.add_argument("--schema", action=_PrintSchema, nargs=0, help="print the JSON Schema of the report, and exit")
 
     parser = commands.add("gate", gate)
     parser.add_argument("tasks", nargs="+", metavar="TASKS", help="a TOML file of regression tasks and objectives")
     parser.add_argument("--junit", metavar="FILE", help="also write the result as JUnit XML")
-    add_run_filters(parser, _FILTERS)
+    add_run_filters(parser, SIDE_FILTERS)
 
     parser = commands.add("cards", cards, uses_store=False)
     parser.add_argument("first", metavar="A", help="a benchmark card, as JSON")
@@ -70,8 +70,8 @@ def diagnose(options: Options) -> None:
     from spanbook.queries.releases.diagnose import diagnose
     from spanbook.queries.releases.rerun import Rerun
 
-    if options.json and options.markdown:
-        raise SpanbookError("--json and --markdown each print the whole report; choose one, or use --out for both")
+    if len(forms := [f"--{form}" for form in ("json", "markdown", "html") if getattr(options, form)]) > 1:
+        raise SpanbookError(f"{' and '.join(forms)} each print the whole report; choose one, or use --out for all")
     if options.rerun is not None and not options.rerun.strip():
         raise SpanbookError("--rerun is empty; give the command that runs your scenarios")
     if options.out:
@@ -83,6 +83,10 @@ def diagnose(options: Options) -> None:
     written = write_reports(options.out, result, options.tz, replace=options.force) if options.out else []
     if options.markdown:
         sys.stdout.buffer.write(as_markdown(result, options.tz).encode())
+    elif options.html:
+        from spanbook.web.files import diagnosis_file
+
+        sys.stdout.buffer.write(diagnosis_file(result, options.tz).text.encode())
     else:
         emit(options, result, lambda screen, each: show_diagnosis(screen, each, written))
 

@@ -58,6 +58,8 @@ def show_export(screen: Screen, result: "ExportResult") -> None:
     counts = [counted(result.spans, "span"), counted(result.logs, "log"), counted(result.scores, "score")]
     if result.calls is not None:
         counts = [counted(result.calls, "call")]
+    elif result.format == "html":
+        del counts[1:]
     screen.line(f"Exported {', '.join(counts)} as {result.format}.")
 
 
