@@ -125,7 +125,7 @@ def _call(tree: Tree, usages: dict[int, Usage], lanes: list[int], group: Group, 
         _add_retries(call, tree, usages, group)
     if kind == "llm":
         call.charges += (_charge(call.attributes, usage),)
-        call.name = call.charges[-1].model or span.name
+        call.name = (call.charges[-1].model or span.name).replace("\n", " ")  # a run lists its models one to a line
         if call.charges[-1].cached:
             return call  # without a key, since it must never be taken for the call that it repeats
     else:

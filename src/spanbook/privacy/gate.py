@@ -26,6 +26,8 @@ _STACK_FRAMES = 24
 # Labels repeat, so text that was found harmless is remembered. Both limits bound that memory.
 _REMEMBERED_TEXTS = 20_000
 _REMEMBERED_LENGTH = 200
+# A longer value is mostly an id or a sentence. If the quick test passes it, remembering it would only push labels out.
+_LABEL_LENGTH = 24
 
 _SCALARS = frozenset({int, float, bool})
 _ERRORS = (attrs.ERROR_TYPE, attrs.EXCEPTION_MESSAGE)
@@ -101,7 +103,8 @@ class Gate:
                     if value not in harmless:
                         if not self.scrubber.is_inert(value):
                             break
-                        self._remember(value)
+                        if len(value) <= _LABEL_LENGTH:
+                            self._remember(value)
                 elif type(value) is not int and type(value) not in _SCALARS:
                     break
             else:
