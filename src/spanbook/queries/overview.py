@@ -12,8 +12,9 @@ from spanbook.queries.figures import moment
 from spanbook.queries.filters import TELEMETRY_GAPS, RunFilter
 from spanbook.queries.metrics import Rate, RunGroup
 from spanbook.queries.periods import Calendar
+from spanbook.queries.ranks import ranks_by_key
 from spanbook.queries.stats import stats
-from spanbook.store.snapshot import Snapshot
+from spanbook.store.snapshot import Snapshot, one_of
 
 # The shortest period that gives no more points than this is chosen.
 _MOST_POINTS = 60
@@ -106,12 +107,15 @@ def _labelled(snapshot: Snapshot, where: RunFilter, field: str, order: str) -> l
 
 def _grouped(snapshot: Snapshot, where: RunFilter, key: str, also: str, order: str) -> list[dict[str, Any]]:
     condition, parameters = where.metrics_sql()
-    return snapshot.dicts(
-        f"""SELECT key, {also}, {metrics.RUN_FIGURES}
-        FROM (SELECT *, {key} AS key FROM runs WHERE {condition}) AS keyed
-        WHERE key IS NOT NULL GROUP BY key ORDER BY {order}""",
-        parameters,
+    source = f"(SELECT *, {key} AS key FROM runs WHERE {condition} AND {key} IS NOT NULL)"
+    rows = snapshot.dicts(
+        f"SELECT key, {also}, {metrics.RUN_FIGURES} FROM {source} AS keyed GROUP BY key ORDER BY {order}", parameters
     )
+    if not rows:
+        return []
+    chosen = f"(SELECT * FROM {source} AS keyed WHERE {one_of('key', (row['key'] for row in rows))})"
+    ranks = ranks_by_key(snapshot, metrics.RUN_TIMES, chosen, ["key"], parameters, sum(row["runs"] for row in rows))
+    return [row | ranks.get((row["key"],), {}) for row in rows]
 
 
 class _Periods:
