@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from spanbook.errors import SpanbookError
+from spanbook.model.printable import printable_json
 from spanbook.queries.releases.measures import MEASURES
 from spanbook.settings import explain_invalid, read_toml
 
@@ -98,5 +99,5 @@ def _lines(task: Task) -> Iterator[str]:
 def _toml(value: Any) -> str:
     if isinstance(value, dict):
         return "{ " + ", ".join(f"{_toml(name)} = {_toml(each)}" for name, each in value.items()) + " }"
-    # JSON's strings, numbers and arrays are TOML's too, but for one character.
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    # JSON's strings, numbers and arrays are TOML's too, once every control character is escaped.
+    return printable_json(json.dumps(value, ensure_ascii=False).encode()).decode()
