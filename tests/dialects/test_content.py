@@ -211,3 +211,20 @@ def test_an_evaluation_result_becomes_a_score_from_a_log_or_a_span():
         (TRACE, "relevance", 0.5, "fair", "ab"),
         (TRACE, "verdict", 0.0, "fail", hex_id("root")),
     ]
+
+
+@pytest.mark.parametrize("apart", [True, False])
+def test_a_prompt_is_measured_as_its_system_text_and_tools_and_the_rest(apart):
+    def sizes(system, tool, question):
+        messages = [{"role": "user", "content": question}]
+        given = {"gen_ai.operation.name": "chat", "gen_ai.tool.definitions": [{"name": tool}]}
+        if apart:
+            given["gen_ai.system_instructions"] = system
+        else:
+            messages.insert(0, {"role": "system", "content": system})
+        [call] = spans_of(sent("chat", 0, 1, given | {"gen_ai.input.messages": messages}))
+        return call.attributes["spanbook.prompt.system_bytes"], call.attributes["spanbook.prompt.context_bytes"]
+
+    system, context = sizes("s", "t", "q")
+    assert sizes("s" * 101, "t" * 11, "q") == (system + 110, context)
+    assert sizes("s", "t", "q" * 51) == (system, context + 50)

@@ -311,3 +311,11 @@ def test_a_tool_can_be_forced_in_a_tool_config(api, field, config, model, captur
         client.post(path, json=body)
         client.post(path, json=body | {field: body[field] * 2})
     assert captured.digest().orphan_tool_calls == 0
+
+
+def test_a_prompt_is_measured_as_its_system_text_and_the_rest(model, captured):
+    model.script(Turn(), Turn())
+    for system, question in (("s", "q"), ("s" * 101, "é" * 26)):
+        ask(model, messages=[{"role": "system", "content": system}, {"role": "user", "content": question}])
+    short, long = (span.attributes for span in captured.spans() if span.kind == "llm")
+    assert [long[name] - short[name] for name in (attrs.SYSTEM_BYTES, attrs.CONTEXT_BYTES)] == [100, 51]

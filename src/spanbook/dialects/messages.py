@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from spanbook.dialects.editing import as_json
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
 from spanbook.model.values import as_list, as_structure, as_text, decode_json
@@ -35,12 +36,20 @@ def note_conversation(attributes: Attributes, *, whole: bool) -> None:
         if requests := [request for item in first_choice for request in _requests(_message(item))]:
             attributes[attrs.TOOL_REQUESTS] = requests
     if attrs.TOOL_ANSWERS not in attributes and (prompt := _items(attributes.get(attrs.INPUT_MESSAGES))):
-        if attrs.SYSTEM_INSTRUCTIONS not in attributes:
-            first = _message(prompt[0])
-            if first.get("role") in ("system", "developer"):
-                attributes[attrs.SYSTEM_INSTRUCTIONS] = first.get("parts") or first.get("content")
+        system, context = attributes.get(attrs.SYSTEM_INSTRUCTIONS), prompt
+        if (first := _message(prompt[0])).get("role") in ("system", "developer"):
+            system, context = prompt[0], prompt[1:]
+            attributes.setdefault(attrs.SYSTEM_INSTRUCTIONS, first.get("parts") or first.get("content"))
         if whole:
+            attributes.setdefault(attrs.SYSTEM_BYTES, _size(system) + _size(attributes.get(attrs.TOOL_DEFINITIONS)))
+            attributes.setdefault(attrs.CONTEXT_BYTES, sum(map(_size, context)))
             _note_answers(attributes, prompt)
+
+
+def _size(part: Any) -> int:
+    if isinstance(part, dict | list):
+        part = as_json(part)
+    return len(part.encode(errors="replace") if isinstance(part, str) else part if type(part) is msgspec.Raw else "")
 
 
 def _note_answers(attributes: Attributes, prompt: list[Any]) -> None:

@@ -126,9 +126,12 @@ class Exchange:
         }
         if api.is_whole_prompt:
             hasher = tracer.gate.hasher
+            messages = [_encode(message) for message in api.messages]
             # So little of a digest is kept that a checksum under the key does as well, and is quicker.
-            digests = [hasher.digest(crc32(_encode(message)).to_bytes(4)) for message in api.messages[:MAX_MESSAGES]]
+            digests = [hasher.digest(crc32(message).to_bytes(4)) for message in messages[:MAX_MESSAGES]]
             attributes[attrs.PROMPT_PREFIX] = format_prefix(hasher.digest(b"")[:4], digests)
+            attributes[attrs.SYSTEM_BYTES] = sum(len(_encode(part)) for part in (api.system, api.tools) if part)
+            attributes[attrs.CONTEXT_BYTES] = sum(map(len, messages))
         if tracer.settings.record:
             attributes[attrs.INPUT_MESSAGES] = [api.message(message) for message in api.messages]
         known = {name: value for name, value in attributes.items() if value is not None}
