@@ -4,10 +4,13 @@ import json
 from urllib.parse import urlencode
 
 import jsonschema
+import msgspec
 import pytest
-from support.asking import HEALTHY
+from support.asking import HEALTHY, OF_THE_PAGES
 from support.server import JSON, Server
 from support.spans import healthy_run, write_otlp
+
+import spanbook
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +28,9 @@ def post(server, name, value, token=None, content_type=JSON):
 
 def test_each_route_gives_the_json_of_its_command_as_described(server, examples):
     description = server.api("openapi.json")
+    for name, parameters in OF_THE_PAGES.items():
+        answer = getattr(spanbook.open(), name)(**parameters)
+        examples.append((name, parameters, json.loads(msgspec.json.encode(answer))))
     for name, parameters, printed in examples:
         if name == "gate":
             assert post(server, name, parameters).json() == printed

@@ -73,6 +73,7 @@ def test_a_table_has_its_columns_without_rows_and_says_what_it_leaves_out(book):
     assert "18 match" in repr(book.tables.runs(limit=2))
     [row] = book.tables.stats("release", release="v1")
     assert (row["by.release"], row["success.passed"], row["ttft.model"]) == ("v1", 8, None)
+    assert sum(book.tables.overview()["metrics.runs"]) == 18
 
 
 def test_a_notebook_shows_recorded_text_as_text():
@@ -106,6 +107,14 @@ def test_a_data_frame_keeps_exact_numbers_and_unknowns(book, examples, library):
     for name, parameters, _ in examples:
         if name != "span":
             rows(getattr(book.tables, name)(**parameters))
+
+
+@pytest.mark.slow
+def test_the_manuals_example_runs(filled, monkeypatch):
+    pytest.importorskip("pandas", reason="needs the `clients` extra")
+    monkeypatch.setenv("SPANBOOK_HOME", str(filled))
+    [source] = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/python.md").read_text(), re.DOTALL)
+    assert "find was called 4 times" in run_python(source).stdout
 
 
 def test_a_missing_library_is_named(monkeypatch):

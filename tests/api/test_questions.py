@@ -4,7 +4,7 @@ import argparse
 
 import msgspec
 import pytest
-from support.asking import EXAMPLES
+from support.asking import EXAMPLES, OF_THE_PAGES
 
 from spanbook.book.book import Book, Tables
 from spanbook.cli.main import build_parser
@@ -16,9 +16,14 @@ ONLY_FOR_COMMANDS = {
     *("help", "json", "all", "csv", "markdown", "html", "schema", "out", "force", "junit"),
     *("home", "prices", "rerun", "rerun_timeout", "allow_write"),
 }
+COMMANDS = [each for each in (*QUESTIONS, Score) if each.command not in OF_THE_PAGES]
 
 
-@pytest.mark.parametrize("question", [*QUESTIONS, Score], ids=lambda each: each.command)
+@pytest.mark.parametrize(
+    "question",
+    COMMANDS,
+    ids=lambda each: each.command,
+)
 def test_a_command_takes_its_questions_parameters(question):
     [chooser] = [each for each in build_parser()._actions if isinstance(each, argparse._SubParsersAction)]
     command = chooser.choices["show" if question.command == "span" else question.command]
@@ -34,7 +39,7 @@ def test_a_command_takes_its_questions_parameters(question):
 
 
 def test_every_question_has_a_method_a_table_and_an_example():
-    assert {name for name, *_ in EXAMPLES} == {each.command for each in QUESTIONS}
+    assert {name for name, *_ in EXAMPLES} | OF_THE_PAGES.keys() == {each.command for each in QUESTIONS}
     for question in QUESTIONS:
         assert getattr(Book, question.command).__doc__.startswith(question.description())
         assert hasattr(Tables, question.command) == (question.rows is not None)

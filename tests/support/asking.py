@@ -34,6 +34,8 @@ EXAMPLES = [
     ("diagnose", {"base": "v1", "new": "v2", "tz": "UTC"}, ["diagnose", "v1", "v2", "--tz=UTC"]),
     ("gate", {"tasks": TASKS, "release": "v1"}, ["gate", "tasks.toml", "--release=v1"]),
 ]
+# These have no command.
+OF_THE_PAGES = {"overview": {"slice": "pay", "tz": "UTC"}, "waterfall": {"run": LOOPING}}
 
 
 def fill(home):

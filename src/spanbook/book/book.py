@@ -41,7 +41,7 @@ class _Method(Generic[P, R]):
         method.__doc__ = "\n".join([kind.description(), "", *lines])
         own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
         vars(method)["__signature__"] = inspect.Signature([own, *parameters])
-        self._method = method
+        self._method: Callable[..., R] = method
 
     def __get__(self, owner: "Book | Tables | None", _: type) -> Callable[P, R]:
         return self._method if owner is None else MethodType(self._method, owner)
@@ -62,8 +62,10 @@ class Book:
     logs = _Method(many_runs.Logs)
     stats = _Method(many_runs.Stats)
     usage = _Method(many_runs.Usage)
+    overview = _Method(many_runs.Overview)
     digest = _Method(one_run.Digest)
     show = _Method(one_run.Show)
+    waterfall = _Method(one_run.Waterfall)
     span = _Method(one_run.Span)
     check = _Method(one_run.Check)
     replay = _Method(one_run.Replay)
@@ -111,6 +113,7 @@ class Tables:
     logs = _tabled(many_runs.Logs)
     stats = _tabled(many_runs.Stats)
     usage = _tabled(many_runs.Usage)
+    overview = _tabled(many_runs.Overview)
     digest = _tabled(one_run.Digest)
     show = _tabled(one_run.Show)
     check = _tabled(one_run.Check)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from spanbook.cli.commands import (
     agents,
+    copying,
     data,
     demo,
     doctor,
@@ -23,7 +24,21 @@ from spanbook.cli.screen import printable
 from spanbook.errors import SpanbookError
 from spanbook.version import __version__
 
-COMMAND_MODULES = (demo, trace, explain, lists, usage, replay, releases, data, serve, agents, retention, doctor)
+COMMAND_MODULES = (
+    demo,
+    trace,
+    explain,
+    lists,
+    usage,
+    replay,
+    releases,
+    data,
+    serve,
+    copying,
+    agents,
+    retention,
+    doctor,
+)
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130

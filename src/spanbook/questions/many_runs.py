@@ -100,6 +100,17 @@ class Stats(FilteredByAnything["results.Stats"], frozen=True):
         return stats(snapshot, field_names(self.by), self.run_filter(settings), self.zone(), objective_ms)
 
 
+class Overview(FilteredByAnything["results.Overview"], frozen=True):
+    """The metrics over time and by release and slice, the commonest findings, and the gaps in the telemetry."""
+
+    command, rows = "overview", "points"
+
+    def answer(self, snapshot: "Snapshot", settings: Settings) -> "results.Overview":
+        from spanbook.queries.overview import overview
+
+        return overview(snapshot, self.run_filter(settings), self.zone())
+
+
 class Usage(Filtered["results.UsageReport"], frozen=True):
     """Tokens and cost, counted when each call was made."""
 

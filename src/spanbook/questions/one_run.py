@@ -38,6 +38,20 @@ class Show(Question["results.TreeView"], frozen=True):
         return show_run(snapshot, self.run, settings)
 
 
+class Waterfall(Question["results.Waterfall"], frozen=True):
+    """A run's spans with what a drawing needs: the way down to each failure, the repeats and the model calls."""
+
+    command = "waterfall"
+    run: Reference = "last"
+
+    def answer(self, snapshot: "Snapshot", settings: Settings) -> "results.Waterfall":
+        from spanbook.queries.lookup import find_run
+        from spanbook.queries.show import Inspection
+        from spanbook.queries.waterfall import waterfall
+
+        return waterfall(Inspection(find_run(snapshot, self.run), settings))
+
+
 class Span(Question["results.SpanView"], frozen=True):
     """One span in full: its attributes, its events and any content that was recorded."""
 

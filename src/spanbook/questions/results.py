@@ -4,6 +4,7 @@ from spanbook.queries.check import CheckResult
 from spanbook.queries.diffing import Diff
 from spanbook.queries.digest import Digest
 from spanbook.queries.listings import LogList, RunList, SessionList
+from spanbook.queries.overview import Overview
 from spanbook.queries.releases.gate import Gate
 from spanbook.queries.releases.results import Comparison, Diagnosis
 from spanbook.queries.scoring import Scored
@@ -11,6 +12,7 @@ from spanbook.queries.show import SpanView, TreeView
 from spanbook.queries.stats import Stats
 from spanbook.queries.usage import UsageReport
 from spanbook.queries.walking import Walk
+from spanbook.queries.waterfall import Waterfall
 
 __all__ = [
     "CheckResult",
@@ -20,6 +22,7 @@ __all__ = [
     "Digest",
     "Gate",
     "LogList",
+    "Overview",
     "RunList",
     "Scored",
     "SessionList",
@@ -28,4 +31,5 @@ __all__ = [
     "TreeView",
     "UsageReport",
     "Walk",
+    "Waterfall",
 ]

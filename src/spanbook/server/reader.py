@@ -12,7 +12,7 @@ import msgspec
 from starlette.datastructures import ImmutableMultiDict
 from starlette.requests import Request
 
-from spanbook.errors import NotFound, SpanbookError
+from spanbook.errors import NotFound, SpanbookError, Unavailable
 from spanbook.model.values import storable
 from spanbook.queries.filters import LABEL_FILTERS, RunFilter, parse_filter
 from spanbook.server.folding import Folding
@@ -29,13 +29,14 @@ FILTERS = (*LABEL_FILTERS, "since", "until", "where", "tz")
 # After this long, a read is answered from what has been folded.
 _CATCH_UP_SECONDS = 10
 _THREADS = 2
+_STATUSES: dict[type[SpanbookError], int] = {NotFound: 404, Unavailable: 503}
 
 R = TypeVar("R")
 Parameters = ImmutableMultiDict[str, str]
 
 
 class Reader:
-    """A SpanbookError becomes a Refusal: 404 for what is not there, 400 for other bad input, 500 for the store."""
+    """A SpanbookError becomes a Refusal: 404 for what is not there, 400 for other bad input, 5xx for the store."""
 
     def __init__(self, settings: Settings, folding: Folding) -> None:
         self.settings = settings
@@ -103,4 +104,4 @@ def _refusing(status: int) -> Iterator[None]:
     try:
         yield
     except SpanbookError as error:
-        raise Refusal(404 if isinstance(error, NotFound) else status, str(error)) from None
+        raise Refusal(_STATUSES.get(type(error), status), str(error)) from None
