@@ -76,7 +76,8 @@ class Fold:
         while pending:
             added = [self._examine(each, ready.get(each)) for each in pending if self._spans.get(each)]
             runs |= {run.id: run for run in added}
-            pending = ownership.add([*added, *(self._pruned[each] for each in pending & self._pruned.keys())])
+            pruned_runs = [self._pruned[each] for each in pending & self._pruned.keys()]
+            pending = ownership.add([*added, *pruned_runs], self._files.keys())
             changed = changed | self._load(pending, pending)
         ownership.settle()
         for run in runs.values():
