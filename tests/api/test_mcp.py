@@ -133,6 +133,11 @@ def test_any_answer_fits_and_its_marks_lead_to_all_of_it(answer):
     assert read_whole(answer, 2000) == answer
 
 
+def test_deep_nesting_is_cut_like_anything_else():
+    answer = json.loads("[" * 600 + json.dumps("x" * 20_000) + "]" * 600)
+    assert len(encode(Fitting(answer, tools.MOST_BYTES).shown)) <= tools.MOST_BYTES
+
+
 def test_a_recorded_key_is_no_mark_and_cannot_fill_the_answer():
     shown = Fitting({CUT: 1, "k" * 50_000: 2, "next": 3}, 2000).shown
     assert (CUT not in shown, list(shown.values())) == (True, [1, 2, 3])

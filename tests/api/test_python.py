@@ -123,8 +123,16 @@ def test_a_missing_library_is_named(monkeypatch):
         Table(["a"], []).to_polars()
 
 
-def test_a_star_import_leaves_the_built_in_open():
-    assert run_python("from spanbook import *; print(open.__module__)").stdout.strip().endswith("io")
+def test_importing_loads_only_msgspec_and_leaves_the_built_in_open():
+    source = """
+        import builtins, sys
+        import msgspec
+        before = set(sys.modules)
+        from spanbook import *
+        assert open is builtins.open
+        print(*{name.partition(".")[0] for name in sys.modules.keys() - before} - sys.stdlib_module_names)
+    """
+    assert run_python(source).stdout.split() == ["spanbook"]
 
 
 @pytest.mark.slow

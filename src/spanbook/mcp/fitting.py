@@ -56,7 +56,7 @@ class Fitting:
     def _items(self, items: list[Any], room: int, part: str, skip: int) -> list[Any]:
         most = max(room // min(len(items), _LEAST_ITEMS) - 1, min(room - 1, _LEAST_ROOM))
         kept = []
-        for number, item in enumerate(items, skip):
+        for number, item in enumerate(items if room > 0 else (), skip):
             shown = self._fit(item, most, f"{part}/{number}")
             if (room := room - _size(shown, room) - 1) < 0:
                 break

@@ -32,7 +32,7 @@ _HOW_TO_GO_ON = (
 
 
 class _Window(Request[None], frozen=True):
-    part: Annotated[str, Meta(max_length=2000, description=f"Only this part of the answer, from a {CUT} mark")] = ""
+    part: Annotated[str, Meta(max_length=1000, description=f"Only this part of the answer, from a {CUT} mark")] = ""
     skip: Annotated[int, Meta(ge=0, description="Where in that part to start, from the same mark")] = 0
 
 
