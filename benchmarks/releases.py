@@ -16,6 +16,7 @@ from spanbook.settings import Settings
 from spanbook.store.manifest import Segment, write_manifest
 from spanbook.store.schema import columns
 from spanbook.store.segments import replace_segments
+from spanbook.store.snapshot import WHOLE
 from spanbook.store.store import Store
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -48,7 +49,7 @@ def build(home, runs):
     store.add(spans)
     with store.read() as snapshot:
         for table in ("runs", "calls"):
-            snapshot.connection.execute(f"CREATE TABLE folded_{table} AS {snapshot.table(table)}")
+            snapshot.connection.execute(f"CREATE TABLE folded_{table} AS {snapshot.view(WHOLE[table])}")
         copies = runs // FOLDED
         for release in ("base", "new"):
             for first in range(1, copies, COPIES_PER_SEGMENT):

@@ -109,6 +109,37 @@ def test_a_longer_prompt_does_not_account_for_inputs_that_also_spread_out(home):
     assert verdict(report) == ("inconclusive", None, [world.target.name])
 
 
+def one_slice(seed, *, sizes):
+    world = World(seed)
+    world.kinds, world.states_sizes = [world.target], sizes
+    return world
+
+
+@pytest.mark.parametrize(
+    "seed, release",
+    [
+        (0, Release(longer_prompt=2, more_documents=3)),
+        (0, Release(longer_prompt=3, more_history=1)),
+        (0, Release(busier_prompt=2, more_history=1)),
+        (0, Release(busier_prompt=4, more_documents=1)),
+        (1, Release(wordier_prompt=6, slower_model=1)),
+        (4, Release(lost_cache=0.6, slower_model=0.7)),
+    ],
+)
+def test_a_second_cause_does_not_hide_in_what_the_first_would_bring(home, seed, release):
+    world = one_slice(seed, sizes=False)
+    assert simulate(home, world, 100, releases={world.target.name: release}).conclusion == "inconclusive"
+
+
+@pytest.mark.parametrize("system, documents, cause", [(1, 0, "prompt"), (0, 1, "context"), (1, 1, None)])
+def test_sizes_tell_a_changed_prompt_from_context_that_grew_by_the_same_factor(home, system, documents, cause):
+    world = one_slice(0, sizes=True)
+    world.target.system_tokens = world.target.document_tokens = 2000
+    release = Release(longer_prompt=2 * system, more_documents=documents, reworded=True)
+    report = simulate(home, world, 100, releases={world.target.name: release})
+    assert (report.comparison.regression, report.root_cause) == (True, cause)
+
+
 @pytest.mark.parametrize("loses", ["usage", "parents", "spans"])
 def test_missing_telemetry_in_the_affected_slice_gives_no_cause(home, loses):
     world = World(6)

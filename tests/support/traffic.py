@@ -96,6 +96,8 @@ class World:
         self.target = chance.choice(self.kinds)
         # Whether a `retry` event says how long the next attempt was put off.
         self.states_delay = chance.random() < 0.5
+        # Whether the spans give the size of a prompt's parts, as they do if its messages were seen.
+        self.states_sizes = chance.random() < 0.5
 
     def plant(self, cause, chance, kind=None, release=None, way=None):
         """Worsen a slice's mean latency or cost by 40 to 100%. Losing the cache can only do so much."""
@@ -180,6 +182,9 @@ class _Run:
             "gen_ai.usage.output_tokens": output,
             "spanbook.usage.reported_usd": usd,
         }
+        if world.states_sizes:
+            attributes["spanbook.prompt.system_bytes"] = round(4.5 * (prompt - self.prompt))
+            attributes["spanbook.prompt.context_bytes"] = round(3 * self.prompt)
         call = self._add("llm", "chat", self._noisy(time) * (1 + release.slower_model), attributes, parent)
         if release.model_retries and self.chance.random() < release.model_retries:
             call[6].append((call[2] + 50, 1000))

@@ -9,11 +9,13 @@ from spanbook.queries.releases.clues import (
     SIDE_LEVEL,
     SUSPECT_LEVEL,
     first_prompt,
+    prompt_sizes,
     prompts_spread_out,
     slower_tools,
     smallest_prompts_rise,
     time_per_token,
     tokens_per_call,
+    turns_add_more,
 )
 from spanbook.queries.releases.cohorts import MATERIAL, Cohort
 from spanbook.queries.releases.drivers import per
@@ -30,6 +32,8 @@ _PLUMBING = frozenset({"tool_latency", "retry_policy", "cache", "queue", "traffi
 _TOKEN_DRIVERS = ("cache_miss", "input", "output")
 # A figure still follows another if it grew this much more.
 _LEEWAY = 1.15
+# A part of a rise that is this share of it has a cause of its own.
+_NOTABLE = 0.15
 # Models read far more than 2,000 tokens a second. That one is slower is believed only on proof.
 _PLAUSIBLE_NS_PER_TOKEN = 500_000
 
@@ -109,34 +113,56 @@ class Causes:
         return next(iter(suspects)) if len(suspects) == 1 else None
 
     def _input_owner(self) -> str | None:
+        """The input is the first prompt, which holds the system text, and the history that later calls add to it."""
         cohort = self._cohort
         rise, first = cohort.shifts["input"].rise, first_prompt(cohort)
-        # A longer system text is in the first call too. If that has not grown, the history has.
-        in_history = first is not None and first.rise < rise / 2
-        if in_history and (leader := self._history_owner(rise)):
-            return leader
+        if first is None:
+            return self._opening_owner(rise)
+        owners = set()
+        if first.rise >= rise / 2 or (first.z >= SUSPECT_LEVEL and first.rise >= _NOTABLE * rise):
+            owners.add(self._opening_owner(first.rise))
+        # Without sizes, a history that grew as the first prompt did may be the work of one new template.
+        alike = 1 if prompt_sizes(cohort, first.rise) else _LEEWAY * (1 + max(0, first.growth))
+        if turns_add_more(cohort, alike) >= _NOTABLE * rise:
+            owners.add("context")
+        if first.rise < rise / 2:
+            owners |= self._history_owners(rise) or {"context"}
+        if len(owners) > 1:
+            self.doubts.append("The input grew in more than one way, so no one factor is blamed for it.")
+            return None
+        return owners.pop()
+
+    def _opening_owner(self, rise: float) -> str | None:
+        cohort = self._cohort
         if "prompt" not in self.relabelled or self._same_prompt_is_harmless_elsewhere(rise):
             return "context"
-        if first is not None and first.rise + 2 * first.error < rise / 4:
-            return "context"
-        # It also adds as much to the smallest prompts as to the largest.
-        if in_history or smallest_prompts_rise(cohort) < rise / 2 or prompts_spread_out(cohort, rise):
-            self.doubts.append("The input grew unevenly, so the new prompt cannot be all of it: the context grew too.")
+        if sizes := prompt_sizes(cohort, rise):
+            system, context = sizes
+            least = _NOTABLE * (system.rise + context.rise)
+            if system.rise < least:
+                return "context"
+            is_uneven = context.z >= SIDE_LEVEL and context.rise >= least
+        else:
+            # A system text adds as much to the smallest prompts as to the largest.
+            is_uneven = smallest_prompts_rise(cohort) < rise / 2 or prompts_spread_out(cohort, rise)
+        if is_uneven:
+            self.doubts.append("The new prompt is only part of the input's growth: the context grew too.")
             return None
-        self.doubts.append(
-            "The system text is not counted apart, so context that grew with it would be read as prompt."
-        )
+        if not sizes:
+            self.doubts.append(
+                "The spans do not give the system text's size, so context that grew with it would be read as prompt."
+            )
         return "prompt"
 
-    def _history_owner(self, rise: float) -> str | None:
+    def _history_owners(self, rise: float) -> set[str | None]:
         """More calls, longer answers and redone work each leave more for the later calls to read."""
         cohort = self._cohort
         if "model_calls" in self._owner:
-            return self._owner["model_calls"]
+            return {self._owner["model_calls"]}
         if "output" in self._owner and rise <= cohort.shifts["output"].rise * cohort.shifts["model_calls"].new:
-            return self._owner["output"]
+            return {self._owner["output"]}
         unretried = np.where(cohort.runs.numbers["retries"] == 0, cohort.values["input"], np.nan)
-        return "retry_policy" if "redone" in self.moved and not self._rose(unretried) else None
+        return {"retry_policy"} if "redone" in self.moved and not self._rose(unretried) else set()
 
     def _same_prompt_is_harmless_elsewhere(self, rise: float) -> bool:
         return any(
@@ -169,17 +195,24 @@ class Causes:
             tokens = measure(tokens_per_call(cohort, driver), cohort.design)
             if tokens is None or tokens.rise <= 0 or 1 + slower.growth > _LEEWAY * (1 + tokens.growth):
                 continue
-            # Output is written token by token, so it always takes its time. Input may take next to none.
-            if driver == "output" or self._time_follows(driver, slower.rise / tokens.rise):
+            if self._time_follows(driver, slower.rise / tokens.rise):
                 yield driver
+
+    def _leaves_time_over(self, explained: float, error: float) -> bool:
+        """Given the share of the slowdown that tokens explain. The more is left over, the less proof is asked."""
+        slower = self._cohort.shifts["model_speed"]
+        left, error = (1 - explained) * slower.rise, error * slower.rise
+        surely = left - SIDE_LEVEL * error > 0.2 * min(slower.base, slower.rise)
+        return surely or left > max(1.5 * error, slower.base / 3)
 
     def _time_follows(self, driver: str, needed: float) -> bool:
         """Whether, within a release, calls with more of these tokens take as much longer as is needed."""
         here, everywhere = (time_per_token(each, driver) for each in (self._cohort, self._survey.whole))
         slopes = [each for each in (here, everywhere) if each]
-        if here and here[0] + SIDE_LEVEL * here[1] < 0.8 * needed:
+        if here and self._leaves_time_over(here[0] / needed, here[1] / needed):
             return False
-        if any(estimate > max(SIDE_LEVEL * error, 0.7 * needed) for estimate, error in slopes):
+        # Output is written token by token, so it always takes its time. Input may take next to none.
+        if driver == "output" or any(estimate > max(SIDE_LEVEL * error, 0.7 * needed) for estimate, error in slopes):
             return True
         flat = slopes and all(estimate < 0.3 * needed for estimate, _ in slopes)
         if needed > _PLAUSIBLE_NS_PER_TOKEN or (

@@ -17,25 +17,47 @@ SIDE_LEVEL = 2.33
 _RUNS_FOR_TOOLS = 2000
 # Inputs vary this much more only if the part of them that varies has grown.
 _WIDER = 0.3
+# Sizes speak for a side only if this share of its runs have them.
+_MOST = 0.8
 
 
 def first_prompt(cohort: Cohort) -> Shift | None:
     return measure(cohort.runs.numbers["first_prompt"], cohort.design)
 
 
-def _prompt_sizes(cohort: Cohort) -> Floats:
+def prompt_sizes(cohort: Cohort, tokens: float) -> tuple[Shift, Shift] | None:
+    """The bytes of the system text and of the rest, unless they are unknown or cannot hold this many more tokens."""
+    system, context = (measure(cohort.runs.numbers[name], cohort.design) for name in ("system_bytes", "context_bytes"))
+    calls = cohort.shifts["input"]
+    if system is None or context is None or min(context.base_n / calls.base_n, context.new_n / calls.new_n) < _MOST:
+        return None
+    return (system, context) if system.rise + context.rise >= tokens else None
+
+
+def turns_add_more(cohort: Cohort, allowed_factor: float) -> float:
+    """The input of a call that is due to each turn adding more to the history, beside the model's own answer."""
+    given, values = cohort.runs.numbers, cohort.values
+    earlier_turns = np.where(given["redone_calls"] == 0, (values["model_calls"] - 1) / 2, np.nan)
+    added = per(values["input"] - given["first_prompt"], earlier_turns) - values["output"]
+    shift = measure(added / np.where(cohort.runs.is_new, allowed_factor, 1), cohort.design)
+    if shift is None or shift.z < SUSPECT_LEVEL:
+        return 0
+    return (shift.new * allowed_factor - shift.base) * (cohort.shifts["model_calls"].new - 1) / 2
+
+
+def _opening_tokens(cohort: Cohort) -> Floats:
     first = cohort.runs.numbers["first_prompt"]
     return np.where(np.isnan(first), cohort.values["input"], first)
 
 
 def smallest_prompts_rise(cohort: Cohort) -> float:
-    sizes, is_new = _prompt_sizes(cohort), cohort.runs.is_new
+    sizes, is_new = _opening_tokens(cohort), cohort.runs.is_new
     return float(np.nanquantile(sizes[is_new], 0.1) - np.nanquantile(sizes[~is_new], 0.1))
 
 
 def prompts_spread_out(cohort: Cohort, rise: float) -> bool:
-    """A new prompt adds to all inputs alike, or a new template scales them alike. One of each is two changes."""
-    sizes = _prompt_sizes(cohort)
+    """A new prompt adds to all inputs alike, or a new template scales them alike. Anything else is more context."""
+    sizes = _opening_tokens(cohort)
     usual = own_side_means(sizes, cohort.design)
     spread, relative = (
         measure(each, cohort.design, rate=True) for each in (np.abs(sizes - usual), np.abs(per(sizes, usual) - 1))
@@ -43,7 +65,7 @@ def prompts_spread_out(cohort: Cohort, rise: float) -> bool:
     if spread is None or relative is None:
         return False
     wider = spread.z >= SUSPECT_LEVEL and spread.growth >= _WIDER and spread.rise > MATERIAL / 2 * rise
-    return wider and relative.z <= -SIDE_LEVEL
+    return wider and abs(relative.z) >= SIDE_LEVEL
 
 
 def tokens_per_call(cohort: Cohort, driver: str) -> Floats:
@@ -52,7 +74,8 @@ def tokens_per_call(cohort: Cohort, driver: str) -> Floats:
 
 def time_per_token(cohort: Cohort, driver: str) -> tuple[float, float] | None:
     cells = codes_of(cohort.runs.labels["slice"]) * 2 + cohort.runs.is_new
-    return slope(cohort.values["model_speed"], tokens_per_call(cohort, driver), cohort.values["output"], cells)
+    beside = tokens_per_call(cohort, "cache_miss" if driver == "output" else "output")
+    return slope(cohort.values["model_speed"], tokens_per_call(cohort, driver), beside, cells)
 
 
 def slower_tools(snapshot: Snapshot, cohort: Cohort, *, strictly: bool = False) -> dict[str, Shift]:
