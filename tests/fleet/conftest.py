@@ -1,0 +1,10 @@
+import pytest
+
+
+
+@pytest.fixture
+def url(clickhouse, monkeypatch):
+    """Commands use a new database on two shards. A deletion does not wait for readers that have not spoken."""
+    monkeypatch.setenv("SPANBOOK_STORE", clickhouse.url)
+    monkeypatch.setattr("spanbook.store.clickhouse.engine.GRACE_SECONDS", 0)
+    return clickhouse.url

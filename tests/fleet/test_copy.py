@@ -1,0 +1,78 @@
+"""`spanbook copy` moves an embedded store whole."""
+
+import pytest
+from support.fleet import contents, open_store
+from support.leaks import PROMPT
+from support.spans import TRACE, healthy_run, hex_id, root, span, tool, write_otlp
+
+import spanbook
+
+FORGOTTEN = "cd" * 16
+PartitionSnapshot = pytest.importorskip("spanbook.store.clickhouse.tables").PartitionSnapshot
+
+
+@pytest.fixture
+def embedded(url, tmp_path, home, cli, monkeypatch):
+    """It has rows in every table, dead ones, content, a tombstone, and a program that is still writing."""
+    with monkeypatch.context() as patch:
+        patch.delenv("SPANBOOK_STORE")
+        old = [each for number in range(9) for each in healthy_run(hex_id(str(number), 16))]
+        cli("import", write_otlp(tmp_path / "old", [*old, *healthy_run(FORGOTTEN)]))
+        cli("prune", "--sample", "50%")
+        cli("forget", FORGOTTEN)
+        spans = [root(**{"user.id": "ada"}), tool("t", 0, 1, result=PROMPT), span("ask", "approval", 0, 1, decision="no")]
+        cli("import", "--record", write_otlp(tmp_path / "new", [*spans, *healthy_run("ef" * 16)]))
+        cli("score", TRACE, "verdict", "pass")
+    spanbook.init("live")
+    spanbook.log("said", hits=3)
+    return open_store(home, key=None)
+
+
+def test_it_all_arrives_and_the_store_goes_on_from_there(embedded, url, tmp_path, cli):
+    copied = cli.json("copy")
+    assert (copied["rows"]["runs"], copied["rows"]["logs"], copied["resumed"]) == (11, 1, 0)
+    far = ("--home", tmp_path / "far")
+    assert contents(open_store(far[1], url, key=None)) == contents(embedded)
+    assert cli.json("copy")["sent"] == 0
+    assert PROMPT in cli("show", TRACE, "--content", *far).out
+    assert len(cli.json("runs", "--user", "ada", *far)["runs"]) == 1
+    assert cli.json("import", tmp_path / "old", tmp_path / "new", *far)["refused"] == 5
+    assert (cli.total()["runs"], cli.json("logs")["total"], cli.json("audit")["ok"]) == (11, 1, True)
+    cli("score", TRACE, "quality", "1")
+    assert "holds other data" in cli.error("copy")
+
+
+def test_it_resumes_and_until_then_nothing_is_answered(embedded, url, home, cli, monkeypatch):
+    written, write = [], PartitionSnapshot.write_parquet
+
+    def interrupted(*arguments):
+        written.append(write(*arguments))
+        if len(written) == 4:
+            raise KeyboardInterrupt
+        return written[-1]
+
+    monkeypatch.setattr(PartitionSnapshot, "write_parquet", interrupted)
+    cli("copy", code=130)
+    assert "not finished" in cli.error("stats")
+    embedded.add([tool("late", 0, 1, trace=hex_id(str(number), 16)) for number in range(3)])
+    assert cli.json("copy")["resumed"] == 3
+    assert contents(open_store(home, url, key=None)) == contents(embedded)
+
+
+def test_a_copy_whose_totals_differ_is_dropped(embedded, cli, monkeypatch):
+    write = PartitionSnapshot.write_parquet
+
+    def lossy(self, original, files):
+        return write(self, original, {table: path for table, path in files.items() if table != "scores"})
+
+    with monkeypatch.context() as patch:
+        patch.setattr(PartitionSnapshot, "write_parquet", lossy)
+        assert "totals differ in scores" in cli.error("copy")
+    assert "not finished" in cli.error("stats")
+    assert cli.json("copy")["resumed"] == 0
+
+
+def test_it_needs_a_source_and_a_target(url, cli, monkeypatch):
+    assert "no embedded store" in cli.error("copy")
+    monkeypatch.delenv("SPANBOOK_STORE")
+    assert "set SPANBOOK_STORE" in cli.error("copy")

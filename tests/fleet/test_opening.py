@@ -1,0 +1,180 @@
+"""The URL, the schema and the key."""
+
+import base64
+import ssl
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote, urlsplit
+
+import pytest
+from support.cli import run_python
+from support.fleet import KEY, count_runs, leaks_on_shards, open_store
+from support.server import free_port
+from support.spans import healthy_run, hex_id, write_otlp
+
+PASSWORD = "s3cret/with?odd#marks@"
+
+
+@pytest.fixture
+def one_run(tmp_path):
+    return write_otlp(tmp_path / "in.json", healthy_run(**{"user.id": "ada"}))
+
+
+def test_without_the_setting_nothing_of_clickhouse_is_loaded(one_run):
+    run_python(f"""
+        import sys
+        from spanbook.cli.main import main
+        assert [main(each) for each in (["import", "{one_run}"], ["digest"], ["sql", "FROM runs"])] == [0, 0, 0]
+        assert not [name for name in sys.modules if "clickhouse" in name or "sqlglot" in name]
+    """)
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ("http://u:s3cret@127.0.0.1:{port}/db", "is a URL such as"),
+        ("clickhouse://u:s3cret@127.0.0.1:{port}", "database"),
+        ("clickhouse://u:s3cret@127.0.0.1:{port}/db?s3cret=1", "only options"),
+        ("clickhouse://u:s3cret/x@127.0.0.1:{port}/db", "percent-encoded"),
+        ("clickhouse://u:1/s3cret@127.0.0.1:{port}/db", "percent-encoded"),
+        ("clickhouse://u:s3cret#@127.0.0.1:{port}/db", "percent-encoded"),
+        ("clickhouse://u:s3cret@127.0.0.1:{port}/db", "cannot reach clickhouse://127.0.0.1:"),
+        ("clickhouses://u:s3cret@127.0.0.1:{port}/db?ca_cert=absent.pem", "absent.pem"),
+    ],
+)
+def test_a_url_that_cannot_be_used_is_explained_without_its_password(cli, monkeypatch, given, cause):
+    pytest.importorskip("clickhouse_connect")
+    monkeypatch.setenv("SPANBOOK_STORE", given.format(port=free_port()))
+    message = cli.error("runs")
+    assert cause in message
+    assert "s3cret" not in message
+
+
+@contextmanager
+def guarded(upstream, certificate):
+    """The test server has neither TLS nor passwords, so this stands before it, and refuses as ClickHouse does."""
+    wanted = "Basic " + base64.b64encode(f"ada:{PASSWORD}".encode()).decode()
+
+    class Guard(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, headers, answer = 403, [], b"Code: 516. DB::Exception: ada: (AUTHENTICATION_FAILED)"
+            if self.headers["Authorization"] == wanted:
+                with closing(HTTPConnection(urlsplit(upstream).netloc)) as connection:
+                    connection.request("POST", self.path, body)
+                    response = connection.getresponse()
+                    status, headers, answer = response.status, response.getheaders(), response.read()
+            self.send_response(status)
+            for name, text in headers:
+                if name.startswith("X-ClickHouse"):
+                    self.send_header(name, text)
+            self.send_header("Content-Length", len(answer))
+            self.end_headers()
+            self.wfile.write(answer)
+
+        def log_message(self, *_):
+            pass
+
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(certificate)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Guard) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server.server_port
+        server.shutdown()
+
+
+def test_one_server_is_reached_with_tls_and_a_password(clickhouse, tmp_path, cli, monkeypatch, one_run):
+    pem = tmp_path / "server.pem"
+    names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", pem, "-out", pem, *names]
+    subprocess.run(make, check=True, capture_output=True)
+    with guarded(clickhouse.server.urls[0], pem) as port:
+
+        def use(password, options):
+            url = f"clickhouses://ada:{quote(password, safe='')}@127.0.0.1:{port}/{clickhouse.name}{options}"
+            monkeypatch.setenv("SPANBOOK_STORE", url)
+
+        use(PASSWORD, "")
+        assert "certificate" in cli.error("runs")
+        use("wrong", f"?ca_cert={pem}")
+        assert "refused the user 'ada'" in cli.error("runs")
+        use(PASSWORD, f"?ca_cert={pem}")
+        cli("import", one_run)
+        assert cli.total()["runs"] == 1
+        assert "s3cret" not in cli("doctor").out
+
+
+def test_a_read_creates_nothing(url, clickhouse, cli):
+    assert cli.json("runs")["runs"] == []
+    assert clickhouse.server.query(f"SELECT 1 FROM system.databases WHERE name = '{clickhouse.name}'") == []
+
+
+def test_homes_that_start_at_once_make_one_store_with_one_key(url, tmp_path):
+    stores = [open_store(tmp_path / str(number), url, key=None) for number in range(3)]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda store: store.add(healthy_run(hex_id(store.home, 16))), stores))
+    assert [count_runs(store) for store in stores] == [3, 3, 3]
+    assert len({path.read_text() for path in tmp_path.glob("*/key")}) == 1
+
+
+def test_a_home_without_a_key_gets_the_stores_and_one_with_another_is_refused(url, tmp_path, cli, monkeypatch, one_run):
+    cli("import", one_run)
+    cli("doctor", "--home", tmp_path / "new")
+    assert len(cli.json("runs", "--user", "ada", "--home", tmp_path / "new")["runs"]) == 1
+    monkeypatch.setenv("SPANBOOK_KEY", KEY)
+    for command in (["runs", "--user", "ada"], ["import", one_run], ["forget", "--user", "ada"]):
+        assert "another key" in cli.error(*command)
+
+
+def test_a_key_that_was_set_never_reaches_clickhouse(url, clickhouse, cli, monkeypatch, one_run):
+    monkeypatch.setenv("SPANBOOK_KEY", KEY)
+    cli("import", one_run)
+    assert KEY not in repr(clickhouse.server.query(f"SELECT * FROM {clickhouse.name}.key"))
+    assert leaks_on_shards(clickhouse, [KEY]) == []
+    monkeypatch.delenv("SPANBOOK_KEY")
+    assert "set SPANBOOK_KEY" in cli.error("runs")
+
+
+def test_any_shard_may_be_named_and_the_cluster_left_out(url, clickhouse, cli, monkeypatch, one_run):
+    cli("import", one_run)
+    last = clickhouse.server.urls[-1].replace("http", "clickhouse", 1)
+    monkeypatch.setenv("SPANBOOK_STORE", f"{last}/{clickhouse.name}")
+    cli("score", "last", "verdict", "pass")
+    assert cli.total()["success"]["passed"] == 1
+    monkeypatch.setenv("SPANBOOK_STORE", f"{last}/{clickhouse.name}?cluster=another")
+    assert "was made for" in cli.error("runs")
+
+
+@pytest.mark.parametrize(
+    ("layout", "cause"),
+    [('{"version":99}', "newer Spanbook"), ('{"version":1,"cluster":"two_shards","shards":3}', "has 3 shards")],
+)
+def test_a_newer_format_or_a_shrunken_cluster_is_refused(url, clickhouse, cli, one_run, layout, cause):
+    cli("import", one_run)
+    clickhouse.server.query(f"CREATE OR REPLACE VIEW {clickhouse.name}.layout AS SELECT '{layout}'")
+    assert cause in cli.error("runs")
+    assert cause in cli.error("import", one_run)
+
+
+def test_a_shard_that_lost_its_data_is_never_taken_for_empty(url, clickhouse, tmp_path, cli):
+    path = write_otlp(tmp_path / "in.json", [each for n in range(20) for each in healthy_run(hex_id(str(n), 16))])
+    cli("import", path)
+    clickhouse.server.query(f"TRUNCATE TABLE {clickhouse.name}.shard_calls", 1)
+    assert "restore all the shards" in cli("doctor", code=1).out
+    clickhouse.server.query(f"DROP DATABASE {clickhouse.name} SYNC", 0)
+    assert "has rows but no manifest" in cli.error("import", path)
+    assert "has rows but no manifest" in cli.error("runs")
+
+
+def test_the_missing_extra_is_named(cli, monkeypatch):
+    monkeypatch.setenv("SPANBOOK_STORE", f"clickhouse://127.0.0.1:{free_port()}/db")
+    monkeypatch.setitem(sys.modules, "clickhouse_connect", None)
+    for name in [name for name in sys.modules if name.startswith("spanbook.store.clickhouse")]:
+        monkeypatch.delitem(sys.modules, name)
+    assert "spanbook[clickhouse]" in cli.error("runs")

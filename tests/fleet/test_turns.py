@@ -1,0 +1,160 @@
+"""One folder at a time, and readers that see all of a fold or none of it."""
+
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
+
+import pytest
+from msgspec import structs
+from support.cli import python_command
+from support.fleet import KEY, contents, count_runs, open_store
+from support.server import eventually
+from support.spans import T0, TRACE, chat, healthy_run, hex_id, root, tool
+
+import spanbook
+from spanbook.errors import Unavailable
+from spanbook.model.records import Log, make_score
+
+OTHER = "cd" * 16
+AWKWARD = "it's \\ \"q\" \n\t\0 é \U0001f600 {x:Int8} %s $a -- /*"
+
+
+@pytest.fixture
+def short_lease(monkeypatch):
+    monkeypatch.setattr("spanbook.store.clickhouse.turns.LEASE_SECONDS", 0.05)
+
+
+def test_homes_that_fold_at_once_give_the_rows_of_one_embedded_fold(url, tmp_path):
+    traces = [hex_id(str(number), 16) for number in range(8)]
+    records = [each for trace in traces for each in healthy_run(trace)]
+    records += [chat("wire", 1, 399, None, trace=OTHER, response=f"resp_1{traces[0]}", output=13, nearness=1)]
+    records += [root(name=AWKWARD, **{"a.b": [AWKWARD, 1.0, 2**70, {"": None}]}), chat("dear", 0, 1, input=2**53, model="?")]
+    records += [make_score(TRACE, "quality", 0.1, T0), Log(T0, "INFO", AWKWARD, body="fp"), Log(T0, "INFO", "", body=7)]
+    stream = Random(1).sample(records * 2, 2 * len(records))
+
+    def fold(number):
+        store = open_store(tmp_path / str(number), url)
+        for batch in range(number, 12, 3):
+            store.add([structs.replace(record) for record in stream[batch::12]])
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(fold, range(3)))
+    embedded = open_store(tmp_path / "embedded")
+    embedded.add(records)
+    assert contents(open_store(tmp_path / "reader", url)) == contents(embedded)
+
+
+def test_a_silent_folder_loses_its_turn_and_cannot_commit(url, tmp_path, monkeypatch, short_lease):
+    monkeypatch.setattr("spanbook.store.clickhouse.turns.Turns._announce", lambda *_: None)
+    paused, other = open_store(tmp_path / "a", url), open_store(tmp_path / "b", url)
+    with paused.writing() as fold:
+        fold.apply(healthy_run())
+        assert count_runs(other) == 0
+        other.add([*healthy_run(), *healthy_run(OTHER)])
+        with pytest.raises(Unavailable, match="took over"):
+            paused.commit(fold)
+    assert count_runs(paused) == 2
+
+
+def test_a_slow_folder_keeps_its_turn(url, tmp_path, monkeypatch):
+    monkeypatch.setattr("spanbook.store.clickhouse.turns.LEASE_SECONDS", 3)
+    slow, other = open_store(tmp_path / "a", url), open_store(tmp_path / "b", url)
+    with ThreadPoolExecutor(1) as pool, slow.writing() as fold:
+        waiting = pool.submit(other.add, healthy_run(OTHER))
+        time.sleep(4.5)
+        fold.apply(healthy_run())
+        slow.commit(fold)
+    waiting.result()
+    assert count_runs(slow) == 2
+
+
+DYING = """
+    import os, sys
+    from spanbook.settings import Settings
+    from spanbook.store.clickhouse.servers import Server
+    from spanbook.store.store import Store
+
+    left, run = [{statements}], Server.run
+
+    def dying(self, statement, data=None):
+        written = run(self, statement, data)
+        left[0] -= ".presence" not in statement
+        if not left[0]:
+            os._exit(9)
+        return written
+
+    Server.run = dying
+    Store(Settings(home="{home}", store="{url}", key="{key}")).refresh()
+"""
+
+
+def test_a_fold_that_dies_after_any_statement_is_unseen_or_whole(url, home, tmp_path, monkeypatch):
+    monkeypatch.setenv("SPANBOOK_KEY", KEY)
+    reader = open_store(tmp_path / "reader", url)
+    reader.add(healthy_run())
+    spanbook.init("live", record=True)
+    with spanbook.run("new"), spanbook.tool("t") as call:
+        call.result("text")
+    spanbook.shutdown()
+    before, seen = contents(reader), []
+    for statements in range(1, 99):
+        program = python_command(DYING.format(statements=statements, home=home, url=url, key=KEY))
+        code = subprocess.run(program, timeout=120).returncode
+        assert code in (0, 9)
+        seen.append(contents(reader))
+        if code == 0:
+            break
+    assert len(seen) > 8
+    assert [len(seen[-1][view]) for view in ("runs", "spans")] == [2, 7]
+    assert all(each in (before, seen[-1]) for each in seen)
+
+
+def test_a_program_on_another_machine_is_running_until_its_own_home_sees_it_die(url, tmp_path, cli):
+    spanbook.init("live")
+    with spanbook.run("going") as run:
+        assert cli.json("digest")["stop_reason"] == "running"
+        cli("score", run.id, "quality", "1", "--home", tmp_path / "far")
+        assert cli.json("digest", "--home", tmp_path / "far")["stop_reason"] == "running"
+        spanbook.shutdown()
+        cli("runs")
+        assert cli.json("digest", "--home", tmp_path / "far")["stop_reason"] == "crashed"
+
+
+def test_a_long_reader_keeps_its_segments(url, tmp_path, monkeypatch):
+    monkeypatch.setattr("spanbook.store.clickhouse.engine._SWEEP_SECONDS", 0)
+    writer, reader = open_store(tmp_path / "a", url), open_store(tmp_path / "b", url)
+    writer.add(healthy_run())
+    with reader.read() as snapshot:
+        eventually(reader.engine.cluster.turns.earliest_read)
+        for label in "abc":
+            writer.add([tool(label, 0, 1)])
+        assert snapshot.rows("SELECT count(*) FROM spans") == [(5,)]
+    writer.remove_replaced_files()
+    with reader.read() as snapshot:
+        assert list(snapshot.stored_rows("spans").values()) == [8]
+
+
+def test_a_reader_whose_segments_are_gone_gets_an_error(url, tmp_path, monkeypatch):
+    monkeypatch.setattr("spanbook.store.clickhouse.turns.Turns._announce", lambda *_: None)
+    writer, reader = open_store(tmp_path / "a", url), open_store(tmp_path / "b", url)
+    writer.add(healthy_run())
+    with reader.read() as snapshot:
+        writer.add([tool("late", 0, 1)])
+        writer.remove_replaced_files()
+        with pytest.raises(Unavailable, match="changed"):
+            snapshot.rows("SELECT count(*) FROM spans")
+        with pytest.raises(Unavailable, match="changed"):
+            list(snapshot.structs("spans", "true"))
+
+
+def test_a_fold_looks_only_in_the_segments_that_hold_its_runs(url, home):
+    store = open_store(home, url)
+    traces = [hex_id(str(number), 16) for number in range(8)]
+    for trace in traces:
+        store.add(healthy_run(trace))
+    with store.read() as snapshot:
+        assert [each.rows["runs"] for each in snapshot.manifest.segments] == [6, 1, 1]
+        assert snapshot.holding([TRACE]).manifest.segments == []
+        assert snapshot.holding([traces[2], TRACE]).manifest.segments == snapshot.manifest.segments[:1]
+        assert snapshot.holding([traces[7]]).manifest.segments == snapshot.manifest.segments[2:]
