@@ -1,7 +1,6 @@
 import pytest
 
 
-
 @pytest.fixture
 def url(clickhouse, monkeypatch):
     """Commands use a new database on two shards. A deletion does not wait for readers that have not spoken."""

@@ -20,7 +20,11 @@ def embedded(url, tmp_path, home, cli, monkeypatch):
         cli("import", write_otlp(tmp_path / "old", [*old, *healthy_run(FORGOTTEN)]))
         cli("prune", "--sample", "50%")
         cli("forget", FORGOTTEN)
-        spans = [root(**{"user.id": "ada"}), tool("t", 0, 1, result=PROMPT), span("ask", "approval", 0, 1, decision="no")]
+        spans = [
+            root(**{"user.id": "ada"}),
+            tool("t", 0, 1, result=PROMPT),
+            span("ask", "approval", 0, 1, decision="no"),
+        ]
         cli("import", "--record", write_otlp(tmp_path / "new", [*spans, *healthy_run("ef" * 16)]))
         cli("score", TRACE, "verdict", "pass")
     spanbook.init("live")

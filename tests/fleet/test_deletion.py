@@ -113,7 +113,11 @@ def test_sampling_keeps_or_drops_a_run_whole_as_the_embedded_store_does(url, tmp
 
 
 def test_retention_erases_each_layer_and_tampering_shows(far, clickhouse, tmp_path, cli):
-    spans = [root(name="summary"), tool("t", 0, 1, name="a call"), span("ask", "approval", 0, 1, name=NAME, decision="no")]
+    spans = [
+        root(name="summary"),
+        tool("t", 0, 1, name="a call"),
+        span("ask", "approval", 0, 1, name=NAME, decision="no"),
+    ]
     cli("import", write_otlp(tmp_path / "in.json", spans))
     assert cli.json("prune", "--detail", "1d", *far)["detail"] == 1
     assert leaks_on_shards(clickhouse, (NAME, "a call")) == ["a call"]

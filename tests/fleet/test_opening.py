@@ -3,7 +3,6 @@
 import base64
 import ssl
 import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -172,9 +171,12 @@ def test_a_shard_that_lost_its_data_is_never_taken_for_empty(url, clickhouse, tm
     assert "has rows but no manifest" in cli.error("runs")
 
 
-def test_the_missing_extra_is_named(cli, monkeypatch):
+def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setenv("SPANBOOK_STORE", f"clickhouse://127.0.0.1:{free_port()}/db")
-    monkeypatch.setitem(sys.modules, "clickhouse_connect", None)
-    for name in [name for name in sys.modules if name.startswith("spanbook.store.clickhouse")]:
-        monkeypatch.delitem(sys.modules, name)
-    assert "spanbook[clickhouse]" in cli.error("runs")
+    finished = run_python("""
+        import sys
+        from spanbook.cli.main import main
+        sys.modules["clickhouse_connect"] = None
+        assert main(["runs"]) == 2
+    """)
+    assert "spanbook[clickhouse]" in finished.stderr

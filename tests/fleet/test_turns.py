@@ -17,7 +17,7 @@ from spanbook.errors import Unavailable
 from spanbook.model.records import Log, make_score
 
 OTHER = "cd" * 16
-AWKWARD = "it's \\ \"q\" \n\t\0 é \U0001f600 {x:Int8} %s $a -- /*"
+AWKWARD = 'it\'s \\ "q" \n\t\0 é \U0001f600 {x:Int8} %s $a -- /*'
 
 
 @pytest.fixture
@@ -29,7 +29,10 @@ def test_homes_that_fold_at_once_give_the_rows_of_one_embedded_fold(url, tmp_pat
     traces = [hex_id(str(number), 16) for number in range(8)]
     records = [each for trace in traces for each in healthy_run(trace)]
     records += [chat("wire", 1, 399, None, trace=OTHER, response=f"resp_1{traces[0]}", output=13, nearness=1)]
-    records += [root(name=AWKWARD, **{"a.b": [AWKWARD, 1.0, 2**70, {"": None}]}), chat("dear", 0, 1, input=2**53, model="?")]
+    records += [
+        root(name=AWKWARD, **{"a.b": [AWKWARD, 1.0, 2**70, {"": None}]}),
+        chat("dear", 0, 1, input=2**53, model="?"),
+    ]
     records += [make_score(TRACE, "quality", 0.1, T0), Log(T0, "INFO", AWKWARD, body="fp"), Log(T0, "INFO", "", body=7)]
     stream = Random(1).sample(records * 2, 2 * len(records))
 

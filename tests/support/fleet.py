@@ -1,10 +1,9 @@
 """Stores that share a ClickHouse database, and what is really on its shards."""
 
-from support.spans import LONG_AFTER
-
 from spanbook.settings import Settings
 from spanbook.store.snapshot import VIEWS
 from spanbook.store.store import Store
+from support.spans import LONG_AFTER
 
 KEY = "one key for the whole fleet"
 

@@ -55,7 +55,7 @@ def forget_subject(store: Store, kind: str, value: str) -> Forgotten:
         forgotten = erase(fold, {run_id for (run_id,) in found})
         forgotten.logs += unlinked
         if stored != value:
-            forgotten.unsearched = _under_other_keys(snapshot, kind, stored)
+            forgotten.unsearched = under_other_keys(snapshot, kind, stored)
         store.commit(fold)
     _remove_the_rest(store, fold)
     return forgotten
@@ -89,7 +89,8 @@ def erase(fold: Fold, run_ids: set[str]) -> Forgotten:
     return Forgotten(runs, stored - runs, spans, logs)
 
 
-def _under_other_keys(snapshot: Snapshot, kind: str, pseudonym: str) -> int:
+def under_other_keys(snapshot: Snapshot, kind: str, pseudonym: str) -> int:
+    """How many traces name their session or user by a pseudonym from another key than this one."""
     theirs, ours = (f"nullif(regexp_extract({each}, '{_KEY_ID}', 1), '')" for each in (f'"{kind}"', literal(pseudonym)))
     return int(snapshot.rows(f"SELECT count(*) FROM traces WHERE {theirs} != {ours}")[0][0])
 

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from spanbook.model.records import KINDS, OWN_SCOPE
 from spanbook.model.wording import counted, listed
 from spanbook.privacy.catalog import is_known_content
-from spanbook.privacy.keys import is_fingerprint
+from spanbook.privacy.keys import Hasher, is_fingerprint, load_secret
 from spanbook.queries.doctor.check import Check, judge
+from spanbook.settings import Settings
+from spanbook.store.forgetting import under_other_keys
 from spanbook.store.snapshot import Snapshot
 
 # How many of the newest spans are searched for attributes that the allow-list does not know.
@@ -62,6 +64,13 @@ def stored_data(snapshot: Snapshot) -> Iterator[Check]:
     if hidden := _hidden_attributes(snapshot):
         detail = f"only fingerprints are kept of {listed(hidden, 6)}"
         yield Check("attributes", "failed", detail, "name the safe ones in the `keep` setting")
+
+
+def one_key(snapshot: Snapshot, settings: Settings) -> Check:
+    """A sender's own key makes pseudonyms that `--user` and `forget` cannot match here."""
+    others = under_other_keys(snapshot, "user", Hasher(load_secret(settings)).pseudonym("user", ""))
+    detail = f"{counted(others, 'run')} with a user's pseudonym from another key"
+    return judge("keys", not others, detail, "give every sender the same SPANBOOK_KEY")
 
 
 def _kinds(snapshot: Snapshot) -> Check:

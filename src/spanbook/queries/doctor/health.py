@@ -5,7 +5,7 @@ from msgspec import Struct
 from spanbook.errors import SpanbookError
 from spanbook.queries.doctor import machine
 from spanbook.queries.doctor.check import Check
-from spanbook.queries.doctor.data import stored_data
+from spanbook.queries.doctor.data import one_key, stored_data
 from spanbook.queries.doctor.endpoint import endpoint
 from spanbook.queries.doctor.planting import planted_secrets
 from spanbook.store.store import Store
@@ -30,6 +30,8 @@ def doctor(store: Store) -> Health:
         store.refresh()
         with store.read() as snapshot:
             checks += stored_data(snapshot)
+            if snapshot.manifest.segments:
+                checks.append(one_key(snapshot, store.settings))
             if store.settings.store is not None:
                 from spanbook.queries.doctor.shards import shards
 

@@ -1,5 +1,6 @@
 """The URL of a store. No message repeats any of it that may be a password."""
 
+import os
 import re
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -42,6 +43,8 @@ def parse_address(url: str) -> Address:
         raise _wrong(f"its only options are {' and '.join(_OPTIONS)}")
     if "ca_cert" in options and not secure:
         raise _wrong("ca_cert needs clickhouses://")
+    if "ca_cert" in options and not os.path.isfile(options["ca_cert"]):
+        raise SpanbookError(f"the ca_cert of SPANBOOK_STORE, {options['ca_cert']}, is not a file")
     user, password = unquote(parts.username or "default"), unquote(parts.password or "")
     return Address(secure, parts.hostname, port or (8443 if secure else 8123), database, user, password, **options)
 

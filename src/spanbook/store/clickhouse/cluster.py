@@ -6,7 +6,7 @@ from spanbook.errors import SpanbookError
 from spanbook.privacy.keys import Hasher, has_secret, load_secret
 from spanbook.settings import Settings
 from spanbook.store.clickhouse.address import Address
-from spanbook.store.clickhouse.layout import create, read_layout
+from spanbook.store.clickhouse.layout import create, partitions, read_layout
 from spanbook.store.clickhouse.manifests import Manifests
 from spanbook.store.clickhouse.servers import Server, find_shards
 from spanbook.store.clickhouse.turns import Turns
@@ -33,10 +33,17 @@ class Cluster:
 
     def exists(self) -> bool:
         """Once it does, this home has its key."""
-        if not self._exists and "key" in self.first.tables():
-            self._agree_on_key()
-            self._exists = True
-        return self._exists
+        if self._exists:
+            return True
+        if "key" not in self.first.tables():
+            if not any(map(partitions, self.shards)):
+                return False
+            # Unless it was made just now. A new store here would sweep the other shards clean.
+            if "key" not in self.first.tables():
+                raise SpanbookError(f"{self.first.address} has rows but no manifest; restore it from a backup")
+        self._agree_on_key()
+        self._exists = True
+        return True
 
     def create(self) -> None:
         """A key that was set stays with those who set it. Any other is kept for the homes that have none."""

@@ -67,7 +67,7 @@ class Outgoing:
             make_folder(self._folder)
             os.close(open_private(os.path.join(content_folder(self._home), MOVED), APPEND))
         for path in fresh:
-            with suppress(FileNotFoundError):
+            with suppress(FileNotFoundError, PermissionError):  # on Windows, while it is open
                 os.rename(path, os.path.join(self._folder, f"{os.urandom(8).hex()}-{os.path.basename(path)}"))
         self._taken = self._leaving()
         wanted = [path for path in self._taken if not tombstones.has_hash(_name_of(path).partition(".")[0])]

@@ -80,11 +80,6 @@ def create(shards: list[Server], cluster: str, key_check: str, secret: str) -> N
         _create_tables(shard, layout)
     for name, definition in _ON_FIRST_SHARD.items():
         first.run(f"CREATE TABLE IF NOT EXISTS {database}.{name} {definition}")
-    # Otherwise, a first shard that lost its disk would start a new store, which would sweep the others clean.
-    if any(first.rows(f"SELECT 1 FROM {database}.stored_{table} LIMIT 1") for table in ROW_TYPES):
-        if "key" in first.tables():
-            return
-        raise SpanbookError(f"{first.address} has rows but no manifest; restore the first shard from a backup")
     draft = f"{database}.draft_{os.urandom(8).hex()}"
     first.run(f"CREATE VIEW {draft}_key AS SELECT {constant(key_check)} AS key_check, {constant(secret)} AS secret")
     first.run(f"CREATE TABLE {draft}_head (nothing UInt8) ENGINE = Null")
@@ -101,6 +96,8 @@ def _create_tables(shard: Server, layout: Layout) -> None:
     database = shard.database
     if not shard.rows(f"SELECT 1 FROM system.databases WHERE name = {constant(shard.address.database)}"):
         shard.run(f"CREATE DATABASE IF NOT EXISTS {database} ENGINE = Atomic")
+    if (names := shard.tables()) and "layout" not in names:
+        raise SpanbookError(f"{shard.address} has tables that are not Spanbook's; name a database of its own")
     shard.run(f"CREATE VIEW IF NOT EXISTS {database}.layout AS SELECT {constant(msgspec.json.encode(layout).decode())}")
     if read_layout(shard) != layout:
         raise SpanbookError(f"{shard.address} already holds a store of another cluster; choose another database")
@@ -111,6 +108,13 @@ def _create_tables(shard: Server, layout: Layout) -> None:
             where = ", ".join(map(constant, (layout.cluster, shard.address.database, local)))
             engine = f"Distributed({where}, {'key' if table == 'keys' else 'cityHash64(run)'})"
             shard.run(f"CREATE TABLE IF NOT EXISTS {database}.stored_{table} AS {database}.{local} ENGINE = {engine}")
+
+
+def partitions(shard: Server) -> list[tuple[str, str]]:
+    """Each with its table. That includes any that were dropped and are still on the disk."""
+    names = [local_name(table, is_cluster) for table in (*ROW_TYPES, "keys") for is_cluster in (False, True)]
+    ours = f"{shard.is_ours} AND table IN {constant([*names, 'manifests'])}"
+    return shard.rows(f"SELECT DISTINCT table, partition FROM system.parts WHERE {ours}")
 
 
 def local_name(table: str, is_cluster: bool) -> str:

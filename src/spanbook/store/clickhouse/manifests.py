@@ -7,6 +7,7 @@ import msgspec
 from spanbook.journal.format import writer_of
 from spanbook.model.records import MINUTE
 from spanbook.store.clickhouse import keys
+from spanbook.store.clickhouse.layout import partitions
 from spanbook.store.clickhouse.servers import Server
 from spanbook.store.clickhouse.tables import split_name
 from spanbook.store.clickhouse.turns import younger_than
@@ -89,10 +90,7 @@ class Manifests:
 
         for shard in self._shards:
             garbage = defaultdict(list)
-            for table, partition in shard.rows(
-                f"""SELECT DISTINCT table, partition FROM system.parts
-                WHERE {shard.is_ours} AND match(table, '^(stored_|shard_|manifests$)')"""
-            ):
+            for table, partition in partitions(shard):
                 if is_garbage(table, partition):
                     garbage[table].append(f"DROP PARTITION '{partition}'")
             for table, drops in garbage.items():

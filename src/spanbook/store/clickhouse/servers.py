@@ -115,5 +115,12 @@ def explained(address: Address) -> Iterator[None]:
         if _UNREACHED.search(text):
             raise Unavailable(f"a shard of {address} does not answer; nothing was lost: {cause}") from None
         if isinstance(error, OperationalError | HTTPError) and "DB::Exception" not in text:
-            raise Unavailable(f"cannot reach {address}; nothing was lost: {cause}") from None
+            raise Unavailable(f"cannot reach {address}; nothing was lost: {_root_of(error) or cause}") from None
         raise SpanbookError(f"cannot use the store {address}: {cause}") from None
+
+
+def _root_of(error: BaseException) -> str:
+    """What the system said, such as that the connection was refused, without the client's wrappings."""
+    while not isinstance(error, OSError) and (cause := error.__cause__ or error.__context__) is not None:
+        error = cause
+    return str(error) if isinstance(error, OSError) else ""
