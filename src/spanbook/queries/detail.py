@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from spanbook.analysis.rows import RunRow
-from spanbook.content.pieces import ContentStore
 from spanbook.errors import SpanbookError
 from spanbook.journal.format import VERSION, Access, Header
 from spanbook.journal.writer import JournalWriter
@@ -50,14 +49,6 @@ def detail_notes(row: RunRow) -> list[str]:
     if row.weight != 1:
         notes.append(f"Its sender kept only a sample, in which it stands for {row.weight:.3g} runs.")
     return notes
-
-
-def read_content(home: str, wanted: dict[str, set[str]]) -> dict[str, dict[str, Any]]:
-    """The recorded content behind fingerprints, by run. The next fold adds each read to the audit trail."""
-    content = ContentStore(home)
-    found = {run_id: content.read(run_id, fingerprints) for run_id, fingerprints in wanted.items()}
-    note_reads(home, filter(found.get, found))
-    return found
 
 
 def recorded_content(snapshot: Snapshot, wanted: dict[str, set[str]]) -> dict[str, dict[str, Any]]:
