@@ -37,13 +37,3 @@ def alike_runs(snapshot: Snapshot, reference: str) -> list[RunEntry]:
     holders = snapshot.within(snapshot.segments_of({file for _, file in chosen}))
     rows = {each.run: each for each in holders.structs("runs", one_of("run", (run for run, _ in chosen)))}
     return [run_entry(rows[run]) for run, _ in chosen]
-
-
-def latest_releases(snapshot: Snapshot, limit: int) -> list[str]:
-    """By their first runs, newest first."""
-    sql = "SELECT release FROM runs WHERE pin IS NULL AND release IS NOT NULL GROUP BY release"
-    return [name for (name,) in snapshot.rows(f"{sql} ORDER BY min(start_ns) DESC, release LIMIT {limit:d}")]
-
-
-def has_traces(snapshot: Snapshot) -> bool:
-    return bool(snapshot.rows("SELECT 1 FROM traces WHERE spans > 0 LIMIT 1"))

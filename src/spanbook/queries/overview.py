@@ -3,13 +3,14 @@
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from spanbook.analysis.findings.catalog import BY_CODE
 from spanbook.model.records import MINUTE, SECOND
 from spanbook.queries import metrics
 from spanbook.queries.figures import moment
 from spanbook.queries.filters import TELEMETRY_GAPS, RunFilter
+from spanbook.queries.history import Release, latest_releases
 from spanbook.queries.metrics import Rate, RunGroup
 from spanbook.queries.periods import Calendar
 from spanbook.queries.ranks import ranks_by_key
@@ -22,6 +23,7 @@ _MINUTES = {"minute": 1, "5 minutes": 5, "15 minutes": 15, "hour": 60, "6 hours"
 _DAYS = {"day": 1, "week": 7}
 _MOST_RELEASES = 8
 _MOST_SLICES = 50
+_ABNORMAL = "count(*) FILTER (list_contains(codes, 'abnormal_stop')) AS abnormal"
 
 
 class Point(Struct):
@@ -32,9 +34,7 @@ class Point(Struct):
     abnormal_stops: int
 
 
-class Release(Struct):
-    name: str
-    first_run_started: datetime
+class MeasuredRelease(Release):
     metrics: RunGroup
 
 
@@ -43,8 +43,8 @@ class Overview(Struct):
     period: str | None = None
     # Only the periods that have runs.
     points: list[Point] = []
-    # The latest few, oldest first.
-    releases: list[Release] = []
+    # The latest few, newest first.
+    releases: list[MeasuredRelease] = []
     # The busiest, slowest first. They are by name where no run has a slice.
     slices: list[RunGroup] = []
     # The runs with each finding, commonest first, and those with each gap.
@@ -61,26 +61,28 @@ def overview(snapshot: Snapshot, where: RunFilter, zone: tzinfo | None = None) -
         return Overview(total)
     counts = _counts(snapshot, where)
     periods = _Periods(counts["first_ns"], counts["last_ns"], zone)
-    abnormal = "count(*) FILTER (list_contains(codes, 'abnormal_stop')) AS abnormal"
     points = [
         Point(*periods.ends(row["key"], where), metrics.run_group({}, row), row["abnormal"])
-        for row in _grouped(snapshot, where, periods.sql(), abnormal, "key")
+        for row in _grouped(snapshot, where, periods.sql(), "key")
     ]
+    latest = latest_releases(snapshot, where)[:_MOST_RELEASES]
+    names = f"CASE WHEN {one_of('release', (each.name for each in latest))} THEN release END"
+    measured = {row["key"]: row for row in _grouped(snapshot, where, names, "key")} if latest else {}
     releases = [
-        Release(row["key"], moment(row["first_ns"]), metrics.run_group({"release": row["key"]}, row))
-        for row in _labelled(snapshot, where, "release", f"first_ns DESC, key LIMIT {_MOST_RELEASES}")
+        MeasuredRelease(**structs.asdict(each), metrics=metrics.run_group({"release": each.name}, measured[each.name]))
+        for each in latest
     ]
     field = "slice" if counts["sliced"] else "name"
     slices = [
         metrics.run_group({field: row["key"]}, row)
-        for row in _labelled(snapshot, where, field, f"count(*) DESC, key LIMIT {_MOST_SLICES}")
+        for row in _grouped(snapshot, where, f'"{field}"', f"count(*) DESC, key LIMIT {_MOST_SLICES}")
     ]
     found = sorted((code for code in BY_CODE if counts[code]), key=lambda code: -counts[code])
     return Overview(
         total,
         periods.name,
         points,
-        releases[::-1],
+        releases,
         sorted(slices, key=lambda group: -(group.latency_ms.p95 or 0)),
         {code: metrics.rate(counts[code], total.runs) for code in found},
         {gap: metrics.rate(counts[f"gap_{gap}"], total.runs) for gap in TELEMETRY_GAPS},
@@ -101,15 +103,12 @@ def _counts(snapshot: Snapshot, where: RunFilter) -> dict[str, Any]:
     return row
 
 
-def _labelled(snapshot: Snapshot, where: RunFilter, field: str, order: str) -> list[dict[str, Any]]:
-    return _grouped(snapshot, where, f'"{field}"', "min(start_ns) AS first_ns", order)
-
-
-def _grouped(snapshot: Snapshot, where: RunFilter, key: str, also: str, order: str) -> list[dict[str, Any]]:
+def _grouped(snapshot: Snapshot, where: RunFilter, key: str, order: str) -> list[dict[str, Any]]:
     condition, parameters = where.metrics_sql()
     source = f"(SELECT *, {key} AS key FROM runs WHERE {condition} AND {key} IS NOT NULL)"
     rows = snapshot.dicts(
-        f"SELECT key, {also}, {metrics.RUN_FIGURES} FROM {source} AS keyed GROUP BY key ORDER BY {order}", parameters
+        f"SELECT key, {_ABNORMAL}, {metrics.RUN_FIGURES} FROM {source} AS keyed GROUP BY key ORDER BY {order}",
+        parameters,
     )
     if not rows:
         return []

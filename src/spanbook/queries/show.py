@@ -52,6 +52,8 @@ class Node(Struct):
     source: Excerpt | None = None
     # The part of `usd` that is an estimate.
     estimated_usd: float | None = None
+    # The model or tool that it calls.
+    called: str | None = None
 
 
 class TreeView(Struct):
@@ -209,6 +211,7 @@ def _nodes(found: Found, problems: dict[str, dict[str, str]]) -> tuple[Run, list
             tokens_of(call, call.metered, 1) if call is not None and call.kind == "llm" else None,
             None if call is None else usd(call.cost_nanos),
             estimated_usd=None if call is None else usd(call.estimated_nanos),
+            called=None if call is None else call.name,
         )
         nodes.append(node)
     return run, nodes, calls

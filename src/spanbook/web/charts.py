@@ -72,6 +72,7 @@ def chart(
     say: Callable[[float], str],
     *,
     stacked: bool = False,
+    is_time: bool = False,
     height: int = 92,
     most: float | None = None,
     ticks: Sequence[tuple[float, str]] = (),
@@ -81,7 +82,9 @@ def chart(
     known = [[value for value in datum.values if value is not None] for datum in data]
     if not any(known):
         return None
-    top = most or _round_up(max(sum(each) if stacked else max(each, default=0) for each in known))
+    highest = max(sum(each) if stacked else max(each, default=0) for each in known)
+    unit = time_unit(highest) if is_time else 1
+    top = most or _round_up(highest / unit) * unit
     first, extent = data[0].start, data[-1].end - data[0].start or 1
 
     def across(place: float) -> float:
@@ -126,6 +129,11 @@ def time_ticks(since: datetime, until: datetime, zone: tzinfo | None, *, by_day:
     return [(since.timestamp(), f"{first:%b %d %H:%M}"), (until.timestamp(), end)]
 
 
+def time_unit(milliseconds: float) -> int:
+    """That in which such a time is worded, and in which an axis should therefore be round."""
+    return 3_600_000 if milliseconds >= 7_200_000 else 60_000 if milliseconds >= 120_000 else 1
+
+
 def round_step(least: float) -> float:
     """The first of 1, 2, 5, 10, ... that is no less."""
     unit = 10.0 ** math.floor(math.log10(least))
@@ -138,9 +146,9 @@ def share_of(value: float | None, whole: float | None) -> float:
 
 
 def _spaced(flags: list[tuple[float, str]]) -> list[tuple[float, str, bool]]:
-    """The latest are named first. One whose name has no room keeps only its line."""
+    """They come latest first, and are named in that order. One whose name has no room keeps only its line."""
     spaced, free_until = [], 100.0
-    for x, text in sorted(flags, reverse=True):
+    for x, text in flags:
         text = shortened(text, 16)
         width = (len(text) + 1) * _CHARACTER
         is_before = x + width > free_until

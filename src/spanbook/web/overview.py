@@ -8,9 +8,9 @@ from msgspec import Struct
 from spanbook.model.wording import counted
 from spanbook.phrases import metrics, words
 from spanbook.queries.filters import RunFilter
+from spanbook.queries.history import has_traces
 from spanbook.queries.listings import list_runs
 from spanbook.queries.metrics import RunGroup
-from spanbook.queries.nearby import has_traces
 from spanbook.queries.overview import Overview, Point, overview
 from spanbook.settings import Settings
 from spanbook.store.snapshot import Snapshot
@@ -18,10 +18,10 @@ from spanbook.web.charts import Chart, Datum, axis_dollars, chart, time_ticks
 from spanbook.web.visit import Page, Visit
 
 _GAPS = {
-    "incomplete": "Incomplete telemetry",
-    "unmetered": "Usage missing from a call",
-    "dropped": "The sender dropped data",
-    "deleted": "Spans sampled out or deleted",
+    "incomplete": "Incomplete",
+    "unmetered": "Usage missing",
+    "dropped": "Sender dropped data",
+    "deleted": "Spans not kept",
 }
 
 
@@ -53,7 +53,7 @@ def overview_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
 def empty_store(snapshot: Snapshot) -> Page | None:
     if list_runs(snapshot, RunFilter(), 1).total:
         return None
-    return Page("empty.html", {"has_traces": has_traces(snapshot)})
+    return Page("empty.html", {"has_traces": has_traces(snapshot), "store": snapshot.place})
 
 
 def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str]) -> list[Headline]:
@@ -70,6 +70,7 @@ def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str
         say: Callable[[float], str],
         *,
         stacked: bool = False,
+        is_time: bool = False,
         most: float | None = None,
         sort: str | None = None,
     ) -> Chart | None:
@@ -83,7 +84,7 @@ def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str
             )
             for point in points
         ]
-        return chart(data, series, say, stacked=stacked, most=most, ticks=ticks, flags=flags)
+        return chart(data, series, say, stacked=stacked, is_time=is_time, most=most, ticks=ticks, flags=flags)
 
     def saying(*labels: str) -> Callable[[Point], list[str]]:
         return lambda point: [
@@ -95,7 +96,7 @@ def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str
     return [
         Headline(
             "Cost per success",
-            "all cost over runs that passed",
+            "all cost / passes",
             said["cost per success"] if success.passed else None,
             f"{words.cost(total.cost, total.tokens)} in all · {success.passed:,} passed",
             over_time(
@@ -129,6 +130,7 @@ def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str
                 saying("latency p50", "latency p95"),
                 ["soft", "tool"],
                 words.duration,
+                is_time=True,
                 sort="slowest",
             ),
             "No run has ended.",

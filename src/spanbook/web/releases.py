@@ -6,16 +6,15 @@ from msgspec import Struct
 
 from spanbook.errors import SpanbookError
 from spanbook.phrases import releases
-from spanbook.queries.filters import SIDE_FILTERS
+from spanbook.queries.filters import SIDE_FILTERS, RunFilter
 from spanbook.queries.groupings import RUN_FIELDS
-from spanbook.queries.nearby import latest_releases
+from spanbook.queries.history import latest_releases
 from spanbook.queries.releases.results import Change, Comparison, Diagnosis
 from spanbook.settings import Settings
 from spanbook.store.snapshot import Snapshot
 from spanbook.web.visit import Page, Visit
 
 NARROWING = (*SIDE_FILTERS, "since", "until", "where")
-_OFFERED_RELEASES = 50
 # A change of this much reaches the edge of its drawing, unless all are smaller.
 _WIDEST_CHANGE = 3
 
@@ -29,12 +28,14 @@ class Interval(Struct):
 
 
 def releases_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
-    """Without BASE and NEW, they are the latest two releases."""
+    """Without BASE and NEW, they are the latest release that had one before it, and that one."""
     # It loads numpy, as `diagnose` does.
     from spanbook.queries.releases.compare import compare
 
-    known = latest_releases(snapshot, _OFFERED_RELEASES)
-    base, new = visit.get("base", "".join(known[1:2])), visit.get("new", "".join(known[:1]))
+    known = latest_releases(snapshot, RunFilter())
+    earlier = {each.name: each.previous for each in known if each.previous}
+    new = visit.get("new", next(iter(earlier), "")).strip()
+    base = visit.get("base", earlier.get(new, "")).strip()
     values: dict[str, Any] = {"known": known, "base": base, "new": new, "side_filters": NARROWING}
     values |= {"comparison": None, "problem": None}
     try:

@@ -10,16 +10,18 @@ from spanbook.queries.digest import Digest, digest
 from spanbook.queries.listings import run_entry
 from spanbook.queries.lookup import find_run
 from spanbook.queries.nearby import alike_runs
-from spanbook.queries.show import Inspection, show_span
+from spanbook.queries.show import Inspection
 from spanbook.queries.waterfall import waterfall
 from spanbook.settings import Settings
 from spanbook.store.snapshot import Snapshot
 from spanbook.web.messages import cards
+from spanbook.web.recent import Recent
 from spanbook.web.timeline import context_chart, timeline
 from spanbook.web.visit import LISTING, Page, Visit
 
 # The score that holds the note on a run's page.
 NOTE_SCORE = "note"
+_recent = Recent()
 
 
 def run_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page | None:
@@ -30,8 +32,8 @@ def run_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page | Non
     if visit.get("seen") == state:
         return None
     summary = digest(snapshot, row.run, settings=settings)
-    inspection = Inspection(found, settings) if has_spans(row) else None
-    values = run_values(summary, inspection, lambda span: visit.to_listed_run(row.run, span=span))
+    inspection = _recent.fresh(found, settings) if has_spans(row) else None
+    values = run_values(summary, inspection, lambda span: visit.to_listed_run(row.run, span=span), visit.get("zoom"))
     values |= {"state": state, "listing": LISTING, "view": None, "no_span": None}
     if inspection is not None and not visit.get("seen"):
         pointed = (span for finding in summary.findings for span in finding.spans if span in inspection.run.tree.index)
@@ -44,7 +46,9 @@ def run_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page | Non
     return Page("run.html", values)
 
 
-def run_values(summary: Digest, inspection: Inspection | None, span_url: Callable[[str], str]) -> dict[str, Any]:
+def run_values(
+    summary: Digest, inspection: Inspection | None, span_url: Callable[[str], str], zoom: str = ""
+) -> dict[str, Any]:
     """What the page and the file of a run share."""
     values: dict[str, Any] = {"digest": summary, "span_url": span_url, "note_score": NOTE_SCORE}
     if inspection is None:
@@ -52,11 +56,12 @@ def run_values(summary: Digest, inspection: Inspection | None, span_url: Callabl
     drawn = waterfall(inspection)
     context, stride = context_chart(drawn, span_url)
     names = {span.span_id: span.name for span in inspection.run.tree.spans}
-    return values | {"timeline": timeline(drawn), "context": context, "stride": stride, "names": names}
+    return values | {"timeline": timeline(drawn, zoom), "context": context, "stride": stride, "names": names}
 
 
 def span_panel(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
-    view = show_span(snapshot, visit.required("run"), visit.required("span"), settings)
+    inspection = _recent.as_shown(find_run(snapshot, visit.required("run")), settings)
+    view = inspection.span(inspection.number_of(visit.required("span")), snapshot)
     return Page("span.html", {"view": view, "cards": cards(view.content)})
 
 

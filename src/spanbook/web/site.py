@@ -27,7 +27,7 @@ _SIDES = (*NARROWING, "base", "new")
 PAGES: dict[str, tuple[Callable[[Snapshot, Visit, Settings], Answer], tuple[str, ...]]] = {
     "/": (overview_page, FILTERS),
     "/runs": (runs_page, (*FILTERS, "sort", "page")),
-    "/runs/{run:path}": (run_page, (*FILTERS, "sort", "span", "seen")),
+    "/runs/{run:path}": (run_page, (*FILTERS, "sort", "span", "zoom", "seen")),
     "/beside": (beside, (*FILTERS, "sort", "before", "after")),
     "/span": (span_panel, ("run", "span")),
     "/diff": (diff_page, ("before", "after", "all")),

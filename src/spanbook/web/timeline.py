@@ -10,12 +10,13 @@ from spanbook.model.wording import shortened
 from spanbook.phrases import runs, words
 from spanbook.queries.show import Node
 from spanbook.queries.waterfall import FAILED, Repeats, Waterfall
-from spanbook.web.charts import Chart, Datum, chart, round_step
+from spanbook.web.charts import Chart, Datum, chart, round_step, time_unit
 
 # Deeper spans are not indented further; their depth is printed instead.
 _MAX_INDENT = 10
 _INDENT_PIXELS = 14
 _ROW_PIXELS = 28
+_THINNEST_BAR = 0.5
 _MOST_COLUMNS = 120
 _REMARK_CHARACTERS = 160
 
@@ -34,26 +35,33 @@ class Row(Struct, gc=False):
     is_parent: bool
     # The repeats that begin with it, and whether it is among any.
     repeats: Repeats | None = None
-    repeats_width: float = 0
+    repeats_bar: tuple[float, float] = (0, 0)
     is_repeat: bool = False
 
 
 class Timeline(Struct):
     rows: list[Row]
     ticks: list[tuple[float, str]]
+    zoomed: Node | None
 
 
-def timeline(waterfall: Waterfall) -> Timeline:
-    """The axis is the run's own time, so that a span on a wrong clock is pinned to an edge and squeezes nothing."""
+def timeline(waterfall: Waterfall, zoom: str = "") -> Timeline:
+    """The axis is the run's own time, or that of the span `zoom`.
+
+    A span on a wrong clock is therefore pinned to an edge, and squeezes nothing.
+    """
     nodes, parents = waterfall.tree.spans, waterfall.parents
-    whole = waterfall.tree.duration_ms or max((node.start_ms or 0) + (node.duration_ms or 0) for node in nodes)
-    whole = max(whole, 0.001)
+    run_end = waterfall.tree.duration_ms or max((node.start_ms or 0) + (node.duration_ms or 0) for node in nodes)
+    zoomed = next((node for node in nodes if node.span == zoom), None)
+    origin, until = _extent(zoomed, run_end) if zoomed else (0, run_end)
+    whole = max(until - origin, 0.001)
     rows = []
     for number, (node, trunk) in enumerate(zip(nodes, _trunks(waterfall), strict=True)):
-        start = node.start_ms or 0
-        end = whole if node.duration_ms is None else start + node.duration_ms
-        x = min(max(start / whole * 100, 0), 99.6)
-        width = min(max(end / whole * 100 - x, 0.4), 100 - x)
+        start, end = _extent(node, run_end)
+        x = min(max((start - origin) / whole * 100, 0), 100 - _THINNEST_BAR)
+        width = min(max((end - origin) / whole * 100 - x, _THINNEST_BAR), 100 - x)
+        if zoomed and (end < origin or start > until):
+            width = 0
         classes = f"k-{node.kind}" + " failed" * (node.status in FAILED) + " critical" * node.critical
         classes += " open" * (node.duration_ms is None) + " faulty" * bool(node.problems)
         is_parent = parents[number + 1 : number + 2] == [number]
@@ -61,14 +69,21 @@ def timeline(waterfall: Waterfall) -> Timeline:
         remarks = _remarks(node, waterfall.problems)
         rows.append(Row(node, classes, trunk, round(x, 2), round(width, 2), remarks, took, _spent(node), is_parent))
     for repeats in waterfall.repeats:
-        first, *_ = members = rows[repeats.first : repeats.end]
-        first.repeats, first.repeats_width = repeats, round(max(row.x + row.width for row in members) - first.x, 2)
+        members = rows[repeats.first : repeats.end]
         for row in members:
             row.is_repeat = True
-    unit = 60_000 if whole > 5 * 60_000 else 1
-    step = round_step(whole / unit / 3.5) * unit
-    ticks = [(round(n * step / whole * 100, 2), words.duration(n * step)) for n in range(4) if n * step < whole * 0.85]
-    return Timeline(rows, ticks)
+        left = min((row.x for row in members if row.width), default=0)
+        right = max((row.x + row.width for row in members if row.width), default=0)
+        members[0].repeats, members[0].repeats_bar = repeats, (left, round(right - left, 2))
+    unit = time_unit(whole / 4)
+    step = round_step(whole / unit / 4) * unit
+    ticks = [(round(n * step / whole * 100, 2), words.duration(n * step)) for n in range(4) if n * step < whole * 0.8]
+    return Timeline(rows, ticks, zoomed)
+
+
+def _extent(node: Node, run_end_ms: float) -> tuple[float, float]:
+    start = node.start_ms or 0
+    return start, run_end_ms if node.duration_ms is None else start + node.duration_ms
 
 
 def context_chart(waterfall: Waterfall, span_url: Callable[[str], str]) -> tuple[Chart | None, int]:
@@ -101,7 +116,9 @@ def _prompt(call: Node) -> int:
 
 
 def _remarks(node: Node, problems: dict[str, dict[str, str]]) -> list[tuple[str, str]]:
-    remarks = [(f"{code}: {problems[node.span][code]}", "tag red") for code in node.problems]
+    remarks = [(node.called, "called")] if node.called and node.kind != "llm" and node.called not in node.name else []
+    for code in node.problems:
+        remarks += [(code, "tag red"), (problems[node.span][code], "red")]
     if node.depth > _MAX_INDENT:
         remarks.append((f"depth {node.depth:,}", "tag"))
     if node.retries:

@@ -1,7 +1,7 @@
 """The spend ledger, and its chart."""
 
 from collections import Counter
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import groupby
 
 from spanbook.phrases import words
@@ -14,7 +14,7 @@ from spanbook.web.charts import Chart, Datum, axis_dollars, chart, time_ticks
 from spanbook.web.overview import empty_store
 from spanbook.web.visit import Page, Visit
 
-_SERIES = ("accent", "cached", "written", "llm", "soft")
+_SERIES = ("accent", "cached", "written", "person", "soft")
 _MOST_ROWS = 500
 _MOST_COLUMNS = 120
 
@@ -26,9 +26,11 @@ def usage_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
         return empty
     period = by[0] if by[0] in PERIODS else "day"
     timed = report if by == [period] else usage(snapshot, [period], where, visit.zone)
+    if timed.groups and visit.get("by") not in PERIODS and (fitting := _fitting_period(timed, period)) != period:
+        period, timed = fitting, usage(snapshot, [fitting], where, visit.zone)
     drawn, models = _cost_chart(timed, usage(snapshot, [period, "model"], where, visit.zone), period, visit)
     # The latest periods come first, as the dearest of anything else do.
-    groups = report.groups[::-1] if by == [period] else report.groups
+    groups = report.groups[::-1] if by[0] in PERIODS else report.groups
     values = {
         "report": report,
         "fields": USAGE_FIELDS,
@@ -36,6 +38,13 @@ def usage_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
         "dearest": max((group.cost.usd or 0 for group in groups), default=0),
     }
     return Page("usage.html", values | {"chart": drawn, "models": models, "period": period})
+
+
+def _fitting_period(timed: UsageReport, period: str) -> str:
+    """For the chart, unless the visitor chose one."""
+    first, last = (calendar_ends(period, timed.groups[end].by[period] or "", UTC)[0] for end in (0, -1))
+    days = (last - first).days
+    return "hour" if days < 2 else "day" if days < _MOST_COLUMNS else "week" if days < 7 * _MOST_COLUMNS else "month"
 
 
 def _cost_chart(timed: UsageReport, split: UsageReport, period: str, visit: Visit) -> tuple[Chart | None, list[str]]:

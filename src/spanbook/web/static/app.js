@@ -37,4 +37,4 @@ for (const form of document.querySelectorAll("form[role=search]")) {
 
 const section = document.getElementById("trace");
 const trace = section && new Trace(section);
-watch(() => trace?.read());
+watch((part, hadFocus) => part.id === "tree" && trace.renew(hadFocus));

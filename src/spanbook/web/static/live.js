@@ -3,7 +3,7 @@ const LEAST_PAUSE_MS = 2000;
 // A slow page is asked for less often, so that an open tab takes a tenth of a reader at most.
 const PAUSE_PER_WAIT = 10;
 
-export function watch(onChange) {
+export function watch(onReplace) {
   const main = document.querySelector("main");
   const awaitsRuns = "awaitsRuns" in main.dataset;
   let url = awaitsRuns ? location.href : main.dataset.watch;
@@ -20,9 +20,14 @@ export function watch(onChange) {
     const changed = [...fresh.querySelectorAll("[data-live]")].filter((part) => seen.get(part.id) !== part.innerHTML);
     for (const part of changed) {
       seen.set(part.id, part.innerHTML);
-      replace(document.getElementById(part.id), part);
+      const old = document.getElementById(part.id);
+      const focused = old.contains(document.activeElement) ? document.activeElement : null;
+      old.className = part.className;
+      old.replaceChildren(...part.childNodes);
+      const href = focused?.getAttribute("href");
+      if (href) old.querySelector(`[href="${CSS.escape(href)}"]`)?.focus({ preventScroll: true });
+      onReplace(old, Boolean(focused));
     }
-    if (changed.length) onChange();
   }
 
   async function loop() {
@@ -33,11 +38,4 @@ export function watch(onChange) {
     if (url) setTimeout(loop, Math.min(30_000, Math.max(LEAST_PAUSE_MS, (performance.now() - start) * PAUSE_PER_WAIT)));
   }
   setTimeout(loop, LEAST_PAUSE_MS);
-}
-
-function replace(old, fresh) {
-  const focused = old.contains(document.activeElement) && document.activeElement.getAttribute("href");
-  old.className = fresh.className;
-  old.replaceChildren(...fresh.childNodes);
-  if (focused) old.querySelector(`[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
 }

@@ -2,6 +2,13 @@
 import { shortcut } from "./keys.js";
 
 const ROW_PIXELS = 28;
+const TURN_MS = 25;
+
+function withParameters(changes) {
+  const url = new URL(location.href);
+  for (const [name, text] of Object.entries(changes)) text ? url.searchParams.set(name, text) : url.searchParams.delete(name);
+  return url;
+}
 
 export class Trace {
   #closed = new Set();
@@ -17,11 +24,13 @@ export class Trace {
     this.panel = section.querySelector("#panel");
     this.search = section.querySelector("#find");
     this.span = section.dataset.selected;
-    this.read();
-    if (new URLSearchParams(location.search).has("span")) this.#go(this.#rowOf(this.span));
+    this.#read();
+    this.#address(this.span);
+    if (new URLSearchParams(location.search).has("span")) this.#go(this.#find(this.span));
+    requestAnimationFrame(() => setTimeout(() => this.#fillInTurns()));
 
     this.tree.addEventListener("click", (event) => this.#click(event));
-    this.search.addEventListener("input", () => this.#show());
+    this.search.addEventListener("input", () => this.#fill() && this.#show());
     this.search.addEventListener("keydown", (event) => {
       if (event.key !== "Enter" && event.key !== "ArrowDown") return;
       event.preventDefault();
@@ -30,6 +39,7 @@ export class Trace {
     for (const button of section.querySelectorAll("[data-only]")) {
       button.addEventListener("click", () => {
         button.ariaPressed = String(button.ariaPressed !== "true");
+        this.#fill();
         this.#show();
       });
     }
@@ -37,9 +47,34 @@ export class Trace {
     document.addEventListener("keydown", (event) => this.#key(event));
   }
 
-  /** Learn the rows, which a running run replaces. */
-  read() {
-    const hadFocus = this.#current?.hadFocus && document.activeElement === document.body;
+  /** A running run has new rows. */
+  renew(hadFocus) {
+    this.#fill();
+    this.#read();
+    if (hadFocus) this.#current.element.focus({ preventScroll: true });
+  }
+
+  /** Make rows of the chunks that came as text. Returns whether that is finished. */
+  #fill(milliseconds = Infinity) {
+    const [waiting, until] = [[...this.tree.querySelectorAll(":scope > noscript")], performance.now() + milliseconds];
+    for (const chunk of waiting) {
+      if (performance.now() > until) return false;
+      if (chunk.firstElementChild) chunk.replaceWith(chunk.firstElementChild);
+      else chunk.outerHTML = chunk.textContent;
+    }
+    if (waiting.length) this.#read();
+    return true;
+  }
+
+  #fillInTurns() {
+    if (!this.#fill(TURN_MS)) setTimeout(() => this.#fillInTurns());
+  }
+
+  #find(span) {
+    return this.#rowOf(span) ?? (this.#fill() && this.#rowOf(span));
+  }
+
+  #read() {
     const around = [];
     let repeats;
     this.#rows = [...this.tree.querySelectorAll(".row")].map((element, number) => {
@@ -58,7 +93,6 @@ export class Trace {
     this.#open(row);
     this.#show();
     this.#mark(row ?? this.#rows[0]);
-    if (hadFocus) this.#current.element.focus({ preventScroll: true });
   }
 
   #rowOf(span) {
@@ -95,7 +129,7 @@ export class Trace {
 
   #show() {
     const filter = this.#filter();
-    const heights = new Map([...this.tree.children].map((chunk) => [chunk, 0]));
+    const heights = new Map(this.#rows.map((row) => [row.element.parentNode, 0]));
     let shown = 0;
     for (const row of this.#rows) {
       const { element, parent, repeats } = row;
@@ -113,8 +147,10 @@ export class Trace {
   }
 
   #mark(row) {
-    this.#current?.element.removeAttribute("aria-selected");
-    this.#current?.element.removeAttribute("tabindex");
+    if (this.#current && this.#current.element !== row.element) {
+      this.#current.element.removeAttribute("aria-selected");
+      this.#current.element.removeAttribute("tabindex");
+    }
     this.#current = row;
     row.element.setAttribute("aria-selected", "true");
     row.element.tabIndex = 0;
@@ -130,7 +166,6 @@ export class Trace {
     }
     this.#mark(row);
     row.element.focus({ preventScroll: true });
-    row.hadFocus = true;
     // With the top of the section in view, the whole panel is too.
     if (this.section.getBoundingClientRect().top > innerHeight / 2) this.section.scrollIntoView();
     row.element.scrollIntoView({ block: "nearest" });
@@ -140,6 +175,7 @@ export class Trace {
   /** One request at a time, so that holding a key down does not queue one for each span. */
   async #choose(span) {
     this.span = span;
+    this.#address(span);
     if (this.#loading) return;
     this.#loading = true;
     this.panel.ariaBusy = "true";
@@ -154,9 +190,12 @@ export class Trace {
     if (span !== this.span) return this.#choose(this.span);
     this.panel.ariaBusy = "false";
     this.panel.scrollTop = 0;
-    const url = new URL(location.href);
-    url.searchParams.set("span", span);
-    history.replaceState(null, "", url);
+    history.replaceState(null, "", withParameters({ span }));
+  }
+
+  #address(span) {
+    this.section.querySelector("#zoom").href = withParameters({ span, zoom: span });
+    this.section.querySelector("#unzoom")?.setAttribute("href", withParameters({ span, zoom: "" }));
   }
 
   #click(event) {
@@ -171,7 +210,8 @@ export class Trace {
   #follow(event) {
     const link = event.target.closest(".digest a[href]");
     if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
-    const row = this.#rowOf(new URL(link.getAttribute("href"), location.href).searchParams.get("span") ?? undefined);
+    const span = new URL(link.getAttribute("href"), location.href).searchParams.get("span");
+    const row = span && this.#find(span);
     if (!row) return;
     event.preventDefault();
     this.#go(row);
@@ -180,6 +220,7 @@ export class Trace {
   #key(event) {
     const key = shortcut(event);
     if (!["j", "k", "e"].includes(key) && !(key && this.tree.contains(event.target))) return;
+    if (key === "End" || key === "e") this.#fill();
     const row = this.#current;
     const isShown = (each) => !each.element.hidden;
     const [before, after] = [this.#rows.slice(0, row.number), this.#rows.slice(row.number + 1)];

@@ -1,0 +1,39 @@
+"""What a store has held: its releases in order, and whether anything at all."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from spanbook.queries.figures import moment
+from spanbook.queries.filters import RunFilter
+from spanbook.store.snapshot import Snapshot
+
+_MOST_RELEASES = 200
+
+
+class Release(Struct):
+    name: str
+    service: str | None
+    first_run_started: datetime
+    # The release before it of the same service, which is what to compare it with.
+    previous: str | None
+
+
+def latest_releases(snapshot: Snapshot, where: RunFilter) -> list[Release]:
+    """By their first runs, newest first."""
+    condition, parameters = where.metrics_sql()
+    rows = snapshot.rows(
+        f"""SELECT release, min(service), min(start_ns) AS first_ns FROM runs WHERE release IS NOT NULL AND {condition}
+        GROUP BY release ORDER BY first_ns DESC, release LIMIT {_MOST_RELEASES}""",
+        parameters,
+    )
+    releases = []
+    latest: dict[str | None, str] = {}
+    for name, service, first_ns in reversed(rows):
+        releases.append(Release(name, service, moment(first_ns), latest.get(service)))
+        latest[service] = name
+    return releases[::-1]
+
+
+def has_traces(snapshot: Snapshot) -> bool:
+    return bool(snapshot.rows("SELECT 1 FROM traces WHERE spans > 0 LIMIT 1"))
