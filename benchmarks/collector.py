@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from contextlib import closing
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -83,9 +83,9 @@ def measure(kind, count, stored=0, keep=None):
         figures.stored = spans + large_spans
         figures.large_ingest = large_spans / ingest(backend, large, figures.stored)
         with watched_memory(process.pid, 0.2) as figures.memory:
-            for bodies in islice(copies_of(small, spans), round(max(0, stored - figures.stored) / spans)):
-                figures.stored += spans
-                ingest(backend, bodies, figures.stored)
+            copies = round(max(0, stored - figures.stored) / spans)
+            figures.stored += copies * spans
+            ingest(backend, chain.from_iterable(islice(copies_of(small, spans), copies)), figures.stored)
             chosen = map(TracesData.FromString, random.Random(0).choices(small, k=QUERY_ROUNDS))
             ids = [request.resource_spans[0].scope_spans[0].spans[0].trace_id.hex() for request in chosen]
             figures.latest = milliseconds(backend.latest, [()] * QUERY_ROUNDS)

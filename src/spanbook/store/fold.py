@@ -76,8 +76,7 @@ class Fold:
         while pending:
             added = [self._examine(each, ready.get(each)) for each in pending if self._spans.get(each)]
             runs |= {run.id: run for run in added}
-            pruned_runs = [self._pruned[each] for each in pending & self._pruned.keys()]
-            pending = ownership.add([*added, *pruned_runs], self._files.keys())
+            pending = ownership.add([*added, *(self._pruned[each] for each in pending & self._pruned.keys())])
             changed = changed | self._load(pending, pending)
         ownership.settle()
         for run in runs.values():
@@ -162,7 +161,16 @@ class Fold:
         if replaced := files.keys() & self._files.keys():
             for row in holders.structs("calls", f"cost_nanos IS NOT NULL AND {one_of('run', replaced)}"):
                 self._priced[row.run, row.span_id] = row
+        # From here on, so that the search for rival claims does not read their old rows back.
+        self._mark_dead(replaced)
         return (run_ids - files.keys()) | replaced
+
+    def _mark_dead(self, run_ids: set[str]) -> None:
+        by_file: dict[str, list[str]] = defaultdict(list)
+        for run_id in sorted(run_ids):
+            by_file[self._files[run_id]].append(run_id)
+        for file, replaced in by_file.items():
+            self.snapshot.segments_of([file])[0].dead += replaced
 
     def _examine(self, run_id: str, ready: Run | None) -> Run:
         """`ready` holds only if no record has been added to those that it was made of, or taken from them."""
@@ -181,12 +189,6 @@ class Fold:
 
     def _write_runs(self, run_ids: list[str], runs: dict[str, Run]) -> None:
         snapshot = self.snapshot
-        by_file: dict[str, list[str]] = defaultdict(list)
-        for run_id, file in self._files.items():
-            by_file[file].append(run_id)
-        for file, replaced in by_file.items():
-            snapshot.segments_of([file])[0].dead += replaced
-
         settled: dict[str, list[Any]] = {table: [] for table in RUN_TABLES}
         going: dict[str, list[Any]] = {table: [] for table in RUN_TABLES}
         decisions: list[AuditRow] = []

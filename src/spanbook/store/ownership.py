@@ -1,7 +1,7 @@
 """A call that several runs describe is counted in one of them, with the usage of the copy nearest the wire."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
@@ -32,11 +32,8 @@ class Ownership:
         self._run_ids: set[str] = set()
         self._lone_calls = LoneCalls(snapshot)
 
-    def add(self, runs: Sequence[Run | PrunedRun], replaced: Collection[str]) -> set[str]:
-        """Take in runs that are being folded, of which `replaced` are in the store already.
-
-        Returns the stored runs that must be folded with them.
-        """
+    def add(self, runs: Sequence[Run | PrunedRun]) -> set[str]:
+        """Take in runs that are being folded. Returns the stored runs that must be folded with them."""
         new_keys = set()
         for run in runs:
             self._run_ids.add(run.id)
@@ -45,7 +42,7 @@ class Ownership:
                     if call.key not in self._folding:
                         new_keys.add(call.key)
                     self._folding[call.key].append((run, call))
-        self._fetch(new_keys, replaced)
+        self._fetch(new_keys)
         self._lone_calls.add(run for run in runs if isinstance(run, Run))
         self._lone_calls.add_rows(row for run in runs if isinstance(run, PrunedRun) for row in run.calls)
         return {
@@ -67,13 +64,12 @@ class Ownership:
                 believed = nearest[best_usage([row.charges[-1].usage for row in nearest])]
                 owner.call.charges = (*owner.call.charges[:-1], believed.charges[-1])
 
-    def _fetch(self, keys: set[int], replaced: Collection[str]) -> None:
+    def _fetch(self, keys: set[int]) -> None:
         likely = self._snapshot.holding(keys)
         if not keys or not likely.manifest.segments:
             return
-        # Most folds find nothing but the earlier rows of their own runs, and this reads two columns only.
-        others = f"{one_of('key', keys)} AND NOT {one_of('run', replaced)}"
-        found = likely.rows(f"SELECT DISTINCT key, file FROM claims WHERE {others}")
+        # Most folds find nothing, and this reads one column only.
+        found = likely.rows(f"SELECT DISTINCT key, file FROM claims WHERE {one_of('key', keys)}")
         if found:
             earliest = f"row_number() OVER (PARTITION BY key ORDER BY rank, start_ns, run) <= {_RIVALS_PER_KEY}"
             condition = f"{one_of('key', {key for key, _ in found})} QUALIFY counted OR {earliest}"
