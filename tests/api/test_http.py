@@ -41,6 +41,7 @@ def test_each_route_gives_the_json_of_its_command_as_described(server, examples)
         jsonschema.Draft202012Validator(schema | {"components": description["components"]}).validate(printed)
 
 
+@pytest.mark.slow
 def test_the_description_is_valid_openapi(server):
     validator = pytest.importorskip("openapi_spec_validator", reason="needs the `clients` extra")
     validator.validate(server.api("openapi.json"))
@@ -91,12 +92,13 @@ def test_a_wrong_body_is_refused(server):
         assert post(server, "score", body).status == 400
 
 
+@pytest.mark.slow
 def test_a_score_needs_the_write_token_which_reads_nothing(home, cli, tmp_path):
     cli("import", write_otlp(tmp_path / "run.json", healthy_run()))
     score, token = {"run": "last", "name": "stars", "value": 4}, "w" * 16
     with Server(home, SPANBOOK_WRITE_TOKEN=token) as server:
         assert post(server, "score", score).status == 401
         assert post(server, "gate", {"tasks": ""}, token).status == 401
-        scored = post(server, f"score?token={server.token}", score, token).json()
+        scored = post(server, "score", score, token).json()
         assert server.api("digest")["scores"] == {"stars": 4}
     assert scored == cli.json("score", "last", "stars", 4)

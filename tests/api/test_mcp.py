@@ -34,6 +34,7 @@ def call(name, **arguments):
     return tools.call(name, arguments, lambda: Store(load_settings()))
 
 
+@pytest.mark.slow
 def test_the_real_client_lists_and_calls_every_tool(filled, examples):
     mcp = pytest.importorskip("mcp", reason="needs the `clients` extra")
     program = mcp.StdioServerParameters(

@@ -33,7 +33,6 @@ def test_a_command_takes_its_questions_parameters(question):
         del options["span"]
     if fields.get("run") == "last":
         fields["run"] = None
-    fields.pop("offset", None)
     # Every command takes a zone, for the times that it prints.
     assert options == fields | {"tz": None}
 

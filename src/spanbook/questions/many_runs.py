@@ -9,6 +9,8 @@ from spanbook.model.records import LOG_LEVELS, log_level
 from spanbook.queries.filters import parse_time
 from spanbook.queries.orders import NEWEST, RUN_SORTS, SESSION_SORTS
 from spanbook.questions.parameters import (
+    STATS_BY,
+    USAGE_BY,
     Filtered,
     FilteredByAnything,
     Limit,
@@ -26,9 +28,6 @@ from spanbook.settings import Settings
 if TYPE_CHECKING:
     from spanbook.questions import results
     from spanbook.store.snapshot import Snapshot
-
-_STATS_BY = "Group by release, slice, model, tool, hour, day, week, month, another label, or any attribute of the run"
-_USAGE_BY = "Group by hour, day, week, month, model, project, agent or session"
 
 
 class Runs(FilteredByAnything["results.RunList"], kw_only=True, frozen=True):
@@ -90,7 +89,7 @@ class Stats(FilteredByAnything["results.Stats"], frozen=True):
     """Success, latency, cost and retries across runs, as one group or by some fields."""
 
     command, rows = "stats", "groups"
-    by: Annotated[Texts, Meta(description=_STATS_BY)] = ""
+    by: Annotated[Texts, Meta(description=STATS_BY)] = ""
     objective: Annotated[str, Meta(description="Count the runs that took at most, say, 800ms or 5s")] | None = None
 
     def answer(self, snapshot: "Snapshot", settings: Settings) -> "results.Stats":
@@ -115,7 +114,7 @@ class Usage(Filtered["results.UsageReport"], frozen=True):
     """Tokens and cost, counted when each call was made."""
 
     command, rows = "usage", "groups"
-    by: Annotated[Texts, Meta(description=_USAGE_BY)] = "day"
+    by: Annotated[Texts, Meta(description=USAGE_BY)] = "day"
     session: Annotated[str, about("session")] | None = None
     user: Annotated[str, about("user")] | None = None
 

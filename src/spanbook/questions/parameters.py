@@ -31,6 +31,8 @@ FILTER_HELP = {
     "telemetry": "what its record lacks",
     "ablation": "whether an ablation made it",
 }
+STATS_BY = "group by release, slice, model, tool, hour, day, week, month, another label, or any attribute of the run"
+USAGE_BY = "group by hour, day, week, month, model, project, agent or session"
 
 Texts = str | list[str]
 Reference = Annotated[str, Meta(min_length=1, description="A run id, a unique prefix of one, or `last`")]

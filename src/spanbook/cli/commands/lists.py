@@ -2,21 +2,11 @@
 
 from functools import partial
 
-from spanbook.cli.options import (
-    Commands,
-    Options,
-    add_limit,
-    add_run_filters,
-    add_time_filters,
-    milliseconds,
-    run_filter,
-)
+from spanbook.cli.options import Commands, Options, add_limit, add_run_filters, add_time_filters
 from spanbook.model.records import LOG_LEVELS, log_level
 from spanbook.model.values import storable
-from spanbook.queries.filters import parse_time
 from spanbook.queries.orders import NEWEST, RUN_SORTS, SESSION_SORTS
-
-_BY_HELP = "group by release, slice, model, tool, hour, day, week, month, another label, or any attribute of the run"
+from spanbook.questions.parameters import STATS_BY
 
 
 def register(commands: Commands) -> None:
@@ -24,6 +14,7 @@ def register(commands: Commands) -> None:
         parser = commands.add(name, handler)
         parser.add_argument("--sort", choices=sorts, default=NEWEST, help=f"default: {NEWEST}")
         add_limit(parser, 50)
+        parser.add_argument("--offset", type=int, default=0, metavar="N", help="leave out the first N")
         add_run_filters(parser)
 
     parser = commands.add("logs", logs)
@@ -37,72 +28,47 @@ def register(commands: Commands) -> None:
     add_time_filters(parser)
 
     parser = commands.add("stats", stats)
-    parser.add_argument("--by", default="", metavar="FIELD,...", help=_BY_HELP)
-    parser.add_argument(
-        "--objective", type=milliseconds, metavar="TIME", help="count the runs within, say, 800ms or 5s"
-    )
+    parser.add_argument("--by", default="", metavar="FIELD,...", help=STATS_BY)
+    parser.add_argument("--objective", metavar="TIME", help="count the runs within, say, 800ms or 5s")
     parser.add_argument("--all", action="store_true", help="print every figure, however many groups there are")
     add_run_filters(parser)
 
 
 def runs(options: Options) -> None:
-    """List runs, newest first."""
-    from spanbook.cli.session import emit, open_store
+    """List runs, by default the newest."""
+    from spanbook.cli.asking import ask
+    from spanbook.cli.session import emit
     from spanbook.cli.views.lists import show_runs
-    from spanbook.queries.listings import list_runs
+    from spanbook.questions.many_runs import Runs
 
-    store = open_store(options)
-    with store.read() as snapshot:
-        emit(
-            options,
-            list_runs(snapshot, run_filter(options, store), options.limit, options.sort),
-            partial(show_runs, sort=options.sort),
-        )
+    emit(options, ask(Runs, options), partial(show_runs, sort=options.sort))
 
 
 def sessions(options: Options) -> None:
     """List sessions, with the totals of their runs."""
-    from spanbook.cli.session import emit, open_store
+    from spanbook.cli.asking import ask
+    from spanbook.cli.session import emit
     from spanbook.cli.views.lists import show_sessions
-    from spanbook.queries.listings import list_sessions
+    from spanbook.questions.many_runs import Sessions
 
-    store = open_store(options)
-    with store.read() as snapshot:
-        emit(
-            options,
-            list_sessions(snapshot, run_filter(options, store), options.limit, options.sort),
-            partial(show_sessions, sort=options.sort),
-        )
+    emit(options, ask(Sessions, options), partial(show_sessions, sort=options.sort))
 
 
 def logs(options: Options) -> None:
     """List the latest logs, of one run or of all."""
-    from spanbook.cli.session import emit, open_store
+    from spanbook.cli.asking import ask
+    from spanbook.cli.session import emit
     from spanbook.cli.views.lists import show_logs
-    from spanbook.queries.listings import list_logs
+    from spanbook.questions.many_runs import Logs
 
-    with open_store(options).read() as snapshot:
-        result = list_logs(
-            snapshot,
-            run=options.run,
-            level=options.level,
-            event=options.event,
-            unlinked=options.unlinked,
-            since_ns=parse_time(options.since, options.tz),
-            until_ns=parse_time(options.until, options.tz),
-            limit=options.limit,
-        )
-    emit(options, result, show_logs)
+    emit(options, ask(Logs, options), show_logs)
 
 
 def stats(options: Options) -> None:
     """Measure success, latency, cost and retries across runs."""
-    from spanbook.cli.session import emit, open_store
+    from spanbook.cli.asking import ask
+    from spanbook.cli.session import emit
     from spanbook.cli.views.stats import show_stats
-    from spanbook.queries.stats import stats
+    from spanbook.questions.many_runs import Stats
 
-    store = open_store(options)
-    fields = [field.strip() for field in storable(options.by).split(",") if field.strip()]
-    with store.read() as snapshot:
-        result = stats(snapshot, fields, run_filter(options, store), options.tz, options.objective)
-    emit(options, result, partial(show_stats, everything=options.all))
+    emit(options, ask(Stats, options), partial(show_stats, everything=options.all))

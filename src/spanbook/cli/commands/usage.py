@@ -4,16 +4,12 @@ import sys
 
 from spanbook.cli.options import Commands, Options, add_run_filters
 from spanbook.errors import SpanbookError
+from spanbook.questions.parameters import USAGE_BY
 
 
 def register(commands: Commands) -> None:
     parser = commands.add("usage", usage)
-    parser.add_argument(
-        "--by",
-        default="day",
-        metavar="FIELD,...",
-        help="hour, day, week, month, model, project, agent or session (default: day)",
-    )
+    parser.add_argument("--by", default="day", metavar="FIELD,...", help=f"{USAGE_BY} (default: day)")
     parser.add_argument("--csv", action="store_true", help="print a table for a spreadsheet")
     add_run_filters(parser, ("name", "service", "release", "environment", "session", "user", "model"))
 
