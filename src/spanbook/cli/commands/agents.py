@@ -28,7 +28,7 @@ def mcp(options: Options) -> None:
     from spanbook.cli.session import open_store
 
     if find_spec("mcp") is None:
-        raise SpanbookError("this needs the `mcp` extra; run `pip install 'spanbook[mcp]'`")
+        raise SpanbookError("this needs the `mcp` extra; install Spanbook again with it, or run `pip install mcp`")
     from spanbook.mcp.server import serve
 
     # A wrong setting is better said now than in every answer.
