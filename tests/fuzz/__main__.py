@@ -18,7 +18,7 @@ with atheris.instrument_imports(include=[f"spanbook.{package}" for package in PA
 def try_one(data):
     with tempfile.TemporaryDirectory(prefix="spanbook-fuzz-") as folder:
         os.environ.update(HOME=folder, SPANBOOK_HOME=folder)
-        TARGETS[sys.argv[1]](Choices(data), Path(folder))
+        TARGETS[sys.argv[1]](Choices(data, may_store=False), Path(folder))
 
 
 if len(sys.argv) < 2 or sys.argv[1] not in TARGETS:

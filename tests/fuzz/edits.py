@@ -19,7 +19,9 @@ ODD = [
 class Choices:
     """Once the bytes run out, every choice is the first."""
 
-    def __init__(self, data):
+    def __init__(self, data, may_store=True):
+        # A store is so much slower than a parser that a fuzzer which could choose one would do little else.
+        self.may_store = may_store
         self._bytes = iter(data)
 
     def below(self, limit):

@@ -157,7 +157,8 @@ def journal(choices, folder):
     (folder / "journal/w.00000000.jsonl").write_bytes(damaged(json_lines(lines), choices))
     with suppress(SpanbookError):
         Journal(str(folder)).read_file("w.00000000.jsonl", batch := Batch(cursors={"w.00000000.jsonl": 0}), 2**20)
-        if choices.one_in(_ONE_STORED_IN // 4) or not _fits(msgspec.to_builtins(batch.records, str_keys=True)):
+        _check_columns(batch.records)
+        if choices.one_in(_ONE_STORED_IN // 4) and choices.may_store:
             _look_at(folder)
 
 
@@ -194,17 +195,17 @@ def _check(gated, choices, home):
         for call in run.calls:
             call.price = _PRICER.price(call)
         for row in [*(call_row(run, call) for call in run.calls), summarise(run, _PRICER)]:
-            assert _fits([value for value in msgspec.structs.astuple(row) if type(value) in (int, float)]), row
-    if choices.one_in(_ONE_STORED_IN):
+            _check_columns([row])
+    _check_columns(records)
+    if choices.one_in(_ONE_STORED_IN) and choices.may_store:
         Store(Settings(home=str(home))).add(records)
         _look_at(home)
 
 
-def _fits(value):
-    """Whether every number could be in a column."""
-    if isinstance(value, dict | list | tuple):
-        return all(map(_fits, value.values() if isinstance(value, dict) else value))
-    return -(2**63) <= value < 2**63 if type(value) is int else type(value) is not float or math.isfinite(value)
+def _check_columns(rows):
+    for row in rows:
+        numbers = [value for value in msgspec.structs.astuple(row) if type(value) in (int, float)]
+        assert all(abs(each) < 2**63 if type(each) is int else math.isfinite(each) for each in numbers), row
 
 
 def _look_at(home):
