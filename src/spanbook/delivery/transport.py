@@ -26,6 +26,6 @@ def open_transport(target: Target) -> Transport:
     except ModuleNotFoundError as error:
         if error.name != "grpc":
             raise
-        raise SpanbookError(f"{target.shown} needs gRPC: pip install 'spanbook[grpc]'") from None
+        raise SpanbookError(f"{target.shown} needs Spanbook's `grpc` extra") from None
     except OSError as error:
         raise SpanbookError(f"cannot use the certificates for {target.shown}: {error}") from None

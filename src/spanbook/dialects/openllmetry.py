@@ -5,7 +5,6 @@ from urllib.parse import urlsplit
 from spanbook.dialects import langchain
 from spanbook.dialects.editing import (
     as_json,
-    dig,
     discard,
     keyword_arguments,
     numbered,
@@ -15,7 +14,7 @@ from spanbook.dialects.editing import (
 )
 from spanbook.model import attrs
 from spanbook.model.records import Attributes, Span
-from spanbook.model.values import as_structure
+from spanbook.model.values import as_structure, dig
 
 _KIND = "traceloop.span.kind"
 _PROPERTY = "traceloop.association.properties."
