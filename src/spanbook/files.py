@@ -1,12 +1,15 @@
 """Files that only their owner can read, and locks that die with their process."""
 
+import errno
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 _BINARY = getattr(os, "O_BINARY", 0)
 APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+# The disk is full or read-only, or the files are.
+CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EPERM)
 
 
 def make_folder(path: str | os.PathLike[str]) -> None:
@@ -62,3 +65,15 @@ def locked(path: str | os.PathLike[str], *, shared: bool = False, wait: bool = T
         yield take_lock(descriptor, shared=shared, wait=wait)
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def locked_if_possible(path: str | os.PathLike[str], *, shared: bool = False) -> Iterator[None]:
+    """For a reader. Where the lock's file is absent and cannot be made, nobody is writing either."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(path, shared=shared))
+        except OSError as error:
+            if error.errno not in CANNOT_WRITE:
+                raise
+        yield

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import atheris
 
-# Only the parsers are instrumented, so that their branches and no others guide the search.
-PARSERS = ("content", "dialects", "journal", "metering", "model", "otlp", "sources", "sdk.wire")
+# Branches in these would not lead the search to anything in a parser, and would slow it.
+UNGUIDED = ("analysis", "cli", "privacy", "queries", "store")
 
-with atheris.instrument_imports(include=[f"spanbook.{package}" for package in PARSERS]):
+with atheris.instrument_imports(include=["spanbook"], exclude=[f"spanbook.{package}" for package in UNGUIDED]):
     from fuzz.edits import Choices
     from fuzz.targets import TARGETS
 

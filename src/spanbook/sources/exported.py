@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from spanbook.model.ranges import check_ranges
-from spanbook.model.records import Log, Record, Score, Span
+from spanbook.model.records import KINDS, LOG_LEVELS, Log, Record, Score, Span
 
 # Each exported line has this key, whose value is the version of the format.
 MARK = "spanbook"
@@ -21,8 +21,12 @@ def read_record(item: dict[str, Any]) -> Record | None:
     record: Record = msgspec.convert(item, Span | Log | Score)
     check_ranges(record)
     if isinstance(record, Span):
+        if record.kind not in KINDS or record.status not in ("ok", "error") or not (record.trace_id and record.span_id):
+            raise ValueError("its ids, kind or status are not valid")
         # Whether that process lives cannot be told from here.
         record.writer = ""
+    elif isinstance(record, Log) and record.level not in LOG_LEVELS:
+        raise ValueError("its level is not valid")
     if not isinstance(record, Score):
         record.origin = record.origin[:16] if record.origin.replace("-", "").isalpha() else "export"
     return record
