@@ -19,11 +19,12 @@ from harness import argument_parser, memory_rows, print_rows, scratch_home
 
 
 def import_memory(spans):
+    """At full size, even the smaller import has one full merge of segments, which is the peak of each."""
     peaks = []
-    for size in (spans, spans // 4):
+    for size in (spans, spans // 3):
         with scratch_home() as environment:
             peaks.append(store.imported(size, environment)[1].megabytes)
-    return memory_rows(f"Peak memory of an import of {spans:,} spans, MB", *peaks, "a quarter of it")
+    return memory_rows(f"Peak memory of an import of {spans:,} spans, MB", *peaks, "a third of it")
 
 
 # What measures each part, its arguments in a full run, and those in a quick one.
@@ -33,7 +34,7 @@ PARTS = {
     "wire": (wire.rows, (100,), (5,)),
     "collector": (collector.rows, (200_000, 16_000, 2_500, 10_000_000), (10_000, 500, 110, 35_000)),
     "coding_agents": (coding_agents.rows, (1000,), (20, coding_agents.RESULT_BYTES, 1)),
-    "import_memory": (import_memory, (1_000_000,), (8000,)),
+    "import_memory": (import_memory, (1_200_000,), (6000,)),
 }
 
 
