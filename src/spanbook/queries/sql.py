@@ -1,18 +1,26 @@
 """The user's own SQL. It can read the store's tables and nothing else."""
 
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
 import msgspec
+from duckdb.sqltypes import DuckDBPyType
 
 from spanbook.errors import SpanbookError
 from spanbook.model.values import decode_json
-from spanbook.store.embedded.tables import ParquetSnapshot
-from spanbook.store.manifest import Manifest, segments_folder
+from spanbook.store.embedded.tables import ParquetSnapshot, empty_table
+from spanbook.store.manifest import segments_folder
+from spanbook.store.schema import columns, literal
 from spanbook.store.snapshot import VIEWS, Snapshot, connect, escape_glob
 
 # The result is held in memory. `export` streams.
 MAX_ROWS = 1_000_000
+# From ClickHouse, for a query that only DuckDB can answer. They take some 50 bytes each on disk.
+MAX_FETCHED = 20_000_000
 # These make rows from their arguments. Many of the others read files or change the engine.
 TABLE_FUNCTIONS = ("generate_series", "json_each", "json_tree", "range", "unnest")
 _TREE = "(SELECT json_serialize_sql($query::VARCHAR) AS tree)"
@@ -24,64 +32,94 @@ class SqlResult(msgspec.Struct):
 
 
 def run_sql(snapshot: Snapshot, query: str) -> SqlResult:
-    # A connection of its own, because locking it down cannot be undone.
-    with connect(scratch="") as connection:
-        # Whichever engine has the rows, DuckDB says whether the query is sound, and what its columns are.
-        tables = (
-            snapshot
-            if isinstance(snapshot, ParquetSnapshot)
-            else ParquetSnapshot(snapshot.home, Manifest(), connection)
-        )
-        for name in VIEWS:
-            connection.execute(f"CREATE VIEW {name} AS SELECT * EXCLUDE (file) FROM ({tables.view(name)})")
-        folder = segments_folder(snapshot.home)
-        connection.execute("SET allowed_directories = $folders", {"folders": [folder, escape_glob(folder)]})
-        connection.execute("SET enable_external_access = false; SET lock_configuration = true")
-        try:
-            _check(connection, query)
-            relation = connection.sql(query)
-            is_local = tables is snapshot or not _reads_rows(connection, query)
-            rows = _rows(relation) if is_local else _rows_on_clickhouse(snapshot, query, relation)
-        except duckdb.Error as error:
-            lines = [line.strip() for line in str(error).partition("\nLINE ")[0].splitlines() if line.strip()]
-            raise SpanbookError(f"the query failed: {' '.join(lines[:2])}") from None
-        if len(rows) > MAX_ROWS:
-            raise SpanbookError(f"the result has over {MAX_ROWS:,} rows; add a LIMIT, or use `spanbook export`")
-        return SqlResult(relation.columns, rows)
+    try:
+        if isinstance(snapshot, ParquetSnapshot):
+            views = {name: f"SELECT * EXCLUDE (file) FROM ({snapshot.view(name)})" for name in VIEWS}
+            with _confined(views, segments_folder(snapshot.home)) as connection:
+                result = _result(_checked(connection, query))
+        else:
+            result = _run_on_clickhouse(snapshot, query)
+    except duckdb.Error as error:
+        lines = [line.strip() for line in str(error).partition("\nLINE ")[0].splitlines() if line.strip()]
+        raise SpanbookError(f"the query failed: {' '.join(lines[:2])}") from None
+    if len(result.rows) > MAX_ROWS:
+        raise SpanbookError(f"the result has over {MAX_ROWS:,} rows; add a LIMIT, or use `spanbook export`")
+    return result
 
 
-def _rows(relation: duckdb.DuckDBPyRelation) -> list[list[Any]]:
-    # Through JSON, every type that DuckDB has arrives as plain data.
-    cells = ", ".join(f"#{position + 1}" for position in range(len(relation.columns)))
-    return [decode_json(row) for (row,) in relation.limit(MAX_ROWS + 1).project(f"json_array({cells})").fetchall()]
-
-
-def _reads_rows(connection: duckdb.DuckDBPyConnection, query: str) -> bool:
-    """DESCRIBE and SHOW do not, nor does a query that names no table."""
-    [(names, shown)] = connection.execute(
-        f"SELECT tree ->> '$..table_name', tree ->> '$.statements[0].node.from_table.show_type' FROM {_TREE}",
-        {"query": query},
-    ).fetchall()
-    return shown in (None, "SUMMARY") and bool(names)
-
-
-def _rows_on_clickhouse(snapshot: Snapshot, query: str, relation: duckdb.DuckDBPyRelation) -> list[list[Any]]:
+def _run_on_clickhouse(snapshot: Snapshot, query: str) -> SqlResult:
+    """DuckDB says whether the query is sound and what its columns are, and answers what ClickHouse cannot."""
     from spanbook.store.clickhouse.tables import PartitionSnapshot
     from spanbook.store.translation import Untranslatable
 
     assert isinstance(snapshot, PartitionSnapshot)
-    try:
-        rows = snapshot.user_rows(query, MAX_ROWS + 1)
-    except Untranslatable as error:
-        raise SpanbookError(f"on ClickHouse, `sql` has no sure translation for {error}") from None
-    is_json = [str(kind) == "JSON" for kind in relation.types]
-    return [
-        [decode_json(cell) if nested and cell is not None else cell for cell, nested in zip(row, is_json, strict=True)]
-        for row in msgspec.json.decode(msgspec.json.encode(rows))
-    ]
+    views = {name: f"SELECT * EXCLUDE (file) FROM ({empty_table(table)})" for name, (table, _) in VIEWS.items()}
+    with TemporaryDirectory(prefix="spanbook-") as folder:
+        with _confined(views, folder) as connection:
+            relation = _checked(connection, query)
+            if not (named := _views_read(connection, query)):
+                return _result(relation)
+            try:
+                rows = snapshot.user_rows(query, MAX_ROWS + 1)
+            except Untranslatable as error:
+                obstacle = error
+            else:
+                readers = [_cell_reader(kind) for kind in relation.types]
+                cells = ((read(cell) for read, cell in zip(readers, row, strict=True)) for row in rows)
+                return SqlResult(relation.columns, list(map(list, cells)))
+        if sum(each.rows.get(VIEWS[name][0], 0) for each in snapshot.manifest.segments for name in named) > MAX_FETCHED:
+            raise SpanbookError(
+                f"on ClickHouse, `sql` has no sure translation for {obstacle}, and the tables have too many rows "
+                f"(over {MAX_FETCHED:,}) to fetch; write it another way, or use `spanbook export`"
+            )
+        for name in named:
+            snapshot.fetch(name, path := os.path.join(folder, name))
+            typed = ", ".join(f'"{each.name}"::{each.sql_type} AS "{each.name}"' for each in columns(VIEWS[name][0]))
+            views[name] = f"SELECT {typed} FROM read_parquet({literal(escape_glob(path))}, hive_partitioning = false)"
+        with _confined(views, folder) as connection:
+            return _result(connection.sql(query))
 
 
-def _check(connection: duckdb.DuckDBPyConnection, query: str) -> None:
+@contextmanager
+def _confined(views: Mapping[str, str], folder: str) -> Iterator[duckdb.DuckDBPyConnection]:
+    # A connection of its own, because locking it down cannot be undone.
+    with connect(scratch="") as connection:
+        for name, definition in views.items():
+            connection.execute(f"CREATE VIEW {name} AS {definition}")
+        connection.execute("SET allowed_directories = $folders", {"folders": [folder, escape_glob(folder)]})
+        connection.execute("SET enable_external_access = false; SET lock_configuration = true")
+        yield connection
+
+
+def _result(relation: duckdb.DuckDBPyRelation) -> SqlResult:
+    # Through JSON, every type that DuckDB has arrives as plain data.
+    cells = ", ".join(f"#{position + 1}" for position in range(len(relation.columns)))
+    rows = relation.limit(MAX_ROWS + 1).project(f"json_array({cells})").fetchall()
+    return SqlResult(relation.columns, [decode_json(row) for (row,) in rows])
+
+
+def _cell_reader(kind: DuckDBPyType) -> Callable[[Any], Any]:
+    """From what ClickHouse gives for a column of this type to what `_result` would."""
+    if kind.id == "list":
+        read_item = _cell_reader(kind.child)
+        return lambda cell: cell and list(map(read_item, cell))
+    if str(kind) == "JSON":
+        return lambda cell: cell and decode_json(cell)
+    if kind.id in ("double", "decimal"):
+        return lambda cell: None if cell is None else float(cell)
+    return lambda cell: cell
+
+
+def _views_read(connection: duckdb.DuckDBPyConnection, query: str) -> set[str]:
+    """DESCRIBE and SHOW read no rows."""
+    [(names, shown)] = connection.execute(
+        f"SELECT tree ->> '$..table_name', tree ->> '$.statements[0].node.from_table.show_type' FROM {_TREE}",
+        {"query": query},
+    ).fetchall()
+    return {name.lower() for name in names if name}.intersection(VIEWS) if shown in (None, "SUMMARY") else set()
+
+
+def _checked(connection: duckdb.DuckDBPyConnection, query: str) -> duckdb.DuckDBPyRelation:
     statements = connection.extract_statements(query)
     [(is_unread, functions)] = connection.execute(
         f"SELECT (tree -> 'error')::BOOLEAN, tree ->> '$..function.function_name' FROM {_TREE}",
@@ -91,3 +129,4 @@ def _check(connection: duckdb.DuckDBPyConnection, query: str) -> None:
         raise SpanbookError(f"give exactly one SELECT; the tables are {', '.join(VIEWS)}")
     if refused := [name for name in functions if name.lower() not in TABLE_FUNCTIONS]:
         raise SpanbookError(f"`sql` reads only the store's tables and {', '.join(TABLE_FUNCTIONS)}, not {refused[0]}")
+    return connection.sql(query)

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, Self, TypeVar
 
 import msgspec
+from clickhouse_connect.driver.exceptions import DatabaseError, OperationalError
 
 from spanbook.content.pieces import ContentStore
 from spanbook.store.clickhouse import keys
@@ -85,8 +86,20 @@ class PartitionSnapshot(Snapshot):
                 raise Untranslatable(f"the table {name}")
             return f"(SELECT {column_list(VIEWS[name][0])} FROM {self.view(name)})"
 
-        query = translate(sql, None, source_of, widen=True)
-        return self._checked(self._server.rows(f"SELECT * FROM ({query}) LIMIT {limit}"))
+        query = f"SELECT * FROM ({translate(sql, None, source_of, widen=True)}) LIMIT {limit}"
+        try:
+            self._server.client.raw_query(f"DESCRIBE ({query})")
+        except OperationalError:
+            raise
+        except DatabaseError:
+            raise Untranslatable("its mix of types or names") from None
+        return self._checked(self._server.rows(query))
+
+    def fetch(self, view: str, path: str) -> None:
+        """A view's rows, as a Parquet file."""
+        query = f"SELECT {column_list(VIEWS[view][0])} FROM {self.view(view)}"
+        with self._checked(self._server.client.raw_stream(query, fmt="Parquet")) as rows, open(path, "wb") as file:
+            file.writelines(iter(lambda: rows.read(2**20), b""))
 
     def view(self, name: str, *, of_one_shard: bool = False) -> str:
         table, condition = VIEWS.get(name, (name, "true"))

@@ -68,7 +68,7 @@ class ParquetSnapshot(Snapshot):
         ]
         if whole := [segment for segment in segments if not segment.dead]:
             parts.append(f"{self._scan(whole, table)} WHERE {condition}")
-        return " UNION ALL ".join(parts) or _empty_table(table)
+        return " UNION ALL ".join(parts) or empty_table(table)
 
     def with_views(self, sql: str) -> str:
         views = ", ".join(f"{name} AS NOT MATERIALIZED ({self.view(name)})" for name in views_in(sql))
@@ -116,7 +116,7 @@ class ParquetSnapshot(Snapshot):
             segment.rows[table] = count
 
 
-def _empty_table(table: str) -> str:
+def empty_table(table: str) -> str:
     fields = ", ".join(f'NULL::{column.sql_type} AS "{column.name}"' for column in columns(table))
     return f"SELECT {fields}, NULL::VARCHAR AS file WHERE false"
 
