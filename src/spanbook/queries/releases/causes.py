@@ -211,13 +211,13 @@ class Causes:
         slopes = [each for each in (here, everywhere) if each]
         if here and self._leaves_time_over(here[0] / needed, here[1] / needed):
             return False
-        # Output is written token by token, so it always takes its time. Input may take next to none.
-        if driver == "output" or any(estimate > max(SIDE_LEVEL * error, 0.7 * needed) for estimate, error in slopes):
+        if any(estimate > max(SIDE_LEVEL * error, 0.7 * needed) for estimate, error in slopes):
             return True
-        flat = slopes and all(estimate < 0.3 * needed for estimate, _ in slopes)
-        if needed > _PLAUSIBLE_NS_PER_TOKEN or (
-            flat and any(estimate + 1.5 * error < needed for estimate, error in slopes)
-        ):
+        flat = all(estimate < 0.3 * needed for estimate, _ in slopes) and any(
+            estimate + 1.5 * error < needed for estimate, error in slopes
+        )
+        # Output is written token by token, so it always takes its time. Input may take next to none.
+        if driver != "output" and (flat or needed > _PLAUSIBLE_NS_PER_TOKEN):
             return False
         self.doubts.append("The tokens can account for the slower model calls, but vary too little to prove it.")
         return True
