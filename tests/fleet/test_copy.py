@@ -38,7 +38,7 @@ def test_it_all_arrives_and_the_store_goes_on_from_there(embedded, url, tmp_path
     far = ("--home", tmp_path / "far")
     assert contents(open_store(far[1], url, key=None)) == contents(embedded)
     assert cli.json("copy")["sent"] == 0
-    assert PROMPT in cli("show", TRACE, "--content", *far).out
+    assert PROMPT in cli("show", TRACE, "--span", hex_id("t"), *far).out
     assert len(cli.json("runs", "--user", "ada", *far)["runs"]) == 1
     assert cli.json("import", tmp_path / "old", tmp_path / "new", *far)["refused"] == 5
     assert (cli.total()["runs"], cli.json("logs")["total"], cli.json("audit")["ok"]) == (11, 1, True)

@@ -30,8 +30,9 @@ def test_content_moves_to_clickhouse_and_each_read_is_audited(far, clickhouse, h
                 call.result(text)
             cli("runs")
     assert leaks(home, [PROMPT]) == []
-    shown = cli("show", run.id, "--content", "--json", *far).out
-    assert (shown.count(PROMPT), shown.count("second")) == (2, 1)
+    [[last]] = cli.rows("SELECT span_id FROM spans ORDER BY start_ns DESC LIMIT 1")
+    shown = cli("show", run.id, "--span", last, "--json", *far).out
+    assert (shown.count(PROMPT), shown.count("second")) == (1, 1)
     assert [each["event"] for each in cli.json("audit", *far)["latest"]] == ["read"]
     assert "content" in cli.error("sql", "SELECT * FROM content")
 

@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, urlsplit
 
 import pytest
+from support.agent_logs import Claude
 from support.cli import run_python
 from support.fleet import KEY, count_runs, leaks_on_shards, open_store
 from support.server import free_port
@@ -171,6 +172,30 @@ def test_a_shard_that_lost_its_data_is_never_taken_for_empty(url, clickhouse, tm
     assert "has rows but no manifest" in cli.error("runs")
 
 
+def test_sessions_that_the_embedded_store_has_are_read_again_for_clickhouse(url, tmp_path, cli, monkeypatch):
+    Claude(tmp_path / "claude").say("hello")
+    with monkeypatch.context() as patch:
+        patch.delenv("SPANBOOK_STORE")
+        cli("import", tmp_path / "claude")
+    assert [cli.json("import", tmp_path / "claude")["unchanged"] for _ in range(2)] == [0, 1]
+    assert len(cli.json("runs")["runs"]) == 1
+
+
+@pytest.mark.slow
+def test_doctor_counts_the_runs_of_a_sender_with_another_key(cli, monkeypatch, one_run):
+    cli("import", one_run)
+    assert "passed    keys" in cli("doctor").out
+    monkeypatch.setenv("SPANBOOK_KEY", KEY)
+    assert "1 run with a user's pseudonym from another key" in cli("doctor").out
+
+
+def test_a_database_of_something_else_is_left_alone(url, clickhouse, cli, one_run):
+    clickhouse.server.query(f"CREATE DATABASE {clickhouse.name}")
+    clickhouse.server.query(f"CREATE TABLE {clickhouse.name}.orders (n Int8) ENGINE = Memory")
+    assert "not Spanbook's" in cli.error("import", one_run)
+    assert clickhouse.server.query(f"SHOW TABLES FROM {clickhouse.name}") == [("orders",)]
+
+
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setenv("SPANBOOK_STORE", f"clickhouse://127.0.0.1:{free_port()}/db")
     finished = run_python("""
@@ -179,4 +204,4 @@ def test_the_missing_extra_is_named(monkeypatch):
         sys.modules["clickhouse_connect"] = None
         assert main(["runs"]) == 2
     """)
-    assert "spanbook[clickhouse]" in finished.stderr
+    assert "`clickhouse` extra" in finished.stderr

@@ -127,6 +127,18 @@ def test_a_late_span_does_not_rewrite_the_segment_of_its_run(home, cli, monkeypa
     assert (cli.total()["runs"], cli.total()["tool_calls"]) == (10, 13)
 
 
+def test_the_dead_runs_of_all_segments_together_are_bounded(home, cli, monkeypatch):
+    monkeypatch.setattr(segments, "_DEAD_IN_ALL", 2)
+    monkeypatch.setattr(segments, "_DEAD_PER_SEGMENT", 0)
+    traces = [hex_id(str(number), 16) for number in range(8)]
+    store = open_store(home)
+    for half in (traces[:4], traces[4:]):
+        store.add([each for trace in half for each in healthy_run(trace)])
+    store.add([tool("late", 0, 1, trace=trace) for trace in traces[2:5]])
+    assert [each.dead for each in read_manifest(str(home)).segments if each.dead] == [[traces[4]]]
+    assert cli.rows("SELECT count(*), sum(tool_calls) FROM runs") == [[8, 11]]
+
+
 def test_a_reader_keeps_its_files_while_they_are_replaced(home):
     open_store(home).add(healthy_run())
     with open_store(home).read() as snapshot:

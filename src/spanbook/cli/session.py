@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
-from spanbook.cli.options import Options, settings_from
+from spanbook.cli.options import Options, settings_from, zone_name
 from spanbook.cli.progress import progress_bar
 from spanbook.cli.screen import Screen
 from spanbook.cli.views.data import show_rejections
@@ -81,7 +81,7 @@ def open_subject(options: Options, reference: str | None = None, *, comparable: 
     ):
         progress(1, 1)
         show_rejections(Screen(sys.stderr), result)
-        zone = f" --tz {str(options.tz).removeprefix('UTC') or 'UTC'}" if options.tz else ""
+        zone = f" --tz {zone_name(options.tz)}" if options.tz else ""
         with scratch.read() as snapshot:
             yield Subject(snapshot, scratch.settings, LAST, storable(shlex.quote(reference)) + zone, result.runs)
 

@@ -94,7 +94,7 @@ def _http_server(app: ASGIApp, where: Listening) -> uvicorn.Server:
 
 async def _add_grpc(stack: AsyncExitStack, where: Listening, intake: Intake, access: Access, serving: Serving) -> None:
     if find_spec("grpc") is None:
-        serving.notes.append("gRPC is off, because it needs the extra `spanbook[grpc]`")
+        serving.notes.append("gRPC is off, because it needs the `grpc` extra")
         return
     # Its own log of a port in use runs to several lines, and it would warn of each new folding process.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")

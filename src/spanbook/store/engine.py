@@ -62,7 +62,7 @@ def open_engine(settings: Settings) -> Engine:
         try:
             from spanbook.store.clickhouse.engine import ClickHouseEngine
         except ModuleNotFoundError as error:
-            raise SpanbookError(f"SPANBOOK_STORE needs {error.name}; install `spanbook[clickhouse]`") from None
+            raise SpanbookError(f"SPANBOOK_STORE needs the `clickhouse` extra: {error.name} is not installed") from None
         return ClickHouseEngine(settings.store, settings)
     from spanbook.store.embedded.engine import EmbeddedEngine
 
