@@ -173,7 +173,9 @@ def test_a_shard_that_lost_its_data_is_never_taken_for_empty(url, clickhouse, tm
 
 
 def test_sessions_that_the_embedded_store_has_are_read_again_for_clickhouse(url, tmp_path, cli, monkeypatch):
-    Claude(tmp_path / "claude").say("hello")
+    session = Claude(tmp_path / "claude")
+    session.ask()
+    session.answer()
     with monkeypatch.context() as patch:
         patch.delenv("SPANBOOK_STORE")
         cli("import", tmp_path / "claude")

@@ -17,7 +17,7 @@ WITHOUT_GRPC = "import sys; sys.modules['grpc'] = None; from spanbook.cli.main i
 @pytest.mark.slow
 def test_a_new_store_answers_and_without_grpcio_the_server_says_so(home):
     with Server(home, grpc=True, program=("-c", WITHOUT_GRPC)) as server:
-        assert (server.serving["grpc"], "spanbook[grpc]" in server.serving["notes"][0]) == (None, True)
+        assert (server.serving["grpc"], "`grpc` extra" in server.serving["notes"][0]) == (None, True)
         assert server.request("GET", "/healthz").json() == {"status": "ok"}
         assert server.api("runs") == {"runs": [], "total": 0}
         assert [group["runs"] for group in server.api("stats")["groups"]] == [0]

@@ -90,6 +90,9 @@ class ContentStore:
     def has_any(self) -> bool:
         return os.path.isdir(self._folder)
 
+    def may_have_had_any(self) -> bool:
+        return self.has_any()
+
     def files_of(self, runs: Iterable[str]) -> set[str]:
         return self.existing(self._paths(runs)) if self.has_any() else set()
 

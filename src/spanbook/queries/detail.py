@@ -28,7 +28,7 @@ def require_spans(row: RunRow) -> None:
 def may_have_lost_content(snapshot: Snapshot, row: RunRow) -> bool:
     """The audit trail says when content was pruned, but not whose."""
     content = snapshot.content
-    if not content.has_any() or content.has(row.run):
+    if not content.may_have_had_any() or content.has(row.run):
         return False
     return bool(
         snapshot.rows(f"SELECT 1 FROM audit WHERE event = 'prune_content' AND time_ns > {row.start_ns} LIMIT 1")

@@ -25,6 +25,9 @@ class TableContent(ContentStore):
     def has_any(self) -> bool:
         return any("content" in segment.rows for segment in self._snapshot.manifest.segments)
 
+    def may_have_had_any(self) -> bool:
+        return True
+
     def existing(self, paths: Iterable[str]) -> set[str]:
         by_name = {os.path.basename(path): path for path in paths}
         return {by_name[name] for (name,) in self._select("DISTINCT run", by_name)}

@@ -26,10 +26,10 @@ from spanbook.store.manifest import Manifest
 from spanbook.store.snapshot import Snapshot
 from spanbook.store.tombstones import Tombstones
 
-# A replaced segment stays for this long, in which a reader that needs it for longer has said so.
+# A replaced segment stays for this long, in which a reader that needs it for longer has said so. Sweeps are as far
+# apart. When a deletion waits, the time is shorter.
+_SWEEP_SECONDS = 10.0
 GRACE_SECONDS = 2 * BEAT_SECONDS
-# Unless a deletion waits, sweeps are this far apart.
-_SWEEP_SECONDS = 15.0
 
 
 class ClickHouseEngine(Engine):
@@ -143,8 +143,9 @@ class ClickHouseEngine(Engine):
 
     def _horizon(self, head: Head) -> int:
         """As far as it may be moved."""
-        possible, overdue = self.cluster.manifests.current_ago(head.committed, GRACE_SECONDS, _SWEEP_SECONDS)
-        if overdue <= head.horizon and self._clearing is None:
+        ages = (_SWEEP_SECONDS, 2 * _SWEEP_SECONDS) if self._clearing is None else (GRACE_SECONDS, GRACE_SECONDS)
+        possible, overdue = self.cluster.manifests.current_ago(head.committed, *ages)
+        if overdue <= head.horizon:
             return head.horizon
         in_use = self.cluster.turns.earliest_read()
         return max(head.horizon, possible if in_use is None else min(possible, in_use))

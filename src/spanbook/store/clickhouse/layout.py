@@ -113,7 +113,7 @@ def _create_tables(shard: Server, layout: Layout) -> None:
 def partitions(shard: Server) -> list[tuple[str, str]]:
     """Each with its table. That includes any that were dropped and are still on the disk."""
     names = [local_name(table, is_cluster) for table in (*ROW_TYPES, "keys") for is_cluster in (False, True)]
-    ours = f"{shard.is_ours} AND table IN {constant([*names, 'manifests'])}"
+    ours = f"{shard.is_ours} AND rows > 0 AND table IN {constant([*names, 'manifests'])}"
     return shard.rows(f"SELECT DISTINCT table, partition FROM system.parts WHERE {ours}")
 
 

@@ -108,10 +108,11 @@ def explained(address: Address) -> Iterator[None]:
     try:
         yield
     except (ClickHouseError, HTTPError) as error:
-        text = str(error).replace(address.password, "***") if address.password else str(error)
+        text = str(error)
         if "AUTHENTICATION_FAILED" in text or "REQUIRED_PASSWORD" in text:
             raise SpanbookError(f"{address} refused the user {address.user!r} or its password") from None
-        cause = " ".join(text.rpartition("DB::Exception: ")[2].split())[:300]
+        cause = text.rpartition("DB::Exception: ")[2]
+        cause = " ".join((cause.replace(address.password, "***") if address.password else cause).split())[:300]
         if _UNREACHED.search(text):
             raise Unavailable(f"a shard of {address} does not answer; nothing was lost: {cause}") from None
         if isinstance(error, OperationalError | HTTPError) and "DB::Exception" not in text:

@@ -52,22 +52,24 @@ class Turns:
 
     def take(self, home_id: str) -> Head:
         """In order of arrival. The caller holds its home's lock, so an earlier holder from there is dead."""
-        token, watched, since = home_id + os.urandom(4).hex(), None, 0.0
+        token = home_id + os.urandom(4).hex()
+        watched, watched_since, announced = None, 0.0, None
         while True:
-            head = self.head()
+            head, now = self.head(), time.monotonic()
             if head != watched:
-                had_waited, watched, since = watched is not None, head, time.monotonic()
+                watched, watched_since = head, now
             is_vacant = head.holder == FREE or head.holder.startswith(home_id)
-            if not is_vacant and time.monotonic() - since > LEASE_SECONDS:
+            if not is_vacant and now - watched_since > LEASE_SECONDS:
                 is_vacant = head.holder not in self._present("writing", LEASE_SECONDS)
             if is_vacant and next(iter(self._present("waiting", BEAT_SECONDS)), token) == token:
                 mine = Head(head.committed, head.horizon, head.turn + 1, token)
                 if self._swap(head, mine):
-                    if had_waited:
+                    if announced is not None:
                         self._announce(token, "writing", mine.turn)
                     return mine
-            had_waited = True
-            self._announce(token, "waiting", 0)
+            if announced is None or now - announced > BEAT_SECONDS / 3:
+                self._announce(token, "waiting", 0)
+                announced = now
             time.sleep(_POLL_SECONDS)
 
     def end(self, mine: Head, committed: int, horizon: int) -> None:
