@@ -11,6 +11,7 @@ from spanbook.queries.session_import import Job, import_sessions
 from spanbook.settings import Settings
 from spanbook.sources.agents.discovery import Scan, group_sessions
 from spanbook.sources.agents.memory import Memory, locked_memory, read_memory, write_memory
+from spanbook.store.engine import store_place
 from spanbook.store.store import Progress, Store
 from spanbook.store.tombstones import Tombstones
 
@@ -26,7 +27,7 @@ def catch_up(store: Store, progress: Progress) -> ImportResult:
     """Read what is new in the places that were imported before."""
     result = ImportResult()
     with store.explained():
-        memory = read_memory(store.home)
+        memory = _memory_of(store)
         scan = Scan(memory.files)
         scan_remembered(memory, scan)
         result.failed += [BadFile(*failure) for failure in scan.failures.items()]
@@ -52,7 +53,7 @@ def import_scanned(
     make_folder(store.home)
     level = _kept_level(store.settings)
     with locked_memory(store.home):
-        memory = read_memory(store.home)
+        memory = _memory_of(store)
         # A session is read with all its known logs, even if only some of them were asked for.
         files = {path: each for path, each in memory.files.items() if path in scan.files or os.path.exists(path)}
         done = {log for listing in files.values() for log in listing.logs or ()}
@@ -85,6 +86,14 @@ def import_scanned(
         memory.forget(Tombstones(store.home).has_run)
         write_memory(store.home, memory)
     return {job.id for job in jobs}
+
+
+def _memory_of(store: Store) -> Memory:
+    """What was read into another store is still unread for this one."""
+    memory, place = read_memory(store.home), store_place(store.settings) if store.settings.store else ""
+    if memory.store != place:
+        memory.store, memory.files, memory.kept = place, {}, {}
+    return memory
 
 
 def _kept_level(settings: Settings) -> int:

@@ -14,6 +14,8 @@ from spanbook.sources.agents.discovery import Listing, group_sessions
 
 class Memory(msgspec.Struct):
     version: int = 1
+    # The ClickHouse database that the files were read into, if they were not read into this home.
+    store: str = ""
     # Patterns for the folders that were imported, and the logs that were imported by name.
     places: list[str] = []
     named: list[str] = []
