@@ -1,0 +1,40 @@
+"""Each shape of API key, and each kind of name that gives its value away. The keys are invented."""
+
+import pytest
+
+from spanbook.privacy.keys import Hasher
+from spanbook.privacy.scrub import Scrubber
+
+scrubber = Scrubber(Hasher("a key for these tests"), {})
+
+PREFIXES = [
+    "sk-", "sk_live_", "rk_test_", "AKIA", "ASIA", "AIza", "ya29.", "ghp_", "gho_", "ghu_", "ghs_", "ghr_",
+    "github_pat_", "glpat-", "xoxa-", "xoxb-", "xoxe-", "xoxp-", "xoxr-", "xoxs-", "pypi-", "hf_", "gsk_", "xai-",
+    "npm_", "pplx-", "whsec_",
+]  # fmt: skip
+SECRET_NAMES = [
+    "authorization_header", "cookie_jar", "all_cookies", "password_2nd", "passwd", "db_pwd", "passphrase",
+    "secret_value", "secrets", "credential", "aws_credentials", "apikey_header", "bearer", "jwt", "cvv", "cvc",
+    "x-api-key", "apiKeys", "private_key", "accessKey", "mysecretkey", "signing_key", "refresh_token", "basic_auth",
+]  # fmt: skip
+IDENTITY_NAMES = {
+    "homePhone": "phone", "phone_number": "phone", "card_number": "card", "credit_card": "card",
+    "national_id": "national_id", "passport_number": "national_id", "ssn": "national_id",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("prefix", PREFIXES)
+def test_an_api_key_is_known_by_its_prefix(prefix):
+    key = prefix + "A1" * (8 if prefix in ("AKIA", "ASIA") else 26)
+    assert scrubber.text(f"with {key} then", 999) == "with [redacted:api_key] then"
+    assert not scrubber.is_inert(key)
+
+
+@pytest.mark.parametrize("name", SECRET_NAMES)
+def test_a_secret_is_known_by_its_name(name):
+    assert scrubber.value({name: "plain"}, 999) == {name: "[redacted:secret]"}
+
+
+@pytest.mark.parametrize("name", IDENTITY_NAMES)
+def test_an_identity_is_known_by_its_name(name):
+    assert scrubber.value({name: "plain"}, 999)[name].startswith(f"[{IDENTITY_NAMES[name]}:")
