@@ -115,6 +115,7 @@ def both(clickhouse_server):
         """t IN (SELECT unnest(from_json('["a","it''s","back\\\\slash\\\\"]', '["VARCHAR"]')))""",
         """a NOT IN (SELECT unnest(from_json('[-7,9223372036854775807]', '["BIGINT"]')))""",
         "CASE WHEN flag THEN a END, CASE WHEN flag THEN a > 0 WHEN a > 1 THEN false END, coalesce(a > 0, false)",
+        "CASE a WHEN 0 THEN 'zero' WHEN b THEN t WHEN NULL THEN 'null' END",
         "CASE WHEN b <> 0 THEN a // b END, coalesce(a, b, 0), nullif(a, b), greatest(a, b), least(a, b, 1)",
         "left(t, 1), len(t), len(codes), t < 'a', t >= 'É', lower(t), md5(t), md5_number_lower(run) % 1048576",
         "contains(t, '\\'), contains(t, '%_'), contains(t, ''), starts_with(t, 'e')",

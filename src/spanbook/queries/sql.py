@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,10 +13,10 @@ from duckdb.sqltypes import DuckDBPyType
 
 from spanbook.errors import SpanbookError
 from spanbook.model.values import decode_json
-from spanbook.store.embedded.tables import ParquetSnapshot, empty_table
+from spanbook.store.embedded.tables import ParquetSnapshot, connect, empty_table, escape_glob
 from spanbook.store.manifest import segments_folder
 from spanbook.store.schema import columns, literal
-from spanbook.store.snapshot import VIEWS, Snapshot, connect, escape_glob
+from spanbook.store.snapshot import VIEWS, Snapshot
 
 # The result is held in memory. `export` streams.
 MAX_ROWS = 1_000_000
@@ -35,8 +36,9 @@ def run_sql(snapshot: Snapshot, query: str) -> SqlResult:
     try:
         if isinstance(snapshot, ParquetSnapshot):
             views = {name: f"SELECT * EXCLUDE (file) FROM ({snapshot.view(name)})" for name in VIEWS}
-            with _confined(views, segments_folder(snapshot.home)) as connection:
-                result = _result(_checked(connection, query))
+            # A stand-in for a read-only store has links to its files.
+            with _confined(views, segments_folder(snapshot.home), segments_folder(snapshot.place)) as connection:
+                result = _result(connection, _checked(connection, query))
         else:
             result = _run_on_clickhouse(snapshot, query)
     except duckdb.Error as error:
@@ -58,7 +60,7 @@ def _run_on_clickhouse(snapshot: Snapshot, query: str) -> SqlResult:
         with _confined(views, folder) as connection:
             relation = _checked(connection, query)
             if not (named := _views_read(connection, query)):
-                return _result(relation)
+                return _result(connection, relation)
             try:
                 rows = snapshot.user_rows(query, MAX_ROWS + 1)
             except Untranslatable as error:
@@ -77,25 +79,32 @@ def _run_on_clickhouse(snapshot: Snapshot, query: str) -> SqlResult:
             typed = ", ".join(f'"{each.name}"::{each.sql_type} AS "{each.name}"' for each in columns(VIEWS[name][0]))
             views[name] = f"SELECT {typed} FROM read_parquet({literal(escape_glob(path))}, hive_partitioning = false)"
         with _confined(views, folder) as connection:
-            return _result(connection.sql(query))
+            return _result(connection, connection.sql(query))
 
 
 @contextmanager
-def _confined(views: Mapping[str, str], folder: str) -> Iterator[duckdb.DuckDBPyConnection]:
+def _confined(views: Mapping[str, str], *folders: str) -> Iterator[duckdb.DuckDBPyConnection]:
     # A connection of its own, because locking it down cannot be undone.
     with connect(scratch="") as connection:
         for name, definition in views.items():
             connection.execute(f"CREATE VIEW {name} AS {definition}")
-        connection.execute("SET allowed_directories = $folders", {"folders": [folder, escape_glob(folder)]})
+        connection.execute("SET allowed_directories = $folders", {"folders": [*folders, *map(escape_glob, folders)]})
         connection.execute("SET enable_external_access = false; SET lock_configuration = true")
         yield connection
 
 
-def _result(relation: duckdb.DuckDBPyRelation) -> SqlResult:
+def _result(connection: duckdb.DuckDBPyConnection, relation: duckdb.DuckDBPyRelation) -> SqlResult:
     # Through JSON, every type that DuckDB has arrives as plain data.
     cells = ", ".join(f"#{position + 1}" for position in range(len(relation.columns)))
-    rows = relation.limit(MAX_ROWS + 1).project(f"json_array({cells})").fetchall()
-    return SqlResult(relation.columns, [decode_json(row) for (row,) in rows])
+    # In a thread, since DuckDB may not notice Ctrl-C until the query ends, and this one need not ever.
+    with ThreadPoolExecutor(1) as pool:
+        fetching = pool.submit(relation.limit(MAX_ROWS + 1).project(f"json_array({cells})").fetchall)
+        try:
+            return SqlResult(relation.columns, [decode_json(row) for (row,) in fetching.result()])
+        finally:
+            while not fetching.done():
+                connection.interrupt()
+                wait([fetching], 0.05)
 
 
 def _cell_reader(kind: DuckDBPyType) -> Callable[[Any], Any]:

@@ -7,7 +7,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-import duckdb
 import msgspec
 
 from spanbook.store.manifest import Manifest, Segment
@@ -33,23 +32,8 @@ WHOLE = {table: name for name, (table, condition) in VIEWS.items() if condition 
 # Recorded content is a table only on ClickHouse. It is no view, since each read of it must reach the audit trail.
 WHOLE["content"] = "content"
 _VIEW_NAMES = re.compile(rf"\b(?:FROM|JOIN) ({'|'.join(VIEWS)})\b")
-# DuckDB otherwise takes most of the machine's memory before it spills to disk.
-_MEMORY_LIMIT = "640MB"
 
 Parameters = Mapping[str, Any] | None
-
-
-def connect(scratch: str) -> duckdb.DuckDBPyConnection:
-    config: dict[str, Any] = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "python_enable_replacements": False,
-        "memory_limit": _MEMORY_LIMIT,
-        "temp_directory": scratch,
-    }
-    connection = duckdb.connect(config=config)
-    connection.execute("SET enable_progress_bar = false")
-    return connection
 
 
 def one_of(column: str, values: Iterable[str | int]) -> str:
@@ -119,7 +103,3 @@ class Snapshot(ABC):
     @abstractmethod
     def write_selected(self, queries: Mapping[str, str]) -> Segment:
         """A new segment of what each table's query gives. A query may relate only rows of the same run."""
-
-
-def escape_glob(path: str) -> str:
-    return re.sub(r"[*?\[]", r"[\g<0>]", path)

@@ -9,10 +9,10 @@ import duckdb
 
 from spanbook.errors import SpanbookError
 from spanbook.files import locked, make_folder, sync
-from spanbook.store.embedded.tables import ParquetSnapshot, scratch_folder
+from spanbook.store.embedded.tables import ParquetSnapshot, connect, scratch_folder
 from spanbook.store.engine import Engine
 from spanbook.store.manifest import Manifest, manifest_path, read_manifest, segments_folder, write_manifest
-from spanbook.store.snapshot import Snapshot, connect
+from spanbook.store.snapshot import Snapshot
 
 
 class EmbeddedEngine(Engine):

@@ -1,6 +1,7 @@
 """Read and write segments as Parquet files."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,8 +12,10 @@ from spanbook.content.pieces import ContentStore
 from spanbook.files import open_private, sync
 from spanbook.store.manifest import Manifest, Segment, segments_folder
 from spanbook.store.schema import ORDER, ROW_TYPES, column_list, columns, literal, row_decoder
-from spanbook.store.snapshot import VIEWS, Parameters, Snapshot, escape_glob, one_of, views_in
+from spanbook.store.snapshot import VIEWS, Parameters, Snapshot, one_of, views_in
 
+# DuckDB otherwise takes most of the machine's memory before it spills to disk.
+_MEMORY_LIMIT = "640MB"
 _FETCH_ROWS = 10_000
 _LINES_AT_ONCE = 2000
 # Rows are in run order, so reading one run touches one group of this many.
@@ -21,6 +24,23 @@ _ROW_GROUP = dict.fromkeys(ROW_TYPES, 32768) | {"runs": 8192, "calls": 16384, "s
 _COMPRESSION = "COMPRESSION zstd, COMPRESSION_LEVEL 1"
 
 _encoder = msgspec.json.Encoder()
+
+
+def connect(scratch: str) -> duckdb.DuckDBPyConnection:
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "python_enable_replacements": False,
+        "memory_limit": _MEMORY_LIMIT,
+        "temp_directory": scratch,
+    }
+    connection = duckdb.connect(config=config)
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def escape_glob(path: str) -> str:
+    return re.sub(r"[*?\[]", r"[\g<0>]", path)
 
 
 def scratch_folder(home: str) -> str:

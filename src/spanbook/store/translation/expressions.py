@@ -133,8 +133,8 @@ class ExpressionWriter(ABC):
         return self.query(query)
 
     def _case(self, node: exp.Case) -> str:
-        only(node, "ifs", "default")
-        branches = (f"{self.write(each.this)}, {self.value(each.args['true'])}" for each in node.args["ifs"])
+        equals = "" if node.this is None else f"{self.write(node.this)} = "
+        branches = (f"{equals}{self.write(each.this)}, {self.value(each.args['true'])}" for each in node.args["ifs"])
         return f"multiIf({', '.join(branches)}, {self.value(node.args.get('default') or exp.Null())})"
 
     def _cast(self, node: exp.Cast) -> str:
