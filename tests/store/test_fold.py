@@ -13,6 +13,7 @@ from spanbook.analysis.run import Run
 from spanbook.model.records import MINUTE, Log, make_score
 from spanbook.settings import Settings
 from spanbook.store import segments, spool
+from spanbook.store.embedded.tables import ParquetSnapshot
 from spanbook.store.manifest import read_manifest
 from spanbook.store.store import Store
 
@@ -186,3 +187,13 @@ def test_a_run_examined_ahead_is_examined_again_if_the_store_has_more_of_it(tmp_
     store.add(spans, [Run(TRACE, spans, (), LONG_AFTER)])
     with store.read() as snapshot:
         assert snapshot.rows("SELECT spans, llm_calls FROM runs") == [(2 + len(before), 1)]
+
+
+def test_runs_that_straddle_folds_leave_no_dead_rows_in_full_segments(tmp_path, monkeypatch):
+    monkeypatch.setattr(ParquetSnapshot, "full_rows", 20)
+    store, traces = open_store(tmp_path), [f"{number + 1:032x}" for number in range(16)]
+    for number in range(0, 14, 2):
+        ending, whole, beginning = traces[number : number + 3]
+        store.add([root(trace=ending), root(trace=whole), span("step", "step", 0, 900, trace=beginning)])
+    full = [each for each in read_manifest(str(tmp_path)).segments if each.size >= 20]
+    assert [each.dead for each in full] == [[]]

@@ -69,6 +69,8 @@ def _next_merge(segments: list[Segment], full_rows: int) -> list[Segment]:
             # Segments within a factor of eight share a tier, as do all the small ones.
             tier = tiers.setdefault((segment.family, segment.hot, (segment.size >> 12).bit_length() // 3), [])
             tier.append(segment)
-            if len(tier) >= MERGE_WIDTH or sum(each.size for each in tier) >= 2 * full_rows:
-                return tier
+            rows = sum(each.size for each in tier)
+            if len(tier) >= MERGE_WIDTH or rows >= 2 * full_rows:
+                # The newest has the runs that may go on. Dead in a full segment, they would slow its scans for good.
+                return tier[:-1] if rows - segment.size >= full_rows else tier
     return []
