@@ -95,7 +95,7 @@ def test_a_collector_that_never_answers_holds_up_neither_flush_nor_exit(receiver
     monkeypatch.setenv("SPANBOOK_EXIT_SECONDS", "0.2")
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "600000")
     receiver.answer = lambda request: None
-    assert run_python(HUNDRED + "    print(spanbook.flush(0.5))").stdout == "False\n"
+    assert run_python(HUNDRED + "    print(spanbook.flush(1))").stdout == "False\n"
 
     receiver.answer = lambda request: 200
     assert run_python(START).stdout == "True\n"
@@ -302,6 +302,29 @@ def test_memory_and_disk_stay_bounded_and_drops_are_counted(stopped, home, cli, 
     assert 0 <= dropped_logs < 100
     assert stopped.logs()[-1].attributes[0].value.int_value == spanbook.dropped()
     assert cli.json("check")["lost_records"] + 2 * cli.rows("SELECT count(*) FROM spans")[0][0] >= 1990
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_up", [True, False], ids=["collector up", "collector down"])
+def test_ten_thousand_runs_of_ten_kilobytes_leave_nothing_in_memory(is_up, stopped):
+    def held_after(runs):
+        for number in range(runs):
+            with spanbook.run("r", request=f"{number} " + "lorem ipsum " * 850):
+                pass
+        assert spanbook.flush(120 if is_up else 0.1) is is_up
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    if is_up:
+        stopped.start()
+    spanbook.init("busy")
+    held_after(1000)
+    tracemalloc.start()
+    try:
+        assert held_after(9000) < 9000 * 10_000 / 10
+    finally:
+        tracemalloc.stop()
+    assert (spanbook.dropped(), len(stopped.spans())) == (0, 10_000 * is_up)
 
 
 def test_at_the_cap_delivered_files_go_first(receiver, home, monkeypatch):

@@ -82,6 +82,22 @@ open("agent.log", "a").write("kept")
     assert (tmp_path / "agent.log").read_text() == "kept"
 
 
+@pytest.mark.slow
+def test_neither_generation_of_httpx_goes_live(model, cli):
+    pytest.importorskip("httpx")
+    source = """
+        import httpx
+        for library in (httpx, httpx2):
+            print(library.post(URL, json=body("Hello"), verify=False).json()["id"])
+    """
+    output = record(command := program(source))
+    assert replay(cli, command).output == output
+    for library in ("httpx", "httpx2"):
+        longer = program(f"{source}    {library}.post(URL, json=body('More'), verify=False)", "longer.py")
+        assert replay(cli, longer, "last", status="diverged").stop["cause"] == "unrecorded_call"
+    assert len(model.received) == 2
+
+
 def test_a_client_that_is_not_recorded_fails_loudly_and_never_goes_live(model, cli):
     command = program("import urllib.request; urllib.request.urlopen(URL, json.dumps(body('Hello')).encode()).read()")
     record(command)

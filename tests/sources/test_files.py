@@ -107,6 +107,9 @@ def test_nul_and_lone_surrogates_become_the_replacement_character(tmp_path, cli)
     (tmp_path / "data").write_text(request.replace("ODD", json.dumps(odd)[1:-1]))
     cli("import", "data")
     assert [node["name"] for node in cli.json("show")["spans"]] == ["root", "a\ufffdb\ufffdc", "last"]
+    shown = cli.json("show", "--span", cli.json("show")["spans"][1]["span"])
+    assert shown["attributes"]["gen_ai.tool.name"] == "a\ufffdb\ufffdc"
+    assert "x.a\ufffdb\ufffdc" in json.dumps(shown, ensure_ascii=False)
 
 
 def test_a_folder_may_hold_other_files(tmp_path, cli):
@@ -136,7 +139,10 @@ def test_dropped_attributes_mark_the_run_as_incomplete(tmp_path, cli):
 def test_ten_thousand_spans_and_a_depth_of_1500_work_in_every_view(tmp_path, cli):
     chain = [span(f"s{n}", "step", 0, 1000, f"s{n - 1}" if n else "root") for n in range(1500)]
     leaves = [tool(f"t{n}", n / 10, n / 10 + 0.1, "s1499") for n in range(8499)]
-    cli("import", write_otlp(tmp_path / "data", [root(), *chain, *leaves]))
+    leaves[0].attributes["gen_ai.tool.call.result"] = "data:image/png;base64," + "iVBORw0K" * 625_000
+    cli("import", write_otlp(tmp_path / "data", [root(), *chain, *leaves]), "--record")
+    assert "iVBORw0K" not in cli("show", "--json").out
+    assert "iVBORw0K" in cli("show", "--span", leaves[0].span_id).out
     assert cli.json("digest")["spans"] == len(cli.json("show")["spans"]) == 10_000
     assert len(cli("digest").out.splitlines()) < 24
     assert "[1501] t8498" in cli("show").out

@@ -78,6 +78,19 @@ def test_foreign_spans_are_translated_and_gated(cli, home):
     )
 
 
+def test_a_secret_in_any_part_of_a_foreign_span_reaches_no_file_even_when_recording(cli, home, monkeypatch):
+    monkeypatch.setenv("SPANBOOK_RECORD", "1")
+    source = f"""
+    with theirs("agent {API_KEY}", attributes={{"gen_ai.operation.name": "invoke_agent", "a": "{API_KEY}"}}) as agent:
+        agent.add_event("{API_KEY}", {{"{API_KEY}": "{API_KEY}"}})
+        agent.record_exception(ValueError("{API_KEY}"))
+        agent.set_status(trace.StatusCode.ERROR, "{API_KEY}")
+    """
+    finished = run_python(PRELUDE + source)
+    assert (leaks(home), API_KEY in finished.stderr) == ([], False)
+    assert (cli.json("digest")["stop_reason"], leaks(home)) == ("error", [])
+
+
 def test_an_open_span_is_named_after_a_crash(cli):
     source = """
     with spanbook.run("r"), theirs("charge card"):

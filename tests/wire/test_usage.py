@@ -70,6 +70,23 @@ def test_each_providers_convention_is_followed(api, turn, expected, usd, stream,
     assert (buckets(digest), digest.cost.usd) == (expected, pytest.approx(usd))
 
 
+def test_running_totals_in_a_stream_replace_each_other(model, captured):
+    start = {"type": "message_start", "message": {"usage": {"input_tokens": 25, "output_tokens": 1}}}
+    deltas = [
+        {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": output}}
+        for output, stop in ((7, None), (15, "end_turn"))
+    ]
+    model.script(Turn(chunks=[event_bytes(each) for each in (start, *deltas)]))
+    ask(model, "anthropic", stream=True)
+    assert buckets(captured.digest()) == (25, 0, 0, 15, 0)
+
+
+def test_fifty_chunks_that_each_give_the_prompts_count_give_it_once(model, captured):
+    model.script(Turn(text="words" * 50, prompt=10, cache_read=0))
+    assert ask(model, "gemini", stream=True).text.count('"promptTokenCount": 10') == 50
+    assert buckets(captured.digest())[0] == 10
+
+
 def test_a_later_null_does_not_erase_usage_and_odd_chunks_are_passed_over(model, captured):
     chunks = [
         b": keep-alive\n\ndata: not json\n\n",
