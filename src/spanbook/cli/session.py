@@ -42,11 +42,16 @@ def open_store(options: Options, *, keep_prices: bool = True, catch_up: bool = F
 
     With `catch_up`, it first reads what coding agents have added to the folders that were imported before.
     """
-    settings = settings_from(options)
-    store = Store(settings)
-    folding = store if keep_prices else Store(msgspec.structs.replace(settings, prices=None))
+    store = Store(settings_from(options))
+    prices, store.prices = store.prices, store.prices if keep_prices else None
+    store.make_current(lambda each: _update(each, catch_up))
+    store.prices = prices
+    return store
+
+
+def _update(store: Store, catch_up: bool) -> None:
     with progress_bar("Folding journals") as progress:
-        folding.refresh(progress)
+        store.refresh(progress)
     # Asked here, so that a store without such logs never loads their readers.
     if catch_up and os.path.exists(os.path.join(store.home, AGENT_LOGS_FILE)):
         from spanbook.queries import agent_logs
@@ -56,7 +61,6 @@ def open_store(options: Options, *, keep_prices: bool = True, catch_up: bool = F
         show_rejections(Screen(sys.stderr), result)
         if error := result.error():
             Screen(sys.stderr).line(("spanbook: ", "yellow"), str(error))
-    return store
 
 
 @contextmanager

@@ -12,7 +12,8 @@ import msgspec
 from spanbook.errors import SpanbookError
 from spanbook.files import take_lock
 from spanbook.journal.format import VERSION, Access, Header, Loss, journal_folder, lock_path, writer_of
-from spanbook.model.records import Log, Record, Score, Span
+from spanbook.model.ranges import check_ranges
+from spanbook.model.records import LATEST_TIME_NS, Log, Record, Score, Span
 
 # The offset that has been read in each journal file, by file name.
 Cursors = Mapping[str, int]
@@ -35,6 +36,13 @@ class Batch(msgspec.Struct):
 def closed(names: list[str]) -> list[str]:
     """The files that a live writer is done with. Its threads may still be writing to the one before its newest."""
     return names[:-2]
+
+
+def _check(line: Record | Loss | Access) -> None:
+    if not isinstance(line, (Loss, Access)):
+        check_ranges(line)
+    elif not 0 <= (line.records if isinstance(line, Loss) else line.time_ns) < LATEST_TIME_NS:
+        raise ValueError("a number is out of range")
 
 
 class Journal:
@@ -119,6 +127,7 @@ class Journal:
         for line in data[:whole].splitlines():
             try:
                 record = _decode(line)
+                _check(record)
             except (ValueError, RecursionError):
                 batch.damaged += bool(line.strip())  # an erased line is blank
                 continue

@@ -48,6 +48,14 @@ class Engine(ABC):
         """Turn the engine's own failures into errors that name them."""
 
 
+class Unwritable(SpanbookError):
+    """The store's disk is full or read-only."""
+
+
+def unwritable(home: str, reason: str) -> Unwritable:
+    return Unwritable(f"cannot use the store {home}: {reason}; nothing in it was lost")
+
+
 def store_place(settings: Settings) -> str:
     """Where the data is, for a message. It has no password."""
     if settings.store is None:

@@ -1,6 +1,7 @@
 """The manifest says which files are the store. Replacing it is the one step that commits a change."""
 
 import os
+import zlib
 
 import msgspec
 
@@ -11,6 +12,8 @@ from spanbook.metering.price_file import PriceFile
 FORMAT_VERSION = 1
 # A row of content is about as large as this many others.
 _CONTENT_WEIGHT = 64
+# The file's last key is a CRC-32 of all before it. Damage that left sound JSON could otherwise unlist segments.
+_CHECKSUM_KEY = b',"crc":'
 
 
 class Segment(msgspec.Struct, omit_defaults=True):
@@ -27,6 +30,8 @@ class Segment(msgspec.Struct, omit_defaults=True):
     review_ns: int | None = None
     # The journal writers that have open spans here.
     writers: list[str] = []
+    # In a folder: the CRC-32 of each table's file.
+    checksums: dict[str, int] = {}
     # On ClickHouse: the first and last turn in which rows of it were folded.
     turns: tuple[int, int] | None = None
 
@@ -94,20 +99,27 @@ def read_manifest(home: str) -> Manifest:
             data = file.read()
         if (version := msgspec.json.decode(data, type=_Version).version) > FORMAT_VERSION:
             raise SpanbookError(f"the store {home} has format {version}, from a newer Spanbook; upgrade to open it")
+        body, key, _ = data.rpartition(_CHECKSUM_KEY)
+        if key and data.strip() != _with_checksum(body):
+            raise ValueError("its checksum is wrong")
         return msgspec.json.decode(data, type=Manifest)
     except FileNotFoundError:
         if has_segments:
             raise SpanbookError(f"{path} is missing; restore it from a backup. The data files are untouched") from None
         return Manifest()
-    except msgspec.DecodeError as error:
+    except ValueError as error:
         raise SpanbookError(f"{path} is damaged ({error}); restore it from a backup") from None
 
 
 def write_manifest(home: str, manifest: Manifest) -> None:
     path = manifest_path(home)
     with open(f"{path}.new", "wb", opener=open_private) as file:
-        file.write(msgspec.json.encode(manifest))
+        file.write(_with_checksum(msgspec.json.encode(manifest)[:-1]))
         file.flush()
         os.fsync(file.fileno())
     os.replace(f"{path}.new", path)
     sync(home)
+
+
+def _with_checksum(body: bytes) -> bytes:
+    return b"%b%b%d}" % (body, _CHECKSUM_KEY, zlib.crc32(body))

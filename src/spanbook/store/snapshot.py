@@ -74,6 +74,9 @@ class Snapshot(ABC):
         """The same tables, without segments known to hold none of these run ids, call keys, or log or audit ids."""
         return self
 
+    def verify(self) -> None:  # noqa: B027
+        """Raises SpanbookError if the rows are not as they were written. It may read all of them."""
+
     def segments_of(self, files: Iterable[str]) -> list[Segment]:
         names = {os.path.basename(file).partition(".")[0] for file in files}
         return [segment for segment in self.manifest.segments if segment.name in names]

@@ -2,19 +2,23 @@
 
 import gc
 import os
+import shutil
 import time
+import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from msgspec import structs
+
 from spanbook.errors import SpanbookError
-from spanbook.files import make_folder
+from spanbook.files import CANNOT_WRITE, make_folder
 from spanbook.journal.erasure import erase_records
 from spanbook.journal.reader import Cursors, Journal
 from spanbook.metering.price_file import read_price_file
 from spanbook.model.records import Record
 from spanbook.settings import Settings
-from spanbook.store.engine import open_engine
+from spanbook.store.engine import Unwritable, open_engine, unwritable
 from spanbook.store.manifest import Manifest
 from spanbook.store.schema import AuditRow
 from spanbook.store.segments import compact
@@ -43,6 +47,7 @@ class Store:
         self.prices = read_price_file(settings.prices) if settings.prices else None
         # How many of the records given to `add` belonged to something forgotten.
         self.refused = 0
+        self._stand_in: Store | None = None
         self._journal = Journal(settings.home)
         self.engine = open_engine(settings)
         if os.path.exists(self.home) and not os.path.isdir(self.home):
@@ -66,7 +71,38 @@ class Store:
     def read(self) -> Iterator[Snapshot]:
         """The tables as they are now. They do not change, and their files stay, until the block ends."""
         with self.explained(), self.engine.reading() as snapshot:
-            yield snapshot
+            if self._stand_in is None:
+                yield snapshot
+            else:
+                with self._stand_in.read() as current:
+                    current.place = snapshot.place
+                    yield current
+
+    def make_current(self, update: Callable[["Store"], None]) -> None:
+        """Call `update`, such as `Store.refresh`, on this store or, if it cannot be written to, on a stand-in."""
+        self._stand_in = None
+        try:
+            update(self)
+        except Unwritable as error:
+            if self.settings.store is not None:
+                raise
+            try:
+                self._stand_in = self._updated_stand_in(update)
+            except (Unwritable, OSError):
+                raise error from None
+
+    def _updated_stand_in(self, update: Callable[["Store"], None]) -> "Store":
+        import tempfile
+
+        from spanbook.store.embedded.stand_in import linked
+
+        folder = tempfile.mkdtemp(prefix="spanbook-")
+        stand_in = Store(structs.replace(self.settings, home=folder, record=False, prices=None), self.now_ns)
+        stand_in.prices = self.prices
+        weakref.finalize(stand_in, shutil.rmtree, folder, ignore_errors=True)
+        with linked(self.home, folder):
+            update(stand_in)
+        return stand_in
 
     def refresh(self, progress: Progress | None = None) -> None:
         """Fold what is pending: new journal records, writers that have died, and runs that have gone quiet."""
@@ -162,9 +198,8 @@ class Store:
         except OSError as error:
             if error.filename is not None and not str(error.filename).startswith(self.home):
                 raise
-            raise SpanbookError(
-                f"cannot use the store {self.home}: {error.strerror}; nothing in it was lost"
-            ) from error
+            failure = unwritable(self.home, str(error.strerror))
+            raise (failure if error.errno in CANNOT_WRITE else SpanbookError(str(failure))) from error
 
 
 @contextmanager

@@ -29,6 +29,7 @@ def doctor(store: Store) -> Health:
             checks += [machine.permissions(store.home), machine.dead_journals(store.home)]
         store.refresh()
         with store.read() as snapshot:
+            snapshot.verify()
             checks += stored_data(snapshot)
             if snapshot.manifest.segments:
                 checks.append(one_key(snapshot, store.settings))

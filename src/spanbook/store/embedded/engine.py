@@ -8,9 +8,10 @@ from contextlib import contextmanager
 import duckdb
 
 from spanbook.errors import SpanbookError
-from spanbook.files import locked, make_folder, sync
-from spanbook.store.embedded.tables import ParquetSnapshot, connect, scratch_folder
-from spanbook.store.engine import Engine
+from spanbook.files import CANNOT_WRITE, locked, locked_if_possible, make_folder, sync
+from spanbook.store.embedded import checksums
+from spanbook.store.embedded.tables import ParquetSnapshot, connect, interruptible, scratch_folder
+from spanbook.store.engine import Engine, unwritable
 from spanbook.store.manifest import Manifest, manifest_path, read_manifest, segments_folder, write_manifest
 from spanbook.store.snapshot import Snapshot
 
@@ -29,10 +30,14 @@ class EmbeddedEngine(Engine):
     @contextmanager
     def reading(self) -> Iterator[ParquetSnapshot]:
         if not self.exists() and not os.path.isdir(segments_folder(self._home)):
-            yield self._snapshot(Manifest())
+            with self._using(Manifest()) as snapshot:
+                yield snapshot
             return
-        with locked(os.path.join(self._home, "read.lock"), shared=True):
-            yield self._snapshot(self.manifest())
+        with (
+            locked_if_possible(os.path.join(self._home, "read.lock"), shared=True),
+            self._using(self.manifest()) as snapshot,
+        ):
+            yield snapshot
 
     @contextmanager
     def writing(self) -> Iterator[Snapshot]:
@@ -43,7 +48,8 @@ class EmbeddedEngine(Engine):
             make_folder(scratch_folder(self._home))
             make_folder(segments_folder(self._home))
             try:
-                yield self._snapshot(manifest)
+                with self._using(manifest) as snapshot:
+                    yield snapshot
             finally:
                 shutil.rmtree(scratch_folder(self._home), ignore_errors=True)
                 self._remove_unlisted()
@@ -62,6 +68,8 @@ class EmbeddedEngine(Engine):
             yield
         except (duckdb.IOException, duckdb.InvalidInputException) as error:
             cause = str(error).partition("\n")[0]
+            if reason := next((text for text in map(os.strerror, CANNOT_WRITE) if text in cause), None):
+                raise unwritable(self._home, reason) from error
             raise SpanbookError(f"cannot read or write the store {self._home}: {cause}") from error
 
     def _remove_unlisted(self) -> bool:
@@ -80,7 +88,17 @@ class EmbeddedEngine(Engine):
                 is_done = False
         return is_done
 
-    def _snapshot(self, manifest: Manifest) -> ParquetSnapshot:
+    @contextmanager
+    def _using(self, manifest: Manifest) -> Iterator[ParquetSnapshot]:
         if self._connection is None:
             self._connection = connect(os.path.join(self._home, f"spill-{os.urandom(4).hex()}"))
-        return ParquetSnapshot(self._home, manifest, self._connection)
+        segments = list(manifest.segments)
+        try:
+            with interruptible(self._connection):
+                yield ParquetSnapshot(self._home, manifest, self._connection)
+        except (SpanbookError, OSError):
+            raise
+        except Exception:
+            # A damaged file can make a query, or the code that takes its rows, fail in any way.
+            checksums.verify(self._home, segments)
+            raise

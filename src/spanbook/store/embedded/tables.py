@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import duckdb
@@ -10,6 +11,7 @@ import msgspec
 
 from spanbook.content.pieces import ContentStore
 from spanbook.files import open_private, sync
+from spanbook.store.embedded import checksums
 from spanbook.store.manifest import Manifest, Segment, segments_folder
 from spanbook.store.schema import ORDER, ROW_TYPES, column_list, columns, literal, row_decoder
 from spanbook.store.snapshot import VIEWS, Parameters, Snapshot, one_of, views_in
@@ -47,6 +49,18 @@ def scratch_folder(home: str) -> str:
     return os.path.join(home, "scratch")
 
 
+@contextmanager
+def interruptible(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """At Ctrl-C, DuckDB raises an error of its own and leaves the query running, which closing then waits for."""
+    try:
+        yield
+    except RuntimeError as error:
+        if str(error) != "Query interrupted":
+            raise
+        connection.interrupt()
+        raise KeyboardInterrupt from None
+
+
 class ParquetSnapshot(Snapshot):
     full_rows = 250_000
 
@@ -72,7 +86,7 @@ class ParquetSnapshot(Snapshot):
             return
         sql = f"SELECT to_json(struct_pack({column_list(table)})) FROM {view} WHERE {condition}"
         decode = row_decoder(table).decode
-        with self.connection.cursor() as cursor:
+        with self.connection.cursor() as cursor, interruptible(cursor):
             cursor.execute(self.with_views(sql), parameters)
             while rows := cursor.fetchmany(_FETCH_ROWS):
                 yield from (decode(row[0]) for row in rows)
@@ -96,6 +110,9 @@ class ParquetSnapshot(Snapshot):
 
     def path(self, segment: Segment, table: str) -> str:
         return os.path.join(segments_folder(self.home), segment.file_name(table))
+
+    def verify(self) -> None:
+        checksums.verify(self.home, self.manifest.segments)
 
     def write_rows(self, tables: Mapping[str, Sequence[Any]]) -> Segment:
         segment = Segment(os.urandom(8).hex(), {})
@@ -122,6 +139,7 @@ class ParquetSnapshot(Snapshot):
         return segment
 
     def _scan(self, segments: list[Segment], table: str) -> str:
+        checksums.verify(self.home, segments, table, only_small=True)
         paths = ", ".join(literal(escape_glob(self.path(segment, table))) for segment in segments)
         return f"SELECT *, filename AS file FROM read_parquet([{paths}], hive_partitioning = false)"
 
@@ -134,6 +152,9 @@ class ParquetSnapshot(Snapshot):
         sync(path)
         if count:
             segment.rows[table] = count
+        # The audit trail's own hashes say more: which entry was changed.
+        if count and table != "audit":
+            segment.checksums[table] = checksums.checksum(path)
 
 
 def empty_table(table: str) -> str:
