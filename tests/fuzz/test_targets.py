@@ -1,0 +1,18 @@
+"""The fuzzer's harnesses, on seeded choices."""
+
+from random import Random
+
+import pytest
+from support.effort import IN_CI
+
+from fuzz.edits import Choices
+from fuzz.targets import TARGETS
+
+TRIES = 300 if IN_CI else 15
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_no_edit_to_a_sound_input_is_a_fault(name, tmp_path):
+    for seed in range(TRIES):
+        (folder := tmp_path / str(seed)).mkdir()
+        TARGETS[name](Choices(Random(seed).randbytes(256)), folder)
