@@ -83,7 +83,8 @@ class Shard:
             os.close(watched)
         deadline = time.monotonic() + 120
         while wait and not self._listens():
-            assert self.process.poll() is None and time.monotonic() < deadline, self._log.read_text()
+            code = self.process.poll()
+            assert code is None and time.monotonic() < deadline, f"the shard's exit is {code}: {self._log.read_text()}"
             time.sleep(0.05)
 
     def kill(self):
