@@ -259,6 +259,8 @@ def _request(snapshot: Snapshot, found: Found) -> str | None:
 
 
 def _text_of(message: Any) -> str:
+    if isinstance(message, dict) and message.get("type") == "blob":
+        return "[blob]"
     if isinstance(message, dict):
         return _text_of(message.get("parts") or message.get("content") or message.get("text"))
     return " ".join(map(_text_of, message)) if isinstance(message, list) else str(message or "")
