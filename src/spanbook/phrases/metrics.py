@@ -3,6 +3,7 @@
 from spanbook.phrases import words
 from spanbook.queries.figures import Percentiles
 from spanbook.queries.metrics import CallGroup, Group, Rate, RunGroup, ScoreSummary, Success
+from spanbook.queries.overview import Headlines
 from spanbook.queries.routes import FirstToken, Route
 
 # A figure of None is one that the group has nothing to say about.
@@ -23,14 +24,14 @@ def sections(group: RunGroup) -> dict[str, Figures]:
     }
 
 
-def headlines(group: RunGroup) -> Figures:
+def headlines(group: RunGroup | Headlines) -> Figures:
     success, latency, tokens = group.success, group.latency_ms, group.tokens
     return {
         "runs": f"{group.runs:,}",
         "cost per success": words.at_least(group.cost_per_success_usd, tokens) if success.passed else NONE,
         "passed": passed(group),
         **_latency(latency, group.runs, "latency"),
-        **_first_token(group.ttft),
+        **_first_token(group.ttft if isinstance(group, RunGroup) else None),
         "cost per run": words.at_least(group.cost_per_run_usd, tokens),
         "tokens per run": words.count(None if group.tokens_per_run is None else round(group.tokens_per_run)),
         "runs that hit a guard": rate_of(group.guard_triggers),
@@ -153,7 +154,7 @@ def _first_token(first: FirstToken | None) -> Figures:
     return {f"TTFT p50, {name}": _rank(first.ttft_ms, "p50", 0)}
 
 
-def passed(group: Group) -> str:
+def passed(group: Group | Headlines) -> str:
     success = group.success
     return rate_of(Rate(success.passed, success.judged, success.rate)) or "no verdicts"
 

@@ -65,13 +65,15 @@ TELEMETRY_GAPS = {
 }
 _CHOSEN_TESTS = {"telemetry": TELEMETRY_GAPS, "ablation": {"yes": "pin IS NOT NULL", "no": "pin IS NULL"}}
 _SEARCHED = ("name", "service", "release", "slice", "scenario", "session", "task", "project", "model", "models")
-_SEARCHED_TEXT = " || chr(10) || ".join(
-    ("array_to_string(codes, ' ')", *(f"coalesce(\"{name}\", '')" for name in _SEARCHED))
+_SEARCH_TESTS = (
+    "starts_with(run, $search)",
+    *(f'contains(lower("{name}"), lower($search))' for name in _SEARCHED),
+    "(len(codes) > 0 AND contains(array_to_string(codes, chr(10)), lower($search)))",
 )
 _SPECIAL_TESTS = {
     # A comparison chooses the runs without an environment by the empty name.
     "environment": "coalesce(environment, '') = $environment",
-    "search": f"(starts_with(run, $search) OR contains(lower({_SEARCHED_TEXT}), lower($search)))",
+    "search": f"({' OR '.join(_SEARCH_TESTS)})",
     "finding": "list_contains(codes, $finding)",
     "since_ns": "start_ns >= $since_ns",
     "until_ns": "start_ns < $until_ns",

@@ -1,17 +1,19 @@
 """The metrics over time and by release and slice, the commonest findings, and the gaps in the telemetry."""
 
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
 from msgspec import Struct, structs
 
 from spanbook.analysis.findings.catalog import BY_CODE
-from spanbook.model.records import MINUTE, SECOND
+from spanbook.analysis.rows import Spend
+from spanbook.model.records import MINUTE, SECOND, STOP_REASONS
 from spanbook.queries import metrics
-from spanbook.queries.figures import moment
+from spanbook.queries.figures import Cost, Percentiles, Tokens, moment
 from spanbook.queries.filters import TELEMETRY_GAPS, RunFilter
 from spanbook.queries.history import Release, latest_releases
-from spanbook.queries.metrics import Rate, RunGroup
+from spanbook.queries.metrics import Rate, RunGroup, Success
 from spanbook.queries.periods import Calendar
 from spanbook.queries.ranks import ranks_by_key
 from spanbook.queries.stats import stats
@@ -23,19 +25,40 @@ _MINUTES = {"minute": 1, "5 minutes": 5, "15 minutes": 15, "hour": 60, "6 hours"
 _DAYS = {"day": 1, "week": 7}
 _MOST_RELEASES = 8
 _MOST_SLICES = 50
+# Those of RUN_FIGURES that the headlines are made from. An engine skips the work for the others.
+_HEADLINE_FIGURES = (
+    *("runs", "passed", "judged", "priced_runs", "metered_runs", "metered_calls", "billable_calls"),
+    *("guarded", "triggered", *Spend.__struct_fields__, *(f"stop_{reason}" for reason in STOP_REASONS)),
+)
 _ABNORMAL = "count(*) FILTER (list_contains(codes, 'abnormal_stop')) AS abnormal"
+
+
+class Headlines(Struct):
+    """Part of a RunGroup, which takes far less reading than the whole."""
+
+    by: dict[str, str | None]
+    runs: int
+    success: Success
+    latency_ms: Percentiles
+    tokens: Tokens
+    cost: Cost
+    cost_per_success_usd: float | None
+    cost_per_run_usd: float | None
+    tokens_per_run: float | None
+    guard_triggers: Rate
+    stop_reasons: dict[str, int]
 
 
 class Point(Struct):
     # A period, cut to the filter's times, so that its ends select just its runs.
     since: datetime
     until: datetime
-    metrics: RunGroup
+    metrics: Headlines
     abnormal_stops: int
 
 
 class MeasuredRelease(Release):
-    metrics: RunGroup
+    metrics: Headlines
 
 
 class Overview(Struct):
@@ -46,7 +69,7 @@ class Overview(Struct):
     # The latest few, newest first.
     releases: list[MeasuredRelease] = []
     # The busiest, slowest first. They are by name where no run has a slice.
-    slices: list[RunGroup] = []
+    slices: list[Headlines] = []
     # The runs with each finding, commonest first, and those with each gap.
     findings: dict[str, Rate] = {}
     telemetry: dict[str, Rate] = {}
@@ -62,20 +85,20 @@ def overview(snapshot: Snapshot, where: RunFilter, zone: tzinfo | None = None) -
     counts = _counts(snapshot, where)
     periods = _Periods(counts["first_ns"], counts["last_ns"], zone)
     points = [
-        Point(*periods.ends(row["key"], where), metrics.run_group({}, row), row["abnormal"])
+        Point(*periods.ends(row["key"], where), _headlines({}, row), row["abnormal"])
         for row in _grouped(snapshot, where, periods.sql(), "key")
     ]
     latest = latest_releases(snapshot, where)[:_MOST_RELEASES]
     names = f"CASE WHEN {one_of('release', (each.name for each in latest))} THEN release END"
     measured = {row["key"]: row for row in _grouped(snapshot, where, names, "key")} if latest else {}
     releases = [
-        MeasuredRelease(**structs.asdict(each), metrics=metrics.run_group({"release": each.name}, measured[each.name]))
+        MeasuredRelease(**structs.asdict(each), metrics=_headlines({"release": each.name}, measured[each.name]))
         for each in latest
     ]
     field = "slice" if counts["sliced"] else "name"
     slices = [
-        metrics.run_group({field: row["key"]}, row)
-        for row in _grouped(snapshot, where, f'"{field}"', f"count(*) DESC, key LIMIT {_MOST_SLICES}")
+        _headlines({field: row["key"]}, row)
+        for row in _grouped(snapshot, where, f'"{field}"', f"runs DESC, key LIMIT {_MOST_SLICES}")
     ]
     found = sorted((code for code in BY_CODE if counts[code]), key=lambda code: -counts[code])
     return Overview(
@@ -106,15 +129,20 @@ def _counts(snapshot: Snapshot, where: RunFilter) -> dict[str, Any]:
 def _grouped(snapshot: Snapshot, where: RunFilter, key: str, order: str) -> list[dict[str, Any]]:
     condition, parameters = where.metrics_sql()
     source = f"(SELECT *, {key} AS key FROM runs WHERE {condition} AND {key} IS NOT NULL)"
-    rows = snapshot.dicts(
-        f"SELECT key, {_ABNORMAL}, {metrics.RUN_FIGURES} FROM {source} AS keyed GROUP BY key ORDER BY {order}",
-        parameters,
-    )
+    every = f"SELECT key, {_ABNORMAL}, {metrics.RUN_FIGURES} FROM {source} AS keyed GROUP BY key"
+    wanted = ", ".join(("key", "abnormal", *_HEADLINE_FIGURES))
+    rows = snapshot.dicts(f"SELECT {wanted} FROM ({every}) AS figures ORDER BY {order}", parameters)
     if not rows:
         return []
     chosen = f"(SELECT * FROM {source} AS keyed WHERE {one_of('key', (row['key'] for row in rows))})"
-    ranks = ranks_by_key(snapshot, metrics.RUN_TIMES, chosen, ["key"], parameters, sum(row["runs"] for row in rows))
+    latency = {"latency": metrics.RUN_TIMES["latency"]}
+    ranks = ranks_by_key(snapshot, latency, chosen, ["key"], parameters, sum(row["runs"] for row in rows))
     return [row | ranks.get((row["key"],), {}) for row in rows]
+
+
+def _headlines(by: dict[str, str | None], row: dict[str, Any]) -> Headlines:
+    whole = metrics.run_group(by, defaultdict(int, row))
+    return Headlines(*(getattr(whole, name) for name in Headlines.__struct_fields__))
 
 
 class _Periods:
