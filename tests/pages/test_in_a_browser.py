@@ -1,0 +1,237 @@
+"""The pages in Chromium. Each test also fails on a console error, a dialog or a request to another address."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.cli import python_command
+from support.pages import SPELT_OUT, huge_run, marked_up_run
+from support.server import Server, new_trace
+from support.spans import healthy_run, hex_id
+
+pytestmark = pytest.mark.slow
+playwright = pytest.importorskip("playwright.sync_api", reason="needs the `browser` extra")
+expect = playwright.expect
+PATIENCE_MS = 25_000
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (shutil.which("chromium") and os.path.exists(os.environ.get("TEST_AXE", ""))):
+        pytest.skip("needs Chromium and axe-core; see .ci/setup/browser.sh")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture(scope="module")
+def demo(browser, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    environment = {"HOME": str(folder), "TMPDIR": str(folder)}
+    played = subprocess.run([sys.executable, "-m", "spanbook", "demo", "--json"], env=environment, capture_output=True)
+    with Server(Path(json.loads(played.stdout)["home"]), "--record", "--keep", "*") as server:
+        yield server
+    assert server.errors() == ""
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a server's printed link, or a file."""
+    contexts, faults = [], []
+
+    def open_page(server, path="/", **options):
+        options = {"viewport": {"width": 1024, "height": 768}, "timezone_id": "Asia/Kolkata"} | options
+        contexts.append(context := browser.new_context(base_url=server.url, **options))
+        context.set_default_timeout(PATIENCE_MS)
+        allowed = (server.url + "/", "data:", "file:")
+        context.on("request", lambda each: each.url.startswith(allowed) or faults.append(each.url))
+        context.on("console", lambda each: faults.append(each.text))
+        context.on("weberror", lambda each: faults.append(each.error))
+        context.on("dialog", lambda each: faults.append(each.message))
+        page = context.new_page()
+        # The first page tells the server the zone, and is then loaded again.
+        page.goto(f"/sessions?token={server.token}&name=none")
+        page.goto(path)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+def check(page):
+    """Nothing is too wide, and axe finds nothing serious."""
+    page.wait_for_load_state()
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), page.url
+    page.evaluate(Path(os.environ["TEST_AXE"]).read_text())
+    found = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")["violations"]
+    serious = [each for each in found if each["impact"] in ("serious", "critical")]
+    assert [
+        (each["id"], [node["html"][:200] + node["failureSummary"] for node in each["nodes"][:2]]) for each in serious
+    ] == []
+
+
+def chosen(page):
+    return page.locator(".row[aria-selected=true]")
+
+
+def bad_run(server):
+    return f"/runs/{server.api('runs?finding=spinning&release=demo')['runs'][0]['run']}"
+
+
+def test_an_investigation_from_the_overview_to_a_verdict(demo, visit):
+    page = visit(demo, "/?service=support-demo")
+    slowest = page.locator("#slices .row-link").first
+    expect(slowest).to_have_text("peak-hour")
+    slowest.click()
+    expect(page.locator(".pager")).to_contain_text("of 24 runs")
+    expect(page.locator("time").first).to_contain_text("+05:30")
+    page.locator(".row-link").first.click()
+    expect(page.locator(".title")).to_contain_text("release incident")
+
+    page.keyboard.press("d")
+    page.locator("tr", has_text="stable").locator(".row-link").first.click()
+    expect(page.locator("h2", has_text="The structure differs")).to_be_visible()
+    expect(page.locator("tr.added").first).to_contain_text("chat")
+    check(page)
+
+    page.get_by_role("link", name="Overview").click()
+    page.locator("#findings").get_by_role("link", name="repeated_write").click()
+    page.locator(".row-link").click()
+    finding = page.locator(".finding", has_text="spinning")
+    expect(finding).to_contain_text("close_ticket was called 5 times")
+    expect(page.locator(".row.repeats")).to_have_attribute("aria-expanded", "false")
+    finding.locator(".spans a").last.click()
+    expect(page.locator(".row.repeats")).to_have_attribute("aria-expanded", "true")
+    expect(chosen(page)).to_be_in_viewport()
+    expect(page.locator("#panel[aria-busy=false]")).to_contain_text("409 Conflict")
+    page.keyboard.press("k")
+    expect(page.locator("#panel .message.user")).to_contain_text("Please refund order #1057")
+    expect(page).to_have_url(re.compile(f"span={chosen(page).get_attribute('data-span')}"))
+    check(page)
+
+    page.keyboard.press("v")
+    page.keyboard.type("The refund went through")
+    page.get_by_role("button", name="Pass").click()
+    expect(page.get_by_role("button", name="Pass")).to_have_attribute("aria-pressed", "true")
+    scores = demo.api(bad_run(demo)[1:])["scores"]
+    assert (scores["verdict"], scores["note"]) == ("pass", "The refund went through")
+
+
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_every_page_and_file_fits_and_is_accessible(demo, visit, theme, tmp_path):
+    page, sides = visit(demo, color_scheme=theme), "?base=stable&new=incident"
+    demo.send(healthy_run(new_trace(), session="one"))
+    for path in ("/", "/runs?release=demo", "/sessions", "/usage", "/diff", f"/compare{sides}"):
+        page.goto(path)
+        check(page)
+    for path in (bad_run(demo), f"/diagnose{sides}"):
+        page.goto(path)
+        check(page)
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Export").click()
+        download.value.save_as(file := tmp_path / download.value.suggested_filename)
+        page.goto(file.as_uri())
+        expect(page.locator(".card").first).to_have_css("border-radius", "10px")
+        check(page)
+
+
+def test_the_keyboard_reaches_everything(demo, visit):
+    page = visit(demo, "/?release=demo")
+    page.locator(".chart a").last.focus()
+    expect(page.locator(".tip")).to_contain_text(" run")
+    page.keyboard.press("Enter")
+    expect(page.locator(".chips")).to_contain_text("until")
+    page.goto("/runs")
+    page.keyboard.type("/spinning\n")
+    expect(page).to_have_url(f"{demo.url}/runs?search=spinning")
+    page.goto("/runs?release=demo")
+    page.keyboard.type("jjk\n")
+    expect(page.locator(".title")).to_contain_text("max_steps")
+    page.wait_for_load_state()
+
+    page.keyboard.type("/refund\n")
+    expect(page.locator("#matches")).to_have_text("4 of")
+    expect(chosen(page)).to_contain_text("step 3")
+    page.keyboard.press("e")
+    expect(chosen(page)).to_contain_text("409 Conflict")
+    expect(page.locator("#find")).to_have_value("")
+    for _ in range(2):
+        page.keyboard.press("ArrowLeft")
+    expect(chosen(page)).to_have_attribute("aria-expanded", "false")
+    expect(page.locator(".row.failed:not(.repeats):visible")).to_have_count(0)
+    page.keyboard.press("z")
+    expect(page.locator("#unzoom")).to_contain_text("step 4")
+    expect(chosen(page).locator("rect")).to_have_attribute("width", "100.0%")
+    page.wait_for_load_state()
+    page.keyboard.press("n")
+    expect(page.locator(".title")).to_contain_text("done")
+    page.wait_for_load_state()
+    page.keyboard.type("gu")
+    expect(page.locator("h1")).to_have_text("Usage")
+    page.wait_for_load_state()
+    page.keyboard.press("?")
+    expect(page.locator("#keys")).to_be_visible()
+    page.locator("#theme").click()
+    page.reload()
+    expect(page.locator("html")).to_have_css("color-scheme", "dark")
+
+
+def test_markup_in_a_run_stays_text(demo, visit):
+    demo.send(marked_up_run(trace := new_trace(), "marked"))
+    page = visit(demo, f"/runs/{trace}")
+    expect(page.locator("h1")).to_have_text(SPELT_OUT)
+    page.locator(".chart a").hover()
+    expect(page.locator(".tip")).to_contain_text("<script>")
+    page.locator(".chart a").click()
+    expect(page.locator("#panel .message .text").first).to_have_text(SPELT_OUT)
+    expect(page.locator("img, body script")).to_have_count(0)
+    check(page)
+
+
+def test_every_span_of_a_huge_run_can_be_reached(demo, visit):
+    demo.send(huge_run(trace := new_trace()))
+    page = visit(demo, f"/runs/{trace}")
+    page.keyboard.press("j")
+    page.keyboard.press("End")
+    expect(page.locator("#panel h2")).to_have_text("tool8497")
+    expect(chosen(page)).to_be_in_viewport()
+    page.keyboard.type("/deep1499\n")
+    expect(chosen(page)).to_contain_text("depth 1,500")
+    page.goto(f"/runs/{trace}?span={hex_id('tool5000')}")
+    expect(chosen(page)).to_contain_text("tool5000")
+    expect(chosen(page)).to_be_in_viewport()
+
+
+def test_a_first_run_appears_grows_and_crashes_without_a_reload(visit, home):
+    agent = """
+        import spanbook
+        spanbook.init("live")
+        with spanbook.run("watched"):
+            while name := input():
+                with spanbook.span(name, kind="tool"):
+                    pass
+    """
+    with Server(home) as server:
+        listing = visit(server, "/runs")
+        expect(listing.locator("h1")).to_have_text("Send your first run")
+        check(listing)
+        with subprocess.Popen(python_command(agent), stdin=subprocess.PIPE, text=True, bufsize=1) as process:
+            try:
+                expect(listing.locator("tbody")).to_contain_text("running")
+                page = visit(server, "/runs/last")
+                page.locator(".row").click()
+                process.stdin.write("later\n")
+                expect(page.locator("#tree")).to_contain_text("later")
+                expect(chosen(page)).to_be_focused()
+            finally:
+                process.kill()
+        expect(listing.locator("tbody")).to_contain_text("crashed")
+        expect(page.locator("#conclusions")).to_contain_text("abnormal_stop")
+        listing.close()
