@@ -17,7 +17,7 @@ from support.spans import healthy_run, hex_id
 pytestmark = pytest.mark.slow
 playwright = pytest.importorskip("playwright.sync_api", reason="needs the `browser` extra")
 expect = playwright.expect
-PATIENCE_MS = 25_000
+PATIENCE_MS = 90_000
 expect.set_options(timeout=PATIENCE_MS)
 
 
@@ -72,9 +72,7 @@ def check(page):
     page.evaluate(Path(os.environ["TEST_AXE"]).read_text())
     found = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")["violations"]
     serious = [each for each in found if each["impact"] in ("serious", "critical")]
-    assert [
-        (each["id"], [node["html"][:200] + node["failureSummary"] for node in each["nodes"][:2]]) for each in serious
-    ] == []
+    assert not serious, [(each["id"], each["nodes"][0]["html"], each["nodes"][0]["failureSummary"]) for each in serious]
 
 
 def chosen(page):

@@ -1,3 +1,4 @@
+import time
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -142,6 +143,18 @@ def test_a_wrong_clock_is_marked_and_does_not_stretch_the_axis(stored):
     assert ("outside_parent", "tag red") in rows["late"].remarks
     zoomed = {row.node.name: (row.x, row.width) for row in timeline(result, hex_id("search")).rows}
     assert (zoomed["search"], zoomed["late"][1]) == ((0, 100), 0)
+
+
+def test_a_missing_parent_is_a_marked_gap_until_it_arrives(stored):
+    now = (time.time_ns() - T0) // 10**6
+
+    def marks(spans):
+        with stored(spans) as snapshot:
+            return [text for row in timeline(drawn(snapshot)).rows for text, style in row.remarks if "tag" in style]
+
+    assert marks([chat("inner", now, now + 1, "middle")]) == ["parent not here yet"]
+    assert marks([root(now, now + 9)]) == ["orphan_span"]
+    assert marks([span("middle", "step", now, now + 5)]) == []
 
 
 def test_a_count_that_is_only_a_lower_bound_is_not_shown_as_whole(cli, tmp_path):

@@ -25,7 +25,7 @@ class Html(HTMLParser):
     def handle_data(self, data):
         self.text += data
 
-    def values(self, name, **having):
+    def values(self, name, /, **having):
         return [each[name] for each in self.elements if name in each and having.items() <= each.items()]
 
     def listed_runs(self):

@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from spanbook.errors import SpanbookError
+from spanbook.model.printable import printable
 from spanbook.model.wording import counted, shortened
 from spanbook.phrases import words
-from spanbook.phrases.plain import printable
 
 _SHOWN_ROWS = 20
 _CELL_CHARACTERS = 60

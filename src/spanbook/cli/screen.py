@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 from datetime import datetime, tzinfo
 from typing import TextIO
 
+from spanbook.model.printable import printable as printable
 from spanbook.phrases.plain import Part as Part
-from spanbook.phrases.plain import printable as printable
 
 # Printable text, and its style.
 _Piece = tuple[str, str]

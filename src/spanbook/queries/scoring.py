@@ -16,14 +16,14 @@ class Scored(Struct):
     label: str | None
 
 
-def add_score(store: Store, reference: str, name: str, text: str) -> Scored:
-    """The latest score of a name is the one that counts."""
+def add_score(store: Store, reference: str, name: str, text: str, *, is_label: bool = False) -> Scored:
+    """The latest score of a name is the one that counts. With `is_label`, text such as 007 is not read as a number."""
     if not name.strip():
         raise SpanbookError("a score needs a name, such as `verdict`")
     with store.read() as snapshot:
         run_id = find_run(snapshot, reference).row.run
     try:
-        score = make_score(run_id, name, text if name == VERDICT_SCORE else _typed(text), store.now_ns())
+        score = make_score(run_id, name, text if is_label or name == VERDICT_SCORE else _typed(text), store.now_ns())
     except ValueError as error:
         raise SpanbookError(str(error)) from None
     store.add([open_gate(store.settings).record(score)])

@@ -44,6 +44,8 @@ class Waterfall(Struct):
     model_calls: list[int]
     # What is wrong with each span, by its id and the problem's code.
     problems: dict[str, dict[str, str]]
+    # The spans whose parent has not arrived. While the run goes on, that is no problem yet.
+    orphans: list[str]
 
 
 def waterfall(inspection: Inspection) -> Waterfall:
@@ -61,7 +63,8 @@ def waterfall(inspection: Inspection) -> Waterfall:
             repeats.append(_repeats(inspection, nodes, first, end, copies, cycle))
     calls = [number for number, node in enumerate(nodes) if node.tokens is not None]
     calls.sort(key=lambda number: nodes[number].start_ms or 0)
-    return Waterfall(tree, parents, failures, repeats, calls, inspection.problems)
+    orphans = [inspection.run.tree.spans[number].span_id for number in inspection.run.tree.orphans]
+    return Waterfall(tree, parents, failures, repeats, calls, inspection.problems, orphans)
 
 
 def _parents(nodes: list[Node]) -> list[int | None]:

@@ -75,12 +75,14 @@ def report_values(comparison: Comparison, diagnosis: Diagnosis | None, visit: Vi
 
 def _slice_filter(label: str | None, comparison: Comparison) -> dict[str, str] | None:
     """None for the runs without a label, which no filter selects."""
+    from spanbook.queries.releases.sample import NO_SLICE
+
     if label is None:
         return {}
     field, equals, value = label.partition("=")
     if not (equals and all((each.slice or "").startswith(f"{field}=") for each in comparison.slices)):
         field, value = "slice", label
-    if value in ("", "(no slice)"):
+    if value in ("", NO_SLICE):
         return None
     return {field: value} if field in RUN_FIELDS else {"where": label}
 

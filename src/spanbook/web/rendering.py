@@ -3,7 +3,6 @@
 import re
 from datetime import datetime
 from functools import cache
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
@@ -18,7 +17,6 @@ from spanbook.web import assets, charts
 from spanbook.web.visit import Page, Visit
 
 _TIME = Markup('<time datetime="{}">{}<small> {}</small></time>')
-_LINK = Markup('<a class="{}" href="{}">{}</a>')
 
 
 def render(page: Page, visit: Visit, *, is_behind: bool = False) -> str:
@@ -66,11 +64,12 @@ def _at(context: Context, moment: datetime, precision: str = "seconds") -> Marku
 
 
 @pass_context
-def _link(context: Context, text: Any, url: str | None, style: str = "") -> Markup:
-    text = printable(text) if type(text) is str else text
+def _link(context: Context, text: str, url: str | None, style: str = "") -> Markup:
+    text = printable(text)
+    styled = Markup(' class="{}"').format(style) if style else ""
     if url is None or (context["visit"].is_file and not url.startswith("#")):
-        return Markup('<span class="{}">{}</span>').format(style, text)
-    return _LINK.format(style, url, text)
+        return Markup("<span{}>{}</span>").format(styled, text)
+    return Markup('<a{} href="{}">{}</a>').format(styled, url, text)
 
 
 def _with_code(text: str) -> Markup:

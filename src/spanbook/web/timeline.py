@@ -55,7 +55,7 @@ def timeline(waterfall: Waterfall, zoom: str = "") -> Timeline:
     zoomed = next((node for node in nodes if node.span == zoom), None)
     origin, until = _extent(zoomed, run_end) if zoomed else (0, run_end)
     whole = max(until - origin, 0.001)
-    rows = []
+    rows, orphans = [], set(waterfall.orphans)
     for number, (node, trunk) in enumerate(zip(nodes, _trunks(waterfall), strict=True)):
         start, end = _extent(node, run_end)
         x = min(max((start - origin) / whole * 100, 0), 100 - _THINNEST_BAR)
@@ -67,6 +67,8 @@ def timeline(waterfall: Waterfall, zoom: str = "") -> Timeline:
         is_parent = parents[number + 1 : number + 2] == [number]
         took = node.status if node.duration_ms is None else words.duration(node.duration_ms)
         remarks = _remarks(node, waterfall.problems)
+        if node.span in orphans and not node.problems:
+            remarks.insert(0, ("parent not here yet", "tag yellow"))
         rows.append(Row(node, classes, trunk, round(x, 2), round(width, 2), remarks, took, _spent(node), is_parent))
     for repeats in waterfall.repeats:
         members = rows[repeats.first : repeats.end]

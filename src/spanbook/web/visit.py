@@ -60,6 +60,10 @@ class Visit(Struct, kw_only=True):
         """Another page, with the parameters of this one that `carry` names."""
         return self._url(path, [pair for pair in self.given if pair[0] in carry], changes)
 
+    def to_section(self, path: str) -> str:
+        """What is being looked at stays chosen, but not a period that was picked from a chart."""
+        return self.to(path, ("tz", "service", "environment", *(() if self.get("until") else ("since",))))
+
     def to_run(self, run: str) -> str:
         return self.to(f"/runs/{run}", ("tz",))
 

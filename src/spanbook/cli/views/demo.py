@@ -40,6 +40,7 @@ def show_incident(screen: Screen, result: DemoResult) -> None:
         show_gate(screen, gate)
     screen.line()
     screen.line("All of it is in a temporary store: ", (f"spanbook runs --home {shlex.quote(result.home)}", "bold"))
+    screen.line("To look around it in a browser:    ", (f"spanbook serve --home {shlex.quote(result.home)}", "bold"))
 
 
 def _heading(screen: Screen, title: str) -> None:
