@@ -10,7 +10,7 @@ _FIELD_ATTRIBUTES = frozenset(attrs.RECORD_FIELDS.values())
 def translate(span: Span) -> None:
     attributes = span.attributes
     kind = attributes.pop(attrs.KIND, None)
-    if isinstance(kind, str) and kind in KINDS:
+    if isinstance(kind, str) and (kind := kind.strip().lower()) in KINDS:
         span.kind = kind
     if attrs.DEPENDS_ON in attributes:
         given = as_structure(attributes[attrs.DEPENDS_ON])

@@ -1,5 +1,6 @@
 """Whether two benchmark scores were measured under the same contract."""
 
+import re
 from typing import Any, Literal
 
 import msgspec
@@ -61,12 +62,17 @@ def read_card(path: str) -> Card:
     except UnicodeDecodeError:
         raise SpanbookError(f"{path} is not UTF-8 text, as JSON must be; save it as UTF-8") from None
     except (msgspec.DecodeError, RecursionError) as error:
-        raise SpanbookError(f"{path} is not a benchmark card, which is one JSON object: {error}") from None
+        cause = re.sub(r"byte (\d+)", lambda at: f"line {_line_at(text, int(at[1]))}", str(error))
+        raise SpanbookError(f"{path} is not a benchmark card, which is one JSON object: {cause}") from None
     if missing := [field for field in _FIELDS if _meaning(field, card.get(field)) in (None, "")]:
         raise SpanbookError(f'{path} lacks {", ".join(missing)}; a card states every field, if only as "unknown"')
     if (score := as_number(card["score"])) is None:
         raise SpanbookError(f"{path} has the score {card['score']!r}, which is not a number")
     return card | {"score": score}
+
+
+def _line_at(text: str, byte: int) -> int:
+    return text.encode().count(b"\n", 0, byte) + 1
 
 
 def _meaning(field: str, value: Any) -> Any:

@@ -6,6 +6,7 @@ import msgspec
 
 from spanbook.model.ranges import check_ranges
 from spanbook.model.records import KINDS, LOG_LEVELS, Log, Record, Score, Span
+from spanbook.model.values import as_count
 
 # Each exported line has this key, whose value is the version of the format.
 MARK = "spanbook"
@@ -14,9 +15,10 @@ VERSION = 1
 
 def read_record(item: dict[str, Any]) -> Record | None:
     """None if the line is not from an export. Raises ValueError if it is, but is damaged."""
-    if type(item.get(MARK)) is not int:
+    # Also as 1.0 or "1": such an export would otherwise be misread as a home-made tracer's.
+    if (version := as_count(item.get(MARK))) is None:
         return None
-    if item[MARK] > VERSION:
+    if version > VERSION:
         raise ValueError("it was exported by a newer Spanbook; upgrade to read it")
     record: Record = msgspec.convert(item, Span | Log | Score)
     check_ranges(record)
