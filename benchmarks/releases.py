@@ -6,7 +6,6 @@ rows are then multiplied with SQL, under new ids and with their times shaken so 
 
 import statistics
 import sys
-import tempfile
 from multiprocessing import Pool
 from pathlib import Path
 from random import Random
@@ -20,7 +19,7 @@ from spanbook.store.snapshot import WHOLE
 from spanbook.store.store import Store
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from store import timed
+from harness import SPANBOOK, scratch_home, timed
 from support.traffic import World
 
 SIZES = (100_000, 1_000_000)
@@ -72,15 +71,15 @@ def multiplied(table, release, first, end):
         FROM folded_{table}, range({first}, {end}) AS copies(copy) WHERE release = '{release}'"""
 
 
-def measure(runs, folder):
-    environment = {"HOME": folder, "SPANBOOK_HOME": f"{folder}/store", "PYTHONPYCACHEPREFIX": f"{folder}/bytecode"}
+def measure(runs, environment):
+    folder = environment["HOME"]
     # Apart, since a command's peak memory starts from that of the process that ran it.
     with Pool(1) as pool:
         pool.apply(build, (f"{folder}/store", runs))
     print(f"{runs:,} runs a release")
     for command in COMMANDS:
-        arguments = ["-m", "spanbook", *(word.format(folder=folder) for word in command.split())]
-        seconds, megabytes = zip(*(timed(arguments, environment) for _ in range(ROUNDS)), strict=True)
+        arguments = [*SPANBOOK, *(word.format(folder=folder) for word in command.split())]
+        seconds, _, megabytes, _ = zip(*(timed(arguments, environment) for _ in range(ROUNDS)), strict=True)
         title = command.partition(" --force")[0].replace("{folder}/report/", "")
         print(f"  {title:<38}{statistics.median(seconds):6.2f} s {max(megabytes):6.0f} MB")
     assert '"root_cause": "retry_policy"' in Path(folder, "report/report.json").read_text()
@@ -88,8 +87,8 @@ def measure(runs, folder):
 
 def main():
     for runs in map(int, sys.argv[1:] or SIZES):
-        with tempfile.TemporaryDirectory() as folder:
-            measure(max(runs, FOLDED), folder)
+        with scratch_home() as environment:
+            measure(max(runs, FOLDED), environment)
 
 
 if __name__ == "__main__":
