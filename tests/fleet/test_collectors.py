@@ -11,6 +11,8 @@ from support.server import Server, eventually, protobuf
 from support.spans import TRACE, chat, healthy_run, hex_id, write_otlp
 from support.traffic import World
 
+from spanbook.errors import Unavailable
+
 
 @pytest.fixture
 def collector(url, tmp_path, monkeypatch):
@@ -70,7 +72,7 @@ def test_the_totals_are_the_embedded_stores_though_a_collector_and_a_shard_die(
 def test_a_shard_that_dies_under_an_open_snapshot_fails_its_next_query(url, clickhouse, home):
     store = open_store(home, url)
     store.add([each for number in range(20) for each in healthy_run(hex_id(str(number), 16))])
-    with pytest.raises(Exception, match=r"a shard of .* does not answer"), store.read() as snapshot:
+    with pytest.raises(Unavailable, match=r"a shard of .* does not answer"), store.read() as snapshot:
         assert snapshot.rows("SELECT count(*) FROM runs") == [(20,)]
         clickhouse.server.shards[1].kill()
         snapshot.rows("SELECT count(*) FROM runs")

@@ -166,7 +166,8 @@ def test_a_shard_that_lost_its_data_is_never_taken_for_empty(url, clickhouse, tm
     path = write_otlp(tmp_path / "in.json", [each for n in range(20) for each in healthy_run(hex_id(str(n), 16))])
     cli("import", path)
     clickhouse.server.query(f"TRUNCATE TABLE {clickhouse.name}.shard_calls", 1)
-    assert "restore all the shards" in cli("doctor", code=1).out
+    assert "restore all the shards" in cli.error("usage")
+    assert "restore all the shards" in cli.error("import", path)
     clickhouse.server.query(f"DROP DATABASE {clickhouse.name} SYNC", 0)
     assert "has rows but no manifest" in cli.error("import", path)
     assert "has rows but no manifest" in cli.error("runs")

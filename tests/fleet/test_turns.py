@@ -124,7 +124,7 @@ def test_a_program_on_another_machine_is_running_until_its_own_home_sees_it_die(
         assert cli.json("digest", "--home", tmp_path / "far")["stop_reason"] == "crashed"
 
 
-def test_a_long_reader_keeps_its_segments(url, tmp_path, monkeypatch):
+def test_a_long_reader_keeps_its_segments(url, clickhouse, tmp_path, monkeypatch):
     monkeypatch.setattr("spanbook.store.clickhouse.engine._SWEEP_SECONDS", 0)
     writer, reader = open_store(tmp_path / "a", url), open_store(tmp_path / "b", url)
     writer.add(healthy_run())
@@ -134,8 +134,7 @@ def test_a_long_reader_keeps_its_segments(url, tmp_path, monkeypatch):
             writer.add([tool(label, 0, 1)])
         assert snapshot.rows("SELECT count(*) FROM spans") == [(5,)]
     writer.remove_replaced_files()
-    with reader.read() as snapshot:
-        assert list(snapshot.stored_rows("spans").values()) == [8]
+    assert clickhouse.server.query(f"SELECT count() FROM {clickhouse.name}.stored_spans") == [(8,)]
 
 
 def test_a_reader_whose_segments_are_gone_gets_an_error(url, tmp_path, monkeypatch):

@@ -33,10 +33,6 @@ def doctor(store: Store) -> Health:
             checks += stored_data(snapshot)
             if snapshot.manifest.segments:
                 checks.append(one_key(snapshot, store.settings))
-            if store.settings.store is not None:
-                from spanbook.queries.doctor.shards import shards
-
-                checks.append(shards(snapshot))
     except SpanbookError as error:
         checks.append(Check("store", "failed", str(error), serious=True))
     return Health(not any(check.serious for check in checks), checks)

@@ -30,6 +30,8 @@ from spanbook.store.tombstones import Tombstones
 # apart. When a deletion waits, the time is shorter.
 _SWEEP_SECONDS = 10.0
 GRACE_SECONDS = 2 * BEAT_SECONDS
+# How often a process checks that the shards have the rows that the manifest lists.
+_VERIFY_SECONDS = 5.0
 
 
 class ClickHouseEngine(Engine):
@@ -46,6 +48,7 @@ class ClickHouseEngine(Engine):
         self._tombstones_seen = 0
         # The turn before which all replaced segments are to go, while a deletion waits for that.
         self._clearing: int | None = None
+        self._verify_at = time.monotonic()
 
     @cached_property
     def cluster(self) -> Cluster:
@@ -74,13 +77,13 @@ class ClickHouseEngine(Engine):
                 raise Unavailable(f"the store {self.place} changed while this was paused or cut off; try again")
 
         with turns.staying(os.urandom(8).hex(), "reading", committed):
-            yield self._snapshot(manifest, 0, check)
+            yield self._verified(self._snapshot(manifest, 0, check))
 
     @contextmanager
     def writing(self) -> Iterator[Snapshot]:
         with self.turn() as (snapshot, shared):
             self._refuse_if_copying(shared)
-            self._outgoing.add_to(snapshot, self._learn_tombstones())
+            self._outgoing.add_to(self._verified(snapshot), self._learn_tombstones())
             yield snapshot
 
     @contextmanager
@@ -165,6 +168,12 @@ class ClickHouseEngine(Engine):
 
     def _snapshot(self, manifest: Manifest, turn: int, check: Callable[[], None]) -> PartitionSnapshot:
         return PartitionSnapshot(self._home, manifest, self.cluster.shards, bool(self.cluster.name), turn, check)
+
+    def _verified(self, snapshot: PartitionSnapshot) -> PartitionSnapshot:
+        if time.monotonic() >= self._verify_at:
+            snapshot.verify()
+            self._verify_at = time.monotonic() + _VERIFY_SECONDS
+        return snapshot
 
     def _refuse_if_copying(self, shared: Shared) -> None:
         if shared.copying:

@@ -110,11 +110,11 @@ def _create_tables(shard: Server, layout: Layout) -> None:
             shard.run(f"CREATE TABLE IF NOT EXISTS {database}.stored_{table} AS {database}.{local} ENGINE = {engine}")
 
 
-def partitions(shard: Server) -> list[tuple[str, str]]:
-    """Each with its table. That includes any that were dropped and are still on the disk."""
+def partitions(shard: Server) -> list[tuple[str, str, int]]:
+    """The table, name and number of rows of each. That includes any that were dropped and are still on the disk."""
     names = [local_name(table, is_cluster) for table in (*ROW_TYPES, "keys") for is_cluster in (False, True)]
     ours = f"{shard.is_ours} AND rows > 0 AND table IN {constant([*names, 'manifests'])}"
-    return shard.rows(f"SELECT DISTINCT table, partition FROM system.parts WHERE {ours}")
+    return shard.rows(f"SELECT table, partition, sumIf(rows, active) FROM system.parts WHERE {ours} GROUP BY ALL")
 
 
 def local_name(table: str, is_cluster: bool) -> str:

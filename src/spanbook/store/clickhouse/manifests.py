@@ -90,7 +90,7 @@ class Manifests:
 
         for shard in self._shards:
             garbage = defaultdict(list)
-            for table, partition in partitions(shard):
+            for table, partition, _ in partitions(shard):
                 if is_garbage(table, partition):
                     garbage[table].append(f"DROP PARTITION '{partition}'")
             for table, drops in garbage.items():

@@ -42,6 +42,7 @@ _SETTINGS = SETTINGS | {
     "input_format_parallel_parsing": 0,
 }
 _UNREACHED = re.compile(r"\b(ALL_CONNECTION_TRIES_FAILED|NETWORK_ERROR|SOCKET_TIMEOUT|ATTEMPT_TO_READ_AFTER_EOF)\b")
+_PEER = re.compile(r"[\w.\[\]-]+:\d+(?=, local address)")
 
 # Each failure is raised too, and said once by whoever catches it.
 for _name in ("clickhouse_connect", "urllib3"):
@@ -114,7 +115,8 @@ def explained(address: Address) -> Iterator[None]:
         cause = text.rpartition("DB::Exception: ")[2]
         cause = " ".join((cause.replace(address.password, "***") if address.password else cause).split())[:300]
         if _UNREACHED.search(text):
-            raise Unavailable(f"a shard of {address} does not answer; nothing was lost: {cause}") from None
+            peer = _PEER.search(text)
+            raise Unavailable(f"a shard of {address}{f', at {peer[0]},' if peer else ''} does not answer; nothing was lost") from None
         if isinstance(error, OperationalError | HTTPError) and "DB::Exception" not in text:
             raise Unavailable(f"cannot reach {address}; nothing was lost: {_root_of(error) or cause}") from None
         raise SpanbookError(f"cannot use the store {address}: {cause}") from None

@@ -1,6 +1,7 @@
 """Read and write segments as partitions. Only those that a manifest lists are seen, so no query needs FINAL."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -10,9 +11,10 @@ import msgspec
 from clickhouse_connect.driver.exceptions import DatabaseError, OperationalError
 
 from spanbook.content.pieces import ContentStore
+from spanbook.errors import SpanbookError
 from spanbook.store.clickhouse import keys
 from spanbook.store.clickhouse.content import TableContent
-from spanbook.store.clickhouse.layout import column_types, local_name
+from spanbook.store.clickhouse.layout import column_types, local_name, partitions
 from spanbook.store.clickhouse.servers import Server
 from spanbook.store.manifest import Manifest, Segment
 from spanbook.store.schema import column_list, columns, row_decoder
@@ -113,11 +115,19 @@ class PartitionSnapshot(Snapshot):
         stored = local_name(table, self._is_cluster and of_one_shard)
         return f"(SELECT * FROM {self._server.database}.{stored} WHERE {' AND '.join(conditions)})"
 
-    def stored_rows(self, table: str) -> dict[str, int]:
-        """How many rows the shards have of each segment, listed or not, and with those of dead runs."""
-        return dict(
-            self._server.rows(f"SELECT file, count() FROM {self._server.database}.stored_{table} GROUP BY file")
-        )
+    def verify(self) -> None:
+        """A shard that was restored from an older backup answers, but with too little."""
+        stored: Counter[tuple[str, str]] = Counter()
+        for shard in self._shards if self.manifest.segments else ():
+            stored.update({(table, partition): rows for table, partition, rows in partitions(shard)})
+        self._check()
+        for segment in self.manifest.segments:
+            for table, listed in segment.rows.items():
+                if (found := stored[local_name(table, self._is_cluster), segment.name]) != listed:
+                    raise SpanbookError(
+                        f"{self.place} has {found:,} of the {listed:,} {table} rows of segment {segment.name}; "
+                        "restore all the shards from one backup"
+                    )
 
     def content_bytes(self) -> int:
         return int(self._server.rows(f"SELECT sum(length(lines)) FROM {self.view('content')}")[0][0])
