@@ -3,7 +3,7 @@
 import os
 import socket
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from hashlib import blake2b
@@ -68,16 +68,10 @@ class ClickHouseEngine(Engine):
 
     @contextmanager
     def reading(self) -> Iterator[PartitionSnapshot]:
-        turns = self.cluster.turns
         committed, manifest = self._current()
         self.cluster.check_size()
-
-        def check() -> None:
-            if committed and turns.head().horizon > committed:
-                raise Unavailable(f"the store {self.place} changed while this was paused or cut off; try again")
-
-        with turns.staying(os.urandom(8).hex(), "reading", committed):
-            yield self._verified(self._snapshot(manifest, 0, check))
+        with self.cluster.turns.staying(os.urandom(8).hex(), "reading", committed):
+            yield self._verified(self._snapshot(manifest, committed))
 
     @contextmanager
     def writing(self) -> Iterator[Snapshot]:
@@ -99,8 +93,7 @@ class ClickHouseEngine(Engine):
                 with cluster.turns.staying(mine.holder, "writing", mine.turn):
                     shared = self._load(mine.committed)
                     self._turn = (mine, shared)
-                    # What it reads is swept away only if it has lost its turn, and then it cannot commit.
-                    yield self._snapshot(shared.seen_from(home_id), mine.turn, lambda: None), shared
+                    yield self._snapshot(shared.seen_from(home_id), mine.committed, mine.turn), shared
             finally:
                 if self._turn is not None:
                     # If this fails too, the turn is taken over.
@@ -166,8 +159,14 @@ class ClickHouseEngine(Engine):
             raise Unavailable(f"the manifest of {self.place} is missing; try again, or else restore it from a backup")
         return shared
 
-    def _snapshot(self, manifest: Manifest, turn: int, check: Callable[[], None]) -> PartitionSnapshot:
-        return PartitionSnapshot(self._home, manifest, self.cluster.shards, bool(self.cluster.name), turn, check)
+    def _snapshot(self, manifest: Manifest, committed: int, turn: int = 0) -> PartitionSnapshot:
+        cluster = self.cluster
+
+        def check() -> None:
+            if committed and cluster.turns.head().horizon > committed:
+                raise Unavailable(f"the store {self.place} changed while this was paused or cut off; try again")
+
+        return PartitionSnapshot(self._home, manifest, cluster.shards, bool(cluster.name), turn, check)
 
     def _verified(self, snapshot: PartitionSnapshot) -> PartitionSnapshot:
         if time.monotonic() >= self._verify_at:

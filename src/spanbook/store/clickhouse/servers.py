@@ -116,7 +116,9 @@ def explained(address: Address) -> Iterator[None]:
         cause = " ".join((cause.replace(address.password, "***") if address.password else cause).split())[:300]
         if _UNREACHED.search(text):
             peer = _PEER.search(text)
-            raise Unavailable(f"a shard of {address}{f', at {peer[0]},' if peer else ''} does not answer; nothing was lost") from None
+            raise Unavailable(
+                f"a shard of {address}{f', at {peer[0]},' if peer else ''} does not answer; nothing was lost"
+            ) from None
         if isinstance(error, OperationalError | HTTPError) and "DB::Exception" not in text:
             raise Unavailable(f"cannot reach {address}; nothing was lost: {_root_of(error) or cause}") from None
         raise SpanbookError(f"cannot use the store {address}: {cause}") from None
