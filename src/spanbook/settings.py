@@ -74,6 +74,10 @@ def load_settings(**given: Any) -> Settings:
     for name in ("endpoint", "store"):
         if values.get(name) == "":
             del values[name]
+    if isinstance(level := values.get("privacy"), str):
+        values["privacy"] = level.strip().lower()
+        if values["privacy"] not in ("minimal", "standard"):
+            raise SpanbookError(f"the setting `privacy` is standard or minimal, not {level!r}")
     for name in _SHARES:
         if isinstance(text := values.get(name), str) and (percent := re.fullmatch(r"(\d*\.?\d+) ?%", text)):
             values[name] = float(percent[1]) / 100
@@ -103,17 +107,28 @@ def read_toml(path: str) -> dict[str, Any]:
 
     try:
         with open(path, encoding="utf-8-sig") as file:
-            return tomllib.loads(file.read())
+            return tomllib.loads(text := file.read())
     except UnicodeDecodeError:
         raise SpanbookError(f"{path} is not UTF-8 text, as TOML must be; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise SpanbookError(f"{path} is not valid TOML: {error}") from None
+        raise SpanbookError(f"{path} is not valid TOML: {error}{_pasted_character(text, str(error))}") from None
     except OSError as error:
         raise SpanbookError(f"cannot read {path}: {error.strerror}") from None
 
 
 def explain_invalid(error: msgspec.ValidationError) -> str:
     return str(error).replace(" - at `$.", " for `")
+
+
+def _pasted_character(text: str, error: str) -> str:
+    """Names a no-break space or a curly quote at the error's place, which an editor hardly shows."""
+    import unicodedata
+
+    if place := re.search(r"line (\d+), column (\d+)", error):
+        character = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not character.isascii():
+            return f"; retype the {unicodedata.name(character, 'character').lower()} there"
+    return ""
 
 
 def _from_environment() -> dict[str, Any]:

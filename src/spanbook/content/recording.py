@@ -146,7 +146,7 @@ def write_portable(recording: Recording, file: IO[bytes]) -> None:
 def is_portable(path: str) -> bool:
     try:
         with open(path, "rb") as file:
-            return f'"{MARK}"'.encode() in file.readline(512).replace(b"\0", b"")
+            return f'"{MARK}"'.encode() in file.read(512).replace(b"\0", b"")
     except OSError:
         return False
 
@@ -159,7 +159,7 @@ def read_portable(path: str) -> Recording:
         raise SpanbookError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise SpanbookError(f"{path} is not UTF-8 text, as a recording is; write it with `export --output`") from None
-    if not lines or f'"{MARK}"' not in lines[0][1]:
+    if not any(f'"{MARK}"' in line for _, line in lines[:8]):
         raise SpanbookError(f"{path} is not a recording; make one with `spanbook export RUN --format recording`")
     number, first = lines[0]
     try:
