@@ -42,6 +42,7 @@ def copy_store(target: Store, progress: Progress) -> Copied:
         raise SpanbookError(f"there is no embedded store in {source.home} to copy; name its folder with --home")
     with source.read() as original, target.explained():
         assert isinstance(original, ParquetSnapshot)
+        original.verify()
         files = sorted(file.path for file in original.content.files())
         content_bytes = sum(len(row.lines.encode()) for batch in in_batches(files) for row in content_rows(batch))
         totals = _totals(original) | {"content": [content_bytes]}
@@ -100,7 +101,9 @@ def _finish(engine: ClickHouseEngine, source: Store, original: Snapshot, totals:
             )
         originals = {each.name: each for each in original.manifest.segments}
         segments = [
-            structs.replace(originals.get(split_name(each.name)[1], each), name=each.name, turns=each.turns)
+            structs.replace(
+                originals.get(split_name(each.name)[1], each), name=each.name, turns=each.turns, checksums={}
+            )
             for each in copy.manifest.segments
         ]
         copy.manifest = shared.manifest = structs.replace(original.manifest, segments=segments)

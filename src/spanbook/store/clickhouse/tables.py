@@ -101,7 +101,7 @@ class PartitionSnapshot(Snapshot):
         """A view's rows, as a Parquet file."""
         query = f"SELECT {column_list(VIEWS[view][0])} FROM {self.view(view)}"
         with self._checked(self._server.client.raw_stream(query, fmt="Parquet")) as rows, open(path, "wb") as file:
-            file.writelines(iter(lambda: rows.read(2**20), b""))
+            file.writelines(rows)
 
     def view(self, name: str, *, of_one_shard: bool = False) -> str:
         table, condition = VIEWS.get(name, (name, "true"))
