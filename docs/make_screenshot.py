@@ -18,7 +18,7 @@ SPANBOOK = (sys.executable, "-m", "spanbook")
 def photograph(link, run):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1360, "height": 1180}, timezone_id="UTC")
+        page = browser.new_page(viewport={"width": 1440, "height": 1262}, timezone_id="UTC")
         page.goto(link.replace("/?", f"/runs/{run}?"), wait_until="networkidle")
         # The model call before the first failure, whose panel has the conversation.
         page.keyboard.press("k")

@@ -101,6 +101,12 @@ def test_pages_and_neighbours_follow_each_order_through_ties(stored):
         assert list_sessions(snapshot, ALL, 1, "costliest", 5).total == 2
 
 
+def test_a_session_counts_its_runs_with_each_finding(stored):
+    spans = [each for n in (1, 2, 3) for each in run(n, session="s", stop_reason="max_steps" if n > 1 else None)]
+    with stored(spans) as snapshot:
+        assert [each.findings for each in list_sessions(snapshot, ALL, 9).sessions] == [{"abnormal_stop": 2}]
+
+
 def test_search_finds_ids_labels_models_and_findings_and_has_no_wildcards(stored):
     with stored([*run(1, slice="Refunds"), *run(0xAB << 120, stop_reason="max_steps")]) as snapshot:
         texts = ("REFUND", "ab00", "abnormal", "4.1-mini", "%", "r_fund", "'")
@@ -189,10 +195,10 @@ def test_messages_become_cards_in_the_order_of_the_conversation():
     call = {"type": "tool_call", "name": "pay", "arguments": '{"sum": 5}'}
     content = {
         "gen_ai.output.messages": [{"role": "assistant", "parts": [call]}],
-        "gen_ai.input.messages": '[{"role": "user", "content": "Pay", "name": "sam"}]',
+        "gen_ai.input.messages": '[{"role": "user", "content": "Pay", "name": "sam", "mood": "calm"}]',
     }
     said = [(card.title, [(each.label, each.text) for each in card.pieces]) for card in cards(content)]
     assert said == [
-        ("user", [("", "Pay"), ("name", "sam")]),
+        ("user · sam", [("", "Pay"), ("mood", "calm")]),
         ("assistant · output", [("calls pay", '{\n  "sum": 5\n}')]),
     ]

@@ -194,6 +194,16 @@ def test_watching_a_run_costs_nothing_until_it_changes(server):
     assert page(server, watch).values("data-watch") == []
 
 
+def test_a_run_whose_spans_are_deleted_still_has_its_digest(server, cli):
+    server.send([root(-(10**11), 9 - 10**11, trace=(trace := new_trace()), stop_reason="max_steps")])
+    page(server, f"/runs/{trace}")
+    cli("prune", "--detail", "1000d", "--home", server.home)
+    pruned = page(server, f"/runs/{trace}")
+    assert "abnormal_stop" in pruned.text and "deleted by retention" in pruned.text
+    assert pruned.values("data-span") == []
+    assert "deleted the spans" in page(server, f"/export/run?run={trace}", 400).text
+
+
 def test_the_commands_write_the_same_files(cli, tmp_path):
     spans = [each for n in range(12) for each in marked_up_run(f"{n + 1:032x}", "ab"[n % 2], n * 1000)]
     cli("import", "--record", write_otlp(tmp_path / "runs.json", spans))

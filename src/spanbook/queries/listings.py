@@ -66,6 +66,8 @@ class SessionEntry(Struct):
     cost: Cost
     last_name: str
     last_stop_reason: str
+    # How many of its runs have each, commonest first.
+    findings: dict[str, int]
 
 
 class SessionList(Struct):
@@ -123,6 +125,7 @@ def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = 
         GROUP BY session ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}""",
         parameters,
     )
+    findings = _findings_of(snapshot, [row["session"] for row in rows if row["flagged"]], where)
     sessions = [
         SessionEntry(
             row["session"],
@@ -136,12 +139,23 @@ def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = 
             cost_of(spend_from(row)),
             row["last_name"],
             row["last_stop_reason"],
+            findings.get(row["session"], {}),
         )
         for row in rows
     ]
     if offset and not rows:
         return SessionList([], list_sessions(snapshot, where, 1).total)
     return SessionList(sessions, rows[0]["total"] if rows else 0)
+
+
+def _findings_of(snapshot: Snapshot, sessions: list[str], where: RunFilter) -> dict[str, dict[str, int]]:
+    condition, parameters = where.sql()
+    codes = f"SELECT session, unnest(codes) AS code FROM runs WHERE {one_of('session', sessions)} AND {condition}"
+    sql = f"SELECT session, code, count(*) AS n FROM ({codes}) AS found GROUP BY session, code ORDER BY n DESC, code"
+    findings: dict[str, dict[str, int]] = {}
+    for session, code, runs in snapshot.rows(sql, parameters) if sessions else ():
+        findings.setdefault(session, {})[code] = runs
+    return findings
 
 
 def list_logs(

@@ -86,7 +86,7 @@ async def refusal_for(request: Request, refusal: Refusal) -> Response:
     await _load_pages()
     from spanbook.web.visit import Page
 
-    values = {"status": refusal.status, "message": str(refusal)}
+    values = {"status": refusal.status, "message": str(refusal), "gave_token": "token" in request.query_params}
     return await _html(Page("problem.html", values, refusal.status), _visit(request, []))
 
 

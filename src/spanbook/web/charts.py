@@ -125,8 +125,12 @@ def time_ticks(since: datetime, until: datetime, zone: tzinfo | None, *, by_day:
     first, last = since.astimezone(zone), (until - timedelta(seconds=by_day)).astimezone(zone)
     if by_day:
         return [(since.timestamp(), f"{first:%Y-%m-%d}"), (until.timestamp(), f"{last:%Y-%m-%d}")]
-    end = f"{last:%b %d} " * (first.date() != last.date()) + last.isoformat(" ", "minutes").partition(" ")[2]
+    end = f"{last:%b %d} " * (first.date() != last.date()) + f"{last:%H:%M} {offset_of(last)}"
     return [(since.timestamp(), f"{first:%b %d %H:%M}"), (until.timestamp(), end)]
+
+
+def offset_of(local: datetime) -> str:
+    return local.isoformat().removeprefix(local.replace(tzinfo=None).isoformat())
 
 
 def time_unit(milliseconds: float) -> int:

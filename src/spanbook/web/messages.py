@@ -12,7 +12,7 @@ from spanbook.phrases import words
 _MOST_CHARACTERS = 20_000
 _MOST_MESSAGES = 200
 # Messages before the last few start closed.
-_OPEN_MESSAGES = 3
+_OPEN_MESSAGES = 2
 _TITLES = {
     attrs.REQUEST: "request",
     attrs.SYSTEM_INSTRUCTIONS: "system",
@@ -66,16 +66,16 @@ def _messages(messages: list[dict[str, Any]], title: str) -> list[Card]:
     shown = messages[-_MOST_MESSAGES:]
     for number, message in enumerate(shown):
         role = words.value(message.get("role") or title)
-        pieces = _pieces(message.get("parts") or message.get("content") or [])
+        body = "parts" if message.get("parts") else "content"
+        pieces = _pieces(message.get(body) or [])
         # Whatever else it holds is shown as it is, so that an unknown form loses nothing.
-        read = ("role", "finish_reason", "parts" if message.get("parts") else "content")
+        read = ("role", "name", "finish_reason", body)
         pieces += [_piece(key, value) for key, value in message.items() if key not in read and value]
-        is_open = number >= len(shown) - _OPEN_MESSAGES and role != "system"
-        made.append(
-            Card(
-                f"{role} · output" if title == "output" else role, role if role in _ROLES else "other", pieces, is_open
-            )
+        heading = " · ".join(
+            words.value(each) for each in (role, message.get("name"), title == "output" and title) if each
         )
+        is_open = number >= len(shown) - _OPEN_MESSAGES and role != "system"
+        made.append(Card(heading, role if role in _ROLES else "other", pieces, is_open))
     return made
 
 

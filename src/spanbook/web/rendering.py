@@ -60,7 +60,7 @@ def _environment() -> Environment:
 def _at(context: Context, moment: datetime, precision: str = "seconds") -> Markup:
     local = moment.astimezone(context["visit"].zone)
     time = local.replace(tzinfo=None).isoformat(" ", precision)
-    return _TIME.format(local.isoformat(), time, local.isoformat(" ", precision).removeprefix(time))
+    return _TIME.format(local.isoformat(), time, charts.offset_of(local))
 
 
 @pass_context

@@ -16,7 +16,7 @@ from spanbook.web.charts import Chart, Datum, chart, round_step, time_unit
 _MAX_INDENT = 10
 _INDENT_PIXELS = 14
 _ROW_PIXELS = 28
-_THINNEST_BAR = 0.5
+_THINNEST_BAR = 0.8
 _MOST_COLUMNS = 120
 _REMARK_CHARACTERS = 160
 
@@ -79,7 +79,7 @@ def timeline(waterfall: Waterfall, zoom: str = "") -> Timeline:
         members[0].repeats, members[0].repeats_bar = repeats, (left, round(right - left, 2))
     unit = time_unit(whole / 4)
     step = round_step(whole / unit / 4) * unit
-    ticks = [(round(n * step / whole * 100, 2), words.duration(n * step)) for n in range(4) if n * step < whole * 0.8]
+    ticks = [(round(n * step / whole * 100, 2), words.duration(n * step)) for n in range(4) if n * step < whole * 0.75]
     return Timeline(rows, ticks, zoomed)
 
 

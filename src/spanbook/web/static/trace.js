@@ -168,7 +168,8 @@ export class Trace {
     row.element.focus({ preventScroll: true });
     // With the top of the section in view, the whole panel is too.
     if (this.section.getBoundingClientRect().top > innerHeight / 2) this.section.scrollIntoView();
-    row.element.scrollIntoView({ block: "nearest" });
+    const { top } = row.element.getBoundingClientRect();
+    row.element.scrollIntoView({ block: top < 0 || top > innerHeight ? "center" : "nearest" });
     if (row.span !== null && row.span !== this.span) this.#choose(row.span);
   }
 
