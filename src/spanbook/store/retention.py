@@ -100,7 +100,9 @@ def _prune_detail(snapshot: Snapshot, reasons: dict[str, str], before_ns: int, r
     delete_spans(snapshot, runs_where(snapshot, one_of("run", reasons)), reasons)
     # A run's logs go with its spans, also those that come late. Any other log goes by its own age.
     unowned = f"time_ns < {before_ns} AND run NOT IN (SELECT run FROM traces WHERE spans > 0)"
-    result.logs += delete_rows(snapshot, "logs", f"run IN (SELECT run FROM outlines) OR ({unowned})")
+    # Left out where it cannot hold, since its subquery alone would list every run.
+    due = f"run IN (SELECT run FROM outlines) OR ({unowned if before_ns else 'false'})"
+    result.logs += delete_rows(snapshot, "logs", due)
 
 
 def _commit(store: Store, fold: Fold, result: Pruned) -> None:

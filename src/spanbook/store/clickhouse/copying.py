@@ -106,7 +106,7 @@ def _finish(engine: ClickHouseEngine, source: Store, original: Snapshot, totals:
             )
             for each in copy.manifest.segments
         ]
-        copy.manifest = shared.manifest = structs.replace(original.manifest, segments=segments)
+        copy.manifest = structs.replace(original.manifest, segments=segments)
         found = _copied_totals(copy)
         if differing := [name for name in totals if found[name] != totals[name]]:
             segments.clear()

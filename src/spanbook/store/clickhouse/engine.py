@@ -103,6 +103,7 @@ class ClickHouseEngine(Engine):
     def commit(self, snapshot: Snapshot, tombstones: Mapping[str, int]) -> None:
         assert self._turn is not None
         (mine, shared), first = self._turn, self.cluster.first
+        shared.manifest = snapshot.manifest
         if tombstones:
             lines = msgspec.json.Encoder().encode_lines(tombstones.items())
             first.run(f"INSERT INTO {first.database}.tombstones FORMAT JSONCompactEachRow", lines)
