@@ -174,7 +174,7 @@ def _from_file(path: str) -> dict[str, Any]:
 
 def _check(settings: Settings) -> None:
     # The value is not repeated, since it may hold a password.
-    if settings.store is not None and not settings.store.startswith(("clickhouse://", "clickhouses://")):
+    if settings.store is not None and not settings.store.lower().startswith(("clickhouse://", "clickhouses://")):
         raise SpanbookError(
             "the setting `store` (SPANBOOK_STORE) is a URL such as clickhouse://user:password@host:8123/database, "
             "or clickhouses:// for TLS; a folder is named with SPANBOOK_HOME"

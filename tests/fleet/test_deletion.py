@@ -70,10 +70,13 @@ def test_what_one_home_forgets_leaves_the_shards_and_every_other_home(far, click
         for text in (PROMPT, PROMPT + "!"):
             work(text)
             cli("runs")
-        work(PROMPT + " pending")
-        assert leaks_on_shards(clickhouse, planted) == leaks(home, planted) == list(planted)
+        assert leaks_on_shards(clickhouse, planted) == list(planted)
+        assert leaks(home, planted) == [NAME, run.id]
         assert cli.json("forget", run.id, *far)["runs"] == 1
         assert leaks_on_shards(clickhouse, planted) == []
+        cli("runs")
+        assert leaks(home, planted) == []
+        work(PROMPT + " once more")
     assert [each["name"] for each in cli.json("runs")["runs"]] == ["stays"]
     assert leaks(home, planted) == []
     assert leaks_on_shards(clickhouse, (*planted, "harmless")) == ["harmless"]
