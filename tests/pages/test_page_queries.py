@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.spans import T0, TRACE, chat, healthy_run, hex_id, root, span, tool, write_otlp
 
+from spanbook.queries.figures import moment
 from spanbook.queries.filters import RunFilter
 from spanbook.queries.history import latest_releases
 from spanbook.queries.listings import list_runs, list_sessions
@@ -53,10 +54,11 @@ def test_each_point_selects_just_its_runs_and_agrees_with_stats(stored, gap_hour
     # The clocks of this zone change within the longer stretches.
     zone = ZoneInfo("Australia/Adelaide")
     spans = [each for n in range(1, 17) for each in run(n, n * gap_hours * HOUR, n * 100, verdict=n % 3 > 0)]
-    where = RunFilter(since_ns=T0 + round(gap_hours * HOUR * 1.5) * 10**6)
+    where = RunFilter(since_ns=T0 + round(gap_hours * HOUR * 2) * 10**6)
     with stored(spans) as snapshot:
         result = overview(snapshot, where, zone)
         assert (result.period, sum(point.metrics.runs for point in result.points)) == (period, 15)
+        assert result.points[0].since == moment(where.since_ns)
         for point in (result.points[0], result.points[-1]):
             since, until = (
                 (end - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
