@@ -2,8 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 BENCHMARKS ?= targets
+FUZZ_SECONDS ?= 60
+FUZZ ?= headers streams dialects otlp span_files agent_logs journal recordings
 
-.PHONY: demo test lint bench docs
+.PHONY: demo test lint bench docs fuzz mutants
 
 demo: $(VENV)/installed-base
 	@$(BIN)/spanbook demo
@@ -19,6 +21,16 @@ lint: $(VENV)/installed-lint
 
 bench: $(VENV)/installed-bench
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py $(ARGS); done
+
+fuzz: $(VENV)/installed-fuzz
+	set -e; for name in $(FUZZ); do \
+		mkdir -p build/fuzz/$$name; \
+		PYTHONPATH=tests nice $(BIN)/python -m fuzz $$name -max_total_time=$(FUZZ_SECONDS) \
+			-artifact_prefix=build/fuzz/ build/fuzz/$$name; \
+	done
+
+mutants: $(VENV)/installed-test
+	$(BIN)/python tests/mutants.py
 
 # The pages that are made from the code. Tests say when they are out of date.
 docs: $(VENV)/installed-base

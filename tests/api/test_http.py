@@ -67,6 +67,11 @@ def test_a_wrong_question_is_refused_with_its_cause(server, path, status, cause)
     assert (answer.status, cause in answer.json()["message"]) == (status, True), answer
 
 
+def test_an_offset_may_be_typed_with_its_plus_sign(server):
+    assert server.api("runs?since=2026-09-21T18:00+02:00")["total"] == 8
+    assert server.api("runs?since=2026-09-21+18:00&tz=+02:00")["total"] == 8
+
+
 def test_a_file_that_a_client_names_is_not_read(server, tmp_path):
     path = str(write_otlp(tmp_path / "run.json", healthy_run()))
     (tmp_path / "tasks.toml").write_text('[[task]]\nmetric = "success_rate"\nmin = 0.5\n')

@@ -86,6 +86,17 @@ def test_a_large_run_gives_small_answers_that_lead_to_the_rest(size):
     assert "no part" in call("digest", part="/nothing")[0]
 
 
+def test_arguments_are_read_as_a_model_means_them():
+    runs = [root(trace=f"{number:032}", resource={"service.version": "7"}) for number in range(10**31, 10**31 + 30)]
+    Store(load_settings()).add(runs)
+    listed = data_in(call("runs", release="", verdict="", sort=None, where="")[0])
+    assert (listed["total"], [CUT in run for run in listed["runs"]]) == (30, [False] * 20)
+    assert data_in(call("runs", release=7, limit="2")[0])["total"] == 30
+    assert data_in(call("digest", run=10**31)[0])["run"] == runs[0].trace_id
+    [group] = data_in(call("stats", by='["release", "slice"]')[0])["groups"]
+    assert group["by"] == {"release": "7", "slice": None}
+
+
 def read_whole(answer, room, part=""):
     """As a client would, by following every mark."""
 

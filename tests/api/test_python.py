@@ -6,10 +6,12 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import msgspec
+import numpy
 import pytest
 from support.asking import HEALTHY, LOOPING
 from support.cli import run_python
@@ -40,6 +42,7 @@ def test_a_program_reads_and_scores_what_it_has_just_recorded():
     with spanbook.run("mine") as run, spanbook.tool("t"):
         pass
     book.score(run.id, "verdict", False)
+    assert [book.score(run.id, "note", value).label for value in ("007", "nan", 7)] == ["007", "nan", None]
     assert (book.digest().name, book.digest(run.id).verdict) == ("mine", "fail")
 
 
@@ -62,6 +65,27 @@ def test_parameters_are_checked_and_take_python_values(book, tmp_path):
         spanbook.open(tmp_path / "misspelt")
 
 
+def test_a_notebooks_own_types_are_taken_or_named(book):
+    class Timestamp(datetime):
+        pass
+
+    assert book.runs(since=Timestamp(2026, 9, 21, 16, tzinfo=UTC)).total == 8
+    assert len(book.runs(limit=numpy.int64(2)).runs) == 2
+    for zone, name in [
+        (UTC, "UTC"),
+        (timezone(timedelta(hours=12)), "+12:00"),
+        (ZoneInfo("Asia/Taipei"), "Asia/Taipei"),
+    ]:
+        assert book.stats("hour", tz=zone) == book.stats("hour", tz=name)
+    for tasks, cause in [
+        (Path("tasks.toml"), "give the text"),
+        ("tasks.toml", "not its name"),
+        (object(), "type object"),
+    ]:
+        with pytest.raises(spanbook.SpanbookError, match=cause):
+            book.gate(tasks)
+
+
 def test_threads_share_a_book(book):
     wanted = [LOOPING, HEALTHY] * 4
     with ThreadPoolExecutor(4) as threads:
@@ -70,6 +94,7 @@ def test_threads_share_a_book(book):
 
 def test_a_table_has_its_columns_without_rows_and_says_what_it_leaves_out(book):
     assert book.tables.runs(release="none").columns == book.tables.runs().columns
+    assert book.tables.stats("release", release="none").columns == book.tables.stats("release").columns
     assert "18 match" in repr(book.tables.runs(limit=2))
     [row] = book.tables.stats("release", release="v1")
     assert (row["by.release"], row["success.passed"], row["ttft.model"]) == ("v1", 8, None)

@@ -19,11 +19,7 @@ ONLY_FOR_COMMANDS = {
 COMMANDS = [each for each in (*QUESTIONS, Score) if each.command not in OF_THE_PAGES]
 
 
-@pytest.mark.parametrize(
-    "question",
-    COMMANDS,
-    ids=lambda each: each.command,
-)
+@pytest.mark.parametrize("question", COMMANDS, ids=lambda each: each.command)
 def test_a_command_takes_its_questions_parameters(question):
     [chooser] = [each for each in build_parser()._actions if isinstance(each, argparse._SubParsersAction)]
     command = chooser.choices["show" if question.command == "span" else question.command]

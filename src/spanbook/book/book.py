@@ -1,9 +1,11 @@
 """The questions as methods."""
 
 import inspect
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime, tzinfo
 from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
@@ -11,8 +13,10 @@ import msgspec
 
 from spanbook.book.flattening import table_of
 from spanbook.book.table import Table
+from spanbook.errors import SpanbookError
 from spanbook.model.values import storable
 from spanbook.questions import many_runs, one_run, releases
+from spanbook.questions.parameters import field_names
 from spanbook.questions.question import Change, Question, Request
 from spanbook.questions.schemas import parameters_schema
 from spanbook.settings import Settings
@@ -32,8 +36,8 @@ class _Method(Generic[P, R]):
         signature = inspect.Signature(parameters)
 
         def method(owner: "Book | Tables", /, *arguments: Any, **named: Any) -> Any:
-            # Through plain data, which turns a datetime into text and a tuple into a list before the types are checked.
-            return owner._answer(kind.parse(msgspec.to_builtins(signature.bind(*arguments, **named).arguments)))
+            given = signature.bind(*arguments, **named).arguments
+            return owner._answer(kind.parse(msgspec.to_builtins(given, enc_hook=_as_plain)))
 
         described = parameters_schema(kind)["properties"].items()
         lines = [f"{name}: {schema['description']}" for name, schema in described if "description" in schema]
@@ -45,6 +49,19 @@ class _Method(Generic[P, R]):
 
     def __get__(self, owner: "Book | Tables | None", _: type) -> Callable[P, R]:
         return self._method if owner is None else MethodType(self._method, owner)
+
+
+def _as_plain(value: Any) -> Any:
+    """For what a notebook has at hand and msgspec does not know, such as the times and numbers of pandas and NumPy."""
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if isinstance(value, tzinfo):
+        return str(value).removeprefix("UTC") or "UTC"
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        raise SpanbookError("no method reads a file; give the text of a task file, and `spanbook import` any other")
+    raise SpanbookError(f"a parameter cannot be of the type {type(value).__name__}; give text or a number")
 
 
 def _tabled(kind: Callable[P, Question[Any]]) -> _Method[P, Table]:
@@ -101,7 +118,7 @@ class Book:
     @contextmanager
     def _current(self) -> Iterator[Store]:
         with self._lock:
-            self._store.refresh()
+            self._store.make_current(Store.refresh)
             yield self._store
 
 
@@ -128,4 +145,4 @@ class Tables:
 
     def _answer(self, request: Request[Any]) -> Table:
         assert isinstance(request, Question) and request.rows is not None
-        return table_of(self._book._answer(request), request.rows)
+        return table_of(self._book._answer(request), request.rows, field_names(getattr(request, "by", "")))

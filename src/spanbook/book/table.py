@@ -10,10 +10,11 @@ import msgspec
 
 from spanbook.errors import SpanbookError
 from spanbook.model.printable import printable
-from spanbook.model.wording import counted, shortened
+from spanbook.model.wording import counted, listed, shortened
 from spanbook.phrases import words
 
 _SHOWN_ROWS = 20
+_NAMED_COLUMNS = 24
 _CELL_CHARACTERS = 60
 _LINE_CHARACTERS = 120
 _PLAIN_TYPES = (bool, int, float, str, datetime, list[str])
@@ -78,7 +79,7 @@ class Table:
                 break
             lines = [f"{line}{set_cell_size(cell, width)}  " for line, cell in zip(lines, cells, strict=True)]
             shown += 1
-        hidden = [f"Also: {', '.join(grid[0][shown:])}"] if shown < len(self.columns) else []
+        hidden = [f"Also: {listed(grid[0][shown:], _NAMED_COLUMNS)}"] if shown < len(self.columns) else []
         return "\n".join([*map(str.rstrip, lines), *hidden, self._caption()])
 
     def _repr_html_(self) -> str:

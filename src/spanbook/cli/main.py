@@ -3,49 +3,30 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-from spanbook.cli.commands import (
-    agents,
-    copying,
-    data,
-    demo,
-    doctor,
-    explain,
-    lists,
-    releases,
-    replay,
-    retention,
-    serve,
-    trace,
-    usage,
-)
-from spanbook.cli.options import Commands, Parser
-from spanbook.cli.screen import printable
 from spanbook.errors import SpanbookError
+from spanbook.model.printable import printable
 from spanbook.version import __version__
 
-COMMAND_MODULES = (
-    demo,
-    trace,
-    explain,
-    lists,
-    usage,
-    replay,
-    releases,
-    data,
-    serve,
-    copying,
-    agents,
-    retention,
-    doctor,
-)
+if TYPE_CHECKING:
+    from spanbook.cli.options import Parser
+
+# In the order of `--help`. They are loaded by name, so that a Ctrl-C while they load is caught too.
+_COMMAND_MODULES = (
+    "demo", "trace", "explain", "lists", "usage", "replay", "releases", "data", "serve", "copying", "agents",
+    "retention", "doctor",
+)  # fmt: skip
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
 
 
-def build_parser() -> Parser:
+def build_parser() -> "Parser":
+    from spanbook.cli.options import Commands, Parser
+
     parser = Parser(
         prog="spanbook",
         description="A flight recorder and diagnostician for AI agents.",
@@ -53,8 +34,8 @@ def build_parser() -> Parser:
     )
     parser.add_argument("--version", action="version", version=f"spanbook {__version__}")
     commands = Commands(parser)
-    for module in COMMAND_MODULES:
-        module.register(commands)
+    for name in _COMMAND_MODULES:
+        import_module(f"spanbook.cli.commands.{name}").register(commands)
     return parser
 
 
@@ -62,8 +43,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         # A last search of every module for cycles would be a tenth of a short command's time.
         atexit.register(gc.freeze)
-    parser = build_parser()
     try:
+        parser = build_parser()
         options = parser.parse_args(arguments)
         if "handler" not in options:
             parser.print_help()

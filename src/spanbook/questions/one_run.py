@@ -115,4 +115,4 @@ class Score(Change["results.Scored"], frozen=True):
     def apply(self, store: "Store") -> "results.Scored":
         from spanbook.queries.scoring import add_score
 
-        return add_score(store, self.run, self.name, str(self.value))
+        return add_score(store, self.run, self.name, str(self.value), is_label=isinstance(self.value, str))

@@ -35,6 +35,8 @@ STATS_BY = "group by release, slice, model, tool, hour, day, week, month, anothe
 USAGE_BY = "group by hour, day, week, month, model, project, agent or session"
 
 Texts = str | list[str]
+# The parameters of that type.
+REPEATABLE = ("by", "where")
 Reference = Annotated[str, Meta(min_length=1, description="A run id, a unique prefix of one, or `last`")]
 Limit = Annotated[int, Meta(ge=1, le=10**12, description="The most to list")]
 Offset = Annotated[int, Meta(ge=0, le=10**12, description="How many to leave out first")]

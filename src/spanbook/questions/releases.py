@@ -59,6 +59,8 @@ class Gate(FilteredByWork["results.Gate"], frozen=True):
 def _toml(text: str) -> dict[str, Any]:
     import tomllib
 
+    if "\n" not in text and text.endswith(".toml"):
+        raise SpanbookError("`tasks` takes the text of a task file, not its name")
     try:
         return tomllib.loads(text.removeprefix("\ufeff"))
     except (tomllib.TOMLDecodeError, RecursionError) as error:

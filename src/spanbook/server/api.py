@@ -1,6 +1,7 @@
 """The HTTP API. Each route answers with the JSON of the command of the same name."""
 
 import asyncio
+import re
 from typing import Any, TypeVar
 
 import msgspec
@@ -14,13 +15,17 @@ from spanbook.model.values import decode_json
 from spanbook.questions import question as kinds
 from spanbook.questions.catalog import QUESTIONS
 from spanbook.questions.one_run import Digest, Score
+from spanbook.questions.parameters import REPEATABLE
 from spanbook.server import limits
 from spanbook.server.access import Access
 from spanbook.server.limits import Refusal
-from spanbook.server.openapi import BEHIND_HEADER, JSON, MOST_LISTED, POSTED, REPEATABLE, describe_api, path_of
+from spanbook.server.openapi import BEHIND_HEADER, JSON, MOST_LISTED, POSTED, describe_api, path_of
 from spanbook.server.reader import Reader, parameters
 
 _BODY_BYTES = limits.MIB
+# A URL turns the plus sign of an offset, typed as it is, into a space.
+_LOST_PLUS = re.compile(r"(^|\d\dT[\d:.]{2,20}) (?=\d\d)")
+_WITH_OFFSETS = ("tz", "since", "until", "base", "new")
 
 Q = TypeVar("Q", bound=kinds.Request[Any])
 
@@ -55,6 +60,7 @@ def _from_url(kind: type[Q], request: Request) -> Q:
         request, [name for name in kind.__struct_fields__ if name not in request.path_params], REPEATABLE
     )
     values = {name: given.getlist(name) if name in REPEATABLE else given[name] for name in given}
+    values |= {name: _LOST_PLUS.sub(r"\1+", given[name]) for name in _WITH_OFFSETS if name in given}
     question = _parse(kind, values, from_text=True)
     if getattr(question, "limit", 0) > MOST_LISTED:
         raise Refusal(400, f"`limit` can be at most {MOST_LISTED:,}")

@@ -5,6 +5,7 @@ from typing import Any
 
 from spanbook.questions.catalog import QUESTIONS
 from spanbook.questions.one_run import Digest, Score
+from spanbook.questions.parameters import REPEATABLE
 from spanbook.questions.question import Request
 from spanbook.questions.releases import Gate
 from spanbook.questions.schemas import Schema, answer_schemas, parameters_schema
@@ -15,7 +16,6 @@ BEHIND_HEADER = "Spanbook-Behind"
 MOST_LISTED = 10_000
 # These take their parameters as a JSON body.
 POSTED = (Gate, Score)
-REPEATABLE = ("by", "where")
 
 _SCHEMAS = "#/components/schemas/{name}"
 _ERROR = {
