@@ -13,6 +13,7 @@ import sys
 import time
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -22,19 +23,7 @@ OTHER_SERVER = os.environ.get("TEST_CLICKHOUSE_URL")
 OTHER_CLUSTER = os.environ.get("TEST_CLICKHOUSE_CLUSTER")
 CLUSTER = "two_shards"
 
-# The shard ends when its input closes, so it never outlives the process that started it.
-_PROGRAM = """
-import ctypes, os, sys, threading
-threading.Thread(target=lambda: (os.read(int(sys.argv[2]), 1), os._exit(0)), daemon=True).start()
-arguments = [b"clickhouse", *map(os.fsencode, sys.argv[3:])]
-run = ctypes.CDLL(sys.argv[1]).chdb_query_cmdline
-run.restype = ctypes.c_void_p
-result = run(len(arguments), (ctypes.c_char_p * len(arguments))(*arguments))
-error = ctypes.CDLL(sys.argv[1]).chdb_result_error
-error.restype = ctypes.c_char_p
-print(error(ctypes.c_void_p(result)), flush=True)
-os._exit(1)
-"""
+_PROGRAM = Path(__file__).with_name("clickhouse_shard.py")
 _LISTEN = (
     "SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; "
     "SELECT sum(sleepEachRow(2)) FROM numbers(43200) SETTINGS max_block_size = 1, max_threads = 1"
@@ -51,10 +40,14 @@ _SHARD = "<shard><replica><host>127.0.0.1</host><port>{port}</port></replica></s
 
 
 class Shard:
-    def __init__(self, folder, config, http_port, tcp_port):
+    def __init__(self, folder, http_port, tcp_port, relay_port, ports_of_all):
+        config, shards = folder.with_suffix(".xml"), "".join(_SHARD.format(port=each) for each in ports_of_all)
+        config.write_text(_CONFIG.format(cluster=CLUSTER, shards=shards))
         self.folder, self.url = folder, f"http://127.0.0.1:{http_port}"
         self._http_port = http_port
         self._arguments = [
+            str(relay_port),
+            str(tcp_port),
             f"--config-file={config}",
             f"--path={folder}",
             "--listen_host=127.0.0.1",
@@ -71,7 +64,7 @@ class Shard:
             watched, self._lifeline = os.pipe()
             with open(self._log, "a") as log:
                 self.process = subprocess.Popen(
-                    [sys.executable, "-I", "-c", _PROGRAM, LIBRARY, str(watched), *self._arguments],
+                    [sys.executable, "-I", _PROGRAM, LIBRARY, str(watched), *self._arguments],
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
@@ -150,10 +143,11 @@ def running(folder):
     if OTHER_SERVER:
         yield ClickHouse([OTHER_SERVER.rstrip("/")], OTHER_CLUSTER, [])
         return
-    ports = _free_ports(4)
-    config = folder / "config.xml"
-    config.write_text(_CONFIG.format(cluster=CLUSTER, shards="".join(_SHARD.format(port=each) for each in ports[2:])))
-    shards = [Shard(folder / f"shard-{index}", config, ports[index], ports[index + 2]) for index in range(2)]
+    ports = _free_ports(6)
+    http, tcp, relay = ports[:2], ports[2:4], ports[4:]
+    # Each knows itself by its own port, and the other by that one's relay.
+    seen = [tcp[0], relay[1]], [relay[0], tcp[1]]
+    shards = [Shard(folder / f"shard-{index}", http[index], tcp[index], relay[index], seen[index]) for index in (0, 1)]
     with ExitStack() as stack:
         for shard in shards:
             stack.callback(shard.kill)
