@@ -28,7 +28,7 @@ from spanbook.store.snapshot import Snapshot, one_of
 _MOST_LOGS = 200
 
 
-class Node(Struct):
+class Node(Struct, gc=False):
     span: str
     parent: str | None
     depth: int

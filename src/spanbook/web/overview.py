@@ -46,7 +46,8 @@ def overview_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
     def runs_of(**changes: object) -> str:
         return visit.to("/runs", **({"ablation": "no"} if result.ablation_runs else {}) | changes)
 
-    headlines = _headlines(result, visit.zone, runs_of)
+    # Those that have nothing to show go last.
+    headlines = sorted(_headlines(result, visit.zone, runs_of), key=lambda each: each.chart is None)
     return Page("overview.html", {"result": result, "headlines": headlines, "runs_of": runs_of, "gaps": _GAPS})
 
 

@@ -34,7 +34,7 @@ def usage_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
     values = {
         "report": report,
         "fields": USAGE_FIELDS,
-        "rows": [(group, _runs_url(group, visit)) for group in groups[:_MOST_ROWS]],
+        "rows": [(group, _runs_url(group, visit) if all(group.by.values()) else None) for group in groups[:_MOST_ROWS]],
         "dearest": max((group.cost.usd or 0 for group in groups), default=0),
     }
     return Page("usage.html", values | {"chart": drawn, "models": models, "period": period})
