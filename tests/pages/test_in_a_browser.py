@@ -232,4 +232,5 @@ def test_a_first_run_appears_grows_and_crashes_without_a_reload(visit, home):
                 process.kill()
         expect(listing.locator("tbody")).to_contain_text("crashed")
         expect(page.locator("#conclusions")).to_contain_text("abnormal_stop")
+        expect(page.locator("#panel .state")).to_have_text("unended")
         listing.close()

@@ -15,7 +15,8 @@ export function watch(onReplace) {
     if (!response.ok) throw new Error(response.statusText);
     if (response.status === 204) return;
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main");
-    if (awaitsRuns) return "awaitsRuns" in fresh.dataset || location.reload();
+    if (awaitsRuns !== "awaitsRuns" in fresh.dataset) return location.reload();
+    if (awaitsRuns) return;
     url = fresh.dataset.watch;
     const changed = [...fresh.querySelectorAll("[data-live]")].filter((part) => seen.get(part.id) !== part.innerHTML);
     for (const part of changed) {

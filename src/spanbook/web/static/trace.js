@@ -52,6 +52,7 @@ export class Trace {
     this.#fill();
     this.#read();
     if (hadFocus) this.#current.element.focus({ preventScroll: true });
+    if (this.panel.querySelector(".pulsing")) this.#choose(this.span);
   }
 
   /** Make rows of the chunks that came as text. Returns whether that is finished. */
