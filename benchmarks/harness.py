@@ -98,17 +98,18 @@ class Finished(NamedTuple):
     output: bytes
 
 
-def timed(command, environment):
-    """Run a command in its home folder. It must succeed."""
+def timed(command, environment, codes=(0,), stdout=None):
+    """Run a command in its home folder, with nothing to read. It must exit with one of these codes."""
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": stdout or output, "stderr": errors}
         began = time.perf_counter()
-        process = subprocess.Popen(command, env=environment, cwd=environment["HOME"], stdout=output, stderr=errors)
+        process = subprocess.Popen(command, env=environment, cwd=environment["HOME"], **streams)
         with watched_memory(process.pid) as samples:
             _, status, usage = os.wait4(process.pid, 0)
             seconds, process.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
         output.seek(0)
         errors.seek(0)
-        if process.returncode:
+        if process.returncode not in codes:
             sys.exit(f"{command} failed:\n{(output.read() + errors.read()).decode(errors='replace')}")
         return Finished(seconds, usage.ru_utime + usage.ru_stime, max(samples), output.read())
 

@@ -1,50 +1,252 @@
-"""One long run: the CPU time and size of each MCP answer, and the memory of each export."""
+"""Every command, route, page, MCP tool and SDK call, on stores of several sizes and shapes.
 
+    python benchmarks/interfaces.py [LARGE_STORE] [--scale 0.1] [--stores NAME ...] [--only TEXT ...]
+
+LARGE_STORE is the folder that `targets.py --keep` fills, and is left as it is. A cell is CPU seconds and peak MB: of a
+whole command, or of one request to a server that is warm. `>` marks a command that was stopped, still at work, after
+`--patience` CPU seconds. To see growth, run it at two scales. It refuses to start if the product has a command, route,
+tool or SDK function that is not listed here. The Python API is the routes' code without the server, and `copy` needs
+ClickHouse, so those two are left out. It runs on Linux.
+"""
+
+import json
+import os
+import shlex
+import shutil
+import signal
+import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from subprocess import DEVNULL
+from unittest.mock import Mock
 
-from harness import SPANBOOK, Row, argument_parser, print_rows, scratch_home, timed
+import shapes
+from backends import Spanbook, running
+from harness import SPANBOOK, argument_parser, scratch_home, timed, watched_memory
 
-from spanbook.mcp import tools
-from spanbook.model.records import MILLISECOND, Span
+from spanbook.cli.main import build_parser
+from spanbook.mcp.tools import TOOLS
+from spanbook.model.records import Log
+from spanbook.otlp.encode import logs_request, traces_request
+from spanbook.queries.cards import CONDITIONS, IDENTITY
+from spanbook.server.app import build_app
+
+# The spans of each store and its size, which `--scale` multiplies. The costliest to sweep come first.
+STORES = {
+    "1-span runs": (shapes.one_span_runs, 1_000_000),
+    "large": (None, 0),
+    "imports": (shapes.ordinary, 2000),
+    "wide run": (shapes.wide, 100_000),
+    "deep run": (shapes.deep, 100_000),
+    "recorded": (shapes.long_prompts, 100),
+    "prompts": (shapes.long_prompts, 100),
+    "small": (shapes.ordinary, 10_000),
+}
+ALIKE_ON_ANY_STORE = (
+    "demo", "run -- {python} -c pass", "cards card.json card.json", "skill --print", "mcp", "doctor",
+)  # fmt: skip
+# Those that change the store come last.
+COMMANDS = (
+    "digest {run}", "show {run}", "show {run} --span {span}", "check {run}", "replay {run}", "diff {run} {run}",
+    "check", "runs", "runs --search refund --sort slowest", "sessions", "logs", "stats", "stats --by model",
+    "stats --by tool", "usage", "usage --by session", "compare {base} {new}", "diagnose {base} {new}",
+    "gate tasks.toml", "sql 'SELECT name, count(DISTINCT run) FROM spans GROUP BY name'", "export {run}",
+    "export {run} --format otlp", "export {run} --format otlp-json", "export {run} --format perfetto",
+    "export {run} --format html", "export", "audit", "doctor", "reprice --check", "reprice --prices prices.toml",
+    "import few.pb", "score {run} helpful 1", "prune --sample 50% --dry-run", "forget {other}",
+    "forget --user nobody", "prune --detail 1s", "prune --summaries 1s",
+)  # fmt: skip
+ROUTES = (
+    "/healthz", "/metrics", "/api/openapi.json", "/static/{edition}/{name}", "/api/runs", "/api/sessions", "/api/logs",
+    "/api/stats", "/api/usage?by=model", "/api/overview", "/api/runs/{run}", "/api/digest?run={run}",
+    "/api/show?run={run}", "/api/waterfall?run={run}", "/api/span?run={run}&span={span}", "/api/check",
+    "/api/replay?run={run}", "/api/diff?before={other}&after={run}", "/api/compare?base={base}&new={new}",
+    "/api/diagnose?base={base}&new={new}", "/api/gate", "/", "/runs", "/runs/{run}", "/beside?after={run}",
+    "/span?run={run}&span={span}", "/diff?before={other}&after={run}", "/sessions", "/usage",
+    "/compare?base={base}&new={new}", "/diagnose?base={base}&new={new}", "/export/run?run={run}",
+    "/export/diagnosis?base={base}&new={new}", "/api/score", "/verdict", "/v1/traces", "/v1/logs", "/v1/metrics",
+)  # fmt: skip
+SDK_SHAPES = {
+    "1 thread": {"times": 2000},
+    "64 threads": {"times": 2000, "threads": 64},
+    "1,000 deep": {"times": 2000, "depth": 1000},
+    "200 KB": {"times": 20, "is_long": True},
+    "recorded": {"times": 20, "is_long": True, "record": True},
+}
+TASKS = '[[objective]]\nmetric = "latency_p95_ms"\nmax = 8000\n'
+PRICES = 'version = "1"\n[models."gpt-4.1-mini"]\ninput = 1\noutput = 2\n'
+_PROTOBUF = "application/x-protobuf"
+_REPEAT_SECONDS = 0.1
+_MANY_IMPORTS = """import sys
+from spanbook.cli.main import main
+sys.exit(max(main(["import", path]) for path in sys.argv[1:]))"""
+_TOOL_CALL = """import json, sys
+from spanbook.mcp.tools import call
 from spanbook.settings import load_settings
 from spanbook.store.store import Store
-
-LONG, SHORT = "a" * 32, "b" * 32
-START_NS = 1_790_000_000 * 10**9
-CHAT = {"gen_ai.request.model": "gpt-4.1-mini", "gen_ai.usage.input_tokens": 100, "gen_ai.usage.output_tokens": 10}
+text, is_error = call(sys.argv[1], json.loads(sys.argv[2]), lambda: Store(load_settings()))
+sys.exit(is_error and text)"""
 
 
-def flat_run(trace_id, size):
-    root = f"{size + 1:016x}"
-    yield Span(trace_id, root, None, "agent", "run", START_NS, {}, START_NS + (size + 1) * MILLISECOND)
-    for number in range(1, size):
-        name, kind, attributes = ("chat", "llm", dict(CHAT)) if number % 2 else (f"tool {number % 50}", "tool", {})
-        start = START_NS + number * MILLISECOND
-        yield Span(trace_id, f"{number:016x}", root, name, kind, start, attributes, start + MILLISECOND)
+def unlisted():
+    [commands] = (action.choices for action in build_parser()._actions if isinstance(action.choices, dict))
+    listed = {line.split()[0] for line in (*ALIKE_ON_ANY_STORE, *COMMANDS, "serve", "copy")}
+    routes = {route.path.replace(":path", "") for route in build_app(*[Mock()] * 5)._app.routes}
+    # Another vendor's address for the same OTLP routes.
+    routes = {path.removeprefix("/api/public/otel") for path in routes}
+    return sorted({*commands} - listed | routes - {route.partition("?")[0] for route in ROUTES})
 
 
-def rows(size):
+class Sweep:
+    """One store, in a scratch home."""
+
+    def __init__(self, name, environment, options):
+        self.name, self.environment, self.options = name, environment, options
+        self.home, self.cells, self.names = Path(environment["HOME"]), {}, {"python": sys.executable}
+
+    def fill(self):
+        card = dict.fromkeys((*IDENTITY, *CONDITIONS, "source"), "unknown") | {"score": 1}
+        for file, text in {"tasks.toml": TASKS, "prices.toml": PRICES, "card.json": json.dumps(card)}.items():
+            (self.home / file).write_text(text)
+        shapes.write_spans(self.home / "few.pb", shapes.ordinary(100, seed="few"))
+        first = self._link_large() if self.name == "large" else self._import_shape()
+        # Something to compare in any store, and a run that is not the one looked at.
+        other = shapes.write_spans(self.home / "other.pb", shapes.ordinary(1100, seed="other"))
+        timed([*SPANBOOK, "import", "other.pb"], self.environment)
+        [[low, middle, high]] = self._ask("SELECT min(start_ns), median(start_ns), max(start_ns) + 2e9 FROM runs")
+        low, middle, high = (f"{datetime.fromtimestamp(each // 1e9, UTC):%FT%TZ}" for each in (low, middle + 1e9, high))
+        first = first or self._ask("SELECT run, span_id FROM spans WHERE kind = 'llm' LIMIT 1")[0]
+        self.names |= {"run": first[0], "span": first[1], "other": other.trace_id, "edition": "0", "name": "style.css"}
+        self.names |= {"base": f"{low}..{middle}", "new": f"{middle}..{high}"}
+
+    def commands(self):
+        for line in dict.fromkeys((*ALIKE_ON_ANY_STORE * (self.name == "small"), *COMMANDS)):
+            self._time(line, [*SPANBOOK, *shlex.split(line.format(**self.names))])
+
+    def tools(self):
+        arguments = self.names | {"before": self.names["other"], "after": self.names["run"]}
+        for name, kind in TOOLS.items():
+            given = {key: arguments[key] for key in arguments.keys() - {"name"} if key in kind.__struct_fields__}
+            self._time(f"MCP {name}", [sys.executable, "-c", _TOOL_CALL, name, json.dumps(given)])
+
+    def routes(self):
+        if not (wanted := [route for route in ("serve", *ROUTES) if self._is_wanted(route)]):
+            return
+        run = self.names["run"]
+        bodies = {
+            "/api/gate": ({"tasks": TASKS},),
+            "/api/score": ({"run": run, "name": "helpful", "value": 1},),
+            "/verdict": (f"run={run}&verdict=pass", "application/x-www-form-urlencoded"),
+            "/v1/traces": (traces_request(shapes.ordinary(512, seed="sent")).SerializeToString(), _PROTOBUF),
+            "/v1/logs": (logs_request([Log(shapes.START_NS, "INFO", "seen")] * 512).SerializeToString(), _PROTOBUF),
+            "/v1/metrics": (b"", _PROTOBUF),
+        }
+        backend = Spanbook(self.home, self.environment["SPANBOOK_HOME"])
+        with running(backend) as (server, _):
+
+            def cpu_seconds():
+                return sum(sum(each.cpu_times()[:2]) for each in (server, *server.children(recursive=True)))
+
+            for route in wanted:
+                # `serve` is the start, and a first page, which loads what the others then share.
+                path = "/runs" if route == "serve" else route.format(**self.names)
+                spent, times = 0 if route == "serve" else cpu_seconds(), 0
+                until = time.monotonic() + _REPEAT_SECONDS * (route != "serve")
+                with watched_memory(server.pid) as samples:
+                    while not times or time.monotonic() < until:
+                        status, answer = backend.call(path, *bodies.get(route, ()))
+                        assert status < 400, (self.name, path, status, answer[:500])
+                        times += 1
+                self._note(route, (cpu_seconds() - spent) / times, max(samples))
+
+    def _import_shape(self):
+        spans, size = STORES[self.name]
+        size = max(1, round(size * self.options.scale))
+        if self.name == "imports":
+            files = [self.home / f"{number}.pb" for number in range(size)]
+            first = [shapes.write_spans(file, spans(1, seed=file.name)) for file in files][-1]
+            command = [sys.executable, "-c", _MANY_IMPORTS, *(file.name for file in files)]
+        else:
+            first = shapes.write_spans(self.home / "spans.pb", spans(size), 20 if spans is shapes.long_prompts else 512)
+            command = [*SPANBOOK, "import", "spans.pb", *["--record"] * (self.name == "recorded")]
+        finished = timed(command, self.environment)
+        self._note("import, to fill the store", finished.cpu_seconds, finished.megabytes)
+        return first.trace_id, f"{2:016x}" if spans is shapes.long_prompts else first.span_id
+
+    def _link_large(self):
+        def copy(source, target):
+            """Segments are never changed, only unlinked."""
+            return (os.symlink if source.endswith(".parquet") else shutil.copy)(source, target)
+
+        shutil.copytree(self.options.large.resolve(), self.environment["SPANBOOK_HOME"], copy_function=copy)
+
+    def _ask(self, query):
+        return json.loads(timed([*SPANBOOK, "sql", query, "--json"], self.environment).output)["rows"]
+
+    def _time(self, title, command):
+        if self._is_wanted(title):
+            patience = self.options.patience
+            limited = ["prlimit", f"--cpu={patience}:{patience}", *command]
+            finished = timed(limited, self.environment, (0, 1, -signal.SIGKILL), DEVNULL)
+            self._note(title, finished.cpu_seconds, finished.megabytes, finished.cpu_seconds > patience - 0.1)
+
+    def _is_wanted(self, title):
+        return any(text in title for text in self.options.only)
+
+    def _note(self, title, seconds, megabytes, was_stopped=False):
+        figure = f">{seconds:.0f}" if was_stopped else f"{seconds:.{3 if seconds < 0.1 else 2 if seconds < 10 else 0}f}"
+        self.cells[title] = f"{figure} {megabytes:4.0f}"
+        if self.options.verbose:
+            print(f"{self.name}: {title}: {self.cells[title]}", file=sys.stderr)
+
+
+def sweep_store(options, name):
     with scratch_home() as environment:
-        store = Store(load_settings(home=environment["SPANBOOK_HOME"]))
-        store.add([*flat_run(LONG, size), *flat_run(SHORT, 10)])
-        for name, arguments in {
-            "runs": {},
-            "digest": {"run": LONG},
-            "show": {"run": LONG},
-            "span": {"run": LONG, "span": f"{1:016x}"},
-            "stats": {"by": "tool"},
-            "diff": {"before": SHORT, "after": LONG},
-        }.items():
-            began = time.process_time()
-            text, is_error = tools.call(name, arguments, lambda: store)
-            assert not is_error, text
-            yield Row(f"MCP {name}, {len(text.encode()):,} bytes: CPU ms", (time.process_time() - began) * 1000)
-        for format in ("jsonl", "otlp", "otlp-json", "perfetto"):
-            command = [*SPANBOOK, "export", LONG, "--format", format, "--output", format]
-            yield Row(f"Export as {format}: MB", timed(command, environment).megabytes)
+        sweep = Sweep(name, environment, options)
+        for part in (sweep.fill, sweep.routes, sweep.tools, sweep.commands):
+            part()
+        return sweep.cells
+
+
+def sweep_sdk(shape):
+    with scratch_home() as environment:
+        finished = timed(
+            [sys.executable, Path(__file__).with_name("sdk_calls.py").resolve(), json.dumps(shape)], environment
+        )
+    cells = {name: f"{seconds * 1e6:,.1f}" for name, seconds in json.loads(finished.output).items()}
+    return cells | {"Peak MB": f"{finished.megabytes:.0f}"}
+
+
+def print_table(corner, columns):
+    print(f"{corner:<40}" + "".join(f"{name:>12}" for name in columns))
+    for title in dict.fromkeys(title for cells in columns.values() for title in cells):
+        print(f"{title[:40]:<40}" + "".join(f"{cells.get(title, ''):>12}" for cells in columns.values()))
+
+
+def main():
+    parser = argument_parser(__doc__)
+    parser.add_argument("large", nargs="?", type=Path, metavar="LARGE_STORE")
+    parser.add_argument("--scale", type=float, default=1, help="of every store but the large one")
+    parser.add_argument("--stores", nargs="*", choices=STORES, default=STORES, metavar="NAME", help=", ".join(STORES))
+    parser.add_argument("--only", nargs="+", default=[""], metavar="TEXT", help="the rows that have it, or SDK")
+    parser.add_argument("--patience", type=int, default=10, metavar="SECONDS")
+    parser.add_argument("--verbose", action="store_true", help="also print each cell as it is measured")
+    options, began = parser.parse_args(), time.monotonic()
+    if missing := unlisted():
+        sys.exit(f"Not timed: {', '.join(missing)}")
+    names = [name for name in options.stores if name != "large" or options.large]
+    with ProcessPoolExecutor(2) as pool:
+        columns = dict(zip(names, pool.map(partial(sweep_store, options), names), strict=True))
+        print_table("CPU seconds, peak MB", dict(reversed(columns.items())))
+        if any(text in "SDK" for text in options.only):
+            print_table(
+                "\nSDK, CPU µs a call", dict(zip(SDK_SHAPES, pool.map(sweep_sdk, SDK_SHAPES.values()), strict=True))
+            )
+    print(f"In {(time.monotonic() - began) / 60:.1f} minutes.")
 
 
 if __name__ == "__main__":
-    parser = argument_parser(__doc__)
-    parser.add_argument("--spans", type=int, default=100_000, help="of the long run")
-    print_rows(rows(parser.parse_args().spans))
+    main()

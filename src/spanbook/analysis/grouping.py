@@ -13,6 +13,8 @@ from spanbook.model.values import as_count, as_text
 
 # How far back a numbered attempt looks for the one before it. It bounds the search among parallel calls.
 _OPEN_CHAINS = 64
+# Each wrapper compares all that it holds. Past this many that hold several, one inside another, none is a call.
+_NESTED_WRAPPERS = 16
 
 
 def group_calls(tree: Tree, usages: dict[int, Usage]) -> list[Group]:
@@ -35,11 +37,21 @@ def group_calls(tree: Tree, usages: dict[int, Usage]) -> list[Group]:
 
     groups: list[Group] = []
     inside: dict[int, list[Group]] = {}
+    nested: dict[int, int] = {}
     for number in reversed(numbers):
-        found = _absorb(tree, usages, number, inside.pop(number)[::-1]) if number in inside else [[[number]]]
+        found, levels = [[[number]]], 0
+        if number in inside:
+            found = inside.pop(number)[::-1]
+            levels = nested[number] + (len(found) > 1)
+            if levels > _NESTED_WRAPPERS:
+                groups += reversed(found)
+                found = []
+            else:
+                found = _absorb(tree, usages, number, found)
         outer = enclosing[number]
         if outer != NO_PARENT and _repeats(spans[number], spans[outer], number in usages and outer in usages):
             inside.setdefault(outer, []).extend(reversed(found))
+            nested[outer] = max(levels, nested.get(outer, 0))
         else:
             groups += reversed(found)
     groups = _join_by_id(tree, usages, groups[::-1])
@@ -78,7 +90,7 @@ def _absorb(tree: Tree, usages: dict[int, Usage], wrapper: int, inner: list[Grou
         inner = join_simultaneous(tree, usages, join_stream_ends(tree, usages, _join_by_id(tree, usages, inner)))
     # The client's own retries: every inner call but the last failed.
     if all(any(has_failed(tree.spans[number]) for number in group[-1]) for group in inner[:-1]):
-        attempts = [copies for group in inner for copies in group]
+        attempts = inner[0] if len(inner) == 1 else [copies for group in inner for copies in group]
         attempts[-1].append(wrapper)
         return [attempts]
     return inner

@@ -16,6 +16,8 @@ from spanbook.model.values import as_number
 _Interval = tuple[int, int]
 # What a program may do between two attempts, while the span of a call that holds its retries as events stays open.
 _BETWEEN_ATTEMPTS = frozenset({"llm", "retrieval", "wait"})
+# How many spans that began before an attempt failed are passed over. It bounds the search among parallel calls.
+_IN_PROGRESS = 512
 
 
 class Retries(Struct, gc=False):
@@ -34,7 +36,7 @@ def find_retries(run: Run, calls: list[Call]) -> Retries | None:
     if not retried:
         return None
     spans = run.tree.spans
-    others = sorted((span.start_ns, span.end_ns or span.start_ns) for span in spans if span.kind in _BETWEEN_ATTEMPTS)
+    others = sorted((span.end_ns or span.start_ns, span.start_ns) for span in spans if span.kind in _BETWEEN_ATTEMPTS)
     windows: list[_Interval] = []
     pauses: dict[int, list[_Interval]] = {}
     for call in retried:
@@ -63,7 +65,7 @@ def _is_blurred(call: Call) -> bool:
 
 
 def _pause(call: Call, number: int, others: list[_Interval]) -> _Interval:
-    """From the end of a failed attempt to the start of the next."""
+    """From the end of a failed attempt to the start of the next. `others` are the ends and starts of other work."""
     failed, span = call.retried[number], call.span
     last = Attempt(span.span_id, span.start_ns, span.end_ns, {})
     following = call.retried[number + 1] if number + 1 < len(call.retried) else last
@@ -73,10 +75,13 @@ def _pause(call: Call, number: int, others: list[_Interval]) -> _Interval:
     # A `retry` event does not say when the next attempt began, only how long it was put off.
     delay = max(0, as_number(failed.attributes.get(attrs.RETRY_DELAY_MS)) or 0)
     end = following.end_ns or start
-    later = others[bisect_left(others, (start, 0)) : bisect_left(others, (end, 0))]
+    resumed = start + int(delay * MILLISECOND)
     # What happens inside a model call is its attempts, not work between them.
-    finished = [finish for _, finish in later if finish < end] if call.kind != "llm" else []
-    return start, min(end, max([start + int(delay * MILLISECOND), *finished]))
+    if call.kind != "llm":
+        ended = bisect_left(others, (end, 0))
+        latest = reversed(others[max(bisect_left(others, (resumed, 0)), ended - _IN_PROGRESS) : ended])
+        resumed = next((finish for finish, began in latest if start <= began < end), resumed)
+    return start, min(end, resumed)
 
 
 def _merged(intervals: list[_Interval]) -> list[_Interval]:

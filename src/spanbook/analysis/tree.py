@@ -18,7 +18,8 @@ class Tree:
     """
 
     __slots__ = (
-        "_ends", "cycle_tops", "dependencies", "depths", "index", "orphans", "parents", "roots", "spans", "superseded",
+        "_ends", "_last_inside", "cycle_tops", "dependencies", "depths", "index", "orphans", "parents", "roots",
+        "spans", "superseded",
     )  # fmt: skip
 
     def __init__(self, given: list[Span]) -> None:
@@ -34,6 +35,7 @@ class Tree:
         # The inferred spans of tools that have a span of their own. Known once the calls are grouped.
         self.superseded: set[int] = set()
         self._ends: dict[frozenset[str], list[int]] = {}
+        self._last_inside: list[int] | None = None
 
         ordered = sorted(given, key=_time_order)
         by_id = {span.span_id: span for span in ordered}
@@ -52,8 +54,8 @@ class Tree:
             is_root = top.parent_id is None or top.remote_parent
             (self.roots if is_root else self.orphans).append(len(self.spans))
             self._add_branch(top, children)
-        while children:
-            top = _on_cycle(next(iter(children.values()))[0], by_id)
+        for parent_id in filter(children.__contains__, list(children)):
+            top = _on_cycle(children[parent_id][0], by_id)
             siblings = children[top.parent_id or ""]
             siblings.remove(top)
             self.cycle_tops.append(len(self.spans))
@@ -64,9 +66,12 @@ class Tree:
 
     def is_within(self, number: int, outer: int) -> bool:
         """Whether a span is `outer` or lies inside it."""
-        while number > outer:
-            number = self.parents[number]
-        return number == outer
+        if self._last_inside is None:
+            last = self._last_inside = list(range(len(self.spans)))
+            for each in reversed(range(len(last))):
+                if (parent := self.parents[each]) != NO_PARENT:
+                    last[parent] = max(last[parent], last[each])
+        return outer <= number <= self._last_inside[outer]
 
     def start_of(self, span: Span) -> int:
         """Where only its end was recorded, a response began as its request ended, and a wait as the last call did."""

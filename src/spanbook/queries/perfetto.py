@@ -1,43 +1,34 @@
 """A run in the Trace Event Format, which Perfetto opens."""
 
+from collections.abc import Iterator
+from heapq import heappop, heappush
 from typing import Any
 
 from spanbook.analysis.tree import Tree
 from spanbook.model.records import Span
 
 
-def timeline_events(spans: list[Span], process: int) -> list[dict[str, Any]]:
+def timeline_events(spans: list[Span], process: int) -> Iterator[dict[str, Any]]:
     """The run is one process. Slices on one track must nest, so parallel work gets tracks of its own."""
-    tree = Tree(spans)
+    tree, tracks = Tree(spans), _Tracks()
     last = max(span.end_ns or span.start_ns for span in spans)
-    title = f"{tree.spans[0].name} {spans[0].run}"
-    events: list[dict[str, Any]] = [{"ph": "M", "name": "process_name", "pid": process, "args": {"name": title}}]
-    # On each track, the number and end of each slice that is open.
-    tracks: list[list[tuple[int, int]]] = []
+    yield {"ph": "M", "name": "process_name", "pid": process, "args": {"name": f"{tree.spans[0].name} {spans[0].run}"}}
     for number in sorted(range(len(spans)), key=lambda each: (tree.spans[each].start_ns, tree.depths[each])):
         span = tree.spans[number]
         start, end = span.start_ns // 1000, max(span.start_ns, span.end_ns or last) // 1000
-        track = _track_for(tracks, tree.parents[number], start, end)
-        tracks[track].append((number, end))
-        place = {"pid": process, "tid": track + 1}
-        details = {
-            "span": span.span_id,
-            "status": span.status if span.end_ns else "unended",
-            **span.attributes,
+        place = {"pid": process, "tid": tracks.add(number, tree.parents[number], start, end) + 1}
+        details = {"span": span.span_id, "status": span.status if span.end_ns else "unended", **span.attributes}
+        yield {
+            "ph": "X",
+            "name": span.name,
+            "cat": span.kind,
+            "ts": start,
+            "dur": end - start,
+            **place,
+            "args": details,
         }
-        events.append(
-            {
-                "ph": "X",
-                "name": span.name,
-                "cat": span.kind,
-                "ts": start,
-                "dur": end - start,
-                **place,
-                "args": details,
-            }
-        )
-        events += [
-            {
+        for event in span.events:
+            yield {
                 "ph": "i",
                 "s": "t",
                 "name": event.name,
@@ -45,20 +36,41 @@ def timeline_events(spans: list[Span], process: int) -> list[dict[str, Any]]:
                 **place,
                 "args": event.attributes,
             }
-            for event in span.events
-        ]
-    return events
 
 
-def _track_for(tracks: list[list[tuple[int, int]]], parent: int, start: int, end: int) -> int:
-    free = len(tracks)
-    for position, track in enumerate(tracks):
-        while track and track[-1][1] <= start:
-            track.pop()
-        if track and track[-1][0] == parent and end <= track[-1][1]:
-            return position
-        if not track:
-            free = min(free, position)
-    if free == len(tracks):
-        tracks.append([])
-    return free
+class _Tracks:
+    """Takes slices in order of their start."""
+
+    def __init__(self) -> None:
+        # On each track, the number and end of each slice that is open.
+        self._open: list[list[tuple[int, int]]] = []
+        self._track_of: dict[int, int] = {}
+        # Heaps: of when each busy track's outermost slice ends, and of the tracks that are free.
+        self._busy: list[tuple[int, int]] = []
+        self._free: list[int] = []
+
+    def add(self, number: int, parent: int, start: int, end: int) -> int:
+        """Returns its track: that of its parent if it fits there, or else the first that is free."""
+        track = self._track_of.get(parent)
+        if track is None or not self._fits(self._open[track], parent, start, end):
+            track = self._take_free(start, end)
+        self._open[track].append((number, end))
+        self._track_of[number] = track
+        return track
+
+    @staticmethod
+    def _fits(slices: list[tuple[int, int]], parent: int, start: int, end: int) -> bool:
+        while slices and slices[-1][1] <= start:
+            slices.pop()
+        return bool(slices) and slices[-1][0] == parent and end <= slices[-1][1]
+
+    def _take_free(self, start: int, end: int) -> int:
+        while self._busy and self._busy[0][0] <= start:
+            heappush(self._free, heappop(self._busy)[1])
+        if self._free:
+            self._open[track := heappop(self._free)].clear()
+        else:
+            track = len(self._open)
+            self._open.append([])
+        heappush(self._busy, (end, track))
+        return track
