@@ -1,6 +1,7 @@
 """Collectors behind a load balancer, while they and the shards are killed."""
 
 import os
+import re
 import signal
 from contextlib import ExitStack
 from random import Random
@@ -86,8 +87,9 @@ def test_a_collector_starts_while_clickhouse_is_away_and_then_catches_up(collect
     eventually(lambda: "what was acknowledged is safe" in server.errors())
     clickhouse.server.shards[0].start()
     assert len(server.api("runs")["runs"]) == 2
-    [runs] = [line for line in server.read("/metrics").body.splitlines() if line.startswith(b"spanbook_runs_total")]
-    assert float(runs.split()[-1]) == 1
+    # A scrape that would take long answers with the last figures.
+    [runs] = eventually(lambda: re.findall(rb"(?m)^spanbook_runs_total.* (\S+)$", server.read("/metrics").body))
+    assert float(runs) == 1
 
     cli("forget", TRACE)
     server.api("runs")
