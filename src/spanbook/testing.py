@@ -7,35 +7,17 @@ from contextlib import contextmanager
 from random import Random
 from typing import Any
 
-from spanbook.model.records import SECOND, Log, Span
+from spanbook.model.records import Log, Span
 from spanbook.queries.digest import Digest, digest
 from spanbook.sdk import tracer
+from spanbook.sdk.clocks import FakeClock
 from spanbook.sdk.lifecycle import init, shutdown
 from spanbook.settings import NO_ENDPOINT, Settings
 from spanbook.store.store import Store
 
 __all__ = ["Capture", "FakeClock", "capture"]
 
-_START_NS = 1_800_000_000 * SECOND
 _KEY = "spanbook.testing: not a secret"
-
-
-class FakeClock:
-    """Moves only when told to, apart from a microsecond at each reading, which keeps spans in order."""
-
-    def __init__(self, start_ns: int = _START_NS) -> None:
-        self._start_ns = start_ns
-        self._elapsed_ns = 0
-
-    def advance(self, seconds: float) -> None:
-        self._elapsed_ns += round(seconds * SECOND)
-
-    def time_ns(self) -> int:
-        return self._start_ns + self._elapsed_ns
-
-    def monotonic_ns(self) -> int:
-        self._elapsed_ns += 1000
-        return self._elapsed_ns
 
 
 class Capture:

@@ -7,7 +7,8 @@ from random import Random
 import spanbook
 from spanbook.demo.agent import SupportAgent
 from spanbook.demo.shop import Shop
-from spanbook.model.records import MINUTE, SECOND
+from spanbook.model.records import MINUTE
+from spanbook.sdk.clocks import FakeClock
 from spanbook.settings import NO_ENDPOINT
 
 
@@ -32,23 +33,15 @@ RELEASES = {"stable": SupportAgent, "incident": ReplanningAgent, "fixed": FixedA
 _TIMEOUTS = {"question": [0] * 8, "refund": [0] * 8, "peak-hour": [2, 0, 1, 2, 0, 2, 1, 2]}
 
 
-class _SkippingClock:
-    """Moves only by the waits, which it skips, each a little longer or shorter than asked."""
+class _SkippingClock(FakeClock):
+    """Skips each wait, as a little longer or shorter than asked."""
 
     def __init__(self, ago_ns: int) -> None:
-        self._start_ns = time.time_ns() - ago_ns
-        self._skipped_ns = 0
+        super().__init__(time.time_ns() - ago_ns)
         self._chance = Random(ago_ns)
 
     def sleep(self, seconds: float) -> None:
-        self._skipped_ns += round(seconds * self._chance.uniform(0.9, 1.1) * SECOND)
-
-    def time_ns(self) -> int:
-        return self._start_ns + self._skipped_ns
-
-    def monotonic_ns(self) -> int:
-        self._skipped_ns += 1000  # keeps spans in order
-        return self._skipped_ns
+        self.advance(seconds * self._chance.uniform(0.9, 1.1))
 
 
 def run_scenarios(release: str, home: str | None = None) -> None:

@@ -8,6 +8,8 @@ import msgspec
 
 T = TypeVar("T")
 
+UUID_PATTERN = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+
 # Far above any real count, and low enough that sums and costs stay within 64 bits.
 _LARGEST = 10**11
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")

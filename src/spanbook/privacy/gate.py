@@ -64,7 +64,7 @@ class Gate:
         own = record.scope == OWN_SCOPE
         record.trace_id = self.identifier(record.trace_id)
         if isinstance(record, Span) and (record.message or record.events or attrs.ERROR_TYPE in record.attributes):
-            self._errors(record)
+            self._strip_inputs_from_errors(record)
         record.attributes = self.attributes(record.attributes, record.run or record.trace_id, own)
         record.resource = self._resource(record.resource, own)
         record.scope = record.scope and self.text(record.scope, NAME_BYTES)
@@ -138,7 +138,7 @@ class Gate:
         if text in self._harmless:
             return text
         scrubbed = self.scrubber.text(text, max_bytes)
-        self._compare(text, scrubbed)
+        self._remember_if_unchanged(text, scrubbed)
         return scrubbed
 
     def identifier(self, identifier: str) -> str:
@@ -148,7 +148,7 @@ class Gate:
             return identifier
         return self.hasher.digest(identifier.encode(errors="replace"))
 
-    def _compare(self, text: str, scrubbed: str) -> None:
+    def _remember_if_unchanged(self, text: str, scrubbed: str) -> None:
         # JSON in a string gets a closer look as a value than as a name, so it is never waved through.
         short = len(text) <= _REMEMBERED_LENGTH and (text.isascii() or len(text) * 4 <= NAME_BYTES)
         if scrubbed == text and short and "{" not in text and "\\" not in text:
@@ -159,7 +159,7 @@ class Gate:
             self._harmless.clear()
         self._harmless.add(text)
 
-    def _errors(self, span: Span) -> None:
+    def _strip_inputs_from_errors(self, span: Span) -> None:
         """Comes first, while the span's inputs are still text."""
         inputs = inputs_of(span.attributes)
 
@@ -228,7 +228,7 @@ class Gate:
     def _metadata(self, value: Any) -> Any:
         scrubbed = self.scrubber.value(value, VALUE_BYTES)
         if type(value) is str:
-            self._compare(value, scrubbed)
+            self._remember_if_unchanged(value, scrubbed)
         elif len(msgspec.json.encode(scrubbed)) > STRUCTURE_BYTES:
             return CUT_MARK
         return scrubbed

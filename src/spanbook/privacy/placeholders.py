@@ -13,7 +13,7 @@ from typing import Any
 from spanbook.model.values import as_structure, decode_json
 from spanbook.privacy.keys import Hasher
 from spanbook.privacy.rules import Rule
-from spanbook.privacy.scrub import MAX_DEPTH, Scrubber
+from spanbook.privacy.scrub import MAX_DEPTH, Scrubber, holds_nothing
 
 PLACEHOLDER = re.compile(r"(\[redacted:[a-z0-9_]{1,30}_\d{1,9}\])")
 # The key that names a recorded object's type, which is never a secret.
@@ -51,8 +51,7 @@ class Placeholders(Scrubber):
         self._custom: list[Any] = [
             (partial(self._custom_placeholder, name), re.compile(pattern)) for name, pattern in custom_rules.items()
         ]
-        self._masked: dict[str, str] = {}
-        self._masked_characters = 0
+        self._forget_masked()
 
     def mask(self, value: Any) -> Any:
         """Plain data, whole, with placeholders."""
@@ -68,7 +67,7 @@ class Placeholders(Scrubber):
         if len(secret) >= (16 if secret.strip().isalpha() else 7) and secret not in self._followed:
             self._followed = (*self._followed[1 - _FOLLOWED_VALUES :], secret)
             # Text that held it without its context was remembered as harmless.
-            self._masked, self._masked_characters = {}, 0
+            self._forget_masked()
 
     def text(self, text: str, max_bytes: int) -> str:
         for secret in self._given + self._followed:
@@ -86,7 +85,7 @@ class Placeholders(Scrubber):
 
     def by_key(self, rule: str, value: Any, depth: int = 0) -> Any:
         """Keeps the value's shape, since a replayed program will use it."""
-        if value is None or isinstance(value, bool) or value == "":
+        if holds_nothing(value):
             return value
         if isinstance(value, dict | list) and depth < MAX_DEPTH:
             if isinstance(value, list):
@@ -115,16 +114,16 @@ class Placeholders(Scrubber):
                 masked = respell(text, structure, self.value(structure, _UNCUT, depth + 1))
             self._masked_characters += len(text) + 64
             if self._masked_characters > _REMEMBERED_CHARACTERS:
-                self._masked, self._masked_characters = {}, 0
+                self._forget_masked()
             self._masked[text] = masked
         return masked
 
-    def _replace(self, rule: Rule, match: re.Match[str]) -> str:
-        if super()._replace(rule, match) == match[0]:
-            return match[0]
-        start, end = match.span(match.re.groupindex.get("it", 0))
-        placeholder = self._placeholder(rule.name, match.string[start:end])
-        return match.string[match.start() : start] + placeholder + match.string[end : match.end()]
+    def _forget_masked(self) -> None:
+        self._masked: dict[str, str] = {}
+        self._masked_characters = 0
+
+    def _stand_in(self, rule: Rule, found: str) -> str:
+        return found if super()._stand_in(rule, found) == found else self._placeholder(rule.name, found)
 
     def _custom_placeholder(self, name: str, match: re.Match[str]) -> str:
         return self._placeholder(name[:30], match[0])

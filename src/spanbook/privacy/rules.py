@@ -141,23 +141,16 @@ SUSPECT = (
     rf"|(?<=[_-])(?=[\w-]{{10}})(?:{_KEY_PREFIX})|(?<=-)----"
     r"|(?<=A[KSI])[Iz]|(?<=eyJ)|(?<=ya29\.)|(?<=[Bb])(?i:earer )))"
 )
-# No rule matches a UUID, or hex digits too many to be any of the numbers above, such as a hash or a trace id.
-UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+# No rule matches a UUID, or this many hex digits, as in a hash or a trace id: the numbers above are shorter.
 LONG_ID_DIGITS = 20
 
 _SECRET_KEY_WORDS = frozenset(
-    ("authorization", "cookie", "cookies", "password", "passwd", "pwd", "passphrase", "secret", "secrets")
-) | {"credential", "credentials", "apikey", "bearer", "jwt", "cvv", "cvc"}
-_SECRET_KEY_ENDINGS = (
-    "apikey",
-    "apikeys",
-    "privatekey",
-    "accesskey",
-    "secretkey",
-    "signingkey",
-    "token",
-    "auth",
-)
+    {
+        "authorization", "cookie", "cookies", "password", "passwd", "pwd", "passphrase", "secret", "secrets",
+        "credential", "credentials", "apikey", "bearer", "jwt", "cvv", "cvc",
+    }
+)  # fmt: skip
+_SECRET_KEY_ENDINGS = ("apikey", "apikeys", "privatekey", "accesskey", "secretkey", "signingkey", "token", "auth")
 _TOKEN_COUNT_ENDINGS = ("firsttoken", "pertoken", "outputtoken", "inputtoken", "lasttoken")
 _IDENTITY_KEY_ENDINGS = {
     "phone": ("phone", "phonenumber"),

@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from spanbook.model.values import as_structure, storable
+from spanbook.model.values import UUID_PATTERN, as_structure, storable
 from spanbook.privacy.keys import Hasher, is_fingerprint
-from spanbook.privacy.rules import LONG_ID_DIGITS, NUMBER_HINT, RULES, SUSPECT, UUID, Rule, rule_for_key
+from spanbook.privacy.rules import LONG_ID_DIGITS, NUMBER_HINT, RULES, SUSPECT, Rule, rule_for_key
 
 CUT_MARK = "[cut]"
 # Deeper data is cut, which also ends a structure that contains itself.
@@ -22,10 +22,15 @@ _MARKER = r"(\[(?:redacted:[a-z0-9_]{1,40}|[a-z_]{1,40}:[0-9a-f]{4}:[0-9a-f]{16}
 # Compiled on first need, because compiling them all would slow the start of every traced program.
 _compiled = cache(re.compile)
 _suspect = re.compile(SUSPECT).search
-_uuid = re.compile(UUID).fullmatch
+_uuid = re.compile(UUID_PATTERN).fullmatch
 # Not just any word, since two column names are no key and its value.
 _header_name = re.compile(r"(?i)(proxy-)?authorization|(set-)?cookie|api-key|x-[a-z-]{1,60}").fullmatch
 _rule_for_key = lru_cache(maxsize=4096)(rule_for_key)
+
+
+def holds_nothing(value: Any) -> bool:
+    """Whether a value is no secret, whatever its key says."""
+    return value is None or isinstance(value, bool) or value == ""
 
 
 class Scrubber:
@@ -78,7 +83,7 @@ class Scrubber:
 
     def by_key(self, rule: str, value: Any) -> Any:
         """Replace a value whose key says that it is a secret or an identity."""
-        if value is None or isinstance(value, bool) or value == "":
+        if holds_nothing(value):
             return value
         if isinstance(value, str) and (_compiled(_MARKER).fullmatch(value) or is_fingerprint(value)):
             return value
@@ -122,12 +127,13 @@ class Scrubber:
         return text
 
     def _replace(self, rule: Rule, match: re.Match[str]) -> str:
-        start, end = match.span("it" if "it" in match.re.groupindex else 0)
-        found = match.string[start:end]
+        start, end = match.span(match.re.groupindex.get("it", 0))
+        text = match.string
+        return text[match.start() : start] + self._stand_in(rule, text[start:end]) + text[end : match.end()]
+
+    def _stand_in(self, rule: Rule, found: str) -> str:
+        """`found` itself if it is to be left alone."""
         if rule.identity is None:
-            marker = found if _compiled(_MARKER).fullmatch(found) else f"[redacted:{rule.name}]"
-        elif (identity := rule.identity(found)) is not None:
-            marker = self._hasher.pseudonym(rule.name, identity)
-        else:
-            return match[0]
-        return match.string[match.start() : start] + marker + match.string[end : match.end()]
+            return found if _compiled(_MARKER).fullmatch(found) else f"[redacted:{rule.name}]"
+        identity = rule.identity(found)
+        return found if identity is None else self._hasher.pseudonym(rule.name, identity)

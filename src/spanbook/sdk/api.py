@@ -8,16 +8,16 @@ from spanbook.model.records import KINDS, OWN_SCOPE, Kind, make_score
 from spanbook.model.w3c import TraceContext, format_headers, parse_headers
 from spanbook.sdk import context
 from spanbook.sdk import tracer as process
-from spanbook.sdk.calls import ModelCall, Tool, ToolCall
+from spanbook.sdk.calls import ModelCall, ToolBlock, ToolCall
 from spanbook.sdk.logs import write_log
 from spanbook.sdk.runs import Run, Verifier
 from spanbook.sdk.spans import Relations, Span
 from spanbook.sdk.tracer import guarded
+from spanbook.sdk.wrappers import F
 
 if TYPE_CHECKING:
     import logging
 
-F = TypeVar("F", bound=Callable[..., Any])
 S = TypeVar("S", bound=Span)
 
 Extra = Mapping[str, Any] | None
@@ -166,7 +166,7 @@ def tool(
         attrs.TOOL_ARGUMENTS: arguments,
         attrs.TOOL_CALL_ID: call_id,
     }
-    call = Tool(f"execute_tool {name}", "tool", _merged(known, attributes), _relations(depends_on=depends_on))
+    call = ToolBlock(f"execute_tool {name}", "tool", _merged(known, attributes), _relations(depends_on=depends_on))
     call.is_ok, call.make_key = ok, idempotency_key if callable(idempotency_key) else None
     return call
 

@@ -4,19 +4,17 @@ import inspect
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from spanbook.metering.providers import usage_attributes
 from spanbook.model import attrs
-from spanbook.model.records import SECOND
+from spanbook.model.records import MILLISECOND, SECOND
 from spanbook.privacy.plain import OPAQUE, to_plain
 from spanbook.privacy.scrub import Scrubber
 from spanbook.sdk import tape
 from spanbook.sdk.spans import Span
 from spanbook.sdk.tracer import Tracer, guarded
-from spanbook.sdk.wrappers import wrap
-
-F = TypeVar("F", bound=Callable[..., Any])
+from spanbook.sdk.wrappers import F, wrap
 
 
 class ModelCall(Span):
@@ -86,7 +84,7 @@ class ModelCall(Span):
             self._timed_attempt = len(retries)
             began = record.start_ns
             if retries:
-                began = retries[-1].time_ns + retries[-1].attributes.get(attrs.RETRY_DELAY_MS, 0) * 1_000_000
+                began = retries[-1].time_ns + retries[-1].attributes.get(attrs.RETRY_DELAY_MS, 0) * MILLISECOND
             self.set({attrs.TTFT_SECONDS: max(0, self.now() - began) / SECOND})
 
 
@@ -139,8 +137,8 @@ class ToolCall(Span):
             attributes[attrs.IDEMPOTENCY_KEY] = str(key)
 
 
-class Tool(ToolCall):
-    """What `spanbook.tool` gives. A function that it decorates gets a plain `ToolCall` for each call."""
+class ToolBlock(ToolCall):
+    """A tool call in a `with` block, which a replay cannot skip. A function that it decorates gets plain calls."""
 
     def _open(self, tracer: Tracer, parent: Span | None) -> None:
         if tape.current is not None:

@@ -12,9 +12,10 @@ from spanbook.model.records import Attributes
 from spanbook.sdk import tape
 from spanbook.sdk import tracer as process
 from spanbook.sdk.api import version_attributes
+from spanbook.sdk.clocks import Clock
 from spanbook.sdk.hooks import hook_libraries
 from spanbook.sdk.pins import pins
-from spanbook.sdk.tracer import Clock, Tracer, warn
+from spanbook.sdk.tracer import Tracer, warn
 from spanbook.sdk.workers import follow_workers
 from spanbook.settings import Settings, load_settings
 

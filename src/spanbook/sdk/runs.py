@@ -1,4 +1,4 @@
-"""Runs, and the steps and verifiers in them."""
+"""Runs, and the verifiers that judge them."""
 
 from spanbook.model import attrs, records
 from spanbook.model.records import StopReason, verdict_of

@@ -1,21 +1,19 @@
 """The handle of a span: a context manager, a decorator, and what can be said about the work."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from sys import _getframe
 from types import TracebackType
-from typing import Any, Literal, Self, TypeVar, cast
+from typing import Any, Literal, Self, cast
 
 from spanbook.model import attrs, records
-from spanbook.model.records import CALL_KINDS, SECOND, ErrorClass, Event, Link
+from spanbook.model.records import CALL_KINDS, MILLISECOND, SECOND, ErrorClass, Event, Link
 from spanbook.model.w3c import RANDOM_TRACE_ID, SAMPLED, TraceContext
 from spanbook.privacy.error_text import find_echoes, inputs_of
 from spanbook.sdk import context, failures, loop, tape
 from spanbook.sdk import tracer as process
 from spanbook.sdk.context import GENERATOR_FLAGS, held, variable
 from spanbook.sdk.tracer import Tracer, guarded
-from spanbook.sdk.wrappers import wrap
-
-F = TypeVar("F", bound=Callable[..., Any])
+from spanbook.sdk.wrappers import F, wrap
 
 # More than this on one span are dropped, and counted on it.
 MAX_EVENTS = 1024
@@ -298,7 +296,7 @@ class Span:
             record.dropped += dropped
         slept = tracer.clock.time_ns() - (record.end_ns or 0)
         if slept > SECOND:
-            record.attributes[attrs.SLEPT_MS] = slept // 1_000_000
+            record.attributes[attrs.SLEPT_MS] = slept // MILLISECOND
 
     def _note_exception(self, record: records.Span, error: BaseException) -> None:
         if not failures.is_failure(error):

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
-from typing import TYPE_CHECKING, Any, ParamSpec, Protocol
+from typing import TYPE_CHECKING, Any, ParamSpec
 
 from spanbook.content.pieces import ContentStore
 from spanbook.errors import SpanbookError
@@ -14,6 +14,7 @@ from spanbook.journal.writer import JournalWriter
 from spanbook.model.records import OWN_SCOPE, Attributes
 from spanbook.privacy.gate import Gate
 from spanbook.privacy.keys import load_secret
+from spanbook.sdk.clocks import Clock
 from spanbook.sdk.delivering import find_courier
 from spanbook.settings import Settings
 
@@ -24,13 +25,6 @@ P = ParamSpec("P")
 
 # Ids are drawn this many at a time, which makes each cost a list pop.
 _ID_BATCH = 128
-
-
-class Clock(Protocol):
-    """The `time` module is one."""
-
-    def time_ns(self) -> int: ...
-    def monotonic_ns(self) -> int: ...
 
 
 class Tracer:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import AsyncGenerator, Callable, Generator
 from functools import wraps
 from types import TracebackType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from spanbook.sdk import context
 from spanbook.sdk import tracer as process
@@ -14,6 +14,7 @@ from spanbook.sdk.tape import ToolDescriber, callee
 if TYPE_CHECKING:
     from spanbook.sdk.spans import Span
 
+F = TypeVar("F", bound=Callable[..., Any])
 # Makes the span for one call from its positional and keyword arguments.
 SpanMaker = Callable[[tuple[Any, ...], dict[str, Any]], "Span"]
 

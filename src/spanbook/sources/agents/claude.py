@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from glob import escape
 
-from spanbook.model.values import as_text
+from spanbook.model.values import UUID_PATTERN, as_text
 from spanbook.sources.agents import CLAUDE_CODE
-from spanbook.sources.agents.claude_lines import CORE_TYPES, KNOWN_TYPES, LINE, Transcript
+from spanbook.sources.agents.claude_lines import CORE_TYPES, KNOWN_TYPES, LINE, SPAWNING_TOOLS, Transcript
 from spanbook.sources.agents.lines import decode, open_log, read_lines
 from spanbook.sources.agents.logs import Head, Log, by_thread
 from spanbook.sources.agents.session import Response, Session, ToolCall
@@ -17,8 +17,7 @@ NAME = CLAUDE_CODE
 PLACES: tuple[str, ...] = ("projects",)
 HOMES: tuple[str, ...] = (".claude", ".config/claude")
 
-_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_MAIN_NAME = re.compile(rf"({_UUID})\.jsonl(?:\.gz|\.zst)?$")
+_MAIN_NAME = re.compile(rf"({UUID_PATTERN})\.jsonl(?:\.gz|\.zst)?$")
 # A project's folder is its path with dashes for punctuation.
 _IN_PROJECT = re.compile(r"/projects/(?:-|[A-Za-z]--)[^/]*/[^/]+$")
 _IN_SESSION = re.compile(r"/([^/]+)/subagents/(?:.+/)?(?:agent-([^/]+?)\.jsonl(?:\.gz|\.zst)?|(calls)\.jsonl\.record)$")
@@ -32,7 +31,7 @@ def folders() -> list[str]:
 
 def identify(path: str, head: Head) -> list[Log] | None:
     slashed = path.replace(os.sep, "/")
-    if (inside := _IN_SESSION.search(slashed)) and re.fullmatch(_UUID, inside[1]):
+    if (inside := _IN_SESSION.search(slashed)) and re.fullmatch(UUID_PATTERN, inside[1]):
         return [Log(NAME, path, inside[2] or f"{inside[1]} calls", inside[1])]
     # A fork's first lines can still carry the id of its original, so the file's name is believed first.
     named = _MAIN_NAME.match(os.path.basename(path))
@@ -90,7 +89,7 @@ def _match_by_prompt(session: Session) -> None:
         for thread in session.threads
         for turn in thread.turns
         for tool in turn.tools
-        if tool.name in ("Task", "Agent") and isinstance(tool.arguments, dict)
+        if tool.name in SPAWNING_TOOLS and isinstance(tool.arguments, dict)
     ]
     for thread in unmatched:
         first = thread.turns[0]

@@ -10,12 +10,12 @@ from msgspec.json import Decoder
 from spanbook.metering.providers import inner_calls, usage_attributes
 from spanbook.model import attrs
 from spanbook.model.records import SECOND, Attributes, Event
-from spanbook.model.values import as_count, as_text
-from spanbook.sources.agents.lines import MOVED_COUNT, MOVED_TOOL, decode, has_unknown_cache_count
+from spanbook.model.values import as_count, as_text, dig
+from spanbook.sources.agents import faults
+from spanbook.sources.agents.lines import decode
 from spanbook.sources.agents.session import (
     FAILED,
     REFUSED,
-    Fault,
     Place,
     Response,
     Session,
@@ -33,6 +33,7 @@ _SKIPPED_TYPES = frozenset(
 )  # fmt: skip
 CORE_TYPES = frozenset({"assistant", "user", "system", "attachment", "api-request"})
 KNOWN_TYPES = _SKIPPED_TYPES | CORE_TYPES | {"queue-operation", "progress"}
+SPAWNING_TOOLS = ("Task", "Agent")
 
 # Text that the program puts into the conversation in the user's name.
 _INJECTED = re.compile(
@@ -171,12 +172,12 @@ class Transcript:
         self._settle_ending()
         for response_id, place in self._strays.items():
             if response_id not in self._responses:
-                self._session.faults.append(Fault(place, "a response is on a line of an unknown type"))
+                self._session.note_fault(place, "a response is on a line of an unknown type")
         for call_id, place in self._stray_results.items():
             if call_id in self._tools and self._tools[call_id].end_ns is None:
-                self._session.faults.append(Fault(place, MOVED_TOOL))
+                self._session.note_fault(place, faults.MOVED_TOOL)
         if len(self._unknown_lines) >= 3 and not self._known_lines:
-            self._session.faults.append(Fault(self._unknown_lines[0], "no line is of a known type"))
+            self._session.note_fault(self._unknown_lines[0], "no line is of a known type")
 
     def _unknown(self, line: _Line, place: Place) -> None:
         self._unknown_lines.append(place)
@@ -207,8 +208,8 @@ class Transcript:
         if (answer.usage, answer.id) != self._last_usage:
             self._last_usage = (answer.usage, answer.id)
             self._count(response, usage := decode(answer.usage))
-            if not usage.keys() >= _CACHE_COUNTS and has_unknown_cache_count(answer.usage, _CACHE_COUNTS):
-                self._session.faults.append(Fault(place, MOVED_COUNT))
+            if not usage.keys() >= _CACHE_COUNTS and faults.has_unknown_cache_count(answer.usage, _CACHE_COUNTS):
+                self._session.note_fault(place, faults.MOVED_COUNT)
         if answer.stop_reason:
             response.attributes.pop(attrs.USAGE_AT_LEAST, None)
         for block in blocks:
@@ -260,7 +261,7 @@ class Transcript:
 
     def _tool_use(self, line: _Line, block: _Block, response: Response, now: int, place: Place) -> None:
         if not block.id or not block.name:
-            raise ValueError("a tool call has no id or no name")
+            raise ValueError(faults.NAMELESS_CALL)
         key = f"{response.id} {block.id}"
         if (known := self._tools.get(block.id)) is None or known.key != key:
             self._tools[block.id] = ToolCall(key, block.id, block.name, block.input, now, place, response.is_copy)
@@ -294,9 +295,9 @@ class Transcript:
 
     def _tool_result(self, line: _Line, block: _Block, now: int) -> None:
         if not block.tool_use_id:
-            raise ValueError("a tool result names no call")
+            raise ValueError(faults.NAMELESS_RESULT)
         if not self._tools and self._turn is not None and self._turn.responses:
-            raise ValueError("a tool has a result, but no response asks for one")
+            raise ValueError(faults.UNASKED_RESULT)
         tool = self._tools.get(block.tool_use_id)
         # On resuming, the program makes up a result for a call that it died in.
         if tool is None or tool.end_ns is not None or line.tool_denial_kind == "interrupted":
@@ -307,7 +308,7 @@ class Transcript:
             failure = exited[0].lower() if exited else REFUSED if line.tool_denial_kind else FAILED
         tool.finish(now, block.content or "", failure)
         self._ready_ns = max(self._ready_ns, now)
-        if tool.name in ("Task", "Agent") and isinstance(about := decode(line.tool_use_result), dict):
+        if tool.name in SPAWNING_TOOLS and isinstance(about := decode(line.tool_use_result), dict):
             self._session.spawners.setdefault(str(about.get("agentId")), tool)
 
     def _attachment(self, line: _Line, now: int, place: Place) -> None:
@@ -325,8 +326,7 @@ class Transcript:
 
     def _system(self, line: _Line, now: int) -> None:
         if line.subtype == "api_error":
-            error = decode(line.error)
-            status = as_count(error.get("status")) if isinstance(error, dict) else None
+            status = as_count(dig(decode(line.error), "status"))
             about = {attrs.HTTP_STATUS: status, attrs.RETRY_DELAY_MS: line.retry_in_ms}
             self._retries.append(Event(attrs.RETRY_EVENT, now, about))
         elif line.subtype == "compact_boundary":

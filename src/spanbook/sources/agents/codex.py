@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from spanbook.model.values import as_text
+from spanbook.model.values import UUID_PATTERN, as_text, dig
 from spanbook.sources.agents import CODEX
+from spanbook.sources.agents.codex_history import rollouts_beside
 from spanbook.sources.agents.codex_lines import CORE_TYPES, LINE, Rollout
-from spanbook.sources.agents.codex_replay import rollouts_beside
 from spanbook.sources.agents.lines import read_lines
 from spanbook.sources.agents.logs import Head, Log, by_thread
 from spanbook.sources.agents.session import Session
@@ -17,7 +17,7 @@ NAME = CODEX
 PLACES: tuple[str, ...] = ("sessions", "archived_sessions")
 HOMES: tuple[str, ...] = (".codex",)
 
-_NAMED = re.compile(r"rollout-\d{4}-\d\d-\d\d[T\d-]*-([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\.jsonl")
+_NAMED = re.compile(rf"rollout-\d{{4}}-\d\d-\d\d[T\d-]*-({UUID_PATTERN})\.jsonl")
 
 
 def folders() -> list[str]:
@@ -51,7 +51,6 @@ def _parent(about: dict[str, Any]) -> str:
     source = about.get("source")
     if not isinstance(source, dict) or "subagent" not in source:
         return ""
-    spawn = source["subagent"].get("thread_spawn") if isinstance(source["subagent"], dict) else None
-    spawner = spawn.get("parent_thread_id") if isinstance(spawn, dict) else None
+    spawner = dig(source, "subagent", "thread_spawn", "parent_thread_id")
     candidates = (about.get("session_id"), about.get("parent_thread_id"), spawner)
     return next((each for each in candidates if isinstance(each, str) and each != about["id"]), "")

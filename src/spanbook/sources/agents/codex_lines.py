@@ -13,12 +13,12 @@ from spanbook.dialects.shell_output import read_shell_output
 from spanbook.model import attrs
 from spanbook.model.records import MILLISECOND, Attributes
 from spanbook.model.values import as_count, as_list, as_structure, as_text
-from spanbook.sources.agents.codex_replay import Replay
-from spanbook.sources.agents.lines import MOVED_COUNT, MOVED_TOOL, decode, has_unknown_cache_count
+from spanbook.sources.agents import faults
+from spanbook.sources.agents.codex_history import History
+from spanbook.sources.agents.lines import decode
 from spanbook.sources.agents.session import (
     FAILED,
     REFUSED,
-    Fault,
     Place,
     Response,
     Session,
@@ -109,7 +109,7 @@ class Rollout:
         self._response_ids: set[str] = set()
         self._settings: Attributes = {}
         self._model: str | None = None
-        self._replay = Replay(thread.id)
+        self._history = History(thread.id)
         self._marks_turns = self._has_records = self._turn_has_records = False
         self._first_place: Place | None = None
         self._total: _Usage | None = None
@@ -124,9 +124,9 @@ class Rollout:
 
     def take(self, line: _Line, place: Place) -> None:
         now = self._session.clock(line.timestamp)
-        self._replay.see_line(now, place)
+        self._history.see_line(now, place)
         self._first_place = self._first_place or place
-        if line.ordinal is not None and line.ordinal < self._replay.own_from_ordinal:
+        if line.ordinal is not None and line.ordinal < self._history.own_from_ordinal:
             return
         if line.type == "session_meta":
             self._session_meta(decode(line.payload, _OBJECT), now, place)
@@ -135,7 +135,7 @@ class Rollout:
             self._speaking = None
         elif line.type == "event_msg":
             self._event(decode(line.payload, _PAYLOAD), now, place)
-        elif self._replay.is_on:
+        elif self._history.is_copied:
             return
         elif line.type == "response_item":
             self._item(decode(line.payload, _PAYLOAD), now, place)
@@ -154,12 +154,12 @@ class Rollout:
 
     def close(self) -> None:
         self._settle_ending()
-        if self._first_place is not None and not self._replay.created_ns:
-            self._session.faults.append(Fault(self._first_place, "the line that describes the session is missing"))
+        if self._first_place is not None and not self._history.created_ns:
+            self._session.note_fault(self._first_place, "the line that describes the session is missing")
         if self._unmetered is not None and not (self._marks_turns or self._response_ids):
-            self._session.faults.append(Fault(self._unmetered, "no response has token counts"))
+            self._session.note_fault(self._unmetered, faults.NO_COUNTS)
         if self._stray_call is not None and not self._tools:
-            self._session.faults.append(Fault(self._stray_call, MOVED_TOOL))
+            self._session.note_fault(self._stray_call, faults.MOVED_TOOL)
 
     def _settle_ending(self) -> None:
         """Before turns were marked, the only sign of an end is a counted response that asked for no tool."""
@@ -167,8 +167,8 @@ class Rollout:
             self._turn.ending = self._turn.ending or "done"
 
     def _session_meta(self, about: dict[str, Any], now: int, place: Place) -> None:
-        session, is_first = self._session, not self._replay.created_ns
-        self._replay.see_session(about, now, place)
+        session, is_first = self._session, not self._history.created_ns
+        self._history.see_session(about, now, place)
         if not is_first:
             return
         self._settings[attrs.PROVIDER] = as_text(about.get("model_provider"))
@@ -185,14 +185,14 @@ class Rollout:
     def _event(self, event: _Payload, now: int, place: Place) -> None:
         kind = event.type
         if kind in (*_TURN_STARTS, "user_message"):
-            self._replay.see_turn(event.turn_id if kind in _TURN_STARTS else None, event.started_at, place)
+            self._history.see_turn(event.turn_id if kind in _TURN_STARTS else None, event.started_at, place)
         if kind == "token_count":
             self._token_count(event.info, now, place)
         elif kind in _TURN_STARTS:
             self._task_started(event, now, place)
         elif kind == "thread_settings_applied" and isinstance(event.thread_settings, dict):
             self._configure(event.thread_settings)
-        elif self._replay.is_on:
+        elif self._history.is_copied:
             return
         elif kind == "user_message":
             self._prompt(as_text(decode(event.message)) or "", now, place)
@@ -210,7 +210,7 @@ class Rollout:
             self._turn.fail(self._ready_ns, now, as_text(decode(event.message)) or "", place)
 
     def _task_started(self, event: _Payload, now: int, place: Place) -> None:
-        if not self._replay.is_on:
+        if not self._history.is_copied:
             self._marks_turns = True
             self._settings[attrs.CONTEXT_WINDOW] = as_count(event.model_context_window)
             self._begin_turn(now, place)
@@ -244,10 +244,10 @@ class Rollout:
         if totals is None or totals.total_token_usage == self._total:
             return
         # A fork starts from its parent's totals, which a new version may state before the model has spoken.
-        is_inherited = self._speaking is None and (self._has_records or (self._replay.is_fork and self._total is None))
+        is_inherited = self._speaking is None and (self._has_records or (self._history.is_fork and self._total is None))
         self._total, last = totals.total_token_usage, totals.last_token_usage
         if (
-            self._replay.is_on
+            self._history.is_copied
             or self._turn_has_records
             or is_inherited
             or not (last.input_tokens or last.output_tokens)
@@ -261,8 +261,8 @@ class Rollout:
 
     def _check_counts(self, usage: _Usage, source: Raw, place: Place) -> None:
         is_partial = usage.cached_input_tokens is None or usage.cache_write_input_tokens is None
-        if is_partial and has_unknown_cache_count(source, _Usage.__struct_fields__):
-            self._session.faults.append(Fault(place, MOVED_COUNT))
+        if is_partial and faults.has_unknown_cache_count(source, _Usage.__struct_fields__):
+            self._session.note_fault(place, faults.MOVED_COUNT)
 
     def _add_response(self, response_id: str, model: str | None, usage: _Usage, end_ns: int, place: Place) -> None:
         if response_id in self._response_ids:
@@ -307,12 +307,12 @@ class Rollout:
             if item.type in _CALLS:
                 self._tool_call(turn, item, now, place)
         elif item.output is not None and (tool := self._tools.get(str(item.call_id))) and tool.end_ns is None:
-            raise ValueError(MOVED_TOOL)
+            raise ValueError(faults.MOVED_TOOL)
 
     def _tool_call(self, turn: Turn, item: _Payload, now: int, place: Place) -> None:
         call_id, name = as_text(item.call_id), as_text(item.name)
         if call_id is None or (name is None and item.type in _CALLS[:2]):
-            raise ValueError("a tool call has no id or no name")
+            raise ValueError(faults.NAMELESS_CALL)
         arguments = as_structure(item.arguments) or item.input or item.action or {}
         key = f"{self._thread.id} {call_id} {now}"
         self._tools[call_id] = ToolCall(key, call_id, name or item.type.removesuffix("_call"), arguments, now, place)
@@ -320,7 +320,7 @@ class Rollout:
 
     def _tool_output(self, item: _Payload, now: int, place: Place) -> None:
         if item.call_id is None:
-            raise ValueError("a tool result names no call")
+            raise ValueError(faults.NAMELESS_RESULT)
         if (tool := self._tools.get(str(item.call_id))) is None:
             # A sub-agent is given the result of the call that started it.
             self._stray_call = self._stray_call or (place if self._response_ids else None)

@@ -10,9 +10,7 @@ from spanbook.sources.agents import GEMINI_CLI
 from spanbook.sources.agents.gemini_messages import Chat
 from spanbook.sources.agents.lines import open_log
 from spanbook.sources.agents.logs import Head, Log, by_thread
-from spanbook.sources.agents.session import (
-    Session,
-)
+from spanbook.sources.agents.session import Session
 
 NAME = GEMINI_CLI
 PLACES: tuple[str, ...] = ("tmp/*/chats",)

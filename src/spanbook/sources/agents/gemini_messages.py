@@ -11,12 +11,12 @@ from msgspec import Struct
 
 from spanbook.dialects.shell_output import read_shell_output
 from spanbook.model import attrs
-from spanbook.model.values import as_list, as_text
-from spanbook.sources.agents.lines import MOVED_COUNT, decode, explain, open_log, read_lines
+from spanbook.model.values import as_list, as_text, dig
+from spanbook.sources.agents import faults
+from spanbook.sources.agents.lines import decode, open_log, read_lines
 from spanbook.sources.agents.session import (
     FAILED,
     REFUSED,
-    Fault,
     Place,
     Response,
     Session,
@@ -97,20 +97,20 @@ class Chat:
         try:
             messages = decode(data, _DOCUMENT).messages
         except msgspec.ValidationError as error:
-            self._session.faults.append(Fault((path, 1), explain(error)))
+            self._session.note_fault((path, 1), faults.explain(error))
             return True
         except ValueError:
             self._session.torn.append(path)
             return True
         position, line = 0, 1
         for message in messages:
-            name = message.get("id") if isinstance(message, dict) else None
+            name = dig(message, "id")
             if (found := data.find(msgspec.json.encode(name), position)) >= 0:
                 position, line = found, line + data.count(b"\n", position, found)
             try:
                 self._take(msgspec.convert(message, _Message), (path, line))
             except ValueError as error:
-                self._session.faults.append(Fault((path, line), explain(error)))
+                self._session.note_fault((path, line), faults.explain(error))
         return True
 
     def _take(self, message: _Message, place: Place) -> None:
@@ -154,16 +154,16 @@ class Chat:
                 is_handed_back = any(tool.name == "complete_task" and tool.end_ns for tool in turn.tools[-1:])
                 turn.ending = "done" if is_final or is_handed_back else None
                 if not metered:
-                    self._session.faults.append(Fault(place, "no response has token counts"))
+                    self._session.note_fault(place, faults.NO_COUNTS)
             elif turn is not None and message.type == "info" and text.startswith("Request cancelled"):
                 turn.end("interrupted", now)
             elif turn is not None and message.type == "error" and turn.ending is None:
                 turn.fail(ready or now, now, text, place)
             elif turn is not None and turn.responses and not asks_for_tools and _responses(message.content):
-                self._session.faults.append(Fault(place, "a tool has a result, but no response asks for one"))
+                self._session.note_fault(place, faults.UNASKED_RESULT)
             ready = now if message.type in ("user", "gemini") else ready
         if self._first_place and self._lines >= 2 and not self._messages:
-            self._session.faults.append(Fault(self._first_place, "no message is of a known type"))
+            self._session.note_fault(self._first_place, "no message is of a known type")
 
     def _answer(self, turn: Turn, message: _Message, start_ns: int, now: int, place: Place) -> int:
         """Returns when its tools were over. A finished call has the time at which its whole batch was."""
@@ -171,7 +171,7 @@ class Chat:
             thoughts = tokens.thoughts or 0
             prompt, output = tokens.input + tokens.tool, tokens.output + thoughts
             if tokens.total and (tokens.cached is None or (tokens.thoughts is None and tokens.total > prompt + output)):
-                self._session.faults.append(Fault(place, MOVED_COUNT))
+                self._session.note_fault(place, faults.MOVED_COUNT)
             counts = token_attributes(msgspec.to_builtins(tokens), prompt, output, tokens.cached or 0, 0, thoughts)
             counts[attrs.PROVIDER] = "gcp.gemini"
             turn.responses.append(Response(message.id or "", message.model, start_ns, now, counts, place))
@@ -184,7 +184,7 @@ class Chat:
                 tool.finish(end, result, exit_failure(code) or _FAILURES.get(call.status))
                 over = max(over, end)
             elif call.result and call.status not in _UNFINISHED:
-                self._session.faults.append(Fault(place, "a tool call has a result, but its status is not known"))
+                self._session.note_fault(place, "a tool call has a result, but its status is not known")
             if call.agent_id:
                 self._session.spawners[call.agent_id] = tool
         return over
@@ -193,7 +193,7 @@ class Chat:
 def _result(call: _Call) -> tuple[int | None, Any]:
     """Without the call's own id, which the result repeats."""
     responses = _responses(call.result)
-    text = as_text(responses[0].get("output")) if responses and isinstance(responses[0], dict) else None
+    text = as_text(dig(responses, 0, "output"))
     if text is None:
         return None, responses or call.result or ""
     return read_shell_output(text) if call.name == "run_shell_command" else (None, text)

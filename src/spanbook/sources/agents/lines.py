@@ -1,10 +1,9 @@
-"""The lines of a log, however it is saved, and what is wrong with those that cannot be used."""
+"""The lines of a log, however it is saved."""
 
 import codecs
 import gzip
 import io
 import json
-import re
 import sys
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -15,16 +14,12 @@ from typing import IO, Any
 import msgspec
 
 from spanbook.model.values import decode_json
-from spanbook.sources.agents.session import Fault, Place, Session
+from spanbook.sources.agents.faults import explain
+from spanbook.sources.agents.session import Place, Session
 from spanbook.sources.json_values import MAX_REQUEST_BYTES
 
 _BUFFER_BYTES = 256 * 1024
-_CACHE_COUNT = re.compile(rb'"(\w*[cC]ach\w*)":\s*[1-9]')
 _ANY = msgspec.json.Decoder()
-
-# An absent cache count is 0, so without this the bill would be wrong and look whole.
-MOVED_COUNT = "a token count is missing, or has a name that is not known"
-MOVED_TOOL = "a tool call or its result is in a record of an unknown type"
 
 
 @contextmanager
@@ -96,20 +91,9 @@ def read_lines(
                 if not line.endswith(b"\n") and len(line) < MAX_REQUEST_BYTES and not _is_json(line):
                     break  # the agent is writing it now, or was when it died
                 if line.strip(b" \t\r\n\x00") and not _is_of_another_type(line, error, types):
-                    session.faults.append(Fault((path, number), explain(error)))
+                    session.note_fault((path, number), explain(error))
             session.size += len(line)
         earlier |= here
-
-
-def explain(error: Exception) -> str:
-    """Why a record is unusable, without any of its text."""
-    if isinstance(error, msgspec.ValidationError):
-        return f"its format has changed: {str(error).replace(' - at `$.', ' for `')}"
-    return "it is not valid JSON" if isinstance(error, json.JSONDecodeError | msgspec.DecodeError) else str(error)
-
-
-def has_unknown_cache_count(usage: msgspec.Raw, known: Collection[str]) -> bool:
-    return any(name.decode() not in known for name in _CACHE_COUNT.findall(usage))
 
 
 def _is_of_another_type(line: bytes, error: ValueError, types: Collection[str]) -> bool:

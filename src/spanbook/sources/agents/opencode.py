@@ -9,11 +9,9 @@ from hashlib import blake2b
 from spanbook.sources.agents import OPENCODE
 from spanbook.sources.agents import opencode_storage as storage
 from spanbook.sources.agents.logs import Head, Log, by_thread
-from spanbook.sources.agents.opencode_messages import note_fault, read_messages
+from spanbook.sources.agents.opencode_messages import note_unreadable, read_messages
 from spanbook.sources.agents.opencode_storage import Row
-from spanbook.sources.agents.session import (
-    Session,
-)
+from spanbook.sources.agents.session import Session
 
 NAME = OPENCODE
 PLACES: tuple[str, ...] = ("opencode*.db", "storage/session")
@@ -80,5 +78,5 @@ def _load(session: Session, path: str, thread_id: str) -> storage.Stored | None:
             session.created_ns = session.created_ns or session.clock(stored.created_ms)
         return stored
     except ValueError as error:
-        note_fault(session, error, (path, 0))
+        note_unreadable(session, error, (path, 0))
         return None

@@ -9,8 +9,9 @@ from msgspec import Struct
 
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
-from spanbook.model.values import as_count, as_text
-from spanbook.sources.agents.lines import MOVED_TOOL, decode, explain
+from spanbook.model.values import as_count, as_text, dig
+from spanbook.sources.agents import faults
+from spanbook.sources.agents.lines import decode
 from spanbook.sources.agents.opencode_storage import Row
 from spanbook.sources.agents.session import (
     FAILED,
@@ -94,7 +95,7 @@ def read_messages(session: Session, thread: Thread, rows: Iterable[tuple[Row, li
             # A fork copies messages under new ids, but keeps their times.
             _take(session, thread, message, row, pieces, is_copy=message.time.created < created_ms)
         except ValueError as error:
-            session.faults.append(Fault(row.place, explain(error)))
+            session.note_fault(row.place, faults.explain(error))
 
 
 def _decode(session: Session, row: Row, decoder: Any) -> Any:
@@ -102,16 +103,16 @@ def _decode(session: Session, row: Row, decoder: Any) -> Any:
     try:
         return decode(row.data, decoder)
     except ValueError as error:
-        note_fault(session, error, row.place)
+        note_unreadable(session, error, row.place)
         return None
 
 
-def note_fault(session: Session, error: ValueError, place: Place) -> None:
-    if place[0].endswith(".json") and explain(error) == "it is not valid JSON":
+def note_unreadable(session: Session, error: ValueError, place: Place) -> None:
+    if place[0].endswith(".json") and faults.explain(error) == faults.NOT_JSON:
         # Its files are rewritten in place, so the next import will most likely find this one whole.
         session.torn.append(place[0])
     else:
-        session.faults.append(Fault(place, explain(error)))
+        session.note_fault(place, faults.explain(error))
 
 
 def _take(
@@ -133,7 +134,7 @@ def _take(
     completed = None if message.time.completed is None else session.clock(message.time.completed)
     tools = [_tool(session, row, part, place, start, is_copy) for part, place in parts if part.type == "tool"]
     turn.tools += tools
-    session.faults += [Fault(place, MOVED_TOOL) for part, place in parts if part.type != "tool" and part.call_id]
+    session.faults += [Fault(place, faults.MOVED_TOOL) for part, place in parts if part.type != "tool" and part.call_id]
     counts = _counts(message.tokens, session.version)
     if counts or any(part.type in _OUTPUT_PARTS for part, _ in parts):
         # The message is completed only once its tools are. Each of them starts as the model finishes asking for it.
@@ -153,9 +154,8 @@ def _end(turn: Turn, message: _Assistant, start: int, completed: int | None, has
     if message.error is not None and message.error.get("name") == "MessageAbortedError":
         turn.end("interrupted", completed or start)
     elif message.error is not None:
-        data = message.error.get("data")
-        said = as_text(data.get("message")) if isinstance(data, dict) else None
-        turn.fail(start, completed or start, said or as_text(message.error.get("name")) or "", place)
+        said = as_text(dig(message.error, "data", "message")) or as_text(message.error.get("name"))
+        turn.fail(start, completed or start, said or "", place)
     elif completed and message.finish not in (None, "tool-calls", "unknown") and not has_tools:
         turn.end("done", completed)
 
@@ -172,7 +172,7 @@ def _tool(session: Session, row: Row, part: _Part, place: Place, asked_ns: int, 
         failure = exit_failure(as_count(about.get("exit"))) or (FAILED if state.status == "error" else None)
         tool.finish(end, state.output or state.error or "", failure)
     elif state.status not in ("pending", "running"):
-        session.faults.append(Fault(place, "the status of a tool call is not known"))
+        session.note_fault(place, "the status of a tool call is not known")
     if child := as_text(about.get("sessionId")):
         session.spawners.setdefault(child, tool)
     return tool

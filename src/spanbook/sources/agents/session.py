@@ -138,6 +138,9 @@ class Session(Struct):
             self.sub_agents.append(thread)
         return thread
 
+    def note_fault(self, place: Place, reason: str) -> None:
+        self.faults.append(Fault(place, reason))
+
     def clock(self, moment: datetime | float | None) -> int:
         """A time from the log, as a date or in epoch milliseconds. Raises ValueError if it is unusable."""
         if moment is None or (isinstance(moment, datetime) and moment.tzinfo is None):

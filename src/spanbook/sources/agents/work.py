@@ -22,7 +22,7 @@ _SHELL_TOOLS = frozenset(
     {"Bash", "bash", "shell", "shell_command", "local_shell", "exec_command", "exec", "run_shell_command"}
 )
 _FILE_KEYS = ("file_path", "filePath", "absolute_path", "notebook_path", "path")
-_SUBJECT_KEYS = ("pattern", "query", "url", "description", "message", "prompt")
+_SUBJECT_KEYS = ("pattern", *_FILE_KEYS, "query", "url", "description", "message", "prompt")
 # In a script, the patch is inside a string, with its line breaks escaped.
 _PATCHED_FILE = re.compile(r"\*\*\* (?:(?:Update|Add|Delete) File|Move to): (.+?)(?=\\n|\n|$)")
 _SCRIPT_COMMAND = re.compile(r'\bcmd"?:\s*("(?:[^"\\]|\\.)*+")')
@@ -64,7 +64,7 @@ def subject_of(tool: ToolCall) -> str:
     if names := _edited(tool) or _commands(tool):
         return "; ".join(names)
     if isinstance(tool.arguments, dict):
-        return _first(tool.arguments, _SUBJECT_KEYS[:1] + _FILE_KEYS + _SUBJECT_KEYS[1:]) or ""
+        return _first(tool.arguments, _SUBJECT_KEYS) or ""
     return as_text(tool.arguments) or ""
 
 

@@ -39,11 +39,11 @@ class _CountLine(Struct, gc=False):
 _COUNT_LINE = Decoder(_CountLine)
 
 
-class Replay:
+class History:
     """Goes by the best evidence there is: a stated ordinal, the age of turns, the parent's totals, or the burst."""
 
     def __init__(self, thread_id: str) -> None:
-        self.is_on = self.is_fork = False
+        self.is_copied = self.is_fork = False
         self.own_from_ordinal = self.created_ns = 0
         self._thread_id = thread_id
         self._parent_id = self._path = ""
@@ -52,18 +52,18 @@ class Replay:
 
     def see_session(self, about: dict[str, Any], now: int, place: Place) -> None:
         if self.created_ns:
-            self.is_on = about.get("id") != self._thread_id and not self.own_from_ordinal
-            parent = about.get("id") if self.is_on else None
+            self.is_copied = about.get("id") != self._thread_id and not self.own_from_ordinal
+            parent = about.get("id") if self.is_copied else None
         else:
             self.created_ns, self._path, parent = now, place[0], about.get("forked_from_id")
             self.own_from_ordinal = as_count(about.get("subagent_history_start_ordinal")) or 0
-            self.is_on = bool(parent) and not (self.own_from_ordinal or about.get("history_base"))
+            self.is_copied = bool(parent) and not (self.own_from_ordinal or about.get("history_base"))
         self._parent_id = self._parent_id or as_text(parent) or ""
         self.is_fork = bool(self._parent_id)
 
     def see_line(self, now: int, place: Place) -> None:
-        if self.is_on and not self._turns_are_dated and now - self._previous_ns >= _GAP_NS:
-            self.is_on = place[1] <= self._last_inherited_line
+        if self.is_copied and not self._turns_are_dated and now - self._previous_ns >= _GAP_NS:
+            self.is_copied = place[1] <= self._last_inherited_line
         self._previous_ns = now
 
     def see_turn(self, turn_id: Any, started_at: Any, place: Place) -> None:
@@ -71,11 +71,11 @@ class Replay:
         if not self.is_fork or self.own_from_ordinal:
             return
         if _TIME_ORDERED_ID.match(str(turn_id)) and _TIME_ORDERED_ID.match(self._thread_id):
-            self.is_on = self._turns_are_dated = turn_id[:13] < self._thread_id[:13]
+            self.is_copied = self._turns_are_dated = turn_id[:13] < self._thread_id[:13]
         elif started := as_count(started_at):
-            self.is_on = self._turns_are_dated = started < self.created_ns // SECOND - 1
-        elif self.is_on and not self._turns_are_dated and self._last_inherited_line:
-            self.is_on = place[1] <= self._last_inherited_line
+            self.is_copied = self._turns_are_dated = started < self.created_ns // SECOND - 1
+        elif self.is_copied and not self._turns_are_dated and self._last_inherited_line:
+            self.is_copied = place[1] <= self._last_inherited_line
 
     @cached_property
     def _last_inherited_line(self) -> int:
