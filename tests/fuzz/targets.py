@@ -204,7 +204,9 @@ def _check(gated, choices, home):
 
 def _check_columns(rows):
     for row in rows:
-        numbers = [value for value in msgspec.structs.astuple(row) if type(value) in (int, float)]
+        # A log's body is stored as JSON.
+        fields = msgspec.structs.asdict(row) | {"body": None}
+        numbers = [value for value in fields.values() if type(value) in (int, float)]
         assert all(abs(each) < 2**63 if type(each) is int else math.isfinite(each) for each in numbers), row
 
 

@@ -34,8 +34,12 @@ SET_OFF = [
         f"Error code: 400 - {{'error': {{'message': \"Tool call failed: '{PROMPT}'\", 'generation': '{PROMPT}'}}}}",
         "Error code: 400 - Tool call failed: […]",
     ),
+    (f"body: {{'message': 'Too long', 'param': '{PROMPT}'}}", "Too long"),
+    (f'{{"error": "model not found", "prompt": "{PROMPT}"}}', "model not found"),
+    (f"Server error '504 Gateway Timeout' for url '{PROMPT}'", "Server error '504 Gateway Timeout' for url […]"),
 ]  # fmt: skip
 OWN_WORDS = [
+    "Expecting value: line 1 column 1 (char 0)",
     "Rate limit reached for gpt-4o: 30000 tokens per minute. Try again in 1.2s.",
     "This model's maximum context length is 8192 tokens, and you can't exceed it",
     "'NoneType' object has no attribute 'choices'",

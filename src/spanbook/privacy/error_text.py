@@ -26,17 +26,21 @@ _VALUE_START = (
     r"(?P<opener>(?<![A-Za-z0-9])[bru]?['\"`]|[“\u2018«「{])"
     r"|(?P<query>(?<=[\w/])\?(?=[\w%.-]+=))"
     r"|(?i:(?<![a-z])(?:prompt|input|content|text|query|arg|argument|output|response|completion|answer|body|payload"
-    r"|value|json|got|received|given)s?(?: was| is)? ?[:=] ?+)(?!\d{3}\b)(?=.)"
+    r"|value|json|got|received|given)s?(?: was| is)? ?[:=] ?+)(?!\d{3}\b|line \d|\{)(?=.)"
 )
 # A quoted name is part of a program, where the words around it say so.
 _NAME = r"[A-Za-z_][\w.:/\[\]-]{0,79}"
+_HTTP_STATUS = r"(?<=error ')[45]\d\d [A-Za-z ]{1,32}'"
 _BEFORE_NAME = (
     r"(?i)(?:(?:attribute|argument|parameter|param|field|property|module|module named|import name|class|type|function"
-    r"|tool|model|role|header|column|table|value for|host|KeyError)[:=]? ?)$"
+    r"|tool|model|role|header|column|table|value for|type for|host|KeyError)[:=]? ?)$"
 )
 _AFTER_NAME = r" (?:object|is not defined|is a required|is required|must|codec|operation)\b"
 # Clients put a provider's whole reply in their message, and its other fields may hold the prompt or the answer.
-_REPLY = r"""\{[^{}]{0,80}["']error["']: ?\{[^{}]{0,160}?["']message["']: ?(["'])(?P<message>(?:\\.|(?!\1).)*)"""
+_REPLY = (
+    r"""(?:\{[^{}]{0,80}["']error["']: ?(?:\{[^{}]{0,160}?["']message["']: ?)?|(?<=body: )\{'message': )"""
+    r"""(["'])(?P<message>(?:\\.|(?!\1).)*)"""
+)
 # Chinese and Japanese have no spaces, so each character counts as a word.
 _WORD = r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+"
 # What stands in the line for something else, so that an echo breaks off there.
@@ -102,7 +106,9 @@ def _without_values(line: str) -> Iterator[str]:
     position = 0
     while start := re.compile(_VALUE_START).search(line, position):
         if reply := re.compile(_REPLY).match(line, start.start()):
-            line = line[: start.start()] + re.sub(r"\\(['\"])", r"\1", reply["message"])
+            # With its label, which would have the message left out as a value.
+            before = re.sub(r"(?i)(?:body|response): ?$", "", line[: start.start()])
+            line = before + re.sub(r"\\(['\"])", r"\1", reply["message"])
             continue
         if start["opener"] is None:
             yield line[position : start.end()] + LEFT_OUT
@@ -112,7 +118,9 @@ def _without_values(line: str) -> Iterator[str]:
             continue
         closer = _CLOSERS[start["opener"][-1]]
         name = re.compile(_NAME + re.escape(closer)).match(line, start.end())
-        if name and _is_of_a_program(line[: start.start()], line[name.end() :]):
+        if not (name and _is_of_a_program(line[: start.start()], line[name.end() :])):
+            name = re.compile(_HTTP_STATUS).match(line, start.end())
+        if name:
             yield line[position : name.end()]
             position = name.end()
             continue
