@@ -190,6 +190,8 @@ class ExpressionWriter(ABC):
                 return f"leftUTF8({self.write(text)}, {self.write(length)})"
             case "chr", [exp.Literal(is_int=True) as code]:
                 return constant(chr(int(code.name)))
+            case "unnest", [value] if is_column(value, LISTS) and _is_sole_unnest(node):
+                return f"arrayJoin({self.write(value)})"
             case "unnest", [split] if called(split) == "string_split" and _is_sole_unnest(node):
                 text, by = split.expressions
                 separator = self.write(by) if called(by) == "chr" else _given(by, "separator")
