@@ -181,6 +181,7 @@ def test_a_quantile_is_the_nearest_rank_at_every_size(both):
         "SELECT n, list(run) FROM runs GROUP BY n ORDER BY n",
         "SELECT to_json(list(json_array(t, big, flag, a IS NULL) ORDER BY a, run)) FROM runs GROUP BY b ORDER BY b",
         "SELECT code, count(*) FROM (SELECT unnest(codes) AS code FROM runs) GROUP BY code ORDER BY code",
+        "SELECT run NOT IN (SELECT run FROM runs JOIN (SELECT 1 AS a) AS one USING (a)) FROM runs ORDER BY run",
         "SELECT DISTINCT flag FROM runs ORDER BY flag",
         "SELECT run FROM runs QUALIFY row_number() OVER (PARTITION BY b ORDER BY a, run) = 1 ORDER BY run",
         "SELECT run FROM runs WHERE a IN (SELECT b FROM runs WHERE n < 9) OR n IN (SELECT a FROM runs) ORDER BY run",

@@ -125,10 +125,9 @@ class ExpressionWriter(ABC):
         query = subquery.this
         if (listed := _json_list(query)) is not None:
             return gap("items", listed.name)
-        has_no_nulls = all(is_column(each, NEVER_NULL) for each in query.expressions or [query]) and not query.args.get(
-            "joins"
-        )
-        if not (isinstance(_clause_of(node), exp.Where) or has_no_nulls):
+        has_outer_join = any(join.side for join in query.find_all(exp.Join))
+        may_be_null = has_outer_join or not all(is_column(each, NEVER_NULL) for each in query.expressions or [query])
+        if may_be_null and not isinstance(_clause_of(node), exp.Where):
             raise refuse(node)
         return self.query(query)
 
