@@ -55,6 +55,8 @@ def test_the_description_is_valid_openapi(server):
         ("diff?before=last", 400, "after"),
         ("runs?limit=10001", 400, "10,000"),
         ("runs?sort=best", 400, "newest"),
+        ("runs?since=1d&until=7d", 400, "swap them"),
+        ("logs?since=1d&until=7d", 400, "swap them"),
         ("logs?level=loud", 400, "WARN"),
         ("stats?objective=soon", 400, "800ms"),
         ("diagnose?base=v1&new=v2&rerun=true", 400, "unknown parameter 'rerun'"),

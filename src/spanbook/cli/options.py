@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from spanbook.errors import SpanbookError
 from spanbook.queries.filters import FILTER_CHOICES, LABEL_FILTERS, RunFilter, parse_filter
-from spanbook.questions.parameters import FILTER_HELP, parse_milliseconds
+from spanbook.questions.parameters import FILTER_HELP, TIME, parse_milliseconds
 from spanbook.settings import Settings, load_settings
 from spanbook.sources.times import parse_zone
 
@@ -18,6 +18,8 @@ Options = argparse.Namespace
 Handler = Callable[[Options], int | None]
 
 RUN_HELP = "a run id or its unique prefix, `last`, or a file"
+# The exit code of a check, diff, replay or gate that fails.
+FOUND_A_PROBLEM = 1
 
 
 class Parser(argparse.ArgumentParser):
@@ -48,7 +50,7 @@ class Commands:
 
 def add_time_filters(parser: argparse.ArgumentParser) -> None:
     for name in ("since", "until"):
-        parser.add_argument(f"--{name}", metavar="TIME", help="a date, an ISO time, or an age such as 90m, 12h or 7d")
+        parser.add_argument(f"--{name}", metavar="TIME", help=TIME)
 
 
 def add_run_filters(parser: argparse.ArgumentParser, names: Iterable[str] = LABEL_FILTERS) -> None:

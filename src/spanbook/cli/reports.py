@@ -10,10 +10,9 @@ from xml.etree import ElementTree
 
 import msgspec
 
-from spanbook.cli.screen import printable
 from spanbook.cli.views.releases import as_markdown
 from spanbook.errors import SpanbookError
-from spanbook.model.printable import printable_json
+from spanbook.model.printable import printable, printable_json
 from spanbook.queries.releases.results import Diagnosis
 from spanbook.queries.releases.tasks import format_tasks
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime, tzinfo
 from typing import TextIO
 
-from spanbook.model.printable import printable as printable
+from spanbook.model.printable import printable
 from spanbook.phrases.plain import Part as Part
 
 # Printable text, and its style.

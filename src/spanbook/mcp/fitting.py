@@ -49,7 +49,7 @@ class Fitting:
             return {"text": text, CUT: _mark(part, skip + len(text), len(value))}
         if isinstance(rest, list):
             items = self._items(rest if part == self._asked else rest[:_SAMPLE_ITEMS], room, part, skip)
-            return items + [{CUT: _mark(part, skip + len(items), len(value))}] * (len(items) < len(rest))
+            return items + ([{CUT: _mark(part, skip + len(items), len(value))}] if len(items) < len(rest) else [])
         fields = self._fields(rest, room, part, skip)
         return fields | ({CUT: _mark(part, skip + len(fields), len(value))} if len(fields) < len(rest) else {})
 

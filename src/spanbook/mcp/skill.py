@@ -1,7 +1,6 @@
 """Install the skill. Its last line holds a hash of the rest, by which a user's edits are told from an older version."""
 
 import hashlib
-import os
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from spanbook.errors import SpanbookError
+from spanbook.sources.agents import claude
 
 _STAMP = "<!-- spanbook skill {} -->\n"
 
@@ -31,8 +31,9 @@ def skill_text() -> str:
 
 def usual_folders() -> list[Path]:
     """Claude Code's, if it is in use here, and the one that other coding agents share."""
-    claude = Path(os.environ.get("CLAUDE_CONFIG_DIR", "").partition(",")[0].strip() or "~/.claude").expanduser()
-    return [*[claude / "skills"] * claude.is_dir(), Path.home() / ".agents" / "skills"]
+    theirs = Path((claude.folders() or ["~/.claude"])[0].strip()).expanduser()
+    shared = Path.home() / ".agents" / "skills"
+    return [theirs / "skills", shared] if theirs.is_dir() else [shared]
 
 
 def install_skill(folders: Sequence[Path], *, force: bool) -> Installed:

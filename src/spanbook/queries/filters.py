@@ -109,12 +109,17 @@ def parse_filter(
     for label, name in (("user", attrs.USER), ("session", attrs.SESSION)):
         if label in labels:
             labels[label] = _as_stored(settings, name, labels[label], own=True) or labels[label]
-    return RunFilter(
-        **labels,
-        since_ns=parse_time(given.get("since"), zone),
-        until_ns=parse_time(given.get("until"), zone),
-        attributes=tuple(_attribute_test(storable(text), settings) for text in where) or None,
-    )
+    since_ns, until_ns = parse_period(given.get("since"), given.get("until"), zone)
+    attributes = tuple(_attribute_test(storable(text), settings) for text in where) or None
+    return RunFilter(**labels, since_ns=since_ns, until_ns=until_ns, attributes=attributes)
+
+
+def parse_period(since: str | None, until: str | None, zone: tzinfo | None) -> tuple[int | None, int | None]:
+    since_ns, until_ns = parse_time(since, zone), parse_time(until, zone)
+    # Ages are easily swapped, and an empty answer would pass for a quiet week.
+    if since_ns is not None and until_ns is not None and since_ns > until_ns:
+        raise SpanbookError(f"since {since!r} is later than until {until!r}; swap them")
+    return since_ns, until_ns
 
 
 def parse_time(text: str | None, zone: tzinfo | None) -> int | None:

@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from spanbook.errors import SpanbookError
 from spanbook.model.records import LOG_LEVELS, log_level
-from spanbook.queries.filters import parse_time
+from spanbook.queries.filters import parse_period
 from spanbook.queries.orders import NEWEST, RUN_SORTS, SESSION_SORTS
 from spanbook.questions.parameters import (
     STATS_BY,
@@ -73,14 +73,15 @@ class Logs(Timed["results.LogList"], frozen=True):
 
         if self.level is not None and log_level(self.level) is None:
             raise SpanbookError(f"unknown level {self.level!r}; use one of {', '.join(LOG_LEVELS)}")
+        since_ns, until_ns = parse_period(self.since, self.until, self.zone())
         return list_logs(
             snapshot,
             run=self.run,
             level=log_level(self.level),
             event=self.event,
             unlinked=self.unlinked,
-            since_ns=parse_time(self.since, self.zone()),
-            until_ns=parse_time(self.until, self.zone()),
+            since_ns=since_ns,
+            until_ns=until_ns,
             limit=self.limit,
         )
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
-from spanbook.questions.parameters import Reference
+from spanbook.questions.parameters import SCORE_NAME, SCORE_VALUE, Reference
 from spanbook.questions.question import Change, Question
 from spanbook.settings import Settings
 
@@ -107,12 +107,10 @@ class Score(Change["results.Scored"], frozen=True):
 
     command = "score"
     run: Reference
-    name: Annotated[str, Meta(description="`verdict`, or any name of your own")]
-    value: Annotated[
-        bool | int | float | str, Meta(description="pass or fail for a verdict; otherwise a number or a label")
-    ]
+    name: Annotated[str, Meta(description=SCORE_NAME)]
+    value: Annotated[bool | int | float | str, Meta(description=SCORE_VALUE)]
 
     def apply(self, store: "Store") -> "results.Scored":
         from spanbook.queries.scoring import add_score
 
-        return add_score(store, self.run, self.name, str(self.value), is_label=isinstance(self.value, str))
+        return add_score(store, self.run, self.name, self.value)

@@ -33,14 +33,19 @@ FILTER_HELP = {
 }
 STATS_BY = "group by release, slice, model, tool, hour, day, week, month, another label, or any attribute of the run"
 USAGE_BY = "group by hour, day, week, month, model, project, agent or session"
+SCORE_NAME = "`verdict`, or any name of your own"
+SCORE_VALUE = "pass or fail for a verdict; otherwise a number or a label"
+STORED_RUN = "a run id, its prefix, or `last`"
+TIME = "a date, an ISO time, or an age such as 90m, 12h or 7d"
+SIDE = "a release, or a time window such as 2027-01-01..2027-01-08, 14d..7d or 7d.."
 
 Texts = str | list[str]
 # The parameters of that type.
 REPEATABLE = ("by", "where")
-Reference = Annotated[str, Meta(min_length=1, description="A run id, a unique prefix of one, or `last`")]
+Reference = Annotated[str, Meta(min_length=1, description=STORED_RUN)]
 Limit = Annotated[int, Meta(ge=1, le=10**12, description="The most to list")]
 Offset = Annotated[int, Meta(ge=0, le=10**12, description="How many to leave out first")]
-Time = Annotated[str, Meta(description="A date, an ISO time, or an age such as 90m, 12h or 7d")]
+Time = Annotated[str, Meta(description=TIME)]
 Zone = Annotated[str, Meta(description="The zone of days and of times without an offset, such as Asia/Taipei")]
 Attributes = Annotated[Texts, Meta(description="Other attributes of the run, each as NAME=VALUE")]
 

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 from msgspec import Meta
 
 from spanbook.errors import SpanbookError
-from spanbook.questions.parameters import FilteredByWork
+from spanbook.questions.parameters import SIDE, FilteredByWork
 from spanbook.settings import Settings
 
 if TYPE_CHECKING:
     from spanbook.questions import results
     from spanbook.store.snapshot import Snapshot
 
-Side = Annotated[str, Meta(description="A release, or a time window such as 2027-01-01..2027-01-08, 14d..7d or 7d..")]
+Side = Annotated[str, Meta(description=SIDE)]
 Tasks = Annotated[str | list[Any], Meta(description="The text of a TOML file of tasks, or the `tasks` of a diagnosis")]
 
 

@@ -153,5 +153,5 @@ def _save(store: "Store", form: dict[str, str]) -> str:
     if "verdict" in form:
         run = add_score(store, run, VERDICT_SCORE, form["verdict"]).run
     if form.get("note", "") != form.get("old_note", ""):
-        run = add_score(store, run, NOTE_SCORE, form.get("note", ""), is_label=True).run
+        run = add_score(store, run, NOTE_SCORE, form.get("note", "")).run
     return run

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from datetime import tzinfo
 from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
@@ -14,17 +13,13 @@ from starlette.requests import Request
 
 from spanbook.errors import NotFound, SpanbookError, Unavailable
 from spanbook.model.values import storable
-from spanbook.queries.filters import LABEL_FILTERS, RunFilter, parse_filter
 from spanbook.server.folding import Folding
 from spanbook.server.limits import Refusal
 from spanbook.settings import Settings
-from spanbook.sources.times import parse_zone
 
 if TYPE_CHECKING:
     from spanbook.store.snapshot import Snapshot
     from spanbook.store.store import Store
-
-FILTERS = (*LABEL_FILTERS, "since", "until", "where", "tz")
 
 # After this long, a read is answered from what has been folded.
 _CATCH_UP_SECONDS = 10
@@ -89,14 +84,6 @@ def parameters(request: Request, names: Collection[str], repeatable: Collection[
             raise Refusal(400, f"the parameter {name!r} is given more than once")
     given = (*request.query_params.multi_items(), *request.path_params.items())
     return Parameters([(name, storable(text)) for name, text in given if name != "token"])
-
-
-def run_filter(given: Parameters, settings: Settings) -> RunFilter:
-    return parse_filter(given, settings, zone(given), given.getlist("where"))
-
-
-def zone(given: Parameters) -> tzinfo | None:
-    return parse_zone(given["tz"]) if "tz" in given else None
 
 
 @contextmanager

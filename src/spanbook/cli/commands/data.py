@@ -9,6 +9,7 @@ from spanbook.cli.options import Commands, Options, add_run_filters, run_filter
 from spanbook.errors import SpanbookError
 from spanbook.files import open_private
 from spanbook.model.values import storable
+from spanbook.questions.parameters import SCORE_NAME, SCORE_VALUE, STORED_RUN
 
 _FORMATS = ("jsonl", "otlp", "otlp-json", "perfetto", "recording", "html")
 
@@ -29,9 +30,9 @@ def register(commands: Commands) -> None:
     add_run_filters(parser)
 
     parser = commands.add("score", score)
-    parser.add_argument("run", type=storable, metavar="RUN", help="a run id, its prefix, or `last`")
-    parser.add_argument("name", metavar="NAME", help="`verdict`, or any name of your own")
-    parser.add_argument("value", metavar="VALUE", help="pass or fail for a verdict; otherwise a number or a label")
+    parser.add_argument("run", type=storable, metavar="RUN", help=STORED_RUN)
+    parser.add_argument("name", metavar="NAME", help=SCORE_NAME)
+    parser.add_argument("value", metavar="VALUE", help=SCORE_VALUE)
 
     commands.add("sql", sql).add_argument(
         "query", type=storable, metavar="QUERY", help="one SELECT, or - for standard input"
@@ -108,9 +109,9 @@ def score(options: Options) -> None:
     """Attach a verdict, score or feedback to a run."""
     from spanbook.cli.session import emit, open_store
     from spanbook.cli.views.data import show_score
-    from spanbook.queries.scoring import add_score
+    from spanbook.queries.scoring import add_score, parse_score
 
-    emit(options, add_score(open_store(options), options.run, options.name, options.value), show_score)
+    emit(options, add_score(open_store(options), options.run, options.name, parse_score(options.value)), show_score)
 
 
 def sql(options: Options) -> None:

@@ -2,9 +2,7 @@
 
 import sys
 
-from spanbook.cli.options import RUN_HELP, Commands, Options
-
-_FOUND_A_PROBLEM = 1
+from spanbook.cli.options import FOUND_A_PROBLEM, RUN_HELP, Commands, Options
 
 
 def register(commands: Commands) -> None:
@@ -51,7 +49,7 @@ def check(options: Options) -> int:
         everything = options.run is None or subject.runs_in_file is not None
         result = check_store(subject.snapshot) if everything else check_run(subject.snapshot, subject.reference)
     emit(options, result, show_check)
-    return 0 if result.ok else _FOUND_A_PROBLEM
+    return 0 if result.ok else FOUND_A_PROBLEM
 
 
 def _say_if_one_of_many(runs_in_file: int | None) -> None:

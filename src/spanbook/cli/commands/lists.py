@@ -6,7 +6,7 @@ from spanbook.cli.options import Commands, Options, add_limit, add_run_filters, 
 from spanbook.model.records import LOG_LEVELS, log_level
 from spanbook.model.values import storable
 from spanbook.queries.orders import NEWEST, RUN_SORTS, SESSION_SORTS
-from spanbook.questions.parameters import STATS_BY
+from spanbook.questions.parameters import STATS_BY, STORED_RUN
 
 
 def register(commands: Commands) -> None:
@@ -18,7 +18,7 @@ def register(commands: Commands) -> None:
         add_run_filters(parser)
 
     parser = commands.add("logs", logs)
-    parser.add_argument("run", nargs="?", type=storable, metavar="RUN", help="a run id, its prefix, or `last`")
+    parser.add_argument("run", nargs="?", type=storable, metavar="RUN", help=STORED_RUN)
     parser.add_argument(
         "--level", type=lambda word: log_level(word) or word, choices=LOG_LEVELS, help="this level and graver"
     )

@@ -6,13 +6,11 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from spanbook.cli.options import Commands, Options, add_run_filters, milliseconds, run_filter
+from spanbook.cli.options import FOUND_A_PROBLEM, Commands, Options, add_run_filters, milliseconds, run_filter
 from spanbook.errors import SpanbookError
 from spanbook.model.values import storable
 from spanbook.queries.filters import SIDE_FILTERS
-
-_SIDE_HELP = "a release, or a time window such as 2027-01-01..2027-01-08, 14d..7d or 7d.."
-_BREACH = 1
+from spanbook.questions.parameters import SIDE, field_names
 
 
 class _PrintSchema(argparse.Action):
@@ -28,7 +26,7 @@ class _PrintSchema(argparse.Action):
 def register(commands: Commands) -> None:
     for name, handler in (("compare", compare), ("diagnose", diagnose)):
         parser = commands.add(name, handler)
-        parser.add_argument("base", type=storable, metavar="BASE", help=_SIDE_HELP)
+        parser.add_argument("base", type=storable, metavar="BASE", help=SIDE)
         parser.add_argument("new", type=storable, metavar="NEW", help="the same, for what is judged")
         add_run_filters(parser, SIDE_FILTERS)
     parser.add_argument("--rerun", metavar="COMMAND", help="run your scenarios once for each factor, with SPANBOOK_PIN")
@@ -52,14 +50,12 @@ def register(commands: Commands) -> None:
 
 def compare(options: Options) -> None:
     """Say what changed between two releases or time windows, and in which slices."""
-    from spanbook.cli.session import emit, open_store
+    from spanbook.cli.asking import ask
+    from spanbook.cli.session import emit
     from spanbook.cli.views.releases import show_comparison
-    from spanbook.queries.releases.compare import compare
+    from spanbook.questions.releases import Compare
 
-    store = open_store(options)
-    with store.read() as snapshot:
-        result = compare(snapshot, options.base, options.new, run_filter(options, store), options.tz)
-    emit(options, result, show_comparison)
+    emit(options, ask(Compare, options), show_comparison)
 
 
 def diagnose(options: Options) -> None:
@@ -111,7 +107,7 @@ def gate(options: Options) -> int:
     if options.junit:
         write_junit(options.junit, result)
     emit(options, result, show_gate)
-    return 0 if result.ok else _BREACH
+    return 0 if result.ok else FOUND_A_PROBLEM
 
 
 def cards(options: Options) -> None:
@@ -120,7 +116,7 @@ def cards(options: Options) -> None:
     from spanbook.cli.views.gate import show_cards
     from spanbook.queries.cards import compare_cards, read_card
 
-    under_test = [field.strip() for field in options.under_test.split(",") if field.strip()]
+    under_test = field_names(options.under_test)
     emit(options, compare_cards(read_card(options.first), read_card(options.second), under_test), show_cards)
 
 

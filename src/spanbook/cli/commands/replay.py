@@ -3,10 +3,8 @@
 import argparse
 import os
 
-from spanbook.cli.options import RUN_HELP, Commands, Options, settings_from
+from spanbook.cli.options import FOUND_A_PROBLEM, RUN_HELP, Commands, Options, settings_from
 from spanbook.errors import SpanbookError
-
-_FOUND_A_PROBLEM = 1
 
 
 def register(commands: Commands) -> None:
@@ -44,7 +42,7 @@ def replay(options: Options) -> int:
             with open_subject(options) as subject:
                 walked = walk(subject.snapshot, subject.settings, subject.reference)
         emit(options, walked, show_walk)
-        return 0 if walked.status == "replayed" else _FOUND_A_PROBLEM
+        return 0 if walked.status == "replayed" else FOUND_A_PROBLEM
 
     from spanbook.cli.session import emit, open_subject
     from spanbook.cli.views.replay import show_replay
@@ -60,7 +58,7 @@ def replay(options: Options) -> int:
             recording = load_recording(subject.snapshot, subject.settings, subject.reference, options.command)
     result = replay_command(recording, options.command, settings_from(options), options.allow_write)
     emit(options, result, show_replay)
-    return 0 if result.status == "replayed" else _FOUND_A_PROBLEM
+    return 0 if result.status == "replayed" else FOUND_A_PROBLEM
 
 
 def diff(options: Options) -> int:
@@ -77,7 +75,7 @@ def diff(options: Options) -> int:
             sides.append(side(subject.snapshot, subject.reference if subject.runs_in_file is None else None))
     result = compare_sides(*sides)
     emit(options, result, lambda screen, result: show_diff(screen, result, options.all))
-    return 0 if result.ok else _FOUND_A_PROBLEM
+    return 0 if result.ok else FOUND_A_PROBLEM
 
 
 def _take_command(parser: argparse.ArgumentParser) -> None:

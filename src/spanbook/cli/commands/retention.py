@@ -3,6 +3,7 @@
 from spanbook.cli.options import Commands, Options, add_limit
 from spanbook.errors import SpanbookError
 from spanbook.model.values import storable
+from spanbook.questions.parameters import STORED_RUN
 
 _LAYERS = {
     "content": "recorded content",
@@ -23,7 +24,7 @@ def register(commands: Commands) -> None:
 
     parser = commands.add("forget", forget)
     subject = parser.add_mutually_exclusive_group(required=True)
-    subject.add_argument("run", nargs="?", type=storable, metavar="RUN", help="a run id, its prefix, or `last`")
+    subject.add_argument("run", nargs="?", type=storable, metavar="RUN", help=STORED_RUN)
     subject.add_argument("--session", type=storable, metavar="ID", help="all of a session")
     subject.add_argument("--user", type=storable, metavar="ID", help="all of a user, by id or pseudonym")
 

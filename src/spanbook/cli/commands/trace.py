@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from spanbook.cli.options import Commands, Options, settings_from
-from spanbook.cli.screen import printable
 from spanbook.errors import SpanbookError
+from spanbook.model.printable import printable
 from spanbook.settings import load_settings
 
 if TYPE_CHECKING:

@@ -1,7 +1,8 @@
 """Two runs as one aligned tree."""
 
 from spanbook.analysis.diff import Row
-from spanbook.cli.screen import Screen, fit, printable, width_of
+from spanbook.cli.screen import Screen, fit, width_of
+from spanbook.model.printable import printable
 from spanbook.phrases import words
 from spanbook.phrases.diff import MARKS, MAX_INDENT, conclusion, describe, shown_rows
 from spanbook.queries.diffing import Diff

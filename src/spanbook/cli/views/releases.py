@@ -7,7 +7,8 @@ from datetime import tzinfo
 
 from msgspec import Struct
 
-from spanbook.cli.screen import Screen, printable
+from spanbook.cli.screen import Screen
+from spanbook.model.printable import printable
 from spanbook.model.wording import counted
 from spanbook.phrases import releases
 from spanbook.phrases.releases import STYLES, Table

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 import msgspec
 
-from spanbook.cli.screen import Part, Screen, fit, printable, width_of
+from spanbook.cli.screen import Part, Screen, fit, width_of
 from spanbook.cli.views.lists import show_log_lines
+from spanbook.model.printable import printable
 from spanbook.model.wording import counted, listed, shortened
 from spanbook.phrases import runs, words
 from spanbook.queries.check import CheckResult

@@ -4,7 +4,8 @@ import csv
 import io
 from typing import IO
 
-from spanbook.cli.screen import Part, Screen, printable
+from spanbook.cli.screen import Part, Screen
+from spanbook.model.printable import printable
 from spanbook.phrases.usage import FIGURES, NOTHING, figures, remarks_on
 from spanbook.queries.usage import UsageGroup, UsageReport
 
