@@ -66,6 +66,7 @@ class Folding:
         """Wait until all that has been acknowledged can be queried. Returns whether it now can."""
         if self.error is None:
             self._next_order.measure |= measure
+            self._next_order.is_awaited = True
             self._wanted.set()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._next_done.wait(), seconds)

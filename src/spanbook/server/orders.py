@@ -19,6 +19,8 @@ class Order(msgspec.Struct):
 
     measure: bool = False
     prune: bool = False
+    # Somebody waits to read, so coding agents' logs are looked at too.
+    is_awaited: bool = False
 
 
 class Report(msgspec.Struct):

@@ -11,6 +11,7 @@ import msgspec
 from spanbook.errors import SpanbookError, Unavailable
 from spanbook.privacy.keys import has_secret
 from spanbook.queries.meter import Meter
+from spanbook.server.following import Following
 from spanbook.server.orders import Order, Report
 from spanbook.settings import Settings
 from spanbook.store.retention import prune
@@ -34,8 +35,9 @@ def main() -> None:
         _send(Report(str(error)))
         return
     _send(Report())
+    following = Following(store)
     for line in sys.stdin.buffer:
-        _send(_carry_out(msgspec.json.decode(line, type=Order), store, metering))
+        _send(_carry_out(msgspec.json.decode(line, type=Order), store, metering, following))
 
 
 class _Metering:
@@ -54,11 +56,13 @@ class _Metering:
         return self._meter
 
 
-def _carry_out(order: Order, store: Store, metering: _Metering) -> Report:
+def _carry_out(order: Order, store: Store, metering: _Metering, following: Following) -> Report:
     report = Report()
     try:
         meter = metering.start()
         store.refresh()
+        if order.is_awaited:
+            following.catch_up()
         # What is about to be deleted is counted first.
         if order.measure or (order.prune and meter.done()):
             with store.read() as snapshot:
