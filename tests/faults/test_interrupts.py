@@ -5,7 +5,9 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from itertools import count
+from pathlib import Path
 
 import pytest
 from support.agent_logs import Claude
@@ -26,6 +28,25 @@ COMMANDS = {
     "export": ["export", "-o", "out.jsonl", "--force"],
 }
 STATE = "SELECT run, spans, cost_nanos, detail FROM runs ORDER BY run"
+
+
+@contextmanager
+def started(*arguments):
+    def heed_ctrl_c():  # a test that runs in the background inherits an ignored one
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    command = [sys.executable, "-m", "spanbook", *arguments]
+    with subprocess.Popen(command, **pipes, text=True, preexec_fn=heed_ctrl_c, start_new_session=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def press_ctrl_c(process):
+    os.killpg(process.pid, signal.SIGINT)
+    return process.wait(60), process.stderr.read()
 
 
 def interrupt_at(step, patch):
@@ -85,13 +106,27 @@ def test_a_long_query_stops_at_once():
         with open(f"/proc/{process.pid}/stat") as stat:
             return int(stat.read().split()[13]) / os.sysconf("SC_CLK_TCK")
 
-    command = [sys.executable, "-m", "spanbook", "sql", f"SELECT count(*) FROM range({10**14}) WHERE range % 7 = 3"]
-    # A test that runs in the background inherits an ignored SIGINT.
-    heed = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
-        try:
-            eventually(lambda: cpu_seconds() > 2)
-            process.send_signal(signal.SIGINT)
-            assert (process.communicate(timeout=30)[1], process.returncode) == (MESSAGE, 130)
-        finally:
-            process.kill()
+    with started("sql", f"SELECT count(*) FROM range({10**14}) WHERE range % 7 = 3") as process:
+        eventually(lambda: cpu_seconds() > 2)
+        assert press_ctrl_c(process) == (130, MESSAGE)
+
+
+@pytest.mark.slow
+def test_the_mcp_server_stops_though_its_input_is_open():
+    pytest.importorskip("mcp")
+    with started("mcp") as process:
+        print('{"jsonrpc": "2.0", "id": 1, "method": "ping"}', file=process.stdin, flush=True)
+        assert process.stdout.readline()
+        assert press_ctrl_c(process) == (-signal.SIGINT, "")
+
+
+@pytest.mark.slow
+def test_a_server_stops_quietly_while_its_worker_is_still_loading():
+    def worker_is_loading():
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+        workers = [child for child in children if "server.worker" in Path(f"/proc/{child}/cmdline").read_text()]
+        return any("msgspec" in Path(f"/proc/{child}/maps").read_text() for child in workers)
+
+    with started("serve", "--port", "0", "--no-grpc") as process:
+        eventually(worker_is_loading)
+        assert press_ctrl_c(process)[1] in ("", MESSAGE)

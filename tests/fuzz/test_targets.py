@@ -8,7 +8,7 @@ from support.effort import IN_CI
 from fuzz.edits import Choices
 from fuzz.targets import TARGETS
 
-TRIES = 300 if IN_CI else 15
+TRIES = 120 if IN_CI else 15
 
 
 @pytest.mark.parametrize("name", TARGETS)

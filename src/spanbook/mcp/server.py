@@ -1,6 +1,7 @@
 """The tools over MCP, on standard input and output."""
 
 import asyncio
+import signal
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +22,8 @@ _READ_ONLY = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
 
 def serve(open_store: Callable[[], Store]) -> None:
     """`open_store` is called for each question, so that its answer is current."""
+    # An orderly stop would wait for the thread that reads standard input, and being killed loses nothing.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     asyncio.run(_serve(open_store))
 
 

@@ -13,6 +13,11 @@ from spanbook.settings import Settings
 # A fold that is killed is simply done again, so there is no need to wait for a long one.
 _STOP_SECONDS = 3
 
+# Ctrl-C reaches the whole group, and the server then stops the worker in its own time. That holds while it loads, too.
+_START = """import runpy, signal
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+runpy.run_module("spanbook.server.worker", run_name="__main__")"""
+
 
 class Order(msgspec.Struct):
     """Every order folds what is pending."""
@@ -34,7 +39,7 @@ class WorkerProcess:
     """It ends when its input closes, so it does not outlive a server that is killed. Calls block."""
 
     def __init__(self, settings: Settings) -> None:
-        command = [sys.executable, "-P", "-m", "spanbook.server.worker"]
+        command = [sys.executable, "-P", "-c", _START]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self._is_ready = False
         # Not as arguments, where other users could read the key.

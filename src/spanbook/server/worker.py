@@ -1,7 +1,6 @@
 """The folding process. It has a core and a heap of its own, and its death loses nothing."""
 
 import os
-import signal
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -19,8 +18,6 @@ from spanbook.store.store import Store
 
 
 def main() -> None:
-    # Ctrl-C reaches the whole group, and the server then stops this process in its own time.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     settings = msgspec.json.decode(sys.stdin.buffer.readline(), type=Settings)
     try:
         store, metering = Store(settings), _Metering(settings)
