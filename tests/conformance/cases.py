@@ -1,0 +1,246 @@
+"""What is asked of both engines, in order. To cover a new query, add a case that reaches it.
+
+A case is a command line, a function of the store, or a path on the server.
+"""
+
+from datetime import UTC
+from unittest.mock import patch
+
+import pytest
+from conformance.inputs import AWKWARD, run_id
+from support.spans import T0, hex_id, root, tool
+
+from spanbook.journal.format import VERSION, Header
+from spanbook.journal.writer import JournalWriter
+from spanbook.queries import ranks
+from spanbook.queries.doctor.data import stored_data
+from spanbook.queries.figures import moment
+from spanbook.queries.filters import RunFilter
+from spanbook.queries.groupings import RUN_FIELDS
+from spanbook.queries.history import has_traces
+from spanbook.queries.meter import Meter
+from spanbook.queries.orders import RUN_SORTS, SESSION_SORTS
+from spanbook.queries.releases import sample
+from spanbook.queries.stats import stats
+from spanbook.store.store import Store
+from spanbook.web import files
+
+NEW_YORK, KATHMANDU = ("--tz", "America/New_York"), ("--tz", "Asia/Kathmandu")
+NOTHING = ("--release", "none such")
+
+
+class Fails(tuple):
+    """A command that must exit 2. Any other must not, so that two errors never pass for two equal answers."""
+
+
+def fails(*arguments):
+    return Fails(arguments)
+
+
+def data_checks(store):
+    with store.read() as snapshot:
+        return list(stored_data(snapshot))
+
+
+def traces_without_runs(store):
+    with store.read() as snapshot:
+        return has_traces(snapshot)
+
+
+def exported_page(store):
+    with patch.object(files, "datetime") as clock, store.read() as snapshot:
+        clock.now.return_value = moment(T0)
+        return files.run_file(snapshot, run_id("stream 1"), store.settings, UTC)
+
+
+def counters(store):
+    """What /metrics gives of all that is stored."""
+    with store.read() as snapshot:
+        families = Meter(snapshot.within([])).measure(snapshot)
+    return [(each.name, sorted(each.series, key=lambda series: sorted(series.labels.items()))) for each in families]
+
+
+def sampled_diagnosis(store):
+    """Both engines must draw the same runs."""
+    with patch.object(sample, "MAX_RUNS", 20), store.read() as snapshot:
+        drawn = sample.draw(snapshot, RunFilter())
+    assert 5 < len(drawn.rows) < 60
+    return drawn.rows
+
+
+def percentiles_in_two_passes(store):
+    with patch.object(ranks, "MOST_HELD", 0), store.read() as snapshot:
+        return [stats(snapshot, by, RunFilter()) for by in ([], ["release", "slice"], ["model"])]
+
+
+def crash_and_go_quiet(store):
+    """A program dies with a span open, and a root never comes, after a fold has seen both runs going."""
+    writer = JournalWriter(store.home, Header(VERSION, {}, "", "sdk"), pytest.fail)
+    writer.append(root(0, None, trace=run_id("crashed")))
+    writer.append(tool("alone", 0, 10, trace=run_id("quiet")))
+    Store(store.settings, lambda: T0).refresh()
+    writer.close()
+    store.refresh()
+
+
+ON_AN_EMPTY_STORE = [
+    traces_without_runs,
+    ("runs",),
+    ("sessions",),
+    ("logs",),
+    ("usage",),
+    fails("digest"),
+    fails("check"),
+    ("audit",),
+]
+
+LOADING = [
+    ("import", "in/traffic.json"),
+    ("stats", "--by", "release"),
+    ("import", "in/odd.json", "in/logs.json", "--keep", "app.*"),
+    ("import", "in/recorded.json", "in/recorded-logs.json", "--record"),
+    ("import", "in/claude"),
+    ("import", "in/late.json", "in/logs.json"),
+    *(("score", run_id(f"stream {number}"), "quality", value) for number, value in enumerate(("0.25", "1", "good"))),
+    ("score", run_id("empty"), "verdict", "fail"),
+    crash_and_go_quiet,
+]
+
+ABOUT_ONE_RUN = [
+    (command, run)
+    for command in ("digest", "show", "check", "replay")
+    for run in ("last", run_id("label 1")[:8], run_id("stream 1"), run_id("stray"), run_id("recorded"))
+] + [
+    ("digest", "5e551011"),
+    ("digest", run_id("asked in a log")),
+    ("digest", run_id("rootless")),
+    ("diff", run_id("label 0"), run_id("host")),
+    ("diff", "in/other.json", run_id("host")),
+    fails("digest", AWKWARD[1]),
+]
+
+FILTERS = [
+    NOTHING,
+    *(("--release", text) for text in AWKWARD[:3]),
+    ("--session", AWKWARD[1], "--verdict", "pass", "--user", "user-1"),
+    ("--finding", "broken_trace"),
+    ("--where", f"app.tier={AWKWARD[1]}"),
+    ("--where", "app.value=1.0"),
+    ("--since", "2026-11-01T01:30", "--until", "2026-11-02", *NEW_YORK),
+    ("--search", "É"),
+    ("--search", "\\"),
+    ("--model", "home-grown"),
+]
+
+LISTS = [
+    ("runs", "--limit", "500"),
+    *(("runs", "--limit", "9", "--sort", order) for order in RUN_SORTS),
+    *(("runs", *each) for each in FILTERS),
+    *(("sessions", "--sort", order) for order in SESSION_SORTS),
+    ("sessions", *NOTHING),
+    ("logs",),
+    ("logs", run_id("label 1"), "--level", "WARN", "--event", AWKWARD[1], "--since", "2026-01-01", "--until", "1d"),
+    ("logs", "--unlinked"),
+    ("check",),
+    ("audit", "--limit", "500"),
+    ("audit", run_id("label 1")),
+]
+
+METRICS = [
+    ("stats", "--objective", "1s"),
+    ("stats", *NOTHING),
+    ("stats", "--by", "model", *NOTHING),
+    ("stats", "--slice", "empty"),
+    ("stats", "--by", ",".join(RUN_FIELDS)),
+    *(("stats", "--by", by) for by in ("slice", "model", "release,tool", "app.tier,app.value", "day,model")),
+    ("stats", "--by", "hour,day,week,month", *NEW_YORK),
+    percentiles_in_two_passes,
+    fails("stats", "--by", "none.such"),
+    ("usage", *NOTHING),
+    ("usage", "--by", "", "--model", "home-grown", "--since", "2026-01-01"),
+    ("usage", "--by", "model"),
+    ("usage", "--by", "project,agent,session"),
+    *(("usage", "--by", "month,week,day,hour", *zone) for zone in (NEW_YORK, KATHMANDU)),
+]
+
+RELEASES = [
+    ("compare", "v1", "v2"),
+    ("diagnose", "v1", "v2"),
+    ("compare", "..2026-10-01", "2026-10-01.."),
+    fails("compare", "v1", "none such"),
+    sampled_diagnosis,
+    ("gate", "in/objectives.toml"),
+]
+
+DATA_OUT = [
+    exported_page,
+    *(("export", "--format", name, "-o", "out") for name in ("jsonl", "otlp-json", "perfetto")),
+    ("export", "--release", AWKWARD[1], "-o", "out"),
+    ("export", run_id("label 2"), "-o", "out"),
+    ("sql", "SELECT name, count(*), sum(cost_nanos) / 1e9 AS usd FROM calls GROUP BY name ORDER BY usd DESC, name"),
+    *(
+        ("sql", f"SELECT * FROM {view} ORDER BY {order}")
+        for view, order in [("traces", "run"), ("claims", "run, span_id"), ("spans", "run, span_id"), ("logs", "id")]
+    ),
+    ("sql", "DESCRIBE runs"),
+    (
+        "sql",
+        "SELECT median(duration_ns), list(DISTINCT slice ORDER BY slice), max(make_timestamp_ns(start_ns)) FROM runs",
+    ),
+    ("sql", "SELECT count(*), count(DISTINCT hash(Run)) FROM Scores, range(2)"),
+    ("sql", "SELECT run, start_ns * 1.5, weight / 0, 0 / 0, spans > 5, problems, codes FROM runs ORDER BY run"),
+    ("sql", "SELECT slice, quantile_disc(duration_ns, [0.5, 1]), avg(output) FROM runs GROUP BY ALL ORDER BY 1"),
+    ("sql", "SELECT run, duration_ns // 2.0, attributes -> 'app.value' FROM runs ORDER BY run"),
+    ("sql", "SELECT run, (SELECT count(*) FROM spans WHERE spans.run = runs.run) FROM runs ORDER BY run"),
+    ("sql", "SELECT weight // 2 FROM runs ORDER BY 1"),
+    fails("sql", "SELECT * FROM content"),
+    fails("sql", "SELECT file FROM runs"),
+    fails("sql", "SELECT nothing FROM runs"),
+    fails("sql", "SELECT * FROM system.tables"),
+    fails("sql", "SELECT * FROM numbers(1)"),
+    fails("sql", "DELETE FROM runs"),
+]
+
+TOTALS = [("stats", "--by", "release"), ("usage", "--by", "model"), ("runs", "--limit", "500"), ("logs",)]
+
+CHANGING = [
+    ("reprice", "--check", "--prices", "in/prices.toml"),
+    ("reprice", "--prices", "in/prices.toml"),
+    ("forget", run_id("original")),
+    ("forget", "--user", "user-1"),
+    ("forget", "--session", AWKWARD[0]),
+    *TOTALS,
+    ("prune", "--sample", "30%", "--dry-run"),
+    ("prune", "--sample", "30%", "--content", "1d"),
+    ("digest", run_id("recorded")),
+    ("show", run_id("recorded")),
+    ("prune", "--detail", "170d"),
+    ("import", "in/late.json", "in/odd.json", "--keep", "app.*"),
+    ("sql", "SELECT * FROM outlines ORDER BY run"),
+    *TOTALS,
+    ("prune", "--summaries", "170d", "--audit", "1s"),
+    *TOTALS,
+    ("audit", "--limit", "500"),
+]
+
+ON_ANY_STORE = [
+    *TOTALS,
+    *(("stats", "--by", by) for by in ("model", "tool", "day,project")),
+    ("usage", "--by", "day,project,agent,session"),
+    ("sessions", "--limit", "500"),
+    ("check",),
+    data_checks,
+]
+
+READING = [*ON_AN_EMPTY_STORE, *LOADING, *ABOUT_ONE_RUN, *LISTS, *METRICS, *RELEASES, *DATA_OUT, data_checks, counters]
+
+# The pages that these link to are followed too.
+PATHS = [
+    "/",
+    "/api/runs",
+    f"/api/runs/{run_id('label 1')}",
+    f"/span?run={run_id('label 1')}&span={hex_id('step')}",
+    f"/beside?before={run_id('label 1')}&sort=costliest",
+    "/runs?page=2&sort=tokens",
+    "/?tz=Asia/Kolkata&since=2026-01-01",
+]
