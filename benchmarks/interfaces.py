@@ -179,7 +179,8 @@ class Sweep:
     def _link_large(self):
         def copy(source, target):
             """Segments are never changed, only unlinked."""
-            return (os.symlink if source.endswith(".parquet") else shutil.copy)(source, target)
+            can_link = source.endswith(".parquet") and os.stat(source).st_dev == self.home.stat().st_dev
+            return (os.link if can_link else shutil.copy)(source, target)
 
         shutil.copytree(self.options.large.resolve(), self.environment["SPANBOOK_HOME"], copy_function=copy)
 

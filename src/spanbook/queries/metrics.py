@@ -142,7 +142,8 @@ def _sums(*names: str) -> str:
 
 
 def _counts(**conditions: str) -> str:
-    return ", ".join(f"count(*) FILTER ({condition}) AS {name}" for name, condition in conditions.items())
+    # Each FILTER would copy the rows that pass it.
+    return ", ".join(f"count(CASE WHEN {condition} THEN 1 END) AS {name}" for name, condition in conditions.items())
 
 
 _PARTS = TimeSplit.__struct_fields__[1:]
