@@ -1,12 +1,17 @@
 """Price the stored calls again, under today's price file and bundled list."""
 
+import tempfile
+from collections.abc import Iterable, Iterator
+
+import msgspec
 from msgspec import Struct
 
+from spanbook.analysis.rows import CallRow
 from spanbook.metering.pricer import Pricer
 from spanbook.metering.usage import add_known
 from spanbook.queries.figures import usd
 from spanbook.store.snapshot import one_of
-from spanbook.store.spool import BATCH_RECORDS
+from spanbook.store.spool import BATCH_RECORDS, BATCH_RUNS
 from spanbook.store.store import Progress, Store
 
 
@@ -41,38 +46,64 @@ class _Totals(Struct):
 
 
 def reprice(store: Store, *, apply: bool, progress: Progress) -> Repricing:
-    overall, by_name, stale = _Totals(), dict[tuple[str, str], _Totals](), set[str]()
-    with store.read() as snapshot:
-        pricer = Pricer(store.prices or snapshot.manifest.prices)
-        for call in snapshot.structs("calls", "true"):
-            price = pricer.price(call)
-            if price is None and call.cost_nanos is None and call.kind != "llm":
-                continue
-            stored = None if call.cost_nanos is None else (call.cost_nanos, call.price_version, call.estimated_nanos)
-            changed = stored != (price and (price.nanos, price.version, price.estimated_nanos))
-            if changed:
-                stale.add(call.run)
-            for totals in (overall, by_name.setdefault((call.kind, call.name), _Totals())):
-                totals.calls += 1
-                totals.changed += changed
-                totals.stored = add_known(totals.stored, call.cost_nanos)
-                totals.recomputed = add_known(totals.recomputed, price.nanos if price else None)
-                totals.reported = add_known(totals.reported, call.reported_nanos)
-                totals.reported_calls += call.reported_nanos is not None
-        # In order of their files, so that each fold replaces few segments.
-        sizes = snapshot.rows(
-            f"SELECT run, spans FROM traces WHERE {one_of('run', stale if apply else ())} ORDER BY file"
-        )
-    batch: set[str] = set()
-    spans = 0
-    for done, (run_id, size) in enumerate(sizes, 1):
-        batch.add(run_id)
-        if (spans := spans + size) >= BATCH_RECORDS or done == len(sizes):
-            store.reprice(batch)
-            batch, spans = set(), 0
-            progress(done, len(sizes))
+    overall, by_name, batches = _Totals(), dict[tuple[str, str], _Totals](), 0
+    # The ids of a whole store wait on disk.
+    with tempfile.TemporaryFile() as waiting:
+        with store.read() as snapshot:
+            pricer = Pricer(store.prices or snapshot.manifest.prices)
+
+            def stale_runs() -> Iterator[tuple[str, int]]:
+                # In order of their segments, so that each fold replaces few.
+                for segment in snapshot.manifest.segments:
+                    tables = snapshot.within([segment])
+                    stale = _compare(tables.structs("calls", "true"), pricer, overall, by_name)
+                    if stale and apply:
+                        yield from tables.rows(f"SELECT run, spans FROM traces WHERE {one_of('run', stale)}")
+
+            for batch in _batches(stale_runs()):
+                waiting.write(msgspec.json.encode(batch) + b"\n")
+                batches += 1
+        waiting.seek(0)
+        for done, line in enumerate(waiting, 1):
+            store.reprice(msgspec.json.decode(line, type=set[str]))
+            progress(done, batches)
     groups = [
         PriceGroup(*key, t.calls, t.changed, usd(t.stored), usd(t.recomputed), usd(t.reported), t.reported_calls)
         for key, t in sorted(by_name.items())
     ]
     return Repricing(apply, overall.calls, overall.changed, usd(overall.stored), usd(overall.recomputed), groups)
+
+
+def _compare(
+    calls: Iterable[CallRow], pricer: Pricer, overall: _Totals, by_name: dict[tuple[str, str], _Totals]
+) -> set[str]:
+    """Add the calls to the totals, and return the runs in which a price would change."""
+    stale = set()
+    for call in calls:
+        price = pricer.price(call)
+        if price is None and call.cost_nanos is None and call.kind != "llm":
+            continue
+        stored = None if call.cost_nanos is None else (call.cost_nanos, call.price_version, call.estimated_nanos)
+        changed = stored != (price and (price.nanos, price.version, price.estimated_nanos))
+        if changed:
+            stale.add(call.run)
+        for totals in (overall, by_name.setdefault((call.kind, call.name), _Totals())):
+            totals.calls += 1
+            totals.changed += changed
+            totals.stored = add_known(totals.stored, call.cost_nanos)
+            totals.recomputed = add_known(totals.recomputed, price.nanos if price else None)
+            totals.reported = add_known(totals.reported, call.reported_nanos)
+            totals.reported_calls += call.reported_nanos is not None
+    return stale
+
+
+def _batches(sizes: Iterable[tuple[str, int]]) -> Iterator[list[str]]:
+    """As many runs as one fold takes."""
+    batch, spans = [], 0
+    for run_id, size in sizes:
+        batch.append(run_id)
+        if (spans := spans + size) >= BATCH_RECORDS or len(batch) >= BATCH_RUNS:
+            yield batch
+            batch, spans = [], 0
+    if batch:
+        yield batch

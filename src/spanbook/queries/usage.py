@@ -23,6 +23,8 @@ _LABELS = {
     "session": "session",
 }
 USAGE_FIELDS = (*PERIODS, *_LABELS)
+# Each takes about 3 KB on its way to a table.
+MOST_GROUPS = 100_000
 
 
 class UsageGroup(Struct):
@@ -71,7 +73,11 @@ def usage(snapshot: Snapshot, by: Sequence[str], where: RunFilter, zone: tzinfo 
     grouping = f"GROUP BY {', '.join(f'by_{field}' for field in by)}" if by else "HAVING count(*) > 0"
     parameters |= call_parameters
     grouped = f"SELECT {', '.join([*keys, sums])} FROM {calls} {grouping}"
-    rows = snapshot.dicts(f"SELECT * FROM ({grouped}) AS sums ORDER BY {', '.join(order)}", parameters)
+    ordered = f"SELECT * FROM ({grouped}) AS sums ORDER BY {', '.join(order)} LIMIT {MOST_GROUPS + 1}"
+    if len(rows := snapshot.dicts(ordered, parameters)) > MOST_GROUPS:
+        raise SpanbookError(
+            f"{', '.join(by)} gives over {MOST_GROUPS:,} groups; filter, group by less, or see `spanbook sessions`"
+        )
     groups = [_group(row, {field: _label(calendar, field, row[f"by_{field}"]) for field in by}) for row in rows]
     total = _group(_add_up(rows), {})
     return UsageReport(groups, total, _notes(snapshot, total, where))

@@ -1,8 +1,9 @@
 """Delete by writing segments anew. The caller holds the writer's lock, and commits."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from spanbook.store.fold import Fold
+from spanbook.store.manifest import Segment
 from spanbook.store.schema import columns, literal
 from spanbook.store.segments import delete_rows, replace_segments
 from spanbook.store.snapshot import WHOLE, Snapshot, one_of
@@ -10,38 +11,53 @@ from spanbook.store.snapshot import WHOLE, Snapshot, one_of
 _MARK = "json_array(span_id, parent_id, remote_parent, kind, scope, revision, end_ns IS NOT NULL)"
 _OUTLINES = f"SELECT run, to_json(list({_MARK} ORDER BY start_ns, span_id)) AS marks"
 
-# Run ids, by the segment that holds their summaries.
-Runs = Mapping[str, Collection[str]]
+
+def holders(snapshot: Snapshot, condition: str) -> Iterator[tuple[Segment, Snapshot]]:
+    """Each segment that has such traces, and the tables narrowed to it. One at a time, their ids fit in memory."""
+    files = snapshot.rows(f"SELECT DISTINCT file FROM traces WHERE {condition}")
+    for segment in snapshot.segments_of(file for (file,) in files):
+        others = [each for each in snapshot.manifest.segments if each.family != segment.family]
+        yield segment, snapshot.within([segment, *others])
 
 
-def runs_where(snapshot: Snapshot, condition: str) -> dict[str, list[str]]:
-    return dict(snapshot.rows(f"SELECT file, list(run) FROM traces WHERE {condition} GROUP BY file"))
+def run_ids(snapshot: Snapshot, condition: str) -> list[str]:
+    return [run_id for (run_id,) in snapshot.rows(f"SELECT run FROM traces WHERE {condition}")]
 
 
-def delete_runs(fold: Fold, runs: Runs) -> int:
-    """Delete all the rows of runs, and return the number of their logs."""
-    snapshot, gone = fold.snapshot, {run_id for run_ids in runs.values() for run_id in run_ids}
-    owned = f"SELECT key FROM calls WHERE {one_of('run', gone)}"
-    heirs = {run for (run,) in snapshot.rows(f"SELECT run FROM claims WHERE NOT counted AND key IN ({owned})")}
-    for file, run_ids in runs.items():
-        doomed, [segment] = one_of("run", run_ids), snapshot.segments_of([file])
+def delete_runs(fold: Fold, condition: str, note: Callable[[list[str]], None] | None = None) -> int:
+    """Delete all the rows of such traces, and return the number of their logs. `note` is told their ids, in parts."""
+    snapshot, chosen = fold.snapshot, f"run IN (SELECT run FROM traces WHERE {condition})"
+    owned = f"SELECT key FROM calls WHERE {chosen}"
+    heirs = snapshot.rows(f"SELECT DISTINCT run FROM claims WHERE NOT counted AND key IN ({owned}) AND NOT {chosen}")
+    logs, superseded = delete_rows(snapshot, "logs", chosen), set[str]()
+    for segment, tables in holders(snapshot, condition):
+        gone = run_ids(tables, condition)
+        superseded |= _dead(snapshot).intersection(gone)
+        doomed = one_of("run", gone)
         remaining = {table: f"SELECT * FROM {WHOLE[table]} WHERE NOT {doomed}" for table in segment.rows}
         replace_segments(snapshot, [segment], remaining)
-    _drop_superseded(snapshot, gone)
+        if note is not None:
+            note(gone)
+    _drop_superseded(snapshot, superseded)
     # A copy of a deleted call becomes the one that counts, as if the original had never arrived.
-    fold.next_pass().apply(again=heirs - gone)
-    return delete_rows(snapshot, "logs", one_of("run", gone))
+    fold.next_pass().apply(again={run_id for (run_id,) in heirs})
+    return logs
 
 
-def delete_spans(snapshot: Snapshot, runs: Runs, reasons: Mapping[str, str]) -> None:
-    """Leave each run its summary, calls and scores, and an outline. `reasons` has each one's new `detail`."""
-    for file, run_ids in runs.items():
-        [segment] = snapshot.segments_of([file])
-        replace_segments(snapshot, [segment], _without_spans(segment.rows, {run: reasons[run] for run in run_ids}))
-    _drop_superseded(snapshot, reasons.keys())
+def delete_spans(snapshot: Snapshot, parts: Iterable[tuple[Segment, Mapping[str, str]]]) -> None:
+    """Leave each run its summary, calls and scores, and an outline. Each comes with its new `detail`."""
+    superseded: set[str] = set()
+    for segment, reasons in parts:
+        superseded |= _dead(snapshot).intersection(reasons)
+        replace_segments(snapshot, [segment], _without_spans(segment.rows, reasons))
+    _drop_superseded(snapshot, superseded)
 
 
-def _without_spans(tables: Iterable[str], reasons: dict[str, str]) -> dict[str, str]:
+def _dead(snapshot: Snapshot) -> set[str]:
+    return {run_id for segment in snapshot.manifest.segments for run_id in segment.dead}
+
+
+def _without_spans(tables: Iterable[str], reasons: Mapping[str, str]) -> dict[str, str]:
     queries = {table: f"SELECT * FROM {WHOLE[table]}" for table in tables}
     doomed = one_of("run", reasons)
     cases = " ".join(
@@ -60,7 +76,7 @@ def _without_spans(tables: Iterable[str], reasons: dict[str, str]) -> dict[str, 
     }
 
 
-def _drop_superseded(snapshot: Snapshot, run_ids: Collection[str]) -> None:
+def _drop_superseded(snapshot: Snapshot, gone: Collection[str]) -> None:
     """A run that was folded more than once has earlier rows too, which are marked dead but are still on disk."""
-    for segment in [each for each in snapshot.manifest.segments if any(run in run_ids for run in each.dead)]:
+    for segment in [each for each in snapshot.manifest.segments if any(run in gone for run in each.dead)]:
         replace_segments(snapshot, [segment])

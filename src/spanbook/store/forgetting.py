@@ -5,7 +5,7 @@ from msgspec import Struct, structs
 from spanbook.content.pieces import open_gate
 from spanbook.journal.erasure import erase_records
 from spanbook.sources.agents.memory import forget_logs
-from spanbook.store.deleting import delete_runs, runs_where
+from spanbook.store.deleting import delete_runs
 from spanbook.store.fold import Fold
 from spanbook.store.lone_calls import LoneCalls
 from spanbook.store.schema import AuditRow, literal
@@ -83,7 +83,7 @@ def erase(fold: Fold, run_ids: set[str]) -> Forgotten:
     snapshot.content.forget(names)
     erase_records(snapshot.home, fold.tombstones.covers)
     logs = delete_rows(snapshot, "logs", doomed)
-    delete_runs(fold, runs_where(snapshot, doomed))
+    delete_runs(fold, doomed)
     fold.audit([AuditRow("forget", fold.now_ns, run_id) for run_id in sorted(run_ids)])
     snapshot.manifest.deletions += 1
     return Forgotten(runs, stored - runs, spans, logs)

@@ -1,5 +1,7 @@
 """Apply the settings for sampling and retention. With the defaults, nothing is due."""
 
+from collections.abc import Callable, Collection, Iterator
+
 from msgspec import Struct
 
 from spanbook.content.pieces import count_runs
@@ -7,13 +9,17 @@ from spanbook.journal.erasure import erase_folded_runs
 from spanbook.journal.outbox import outboxes
 from spanbook.settings import age_ns
 from spanbook.store import audit
-from spanbook.store.deleting import delete_runs, delete_spans, runs_where
+from spanbook.store.deleting import delete_runs, delete_spans, holders, run_ids
 from spanbook.store.fold import Fold
-from spanbook.store.sampling import sampled_out
+from spanbook.store.manifest import Segment
+from spanbook.store.sampling import Sampling
 from spanbook.store.schema import HAS_SPANS, AuditRow
 from spanbook.store.segments import delete_rows
 from spanbook.store.snapshot import Snapshot, one_of
 from spanbook.store.store import Store
+
+# Takes runs that lose their detail, and those of them that have expired.
+_Note = Callable[[Collection[str], Collection[str]], None]
 
 
 class Pruned(Struct):
@@ -45,17 +51,18 @@ def prune(store: Store, *, apply: bool = True) -> Pruned:
         content = snapshot.content
         old_content = content.files_older_than(content_ns) if content_ns else set()
         if content_ns and content.has_any():
-            old_content |= content.files_of(_ids(snapshot, _over_before(snapshot, content_ns)))
+            over = _over_before(snapshot, content_ns)
+            for _, tables in holders(snapshot, over):
+                old_content |= content.files_of(run_ids(tables, over))
 
-        gone = _prune_summaries(fold, summaries_ns, result)
-        aged = dict.fromkeys(_ids(snapshot, f"{HAS_SPANS} AND {_over_before(snapshot, detail_ns)}"), "age")
-        reasons = (
-            sampled_out(snapshot, settings, f"{HAS_SPANS} AND {_over_before(snapshot, before(settings.tail_wait))}")
-            | aged
-        )
-        result.detail, result.sampled = len(aged), len(reasons) - len(aged)
-        _prune_detail(snapshot, reasons, detail_ns, result)
-        old_content |= content.files_of([*gone, *reasons])
+        def note(losing: Collection[str], expired: Collection[str]) -> None:
+            old_content.update(content.files_of(losing))
+            if apply and expired:
+                erase_folded_runs(store.home, set(expired), snapshot.manifest.cursors)
+
+        _prune_summaries(fold, summaries_ns, result, note)
+        quiet = f"{HAS_SPANS} AND {_over_before(snapshot, before(settings.tail_wait))}"
+        _prune_detail(snapshot, Sampling(snapshot, settings, quiet), detail_ns, result, note)
         result.content = count_runs(old_content)
         if settings.retain_audit is not None:
             result.audit_entries = audit.prune(snapshot, before(settings.retain_audit))
@@ -65,8 +72,6 @@ def prune(store: Store, *, apply: bool = True) -> Pruned:
         content.remove(old_content)
         for outbox in outboxes(store.home):
             outbox.sweep(detail_ns)
-        if expired := {*gone, *aged}:
-            erase_folded_runs(store.home, expired, snapshot.manifest.cursors)
         if result != Pruned(apply):
             _commit(store, fold, result)
     return result
@@ -82,22 +87,29 @@ def _over_before(snapshot: Snapshot, time_ns: int) -> str:
         AND NOT {one_of("run", going)}"""
 
 
-def _ids(snapshot: Snapshot, condition: str) -> list[str]:
-    return [run_id for (run_id,) in snapshot.rows(f"SELECT run FROM traces WHERE {condition}")]
+def _prune_summaries(fold: Fold, before_ns: int, result: Pruned, note: _Note) -> None:
+    def count(gone: list[str]) -> None:
+        result.summaries += len(gone)
+        note(gone, gone)
+
+    if before_ns:
+        only_scores = f"spans = 0 AND run NOT IN (SELECT run FROM scores WHERE time_ns >= {before_ns})"
+        result.logs = delete_runs(fold, f"({_over_before(fold.snapshot, before_ns)}) OR ({only_scores})", count)
 
 
-def _prune_summaries(fold: Fold, before_ns: int, result: Pruned) -> list[str]:
-    if not before_ns:
-        return []
-    only_scores = f"spans = 0 AND run NOT IN (SELECT run FROM scores WHERE time_ns >= {before_ns})"
-    runs = runs_where(fold.snapshot, f"({_over_before(fold.snapshot, before_ns)}) OR ({only_scores})")
-    gone = [run_id for run_ids in runs.values() for run_id in run_ids]
-    result.summaries, result.logs = len(gone), delete_runs(fold, runs)
-    return gone
+def _prune_detail(snapshot: Snapshot, sampling: Sampling, before_ns: int, result: Pruned, note: _Note) -> None:
+    too_old = f"{HAS_SPANS} AND {_over_before(snapshot, before_ns)}"
 
+    def parts() -> Iterator[tuple[Segment, dict[str, str]]]:
+        for segment, tables in holders(snapshot, f"({too_old}) OR ({sampling.at_risk})"):
+            aged = dict.fromkeys(run_ids(tables, too_old), "age")
+            if reasons := sampling.sampled_out(segment, tables) | aged:
+                result.detail += len(aged)
+                result.sampled += len(reasons) - len(aged)
+                note(reasons, aged)
+                yield segment, reasons
 
-def _prune_detail(snapshot: Snapshot, reasons: dict[str, str], before_ns: int, result: Pruned) -> None:
-    delete_spans(snapshot, runs_where(snapshot, one_of("run", reasons)), reasons)
+    delete_spans(snapshot, parts())
     # A run's logs go with its spans, also those that come late. Any other log goes by its own age.
     unowned = f"time_ns < {before_ns} AND run NOT IN (SELECT run FROM traces WHERE spans > 0)"
     # Left out where it cannot hold, since its subquery alone would list every run.

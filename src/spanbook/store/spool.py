@@ -11,6 +11,8 @@ from spanbook.model.records import Log, Record, Score, Span, run_of
 
 # What one fold takes. Memory is a few kilobytes for each.
 BATCH_RECORDS = 50_000
+# And twice that for each run.
+BATCH_RUNS = 15_000
 _BUCKETS = 1024
 
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -24,6 +26,7 @@ class Spool:
         self.records = 0
         self._folder = folder
         self._held: list[Record] = []
+        self._runs: set[str] = set()
         self._file: IO[bytes] | None = None
         # The offset and size of each bucket's pieces in the file.
         self._pieces: list[list[tuple[int, int]]] = [[] for _ in range(_BUCKETS)]
@@ -32,25 +35,30 @@ class Spool:
         for record in records:
             self.records += 1
             self._held.append(record)
-            if len(self._held) >= BATCH_RECORDS:
+            self._runs.add(run_of(record))
+            if self._is_full():
                 self._spill()
 
     def batches(self) -> Iterator[list[Record]]:
-        """Lists of about BATCH_RECORDS, each with all the records of its runs."""
+        """Lists of about what one fold takes, each with all the records of its runs."""
         if self._file is not None:
             self._spill()
             with self._file as file:
                 for pieces in self._pieces:
                     for offset, size in pieces:
                         file.seek(offset)
-                        self._held += _decode_lines(file.read(size))
-                    if len(self._held) >= BATCH_RECORDS:
+                        self._held += (records := _decode_lines(file.read(size)))
+                        self._runs.update(map(run_of, records))
+                    if self._is_full():
                         yield self._take()
         if self._held:
             yield self._take()
 
+    def _is_full(self) -> bool:
+        return len(self._held) >= BATCH_RECORDS or len(self._runs) >= BATCH_RUNS
+
     def _take(self) -> list[Record]:
-        held, self._held = self._held, []
+        held, self._held, self._runs = self._held, [], set()
         return held
 
     def _spill(self) -> None:
