@@ -9,7 +9,7 @@ from typing import Any
 
 from spanbook.model.records import Log, Span
 from spanbook.queries.digest import Digest, digest
-from spanbook.sdk import tracer
+from spanbook.sdk import process
 from spanbook.sdk.clocks import FakeClock
 from spanbook.sdk.lifecycle import init, shutdown
 from spanbook.settings import NO_ENDPOINT, Settings
@@ -52,7 +52,7 @@ def capture(*, seed: int = 0, prices: str | os.PathLike[str] | None = None, **op
 
     Faults in recording are raised. Other keyword arguments go to `spanbook.init`.
     """
-    outer = tracer.active
+    outer = process.active
     with tempfile.TemporaryDirectory(prefix="spanbook-") as home:
         clock = FakeClock()
         fixed: dict[str, Any] = {"service": "test", "key": _KEY, "record": False, "privacy": "standard", "strict": True}
@@ -62,4 +62,4 @@ def capture(*, seed: int = 0, prices: str | os.PathLike[str] | None = None, **op
             yield Capture(home, clock, (prices and os.fspath(prices)) or None)
         finally:
             shutdown()
-            tracer.active = outer
+            process.active = outer

@@ -31,11 +31,12 @@ from spanbook.model.w3c import format_headers, parse_headers
 from spanbook.otlp.encode import logs_request, traces_request
 from spanbook.otlp.from_json import decode_json_request
 from spanbook.otlp.from_protobuf import decode_protobuf
-from spanbook.otlp.wire import has_more_parts
+from spanbook.otlp.protobuf_bytes import has_more_parts
 from spanbook.privacy.gate import Gate
 from spanbook.privacy.placeholders import Placeholders
 from spanbook.queries.walking import walk_recording
-from spanbook.sdk import tracer
+from spanbook.queries.zones import parse_zone
+from spanbook.sdk import process
 from spanbook.sdk.wire.exchange import Exchange
 from spanbook.sdk.wire.framing import amazon_frames, events_for
 from spanbook.sdk.wire.recognition import recognise
@@ -44,7 +45,7 @@ from spanbook.settings import Settings
 from spanbook.sources.agents.discovery import Scan, group_sessions, read_session
 from spanbook.sources.agents.spans import Recording
 from spanbook.sources.files import FileReport, read_file
-from spanbook.sources.times import Zone, parse_zone
+from spanbook.sources.times import Zone
 from spanbook.store.store import Store
 
 _GATE = Gate(Settings(home=""), "a key")
@@ -88,7 +89,7 @@ def streams(choices, folder):
         return
     spanbook.init("fuzz", home=str(folder), key="a key for the fuzzer", strict=True, record=choices.one_in(4))
     try:
-        exchange = Exchange(tracer.active, Request("127.0.0.1", 1, path, {}, sent, api), api)
+        exchange = Exchange(process.active, Request("127.0.0.1", 1, path, {}, sent, api), api)
         exchange.respond(choices.of((200,) * 7 + (400,)), {"content-type": content_type})
         for chunk in chunks:
             exchange.feed(chunk)

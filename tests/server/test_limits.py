@@ -9,7 +9,7 @@ from support.server import JSON, PROTOBUF, Server, export_by_grpc, new_trace, pr
 from support.spans import chat, healthy_run, otlp_json, root, tool
 
 from spanbook.model import attrs
-from spanbook.otlp.wire import has_more_parts
+from spanbook.otlp.protobuf_bytes import has_more_parts
 from spanbook.server import limits
 from spanbook.server.limits import MIB
 from spanbook.server.signals import SIGNALS, Export

@@ -15,6 +15,7 @@ from spanbook.book.flattening import table_of
 from spanbook.book.table import Table
 from spanbook.errors import SpanbookError
 from spanbook.model.values import storable
+from spanbook.queries.zones import zone_name
 from spanbook.questions import many_runs, one_run, releases
 from spanbook.questions.parameters import field_names
 from spanbook.questions.question import Change, Question, Request
@@ -56,7 +57,7 @@ def _as_plain(value: Any) -> Any:
     if isinstance(value, datetime):
         return value.isoformat()
     if isinstance(value, tzinfo):
-        return str(value).removeprefix("UTC") or "UTC"
+        return zone_name(value)
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, os.PathLike):

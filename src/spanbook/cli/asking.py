@@ -1,7 +1,8 @@
 """A command's options as the question that the other interfaces ask."""
 
-from spanbook.cli.options import Options, zone_name
+from spanbook.cli.options import Options
 from spanbook.cli.session import open_store
+from spanbook.queries.zones import zone_name
 from spanbook.questions.question import Question, R
 
 

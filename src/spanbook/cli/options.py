@@ -2,14 +2,13 @@
 
 import argparse
 from collections.abc import Callable, Iterable
-from datetime import tzinfo
 from typing import TYPE_CHECKING, NoReturn
 
 from spanbook.errors import SpanbookError
 from spanbook.queries.filters import FILTER_CHOICES, LABEL_FILTERS, RunFilter, parse_filter
+from spanbook.queries.zones import parse_zone
 from spanbook.questions.parameters import FILTER_HELP, TIME, parse_milliseconds
 from spanbook.settings import Settings, load_settings
-from spanbook.sources.times import parse_zone
 
 if TYPE_CHECKING:
     from spanbook.store.store import Store
@@ -76,11 +75,6 @@ def milliseconds(text: str) -> float:
         return parse_milliseconds(text)
     except SpanbookError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
-
-
-def zone_name(zone: tzinfo) -> str:
-    """As `--tz` takes it."""
-    return str(zone).removeprefix("UTC") or "UTC"
 
 
 def settings_from(options: Options) -> Settings:

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
-from spanbook.cli.options import Options, settings_from, zone_name
+from spanbook.cli.options import Options, settings_from
 from spanbook.cli.progress import progress_bar
 from spanbook.cli.screen import Screen
 from spanbook.cli.views.data import show_rejections
@@ -17,6 +17,7 @@ from spanbook.model.printable import printable_json
 from spanbook.model.values import storable
 from spanbook.privacy.keys import load_secret
 from spanbook.queries.lookup import LAST
+from spanbook.queries.zones import zone_name
 from spanbook.settings import Settings
 from spanbook.sources.agents import AGENT_LOGS_FILE
 from spanbook.store.snapshot import Snapshot

@@ -9,9 +9,9 @@ from msgspec import Meta, structs
 
 from spanbook.errors import SpanbookError
 from spanbook.queries.filters import FILTER_CHOICES, RunFilter, parse_filter
+from spanbook.queries.zones import parse_zone
 from spanbook.questions.question import Question, R
 from spanbook.settings import Settings
-from spanbook.sources.times import parse_zone
 
 FILTER_HELP = {
     "name": "the run's name",

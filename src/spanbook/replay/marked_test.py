@@ -17,8 +17,7 @@ from spanbook.files import open_private
 from spanbook.replay.guard import Guard
 from spanbook.replay.offline import ENVIRONMENT, in_scratch
 from spanbook.replay.player import Player
-from spanbook.sdk import tape
-from spanbook.sdk import tracer as process
+from spanbook.sdk import process, tape
 from spanbook.sdk.lifecycle import shutdown, start
 from spanbook.sdk.recording.recorder import Recorder
 from spanbook.sdk.recording.take import leave_open_streams

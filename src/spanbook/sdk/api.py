@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, overload
 from spanbook.model import attrs
 from spanbook.model.records import KINDS, OWN_SCOPE, Kind, make_score
 from spanbook.model.w3c import TraceContext, format_headers, parse_headers
-from spanbook.sdk import context
-from spanbook.sdk import tracer as process
+from spanbook.sdk import context, process
 from spanbook.sdk.calls import ModelCall, ToolBlock, ToolCall
 from spanbook.sdk.logs import write_log
+from spanbook.sdk.process import guarded
 from spanbook.sdk.runs import Run, Verifier
 from spanbook.sdk.spans import Relations, Span
-from spanbook.sdk.tracer import guarded
 from spanbook.sdk.wrappers import F
 
 if TYPE_CHECKING:

@@ -12,8 +12,9 @@ from spanbook.model.records import MILLISECOND, SECOND
 from spanbook.privacy.plain import OPAQUE, to_plain
 from spanbook.privacy.scrub import Scrubber
 from spanbook.sdk import tape
+from spanbook.sdk.process import guarded
 from spanbook.sdk.spans import Span
-from spanbook.sdk.tracer import Tracer, guarded
+from spanbook.sdk.tracer import Tracer
 from spanbook.sdk.wrappers import F, wrap
 
 

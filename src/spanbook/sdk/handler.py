@@ -7,7 +7,7 @@ from types import FrameType
 from spanbook.model.records import LOG_LEVELS
 from spanbook.sdk import failures
 from spanbook.sdk.logs import write_log
-from spanbook.sdk.tracer import guarded
+from spanbook.sdk.process import guarded
 
 _BUILT_IN_FIELDS = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
 

@@ -14,13 +14,13 @@ from spanbook.files import APPEND, open_private
 from spanbook.model import attrs, records
 from spanbook.model.records import Attributes
 from spanbook.model.w3c import TraceContext, format_headers, parse_headers
-from spanbook.sdk import context, loop, tape
-from spanbook.sdk import tracer as process
+from spanbook.sdk import context, loop, process, tape
 from spanbook.sdk.imports import when_imported
 from spanbook.sdk.lifecycle import dropped, start
+from spanbook.sdk.process import guarded
 from spanbook.sdk.runs import Run
 from spanbook.sdk.spans import Span, stand_in
-from spanbook.sdk.tracer import Tracer, guarded
+from spanbook.sdk.tracer import Tracer
 from spanbook.settings import Settings
 
 PLAN_FILE = "plan.json"

@@ -9,13 +9,13 @@ from typing import Any, Literal
 from spanbook.journal.writer import close_inherited
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
-from spanbook.sdk import tape
-from spanbook.sdk import tracer as process
+from spanbook.sdk import process, tape
 from spanbook.sdk.api import version_attributes
 from spanbook.sdk.clocks import Clock
 from spanbook.sdk.hooks import hook_libraries
 from spanbook.sdk.pins import pins
-from spanbook.sdk.tracer import Tracer, warn
+from spanbook.sdk.process import warn
+from spanbook.sdk.tracer import Tracer
 from spanbook.sdk.workers import follow_workers
 from spanbook.settings import Settings, load_settings
 

@@ -1,8 +1,7 @@
 from typing import Any
 
 from spanbook.model.records import Attributes, Log, log_level
-from spanbook.sdk import context
-from spanbook.sdk import tracer as process
+from spanbook.sdk import context, process
 
 
 def write_log(event: str, level: str, fields: Attributes, body: Any, scope: str) -> None:

@@ -9,11 +9,10 @@ from typing import Any
 from spanbook.model import attrs
 from spanbook.model.w3c import TraceContext
 from spanbook.privacy.plain import to_plain
-from spanbook.sdk import api, context
-from spanbook.sdk import tracer as process
+from spanbook.sdk import api, context, process
 from spanbook.sdk.calls import ToolCall
+from spanbook.sdk.process import guarded
 from spanbook.sdk.spans import Relations, Span, stand_in
-from spanbook.sdk.tracer import guarded
 
 _CALL = "tools/call"
 # Where OpenTelemetry's SDK is in use, the mcp package overwrites `traceparent` with a span that we may not record.

@@ -3,8 +3,8 @@
 from spanbook.model import attrs, records
 from spanbook.model.records import StopReason, verdict_of
 from spanbook.sdk import failures
+from spanbook.sdk.process import guarded
 from spanbook.sdk.spans import Span
-from spanbook.sdk.tracer import guarded
 
 
 class Run(Span):

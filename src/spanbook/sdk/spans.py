@@ -9,10 +9,10 @@ from spanbook.model import attrs, records
 from spanbook.model.records import CALL_KINDS, MILLISECOND, SECOND, ErrorClass, Event, Link
 from spanbook.model.w3c import RANDOM_TRACE_ID, SAMPLED, TraceContext
 from spanbook.privacy.error_text import find_echoes, inputs_of
-from spanbook.sdk import context, failures, loop, tape
-from spanbook.sdk import tracer as process
+from spanbook.sdk import context, failures, loop, process, tape
 from spanbook.sdk.context import GENERATOR_FLAGS, held, variable
-from spanbook.sdk.tracer import Tracer, guarded
+from spanbook.sdk.process import guarded
+from spanbook.sdk.tracer import Tracer
 from spanbook.sdk.wrappers import F, wrap
 
 # More than this on one span are dropped, and counted on it.

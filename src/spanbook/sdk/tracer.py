@@ -1,11 +1,8 @@
 """The state of one initialised process: its gate, journal, clock and ids."""
 
 import os
-import sys
 from collections.abc import Callable
-from contextlib import suppress
-from functools import wraps
-from typing import TYPE_CHECKING, Any, ParamSpec
+from typing import Any
 
 from spanbook.content.pieces import ContentStore
 from spanbook.errors import SpanbookError
@@ -16,12 +13,8 @@ from spanbook.privacy.gate import Gate
 from spanbook.privacy.keys import load_secret
 from spanbook.sdk.clocks import Clock
 from spanbook.sdk.delivering import find_courier
+from spanbook.sdk.process import warn
 from spanbook.settings import Settings
-
-if TYPE_CHECKING:
-    from spanbook.sdk.launched import Launched
-
-P = ParamSpec("P")
 
 # Ids are drawn this many at a time, which makes each cost a list pop.
 _ID_BATCH = 128
@@ -97,28 +90,3 @@ class Tracer:
             # Any other exception's text may quote the program's data, which has not passed the gate.
             cause = error if isinstance(error, OSError) else type(error).__name__
             warn(f"a record was dropped ({cause}); the program carries on, and spanbook.dropped() keeps count")
-
-
-# None until `init`.
-active: Tracer | None = None
-# None unless `spanbook run` started this process.
-launch: "Launched | None" = None
-
-
-def warn(message: str) -> None:
-    with suppress(Exception):
-        sys.stderr.write(f"spanbook: {message}\n")
-
-
-def guarded(function: Callable[P, None]) -> Callable[P, None]:
-    """Make a function a no-op before `init`, and keep its faults out of the program."""
-
-    @wraps(function)
-    def call(*args: P.args, **kwargs: P.kwargs) -> None:
-        if (tracer := active) is not None:
-            try:
-                function(*args, **kwargs)
-            except Exception as error:
-                tracer.fault(error)
-
-    return call

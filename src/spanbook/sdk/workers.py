@@ -5,8 +5,7 @@ from functools import cache, wraps
 from typing import Any
 
 from spanbook.model.w3c import TraceContext
-from spanbook.sdk import context
-from spanbook.sdk import tracer as process
+from spanbook.sdk import context, process
 from spanbook.sdk.imports import when_imported
 from spanbook.sdk.spans import Span, stand_in
 

@@ -7,8 +7,7 @@ from functools import wraps
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from spanbook.sdk import context
-from spanbook.sdk import tracer as process
+from spanbook.sdk import context, process
 from spanbook.sdk.tape import ToolDescriber, callee
 
 if TYPE_CHECKING:

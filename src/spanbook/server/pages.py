@@ -15,11 +15,11 @@ from starlette.routing import Route
 from spanbook.errors import SpanbookError
 from spanbook.model.records import VERDICT_SCORE
 from spanbook.model.values import storable
+from spanbook.queries.zones import parse_zone
 from spanbook.server.access import Access, cookie_name, set_token_cookie
 from spanbook.server.limits import Refusal
 from spanbook.server.otlp_http import refused
 from spanbook.server.reader import Reader, parameters
-from spanbook.sources.times import parse_zone
 from spanbook.web.addresses import PAGE_PATHS, STATIC_PREFIX, VERDICT_PATH
 
 if TYPE_CHECKING:

@@ -16,8 +16,8 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 
 from spanbook.otlp.from_json import decode_json_request
 from spanbook.otlp.from_protobuf import count_metrics, decode_logs, decode_traces
+from spanbook.otlp.protobuf_bytes import has_more_parts
 from spanbook.otlp.request import Decoded, TooManyRecords
-from spanbook.otlp.wire import has_more_parts
 from spanbook.server import limits
 from spanbook.server.limits import MIB, Refusal, check_body_size, too_large
 

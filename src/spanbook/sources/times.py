@@ -6,7 +6,6 @@ from decimal import Decimal
 
 from msgspec import Struct
 
-from spanbook.errors import SpanbookError
 from spanbook.model.records import LATEST_TIME_NS, MILLISECOND, SECOND
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -47,17 +46,6 @@ def parse_instant(value: object, zone: Zone | None) -> Instant:
         if _EARLIEST_NS <= number * unit < LATEST_TIME_NS:
             return Instant(int(number * unit), unit if isinstance(number, int) or "." not in str(value) else 1000)
     raise ValueError("is a number, but not a time since 1970 in seconds, ms, µs or ns")
-
-
-def parse_zone(name: str) -> tzinfo:
-    from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
-
-    try:
-        if name.upper() in ("UTC", "Z"):
-            return UTC
-        return (datetime.strptime(name, "%z").tzinfo or UTC) if name[:1] in ("+", "-") else ZoneInfo(name)
-    except (ValueError, OSError, ZoneInfoNotFoundError):
-        raise SpanbookError(f"unknown time zone {name!r}; use a name like Asia/Taipei, or +08:00") from None
 
 
 def _parse_iso(text: str, zone: Zone | None) -> Instant:

@@ -15,8 +15,8 @@ from spanbook.journal.writer import JournalWriter
 from spanbook.model.records import OWN_SCOPE, SECOND, Span
 from spanbook.model.wording import counted
 from spanbook.queries.doctor.check import Check, judge
+from spanbook.queries.zones import parse_zone
 from spanbook.settings import FILE_NAME, Settings
-from spanbook.sources.times import parse_zone
 from spanbook.store.store import Store
 
 _OLD_PRICES_DAYS = 90

@@ -2,10 +2,10 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
-from spanbook.sdk import tracer as process
+from spanbook.sdk import process
 from spanbook.sdk.otel.mirror import Mirror
 from spanbook.sdk.otel.shared_context import mirrors, ours_for, share_context, their_ids
-from spanbook.sdk.tracer import guarded
+from spanbook.sdk.process import guarded
 
 _REQUESTS = (trace.SpanKind.SERVER, trace.SpanKind.CONSUMER)
 

@@ -13,8 +13,8 @@ from opentelemetry.context import Context
 
 from spanbook.sdk import context
 from spanbook.sdk.otel.mirror import Mirror
+from spanbook.sdk.process import guarded
 from spanbook.sdk.spans import Span
-from spanbook.sdk.tracer import guarded
 
 # By span id. An original holds its mirror, for as long as it can still be someone's parent.
 mirrors: "WeakValueDictionary[int, Mirror]" = WeakValueDictionary()

@@ -9,8 +9,9 @@ from typing import Any
 from spanbook.content.streams import as_part, mask_body, mask_events
 from spanbook.model.values import decode_json
 from spanbook.privacy.placeholders import Placeholders
+from spanbook.sdk.process import contained
 from spanbook.sdk.recording.requests import kept_headers
-from spanbook.sdk.recording.take import Take, contained
+from spanbook.sdk.recording.take import Take
 from spanbook.sdk.wire import framing
 from spanbook.sdk.wire.exchange import Exchange
 from spanbook.sdk.wire.request import Headers, header_text

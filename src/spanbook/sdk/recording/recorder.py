@@ -18,12 +18,13 @@ from spanbook.privacy.placeholders import Placeholders
 from spanbook.privacy.plain import to_plain
 from spanbook.privacy.rules import rule_for_key
 from spanbook.sdk import context
+from spanbook.sdk.process import contained
 from spanbook.sdk.recording import tools, workers
 from spanbook.sdk.recording.listener import Listener
 from spanbook.sdk.recording.objects import comparable_arguments
 from spanbook.sdk.recording.requests import describe_http, describe_mcp, is_telemetry, mcp_transport, patch_mcp
 from spanbook.sdk.recording.sources import STOPWATCHES, Reader, patch_sources
-from spanbook.sdk.recording.take import Take, contained
+from spanbook.sdk.recording.take import Take
 from spanbook.sdk.spans import Span
 from spanbook.sdk.tape import Function, ToolDescriber
 from spanbook.sdk.wire.exchange import Exchange

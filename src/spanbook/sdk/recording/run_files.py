@@ -18,8 +18,9 @@ from spanbook.content.recording import (
     command_line,
     encode_lines,
 )
-from spanbook.sdk import tracer as process
-from spanbook.sdk.recording.take import contained, leave_open_streams
+from spanbook.sdk import process
+from spanbook.sdk.process import contained
+from spanbook.sdk.recording.take import leave_open_streams
 from spanbook.sdk.spans import Span
 from spanbook.settings import Settings
 

@@ -3,41 +3,22 @@
 import atexit
 from collections.abc import Callable
 from contextlib import suppress
-from functools import wraps
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from spanbook.content.recording import Answer, Stream
 from spanbook.privacy.placeholders import Placeholders
 from spanbook.sdk import failures
-from spanbook.sdk import tracer as process
+from spanbook.sdk.process import contained
 from spanbook.sdk.recording.objects import encode_object
 
 if TYPE_CHECKING:
     from spanbook.sdk.recording.recorder import Recorder
 
-P = ParamSpec("P")
-R = TypeVar("R")
-
 # A stream is held until it ends, to be scrubbed whole. A longer one is given up.
 _MAX_STREAM_BYTES = 64 * 1024 * 1024
 
 _streaming: "WeakSet[Take]" = WeakSet()
-
-
-def contained(function: Callable[P, R]) -> Callable[P, R | None]:
-    """Keep a function's faults out of the program. It then returns None."""
-
-    @wraps(function)
-    def call(*args: P.args, **kwargs: P.kwargs) -> R | None:
-        try:
-            return function(*args, **kwargs)
-        except Exception as error:
-            if process.active is not None:
-                process.active.fault(error)
-            return None
-
-    return call
 
 
 class Take:

@@ -6,8 +6,9 @@ from typing import Any
 
 from spanbook.content.streams import mask_pieces
 from spanbook.privacy.placeholders import PLACEHOLDER, Placeholders
+from spanbook.sdk.process import contained
 from spanbook.sdk.recording.objects import encode_object
-from spanbook.sdk.recording.take import Take, contained
+from spanbook.sdk.recording.take import Take
 from spanbook.sdk.recording.workers import in_tool
 from spanbook.sdk.tape import Function
 from spanbook.sdk.wrappers import is_async

@@ -4,9 +4,9 @@ import inspect
 from functools import partial, wraps
 from typing import Any
 
-from spanbook.sdk import tracer as process
+from spanbook.sdk import process
+from spanbook.sdk.process import guarded
 from spanbook.sdk.tape import sender
-from spanbook.sdk.tracer import guarded
 from spanbook.sdk.wire.exchange import Exchange
 from spanbook.sdk.wire.request import Request
 from spanbook.sdk.wire.sending import Sending

@@ -4,8 +4,7 @@ from collections.abc import Callable, Hashable
 from weakref import WeakMethod, ref
 
 from spanbook.model.records import MINUTE
-from spanbook.sdk import context
-from spanbook.sdk import tracer as process
+from spanbook.sdk import context, process
 from spanbook.sdk.wire.recent import Recent
 from spanbook.sdk.wire.request import Request
 from spanbook.sdk.wire.span import WireSpan

@@ -15,7 +15,8 @@ from spanbook.model.prefix import MAX_MESSAGES, format_prefix
 from spanbook.model.records import SECOND, Attributes, ErrorClass
 from spanbook.model.values import as_structure, as_text
 from spanbook.sdk import failures
-from spanbook.sdk.tracer import Tracer, guarded
+from spanbook.sdk.process import guarded
+from spanbook.sdk.tracer import Tracer
 from spanbook.sdk.wire import framing, inferred, inner
 from spanbook.sdk.wire.apis.base import Api, Json, as_object
 from spanbook.sdk.wire.attempts import Attempt, is_passing

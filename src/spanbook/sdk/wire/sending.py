@@ -6,9 +6,9 @@ from fnmatch import fnmatchcase
 from types import TracebackType
 
 from spanbook.model.w3c import format_headers
-from spanbook.sdk import context, tape
-from spanbook.sdk import tracer as process
-from spanbook.sdk.tracer import Tracer, guarded
+from spanbook.sdk import context, process, tape
+from spanbook.sdk.process import guarded
+from spanbook.sdk.tracer import Tracer
 from spanbook.sdk.wire.exchange import Exchange
 from spanbook.sdk.wire.recognition import recognise
 from spanbook.sdk.wire.request import Request

@@ -1,0 +1,21 @@
+"""Time zones as users name them."""
+
+from datetime import UTC, datetime, tzinfo
+
+from spanbook.errors import SpanbookError
+
+
+def parse_zone(name: str) -> tzinfo:
+    from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+    try:
+        if name.upper() in ("UTC", "Z"):
+            return UTC
+        return (datetime.strptime(name, "%z").tzinfo or UTC) if name[:1] in ("+", "-") else ZoneInfo(name)
+    except (ValueError, OSError, ZoneInfoNotFoundError):
+        raise SpanbookError(f"unknown time zone {name!r}; use a name like Asia/Taipei, or +08:00") from None
+
+
+def zone_name(zone: tzinfo) -> str:
+    """As `parse_zone` takes it."""
+    return str(zone).removeprefix("UTC") or "UTC"
