@@ -1,5 +1,7 @@
 """What a command holds at once does not grow with the store."""
 
+import os
+
 import pytest
 from support.spans import LONG_AFTER, chat, hex_id, write_otlp
 
@@ -63,3 +65,10 @@ def test_usage_refuses_more_groups_than_its_limit(cli, tmp_path, monkeypatch):
     assert len(cli.json("usage", "--by", "session")["groups"]) == 3
     monkeypatch.setattr(usage, "MOST_GROUPS", 2)
     assert "session gives over 2 groups" in cli("usage", "--by", "session", code=2).err
+
+
+def test_sql_has_a_folder_to_spill_to_while_it_runs(cli):
+    [[folder, most]] = cli.rows("SELECT current_setting('temp_directory'), current_setting('max_temp_directory_size')")
+    assert os.path.isabs(folder)
+    assert not os.path.exists(folder)
+    assert most == "7.4 GiB"

@@ -121,7 +121,7 @@ def _chunks_of(tables: Snapshot, chosen: str, with_figures: bool) -> Iterator[_C
 def _log_chunks(snapshot: Snapshot, condition: str, parameters: Parameters) -> Iterator[_Chunk]:
     # Without a filter, the logs that belong to no run go too.
     of_runs = "true" if condition == "true" else f"run IN (SELECT run FROM traces WHERE {condition})"
-    for rows in _batches(snapshot.structs("logs", of_runs, parameters)):
+    for rows in _batches(snapshot.structs("logs", f"{of_runs} ORDER BY run, time_ns, id", parameters)):
         yield _Chunk(logs=[Log(*structs.astuple(row)[:-1]) for row in rows])
 
 

@@ -94,7 +94,9 @@ class _Tally:
             numbers = [total, *(count if bucket <= each else 0 for each in range(self._width - 1))]
             _add(read[os.path.basename(file).partition(".")[0]], labels, numbers)
             latest = self._exemplars.get((labels, bucket))
-            if run is not None and _TRACE_ID.fullmatch(run) and (latest is None or latest.time_ns <= time_ns):
+            if run is None or not _TRACE_ID.fullmatch(run):
+                continue
+            if latest is None or (latest.time_ns, latest.trace_id) <= (time_ns, run):
                 self._exemplars[labels, bucket] = Exemplar(run, self._in_unit(value), time_ns)
         return read
 

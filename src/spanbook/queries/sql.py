@@ -22,6 +22,8 @@ from spanbook.store.snapshot import VIEWS, Snapshot
 MAX_ROWS = 1_000_000
 # From ClickHouse, for a query that only DuckDB can answer. They take some 50 bytes each on disk.
 MAX_FETCHED = 20_000_000
+# What a sort, join or grouping may put on disk once memory is full. A query can ask for any amount.
+_MOST_SPILLED = "8GB"
 # These make rows from their arguments. Many of the others read files or change the engine.
 TABLE_FUNCTIONS = ("generate_series", "json_each", "json_tree", "range", "unnest")
 _TREE = "(SELECT json_serialize_sql($query::VARCHAR) AS tree)"
@@ -85,7 +87,8 @@ def _run_on_clickhouse(snapshot: Snapshot, query: str) -> SqlResult:
 @contextmanager
 def _confined(views: Mapping[str, str], *folders: str) -> Iterator[duckdb.DuckDBPyConnection]:
     # A connection of its own, because locking it down cannot be undone.
-    with connect(scratch="") as connection:
+    with TemporaryDirectory(prefix="spanbook-") as scratch, connect(scratch) as connection:
+        connection.execute(f"SET max_temp_directory_size = '{_MOST_SPILLED}'")
         for name, definition in views.items():
             connection.execute(f"CREATE VIEW {name} AS {definition}")
         connection.execute("SET allowed_directories = $folders", {"folders": [*folders, *map(escape_glob, folders)]})
