@@ -8,3 +8,8 @@ class NotFound(SpanbookError):
 
 class Unavailable(SpanbookError):
     """The store cannot answer for now. The same request may succeed later."""
+
+
+def safe_cause(error: Exception) -> str:
+    """For a warning. The text of any exception but the system's may quote data that has not passed the gate."""
+    return str(error) if isinstance(error, OSError) else type(error).__name__

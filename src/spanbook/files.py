@@ -35,6 +35,16 @@ def sync(path: str | os.PathLike[str]) -> None:
         os.close(descriptor)
 
 
+def replace_file(path: str, data: bytes, *, synced: bool = True) -> None:
+    """Readers see the old file or the new one. If `synced`, so does a machine that has lost power. One writer only."""
+    with open(f"{path}.new", "wb", opener=open_private) as file:
+        file.write(data)
+        if synced:
+            file.flush()
+            os.fsync(file.fileno())
+    os.replace(f"{path}.new", path)
+
+
 if sys.platform == "win32":
     import ctypes
     import msvcrt

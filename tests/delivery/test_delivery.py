@@ -10,7 +10,8 @@ import tracemalloc
 import pytest
 from support.cli import python_command, run_python
 from support.leaks import API_KEY, EMAIL, PROMPT
-from support.receiver import Receiver, eventually
+from support.receiver import Receiver
+from support.server import eventually
 
 import spanbook
 from spanbook.delivery import queue, sorter

@@ -10,7 +10,8 @@ from email.utils import formatdate
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from support.cli import run_python
-from support.receiver import eventually, spans_in
+from support.receiver import spans_in
+from support.server import eventually
 
 import spanbook
 from spanbook.delivery.destination import find_target

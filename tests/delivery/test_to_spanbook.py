@@ -1,8 +1,7 @@
 """The SDK and `spanbook serve`, together."""
 
 import pytest
-from support.receiver import eventually
-from support.server import Server
+from support.server import Server, eventually
 
 import spanbook
 from spanbook.delivery import sorter

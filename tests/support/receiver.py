@@ -97,11 +97,3 @@ class Receiver:
 def spans_in(body):
     data = TracesData.FromString(body)
     return [span for each in data.resource_spans for scope in each.scope_spans for span in scope.spans]
-
-
-def eventually(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return found

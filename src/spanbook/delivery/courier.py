@@ -11,6 +11,7 @@ from spanbook.delivery.destination import Destination
 from spanbook.delivery.disk_cap import trim
 from spanbook.delivery.queue import Queue
 from spanbook.delivery.sender import Parcel, Sender, parcels
+from spanbook.errors import safe_cause
 from spanbook.journal.format import Header, Loss, writer_of
 from spanbook.journal.outbox import Outbox
 from spanbook.journal.reader import Cursors, Journal
@@ -125,8 +126,7 @@ class Courier:
                 is_served = is_sent and self._has_passed_own(goal)
             except Exception as error:
                 is_sent = is_served = False
-                cause = error if isinstance(error, OSError) else type(error).__name__
-                self._warn_once("fault", f"cannot deliver ({cause}); records wait on disk")
+                self._warn_once("fault", f"cannot deliver ({safe_cause(error)}); records wait on disk")
             with self._changed:
                 self._tried, self._is_closed = ticket, self._is_closed or is_last
                 self._served = ticket if is_served else self._served

@@ -10,9 +10,9 @@ import msgspec
 
 from spanbook.delivery.destination import Destination, Signal, Target
 from spanbook.delivery.reply import Reply
-from spanbook.delivery.transport import Transport, open_transport
+from spanbook.delivery.transport import Transport, open_transport, request_body
 from spanbook.model.records import Log, Span
-from spanbook.otlp.encode import as_json, logs_request, traces_request
+from spanbook.otlp.encode import logs_request, traces_request
 from spanbook.privacy.scrub import CUT_MARK
 
 _RECORDS_PER_REQUEST = 2000
@@ -93,7 +93,7 @@ class Sender:
     def _request(self, target: Target, parcel: Parcel) -> Reply:
         try:
             request = traces_request(parcel.records) if parcel.signal == "traces" else logs_request(parcel.records)
-            body = as_json(request) if target.protocol == "http/json" else request.SerializeToString()
+            body = request_body(target, request)
         except (ValueError, TypeError):
             # Splitting finds the record that cannot be encoded, which would otherwise block the queue for good.
             return Reply("too_large" if len(parcel.records) > 1 else "refused", "OTLP cannot hold it")

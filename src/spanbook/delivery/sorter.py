@@ -8,10 +8,11 @@ from itertools import chain
 from msgspec import Struct
 
 from spanbook.delivery.head_sampling import SPANS_PER_CARRIER, carriers, is_root
+from spanbook.dialects import evaluations
 from spanbook.dialects.delivered import with_assumed_end
 from spanbook.journal.outbox import SENT_BY_PROGRAM
 from spanbook.model import attrs
-from spanbook.model.records import OWN_SCOPE, Attributes, Log, Record, Score, Span
+from spanbook.model.records import Attributes, Log, Record, Score, Span
 from spanbook.model.sampling import is_sampled
 
 # A span that has been open for this long is shown to a Spanbook collector.
@@ -55,7 +56,7 @@ class Sorter:
                 else:
                     self._finish(record, file)
             elif isinstance(record, Score):
-                self._logs.append(self._evaluation(record))
+                self._logs.append(evaluations.as_log(record, self._resource))
             elif not record.trace_id or self._is_kept(record.trace_id):
                 self._logs.append(record)
 
@@ -110,9 +111,3 @@ class Sorter:
 
     def _is_kept(self, trace_id: str) -> bool:
         return self._share == 1 or is_sampled(trace_id, self._share)
-
-    def _evaluation(self, score: Score) -> Log:
-        given = {"name": score.name, "score.value": score.value, "score.label": score.label}
-        fields = {f"gen_ai.evaluation.{name}": value for name, value in given.items() if value is not None}
-        event = "gen_ai.evaluation.result"
-        return Log(score.time_ns, "INFO", event, fields, score.run, score.span_id, None, self._resource, OWN_SCOPE)

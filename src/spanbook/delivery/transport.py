@@ -2,14 +2,17 @@
 
 from typing import Protocol
 
+from google.protobuf.message import Message
+
 from spanbook.delivery.destination import Target
 from spanbook.delivery.reply import Reply
 from spanbook.errors import SpanbookError
+from spanbook.otlp.encode import as_json
 
 
 class Transport(Protocol):
     def send(self, body: bytes) -> Reply:
-        """`body` is protobuf, or JSON if the target's protocol is `http/json`."""
+        """`body` is from `request_body`."""
         ...
 
 
@@ -29,3 +32,7 @@ def open_transport(target: Target) -> Transport:
         raise SpanbookError(f"{target.shown} needs Spanbook's `grpc` extra") from None
     except OSError as error:
         raise SpanbookError(f"cannot use the certificates for {target.shown}: {error}") from None
+
+
+def request_body(target: Target, request: Message) -> bytes:
+    return as_json(request) if target.protocol == "http/json" else request.SerializeToString()

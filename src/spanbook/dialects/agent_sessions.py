@@ -2,12 +2,10 @@
 
 from hashlib import blake2b
 
-from spanbook.dialects.editing import as_json
+from spanbook.dialects.editing import WITHHELD, as_json
 from spanbook.model import attrs
 from spanbook.model.records import MILLISECOND, Attributes, Log, Span, run_of
 from spanbook.model.values import as_number, as_text
-
-_WITHHELD = ("<REDACTED>", "[REDACTED]")
 
 
 def join_session(record: Span | Log, *names: str) -> bool:
@@ -20,7 +18,7 @@ def join_session(record: Span | Log, *names: str) -> bool:
     for name in (*names, "event.timestamp"):
         attributes.pop(name, None)
     attributes[attrs.SESSION] = session
-    for name in [name for name, value in attributes.items() if value in _WITHHELD]:
+    for name in [name for name, value in attributes.items() if value in WITHHELD]:
         del attributes[name]
     return True
 
@@ -31,7 +29,7 @@ def as_span(log: Log, kind: str, name: str) -> Span:
     identity = _hex_id(log.run, log.time_ns, log.event, sorted(map(str, attributes.items())))
     took = max(0, round((as_number(attributes.pop("duration_ms", None)) or 0) * MILLISECOND))
     # Its counts come straight from the provider's response, so they are believed over those of a span.
-    attributes[attrs.NEARNESS] = 1
+    attributes[attrs.NEARNESS] = attrs.FIRST_HAND
     return _span(log, identity, name, kind, max(1, log.time_ns - took), log.time_ns, attributes)
 
 

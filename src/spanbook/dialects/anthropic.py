@@ -11,5 +11,5 @@ SCOPES = ("com.anthropic.sdk.",)
 def translate(span: Span) -> None:
     if span.attributes.get(attrs.OPERATION) == "chat":
         # It is made right at the HTTP request, and is right where a wrapper's copy disagrees.
-        span.attributes.setdefault(attrs.NEARNESS, 1)
+        span.attributes.setdefault(attrs.NEARNESS, attrs.FIRST_HAND)
     rename(span.attributes, {"anthropic.tool_result.content": attrs.TOOL_RESULT})

@@ -8,6 +8,9 @@ import msgspec
 from spanbook.model.records import MILLISECOND, SECOND, Attributes, Span
 from spanbook.model.values import as_number, as_structure, dig
 
+# What instrumentations write in place of content that they are told to hide. It would make all calls look the same.
+WITHHELD = ("__REDACTED__", "[REDACTED]", "<REDACTED>", "<redacted>")
+
 _encode = msgspec.json.Encoder(enc_hook=repr).encode
 # Work that has lost its context if it is a root, which a framework's outermost chain or check has not.
 _INNER_KINDS = ("step", "guard")

@@ -1,7 +1,7 @@
 """The OpenTelemetry GenAI conventions: their current names, their older ones and those seen in the wild."""
 
 from spanbook.dialects import message_events, payloads
-from spanbook.dialects.editing import rename
+from spanbook.dialects.editing import WITHHELD, rename
 from spanbook.dialects.messages import note_conversation
 from spanbook.model import attrs
 from spanbook.model.records import Attributes, Span
@@ -67,8 +67,6 @@ _ALIASES_BY_NAME = {
 _ALIASES = {alias: name for name, aliases in _ALIASES_BY_NAME.items() for alias in aliases}
 _ALIAS_NAMES = frozenset(_ALIASES)
 
-# What instrumentations write in place of content that they are told to hide. It would make all calls look the same.
-_WITHHELD = ("__REDACTED__", "[REDACTED]", "<REDACTED>", "<redacted>")
 _RAW_USAGE = _USAGE + "raw"
 _SUMS = (attrs.TOTAL_TOKENS, attrs.INPUT_TOKENS, attrs.OUTPUT_TOKENS)
 _PARTS = (attrs.CACHE_READ_TOKENS, attrs.CACHE_WRITE_TOKENS, attrs.REASONING_TOKENS)
@@ -120,7 +118,7 @@ def _note_model_call(span: Span) -> None:
 
 def _note_tool_call(attributes: Attributes) -> None:
     for name in (attrs.TOOL_ARGUMENTS, attrs.TOOL_RESULT):
-        if attributes.get(name) in _WITHHELD:
+        if attributes.get(name) in WITHHELD:
             del attributes[name]
     if attrs.TOOL_ARGUMENTS in attributes:
         # Decoded, the same arguments have the same fingerprint however they were spaced or ordered.

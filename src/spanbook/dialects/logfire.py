@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from spanbook.dialects.editing import discard, rename, set_missing
 from spanbook.model import attrs
-from spanbook.model.records import LOG_LEVELS, Log, Record, Span
+from spanbook.model.records import Log, Record, Span, severity_level
 from spanbook.model.values import as_count, as_structure, as_text, dig
 
 SPAN_TYPE = "logfire.span_type"
@@ -28,7 +28,7 @@ def as_logs(span: Span) -> Iterator[Record]:
         _tidy(span)
         for event in span.events:
             attributes |= event.attributes
-        log = Log(span.start_ns, LOG_LEVELS[(number - 1) // 4], span.name, attributes)
+        log = Log(span.start_ns, severity_level(number), span.name, attributes)
         log.body, log.resource = attributes.pop("logfire.msg", None), span.resource
         log.scope, log.origin = span.scope, span.origin
         if span.parent_id is not None:

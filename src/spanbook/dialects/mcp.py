@@ -6,15 +6,13 @@ from spanbook.model.records import OWN_SCOPE, Span
 MARKS = (attrs.MCP_METHOD,)
 SCOPES = ()
 
-_CALL = "tools/call"
-
 
 def translate(span: Span) -> None:
     attributes = span.attributes
-    if attributes[attrs.MCP_METHOD] != _CALL or span.scope == OWN_SCOPE:
+    if attributes[attrs.MCP_METHOD] != attrs.MCP_TOOL_CALL or span.scope == OWN_SCOPE:
         return
     span.kind = span.kind or "tool"
-    if name := span.name.partition(_CALL)[2].strip():
+    if name := span.name.partition(attrs.MCP_TOOL_CALL)[2].strip():
         attributes.setdefault(attrs.TOOL_NAME, name)
-    if attributes.get(attrs.ERROR_TYPE) == "tool_error":
+    if attributes.get(attrs.ERROR_TYPE) == attrs.MCP_TOOL_ERROR:
         attributes.setdefault(attrs.TOOL_OK, False)

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
-from spanbook.files import open_private, take_lock
+from spanbook.files import open_private, replace_file, take_lock
 from spanbook.journal.format import lock_path, outbox_folder
 from spanbook.journal.reader import Journal
 
@@ -44,10 +44,7 @@ class Outbox(Journal):
             return Cursor()  # sending again is better than losing
 
     def save(self, writer: str, cursor: Cursor) -> None:
-        path = self._cursor_path(writer)
-        with open(f"{path}.new", "wb", opener=open_private) as file:
-            file.write(msgspec.json.encode(cursor))
-        os.replace(f"{path}.new", path)
+        replace_file(self._cursor_path(writer), msgspec.json.encode(cursor), synced=False)
 
     def remove_writer(self, writer: str) -> None:
         """For a dead writer that the caller has claimed."""

@@ -12,7 +12,7 @@ from genai_prices import types
 from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
 
 from spanbook.metering.rates import Rates, per_token, without_date
-from spanbook.model.records import MINUTE
+from spanbook.model.records import MINUTE, SECOND
 
 _PROVIDER_IDS = {
     "x_ai": "x-ai",
@@ -42,7 +42,7 @@ class BundledModel:
             "speed": service_tier,
             "processing": service_tier,
         }
-        prices = self._info.get_prices(datetime.fromtimestamp(period * self.period_ns // 10**9, UTC), request)
+        prices = self._info.get_prices(datetime.fromtimestamp(period * self.period_ns // SECOND, UTC), request)
         tiered = [price for price in vars(prices).values() if isinstance(price, types.TieredPrices)]
         thresholds = sorted({-1, *(tier.start for price in tiered for tier in price.tiers)}, reverse=True)
         return [(threshold, _rates_above(prices, threshold)) for threshold in thresholds]

@@ -23,6 +23,8 @@ HTTP_STATUS = "http.response.status_code"
 STREAM = "gen_ai.request.stream"
 CUT_SHORT = "spanbook.response.cut_short"
 MCP_METHOD = "mcp.method.name"
+# The method of a tool call, and the error type of one that ran and reported a failure.
+MCP_TOOL_CALL, MCP_TOOL_ERROR = "tools/call", "tool_error"
 EXIT_CODE = "process.exit.code"
 
 # Input includes both cache counts, and output includes reasoning.
@@ -41,8 +43,8 @@ CACHED_LOCALLY = "spanbook.cached_locally"
 CONTEXT_WINDOW = "spanbook.context_window"
 # How near the wire a span was made. Of two copies of a call, the nearer one is believed.
 NEARNESS = "spanbook.nearness"
-# That of a model call seen at the wire, above any library's own spans, and of a tool inferred from such calls.
-AT_THE_WIRE, INFERRED_FROM_THE_WIRE = 2, -1
+# Its values. A wrapper's span has none, which is 0. First-hand is the client, agent or server that did the work.
+AT_THE_WIRE, FIRST_HAND, INFERRED_FROM_THE_WIRE = 2, 1, -1
 # A span that repeats another run's call, as a forked session does. The original owns the call.
 COPY = "spanbook.copy"
 # A model call outside the agent's own loop, such as one for a title or a summary.

@@ -130,6 +130,15 @@ def log_level(word: object) -> str | None:
     return level if level in LOG_LEVELS else _LEVEL_ALIASES.get(level)
 
 
+def severity_level(number: int, text: str = "") -> str:
+    """OpenTelemetry has four numbers for each level. Without one, the text decides."""
+    return LOG_LEVELS[(number - 1) // 4] if 1 <= number <= 24 else log_level(text) or "INFO"
+
+
+def severity_number(level: str) -> int:
+    return LOG_LEVELS.index(level) * 4 + 1
+
+
 def verdict_of(value: object) -> str | None:
     """`pass`, `fail`, or None for a value that says neither."""
     return None if value is None else _VERDICT_WORDS.get(str(value).strip().lower())

@@ -13,7 +13,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from spanbook.model import attrs
-from spanbook.model.records import LOG_LEVELS, Attributes, Log, Span
+from spanbook.model.records import Attributes, Log, Span, severity_number
 from spanbook.model.values import as_list
 from spanbook.otlp.request import HAS_REMOTE_BIT, REMOTE_PARENT
 
@@ -41,7 +41,7 @@ def logs_request(logs: Iterable[Log]) -> LogsData:
         for log in members:
             record = scoped.log_records.add(
                 time_unix_nano=log.time_ns,
-                severity_number=LOG_LEVELS.index(log.level) * 4 + 1,
+                severity_number=severity_number(log.level),
                 severity_text=log.level,
                 event_name=log.event,
                 trace_id=_id_bytes(log.trace_id, 16),

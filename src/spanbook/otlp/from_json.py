@@ -8,10 +8,10 @@ import msgspec
 from msgspec import Raw, Struct
 
 from spanbook.model import attrs
-from spanbook.model.records import Attributes, Event, Link, Log, Span
+from spanbook.model.records import Attributes, Event, Link, Log, Span, severity_level
 from spanbook.model.sampling import sample_weight
 from spanbook.model.values import decode_json
-from spanbook.otlp.request import ORIGIN, REMOTE_PARENT, STATUS_ERROR, Decoded, check_count, severity_level
+from spanbook.otlp.request import ORIGIN, REMOTE_PARENT, STATUS_ERROR, Decoded, check_count
 
 SIGNAL_KEYS = ("resourceSpans", "resourceLogs", "resourceMetrics")
 

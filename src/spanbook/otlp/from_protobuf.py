@@ -8,10 +8,10 @@ from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from spanbook.model import attrs
-from spanbook.model.records import Attributes, Event, Link, Log, Span
+from spanbook.model.records import Attributes, Event, Link, Log, Span, severity_level
 from spanbook.model.sampling import sample_weight
 from spanbook.otlp.protobuf_bytes import parse
-from spanbook.otlp.request import ORIGIN, REMOTE_PARENT, STATUS_ERROR, Decoded, check_count, severity_level
+from spanbook.otlp.request import ORIGIN, REMOTE_PARENT, STATUS_ERROR, Decoded, check_count
 
 
 def decode_protobuf(data: bytes) -> Decoded:

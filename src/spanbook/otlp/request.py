@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from spanbook.model.records import LATEST_TIME_NS, LOG_LEVELS, UNREADABLE_SCORE, Log, Record, Score, Span, log_level
+from spanbook.model.records import LATEST_TIME_NS, UNREADABLE_SCORE, Log, Record, Score, Span
 
 # Bits of a span's `flags`.
 HAS_REMOTE_BIT = 0x100
@@ -72,10 +72,6 @@ class Decoded(Struct):
 def check_count(records: int, most: int | None) -> None:
     if most is not None and records > most:
         raise TooManyRecords(f"it holds {records:,} records, and the limit is {most:,}")
-
-
-def severity_level(number: int, text: str) -> str:
-    return LOG_LEVELS[(number - 1) // 4] if 1 <= number <= 24 else log_level(text) or "INFO"
 
 
 def _is_id(text: str, digits: int) -> bool:

@@ -11,7 +11,9 @@ from spanbook.errors import SpanbookError
 from spanbook.files import make_folder, open_private
 from spanbook.settings import Settings
 
-_FINGERPRINT = re.compile(r"fp:[0-9a-f]{4}:[0-9a-f]{16}")
+# How a fingerprint or a pseudonym ends: the id of the key, and the hash.
+KEYED_HASH = "[0-9a-f]{4}:[0-9a-f]{16}"
+_FINGERPRINT = re.compile(f"fp:{KEYED_HASH}")
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 

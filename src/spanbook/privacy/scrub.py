@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from spanbook.model.values import UUID_PATTERN, as_structure, storable
-from spanbook.privacy.keys import Hasher, is_fingerprint
+from spanbook.privacy.keys import KEYED_HASH, Hasher, is_fingerprint
 from spanbook.privacy.rules import LONG_ID_DIGITS, NUMBER_HINT, RULES, SUSPECT, Rule, rule_for_key
 
 CUT_MARK = "[cut]"
@@ -17,7 +17,7 @@ MAX_DEPTH = 32
 # Deleting these from random digits takes a quarter of the time of matching them.
 HEX_DIGITS = b"0123456789abcdef"
 _KEY_BYTES = 256
-_MARKER = r"(\[(?:redacted:[a-z0-9_]{1,40}|[a-z_]{1,40}:[0-9a-f]{4}:[0-9a-f]{16}|cut)\])"
+_MARKER = rf"(\[(?:redacted:[a-z0-9_]{{1,40}}|[a-z_]{{1,40}}:{KEYED_HASH}|cut)\])"
 
 # Compiled on first need, because compiling them all would slow the start of every traced program.
 _compiled = cache(re.compile)

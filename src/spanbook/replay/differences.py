@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from spanbook.content.deltas import shared_ends
+from spanbook.model.wording import shortened
 from spanbook.privacy.placeholders import Placeholders
 from spanbook.replay.bindings import Bindings
 from spanbook.replay.report import Difference
@@ -29,7 +30,8 @@ def find_differences(recorded: Any, live: Any, bindings: Bindings) -> list[Diffe
         elif before is not None and after is not None:
             start, end = shared_ends(before, after)
             before, after = _around(before, start, end), _around(after, start, end)
-        found.append(Difference(path.removeprefix("."), _cut(before), _cut(after)))
+        before, after = (text and shortened(text, _LONGEST) for text in (before, after))
+        found.append(Difference(path.removeprefix("."), before, after))
     return found
 
 
@@ -64,7 +66,3 @@ def _text(value: Any) -> str | None:
 def _around(text: str, same_start: int, same_end: int) -> str:
     start, end = max(0, same_start - _CONTEXT), len(text) - max(0, same_end - _CONTEXT)
     return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
-
-
-def _cut(text: str | None) -> str | None:
-    return text if text is None or len(text) <= _LONGEST else text[:_LONGEST] + "…"

@@ -49,12 +49,12 @@ class Guard:
     def __enter__(self) -> None:
         global _active
         _install()
-        self._wrote_bytecode, sys.dont_write_bytecode = not sys.dont_write_bytecode, True
+        self._bytecode_setting, sys.dont_write_bytecode = sys.dont_write_bytecode, True
         _active = self
 
     def __exit__(self, *error: object) -> None:
         global _active
-        _active, sys.dont_write_bytecode = None, not self._wrote_bytecode
+        _active, sys.dont_write_bytecode = None, self._bytecode_setting
 
     def judge(self, event: str, args: tuple[Any, ...]) -> None:
         if (attempt := self._attempt(event, args)) is not None:
@@ -73,11 +73,8 @@ class Guard:
         if event in _SOCKET_EVENTS:
             return None if args[1] is None else f"open a connection to {_address(args[1])}"
         if event in _LOOKUP_EVENTS:
-            return (
-                None
-                if args[0] in (None, "", os.uname()[1] if hasattr(os, "uname") else "")
-                else f"reach {_address(args)}"
-            )
+            this_host = os.uname().nodename if hasattr(os, "uname") else ""
+            return None if args[0] in (None, "", this_host) else f"reach {_address(args)}"
         if event in ("os.kill", "os.killpg"):
             return None if args[1] == 0 or args[0] == os.getpid() else "signal another process"
         if any(frame.f_globals.get("__name__") in _INQUIRERS for frame in _stack()):

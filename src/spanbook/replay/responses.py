@@ -145,11 +145,8 @@ def _aiohttp_response(request: Any, reply: Reply) -> Any:
     response = request.response_class(
         request.method, request.url, **{key: offered[key] for key in wanted & offered.keys()}
     )
-    response.version, response.status, response.reason = (
-        aiohttp.HttpVersion11,
-        reply.status,
-        reasons.get(reply.status, ""),
-    )
+    response.version = aiohttp.HttpVersion11
+    response.status, response.reason = reply.status, reasons.get(reply.status, "")
     response._headers = multidict.CIMultiDictProxy(multidict.CIMultiDict(reply.headers))
     response._raw_headers = tuple((name.encode(), value.encode()) for name, value in reply.headers.items())
     response.content = content = aiohttp.StreamReader(_NoProtocol(), 2**30, loop=loop)

@@ -57,7 +57,8 @@ class Turns:
                 self._cursor += 1
             if self._wakers:
                 for n in [n for n in self._wakers if self._is_due(n)] if len(numbers) > 1 else self._next():
-                    self._wakers.get(n, int)()
+                    if wake := self._wakers.get(n):
+                        wake()
 
     def open(self) -> None:
         """The replay is over, and nothing is to wait any longer."""

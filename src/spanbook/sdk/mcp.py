@@ -14,7 +14,6 @@ from spanbook.sdk.calls import ToolCall
 from spanbook.sdk.process import guarded
 from spanbook.sdk.spans import Relations, Span, stand_in
 
-_CALL = "tools/call"
 # Where OpenTelemetry's SDK is in use, the mcp package overwrites `traceparent` with a span that we may not record.
 _OWN_PARENT = "spanbook/traceparent"
 
@@ -54,13 +53,15 @@ async def _serve(request: Any, call_next: Callable[[Any], Awaitable[Any]]) -> An
     meta = request.meta or {}
     remote = api.extract({"traceparent": meta.get(_OWN_PARENT)}) or api.extract(meta)
     with ExitStack() as stack:
-        if request.method != _CALL and remote is not None and not context.current():
+        if request.method != attrs.MCP_TOOL_CALL and remote is not None and not context.current():
             stack.callback(context.variable.reset, context.variable.set(stand_in(tracer, remote)))
-        elif request.method == _CALL and not (remote or context.current() or process.launch):
+        elif request.method == attrs.MCP_TOOL_CALL and not (remote or context.current() or process.launch):
             # The client sent no context, and a tool outside a run would look as if it had lost one.
             stack.enter_context(api.run("mcp"))
         # Nearer than the client's span, of which it is a copy.
-        span = stack.enter_context(_tool_span(request.method, request.params, {attrs.NEARNESS: 1}, remote))
+        span = stack.enter_context(
+            _tool_span(request.method, request.params, {attrs.NEARNESS: attrs.FIRST_HAND}, remote)
+        )
         result = await call_next(request)
         _note_result(span, result)
         return result
@@ -71,18 +72,18 @@ def _tool_span(
     method: object, params: Any, extra: dict[str, Any], remote: TraceContext | None
 ) -> Iterator[Span | None]:
     """None for any other request."""
-    if method != _CALL or not isinstance(params, Mapping):
+    if method != attrs.MCP_TOOL_CALL or not isinstance(params, Mapping):
         yield None
         return
     name, here = params.get("name"), context.current()
-    attributes = {attrs.MCP_METHOD: _CALL, attrs.TOOL_ARGUMENTS: params.get("arguments") or {}, **extra}
+    attributes = {attrs.MCP_METHOD: attrs.MCP_TOOL_CALL, attrs.TOOL_ARGUMENTS: params.get("arguments") or {}, **extra}
     record = here and here._open_record()
     if here and record and record.kind == "tool" and record.attributes.get(attrs.TOOL_NAME) == name:
         here.set({key: value for key, value in attributes.items() if key not in record.attributes})
         yield here
         return
     attributes |= {attrs.OPERATION: "execute_tool", attrs.TOOL_NAME: name}
-    with ToolCall(f"{_CALL} {name}", "tool", attributes, Relations(remote)) as span:
+    with ToolCall(f"{attrs.MCP_TOOL_CALL} {name}", "tool", attributes, Relations(remote)) as span:
         yield span
 
 
@@ -103,4 +104,4 @@ def _note_result(span: Span | None, result: Any) -> None:
         failed = bool(plain.get("isError") or plain.get("is_error"))
         span.set({attrs.TOOL_RESULT: plain.get("content"), attrs.TOOL_OK: not failed})
         if failed:
-            span.set({attrs.ERROR_TYPE: "tool_error"})
+            span.set({attrs.ERROR_TYPE: attrs.MCP_TOOL_ERROR})

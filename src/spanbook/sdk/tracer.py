@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from spanbook.content.pieces import ContentStore
-from spanbook.errors import SpanbookError
+from spanbook.errors import SpanbookError, safe_cause
 from spanbook.journal.format import VERSION, Header
 from spanbook.journal.writer import JournalWriter
 from spanbook.model.records import OWN_SCOPE, Attributes
@@ -87,6 +87,5 @@ class Tracer:
 
     def _warn_once(self, error: Exception) -> None:
         if self.faults + self.journal.dropped == 1:
-            # Any other exception's text may quote the program's data, which has not passed the gate.
-            cause = error if isinstance(error, OSError) else type(error).__name__
+            cause = safe_cause(error)
             warn(f"a record was dropped ({cause}); the program carries on, and spanbook.dropped() keeps count")

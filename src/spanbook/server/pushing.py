@@ -10,11 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from msgspec import structs
 
 from spanbook.delivery.destination import Target, find_target
-from spanbook.delivery.transport import open_transport
+from spanbook.delivery.transport import open_transport, request_body
 from spanbook.errors import SpanbookError
 from spanbook.model import attrs
 from spanbook.model.values import as_number
-from spanbook.otlp.encode import as_json
 from spanbook.otlp.metrics import metrics_request
 from spanbook.server.metrics import Metrics
 from spanbook.settings import Settings
@@ -58,7 +57,7 @@ class Pusher:
 
     async def push(self) -> None:
         request = metrics_request(await self._metrics.collect(), self._resource, time.time_ns())
-        body = as_json(request) if self._target.protocol == "http/json" else request.SerializeToString()
+        body = request_body(self._target, request)
         reply = await asyncio.wrap_future(self._thread.submit(self._transport.send, body))
         failure = None if reply.outcome == "accepted" else reply.reason
         if failure is not None and failure != self._failure:

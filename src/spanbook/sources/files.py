@@ -146,9 +146,9 @@ def _json_value(source: str, report: FileReport, zone: Zone | None, begun: homem
     if len(source) > MAX_REQUEST_BYTES:
         raise ValueError(TOO_LARGE)
     # Looking at the opening spares a large request from being decoded twice.
-    opening = source[:64].lstrip("{ \t\n").removeprefix('"')
-    value: Any = None if opening.startswith(SIGNAL_KEYS) else decode_json(source)
-    if opening.startswith(SIGNAL_KEYS) or (isinstance(value, dict) and any(key in value for key in SIGNAL_KEYS)):
+    opens_as_otlp = source[:64].lstrip("{ \t\n").removeprefix('"').startswith(SIGNAL_KEYS)
+    value: Any = None if opens_as_otlp else decode_json(source)
+    if opens_as_otlp or (isinstance(value, dict) and any(key in value for key in SIGNAL_KEYS)):
         report.recognised = True
         return decode_json_request(source)
     if isinstance(value, dict) and isinstance(value.get("spans"), list):

@@ -6,7 +6,7 @@ import zlib
 import msgspec
 
 from spanbook.errors import SpanbookError
-from spanbook.files import open_private, sync
+from spanbook.files import replace_file, sync
 from spanbook.metering.price_file import PriceFile
 
 FORMAT_VERSION = 1
@@ -112,12 +112,7 @@ def read_manifest(home: str) -> Manifest:
 
 
 def write_manifest(home: str, manifest: Manifest) -> None:
-    path = manifest_path(home)
-    with open(f"{path}.new", "wb", opener=open_private) as file:
-        file.write(_with_checksum(msgspec.json.encode(manifest)[:-1]))
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(f"{path}.new", path)
+    replace_file(manifest_path(home), _with_checksum(msgspec.json.encode(manifest)[:-1]))
     sync(home)
 
 

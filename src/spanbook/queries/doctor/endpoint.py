@@ -3,11 +3,11 @@
 import os
 
 from spanbook.delivery.destination import find_target
-from spanbook.delivery.transport import open_transport
+from spanbook.delivery.transport import open_transport, request_body
 from spanbook.errors import SpanbookError
 from spanbook.model import attrs
 from spanbook.model.records import OWN_SCOPE, Span
-from spanbook.otlp.encode import as_json, traces_request
+from spanbook.otlp.encode import traces_request
 from spanbook.queries.doctor.check import Check
 from spanbook.store.store import Store
 
@@ -19,7 +19,7 @@ def endpoint(store: Store) -> Check:
         if (target := find_target(store.settings, "traces")) is None:
             return Check("endpoint", "not_checked", "none is set")
         request = traces_request([_probe(store.now_ns())])
-        body = as_json(request) if target.protocol == "http/json" else request.SerializeToString()
+        body = request_body(target, request)
         reply = open_transport(target).send(body)
     except SpanbookError as error:
         return Check("endpoint", "failed", str(error), serious=True)

@@ -53,7 +53,7 @@ class Listener(Exchange):
         content_type = header_text(headers, "content-type")
         self._take.open_stream(
             {"status": status, "headers": kept_headers(headers)},
-            _mask_frames if "vnd.amazon.eventstream" in content_type else partial(mask_body, content_type),
+            _mask_frames if framing.AMAZON_EVENTS in content_type else partial(mask_body, content_type),
         )
         if compressed:
             self._decode = framing.decompressor_for(header_text(headers, "content-encoding"))

@@ -38,6 +38,7 @@ _MAX_VALUES = 100_000
 # The runs whose latest requests are remembered, and how many of each: conversations may interleave.
 _REMEMBERED_RUNS = 256
 _REMEMBERED_REQUESTS = 32
+_REMEMBERED_WORKERS = 4096
 _SMALL_BYTES = 400
 _SHORTEST_TOKEN = 12
 
@@ -224,7 +225,7 @@ class Recorder:
 
     def _worker(self) -> int:
         if (worker := workers.worker()) not in self._workers:
-            if len(self._workers) >= _WAITING_VALUES:
+            if len(self._workers) >= _REMEMBERED_WORKERS:
                 self._workers.clear()
             self._workers[worker] = self._next_worker()
         return self._workers[worker]

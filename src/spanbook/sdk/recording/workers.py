@@ -10,12 +10,13 @@ from itertools import count
 from typing import Any
 
 from spanbook.model import attrs
+from spanbook.privacy.keys import KEYED_HASH
 from spanbook.sdk import context, tape
 from spanbook.sdk.imports import when_imported
 from spanbook.sdk.spans import Span
 
 # It is made with the store's key, which a recording must not depend on.
-_PSEUDONYM = re.compile(r"\[(\w+):[0-9a-f]{4}:[0-9a-f]{16}\]")
+_PSEUDONYM = re.compile(rf"\[(\w+):{KEYED_HASH}\]")
 
 
 class _Job(_local):

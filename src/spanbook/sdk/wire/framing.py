@@ -11,6 +11,7 @@ from spanbook.sdk.wire.apis.base import Json, as_object
 
 # Ends a stream of OpenAI's chat events.
 DONE: Json = {}
+AMAZON_EVENTS = "vnd.amazon.eventstream"
 
 
 class ServerSentEvents:
@@ -80,7 +81,7 @@ def events_for(content_type: str) -> ServerSentEvents | AmazonEvents | None:
     """None for a body that is not a stream."""
     if "text/event-stream" in content_type:
         return ServerSentEvents()
-    return AmazonEvents() if "vnd.amazon.eventstream" in content_type else None
+    return AmazonEvents() if AMAZON_EVENTS in content_type else None
 
 
 def decompressor_for(encoding: str) -> Callable[[bytes], bytes] | None:

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 import msgspec
 
 from spanbook.errors import SpanbookError
-from spanbook.files import locked, open_private, sync
+from spanbook.files import locked, replace_file
 from spanbook.sources.agents import AGENT_LOGS_FILE
 from spanbook.sources.agents.discovery import Listing, group_sessions
 
@@ -62,8 +62,4 @@ def read_memory(home: str) -> Memory:
 
 
 def write_memory(home: str, memory: Memory) -> None:
-    path = os.path.join(home, AGENT_LOGS_FILE)
-    with open(f"{path}.new", "wb", opener=open_private) as file:
-        file.write(msgspec.json.encode(memory))
-    sync(f"{path}.new")
-    os.replace(f"{path}.new", path)
+    replace_file(os.path.join(home, AGENT_LOGS_FILE), msgspec.json.encode(memory))
