@@ -1,11 +1,12 @@
 """Real ClickHouse for tests: two shards on loopback ports that were free, or the server that a variable names.
 
 TEST_CLICKHOUSE_LIBRARY is the library that .ci/setup/clickhouse.sh fetches. It runs as clickhouse-local, which has no
-passwords, replicated tables or ON CLUSTER. TEST_CLICKHOUSE_URL (http://user:password@host:8123) names another server
+TLS, replicated tables or ON CLUSTER. TEST_CLICKHOUSE_URL (http://user:password@host:8123) names another server
 instead, and TEST_CLICKHOUSE_CLUSTER a cluster that it knows.
 """
 
 import os
+import re
 import secrets
 import socket
 import subprocess
@@ -14,7 +15,7 @@ import time
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import pytest
 
@@ -22,6 +23,7 @@ LIBRARY = os.environ.get("TEST_CLICKHOUSE_LIBRARY")
 OTHER_SERVER = os.environ.get("TEST_CLICKHOUSE_URL")
 OTHER_CLUSTER = os.environ.get("TEST_CLICKHOUSE_CLUSTER")
 CLUSTER = "two_shards"
+USER, PASSWORD = "spanbook", "s3cret/with?odd#marks@"
 
 _PROGRAM = Path(__file__).with_name("clickhouse_shard.py")
 _LISTEN = (
@@ -34,15 +36,33 @@ _CONFIG = """<clickhouse>
   <uncompressed_cache_size>0</uncompressed_cache_size>
   <background_schedule_pool_size>4</background_schedule_pool_size>
   <background_distributed_schedule_pool_size>2</background_distributed_schedule_pool_size>
+  <access_control_improvements>
+    <select_from_system_db_requires_grant>true</select_from_system_db_requires_grant>
+    <table_engines_require_grant>true</table_engines_require_grant>
+  </access_control_improvements>
+  <users_config>{config}</users_config>
+  <profiles><default/></profiles>
+  <users>
+    <default><no_password/></default>
+    <{user}><password>{password}</password><grants>{grants}</grants></{user}>
+  </users>
 </clickhouse>
 """
 _SHARD = "<shard><replica><host>127.0.0.1</host><port>{port}</port></replica></shard>"
 
 
+def _documented_grants():
+    """The tests' user has these and no more, on every database whose name begins with `test_`."""
+    manual = (Path(__file__).parents[2] / "docs" / "clickhouse.md").read_text()
+    grants = re.findall(r"(?m)^(GRANT .*) TO spanbook;", manual)
+    return "".join(f"<query>{each.replace('ON spanbook.*', 'ON test_*.*')}</query>" for each in grants)
+
+
 class Shard:
     def __init__(self, folder, http_port, tcp_port, relay_port, ports_of_all):
         config, shards = folder.with_suffix(".xml"), "".join(_SHARD.format(port=each) for each in ports_of_all)
-        config.write_text(_CONFIG.format(cluster=CLUSTER, shards=shards))
+        user = {"user": USER, "password": PASSWORD, "grants": _documented_grants()}
+        config.write_text(_CONFIG.format(cluster=CLUSTER, shards=shards, config=config, **user))
         self.folder, self.url = folder, f"http://127.0.0.1:{http_port}"
         self._http_port = http_port
         self._arguments = [
@@ -107,7 +127,8 @@ class Database:
     @property
     def single_url(self):
         """For SPANBOOK_STORE: the first server alone."""
-        return f"{self.server.urls[0].replace('http', 'clickhouse', 1)}/{self.name}"
+        login = f"{USER}:{quote(PASSWORD, safe='')}@" if self.server.shards else ""
+        return f"{self.server.urls[0].replace('http', 'clickhouse', 1).replace('//', f'//{login}')}/{self.name}"
 
 
 @dataclass
