@@ -94,3 +94,16 @@ def test_a_collector_starts_while_clickhouse_is_away_and_then_catches_up(collect
     cli("forget", TRACE)
     server.api("runs")
     assert b"forgotten" in server.post(protobuf(healthy_run())).body
+
+
+def test_a_command_for_another_store_leaves_a_collectors_journal(collector, clickhouse, url, cli, monkeypatch):
+    clickhouse.server.shards[1].kill()
+    server = collector("a")
+    server.send(healthy_run())
+    server.stop()
+    for wrong in ("", clickhouse.single_url + "_misspelt"):
+        monkeypatch.setenv("SPANBOOK_STORE", wrong)
+        assert cli.json("runs", "--home", server.home)["runs"] == []
+    clickhouse.server.shards[1].start()
+    monkeypatch.setenv("SPANBOOK_STORE", url)
+    assert len(cli.json("runs", "--home", server.home)["runs"]) == 1

@@ -80,3 +80,10 @@ def test_it_needs_a_source_and_a_target(url, cli, monkeypatch):
     assert "no embedded store" in cli.error("copy")
     monkeypatch.delenv("SPANBOOK_STORE")
     assert "set SPANBOOK_STORE" in cli.error("copy")
+
+
+def test_a_second_copy_leaves_the_journals_to_clickhouse(embedded, cli):
+    cli("copy")
+    spanbook.log("later")
+    assert cli.json("copy")["sent"] == 0
+    assert cli.json("logs")["total"] == 2

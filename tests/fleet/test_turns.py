@@ -160,3 +160,22 @@ def test_a_fold_looks_only_in_the_segments_that_hold_its_runs(url, home):
         assert snapshot.holding([TRACE]).manifest.segments == []
         assert snapshot.holding([traces[2], TRACE]).manifest.segments == snapshot.manifest.segments[:1]
         assert snapshot.holding([traces[7]]).manifest.segments == snapshot.manifest.segments[2:]
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+def test_commits_outlive_a_loss_of_power_that_undoes_their_renames(url, clickhouse, tmp_path, short_lease, is_held):
+    writer, other = open_store(tmp_path / "a", url), open_store(tmp_path / "b", url)
+    writer.add(healthy_run())
+    head = writer.engine.cluster.turns.head
+    synced = head()
+    writer.add(healthy_run(OTHER))
+    with writer.writing() as fold:
+        synced = head() if is_held else synced
+        fold.apply([tool("late", 0, 1)])
+        writer.commit(fold)
+    before = contents(writer)
+    clickhouse.server.query(f"RENAME TABLE {clickhouse.name}.{head()} TO {clickhouse.name}.{synced}")
+    assert contents(other) == before
+    other.add(healthy_run("ef" * 16))
+    other.remove_replaced_files()
+    assert len(contents(open_store(tmp_path / "c", url))["spans"]) == 16

@@ -38,7 +38,7 @@ from spanbook.store.store import Store
 
 
 def test_an_append_is_done_only_after_a_sync_and_waiting_ones_share_the_next(tmp_path, monkeypatch):
-    journal = SyncedJournal(str(tmp_path), Header(VERSION, {}, "", "otlp"))
+    journal = SyncedJournal(str(tmp_path), Header(VERSION, {}, "", "otlp"), "embedded")
     journal.append([b"0\n"]).result()
     syncing, may_finish, sizes = threading.Event(), threading.Event(), []
 

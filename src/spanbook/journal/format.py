@@ -49,3 +49,12 @@ def file_name(writer: str, number: int) -> str:
 
 def writer_of(name: str) -> str:
     return name.partition(".")[0]
+
+
+def collector_name(store_tag: str) -> str:
+    """A collector's writers say for which store they acknowledged their records."""
+    return f"{os.urandom(8).hex()}_{store_tag}"
+
+
+def is_for(store_tag: str, writer: str) -> bool:
+    return writer.partition("_")[2] in ("", store_tag)

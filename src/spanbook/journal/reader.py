@@ -11,7 +11,7 @@ import msgspec
 
 from spanbook.errors import SpanbookError
 from spanbook.files import take_lock
-from spanbook.journal.format import VERSION, Access, Header, Loss, journal_folder, lock_path, writer_of
+from spanbook.journal.format import VERSION, Access, Header, Loss, is_for, journal_folder, lock_path, writer_of
 from spanbook.model.ranges import check_ranges
 from spanbook.model.records import LATEST_TIME_NS, Log, Record, Score, Span
 
@@ -46,8 +46,12 @@ def _check(line: Record | Loss | Access) -> None:
 
 
 class Journal:
-    def __init__(self, home: str, folder: str | None = None) -> None:
-        """`folder` is for the second names that the files have in an outbox."""
+    def __init__(self, home: str, folder: str | None = None, *, store_tag: str | None = None) -> None:
+        """`folder` is for the second names that the files have in an outbox.
+
+        With `store_tag`, what a collector acknowledged for another store is left out.
+        """
+        self._store_tag = store_tag
         self._locks = journal_folder(home)
         self.folder = folder or self._locks
 
@@ -91,8 +95,9 @@ class Journal:
         files = defaultdict(list)
         with suppress(FileNotFoundError):
             for name in sorted(os.listdir(self.folder)):
-                if name.endswith(".jsonl"):
-                    files[writer_of(name)].append(name)
+                writer = writer_of(name)
+                if name.endswith(".jsonl") and (self._store_tag is None or is_for(self._store_tag, writer)):
+                    files[writer].append(name)
         return files
 
     def size(self, name: str) -> int:

@@ -10,13 +10,14 @@ from typing import BinaryIO
 import msgspec
 
 from spanbook.files import locked, make_folder, open_private, sync
-from spanbook.journal.format import Header, file_name, journal_folder, lock_path
+from spanbook.journal.format import Header, collector_name, file_name, journal_folder, lock_path
 
 
 class SyncedJournal:
     """A series of short-lived writers of one file each, since a fold deletes the files of a writer that has ended."""
 
-    def __init__(self, home: str, header: Header) -> None:
+    def __init__(self, home: str, header: Header, store_tag: str) -> None:
+        self._store_tag = store_tag
         self._home = home
         self._header = msgspec.json.encode(header) + b"\n"
         self._waiting: deque[tuple[Sequence[bytes], Future[None]]] = deque()
@@ -61,7 +62,7 @@ class SyncedJournal:
                 future.set_result(None)
 
     def _start_writer(self) -> BinaryIO:
-        folder, name = journal_folder(self._home), os.urandom(8).hex()
+        folder, name = journal_folder(self._home), collector_name(self._store_tag)
         make_folder(folder)
         self._held.enter_context(locked(lock_path(folder, name)))
         path = os.path.join(folder, file_name(name, 1))

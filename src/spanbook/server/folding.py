@@ -15,6 +15,7 @@ from spanbook.otlp.request import ORIGIN
 from spanbook.server.limits import MIB
 from spanbook.server.orders import Order, Report, WorkerProcess
 from spanbook.settings import Settings
+from spanbook.store.engine import store_tag
 
 # A fold has a fixed cost, so it waits for this long or this much, unless somebody is reading.
 _FOLD_SECONDS = 1.0
@@ -38,11 +39,12 @@ class Folding:
         self.families: list[Family] = []
         self._settings = settings
         self._worker = worker
-        self._journal = SyncedJournal(settings.home, Header(VERSION, {}, "", ORIGIN))
+        self._journal = SyncedJournal(settings.home, Header(VERSION, {}, "", ORIGIN), store_tag(settings))
         # When the oldest record arrived: of those that the current fold has taken, and of those left for the next.
         self._taken_since: float | None = None
         self._left_since: float | None = None
-        self._prune_at = time.monotonic()
+        # On ClickHouse, other collectors may first have a backlog to fold, and sampling would judge runs without it.
+        self._prune_at = time.monotonic() + (0 if settings.store is None else _PRUNE_SECONDS)
         self._wanted = asyncio.Event()
         self._next_order = Order()
         self._next_done = asyncio.Event()
@@ -105,6 +107,8 @@ class Folding:
             self._taken_since = None
         else:
             self.failures += 1
+            if report.is_away:
+                self._prune_at = time.monotonic() + _PRUNE_SECONDS
             if report.error != self.error:
                 _log.error("cannot fold, and will try again; what was acknowledged is safe: %s", report.error)
         self.error, self.is_away = report.error, report.is_away

@@ -20,7 +20,7 @@ from spanbook.store.store import Store
 def main() -> None:
     settings = msgspec.json.decode(sys.stdin.buffer.readline(), type=Settings)
     try:
-        store, metering = Store(settings), _Metering(settings)
+        store, metering = Store(settings, is_collector=True), _Metering(settings)
         try:
             store.settle_key()
             metering.start()

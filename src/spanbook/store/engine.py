@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
+from zlib import crc32
 
 from spanbook.errors import SpanbookError
 from spanbook.settings import Settings
+from spanbook.store.address import parse_address
 from spanbook.store.manifest import Manifest
 
 if TYPE_CHECKING:
@@ -58,11 +60,14 @@ def unwritable(home: str, reason: str) -> Unwritable:
 
 def store_place(settings: Settings) -> str:
     """Where the data is, for a message. It has no password."""
-    if settings.store is None:
-        return settings.home
-    from spanbook.store.clickhouse.address import parse_address
+    return settings.home if settings.store is None else str(parse_address(settings.store))
 
-    return str(parse_address(settings.store))
+
+def store_tag(settings: Settings) -> str:
+    """A short name that is the same whichever shard the URL names."""
+    if settings.store is None:
+        return "embedded"
+    return f"{crc32(parse_address(settings.store).database.encode()):08x}"
 
 
 def open_engine(settings: Settings) -> Engine:

@@ -18,7 +18,7 @@ from spanbook.journal.reader import Cursors, Journal
 from spanbook.metering.price_file import read_price_file
 from spanbook.model.records import Record
 from spanbook.settings import Settings
-from spanbook.store.engine import Unwritable, open_engine, unwritable
+from spanbook.store.engine import Unwritable, open_engine, store_tag, unwritable
 from spanbook.store.manifest import Manifest
 from spanbook.store.schema import AuditRow
 from spanbook.store.segments import compact
@@ -40,7 +40,10 @@ Progress = Callable[[int, int], None]
 
 
 class Store:
-    def __init__(self, settings: Settings, now_ns: Callable[[], int] = time.time_ns) -> None:
+    def __init__(
+        self, settings: Settings, now_ns: Callable[[], int] = time.time_ns, *, is_collector: bool = False
+    ) -> None:
+        """A collector also folds what an earlier one here took for another store, so that nothing is stranded."""
         self.settings = settings
         self.home = settings.home
         self.now_ns = now_ns
@@ -48,7 +51,7 @@ class Store:
         # How many of the records given to `add` belonged to something forgotten.
         self.refused = 0
         self._stand_in: Store | None = None
-        self._journal = Journal(settings.home)
+        self._journal = Journal(settings.home, store_tag=None if is_collector else store_tag(settings))
         self.engine = open_engine(settings)
         if os.path.exists(self.home) and not os.path.isdir(self.home):
             raise SpanbookError(f"the store {self.home} is not a folder; point SPANBOOK_HOME at one")

@@ -5,7 +5,7 @@ import os
 from spanbook.errors import SpanbookError
 from spanbook.privacy.keys import Hasher, has_secret, load_secret
 from spanbook.settings import Settings
-from spanbook.store.clickhouse.address import Address
+from spanbook.store.address import Address
 from spanbook.store.clickhouse.layout import create, partitions, read_layout
 from spanbook.store.clickhouse.manifests import Manifests
 from spanbook.store.clickhouse.servers import Server, find_shards

@@ -37,7 +37,10 @@ def copy_store(target: Store, progress: Progress) -> Copied:
     """From the home of `target`, to the database that it names. The embedded store stays as it is."""
     engine, source = target.engine, Store(structs.replace(target.settings, store=None))
     assert isinstance(engine, ClickHouseEngine)
-    source.refresh()
+    with target.explained():
+        # Once the new store is in use, what waits in the journals is its own.
+        if not engine.is_in_use():
+            source.refresh()
     if not source.exists():
         raise SpanbookError(f"there is no embedded store in {source.home} to copy; name its folder with --home")
     with source.read() as original, target.explained():

@@ -14,7 +14,7 @@ from spanbook.errors import SpanbookError, Unavailable
 from spanbook.files import locked, open_private
 from spanbook.journal.erasure import erase_records
 from spanbook.settings import Settings
-from spanbook.store.clickhouse.address import parse_address
+from spanbook.store.address import parse_address
 from spanbook.store.clickhouse.cluster import Cluster
 from spanbook.store.clickhouse.content import Outgoing
 from spanbook.store.clickhouse.manifests import Shared
@@ -56,6 +56,11 @@ class ClickHouseEngine(Engine):
 
     def exists(self) -> bool:
         return self.cluster.exists()
+
+    def is_in_use(self) -> bool:
+        """Whether it has rows, other than those of a copy that is not finished."""
+        shared = self._latest()[1]
+        return bool(shared.manifest.segments) and not shared.copying
 
     def settle_key(self) -> None:
         self.cluster.create()
@@ -107,7 +112,7 @@ class ClickHouseEngine(Engine):
         if tombstones:
             lines = msgspec.json.Encoder().encode_lines(tombstones.items())
             first.run(f"INSERT INTO {first.database}.tombstones FORMAT JSONCompactEachRow", lines)
-        self.cluster.manifests.save(mine.turn, mine.committed, shared.left_by(self._home_id(), time.time_ns()))
+        self.cluster.manifests.save(mine, shared.left_by(self._home_id(), time.time_ns()))
         self._end_turn(mine, mine.turn)
         self._outgoing.remove_taken()
 
@@ -148,12 +153,17 @@ class ClickHouseEngine(Engine):
         return max(head.horizon, possible if in_use is None else min(possible, in_use))
 
     def _current(self) -> tuple[int, Manifest]:
-        if not self.exists():
-            return 0, Manifest()
-        committed = self.cluster.turns.head().committed
-        shared = self._load(committed)
+        committed, shared = self._latest()
         self._refuse_if_copying(shared)
         return committed, shared.seen_from(self._home_id())
+
+    def _latest(self) -> tuple[int, Shared]:
+        """The manifest may be ahead of the turn. A reader holds the horizon at that turn, which surely committed."""
+        if not self.exists():
+            return 0, Shared()
+        turns = self.cluster.turns
+        head = turns.head()
+        return head.committed, self._load(turns.recovered(head).committed)
 
     def _load(self, committed: int) -> Shared:
         if (shared := self.cluster.manifests.load(committed)) is None:
@@ -164,7 +174,7 @@ class ClickHouseEngine(Engine):
         cluster = self.cluster
 
         def check() -> None:
-            if committed and cluster.turns.head().horizon > committed:
+            if manifest.segments and cluster.turns.head().horizon > committed:
                 raise Unavailable(f"the store {self.place} changed while this was paused or cut off; try again")
 
         return PartitionSnapshot(self._home, manifest, cluster.shards, bool(cluster.name), turn, check)

@@ -10,7 +10,7 @@ from spanbook.store.clickhouse import keys
 from spanbook.store.clickhouse.layout import partitions
 from spanbook.store.clickhouse.servers import Server
 from spanbook.store.clickhouse.tables import split_name
-from spanbook.store.clickhouse.turns import younger_than
+from spanbook.store.clickhouse.turns import Head, fenced, younger_than
 from spanbook.store.manifest import Manifest
 
 # A home that has not folded for this long is taken to be gone, and the programs that ran there to be dead.
@@ -50,7 +50,7 @@ class Manifests:
         self._latest = (0, msgspec.json.encode(Shared()))
 
     def load(self, turn: int) -> Shared | None:
-        """None if it has been swept away. `turn` must be one that committed."""
+        """None if it has been swept away."""
         latest = self._latest
         if turn != latest[0]:
             body = self._server.client.raw_query(f"SELECT body FROM {self._table} WHERE turn = {turn}", fmt="RawBLOB")
@@ -59,11 +59,14 @@ class Manifests:
             latest = self._latest = (turn, body)
         return msgspec.json.decode(latest[1], type=Shared)
 
-    def save(self, turn: int, parent: int, shared: Shared) -> None:
-        body = msgspec.json.encode(shared)
-        source = f"SELECT {turn}, {parent}, body FROM input('body String')"
-        self._server.run(f"INSERT INTO {self._table} (turn, parent, body) {source} FORMAT RawBLOB", body)
-        self._latest = (turn, body)
+    def save(self, mine: Head, shared: Shared) -> None:
+        """Only while the turn is held: after a loss of power, its number may be given out again."""
+        server, body = self._server, msgspec.json.encode(shared)
+        is_held = f"(SELECT count() FROM {server.database}.{mine}) = 0"
+        source = f"SELECT {mine.turn}, {mine.committed}, body FROM input('body String') WHERE {is_held}"
+        with fenced(server):
+            server.run(f"INSERT INTO {self._table} (turn, parent, body) {source} FORMAT RawBLOB", body)
+        self._latest = (mine.turn, body)
 
     def current_ago(self, committed: int, *seconds: float) -> tuple[int, ...]:
         """For each age, a committed turn that no reader who began since then can be behind."""

@@ -14,18 +14,20 @@ from msgspec import structs
 from urllib3.exceptions import HTTPError
 
 from spanbook.errors import SpanbookError, Unavailable
-from spanbook.store.clickhouse.address import Address
+from spanbook.store.address import Address
 from spanbook.store.translation import SETTINGS
 from spanbook.store.translation.values import constant
 
 _CONNECT_SECONDS = 5
+_LIMITS = ("read", "result", "set", "timeout", "group_by", "join", "sort", "distinct", "transfer")
 # Those that are ClickHouse's defaults are here because a user's profile may change them.
 _SETTINGS = SETTINGS | {
     # A part of an answer must never pass for the whole.
     "skip_unavailable_shards": 0,
     "wait_end_of_query": 1,
     "use_query_cache": 0,
-    **{f"{limit}_overflow_mode": "throw" for limit in ("read", "result", "set", "timeout", "group_by", "join")},
+    **{f"{limit}_overflow_mode": "throw" for limit in _LIMITS},
+    **{f"{limit}_overflow_mode_leaf": "throw" for limit in ("read", "timeout")},
     # An insert is on its shards' disks when it returns.
     "async_insert": 0,
     "distributed_foreground_insert": 1,

@@ -2,6 +2,9 @@
 
 That is RENAME, which fails if the old name is gone. The head's name holds the state, so a writer whose turn was taken
 from it, however long it was paused, cannot commit. Clocks and heartbeats only decide when a turn may be taken.
+
+ClickHouse does not sync a rename, so a loss of power can undo the last few. Each commit's manifest is synced before
+its rename, and the store goes on from there.
 """
 
 import os
@@ -50,6 +53,15 @@ class Turns:
             time.sleep(_POLL_SECONDS)
         raise SpanbookError(f"the table head_... of {server.address} is missing; restore it from a backup")
 
+    def recovered(self, head: Head) -> Head:
+        """With the last manifest that was saved, if the head does not show how its turn ended.
+
+        Where that turn did not commit after all, its manifest is whole all the same, and its journals are still there.
+        """
+        [(saved,)] = self._server.rows(f"SELECT max(turn) FROM {self._server.database}.manifests")
+        is_unsettled = saved > head.turn or (saved == head.turn and head.holder != FREE)
+        return structs.replace(head, committed=saved, turn=saved) if is_unsettled else head
+
     def take(self, home_id: str) -> Head:
         """In order of arrival. The caller holds its home's lock, so an earlier holder from there is dead."""
         token = home_id + os.urandom(4).hex()
@@ -62,8 +74,10 @@ class Turns:
             if not is_vacant and now - watched_since > LEASE_SECONDS:
                 is_vacant = head.holder not in self._present("writing", LEASE_SECONDS)
             if is_vacant and next(iter(self._present("waiting", BEAT_SECONDS)), token) == token:
-                mine = Head(head.committed, head.horizon, head.turn + 1, token)
-                if self._swap(head, mine):
+                last = self.recovered(head)
+                mine = Head(last.committed, last.horizon, last.turn + 1, token)
+                with suppress(Unavailable), fenced(self._server):
+                    self._rename(head, mine)
                     if announced is not None:
                         self._announce(token, "writing", mine.turn)
                     return mine
@@ -73,11 +87,8 @@ class Turns:
             time.sleep(_POLL_SECONDS)
 
     def end(self, mine: Head, committed: int, horizon: int) -> None:
-        if not self._swap(mine, Head(committed, horizon, mine.turn, FREE)):
-            raise Unavailable(
-                f"another process took over {self._server.address} while this one was silent; nothing was lost, "
-                "so try again"
-            )
+        with fenced(self._server):
+            self._rename(mine, Head(committed, horizon, mine.turn, FREE))
 
     def earliest_read(self) -> int | None:
         """The turn of the oldest manifest that a reader is known to use."""
@@ -104,15 +115,9 @@ class Turns:
         finally:
             done.set()
 
-    def _swap(self, old: Head, new: Head) -> bool:
+    def _rename(self, old: Head, new: Head) -> None:
         database = self._server.database
-        try:
-            self._server.run(f"RENAME TABLE {database}.{old} TO {database}.{new}")
-        except DatabaseError as error:
-            if "UNKNOWN_TABLE" in str(error):
-                return False
-            raise
-        return True
+        self._server.run(f"RENAME TABLE {database}.{old} TO {database}.{new}")
 
     def _announce(self, token: str, role: str, turn: int) -> None:
         self._server.run(f"INSERT INTO {self._presence} (token, role, turn) VALUES ('{token}', '{role}', {turn})")
@@ -125,6 +130,19 @@ class Turns:
                 HAVING argMax(role, at) = '{role}' AND {younger_than("max(at)", seconds)} ORDER BY min(at), token"""
             )
         )
+
+
+@contextmanager
+def fenced(server: Server) -> Iterator[None]:
+    """For a statement that names a head, which fails if another process has renamed that."""
+    try:
+        yield
+    except DatabaseError as error:
+        if "UNKNOWN_TABLE" not in str(error):
+            raise
+        raise Unavailable(
+            f"another process took over {server.address} while this one was silent; nothing was lost, so try again"
+        ) from None
 
 
 def younger_than(column: str, seconds: float) -> str:
