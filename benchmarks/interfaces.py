@@ -52,7 +52,7 @@ ALIKE_ON_ANY_STORE = (
 COMMANDS = (
     "digest {run}", "show {run}", "show {run} --span {span}", "check {run}", "replay {run}", "diff {run} {run}",
     "check", "runs", "runs --search refund --sort slowest", "sessions", "logs", "stats", "stats --by model",
-    "stats --by tool", "usage", "usage --by session", "compare {base} {new}", "diagnose {base} {new}",
+    "stats --by tool", "usage", "usage --by agent", "compare {base} {new}", "diagnose {base} {new}",
     "gate tasks.toml", "sql 'SELECT name, count(DISTINCT run) FROM spans GROUP BY name'", "export {run}",
     "export {run} --format otlp", "export {run} --format otlp-json", "export {run} --format perfetto",
     "export {run} --format html", "export", "audit", "doctor", "reprice --check", "reprice --prices prices.toml",

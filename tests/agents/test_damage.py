@@ -11,7 +11,7 @@ from spanbook.privacy.gate import Gate
 from spanbook.settings import Settings
 from spanbook.sources.agents.discovery import Scan, group_sessions, read_session
 from spanbook.sources.agents.session import ToolCall
-from spanbook.sources.agents.spans import Recording
+from spanbook.sources.agents.spans import SessionSpans
 from spanbook.sources.agents.work import subject_of
 
 ODD = [None, 0, -1, 1e300, 10**30, True, "", "text", [], [1], [{}], {}, {"a": []}, "1970-01-01T00:00:00Z"]
@@ -40,7 +40,7 @@ def test_fields_of_any_shape(name, cases, tmp_path):
             copy.write_text("".join(json.dumps(damaged(json.loads(value), draw)) + "\n" for value in values))
         (scan := Scan({})).add(str(tmp_path))
         for (agent, session_id), logs in group_sessions(scan.files).items():
-            recording = Recording(read_session(agent, session_id, logs))
+            recording = SessionSpans(read_session(agent, session_id, logs))
             tools = [each for each in recording.sources.values() if isinstance(each, ToolCall)]
             assert all(isinstance(subject_of(tool), str) for tool in tools)
             if spans := [record for record in map(gate.record, recording.records) if isinstance(record, Span)]:

@@ -43,7 +43,7 @@ from spanbook.sdk.wire.recognition import recognise
 from spanbook.sdk.wire.request import Request
 from spanbook.settings import Settings
 from spanbook.sources.agents.discovery import Scan, group_sessions, read_session
-from spanbook.sources.agents.spans import Recording
+from spanbook.sources.agents.spans import SessionSpans
 from spanbook.sources.files import FileReport, read_file
 from spanbook.sources.times import Zone
 from spanbook.store.store import Store
@@ -146,7 +146,7 @@ def agent_logs(choices, folder):
         (folder / name).write_bytes(data if name == chosen else json_lines(values))
     (scan := Scan({})).add(str(folder))
     for (agent, session), logs in group_sessions(scan.files).items():
-        _check(map(_GATE.record, Recording(read_session(agent, session, logs)).records), choices, folder / "store")
+        _check(map(_GATE.record, SessionSpans(read_session(agent, session, logs)).records), choices, folder / "store")
 
 
 def journal(choices, folder):

@@ -27,7 +27,7 @@ _NUMBER = re.compile(r"[ _#:.-]\d+$")
 _MAX_PATH_PARTS = 24
 
 
-class Change(Struct):
+class SpanChange(Struct):
     path: str
     field: str
     # None for content, of which only fingerprints are compared.
@@ -45,7 +45,7 @@ class Row(Struct):
     state: Literal["same", "changed", "added", "removed"]
     before_ms: float | None
     after_ms: float | None
-    changes: list[Change]
+    changes: list[SpanChange]
 
 
 class Node:
@@ -105,7 +105,7 @@ def diff(before: list[Node], after: list[Node]) -> list[Row]:
     _number(before)
     _number(after)
     rows = []
-    pending: list[tuple[Node | None, Node | None, tuple[str, ...], int, list[Change]]] = [
+    pending: list[tuple[Node | None, Node | None, tuple[str, ...], int, list[SpanChange]]] = [
         (old, new, (), 0, []) for old, new in reversed(_merged(before, after, _pair(before, after)))
     ]
     while pending:
@@ -191,7 +191,7 @@ def _unordered(first: Node, second: Node) -> bool:
     return first.span.trace_id != second.span.trace_id or (first.batch is not None and first.batch == second.batch)
 
 
-def _moves(olds: list[Node], news: list[Node], pairs: dict[int, int]) -> Iterator[tuple[Node, Change]]:
+def _moves(olds: list[Node], news: list[Node], pairs: dict[int, int]) -> Iterator[tuple[Node, SpanChange]]:
     """Siblings of which one ended before the other began in both runs, but the other way round."""
     matched = [(olds[old], news[new]) for old, new in sorted(pairs.items())]
     by_end = sorted(matched, key=lambda pair: -_end(pair[0]))
@@ -205,7 +205,7 @@ def _moves(olds: list[Node], news: list[Node], pairs: dict[int, int]) -> Iterato
             continue
         if not _unordered(latest[0], old) and not _unordered(latest[1], new):
             reported.add(latest)
-            yield latest[1], Change("", "order", f"before {old.label}", f"after {new.label}", structural=True)
+            yield latest[1], SpanChange("", "order", f"before {old.label}", f"after {new.label}", structural=True)
 
 
 def _merged(olds: list[Node], news: list[Node], pairs: dict[int, int]) -> list[tuple[Node | None, Node | None]]:
@@ -223,9 +223,9 @@ def _merged(olds: list[Node], news: list[Node], pairs: dict[int, int]) -> list[t
     return merged
 
 
-def _changes(old: Node, new: Node) -> Iterator[Change]:
+def _changes(old: Node, new: Node) -> Iterator[SpanChange]:
     if _NUMBER.sub("", old.span.name) != _NUMBER.sub("", new.span.name):
-        yield Change("", "name", old.span.name, new.span.name)
+        yield SpanChange("", "name", old.span.name, new.span.name)
     for field in dict.fromkeys((*old.facts, *new.facts)):
         before, after = old.facts.get(field), new.facts.get(field)
         if before == after:
@@ -233,11 +233,11 @@ def _changes(old: Node, new: Node) -> Iterator[Change]:
         if field in (*_INPUTS, *_OUTPUTS, *_PROMPT, "prompt"):
             # What one source lacks, or what is under another key, is unknown.
             if before and after and before.rpartition(":")[0] == after.rpartition(":")[0]:
-                yield Change("", field, None, None)
+                yield SpanChange("", field, None, None)
         elif field not in _COUNTS:
-            yield Change("", field, before, after)
+            yield SpanChange("", field, before, after)
         elif before and after and before.isdecimal() and after.isdecimal():
-            yield Change("", field, int(before), int(after))
+            yield SpanChange("", field, int(before), int(after))
 
 
 def _end(node: Node) -> int:

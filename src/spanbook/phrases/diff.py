@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from spanbook.analysis.diff import Change, Row
+from spanbook.analysis.diff import Row, SpanChange
 from spanbook.model.wording import counted
 from spanbook.queries.diffing import Diff
 
@@ -46,7 +46,7 @@ def _near_changes(rows: list[Row]) -> list[int]:
     return sorted(shown)
 
 
-def describe(change: Change) -> str:
+def describe(change: SpanChange) -> str:
     if change.before is None and change.after is None:
         return f"other {change.field}"
     before, after = ("none" if side is None else side for side in (change.before, change.after))

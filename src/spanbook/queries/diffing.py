@@ -4,7 +4,7 @@ from itertools import groupby
 
 from msgspec import Struct
 
-from spanbook.analysis.diff import Change, Node, Row, diff, roots_of
+from spanbook.analysis.diff import Node, Row, SpanChange, diff, roots_of
 from spanbook.analysis.run import Run
 from spanbook.model.records import END_OF_TIME_NS, run_of
 from spanbook.queries.lookup import find_run
@@ -17,7 +17,7 @@ class Diff(Struct):
     ok: bool
     removed: list[str]
     added: list[str]
-    changed: list[Change]
+    changed: list[SpanChange]
     # Both runs as one tree, depth first.
     spans: list[Row]
 

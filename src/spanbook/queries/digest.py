@@ -47,7 +47,7 @@ class TimeParts(Struct):
     unexplained_ms: float | None
 
 
-class Share(Struct):
+class CallShare(Struct):
     """The calls of one model or tool."""
 
     kind: str
@@ -110,7 +110,7 @@ class Digest(Struct):
     at_least_calls: int
     findings: list[FindingEntry]
     # Longest first.
-    shares: list[Share]
+    shares: list[CallShare]
     tool_sequence: list[Repeat]
     reasons: list[Reason]
     scores: dict[str, float | str | None]
@@ -206,14 +206,14 @@ def _finding_entry(snapshot: Snapshot, row: RunRow, finding: Finding, argument: 
     )
 
 
-def _shares(calls: list[tuple[Any, ...]]) -> list[Share]:
+def _shares(calls: list[tuple[Any, ...]]) -> list[CallShare]:
     shares = []
     for (kind, name), group in groupby(sorted(calls, key=lambda call: call[:2]), lambda call: call[:2]):
         members = list(group)
         durations = [call[4] for call in members if call[4] is not None]
         costs = [call[5] for call in members if call[5] is not None]
         took = milliseconds(sum(durations)) if durations else None
-        shares.append(Share(kind, name, len(members), took, usd(sum(costs)) if costs else None))
+        shares.append(CallShare(kind, name, len(members), took, usd(sum(costs)) if costs else None))
     return sorted(shares, key=lambda share: -(share.duration_ms or 0))
 
 

@@ -19,7 +19,7 @@ from spanbook.sources.agents.work import find_work, subject_of
 class LogText:
     def __init__(self, session: Session, settings: Settings) -> None:
         self._session = session
-        self._sources = spans.Recording(session).sources
+        self._sources = spans.SessionSpans(session).sources
         self._scrubber = Gate(settings, load_secret(settings)).scrubber
 
     def requests(self) -> list[Excerpt]:

@@ -15,7 +15,7 @@ from spanbook.queries.import_result import BadFile, BadRecord, ImportResult
 from spanbook.settings import Settings
 from spanbook.sources.agents.discovery import read_session
 from spanbook.sources.agents.logs import Log
-from spanbook.sources.agents.spans import Recording
+from spanbook.sources.agents.spans import SessionSpans
 from spanbook.store.analysing import examine
 from spanbook.store.store import Progress, Store, without_gc
 
@@ -130,7 +130,7 @@ def _import_share(store: Store, share: list[Job], *, examine_ahead: bool = False
                 problems.append(BadRecord(path, f"line {line}" if line else job.id, gate.first_line(fault.reason)))
             result.problems += problems
             result.rejected += len(session.torn) + len(session.faults)
-            gated = [gate.record(record) for record in Recording(session).records]
+            gated = [gate.record(record) for record in SessionSpans(session).records]
             spans = [record for record in gated if isinstance(record, Span)]
             for span in spans:
                 # Or it would be a rival of the nameless span that `privacy = minimal` made of the same log.

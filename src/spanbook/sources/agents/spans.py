@@ -25,7 +25,7 @@ _SILENCE_NS = 30 * MINUTE
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
-class Recording:
+class SessionSpans:
     """`records` have not passed the gate. `sources` says what each span was made from."""
 
     def __init__(self, session: Session) -> None:
