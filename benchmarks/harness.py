@@ -96,6 +96,7 @@ class Finished(NamedTuple):
     cpu_seconds: float
     megabytes: float
     output: bytes
+    code: int
 
 
 def timed(command, environment, codes=(0,), stdout=None):
@@ -111,7 +112,7 @@ def timed(command, environment, codes=(0,), stdout=None):
         errors.seek(0)
         if process.returncode not in codes:
             sys.exit(f"{command} failed:\n{(output.read() + errors.read()).decode(errors='replace')}")
-        return Finished(seconds, usage.ru_utime + usage.ru_stime, max(samples), output.read())
+        return Finished(seconds, usage.ru_utime + usage.ru_stime, max(samples), output.read(), process.returncode)
 
 
 def in_turns(rounds, *measures):

@@ -192,7 +192,7 @@ class Sweep:
             patience = self.options.patience
             limited = ["prlimit", f"--cpu={patience}:{patience}", *command]
             finished = timed(limited, self.environment, (0, 1, -signal.SIGKILL), DEVNULL)
-            self._note(title, finished.cpu_seconds, finished.megabytes, finished.cpu_seconds > patience - 0.1)
+            self._note(title, finished.cpu_seconds, finished.megabytes, finished.code < 0)
 
     def _is_wanted(self, title):
         return any(text in title for text in self.options.only)

@@ -79,7 +79,7 @@ def measure(runs, environment):
     print(f"{runs:,} runs a release")
     for command in COMMANDS:
         arguments = [*SPANBOOK, *(word.format(folder=folder) for word in command.split())]
-        seconds, _, megabytes, _ = zip(*(timed(arguments, environment) for _ in range(ROUNDS)), strict=True)
+        seconds, _, megabytes, *_ = zip(*(timed(arguments, environment) for _ in range(ROUNDS)), strict=True)
         title = command.partition(" --force")[0].replace("{folder}/report/", "")
         print(f"  {title:<38}{statistics.median(seconds):6.2f} s {max(megabytes):6.0f} MB")
     assert '"root_cause": "retry_policy"' in Path(folder, "report/report.json").read_text()
