@@ -10,7 +10,9 @@ FUZZ ?= headers streams dialects otlp span_files agent_logs journal recordings
 demo: $(VENV)/installed-base
 	@$(BIN)/spanbook demo
 
+# Many tests start a Python. Where it may not cache bytecode, as in many containers, each would compile the package.
 test: $(VENV)/installed-test
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -q -n auto
 
 lint: $(VENV)/installed-lint

@@ -1,4 +1,5 @@
 import os
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -9,6 +10,7 @@ from support.effort import IN_CI
 from support.model_server import ModelServer
 
 import spanbook
+import spanbook.cli.main
 import spanbook.testing
 
 _STARTING_ENVIRONMENT = dict(os.environ)
@@ -18,6 +20,8 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# The tests run thousands of commands, and building the parser is a good part of a short one.
+spanbook.cli.main.build_parser = cache(spanbook.cli.main.build_parser)
 
 
 @pytest.fixture(autouse=True)

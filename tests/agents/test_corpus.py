@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from support.cli import codes
 from support.corpus import CORPUS
+from support.effort import mostly_slow
 
 CASES = CORPUS / "coding-agents"
 NAMES = sorted(each.parent.name for each in CASES.glob("*/truth.json") if "otlp" not in each.parent.name) or ["none"]
@@ -123,7 +124,15 @@ def test_any_one_log_brings_its_whole_session(name, cases, cli):
     assert {cli.json("digest", log)["llm_calls"] for log in logs} == {calls}
 
 
-def grow(name, cases, cli, folder, rounds):
+QUICK = ["claude-killresume", "codex-v0.120-subagent"]
+IN_FILES = [name for name in NAMES if not (CASES / name / "opencode.db").exists()]
+GROWING = [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in IN_FILES]
+
+
+@pytest.mark.parametrize("name", GROWING)
+def test_logs_that_grow_in_pieces_cut_at_any_byte_give_the_same_store(name, cases, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("SPANBOOK_KEY", "one key for both stores")
+    folder, rounds = tmp_path / "logs", 3
     draw = random.Random(name)
     files = {path: path.read_bytes() for path in sorted((cases / name).rglob("*")) if path.is_file()}
     cuts = {path: [*sorted(draw.randrange(len(data)) for _ in range(rounds)), None] for path, data in files.items()}
@@ -138,21 +147,6 @@ def grow(name, cases, cli, folder, rounds):
     assert stored(cli) == stored(cli, "--home", "at-once")
 
 
-@pytest.fixture
-def one_key(monkeypatch):
-    monkeypatch.setenv("SPANBOOK_KEY", "one key for both stores")
-
-
-QUICK = ["claude-killresume", "codex-v0.120-subagent", "gemini-v0.36-clean", "opencode-v1.1-clean"]
-IN_FILES = [name for name in NAMES if not (CASES / name / "opencode.db").exists()]
-GROWING = [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in IN_FILES]
-
-
-@pytest.mark.parametrize("name", GROWING)
-def test_logs_that_grow_in_pieces_cut_at_any_byte_give_the_same_store(name, cases, cli, tmp_path, one_key):
-    grow(name, cases, cli, tmp_path / "logs", rounds=3)
-
-
 def assert_unreadable_once_replaced(name, old, new, cases, cli, tmp_path):
     for path in (cases / name).rglob("*.json*"):
         copy = tmp_path / "logs" / path.relative_to(cases / name)
@@ -165,59 +159,59 @@ def assert_unreadable_once_replaced(name, old, new, cases, cli, tmp_path):
     assert "could not be read" in cli("usage").out
 
 
-@pytest.mark.parametrize(
-    ("name", "old", "new"),
-    [
-        ("claude-clean", '"cache_read_input_tokens"', '"cached_tokens"'),
-        ("claude-clean", '"cache_creation_input_tokens"', '"cacheWrite"'),
-        ("claude-clean", '"tool_result"', '"tool_output"'),
-        ("claude-clean", '"type":"user"', '"type":"human"'),
-        ("claude-compact", '"came"', '"received"'),
-        ("codex-clean", '"cached_input_tokens"', '"cache_read_tokens"'),
-        ("codex-clean", '"function_call"', '"tool_call"'),
-        ("codex-clean", '"function_call_output"', '"tool_output"'),
-        ("codex-clean", '"response_item"', '"entry"'),
-        ("codex-v0.120-clean", '"cached_input_tokens"', '"cachedInputTokens"'),
-        ("gemini-clean", '"cached"', '"cacheRead"'),
-        ("gemini-clean", '"thoughts"', '"reasoning"'),
-        ("gemini-clean", '"success"', '"ok"'),
-        ("opencode-v1.1-clean", '"type": "tool"', '"type": "call"'),
-        ("opencode-v1.1-clean", '"status": "completed"', '"status": "finished"'),
-    ],
-)
+OPTIONAL_RENAMES = [
+    ("claude-clean", '"cache_read_input_tokens"', '"cached_tokens"'),
+    ("claude-clean", '"cache_creation_input_tokens"', '"cacheWrite"'),
+    ("claude-clean", '"tool_result"', '"tool_output"'),
+    ("claude-clean", '"type":"user"', '"type":"human"'),
+    ("claude-compact", '"came"', '"received"'),
+    ("codex-clean", '"cached_input_tokens"', '"cache_read_tokens"'),
+    ("codex-clean", '"function_call"', '"tool_call"'),
+    ("codex-clean", '"function_call_output"', '"tool_output"'),
+    ("codex-clean", '"response_item"', '"entry"'),
+    ("codex-v0.120-clean", '"cached_input_tokens"', '"cachedInputTokens"'),
+    ("gemini-clean", '"cached"', '"cacheRead"'),
+    ("gemini-clean", '"thoughts"', '"reasoning"'),
+    ("gemini-clean", '"success"', '"ok"'),
+    ("opencode-v1.1-clean", '"type": "tool"', '"type": "call"'),
+    ("opencode-v1.1-clean", '"status": "completed"', '"status": "finished"'),
+]
+
+
+@pytest.mark.parametrize(("name", "old", "new"), mostly_slow(OPTIONAL_RENAMES, 4))
 def test_a_log_whose_optional_counts_or_tools_have_moved_is_unreadable(name, old, new, cases, cli, tmp_path):
     assert_unreadable_once_replaced(name, old, new, cases, cli, tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("name", "old", "new"),
-    [
-        ("claude-clean", '"usage"', '"tokenUsage"'),
-        ("claude-clean", '"input_tokens"', '"inputTokens"'),
-        ("claude-clean", '"output_tokens"', '"completion"'),
-        ("claude-clean", '"message"', '"msg"'),
-        ("claude-clean", '"type":"assistant"', '"type":"reply"'),
-        ("claude-clean", '"type"', '"kind"'),
-        ("claude-clean", '"timestamp"', '"at"'),
-        ("claude-clean", '"tool_use"', '"tool_call"'),
-        ("codex-clean", '"payload"', '"body"'),
-        ("codex-clean", '"usage"', '"counts"'),
-        ("codex-clean", '"input_tokens"', '"prompt"'),
-        ("codex-clean", '"call_id"', '"call"'),
-        ("codex-clean", '"token_usage_record"', '"bill"'),
-        ("codex-v0.120-clean", '"info"', '"details"'),
-        ("codex-v0.120-clean", '"token_count"', '"tokens"'),
-        ("codex-real-v0.39", '"token_count"', '"tokens"'),
-        ("gemini-clean", '"tokens"', '"usage"'),
-        ("gemini-clean", '"input"', '"prompt"'),
-        ("gemini-clean", '"type":"gemini"', '"type":"model"'),
-        ("gemini-clean", '"type"', '"role"'),
-        ("gemini-clean", '"toolCalls"', '"calls"'),
-        ("gemini-v0.36-clean", '"messages"', '"history"'),
-        ("opencode-v1.1-clean", '"tokens"', '"usage"'),
-        ("opencode-v1.1-clean", '"role"', '"speaker"'),
-    ],
-)
+CORE_RENAMES = [
+    ("claude-clean", '"usage"', '"tokenUsage"'),
+    ("claude-clean", '"input_tokens"', '"inputTokens"'),
+    ("claude-clean", '"output_tokens"', '"completion"'),
+    ("claude-clean", '"message"', '"msg"'),
+    ("claude-clean", '"type":"assistant"', '"type":"reply"'),
+    ("claude-clean", '"type"', '"kind"'),
+    ("claude-clean", '"timestamp"', '"at"'),
+    ("claude-clean", '"tool_use"', '"tool_call"'),
+    ("codex-clean", '"payload"', '"body"'),
+    ("codex-clean", '"usage"', '"counts"'),
+    ("codex-clean", '"input_tokens"', '"prompt"'),
+    ("codex-clean", '"call_id"', '"call"'),
+    ("codex-clean", '"token_usage_record"', '"bill"'),
+    ("codex-v0.120-clean", '"info"', '"details"'),
+    ("codex-v0.120-clean", '"token_count"', '"tokens"'),
+    ("codex-real-v0.39", '"token_count"', '"tokens"'),
+    ("gemini-clean", '"tokens"', '"usage"'),
+    ("gemini-clean", '"input"', '"prompt"'),
+    ("gemini-clean", '"type":"gemini"', '"type":"model"'),
+    ("gemini-clean", '"type"', '"role"'),
+    ("gemini-clean", '"toolCalls"', '"calls"'),
+    ("gemini-v0.36-clean", '"messages"', '"history"'),
+    ("opencode-v1.1-clean", '"tokens"', '"usage"'),
+    ("opencode-v1.1-clean", '"role"', '"speaker"'),
+]
+
+
+@pytest.mark.parametrize(("name", "old", "new"), mostly_slow(CORE_RENAMES, 4))
 def test_a_log_whose_core_fields_have_moved_is_unreadable(name, old, new, cases, cli, tmp_path):
     assert_unreadable_once_replaced(name, old, new, cases, cli, tmp_path)
     shutil.copytree(cases / name, tmp_path / "logs", dirs_exist_ok=True, copy_function=shutil.copyfile)

@@ -93,7 +93,8 @@ def stored(tmp_path, cli):
     Path("b.json").write_text(json.dumps(card | {"model": OLD}))
 
 
-@pytest.mark.parametrize("where", ["terminal", pytest.param("pipe", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("where", ["terminal", "pipe"])
 def test_no_command_lets_recorded_text_act(stored, capfd, monkeypatch, where):
     # Without our own colours, any escape at all is a fault.
     monkeypatch.setenv("NO_COLOR", "1")

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from support.cli import codes
+from support.effort import mostly_slow
 from support.spans import healthy_run, hex_id, root, tool, write_otlp
 
 import spanbook
@@ -145,7 +146,7 @@ def test_sql_reads_the_tables_and_nothing_else(tmp_path, stored, cli, query):
     assert cli.rows("select count(*), max(to_timestamp(start_ns // 1e9)) is not null from runs;") == [[4, True]]
 
 
-@pytest.mark.parametrize("format", ["jsonl", "otlp", "otlp-json"])
+@pytest.mark.parametrize("format", mostly_slow(["jsonl", "otlp", "otlp-json"], 3))
 def test_an_export_reads_back_the_same(tmp_path, cli, format):
     spanbook.init("svc", release="1")
     with spanbook.run("r", user="ann", attributes={"tier": ["gold", 1.5]}) as run:

@@ -22,6 +22,8 @@ FRAMEWORKS = cases(
     ("agents-mcp", "langgraph-anthropic", "langfuse-langgraph-openai", "logfire-openai-chat-stream", "adk-gemini"),
 )
 AGENTS = cases("coding-agents/*-otlp-*", ("-clean",))
+# The same cases, for the tests that import each several times.
+FEWER = cases("frameworks/*", ("agents-mcp",)) + cases("coding-agents/*-otlp-*", ("claude-otlp-clean",))
 
 
 def numbers(cli):
@@ -53,7 +55,7 @@ def test_each_capture_gives_its_visible_truth_with_no_leak_or_false_finding(corp
     assert cli.json("check")["problems"] == []
 
 
-@pytest.mark.parametrize("case", FRAMEWORKS + AGENTS)
+@pytest.mark.parametrize("case", FEWER)
 def test_order_batches_and_repeats_change_nothing(corpus, cli, tmp_path, monkeypatch, case):
     cli("import", corpus / case)
     at_once = cli.total(), cli.json("runs")
@@ -86,7 +88,7 @@ def test_a_session_whose_export_stops_midway_is_never_done(corpus, cli, case):
     assert cli.json("digest")["stop_reason"] in ("running", "unknown")
 
 
-@pytest.mark.parametrize("case", FRAMEWORKS + AGENTS)
+@pytest.mark.parametrize("case", FEWER)
 def test_an_export_is_read_back_as_it_was(corpus, cli, tmp_path, monkeypatch, case):
     cli("import", corpus / case)
     cli("export", "--format", "otlp", "-o", tmp_path / "out.pb")

@@ -136,6 +136,7 @@ def test_dropped_attributes_mark_the_run_as_incomplete(tmp_path, cli):
     assert cli.rows("SELECT complete, dropped FROM runs") == [[False, 3]]
 
 
+@pytest.mark.slow
 def test_ten_thousand_spans_and_a_depth_of_1500_work_in_every_view(tmp_path, cli):
     chain = [span(f"s{n}", "step", 0, 1000, f"s{n - 1}" if n else "root") for n in range(1500)]
     leaves = [tool(f"t{n}", n / 10, n / 10 + 0.1, "s1499") for n in range(8499)]

@@ -9,12 +9,12 @@ PROMPT = "the planted prompt about my divorce"
 
 def stored_text(home):
     """Everything that can be read out of the files under a folder."""
-    parts = []
+    parts, database = [], duckdb.connect()
     for path in sorted(home.rglob("*")):
         if path.is_file():
             parts += [path.name, path.read_bytes().decode(errors="replace")]
         if path.suffix == ".parquet":
-            parts.append(repr(duckdb.connect().read_parquet(str(path)).fetchall()))
+            parts.append(repr(database.read_parquet(str(path)).fetchall()))
     return "\n".join(parts)
 
 
