@@ -80,6 +80,7 @@ def with_bare_retry_events(seed):
         (Release(slower_tool=2, longer_back_off=4), None),
     ],
 )
+@pytest.mark.slow
 def test_a_wait_that_no_retry_event_states_is_not_a_slower_call(home, release, cause):
     world = with_bare_retry_events(12)
     assert simulate(home, world, 250, releases={world.target.name: release}).root_cause == cause
@@ -126,12 +127,14 @@ def one_slice(seed, *, sizes):
         (4, Release(lost_cache=0.6, slower_model=0.7)),
     ],
 )
+@pytest.mark.slow
 def test_a_second_cause_does_not_hide_in_what_the_first_would_bring(home, seed, release):
     world = one_slice(seed, sizes=False)
     assert simulate(home, world, 100, releases={world.target.name: release}).conclusion == "inconclusive"
 
 
 @pytest.mark.parametrize("system, documents, cause", [(1, 0, "prompt"), (0, 1, "context"), (1, 1, None)])
+@pytest.mark.slow
 def test_sizes_tell_a_changed_prompt_from_context_that_grew_by_the_same_factor(home, system, documents, cause):
     world = one_slice(0, sizes=True)
     world.target.system_tokens = world.target.document_tokens = 2000
@@ -141,6 +144,7 @@ def test_sizes_tell_a_changed_prompt_from_context_that_grew_by_the_same_factor(h
 
 
 @pytest.mark.parametrize("loses", ["usage", "parents", "spans"])
+@pytest.mark.slow
 def test_missing_telemetry_in_the_affected_slice_gives_no_cause(home, loses):
     world = World(6)
     lossy = replace(world.plant("queue", Random(0)), lossy=0.4, loses=loses)
@@ -199,6 +203,7 @@ def by_region(world, name, counts, releases=None):
     return spans
 
 
+@pytest.mark.slow
 def test_a_slice_can_be_the_value_of_any_attribute_that_arrives_as_otlp(tmp_path, cli, monkeypatch):
     monkeypatch.setenv("SPANBOOK_KEEP", "region")
     world, counts = World(10), {"eu": 60, "us": 120, "asia": 60}

@@ -45,7 +45,14 @@ class Row(Struct):
     state: Literal["same", "changed", "added", "removed"]
     before_ms: float | None
     after_ms: float | None
+<<<<<<< ours
     changes: list[SpanChange]
+=======
+    # The ids of the spans.
+    before_span: str | None
+    after_span: str | None
+    changes: list[Change]
+>>>>>>> theirs
 
 
 class Node:
@@ -118,7 +125,8 @@ def diff(before: list[Node], after: list[Node]) -> list[Row]:
         for change in changes:
             change.path = path
         state: Any = "added" if old is None else "removed" if new is None else "changed" if changes else "same"
-        rows.append(Row(path, node.span.name, node.span.kind, depth, state, _duration(old), _duration(new), changes))
+        sides = _duration(old), _duration(new), old.span.span_id if old else None, new.span.span_id if new else None
+        rows.append(Row(path, node.span.name, node.span.kind, depth, state, *sides, changes))
         olds, news = old.children if old else [], new.children if new else []
         pairs = _pair(olds, news)
         moves = dict(_moves(olds, news, pairs))

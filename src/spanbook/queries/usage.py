@@ -13,14 +13,13 @@ from spanbook.model.wording import counted
 from spanbook.queries.figures import SPEND_SUMS, Cost, Tokens, cost_of, spend_from, tokens_of
 from spanbook.queries.filters import RunFilter
 from spanbook.queries.periods import PERIODS, Calendar
+from spanbook.queries.spending import SPENDER_LABELS, SPENDING_CALLS
 from spanbook.store.snapshot import Snapshot
 
 _LABELS = {
     # The fees of tools belong to no model.
     "model": "CASE WHEN kind = 'llm' THEN name END",
-    "project": "project",
-    "agent": "agent",
-    "session": "session",
+    **{name: name for name in SPENDER_LABELS},
 }
 USAGE_FIELDS = (*PERIODS, *_LABELS)
 # Each takes about 3 KB on its way to a table.
@@ -55,10 +54,9 @@ def usage(snapshot: Snapshot, by: Sequence[str], where: RunFilter, zone: tzinfo 
     of_calls, call_parameters = RunFilter(since_ns=where.since_ns, until_ns=where.until_ns).sql()
     if where.model is not None:
         of_calls, call_parameters = f"{of_calls} AND name = $model", call_parameters | {"model": where.model}
-    calls = f"(SELECT * FROM calls WHERE (kind = 'llm' OR cost_nanos IS NOT NULL) AND {of_calls}) AS spent"
+    calls = f"(SELECT * FROM calls WHERE {SPENDING_CALLS} AND {of_calls}) AS spent"
     if parameters or not {*PERIODS, "model"}.issuperset(by):
-        # Under `privacy = minimal`, a run's name is only its kind.
-        labels = "project, coalesce(session, run) AS session, coalesce(nullif(name, 'run'), service, name) AS agent"
+        labels = ", ".join(f"{label} AS {name}" for name, label in SPENDER_LABELS.items())
         calls += f" JOIN (SELECT run, {labels} FROM traces WHERE {of_runs}) AS labels USING (run)"
     by_period = any(field in PERIODS for field in by)
     first, last = snapshot.rows("SELECT min(start_ns), max(start_ns) FROM calls")[0] if by_period else (0, 0)

@@ -30,7 +30,9 @@ def abnormal_stop(evidence: Evidence) -> Finding | None:
     elif (failed := _last_failure(evidence)) is not None:
         named = [failed]
         fact += f"; the last failure was in {failed.name}"
-        if cause := failed.message or failed.attributes.get(attrs.ERROR_TYPE):
+        # All of a message can be private text, which leaves only the mark of its removal.
+        said = failed.message if any(map(str.isalnum, failed.message)) else None
+        if cause := said or failed.attributes.get(attrs.ERROR_TYPE):
             fact += f" ({cause})"
     if reason == "crashed":
         hypothesis = "It was killed, ran out of memory, or exited without unwinding."

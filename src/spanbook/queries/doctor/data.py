@@ -84,6 +84,10 @@ def _kinds(snapshot: Snapshot) -> Check:
 
 def _hidden_attributes(snapshot: Snapshot) -> list[str]:
     """The commonest first."""
-    spans = snapshot.structs("spans", f"scope != '{OWN_SCOPE}' ORDER BY start_ns DESC LIMIT {_SPANS_SEARCHED}")
+    foreign = f"scope != '{OWN_SCOPE}'"
+    newest = f"ORDER BY start_ns DESC LIMIT {_SPANS_SEARCHED}"
+    # The time first, or every span that is the newest so far would be read whole.
+    starts = snapshot.rows(f"SELECT start_ns FROM spans WHERE {foreign} {newest}")
+    spans = snapshot.structs("spans", f"{foreign} AND start_ns >= {starts[-1][0]} {newest}") if starts else ()
     names = Counter(name for span in spans for name, value in span.attributes.items() if is_fingerprint(value))
     return [name for name, _ in names.most_common() if not is_known_content(name)]
