@@ -45,14 +45,10 @@ class Row(Struct):
     state: Literal["same", "changed", "added", "removed"]
     before_ms: float | None
     after_ms: float | None
-<<<<<<< ours
-    changes: list[SpanChange]
-=======
     # The ids of the spans.
     before_span: str | None
     after_span: str | None
-    changes: list[Change]
->>>>>>> theirs
+    changes: list[SpanChange]
 
 
 class Node:
