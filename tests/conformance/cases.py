@@ -21,6 +21,7 @@ from spanbook.queries.history import has_traces
 from spanbook.queries.meter import Meter
 from spanbook.queries.orders import RUN_SORTS, SESSION_SORTS
 from spanbook.queries.releases import sample
+from spanbook.queries.spending import Spending
 from spanbook.queries.stats import stats
 from spanbook.store.store import Store
 from spanbook.web import files
@@ -51,6 +52,15 @@ def exported_page(store):
     with patch.object(files, "datetime") as clock, store.read() as snapshot:
         clock.now.return_value = moment(T0)
         return files.run_file(snapshot, run_id("stream 1"), store.settings, UTC)
+
+
+def runs_behind_a_row_of_usage(store):
+    rows = (Spending(since_ns=T0, until_ns=2 * T0, model="home-grown", agent="root"), Spending(session=AWKWARD[1]))
+    with store.read() as snapshot:
+        tests = (each.sql() for each in rows)
+        found = [snapshot.rows(f"SELECT run FROM runs WHERE {sql} ORDER BY run", values) for sql, values in tests]
+    assert all(found)
+    return found
 
 
 def counters(store):
@@ -155,6 +165,7 @@ METRICS = [
     *(("stats", "--by", by) for by in ("slice", "model", "release,tool", "app.tier,app.value", "day,model")),
     ("stats", "--by", "hour,day,week,month", *NEW_YORK),
     percentiles_in_two_passes,
+    runs_behind_a_row_of_usage,
     fails("stats", "--by", "none.such"),
     ("usage", *NOTHING),
     ("usage", "--by", "", "--model", "home-grown", "--since", "2026-01-01"),
