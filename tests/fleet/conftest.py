@@ -7,3 +7,10 @@ def url(clickhouse, monkeypatch):
     monkeypatch.setenv("SPANBOOK_STORE", clickhouse.url)
     monkeypatch.setattr("spanbook.store.clickhouse.engine.GRACE_SECONDS", 0)
     return clickhouse.url
+
+
+@pytest.fixture
+def one_server(url, clickhouse, monkeypatch):
+    """The same without a cluster, which takes about half the time."""
+    monkeypatch.setenv("SPANBOOK_STORE", clickhouse.single_url)
+    return clickhouse.single_url

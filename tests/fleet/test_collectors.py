@@ -6,20 +6,25 @@ import signal
 from contextlib import ExitStack
 from random import Random
 
+import msgspec
 import pytest
 from support.fleet import KEY, contents, open_store
 from support.server import Server, eventually, protobuf
-from support.spans import TRACE, chat, healthy_run, hex_id, write_otlp
+from support.spans import TRACE, chat, healthy_run, hex_id, tool, write_otlp
 from support.traffic import World
 
 from spanbook.errors import Unavailable
+from spanbook.journal.format import VERSION, Header
+from spanbook.journal.synced import SyncedJournal
 
 
 @pytest.fixture
 def collector(url, tmp_path, monkeypatch):
     monkeypatch.setenv("SPANBOOK_KEY", KEY)
     with ExitStack() as stack:
-        yield lambda name: stack.enter_context(Server(tmp_path / name, SPANBOOK_STORE=url, SPANBOOK_KEY=KEY))
+        yield lambda name, **more: stack.enter_context(
+            Server(tmp_path / name, **{"SPANBOOK_STORE": url, "SPANBOOK_KEY": KEY} | more)
+        )
 
 
 def test_the_totals_are_the_embedded_stores_though_a_collector_and_a_shard_die(
@@ -107,3 +112,16 @@ def test_a_command_for_another_store_leaves_a_collectors_journal(collector, clic
     clickhouse.server.shards[1].start()
     monkeypatch.setenv("SPANBOOK_STORE", url)
     assert len(cli.json("runs", "--home", server.home)["runs"]) == 1
+
+
+def test_a_collector_takes_over_its_homes_journal_and_leaves_the_others_time_before_it_samples(
+    collector, one_server, tmp_path
+):
+    earlier = SyncedJournal(str(tmp_path / "a"), Header(VERSION, {}, "", "otlp"), "embedded")
+    earlier.append([msgspec.json.Encoder().encode_lines(healthy_run())]).result()
+    earlier.close()
+    server = collector("a", SPANBOOK_STORE=one_server, SPANBOOK_TAIL_SAMPLE="0", SPANBOOK_TAIL_SLOW="1h")
+    server.api("runs")
+    other = open_store(tmp_path / "b", one_server)
+    other.add([tool("failed", 0, 1, status="error")])
+    assert len(contents(other)["spans"]) == 6

@@ -37,16 +37,17 @@ def test_it_all_arrives_and_the_store_goes_on_from_there(embedded, url, tmp_path
     assert (copied["rows"]["runs"], copied["rows"]["logs"], copied["resumed"]) == (11, 1, 0)
     far = ("--home", tmp_path / "far")
     assert contents(open_store(far[1], url, key=None)) == contents(embedded)
+    spanbook.log("for ClickHouse, though it waits in the same journal")
     assert cli.json("copy")["sent"] == 0
     assert PROMPT in cli("show", TRACE, "--span", hex_id("t"), *far).out
     assert len(cli.json("runs", "--user", "ada", *far)["runs"]) == 1
     assert cli.json("import", tmp_path / "old", tmp_path / "new", *far)["refused"] == 5
-    assert (cli.total()["runs"], cli.json("logs")["total"], cli.json("audit")["ok"]) == (11, 1, True)
+    assert (cli.total()["runs"], cli.json("logs")["total"], cli.json("audit")["ok"]) == (11, 2, True)
     cli("score", TRACE, "quality", "1")
     assert "holds other data" in cli.error("copy")
 
 
-def test_it_resumes_and_until_then_nothing_is_answered(embedded, url, home, cli, monkeypatch):
+def test_it_resumes_and_until_then_nothing_is_answered(embedded, one_server, home, cli, monkeypatch):
     written, write = [], PartitionSnapshot.write_parquet
 
     def interrupted(*arguments):
@@ -60,10 +61,10 @@ def test_it_resumes_and_until_then_nothing_is_answered(embedded, url, home, cli,
     assert "not finished" in cli.error("stats")
     embedded.add([tool("late", 0, 1, trace=hex_id(str(number), 16)) for number in range(3)])
     assert cli.json("copy")["resumed"] == 3
-    assert contents(open_store(home, url, key=None)) == contents(embedded)
+    assert contents(open_store(home, one_server, key=None)) == contents(embedded)
 
 
-def test_a_copy_whose_totals_differ_is_dropped(embedded, cli, monkeypatch):
+def test_a_copy_whose_totals_differ_is_dropped(one_server, embedded, cli, monkeypatch):
     write = PartitionSnapshot.write_parquet
 
     def lossy(self, original, files):
@@ -80,10 +81,3 @@ def test_it_needs_a_source_and_a_target(url, cli, monkeypatch):
     assert "no embedded store" in cli.error("copy")
     monkeypatch.delenv("SPANBOOK_STORE")
     assert "set SPANBOOK_STORE" in cli.error("copy")
-
-
-def test_a_second_copy_leaves_the_journals_to_clickhouse(embedded, cli):
-    cli("copy")
-    spanbook.log("later")
-    assert cli.json("copy")["sent"] == 0
-    assert cli.json("logs")["total"] == 2

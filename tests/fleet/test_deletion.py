@@ -42,7 +42,7 @@ def test_content_moves_to_clickhouse_and_each_read_is_audited(far, clickhouse, h
     assert leaks_on_shards(clickhouse, [PROMPT]) == []
 
 
-def test_a_recording_replays_on_another_machine(far, tmp_path, cli):
+def test_a_recording_replays_on_another_machine(one_server, far, tmp_path, cli):
     program = tmp_path / "agent.py"
     program.write_text(
         "import spanbook\n"
@@ -135,7 +135,7 @@ def test_retention_erases_each_layer_and_tampering_shows(far, clickhouse, tmp_pa
     assert cli.json("audit", code=1)["problems"] == ["entry 1 does not match its hash"]
 
 
-def test_prices_are_the_stores_whichever_home_gave_them(far, tmp_path, cli):
+def test_prices_are_the_stores_whichever_home_gave_them(one_server, far, tmp_path, cli):
     prices = tmp_path / "prices.toml"
     prices.write_text('version = "ours"\n[models."gpt-4.1-mini"]\ninput = 1000\noutput = 0\n')
     cli("import", write_otlp(tmp_path / "a", healthy_run()))

@@ -1,6 +1,5 @@
 """The URL, the schema and the key."""
 
-import base64
 import ssl
 import subprocess
 import threading
@@ -13,11 +12,13 @@ from urllib.parse import quote, urlsplit
 import pytest
 from support.agent_logs import Claude
 from support.cli import run_python
+from support.clickhouse import PASSWORD, USER
 from support.fleet import KEY, count_runs, leaks_on_shards, open_store
 from support.server import free_port
-from support.spans import healthy_run, hex_id, write_otlp
+from support.spans import TRACE, healthy_run, hex_id, write_otlp
 
-PASSWORD = "s3cret/with?odd#marks@"
+import spanbook
+from spanbook.errors import SpanbookError, Unavailable
 
 
 @pytest.fixture
@@ -56,21 +57,18 @@ def test_a_url_that_cannot_be_used_is_explained_without_its_password(cli, monkey
 
 
 @contextmanager
-def guarded(upstream, certificate):
-    """The test server has neither TLS nor passwords, so this stands before it, and refuses as ClickHouse does."""
-    wanted = "Basic " + base64.b64encode(f"ada:{PASSWORD}".encode()).decode()
+def with_tls(upstream, certificate):
+    """The test server has none, so this stands before it."""
 
-    class Guard(BaseHTTPRequestHandler):
+    class Proxy(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status, headers, answer = 403, [], b"Code: 516. DB::Exception: ada: (AUTHENTICATION_FAILED)"
-            if self.headers["Authorization"] == wanted:
-                with closing(HTTPConnection(urlsplit(upstream).netloc)) as connection:
-                    connection.request("POST", self.path, body)
-                    response = connection.getresponse()
-                    status, headers, answer = response.status, response.getheaders(), response.read()
-            self.send_response(status)
-            for name, text in headers:
+            with closing(HTTPConnection(urlsplit(upstream).netloc)) as connection:
+                connection.request("POST", self.path, body, {"Authorization": self.headers["Authorization"]})
+                response = connection.getresponse()
+                answer = response.read()
+            self.send_response(response.status)
+            for name, text in response.getheaders():
                 if name.startswith("X-ClickHouse"):
                     self.send_header(name, text)
             self.send_header("Content-Length", len(answer))
@@ -82,7 +80,7 @@ def guarded(upstream, certificate):
 
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     context.load_cert_chain(certificate)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Guard) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server.server_port
@@ -94,20 +92,37 @@ def test_one_server_is_reached_with_tls_and_a_password(clickhouse, tmp_path, cli
     names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
     make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", pem, "-out", pem, *names]
     subprocess.run(make, check=True, capture_output=True)
-    with guarded(clickhouse.server.urls[0], pem) as port:
+    with with_tls(clickhouse.server.urls[0], pem) as port:
 
         def use(password, options):
-            url = f"clickhouses://ada:{quote(password, safe='')}@127.0.0.1:{port}/{clickhouse.name}{options}"
+            url = f"clickhouses://{USER}:{quote(password, safe='')}@127.0.0.1:{port}/{clickhouse.name}{options}"
             monkeypatch.setenv("SPANBOOK_STORE", url)
 
         use(PASSWORD, "")
         assert "certificate" in cli.error("runs")
         use("wrong", f"?ca_cert={pem}")
-        assert "refused the user 'ada'" in cli.error("runs")
+        assert f"refused the user '{USER}'" in cli.error("runs")
         use(PASSWORD, f"?ca_cert={pem}")
         cli("import", one_run)
         assert cli.total()["runs"] == 1
         assert "s3cret" not in cli("doctor").out
+
+
+@pytest.mark.parametrize(
+    ("user", "kind", "cause"),
+    [("read_only", SpanbookError, "let its user change settings"), ("starved", Unavailable, "past one of its limits")],
+)
+def test_a_profile_is_named_and_a_server_at_its_limit_counts_as_away(clickhouse, home, user, kind, cause):
+    store = open_store(home, f"clickhouse://{user}@{clickhouse.single_url.rpartition('@')[2]}")
+    with pytest.raises(SpanbookError, match=cause) as raised:
+        store.add(healthy_run())
+    assert raised.type is kind
+
+
+def test_the_server_does_not_keep_a_statement_for_its_log(clickhouse, home):
+    server = open_store(home, f"clickhouse://{clickhouse.single_url.rpartition('@')[2]}").engine.cluster.first
+    [(logged,)] = server.rows(f"SELECT query FROM system.processes WHERE query_id IN (queryID(), '{TRACE}')")
+    assert TRACE not in logged
 
 
 def test_a_read_creates_nothing(url, clickhouse, cli):
@@ -123,13 +138,25 @@ def test_homes_that_start_at_once_make_one_store_with_one_key(url, tmp_path):
     assert len({path.read_text() for path in tmp_path.glob("*/key")}) == 1
 
 
-def test_a_home_without_a_key_gets_the_stores_and_one_with_another_is_refused(url, tmp_path, cli, monkeypatch, one_run):
+def test_a_home_without_a_key_gets_the_stores_and_one_with_another_is_refused(
+    one_server, tmp_path, cli, monkeypatch, one_run
+):
     cli("import", one_run)
     cli("doctor", "--home", tmp_path / "new")
     assert len(cli.json("runs", "--user", "ada", "--home", tmp_path / "new")["runs"]) == 1
     monkeypatch.setenv("SPANBOOK_KEY", KEY)
     for command in (["runs", "--user", "ada"], ["import", one_run], ["forget", "--user", "ada"]):
         assert "another key" in cli.error(*command)
+
+
+def test_a_program_that_made_its_own_key_has_a_way_in(one_server, tmp_path, home, cli, one_run):
+    cli("import", one_run, "--home", tmp_path / "first")
+    spanbook.init("live")
+    with spanbook.run("mine"):
+        pass
+    assert f"delete {home / 'key'}" in cli.error("runs")
+    (home / "key").unlink()
+    assert cli.total()["runs"] == 2
 
 
 def test_a_key_that_was_set_never_reaches_clickhouse(url, clickhouse, cli, monkeypatch, one_run):
@@ -173,7 +200,7 @@ def test_a_shard_that_lost_its_data_is_never_taken_for_empty(url, clickhouse, tm
     assert "has rows but no manifest" in cli.error("runs")
 
 
-def test_sessions_that_the_embedded_store_has_are_read_again_for_clickhouse(url, tmp_path, cli, monkeypatch):
+def test_sessions_that_the_embedded_store_has_are_read_again_for_clickhouse(one_server, tmp_path, cli, monkeypatch):
     session = Claude(tmp_path / "claude")
     session.ask()
     session.answer()

@@ -48,9 +48,9 @@ def test_homes_that_fold_at_once_give_the_rows_of_one_embedded_fold(url, tmp_pat
     assert contents(open_store(tmp_path / "reader", url)) == contents(embedded)
 
 
-def test_a_silent_folder_loses_its_turn_and_cannot_commit(url, tmp_path, monkeypatch, short_lease):
+def test_a_silent_folder_loses_its_turn_and_cannot_commit(one_server, tmp_path, monkeypatch, short_lease):
     monkeypatch.setattr("spanbook.store.clickhouse.turns.Turns._announce", lambda *_: None)
-    paused, other = open_store(tmp_path / "a", url), open_store(tmp_path / "b", url)
+    paused, other = open_store(tmp_path / "a", one_server), open_store(tmp_path / "b", one_server)
     with paused.writing() as fold:
         fold.apply(healthy_run())
         assert count_runs(other) == 0
@@ -60,9 +60,10 @@ def test_a_silent_folder_loses_its_turn_and_cannot_commit(url, tmp_path, monkeyp
     assert count_runs(paused) == 2
 
 
-def test_a_slow_folder_keeps_its_turn(url, tmp_path, monkeypatch):
+def test_a_slow_folder_keeps_its_turn(one_server, tmp_path, monkeypatch):
     monkeypatch.setattr("spanbook.store.clickhouse.turns.LEASE_SECONDS", 3)
-    slow, other = open_store(tmp_path / "a", url), open_store(tmp_path / "b", url)
+    monkeypatch.setattr("spanbook.store.clickhouse.turns.BEAT_SECONDS", 0.3)
+    slow, other = open_store(tmp_path / "a", one_server), open_store(tmp_path / "b", one_server)
     with ThreadPoolExecutor(1) as pool, slow.writing() as fold:
         waiting = pool.submit(other.add, healthy_run(OTHER))
         time.sleep(4.5)
@@ -113,7 +114,7 @@ def test_a_fold_that_dies_after_any_statement_is_unseen_or_whole(url, home, tmp_
     assert all(each in (before, seen[-1]) for each in seen)
 
 
-def test_a_program_on_another_machine_is_running_until_its_own_home_sees_it_die(url, tmp_path, cli):
+def test_a_program_on_another_machine_is_running_until_its_own_home_sees_it_die(one_server, tmp_path, cli):
     spanbook.init("live")
     with spanbook.run("going") as run:
         assert cli.json("digest")["stop_reason"] == "running"
@@ -124,9 +125,9 @@ def test_a_program_on_another_machine_is_running_until_its_own_home_sees_it_die(
         assert cli.json("digest", "--home", tmp_path / "far")["stop_reason"] == "crashed"
 
 
-def test_a_long_reader_keeps_its_segments(url, clickhouse, tmp_path, monkeypatch):
+def test_a_long_reader_keeps_its_segments(one_server, clickhouse, tmp_path, monkeypatch):
     monkeypatch.setattr("spanbook.store.clickhouse.engine._SWEEP_SECONDS", 0)
-    writer, reader = open_store(tmp_path / "a", url), open_store(tmp_path / "b", url)
+    writer, reader = open_store(tmp_path / "a", one_server), open_store(tmp_path / "b", one_server)
     writer.add(healthy_run())
     with reader.read() as snapshot:
         eventually(reader.engine.cluster.turns.earliest_read)
@@ -137,9 +138,9 @@ def test_a_long_reader_keeps_its_segments(url, clickhouse, tmp_path, monkeypatch
     assert clickhouse.server.query(f"SELECT count() FROM {clickhouse.name}.stored_spans") == [(8,)]
 
 
-def test_a_reader_whose_segments_are_gone_gets_an_error(url, tmp_path, monkeypatch):
+def test_a_reader_whose_segments_are_gone_gets_an_error(one_server, tmp_path, monkeypatch):
     monkeypatch.setattr("spanbook.store.clickhouse.turns.Turns._announce", lambda *_: None)
-    writer, reader = open_store(tmp_path / "a", url), open_store(tmp_path / "b", url)
+    writer, reader = open_store(tmp_path / "a", one_server), open_store(tmp_path / "b", one_server)
     writer.add(healthy_run())
     with reader.read() as snapshot:
         writer.add([tool("late", 0, 1)])
@@ -163,8 +164,10 @@ def test_a_fold_looks_only_in_the_segments_that_hold_its_runs(url, home):
 
 
 @pytest.mark.parametrize("is_held", [False, True])
-def test_commits_outlive_a_loss_of_power_that_undoes_their_renames(url, clickhouse, tmp_path, short_lease, is_held):
-    writer, other = open_store(tmp_path / "a", url), open_store(tmp_path / "b", url)
+def test_commits_outlive_a_loss_of_power_that_undoes_their_renames(
+    one_server, clickhouse, tmp_path, short_lease, is_held
+):
+    writer, other = open_store(tmp_path / "a", one_server), open_store(tmp_path / "b", one_server)
     writer.add(healthy_run())
     head = writer.engine.cluster.turns.head
     synced = head()
@@ -178,4 +181,4 @@ def test_commits_outlive_a_loss_of_power_that_undoes_their_renames(url, clickhou
     assert contents(other) == before
     other.add(healthy_run("ef" * 16))
     other.remove_replaced_files()
-    assert len(contents(open_store(tmp_path / "c", url))["spans"]) == 16
+    assert len(contents(open_store(tmp_path / "c", one_server))["spans"]) == 16

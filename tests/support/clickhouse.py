@@ -41,9 +41,15 @@ _CONFIG = """<clickhouse>
     <table_engines_require_grant>true</table_engines_require_grant>
   </access_control_improvements>
   <users_config>{config}</users_config>
-  <profiles><default/></profiles>
+  <profiles>
+    <default/>
+    <read_only><readonly>1</readonly></read_only>
+    <starved><max_memory_usage>1</max_memory_usage><max_untracked_memory>0</max_untracked_memory></starved>
+  </profiles>
   <users>
     <default><no_password/></default>
+    <read_only><no_password/><profile>read_only</profile></read_only>
+    <starved><no_password/><profile>starved</profile></starved>
     <{user}><password>{password}</password><grants>{grants}</grants></{user}>
   </users>
 </clickhouse>

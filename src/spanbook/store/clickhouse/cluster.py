@@ -9,7 +9,9 @@ from spanbook.store.address import Address
 from spanbook.store.clickhouse.layout import create, partitions, read_layout
 from spanbook.store.clickhouse.manifests import Manifests
 from spanbook.store.clickhouse.servers import Server, find_shards
+from spanbook.store.clickhouse.tombstones import SharedTombstones
 from spanbook.store.clickhouse.turns import Turns
+from spanbook.store.manifest import manifest_path
 from spanbook.store.translation.values import constant
 
 
@@ -26,6 +28,7 @@ class Cluster:
         self.shards = find_shards(named, self.name)
         self.first = self.shards[0]
         self.turns, self.manifests = Turns(self.first), Manifests(self.shards)
+        self.tombstones = SharedTombstones(self.first, settings.home)
         self._settings = settings
         self._size = len(self.shards) if layout is None else layout.shards
         self._exists = False
@@ -67,10 +70,14 @@ class Cluster:
         settings = self._settings
         if (secret or has_secret(settings)) and _check_of(load_secret(settings, secret)) == check:
             return
-        mend = "set SPANBOOK_KEY to the key that it was made with"
-        if secret:
-            mend = "unset SPANBOOK_KEY" if settings.key else "use a new SPANBOOK_HOME"
-            mend += ", and it is fetched; or set SPANBOOK_KEY to that of a collector's file `key`"
+        if not secret:
+            mend = "set SPANBOOK_KEY to the key that it was made with"
+        elif settings.key:
+            mend = "unset SPANBOOK_KEY, and the store's is fetched"
+        elif os.path.exists(manifest_path(settings.home)):
+            mend = "use a new SPANBOOK_HOME, since this one's embedded store needs its own"
+        else:
+            mend = f"delete {os.path.join(settings.home, 'key')}, and the store's is fetched"
         raise SpanbookError(
             f"the store {self.first.address} has another key, so users and fingerprints would not match; {mend}"
         )

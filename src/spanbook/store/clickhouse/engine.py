@@ -8,23 +8,19 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from hashlib import blake2b
 
-import msgspec
-
 from spanbook.errors import SpanbookError, Unavailable
 from spanbook.files import locked, open_private
-from spanbook.journal.erasure import erase_records
 from spanbook.settings import Settings
 from spanbook.store.address import parse_address
 from spanbook.store.clickhouse.cluster import Cluster
 from spanbook.store.clickhouse.content import Outgoing
+from spanbook.store.clickhouse.failures import explained
 from spanbook.store.clickhouse.manifests import Shared
-from spanbook.store.clickhouse.servers import explained
 from spanbook.store.clickhouse.tables import PartitionSnapshot
 from spanbook.store.clickhouse.turns import BEAT_SECONDS, Head
 from spanbook.store.engine import Engine
 from spanbook.store.manifest import Manifest
 from spanbook.store.snapshot import Snapshot
-from spanbook.store.tombstones import Tombstones
 
 # A replaced segment stays for this long, in which a reader that needs it for longer has said so. Sweeps are as far
 # apart. When a deletion waits, the time is shorter.
@@ -44,8 +40,6 @@ class ClickHouseEngine(Engine):
         self._outgoing = Outgoing(settings.home)
         # The turn that this process holds, and the manifest that it is changing.
         self._turn: tuple[Head, Shared] | None = None
-        # How many of the shared tombstones this home's file is known to have.
-        self._tombstones_seen = 0
         # The turn before which all replaced segments are to go, while a deletion waits for that.
         self._clearing: int | None = None
         self._verify_at = time.monotonic()
@@ -69,7 +63,7 @@ class ClickHouseEngine(Engine):
         return self._current()[1]
 
     def has_news(self) -> bool:
-        return self._outgoing.is_waiting() or (self.exists() and bool(self._new_tombstones(Tombstones(self._home))))
+        return self._outgoing.is_waiting() or (self.exists() and self.cluster.tombstones.has_news())
 
     @contextmanager
     def reading(self) -> Iterator[PartitionSnapshot]:
@@ -82,7 +76,7 @@ class ClickHouseEngine(Engine):
     def writing(self) -> Iterator[Snapshot]:
         with self.turn() as (snapshot, shared):
             self._refuse_if_copying(shared)
-            self._outgoing.add_to(self._verified(snapshot), self._learn_tombstones())
+            self._outgoing.add_to(self._verified(snapshot), self.cluster.tombstones.learn())
             yield snapshot
 
     @contextmanager
@@ -107,11 +101,9 @@ class ClickHouseEngine(Engine):
 
     def commit(self, snapshot: Snapshot, tombstones: Mapping[str, int]) -> None:
         assert self._turn is not None
-        (mine, shared), first = self._turn, self.cluster.first
+        mine, shared = self._turn
         shared.manifest = snapshot.manifest
-        if tombstones:
-            lines = msgspec.json.Encoder().encode_lines(tombstones.items())
-            first.run(f"INSERT INTO {first.database}.tombstones FORMAT JSONCompactEachRow", lines)
+        self.cluster.tombstones.publish(tombstones)
         self.cluster.manifests.save(mine, shared.left_by(self._home_id(), time.time_ns()))
         self._end_turn(mine, mine.turn)
         self._outgoing.remove_taken()
@@ -188,24 +180,6 @@ class ClickHouseEngine(Engine):
     def _refuse_if_copying(self, shared: Shared) -> None:
         if shared.copying:
             raise Unavailable(f"the copy into {self.place} is not finished; wait for `spanbook copy`, or run it again")
-
-    def _new_tombstones(self, known: Tombstones) -> dict[str, int]:
-        first = self.cluster.first
-        [(count,)] = first.rows(f"SELECT count() FROM {first.database}.tombstones")
-        if count == self._tombstones_seen:
-            return {}
-        shared = first.rows(f"SELECT name, max(time_ns) FROM {first.database}.tombstones GROUP BY name")
-        if not (new := known.learn(dict(shared))):
-            self._tombstones_seen = count
-        return new
-
-    def _learn_tombstones(self) -> Tombstones:
-        """What was forgotten elsewhere leaves this home's journals. Saved last, so that a crash only repeats this."""
-        tombstones = Tombstones(self._home)
-        if new := self._new_tombstones(tombstones):
-            erase_records(self._home, tombstones.covers)
-            tombstones.save(new)
-        return tombstones
 
     def _home_id(self, *, create: bool = False) -> str:
         """With the host's name in it, so that machines made from one image differ."""

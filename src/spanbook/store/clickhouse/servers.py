@@ -1,19 +1,13 @@
-"""Connections to the shards, and what their failures mean to a user."""
+"""Connections to the shards."""
 
-import logging
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 import clickhouse_connect
-from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
 from clickhouse_connect.driver.summary import QuerySummary
 from msgspec import structs
-from urllib3.exceptions import HTTPError
 
-from spanbook.errors import SpanbookError, Unavailable
+from spanbook.errors import SpanbookError
 from spanbook.store.address import Address
 from spanbook.store.translation import SETTINGS
 from spanbook.store.translation.values import constant
@@ -31,8 +25,9 @@ _SETTINGS = SETTINGS | {
     # An insert is on its shards' disks when it returns.
     "async_insert": 0,
     "distributed_foreground_insert": 1,
-    # The query log would keep the ids and pseudonyms of what is forgotten.
+    # The query log would keep the ids and pseudonyms of what is forgotten, as would the server's own log.
     "log_queries": 0,
+    "log_queries_cut_to_length": 40,
     "max_ast_elements": 10**7,
     "max_expanded_ast_elements": 10**7,
     "max_partition_size_to_drop": 0,
@@ -43,14 +38,6 @@ _SETTINGS = SETTINGS | {
     # It refuses long lines.
     "input_format_parallel_parsing": 0,
 }
-_UNREACHED = re.compile(r"\b(ALL_CONNECTION_TRIES_FAILED|NETWORK_ERROR|SOCKET_TIMEOUT|ATTEMPT_TO_READ_AFTER_EOF)\b")
-_PEER = re.compile(r"[\w.\[\]-]+:\d+(?=, local address)")
-
-# Each failure is raised too, and said once by whoever catches it.
-for _name in ("clickhouse_connect", "urllib3"):
-    logging.getLogger(_name).addHandler(logging.NullHandler())
-logging.getLogger("clickhouse_connect").propagate = False
-logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
 
 
 class Server:
@@ -75,7 +62,7 @@ class Server:
         return list(map(tuple, self.client.query(sql).result_rows))
 
     def run(self, statement: str, data: bytes | None = None) -> int:
-        """Returns how many rows it wrote. The client's own inserts are retried, which could write a row twice."""
+        """Returns how many rows it wrote. Unlike the client's own inserts, it is never retried."""
         result = self.client.command(statement, data=data)
         return result.written_rows if isinstance(result, QuerySummary) else 0
 
@@ -104,30 +91,3 @@ def find_shards(known: Server, cluster: str) -> list[Server]:
         known if is_local else Server(structs.replace(address, host=host, port=ports[number]))
         for number, host, is_local in sorted(members)
     ]
-
-
-@contextmanager
-def explained(address: Address) -> Iterator[None]:
-    try:
-        yield
-    except (ClickHouseError, HTTPError) as error:
-        text = str(error)
-        if "AUTHENTICATION_FAILED" in text or "REQUIRED_PASSWORD" in text:
-            raise SpanbookError(f"{address} refused the user {address.user!r} or its password") from None
-        cause = text.rpartition("DB::Exception: ")[2]
-        cause = " ".join((cause.replace(address.password, "***") if address.password else cause).split())[:300]
-        if _UNREACHED.search(text):
-            peer = _PEER.search(text)
-            raise Unavailable(
-                f"a shard of {address}{f', at {peer[0]},' if peer else ''} does not answer; nothing was lost"
-            ) from None
-        if isinstance(error, OperationalError | HTTPError) and "DB::Exception" not in text:
-            raise Unavailable(f"cannot reach {address}; nothing was lost: {_root_of(error) or cause}") from None
-        raise SpanbookError(f"cannot use the store {address}: {cause}") from None
-
-
-def _root_of(error: BaseException) -> str:
-    """What the system said, such as that the connection was refused, without the client's wrappings."""
-    while not isinstance(error, OSError) and (cause := error.__cause__ or error.__context__) is not None:
-        error = cause
-    return str(error) if isinstance(error, OSError) else ""
