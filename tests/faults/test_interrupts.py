@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from support.agent_logs import Claude
+from support.cli import run_python
 from support.server import eventually
 from support.spans import healthy_run, write_otlp
 
@@ -130,3 +131,20 @@ def test_a_server_stops_quietly_while_its_worker_is_still_loading():
     with started("serve", "--port", "0", "--no-grpc") as process:
         eventually(worker_is_loading)
         assert press_ctrl_c(process)[1] in ("", MESSAGE)
+
+
+def test_an_interrupt_while_the_commands_load_is_one_line_too():
+    source = """
+        import sys
+        from spanbook.cli.main import main
+
+        class Interrupting:
+            def find_spec(self, name, *arguments):
+                if name == "spanbook.cli.options":
+                    raise KeyboardInterrupt
+
+        sys.meta_path.insert(0, Interrupting())
+        print(main(["runs"]))
+    """
+    finished = run_python(source)
+    assert (finished.stdout, finished.stderr) == ("130\n", MESSAGE)

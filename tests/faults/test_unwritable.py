@@ -7,9 +7,12 @@ import resource
 import shutil
 import subprocess
 import sys
+from operator import itemgetter
 
 import pytest
 from support.agent_logs import Claude
+from support.cli import run_python
+from support.effort import mostly_slow
 from support.spans import healthy_run, write_otlp
 
 _PR_CAPBSET_DROP, _CAP_DAC_OVERRIDE = 24, 1
@@ -36,10 +39,6 @@ def files(home):
     return {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
 
 
-def slow_after_one(cases):
-    return [pytest.param(each, id=each[0], marks=pytest.mark.slow if each is not cases[0] else ()) for each in cases]
-
-
 @pytest.fixture
 def freeze(home):
     def set_modes(folders, others):
@@ -50,7 +49,7 @@ def freeze(home):
     set_modes(0o700, 0o600)
 
 
-@pytest.mark.parametrize("command", slow_after_one(READS))
+@pytest.mark.parametrize("command", mostly_slow(READS, 6), ids=itemgetter(0))
 def test_a_read_only_store_answers_with_what_waits_in_its_journals(command, stored, pending, freeze, home, cli):
     pending()
     copy = shutil.copytree(home, home.with_name("copy"))
@@ -72,7 +71,7 @@ def test_a_read_only_store_needs_no_lock_files_and_follows_a_growing_log(freeze,
     assert json.loads(spanbook(["usage", "--json"], heed_permissions).stdout)["total"]["tokens"]["output"] == 15
 
 
-@pytest.mark.parametrize("command", slow_after_one(CHANGES))
+@pytest.mark.parametrize("command", mostly_slow(CHANGES, 6), ids=itemgetter(0))
 def test_a_read_only_store_refuses_a_change(command, stored, pending, freeze, home, tmp_path):
     write_otlp(tmp_path / "more.json", healthy_run())
     pending()
@@ -103,3 +102,11 @@ def test_an_export_that_does_not_fit_leaves_no_half_of_a_file(stored, tmp_path):
     answer = spanbook(["export", "-o", "out.jsonl"], room_for(100))
     assert (answer.returncode, answer.stderr.count("\n"), "File too large" in answer.stderr) == (2, 1, True)
     assert not list(tmp_path.glob("out.jsonl*"))
+
+
+def test_python_reads_a_read_only_store_with_what_waits_in_its_journals(stored, pending, freeze, home, cli):
+    pending()
+    total = cli.json("runs", "--home", shutil.copytree(home, home.with_name("copy")))["total"]
+    freeze()
+    source = "import spanbook; print(spanbook.open().runs().total)"
+    assert run_python(source, preexec_fn=heed_permissions).stdout == f"{total}\n"
