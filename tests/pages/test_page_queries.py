@@ -117,8 +117,8 @@ def test_search_finds_ids_labels_models_and_findings_and_has_no_wildcards(stored
 
 def test_the_first_run_offered_for_a_diff_is_of_the_same_scenario(stored):
     spans = [*run(1, 0, scenario="a"), *run(2, 90, scenario="b"), *run(3, 100, scenario="a"), *run(4, name="other")]
-    with stored(spans) as snapshot:
-        assert [int(each.run, 16) for each in alike_runs(snapshot, f"{3:032x}")] == [1, 2]
+    with stored([*spans, *run(5, 101, scenario="a")]) as snapshot:
+        assert [int(each.run, 16) for each in alike_runs(snapshot, f"{3:032x}")] == [1, 5, 2]
 
 
 def test_repeats_are_folded_but_calls_that_differ_are_not(stored):

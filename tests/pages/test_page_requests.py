@@ -2,10 +2,12 @@
 
 import re
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
 import pytest
+from support.agent_logs import Claude
 from support.cli import run_python
 from support.pages import MARKUP, SPELT_OUT, Html, huge_run, marked_up_run
 from support.server import Server, eventually, new_trace
@@ -129,6 +131,72 @@ def test_times_and_days_are_the_viewers(server):
     links = page(server, f"/usage?name={name}", cookie=cookie).values("href", **{"class": "row-link"})
     assert [len(page(server, link, cookie=cookie).listed_runs()) for link in links] == [1, 1]
     assert "2026-09-21 18:31:00 +00:00" in page(server, f"/runs?name={name}&tz=UTC", cookie=cookie).text
+
+
+def test_a_row_of_the_ledger_leads_to_just_the_runs_that_spent_in_it(server):
+    # New York's clocks go back on 2026-11-01, a day of 25 hours.
+    midnight = int(datetime(2026, 11, 1, 4, tzinfo=UTC).timestamp()) * 1000 - T0 // 10**6
+    name, overnight, late, next_day = (new_trace() for _ in range(4))
+    calls = {
+        overnight: ((-1, "gpt-4o"), (1, "gpt-4o-mini")),
+        late: ((24.5, "gpt-4o"),),
+        next_day: ((25, "gpt-4o-mini"),),
+    }
+    for trace, made in calls.items():
+        timed = [(midnight + int(hours * 3_600_000), model) for hours, model in made]
+        spans = [chat(f"c{at}", at, at + 9, trace=trace, model=model) for at, model in timed]
+        server.send([*spans, root(timed[0][0], timed[-1][0] + 9, trace=trace, name=name)])
+
+    def behind(query):
+        rows = page(server, f"/usage?name={name}&tz=America/New_York&{query}").values("href", **{"class": "row-link"})
+        return [set(page(server, link).listed_runs()) for link in rows]
+
+    assert behind("by=day") == [{next_day}, {overnight, late}, {overnight}]
+    assert behind("by=model") == [{overnight, late}, {overnight, next_day}]
+    assert behind("by=model&since=2026-11-01") == [{late}, {overnight, next_day}]
+    assert behind("by=month&model=gpt-4o-mini&until=2026-11-02") == [{overnight}]
+    assert behind("by=agent") == [set(calls)]
+    assert sorted(map(tuple, behind("by=session"))) == sorted((trace,) for trace in calls)
+
+
+def test_releases_are_those_of_the_chosen_service(server):
+    for number, (service, release) in enumerate((("shop", "s1"), ("shop", "s2"), ("mail", "m1"), ("mail", "m2"))):
+        resource = {"service.name": service, "service.version": release}
+        server.send([root(number, number + 9, trace=new_trace(), resource=resource)])
+    assert "s1 → s2" in page(server, "/compare?service=shop").text
+    assert "/diagnose?service=shop&base=s1&new=s2" in page(server, "/?service=shop").values("href")
+
+
+def test_a_diff_leads_to_each_sides_span(server):
+    before, after = new_trace(), new_trace()
+    server.send([root(trace=before), root(trace=after), tool("added", 0, 9, trace=after)])
+    links = page(server, f"/diff?before={before}&after={after}").values("href", title="Open this span")
+    sides = ((before, "root"), (after, "root"), (after, "added"))
+    assert links == [f"/runs/{trace}?span={hex_id(name)}" for trace, name in sides]
+
+
+def test_the_list_shows_a_change_to_a_run_that_it_has_shown(home):
+    with Server(home) as server:
+        server.send(healthy_run(trace := new_trace()))
+        assert page(server, "/runs").values("class").count("tag red") == 0
+        judge(server, run=trace, verdict="fail")
+        assert page(server, "/runs").values("class").count("tag red") == 1
+
+
+def test_a_coding_agents_new_session_appears_without_an_import(home, cli, tmp_path):
+    def session():
+        log = Claude(tmp_path / "agent")
+        log.ask()
+        log.answer()
+        return log.session
+
+    first = session()
+    cli("import", tmp_path / "agent")
+    with Server(home) as server:
+        assert page(server, "/runs").listed_runs() == [first]
+        second = session()
+        assert eventually(lambda: set(page(server, "/runs").listed_runs()) == {first, second})
+    assert server.errors() == ""
 
 
 def test_a_list_is_paged_in_its_order_and_a_run_leads_to_its_neighbours(server):

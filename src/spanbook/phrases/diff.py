@@ -4,10 +4,10 @@ from itertools import pairwise
 
 from spanbook.analysis.diff import Row, SpanChange
 from spanbook.model.wording import counted
+from spanbook.phrases.words import MAX_INDENT
 from spanbook.queries.diffing import Diff
 
 MARKS = {"same": (" ", ""), "changed": ("~", "yellow"), "added": ("+", "green"), "removed": ("-", "red")}
-MAX_INDENT = 10
 # A tree up to this size is drawn whole. In a larger one, only changes, their neighbours and what holds them are.
 _WHOLE = 60
 

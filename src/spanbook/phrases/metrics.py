@@ -40,13 +40,7 @@ def headlines(group: RunGroup | Headlines) -> Figures:
 
 def _faster(group: RunGroup) -> Figures:
     split, runs = group.time_split_ms, group.runs
-    parts = {
-        "model": split.model,
-        "tools": split.tools,
-        "queue or back-off": split.waiting,
-        "waiting for a person": split.person,
-        "unexplained": split.unexplained,
-    }
+    parts = {name: getattr(split, part) for part, name in words.TIME_PARTS.items()}
     return {
         "within the objective": rate_of(group.within_objective),
         "active latency p95": _rank(group.active_latency_ms, "p95", runs) if split.person else None,

@@ -1,15 +1,12 @@
-"""What is said of one run and its spans."""
+"""What is said of one run."""
 
 from spanbook.model.wording import counted, listed
 from spanbook.phrases import words
 from spanbook.queries.coding import Coding
 from spanbook.queries.digest import Digest, Reason, Repeat, TimeParts
-from spanbook.queries.figures import Tokens
 
 _NOT_RECORDED = "not recorded (SPANBOOK_RECORD=1 keeps prompts and results, scrubbed)"
 _PRUNED = "not kept: retention has deleted any content that was recorded"
-UNRECORDED = "content, kept only with SPANBOOK_RECORD=1"
-UNKNOWN_ATTRIBUTES = "not known to be safe; name them in the `keep` setting"
 
 
 def why_no_request(digest: Digest) -> str | None:
@@ -26,14 +23,8 @@ def no_findings(digest: Digest) -> str:
 
 def time_parts(time: TimeParts, whole_ms: float | None) -> list[tuple[str, float, float]]:
     """The name, milliseconds and share of each part that took any time."""
-    parts = {
-        "model": time.model_ms,
-        "tools": time.tools_ms,
-        "waiting for a person": time.person_ms,
-        "queue or back-off": time.waiting_ms,
-        "unexplained": time.unexplained_ms,
-    }
-    return [(name, ms, ms / (whole_ms or 1)) for name, ms in parts.items() if ms]
+    parts = ((name, getattr(time, f"{part}_ms")) for part, name in words.TIME_PARTS.items())
+    return [(name, ms, ms / (whole_ms or 1)) for name, ms in parts if ms]
 
 
 def critical_path(digest: Digest) -> str:
@@ -46,12 +37,12 @@ def token_details(digest: Digest) -> list[str]:
     if not digest.llm_calls:
         return ["no model call was recorded"]
     peak = [f"largest prompt {digest.context_peak:,}"] if digest.context_peak else []
-    return _token_details(digest.tokens, at_least=digest.at_least_calls > 0) + peak
+    return words.token_details(digest.tokens, at_least=digest.at_least_calls > 0) + peak
 
 
 def cache_savings(digest: Digest) -> str | None:
     saved = digest.cost.cache_savings_usd or 0
-    return f"without the cache it would have been {words.dollars(saved)} more" if saved > 0 else None
+    return words.without_cache(saved) if saved > 0 else None
 
 
 def tool_steps(repeats: list[Repeat], ends: int) -> list[tuple[str, str]]:
@@ -91,21 +82,3 @@ def retries(count: int) -> str:
 
 def times(name: str, calls: int) -> str:
     return name if calls == 1 else f"{name} x{calls:,}"
-
-
-def call_tokens(tokens: Tokens) -> list[str]:
-    return _token_details(tokens, at_least=tokens.coverage == 0 and tokens.output is not None)
-
-
-def call_cost(usd: float | None, estimated_usd: float | None, tokens: Tokens | None = None) -> str:
-    return (words.at_least(usd, tokens) if tokens else words.dollars(usd)) + " est." * bool(estimated_usd)
-
-
-def _token_details(tokens: Tokens, *, at_least: bool) -> list[str]:
-    details = [
-        words.token_flow(tokens, at_least=at_least),
-        tokens.cache_read and tokens.cache_hit_rate and f"{words.percent(tokens.cache_hit_rate)} read from cache",
-        tokens.cache_write and f"{tokens.cache_write:,} written to cache",
-        tokens.reasoning and f"{tokens.reasoning:,} reasoning",
-    ]
-    return [each for each in details if isinstance(each, str)]

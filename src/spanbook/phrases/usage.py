@@ -25,6 +25,5 @@ def remarks_on(total: UsageGroup) -> list[str]:
     if total.tokens.reasoning:
         remarks.append(f"Output includes {total.tokens.reasoning:,} reasoning tokens.")
     if saved := total.cost.cache_savings_usd:
-        difference = f"{words.dollars(abs(saved))} {'more' if saved > 0 else 'less'}"
-        remarks.append(f"Without the cache it would have been {difference}.")
+        remarks.append(f"{words.without_cache(saved).capitalize()}.")
     return remarks

@@ -10,8 +10,17 @@ from spanbook.model.records import MILLISECOND
 from spanbook.queries.figures import Cost, Tokens
 
 UNKNOWN = "unknown"
+# Deeper spans are not indented further.
+MAX_INDENT = 10
 SEVERITY_STYLES = {"high": "bold red", "medium": "bold yellow", "low": "cyan"}
 LEVEL_STYLES = {"WARN": "yellow", "ERROR": "red", "FATAL": "bold red"}
+TIME_PARTS = {
+    "model": "model",
+    "tools": "tools",
+    "person": "waiting for a person",
+    "waiting": "queue or back-off",
+    "unexplained": "unexplained",
+}
 _STOP_STYLES = {"done": "green", "running": "cyan", "unknown": "yellow", "interrupted": "yellow"}
 
 
@@ -46,15 +55,34 @@ def cost(figure: Cost, tokens: Tokens) -> str:
     return at_least(figure.usd, tokens) + estimated
 
 
+def labelled_cost(figure: Cost, tokens: Tokens) -> str:
+    """For a line of figures without headings."""
+    return f"cost {UNKNOWN}" if figure.usd is None else cost(figure, tokens)
+
+
 def at_least(usd: float | None, tokens: Tokens) -> str:
     partial = usd is not None and tokens.coverage is not None and tokens.coverage < 1
     return ("≥ " if partial else "") + dollars(usd)
+
+
+def without_cache(saved_usd: float) -> str:
+    return f"without the cache it would have been {dollars(abs(saved_usd))} {'more' if saved_usd > 0 else 'less'}"
 
 
 def token_flow(tokens: Tokens, *, at_least: bool = False) -> str:
     if tokens.prompt is None and tokens.output is None:
         return "usage unknown"
     return f"{count(tokens.prompt)} in, {'at least ' * at_least}{count(tokens.output)} out"
+
+
+def token_details(tokens: Tokens, *, at_least: bool) -> list[str]:
+    details = [
+        token_flow(tokens, at_least=at_least),
+        tokens.cache_read and tokens.cache_hit_rate and f"{percent(tokens.cache_hit_rate)} read from cache",
+        tokens.cache_write and f"{tokens.cache_write:,} written to cache",
+        tokens.reasoning and f"{tokens.reasoning:,} reasoning",
+    ]
+    return [each for each in details if isinstance(each, str)]
 
 
 def place(file: str, line: int | None) -> str:

@@ -11,6 +11,7 @@ from spanbook.errors import SpanbookError
 from spanbook.model import attrs
 from spanbook.model.records import STOP_REASONS
 from spanbook.model.values import as_flag, as_number, storable
+from spanbook.queries.spending import SPENDER_LABELS, Spending
 from spanbook.settings import Settings, age_ns
 
 
@@ -38,6 +39,7 @@ class RunFilter(Struct, kw_only=True, frozen=True):
     until_ns: int | None = None
     # The name of each attribute of the run, and the forms in which the wanted value may be stored.
     attributes: tuple[tuple[str, tuple[str, ...]], ...] | None = None
+    spent: Spending | None = None
 
     def sql(self) -> tuple[str, dict[str, Any]]:
         """A condition on the `runs` view, and its parameters."""
@@ -49,6 +51,9 @@ class RunFilter(Struct, kw_only=True, frozen=True):
             values = {f"attribute{number}_{position}": form for position, form in enumerate(forms)}
             given |= values | {f"attribute{number}": attribute_path(name)}
             tests.append(f"json_extract_string(attributes, $attribute{number}) IN (${', $'.join(values)})")
+        if self.spent is not None:
+            test, parameters = self.spent.sql()
+            tests, given = [*tests, test], given | parameters
         return " AND ".join(tests) or "true", given
 
     def metrics_sql(self) -> tuple[str, dict[str, Any]]:
@@ -78,7 +83,8 @@ _SPECIAL_TESTS = {
     "since_ns": "start_ns >= $since_ns",
     "until_ns": "start_ns < $until_ns",
 }
-LABEL_FILTERS = tuple(name for name in RunFilter.__struct_fields__ if not name.endswith(("_ns", "attributes")))
+LABEL_FILTERS = tuple(name for name in RunFilter.__struct_fields__ if not name.endswith(("_ns", "attributes", "spent")))
+SPENT_FILTERS = tuple(f"spent_{name}" for name in ("since", "until", "model", *SPENDER_LABELS))
 # Those that narrow a comparison. Choosing runs by how they went would hide the very change that is looked for.
 SIDE_FILTERS = ("release", "environment", "service", "name", "slice", "scenario", "model")
 FILTER_CHOICES = {
@@ -96,7 +102,7 @@ def attribute_path(name: str) -> str:
 def parse_filter(
     given: Mapping[str, str | None], settings: Settings, zone: tzinfo | None, where: Iterable[str] = ()
 ) -> RunFilter:
-    """`given` may hold LABEL_FILTERS, `since` and `until`. Each of `where` is an attribute, as NAME=VALUE."""
+    """`given` may hold LABEL_FILTERS, SPENT_FILTERS, `since` and `until`. Each of `where` is NAME=VALUE."""
     labels: dict[str, Any] = {name: storable(value) for name in LABEL_FILTERS if (value := given.get(name)) is not None}
     for name, choices in FILTER_CHOICES.items():
         if name in labels and labels[name] not in choices:
@@ -111,7 +117,9 @@ def parse_filter(
             labels[label] = _as_stored(settings, name, labels[label], own=True) or labels[label]
     since_ns, until_ns = parse_period(given.get("since"), given.get("until"), zone)
     attributes = tuple(_attribute_test(storable(text), settings) for text in where) or None
-    return RunFilter(**labels, since_ns=since_ns, until_ns=until_ns, attributes=attributes)
+    return RunFilter(
+        **labels, since_ns=since_ns, until_ns=until_ns, attributes=attributes, spent=_spending(given, zone)
+    )
 
 
 def parse_period(since: str | None, until: str | None, zone: tzinfo | None) -> tuple[int | None, int | None]:
@@ -136,6 +144,14 @@ def parse_time(text: str | None, zone: tzinfo | None) -> int | None:
             f"cannot read the time {text!r}; write it like 2027-01-02, 2027-01-02T09:30 or 12h"
         ) from None
     return min(max(0, round(seconds * 10**6) * 1000), 2**63 - 1)
+
+
+def _spending(given: Mapping[str, str | None], zone: tzinfo | None) -> Spending | None:
+    named: dict[str, Any] = {name.removeprefix("spent_"): given.get(name) for name in SPENT_FILTERS}
+    if not any(named.values()):
+        return None
+    since, until = parse_period(named.pop("since"), named.pop("until"), zone)
+    return Spending(since_ns=since, until_ns=until, **named)
 
 
 def _attribute_test(text: str, settings: Settings) -> tuple[str, tuple[str, ...]]:

@@ -22,7 +22,7 @@ from spanbook.queries.filters import RunFilter
 from spanbook.queries.lookup import find_run
 from spanbook.queries.orders import NEWEST, RUN_SORTS, SESSION_SORTS, order_named
 from spanbook.queries.run_index import holding_latest
-from spanbook.store.snapshot import Snapshot, one_of
+from spanbook.store.snapshot import Parameters, Snapshot, one_of
 
 
 class RunEntry(Struct):
@@ -46,6 +46,9 @@ class RunEntry(Struct):
     severities: dict[str, str]
     # For the run of an ablation: the factors that it put back.
     pin: str | None
+    scenario: str | None
+    project: str | None
+    guard_triggers: int
 
 
 class RunList(Struct):
@@ -95,20 +98,38 @@ class LogList(Struct):
     unlinked: int
 
 
+# An open list asks again every two seconds. A segment never changes, except that more of its runs may die.
+_newest: dict[object, list[RunEntry]] = {}
+
+
 def list_runs(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = NEWEST, offset: int = 0) -> RunList:
+    global _newest
+    is_plain = where == RunFilter() and sort == NEWEST
+    likely, total = holding_latest(snapshot, offset + limit) if is_plain else (snapshot, None)
+    if total is not None:
+        key = (limit, offset, *((segment.name, len(segment.dead)) for segment in likely.manifest.segments))
+        entries = _newest.get(key) or _entries(likely, where, limit, sort, offset)
+        _newest = {key: entries}
+        return RunList(entries, total)
+    entries = _entries(snapshot, where, limit, sort, offset)
+    if not offset and len(entries) < limit:
+        return RunList(entries, len(entries))
+    condition, parameters = where.sql()
+    return RunList(entries, snapshot.rows(f"SELECT count(*) FROM runs WHERE {condition}", parameters)[0][0])
+
+
+def _entries(snapshot: Snapshot, where: RunFilter, limit: int, sort: str, offset: int) -> list[RunEntry]:
     condition, parameters = where.sql()
     order = order_named(sort, RUN_SORTS).sql("run")
-    # Choosing by a few narrow columns first spares reading every column of every run.
-    is_plain = condition == "true" and sort == NEWEST
-    likely, total = holding_latest(snapshot, offset + limit) if is_plain else (snapshot, None)
-    chosen = likely.rows(
-        f"SELECT run, file FROM runs WHERE {condition} ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}", parameters
-    )
+    return chosen_runs(snapshot, f"{condition} ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}", parameters)
+
+
+def chosen_runs(snapshot: Snapshot, choice: str, parameters: Parameters) -> list[RunEntry]:
+    """`choice` is a condition with its ORDER BY and LIMIT. Choosing first spares reading every column of every run."""
+    chosen = snapshot.rows(f"SELECT run, file FROM runs WHERE {choice}", parameters)
     holders = snapshot.within(snapshot.segments_of({file for _, file in chosen}))
-    rows = holders.structs("runs", f"{one_of('run', (run for run, _ in chosen))} ORDER BY {order}")
-    if total is None and (offset or len(chosen) == limit):
-        [(total,)] = snapshot.rows(f"SELECT count(*) FROM runs WHERE {condition}", parameters)
-    return RunList([run_entry(row) for row in rows], len(chosen) if total is None else total)
+    rows = {row.run: row for row in holders.structs("runs", one_of("run", (run for run, _ in chosen)))}
+    return [run_entry(rows[run]) for run, _ in chosen]
 
 
 def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = NEWEST, offset: int = 0) -> SessionList:
@@ -223,4 +244,7 @@ def run_entry(row: RunRow) -> RunEntry:
         cost_of(row),
         {finding.code: finding.severity for finding in row.findings},
         row.pin,
+        row.scenario,
+        row.project,
+        row.guard_triggers,
     )

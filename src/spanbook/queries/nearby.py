@@ -1,11 +1,11 @@
 """The runs around one run: its neighbours in a list, and those that are worth a diff with it."""
 
 from spanbook.queries.filters import RunFilter
-from spanbook.queries.listings import RunEntry, run_entry
+from spanbook.queries.listings import RunEntry, chosen_runs
 from spanbook.queries.lookup import find_run
 from spanbook.queries.orders import RUN_SORTS, order_named
 from spanbook.store.schema import HAS_SPANS
-from spanbook.store.snapshot import Snapshot, one_of
+from spanbook.store.snapshot import Snapshot
 
 _MOST_ALIKE = 12
 
@@ -26,14 +26,12 @@ def neighbour(snapshot: Snapshot, reference: str, where: RunFilter, sort: str, *
 
 
 def alike_runs(snapshot: Snapshot, reference: str) -> list[RunEntry]:
-    """Of the same name; then by the same scenario and slice, no findings, and nearness in time."""
+    """Of the same name; then by the same scenario and slice, no findings, coming before it, and nearness in time."""
     row = find_run(snapshot, reference).row
-    chosen = snapshot.rows(
-        f"""SELECT run, file FROM runs WHERE name = $name AND run <> $run AND pin IS NULL AND {HAS_SPANS}
+    return chosen_runs(
+        snapshot,
+        f"""name = $name AND run <> $run AND pin IS NULL AND {HAS_SPANS}
         ORDER BY coalesce(scenario, '') <> $scenario, coalesce(slice, '') <> $slice, len(codes) > 0,
-            abs(start_ns - {row.start_ns:d}), run LIMIT {_MOST_ALIKE}""",
+            start_ns > {row.start_ns:d}, abs(start_ns - {row.start_ns:d}), run LIMIT {_MOST_ALIKE}""",
         {"name": row.name, "run": row.run, "scenario": row.scenario or "", "slice": row.slice or ""},
     )
-    holders = snapshot.within(snapshot.segments_of({file for _, file in chosen}))
-    rows = {each.run: each for each in holders.structs("runs", one_of("run", (run for run, _ in chosen)))}
-    return [run_entry(rows[run]) for run, _ in chosen]

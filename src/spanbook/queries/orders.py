@@ -21,6 +21,7 @@ RUN_SORTS = {
     "slowest": Order("coalesce(duration_ns, -1)"),
     "costliest": Order("coalesce(cost_nanos, -1)"),
     "tokens": Order("coalesce(uncached_input + coalesce(cache_read, 0) + coalesce(cache_write, 0), -1)"),
+    "guarded": Order("guard_triggers"),
 }
 SESSION_SORTS = {
     NEWEST: Order("max(start_ns)"),

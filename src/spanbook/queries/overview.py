@@ -1,12 +1,12 @@
 """The metrics over time and by release and slice, the commonest findings, and the gaps in the telemetry."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
 from msgspec import Struct, structs
 
-from spanbook.analysis.findings.catalog import BY_CODE
 from spanbook.analysis.rows import Spend
 from spanbook.model.records import MINUTE, SECOND, STOP_REASONS
 from spanbook.queries import metrics
@@ -28,9 +28,10 @@ _MOST_SLICES = 50
 # Those of RUN_FIGURES that the headlines are made from. An engine skips the work for the others.
 _HEADLINE_FIGURES = (
     *("runs", "passed", "judged", "priced_runs", "metered_runs", "metered_calls", "billable_calls"),
-    *("guarded", "triggered", *Spend.__struct_fields__, *(f"stop_{reason}" for reason in STOP_REASONS)),
+    *("guarded", "triggered", *Spend.__struct_fields__),
 )
-_ABNORMAL = "count(*) FILTER (list_contains(codes, 'abnormal_stop')) AS abnormal"
+_OVER_TIME = (*_HEADLINE_FIGURES, "abnormal", *(f"stop_{reason}" for reason in STOP_REASONS))
+_ABNORMAL = "count(CASE WHEN list_contains(codes, 'abnormal_stop') THEN 1 END) AS abnormal"
 
 
 class Headlines(Struct):
@@ -46,7 +47,6 @@ class Headlines(Struct):
     cost_per_run_usd: float | None
     tokens_per_run: float | None
     guard_triggers: Rate
-    stop_reasons: dict[str, int]
 
 
 class Point(Struct):
@@ -54,6 +54,7 @@ class Point(Struct):
     since: datetime
     until: datetime
     metrics: Headlines
+    stop_reasons: dict[str, int]
     abnormal_stops: int
 
 
@@ -85,8 +86,8 @@ def overview(snapshot: Snapshot, where: RunFilter, zone: tzinfo | None = None) -
     counts = _counts(snapshot, where)
     periods = _Periods(counts["first_ns"], counts["last_ns"], zone)
     points = [
-        Point(*periods.ends(row["key"], where), _headlines({}, row), row["abnormal"])
-        for row in _grouped(snapshot, where, periods.sql(), "key")
+        Point(*periods.ends(row["key"], where), _headlines({}, row), _stop_reasons(row), row["abnormal"])
+        for row in _grouped(snapshot, where, periods.sql(), "key", _OVER_TIME)
     ]
     latest = latest_releases(snapshot, where)[:_MOST_RELEASES]
     names = f"CASE WHEN {one_of('release', (each.name for each in latest))} THEN release END"
@@ -100,24 +101,22 @@ def overview(snapshot: Snapshot, where: RunFilter, zone: tzinfo | None = None) -
         _headlines({field: row["key"]}, row)
         for row in _grouped(snapshot, where, f'"{field}"', f"runs DESC, key LIMIT {_MOST_SLICES}")
     ]
-    found = sorted((code for code in BY_CODE if counts[code]), key=lambda code: -counts[code])
     return Overview(
         total,
         periods.name,
         points,
         releases,
         sorted(slices, key=lambda group: -(group.latency_ms.p95 or 0)),
-        {code: metrics.rate(counts[code], total.runs) for code in found},
-        {gap: metrics.rate(counts[f"gap_{gap}"], total.runs) for gap in TELEMETRY_GAPS},
+        {code: metrics.rate(runs, total.runs) for code, runs in _findings(snapshot, where)},
+        {gap: metrics.rate(counts[gap], total.runs) for gap in TELEMETRY_GAPS},
         counts["ablation_runs"],
     )
 
 
 def _counts(snapshot: Snapshot, where: RunFilter) -> dict[str, Any]:
     condition, parameters = where.sql()
-    tests = {code: f"list_contains(codes, '{code}')" for code in BY_CODE}
-    tests |= {f"gap_{gap}": test for gap, test in TELEMETRY_GAPS.items()} | {"sliced": "slice IS NOT NULL"}
-    counts = ", ".join(f"count(*) FILTER (pin IS NULL AND {test}) AS {name}" for name, test in tests.items())
+    tests = TELEMETRY_GAPS | {"sliced": "slice IS NOT NULL"}
+    counts = ", ".join(f"count(CASE WHEN pin IS NULL AND {test} THEN 1 END) AS {name}" for name, test in tests.items())
     [row] = snapshot.dicts(
         f"""SELECT {counts}, count(pin) AS ablation_runs, min(start_ns) FILTER (pin IS NULL) AS first_ns,
             max(start_ns) FILTER (pin IS NULL) AS last_ns FROM runs WHERE {condition}""",
@@ -126,11 +125,20 @@ def _counts(snapshot: Snapshot, where: RunFilter) -> dict[str, Any]:
     return row
 
 
-def _grouped(snapshot: Snapshot, where: RunFilter, key: str, order: str) -> list[dict[str, Any]]:
+def _findings(snapshot: Snapshot, where: RunFilter) -> list[tuple[str, int]]:
+    condition, parameters = where.metrics_sql()
+    codes = f"SELECT unnest(codes) AS code FROM runs WHERE {condition}"
+    sql = f"SELECT code, count(*) AS n FROM ({codes}) AS found GROUP BY code ORDER BY n DESC, code"
+    return snapshot.rows(sql, parameters)
+
+
+def _grouped(
+    snapshot: Snapshot, where: RunFilter, key: str, order: str, figures: Sequence[str] = _HEADLINE_FIGURES
+) -> list[dict[str, Any]]:
     condition, parameters = where.metrics_sql()
     source = f"(SELECT *, {key} AS key FROM runs WHERE {condition} AND {key} IS NOT NULL)"
     every = f"SELECT key, {_ABNORMAL}, {metrics.RUN_FIGURES} FROM {source} AS keyed GROUP BY key"
-    wanted = ", ".join(("key", "abnormal", *_HEADLINE_FIGURES))
+    wanted = ", ".join(("key", *figures))
     rows = snapshot.dicts(f"SELECT {wanted} FROM ({every}) AS figures ORDER BY {order}", parameters)
     if not rows:
         return []
@@ -138,6 +146,10 @@ def _grouped(snapshot: Snapshot, where: RunFilter, key: str, order: str) -> list
     latency = {"latency": metrics.RUN_TIMES["latency"]}
     ranks = ranks_by_key(snapshot, latency, chosen, ["key"], parameters, sum(row["runs"] for row in rows))
     return [row | ranks.get((row["key"],), {}) for row in rows]
+
+
+def _stop_reasons(row: dict[str, Any]) -> dict[str, int]:
+    return {reason: runs for reason in STOP_REASONS if (runs := row[f"stop_{reason}"])}
 
 
 def _headlines(by: dict[str, str | None], row: dict[str, Any]) -> Headlines:

@@ -25,6 +25,7 @@ from spanbook.queries.reanalysis import analysed
 from spanbook.settings import Settings
 from spanbook.store.snapshot import Snapshot, one_of
 
+FAILED = ("error", "failed", "unended")
 _MOST_LOGS = 200
 
 

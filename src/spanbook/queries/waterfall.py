@@ -9,9 +9,8 @@ from spanbook.analysis import diff
 from spanbook.metering.usage import add_known
 from spanbook.model import attrs
 from spanbook.queries.figures import usd
-from spanbook.queries.show import Inspection, Node, TreeView
+from spanbook.queries.show import FAILED, Inspection, Node, TreeView
 
-FAILED = ("error", "failed", "unended")
 # Repeats are folded from this many copies, of up to this many siblings in turn.
 _LEAST_COPIES = 4
 _LONGEST_CYCLE = 3

@@ -125,8 +125,18 @@ def time_ticks(since: datetime, until: datetime, zone: tzinfo | None, *, by_day:
     first, last = since.astimezone(zone), (until - timedelta(seconds=by_day)).astimezone(zone)
     if by_day:
         return [(since.timestamp(), f"{first:%Y-%m-%d}"), (until.timestamp(), f"{last:%Y-%m-%d}")]
-    end = f"{last:%b %d} " * (first.date() != last.date()) + f"{last:%H:%M} {offset_of(last)}"
+    end = f"{last:%b %d} " * (first.date() != last.date()) + f"{last:%H:%M} UTC{offset_of(last)}"
     return [(since.timestamp(), f"{first:%b %d %H:%M}"), (until.timestamp(), end)]
+
+
+def column_ticks(data: Sequence[Datum], labels: Sequence[str], most: int) -> list[tuple[float, str]]:
+    """Under the middle of the last column, and of each earlier one that has room."""
+    ticks: list[tuple[float, str]] = []
+    for datum, label in zip(reversed(data), reversed(labels), strict=True):
+        middle = (datum.start + datum.end) / 2
+        if not ticks or ticks[-1][0] - middle >= (data[-1].end - data[0].start) / most:
+            ticks.append((middle, label))
+    return ticks
 
 
 def offset_of(local: datetime) -> str:

@@ -10,7 +10,7 @@ from spanbook.queries.nearby import neighbour
 from spanbook.queries.orders import NEWEST
 from spanbook.settings import Settings
 from spanbook.store.snapshot import Snapshot
-from spanbook.web.overview import empty_store
+from spanbook.web.empty import empty_store
 from spanbook.web.visit import LISTING, Page, Redirect, Visit
 
 _ROWS = 50

@@ -7,14 +7,12 @@ from msgspec import Struct
 
 from spanbook.model.wording import counted
 from spanbook.phrases import metrics, words
-from spanbook.queries.filters import RunFilter
-from spanbook.queries.history import has_traces
-from spanbook.queries.listings import list_runs
 from spanbook.queries.metrics import RunGroup
 from spanbook.queries.overview import Overview, Point, overview
 from spanbook.settings import Settings
 from spanbook.store.snapshot import Snapshot
 from spanbook.web.charts import Chart, Datum, axis_dollars, chart, time_ticks
+from spanbook.web.empty import empty_store
 from spanbook.web.visit import Page, Visit
 
 _GAPS = {
@@ -49,12 +47,6 @@ def overview_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
     # Those that have nothing to show go last.
     headlines = sorted(_headlines(result, visit.zone, runs_of), key=lambda each: each.chart is None)
     return Page("overview.html", {"result": result, "headlines": headlines, "runs_of": runs_of, "gaps": _GAPS})
-
-
-def empty_store(snapshot: Snapshot) -> Page | None:
-    if list_runs(snapshot, RunFilter(), 1).total:
-        return None
-    return Page("empty.html", {"has_traces": has_traces(snapshot), "store": snapshot.place})
 
 
 def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str]) -> list[Headline]:
@@ -165,10 +157,11 @@ def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str
                 ["wait"],
                 words.percent,
                 most=1,
+                sort="guarded",
             ),
             "No run had a guard. `spanbook.guard()` records one.",
             [],
-            runs_of(),
+            runs_of(sort="guarded"),
         ),
         Headline(
             "Runs",
@@ -177,7 +170,7 @@ def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str
             f"{counted(total.llm_calls, 'model call')} · {counted(total.tool_calls, 'tool call')}",
             over_time(
                 lambda point: [point.abnormal_stops, point.metrics.runs - point.abnormal_stops],
-                lambda point: [f"{reason}: {count:,}" for reason, count in point.metrics.stop_reasons.items()],
+                lambda point: [f"{reason}: {count:,}" for reason, count in point.stop_reasons.items()],
                 ["bad", "soft"],
                 lambda value: f"{value:,.0f}",
                 stacked=True,

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from spanbook.errors import SpanbookError
 from spanbook.phrases import releases
-from spanbook.queries.filters import SIDE_FILTERS, RunFilter
+from spanbook.queries.filters import SIDE_FILTERS
 from spanbook.queries.groupings import RUN_FIELDS
 from spanbook.queries.history import latest_releases
 from spanbook.queries.releases.results import Change, Comparison, Diagnosis
@@ -32,7 +32,8 @@ def releases_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
     # It loads numpy, as `diagnose` does.
     from spanbook.queries.releases.compare import compare
 
-    known = latest_releases(snapshot, RunFilter())
+    where = visit.run_filter(settings)
+    known = latest_releases(snapshot, structs.replace(where, release=None))
     earlier = {each.name: each.previous for each in known if each.previous}
     new = visit.get("new", next(iter(earlier), "")).strip()
     base = visit.get("base", earlier.get(new, "")).strip()
@@ -43,7 +44,7 @@ def releases_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
             diagnosis = diagnosed(snapshot, visit, settings, base, new)
             values |= report_values(diagnosis.comparison, diagnosis, visit)
         elif base and new:
-            values |= report_values(compare(snapshot, base, new, visit.run_filter(settings), visit.zone), None, visit)
+            values |= report_values(compare(snapshot, base, new, where, visit.zone), None, visit)
     except SpanbookError as error:
         values["problem"] = str(error)
     return Page("releases.html", values, 400 if values["problem"] else 200)

@@ -3,6 +3,7 @@
 import re
 from datetime import datetime
 from functools import cache
+from pathlib import PureWindowsPath
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
@@ -10,7 +11,7 @@ from markupsafe import Markup, escape
 
 from spanbook.model import wording
 from spanbook.model.printable import printable
-from spanbook.phrases import diff, metrics, releases, runs, usage, words
+from spanbook.phrases import diff, metrics, releases, runs, spans, usage, words
 from spanbook.queries.lookup import short_id
 from spanbook.version import __version__
 from spanbook.web import assets, charts
@@ -41,6 +42,7 @@ def _environment() -> Environment:
         "counted": wording.counted,
         "dollars": words.dollars,
         "duration": words.duration,
+        "folder": lambda path: PureWindowsPath(path).name or path,
         "lines": _lines,
         "link": _link,
         "listed": wording.listed,
@@ -51,8 +53,8 @@ def _environment() -> Environment:
         "shortened": wording.shortened,
         "value": words.value,
     }
-    phrases = {"diffs": diff, "metrics": metrics, "releases": releases, "runs": runs, "usage": usage, "words": words}
-    environment.globals |= phrases | {"assets": assets, "charts": charts, "version": __version__}
+    modules = (diff, metrics, releases, runs, spans, usage, words, assets, charts)
+    environment.globals |= {module.__name__.rpartition(".")[2]: module for module in modules} | {"version": __version__}
     return environment
 
 

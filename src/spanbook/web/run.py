@@ -14,9 +14,11 @@ from spanbook.queries.show import Inspection
 from spanbook.queries.waterfall import waterfall
 from spanbook.settings import Settings
 from spanbook.store.snapshot import Snapshot
+from spanbook.store.store import without_gc
+from spanbook.web.context import context_chart
 from spanbook.web.messages import cards
 from spanbook.web.recent import Recent
-from spanbook.web.timeline import context_chart, timeline
+from spanbook.web.timeline import timeline
 from spanbook.web.visit import LISTING, Page, Visit
 
 # The score that holds the note on a run's page.
@@ -24,6 +26,7 @@ NOTE_SCORE = "note"
 _recent = Recent()
 
 
+@without_gc()
 def run_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page | None:
     """A page that watches a running run says what it has `seen`, which spares the work and a read of content."""
     found = find_run(snapshot, visit.subject)

@@ -1,24 +1,23 @@
-"""A run's waterfall and its chart of context sizes, laid out."""
+"""A run's waterfall, laid out."""
 
-from collections.abc import Callable
 from functools import lru_cache
+from html import escape
 
 from markupsafe import Markup
 from msgspec import Struct
 
+from spanbook.model.printable import printable
 from spanbook.model.wording import shortened
-from spanbook.phrases import runs, words
-from spanbook.queries.show import Node
-from spanbook.queries.waterfall import FAILED, Repeats, Waterfall
-from spanbook.web.charts import Chart, Datum, chart, round_step, time_unit
+from spanbook.phrases import runs, spans, words
+from spanbook.queries.show import FAILED, Node
+from spanbook.queries.waterfall import Repeats, Waterfall
+from spanbook.web.charts import round_step, time_unit
 
-# Deeper spans are not indented further; their depth is printed instead.
-_MAX_INDENT = 10
 _INDENT_PIXELS = 14
 _ROW_PIXELS = 28
 _THINNEST_BAR = 0.8
-_MOST_COLUMNS = 120
 _REMARK_CHARACTERS = 160
+_GREY, _RED = 1, 2
 
 
 class Row(Struct, gc=False):
@@ -37,6 +36,18 @@ class Row(Struct, gc=False):
     repeats: Repeats | None = None
     repeats_bar: tuple[float, float] = (0, 0)
     is_repeat: bool = False
+
+    @property
+    def cells(self) -> Markup:
+        """Not a template's macro, which takes three times as long over a large run."""
+        name = escape(printable(self.node.name))
+        remarks = "".join([f'<span class="{style}">{escape(printable(text))}</span>' for text, style in self.remarks])
+        spent = f'<span class="spent">{escape(self.spent)}</span>' if self.spent else ""
+        return Markup(
+            f'<span class="name">{self.trunk}<i></i><b>{name}</b>{remarks}</span>{spent}'
+            f'<span class="took">{escape(self.took)}</span>'
+            f'<svg class="lane"><rect x="{self.x}%" width="{self.width}%"/></svg>'
+        )
 
 
 class Timeline(Struct):
@@ -65,7 +76,7 @@ def timeline(waterfall: Waterfall, zoom: str = "") -> Timeline:
         classes = f"k-{node.kind}" + " failed" * (node.status in FAILED) + " critical" * node.critical
         classes += " open" * (node.duration_ms is None) + " faulty" * bool(node.problems)
         is_parent = parents[number + 1 : number + 2] == [number]
-        took = node.status if node.duration_ms is None else words.duration(node.duration_ms)
+        took = spans.took(node)
         remarks = _remarks(node, waterfall.problems)
         if node.span in orphans and not node.problems:
             remarks.insert(0, ("parent not here yet", "tag yellow"))
@@ -88,49 +99,28 @@ def _extent(node: Node, run_end_ms: float) -> tuple[float, float]:
     return start, run_end_ms if node.duration_ms is None else start + node.duration_ms
 
 
-def context_chart(waterfall: Waterfall, span_url: Callable[[str], str]) -> tuple[Chart | None, int]:
-    """Also how many calls a column stands for. Of several, it shows the one with the largest prompt."""
-    calls = [waterfall.tree.spans[number] for number in waterfall.model_calls]
-    stride = max(1, -(-len(calls) // _MOST_COLUMNS))
-    data = []
-    for place, first in enumerate(range(0, len(calls), stride)):
-        number = max(range(first, min(first + stride, len(calls))), key=lambda each: _prompt(calls[each]))
-        call = calls[number]
-        assert call.tokens is not None
-        sizes = [call.tokens.cache_read, call.tokens.cache_write, call.tokens.uncached_input]
-        tip = [f"Call {number + 1:,} · {call.name}", *runs.call_tokens(call.tokens)]
-        data.append(Datum(place, place + 1, sizes, tip, span_url(call.span)))
-    ticks = [(0.0, "call 1"), (float(len(data)), f"call {len(calls):,}")][: len(data)]
-    drawn = chart(data, ["cached", "written", "llm"], lambda value: f"{value:,.0f}", stacked=True, ticks=ticks)
-    return drawn, stride
-
-
 def _spent(node: Node) -> str:
     prompt = node.tokens and node.tokens.prompt is not None and f"{node.tokens.prompt:,} in"
-    cost = node.usd is not None and runs.call_cost(node.usd, node.estimated_usd, node.tokens)
+    cost = node.usd is not None and spans.call_cost(node.usd, node.estimated_usd, node.tokens)
     return " · ".join(each for each in (prompt, cost) if isinstance(each, str)) or (
         "usage unknown" if node.tokens else ""
     )
 
 
-def _prompt(call: Node) -> int:
-    return (call.tokens and call.tokens.prompt) or 0
-
-
 def _remarks(node: Node, problems: dict[str, dict[str, str]]) -> list[tuple[str, str]]:
     remarks = [(node.called, "called")] if node.called and node.kind != "llm" and node.called not in node.name else []
     for code in node.problems:
-        remarks += [(code, "tag red"), (problems[node.span][code], "red")]
-    if node.depth > _MAX_INDENT:
+        remarks += [(code, "tag red"), (problems[node.span][code].removeprefix(f"{node.name} "), "red")]
+    if node.depth > words.MAX_INDENT:
         remarks.append((f"depth {node.depth:,}", "tag"))
     if node.retries:
         remarks.append((runs.retries(node.retries), "tag yellow"))
     if node.background:
         remarks.append(("background", "tag yellow"))
     if node.decision:
-        remarks.append((node.decision, "tag"))
-    if node.status in ("error", "failed"):
-        remarks.append((node.error or "failed", "red"))
+        remarks.append((node.decision, "tag red" if node.decision == "fail" else "tag"))
+    if failure := spans.failure(node):
+        remarks.append((failure, "red"))
     if node.source and node.source.text:
         remarks.append((shortened(node.source.text, _REMARK_CHARACTERS), "dim"))
     return remarks
@@ -138,17 +128,11 @@ def _remarks(node: Node, problems: dict[str, dict[str, str]]) -> list[tuple[str,
 
 def _trunks(waterfall: Waterfall) -> list[Markup]:
     """The lines that lead to each span. Those that lead on to a failure are red."""
-    trunks = []
-    # Going backwards, at each depth: 0 for no later sibling, 1 for one, and 2 for one that is or holds a failure.
-    later: list[int] = []
-    for node, inside in zip(reversed(waterfall.tree.spans), reversed(waterfall.failures_inside), strict=True):
-        del later[node.depth + 1 :]
-        later += [0] * (node.depth + 1 - len(later))
-        own = 2 if inside or node.status in FAILED else 1
-        passing = (*later[1 : min(node.depth, _MAX_INDENT)], later[node.depth]) if node.depth else ()
-        trunks.append(_trunk(passing, own))
-        later[node.depth] = max(later[node.depth], own)
-    return trunks[::-1]
+    nodes, inside = waterfall.tree.spans, waterfall.failures_inside
+    weights = [
+        _RED if failures or node.status in FAILED else _GREY for node, failures in zip(nodes, inside, strict=True)
+    ]
+    return list(map(_trunk, spans.passing_lines(nodes, weights), weights))
 
 
 @lru_cache(1024)

@@ -1,22 +1,28 @@
 """The spend ledger, and its chart."""
 
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import UTC
 from itertools import groupby
+from typing import Any
 
+from spanbook.model.records import SECOND
 from spanbook.phrases import words
+from spanbook.queries.figures import moment
+from spanbook.queries.filters import parse_period
 from spanbook.queries.overview import calendar_ends
 from spanbook.queries.periods import PERIODS
 from spanbook.queries.usage import USAGE_FIELDS, UsageGroup, UsageReport, usage
 from spanbook.settings import Settings
 from spanbook.store.snapshot import Snapshot
-from spanbook.web.charts import Chart, Datum, axis_dollars, chart, time_ticks
-from spanbook.web.overview import empty_store
+from spanbook.web.charts import Chart, Datum, axis_dollars, chart, column_ticks
+from spanbook.web.empty import empty_store
 from spanbook.web.visit import Page, Visit
 
 _SERIES = ("accent", "cached", "written", "person", "soft")
 _MOST_ROWS = 500
+_MOST_TICKS = 9
 _MOST_COLUMNS = 120
+_OF_CALLS = ("since", "until", "model")
 
 
 def usage_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
@@ -34,7 +40,7 @@ def usage_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
     values = {
         "report": report,
         "fields": USAGE_FIELDS,
-        "rows": [(group, _runs_url(group, visit) if all(group.by.values()) else None) for group in groups[:_MOST_ROWS]],
+        "rows": [(group, _runs_url(group, visit)) for group in groups[:_MOST_ROWS]],
         "dearest": max((group.cost.usd or 0 for group in groups), default=0),
     }
     return Page("usage.html", values | {"chart": drawn, "models": models, "period": period})
@@ -56,28 +62,34 @@ def _cost_chart(timed: UsageReport, split: UsageReport, period: str, visit: Visi
         spent[group.by["model"]] += round((group.cost.usd or 0) * 10**9)
     named = [model for model, nanos in spent.most_common() if model and nanos][: len(_SERIES) - 1]
     parts = {label: list(groups) for label, groups in groupby(split.groups, lambda group: group.by[period])}
-    data = []
-    ends: list[datetime] = []
+    data, labels = [], []
     for whole in timed.groups[-_MOST_COLUMNS:]:
         label = whole.by[period] or ""
         costs = {group.by["model"]: group.cost.usd for group in parts[label]}
         rest = sum(usd or 0 for model, usd in costs.items() if model not in named)
         tip = [f"{label} · {words.cost(whole.cost, whole.tokens)}"]
         tip += [f"{each.by['model'] or 'tools'}: {words.cost(each.cost, each.tokens)}" for each in parts[label][:6]]
-        ends += (bounds := calendar_ends(period, label, visit.zone))
+        start, end = calendar_ends(period, label, visit.zone)
         values = [*map(costs.get, named), rest or None]
-        data.append(Datum(bounds[0].timestamp(), bounds[1].timestamp(), values, tip, _runs_url(whole, visit)))
-    ticks = time_ticks(ends[0], ends[-1], visit.zone, by_day=period != "hour")
+        data.append(Datum(start.timestamp(), end.timestamp(), values, tip, _runs_url(whole, visit) or ""))
+        labels.append(f"{start:%b %d %H:%M}" if period == "hour" else label)
+    ticks = column_ticks(data, labels, _MOST_TICKS)
     drawn = chart(data, [*_SERIES[: len(named)], _SERIES[-1]], axis_dollars, stacked=True, height=150, ticks=ticks)
     return drawn, named + ["other"] * any(datum.values[-1] for datum in data)
 
 
-def _runs_url(group: UsageGroup, visit: Visit) -> str:
-    chosen: dict[str, object] = {"sort": "costliest"}
+def _runs_url(group: UsageGroup, visit: Visit) -> str | None:
+    """The ledger's times and model choose calls, where the list's own would choose runs."""
+    spent: dict[str, Any] = {name: visit.get(name) or None for name in _OF_CALLS}
+    since_ns, until_ns = parse_period(spent["since"], spent["until"], visit.zone)
     for field, label in group.by.items():
-        if label is not None and field in PERIODS:
-            chosen["since"], chosen["until"] = calendar_ends(field, label, visit.zone)
-        elif label is not None:
-            # A search also finds a run's lesser models, and a run that stands as its own session.
-            chosen["search"] = label
-    return visit.to("/runs", **chosen)
+        if label is None:
+            return None
+        if field in PERIODS:
+            start, end = (int(each.timestamp()) * SECOND for each in calendar_ends(field, label, visit.zone))
+            since_ns, until_ns = max(start, since_ns or start), min(end, until_ns or end)
+            spent |= {"since": moment(since_ns), "until": moment(until_ns)}
+        else:
+            spent[field] = label
+    chosen = {f"spent_{name}": value for name, value in spent.items() if value}
+    return visit.to("/runs", **dict.fromkeys(_OF_CALLS), **chosen, sort="costliest")

@@ -7,10 +7,10 @@ from urllib.parse import quote, urlencode
 from msgspec import Struct
 
 from spanbook.errors import SpanbookError
-from spanbook.queries.filters import LABEL_FILTERS, RunFilter, parse_filter
+from spanbook.queries.filters import LABEL_FILTERS, SPENT_FILTERS, RunFilter, parse_filter
 from spanbook.settings import Settings
 
-FILTERS = (*LABEL_FILTERS, "since", "until", "where")
+FILTERS = (*LABEL_FILTERS, *SPENT_FILTERS, "since", "until", "where")
 # What is carried from a list to its runs, so that they know their neighbours.
 LISTING = (*FILTERS, "sort", "tz")
 
@@ -64,8 +64,8 @@ class Visit(Struct, kw_only=True):
         """What is being looked at stays chosen, but not a period that was picked from a chart."""
         return self.to(path, ("tz", "service", "environment", *(() if self.get("until") else ("since",))))
 
-    def to_run(self, run: str) -> str:
-        return self.to(f"/runs/{run}", ("tz",))
+    def to_run(self, run: str, span: str | None = None) -> str:
+        return self.to(f"/runs/{run}", ("tz",), span=span)
 
     def to_listed_run(self, run: str, **changes: object) -> str:
         return self.to(f"/runs/{run}", LISTING, **changes)

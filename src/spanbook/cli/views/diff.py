@@ -4,7 +4,7 @@ from spanbook.analysis.diff import Row
 from spanbook.cli.screen import Screen, fit, width_of
 from spanbook.model.printable import printable
 from spanbook.phrases import words
-from spanbook.phrases.diff import MARKS, MAX_INDENT, conclusion, describe, shown_rows
+from spanbook.phrases.diff import MARKS, conclusion, describe, shown_rows
 from spanbook.queries.diffing import Diff
 
 
@@ -27,4 +27,4 @@ def show_diff(screen: Screen, result: Diff, everything: bool) -> None:
 
 
 def _label(row: Row) -> str:
-    return "  " * min(row.depth, MAX_INDENT) + printable(row.name)
+    return "  " * min(row.depth, words.MAX_INDENT) + printable(row.name)

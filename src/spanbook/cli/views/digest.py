@@ -57,7 +57,7 @@ def _status(screen: Screen, digest: Digest) -> None:
         counted(digest.llm_calls, "model call") + (f" ({digest.llm_errors} failed)" if digest.llm_errors else ""),
         counted(digest.tool_calls, "tool call") + (f" ({digest.tool_errors} failed)" if digest.tool_errors else ""),
         words.duration(digest.duration_ms, ended=digest.ended),
-        "cost unknown" if digest.cost.usd is None else words.cost(digest.cost, digest.tokens),
+        words.labelled_cost(digest.cost, digest.tokens),
     ]
     screen.line(_GAP.join(filter(None, figures)))
     if digest.request is not None:

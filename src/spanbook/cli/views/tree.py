@@ -8,13 +8,11 @@ from spanbook.cli.screen import Part, Screen, fit, width_of
 from spanbook.cli.views.lists import show_log_lines
 from spanbook.model.printable import printable
 from spanbook.model.wording import counted, listed, shortened
-from spanbook.phrases import runs, words
+from spanbook.phrases import runs, spans, words
 from spanbook.queries.check import CheckResult
 from spanbook.queries.lookup import short_id
-from spanbook.queries.show import Node, SpanView, TreeView
+from spanbook.queries.show import FAILED, Node, SpanView, TreeView
 
-# Deeper spans are not indented further; their depth is printed instead.
-_MAX_INDENT = 10
 _ID_WIDTH = 8
 _EXCERPT_WIDTH = 60
 _KIND_STYLES = {"llm": "magenta", "tool": "blue", "retrieval": "blue", "approval": "yellow", "wait": "yellow"}
@@ -34,13 +32,13 @@ def show_tree(screen: Screen, view: TreeView) -> None:
     id_width = _ID_WIDTH if len({each[:_ID_WIDTH] for each in ids}) == len(ids) else max(map(len, ids))
     whole = max(view.duration_ms or 0, 0.001)
     for label, node in zip(labels, view.spans, strict=True):
-        failed = node.status in ("error", "failed", "unended")
+        failed = node.status in FAILED
         screen.line(
             (fit(printable(node.span)[:id_width], id_width + 1), "dim"),
             (fit(label, label_width), "red" if failed else "bold" if node.kind in _CONTAINERS else ""),
             " ",
             (_bar(node, whole, bar_width), "red" if failed else _KIND_STYLES.get(node.kind, "dim")),
-            (words.duration(node.duration_ms) if node.duration_ms is not None else node.status).rjust(10),
+            spans.took(node).rjust(10),
             " * " if node.critical else "   ",
             *_remarks(node),
         )
@@ -59,15 +57,16 @@ def show_span(screen: Screen, view: SpanView) -> None:
     if node.error:
         screen.field("Error", node.error, "red")
     if node.tokens is not None:
-        screen.field("Tokens", words.token_flow(node.tokens))
+        screen.field("Tokens", " · ".join(spans.call_tokens(node.tokens)))
     if node.usd is not None:
-        screen.field("Cost", f"{words.dollars(node.usd)} (price: {view.price_version})")
+        screen.field(
+            "Cost", f"{spans.call_cost(node.usd, node.estimated_usd, node.tokens)} (price: {view.price_version})"
+        )
     if node.source is not None:
         screen.field("Log", words.place(node.source.file, node.source.line), wrap=False)
     for link in view.links:
         screen.field("Link", f"span {link.span_id} of trace {link.trace_id}")
-    hidden = {*view.content, *view.unrecorded, *view.unknown}
-    _entries(screen, "Attributes", {name: value for name, value in view.attributes.items() if name not in hidden})
+    _entries(screen, "Attributes", spans.plain_attributes(view))
     for event in view.events:
         _entries(
             screen,
@@ -86,9 +85,9 @@ def show_span(screen: Screen, view: SpanView) -> None:
     if view.unrecorded or view.unknown:
         screen.line()
     if view.unrecorded:
-        screen.field("Hidden", f"{listed(view.unrecorded, 6)}: {runs.UNRECORDED}", "dim")
+        screen.field("Hidden", f"{listed(view.unrecorded, 6)}: {spans.UNRECORDED}", "dim")
     if view.unknown:
-        screen.field("Hidden", f"{listed(view.unknown, 6)}: {runs.UNKNOWN_ATTRIBUTES}", "dim")
+        screen.field("Hidden", f"{listed(view.unknown, 6)}: {spans.UNKNOWN_ATTRIBUTES}", "dim")
 
 
 def show_check(screen: Screen, result: CheckResult) -> None:
@@ -123,16 +122,11 @@ def _entries(screen: Screen, title: str, entries: Mapping[str, object]) -> None:
 def _branches(nodes: list[Node]) -> list[str]:
     """The lines that lead to each node."""
     branches = []
-    # Going backwards: whether a later sibling exists at each depth.
-    continues: list[bool] = []
-    for node in reversed(nodes):
-        del continues[node.depth + 1 :]
-        continues += [False] * (node.depth + 1 - len(continues))
-        trunk = "".join("│ " if more else "  " for more in continues[1 : min(node.depth, _MAX_INDENT)])
-        depth = f"[{node.depth}] " if node.depth > _MAX_INDENT else ""
-        branches.append(trunk + ("├ " if continues[node.depth] else "└ ") + depth if node.depth else "")
-        continues[node.depth] = True
-    return branches[::-1]
+    for node, passing in zip(nodes, spans.passing_lines(nodes, [1] * len(nodes)), strict=True):
+        trunk = "".join("│ " if more else "  " for more in passing[:-1])
+        depth = f"[{node.depth}] " if node.depth > words.MAX_INDENT else ""
+        branches.append(trunk + ("├ " if passing[-1] else "└ ") + depth if passing else "")
+    return branches
 
 
 def _bar(node: Node, whole_ms: float, width: int) -> str:
@@ -145,15 +139,14 @@ def _bar(node: Node, whole_ms: float, width: int) -> str:
 
 
 def _remarks(node: Node) -> list[Part]:
-    failure = node.status in ("error", "failed") and (node.error or "failed")
     remarks = [
-        (node.tokens and words.token_flow(node.tokens), "dim"),
-        (node.usd is not None and words.dollars(node.usd), "dim"),
+        (node.tokens and spans.call_tokens(node.tokens)[0], "dim"),
+        (node.usd is not None and spans.call_cost(node.usd, node.estimated_usd, node.tokens), "dim"),
         (node.decision, "cyan"),
-        (node.retries and f"retried x{node.retries}", "yellow"),
+        (node.retries and runs.retries(node.retries), "yellow"),
         (node.background and "background", "yellow"),
         (", ".join(node.problems), "bold red"),
-        (failure, "red"),
+        (spans.failure(node), "red"),
         (node.source and node.source.text and shortened(node.source.text, _EXCERPT_WIDTH), ""),
     ]
     return [(f"{text}  ", style) for text, style in remarks if text]

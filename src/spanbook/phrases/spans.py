@@ -1,0 +1,46 @@
+"""What is said of a span, and the lines that lead to it in a tree."""
+
+from collections.abc import Sequence
+
+from spanbook.model.records import Attributes
+from spanbook.phrases import words
+from spanbook.queries.figures import Tokens
+from spanbook.queries.show import Node, SpanView
+
+UNRECORDED = "content, kept only with SPANBOOK_RECORD=1"
+UNKNOWN_ATTRIBUTES = "not known to be safe; name them in the `keep` setting"
+
+
+def took(node: Node) -> str:
+    return node.status if node.duration_ms is None else words.duration(node.duration_ms)
+
+
+def failure(node: Node) -> str | None:
+    return (node.error or "failed") if node.status in ("error", "failed") else None
+
+
+def call_tokens(tokens: Tokens) -> list[str]:
+    return words.token_details(tokens, at_least=tokens.coverage == 0 and tokens.output is not None)
+
+
+def call_cost(usd: float | None, estimated_usd: float | None, tokens: Tokens | None = None) -> str:
+    return (words.at_least(usd, tokens) if tokens else words.dollars(usd)) + " est." * bool(estimated_usd)
+
+
+def plain_attributes(view: SpanView) -> Attributes:
+    """Without those that are only fingerprints."""
+    hidden = {*view.content, *view.unrecorded, *view.unknown}
+    return {name: value for name, value in view.attributes.items() if name not in hidden}
+
+
+def passing_lines(nodes: Sequence[Node], weights: Sequence[int]) -> list[tuple[int, ...]]:
+    """For each node and each level of its indent: the greatest weight of the later siblings there, or 0 if none."""
+    lines = []
+    later: list[int] = []
+    for node, weight in zip(reversed(nodes), reversed(weights), strict=True):
+        depth = node.depth
+        del later[depth + 1 :]
+        later += [0] * (depth + 1 - len(later))
+        lines.append((*later[1 : min(depth, words.MAX_INDENT)], later[depth]) if depth else ())
+        later[depth] = max(later[depth], weight)
+    return lines[::-1]
