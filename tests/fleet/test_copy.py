@@ -1,7 +1,7 @@
 """`spanbook copy` moves an embedded store whole."""
 
 import pytest
-from support.fleet import contents, open_store
+from support.fleet import KEY, contents, open_store
 from support.leaks import PROMPT
 from support.spans import TRACE, healthy_run, hex_id, root, span, tool, write_otlp
 
@@ -81,3 +81,18 @@ def test_it_needs_a_source_and_a_target(url, cli, monkeypatch):
     assert "no embedded store" in cli.error("copy")
     monkeypatch.delenv("SPANBOOK_STORE")
     assert "set SPANBOOK_STORE" in cli.error("copy")
+
+
+def test_it_is_refused_under_another_key_than_the_rows_were_made_with(one_server, tmp_path, home, cli, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.delenv("SPANBOOK_STORE")
+        cli("import", write_otlp(tmp_path / "in", healthy_run(**{"user.id": "ada"})))
+        patch.setenv("SPANBOOK_STORE", one_server)
+        patch.setenv("SPANBOOK_KEY", KEY)
+        assert "not the key of" in cli.error("copy")
+    own = (home / "key").read_text()
+    (home / "key").unlink()
+    assert "set SPANBOOK_KEY" in cli.error("copy")
+    monkeypatch.setenv("SPANBOOK_KEY", own)
+    cli("copy")
+    assert len(cli.json("runs", "--user", "ada")["runs"]) == 1

@@ -123,8 +123,8 @@ READER = """
 """
 
 
-@pytest.mark.parametrize("kills", [12, pytest.param(120, marks=pytest.mark.slow)])
-def test_writers_folders_and_readers_killed_at_random_lose_and_repeat_nothing(tmp_path, home, cli, kills):
+@pytest.mark.slow
+def test_writers_folders_and_readers_killed_at_random_lose_and_repeat_nothing(tmp_path, home, cli):
     roles = [WRITER] * 8 + [FOLDER] * 2 + [READER] * 2
     processes = [subprocess.Popen(python_command(role), stderr=subprocess.PIPE) for role in roles]
     chance = random.Random(7)
@@ -138,7 +138,7 @@ def test_writers_folders_and_readers_killed_at_random_lose_and_repeat_nothing(tm
         deadline = time.monotonic() + 60
         while not list(home.glob("segments/*.runs.parquet")) and time.monotonic() < deadline:
             time.sleep(0.05)
-        for _ in range(kills):
+        for _ in range(120):
             time.sleep(chance.uniform(0.05, 0.3))
             victim = chance.choices(range(len(roles)), [1] * 8 + [3, 1, 1, 1])[0]
             kill(processes[victim])

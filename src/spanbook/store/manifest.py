@@ -82,6 +82,12 @@ class _Version(msgspec.Struct):
     version: int
 
 
+def check_version(data: bytes | str, place: str) -> None:
+    """Before the rest of the JSON is read, which a newer format may have changed."""
+    if (version := msgspec.json.decode(data, type=_Version).version) > FORMAT_VERSION:
+        raise SpanbookError(f"the store {place} has format {version}, from a newer Spanbook; upgrade to open it")
+
+
 def manifest_path(home: str) -> str:
     return os.path.join(home, "manifest.json")
 
@@ -97,8 +103,7 @@ def read_manifest(home: str) -> Manifest:
     try:
         with open(path, "rb") as file:
             data = file.read()
-        if (version := msgspec.json.decode(data, type=_Version).version) > FORMAT_VERSION:
-            raise SpanbookError(f"the store {home} has format {version}, from a newer Spanbook; upgrade to open it")
+        check_version(data, home)
         body, key, _ = data.rpartition(_CHECKSUM_KEY)
         if key and data.strip() != _with_checksum(body):
             raise ValueError("its checksum is wrong")

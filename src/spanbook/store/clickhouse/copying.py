@@ -8,6 +8,8 @@ from hashlib import blake2b
 from msgspec import Struct, structs
 
 from spanbook.errors import SpanbookError
+from spanbook.privacy.keys import has_secret, load_secret
+from spanbook.settings import Settings
 from spanbook.store.clickhouse.content import content_rows, in_batches
 from spanbook.store.clickhouse.engine import ClickHouseEngine
 from spanbook.store.clickhouse.tables import PartitionSnapshot, split_name
@@ -43,6 +45,7 @@ def copy_store(target: Store, progress: Progress) -> Copied:
             source.refresh()
     if not source.exists():
         raise SpanbookError(f"there is no embedded store in {source.home} to copy; name its folder with --home")
+    _check_key(source.settings)
     with source.read() as original, target.explained():
         assert isinstance(original, ParquetSnapshot)
         original.verify()
@@ -60,6 +63,18 @@ def copy_store(target: Store, progress: Progress) -> Copied:
             _finish(engine, source, original, totals)
     rows, sent = {view: totals[view][0] for view in VIEWS}, len(wanted or ())
     return Copied(source.home, engine.place, rows, content_bytes, sent, len(pieces) - sent)
+
+
+def _check_key(settings: Settings) -> None:
+    """The new store takes the key that is in effect, and the rows' pseudonyms must be of that."""
+    unset = structs.replace(settings, key=None)
+    if not has_secret(settings):
+        raise SpanbookError(f"{settings.home} has no file `key`; set SPANBOOK_KEY to the key that it was used with")
+    if has_secret(unset) and load_secret(unset) != load_secret(settings):
+        raise SpanbookError(
+            f"SPANBOOK_KEY is not the key of {settings.home}, so its users could not be found or forgotten in the "
+            "copy; set it to what the file `key` there holds, or remove that file if the store never used it"
+        )
 
 
 def _pieces(original: ParquetSnapshot, files: list[str]) -> Pieces:

@@ -10,7 +10,7 @@ from clickhouse_connect.driver.exceptions import DatabaseError
 
 from spanbook.errors import SpanbookError
 from spanbook.store.clickhouse.servers import Server
-from spanbook.store.manifest import FORMAT_VERSION
+from spanbook.store.manifest import FORMAT_VERSION, check_version
 from spanbook.store.schema import ORDER, ROW_TYPES, columns
 from spanbook.store.translation.values import constant
 
@@ -40,13 +40,10 @@ _KEYS = f"""(era LowCardinality(String), key UInt64 CODEC(NONE), turn Int64) ENG
     ORDER BY key SETTINGS {_DURABLE}, index_granularity = 256, min_compress_block_size = 2048"""
 
 
-class _Version(msgspec.Struct):
-    version: int
-
-
-class Layout(_Version):
+class Layout(msgspec.Struct):
     """Every shard has it, so that any of them can be the one that the URL names."""
 
+    version: int
     cluster: str
     shards: int
 
@@ -65,10 +62,7 @@ def read_layout(server: Server) -> Layout | None:
     if "layout" not in server.tables():
         return None
     [(text,)] = server.rows(f"SELECT * FROM {server.database}.layout")
-    if (version := msgspec.json.decode(text, type=_Version).version) > FORMAT_VERSION:
-        raise SpanbookError(
-            f"the store {server.address} has format {version}, from a newer Spanbook; upgrade to open it"
-        )
+    check_version(text, str(server.address))
     return msgspec.json.decode(text, type=Layout)
 
 
