@@ -45,6 +45,7 @@ ASKS = chat("asks", 0, 1, requests=[["id1", "search"]])
 FIRES = [
     ("abnormal_stop", "high", "inside t", [root(0, None, abandoned=True), tool("t", 0, None, abandoned=True)]),
     ("abnormal_stop", "high", "in t (boom)", [root(status="error"), tool("t", 0, 9, status="error", message="boom")]),
+    ("abnormal_stop", "high", "(KeyError)", [root(status="error", message="[…]", error_type="KeyError")]),
     ("abnormal_stop", "medium", "aborted", [root(stop_reason="aborted")]),
     ("orphan_tool_call", "high", "search", [root(), ASKS, chat("next", 2, 3, answers=[])]),
     ("orphan_tool_call", "high", "search", [root(0, None), ASKS]),

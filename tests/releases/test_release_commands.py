@@ -289,3 +289,12 @@ def test_pinned_runs_that_reach_the_store_stay_out_of_the_metrics(stored, tmp_pa
     cli("import", write_otlp(tmp_path / "pinned.json", pinned))
     assert cli.total("--release", "v2")["runs"] == cli.json("compare", "v1", "v2")["new"]["runs"] == 12
     assert cli.total("--release", "v2", "--by", "model")["llm_calls"] == 15
+
+
+def test_a_slice_with_a_handful_of_runs_is_not_called_the_same(tmp_path, cli):
+    few = {hex_id(f"new {number} None", 16) for number in range(2, 6)}
+    spans = [each for each in release("base", 0) + release("new", 1) if each.trace_id not in few]
+    cli("import", write_otlp(tmp_path / "in.json", spans))
+    slices = cli.json("compare", "base", "new")["slices"]
+    assert sorted((each["new"]["runs"], each["status"]) for each in slices) == [(2, "not_comparable"), (6, "same")]
+    assert "fewer than 5 finished runs in search" in cli("compare", "base", "new").out

@@ -100,7 +100,9 @@ class Study:
         statuses = {change.status for change in changes}
         status: Status = "worse" if "worse" in statuses else "better" if "better" in statuses else "same"
         base, new = (_figures(groups.get(cohort.label)) for groups in self.groups)
-        return SliceComparison(cohort.label, status if changes else "not_comparable", base, new, changes)
+        # That nothing showed in a handful of runs is no sign that nothing moved.
+        is_known = status != "same" or any(min(each.base_n, each.new_n) >= _LEAST_RUNS for each in changes)
+        return SliceComparison(cohort.label, status if is_known else "not_comparable", base, new, changes)
 
     def _change(self, metric: str, shift: Shift, basis: Basis | None) -> Change:
         level = self.survey.level
@@ -156,7 +158,7 @@ class Study:
         elif any(groups[None].cost.estimated_usd for groups in self.groups):
             yield "Some of the cost is an estimate. A price file would settle it."
         if alone := [each.slice or "" for each in slices if each.status == "not_comparable"]:
-            yield f"Only one side has finished runs in {listed(alone)}."
+            yield f"A side has fewer than {_LEAST_RUNS} finished runs in {listed(alone)}."
         if any(groups[None].weighted for groups in self.groups):
             yield "The senders kept only a sample. The means are weighted; the counts and percentiles are not."
         if hidden := next((each.place for each in self.survey.slices if "=fp:" in (each.label or "")), None):

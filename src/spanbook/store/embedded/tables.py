@@ -24,6 +24,7 @@ _LINES_AT_ONCE = 2000
 _ROW_GROUP = dict.fromkeys(ROW_TYPES, 32768) | {"runs": 8192, "calls": 16384, "spans": 8192, "outlines": 2048}
 # On random ids, this level is both the quickest and smaller than the default.
 _COMPRESSION = "COMPRESSION zstd, COMPRESSION_LEVEL 1"
+_FIRST_FEW = re.compile(r"ORDER BY [\w, ]+ LIMIT \d+$")
 
 _encoder = msgspec.json.Encoder()
 
@@ -84,7 +85,11 @@ class ParquetSnapshot(Snapshot):
         table = VIEWS[view][0]
         if not any(table in segment.rows for segment in self.manifest.segments):
             return
-        sql = f"SELECT to_json(struct_pack({column_list(table)})) FROM {view} WHERE {condition}"
+        source = f"FROM {view} WHERE {condition}"
+        if _FIRST_FEW.search(condition):
+            # Or every row would be made into JSON before the few are chosen.
+            source = f"FROM (SELECT * {source})"
+        sql = f"SELECT to_json(struct_pack({column_list(table)})) {source}"
         decode = row_decoder(table).decode
         with self.connection.cursor() as cursor, interruptible(cursor):
             cursor.execute(self.with_views(sql), parameters)
