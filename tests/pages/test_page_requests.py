@@ -11,7 +11,7 @@ from support.agent_logs import Claude
 from support.cli import run_python
 from support.pages import MARKUP, SPELT_OUT, Html, huge_run, marked_up_run
 from support.server import Server, eventually, new_trace
-from support.spans import T0, chat, healthy_run, hex_id, root, tool, write_otlp
+from support.spans import T0, chat, healthy_run, hex_id, root, span, tool, write_otlp
 
 from spanbook.web.addresses import PAGE_PATHS
 from spanbook.web.site import PAGES
@@ -157,6 +157,27 @@ def test_a_row_of_the_ledger_leads_to_just_the_runs_that_spent_in_it(server):
     assert behind("by=month&model=gpt-4o-mini&until=2026-11-02") == [{overnight}]
     assert behind("by=agent") == [set(calls)]
     assert sorted(map(tuple, behind("by=session"))) == sorted((trace,) for trace in calls)
+
+
+def test_a_run_shows_its_dearest_model_however_quick_and_no_bytes_of_an_image(server):
+    image = {"gen_ai.input.messages": [{"role": "user", "parts": [{"type": "blob", "content": "iVBOR" * 9}]}]}
+    trace = new_trace()
+    slow = [tool(f"slow{n}", n * 100, n * 100 + 90, trace=trace) for n in range(1, 7)]
+    server.send([chat("quick", 0, 1, trace=trace, model="gpt-4o", **image), *slow, root(trace=trace)])
+    shown = page(server, f"/runs/{trace}?span={hex_id('quick')}")
+    assert len(shown.values("class", tag="span", **{"class": "kind k-llm"})) == 1
+    assert "blob" in shown.text and "iVBOR" not in shown.text
+
+
+def test_the_runs_that_hit_a_guard_come_first_from_the_overview(server):
+    name, hit, passed = (new_trace() for _ in range(3))
+    for start, trace, decision in ((0, hit, "block"), (9, passed, "allow")):
+        server.send(
+            [root(start, 99, trace=trace, name=name), span("g", "guard", 9, 19, trace=trace, decision=decision)]
+        )
+    link = next(url for url in page(server, f"/?name={name}").values("href") if "guarded" in url)
+    listing = page(server, link)
+    assert (listing.listed_runs(), listing.text.count("1 guard hit")) == ([hit, passed], 1)
 
 
 def test_releases_are_those_of_the_chosen_service(server):

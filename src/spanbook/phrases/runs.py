@@ -3,7 +3,7 @@
 from spanbook.model.wording import counted, listed
 from spanbook.phrases import words
 from spanbook.queries.coding import Coding
-from spanbook.queries.digest import Digest, Reason, Repeat, TimeParts
+from spanbook.queries.digest import CallShare, Digest, Reason, Repeat, TimeParts
 
 _NOT_RECORDED = "not recorded (SPANBOOK_RECORD=1 keeps prompts and results, scrubbed)"
 _PRUNED = "not kept: retention has deleted any content that was recorded"
@@ -31,6 +31,10 @@ def critical_path(digest: Digest) -> str:
     how = " (inferred from times)" if digest.critical_path_inferred else ""
     path, rest = words.duration(digest.critical_path_ms), words.duration(digest.unattributed_ms)
     return f"critical path {path}{how}, {rest} unattributed"
+
+
+def dearest(shares: list[CallShare], most: int) -> list[CallShare]:
+    return sorted((each for each in shares if each.usd), key=lambda each: -(each.usd or 0))[:most]
 
 
 def token_details(digest: Digest) -> list[str]:

@@ -93,6 +93,8 @@ def _part(part: Any) -> Piece:
             return _piece(f"calls {name}", _decoded(arguments))
         case {"type": "tool_call_response", "response": result} | {"type": "tool_call_response", "result": result}:
             return _piece("tool result", _decoded(result))
+        case {"type": "blob", "content": str(), **described}:
+            return _piece("blob, without its bytes", described)
         case {"type": str(kind)}:
             return _piece(kind, part)
     return _piece("", part)

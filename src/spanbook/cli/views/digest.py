@@ -93,7 +93,6 @@ def _time(screen: Screen, digest: Digest) -> None:
 
 def _money(screen: Screen, digest: Digest) -> None:
     screen.field("Tokens", _GAP.join(runs.token_details(digest)))
-    dearest = sorted((each for each in digest.shares if each.usd), key=lambda each: -(each.usd or 0))[:_SHARES]
-    if dearest:
+    if dearest := runs.dearest(digest.shares, _SHARES):
         costs = [f"{runs.times(each.name, each.calls)} {words.dollars(each.usd)}" for each in dearest]
         screen.field("Cost", _GAP.join(filter(None, (*costs, runs.cache_savings(digest)))))

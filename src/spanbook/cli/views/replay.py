@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 from spanbook.cli.screen import Part, Screen
 from spanbook.model.wording import counted
+from spanbook.phrases.words import MAX_INDENT
 from spanbook.queries.lookup import short_id
 
 if TYPE_CHECKING:
     from spanbook.queries.walking import Step, Walk
     from spanbook.replay.host import Replay
 
-_MAX_INDENT = 10
 _STATUS_STYLES = {"replayed": "bold green", "incomplete": "bold yellow", "diverged": "bold red"}
 _SOURCES = {
     "recording": "from the recording",
@@ -24,7 +24,7 @@ _SOURCES = {
 
 def show_walk(screen: Screen, walk: "Walk") -> None:
     for step in walk.steps:
-        indent = "  " * min(step.depth, _MAX_INDENT)
+        indent = "  " * min(step.depth, MAX_INDENT)
         screen.line(indent, (step.name, "" if step.source else "bold"), *_remarks(step))
         if step.result or step.reason:
             screen.line((f"{indent}    {step.result or step.reason}", "dim"))
