@@ -39,7 +39,8 @@ _MOST_SECONDS = 600
 # The sender waits past this, so that little is left to fold when it stops.
 _MOST_BACKLOG = 150 * 10**6
 _SLOW_ROUNDS = 3
-_DATABASE = "benchmark"
+# The test shards' user has rights only on such names.
+_DATABASE = "test_benchmark"
 _BASE, _NEW = "1.4.0", "1.5.0"
 
 
