@@ -2,6 +2,7 @@
 
 import ssl
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -156,6 +157,12 @@ def test_a_program_that_made_its_own_key_has_a_way_in(one_server, tmp_path, home
         pass
     assert f"delete {home / 'key'}" in cli.error("runs")
     (home / "key").unlink()
+    assert cli.total()["runs"] == 2
+
+
+def test_run_fetches_the_key_before_its_program_starts(one_server, tmp_path, cli, one_run):
+    cli("import", one_run, "--home", tmp_path / "first")
+    cli("run", "--", sys.executable, "-c", "pass")
     assert cli.total()["runs"] == 2
 
 

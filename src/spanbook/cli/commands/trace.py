@@ -8,6 +8,7 @@ import msgspec
 from spanbook.cli.options import Commands, Options, settings_from
 from spanbook.errors import SpanbookError
 from spanbook.model.printable import printable
+from spanbook.privacy.keys import has_secret
 from spanbook.settings import load_settings
 
 if TYPE_CHECKING:
@@ -32,7 +33,8 @@ def run(options: Options) -> int:
     if not command:
         raise SpanbookError("name the command to trace, as in `spanbook run -- python agent.py`")
     settings = settings_from(options)
-    if options.prices:
+    # Opening ClickHouse fetches its key. With one of the program's own making, the store would refuse this home.
+    if options.prices or (settings.store is not None and not has_secret(settings)):
         from spanbook.cli.session import open_store
 
         open_store(options)
