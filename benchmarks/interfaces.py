@@ -76,6 +76,8 @@ SDK_SHAPES = {
     "200 KB": {"times": 20, "is_long": True},
     "recorded": {"times": 20, "is_long": True, "record": True},
 }
+# A tool adds to its route only the fitting of a long answer.
+_WITH_TOOLS = ("small", "large", "wide run")
 TASKS = '[[objective]]\nmetric = "latency_p95_ms"\nmax = 8000\n'
 PRICES = 'version = "1"\n[models."gpt-4.1-mini"]\ninput = 1\noutput = 2\n'
 _PROTOBUF = "application/x-protobuf"
@@ -207,8 +209,11 @@ class Sweep:
 def sweep_store(options, name):
     with scratch_home() as environment:
         sweep = Sweep(name, environment, options)
-        for part in (sweep.fill, sweep.routes, sweep.tools, sweep.commands):
-            part()
+        sweep.fill()
+        sweep.routes()
+        if name in _WITH_TOOLS:
+            sweep.tools()
+        sweep.commands()
         return sweep.cells
 
 
@@ -233,7 +238,7 @@ def main():
     parser.add_argument("--scale", type=float, default=1, help="of every store but the large one")
     parser.add_argument("--stores", nargs="*", choices=STORES, default=STORES, metavar="NAME", help=", ".join(STORES))
     parser.add_argument("--only", nargs="+", default=[""], metavar="TEXT", help="the rows that have it, or SDK")
-    parser.add_argument("--patience", type=int, default=10, metavar="SECONDS")
+    parser.add_argument("--patience", type=int, default=8, metavar="SECONDS")
     parser.add_argument("--verbose", action="store_true", help="also print each cell as it is measured")
     options, began = parser.parse_args(), time.monotonic()
     if missing := unlisted():
@@ -246,7 +251,7 @@ def main():
             print_table(
                 "\nSDK, CPU µs a call", dict(zip(SDK_SHAPES, pool.map(sweep_sdk, SDK_SHAPES.values()), strict=True))
             )
-    print(f"In {(time.monotonic() - began) / 60:.1f} minutes.")
+    print(f"In {(time.monotonic() - began) / 60:.1f} minutes, and {sum(os.times()[:4]) / 60:.1f} of CPU.")
 
 
 if __name__ == "__main__":
