@@ -8,7 +8,7 @@ import os
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from hashlib import blake2b
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -23,6 +23,8 @@ _FORGOTTEN = ".forgotten"
 # A file that says that content is moved from here to ClickHouse, so that a missing file was not pruned.
 MOVED = "moved"
 
+T = TypeVar("T")
+
 
 def content_folder(home: str) -> str:
     return os.path.join(home, "content")
@@ -36,6 +38,14 @@ class _Piece(msgspec.Struct, omit_defaults=True):
     fingerprint: str
     value: Any = None
     # For a list: a hash of all its items, and the hash of the stored list that `value` extends.
+    chain: str = ""
+    extends: str = ""
+
+
+class _Label(msgspec.Struct):
+    """A piece without its value."""
+
+    fingerprint: str
     chain: str = ""
     extends: str = ""
 
@@ -109,11 +119,22 @@ class ContentStore:
 
     def read(self, run: str, fingerprints: set[str]) -> dict[str, Any]:
         """The content behind those of the fingerprints that were recorded."""
-        pieces = self._pieces(run)
+        wanted, extends = list[_Piece](), dict[str, str]()
+        for label, line in self._labelled(run):
+            extends.setdefault(label.chain, label.extends)
+            if label.fingerprint in fingerprints:
+                wanted += _decoded(line, _Piece)
+        # A second pass for the lists that they extend, so that nothing else of a long run is held.
+        needed: set[str] = set()
+        for piece in wanted:
+            chain = piece.extends
+            while chain and chain not in needed:
+                needed.add(chain)
+                chain = extends.get(chain, "")
         chains: dict[str, _Piece] = {}
-        for piece in pieces:
-            chains.setdefault(piece.chain, piece)
-        wanted = (piece for piece in pieces if piece.fingerprint in fingerprints)
+        for label, line in self._labelled(run) if needed else ():
+            if label.chain in needed and label.chain not in chains:
+                chains |= {piece.chain: piece for piece in _decoded(line, _Piece)}
         return {piece.fingerprint: value for piece in wanted for value in _unlink(piece, chains)}
 
     def has(self, run: str) -> bool:
@@ -146,18 +167,20 @@ class ContentStore:
         if written is None:
             if len(self._written) >= _REMEMBERED_RUNS:
                 self._written.clear()
-            written = {name for piece in self._pieces(run) for name in (piece.fingerprint, piece.chain)}
+            written = {name for label, _ in self._labelled(run) for name in (label.fingerprint, label.chain)}
             self._written[run] = written
         return written
 
-    def _pieces(self, run: str) -> list[_Piece]:
-        pieces = []
-        for line in self.lines(self._path(run)):
-            try:
-                pieces.append(msgspec.json.decode(line, type=_Piece))
-            except msgspec.DecodeError:
-                continue  # blank or torn; its fingerprint then reads as not recorded
-        return pieces
+    def _labelled(self, run: str) -> Iterator[tuple[_Label, bytes]]:
+        return ((label, line) for line in self.lines(self._path(run)) for label in _decoded(line, _Label))
+
+
+def _decoded(line: bytes, kind: type[T]) -> list[T]:
+    """Nothing for a line that is blank or torn. Its fingerprint then reads as not recorded."""
+    try:
+        return [msgspec.json.decode(line, type=kind)]
+    except msgspec.DecodeError:
+        return []
 
 
 def count_runs(paths: Iterable[str]) -> int:

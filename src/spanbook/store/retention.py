@@ -48,6 +48,9 @@ def prune(store: Store, *, apply: bool = True) -> Pruned:
         summaries_ns = before(settings.retain_summaries)
         detail_ns = max(summaries_ns, before(settings.retain_detail))
         content_ns = max(detail_ns, before(settings.retain_content))
+        # First, because nothing is erased from a journal while a delivery waits for it.
+        for outbox in outboxes(store.home) if apply else ():
+            outbox.sweep(detail_ns)
         content = snapshot.content
         old_content = content.files_older_than(content_ns) if content_ns else set()
         if content_ns and content.has_any():
@@ -70,8 +73,6 @@ def prune(store: Store, *, apply: bool = True) -> Pruned:
             return result
 
         content.remove(old_content)
-        for outbox in outboxes(store.home):
-            outbox.sweep(detail_ns)
         if result != Pruned(apply):
             _commit(store, fold, result)
     return result
