@@ -88,7 +88,7 @@ def _part(part: Any) -> Piece:
         case {"type": "text" | "input_text" | "output_text", "content": text} | {"type": "text", "text": text}:
             return _piece("", text)
         case {"type": "reasoning", "content": text}:
-            return _piece("reasoning", text)
+            return _piece("reasoning", text or "")
         case {"type": "tool_call", "name": name, "arguments": arguments}:
             return _piece(f"calls {name}", _decoded(arguments))
         case {"type": "tool_call_response", "response": result} | {"type": "tool_call_response", "result": result}:
