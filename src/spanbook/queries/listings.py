@@ -135,15 +135,23 @@ def chosen_runs(snapshot: Snapshot, choice: str, parameters: Parameters) -> list
 def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = NEWEST, offset: int = 0) -> SessionList:
     condition, parameters = where.sql()
     order = order_named(sort, SESSION_SORTS).sql("session")
+    # Choosing first spares holding every figure of every session.
+    chosen = snapshot.rows(
+        f"""SELECT session, count(*) OVER () FROM runs WHERE session IS NOT NULL AND {condition}
+        GROUP BY session ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}""",
+        parameters,
+    )
+    if not chosen:
+        return SessionList([], list_sessions(snapshot, where, 1).total if offset else 0)
     rows = snapshot.dicts(
         f"""SELECT session, count(*) AS runs, min(start_ns) AS first_ns, max(start_ns) AS last_ns,
             arg_max(run, (start_ns, run)) AS last_run, count(*) FILTER (len(codes) > 0) AS flagged,
             arg_max(name, (start_ns, run)) AS last_name,
             arg_max(stop_reason, (start_ns, run)) AS last_stop_reason,
             sum(llm_calls) AS llm_calls, sum(metered_calls) AS metered, sum(billable_calls) AS billable,
-            {SPEND_SUMS}, count(*) OVER () AS total
-        FROM runs WHERE session IS NOT NULL AND {condition}
-        GROUP BY session ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}""",
+            {SPEND_SUMS}
+        FROM runs WHERE {one_of("session", (session for session, _ in chosen))} AND {condition}
+        GROUP BY session ORDER BY {order}""",
         parameters,
     )
     findings = _findings_of(snapshot, [row["session"] for row in rows if row["flagged"]], where)
@@ -164,9 +172,7 @@ def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = 
         )
         for row in rows
     ]
-    if offset and not rows:
-        return SessionList([], list_sessions(snapshot, where, 1).total)
-    return SessionList(sessions, rows[0]["total"] if rows else 0)
+    return SessionList(sessions, chosen[0][1])
 
 
 def _findings_of(snapshot: Snapshot, sessions: list[str], where: RunFilter) -> dict[str, dict[str, int]]:
