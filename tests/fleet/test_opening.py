@@ -126,6 +126,31 @@ def test_the_server_does_not_keep_a_statement_for_its_log(clickhouse, home):
     assert TRACE not in logged
 
 
+@pytest.mark.parametrize(
+    ("status", "answer", "cause"),
+    [
+        (502, "Bad Gateway", "cannot reach"),
+        (403, "Code: 516. DB::Exception: Received from b:9000. (AUTHENTICATION_FAILED)", "refuse each other"),
+    ],
+)
+def test_a_failure_beyond_the_named_server_is_told_apart(cli, monkeypatch, status, answer, cause):
+    pytest.importorskip("clickhouse_connect")
+
+    class Failing(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response_only(status)
+            self.send_header("Content-Length", len(answer))
+            self.end_headers()
+            self.wfile.write(answer.encode())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Failing) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("SPANBOOK_STORE", f"clickhouse://127.0.0.1:{server.server_port}/db")
+        assert cause in cli.error("runs")
+        server.shutdown()
+
+
 def test_a_read_creates_nothing(url, clickhouse, cli):
     assert cli.json("runs")["runs"] == []
     assert clickhouse.server.query(f"SELECT 1 FROM system.databases WHERE name = '{clickhouse.name}'") == []

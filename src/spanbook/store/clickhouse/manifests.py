@@ -6,7 +6,7 @@ import msgspec
 
 from spanbook.journal.format import writer_of
 from spanbook.model.records import MINUTE
-from spanbook.store.clickhouse import keys
+from spanbook.store.clickhouse import id_index
 from spanbook.store.clickhouse.layout import partitions
 from spanbook.store.clickhouse.servers import Server
 from spanbook.store.clickhouse.tables import split_name
@@ -88,7 +88,7 @@ class Manifests:
             if table == "manifests":
                 return int(partition) < horizon
             if table.endswith("_keys"):
-                return not keys.is_needed(partition, manifest, horizon)
+                return not id_index.is_needed(partition, manifest, horizon)
             return partition not in listed and split_name(partition)[0] <= horizon
 
         for shard in self._shards:

@@ -4,20 +4,19 @@ import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import Any, Self, TypeVar
 
-import msgspec
 from clickhouse_connect.driver.exceptions import DatabaseError, OperationalError
 
 from spanbook.content.pieces import ContentStore
 from spanbook.errors import SpanbookError
-from spanbook.store.clickhouse import keys
+from spanbook.store.clickhouse import id_index
 from spanbook.store.clickhouse.content import TableContent
+from spanbook.store.clickhouse.encoding import as_json, from_json, from_parquet, json_lines
 from spanbook.store.clickhouse.layout import column_types, local_name, partitions
 from spanbook.store.clickhouse.servers import Server
 from spanbook.store.manifest import Manifest, Segment
-from spanbook.store.schema import column_list, columns, row_decoder
+from spanbook.store.schema import column_list, row_decoder
 from spanbook.store.snapshot import VIEWS, Parameters, Snapshot
 from spanbook.store.translation import Untranslatable, translate
 from spanbook.store.translation.values import constant
@@ -25,7 +24,6 @@ from spanbook.store.translation.values import constant
 T = TypeVar("T")
 
 _TURN_DIGITS = 10
-_encoder = msgspec.json.Encoder()
 
 
 def segment_name(turn: int, rest: str = "") -> str:
@@ -63,7 +61,9 @@ class PartitionSnapshot(Snapshot):
 
     def holding(self, wanted: Collection[str] | Collection[int]) -> Self:
         segments = self.manifest.segments
-        return self.within(self._checked(keys.holders(self._server, segments, wanted)) if segments and wanted else ())
+        return self.within(
+            self._checked(id_index.holders(self._server, segments, wanted)) if segments and wanted else ()
+        )
 
     def rows(self, sql: str, parameters: Parameters = None) -> list[tuple[Any, ...]]:
         return self._checked(self._server.rows(translate(sql, parameters, self.view)))
@@ -78,7 +78,7 @@ class PartitionSnapshot(Snapshot):
         decode = row_decoder(table).decode
         # The answer is whole on the server before it is sent, so one check covers all of it.
         with self._checked(
-            self._server.client.raw_stream(f"SELECT {_as_json(table)} FROM {rest}", fmt="TSVRaw")
+            self._server.client.raw_stream(f"SELECT {as_json(table)} FROM {rest}", fmt="TSVRaw")
         ) as lines:
             yield from map(decode, lines)
 
@@ -137,7 +137,7 @@ class PartitionSnapshot(Snapshot):
         with ThreadPoolExecutor(len(tables)) as pool:
             # One table is parsed by the server while the next is encoded here.
             sent = [
-                pool.submit(self._insert, segment, table, _from_json(table), "JSONEachRow", _lines(table, rows))
+                pool.submit(self._insert, segment, table, from_json(table), "JSONEachRow", json_lines(table, rows))
                 for table, rows in tables.items()
             ]
         for each in sent:
@@ -149,7 +149,7 @@ class PartitionSnapshot(Snapshot):
         segment = Segment(segment_name(self.turn, original.name), original.rows)
         for table, path in files.items():
             with open(path, "rb") as file:
-                self._insert(segment, table, _from_parquet(table), "Parquet", file.read())
+                self._insert(segment, table, from_parquet(table), "Parquet", file.read())
         return self._indexed(segment)
 
     def write_selected(self, queries: Mapping[str, str]) -> Segment:
@@ -171,51 +171,9 @@ class PartitionSnapshot(Snapshot):
 
     def _indexed(self, segment: Segment) -> Segment:
         segment.turns = (self.turn, self.turn)
-        keys.add(self._server, segment, self.turn)
+        id_index.add(self._server, segment, self.turn)
         return segment
 
     def _checked(self, result: T) -> T:
         self._check()
         return result
-
-
-def _lines(table: str, rows: Sequence[Any]) -> bytes:
-    if table == "logs":
-        # Read as JSON text, a bare string would lose its quotes.
-        rows = [
-            row if row.body is None else msgspec.structs.replace(row, body=_encoder.encode(row.body).decode())
-            for row in rows
-        ]
-    return _encoder.encode_lines(rows)
-
-
-@cache
-def _from_json(table: str) -> tuple[str, str]:
-    """The values of a table's columns, and the structure that they are read from. A struct leaves out its defaults."""
-    fields, structure = [], []
-    for column in columns(table):
-        value, kind = f"`{column.name}`", column_types(table)[column.name]
-        if column.name.endswith("_nanos"):
-            # Absurd counts can cost more than 64 bits hold. That is then unknown, rather than wrapped around.
-            value, kind = f"accurateCastOrNull({value}, 'Int64')", "Nullable(Int256)"
-        if column.default is not None and not kind.startswith("Array"):
-            default = constant(column.default)
-            value = f"coalesce({value}, CAST({default}, '{column_types(table)[column.name]}'))"
-            kind = kind if kind.startswith("Nullable") else f"Nullable({kind})"
-        fields.append(value)
-        structure.append(f"`{column.name}` {kind}")
-    return ", ".join(fields), ", ".join(structure)
-
-
-def _from_parquet(table: str) -> tuple[str, str]:
-    return column_list(table), ", ".join(f"`{name}` {kind}" for name, kind in column_types(table).items())
-
-
-@cache
-def _as_json(table: str) -> str:
-    """A row as the JSON of its struct. A column that holds JSON already goes in as it is."""
-    parts: list[str] = []
-    for column in columns(table):
-        value = f"`{column.name}`" if column.sql_type == "JSON" else f"toJSONString(`{column.name}`)"
-        parts.append(f"""'{"," if parts else "{"}"{column.name}":', ifNull({value}, 'null')""")
-    return f"concat({', '.join(parts)}, '}}')"
