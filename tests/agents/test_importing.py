@@ -173,6 +173,14 @@ def test_several_processes_give_the_same_totals_as_one(tmp_path, cli, monkeypatc
     assert cli.total()["llm_calls"] == 5
 
 
+@pytest.mark.parametrize("command", [("runs",), ("sessions",), ("sql", "SELECT run FROM runs"), ("export",)])
+def test_any_command_sees_a_session_that_began_after_the_import(command, tmp_path, cli):
+    session(tmp_path / "logs")
+    cli("import", "logs")
+    later = session(tmp_path / "logs")
+    assert later.session[:8] in cli(*command).out
+
+
 def test_a_forgotten_session_stays_forgotten_when_its_log_grows(tmp_path, cli):
     claude = session(tmp_path / "logs")
     cli("import", "logs")

@@ -207,6 +207,11 @@ def test_a_task_never_passes_on_runs_that_the_gate_was_not_asked_about(stored, c
     assert cli.json("gate", tasks, "--release", "v1")["ok"]
 
 
+def test_a_diagnosis_that_fails_leaves_no_folder(stored, tmp_path, cli):
+    assert "v9" in cli.error("diagnose", "v1", "v9", "--out", "reports/first")
+    assert not (tmp_path / "reports").exists()
+
+
 def test_the_gate_says_why_it_has_too_little(stored, cli):
     tasks = gate_file('[[task]]\nmetric = "latency_p99_ms"\nmax = 500\nmin_runs = 5\nslice = "search"')
     assert "needs 100 runs" in cli.json("gate", tasks, code=1)["checks"][0]["detail"]

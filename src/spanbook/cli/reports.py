@@ -1,6 +1,7 @@
 """The files that `diagnose` and `gate` write."""
 
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import tzinfo
@@ -22,10 +23,11 @@ if TYPE_CHECKING:
 _REPORT_FILES = ("report.md", "report.html", "report.json", "tasks.toml")
 
 
-def claim_folder(folder: str, *, replace: bool) -> None:
+def check_folder(folder: str, *, replace: bool) -> None:
     """Asked before the work, which may be long, so that its result has somewhere to go."""
     with _writing(folder):
-        os.makedirs(folder, exist_ok=True)
+        nearest = next(each for each in (Path(folder), *Path(folder).absolute().parents) if os.path.lexists(each))
+        tempfile.TemporaryFile(dir=nearest).close()
     if not replace and (earlier := [name for name in _REPORT_FILES if os.path.lexists(Path(folder, name))]):
         raise SpanbookError(f"{Path(folder, earlier[0])} is an earlier report; name another folder, or add --force")
 
@@ -36,6 +38,8 @@ def write_reports(folder: str, diagnosis: Diagnosis, zone: tzinfo | None, *, rep
 
     as_json = printable_json(msgspec.json.format(msgspec.json.encode(diagnosis))).decode() + "\n"
     texts = as_markdown(diagnosis, zone), diagnosis_file(diagnosis, zone).text, as_json, format_tasks(diagnosis.tasks)
+    with _writing(folder):
+        os.makedirs(folder, exist_ok=True)
     written = []
     for name, text in zip(_REPORT_FILES, texts, strict=True):
         with _writing(path := Path(folder, name)):

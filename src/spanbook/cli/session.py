@@ -38,7 +38,7 @@ class Subject(msgspec.Struct):
     runs_in_file: int | None = None
 
 
-def open_store(options: Options, *, keep_prices: bool = True, catch_up: bool = False) -> Store:
+def open_store(options: Options, *, keep_prices: bool = True, catch_up: bool = True) -> Store:
     """Without `keep_prices`, the store is not left remembering the price file.
 
     With `catch_up`, it first reads what coding agents have added to the folders that were imported before.
@@ -71,7 +71,7 @@ def open_subject(options: Options, reference: str | None = None, *, comparable: 
     # A folder named like the start of a run id, such as `db`, does not hide the run.
     is_path = os.path.exists(reference) and not (os.path.isdir(reference) and not reference.strip("0123456789abcdef"))
     if reference == LAST or not is_path:
-        store = open_store(options, catch_up=True)
+        store = open_store(options)
         with store.read() as snapshot:
             home = f" --home {shlex.quote(options.home)}" if options.home else ""
             yield Subject(snapshot, store.settings, storable(reference), "{run}" + home)

@@ -35,7 +35,7 @@ def mcp(options: Options) -> None:
     settings_from(options)
     if sys.stdin.isatty():
         Screen(sys.stderr).line("Waiting for an MCP client. To add it to one: claude mcp add spanbook -- spanbook mcp")
-    serve(lambda: open_store(options, catch_up=True))
+    serve(lambda: open_store(options))
 
 
 def skill(options: Options) -> None:

@@ -48,7 +48,7 @@ def import_files(options: Options) -> None:
     from spanbook.cli.views.data import show_import, show_rejections
     from spanbook.queries.importing import import_paths
 
-    store = open_store(options)
+    store = open_store(options, catch_up=False)
     with progress_bar("Importing") as progress:
         result = import_paths(store, options.paths, options.tz, progress)
     show_rejections(Screen(sys.stderr), result)

@@ -60,7 +60,7 @@ def compare(options: Options) -> None:
 
 def diagnose(options: Options) -> None:
     """Name the change that made a release worse, with the evidence for and against."""
-    from spanbook.cli.reports import claim_folder, write_reports
+    from spanbook.cli.reports import check_folder, write_reports
     from spanbook.cli.session import emit, open_store
     from spanbook.cli.views.releases import as_markdown, show_diagnosis
     from spanbook.queries.releases.diagnose import diagnose
@@ -71,7 +71,7 @@ def diagnose(options: Options) -> None:
     if options.rerun is not None and not options.rerun.strip():
         raise SpanbookError("--rerun is empty; give the command that runs your scenarios")
     if options.out:
-        claim_folder(options.out, replace=options.force)
+        check_folder(options.out, replace=options.force)
     store = open_store(options)
     rerun = Rerun(options.rerun, store.settings, _announce, options.rerun_timeout) if options.rerun else None
     with store.read() as snapshot:

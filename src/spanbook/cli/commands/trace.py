@@ -37,7 +37,7 @@ def run(options: Options) -> int:
     if options.prices or (settings.store is not None and not has_secret(settings)):
         from spanbook.cli.session import open_store
 
-        open_store(options)
+        open_store(options, catch_up=False)
     result = launch(command, settings)
     closing = msgspec.json.encode(result).decode() if options.json else printable(_closing_line(result))
     print(closing, file=sys.stderr, flush=True)

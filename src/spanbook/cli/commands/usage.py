@@ -24,7 +24,7 @@ def usage(options: Options) -> None:
 
     if options.csv and options.json:
         raise SpanbookError("--csv and --json are two forms of one table; choose one")
-    report = ask(Usage, options, catch_up=True)
+    report = ask(Usage, options)
     if options.csv:
         write_csv(sys.stdout.buffer, report, usage_fields(options.by))
         show_notes(Screen(sys.stderr), report)
