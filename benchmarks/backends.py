@@ -6,6 +6,7 @@ import signal
 import time
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
+from itertools import cycle
 from pathlib import Path
 
 import psutil
@@ -52,6 +53,7 @@ class Backend:
 
 class Spanbook(Backend):
     headers = (("Authorization", f"Bearer {TOKEN}"),)
+    _limits = cycle((50, 51))
 
     def command(self):
         command = [*SPANBOOK, "serve", "--port", str(self.port), "--grpc-port", "0"]
@@ -61,7 +63,8 @@ class Spanbook(Backend):
         return self.ask("/api/stats")["groups"][0]["spans"]
 
     def latest(self):
-        return self.ask("/api/runs?limit=50")["runs"]
+        # Or the server would repeat its last answer.
+        return self.ask(f"/api/runs?limit={next(self._limits)}")["runs"]
 
     def one_run(self, trace_id):
         return self.ask(f"/api/runs/{trace_id}")

@@ -60,11 +60,11 @@ COMMANDS = (
     "forget --user nobody", "prune --detail 1s", "prune --summaries 1s",
 )  # fmt: skip
 ROUTES = (
-    "/healthz", "/metrics", "/api/openapi.json", "/static/{edition}/{name}", "/api/runs", "/api/sessions", "/api/logs",
-    "/api/stats", "/api/usage?by=model", "/api/overview", "/api/runs/{run}", "/api/digest?run={run}",
+    "/healthz", "/metrics", "/api/openapi.json", "/static/{edition}/{name}", "/api/runs?limit=5{turn}", "/api/sessions",
+    "/api/logs", "/api/stats", "/api/usage?by=model", "/api/overview", "/api/runs/{run}", "/api/digest?run={run}",
     "/api/show?run={run}", "/api/waterfall?run={run}", "/api/span?run={run}&span={span}", "/api/check",
     "/api/replay?run={run}", "/api/diff?before={other}&after={run}", "/api/compare?base={base}&new={new}",
-    "/api/diagnose?base={base}&new={new}", "/api/gate", "/", "/runs", "/runs/{run}", "/beside?after={run}",
+    "/api/diagnose?base={base}&new={new}", "/api/gate", "/", "/runs?page={turn}", "/runs/{run}", "/beside?after={run}",
     "/span?run={run}&span={span}", "/diff?before={other}&after={run}", "/sessions", "/usage",
     "/compare?base={base}&new={new}", "/diagnose?base={base}&new={new}", "/export/run?run={run}",
     "/export/diagnosis?base={base}&new={new}", "/api/score", "/verdict", "/v1/traces", "/v1/logs", "/v1/metrics",
@@ -154,11 +154,13 @@ class Sweep:
 
             for route in wanted:
                 # `serve` is the start, and a first page, which loads what the others then share.
-                path = "/runs" if route == "serve" else route.format(**self.names)
+                pattern = "/runs" if route == "serve" else route
                 spent, times = 0 if route == "serve" else cpu_seconds(), 0
                 until = time.monotonic() + _REPEAT_SECONDS * (route != "serve")
                 with watched_memory(server.pid) as samples:
                     while not times or time.monotonic() < until:
+                        # With `turn`, a list differs from the last, which the server would repeat.
+                        path = pattern.format(**self.names, turn=1 + times % 2)
                         status, answer = backend.call(path, *bodies.get(route, ()))
                         assert status < 400, (self.name, path, status, answer[:500])
                         times += 1

@@ -8,6 +8,7 @@ It needs the `browser` extra and Chromium. A run is usable once a key moves the 
 import shutil
 import statistics
 import time
+from itertools import cycle
 from pathlib import Path
 from random import Random
 
@@ -97,8 +98,11 @@ def of_store(spans, store):
 
         with running(backend):
             title = f"The page /runs at {backend.stored_spans():,} spans, ms"
-            yield Row(title, milliseconds(lambda: fetch("/runs")), LIST_MS, "the limit", share=1)
-            for path in ("/api/runs", *PAGES):
+            # In turn, or the server would repeat its last answer.
+            pages = cycle(("/runs", "/runs?page=2"))
+            yield Row(title, milliseconds(lambda: fetch(next(pages))), LIST_MS, "the limit", share=1)
+            yield Row("  /api/runs", milliseconds(backend.latest))
+            for path in PAGES:
                 yield Row(f"  {path}", milliseconds(lambda path=path: fetch(path)))
 
 
