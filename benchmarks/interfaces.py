@@ -195,8 +195,13 @@ class Sweep:
         if self._is_wanted(title):
             patience = self.options.patience
             limited = ["prlimit", f"--cpu={patience}:{patience}", *command]
-            finished = timed(limited, self.environment, (0, 1, -signal.SIGKILL), DEVNULL)
-            self._note(title, finished.cpu_seconds, finished.megabytes, finished.code < 0)
+            try:
+                finished = timed(limited, self.environment, (0, 1, -signal.SIGKILL), DEVNULL)
+            except SystemExit as failure:
+                print(f"{self.name}: {failure}", file=sys.stderr)
+                self.cells[title] = "FAILED"
+            else:
+                self._note(title, finished.cpu_seconds, finished.megabytes, finished.code < 0)
 
     def _is_wanted(self, title):
         return any(text in title for text in self.options.only)
