@@ -3,10 +3,12 @@
 import os
 import tracemalloc
 
+import duckdb
 import pytest
 from support.spans import LONG_AFTER, chat, hex_id, write_otlp
 
 from spanbook.content.pieces import ContentStore
+from spanbook.model.records import Score
 from spanbook.queries import repricing, usage
 from spanbook.settings import Settings
 from spanbook.store import spool
@@ -87,3 +89,19 @@ def test_one_prompt_is_read_without_holding_the_others(home):
     tracemalloc.stop()
     assert found == {"turn 70": talk[:71], "turn 3": talk[:4]}
     assert peak < 500_000
+
+
+def test_a_query_that_runs_out_of_memory_is_asked_again_in_one_scan(home, cli, monkeypatch):
+    fill(home, 2)
+    Store(Settings(home=str(home))).add([Score(hex_id(str(n), 16), "helpful", 1, 1.0) for n in (*range(10), RUNS)])
+    expected = cli.total(), cli.rows("SELECT run FROM spans ORDER BY run")
+    view = ParquetSnapshot.view
+
+    def too_much_in_a_union(snapshot, name):
+        if "UNION" in (sql := view(snapshot, name)):
+            raise duckdb.OutOfMemoryException
+        return sql
+
+    monkeypatch.setattr(ParquetSnapshot, "view", too_much_in_a_union)
+    assert (cli.total(), cli.rows("SELECT run FROM spans ORDER BY run")) == expected
+    assert len(expected[1]) == 2 * RUNS

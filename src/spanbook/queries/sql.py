@@ -37,10 +37,10 @@ class SqlResult(msgspec.Struct):
 def run_sql(snapshot: Snapshot, query: str) -> SqlResult:
     try:
         if isinstance(snapshot, ParquetSnapshot):
-            views = {name: f"SELECT * EXCLUDE (file) FROM ({snapshot.view(name)})" for name in VIEWS}
-            # A stand-in for a read-only store has links to its files.
-            with _confined(views, segments_folder(snapshot.home), segments_folder(snapshot.place)) as connection:
-                result = _result(connection, _checked(connection, query))
+            try:
+                result = _run_here(snapshot, query, snapshot.view)
+            except duckdb.OutOfMemoryException:
+                result = _run_here(snapshot, query, snapshot.view_in_one_scan)
         else:
             result = _run_on_clickhouse(snapshot, query)
     except duckdb.Error as error:
@@ -49,6 +49,13 @@ def run_sql(snapshot: Snapshot, query: str) -> SqlResult:
     if len(result.rows) > MAX_ROWS:
         raise SpanbookError(f"the result has over {MAX_ROWS:,} rows; add a LIMIT, or use `spanbook export`")
     return result
+
+
+def _run_here(snapshot: Snapshot, query: str, view: Callable[[str], str]) -> SqlResult:
+    views = {name: f"SELECT * EXCLUDE (file) FROM ({view(name)})" for name in VIEWS}
+    # A stand-in for a read-only store has links to its files.
+    with _confined(views, segments_folder(snapshot.home), segments_folder(snapshot.place)) as connection:
+        return _result(connection, _checked(connection, query))
 
 
 def _run_on_clickhouse(snapshot: Snapshot, query: str) -> SqlResult:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -74,10 +74,10 @@ class ParquetSnapshot(Snapshot):
         return ContentStore(self.home)
 
     def rows(self, sql: str, parameters: Parameters = None) -> list[tuple[Any, ...]]:
-        return self.connection.execute(self.with_views(sql), parameters).fetchall()
+        return self._execute(sql, parameters).fetchall()
 
     def dicts(self, sql: str, parameters: Parameters = None) -> list[dict[str, Any]]:
-        result = self.connection.execute(self.with_views(sql), parameters)
+        result = self._execute(sql, parameters)
         names = [column[0] for column in result.description]
         return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
@@ -109,8 +109,18 @@ class ParquetSnapshot(Snapshot):
             parts.append(f"{self._scan(whole, table)} WHERE {condition}")
         return " UNION ALL ".join(parts) or empty_table(table)
 
-    def with_views(self, sql: str) -> str:
-        views = ", ".join(f"{name} AS NOT MATERIALIZED ({self.view(name)})" for name in views_in(sql))
+    def view_in_one_scan(self, name: str) -> str:
+        """Slower, since it reads every row's run. But DuckDB can spill a grouping of it, and not one of a union."""
+        table, condition = VIEWS[name]
+        segments = [segment for segment in self.manifest.segments if table in segment.rows]
+        dead = [segment.file_name(table) + run_id for segment in segments for run_id in segment.dead]
+        if not dead:
+            return self.view(name)
+        is_dead = one_of("(parse_filename(filename) || run)", dead)
+        return f"{self._scan(segments, table)} WHERE {condition} AND NOT {is_dead}"
+
+    def with_views(self, sql: str, view: Callable[[str], str] | None = None) -> str:
+        views = ", ".join(f"{name} AS NOT MATERIALIZED ({(view or self.view)(name)})" for name in views_in(sql))
         return f"WITH {views} {sql}" if views else sql
 
     def path(self, segment: Segment, table: str) -> str:
@@ -142,6 +152,12 @@ class ParquetSnapshot(Snapshot):
         finally:
             self.connection.execute("RESET threads")
         return segment
+
+    def _execute(self, sql: str, parameters: Parameters) -> duckdb.DuckDBPyConnection:
+        try:
+            return self.connection.execute(self.with_views(sql), parameters)
+        except duckdb.OutOfMemoryException:
+            return self.connection.execute(self.with_views(sql, self.view_in_one_scan), parameters)
 
     def _scan(self, segments: list[Segment], table: str) -> str:
         checksums.verify(self.home, segments, table, only_small=True)
