@@ -13,7 +13,7 @@ def demo(options: Options) -> None:
     import shlex
     import tempfile
 
-    from spanbook.cli.reports import claim_folder, write_reports
+    from spanbook.cli.reports import check_folder, write_reports
     from spanbook.cli.screen import Screen
     from spanbook.cli.session import emit
     from spanbook.cli.views.demo import DemoResult, show_incident, show_runs
@@ -30,6 +30,6 @@ def demo(options: Options) -> None:
         show_runs(Screen(sys.stdout, options.tz), digests)
         sys.stdout.flush()
     incident = play_incident(store, options.tz)
-    claim_folder(folder := os.path.join(home, "report"), replace=False)
+    check_folder(folder := os.path.join(home, "report"), replace=False)
     written = write_reports(folder, incident.diagnosis, options.tz, replace=False)
     emit(options, DemoResult(home, digests, incident.diagnosis, incident.gates, written), show_incident)
