@@ -63,13 +63,18 @@ class Cohort:
             name: measure(values, self.design_for(name), rate=name in _RATES) for name, values in self.values.items()
         }
         self.shifts = {name: shift for name, shift in measured.items() if shift is not None}
-        # The cohort of all runs, whose other scenarios show how much a figure varies by chance.
-        self.whole = self
+        # Never itself: a cycle would keep a server's sample in memory until the next full collection.
+        self._parent: Cohort | None = None
+
+    @property
+    def whole(self) -> "Cohort":
+        """The cohort of all runs, whose other scenarios show how much a figure varies by chance."""
+        return self._parent or self
 
     def within(self, place: Place) -> "Cohort":
         chosen = place.among(self.runs)
         cohort = Cohort(self.runs.only(chosen), self.design.strata[chosen], self.paired, place)
-        cohort.whole = self
+        cohort._parent = self
         return cohort
 
     def design_for(self, figure: str) -> Design:
