@@ -196,3 +196,12 @@ def test_silent_connections_that_take_every_descriptor_are_let_go(home):
         assert [each.recv(1) for each in silent] == [b""] * 120
         server.send(healthy_run())
     assert "Traceback" not in server.errors()
+
+
+@pytest.mark.slow
+def test_a_stalled_form_or_question_is_let_go_too(home):
+    with Server(home, program=with_limits(BODY_SECONDS=0.2)) as server:
+        headers = {"content_type": "application/json", "authorization": f"Bearer {server.token}"}
+        for path in ("/verdict", "/api/gate"):
+            stalled = server.request("POST", path, b"{", content_length="9", **headers)
+            assert (stalled.status, b"did not arrive" in stalled.body) == (503, True)

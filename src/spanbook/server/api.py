@@ -1,11 +1,10 @@
 """The HTTP API. Each route answers with the JSON of the command of the same name."""
 
-import asyncio
 import re
 from typing import Any, TypeVar
 
 import msgspec
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
@@ -18,6 +17,7 @@ from spanbook.questions.one_run import Digest, Score
 from spanbook.questions.parameters import REPEATABLE
 from spanbook.server import limits
 from spanbook.server.access import Access
+from spanbook.server.bodies import at_most, media_type, read_body
 from spanbook.server.limits import Refusal
 from spanbook.server.openapi import BEHIND_HEADER, JSON, MOST_LISTED, POSTED, describe_api, path_of
 from spanbook.server.reader import Reader, parameters
@@ -70,17 +70,11 @@ def _from_url(kind: type[Q], request: Request) -> Q:
 async def _from_body(kind: type[Q], request: Request) -> Q:
     parameters(request, ())
     # A form on another site cannot send this type.
-    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != JSON:
+    if media_type(request) != JSON:
         raise Refusal(415, f"the Content-Type must be {JSON}")
-    body = b""
+    body = await read_body(request, at_most(_BODY_BYTES, f"the body is over {_BODY_BYTES // limits.MIB} MiB"))
     try:
-        async with asyncio.timeout(limits.BODY_SECONDS):
-            async for piece in request.stream():
-                if len(body := body + piece) > _BODY_BYTES:
-                    raise Refusal(413, f"the body is over {_BODY_BYTES // limits.MIB} MiB")
         values: object = decode_json(body)
-    except (TimeoutError, ClientDisconnect):
-        raise Refusal(408, f"the body did not arrive within {limits.BODY_SECONDS} s") from None
     except ValueError as error:
         raise Refusal(400, f"the body is not JSON: {error}") from None
     if not isinstance(values, dict):

@@ -1,17 +1,17 @@
 """OTLP over HTTP."""
 
 import asyncio
-from collections.abc import Callable
 
 import msgspec
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from spanbook.server import limits
 from spanbook.server.access import Access
+from spanbook.server.bodies import media_type, read_body
 from spanbook.server.intake import Intake
 from spanbook.server.limits import Refusal, check_body_size
 from spanbook.server.signals import SIGNALS, Export, Signal, status_of
@@ -59,25 +59,12 @@ async def _export(request: Request, signal: Signal, intake: Intake) -> Message:
     intake.check_room()
     compression = request.headers.get("content-encoding", "").strip().lower()
     with intake.holding() as hold:
-        return await intake.accept(Export(signal, await _body(request, hold), content_type == JSON, compression))
-
-
-async def _body(request: Request, hold: Callable[[int], None]) -> bytes:
-    pieces, size = [], 0
-    try:
-        async with asyncio.timeout(limits.BODY_SECONDS):
-            async for piece in request.stream():
-                check_body_size(size := size + len(piece))
-                hold(len(piece))
-                pieces.append(piece)
-    except (TimeoutError, ClientDisconnect):
-        # Not 408, after which OTLP senders throw their data away.
-        raise Refusal(503, f"the body did not arrive within {limits.BODY_SECONDS} s; send it again") from None
-    return b"".join(pieces)
+        body = await read_body(request, check_body_size, hold)
+        return await intake.accept(Export(signal, body, content_type == JSON, compression))
 
 
 def _content_type(request: Request) -> str:
-    given = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    given = media_type(request)
     return PROTOBUF if given == "application/protobuf" else given
 
 

@@ -17,6 +17,7 @@ from spanbook.model.records import VERDICT_SCORE
 from spanbook.model.values import storable
 from spanbook.queries.zones import parse_zone
 from spanbook.server.access import Access, cookie_name, set_token_cookie
+from spanbook.server.bodies import at_most, read_body
 from spanbook.server.limits import Refusal
 from spanbook.server.otlp_http import refused
 from spanbook.server.reader import Reader, parameters
@@ -138,10 +139,9 @@ def _zone(asked: str | None, cookie: str) -> tzinfo | None:
 
 
 async def _form(request: Request) -> dict[str, str]:
-    body = b""
-    async for piece in request.stream():
-        if len(body := body + piece) > _FORM_BYTES:
-            raise Refusal(413, f"a form may have {_FORM_BYTES // 1024} KiB; shorten the note")
+    body = await read_body(
+        request, at_most(_FORM_BYTES, f"a form may have {_FORM_BYTES // 1024} KiB; shorten the note")
+    )
     return {name: storable(text) for name, text in parse_qsl(body.decode(errors="replace"), keep_blank_values=True)}
 
 
