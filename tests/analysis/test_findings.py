@@ -17,6 +17,10 @@ def write(**given):
     return [root(), tool("pay", 0, 9, **{"side_effect": "write", "events": (retry(1, error_type="Timeout"),)} | given)]
 
 
+def failed_writes(message):
+    return tools("a1x", "a1y", side_effect="write", status="error", message=message)
+
+
 def cached(second_start=2, **second):
     first = chat("a", 0, 1, input=5000, write=4900, system="fp:0000:a")
     second = {"input": 5200, "read": 0, "system": "fp:0000:a"} | second
@@ -58,6 +62,8 @@ FIRES = [
     ("false_success", "high", "verdict is fail", [root(verdict="fail")]),
     ("repeated_write", "high", "pay", write()),
     ("repeated_write", "high", "a", tools("a1x", "a1y", side_effect="write", status="error", error_type="ReadTimeout")),
+    ("repeated_write", "high", "a", failed_writes("HTTPSConnectionPool(host='pay', port=443): Read timed out.")),
+    ("repeated_write", "high", "a", failed_writes("pay:443 timed out after 400 ms")),
     ("retry_waste", "medium", "50%", [root(), chat("c", 0, 9, events=(retry(1, input=100, output=10),))]),
     ("cache_break", "medium", "in the system prompt", cached(system="fp:0000:b")),
     ("cache_break", "medium", "expired: the call came", cached(second_start=400_000)),
@@ -100,6 +106,7 @@ QUIET = [
     ("false_success", [root(verdict="fail", stop_reason="max_steps")]),
     ("repeated_write", write(key="k-1")),
     ("repeated_write", write(side_effect="read")),
+    ("repeated_write", failed_writes("Error code: 409 - the order was cancelled")),
     ("repeated_write", write(events=(retry(1, error_type="ConnectionRefusedError"),))),
     ("retry_waste", [root(), chat("c", 0, 9, events=(retry(1, input=20, output=0),))]),
     ("cache_break", cached(read=4900)),

@@ -16,7 +16,9 @@ _WASTE_SHARE = 0.2
 _TIMEOUT = re.compile(r"timeout|timed.?out|deadline", re.IGNORECASE)
 # Failures after which the write may or may not have happened, and those that come before anything is sent.
 _UNSURE = re.compile(r"time.?out|timed.?out|deadline|reset|broken.?pipe|disconnect|cancel|\b50[024]\b", re.IGNORECASE)
-_NEVER_SENT = re.compile(r"refused|connect.?timeout|dns|not.?found|rate.?limit|\b4\d\d\b", re.IGNORECASE)
+# A client error's status, which port 443 and a timeout of 400 ms are not.
+_CLIENT_ERROR = r"(?<!port[= ])(?<![:.])\b4\d\d\b(?!\.\d| ?(?:ms|s|(?:milli)?sec(?:ond)?s?)\b)"
+_NEVER_SENT = re.compile(rf"refused|connect.?timeout|dns|not.?found|rate.?limit|{_CLIENT_ERROR}", re.IGNORECASE)
 
 
 def tool_failure(evidence: Evidence) -> Finding | None:
