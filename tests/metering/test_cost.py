@@ -4,7 +4,7 @@ import genai_prices
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from support.spans import T0, analyse, chat, root, span, tool, write_otlp
+from support.spans import T0, analyse, chat, retry, root, span, tool, write_otlp
 
 import spanbook
 from spanbook.testing import capture
@@ -205,6 +205,14 @@ def test_unknown_usage_is_not_zero(tmp_path, cli):
     path = write_otlp(tmp_path / "b.json", [root(), silent, chat("c", 9, 1000)])
     assert cli.json("digest", path)["tokens"]["coverage"] == 0.5
     assert "≥ $0.0000560" in cli("digest", path).out
+
+
+def test_the_ledger_too_misses_the_usage_of_a_last_attempt(tmp_path, cli):
+    retried = span("retried", "llm", 0, 9, model="gpt-4o", events=(retry(1, input=100, output=10),))
+    cli("import", write_otlp(tmp_path / "a.json", [root(), retried]))
+    total = cli.json("usage")["total"]
+    assert total["tokens"]["coverage"] == cli.json("digest")["tokens"]["coverage"] == 0
+    assert total["unmetered_calls"] == 1
 
 
 def test_cache_prices_left_out_of_the_price_file_are_an_estimate(tmp_path):

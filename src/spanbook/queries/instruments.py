@@ -88,7 +88,7 @@ INSTRUMENTS = (
         "{call}",
         "Model calls that succeeded but whose usage is not wholly known",
         _MODEL,
-        "CASE WHEN NOT failed AND (uncached_input IS NULL OR output IS NULL OR at_least) THEN 1 ELSE 0 END",
+        "CASE WHEN NOT failed AND NOT metered THEN 1 ELSE 0 END",
     ),
     Instrument("spanbook.run.cost", "USD", "Cost of a run", _ENDED, "cost_nanos", _NANO, _USD),
     Instrument("spanbook.runs", "{run}", "Runs that have stopped", _STOPPED.by(_STOP_REASON)),

@@ -55,7 +55,7 @@ def usage(snapshot: Snapshot, by: Sequence[str], where: RunFilter, zone: tzinfo 
     if where.model is not None:
         of_calls, call_parameters = f"{of_calls} AND name = $model", call_parameters | {"model": where.model}
     calls = f"(SELECT * FROM calls WHERE {SPENDING_CALLS} AND {of_calls}) AS spent"
-    if parameters or not {*PERIODS, "model"}.issuperset(by):
+    if of_runs != "true" or not {*PERIODS, "model"}.issuperset(by):
         labels = ", ".join(f"{label} AS {name}" for name, label in SPENDER_LABELS.items())
         calls += f" JOIN (SELECT run, {labels} FROM traces WHERE {of_runs}) AS labels USING (run)"
     by_period = any(field in PERIODS for field in by)
@@ -66,7 +66,7 @@ def usage(snapshot: Snapshot, by: Sequence[str], where: RunFilter, zone: tzinfo 
     # CASE, because each FILTER costs as much as three of the sums.
     sums = f"""count(CASE WHEN kind = 'llm' THEN 1 END) AS llm_calls, {SPEND_SUMS},
         count(CASE WHEN kind = 'llm' AND billable THEN 1 END) AS billable,
-        count(uncached_input + output) AS metered,
+        count(CASE WHEN metered THEN 1 END) AS whole,
         count(CASE WHEN at_least THEN uncached_input + output END) AS at_least"""
     grouping = f"GROUP BY {', '.join(f'by_{field}' for field in by)}" if by else "HAVING count(*) > 0"
     parameters |= call_parameters
@@ -87,7 +87,7 @@ def _label(calendar: Calendar, field: str, key: Any) -> str | None:
 
 def _add_up(rows: list[dict[str, Any]]) -> dict[str, Any]:
     sums: dict[str, Any] = dict.fromkeys(Spend.__struct_fields__)
-    sums |= dict.fromkeys(("llm_calls", "billable", "metered", "at_least"), 0)
+    sums |= dict.fromkeys(("llm_calls", "billable", "whole", "at_least"), 0)
     for row in rows:
         sums = {name: add_known(value, row[name]) for name, value in sums.items()}
     return sums
@@ -95,8 +95,8 @@ def _add_up(rows: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _group(row: dict[str, Any], by: dict[str, str | None]) -> UsageGroup:
     spend = spend_from(row)
-    tokens = tokens_of(spend, row["metered"] - row["at_least"], row["billable"])
-    unmetered = max(0, row["billable"] - row["metered"])
+    tokens = tokens_of(spend, row["whole"], row["billable"])
+    unmetered = max(0, row["billable"] - row["whole"] - row["at_least"])
     return UsageGroup(by, row["llm_calls"], tokens, cost_of(spend), row["at_least"], unmetered)
 
 
