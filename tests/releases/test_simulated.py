@@ -4,12 +4,13 @@ from dataclasses import replace
 from random import Random
 
 import pytest
-from support.spans import hex_id, retry, root, tool, write_otlp
+from support.spans import chat, hex_id, retry, root, tool, write_otlp
 from support.traffic import CAUSES, WAYS, Release, World, trial
 
 from spanbook.queries.filters import RunFilter
 from spanbook.queries.releases import sample
 from spanbook.queries.releases.diagnose import diagnose
+from spanbook.queries.releases.gate import gate
 from spanbook.settings import Settings
 from spanbook.store.store import Store
 
@@ -222,3 +223,31 @@ def test_a_shift_in_the_mix_of_an_attribute_is_not_blamed_on_the_release(home):
         by_region(world, "new", {"near": 60, "far": 160}, far),
     )
     assert diagnosed(home, base, new).root_cause == "traffic_mix"
+
+
+def one_call_each(release, milliseconds, model="gpt-4.1-mini", **given):
+    spans = []
+    for number, took in enumerate(milliseconds):
+        common = {"trace": hex_id(f"{release} {number}", 16), "resource": {"service.version": release}}
+        spans += [root(0, took, **common), chat("c", 0, took, model=model, **common, **given)]
+    return spans
+
+
+@pytest.mark.parametrize("runs, metric", [(25, "latency_p50_ms"), (400, "latency_p95_ms")])
+def test_a_task_limits_the_p95_only_where_a_healthy_release_would_keep_to_it(home, runs, metric):
+    chance = Random(1)
+    base, new, healthy = ([scale * chance.lognormvariate(0, 0.3) for _ in range(runs)] for scale in (100, 170, 100))
+    healthy[:2] = 260, 270
+    report = diagnosed(home, one_call_each("base", base) + one_call_each("fixed", healthy), one_call_each("new", new))
+    assert [task.metric for task in report.tasks if "latency" in task.metric] == [metric]
+    store = Store(Settings(home=str(home)))
+    with store.read() as snapshot:
+        gates = [gate(snapshot, report.tasks, RunFilter(release=name), store.settings) for name in ("new", "fixed")]
+    assert [each.ok for each in gates] == [False, True]
+
+
+def test_a_price_that_was_nothing_has_no_percentage(home):
+    free = one_call_each("base", [100] * 20, "llama3", **{"gen_ai.provider.name": "ollama"})
+    report = diagnosed(home, free, one_call_each("new", [100] * 20))
+    [changes] = [each.changes for each in report.candidates if each.factor == "model"]
+    assert "the price of a token rose from nothing" in changes

@@ -1,15 +1,11 @@
-"""What a diagnosis hands over: what changed, what to do next, and the tasks that guard against a return."""
+"""What a diagnosis hands over: what changed, and what to do next."""
 
-import re
 from collections.abc import Iterator
 
 from spanbook.model.wording import listed
 from spanbook.queries.releases.causes import Causes
 from spanbook.queries.releases.cohorts import Cohort
-from spanbook.queries.releases.compare import Study
-from spanbook.queries.releases.measures import MEASURES
 from spanbook.queries.releases.results import Candidate, Comparison, Conclusion
-from spanbook.queries.releases.tasks import MIN_RUNS, Task, number_namesakes
 from spanbook.queries.releases.units import DRIVERS
 
 _MENDS = {
@@ -22,28 +18,6 @@ _MENDS = {
     "queue": "Add capacity, or find what now holds the runs in the queue.",
     "traffic_mix": "Nothing in the release needs mending. Set objectives per slice, and plan for the new mix.",
 }
-# The measures that guard each symptom, and each mechanism.
-_GUARDS = {
-    "success": "success_rate",
-    "abnormal_stops": "abnormal_stop_rate",
-    "latency": "latency_p95_ms",
-    "active_latency": "active_latency_p95_ms",
-    "cost": "cost_per_run_usd",
-    "steps": "model_calls_per_run",
-    "retry_amplification": "retry_amplification",
-    "model_calls": "model_calls_per_run",
-    "input": "input_tokens_per_call",
-    "output": "output_tokens_per_call",
-    "cache_miss": "cache_hit_rate",
-    "model_speed": "model_ms_per_run",
-    "tool_speed": "tool_ms_per_run",
-    "queue": "waiting_ms_per_run",
-    "back_off": "waiting_ms_per_run",
-    "retry_rate": "retry_amplification",
-    "redone": "calls_between_attempts",
-}
-# A limit any nearer to the baseline would fail by chance.
-_LEAST_MARGIN = 0.04
 
 
 def candidates_of(factors: list[str], causes: dict[Cohort, Causes], comparison: Comparison) -> list[Candidate]:
@@ -72,7 +46,8 @@ def _changes(factor: str | None, cohort: Cohort, causes: Causes) -> Iterator[str
         shifts = [(f"the time of {name}", DRIVERS["tool_speed"], shift) for name, shift in tools] or shifts
     for title, figure, shift in shifts:
         before, after = (figure.words(figure.stated(value)) for value in (shift.base, shift.new))
-        change = f"rose {shift.growth:.0%}" if figure.unit == "ratio" else f"went from {before} to {after}"
+        rise = f"{shift.growth:.0%}" if shift.base else "from nothing"
+        change = f"rose {rise}" if figure.unit == "ratio" else f"went from {before} to {after}"
         yield f"{place}{title} {change}"
 
 
@@ -97,35 +72,3 @@ def actions_for(
         purpose = "confirm it" if cause else "test each factor"
         actions.append(f"To {purpose}, add --rerun with a command that runs the scenarios{place}.")
     return actions
-
-
-def write_tasks(
-    study: Study, causes: dict[Cohort, Causes], cause: str | None, report: str, sources: list[str]
-) -> list[Task]:
-    """Each limit lies halfway between the two releases, so that it best tells them apart."""
-    tasks = []
-    for cohort, found in causes.items():
-        base, new = (groups.get(cohort.label) for groups in study.groups)
-        place = cohort.place
-        if base is None or new is None or (place and place.is_unlabelled):
-            continue
-        symptoms = [each.metric for each in study.survey.symptoms if each.cohort is cohort]
-        mechanism = found.owners.get(cause, []) if cause else []
-        for metric in dict.fromkeys(_GUARDS[name] for name in (*symptoms, *mechanism) if name in _GUARDS):
-            (before, count), (after, new_count) = MEASURES[metric].of(base), MEASURES[metric].of(new)
-            if before is None or after is None:
-                continue
-            floor = MEASURES[metric].is_floor
-            if (before - after if floor else after - before) / 2 <= _LEAST_MARGIN * before * (not floor):
-                continue
-            limit = float(f"{(before + after) / 2:.4g}") if before or metric != "calls_between_attempts" else 0.0
-            name = re.sub(r"[\W_]+", "-", f"{cohort.label or 'all'} {metric}").strip("-")
-            task = Task(metric, id=name, report=report, source_runs=sources)
-            task.min, task.max = (limit, None) if floor else (None, limit)
-            task.min_runs = min(MIN_RUNS, count, new_count)
-            if place and place.field == "slice":
-                task.slice = place.value
-            elif place:
-                task.where = {place.field: place.value}
-            tasks.append(task)
-    return number_namesakes(tasks)

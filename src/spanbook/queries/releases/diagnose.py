@@ -9,7 +9,7 @@ import msgspec
 from spanbook.model.wording import listed
 from spanbook.queries.filters import RunFilter
 from spanbook.queries.releases.ablations import estimate, evaluate
-from spanbook.queries.releases.advice import actions_for, candidates_of, write_tasks
+from spanbook.queries.releases.advice import actions_for, candidates_of
 from spanbook.queries.releases.causes import FACTORS, Causes
 from spanbook.queries.releases.clues import SUSPECT_LEVEL
 from spanbook.queries.releases.cohorts import Cohort
@@ -18,6 +18,7 @@ from spanbook.queries.releases.evidence import countering, supporting
 from spanbook.queries.releases.labels import relabelled
 from spanbook.queries.releases.rerun import Rerun
 from spanbook.queries.releases.results import Ablation, Completeness, Conclusion, Diagnosis, Evidence, Role
+from spanbook.queries.releases.task_writing import write_tasks
 from spanbook.queries.releases.units import METRICS, OUTCOMES
 from spanbook.store.snapshot import Snapshot
 

@@ -51,6 +51,7 @@ MEASURES = {
     "latency_p50_ms": Measure(lambda g: (g.latency_ms.p50, g.latency_ms.n)),
     "latency_p95_ms": Measure(lambda g: (g.latency_ms.p95, g.latency_ms.n)),
     "latency_p99_ms": Measure(lambda g: (g.latency_ms.p99, g.latency_ms.n), least_runs=100),
+    "active_latency_p50_ms": Measure(lambda g: (g.active_latency_ms.p50, g.active_latency_ms.n)),
     "active_latency_p95_ms": Measure(lambda g: (g.active_latency_ms.p95, g.active_latency_ms.n)),
     "model_ms_per_run": Measure(lambda g: (g.time_split_ms.model, g.time_split_ms.n)),
     "tool_ms_per_run": Measure(lambda g: (g.time_split_ms.tools, g.time_split_ms.n)),
