@@ -17,7 +17,7 @@ from spanbook.queries.doctor.data import stored_data
 from spanbook.queries.figures import moment
 from spanbook.queries.filters import RunFilter
 from spanbook.queries.groupings import RUN_FIELDS
-from spanbook.queries.history import has_traces
+from spanbook.queries.lookup import has_traces
 from spanbook.queries.meter import Meter
 from spanbook.queries.orders import RUN_SORTS, SESSION_SORTS
 from spanbook.queries.releases import sample

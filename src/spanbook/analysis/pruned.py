@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct, structs
 
 from spanbook.analysis.calls import Call
+from spanbook.analysis.findings.finding import gravest_first
 from spanbook.analysis.outline import Outline, mark_of
 from spanbook.analysis.rows import CallRow, RunRow
 from spanbook.analysis.run import Run
@@ -67,7 +68,7 @@ class PrunedRun:
         renewed = _FROM_TOTALS | {"abnormal_stop"} if has_late_root else _FROM_TOTALS
         findings = [each for each in row.findings if each.code not in renewed]
         findings += [each for each in sketched.findings if each.code in renewed]
-        row.findings = sorted(findings, key=lambda each: ("high", "medium", "low").index(each.severity))
+        row.findings = gravest_first(findings)
         row.codes = [each.code for each in row.findings]
         row.verdict = sketched.verdict or row.verdict
         row.spans += self._new_spans

@@ -56,7 +56,7 @@ def find_work(tree: Tree, outcome: Outcome) -> list[Work]:
         part = _PARTS.get(span.kind)
         if part is None and span.kind == "other" and outer == NO_PARENT and parent != NO_PARENT:
             # The program's own named work, if nothing more is known about what is inside it.
-            part = TOOLS if number + 1 == len(spans) or parents[number + 1] != number else None
+            part = TOOLS if tree.is_leaf(number) else None
         if span.kind == "tool" and is_inferred(span):
             part = None if number in tree.superseded else INFERRED_TOOLS
         if part is None:

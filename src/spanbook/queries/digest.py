@@ -2,7 +2,8 @@
 
 from datetime import datetime
 from itertools import groupby
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -123,6 +124,22 @@ class Digest(Struct):
     next: str
 
 
+class _Call(NamedTuple):
+    """The columns of `calls` that a digest reads."""
+
+    kind: str
+    name: str
+    attempts: int
+    failed: bool
+    duration_ns: int | None
+    cost_nanos: int | None
+    at_least: bool
+
+    @property
+    def outcome(self) -> str:
+        return "open" if self.duration_ns is None else "failed" if self.failed else "ok"
+
+
 def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}", settings: Settings | None = None) -> Digest:
     """`run_argument` is how the suggested commands should name the run.
 
@@ -131,14 +148,12 @@ def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}", sett
     found = find_run(snapshot, reference)
     row = found.row
     argument = run_argument.replace("{run}", short_id(row.run))
-    calls = found.tables.rows(
-        f"""SELECT kind, name, attempts, failed, duration_ns, cost_nanos, at_least FROM calls
-        WHERE {found.condition} ORDER BY start_ns, span_id"""
-    )
+    sql = f"SELECT {', '.join(_Call._fields)} FROM calls WHERE {found.condition} ORDER BY start_ns, span_id"
+    calls = list(map(_Call._make, found.tables.rows(sql)))
     path, elapsed = row.critical_path_ns, row.duration_ns
     parts = (row.model_ns, row.tools_ns, row.person_ns, row.waiting_ns, row.unexplained_ns)
     scores = merge_scores(found.tables.structs("scores", found.condition))
-    coding, at_least = describe_coding(found, settings), sum(call[6] for call in calls)
+    coding, at_least = describe_coding(found, settings), sum(call.at_least for call in calls)
     request = coding.requests[0].text if coding and coding.requests else _request(snapshot, found)
     return Digest(
         run=row.run,
@@ -206,25 +221,21 @@ def _finding_entry(snapshot: Snapshot, row: RunRow, finding: Finding, argument: 
     )
 
 
-def _shares(calls: list[tuple[Any, ...]]) -> list[CallShare]:
-    shares = []
-    for (kind, name), group in groupby(sorted(calls, key=lambda call: call[:2]), lambda call: call[:2]):
+def _shares(calls: list[_Call]) -> list[CallShare]:
+    shares, callee = [], attrgetter("kind", "name")
+    for (kind, name), group in groupby(sorted(calls, key=callee), callee):
         members = list(group)
-        durations = [call[4] for call in members if call[4] is not None]
-        costs = [call[5] for call in members if call[5] is not None]
+        durations = [call.duration_ns for call in members if call.duration_ns is not None]
+        costs = [call.cost_nanos for call in members if call.cost_nanos is not None]
         took = milliseconds(sum(durations)) if durations else None
         shares.append(CallShare(kind, name, len(members), took, usd(sum(costs)) if costs else None))
     return sorted(shares, key=lambda share: -(share.duration_ms or 0))
 
 
-def _tool_sequence(calls: list[tuple[Any, ...]]) -> list[Repeat]:
-    steps = [
-        (name, "open" if duration is None else "failed" if failed else "ok", attempts - 1)
-        for kind, name, attempts, failed, duration, *_ in calls
-        if kind != "llm"
-    ]
-    runs = ((key, [step[2] for step in group]) for key, group in groupby(steps, lambda step: step[:2]))
-    return [Repeat(name, outcome, len(retries), sum(retries)) for (name, outcome), retries in runs]
+def _tool_sequence(calls: list[_Call]) -> list[Repeat]:
+    streaks = groupby((call for call in calls if call.kind != "llm"), attrgetter("name", "outcome"))
+    retries = ((key, [call.attempts - 1 for call in streak]) for key, streak in streaks)
+    return [Repeat(name, outcome, len(each), sum(each)) for (name, outcome), each in retries]
 
 
 def _reasons(found: Found) -> list[Reason]:

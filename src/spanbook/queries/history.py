@@ -1,4 +1,4 @@
-"""What a store has held: its releases in order, and whether anything at all."""
+"""A store's releases, in order."""
 
 from datetime import datetime
 
@@ -33,7 +33,3 @@ def latest_releases(snapshot: Snapshot, where: RunFilter) -> list[Release]:
         releases.append(Release(name, service, moment(first_ns), latest.get(service)))
         latest[service] = name
     return releases[::-1]
-
-
-def has_traces(snapshot: Snapshot) -> bool:
-    return bool(snapshot.rows("SELECT 1 FROM traces WHERE spans > 0 LIMIT 1"))

@@ -46,8 +46,12 @@ def find_run(snapshot: Snapshot, reference: str) -> Found:
     return Found(row, tables, condition)
 
 
+def has_traces(snapshot: Snapshot) -> bool:
+    return bool(snapshot.rows("SELECT 1 FROM traces WHERE spans > 0 LIMIT 1"))
+
+
 def no_runs_message(snapshot: Snapshot) -> str:
-    if snapshot.rows("SELECT 1 FROM traces WHERE spans > 0 LIMIT 1"):
+    if has_traces(snapshot):
         return "no run found: the stored traces have no agent, model or tool span that Spanbook recognises"
     return f"the store {snapshot.place} has no runs; {_HOW_TO_ADD}"
 

@@ -231,13 +231,18 @@ def run_group(by: dict[str, str | None], row: Row) -> RunGroup:
         steps_per_run=ratio(row["steps"] or None, runs),
         output_share=ratio(row["output"], tokens),
         helper_calls=rate(row["helper_calls"], row["llm_calls"]),
-        stop_reasons={reason: count for reason in STOP_REASONS if (count := row[f"stop_{reason}"])},
+        stop_reasons=stop_reasons(row),
         spinning=rate(row["spinning"], runs),
         coverage=rate(row["kept"], runs),
         completeness=rate(row["whole"], runs),
         broken_traces=row["broken"],
         weighted=None,
     )
+
+
+def stop_reasons(row: Row) -> dict[str, int]:
+    """From RUN_FIGURES."""
+    return {reason: count for reason in STOP_REASONS if (count := row[f"stop_{reason}"])}
 
 
 def weighted(row: Row) -> Weighted:

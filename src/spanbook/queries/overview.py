@@ -86,7 +86,7 @@ def overview(snapshot: Snapshot, where: RunFilter, zone: tzinfo | None = None) -
     counts = _counts(snapshot, where)
     periods = _Periods(counts["first_ns"], counts["last_ns"], zone)
     points = [
-        Point(*periods.ends(row["key"], where), _headlines({}, row), _stop_reasons(row), row["abnormal"])
+        Point(*periods.ends(row["key"], where), _headlines({}, row), metrics.stop_reasons(row), row["abnormal"])
         for row in _grouped(snapshot, where, periods.sql(), "key", _OVER_TIME)
     ]
     latest = latest_releases(snapshot, where)[:_MOST_RELEASES]
@@ -146,10 +146,6 @@ def _grouped(
     latency = {"latency": metrics.RUN_TIMES["latency"]}
     ranks = ranks_by_key(snapshot, latency, chosen, ["key"], parameters, sum(row["runs"] for row in rows))
     return [row | ranks.get((row["key"],), {}) for row in rows]
-
-
-def _stop_reasons(row: dict[str, Any]) -> dict[str, int]:
-    return {reason: runs for reason in STOP_REASONS if (runs := row[f"stop_{reason}"])}
 
 
 def _headlines(by: dict[str, str | None], row: dict[str, Any]) -> Headlines:

@@ -1,8 +1,8 @@
 """What a page shows in its place until the store has a run."""
 
 from spanbook.queries.filters import RunFilter
-from spanbook.queries.history import has_traces
 from spanbook.queries.listings import list_runs
+from spanbook.queries.lookup import has_traces
 from spanbook.store.snapshot import Snapshot
 from spanbook.web.visit import Page
 

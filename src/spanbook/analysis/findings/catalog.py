@@ -5,9 +5,8 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from spanbook.analysis.findings import failures, loops, spend, stopping, telemetry
-from spanbook.analysis.findings.finding import Evidence, Finding
+from spanbook.analysis.findings.finding import Evidence, Finding, gravest_first
 
-_SEVERITIES = ("high", "medium", "low")
 _SHOW_SPAN = "spanbook show {run} --span {span}"
 
 
@@ -53,6 +52,4 @@ BY_CODE = {detector.detect.__name__: detector for detector in DETECTORS}
 
 
 def detect(evidence: Evidence) -> list[Finding]:
-    """The gravest first."""
-    findings = [finding for detector in DETECTORS if (finding := detector.detect(evidence))]
-    return sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
+    return gravest_first([finding for detector in DETECTORS if (finding := detector.detect(evidence))])

@@ -1,5 +1,5 @@
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
@@ -11,6 +11,7 @@ from spanbook.model import attrs
 from spanbook.model.values import as_count
 
 Severity = Literal["high", "medium", "low"]
+_GRAVEST_FIRST = get_args(Severity)
 
 # A finding points at this many spans at most. Its fact gives the true count.
 _MAX_SPANS = 100
@@ -35,6 +36,10 @@ class Evidence(Struct, gc=False):
     orphans: list[Orphan]
     # Detectors add the times at which their answer changes if nothing more arrives.
     review_times: list[int] = []
+
+
+def gravest_first(findings: list[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: _GRAVEST_FIRST.index(finding.severity))
 
 
 def span_ids(ids: Iterable[str | Call]) -> list[str]:
