@@ -3,7 +3,7 @@
     python benchmarks/interfaces.py [LARGE_STORE] [--scale 0.1] [--stores NAME ...] [--only TEXT ...]
 
 LARGE_STORE is the folder that `targets.py --keep` fills, and is left as it is. A cell is CPU seconds and peak MB: of a
-whole command, or of one request to a server that is warm. `>` marks a command that was stopped, still at work, after
+whole command, or of one request to a running server. `>` marks a command that was stopped, still at work, after
 `--patience` CPU seconds. To see growth, run it at two scales. It refuses to start if the product has a command, route,
 tool or SDK function that is not listed here. The Python API is the routes' code without the server, and `copy` needs
 ClickHouse, so those two are left out. It runs on Linux.
@@ -78,10 +78,15 @@ SDK_SHAPES = {
 }
 # A tool adds to its route only the fitting of a long answer.
 _WITH_TOOLS = ("small", "large", "wide run")
+# These do the work of another row, so they are timed only on the small store and the large.
+_TWINS = ("/export/", "/verdict", "/compare", "/diagnose", "/api/digest")
+# The commands for which exit 1 is an answer, and not a crash.
+_JUDGING = ("check", "diff", "replay", "gate", "audit", "doctor")
 TASKS = '[[objective]]\nmetric = "latency_p95_ms"\nmax = 8000\n'
 PRICES = 'version = "1"\n[models."gpt-4.1-mini"]\ninput = 1\noutput = 2\n'
 _PROTOBUF = "application/x-protobuf"
 _REPEAT_SECONDS = 0.1
+_IDLE_SECONDS = 0.03
 _MANY_IMPORTS = """import sys
 from spanbook.cli.main import main
 sys.exit(max(main(["import", path]) for path in sys.argv[1:]))"""
@@ -135,7 +140,8 @@ class Sweep:
             self._time(f"MCP {name}", [sys.executable, "-c", _TOOL_CALL, name, json.dumps(given)])
 
     def routes(self):
-        if not (wanted := [route for route in ("serve", *ROUTES) if self._is_wanted(route)]):
+        routes = [route for route in ROUTES if self.name in ("small", "large") or not route.startswith(_TWINS)]
+        if not (wanted := [route for route in routes if self._is_wanted(route)]):
             return
         run = self.names["run"]
         bodies = {
@@ -152,15 +158,20 @@ class Sweep:
             def cpu_seconds():
                 return sum(sum(each.cpu_times()[:2]) for each in (server, *server.children(recursive=True)))
 
+            # With a first page, which loads what the others share, and what it then does in the background.
+            with watched_memory(server.pid) as samples:
+                backend.call("/runs")
+                spent = 0
+                while (now := cpu_seconds()) > spent + _IDLE_SECONDS:
+                    spent = now
+                    time.sleep(0.3)
+            self._note("serve", spent, max(samples))
             for route in wanted:
-                # `serve` is the start, and a first page, which loads what the others then share.
-                pattern = "/runs" if route == "serve" else route
-                spent, times = 0 if route == "serve" else cpu_seconds(), 0
-                until = time.monotonic() + _REPEAT_SECONDS * (route != "serve")
+                spent, times, until = cpu_seconds(), 0, time.monotonic() + _REPEAT_SECONDS
                 with watched_memory(server.pid) as samples:
                     while not times or time.monotonic() < until:
                         # With `turn`, a list differs from the last, which the server would repeat.
-                        path = pattern.format(**self.names, turn=1 + times % 2)
+                        path = route.format(**self.names, turn=1 + times % 2)
                         status, answer = backend.call(path, *bodies.get(route, ()))
                         assert status < 400, (self.name, path, status, answer[:500])
                         times += 1
@@ -195,8 +206,9 @@ class Sweep:
         if self._is_wanted(title):
             patience = self.options.patience
             limited = ["prlimit", f"--cpu={patience}:{patience}", *command]
+            codes = (0, -signal.SIGKILL, int(title.startswith(_JUDGING)))
             try:
-                finished = timed(limited, self.environment, (0, 1, -signal.SIGKILL), DEVNULL)
+                finished = timed(limited, self.environment, codes, DEVNULL)
             except SystemExit as failure:
                 print(f"{self.name}: {failure}", file=sys.stderr)
                 self.cells[title] = "FAILED"
