@@ -11,6 +11,7 @@ from spanbook.queries.filters import RunFilter
 from spanbook.queries.releases import sample
 from spanbook.queries.releases.diagnose import diagnose
 from spanbook.queries.releases.gate import gate
+from spanbook.queries.releases.tasks import Task
 from spanbook.settings import Settings
 from spanbook.store.store import Store
 
@@ -251,3 +252,13 @@ def test_a_price_that_was_nothing_has_no_percentage(home):
     report = diagnosed(home, free, one_call_each("new", [100] * 20))
     [changes] = [each.changes for each in report.candidates if each.factor == "model"]
     assert "the price of a token rose from nothing" in changes
+
+
+def test_refused_calls_do_not_lower_the_tokens_per_call(home):
+    refused = chat("refused", 0, 1, input=None, output=None, status="error", **{"http.response.status_code": 429})
+    store = Store(Settings(home=str(home)))
+    store.add([root(), refused, chat("answered", 1, 9, input=100, output=10)])
+    tasks = [Task(f"{side}_tokens_per_call", max=60, min_runs=1) for side in ("input", "output")]
+    with store.read() as snapshot:
+        checks = gate(snapshot, tasks, RunFilter(), store.settings).checks
+    assert [(check.value, check.status) for check in checks] == [(100, "fail"), (10, "pass")]

@@ -105,6 +105,8 @@ class RunGroup(Group, kw_only=True):
     priced_runs: int
     tokens_per_run: float | None
     metered_runs: int
+    # Model calls whose usage is wholly known.
+    metered_calls: int
     # Of the busiest model and route.
     ttft: FirstToken | None = None
     # Of the runs that had a guard.
@@ -189,6 +191,7 @@ RUN_TIMES = OUTCOME_TIMES | {
 _RUN_FIGURES_AS_THEY_ARE = (
     "priced_runs",
     "metered_runs",
+    "metered_calls",
     "context_peak",
     "compactions",
     "redone_calls",
