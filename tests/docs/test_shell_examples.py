@@ -22,8 +22,8 @@ from spanbook.privacy.keys import load_secret
 from spanbook.settings import Settings
 from spanbook.store.store import Store
 
-# They install, or need a program that is not ours. tests/cli/test_installation.py and test_compose.py do what can be.
-NOT_RUN = re.compile(r"(pip install|make|claude|docker) ")
+# They install, benchmark, or need another program. test_installation.py and test_compose.py try what can be tried.
+NOT_RUN = re.compile(r"pip install |make |claude |docker |source \.ci/|python benchmarks/")
 EXAMPLES = {f"{page} {number}": text for page in PAGES for number, text in enumerate(blocks(page, "sh"), 1)}
 SENDER = """fetch(`${process.env.OTEL_EXPORTER_OTLP_ENDPOINT}/v1/traces`, {
     method: "POST", headers: {"Content-Type": "application/x-protobuf"}, body: require("fs").readFileSync("run.pb"),
