@@ -8,6 +8,7 @@ from support.leaks import PROMPT
 from support.spans import TRACE, healthy_run, span, tool, write_otlp
 
 import spanbook
+from spanbook.queries import auditing
 
 
 def events(cli, *arguments):
@@ -63,7 +64,8 @@ def rewrite(home, query):
         ("INSERT INTO audit SELECT * FROM audit WHERE number = 2", "entry 2 follows entry 2"),
     ],
 )
-def test_tampering_shows(decided, home, cli, query, problem):
+def test_tampering_shows(decided, home, cli, monkeypatch, query, problem):
+    monkeypatch.setattr(auditing, "_ENTRIES_AT_ONCE", 2)
     assert "Verified up to entry 4" in cli("audit").out
     rewrite(home, query)
     assert problem in cli("audit", code=1).out

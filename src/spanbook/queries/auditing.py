@@ -1,6 +1,8 @@
 """Verify the audit trail, and list its entries."""
 
+from collections.abc import Iterator
 from datetime import datetime
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -8,10 +10,12 @@ from spanbook.privacy.keys import Hasher, load_secret
 from spanbook.queries.figures import moment
 from spanbook.queries.forgotten import run_id_of
 from spanbook.store.audit import PRUNED, link
-from spanbook.store.schema import literal
+from spanbook.store.schema import AuditRow, literal
 from spanbook.store.snapshot import Snapshot
 from spanbook.store.store import Store
 
+_ENTRIES_AT_ONCE = 50_000
+_LARGEST = 2**63 - 1
 _MAX_PROBLEMS = 20
 
 
@@ -44,12 +48,20 @@ def audit(store: Store, reference: str | None, earlier_head: str | None, limit: 
         return _verify(snapshot, keyed_run, earlier_head and earlier_head.strip().lower(), limit)
 
 
+def _in_order(snapshot: Snapshot) -> Iterator[AuditRow]:
+    """A stretch at a time, to bound each sort. The first and last are open, so that a forged number is still met."""
+    pruned, stored = snapshot.manifest.audit.pruned, snapshot.rows("SELECT count(*) FROM audit")[0][0]
+    edges = range(pruned + _ENTRIES_AT_ONCE, pruned + stored, _ENTRIES_AT_ONCE)
+    for after, until in pairwise((-_LARGEST, *edges, _LARGEST)):
+        yield from snapshot.structs("audit", f"number > {after} AND number <= {until} ORDER BY number")
+
+
 def _verify(snapshot: Snapshot, keyed_run: str | None, earlier_head: str | None, limit: int) -> Audit:
     chain, problems = snapshot.manifest.audit, []
     number, previous = chain.pruned, chain.base
     entries = recorded_pruning = 0
     has_earlier_head = earlier_head in (None, chain.base)
-    for entry in snapshot.structs("audit", "true ORDER BY number"):
+    for entry in _in_order(snapshot):
         if entry.number != number + 1:
             problems.append(f"entry {entry.number} follows entry {number}")
         elif entry.hash != link(previous, entry):
