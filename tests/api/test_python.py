@@ -15,6 +15,7 @@ import numpy
 import pytest
 from support.asking import HEALTHY, LOOPING
 from support.cli import run_python
+from support.manual import blocks
 from support.spans import T0
 
 import spanbook
@@ -138,7 +139,7 @@ def test_a_data_frame_keeps_exact_numbers_and_unknowns(book, examples, library):
 def test_the_manuals_example_runs(filled, monkeypatch):
     pytest.importorskip("pandas", reason="needs the `clients` extra")
     monkeypatch.setenv("SPANBOOK_HOME", str(filled))
-    [source] = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/python.md").read_text(), re.DOTALL)
+    [source] = blocks("docs/python.md", "python")
     assert "find was called 4 times" in run_python(source).stdout
 
 

@@ -143,7 +143,7 @@ def _sums(*names: str) -> str:
     return ", ".join(f"coalesce(sum({name}), 0) AS {name}" for name in names)
 
 
-def _counts(**conditions: str) -> str:
+def counts_sql(**conditions: str) -> str:
     # Each FILTER would copy the rows that pass it.
     return ", ".join(f"count(CASE WHEN {condition} THEN 1 END) AS {name}" for name, condition in conditions.items())
 
@@ -153,10 +153,10 @@ _ALL_TOKENS = "coalesce(uncached_input, 0) + cache_read + cache_write + coalesce
 _CALL_SUMS = ("llm_calls", "llm_errors", "tool_calls", "tool_errors", "tool_first_errors", "attempts", "operations")
 
 OUTCOME_FIGURES = f"""count(*) AS runs, {_sums("spans", "orphan_tool_calls")},
-    {_counts(passed="verdict = 'pass'")}, count(verdict) AS judged"""
+    {counts_sql(passed="verdict = 'pass'")}, count(verdict) AS judged"""
 OUTCOME_TIMES = {"path": "CASE WHEN ended THEN critical_path_ns END"}
 
-_CALL_COUNTS = _counts(
+_CALL_COUNTS = counts_sql(
     llm_calls="kind = 'llm'",
     llm_errors="kind = 'llm' AND failed",
     billable_calls="kind = 'llm' AND billable",
@@ -168,7 +168,7 @@ _CALL_COUNTS = _counts(
 CALL_FIGURES = f"{SPEND_SUMS}, {_CALL_COUNTS}, count(*) AS operations, {_sums('attempts')}"
 CALL_TIMES = {"latency": "duration_ns"}
 
-_RUN_COUNTS = _counts(
+_RUN_COUNTS = counts_sql(
     guarded="guards > 0",
     triggered="guard_triggers > 0",
     spinning="list_contains(codes, 'spinning')",

@@ -116,7 +116,7 @@ def overview(snapshot: Snapshot, where: RunFilter, zone: tzinfo | None = None) -
 def _counts(snapshot: Snapshot, where: RunFilter) -> dict[str, Any]:
     condition, parameters = where.sql()
     tests = TELEMETRY_GAPS | {"sliced": "slice IS NOT NULL"}
-    counts = ", ".join(f"count(CASE WHEN pin IS NULL AND {test} THEN 1 END) AS {name}" for name, test in tests.items())
+    counts = metrics.counts_sql(**{name: f"pin IS NULL AND {test}" for name, test in tests.items()})
     [row] = snapshot.dicts(
         f"""SELECT {counts}, count(pin) AS ablation_runs, min(start_ns) FILTER (pin IS NULL) AS first_ns,
             max(start_ns) FILTER (pin IS NULL) AS last_ns FROM runs WHERE {condition}""",
