@@ -37,6 +37,9 @@ class CallRow(Spend, omit_defaults=True, gc=False):
     attempts: int = 1
     failed: bool = False
     expected_failure: bool = False
+    # For a tool: whether its failure was read from its result, and whether nothing shows if it failed or not.
+    failure_inferred: bool = False
+    outcome_unknown: bool = False
     helper: bool = False
     # Whether its counts are only a lower bound.
     at_least: bool = False
@@ -102,6 +105,8 @@ class RunRow(Spend, omit_defaults=True, gc=False):
     tool_calls: int = 0
     tool_errors: int = 0
     tool_first_errors: int = 0
+    # Tool calls of which nothing shows whether they failed. They are in neither count of errors.
+    tool_unknown: int = 0
     expected_failures: int = 0
     orphan_tool_calls: int = 0
     retrievals: int = 0
@@ -159,6 +164,8 @@ class RunRow(Spend, omit_defaults=True, gc=False):
     weight: float = 1.0
     codes: list[str] = []
     findings: list[Finding] = []
+    # What kept a check from being made, where no other column shows it: a gap, or the code of a detector that failed.
+    unchecked: list[str] = []
     problems: list[Problem] = []
     # Those of the run's own span and its resource that have no column.
     attributes: Attributes = {}

@@ -29,7 +29,7 @@ def total_calls(row: RunRow, calls: Sequence[CallRow]) -> None:
     """Set every column that comes from the counted calls, given in order of their start. They take the release."""
     row.cost_nanos = None
     row.estimated_nanos = row.saved_nanos = row.fee_nanos = row.attempts = row.retrievals = 0
-    row.tool_calls = row.tool_errors = row.tool_first_errors = row.expected_failures = 0
+    row.tool_calls = row.tool_errors = row.tool_first_errors = row.tool_unknown = row.expected_failures = 0
     row.redone_calls = row.redone_llm_calls = 0
     row.retry_nanos = row.retry_prompt = row.retry_cache_read = row.retry_output = 0
     model_calls = []
@@ -47,6 +47,9 @@ def total_calls(row: RunRow, calls: Sequence[CallRow]) -> None:
             model_calls.append(call)
         elif call.kind != "tool":
             row.retrievals += 1
+        elif call.outcome_unknown:
+            row.tool_calls += 1
+            row.tool_unknown += 1
         else:
             row.tool_calls += 1
             row.expected_failures += call.expected_failure

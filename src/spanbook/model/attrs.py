@@ -78,6 +78,10 @@ TOOL_FORCED = "spanbook.tool.forced"
 # A number shared by the inferred tools of one conversation: calls that each carry the results for the one before.
 TOOL_CONVERSATION = "spanbook.tool.conversation"
 TOOL_OK = "spanbook.tool.ok"
+# No status or flag said that it failed, but its result is a framework's wording of an error.
+FAILURE_INFERRED = "spanbook.tool.failure_inferred"
+# Its source would not have said so if it had failed.
+OUTCOME_UNKNOWN = "spanbook.tool.outcome_unknown"
 SIDE_EFFECT = "spanbook.tool.side_effect"
 IDEMPOTENCY_KEY = "spanbook.tool.idempotency_key"
 # On a model call: the [id, name] of each tool call that it asked for, and the ids that its prompt answered.
@@ -100,6 +104,8 @@ RETRY_DELAY_MS = "spanbook.retry.delay_ms"
 RETRY_BUDGET_MS = "spanbook.retry.budget_left_ms"
 RETRY_FALLBACK = "spanbook.retry.fallback_model"
 GAVE_UP = "spanbook.retry.gave_up"
+# Its source writes each attempt as a span, unnumbered, and goes on after a failed one only to try again.
+UNNUMBERED_ATTEMPT = "spanbook.attempt.unnumbered"
 
 KIND = "spanbook.kind"
 DEPENDS_ON = "spanbook.depends_on"

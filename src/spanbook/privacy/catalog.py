@@ -45,6 +45,7 @@ _NUMBERS = frozenset(
         attrs.CUT_SHORT, attrs.EXIT_CODE, attrs.STREAM, attrs.END_ONLY, attrs.PROMPT_OPENS,
         attrs.SAMPLE_WEIGHT, attrs.SAMPLED_OUT, attrs.TOOL_CONVERSATION, attrs.TOOL_FORCED,
         attrs.SYSTEM_BYTES, attrs.CONTEXT_BYTES,
+        attrs.FAILURE_INFERRED, attrs.OUTCOME_UNKNOWN, attrs.UNNUMBERED_ATTEMPT,
         "server.port", "process.pid", "code.line.number", "exception.escaped", "operation.cost",
         "gen_ai.evaluation.score.value", "gen_ai.request.max_tokens",
         "gen_ai.request.temperature", "gen_ai.request.top_p", "gen_ai.request.top_k", "gen_ai.request.seed",
