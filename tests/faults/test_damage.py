@@ -66,7 +66,7 @@ def test_a_missing_segment_is_named(stored, home, cli):
         (lambda text: text.replace(b'"segments"', b'"segmemts"'), "is damaged"),
         (lambda text: text.replace(b'"runs"', b'"rums"'), "is damaged"),
         (lambda text: text.replace(b'"name":"', b'"name":"0'), "is damaged"),
-        (lambda text: text.replace(b'"version":1', b'"version":2'), "from a newer Spanbook"),
+        (lambda text: text.replace(b'"version":2', b'"version":3'), "from a newer Spanbook"),
     ],
 )
 def test_a_manifest_that_cannot_be_trusted_costs_no_segment_and_no_journal(damage, cause, stored, pending, home, cli):

@@ -6,12 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from spanbook.store.manifest import FORMAT_VERSION
 
-
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("version_*")), ids=lambda folder: folder.name)
 def sample(request):
-    return Path(__file__).with_name(f"version_{request.param}")
+    return request.param
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 # In the order of `--help`. They are loaded by name, so that a Ctrl-C while they load is caught too.
 _COMMAND_MODULES = (
     "demo", "trace", "explain", "lists", "usage", "replay", "releases", "data", "serve", "copying", "agents",
-    "retention", "doctor",
+    "retention", "upgrading", "doctor",
 )  # fmt: skip
 
 _BAD_INPUT = 2

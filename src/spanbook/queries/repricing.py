@@ -1,17 +1,15 @@
 """Price the stored calls again, under today's price file and bundled list."""
 
-import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-import msgspec
 from msgspec import Struct
 
 from spanbook.analysis.rows import CallRow
 from spanbook.metering.pricer import Pricer
 from spanbook.metering.usage import add_known
 from spanbook.queries.figures import usd
-from spanbook.store.snapshot import one_of
-from spanbook.store.spool import BATCH_RECORDS, BATCH_RUNS
+from spanbook.store.rewriting import chosen_batches
+from spanbook.store.snapshot import Snapshot, one_of
 from spanbook.store.store import Progress, Store
 
 
@@ -46,27 +44,15 @@ class _Totals(Struct):
 
 
 def reprice(store: Store, *, apply: bool, progress: Progress) -> Repricing:
-    overall, by_name, batches = _Totals(), dict[tuple[str, str], _Totals](), 0
-    # The ids of a whole store wait on disk.
-    with tempfile.TemporaryFile() as waiting:
-        with store.read() as snapshot:
-            pricer = Pricer(store.prices or snapshot.manifest.prices)
+    overall, by_name = _Totals(), dict[tuple[str, str], _Totals]()
+    pricer = Pricer(store.prices or store.manifest().prices)
 
-            def stale_runs() -> Iterator[tuple[str, int]]:
-                # In order of their segments, so that each fold replaces few.
-                for segment in snapshot.manifest.segments:
-                    tables = snapshot.within([segment])
-                    stale = _compare(tables.structs("calls", "true"), pricer, overall, by_name)
-                    if stale and apply:
-                        yield from tables.rows(f"SELECT run, spans FROM traces WHERE {one_of('run', stale)}")
+    def stale_runs(tables: Snapshot) -> list[tuple[str, int]]:
+        stale = _compare(tables.structs("calls", "true"), pricer, overall, by_name)
+        return tables.rows(f"SELECT run, spans FROM traces WHERE {one_of('run', stale)}") if stale and apply else []
 
-            for batch in _batches(stale_runs()):
-                waiting.write(msgspec.json.encode(batch) + b"\n")
-                batches += 1
-        waiting.seek(0)
-        for done, line in enumerate(waiting, 1):
-            store.reprice(msgspec.json.decode(line, type=set[str]))
-            progress(done, batches)
+    for run_ids in chosen_batches(store, stale_runs, progress):
+        store.reprice(run_ids)
     groups = [
         PriceGroup(*key, t.calls, t.changed, usd(t.stored), usd(t.recomputed), usd(t.reported), t.reported_calls)
         for key, t in sorted(by_name.items())
@@ -95,15 +81,3 @@ def _compare(
             totals.reported = add_known(totals.reported, call.reported_nanos)
             totals.reported_calls += call.reported_nanos is not None
     return stale
-
-
-def _batches(sizes: Iterable[tuple[str, int]]) -> Iterator[list[str]]:
-    """As many runs as one fold takes."""
-    batch, spans = [], 0
-    for run_id, size in sizes:
-        batch.append(run_id)
-        if (spans := spans + size) >= BATCH_RECORDS or len(batch) >= BATCH_RUNS:
-            yield batch
-            batch, spans = [], 0
-    if batch:
-        yield batch

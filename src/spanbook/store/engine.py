@@ -26,6 +26,10 @@ class Engine(ABC):
     @abstractmethod
     def manifest(self) -> Manifest: ...
 
+    @abstractmethod
+    def is_outdated(self) -> bool:
+        """Whether the next commit would migrate the store."""
+
     def has_news(self) -> bool:
         """Whether something besides the journals waits for a fold."""
         return False

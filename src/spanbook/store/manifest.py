@@ -9,7 +9,7 @@ from spanbook.errors import SpanbookError
 from spanbook.files import replace_file, sync
 from spanbook.metering.price_file import PriceFile
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # A row of content is about as large as this many others.
 _CONTENT_WEIGHT = 64
 # The file's last key is a CRC-32 of all before it. Damage that left sound JSON could otherwise unlist segments.
@@ -34,6 +34,8 @@ class Segment(msgspec.Struct, omit_defaults=True):
     checksums: dict[str, int] = {}
     # On ClickHouse: the first and last turn in which rows of it were folded.
     turns: tuple[int, int] | None = None
+    # For each table whose columns have changed since this was written: those that it lacks, which read as defaults.
+    lacks: dict[str, list[str]] = {}
 
     @property
     def size(self) -> int:
@@ -59,6 +61,8 @@ class Chain(msgspec.Struct):
 
 class Manifest(msgspec.Struct):
     version: int = FORMAT_VERSION
+    # Each table's columns, as of the last commit.
+    columns: dict[str, list[str]] = {}
     segments: list[Segment] = []
     cursors: dict[str, int] = {}
     # On ClickHouse: the journal writers of other homes, whose death cannot be seen from here.
@@ -85,7 +89,11 @@ class _Version(msgspec.Struct):
 def check_version(data: bytes | str, place: str) -> None:
     """Before the rest of the JSON is read, which a newer format may have changed."""
     if (version := msgspec.json.decode(data, type=_Version).version) > FORMAT_VERSION:
-        raise SpanbookError(f"the store {place} has format {version}, from a newer Spanbook; upgrade to open it")
+        raise newer_store(place, f"format {version}")
+
+
+def newer_store(place: str, novelty: str) -> SpanbookError:
+    return SpanbookError(f"the store {place} has {novelty}, from a newer Spanbook; upgrade to open it")
 
 
 def manifest_path(home: str) -> str:

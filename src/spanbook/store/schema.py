@@ -78,6 +78,11 @@ def columns(table: str) -> list[Column]:
     return [_column(field) for field in msgspec.structs.fields(ROW_TYPES[table])]
 
 
+@cache
+def column_names() -> dict[str, list[str]]:
+    return {table: [column.name for column in columns(table)] for table in ROW_TYPES}
+
+
 def column_list(table: str) -> str:
     return ", ".join(f'"{column.name}"' for column in columns(table))
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from spanbook.errors import SpanbookError
 from spanbook.files import CANNOT_WRITE, make_folder
@@ -19,7 +19,7 @@ from spanbook.metering.price_file import read_price_file
 from spanbook.model.records import Record
 from spanbook.settings import Settings
 from spanbook.store.engine import Unwritable, open_engine, store_tag, unwritable
-from spanbook.store.manifest import Manifest
+from spanbook.store.manifest import FORMAT_VERSION, Manifest
 from spanbook.store.schema import AuditRow
 from spanbook.store.segments import compact
 from spanbook.store.snapshot import Snapshot
@@ -37,6 +37,12 @@ _READERS_SECONDS = 120.0
 
 # Receives the work done so far and the whole.
 Progress = Callable[[int, int], None]
+
+
+class Migrated(Struct):
+    # False if the store had that format already.
+    migrated: bool
+    version: int
 
 
 class Store:
@@ -137,6 +143,13 @@ class Store:
         self.refused += fold.refused
         runs = sum(fold.is_run.values())
         return runs, len(fold.is_run) - runs
+
+    def migrate(self) -> Migrated:
+        with self.explained():
+            if is_outdated := self.engine.exists() and self.engine.is_outdated():
+                with self.writing() as fold:
+                    self.commit(fold)
+        return Migrated(is_outdated, FORMAT_VERSION)
 
     def reprice(self, run_ids: Collection[str]) -> None:
         with self.explained(), self.writing() as fold:

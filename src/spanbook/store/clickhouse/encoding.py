@@ -1,14 +1,13 @@
 """How a table's rows travel to ClickHouse and back."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from typing import Any
 
 import msgspec
 
-from spanbook.store.clickhouse.layout import column_types
-from spanbook.store.schema import column_list, columns
-from spanbook.store.translation.values import constant
+from spanbook.store.clickhouse.layout import column_types, defaults
+from spanbook.store.schema import columns
 
 _encoder = msgspec.json.Encoder()
 
@@ -33,16 +32,18 @@ def from_json(table: str) -> tuple[str, str]:
             # Absurd counts can cost more than 64 bits hold. That is then unknown, rather than wrapped around.
             value, kind = f"accurateCastOrNull({value}, 'Int64')", "Nullable(Int256)"
         if column.default is not None and not kind.startswith("Array"):
-            default = constant(column.default)
-            value = f"coalesce({value}, CAST({default}, '{column_types(table)[column.name]}'))"
+            value = f"coalesce({value}, {defaults(table)[column.name]})"
             kind = kind if kind.startswith("Nullable") else f"Nullable({kind})"
         fields.append(value)
         structure.append(f"`{column.name}` {kind}")
     return ", ".join(fields), ", ".join(structure)
 
 
-def from_parquet(table: str) -> tuple[str, str]:
-    return column_list(table), ", ".join(f"`{name}` {kind}" for name, kind in column_types(table).items())
+def from_parquet(table: str, lacking: Collection[str]) -> tuple[str, str]:
+    """As `from_json`, for a file that may lack some columns."""
+    types = column_types(table)
+    fields = (defaults(table)[name] if name in lacking else f"`{name}`" for name in types)
+    return ", ".join(fields), ", ".join(f"`{name}` {kind}" for name, kind in types.items() if name not in lacking)
 
 
 @cache

@@ -15,11 +15,13 @@ from spanbook.store.address import parse_address
 from spanbook.store.clickhouse.cluster import Cluster
 from spanbook.store.clickhouse.content import Outgoing
 from spanbook.store.clickhouse.failures import explained
+from spanbook.store.clickhouse.layout import add_columns
 from spanbook.store.clickhouse.manifests import Shared
 from spanbook.store.clickhouse.tables import PartitionSnapshot
 from spanbook.store.clickhouse.turns import BEAT_SECONDS, Head
 from spanbook.store.engine import Engine
 from spanbook.store.manifest import Manifest
+from spanbook.store.migrations import migrate
 from spanbook.store.snapshot import Snapshot
 
 # A replaced segment stays for this long, in which a reader that needs it for longer has said so. Sweeps are as far
@@ -62,6 +64,9 @@ class ClickHouseEngine(Engine):
     def manifest(self) -> Manifest:
         return self._current()[1]
 
+    def is_outdated(self) -> bool:
+        return migrate(self._latest()[1].manifest, self.place)
+
     def has_news(self) -> bool:
         return self._outgoing.is_waiting() or (self.exists() and self.cluster.tombstones.has_news())
 
@@ -91,6 +96,8 @@ class ClickHouseEngine(Engine):
             try:
                 with cluster.turns.staying(mine.holder, "writing", mine.turn):
                     shared = self._load(mine.committed)
+                    if migrate(shared.manifest, self.place):
+                        add_columns(cluster.shards, cluster.name)
                     self._turn = (mine, shared)
                     yield self._snapshot(shared.seen_from(home_id), mine.committed, mine.turn), shared
             finally:
@@ -147,6 +154,7 @@ class ClickHouseEngine(Engine):
     def _current(self) -> tuple[int, Manifest]:
         committed, shared = self._latest()
         self._refuse_if_copying(shared)
+        migrate(shared.manifest, self.place)
         return committed, shared.seen_from(self._home_id())
 
     def _latest(self) -> tuple[int, Shared]:

@@ -58,6 +58,13 @@ def column_types(table: str) -> dict[str, str]:
     return types
 
 
+@cache
+def defaults(table: str) -> dict[str, str]:
+    """The SQL for each column's default."""
+    types = column_types(table)
+    return {each.name: f"CAST({constant(each.default)}, '{types[each.name]}')" for each in columns(table)}
+
+
 def read_layout(server: Server) -> Layout | None:
     if "layout" not in server.tables():
         return None
@@ -86,13 +93,34 @@ def create(shards: list[Server], cluster: str, key_check: str, secret: str) -> N
             first.run(f"DROP TABLE {draft}_key, {draft}_head")
 
 
+def add_columns(shards: list[Server], cluster: str) -> None:
+    """Give the tables today's columns, and the store today's format. This rewrites no rows, and can be redone."""
+    layout = Layout(FORMAT_VERSION, cluster, len(shards))
+    for shard in shards:
+        present = set(shard.rows(f"SELECT table, name FROM system.columns WHERE {shard.is_ours}"))
+        for table in ROW_TYPES:
+            for name in dict.fromkeys((local_name(table, bool(cluster)), f"stored_{table}")):
+                if changes := [
+                    f"ADD COLUMN IF NOT EXISTS `{column}` {kind} DEFAULT {defaults(table)[column]} CODEC(ZSTD(1))"
+                    for column, kind in column_types(table).items()
+                    if (name, column) not in present
+                ]:
+                    shard.run(f"ALTER TABLE {shard.database}.{name} {', '.join(changes)}")
+        if read_layout(shard) != layout:
+            shard.run(f"CREATE OR REPLACE VIEW {shard.database}.layout AS {_as_view(layout)}")
+
+
+def _as_view(layout: Layout) -> str:
+    return f"SELECT {constant(msgspec.json.encode(layout).decode())}"
+
+
 def _create_tables(shard: Server, layout: Layout) -> None:
     database = shard.database
     if not shard.rows(f"SELECT 1 FROM system.databases WHERE name = {constant(shard.address.database)}"):
         shard.run(f"CREATE DATABASE IF NOT EXISTS {database} ENGINE = Atomic")
     if (names := shard.tables()) and "layout" not in names:
         raise SpanbookError(f"{shard.address} has tables that are not Spanbook's; name a database of its own")
-    shard.run(f"CREATE VIEW IF NOT EXISTS {database}.layout AS SELECT {constant(msgspec.json.encode(layout).decode())}")
+    shard.run(f"CREATE VIEW IF NOT EXISTS {database}.layout AS {_as_view(layout)}")
     if read_layout(shard) != layout:
         raise SpanbookError(f"{shard.address} already holds a store of another cluster; choose another database")
     for table, definition in {**{table: _definition(table) for table in ROW_TYPES}, "keys": _KEYS}.items():

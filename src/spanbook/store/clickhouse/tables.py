@@ -13,7 +13,7 @@ from spanbook.errors import SpanbookError
 from spanbook.store.clickhouse import id_index
 from spanbook.store.clickhouse.content import TableContent
 from spanbook.store.clickhouse.encoding import as_json, from_json, from_parquet, json_lines
-from spanbook.store.clickhouse.layout import column_types, local_name, partitions
+from spanbook.store.clickhouse.layout import column_types, defaults, local_name, partitions
 from spanbook.store.clickhouse.servers import Server
 from spanbook.store.manifest import Manifest, Segment
 from spanbook.store.schema import column_list, row_decoder
@@ -113,7 +113,12 @@ class PartitionSnapshot(Snapshot):
         if dead := [f"('{each.name}', {constant(run)})" for each in segments for run in each.dead]:
             conditions.append(f"(file, run) NOT IN [{', '.join(dead)}]")
         stored = local_name(table, self._is_cluster and of_one_shard)
-        return f"(SELECT * FROM {self._server.database}.{stored} WHERE {' AND '.join(conditions)})"
+        selected = "*"
+        # Until the first write after an upgrade, the table itself lacks them.
+        if lacking := sorted(set.intersection(*(set(each.lacks.get(table, ())) for each in segments))):
+            constants = (f"{defaults(table)[name]} AS `{name}`" for name in lacking)
+            selected = f"* EXCEPT (`{'`, `'.join(lacking)}`), {', '.join(constants)}"
+        return f"(SELECT {selected} FROM {self._server.database}.{stored} WHERE {' AND '.join(conditions)})"
 
     def verify(self) -> None:
         """A shard that was restored from an older backup answers, but with too little."""
@@ -149,7 +154,7 @@ class PartitionSnapshot(Snapshot):
         segment = Segment(segment_name(self.turn, original.name), original.rows)
         for table, path in files.items():
             with open(path, "rb") as file:
-                self._insert(segment, table, from_parquet(table), "Parquet", file.read())
+                self._insert(segment, table, from_parquet(table, original.lacks.get(table, ())), "Parquet", file.read())
         return self._indexed(segment)
 
     def write_selected(self, queries: Mapping[str, str]) -> Segment:
@@ -158,7 +163,7 @@ class PartitionSnapshot(Snapshot):
         with ThreadPoolExecutor(len(self._shards)) as pool:
             for table, query in queries.items():
                 source = translate(query, None, lambda name: self.view(name, of_one_shard=True))
-                target = f"{self._server.database}.{local_name(table, self._is_cluster)}"
+                target = f"{self._server.database}.{local_name(table, self._is_cluster)} ({column_list(table)}, file)"
                 statement = f"INSERT INTO {target} SELECT {column_list(table)}, '{segment.name}' FROM ({source})"
                 if count := sum(pool.map(Server.run, self._shards, [statement] * len(self._shards))):
                     segment.rows[table] = count
@@ -167,7 +172,8 @@ class PartitionSnapshot(Snapshot):
     def _insert(self, segment: Segment, table: str, reading: tuple[str, str], data_format: str, data: bytes) -> None:
         fields, structure = reading
         source = f"SELECT {fields}, '{segment.name}' FROM input({constant(structure)})"
-        self._server.run(f"INSERT INTO {self._server.database}.stored_{table} {source} FORMAT {data_format}", data)
+        target = f"{self._server.database}.stored_{table} ({column_list(table)}, file)"
+        self._server.run(f"INSERT INTO {target} {source} FORMAT {data_format}", data)
 
     def _indexed(self, segment: Segment) -> Segment:
         segment.turns = (self.turn, self.turn)

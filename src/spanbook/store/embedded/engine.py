@@ -13,6 +13,7 @@ from spanbook.store.embedded import checksums
 from spanbook.store.embedded.tables import ParquetSnapshot, connect, interruptible, scratch_folder
 from spanbook.store.engine import Engine, unwritable
 from spanbook.store.manifest import Manifest, manifest_path, read_manifest, segments_folder, write_manifest
+from spanbook.store.migrations import migrate
 from spanbook.store.snapshot import Snapshot
 
 
@@ -25,7 +26,12 @@ class EmbeddedEngine(Engine):
         return os.path.exists(manifest_path(self._home))
 
     def manifest(self) -> Manifest:
-        return read_manifest(self._home)
+        manifest = read_manifest(self._home)
+        migrate(manifest, self._home)
+        return manifest
+
+    def is_outdated(self) -> bool:
+        return migrate(read_manifest(self._home), self._home)
 
     @contextmanager
     def reading(self) -> Iterator[ParquetSnapshot]:

@@ -2,8 +2,10 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import duckdb
@@ -13,7 +15,7 @@ from spanbook.content.pieces import ContentStore
 from spanbook.files import open_private, sync
 from spanbook.store.embedded import checksums
 from spanbook.store.manifest import Manifest, Segment, segments_folder
-from spanbook.store.schema import ORDER, ROW_TYPES, column_list, columns, literal, row_decoder
+from spanbook.store.schema import ORDER, ROW_TYPES, Column, column_list, columns, literal, row_decoder
 from spanbook.store.snapshot import VIEWS, Parameters, Snapshot, one_of, views_in
 
 # DuckDB otherwise takes most of the machine's memory before it spills to disk.
@@ -101,12 +103,12 @@ class ParquetSnapshot(Snapshot):
         # With no subquery, since each costs a millisecond to plan over a table this wide.
         segments = [segment for segment in self.manifest.segments if table in segment.rows]
         parts = [
-            f"{self._scan([segment], table)} WHERE {condition} AND NOT {one_of('run', segment.dead)}"
+            self._scan([segment], table, f"{condition} AND NOT {one_of('run', segment.dead)}")
             for segment in segments
             if segment.dead
         ]
         if whole := [segment for segment in segments if not segment.dead]:
-            parts.append(f"{self._scan(whole, table)} WHERE {condition}")
+            parts.append(self._scan(whole, table, condition))
         return " UNION ALL ".join(parts) or empty_table(table)
 
     def view_in_one_scan(self, name: str) -> str:
@@ -117,7 +119,7 @@ class ParquetSnapshot(Snapshot):
         if not dead:
             return self.view(name)
         is_dead = one_of("(parse_filename(filename) || run)", dead)
-        return f"{self._scan(segments, table)} WHERE {condition} AND NOT {is_dead}"
+        return self._scan(segments, table, f"{condition} AND NOT {is_dead}")
 
     def with_views(self, sql: str, view: Callable[[str], str] | None = None) -> str:
         views = ", ".join(f"{name} AS NOT MATERIALIZED ({(view or self.view)(name)})" for name in views_in(sql))
@@ -159,10 +161,17 @@ class ParquetSnapshot(Snapshot):
         except duckdb.OutOfMemoryException:
             return self.connection.execute(self.with_views(sql, self.view_in_one_scan), parameters)
 
-    def _scan(self, segments: list[Segment], table: str) -> str:
+    def _scan(self, segments: list[Segment], table: str, condition: str) -> str:
         checksums.verify(self.home, segments, table, only_small=True)
-        paths = ", ".join(literal(escape_glob(self.path(segment, table))) for segment in segments)
-        return f"SELECT *, filename AS file FROM read_parquet([{paths}], hive_partitioning = false)"
+        paths_by_fields: dict[str, list[str]] = defaultdict(list)
+        for segment in segments:
+            fields = _with_defaults(table, tuple(segment.lacks[table])) if table in segment.lacks else "*"
+            paths_by_fields[fields].append(literal(escape_glob(self.path(segment, table))))
+        return " UNION ALL ".join(
+            f"SELECT {fields}, filename AS file FROM read_parquet([{', '.join(paths)}], hive_partitioning = false) "
+            f"WHERE {condition}"
+            for fields, paths in paths_by_fields.items()
+        )
 
     def _copy(self, query: str, segment: Segment, table: str) -> None:
         path = self.path(segment, table)
@@ -183,6 +192,18 @@ def empty_table(table: str) -> str:
     return f"SELECT {fields}, NULL::VARCHAR AS file WHERE false"
 
 
+@cache
+def _with_defaults(table: str, lacking: tuple[str, ...]) -> str:
+    """The table's columns in today's order, with the default in place of each that a file lacks."""
+    return ", ".join(
+        f'{_default(each)} AS "{each.name}"' if each.name in lacking else f'"{each.name}"' for each in columns(table)
+    )
+
+
+def _default(column: Column) -> str:
+    return f"{'NULL' if column.default is None else literal(column.default)}::{column.sql_type}"
+
+
 def _read_rows_file(table: str, path: str, longest_line: int) -> str:
     """The SQL that reads a table's structs from a file of JSON Lines."""
     fields, read_as = [], []
@@ -192,7 +213,7 @@ def _read_rows_file(table: str, path: str, longest_line: int) -> str:
             # Absurd counts can cost more than 64 bits hold. That is then unknown, rather than failing every fold.
             value, sql_type = f"try_cast({value} AS BIGINT)", "HUGEINT"
         if column.default is not None:
-            value = f"coalesce({value}, {literal(column.default)}::{column.sql_type})"
+            value = f"coalesce({value}, {_default(column)})"
         fields.append(f'{value} AS "{column.name}"')
         read_as.append(f"'{column.name}': '{sql_type}'")
     types = ", ".join(read_as)

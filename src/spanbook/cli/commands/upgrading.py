@@ -1,0 +1,50 @@
+"""Commands for a store that an earlier release wrote."""
+
+from typing import TYPE_CHECKING
+
+from spanbook.cli.options import Commands, Options
+from spanbook.cli.screen import Screen
+from spanbook.model.wording import counted
+
+if TYPE_CHECKING:
+    from spanbook.store.rewriting import Reanalyzed
+    from spanbook.store.store import Migrated
+
+
+def register(commands: Commands) -> None:
+    commands.add("migrate", migrate)
+    commands.add("reanalyze", reanalyze)
+
+
+def migrate(options: Options) -> None:
+    """Bring the store to this release's format now, instead of at its next change."""
+    from spanbook.cli.options import settings_from
+    from spanbook.cli.session import emit
+    from spanbook.store.store import Store
+
+    emit(options, Store(settings_from(options)).migrate(), _show_migrated)
+
+
+def reanalyze(options: Options) -> None:
+    """Give the stored runs this release's findings and counts."""
+    from spanbook.cli.progress import progress_bar
+    from spanbook.cli.session import emit, open_store
+    from spanbook.store.rewriting import reanalyze
+
+    store = open_store(options)
+    with progress_bar("Analysing") as progress:
+        result = reanalyze(store, progress)
+    emit(options, result, _show_reanalyzed)
+
+
+def _show_migrated(screen: Screen, result: "Migrated") -> None:
+    if result.migrated:
+        screen.line(f"The store now has format {result.version}. `spanbook reanalyze` gives its runs today's findings.")
+    else:
+        screen.line("There is nothing to migrate.")
+
+
+def _show_reanalyzed(screen: Screen, result: "Reanalyzed") -> None:
+    screen.line(f"Analysed {counted(result.runs, 'run')} again, and {result.changed:,} changed.")
+    if result.without_spans:
+        screen.line(f"Left {counted(result.without_spans, 'run')} alone, whose spans are deleted.")

@@ -1,0 +1,107 @@
+"""A store of an earlier format is read as it is, and takes today's format with its first change."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+from support.spans import healthy_run, write_otlp
+
+from spanbook.analysis.summary import summarise
+from spanbook.store import analysing, segments
+from spanbook.store.manifest import FORMAT_VERSION, read_manifest, write_manifest
+from spanbook.store.migrations import _COLUMNS_OF_VERSION_1
+from spanbook.store.schema import column_names
+
+SAMPLE = Path(__file__).with_name("version_1")
+ANSWERS = json.loads((SAMPLE / "answers.json").read_text())
+EVERYTHING = "SELECT * FROM runs WHERE name = 'recorded'"
+
+
+@pytest.fixture
+def old(home):
+    """With no journal waiting, so that a question changes nothing."""
+    shutil.copytree(SAMPLE / "store", home, ignore=shutil.ignore_patterns("journal"))
+    manifest = read_manifest(str(home))
+    manifest.cursors = {}
+    write_manifest(str(home), manifest)
+
+
+def test_a_question_leaves_the_format_and_migrate_rewrites_no_rows(old, home, cli):
+    files, answer = set(home.glob("segments/*")), cli.json("sql", EVERYTHING)
+    assert answer["columns"] == column_names()["runs"]
+    assert read_manifest(str(home)).version == 1
+    assert cli.json("migrate") == {"migrated": True, "version": FORMAT_VERSION}
+    assert read_manifest(str(home)).version == FORMAT_VERSION
+    assert (set(home.glob("segments/*")), cli.json("sql", EVERYTHING)) == (files, answer)
+    assert cli("migrate").out == "There is nothing to migrate.\n"
+
+
+def test_old_and_new_rows_are_read_and_merged_together(old, home, cli, tmp_path, monkeypatch):
+    answer = cli.rows(EVERYTHING)
+    cli("import", write_otlp(tmp_path / "new.json", healthy_run()))
+    assert (cli.rows(EVERYTHING), cli.total()["runs"]) == (answer, 3)
+    monkeypatch.setattr(segments, "MERGE_WIDTH", 2)
+    cli("score", "last", "stars", "1")
+    assert not [each for each in read_manifest(str(home)).segments if "runs" in each.lacks]
+    assert cli.rows(EVERYTHING) == answer
+
+
+def test_a_store_with_a_column_of_a_later_release_is_refused(old, home, cli):
+    cli("migrate")
+    manifest = read_manifest(str(home))
+    manifest.columns["runs"].append("mood")
+    write_manifest(str(home), manifest)
+    assert "the column runs.mood, from a newer Spanbook" in cli.error("runs")
+
+
+def test_migrate_makes_no_store_where_there_is_none(home, cli):
+    assert not cli.json("migrate")["migrated"]
+    assert not home.exists()
+
+
+def test_reanalyze_gives_todays_findings_and_keeps_the_prices(cli, tmp_path, monkeypatch):
+    spans = [*healthy_run(stop_reason="max_steps"), *healthy_run("cd" * 16)]
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(analysing, "summarise", lambda *given: replace(summarise(*given), codes=[]))
+        cli("import", write_otlp(tmp_path / "in.json", spans))
+    cost = cli.total()["cost"]
+    assert cli.rows("SELECT count(*) FROM runs WHERE len(codes) > 0") == [[0]]
+    assert cli.json("reanalyze") == {"runs": 2, "changed": 1, "without_spans": 0}
+    assert cli.rows("SELECT codes FROM runs WHERE len(codes) > 0") == [[["abnormal_stop"]]]
+    assert (cli.total()["cost"], cli.json("reanalyze")["changed"]) == (cost, 0)
+
+
+def test_reanalyze_says_which_runs_it_could_not_reach(old, cli):
+    assert "Left 1 run alone, whose spans are deleted" in cli("reanalyze").out
+    assert cli.total()["cost"]["usd"] == pytest.approx(2 * 0.001095)
+
+
+def make_version_1(database):
+    """Take from the tables, the layout and the manifests what came after version 1."""
+    server, name = database.server, database.name
+    for shard in range(len(server.urls)):
+        for table, columns in column_names().items():
+            for column in set(columns) - set(_COLUMNS_OF_VERSION_1[table].split()):
+                for prefix in ("stored", "shard"):
+                    server.query(f"ALTER TABLE {name}.{prefix}_{table} DROP COLUMN `{column}`", shard)
+        layout = json.dumps({"version": 1, "cluster": server.cluster, "shards": len(server.urls)})
+        server.query(f"CREATE OR REPLACE VIEW {name}.layout AS SELECT '{layout}'", shard)
+    body = f"""replaceOne(body, '"version":{FORMAT_VERSION}', '"version":1')"""
+    body = rf"""replaceRegexpAll({body}, ',"(columns|lacks)":\\{{[^}}]*\\}}', '')"""
+    server.query(f"ALTER TABLE {name}.manifests UPDATE body = {body} WHERE true SETTINGS mutations_sync = 2")
+
+
+def test_on_clickhouse_a_copy_and_a_store_of_version_1_give_the_same_answers(clickhouse, home, cli, monkeypatch):
+    shutil.copytree(SAMPLE / "store", home)
+    answer = cli.rows(EVERYTHING)
+    monkeypatch.setenv("SPANBOOK_STORE", clickhouse.url)
+    cli("copy")
+    assert cli.rows(EVERYTHING) == answer
+    make_version_1(clickhouse)
+    assert cli.rows(EVERYTHING) == answer
+    assert [cli.json("migrate")["migrated"] for _ in range(2)] == [True, False]
+    assert {question: cli.rows(question) for question in ANSWERS} == ANSWERS
+    cli("score", "last", "stars", "1")
+    assert cli.rows(EVERYTHING) == answer
