@@ -7,7 +7,7 @@ from spanbook.analysis.findings.catalog import detect
 from spanbook.analysis.findings.finding import Evidence
 from spanbook.analysis.requests import decision_of, find_orphans, is_refusal, is_trigger
 from spanbook.analysis.retries import Retries, find_retries
-from spanbook.analysis.rows import PROMPT_MARKS, CallRow, RunRow
+from spanbook.analysis.rows import LABEL_COLUMNS, PROMPT_MARKS, CallRow, RunRow
 from spanbook.analysis.run import Run
 from spanbook.analysis.timing import TimeSplit
 from spanbook.analysis.totals import set_spend, total_calls
@@ -18,24 +18,12 @@ from spanbook.model.records import SECOND, Attributes
 from spanbook.model.values import as_count, as_flag, as_number, as_text
 
 _AGENT_WORK = frozenset({"run", "agent", "step", "guard", "approval", "verifier"})
-_LABEL_COLUMNS = {
-    "service": attrs.SERVICE,
-    "release": attrs.RELEASE,
-    "environment": attrs.ENVIRONMENT,
-    "session": attrs.SESSION,
-    "user": attrs.USER,
-    "slice": attrs.SLICE,
-    "scenario": attrs.SCENARIO,
-    "task": attrs.TASK,
-    "project": attrs.PROJECT,
-    "pin": attrs.PIN,
-}
 _SECONDS_COLUMNS = {
     "ttft_ns": attrs.TTFT_SECONDS,
     "ttfb_ns": attrs.TTFB_SECONDS,
     "generation_ns": attrs.GENERATION_SECONDS,
 }
-_NOT_LABELS = frozenset({*_LABEL_COLUMNS.values(), attrs.STOP_REASON, attrs.VERDICT, attrs.OPERATION})
+_NOT_LABELS = frozenset({*LABEL_COLUMNS.values(), attrs.STOP_REASON, attrs.VERDICT, attrs.OPERATION})
 
 
 def summarise(run: Run, pricer: Pricer, rows: list[CallRow] | None = None) -> RunRow:
@@ -116,7 +104,7 @@ def _add_labels(row: RunRow, run: Run) -> None:
     for name in (attrs.SESSION, attrs.USER):
         if name not in labels:
             labels[name] = next((span.attributes[name] for span in tree.spans if name in span.attributes), None)
-    for column, name in _LABEL_COLUMNS.items():
+    for column, name in LABEL_COLUMNS.items():
         if (value := labels.get(name)) is not None:
             setattr(row, column, as_text(value))
     row.attributes = {name: value for name, value in labels.items() if name not in _NOT_LABELS}
