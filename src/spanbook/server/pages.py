@@ -88,6 +88,8 @@ async def refusal_for(request: Request, refusal: Refusal) -> Response:
     from spanbook.web.visit import Page
 
     values = {"status": refusal.status, "message": str(refusal), "gave_token": "token" in request.query_params}
+    # A form replaces the address's query, so the one that signs in must send it again.
+    values["asked"] = [(name, text) for name, text in request.query_params.multi_items() if name != "token"]
     return await _html(Page("problem.html", values, refusal.status), _visit(request, []))
 
 
