@@ -1,11 +1,13 @@
-"""An error keeps its own words, and none of the prompt or arguments that it repeats."""
+"""An error keeps only what is known to be safe. The whole of it is content."""
 
 import json
+import logging
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.leaks import EMAIL, PROMPT, leaks
+from support.leaks import PROMPT, leaks
 from support.model_server import Turn
 from support.spans import T0, chat, root, tool, write_otlp
 from support.wire import ask
@@ -16,114 +18,210 @@ from spanbook.privacy.gate import Gate
 from spanbook.settings import Settings
 
 GATE = Gate(Settings(home=""), "a key")
-PARTS = ("planted prompt", "divorce")
+NAME, ILLNESS, ORDER = "Jane Roe", "diabetes", 48213
+PRIVATE = ("Jane", "Roe", ILLNESS, "张伟", "planted prompt", "divorce")
 
-SET_OFF = [
+REDUCED = [
+    (f"cannot refund {NAME}, who has {ILLNESS}", "cannot […]"),
+    ("无法为张伟退款", "[…]"),
+    ("no such order 48213", "no such order […]"),
+    ("timed out on order #412", "timed out on order […]"),
+    ("503 exceeds the limit of 404", "[…] exceeds the limit of […]"),
+    ("verification code 482 is invalid", "[…] is invalid"),
+    ("Client error '404 Not Found' for url 'http://127.0.0.1/jane'", "Client error '404 Not Found' for url […]"),
+    ("cannot open /user/account/blocked", "cannot open […]"),
+    ("'blocked'", "[…]"),
+    ("Bill is not allowed to access this resource", "[…] is not allowed to access this resource"),
+    ("Max exceeded the limit", "[…] exceeded the limit"),
+    ("user grant not found", "[…] not found"),
+    ("request from An failed", "request from […] failed"),
+    ("my account was blocked after the failed transaction", "[…]"),
+    ("Rejected: the result was wrong again", "Rejected: […]"),
+    ("Could not parse LLM output: the request failed", "Could not parse LLM output: […]"),
+    (f"cannot parse 'it's 'odd': {PROMPT}' as a date", "cannot parse […]"),
     (f"invalid literal for int() with base 10: '{PROMPT}'", "invalid literal for int() with base 10: […]"),
-    (f"'{PROMPT}' is too long", "[…] is too long"),
-    (f"cannot parse 'it's 'odd': {PROMPT}' as a date", "cannot parse […] as a date"),
-    (f'unknown city "{PROMPT}\nand more"', "unknown city […]"),
-    (f"cannot decode b'{PROMPT}'", "cannot decode […]"),
-    (f"無法處理「{PROMPT}」", "無法處理[…]"),
-    (f"Could not parse LLM output: {PROMPT}", "Could not parse LLM output: […]"),
-    (f"Not a number [input_value={PROMPT}]", "Not a number [input_value=[…]"),
-    (f"Invalid 'messages[0].content' parameter, got: {PROMPT}", "Invalid […] parameter, got: […]"),
-    (f"cannot send {{'message': '{PROMPT}'}} twice", "cannot send […] twice"),
-    ("404 for http://127.0.0.1/find?q=my+divorce after 2 s", "404 for http://127.0.0.1/find?[…] after 2 s"),
-    (
-        f"Error code: 400 - {{'error': {{'message': \"Tool call failed: '{PROMPT}'\", 'generation': '{PROMPT}'}}}}",
-        "Error code: 400 - Tool call failed: […]",
-    ),
-    (f"body: {{'message': 'Too long', 'param': '{PROMPT}'}}", "Too long"),
-    (f'{{"error": "model not found", "prompt": "{PROMPT}"}}', "model not found"),
-    (f"Server error '504 Gateway Timeout' for url '{PROMPT}'", "Server error '504 Gateway Timeout' for url […]"),
-]  # fmt: skip
-OWN_WORDS = [
+    (f"Error code: 400 - {{'error': {{'message': 'Bad input', 'text': '{PROMPT}'}}}}", "Error code: 400 - Bad input"),
+    (f"Read timed out\n{PROMPT}", "Read timed out"),
+    (f'Traceback (most recent call last):\n  File "a.py", line 1, in f\nKeyError: {NAME!r}', "KeyError: […]"),
+]
+WHOLE = [
     "Expecting value: line 1 column 1 (char 0)",
     "Rate limit reached for gpt-4o: 30000 tokens per minute. Try again in 1.2s.",
     "This model's maximum context length is 8192 tokens, and you can't exceed it",
     "'NoneType' object has no attribute 'choices'",
     "search() got an unexpected keyword argument 'limit'",
-    "The model `gpt-9` does not exist",
+    "unsupported operand type(s) for +: 'int' and 'str'",
     "Invalid value for 'messages[0].role'",
     "No module named 'yaml'",
     "[Errno 111] Connection refused",
+    "connect ECONNRESET",
+    "HTTP 503",
     "Unexpected response: 503 Service Unavailable",
-    "'price'",
+    "Max turns (10) exceeded",
+    "rate_limit_exceeded",
+    "killed by SIGKILL",
+    "exit code 1",
 ]
 
 
-@pytest.mark.parametrize(("message", "kept"), SET_OFF)
-def test_a_value_that_is_set_off_is_left_out(message, kept):
+@pytest.mark.parametrize(("message", "kept"), REDUCED)
+def test_what_is_not_known_to_be_safe_is_left_out(message, kept):
     assert GATE.error_message(message) == kept
 
 
-@pytest.mark.parametrize("message", OWN_WORDS)
-def test_an_errors_own_words_and_a_programs_names_are_kept(message):
-    assert GATE.error_message(message, [[{"role": "model", "content": f"Try again. {PROMPT}"}]]) == message
+@pytest.mark.parametrize("message", WHOLE)
+def test_technical_words_codes_and_a_programs_names_are_kept(message):
+    assert GATE.error_message(message) == message
 
 
-@pytest.mark.parametrize(
-    ("message", "given", "kept"),
-    [
-        (f"flagged {PROMPT} as unsafe", f"Read {PROMPT}, please", "flagged […] as unsafe"),
-        ("no city named Oslo in Osloland", '{"city": "Oslo"}', "no city named […] in Osloland"),
-        (f"lost my divorce {EMAIL} papers today", [f"my divorce {EMAIL} papers today"], "lost […] [email] […]"),
-        ("無法回答我的離婚問題", {"text": "請看我的離婚問題"}, "無法回答[…]"),
-    ],
-)  # fmt: skip
-def test_what_the_work_was_given_is_left_out_though_nothing_sets_it_off(message, given, kept):
-    assert GATE.error_message(message, [given]) == kept.replace("[email]", GATE.first_line(EMAIL))
+pieces = st.sampled_from([*"'\"`{}:=?. \\n", "value", "failed ", "503", " tokens", "Max ", '{"error": {"message": "'])
 
 
-pieces = st.sampled_from([*"'\"`{}:=? \\n", "value", "attribute ", "x", "a=b", PROMPT, '{"error": {"message": "'])
-
-
-@given(st.lists(pieces, max_size=12).map("".join))
-def test_passing_twice_changes_nothing(message):
-    once = GATE.error_message(message, [PROMPT])
+@given(st.lists(pieces | st.sampled_from([f" {NAME} ", *WHOLE]), max_size=12).map("".join))
+def test_a_name_never_survives_and_passing_twice_changes_nothing(message):
+    once = GATE.error_message(message)
+    assert "Jane" not in once
     assert GATE.error_message(once) == once
 
 
-def test_a_tools_error_loses_its_arguments_on_every_span_that_it_unwinds(home, cli):
-    @spanbook.tool
-    def search(question):
-        spanbook.current().retry(f"nothing on {question} yet")
-        raise LookupError(f"nothing on {question} in the index")
+def with_f_string(name, illness):
+    raise ValueError(f"cannot refund {name}, who has {illness}")
 
+
+def with_a_variable(name, illness):
+    _elsewhere = "Jane"
+    message = "no bed for {} ({})".format(name, illness)  # noqa: UP032
+    raise ValueError(message)
+
+
+def in_chinese(name, illness):
+    raise ValueError(f"无法为{name}退款")
+
+
+def with_a_number(name, illness):
+    raise LookupError(f"order {ORDER} has shipped")
+
+
+def with_a_key(name, illness):
+    return {}[name]
+
+
+def with_a_literal_key(name, illness):
+    return {}["price"]
+
+
+def with_an_attribute(name, illness):
+    return getattr(object(), illness)
+
+
+def with_a_cause(name, illness):
+    try:
+        with_f_string(name, illness)
+    except ValueError as error:
+        raise RuntimeError(f"the desk said no: {error}") from error
+
+
+def from_generated_code(name, illness):
+    exec(f"raise ValueError('{name} is ill')")
+
+
+def by_saying_so(name, illness):
+    spanbook.current().fail(f"{name} owes us money")
+
+
+@pytest.mark.parametrize(
+    ("work", "kept"),
+    [
+        (with_f_string, "cannot refund […], who has […]"),
+        (with_a_variable, "no bed for […] ([…])"),
+        (in_chinese, "无法为[…]退款"),
+        (with_a_number, "order […] has shipped"),
+        (with_a_key, "[…]"),
+        (with_a_literal_key, "'price'"),
+        (with_an_attribute, "'object' object has no attribute […]"),
+        (with_a_cause, "the desk said no: cannot refund […], who has […]"),
+        (from_generated_code, "[…]"),
+        (by_saying_so, "[…] owes us money"),
+    ],
+)
+def test_the_sdk_also_keeps_the_literals_of_the_raising_statement(work, kept, home, cli):
     spanbook.init("svc")
-    with pytest.raises(LookupError), spanbook.run("r"), spanbook.step():
-        search(PROMPT)
-    assert "in execute_tool search (nothing on […] in the index)" in cli.json("digest")["findings"][0]["fact"]
-    assert leaks(home, PARTS) == []
+    with suppress(Exception), spanbook.run("r"):
+        work("张伟" if work is in_chinese else NAME, ILLNESS)
+    assert cli.rows("SELECT message FROM spans") == [[kept]]
+    assert leaks(home, PRIVATE) == []
+
+
+@pytest.mark.parametrize("format", ["jsonl", "otlp", "otlp-json"])
+def test_literals_survive_a_second_gate(format, tmp_path, cli, monkeypatch):
+    spanbook.init("svc")
+    with pytest.raises(ValueError), spanbook.run("r"), spanbook.tool("refund") as call:
+        call.retry(f"the desk was shut to {NAME}")
+        with_f_string(NAME, ILLNESS)
+    query = "SELECT message, attributes ->> '$.\"spanbook.error.text\"', events FROM spans ORDER BY name"
+    before = cli.rows(query)
+    assert "the desk was shut to […]" in str(before)
+    cli("export", "--format", format, "-o", "out")
+    monkeypatch.setenv("SPANBOOK_HOME", str(tmp_path / "second"))
+    cli("import", "out")
+    assert cli.rows(query) == before
+
+
+def test_an_exception_in_a_log_or_an_attribute_is_reduced_too(home, cli):
+    spanbook.init("svc")
+    logger = logging.Logger("app")
+    logger.addHandler(spanbook.logging_handler())
+    error = ValueError(f"timed out for {NAME}")
+    with spanbook.run("r") as run:
+        logger.error("gave up", exc_info=error)
+        spanbook.log("gave up", error=error)
+        run.set(cause=error)
+    assert cli.rows("SELECT count(*) FROM logs WHERE attributes::TEXT LIKE '%timed out for […]%'") == [[2]]
+    assert leaks(home, PRIVATE) == []
 
 
 def test_a_refusal_loses_the_prompt_and_so_does_the_exception_that_the_client_makes_of_it(home, cli, model):
-    reply = {"error": {"message": f"We flagged {PROMPT} as unsafe"}}
+    reply = {"error": {"message": f"Invalid prompt for {PROMPT}"}}
     model.script(Turn(status=400, chunks=[json.dumps(reply).encode()]))
     spanbook.init("svc")
     with pytest.raises(RuntimeError), spanbook.run("r"):
         raise RuntimeError(f"Error code: 400 - {ask(model, messages=[{'role': 'user', 'content': PROMPT}]).json()}")
-    assert cli.rows("SELECT count(*) FROM spans WHERE message LIKE '%We flagged […] as unsafe'") == [[2]]
-    assert leaks(home, PARTS) == []
+    assert cli.rows("SELECT count(*) FROM spans WHERE message LIKE '%Invalid prompt for […]'") == [[2]]
+    assert leaks(home, PRIVATE) == []
 
 
-def test_another_tracers_errors_lose_their_spans_inputs(tmp_path, home, cli):
-    said = f"cannot handle {PROMPT} today"
-    failed = {"status": "error", "message": said, "events": (Event("exception", T0, {"exception.message": said}),)}
+def foreign_errors(tmp_path):
+    said = f"timed out for {NAME}"
+    stack = f"Error: {said}\n    at noon with {NAME} 12:30\n    at refund (/app/tools.js:7:11)"
+    event = Event("exception", T0, {"exception.message": f"{said}\nwho has {ILLNESS}", "exception.stacktrace": stack})
     spans = [
-        root(status="error", message=f"bad input: {PROMPT}"),
-        chat("c", 0, 1, **failed, **{"gen_ai.input.messages": json.dumps([{"role": "user", "content": PROMPT}])}),
-        tool("t", 1, 2, arguments=json.dumps({"q": PROMPT}), error_type=said, **failed),
+        root(status="error", message=said),
+        chat("c", 0, 1, status="error", events=(Event("exception", T0, {"exception.type": said}),)),
+        tool("t", 1, 2, error_type=said, status="error", message=said, events=(event,)),
     ]
-    cli("import", write_otlp(tmp_path / "in.json", spans))
-    assert "cannot handle […] today" in cli("digest").out
-    assert leaks(home, PARTS) == []
+    return write_otlp(tmp_path / "in.json", spans)
 
 
-def test_the_record_switch_keeps_the_whole_error_as_content(home, cli):
+def test_another_tracers_errors_are_reduced_in_every_field(tmp_path, home, cli):
+    cli("import", foreign_errors(tmp_path))
+    assert "timed out for […]" in cli("digest").out
+    assert "at refund (/app/tools.js:7:11)" in str(cli.rows("SELECT events FROM spans"))
+    assert leaks(home, PRIVATE) == []
+
+
+def test_the_record_switch_keeps_every_line_of_another_tracers_error(tmp_path, home, cli):
+    cli("import", "--record", foreign_errors(tmp_path))
+    [[span]] = cli.rows("SELECT span_id FROM spans WHERE kind = 'tool'")
+    assert f"who has {ILLNESS}" in cli("show", "--span", span).out
+    assert leaks(home / "segments", PRIVATE) == []
+
+
+def test_the_record_switch_keeps_every_line_of_an_error_and_of_a_retrys(home, cli):
     spanbook.init("svc", record=True)
     with spanbook.run("r") as run:
-        run.fail(ValueError(f"cannot parse '{PROMPT}'"))
-    assert PROMPT in cli("show", "--span", run.context.span_id).out
-    assert leaks(home / "segments", PARTS) == []
+        run.retry(ValueError(NAME))
+        run.fail(ValueError(f"timed out\n{PROMPT}"))
+    shown = cli("show", "--span", run.context.span_id).out
+    assert PROMPT in shown
+    assert NAME in shown
+    assert leaks(home / "segments", PRIVATE) == []

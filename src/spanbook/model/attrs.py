@@ -89,8 +89,10 @@ TOOL_REQUESTS = "spanbook.tool.requests"
 TOOL_ANSWERS = "spanbook.tool.answers"
 
 ERROR_TYPE = "error.type"
-# The whole of an error whose message had values taken out.
+# The whole of an error, as content, if its message has anything left out.
 ERROR_TEXT = "spanbook.error.text"
+# True if the error beside it keeps literals of the code that raised it, which no later reader could tell from data.
+ERROR_LITERAL = "spanbook.error.literal"
 ERROR_CLASS = "spanbook.error.class"
 EXPECTED_FAILURE = "spanbook.expected_failure"
 TIMEOUT_LAYER = "spanbook.timeout.layer"

@@ -6,7 +6,7 @@ from typing import Literal
 from spanbook.model import attrs
 from spanbook.privacy.rules import rule_for_key
 
-Treatment = Literal["keep", "numbers", "line", "error", "stack", "content", "by_key", "user", "drop"]
+Treatment = Literal["keep", "numbers", "line", "error", "error_type", "stack", "content", "by_key", "user", "drop"]
 
 # What `minimal` keeps: structure, statuses, and what a call cannot be counted once or priced without.
 _STRUCTURE = frozenset(
@@ -21,7 +21,7 @@ _STRUCTURE = frozenset(
 _METADATA = frozenset(
     {
         attrs.SESSION, attrs.AGENT_NAME, attrs.WORKFLOW_NAME, attrs.ROUTE, attrs.TOOL_NAME, attrs.TOOL_REQUESTS,
-        attrs.TOOL_ANSWERS, attrs.IDEMPOTENCY_KEY, attrs.TIMEOUT_LAYER, attrs.EXCEPTION_TYPE,
+        attrs.TOOL_ANSWERS, attrs.IDEMPOTENCY_KEY, attrs.TIMEOUT_LAYER,
         attrs.SLICE, attrs.SCENARIO, attrs.TASK, attrs.PROJECT, attrs.PROMPT_PREFIX,
         "service.namespace", "service.instance.id", "host.name", "host.arch", "os.type", "cloud.provider",
         "cloud.region", "k8s.namespace.name", "k8s.pod.name", "process.runtime.name", "process.runtime.version",
@@ -44,7 +44,7 @@ _NUMBERS = frozenset(
         attrs.GENERATION_SECONDS, attrs.COPY, attrs.HELPER, attrs.INFERRED, attrs.LOOP_BLOCKED_MS,
         attrs.CUT_SHORT, attrs.EXIT_CODE, attrs.STREAM, attrs.END_ONLY, attrs.PROMPT_OPENS,
         attrs.SAMPLE_WEIGHT, attrs.SAMPLED_OUT, attrs.TOOL_CONVERSATION, attrs.TOOL_FORCED,
-        attrs.SYSTEM_BYTES, attrs.CONTEXT_BYTES,
+        attrs.SYSTEM_BYTES, attrs.CONTEXT_BYTES, attrs.ERROR_LITERAL,
         attrs.FAILURE_INFERRED, attrs.OUTCOME_UNKNOWN, attrs.UNNUMBERED_ATTEMPT,
         "server.port", "process.pid", "code.line.number", "exception.escaped", "operation.cost",
         "gen_ai.evaluation.score.value", "gen_ai.request.max_tokens",
@@ -85,7 +85,9 @@ _CONTENT_PREFIXES = (
 
 _SPECIAL: dict[str, Treatment] = {
     attrs.EXCEPTION_MESSAGE: "error",
-    attrs.ERROR_TYPE: "error",
+    "error.message": "error",
+    attrs.ERROR_TYPE: "error_type",
+    attrs.EXCEPTION_TYPE: "error_type",
     attrs.REASON: "line",
     attrs.STACK: "stack",
     attrs.USER: "user",

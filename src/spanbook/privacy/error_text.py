@@ -1,136 +1,200 @@
-"""An error's own words, without the values that it repeats.
+"""Reduce an error's line to what is known to be safe: types, codes, technical words and the raising code's literals.
 
-A value is known in two ways: by how it is set off from the words, and by being in what the failed work was given.
-Both work on one line that is already scrubbed and cut, which bounds their time.
+The line is already scrubbed and cut, which bounds the time taken here.
 """
 
+import errno
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import groupby
 
-from spanbook.model import attrs
-from spanbook.model.values import as_structure
-from spanbook.privacy.plain import to_plain
+from msgspec import Struct
+
+from spanbook.privacy import error_words
 
 LEFT_OUT = "[…]"
 
-# Not results or answers, since a failed tool's result is often the error itself.
-_INPUTS = (attrs.REQUEST, attrs.SYSTEM_INSTRUCTIONS, attrs.INPUT_MESSAGES, attrs.TOOL_ARGUMENTS, "input.value")
-# The values under these keys are an API's vocabulary, which its errors need.
-_VOCABULARY_KEYS = ("role", "type", "model", "tools", "tool_choice")
-# Fewer words in a row are shared by chance.
-_WORDS_IN_AN_ECHO = 4
 
+class Source(Struct, frozen=True):
+    """What is written in the code that raised an error."""
+
+    # The text of the raising statement, in order, without its placeholders.
+    literals: Sequence[str] = ()
+    # The attributes that the code names.
+    names: frozenset[str] = frozenset()
+
+
+_UNITS = r"(?:ms|s|secs?|(?:milli)?seconds?|minutes?|tokens?|bytes?|[KMG]i?B|characters?|chars|attempts?|retries|steps)"
+_QUOTE = "['\"`]"
+# Each is kept as it stands. A number is kept only here, since elsewhere it may be an id or an amount.
+_CODES = (
+    rf"'?\b[345]\d\d:? \(?(?i:{error_words.REASON_PHRASES})\b[')]?",
+    r"(?i:\b(?:https?(?:/[\d.]{1,3})?(?: error)?|status(?:[ _]?code)?|(?:error|response)[ _]code)[ :=(]{1,3})"
+    r"[1-5]\d\d\b(?![.,-]?\d)",
+    r"(?i:\b(?:errno|winerror|sqlstate|error)[ :=(\[]{1,3})-?\d{1,5}(?=[)\]:]| \(| ?$)",
+    r"(?i:\b(?:exit(?:ed)?(?: with)?(?: code| status)?|return ?code|signal)[ :=]{1,2})-?\d{1,3}\b(?![.,-]?\d)",
+    r"(?i:\b(?:error|returned|responded|(?:failed|responded) with)[ :]{1,2}|^)(?:40[0134]|429|50[0234]|529)"
+    r"(?=$|[:)]|[.,] | (?:from|for|on|after|-|\{|\[…))",
+    r"\b(?:got|received|with) (?:429|50[234]|529)(?=$| from)",
+    r"\b(?:line \d{1,6},? col(?:umn)? \d{1,6}|(?:char|in position|at position) \d{1,7}|port=\d{2,5}|with base \d\d?)\b",
+    rf"(?<![\w.,#$-])\d{{1,7}}(?:,\d{{3}})?(?:\.\d{{1,3}})? ?{_UNITS}(?![\w'-])",
+    r"\b(?:timeout=\d{1,4}(?:\.\d{1,3})?|attempt \d\d?(?:(?:/| of )\d\d?)?|\d\d? (?:validation errors?|required))\b",
+    r"\b(?:Too Many Requests|Not Found|Read timed out|Read timeout|(?:type|argument|error)\(s\))",
+    r"\b(?:[Mm]ax(?:imum)? (?:retries|attempts|turns|steps|iterations|tokens)|[Rr]ecursion limit)\b"
+    r"(?:(?::| of) \d{1,5}\b| \(\d{1,5}\))?",
+    r"\bLimit:? \d{1,9}, (?:Used:? \d{1,9}, )?Requested:? \d{1,9}\b",
+    r"(?<![\w./@-])(?:[a-z_]{1,30}\.){0,5}[A-Z][A-Za-z0-9]{0,60}(?:Error|Exception|Warning|Timeout|Interrupt)\b",
+    r"\b(?:SIG(?:KILL|TERM|INT|SEGV|ABRT|HUP|PIPE|BUS|QUIT|ALRM|FPE|ILL)|ENOTFOUND|EAI_AGAIN|ORA-\d{5})\b",
+    r"(?<![\w./@-])(?:gpt|claude|gemini|llama|mistral)(?:-(?:\d[\d.]{0,7}[bo]?|mini|nano|pro|flash|lite|turbo|opus"
+    r"|sonnet|haiku|large|latest|preview)\b){1,6}(?![\w-])",
+    # Python's own messages, where what is quoted is a name in the program.
+    r"(?:^|(?<=Error: ))(?:'[\w.]{1,80}' object|module '[\w.]{1,80}'|type object '\w{1,80}')(?= (?:has|is|does|can))",
+    r"\b(?:No module named|cannot import name|unexpected keyword argument|required positional arguments?:) '[\w.]{1,80}'",
+    r"\bname '\w{1,80}' is not defined|(?<![\w.])[\w.<>]{1,80}\(\)(?= (?:got|missing|takes|argument) )",
+    r"'(?:str|int|float|bool|list|dict|tuple|set|bytes|NoneType|utf-8|ascii)'",
+)
+_ATTRIBUTE = r"has no attribute '([a-z_]\w{0,79})'"
+# A parameter's name or path, which is kept if it is made of known words.
+_PARAMETER = (
+    rf"(?:(?<=parameter )|(?<=parameter: )|(?<=property )|(?<=argument )|(?<=reading )|(?={_QUOTE}[a-z]+[_\[]))"
+    rf"{_QUOTE}([a-z_.]{{1,40}}(?:\[\d{{1,3}}\][a-z_.]{{0,40}}){{0,3}}){_QUOTE}"
+)
 _CLOSERS = {"'": "'", '"': '"', "`": "`", "“": "”", "\u2018": "\u2019", "«": "»", "「": "」", "{": "}"}
+# What is set off as a value goes whole, even if its words are known.
 _VALUE_START = (
     r"(?P<opener>(?<![A-Za-z0-9])[bru]?['\"`]|[“\u2018«「{])"
-    r"|(?P<query>(?<=[\w/])\?(?=[\w%.-]+=))"
-    r"|(?i:(?<![a-z])(?:prompt|input|content|text|query|arg|argument|output|response|completion|answer|body|payload"
-    r"|value|json|got|received|given)s?(?: was| is)? ?[:=] ?+)(?!\d{3}\b|line \d|\{)(?=.)"
+    r"|(?i:(?<![a-z])(?:prompt|input|content|text|query|arg|argument|output|completion|answer|body|payload"
+    r"|value|got|received|given)s?(?: was| is)? ?[:=] ?+)(?=.)"
 )
-# A quoted name is part of a program, where the words around it say so.
-_NAME = r"[A-Za-z_][\w.:/\[\]-]{0,79}"
-_HTTP_STATUS = r"(?<=error ')[45]\d\d [A-Za-z ]{1,32}'"
-_BEFORE_NAME = (
-    r"(?i)(?:(?:attribute|argument|parameter|param|field|property|module|module named|import name|class|type|function"
-    r"|tool|model|role|header|column|table|value for|type for|host|KeyError)[:=]? ?)$"
-)
-_AFTER_NAME = r" (?:object|is not defined|is a required|is required|must|codec|operation)\b"
 # Clients put a provider's whole reply in their message, and its other fields may hold the prompt or the answer.
 _REPLY = (
-    r"""(?:\{[^{}]{0,80}["']error["']: ?(?:\{[^{}]{0,160}?["']message["']: ?)?|(?<=body: )\{'message': )"""
-    r"""(["'])(?P<message>(?:\\.|(?!\1).)*)"""
+    r"""(?i:(?:body|response): ?)?(?:\{[^{}]{0,80}["']error["']: ?(?:\{[^{}]{0,160}?["']message["']: ?)?"""
+    r"""|(?<=body: )\{'message': )(["'])(?P<message>(?:\\.|(?!\1).)*).*"""
 )
-# Chinese and Japanese have no spaces, so each character counts as a word.
-_WORD = r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+"
-# What stands in the line for something else, so that an echo breaks off there.
-_BREAK = r"(\[(?:…|cut|[a-z_]+:[\w:]+)\]|\\[nrt])"
+# A marker, a URL, or anything up to a space or a mark. So a path, a host or a file's name is one unknown word.
+_TOKEN = r"""\[(?:…|cut|[a-z_]+:[\w:]+)\]|\w+://\S*[^\s.,)]|(?:[^\s,;:()\[\]{}<>=|"'`!?.]|(?<=\w)['.](?=\w))+"""
+_PART = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^A-Za-z_-]+"
+_CLAUSE_END = r"[:;.!?](?: |$)"
+
+_compiled = cache(re.compile)
 
 
-def inputs_of(attributes: Mapping[str, Any] | None) -> list[Any]:
-    return [attributes[name] for name in _INPUTS if name in attributes] if attributes else []
+@cache
+def _words(listed: str) -> frozenset[str]:
+    return frozenset(listed.split())
 
 
-def own_words(line: str, inputs: Iterable[Any] = ()) -> str:
-    line = "".join(_without_values(line))
-    if echoes := find_echoes(line, inputs):
-        any_echo = "|".join(map(_as_words, sorted(echoes, key=len, reverse=True)))
-        line = "".join(_without_values(re.sub(any_echo, LEFT_OUT, line)))
-    return line
+def safe_text(line: str, source: Source | None = None) -> str:
+    """The line with `[…]` in place of each stretch that is not known to be safe."""
+    line = _compiled(_REPLY).sub(lambda reply: re.sub(r"\\(['\"])", r"\1", reply["message"]), line)
+    literal, code, value = (bytearray(len(line)) for _ in range(3))
+    for mask, spans in ((literal, _literals(line, source)), (code, _codes(line, source)), (value, _values(line, code))):
+        for start, end in spans:
+            mask[start:end] = b"\1" * (end - start)
+    unsafe = bytearray(value)
+    for start, end in _unknown_words(line, code, value):
+        unsafe[start:end] = b"\1" * (end - start)
+    kept = (not unsafe[at] or bool(literal[at] or (code[at] and not value[at])) for at in range(len(line)))
+    pieces = groupby(zip(kept, line, strict=True), lambda pair: pair[0])
+    text = "".join("".join(char for _, char in piece) if is_kept else LEFT_OUT for is_kept, piece in pieces)
+    return _compiled(r"\[…\](?:[ ,.:;'=!?]*\[…\])+").sub(LEFT_OUT, text)
 
 
-def find_echoes(line: str, inputs: Iterable[Any]) -> list[str]:
-    """The passages of a line that are in the inputs: some words in a row, or the whole of a short value."""
-    texts = {text.strip() for each in inputs for text in _texts(each if type(each) is str else to_plain(each))}
-    if not texts or not line:
-        return []
-    echoes = [text for text in texts if len(text) > 1 and text in line and re.search(_as_words(text), line)]
-    given = "\0".join(texts)
-    for piece in re.split(_BREAK, line)[::2]:
-        passages: list[tuple[int, int]] = []
-        for start, end in _windows(piece, line):
-            if piece[start:end] in given:
-                passages.append((passages.pop()[0] if passages and start < passages[-1][1] else start, end))
-        echoes += [piece[start:end] for start, end in passages]
-    return echoes
-
-
-def _windows(piece: str, line: str) -> list[tuple[int, int]]:
-    """The stretches of words to look for. Beside a break, where an echo may go on, two words are enough."""
-    words = [word.span() for word in re.finditer(_WORD, piece)]
-    windows = [(first[0], last[1]) for first, last in zip(words, words[_WORDS_IN_AN_ECHO - 1 :], strict=False)]
-    if len(words) > 1 and not line.startswith(piece):
-        windows.insert(0, (words[0][0], words[1][1]))
-    if len(words) > 1 and not line.endswith(piece):
-        windows.append((words[-2][0], words[-1][1]))
-    return windows
-
-
-def _as_words(text: str) -> str:
-    return rf"(?<![A-Za-z0-9_]){re.escape(text)}(?![A-Za-z0-9_])"
-
-
-def _texts(value: Any) -> Iterator[str]:
-    waiting = [value]
-    while waiting:
-        value = as_structure(waiting.pop())
-        if isinstance(value, str):
-            yield value
-        elif isinstance(value, dict):
-            waiting += [item for key, item in value.items() if key not in _VOCABULARY_KEYS]
-        elif isinstance(value, list):
-            waiting += value
-
-
-def _without_values(line: str) -> Iterator[str]:
+def _literals(line: str, source: Source | None) -> Iterator[tuple[int, int]]:
     position = 0
-    while start := re.compile(_VALUE_START).search(line, position):
-        if reply := re.compile(_REPLY).match(line, start.start()):
-            # With its label, which would have the message left out as a value.
-            before = re.sub(r"(?i)(?:body|response): ?$", "", line[: start.start()])
-            line = before + re.sub(r"\\(['\"])", r"\1", reply["message"])
-            continue
+    for literal in source.literals if source else ():
+        start = line.find(literal, position)
+        while start >= 0 and (_splits_a_word(line, start) or _splits_a_word(line, start + len(literal))):
+            start = line.find(literal, start + 1)
+        if start >= 0:
+            position = start + len(literal)
+            # A literal key or argument is shown in quotes.
+            quotes = line[start - 1 : start] == line[position : position + 1] == "'"
+            yield start - quotes, position + quotes
+
+
+def _splits_a_word(line: str, at: int) -> bool:
+    pair = line[at - 1 : at + 1] if at else ""
+    return len(pair) == 2 and pair.isascii() and pair.isalpha()
+
+
+def _codes(line: str, source: Source | None) -> Iterator[tuple[int, int]]:
+    for pattern in _CODES:
+        yield from (match.span() for match in _compiled(pattern).finditer(line))
+    for match in _compiled(_ATTRIBUTE).finditer(line):
+        # `getattr` can be given any text.
+        if source is None or match[1] in source.names:
+            yield match.span()
+    for match in _compiled(_PARAMETER).finditer(line):
+        if all(_is_known(word) for word in re.findall("[a-z]+", match[1])):
+            yield match.span()
+
+
+def _values(line: str, code: bytearray) -> Iterator[tuple[int, int]]:
+    position = 0
+    while start := _compiled(_VALUE_START).search(line, position):
+        position = start.end()
         if start["opener"] is None:
-            yield line[position : start.end()] + LEFT_OUT
-            if start["query"] is None:
+            if not code[position]:
+                yield position, len(line)
                 return
-            position = start.end() + len(re.split(r"\s", line[start.end() :], maxsplit=1)[0])
-            continue
-        closer = _CLOSERS[start["opener"][-1]]
-        name = re.compile(_NAME + re.escape(closer)).match(line, start.end())
-        if not (name and _is_of_a_program(line[: start.start()], line[name.end() :])):
-            name = re.compile(_HTTP_STATUS).match(line, start.end())
-        if name:
-            yield line[position : name.end()]
-            position = name.end()
-            continue
-        yield line[position : start.start()] + LEFT_OUT
-        # A value can hold its own closing mark, so it is taken to reach the last one.
-        closed = [*re.compile(f"{re.escape(closer)}(?![A-Za-z0-9])").finditer(line, start.end())]
-        position = closed[-1].end() if closed and not line.endswith("[cut]") else len(line)
-    yield line[position:]
+        elif not code[position - 1]:
+            # A value can hold its own closing mark, so it is taken to reach the last one.
+            closer = re.escape(_CLOSERS[start["opener"][-1]])
+            closed = [*_compiled(f"{closer}(?![A-Za-z0-9])").finditer(line, position)]
+            position = closed[-1].end() if closed and not line.endswith("[cut]") else len(line)
+            yield start.start(), position
 
 
-def _is_of_a_program(before: str, after: str) -> bool:
-    # A name alone is a KeyError's.
-    return not (before or after) or bool(re.search(_BEFORE_NAME, before) or re.match(_AFTER_NAME, after))
+def _unknown_words(line: str, code: bytearray, value: bytearray) -> Iterator[tuple[int, int]]:
+    """Those that are on no list, and each phrase of listed words that has nothing technical in it."""
+    for clause in _clauses(line):
+        words = [token[0] for token in clause]
+        is_personal = any(
+            word.lower() in _words(error_words.PERSONAL) and not value[token.start()]
+            for word, token in zip(words, clause, strict=True)
+        )
+        judged = []
+        for token, previous in zip(clause, ["", *words], strict=False):
+            is_code = 0 not in code[token.start() : token.end()]
+            is_known = is_code or (not is_personal and _is_known(token[0], previous))
+            judged.append((is_known and not value[token.start()], is_code or _is_technical(token[0]), token))
+        for is_known, group in groupby(judged, lambda each: each[0]):
+            phrase = list(group)
+            if not (is_known and any(is_technical for _, is_technical, _ in phrase)):
+                yield phrase[0][2].start(), phrase[-1][2].end()
+
+
+def _clauses(line: str) -> Iterator[list[re.Match[str]]]:
+    clause: list[re.Match[str]] = []
+    for token in _compiled(_TOKEN).finditer(line):
+        if clause and _compiled(_CLAUSE_END).search(line, clause[-1].end(), token.start()):
+            yield clause
+            clause = []
+        clause.append(token)
+    yield clause
+
+
+def _is_known(word: str, previous: str = "") -> bool:
+    """A compound such as `rate_limit_exceeded` or `ReadTimeout` is known if all its parts are, and one is technical."""
+    lowered = word.lower().removesuffix("'s")
+    expects_a_name = previous.lower() in _words(error_words.BEFORE_A_NAME)
+    if lowered in _words(error_words.ALSO_NAMES):
+        return word == lowered and not (expects_a_name and (previous, word) not in (("to", "read"), ("for", "key")))
+    if lowered in _words(error_words.TECHNICAL):
+        return not (expects_a_name and word.istitle())
+    if lowered in _words(error_words.ORDINARY) or word == "-":
+        # In the middle of a sentence, a capital begins a name.
+        return not (word.istitle() and (expects_a_name or previous.islower()))
+    parts = _compiled(_PART).findall(word)
+    return _is_errno(word) or (len(parts) > 1 and _is_technical(word) and all(_is_known(p.lower()) for p in parts))
+
+
+def _is_technical(word: str) -> bool:
+    parts = [word, *_compiled(_PART).findall(word)]
+    return _is_errno(word) or any(part.lower() in _words(error_words.TECHNICAL) for part in parts)
+
+
+def _is_errno(word: str) -> bool:
+    return word.startswith("E") and hasattr(errno, word)

@@ -1,7 +1,7 @@
 """The gate. It keeps what the allow-list names, scrubbed, and only a fingerprint of the rest."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -10,7 +10,7 @@ from spanbook.model import attrs
 from spanbook.model.records import OWN_SCOPE, Attributes, Event, Link, Log, Record, Score, Span, run_of
 from spanbook.model.values import as_flag, as_number, as_structure
 from spanbook.privacy.catalog import Treatment, treatment
-from spanbook.privacy.error_text import inputs_of, own_words
+from spanbook.privacy.error_text import LEFT_OUT, Source, safe_text
 from spanbook.privacy.keys import Hasher, is_fingerprint
 from spanbook.privacy.plain import to_plain
 from spanbook.privacy.rules import rule_for_key
@@ -30,10 +30,17 @@ _REMEMBERED_LENGTH = 200
 _LABEL_LENGTH = 24
 
 _SCALARS = frozenset({int, float, bool})
-_ERRORS = (attrs.ERROR_TYPE, attrs.EXCEPTION_MESSAGE)
 _KNOWN_EVENTS = (attrs.RETRY_EVENT, "exception")
 # Python's frames, then those of JavaScript and Java. Source lines and messages can hold values.
-_FRAME = r'(?m)^ {0,12}(File "[^"\n]{1,300}", line \d+, in [\w<>.]{1,100}|\t?at [^\n]{1,300}:\d+\)?)\r?$'
+_FRAME = (
+    r'(?m)^[ |]{0,12}(File "[^"\n]{1,300}", line \d+, in [\w<>.]{1,100}'
+    r"|\t?at (?:(?:async |new )?[\w$.<>/]{1,200}(?: \[as \w{1,80}\])? ?\([^\n?()]{1,300}:\d+\)"
+    r"|(?:async )?[^\s?]{1,300}:\d+:\d+))\r?$"
+)
+# The name of a class, or a code.
+_ERROR_TYPE = r"[A-Za-z_][A-Za-z0-9_.$:<>-]{0,199}|-?[0-9]{1,5}"
+# Leaving something out can change how its neighbours read. This many passes settle that.
+_ERROR_PASSES = 4
 
 # Receives a run id, a fingerprint and the scrubbed content that it stands for.
 ContentSink = Callable[[str, str, Any], None]
@@ -63,8 +70,8 @@ class Gate:
             return record
         own = record.scope == OWN_SCOPE
         record.trace_id = self.identifier(record.trace_id)
-        if isinstance(record, Span) and (record.message or record.events or attrs.ERROR_TYPE in record.attributes):
-            self._strip_inputs_from_errors(record)
+        if isinstance(record, Span) and record.message:
+            self._error(record)
         record.attributes = self.attributes(record.attributes, record.run or record.trace_id, own)
         record.resource = self._resource(record.resource, own)
         record.scope = record.scope and self.text(record.scope, NAME_BYTES)
@@ -81,9 +88,18 @@ class Gate:
             return stand_in
         return name if type(name) is str and name in self._harmless else self.text(str(to_plain(name)), NAME_BYTES)
 
-    def error_message(self, message: str, inputs: Iterable[Any] = ()) -> str:
-        """`inputs` are what the failed work was given, which the message may repeat."""
-        return "" if self.minimal else self.text(own_words(self.first_line(message), inputs), NAME_BYTES)
+    def error_message(self, message: str, source: Source | None = None) -> str:
+        """What is safe of an error's first line. Without a `source`, the result passes again unchanged."""
+        if self.minimal:
+            return ""
+        if message.lstrip().startswith("Traceback (most recent call last)"):
+            message = next((line for line in reversed(message.splitlines()) if re.match(r"[\w.]+(: |$)", line)), "")
+        line = self.first_line(message)
+        for _ in range(_ERROR_PASSES):
+            line, before = self.text(safe_text(line, source), NAME_BYTES), line
+            if line == before or source is not None:
+                return line
+        return LEFT_OUT
 
     def first_line(self, text: str) -> str:
         # Scrubbed before it is split, because a secret can begin on the first line and go on.
@@ -119,6 +135,8 @@ class Gate:
                 type(value) is str and how == "keep" and (value in harmless or self.scrubber.is_inert(value))
             ):
                 kept[name] = value
+            elif how in ("error", "error_type", "stack"):
+                kept |= self._error_attribute(name, how, str(to_plain(value)), given, run)
             elif (treated := self._treat(name, how, value, run)) is not None:
                 kept[name] = treated
         return kept
@@ -159,21 +177,31 @@ class Gate:
             self._harmless.clear()
         self._harmless.add(text)
 
-    def _strip_inputs_from_errors(self, span: Span) -> None:
-        """Comes first, while the span's inputs are still text."""
-        inputs = inputs_of(span.attributes)
+    def _error(self, span: Span) -> None:
+        whole = span.message
+        span.message = self._error_line(whole, span.attributes)
+        if span.message != whole and attrs.ERROR_TEXT not in span.attributes:
+            span.attributes = span.attributes | {attrs.ERROR_TEXT: whole}
 
-        def without_inputs(attributes: Attributes) -> Attributes:
-            said = (name for name in _ERRORS if isinstance(attributes.get(name), str))
-            return attributes | {name: self.error_message(attributes[name], inputs) for name in said}
+    def _error_line(self, text: str, beside: Mapping[str, Any]) -> str:
+        was_reduced = beside.get(attrs.ERROR_LITERAL) is True and not self.minimal
+        return self.first_line(text) if was_reduced else self.error_message(text)
 
-        if inputs:
-            span.attributes = without_inputs(span.attributes)
-            span.events = tuple(Event(each.name, each.time_ns, without_inputs(each.attributes)) for each in span.events)
-        if whole := span.message:
-            span.message = self.error_message(whole, inputs)
-            if span.message != self.first_line(whole):
-                span.attributes = span.attributes | {attrs.ERROR_TEXT: whole}
+    def _error_attribute(self, key: str, how: Treatment, text: str, beside: Mapping[str, Any], run: str) -> Attributes:
+        """What is safe of it, and the whole as content, unless a better account of the error is beside it."""
+        if how == "stack":
+            kept = self._frames(text)
+        elif how == "error_type" and re.fullmatch(_ERROR_TYPE, text):
+            kept = self.text(text, NAME_BYTES)
+        else:
+            kept = self._error_line(text, beside)
+        treated = {key: kept} if kept else {}
+        is_best = attrs.ERROR_TEXT not in beside and (how == "error" or not beside.get(attrs.EXCEPTION_MESSAGE))
+        return treated | {attrs.ERROR_TEXT: self.content(text, run)} if is_best and kept != text else treated
+
+    def _frames(self, stack: str) -> str:
+        frames = re.findall(_FRAME, stack)[-_STACK_FRAMES:]
+        return "\n".join(self.text(frame.strip(), NAME_BYTES) for frame in frames)
 
     def _span(self, span: Span, own: bool) -> None:
         span.name = self.name(span.name, span.kind)
@@ -209,7 +237,9 @@ class Gate:
     def _treat(self, key: str, how: Treatment, value: Any, run: str) -> Any:
         if how == "content":
             return self.content(value, run)
-        if type(value) is not str:
+        if isinstance(value, BaseException):
+            value = f"{type(value).__name__}: {self.error_message(to_plain(value).partition(': ')[2])}"
+        elif type(value) is not str:
             value = to_plain(value)
         if how == "keep":
             return self._metadata(value)
@@ -218,11 +248,6 @@ class Gate:
             return self.content(value, run) if numbers is None and not self.minimal else numbers
         if how == "line":
             return self.first_line(str(value))
-        if how == "error":
-            return self.error_message(str(value))
-        if how == "stack":
-            frames = re.findall(_FRAME, str(value))[-_STACK_FRAMES:]
-            return "\n".join(self.text(frame.strip(), NAME_BYTES) for frame in frames) or None
         return self.scrubber.by_key("user" if how == "user" else rule_for_key(key) or "secret", value)
 
     def _metadata(self, value: Any) -> Any:
@@ -249,3 +274,17 @@ class Gate:
                     kept[key if key in self._harmless else self.text(str(key), 64)] = item
             return kept
         return None
+
+
+class Rescanner(Gate):
+    """Changes a stored record only where a scrub rule finds something in it."""
+
+    def __init__(self, settings: Settings) -> None:
+        # Any attribute may have been on the keep list when it was stored. The key plays no part in finding secrets.
+        super().__init__(msgspec.structs.replace(settings, privacy="standard", keep=("*",)), "export")
+
+    def error_message(self, message: str, source: Source | None = None) -> str:
+        return self.text(message, VALUE_BYTES)
+
+    def _frames(self, stack: str) -> str:
+        return self.text(stack, STRUCTURE_BYTES)

@@ -11,7 +11,7 @@ from spanbook.analysis.rows import CallRow
 from spanbook.errors import SpanbookError
 from spanbook.model.printable import printable_json
 from spanbook.model.records import Log, Record, Score, Span, run_of
-from spanbook.privacy.gate import Gate
+from spanbook.privacy.gate import Rescanner
 from spanbook.queries.detail import require_spans
 from spanbook.queries.figures import milliseconds, moment, tokens_of, usd
 from spanbook.queries.filters import RunFilter
@@ -130,8 +130,7 @@ def _batches(rows: Iterator[Any]) -> Iterator[list[Any]]:
 
 
 def refuse_if_forbidden(records: Iterable[Record], settings: Settings) -> None:
-    # Any attribute may have been on the keep list when it was stored. The key plays no part in finding secrets.
-    scanner = Gate(structs.replace(settings, privacy="standard", keep=("*",)), "export")
+    scanner = Rescanner(settings)
     for record in records:
         if scanner.record(structs.replace(record)) != record:
             raise SpanbookError(

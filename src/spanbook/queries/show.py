@@ -134,6 +134,9 @@ class Inspection:
         """With its logs, and its content, the reading of which is audited."""
         span, run_id = self.run.tree.spans[number], self.row.run
         hidden = {name: value for name, value in span.attributes.items() if is_fingerprint(value)}
+        for position, event in enumerate(span.events, 1):
+            if (whole := event.attributes.get(attrs.ERROR_TEXT)) and whole not in hidden.values():
+                hidden[f"{attrs.ERROR_TEXT} of event {position}, {event.name}"] = whole
         recorded = recorded_content(snapshot, {run_id: set(hidden.values())})[run_id]
         content = {name: recorded[value] for name, value in hidden.items() if value in recorded}
         if self._text:

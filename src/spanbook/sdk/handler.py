@@ -4,6 +4,7 @@ import logging
 import sys
 from types import FrameType
 
+from spanbook.model import attrs
 from spanbook.model.records import LOG_LEVELS
 from spanbook.sdk import failures
 from spanbook.sdk.logs import write_log
@@ -17,7 +18,8 @@ class JournalHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         fields = {key: value for key, value in vars(record).items() if key not in _BUILT_IN_FIELDS}
         if record.exc_info and record.exc_info[1] is not None:
-            fields |= failures.describe(record.exc_info[1])
+            error = record.exc_info[1]
+            fields |= failures.describe(error) | {attrs.EXCEPTION_MESSAGE: failures.message(error)}
         literal = _is_literal(record)
         event = record.msg if literal else f"{record.name} at {record.filename}:{record.lineno}"
         body = None if literal and not record.args else record.getMessage()

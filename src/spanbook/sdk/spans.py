@@ -8,9 +8,10 @@ from typing import Any, Literal, Self, cast
 from spanbook.model import attrs, records
 from spanbook.model.records import CALL_KINDS, MILLISECOND, SECOND, ErrorClass, Event, Link
 from spanbook.model.w3c import RANDOM_TRACE_ID, SAMPLED, TraceContext
-from spanbook.privacy.error_text import find_echoes, inputs_of
+from spanbook.privacy.error_text import Source
 from spanbook.sdk import context, failures, loop, process, tape
 from spanbook.sdk.context import GENERATOR_FLAGS, held, variable
+from spanbook.sdk.literals import source_of
 from spanbook.sdk.process import guarded
 from spanbook.sdk.tracer import Tracer
 from spanbook.sdk.wrappers import F, wrap
@@ -19,7 +20,6 @@ from spanbook.sdk.wrappers import F, wrap
 MAX_EVENTS = 1024
 # Each change writes the open span again, so that a crash loses nothing. Past this many, only every doubling does.
 _EAGER_REVISIONS = 32
-_ECHOES_KEPT = 64
 
 _get_current, _set_current = variable.get, variable.set
 
@@ -27,10 +27,7 @@ _get_current, _set_current = variable.get, variable.set
 class Trace:
     """What the spans of one trace share within a process."""
 
-    __slots__ = ("clock_offset", "dropped_before", "echoes", "ended", "flags", "id", "last_error", "state", "tracer")
-
-    # What its latest errors repeated of their inputs, once there are any. The errors that they cause repeat it too.
-    echoes: list[str]
+    __slots__ = ("clock_offset", "dropped_before", "ended", "flags", "id", "last_error", "state", "tracer")
 
     def __init__(self, tracer: Tracer, trace_id: str, flags: int = SAMPLED | RANDOM_TRACE_ID, state: str = "") -> None:
         self.tracer = tracer
@@ -200,9 +197,10 @@ class Span:
             attrs.RETRY_BUDGET_MS: None if budget_left is None else budget_left * 1000,
             attrs.RETRY_FALLBACK: fallback,
         }
-        if isinstance(cause, str) and self.record is not None:
-            cause = self._error_line(cause)
-        self.event(attrs.RETRY_EVENT, {**failures.classify(cause, error_class), **details, **(attributes or {})})
+        if self.record is not None:
+            line, whole = self._reduced(failures.message(cause), source_of(cause) if isinstance(cause, str) else None)
+            kind = failures.classify(line if isinstance(cause, str) else cause, error_class)
+            self.event(attrs.RETRY_EVENT, {**kind, **whole, **details, **(attributes or {})})
 
     @guarded
     def fail(
@@ -216,11 +214,12 @@ class Span:
     ) -> None:
         """Mark the operation as failed. An exception that leaves the block does so by itself."""
         if (record := self._open_record()) is not None:
-            self._note_failure(record, failures.message(cause))
+            self._note_failure(record, failures.message(cause), source_of(cause))
             details = {
                 attrs.EXPECTED_FAILURE: expected,
                 attrs.TIMEOUT_LAYER: timeout_layer,
                 attrs.GAVE_UP: gave_up,
+                attrs.ERROR_LITERAL: record.attributes.get(attrs.ERROR_LITERAL),
             }
             self.set(failures.classify(record.message if isinstance(cause, str) else cause, error_class) | details)
 
@@ -301,29 +300,25 @@ class Span:
     def _note_exception(self, record: records.Span, error: BaseException) -> None:
         if not failures.is_failure(error):
             return
-        self._note_failure(record, failures.message(error))
+        self._note_failure(record, failures.message(error), source_of(error))
         record.attributes = self._gated(failures.classify(error, None)) | record.attributes
         # The stack goes on calls and the innermost span, not on each one that the exception unwinds.
         if self.trace.last_error != id(error) or self.kind in CALL_KINDS:
             self._add_event(record, "exception", failures.describe(error))
         self.trace.last_error = id(error)
 
-    def _note_failure(self, record: records.Span, text: str, *given: Any) -> None:
-        record.status, record.message = "error", self._error_line(text, *given)
-        if record.message != self.trace.tracer.gate.first_line(text):
-            record.attributes = record.attributes | self._gated({attrs.ERROR_TEXT: text})
+    def _note_failure(self, record: records.Span, text: str, source: Source | None = None) -> None:
+        record.status = "error"
+        record.message, whole = self._reduced(text, source)
+        earlier = {name: value for name, value in record.attributes.items() if name != attrs.ERROR_TEXT}
+        record.attributes = earlier | self._gated(whole)
 
-    def _error_line(self, text: str, *given: Any) -> str:
-        """Without what this span, and those around it, were given."""
-        gate, earlier = self.trace.tracer.gate, getattr(self.trace, "echoes", [])
-        inputs = [*given, *earlier]
-        span: Span | None = self
-        while span is not None:
-            inputs += inputs_of(span._attributes)
-            span = span.parent
-        echoes = find_echoes(gate.first_line(text), inputs)
-        self.trace.echoes = [*dict.fromkeys(echoes + earlier)][:_ECHOES_KEPT]
-        return gate.error_message(text, echoes)
+    def _reduced(self, text: str, source: Source | None) -> tuple[str, records.Attributes]:
+        """What is safe of an error, and the attributes that go with that."""
+        gate = self.trace.tracer.gate
+        line = gate.error_message(text, source)
+        has_literals = source is not None and gate.error_message(line) != line
+        return line, {attrs.ERROR_TEXT: None if line == text else text, attrs.ERROR_LITERAL: has_literals or None}
 
     def _add_event(self, record: records.Span, name: str, attributes: Mapping[str, Any]) -> None:
         if len(record.events) >= MAX_EVENTS:

@@ -21,6 +21,7 @@ _TITLES = {
     attrs.OUTPUT_MESSAGES: "output",
     attrs.TOOL_ARGUMENTS: "arguments",
     attrs.TOOL_RESULT: "result",
+    attrs.ERROR_TEXT: "whole error",
 }
 _MESSAGES = (attrs.INPUT_MESSAGES, attrs.OUTPUT_MESSAGES)
 _ROLES = ("system", "user", "assistant", "tool")

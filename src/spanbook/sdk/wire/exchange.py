@@ -39,8 +39,6 @@ class Exchange:
 
     def __init__(self, tracer: Tracer, request: Request, api: Api) -> None:
         self._api = api
-        # Kept until the end, since an error may repeat part of it.
-        self._sent = request.body
         self._attempt = Attempt(request)
         self._provider = provider_at(request.host, request.port)
         if (retried := self._attempt.retried_span()) is not None:
@@ -173,7 +171,7 @@ class Exchange:
         if self._is_over:
             return
         self._is_over = True
-        span, api, sent, self._sent = self.span, self._api, self._sent, None
+        span, api = self.span, self._api
         try:
             self._read_rest()
             cut_short = not api.is_complete and self._status is not None and self._status < 300
@@ -182,8 +180,7 @@ class Exchange:
             span.note(self._outcome() | ({attrs.CUT_SHORT: True} if cut_short and not api.error else {}))
             if failure is not None:
                 kind, error_class, message = failure
-                request = (sent or b"").decode(errors="replace")
-                span.mark_failed(message, request, {attrs.ERROR_TYPE: kind, attrs.ERROR_CLASS: error_class})
+                span.mark_failed(message, {attrs.ERROR_TYPE: kind, attrs.ERROR_CLASS: error_class})
             if api.is_complete:
                 inner.write_calls(span, api.usage)
         finally:

@@ -33,9 +33,9 @@ class WireSpan(Span):
             records.Span(self.trace.id, tracer.new_id(), parent.span_id, name, kind, start_ns, gated, end_ns)
         )
 
-    def mark_failed(self, message: str, request: str, attributes: Mapping[str, Any]) -> None:
+    def mark_failed(self, message: str, attributes: Mapping[str, Any]) -> None:
         if self.record is not None:
-            self._note_failure(self.record, message, request)
+            self._note_failure(self.record, message)
             self.note(attributes)
 
     def end_at(self, end_ns: int | None) -> None:

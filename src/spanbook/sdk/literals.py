@@ -1,0 +1,78 @@
+"""Read what is written in the statement that raised an error, from its bytecode. That text is code, not data."""
+
+import re
+import sys
+from functools import lru_cache
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING
+
+from spanbook.privacy.error_text import Source
+
+if TYPE_CHECKING:
+    from dis import Instruction
+
+# Where `format` or `%` puts a value, and the end of a line.
+_PLACEHOLDER = r"\{[^{}]*\}|%(?:\(\w+\))?[-+#0-9.]*[sdrfgix]|\n"
+# An error is often made from the one that caused it.
+_MOST_CAUSES = 4
+
+
+def source_of(cause: BaseException | str) -> Source:
+    """For text, or an exception that was never raised, the statement is the program's call of the SDK."""
+    places: list[tuple[CodeType, int]] = []
+    names: set[str] = set()
+    error = cause if isinstance(cause, BaseException) else None
+    while error is not None and (traceback := error.__traceback__) is not None and len(places) < _MOST_CAUSES:
+        while traceback.tb_next is not None:
+            if isinstance(error, AttributeError):
+                names.update(traceback.tb_frame.f_code.co_names)
+            traceback = traceback.tb_next
+        places.append((traceback.tb_frame.f_code, traceback.tb_lasti))
+        names.update(traceback.tb_frame.f_code.co_names)
+        error = error.__cause__ or error.__context__
+    if not places and (frame := _calling_frame()) is not None:
+        places.append((frame.f_code, frame.f_lasti))
+    try:
+        # Code that has no file may have been written by a model, with a user's words in it.
+        literals = [text for code, at in places if not code.co_filename.startswith("<") for text in _literals(code, at)]
+    except Exception:  # `dis` cannot be imported while the interpreter shuts down
+        literals = []
+    return Source(literals, frozenset(names))
+
+
+def _calling_frame() -> FrameType | None:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and str(frame.f_globals.get("__name__")).startswith("spanbook."):
+        frame = frame.f_back
+    return frame
+
+
+@lru_cache(maxsize=512)
+def _literals(code: CodeType, offset: int) -> tuple[str, ...]:
+    import dis
+
+    earlier = [each for each in dis.get_instructions(code) if each.offset <= offset]
+    statement = _within(earlier)
+    # As in `message = f"..."` and then `raise Error(message)`.
+    before = earlier[: -len(statement)]
+    if not _strings(statement) and before and before[-1].opname.startswith("STORE_"):
+        is_used = any(each.opname.startswith("LOAD_") and each.argval == before[-1].argval for each in statement)
+        statement = _within(before[:-1]) if is_used else statement
+    pieces = (piece.strip() for text in _strings(statement) for piece in re.split(_PLACEHOLDER, text))
+    return tuple(filter(None, pieces))
+
+
+def _within(instructions: "list[Instruction]") -> "list[Instruction]":
+    """The last instruction, and those just before it that work out its operands."""
+    last = instructions[-1].positions
+    if last is None or last.lineno is None:
+        return instructions[-1:]
+    begins = (last.lineno, last.col_offset or 0)
+    first = len(instructions) - 1
+    while first and (at := instructions[first - 1].positions) and (at.lineno or 0, at.col_offset or 0) >= begins:
+        first -= 1
+    return instructions[first:]
+
+
+def _strings(instructions: "list[Instruction]") -> list[str]:
+    return [each.argval for each in instructions if each.opname == "LOAD_CONST" and type(each.argval) is str]
