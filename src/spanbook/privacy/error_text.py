@@ -50,7 +50,8 @@ _CODES = (
     r"|sonnet|haiku|large|latest|preview)\b){1,6}(?![\w-])",
     # Python's own messages, where what is quoted is a name in the program.
     r"(?:^|(?<=Error: ))(?:'[\w.]{1,80}' object|module '[\w.]{1,80}'|type object '\w{1,80}')(?= (?:has|is|does|can))",
-    r"\b(?:No module named|cannot import name|unexpected keyword argument|required positional arguments?:) '[\w.]{1,80}'",
+    r"\b(?:No module named|cannot import name|unexpected keyword argument|required positional arguments?:)"
+    r" '[\w.]{1,80}'",
     r"\bname '\w{1,80}' is not defined|(?<![\w.])[\w.<>]{1,80}\(\)(?= (?:got|missing|takes|argument) )",
     r"'(?:str|int|float|bool|list|dict|tuple|set|bytes|NoneType|utf-8|ascii)'",
 )
@@ -93,7 +94,7 @@ def safe_text(line: str, source: Source | None = None) -> str:
         for start, end in spans:
             mask[start:end] = b"\1" * (end - start)
     unsafe = bytearray(value)
-    for start, end in _unknown_words(line, code, value):
+    for start, end in _unknown_words(line, code, value, literal):
         unsafe[start:end] = b"\1" * (end - start)
     kept = (not unsafe[at] or bool(literal[at] or (code[at] and not value[at])) for at in range(len(line)))
     pieces = groupby(zip(kept, line, strict=True), lambda pair: pair[0])
@@ -110,8 +111,9 @@ def _literals(line: str, source: Source | None) -> Iterator[tuple[int, int]]:
         if start >= 0:
             position = start + len(literal)
             # A literal key or argument is shown in quotes.
-            quotes = line[start - 1 : start] == line[position : position + 1] == "'"
-            yield start - quotes, position + quotes
+            before, after = line[start - 1 : start], line[position : position + 1]
+            quotes = before == after == "'"
+            yield start - (quotes or before == " "), position + (quotes or after == " ")
 
 
 def _splits_a_word(line: str, at: int) -> bool:
@@ -147,19 +149,21 @@ def _values(line: str, code: bytearray) -> Iterator[tuple[int, int]]:
             yield start.start(), position
 
 
-def _unknown_words(line: str, code: bytearray, value: bytearray) -> Iterator[tuple[int, int]]:
+def _unknown_words(line: str, code: bytearray, value: bytearray, literal: bytearray) -> Iterator[tuple[int, int]]:
     """Those that are on no list, and each phrase of listed words that has nothing technical in it."""
     for clause in _clauses(line):
-        words = [token[0] for token in clause]
         is_personal = any(
-            word.lower() in _words(error_words.PERSONAL) and not value[token.start()]
-            for word, token in zip(words, clause, strict=True)
+            token[0].lower() in _words(error_words.PERSONAL) and not value[token.start()] for token in clause
         )
-        judged = []
-        for token, previous in zip(clause, ["", *words], strict=False):
+        judged: list[tuple[bool, bool, re.Match[str]]] = []
+        previous, is_leading = "", True
+        for token in clause:
             is_code = 0 not in code[token.start() : token.end()]
-            is_known = is_code or (not is_personal and _is_known(token[0], previous))
-            judged.append((is_known and not value[token.start()], is_code or _is_technical(token[0]), token))
+            is_known = is_code or ((is_leading or not is_personal) and _is_known(token[0], previous))
+            # A literal is kept anyway, and must not vouch for the value beside it.
+            is_known = is_known and not (value[token.start()] or literal[token.start()])
+            judged.append((is_known, is_code or _is_technical(token[0]), token))
+            previous, is_leading = token[0], is_leading and is_known
         for is_known, group in groupby(judged, lambda each: each[0]):
             phrase = list(group)
             if not (is_known and any(is_technical for _, is_technical, _ in phrase)):
@@ -184,7 +188,7 @@ def _is_known(word: str, previous: str = "") -> bool:
         return word == lowered and not (expects_a_name and (previous, word) not in (("to", "read"), ("for", "key")))
     if lowered in _words(error_words.TECHNICAL):
         return not (expects_a_name and word.istitle())
-    if lowered in _words(error_words.ORDINARY) or word == "-":
+    if lowered in _words(error_words.ORDINARY) or word in ("-", "+", "*", "/"):
         # In the middle of a sentence, a capital begins a name.
         return not (word.istitle() and (expects_a_name or previous.islower()))
     parts = _compiled(_PART).findall(word)

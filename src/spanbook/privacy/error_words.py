@@ -59,7 +59,7 @@ write writing wrong yet you your zero
 ALSO_NAMES = "base block early field grant hang high key large lock long low max may min page read short small will"
 BEFORE_A_NAME = "account by for from name named to user"
 
-# A clause with one of these is somebody speaking, or is about somebody, whatever its other words are.
+# A clause with one of these is somebody speaking, or is about somebody. Only its opening phrase can be kept.
 PERSONAL = "i i'm i've i'd i'll me my mine he he's him his she she's her hers"
 
 # What follows an HTTP status.
