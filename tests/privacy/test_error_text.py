@@ -186,7 +186,7 @@ def test_a_refusal_loses_the_prompt_and_so_does_the_exception_that_the_client_ma
     spanbook.init("svc")
     with pytest.raises(RuntimeError), spanbook.run("r"):
         raise RuntimeError(f"Error code: 400 - {ask(model, messages=[{'role': 'user', 'content': PROMPT}]).json()}")
-    assert cli.rows("SELECT count(*) FROM spans WHERE message LIKE '%Invalid prompt for […]'") == [[2]]
+    assert cli.rows("SELECT count(*) FROM spans WHERE message LIKE '%Invalid prompt for%[…]'") == [[2]]
     assert leaks(home, PRIVATE) == []
 
 

@@ -90,7 +90,7 @@ def test_a_refused_call_says_why(model, captured):
     [span] = captured.spans()
     assert (span.status, span.message, span.attributes[attrs.ERROR_CLASS]) == (
         "error",
-        "scripted failure",
+        "[…] failure",
         "permission",
     )
 

@@ -99,7 +99,7 @@ def safe_text(line: str, source: Source | None = None) -> str:
     kept = (not unsafe[at] or bool(literal[at] or (code[at] and not value[at])) for at in range(len(line)))
     pieces = groupby(zip(kept, line, strict=True), lambda pair: pair[0])
     text = "".join("".join(char for _, char in piece) if is_kept else LEFT_OUT for is_kept, piece in pieces)
-    return _compiled(r"\[…\](?:[ ,.:;'=!?]*\[…\])+").sub(LEFT_OUT, text)
+    return re.sub(r"\[…\](?:[ ,.:;'=!?]*\[…\])+", LEFT_OUT, text)
 
 
 def _literals(line: str, source: Source | None) -> Iterator[tuple[int, int]]:
@@ -160,10 +160,10 @@ def _unknown_words(line: str, code: bytearray, value: bytearray, literal: bytear
         for token in clause:
             is_code = 0 not in code[token.start() : token.end()]
             is_known = is_code or ((is_leading or not is_personal) and _is_known(token[0], previous))
+            previous, is_leading = token[0], is_leading and is_known
             # A literal is kept anyway, and must not vouch for the value beside it.
             is_known = is_known and not (value[token.start()] or literal[token.start()])
             judged.append((is_known, is_code or _is_technical(token[0]), token))
-            previous, is_leading = token[0], is_leading and is_known
         for is_known, group in groupby(judged, lambda each: each[0]):
             phrase = list(group)
             if not (is_known and any(is_technical for _, is_technical, _ in phrase)):

@@ -95,6 +95,7 @@ class Gate:
         if message.lstrip().startswith("Traceback (most recent call last)"):
             message = next((line for line in reversed(message.splitlines()) if re.match(r"[\w.]+(: |$)", line)), "")
         line = self.first_line(message)
+        source = source and Source([self.text(each, VALUE_BYTES) for each in source.literals], source.names)
         for _ in range(_ERROR_PASSES):
             line, before = self.text(safe_text(line, source), NAME_BYTES), line
             if line == before or source is not None:

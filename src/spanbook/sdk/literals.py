@@ -33,11 +33,16 @@ def source_of(cause: BaseException | str) -> Source:
     if not places and (frame := _calling_frame()) is not None:
         places.append((frame.f_code, frame.f_lasti))
     try:
-        # Code that has no file may have been written by a model, with a user's words in it.
-        literals = [text for code, at in places if not code.co_filename.startswith("<") for text in _literals(code, at)]
+        literals = [text for code, at in places if _is_of_the_program(code) for text in _literals(code, at)]
     except Exception:  # `dis` cannot be imported while the interpreter shuts down
         literals = []
     return Source(literals, frozenset(names))
+
+
+def _is_of_the_program(code: CodeType) -> bool:
+    """Code that has no file may have been written by a model, with a user's words in it."""
+    typed = "<string>" if sys.argv[:1] == ["-c"] else "<stdin>"
+    return code.co_filename == typed or not code.co_filename.startswith("<")
 
 
 def _calling_frame() -> FrameType | None:
