@@ -67,6 +67,15 @@ else:
         return True
 
 
+def is_locked(path: str) -> bool:
+    """Whether anyone holds an exclusive lock on a file, which may be absent."""
+    try:
+        with open(path, "rb") as file:
+            return not take_lock(file.fileno(), shared=True, wait=False)
+    except FileNotFoundError:
+        return False
+
+
 @contextmanager
 def locked(path: str | os.PathLike[str], *, shared: bool = False, wait: bool = True) -> Iterator[bool]:
     """Hold a lock for the length of a block, and say whether it was had."""

@@ -96,7 +96,7 @@ def test_a_file_that_others_can_read_is_serious(home, tmp_path, cli, checks):
 
 
 def test_a_disk_whose_locks_do_not_hold_is_serious(checks, monkeypatch):
-    monkeypatch.setattr(reader, "take_lock", lambda *arguments, **options: True)
+    monkeypatch.setattr(reader, "is_locked", lambda path: False)
     assert checks(code=1)["recording"]["serious"]
 
 

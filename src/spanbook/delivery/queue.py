@@ -1,10 +1,10 @@
 """One writer's journal files, read as a queue."""
 
-import os
 from collections import deque
 
 from spanbook.delivery.sender import Parcel, parcels
 from spanbook.delivery.sorter import Sorter
+from spanbook.descriptors import HeldLock
 from spanbook.journal.outbox import Cursor, Outbox
 from spanbook.journal.reader import Batch, Cursors, closed
 from spanbook.model.records import Span
@@ -16,7 +16,7 @@ _BATCH_BYTES = 512 * 1024
 class Queue:
     """The cursor is saved only once every parcel before it has gone, so a killed process sends again."""
 
-    def __init__(self, outbox: Outbox, writer: str, claim: int, head_sample: float) -> None:
+    def __init__(self, outbox: Outbox, writer: str, claim: HeldLock, head_sample: float) -> None:
         self.writer = writer
         self.parcels: deque[Parcel] = deque()
         # Whether the writer is dead and all that it wrote has been read.
@@ -86,9 +86,7 @@ class Queue:
 
     def release(self) -> None:
         """In a forked child this leaves the parent's claim in place."""
-        claim, self._claim = self._claim, -1
-        if claim >= 0:
-            os.close(claim)
+        self._claim.close()
 
     def _read(self, name: str) -> bool:
         batch = Batch(cursors={name: self._offsets.get(name, 0)})

@@ -1,11 +1,12 @@
 """The journal files that wait for one destination, and how far each writer's have been delivered."""
 
 import os
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import msgspec
 
-from spanbook.files import open_private, replace_file, take_lock
+from spanbook.descriptors import HeldLock
+from spanbook.files import CANNOT_WRITE, replace_file
 from spanbook.journal.format import lock_path, outbox_folder
 from spanbook.journal.reader import Journal
 
@@ -28,12 +29,14 @@ class Outbox(Journal):
     def __init__(self, home: str, destination: str) -> None:
         super().__init__(home, outbox_folder(home, destination))
 
-    def claim(self, writer: str) -> int | None:
-        """The right to deliver a writer's files, until the returned descriptor is closed. None if it is taken."""
-        descriptor = open_private(lock_path(self.folder, writer), os.O_RDONLY | os.O_CREAT)
-        if take_lock(descriptor, wait=False) and os.fstat(descriptor).st_nlink:
-            return descriptor
-        os.close(descriptor)
+    def claim(self, writer: str) -> HeldLock | None:
+        """The right to deliver a writer's files. None if it is taken, or what is sent could not be ticked off."""
+        try:
+            if os.access(self.folder, os.W_OK):
+                return HeldLock.take(lock_path(self.folder, writer), wait=False)
+        except OSError as error:
+            if error.errno not in CANNOT_WRITE:
+                raise
         return None
 
     def cursor(self, writer: str) -> Cursor:
@@ -57,7 +60,7 @@ class Outbox(Journal):
         for writer, names in self.files().items():
             if self.lives(writer) or (claim := self.claim(writer)) is None:
                 continue
-            with suppress(FileNotFoundError), open(claim, "rb"):
+            with suppress(FileNotFoundError), closing(claim):
                 cursor = self.cursor(writer)
                 is_old = os.stat(os.path.join(self.folder, names[-1])).st_mtime_ns < abandoned_before_ns
                 if is_old or all(cursor.has_passed(name, self.size(name)) for name in names):

@@ -10,7 +10,7 @@ from typing import BinaryIO
 import msgspec
 
 from spanbook.errors import SpanbookError
-from spanbook.files import take_lock
+from spanbook.files import is_locked
 from spanbook.journal.format import VERSION, Access, Header, Loss, is_for, journal_folder, lock_path, writer_of
 from spanbook.model.ranges import check_ranges
 from spanbook.model.records import LATEST_TIME_NS, Log, Record, Score, Span
@@ -111,11 +111,7 @@ class Journal:
             os.unlink(os.path.join(self.folder, name))
 
     def lives(self, writer: str) -> bool:
-        try:
-            with open(lock_path(self._locks, writer), "rb") as lock:
-                return not take_lock(lock.fileno(), shared=True, wait=False)
-        except FileNotFoundError:
-            return False
+        return is_locked(lock_path(self._locks, writer))
 
     def read_file(self, name: str, batch: Batch, max_bytes: int) -> int:
         """Add about `max_bytes` from the batch's cursor on, and return how many that were."""

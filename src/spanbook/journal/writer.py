@@ -4,14 +4,15 @@ import os
 from _thread import RLock
 from collections.abc import Callable
 from contextlib import suppress
-from os import write
+from os import lseek
 from weakref import WeakSet
 
 import msgspec
 
-from spanbook.files import APPEND, make_folder, open_private, take_lock
+from spanbook.descriptors import AppendedFile, HeldLock, append_to
+from spanbook.files import APPEND, is_locked, make_folder, sync
 from spanbook.journal.format import Access, Header, Loss, file_name, journal_folder, lock_path, outbox_folder
-from spanbook.model.records import Record
+from spanbook.model.records import Record, Span
 
 # A folded file is deleted once its writer has moved on, so this bounds what a long-lived process leaves behind.
 ROTATE_BYTES = 16 * 1024 * 1024
@@ -23,7 +24,7 @@ _writers: "WeakSet[JournalWriter]" = WeakSet()
 def close_inherited() -> None:
     """For a forked child, which would otherwise keep its dead parent's locks alive."""
     for writer in list(_writers):
-        writer.close()
+        writer.leave_parent()
 
 
 class JournalWriter:
@@ -37,16 +38,21 @@ class JournalWriter:
         self.dropped = 0
         self.name = os.urandom(8).hex() + (destination and f"-{destination}")
         self.rotate_bytes = ROTATE_BYTES
+        # Is offered each line that cannot be written, and says whether it has taken it.
+        self.divert: Callable[[bytes, OSError], bool] | None = None
+        # While it is set, it is called before each record.
+        self.before_append: Callable[[], None] | None = None
         self._outbox = destination and outbox_folder(home, destination)
         self._on_drop = on_drop
         self._folder = journal_folder(home)
         self._header = _encode_lines((header,))
         self._number = 0
-        self._lock_descriptor = -1
-        self._descriptor = -1
+        self._lock: HeldLock | None = None
+        self._file: AppendedFile | None = None
         # Zero or less sends the next record down the slow path, which opens, rotates or recovers.
         self._room = 0
         self._unreported = 0
+        self._diverted = 0
         self._closed = False
         self._mutex = RLock()
         _writers.add(self)
@@ -56,84 +62,125 @@ class JournalWriter:
             self.close()
 
     def append(self, record: Record | Loss | Access) -> None:
-        line = _encode_lines((record,))
-        size = len(line)
+        file = self._file
         try:
-            if self._room <= 0 and not self._make_room():
+            # The start of `is_ours` is spelt out, since a call is a measurable share of a span.
+            if file is not None and self._room > 0 and (lseek(file.number, 0, 1) == file.mark or file.is_ours()):
+                line = _encode_lines((record,))
+                size = append_to(file.number, line, 0)
+                self._room -= size
+                if size < len(line):
+                    self._fail(line, self._cut_short())
                 return
-            self._room -= size
-            if write(self._descriptor, line) < size:
-                raise OSError(f"a write to {self._folder} was cut short; the disk may be full")
-        except OSError as error:
-            with self._mutex:
-                self.dropped += 1
-                self._unreported += 1
-                self._room = 0
-            self._on_drop(error)
+        except OSError:
+            pass  # nothing was written: the descriptor is gone, or the disk is full
+        self._append_slowly(record)
 
     def sync(self) -> None:
-        if self._descriptor >= 0:
-            os.fsync(self._descriptor)
+        """By the file's name, which holds whatever has become of its descriptor."""
+        if (file := self._file) is not None:
+            with suppress(FileNotFoundError):
+                sync(file.path)
+
+    def lives(self) -> bool:
+        """Whether the process that made this writer still holds its lock."""
+        return is_locked(lock_path(self._folder, self.name))
 
     def close(self) -> None:
-        """Stop for good. In a forked child this leaves the parent's lock in place."""
-        self._closed = True
-        self._room = 0
-        self._mutex = RLock()  # a fork may have caught another thread holding the old one
-        descriptors = (self._descriptor, self._lock_descriptor)
-        self._descriptor = self._lock_descriptor = -1
-        for descriptor in descriptors:
-            if descriptor >= 0:
-                os.close(descriptor)
-
-    def _make_room(self) -> bool:
+        """Stop for good."""
         with self._mutex:
-            if self._closed:
-                return False
-            if self._room > 0:
-                return True
-            status = os.fstat(self._descriptor) if self._descriptor >= 0 else None
-            size = status.st_size if status and status.st_nlink else self.rotate_bytes
-            if size >= self.rotate_bytes:
-                self._start_file()
-                size = 0
-            if self._unreported:
-                # The first newline ends the line that the failed write may have left torn.
-                self._write_whole(self._descriptor, b"\n" + _encode_lines((Loss(self._unreported),)))
-                self._unreported = 0
-            self._room = self.rotate_bytes - size
-            return True
+            self._closed, self._room = True, 0
+            held, self._file, self._lock = (self._file, self._lock), None, None
+        for each in filter(None, held):
+            each.close()
 
-    def _start_file(self) -> None:
+    def leave_parent(self) -> None:
+        """Close a forked child's copy. The parent's lock stays in place."""
+        self._mutex = RLock()  # the fork may have caught another thread holding the old one
+        self.close()
+
+    def _append_slowly(self, record: Record | Loss | Access) -> None:
+        if (before := self.before_append) is not None:
+            before()
+        try:
+            with self._mutex:
+                if self._closed:
+                    return
+                dropped, file = self.dropped, self._ready_file()
+                # A run counts what was dropped before it ends, which is too early for what has only now come to light.
+                if isinstance(record, Span) and record.kind == "run" and record.end_ns is not None:
+                    record.dropped += self.dropped - dropped
+                line = _encode_lines((record,))
+                self._room -= len(line)
+                self._write_whole(file, line)
+        except OSError as error:
+            self._fail(_encode_lines((record,)), error)
+
+    def _ready_file(self) -> AppendedFile:
+        file = self._file
+        if file is not None and not file.is_ours():
+            file = self._reopen(file)
+        status = file and file.status()
+        size = status.st_size if status else 0
+        if file is None or status is None or size >= self.rotate_bytes:
+            file, size = self._start_file(), 0
+        if self._unreported:
+            # The first newline ends the line that the failed write may have left torn.
+            self._write_whole(file, b"\n" + _encode_lines((Loss(self._unreported),)))
+            # From here on the store has a gap, whatever became of the lines that were diverted.
+            self.dropped += self._diverted
+            self._unreported = self._diverted = 0
+        self._room = 0 if self.before_append else self.rotate_bytes - size
+        return file
+
+    def _reopen(self, lost: AppendedFile) -> AppendedFile | None:
+        """The program has closed the descriptor, or put a file of its own there."""
+        self._hold_lock()
+        with suppress(FileNotFoundError):
+            self._file = AppendedFile(lost.path, APPEND & ~os.O_CREAT)
+            return self._file
+        return None
+
+    def _start_file(self) -> AppendedFile:
         make_folder(self._folder)
         self._hold_lock()
         path = os.path.join(self._folder, file_name(self.name, self._number + 1))
-        descriptor = open_private(path, APPEND | os.O_TRUNC)
+        file = AppendedFile(path, APPEND | os.O_TRUNC)
         try:
-            self._write_whole(descriptor, self._header)
+            self._write_whole(file, self._header)
             if self._outbox:
                 make_folder(self._outbox)
                 os.link(path, os.path.join(self._outbox, os.path.basename(path)))
         except OSError:
-            os.close(descriptor)
+            file.close()
             raise
         self._number += 1
-        if self._descriptor < 0:
-            self._descriptor = descriptor
-        else:
-            # The number stays valid throughout, so other threads need no lock to write.
-            os.dup2(descriptor, self._descriptor, inheritable=False)
-            os.close(descriptor)
+        if self._file is not None:
+            file.replace(self._file)
+        self._file = file
+        return file
 
     def _hold_lock(self) -> None:
         """Taken before the first file exists, so a file whose lock is free has a dead writer."""
-        while self._lock_descriptor < 0 or not os.fstat(self._lock_descriptor).st_nlink:
-            descriptor = open_private(lock_path(self._folder, self.name), os.O_RDONLY | os.O_CREAT)
-            previous, self._lock_descriptor = self._lock_descriptor, descriptor
-            if previous >= 0:
-                os.close(previous)
-            take_lock(descriptor)
+        if self._lock is not None and not self.lives():
+            self._lock.close()
+            self._lock = None
+        while self._lock is None:
+            self._lock = HeldLock.take(lock_path(self._folder, self.name), wait=True)
 
-    def _write_whole(self, descriptor: int, data: bytes) -> None:
-        if write(descriptor, data) < len(data):
-            raise OSError(f"a write to {self._folder} was cut short; the disk may be full")
+    def _fail(self, line: bytes, error: OSError) -> None:
+        is_diverted = self.divert is not None and self.divert(line, error)
+        with self._mutex:
+            self._unreported += 1
+            self._diverted += is_diverted
+            self.dropped += not is_diverted
+            self._room = 0
+        if not is_diverted:
+            self._on_drop(error)
+
+    def _write_whole(self, file: AppendedFile, data: bytes) -> None:
+        if append_to(file.number, data, 0) < len(data):
+            raise self._cut_short()
+
+    def _cut_short(self) -> OSError:
+        return OSError(f"a write to {self._folder} was cut short; the disk may be full")

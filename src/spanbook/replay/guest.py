@@ -8,7 +8,7 @@ from contextlib import suppress
 import msgspec
 
 from spanbook.content.recording import read_portable
-from spanbook.files import APPEND, open_private
+from spanbook.files import open_private
 from spanbook.replay.guard import Guard
 from spanbook.replay.player import Player
 from spanbook.replay.report import OUTCOMES_FILE, PLAN_FILE, RECORDING_FILE, Plan
@@ -19,10 +19,14 @@ from spanbook.sdk.lifecycle import start
 def boot(folder: str) -> None:
     with open(os.path.join(folder, PLAN_FILE), "rb") as file:
         plan = msgspec.json.decode(file.read(), type=Plan)
-    outcomes = open_private(os.path.join(folder, OUTCOMES_FILE), APPEND)
+
+    def note(line: bytes) -> None:
+        # Opened each time, since the program may close a descriptor and reuse its number.
+        with open(os.path.join(folder, OUTCOMES_FILE), "ab", opener=open_private) as outcomes:
+            outcomes.write(line + b"\n")
 
     def report() -> None:
-        os.write(outcomes, msgspec.json.encode(player.outcome(getattr(sys, "last_value", None))) + b"\n")
+        note(msgspec.json.encode(player.outcome(getattr(sys, "last_value", None))))
 
     def leave() -> None:
         """At once, since a framework could swallow the exception, retry without end, or clean up for real."""
@@ -37,4 +41,4 @@ def boot(folder: str) -> None:
     Guard([folder, *plan.writable], player.refuse).__enter__()
     # The first to be registered is the last to run.
     atexit.register(report)
-    os.write(outcomes, b"\n")
+    note(b"")

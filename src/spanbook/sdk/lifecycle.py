@@ -12,6 +12,7 @@ from spanbook.model.records import Attributes
 from spanbook.sdk import process, tape
 from spanbook.sdk.api import version_attributes
 from spanbook.sdk.clocks import Clock
+from spanbook.sdk.daemons import Inheritance, note_session
 from spanbook.sdk.hooks import hook_libraries
 from spanbook.sdk.pins import pins
 from spanbook.sdk.process import warn
@@ -83,6 +84,7 @@ def start(
         attrs.PIN: ",".join(pins()) or None,
     }
     process.active = Tracer(settings, defaults | resource, clock, ids, strict)
+    note_session()
     follow_workers()
     hook_libraries()
     return process.active
@@ -136,6 +138,7 @@ def _after_fork() -> None:
     close_inherited()
     if process.active is not None:
         process.active.restart_in_child()
+        Inheritance(process.active.journal)
 
 
 if hasattr(os, "register_at_fork"):
