@@ -1,14 +1,19 @@
 """Damage to a store's files is named, and is never read as another number."""
 
 import json
+import os
+import re
+import time
 from random import Random
 
 import pytest
 from support.effort import IN_CI
-from support.spans import healthy_run, write_otlp
+from support.spans import chat, healthy_run, root, write_otlp
 
+from spanbook.settings import Settings
 from spanbook.store import segments
 from spanbook.store.embedded import checksums
+from spanbook.store.store import Store
 
 
 def spoil(path, at):
@@ -17,13 +22,8 @@ def spoil(path, at):
     path.write_bytes(data)
 
 
-@pytest.fixture
-def all_large(monkeypatch):
-    monkeypatch.setattr(checksums, "SMALL_BYTES", 0)
-
-
 @pytest.mark.parametrize(("table", "command"), [("runs", "stats"), ("spans", "show"), ("calls", "usage")])
-def test_any_changed_byte_of_a_small_segment_is_found_before_it_is_read(table, command, stored, home, cli):
+def test_any_changed_byte_of_a_segment_is_found_before_it_is_read(table, command, stored, home, cli):
     [path] = home.glob(f"segments/*.{table}.parquet")
     sound, answer = path.read_bytes(), cli(command).out
     for at in Random(table).sample(range(len(sound)), 20 if IN_CI else 2):
@@ -35,16 +35,49 @@ def test_any_changed_byte_of_a_small_segment_is_found_before_it_is_read(table, c
     assert cli(command).out == answer
 
 
-def test_a_large_segment_that_fails_a_query_is_named(stored, all_large, home, cli):
+def test_a_flipped_bit_in_a_large_segment_gives_no_answer(home, cli, tmp_path):
+    noise = Random(0)
+    calls = [chat(str(n), n, n + 1, model=noise.randbytes(100).hex(), input=noise.getrandbits(30)) for n in range(5000)]
+    Store(Settings(home=str(home))).add([root(0, 5000), *calls])
+    [path] = home.glob("segments/*.calls.parquet")
+    assert path.stat().st_size > 2 * checksums._CHUNK_BYTES
+    spoil(path, path.stat().st_size - 20_000)
+    for command in (["usage"], ["digest"], ["sql", "SELECT sum(cost_nanos) FROM Calls"], ["reprice"]):
+        assert f"{path} is damaged" in cli.error(*command)
+    assert cli.rows("SELECT count(*) FROM spans") == [[5001]]
+
+
+def test_a_long_lived_process_finds_damage_that_left_a_files_date_alone(stored, home, cli, monkeypatch):
     [path] = home.glob("segments/*.runs.parquet")
-    path.write_bytes(path.read_bytes().replace(b"stop_reason", b"stop_reasom"))
-    assert f"{path} is damaged" in cli.error("runs")
+    status, later, real_stat = path.stat(), time.monotonic() + checksums._TRUSTED_SECONDS, os.stat
+    cli("stats")
+    spoil(path, 100)
+    monkeypatch.setattr(os, "stat", lambda name, **how: status if name == str(path) else real_stat(name, **how))
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    assert f"{path} is damaged" in cli.error("stats")
 
 
-def test_the_doctor_and_a_merge_find_damage_that_no_query_meets(stored, all_large, home, cli, tmp_path, monkeypatch):
+def test_a_damaged_audit_trail_gives_no_answer_in_sql(stored, home, cli):
+    cli("forget", "last")
+    [path] = home.glob("segments/*.audit.parquet")
+    spoil(path, 30)
+    assert f"{path} is damaged" in cli.error("sql", "FROM audit")
+
+
+def test_damaged_list_prices_are_looked_up_again(stored, pending, home, cli):
+    pending()
+    expected = cli.json("digest")["cost"]
+    path = home / "list-prices.json"
+    path.write_bytes(damaged := re.sub(rb'("input":|\[0,\[|\[-1,\[)', rb"\g<0>9", sound := path.read_bytes()))
+    assert damaged != sound
+    pending()
+    assert cli.json("digest")["cost"] == expected
+
+
+def test_the_doctor_and_a_merge_find_damage_that_no_query_meets(stored, home, cli, tmp_path, monkeypatch):
     [path] = home.glob("segments/*.spans.parquet")
     path.write_bytes(path.read_bytes().replace(b"DuckDB version", b"DuckDB versiom"))
-    assert cli.json("show")["spans"]
+    assert cli.total()["runs"] == 3
     assert f"{path} is damaged" in json.dumps(cli.json("doctor", code=1))
     monkeypatch.setattr(segments, "MERGE_WIDTH", 2)
     assert f"{path} is damaged" in cli.error("import", write_otlp(tmp_path / "more.json", healthy_run()))

@@ -1,6 +1,7 @@
 """A store on a read-only or full disk gives whole answers, refuses changes in one line, and loses nothing."""
 
 import ctypes
+import errno
 import json
 import os
 import resource
@@ -14,6 +15,8 @@ from support.agent_logs import Claude
 from support.cli import run_python
 from support.effort import mostly_slow
 from support.spans import healthy_run, write_otlp
+
+from spanbook.store.manifest import write_manifest
 
 _PR_CAPBSET_DROP, _CAP_DAC_OVERRIDE = 24, 1
 READS = [["runs"], ["digest"], ["stats"], ["usage"], ["export"], ["sql", "SELECT count(*) FROM spans"]]
@@ -110,3 +113,33 @@ def test_python_reads_a_read_only_store_with_what_waits_in_its_journals(stored, 
     freeze()
     source = "import spanbook; print(spanbook.open().runs().total)"
     assert run_python(source, preexec_fn=heed_permissions).stdout == f"{total}\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [["prune", "--detail", "1s"], ["forget", "--session", "s"], ["reanalyze"]], ids=str)
+def test_a_change_is_refused_also_where_nothing_was_ever_folded(command, pending, freeze, home):
+    pending()
+    freeze()
+    answer = spanbook(command, heed_permissions)
+    assert (answer.returncode, answer.stdout) == (2, "")
+    assert answer.stderr == f"spanbook: cannot use the store {home}: Permission denied; nothing in it was lost\n"
+
+
+def test_on_a_full_disk_prune_makes_room_by_deleting_old_content(home, cli, monkeypatch):
+    run_python("""
+        import spanbook
+        spanbook.init("s", record=True)
+        with spanbook.run("r"), spanbook.tool("t") as call:
+            call.result("some text")
+    """)
+
+    def write_unless_full(home_path, manifest):
+        if list(home.glob("content/*/*.jsonl")):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        write_manifest(home_path, manifest)
+
+    monkeypatch.setattr("spanbook.store.embedded.engine.write_manifest", write_unless_full)
+    assert "No space left on device" in cli.error("prune", "--content", "1h")
+    assert "No space left on device" in cli.error("prune", "--content", "0s", "--dry-run")
+    assert cli("prune", "--content", "0s").out == "Deleted the content of 1 run.\n"
+    assert [each["event"] for each in cli.json("audit")["latest"]] == ["prune_content"]

@@ -45,9 +45,9 @@ def runs_with_spans(cli):
 def test_by_default_nothing_is_deleted(home, cli):
     assert "Nothing is due" in cli("prune").out
     add(home, [*healthy_run(), Log(T0, "INFO", "unlinked")])
-    before = read_manifest(str(home))
+    before = read_manifest(str(home)).segments
     assert "Nothing is due" in cli("prune").out
-    assert read_manifest(str(home)) == before
+    assert read_manifest(str(home)).segments == before
 
 
 def test_a_tail_sample_keeps_the_totals_and_every_notable_run_whole(home, cli, monkeypatch):

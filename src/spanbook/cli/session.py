@@ -45,12 +45,13 @@ def open_store(options: Options, *, keep_prices: bool = True, catch_up: bool = T
     """
     store = Store(settings_from(options))
     prices, store.prices = store.prices, store.prices if keep_prices else None
-    store.make_current(lambda each: _update(each, catch_up))
+    store.make_current(lambda each: update_store(each, catch_up))
     store.prices = prices
     return store
 
 
-def _update(store: Store, catch_up: bool) -> None:
+def update_store(store: Store, catch_up: bool = True) -> None:
+    """Fold the journals and, with `catch_up`, read what coding agents have added to their logs."""
     with progress_bar("Folding journals") as progress:
         store.refresh(progress)
     # Asked here, so that a store without such logs never loads their readers.

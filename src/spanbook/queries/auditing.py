@@ -45,7 +45,8 @@ def audit(store: Store, reference: str | None, earlier_head: str | None, limit: 
     """The whole trail is verified, whichever entries are listed."""
     with store.read() as snapshot:
         keyed_run = reference and Hasher(load_secret(store.settings)).fingerprint(run_id_of(store, reference))
-        return _verify(snapshot, keyed_run, earlier_head and earlier_head.strip().lower(), limit)
+        # The chain says more than a file's checksum: which entry was changed.
+        return _verify(snapshot.unverified(), keyed_run, earlier_head and earlier_head.strip().lower(), limit)
 
 
 def _in_order(snapshot: Snapshot) -> Iterator[AuditRow]:

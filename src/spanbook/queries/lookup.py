@@ -1,15 +1,20 @@
 """Find the run that the user means."""
 
+import time
+
 from msgspec import Struct
 
 from spanbook.analysis.rows import RunRow
 from spanbook.errors import NotFound, SpanbookError
+from spanbook.model.records import MINUTE
 from spanbook.model.values import storable
 from spanbook.queries.run_index import holding_latest, holding_prefix
 from spanbook.store.schema import literal
 from spanbook.store.snapshot import Snapshot
 
 LAST = "last"
+# How far ahead a sender's clock may be.
+_CLOCK_SKEW_NS = 5 * MINUTE
 # Enough of an id to be unique among billions of runs.
 _SHORT_ID = 16
 _LAST_CHARACTER = "\U0010ffff"
@@ -27,8 +32,7 @@ def find_run(snapshot: Snapshot, reference: str) -> Found:
     """`reference` is a run id, a unique prefix of one, or `last`."""
     reference = storable(reference)
     if reference == LAST:
-        matches = holding_latest(snapshot, 1)[0].rows("SELECT run, file FROM runs ORDER BY start_ns DESC, run LIMIT 1")
-        if not matches:
+        if not (matches := _last(snapshot)):
             raise NotFound(no_runs_message(snapshot))
     elif found := _in_only_segment(snapshot, reference):
         return found
@@ -60,6 +64,23 @@ def short_id(run_id: str) -> str:
     """Only a random id can be shortened safely."""
     is_random = len(run_id) == 32 and len(set(run_id[:_SHORT_ID])) > 5
     return run_id[:_SHORT_ID] if is_random else run_id
+
+
+def latest_believable_ns() -> int:
+    """The latest time at which a stored run can really have started."""
+    return time.time_ns() + _CLOCK_SKEW_NS
+
+
+def _last(snapshot: Snapshot) -> list[tuple[str, str]]:
+    """The run that started last. One that is dated in the future counts only if all are."""
+    sql, limit_ns = (
+        "SELECT run, file, start_ns FROM runs WHERE {} ORDER BY start_ns DESC, run LIMIT 1",
+        latest_believable_ns(),
+    )
+    found = holding_latest(snapshot, 1)[0].rows(sql.format("true"))
+    if found and found[0][2] > limit_ns:
+        found = snapshot.rows(sql.format(f"start_ns <= {limit_ns}")) or found
+    return [(run_id, file) for run_id, file, _ in found]
 
 
 def _in_only_segment(snapshot: Snapshot, prefix: str) -> Found | None:

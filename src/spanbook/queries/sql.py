@@ -52,7 +52,9 @@ def run_sql(snapshot: Snapshot, query: str) -> SqlResult:
 
 
 def _run_here(snapshot: Snapshot, query: str, view: Callable[[str], str]) -> SqlResult:
-    views = {name: f"SELECT * EXCLUDE (file) FROM ({view(name)})" for name in VIEWS}
+    # A view's files are verified when it is made, so one that the query does not mention is left empty.
+    sources = {name: view(name) if name in query.lower() else empty_table(VIEWS[name][0]) for name in VIEWS}
+    views = {name: f"SELECT * EXCLUDE (file) FROM ({source})" for name, source in sources.items()}
     # A stand-in for a read-only store has links to its files.
     with _confined(views, segments_folder(snapshot.home), segments_folder(snapshot.place)) as connection:
         return _result(connection, _checked(connection, query))

@@ -55,7 +55,8 @@ class _Metering:
 
 def _carry_out(order: Order, store: Store, metering: _Metering, following: Following) -> Report:
     report = Report()
-    try:
+
+    def update(store: Store) -> None:
         meter = metering.start()
         store.refresh()
         if order.is_awaited:
@@ -64,8 +65,12 @@ def _carry_out(order: Order, store: Store, metering: _Metering, following: Follo
         if order.measure or (order.prune and meter.done()):
             with store.read() as snapshot:
                 report.families = meter.result().measure(snapshot)
+
+    try:
         if order.prune:
-            prune(store)
+            prune(store, update=update)
+        else:
+            update(store)
     except SpanbookError as error:
         report.error, report.is_away = str(error), isinstance(error, Unavailable)
     return report

@@ -4,15 +4,17 @@ import os
 
 from spanbook.files import open_private
 from spanbook.metering.price_list import PriceList
+from spanbook.store.manifest import with_checksum, without_checksum
 
 _FILE_NAME = "list-prices.json"
 
 
 def load_price_list(home: str) -> PriceList:
+    """A file that is missing or damaged is as good as an empty one."""
     try:
         with open(os.path.join(home, _FILE_NAME), "rb") as file:
-            return PriceList(file.read())
-    except FileNotFoundError:
+            return PriceList(without_checksum(file.read()) or b"")
+    except (FileNotFoundError, ValueError):
         return PriceList()
 
 
@@ -20,4 +22,4 @@ def save_price_list(home: str, price_list: PriceList) -> None:
     """Called under the writer's lock."""
     if (news := price_list.news()) is not None:
         with open(os.path.join(home, _FILE_NAME), "wb", opener=open_private) as file:
-            file.write(news)
+            file.write(with_checksum(news))

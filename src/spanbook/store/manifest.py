@@ -8,6 +8,7 @@ import msgspec
 from spanbook.errors import SpanbookError
 from spanbook.files import replace_file, sync
 from spanbook.metering.price_file import PriceFile
+from spanbook.store.clock import ClockHistory
 
 FORMAT_VERSION = 2
 # A row of content is about as large as this many others.
@@ -74,6 +75,7 @@ class Manifest(msgspec.Struct):
     # How many commits have deleted rows. Whoever counts from the tables starts again when this changes.
     deletions: int = 0
     audit: Chain = msgspec.field(default_factory=Chain)
+    clock: ClockHistory = msgspec.field(default_factory=ClockHistory)
 
     def open_writers(self) -> set[str]:
         return {writer for segment in self.segments for writer in segment.writers} - self.elsewhere
@@ -112,10 +114,7 @@ def read_manifest(home: str) -> Manifest:
         with open(path, "rb") as file:
             data = file.read()
         check_version(data, home)
-        body, key, _ = data.rpartition(_CHECKSUM_KEY)
-        if key and data.strip() != _with_checksum(body):
-            raise ValueError("its checksum is wrong")
-        return msgspec.json.decode(data, type=Manifest)
+        return msgspec.json.decode(without_checksum(data) or data, type=Manifest)
     except FileNotFoundError:
         if has_segments:
             raise SpanbookError(f"{path} is missing; restore it from a backup. The data files are untouched") from None
@@ -125,9 +124,18 @@ def read_manifest(home: str) -> Manifest:
 
 
 def write_manifest(home: str, manifest: Manifest) -> None:
-    replace_file(manifest_path(home), _with_checksum(msgspec.json.encode(manifest)[:-1]))
+    replace_file(manifest_path(home), with_checksum(msgspec.json.encode(manifest)))
     sync(home)
 
 
-def _with_checksum(body: bytes) -> bytes:
-    return b"%b%b%d}" % (body, _CHECKSUM_KEY, zlib.crc32(body))
+def with_checksum(document: bytes) -> bytes:
+    """Give a JSON object a last key that holds a checksum of the rest."""
+    return b"%b%b%d}" % (document[:-1], _CHECKSUM_KEY, zlib.crc32(document[:-1]))
+
+
+def without_checksum(data: bytes) -> bytes | None:
+    """Undo `with_checksum`. Returns None if there is no checksum, and raises ValueError if it is wrong."""
+    body, key, _ = data.rpartition(_CHECKSUM_KEY)
+    if key and data.strip() != with_checksum(body + b"}"):
+        raise ValueError("its checksum is wrong")
+    return body + b"}" if key else None

@@ -4,12 +4,14 @@ from collections.abc import Callable, Collection, Iterator
 
 from msgspec import Struct
 
-from spanbook.content.pieces import count_runs
+from spanbook.content.pieces import ContentStore, count_runs
 from spanbook.journal.erasure import erase_folded_runs
 from spanbook.journal.outbox import outboxes
 from spanbook.settings import age_ns
 from spanbook.store import audit
+from spanbook.store.clock import DAY
 from spanbook.store.deleting import delete_runs, delete_spans, holders, run_ids
+from spanbook.store.engine import Unwritable
 from spanbook.store.fold import Fold
 from spanbook.store.manifest import Segment
 from spanbook.store.sampling import Sampling
@@ -31,19 +33,60 @@ class Pruned(Struct):
     summaries: int = 0
     logs: int = 0
     audit_entries: int = 0
+    # If more would be due but for a leap of the clock: the length of that leap.
+    doubted_days: int = 0
 
 
-def prune(store: Store, *, apply: bool = True) -> Pruned:
-    """A layer's age is that of its run's end. Whatever deletes a layer also deletes the finer ones."""
+def prune(
+    store: Store, *, apply: bool = True, trust_clock: bool = False, update: Callable[[Store], None] = Store.refresh
+) -> Pruned:
+    """Bring the store up to date with `update`, and delete what is due.
+
+    On a full disk, old content goes first, since that makes room without taking any.
+    """
+    try:
+        update(store)
+        result, doubted_ns = _prune(store, apply, trust_clock)
+    except Unwritable:
+        if not (apply and (freed := _free_content(store))):
+            raise
+        update(store)
+        result, doubted_ns = _prune(store, apply, trust_clock, freed)
+    if doubted_ns and _prune(store, apply=False, trust_clock=True)[0] != (Pruned(False) if apply else result):
+        result.doubted_days = round(doubted_ns / DAY)
+    return result
+
+
+def _free_content(store: Store) -> int:
+    """Delete the content files that are due, and return the number of their runs."""
+    settings = store.settings
+    ages = (settings.retain_content, settings.retain_detail, settings.retain_summaries)
+    with store.explained():
+        clock = store.manifest().clock
+        clock.observe(now_ns := store.now_ns(), store.home)
+        content = ContentStore(store.home)
+        due = content.files_older_than(max(_before(age, now_ns - clock.doubted_ns) for age in ages))
+        content.remove(due)
+    return count_runs(due)
+
+
+def _prune(store: Store, apply: bool, trust_clock: bool, freed: int = 0) -> tuple[Pruned, int]:
+    """Delete each layer by the age of its run's end, and also return the time that ages left out.
+
+    Deleting a layer deletes the finer ones too.
+    """
     result = Pruned(apply)
     if not store.exists():
-        return result
-    settings = store.settings
+        return result, 0
+    settings, last_seen_ns = store.settings, store.manifest().clock.seen_ns
     with store.explained(), store.writing() as fold:
-        snapshot = fold.snapshot
+        snapshot, clock = fold.snapshot, fold.snapshot.manifest.clock
+        is_doubted = bool(clock.doubted_ns)
+        if trust_clock:
+            clock.doubted_ns = 0
 
         def before(age: str | None) -> int:
-            return 0 if age is None else max(0, fold.now_ns - (age_ns(age) or 0))
+            return _before(age, fold.now_ns - clock.doubted_ns)
 
         summaries_ns = before(settings.retain_summaries)
         detail_ns = max(summaries_ns, before(settings.retain_detail))
@@ -66,16 +109,19 @@ def prune(store: Store, *, apply: bool = True) -> Pruned:
         _prune_summaries(fold, summaries_ns, result, note)
         quiet = f"{HAS_SPANS} AND {_over_before(snapshot, before(settings.tail_wait))}"
         _prune_detail(snapshot, Sampling(snapshot, settings, quiet), detail_ns, result, note)
-        result.content = count_runs(old_content)
+        result.content = count_runs(old_content) + freed
         if settings.retain_audit is not None:
             result.audit_entries = audit.prune(snapshot, before(settings.retain_audit))
-        if not apply:
-            return result
-
-        content.remove(old_content)
-        if result != Pruned(apply):
+        # The time is committed daily even if nothing is due, so that an idle store does not take it for a leap.
+        is_change = result != Pruned(apply) or is_doubted or fold.now_ns - last_seen_ns > DAY
+        if apply and is_change:
+            content.remove(old_content)
             _commit(store, fold, result)
-    return result
+    return result, clock.doubted_ns
+
+
+def _before(age: str | None, now_ns: int) -> int:
+    return 0 if age is None else max(0, now_ns - (age_ns(age) or 0))
 
 
 def _over_before(snapshot: Snapshot, time_ns: int) -> str:

@@ -40,7 +40,7 @@ def replace_segments(snapshot: Snapshot, group: list[Segment], queries: Mapping[
     segments = snapshot.manifest.segments
     if queries is None:
         queries = {table: f"SELECT * FROM {WHOLE[table]}" for each in group for table in each.rows}
-    # Or the new segment would vouch for damaged rows.
+    # Verify first: a merge would give damaged rows a fresh checksum.
     snapshot.within(group).verify()
     unrelated = [each for each in segments if each.family != group[0].family]
     merged = snapshot.within([*group, *unrelated]).write_selected(queries)

@@ -74,6 +74,12 @@ class Snapshot(ABC):
         """The same tables, without segments known to hold none of these run ids, call keys, or log or audit ids."""
         return self
 
+    def unverified(self) -> Self:
+        """The same tables, read without their checksums, for rows that carry hashes of their own."""
+        unchecked = self.within(msgspec.structs.replace(each, checksums={}) for each in self.manifest.segments)
+        unchecked.manifest.audit = self.manifest.audit
+        return unchecked
+
     def verify(self) -> None:  # noqa: B027
         """Raises SpanbookError if the rows are not as they were written. It may read all of them."""
 

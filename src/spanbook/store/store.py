@@ -57,6 +57,8 @@ class Store:
         # How many of the records given to `add` belonged to something forgotten.
         self.refused = 0
         self._stand_in: Store | None = None
+        # Why there is a stand-in. No change is made meanwhile, since it would miss what only the stand-in has.
+        self._failure: Unwritable | None = None
         self._journal = Journal(settings.home, store_tag=None if is_collector else store_tag(settings))
         self.engine = open_engine(settings)
         if os.path.exists(self.home) and not os.path.isdir(self.home):
@@ -64,7 +66,7 @@ class Store:
 
     def exists(self) -> bool:
         with self.explained():
-            return self.engine.exists()
+            return self._stand_in is not None or self.engine.exists()
 
     def settle_key(self) -> None:
         """To be called before anything is gated for this store, which may not exist yet."""
@@ -89,14 +91,14 @@ class Store:
 
     def make_current(self, update: Callable[["Store"], None]) -> None:
         """Call `update`, such as `Store.refresh`, on this store or, if it cannot be written to, on a stand-in."""
-        self._stand_in = None
+        self._stand_in = self._failure = None
         try:
             update(self)
         except Unwritable as error:
             if self.settings.store is not None:
                 raise
             try:
-                self._stand_in = self._updated_stand_in(update)
+                self._stand_in, self._failure = self._updated_stand_in(update), error
             except (Unwritable, OSError):
                 raise error from None
 
@@ -180,10 +182,13 @@ class Store:
         # Imported here, so that a command with nothing to fold starts sooner.
         from spanbook.store.fold import Fold
 
+        if self._failure is not None:
+            raise self._failure
         make_folder(self.home)
         with self.engine.writing() as snapshot, without_gc():
             snapshot.manifest.prices = self.prices or snapshot.manifest.prices
-            yield Fold(snapshot, self.now_ns(), self.settings)
+            snapshot.manifest.clock.observe(now_ns := self.now_ns(), self.home)
+            yield Fold(snapshot, now_ns, self.settings)
 
     def commit(self, fold: "Fold") -> None:
         if fold.of_forgotten_subjects:

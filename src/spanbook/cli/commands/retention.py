@@ -21,6 +21,7 @@ def register(commands: Commands) -> None:
         "--sample", metavar="SHARE", help="keep the detail of only this share of ordinary runs, such as 5%%"
     )
     parser.add_argument("--dry-run", action="store_true", help="only count")
+    parser.add_argument("--trust-clock", action="store_true", help="count ages up to now, though the clock has leapt")
 
     parser = commands.add("forget", forget)
     subject = parser.add_mutually_exclusive_group(required=True)
@@ -34,9 +35,9 @@ def register(commands: Commands) -> None:
     add_limit(parser, 20)
 
 
-def prune(options: Options) -> None:
+def prune(options: Options) -> int:
     """Delete what sampling and retention no longer keep. A flag overrides its setting."""
-    from spanbook.cli.session import emit, open_store
+    from spanbook.cli.session import emit, update_store
     from spanbook.cli.views.retention import show_pruned
     from spanbook.settings import load_settings
     from spanbook.store.retention import prune
@@ -44,12 +45,13 @@ def prune(options: Options) -> None:
 
     ages = {f"retain_{layer}": getattr(options, layer) for layer in _LAYERS}
     settings = load_settings(home=options.home, prices=options.prices, tail_sample=options.sample, **ages)
-    store = open_store(options)
-    result = prune(Store(settings), apply=not options.dry_run)
+    store = Store(settings)
+    result = prune(store, apply=not options.dry_run, trust_clock=options.trust_clock, update=update_store)
     if result.applied and settings.store is not None:
         # There, what is replaced is otherwise swept away only by a later fold.
         store.remove_replaced_files()
     emit(options, result, show_pruned)
+    return int(result.doubted_days > 0)
 
 
 def forget(options: Options) -> int:

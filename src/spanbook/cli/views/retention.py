@@ -22,7 +22,13 @@ def show_pruned(screen: Screen, result: "Pruned") -> None:
     }
     for text in (text for text, count in lines.items() if count):
         screen.line(f"{'Deleted' if result.applied else 'Would delete'} {text}.")
-    if not any(lines.values()):
+    if result.doubted_days:
+        screen.line(
+            ("Held back: ", "red"),
+            f"the clock leapt {result.doubted_days:,} days between two uses of this store, and more is due by it. "
+            "If today's date is right, repeat this with --trust-clock.",
+        )
+    elif not any(lines.values()):
         screen.line("Nothing is due. By default everything is kept; see `spanbook prune --help`.")
 
 

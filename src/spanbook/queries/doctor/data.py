@@ -8,7 +8,9 @@ from spanbook.model.wording import counted, listed
 from spanbook.privacy.catalog import is_known_content
 from spanbook.privacy.keys import Hasher, is_fingerprint, load_secret
 from spanbook.queries.doctor.check import Check, judge
+from spanbook.queries.lookup import latest_believable_ns
 from spanbook.settings import Settings
+from spanbook.store.clock import DAY
 from spanbook.store.forgetting import under_other_keys
 from spanbook.store.snapshot import Snapshot
 
@@ -50,6 +52,11 @@ def stored_data(snapshot: Snapshot) -> Iterator[Check]:
     yield judge(
         "losses", not lost, f"{counted(lost, 'record')} could not be written or read", "keep the disk from filling"
     )
+    [(ahead,)] = snapshot.rows(f"SELECT count(*) FROM runs WHERE start_ns > {latest_believable_ns()}")
+    yield judge("dates", not ahead, f"{counted(ahead, 'run')} dated in the future", "set each sender's clock right")
+    if doubted := snapshot.manifest.clock.doubted_ns:
+        detail = f"the clock leapt {doubted / DAY:,.0f} days ahead, which retention does not count yet"
+        yield Check("clock", "failed", detail, "if the date is right, run `spanbook prune --trust-clock`")
     for name, (faults, among, noun, fault, mend) in _SHARES.items():
         [(count, whole)] = snapshot.rows(f"SELECT sum({faults}), sum({among}) FROM runs WHERE stop_reason != 'running'")
         if whole:

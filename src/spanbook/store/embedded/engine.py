@@ -9,7 +9,6 @@ import duckdb
 
 from spanbook.errors import SpanbookError
 from spanbook.files import CANNOT_WRITE, locked, locked_if_possible, make_folder, sync
-from spanbook.store.embedded import checksums
 from spanbook.store.embedded.tables import ParquetSnapshot, connect, interruptible, scratch_folder
 from spanbook.store.engine import Engine, unwritable
 from spanbook.store.manifest import Manifest, manifest_path, read_manifest, segments_folder, write_manifest
@@ -98,13 +97,5 @@ class EmbeddedEngine(Engine):
     def _using(self, manifest: Manifest) -> Iterator[ParquetSnapshot]:
         if self._connection is None:
             self._connection = connect(os.path.join(self._home, f"spill-{os.urandom(4).hex()}"))
-        segments = list(manifest.segments)
-        try:
-            with interruptible(self._connection):
-                yield ParquetSnapshot(self._home, manifest, self._connection)
-        except (SpanbookError, OSError):
-            raise
-        except Exception:
-            # A damaged file can make a query, or the code that takes its rows, fail in any way.
-            checksums.verify(self._home, segments)
-            raise
+        with interruptible(self._connection):
+            yield ParquetSnapshot(self._home, manifest, self._connection)

@@ -162,7 +162,7 @@ class ParquetSnapshot(Snapshot):
             return self.connection.execute(self.with_views(sql, self.view_in_one_scan), parameters)
 
     def _scan(self, segments: list[Segment], table: str, condition: str) -> str:
-        checksums.verify(self.home, segments, table, only_small=True)
+        checksums.verify(self.home, segments, table)
         paths_by_fields: dict[str, list[str]] = defaultdict(list)
         for segment in segments:
             fields = _with_defaults(table, tuple(segment.lacks[table])) if table in segment.lacks else "*"
@@ -182,8 +182,6 @@ class ParquetSnapshot(Snapshot):
         sync(path)
         if count:
             segment.rows[table] = count
-        # The audit trail's own hashes say more: which entry was changed.
-        if count and table != "audit":
             segment.checksums[table] = checksums.checksum(path)
 
 
