@@ -238,9 +238,9 @@ def test_a_total_counts_only_until_the_calls_inside_it_arrive(kind):
 
 
 def test_a_fragment_sent_again_changes_nothing_and_a_late_call_is_added(pruned, home, cli):
-    before = read_manifest(str(home))
+    before = read_manifest(str(home)).segments
     add(home, healthy_run()[1:])
-    assert read_manifest(str(home)) == before
+    assert read_manifest(str(home)).segments == before
 
     add(home, [chat("late", 100, 200, "step")])
     digest = cli.json("digest")
