@@ -110,3 +110,36 @@ def test_a_refused_request_does_not_lower_coverage():
     refused = span("refused", "llm", 0, 1, status="error", **{"http.response.status_code": 429})
     row = analyse([root(), refused, chat("c", 1, 2)])
     assert (row.llm_calls, row.llm_errors, row.metered_calls, row.billable_calls) == (2, 1, 1, 1)
+
+
+def agent(label, start, end, parent):
+    return span(label, "agent", start, end, parent, input=100, output=10)
+
+
+@pytest.mark.parametrize(
+    ("spans", "calls"),
+    [
+        ([agent("a", 0, 9, "absent")], 1),
+        ([agent("a", 0, 9, "absent"), agent("b", 0, 9, "absent"), chat("c", 1, 2, "absent")], 3),
+        ([root(), agent("a", 0, 9, "root"), tool("t", 1, 2, "absent"), chat("c", 9, 12, "absent")], 2),
+        ([root(), agent("a", 0, 9, "root"), chat("c", 0, 9, "absent")], 1),
+        ([root(), agent("outer", 0, 9, "root"), agent("inner", 0, 9, "absent")], 1),
+        ([agent("outer", 0, 9, "absent"), agent("inner", 0, 9, "absent too")], 1),
+    ],
+)
+def test_a_missing_parent_withholds_only_a_total_whose_calls_may_hang_elsewhere(spans, calls):
+    assert tokens(analyse(spans)) == (calls, 100 * calls, 10 * calls)
+
+
+def test_a_total_of_zero_is_no_call():
+    assert analyse([root(), span("chain", "step", 0, 9, input=0, output=0)]).llm_calls == 0
+
+
+def test_calls_at_the_same_time_under_one_long_id_each_count():
+    spans = [root(), chat("a", 0, 5, response=UNIQUE), chat("b", 1, 6, response=UNIQUE, input=200)]
+    assert tokens(analyse(spans)) == (2, 300, 20)
+
+
+def test_another_answer_under_one_long_id_is_not_a_cached_one():
+    spans = [root(), chat("a", 0, 1, response=UNIQUE), chat("b", 2, 3, response=UNIQUE, output=20)]
+    assert tokens(analyse(spans)) == (2, 200, 30)

@@ -5,6 +5,7 @@ from msgspec import Struct, structs
 from spanbook.analysis.claims import best_usage, call_key, with_splits
 from spanbook.analysis.copies import Copies, Group, has_failed, is_inferred, nearness, provider_id
 from spanbook.analysis.grouping import group_calls
+from spanbook.analysis.strays import Strays
 from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.metering.pricer import Charge, Price
 from spanbook.metering.usage import Usage, add_known, read_usage
@@ -235,12 +236,13 @@ def _check_totals(
             inside[call.number] = own[call.number] = usage.known_tokens if usage else 0
             unsure[call.number] = usage is None or not usage.is_whole
     alone = []
+    strays = Strays(tree, {call.number for call in calls if call.kind == "llm"}, totals) if tree.orphans else None
     for number in reversed(range(len(spans))):
         span, counted = spans[number], inside[number]
         if number in totals:
             reported = usages[number].known_tokens
             # While a parent is missing, the calls that a total repeats may be hanging elsewhere.
-            if counted is None and not tree.orphans and _may_be_a_call(span):
+            if counted is None and reported and _may_be_a_call(span) and not (strays and strays.may_lie_in(number)):
                 alone.append(number)
                 inside[number] = own[number] = reported
             elif counted is not None and not (unsure[number] or tree.orphans or reported in (counted, own[number], 0)):
@@ -253,4 +255,5 @@ def _check_totals(
 
 
 def _may_be_a_call(span: Span) -> bool:
-    return span.kind not in CALL_KINDS and span.attributes.get(attrs.OPERATION) != "fetch_response"
+    is_lookup = span.attributes.get(attrs.OPERATION) == "fetch_response" or "db.system.name" in span.attributes
+    return span.kind not in CALL_KINDS and not is_lookup

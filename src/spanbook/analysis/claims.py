@@ -1,6 +1,5 @@
 """When two descriptions with the same provider-given id are one call, within a run or across the store."""
 
-import re
 from collections.abc import Sequence
 from hashlib import blake2b
 from typing import TypeVar
@@ -10,11 +9,9 @@ from msgspec import Struct, structs
 from spanbook.metering.usage import Usage
 from spanbook.model import attrs
 from spanbook.model.records import END_OF_TIME_NS, MINUTE
+from spanbook.model.values import is_long_id
 
 T = TypeVar("T")
-
-# Ollama numbers its responses below 1,000, and stand-in servers often repeat one id. Real ids are long.
-_UNIQUE_ID = re.compile(r"(?=[A-Za-z0-9]{10})[A-Za-z]{0,40}+\d|[0-9a-f]{8}-[0-9a-f]{4}-").search
 
 
 class Claim(Struct, gc=False):
@@ -26,6 +23,8 @@ class Claim(Struct, gc=False):
     usage: Usage | None
     nearness: int = 0
     route: str | None = None
+    # The instrumentation that made it, which is known only within a run.
+    scope: str | None = None
 
     @property
     def is_unique(self) -> bool:
@@ -40,7 +39,7 @@ class Claim(Struct, gc=False):
 
 def call_key(kind: str, identifier: str, start_ns: int) -> int:
     """The store-wide key of a response id or tool call id. Its lowest bit marks a short, reusable id."""
-    unique = _UNIQUE_ID(identifier) is not None
+    unique = is_long_id(identifier)
     name = f"{kind} {identifier}" if unique else f"{kind} {identifier} {start_ns // MINUTE}"
     return int.from_bytes(blake2b(name.encode(), digest_size=8).digest(), signed=True) & ~1 | (not unique)
 
@@ -48,33 +47,47 @@ def call_key(kind: str, identifier: str, start_ns: int) -> int:
 def same_calls(claims: Sequence[tuple[Claim, T]]) -> list[list[T]]:
     """Group the owners of claims on one key by the call that they describe.
 
-    Copies overlap in time. With a unique id and the same prompt they need not: that is a cached or replayed answer.
+    Copies overlap in time. With a unique id and the same counts they need not: that is a cached or replayed answer.
     What was seen on the wire is never that, and is a copy of another such sighting only across a gateway.
     """
     groups: list[list[T]] = []
-    by_prompt: dict[int | None, int] = {}
+    by_counts: dict[tuple[int | None, int | None], int] = {}
     passed: set[tuple[int, str]] = set()
-    # The groups whose calls are still in progress: their number, end and prompt.
-    running: list[tuple[int, int, int | None]] = []
+    # The groups whose calls are still in progress: their number, end and claim.
+    running: list[tuple[int, int, Claim]] = []
     for claim, owner in sorted(claims, key=lambda entry: entry[0].start_ns):
-        prompt, hop = claim.usage.prompt if claim.usage else None, claim.hop
+        counts, hop = _counts(claim), claim.hop
         running = [each for each in running[-16:] if each[1] > claim.start_ns]
-        matches = (
-            number
-            for number, _, other in running
-            if (claim.is_unique or other is None or prompt is None or other == prompt) and (number, hop) not in passed
-        )
-        may_be_cached = claim.is_unique and prompt is not None and hop is None
-        number = next(matches, by_prompt.get(prompt) if may_be_cached else None)
+        matches = (number for number, _, other in running if _may_be_one(claim, other) and (number, hop) not in passed)
+        may_be_cached = claim.is_unique and counts[0] is not None and hop is None
+        number = next(matches, by_counts.get(counts) if may_be_cached else None)
         if number is None:
             number = len(groups)
             groups.append([])
         groups[number].append(owner)
-        by_prompt.setdefault(prompt, number)
+        by_counts.setdefault(counts, number)
         if hop is not None:
             passed.add((number, hop))
-        running.append((number, max(claim.end_ns or END_OF_TIME_NS, claim.start_ns + 1), prompt))
+        running.append((number, max(claim.end_ns or END_OF_TIME_NS, claim.start_ns + 1), claim))
     return groups
+
+
+def _counts(claim: Claim) -> tuple[int | None, int | None]:
+    return (claim.usage.prompt, claim.usage.output) if claim.usage else (None, None)
+
+
+def _may_be_one(claim: Claim, other: Claim) -> bool:
+    """Whether two claims that overlap in time can be copies. Even a long id may be one that a relay always sends."""
+    same_prompt, same_output = (
+        ours is None or theirs is None or ours == theirs
+        for ours, theirs in zip(_counts(claim), _counts(other), strict=True)
+    )
+    is_alike = claim.nearness == other.nearness and claim.scope == other.scope
+    one_source = is_alike and claim.scope is not None
+    if not claim.is_unique:
+        return same_prompt and not (one_source and claim.hop is None)
+    # Two sources may count one call differently, but one source does not.
+    return not is_alike or same_prompt or (same_output and not one_source)
 
 
 def best_usage(ranked: Sequence[Usage | None]) -> int:

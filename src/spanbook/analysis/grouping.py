@@ -122,7 +122,7 @@ def _claim(key: int, spans: list[Span], usages: dict[int, Usage], copies: Copies
     outermost, nearest = spans[min(copies)], max((spans[number] for number in copies), key=nearness)
     usage = next((usages[number] for number in copies if number in usages), None)
     route = as_text(nearest.attributes.get(attrs.ROUTE))
-    return Claim(key, outermost.start_ns, outermost.end_ns, usage, nearness(nearest), route)
+    return Claim(key, outermost.start_ns, outermost.end_ns, usage, nearness(nearest), route, nearest.scope)
 
 
 def _join_attempts(tree: Tree, groups: list[Group]) -> list[Group]:

@@ -2,30 +2,18 @@
 
 from spanbook.dialects import message_events, payloads
 from spanbook.dialects.editing import WITHHELD, rename
+from spanbook.dialects.kinds import infer_kind
 from spanbook.dialects.messages import note_conversation
 from spanbook.model import attrs
 from spanbook.model.records import Attributes, Span
 from spanbook.model.values import as_count, as_structure
-
-_KINDS = {
-    "chat": "llm",
-    "generate_content": "llm",
-    "text_completion": "llm",
-    "embeddings": "llm",
-    "execute_tool": "tool",
-    "invoke_agent": "agent",
-    "invoke_workflow": "agent",
-    "retrieval": "retrieval",
-    "search_memory": "retrieval",
-    "plan": "step",
-    "agent_step": "step",
-}
 
 _USAGE = "gen_ai.usage."
 _ALIASES_BY_NAME = {
     attrs.PROVIDER: ["gen_ai.system"],
     attrs.SESSION: ["session.id"],
     attrs.USER: ["enduser.id"],
+    "db.system.name": ["db.system"],
     attrs.HTTP_STATUS: ["http.status_code"],
     attrs.TTFT_SECONDS: ["gen_ai.client.operation.time_to_first_chunk"],
     attrs.SERVICE_TIER: [
@@ -81,8 +69,7 @@ def translate(span: Span) -> None:
         rename_aliases(event.attributes)
     if "deployment.environment" in span.resource:
         span.resource.setdefault(attrs.ENVIRONMENT, span.resource.pop("deployment.environment"))
-    operation = attributes.get(attrs.OPERATION)
-    span.kind = span.kind or _kind(operation, attributes)
+    span.kind = span.kind or infer_kind(span)
     if span.kind == "llm":
         _note_model_call(span)
     elif span.kind == "tool":
@@ -96,14 +83,6 @@ def translate(span: Span) -> None:
 def rename_aliases(attributes: Attributes) -> None:
     if not _ALIAS_NAMES.isdisjoint(attributes):
         rename(attributes, _ALIASES)
-
-
-def _kind(operation: object, attributes: Attributes) -> str:
-    if isinstance(operation, str):
-        return _KINDS.get(operation, "")
-    if attrs.REQUEST_MODEL in attributes or attrs.RESPONSE_MODEL in attributes:
-        return "llm"
-    return "tool" if attrs.TOOL_NAME in attributes else ""
 
 
 def _note_model_call(span: Span) -> None:

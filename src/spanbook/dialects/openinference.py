@@ -2,6 +2,7 @@
 
 from spanbook.dialects import langchain, payloads
 from spanbook.dialects.editing import as_json, discard, numbered, rename, set_kind, set_missing, take_prefixed
+from spanbook.dialects.kinds import is_plumbing
 from spanbook.model import attrs
 from spanbook.model.records import SECOND, Attributes, Span
 from spanbook.model.values import as_structure, as_text, dig
@@ -62,6 +63,8 @@ def translate(span: Span) -> None:
     lists = _take_lists(attributes)
     # A long conversation can push the kind over the sender's limit on attributes.
     is_model_call = "llm.input_messages." in lists or "llm.model_name" in attributes
+    if is_model_call and _KIND not in attributes and "llm.token_count.prompt" not in attributes:
+        is_model_call = not is_plumbing(span)
     kind = attributes.pop(_KIND, "LLM" if is_model_call else None)
     if kind is not None:
         _read_span(span, kind, lists)

@@ -14,6 +14,12 @@ UUID_PATTERN = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _LARGEST = 10**11
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _ANY_JSON: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
+_LONG_ID = re.compile(r"(?=[A-Za-z0-9]{10})[A-Za-z]{0,40}+\d|[0-9a-f]{8}-[0-9a-f]{4}-").search
+
+
+def is_long_id(identifier: str) -> bool:
+    """Whether an id looks random. Ollama numbers its responses below 1,000, and relays often repeat one word."""
+    return _LONG_ID(identifier) is not None
 
 
 def as_number(value: object) -> float | None:

@@ -66,6 +66,8 @@ def _sort_out(
     for path in paths:
         whole = os.path.abspath(path)
         if not os.path.isdir(path):
+            # The rest of a session lies beside its log, not beside a link to that.
+            whole = os.path.realpath(whole) if os.path.islink(whole) else whole
             if scan.add_session_of(whole):
                 named.append(whole)
             elif whole not in scan.failures:

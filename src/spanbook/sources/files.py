@@ -15,6 +15,8 @@ from spanbook.model.records import Record
 from spanbook.model.values import decode_json
 from spanbook.otlp.request import Decoded, Rejection
 from spanbook.sources import exported, homemade
+from spanbook.sources.agents.discovery import own_places
+from spanbook.sources.folders import walk
 from spanbook.sources.json_values import MAX_REQUEST_BYTES, TOO_LARGE, json_values
 from spanbook.sources.times import MissingZone, Zone
 
@@ -70,10 +72,12 @@ def read_file(report: FileReport, zone: Zone | None, progress: Callable[[int], N
 
 
 def find_files(path: str) -> Iterator[str]:
-    """The regular files under a folder, in a fixed order, leaving out hidden folders."""
-    for folder, subfolders, names in os.walk(path):
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        yield from filter(os.path.isfile, (os.path.join(folder, name) for name in sorted(names)))
+    """The regular files under a folder, in a fixed order, leaving out hidden folders and coding agents' own."""
+    for folder, subfolders, names in walk(path):
+        if os.path.islink(folder) and own_places(os.path.abspath(folder)):
+            subfolders.clear()
+        else:
+            yield from filter(os.path.isfile, (os.path.join(folder, name) for name in names))
 
 
 def _account(decoded: Decoded, place: str, report: FileReport) -> Iterator[Record]:

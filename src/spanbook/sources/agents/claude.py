@@ -9,9 +9,10 @@ from glob import escape
 from spanbook.model.values import UUID_PATTERN, as_text
 from spanbook.sources.agents import CLAUDE_CODE
 from spanbook.sources.agents.claude_lines import CORE_TYPES, KNOWN_TYPES, LINE, SPAWNING_TOOLS, Transcript
+from spanbook.sources.agents.claude_responses import Responses
 from spanbook.sources.agents.lines import decode, open_log, read_lines
 from spanbook.sources.agents.logs import Head, Log, by_thread
-from spanbook.sources.agents.session import Response, Session, ToolCall
+from spanbook.sources.agents.session import Session, ToolCall
 
 NAME = CLAUDE_CODE
 PLACES: tuple[str, ...] = ("projects",)
@@ -54,8 +55,7 @@ def relatives(log: Log) -> list[str]:
 
 
 def read(session: Session, logs: Sequence[Log]) -> None:
-    # Shared, since a side question repeats responses of the main thread in a file of its own.
-    responses: dict[str, Response] = {}
+    responses = Responses()
     tools: dict[str, ToolCall] = {}
     threads = by_thread(session, logs)
     for thread_id, paths in threads.items():

@@ -12,6 +12,7 @@ from spanbook.model import attrs
 from spanbook.model.records import SECOND, Attributes, Event
 from spanbook.model.values import as_count, as_text, dig
 from spanbook.sources.agents import faults
+from spanbook.sources.agents.claude_responses import AnswerLine, Responses
 from spanbook.sources.agents.lines import decode
 from spanbook.sources.agents.session import (
     FAILED,
@@ -72,6 +73,7 @@ class _Line(Struct, rename="camel", gc=False):
     is_compact_summary: bool | None = None
     is_api_error_message: bool | None = None
     tool_denial_kind: str | None = None
+    request_id: Any = None
     request_ref: str | None = None
     retry_in_ms: float | None = None
 
@@ -112,9 +114,7 @@ _ATTACHMENT = Decoder(_Attachment)
 
 
 class Transcript:
-    def __init__(
-        self, session: Session, thread: Thread, responses: dict[str, Response], tools: dict[str, ToolCall]
-    ) -> None:
+    def __init__(self, session: Session, thread: Thread, responses: Responses, tools: dict[str, ToolCall]) -> None:
         self._session, self._thread, self._responses, self._tools = session, thread, responses, tools
         self._turn: Turn | None = None
         # When the model was last given something to answer.
@@ -128,7 +128,8 @@ class Transcript:
         # A fork's own lines begin here. What is older was copied.
         self._own_from_ns = 0
         self._is_copy = False
-        self._last_usage = (_NOTHING, "")
+        self._last_usage: tuple[Raw, Attributes, Any] | None = None
+        self._user_lines = 0
         self._placeholder = 0
         self._version: Any = None
         # The response whose last line so far is text, with no stop reason.
@@ -171,7 +172,7 @@ class Transcript:
             sidechain.close()
         self._settle_ending()
         for response_id, place in self._strays.items():
-            if response_id not in self._responses:
+            if response_id not in self._responses.by_id:
                 self._session.note_fault(place, "a response is on a line of an unknown type")
         for call_id, place in self._stray_results.items():
             if call_id in self._tools and self._tools[call_id].end_ns is None:
@@ -204,12 +205,7 @@ class Transcript:
                 self._working_turn(line, now, place).fail(start, now, _text(answer.content), place)
                 self._first_attempt_ns, self._retries = 0, []
             return
-        response = self._responses.get(answer.id) or self._begin_response(line, answer, now, place)
-        if (answer.usage, answer.id) != self._last_usage:
-            self._last_usage = (answer.usage, answer.id)
-            self._count(response, usage := decode(answer.usage))
-            if not usage.keys() >= _CACHE_COUNTS and faults.has_unknown_cache_count(answer.usage, _CACHE_COUNTS):
-                self._session.note_fault(place, faults.MOVED_COUNT)
+        response = self._response_of(line, answer, any(block.type == "tool_use" for block in blocks), now, place)
         if answer.stop_reason:
             response.attributes.pop(attrs.USAGE_AT_LEAST, None)
         for block in blocks:
@@ -224,6 +220,24 @@ class Transcript:
                 self._unconfirmed = response if speaks and answer.stop_reason is None else None
                 turn.ending = "done" if answer.stop_reason in _FINAL_REASONS and speaks else None
 
+    def _response_of(self, line: _Line, answer: _Answer, asks_for_tool: bool, now: int, place: Place) -> Response:
+        if self._last_usage is None or answer.usage != self._last_usage[0]:
+            usage = decode(answer.usage)
+            self._last_usage = answer.usage, _usage(usage), usage
+            if not usage.keys() >= _CACHE_COUNTS and faults.has_unknown_cache_count(answer.usage, _CACHE_COUNTS):
+                self._session.note_fault(place, faults.MOVED_COUNT)
+        _, counts, usage = self._last_usage
+        seen = AnswerLine(
+            self._thread.id, answer.id, line.uuid, as_text(line.request_id), counts.get(attrs.INPUT_TOKENS, 0),
+            bool(answer.stop_reason), asks_for_tool, self._turn, self._user_lines,
+        )  # fmt: skip
+        if (response := self._responses.find(seen)) is None:
+            self._responses.add(seen, response := self._begin_response(line, answer, now, place))
+            seen.turn = self._turn
+        self._responses.note(seen, response)
+        self._count(response, counts, usage)
+        return response
+
     def _begin_response(self, line: _Line, answer: _Answer, now: int, place: Place) -> Response:
         turn = self._working_turn(line, now, place)
         sent = self._requests.get(line.request_ref or "")
@@ -234,13 +248,11 @@ class Transcript:
         attributes = {attrs.PROVIDER: "anthropic", attrs.USAGE_AT_LEAST: True}
         response = Response(answer.id, answer.model, min(start, now), now, attributes, place, is_copy)
         response.retries, self._retries, self._first_attempt_ns = tuple(self._retries), [], 0
-        self._responses[answer.id] = response
         turn.responses.append(response)
         self._note_origin(line)
         return response
 
-    def _count(self, response: Response, usage: Any) -> None:
-        counts = _usage(usage)
+    def _count(self, response: Response, counts: Attributes, usage: Any) -> None:
         before = response.attributes.get(attrs.OUTPUT_TOKENS)
         if before is None or counts[attrs.OUTPUT_TOKENS] >= before:
             response.attributes |= counts
@@ -248,13 +260,13 @@ class Transcript:
             self._placeholder = before
         for number, inner in inner_calls(usage):
             model = as_text(inner.get("model")) or response.model
-            call = self._helper_call(f"{response.id}-{number}", model, response.start_ns, inner, response.place)
+            call = self._helper_call(f"{response.key}-{number}", model, response.start_ns, inner, response.place)
             call.is_copy = response.is_copy
 
     def _helper_call(self, call_id: str, model: str | None, start_ns: int, usage: Any, place: Place) -> Response:
         attributes = _usage(usage) | {attrs.PROVIDER: "anthropic", attrs.HELPER: True}
-        if (call := self._responses.get(call_id)) is None:
-            call = self._responses[call_id] = Response(call_id, model, start_ns, start_ns, attributes, place)
+        if (call := self._responses.by_id.get(call_id)) is None:
+            call = self._responses.by_id[call_id] = Response(call_id, model, start_ns, start_ns, attributes, place)
             self._session.helper_calls.append(call)
         call.attributes = attributes
         return call
@@ -262,13 +274,14 @@ class Transcript:
     def _tool_use(self, line: _Line, block: _Block, response: Response, now: int, place: Place) -> None:
         if not block.id or not block.name:
             raise ValueError(faults.NAMELESS_CALL)
-        key = f"{response.id} {block.id}"
+        key = f"{response.key} {block.id}"
         if (known := self._tools.get(block.id)) is None or known.key != key:
             self._tools[block.id] = ToolCall(key, block.id, block.name, block.input, now, place, response.is_copy)
             (self._turn or self._working_turn(line, now, place)).tools.append(self._tools[block.id])
 
     def _user(self, line: _Line, now: int, place: Place) -> None:
         content = decode(line.message, _QUESTION).content
+        self._user_lines += 1
         results = [] if isinstance(content, str) else [block for block in content if block.type == "tool_result"]
         for block in results:
             self._tool_result(line, block, now)

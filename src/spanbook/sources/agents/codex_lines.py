@@ -12,7 +12,7 @@ from msgspec.json import Decoder
 from spanbook.dialects.shell_output import read_shell_output
 from spanbook.model import attrs
 from spanbook.model.records import MILLISECOND, Attributes
-from spanbook.model.values import as_count, as_list, as_structure, as_text
+from spanbook.model.values import as_count, as_list, as_structure, as_text, is_long_id
 from spanbook.sources.agents import faults
 from spanbook.sources.agents.codex_history import History
 from spanbook.sources.agents.lines import decode
@@ -106,7 +106,7 @@ class Rollout:
         self._session, self._thread = session, thread
         self._turn: Turn | None = None
         self._tools: dict[str, ToolCall] = {}
-        self._response_ids: set[str] = set()
+        self._responses: set[tuple[str, int, int]] = set()
         self._settings: Attributes = {}
         self._model: str | None = None
         self._history = History(thread.id)
@@ -156,7 +156,7 @@ class Rollout:
         self._settle_ending()
         if self._first_place is not None and not self._history.created_ns:
             self._session.note_fault(self._first_place, "the line that describes the session is missing")
-        if self._unmetered is not None and not (self._marks_turns or self._response_ids):
+        if self._unmetered is not None and not (self._marks_turns or self._responses):
             self._session.note_fault(self._unmetered, faults.NO_COUNTS)
         if self._stray_call is not None and not self._tools:
             self._session.note_fault(self._stray_call, faults.MOVED_TOOL)
@@ -265,9 +265,14 @@ class Rollout:
             self._session.note_fault(place, faults.MOVED_COUNT)
 
     def _add_response(self, response_id: str, model: str | None, usage: _Usage, end_ns: int, place: Place) -> None:
-        if response_id in self._response_ids:
+        # A relay may give many responses one id.
+        stated, is_long = (response_id, usage.input_tokens, usage.output_tokens), is_long_id(response_id)
+        if stated in self._responses and (is_long or self._speaking is None):
             return
-        self._response_ids.add(response_id)
+        self._responses.add(stated)
+        mark = stated if is_long else (self._thread.id, end_ns)
+        own_name = blake2b(f"{response_id} {mark}".encode(errors="replace"), digest_size=16).hexdigest()
+        key = response_id if self._session.first_responses.setdefault(response_id, mark) == mark else own_name
         start = min(self._speaking[0] if self._speaking else self._ready_ns or end_ns, end_ns)
         turn = self._turn or self._begin_turn(start, place)
         attributes = self._settings | token_attributes(
@@ -280,7 +285,8 @@ class Rollout:
         )
         if turn.failure is not None:
             turn.ending = None  # the error was not fatal
-        turn.responses.append(Response(response_id, model or self._model, start, end_ns, attributes, place))
+        turn.responses.append(response := Response(key, model or self._model, start, end_ns, attributes, place))
+        response.key, response.id = key, key if is_long else own_name
         self._ready_ns, self._speaking, self._unmetered = max(self._ready_ns, end_ns), None, None
 
     def _compacted(self, now: int) -> None:
@@ -323,7 +329,7 @@ class Rollout:
             raise ValueError(faults.NAMELESS_RESULT)
         if (tool := self._tools.get(str(item.call_id))) is None:
             # A sub-agent is given the result of the call that started it.
-            self._stray_call = self._stray_call or (place if self._response_ids else None)
+            self._stray_call = self._stray_call or (place if self._responses else None)
             return
         output = item.output.get("content", item.output) if isinstance(item.output, dict) else item.output
         parts = [_text([part]) for part in output] if isinstance(output, list) else [str(output or "")]

@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Iterable, Iterator, Mapping
 from glob import escape, glob
+from itertools import product
 from pathlib import Path
 
 import msgspec
@@ -12,6 +13,7 @@ from spanbook.sources.agents import claude, codex, gemini, opencode
 from spanbook.sources.agents.logs import Head, Log, Reader
 from spanbook.sources.agents.opencode_storage import tree_stamp
 from spanbook.sources.agents.session import Session
+from spanbook.sources.folders import walk
 
 READERS: dict[str, Reader] = {reader.NAME: reader for reader in (opencode, claude, codex, gemini)}
 
@@ -96,8 +98,8 @@ def usual_places() -> list[str]:
 def own_places(folder: str) -> list[str]:
     """If this is an agent's own folder, where its logs are. Nothing else in such a folder is ever opened."""
     usual = {each: reader for reader, each in usual_folders()}
-    for reader in READERS.values():
-        if usual.get(folder) is reader or folder.replace(os.sep, "/").endswith(tuple(f"/{n}" for n in reader.HOMES)):
+    for reader, path in product(READERS.values(), (folder, os.path.realpath(folder))):
+        if usual.get(path) is reader or path.replace(os.sep, "/").endswith(tuple(f"/{n}" for n in reader.HOMES)):
             return _places(reader, folder)
     return []
 
@@ -147,15 +149,22 @@ def _places(reader: Reader, folder: str) -> list[str]:
     return [os.path.join(escape(folder), *place.split("/")) for place in reader.PLACES]
 
 
-def _candidates(path: str) -> Iterator[str]:
+def _candidates(path: str, *, enters_homes: bool = True) -> Iterator[str]:
+    """The files that may be logs. Of a linked folder that is an agent's own, only the places of its logs are read."""
     if not os.path.isdir(path):
         yield path
-    for folder, subfolders, names in os.walk(path):
+        return
+    for folder, subfolders, names in walk(path):
         # OpenCode's tree has a file for each part of each message. They are found through their session.
-        is_tree = "part" in subfolders and _is_tree(folder)
-        subfolders[:] = ["session"] if is_tree else sorted(name for name in subfolders if not name.startswith("."))
+        if "part" in subfolders and _is_tree(folder):
+            subfolders[:] = ["session"]
+        if folder != path and os.path.islink(folder) and (own := own_places(folder)):
+            subfolders.clear()
+            places = (match for place in own if enters_homes for match in sorted(glob(place)))
+            yield from (each for place in places for each in _candidates(place, enters_homes=False))
+            continue
         is_chat = f"{os.sep}chats{os.sep}" in folder + os.sep
-        for name in sorted(names):
+        for name in names:
             is_document = name.endswith(".json") and (is_chat or name.startswith(("ses_", "session-")))
             if is_document or name.endswith(_SUFFIXES):
                 yield os.path.join(folder, name)

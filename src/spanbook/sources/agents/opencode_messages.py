@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
-from spanbook.model.values import as_count, as_text, dig
+from spanbook.model.values import as_count, as_number, as_text, dig
 from spanbook.sources.agents import faults
 from spanbook.sources.agents.lines import decode
 from spanbook.sources.agents.opencode_storage import Row
@@ -28,8 +28,10 @@ from spanbook.sources.agents.session import (
 )
 
 _OUTPUT_PARTS = ("text", "reasoning", "tool")
-# The first version that is known to leave reasoning out of `output`. In 1.1 it is included.
-_COUNTS_REASONING_APART = (1, 19)
+# The first version that leaves reasoning out of `output`. Earlier ones include it, and charge for it twice.
+_COUNTS_REASONING_APART = (1, 3, 16)
+# Our own list prices these, and knows more than OpenCode's: the date, the tier and the size of the prompt.
+_MODEL_MAKERS = ("anthropic", "openai", "google")
 
 
 class _Times(Struct, gc=False):
@@ -61,6 +63,7 @@ class _Assistant(Struct, tag="assistant", tag_field="role", gc=False):
     provider: str | None = msgspec.field(name="providerID", default=None)
     agent: str | None = None
     finish: str | None = None
+    cost: Any = None
     summary: Any = None
     error: dict[str, Any] | None = None
 
@@ -136,6 +139,8 @@ def _take(
     turn.tools += tools
     session.faults += [Fault(place, faults.MOVED_TOOL) for part, place in parts if part.type != "tool" and part.call_id]
     counts = _counts(message.tokens, session.version)
+    if counts and (usd := _real_cost(message, counts)) is not None:
+        counts[attrs.REPORTED_USD] = usd
     if counts or any(part.type in _OUTPUT_PARTS for part, _ in parts):
         # The message is completed only once its tools are. Each of them starts as the model finishes asking for it.
         end = max((tool.start_ns for tool in tools), default=completed)
@@ -176,6 +181,16 @@ def _tool(session: Session, row: Row, part: _Part, place: Place, asked_ns: int, 
     if child := as_text(about.get("sessionId")):
         session.spawners.setdefault(child, tool)
     return tool
+
+
+def _real_cost(message: _Assistant, counts: Attributes) -> float | None:
+    """OpenCode prices a call by its list of each host's prices, or by the user's own. It writes 0 if it has none."""
+    usd, tokens = as_number(message.cost), message.tokens
+    charges_reasoning_twice = tokens.reasoning and counts[attrs.OUTPUT_TOKENS] == tokens.output
+    if usd is None or usd < 0 or message.provider in _MODEL_MAKERS or (usd and charges_reasoning_twice):
+        return None
+    # It does know the prices of its own gateway, where some models are free.
+    return usd if usd or message.provider == "opencode" else None
 
 
 def _counts(tokens: _Tokens, version: str | None) -> Attributes:

@@ -115,6 +115,8 @@ class Session(Struct):
     spawners: dict[str, ToolCall] = {}
     # Model calls that belong to no turn, such as a compaction between two.
     helper_calls: list[Response] = []
+    # What marks the first response that had each id.
+    first_responses: dict[str, object] = {}
     project: str | None = None
     version: str | None = None
     faults: list[Fault] = []

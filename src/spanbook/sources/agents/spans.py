@@ -19,6 +19,8 @@ from spanbook.sources.agents.work import QUESTION_TOOLS, essential_arguments, fi
 _SIZE_STEP = 64
 _CALL_WEIGHT = 16
 _AMOUNT_BITS = 20
+# Raised by 2 when the same log comes to be read differently, so that the new reading replaces a stored one.
+_READING = 2
 # A background agent that stays silent for this long, while its session goes on, has died.
 _SILENCE_NS = 30 * MINUTE
 
@@ -180,7 +182,7 @@ def requests(session: Session) -> list[Turn]:
 def _revision(session: Session) -> int:
     """The time of the last line, and then how much was read. Calls weigh most, so a mended log beats a damaged one."""
     calls = sum(len(turn.responses) + len(turn.tools) for thread in session.threads for turn in thread.turns)
-    amount = min(session.size // _SIZE_STEP + calls * _CALL_WEIGHT, 2**_AMOUNT_BITS - 2)
+    amount = min(session.size // _SIZE_STEP + calls * _CALL_WEIGHT + _READING, 2**_AMOUNT_BITS - 2)
     last_ms = session.last_ns // MILLISECOND
     # What is left once the agent has deleted the main log must not replace what was read with it.
     return last_ms + amount if session.main is None or not session.main.turns else last_ms << _AMOUNT_BITS | amount
