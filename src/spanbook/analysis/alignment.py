@@ -1,83 +1,174 @@
 """Pair the children of a span in one run with those of its counterpart in another."""
 
+import math
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from difflib import SequenceMatcher
-from itertools import pairwise
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate
 
-Pair = tuple[int, int]
-# What two siblings must share to be paired: for each run, a value for each position.
-Level = tuple[Sequence[Hashable], Sequence[Hashable]]
+from msgspec import Struct
 
-# Both searches take time in proportion to the pairs that could match. Past these, siblings are paired in order.
-_MAX_CANDIDATES = 1_000_000
-_MAX_WEIGHED = 10_000
+from spanbook.analysis.subsequence import Pair, heaviest_in_order, unique_in_both
+
+# A span that is paired counts 1. It counts this much more if it was asked the same, and if the same came of it.
+_SAME_WORK = 0.5
+_SAME_CONTENT = 0.125
+# Of two that changed places, the one that has no twin is taken to have stayed.
+_NO_TWIN = 0.25
 
 
-def align(levels: list[Level], likeness: Callable[[int, int], float]) -> dict[int, int]:
-    """Levels go from the strictest to the name alone, where `likeness` chooses among several of one name.
+class Branch:
+    """A span with all that is below it."""
 
-    At each level, those that keep their order are paired first. They then bound the search at the next.
+    __slots__ = ("content", "key", "shape", "size", "work")
+
+    def __init__(self, key: Hashable) -> None:
+        # Only branches with the same key are paired.
+        self.key = key
+        # Hashes of the branch, whatever its order: its names; also what was asked; also what came of it.
+        self.shape = self.work = self.content = 0
+        self.size = 1
+
+
+class Siblings:
+    """The children of one span, in the order of their starts. Two whose periods overlap have no order."""
+
+    def __init__(
+        self, branches: Sequence[Branch], periods: list[tuple[float, float]], children: list[Sequence[Branch]]
+    ) -> None:
+        self.branches = branches
+        self.starts, self.ends = zip(*periods, strict=True)
+        self._children = children
+
+    def values(self, level: str) -> list[Hashable]:
+        return [getattr(branch, level) for branch in self.branches]
+
+    def steady_order(self) -> list[int]:
+        """The positions, with those that all ran at once sorted by key, so that a race does not decide it."""
+        groups, group, first_end = [], 0, -math.inf
+        for start, end in zip(self.starts, self.ends, strict=True):
+            group, first_end = (group, min(first_end, end)) if start < first_end else (group + 1, end)
+            groups.append(group)
+        return sorted(range(len(groups)), key=lambda each: (groups[each], str(self.branches[each].key)))
+
+    def racing(self) -> set[int]:
+        """Those that ran beside another with the same key."""
+        found: set[int] = set()
+        last_to_end: dict[Hashable, int] = {}
+        for position, branch in enumerate(self.branches):
+            other = last_to_end.setdefault(branch.key, position)
+            if other != position and self.starts[position] < self.ends[other]:
+                found.update((other, position))
+            if self.ends[position] > self.ends[other]:
+                last_to_end[branch.key] = position
+        return found
+
+    @cached_property
+    def parts(self) -> list[dict[Hashable, float]]:
+        """For each branch, what its children would count if another branch had the same."""
+        parts: list[dict[Hashable, float]] = [defaultdict(float) for _ in self.branches]
+        for counts, children in zip(parts, self._children, strict=True):
+            for child in children:
+                counts["key", child.key] += 1
+                counts["shape", child.shape] += child.size - 1
+                counts["work", child.work] += _SAME_WORK * child.size
+        return parts
+
+
+class Alignment(Struct):
+    # From old positions to new ones.
+    pairs: dict[int, int]
+    # The old positions of those that were paired out of their order.
+    strays: set[int] = set()
+
+
+def align(old: Siblings, new: Siblings) -> Alignment:
+    """Pair as many spans as can keep their order.
+
+    What is left is paired if it only ran in another order beside others, or if nothing else could be taken for it.
+    Any other is added or removed.
     """
-    old_count, new_count = map(len, levels[0])
-    pairs: dict[int, int] = {}
-    anchors: list[Pair] = [(-1, -1), (old_count, new_count)]
-    for old_keys, new_keys in levels:
-        taken = set(pairs.values())
-        for (old_from, new_from), (old_to, new_to) in list(pairwise(anchors)):
-            olds = [each for each in range(old_from + 1, old_to) if each not in pairs]
-            news = [each for each in range(new_from + 1, new_to) if each not in taken]
-            if old_keys is levels[-1][0] and len(olds) * len(news) <= _MAX_WEIGHED:
-                found = list(_most_alike(olds, news, likeness))
-            else:
-                matches = _in_order([old_keys[each] for each in olds], [new_keys[each] for each in news])
-                found = [(olds[old], news[new]) for old, new in matches]
-            pairs.update(found)
-            anchors += found
-        anchors.sort()
-        pairs.update(_anywhere(old_keys, new_keys, pairs))
-    return pairs
+    if old.values("shape") == new.values("shape"):
+        # Nothing was inserted, so an answer that now comes at another turn is a change of content, and no move.
+        in_order = {position: position for position in range(len(old.branches))}
+    else:
+        in_order = dict(_in_order(old, new))
+    racing = old.racing(), new.racing()
+    settled = set(unique_in_both(old.values("shape"), new.values("shape"))) if any(racing) else set()
+    pairs = {a: b for a, b in in_order.items() if (a, b) in settled or not (a in racing[0] or b in racing[1])}
+    if len(pairs) == min(len(old.branches), len(new.branches)):
+        return Alignment(pairs)
 
-
-def _in_order(old: list[Hashable], new: list[Hashable]) -> Iterator[Pair]:
-    start, end, shorter = 0, 0, min(len(old), len(new))
-    while start < shorter and old[start] == new[start]:
-        yield start, start
-        start += 1
-    while start + end < shorter and old[-1 - end] == new[-1 - end]:
-        end += 1
-        yield len(old) - end, len(new) - end
-    old, new = old[start : len(old) - end], new[start : len(new) - end]
-    counts = Counter(new)
-    if 0 < sum(counts[key] for key in old) <= _MAX_CANDIDATES // len(old or [0]).bit_length():
-        for at_old, at_new, size in SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks():
-            yield from ((start + at_old + step, start + at_new + step) for step in range(size))
-
-
-def _most_alike(olds: list[int], news: list[int], likeness: Callable[[int, int], float]) -> Iterator[Pair]:
-    """The pairs in order whose likeness adds up to most. A likeness of 0 is no pair."""
-    best = [[0.0] * (len(news) + 1) for _ in range(len(olds) + 1)]
-    for row in reversed(range(len(olds))):
-        for column in reversed(range(len(news))):
-            paired = best[row + 1][column + 1] + likeness(olds[row], news[column])
-            best[row][column] = max(paired, best[row + 1][column], best[row][column + 1])
-    row = column = 0
-    while row < len(olds) and column < len(news):
-        if (alike := likeness(olds[row], news[column])) and best[row][column] == best[row + 1][column + 1] + alike:
-            yield olds[row], news[column]
-            row, column = row + 1, column + 1
-        elif best[row][column] == best[row + 1][column]:
-            row += 1
-        else:
-            column += 1
-
-
-def _anywhere(old_keys: Sequence[Hashable], new_keys: Sequence[Hashable], pairs: dict[int, int]) -> list[Pair]:
+    bounds = _Bounds(old, new, pairs)
+    for level in ("content", "work", "shape", "key"):
+        pairs.update(_between(bounds, old, new, level, _free(old, pairs.keys()), _free(new, set(pairs.values()))))
+    # Those that gave up a partner in the hope of a better one are not left without.
     taken = set(pairs.values())
-    free: dict[Hashable, deque[int]] = defaultdict(deque)
-    for position, key in enumerate(new_keys):
-        if position not in taken:
-            free[key].append(position)
-    return [
-        (position, free[key].popleft()) for position, key in enumerate(old_keys) if position not in pairs and free[key]
-    ]
+    olds, news = [a for a in in_order if a not in pairs], [b for b in in_order.values() if b not in taken]
+    pairs.update(_between(_Bounds(old, new, {}), old, new, "key", olds, news))
+
+    strays, taken = set(), set(pairs.values())
+    for level in ("work", "shape", "key"):
+        for a, b in unique_in_both(old.values(level), new.values(level)):
+            if a not in pairs and b not in taken:
+                pairs[a] = b
+                taken.add(b)
+                strays.add(a)
+    return Alignment(pairs, strays)
+
+
+def _in_order(old: Siblings, new: Siblings) -> Iterator[Pair]:
+    old_order, new_order = old.steady_order(), new.steady_order()
+    olds, news = [old.branches[each] for each in old_order], [new.branches[each] for each in new_order]
+    shapes = Counter(old.values("shape") + new.values("shape"))
+
+    def weigh(a: int, b: int) -> float:
+        first, second = olds[a], news[b]
+        if first.key != second.key:
+            return 0
+        alone = _NO_TWIN * first.size if first.shape == second.shape and shapes[first.shape] == 2 else 0
+        if first.work == second.work:
+            return alone + first.size * (1 + _SAME_WORK + _SAME_CONTENT * (first.content == second.content))
+        if first.size == 1 or second.size == 1:
+            return alone + 1
+        mine, theirs = old.parts[old_order[a]], new.parts[new_order[b]]
+        return alone + 1 + sum(min(mine[part], theirs[part]) for part in mine.keys() & theirs.keys())
+
+    found = heaviest_in_order([each.content for each in olds], [each.content for each in news], weigh)
+    return ((old_order[a], new_order[b]) for a, b in found)
+
+
+class _Bounds:
+    """Where in the new run a span may be without changing places with any of these pairs."""
+
+    def __init__(self, old: Siblings, new: Siblings, pairs: dict[int, int]) -> None:
+        by_end, by_start = sorted(pairs, key=old.ends.__getitem__), sorted(pairs, key=old.starts.__getitem__)
+        self._ends, self._starts = [old.ends[each] for each in by_end], [old.starts[each] for each in by_start]
+        self._latest = list(accumulate((new.starts[pairs[each]] for each in by_end), max, initial=-math.inf))
+        self._earliest = list(accumulate((new.ends[pairs[each]] for each in by_start[::-1]), min, initial=math.inf))
+
+    def must_end_after(self, old_start: float) -> float:
+        return self._latest[bisect_right(self._ends, old_start)]
+
+    def must_start_before(self, old_end: float) -> float:
+        return self._earliest[len(self._starts) - bisect_left(self._starts, old_end)]
+
+
+def _between(bounds: _Bounds, old: Siblings, new: Siblings, level: str, olds: list[int], news: list[int]) -> list[Pair]:
+    """Pair those that are equal at this level, first with first, within the bounds."""
+    waiting: dict[Hashable, deque[int]] = defaultdict(deque)
+    for position in sorted(news, key=new.starts.__getitem__):
+        waiting[getattr(new.branches[position], level)].append(position)
+    found = []
+    for position in sorted(olds, key=old.starts.__getitem__):
+        alike = waiting.get(getattr(old.branches[position], level))
+        while alike and new.ends[alike[0]] <= bounds.must_end_after(old.starts[position]):
+            alike.popleft()
+        if alike and new.starts[alike[0]] < bounds.must_start_before(old.ends[position]):
+            found.append((position, alike.popleft()))
+    return found
+
+
+def _free(siblings: Siblings, paired: Collection[int]) -> list[int]:
+    return [position for position in range(len(siblings.branches)) if position not in paired]

@@ -1,13 +1,14 @@
 """Align two runs by path, never by id, and say what changed."""
 
+import math
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from spanbook.analysis.alignment import Level, align
+from spanbook.analysis.alignment import Alignment, Branch, Siblings, align
 from spanbook.analysis.copies import has_failed
 from spanbook.analysis.run import Run
 from spanbook.analysis.tree import NO_PARENT
@@ -21,6 +22,7 @@ _INPUTS = {"arguments": attrs.TOOL_ARGUMENTS, "request": attrs.REQUEST}
 _OUTPUTS = {"result": attrs.TOOL_RESULT, "answer": attrs.OUTPUT_MESSAGES}
 _PROMPT = {"system prompt": attrs.SYSTEM_INSTRUCTIONS, "tools": attrs.TOOL_DEFINITIONS}
 _COUNTS = {"input tokens": attrs.INPUT_TOKENS, "output tokens": attrs.OUTPUT_TOKENS}
+_KNOWN_AT_START = frozenset({"order", "name", "prompt", *_INPUTS, *_PROMPT})
 # A step's number only says where it is, and one step more would renumber all the later ones.
 _NUMBER = re.compile(r"[ _#:.-]\d+$")
 # Deeper paths leave out their middle, so that their total size follows the number of spans.
@@ -51,20 +53,18 @@ class Row(Struct):
     changes: list[SpanChange]
 
 
-class Node:
-    __slots__ = ("batch", "children", "content", "facts", "is_mistimed", "key", "label", "shape", "span", "work")
+class Node(Branch):
+    __slots__ = ("batch", "children", "facts", "is_mistimed", "label", "span")
 
     def __init__(self, span: Span, facts: dict[str, Any]) -> None:
+        super().__init__(span.name if span.kind in CALL_KINDS else _NUMBER.sub("", span.name))
         self.span = span
         self.facts = facts
         self.children: list[Node] = []
         self.label = span.name
-        self.key: Hashable = span.name if span.kind in CALL_KINDS else _NUMBER.sub("", span.name)
         # Tool calls that one answer of the model asked for have no order, even if they were too quick to overlap.
         self.batch: int | None = None
         self.is_mistimed = False
-        # Hashes of the branch, whatever its order: its names; also what was asked; also what came of it.
-        self.shape = self.work = self.content = 0
 
 
 def roots_of(run: Run) -> list[Node]:
@@ -91,6 +91,7 @@ def roots_of(run: Run) -> list[Node]:
     for node in reversed(nodes):
         facts, below = node.facts, node.children
         _number(below)
+        node.size += sum(child.size for child in below)
         node.shape = hash((node.key, *sorted(child.shape for child in below)))
         node.work = hash((node.key, *map(facts.get, (*_INPUTS, "decision")), *sorted(child.work for child in below)))
         node.content = hash(
@@ -109,7 +110,7 @@ def diff(before: list[Node], after: list[Node]) -> list[Row]:
     _number(after)
     rows = []
     pending: list[tuple[Node | None, Node | None, tuple[str, ...], int, list[SpanChange]]] = [
-        (old, new, (), 0, []) for old, new in reversed(_merged(before, after, _pair(before, after)))
+        (old, new, (), 0, []) for old, new in reversed(_merged(before, after, _align(before, after).pairs))
     ]
     while pending:
         old, new, above, depth, changes = pending.pop()
@@ -124,11 +125,25 @@ def diff(before: list[Node], after: list[Node]) -> list[Row]:
         sides = _duration(old), _duration(new), old.span.span_id if old else None, new.span.span_id if new else None
         rows.append(Row(path, node.span.name, node.span.kind, depth, state, *sides, changes))
         olds, news = old.children if old else [], new.children if new else []
-        pairs = _pair(olds, news)
-        moves = dict(_moves(olds, news, pairs))
-        below = reversed(_merged(olds, news, pairs))
+        alignment = _align(olds, news)
+        moves = dict(_moves(olds, news, alignment))
+        below = reversed(_merged(olds, news, alignment.pairs))
         pending += [(a, b, parts, depth + 1, [moves[b]] if b in moves else []) for a, b in below]
     return rows
+
+
+def differences_in_time(rows: list[Row]) -> Iterator[tuple[Row, SpanChange | None]]:
+    """Each added or removed span and each change. What came of a span follows all that happened within it."""
+    unfinished: list[Row] = []
+    for row in (*rows, None):
+        while unfinished and (row is None or unfinished[-1].depth >= row.depth):
+            ended = unfinished.pop()
+            yield from ((ended, change) for change in ended.changes if change.field not in _KNOWN_AT_START)
+        if row is not None:
+            if row.state in ("added", "removed"):
+                yield row, None
+            yield from ((row, change) for change in row.changes if change.field in _KNOWN_AT_START)
+            unfinished.append(row)
 
 
 def _facts(span: Span, known: Attributes) -> dict[str, Any]:
@@ -148,56 +163,50 @@ def _number(siblings: list[Node]) -> None:
         node.label = node.span.name if seen[node.span.name] == 1 else f"{node.span.name}[{seen[node.span.name]}]"
 
 
-def _pair(olds: list[Node], news: list[Node]) -> dict[int, int]:
+def _align(olds: list[Node], news: list[Node]) -> Alignment:
     if not olds or not news:
-        return {}
-    if [node.shape for node in olds] == [node.shape for node in news]:
-        # Nothing was inserted, so an answer that now comes at another turn is a change of content, and no move.
-        return {
-            start + old: start + new
-            for start, end in _parallel_stretches(olds, news)
-            for old, new in (_align(olds[start:end], news[start:end]) if end - start > 1 else {0: 0}).items()
-        }
-    return _align(olds, news)
+        return Alignment({})
+    if len(olds) == len(news) == 1:
+        return Alignment({0: 0} if olds[0].key == news[0].key else {})
+    return align(*(Siblings(side, _periods(side), [node.children for node in side]) for side in (olds, news)))
 
 
-def _align(olds: list[Node], news: list[Node]) -> dict[int, int]:
-    def likeness(old: int, new: int) -> float:
-        if olds[old].key != news[new].key:
-            return 0
-        mine, theirs = (
-            {mark for child in node.children for mark in (child.key, child.work)} for node in (olds[old], news[new])
-        )
-        return 0.125 + len(mine & theirs) / (len(mine | theirs) or 1)
-
-    levels: list[Level] = [
-        ([getattr(node, name) for node in olds], [getattr(node, name) for node in news])
-        for name in ("content", "work", "shape", "key")
+def _periods(siblings: list[Node]) -> list[tuple[float, float]]:
+    """When each may be taken to have run: a batch as one, and one on another clock than most at any time."""
+    batches: dict[int, tuple[int, int]] = {}
+    for node in siblings:
+        if node.batch is not None:
+            start, end = batches.get(node.batch, (node.span.start_ns, 0))
+            batches[node.batch] = start, max(end, _end(node))
+    # Boyer and Moore's vote, since resources cannot be hashed.
+    usual, lead = siblings[0], 0
+    for node in siblings:
+        usual = usual if lead else node
+        lead += 1 if _share_a_clock(usual, node) else -1
+    return [
+        (-math.inf, math.inf)
+        if node.is_mistimed or not _share_a_clock(usual, node)
+        else (node.span.start_ns, _end(node))
+        if node.batch is None
+        else batches[node.batch]
+        for node in siblings
     ]
-    return align(levels, likeness)
 
 
-def _parallel_stretches(olds: list[Node], news: list[Node]) -> Iterator[tuple[int, int]]:
-    start, old_end, new_end = 0, 0, 0
-    for position, (old, new) in enumerate(zip(olds, news, strict=True)):
-        previous = olds[position - 1]
-        is_parallel = old.span.start_ns < old_end or new.span.start_ns < new_end or _unordered(previous, old)
-        if position and not is_parallel:
-            yield start, position
-            start = position
-        old_end, new_end = max(old_end, _end(old)), max(new_end, _end(new))
-    yield start, len(olds)
+def _share_a_clock(first: Node, second: Node) -> bool:
+    return first.span.trace_id == second.span.trace_id and first.span.resource == second.span.resource
 
 
 def _unordered(first: Node, second: Node) -> bool:
-    if first.is_mistimed or second.is_mistimed or first.span.resource != second.span.resource:
-        return True  # their times are on two clocks
-    return first.span.trace_id != second.span.trace_id or (first.batch is not None and first.batch == second.batch)
+    if first.is_mistimed or second.is_mistimed or not _share_a_clock(first, second):
+        return True
+    return first.batch is not None and first.batch == second.batch
 
 
-def _moves(olds: list[Node], news: list[Node], pairs: dict[int, int]) -> Iterator[tuple[Node, SpanChange]]:
+def _moves(olds: list[Node], news: list[Node], alignment: Alignment) -> Iterator[tuple[Node, SpanChange]]:
     """Siblings of which one ended before the other began in both runs, but the other way round."""
-    matched = [(olds[old], news[new]) for old, new in sorted(pairs.items())]
+    matched = [(olds[old], news[new]) for old, new in sorted(alignment.pairs.items())]
+    strays = {olds[old] for old in alignment.strays}
     by_end = sorted(matched, key=lambda pair: -_end(pair[0]))
     latest: tuple[Node, Node] | None = None
     reported = set()
@@ -205,9 +214,13 @@ def _moves(olds: list[Node], news: list[Node], pairs: dict[int, int]) -> Iterato
         while by_end and _end(by_end[-1][0]) <= old.span.start_ns:
             ended = by_end.pop()
             latest = ended if latest is None or ended[1].span.start_ns > latest[1].span.start_ns else latest
-        if latest is None or latest in reported or _end(new) > latest[1].span.start_ns or latest[0].shape == old.shape:
+        if latest is None or _end(new) > latest[1].span.start_ns:
             continue
-        if not _unordered(latest[0], old) and not _unordered(latest[1], new):
+        if _unordered(latest[0], old) or _unordered(latest[1], new):
+            continue
+        if old in strays:
+            yield new, SpanChange("", "order", f"after {latest[0].label}", f"before {latest[1].label}", structural=True)
+        elif latest not in reported and (latest[0] in strays or latest[0].shape != old.shape):
             reported.add(latest)
             yield latest[1], SpanChange("", "order", f"before {old.label}", f"after {new.label}", structural=True)
 

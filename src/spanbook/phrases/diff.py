@@ -5,7 +5,7 @@ from itertools import pairwise
 from spanbook.analysis.diff import Row, SpanChange
 from spanbook.model.wording import counted
 from spanbook.phrases.words import MAX_INDENT
-from spanbook.queries.diffing import Diff
+from spanbook.queries.diffing import Departure, Diff
 
 MARKS = {"same": (" ", ""), "changed": ("~", "yellow"), "added": ("+", "green"), "removed": ("-", "red")}
 # A tree up to this size is drawn whole. In a larger one, only changes, their neighbours and what holds them are.
@@ -34,6 +34,18 @@ def conclusion(result: Diff) -> tuple[str, str]:
         "The structure differs",
         f": {len(result.removed):,} removed, {len(result.added):,} added, {moved:,} moved; {others}.",
     )
+
+
+def first_differences(result: Diff) -> list[tuple[str, Departure]]:
+    """Each with its label. The first in structure is apart only if a change of content came before it."""
+    first, structural = result.first_difference, result.first_structural_difference
+    found = [("First difference", first)] if first else []
+    return found + ([("First in structure", structural)] if structural and structural != first else [])
+
+
+def what_happened(departure: Departure) -> str:
+    """It follows the path."""
+    return f" was {departure.what}" if departure.change is None else f", {describe(departure.change)}"
 
 
 def _near_changes(rows: list[Row]) -> list[int]:

@@ -1,15 +1,28 @@
 """The difference between two runs, or between all the traces of two files."""
 
 from itertools import groupby
+from typing import Literal
 
 from msgspec import Struct
 
-from spanbook.analysis.diff import Node, Row, SpanChange, diff, roots_of
+from spanbook.analysis.diff import Node, Row, SpanChange, diff, differences_in_time, roots_of
 from spanbook.analysis.run import Run
 from spanbook.model.records import END_OF_TIME_NS, run_of
 from spanbook.queries.lookup import find_run
 from spanbook.queries.reanalysis import analysed
 from spanbook.store.snapshot import Snapshot
+
+
+class Departure(Struct):
+    """A place at which the runs differ."""
+
+    path: str
+    what: Literal["added", "removed", "moved", "changed"]
+    # The ids of the spans.
+    before_span: str | None
+    after_span: str | None
+    # Null for a span that was added or removed.
+    change: SpanChange | None
 
 
 class Diff(Struct):
@@ -20,6 +33,9 @@ class Diff(Struct):
     changed: list[SpanChange]
     # Both runs as one tree, depth first.
     spans: list[Row]
+    # The first of any kind, and the first that makes `ok` false.
+    first_difference: Departure | None
+    first_structural_difference: Departure | None
 
 
 def side(snapshot: Snapshot, reference: str | None) -> list[Node]:
@@ -35,4 +51,15 @@ def compare_sides(before: list[Node], after: list[Node]) -> Diff:
     rows = diff(before, after)
     removed, added = ([row.path for row in rows if row.state == state] for state in ("removed", "added"))
     changed = [change for row in rows for change in row.changes]
-    return Diff(not (removed or added or any(change.structural for change in changed)), removed, added, changed, rows)
+    first = next(differences_in_time(rows), None)
+    structural = next((each for each in differences_in_time(rows) if each[1] is None or each[1].structural), None)
+    return Diff(
+        structural is None, removed, added, changed, rows, *(each and _departure(*each) for each in (first, structural))
+    )
+
+
+def _departure(row: Row, change: SpanChange | None) -> Departure:
+    spans = row.before_span, row.after_span
+    if change is None:
+        return Departure(row.path, "added" if row.state == "added" else "removed", *spans, None)
+    return Departure(row.path, "moved" if change.structural else "changed", *spans, change)

@@ -4,7 +4,7 @@ from spanbook.analysis.diff import Row
 from spanbook.cli.screen import Screen, fit, width_of
 from spanbook.model.printable import printable
 from spanbook.phrases import words
-from spanbook.phrases.diff import MARKS, conclusion, describe, shown_rows
+from spanbook.phrases.diff import MARKS, conclusion, describe, first_differences, shown_rows, what_happened
 from spanbook.queries.diffing import Diff
 
 
@@ -24,6 +24,8 @@ def show_diff(screen: Screen, result: Diff, everything: bool) -> None:
     headline, counts = conclusion(result)
     screen.line()
     screen.line((headline, "green" if result.ok else "bold red"), counts)
+    for label, departure in first_differences(result):
+        screen.line((f"{label}: ", "bold"), f"{departure.path}{what_happened(departure)}.")
 
 
 def _label(row: Row) -> str:
