@@ -4,6 +4,7 @@ from functools import cache
 from random import Random
 
 import pytest
+from support.replaying import program, record, replay
 from support.spans import LONG_AFTER, TRACE, chat, root, span, tool, write_otlp
 
 from spanbook.analysis import subsequence
@@ -160,3 +161,28 @@ def test_long_sequences_lose_only_what_was_removed_in_work_that_grows_with_their
 def test_one_unique_call_that_moved_far_does_not_unpair_a_long_loop():
     old, new = [0, "ask", *[1, 2] * 500, 3], [4, *[1, 2] * 500, "ask", 5]
     assert len(aligned(old, new)[0]) == 1000
+
+
+_CALLER = """
+    @spanbook.tool
+    def call(what):
+        return 1
+
+    with spanbook.run("agent"):
+        {}
+"""
+
+
+@pytest.mark.slow
+def test_a_replay_stops_at_the_first_difference(model, cli):
+    record(program(_CALLER.format(f"list(map(call, {GOOD}))")))
+    stop = replay(cli, program(_CALLER.format(f"list(map(call, {BAD}))")), status="diverged").stop
+    assert stop["place"].startswith("tool call 2 ")
+
+
+@pytest.mark.slow
+def test_a_replay_aligns_the_lists_of_a_request(model, cli):
+    record(program(_CALLER.format(f"call({GOOD})")))
+    stop = replay(cli, program(_CALLER.format(f"call({BAD})")), status="diverged").stop
+    shown = [(each["path"][-3:], each["recorded"], each["replayed"]) for each in stop["differences"]]
+    assert shown == [("[1]", None, '"wait"'), ("[3]", '"wait"', None)]

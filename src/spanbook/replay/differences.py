@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise, zip_longest
 from typing import Any
 
 import msgspec
 
+from spanbook.analysis.subsequence import heaviest_in_order
 from spanbook.content.deltas import shared_ends
 from spanbook.model.wording import shortened
 from spanbook.privacy.placeholders import Placeholders
@@ -16,6 +17,8 @@ from spanbook.replay.report import Difference
 _MOST = 5
 _CONTEXT = 40
 _LONGEST = 400
+# The items of a list after these are compared by position.
+_MOST_ALIGNED = 2000
 _ABSENT = object()
 
 
@@ -43,17 +46,29 @@ def _differing(path: str, old: Any, new: Any, masked: Any, bindings: Bindings) -
         for (key, item), (shown_key, shown) in zip(new.items(), masked.items(), strict=True):
             yield from _differing(f"{path}.{shown_key}", old.get(key, _ABSENT), item, shown, bindings)
     elif type(old) is type(new) is type(masked) is list:
-        # After an insertion or a removal, the items that moved along have not changed.
-        same_end = 0
-        while same_end < min(len(old), len(new)) and bindings.fills(old[-1 - same_end], new[-1 - same_end]):
-            same_end += 1
-        before, after = old[: len(old) - same_end], new[: len(new) - same_end]
-        for index in range(max(len(before), len(after))):
-            item, shown = (after[index], masked[index]) if index < len(after) else (_ABSENT, _ABSENT)
-            was = before[index] if index < len(before) else _ABSENT
-            yield from _differing(f"{path}[{index}]", was, item, shown, bindings)
+        for was, now in _aligned(old, new, masked, bindings):
+            item, shown = (_ABSENT, _ABSENT) if now is None else (new[now], masked[now])
+            recorded = _ABSENT if was is None else old[was]
+            yield from _differing(f"{path}[{was if now is None else now}]", recorded, item, shown, bindings)
     else:
         yield path, old, masked
+
+
+def _aligned(
+    old: list[Any], new: list[Any], masked: list[Any], bindings: Bindings
+) -> Iterator[tuple[int | None, int | None]]:
+    """The positions to compare. After an insertion or a removal, the items that moved along have not changed."""
+    old_end, new_end = len(old), len(new)
+    while old_end and new_end and bindings.fills(old[old_end - 1], new[new_end - 1]):
+        old_end, new_end = old_end - 1, new_end - 1
+    before, after = (
+        list(map(_text, items[: min(end, _MOST_ALIGNED)])) for items, end in ((old, old_end), (masked, new_end))
+    )
+    same = sorted(heaviest_in_order(before, after, lambda was, now: float(before[was] == after[now])))
+    for (old_from, new_from), (old_to, new_to) in pairwise([(-1, -1), *same, (old_end, new_end)]):
+        if old_from >= 0:
+            yield old_from, new_from
+        yield from zip_longest(range(old_from + 1, old_to), range(new_from + 1, new_to))
 
 
 def _text(value: Any) -> str | None:
