@@ -3,9 +3,9 @@
 import gc
 import random
 import subprocess
-import threading
 import time
 import tracemalloc
+import weakref
 
 import pytest
 from support.cli import python_command, run_python
@@ -16,6 +16,7 @@ from support.server import eventually
 import spanbook
 from spanbook.delivery import queue, sorter
 from spanbook.journal import writer
+from spanbook.sdk import process
 
 START = "import spanbook; spanbook.init('next'); print(spanbook.flush(60))"
 HUNDRED = """
@@ -81,7 +82,7 @@ def test_without_an_endpoint_nothing_of_delivery_is_loaded(home):
 def test_with_the_collector_down_the_program_does_not_wait_and_the_next_start_delivers(stopped, home, cli, monkeypatch):
     # Were the exit to wait for the collector, the program would outlast `run_python`.
     monkeypatch.setenv("SPANBOOK_EXIT_SECONDS", "600")
-    assert "records wait on disk" in run_python(HUNDRED).stderr
+    assert "records are kept" in run_python(HUNDRED).stderr
     assert cli.rows("SELECT count(*) FROM spans") == [[100]]
     assert (list(home.glob("journal/*")), len(waiting_files(home))) == ([], 1)
 
@@ -339,16 +340,15 @@ def test_at_the_cap_delivered_files_go_first(receiver, home, monkeypatch):
 
 
 def test_a_second_init_still_delivers_the_spans_that_the_first_began(receiver):
-    before = set(threading.enumerate())
     spanbook.init("first")
-    [first] = [each for each in set(threading.enumerate()) - before if each.name == "spanbook-delivery"]
+    first = weakref.ref(process.active.courier)
     early = spanbook.span("early").start()
     spanbook.init("second")
     early.end()
     del early
     make_spans(1, "late")
     eventually(lambda: receiver.names() == ["early", "late"])
-    eventually(lambda: gc.collect() >= 0 and not first.is_alive())
+    eventually(lambda: gc.collect() >= 0 and first() is None)
 
 
 def test_a_capture_delivers_nothing(receiver, captured):

@@ -1,8 +1,6 @@
 """Replies, variables and transports, as the OTLP specification has them."""
 
 import json
-import ssl
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
@@ -171,11 +169,7 @@ def test_a_wrong_endpoint_is_reported_and_the_program_still_records(stopped, mon
     assert cli.rows("SELECT count(*) FROM spans") == [[1]]
 
 
-def test_https_needs_a_certificate_that_is_trusted(stopped, monkeypatch, tmp_path):
-    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert -subj /CN=test"
-    subprocess.run([*make.split(), "-addext", "subjectAltName=IP:127.0.0.1"], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain("cert", "key")
+def test_https_needs_a_certificate_that_is_trusted(stopped, tls, monkeypatch, tmp_path):
     stopped.start(tls)
     monkeypatch.setenv("SPANBOOK_ENDPOINT", stopped.url.replace("http", "https"))
     spanbook.init("s")

@@ -1,16 +1,21 @@
 """The thread that delivers this process's journal, and those that other processes have left."""
 
+import _thread
 import atexit
 import os
-import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
+from spanbook.delivery.closerange import guard_closerange, opening_files
 from spanbook.delivery.destination import Destination
 from spanbook.delivery.disk_cap import trim
+from spanbook.delivery.overflow import Overflow
 from spanbook.delivery.queue import Queue
 from spanbook.delivery.sender import Parcel, Sender, parcels
+from spanbook.delivery.unpatched import unpatched
 from spanbook.errors import safe_cause
 from spanbook.journal.format import Header, Loss, writer_of
 from spanbook.journal.outbox import Outbox
@@ -21,11 +26,15 @@ from spanbook.settings import Settings
 
 TICK_SECONDS = 0.5
 _FLUSH_TICK_SECONDS = 0.05
+# A flush polls, since a sleep lets other greenlets run and a wait for the thread would not.
+_POLL_SECONDS = 0.002
 _TRIM_SECONDS = 2.0
 # Files are dropped whole, and never a writer's newest two, so each must be a small part of the cap.
 _FILES_PER_CAP = 8
 # Each claim takes a descriptor from the program's allowance.
 _MAX_QUEUES = 16
+
+OnError = Callable[[OSError], None]
 
 _couriers: "weakref.WeakSet[Courier]" = weakref.WeakSet()
 
@@ -44,20 +53,38 @@ class Courier:
         self._sender = Sender(destination, self._warn_once)
         self._reset()
         _couriers.add(self)
+        guard_closerange()
 
     @property
     def dropped(self) -> int:
         return self._sender.dropped + self._dropped_at_cap
 
-    def open_journal(self, header: Header, on_drop: Callable[[OSError], None]) -> JournalWriter:
-        """Start delivering a new journal. A forked child calls this again."""
+    @property
+    def has_unsent_in_memory(self) -> bool:
+        return self._overflow is not None and not self._overflow.is_empty()
+
+    def open_journal(self, header: Header, on_drop: OnError, on_unstored: OnError) -> JournalWriter:
+        """Start delivering a new journal. A forked child calls this again.
+
+        `on_unstored` is told of each record that the store cannot take, and that waits in memory instead.
+        """
         self.leave_parent()
         journal = JournalWriter(self._settings.home, header, on_drop, self.name)
         journal.rotate_bytes = min(journal.rotate_bytes, self._cap // _FILES_PER_CAP)
         # Held weakly: once a later `init` has replaced the journal and its last span has ended, the thread ends.
         self._own, self._journal = journal.name, weakref.ref(journal)
+        overflow = self._overflow = Overflow(header, journal.name, self._settings.head_sample, self._cap)
+
+        def divert(line: bytes, error: OSError) -> bool:
+            if is_kept := not self._is_closed and self._sender.is_usable and overflow.add(line):
+                on_unstored(error)
+                if overflow.has_full_batch():
+                    self._wake()
+            return is_kept
+
+        journal.divert = divert
         try:
-            threading.Thread(target=self._work, name="spanbook-delivery", daemon=True).start()
+            unpatched(_thread, "start_new_thread")(self._work, ())
         except RuntimeError as error:
             self._is_closed = True
             self._warn(f"cannot deliver ({error}); records wait on disk")
@@ -75,35 +102,45 @@ class Courier:
 
     def flush(self, timeout: float, *, keep_trying: bool = True) -> bool:
         """Whether all that had ended before the call was dealt with in time."""
-        with self._changed:
-            self._asked += 1
-            ticket = self._asked
+        with self._mutex:
+            ticket = self._asked = self._asked + 1
             self._waiters += 1
-            self._changed.notify_all()
-            try:
-                self._changed.wait_for(
-                    lambda: self._is_closed or self._served >= ticket or (not keep_trying and self._failed >= ticket),
-                    timeout,
-                )
-            finally:
+        try:
+            self._wake()
+            deadline = time.monotonic() + timeout
+            while not (self._is_closed or self._served >= ticket or (not keep_trying and self._failed >= ticket)):
+                if time.monotonic() >= deadline:
+                    break
+                time.sleep(_POLL_SECONDS)
+        finally:
+            with self._mutex:
                 self._waiters -= 1
-            return self._served >= ticket
+        return self._served >= ticket
 
     def close(self) -> None:
-        """Make one last, bounded attempt. What is left stays on disk for the next start."""
+        """Make one last, bounded attempt. What is left on disk stays there for the next start."""
         atexit.unregister(self.close)
+        if self._is_closed:
+            return
+        self._is_leaving = True
         try:
             self.flush(self._settings.exit_seconds, keep_trying=False)
         finally:
-            with self._changed:
-                self._is_closed = True
-                self._changed.notify_all()
+            self._is_closed = True
+            self._wake()
+        if self.has_unsent_in_memory:
+            self._warn("records are lost: the store could not take them, and they were not delivered before the exit")
 
     def _reset(self) -> None:
         self._pid = os.getpid()
         self._queues: dict[str, Queue] = {}
         self._is_closed = False
-        self._changed = threading.Condition()
+        self._is_leaving = False
+        self._overflow: Overflow | None = None
+        self._mutex = _thread.RLock()
+        # The thread sleeps on this lock. Releasing it wakes the thread.
+        self._alarm = unpatched(_thread, "allocate_lock")()
+        self._alarm.acquire()
         # Each flush takes a number. These are the latest taken, tried, completed and found undeliverable.
         self._asked: int = 0
         self._tried = 0
@@ -114,29 +151,82 @@ class Courier:
         self._trim_at = 0.0
         self._seen: set[str] = set()
 
+    def _wake(self) -> None:
+        with suppress(RuntimeError):  # it has been woken already
+            self._alarm.release()
+
     def _work(self) -> None:
+        # Not at once: a daemon closes its descriptors just after it has started or forked.
+        self._alarm.acquire(timeout=TICK_SECONDS)
         while not self._is_closed:
             ticket, is_last = self._asked, self._journal() is None
             if ticket > self._tried:
                 self._sender.skip_back_off()
                 self._trim_at = 0
-            try:
-                goal = self._outbox.sizes()
-                is_sent = not self._sender.is_usable or self._deliver(goal, hurry=ticket > self._served)
-                is_served = is_sent and self._has_passed_own(goal)
-            except Exception as error:
-                is_sent = is_served = False
-                self._warn_once("fault", f"cannot deliver ({safe_cause(error)}); records wait on disk")
-            with self._changed:
-                self._tried, self._is_closed = ticket, self._is_closed or is_last
-                self._served = ticket if is_served else self._served
-                self._failed = self._failed if is_sent and self._sender.is_usable else ticket
-                self._changed.notify_all()
-                if self._asked == ticket and not self._is_closed:
-                    self._changed.wait(_FLUSH_TICK_SECONDS if self._waiters and not is_served else TICK_SECONDS)
+            with opening_files:
+                is_sent, is_served = self._take_round(hurry=ticket > self._served)
+            self._tried = ticket
+            self._served = ticket if is_served else self._served
+            self._failed = self._failed if is_sent and self._sender.is_usable else ticket
+            if is_last and not self.has_unsent_in_memory:
+                self._is_closed = True
+            elif not self._is_closed:
+                self._alarm.acquire(timeout=_FLUSH_TICK_SECONDS if self._waiters and not is_served else TICK_SECONDS)
         for queue in self._queues.values():
             queue.release()
         atexit.unregister(self.close)
+
+    def _take_round(self, *, hurry: bool) -> tuple[bool, bool]:
+        """Returns whether all that could be sent from here was sent, and whether all of this process's records were."""
+        # Counted first, so that whatever reached the disk before them is read before them.
+        in_memory, is_leaving = len(self._overflow.lines) if self._overflow else 0, self._is_leaving
+        is_sent = is_served = False
+        with self._reporting_faults():
+            if self._has_no_outbox():
+                is_sent = is_served = True
+            else:
+                goal = self._outbox.sizes()
+                is_sent = not self._sender.is_usable or self._deliver(goal, hurry=hurry)
+                is_served = is_sent and self._has_passed_own(goal)
+        with self._reporting_faults():
+            if not self._deliver_from_memory(in_memory, hurry=hurry):
+                return False, False
+            if is_leaving and (own := self._queues.get(self._own)) is not None:
+                own.remove_if_unsaved()
+            return is_sent, is_served
+        return False, False
+
+    def _has_no_outbox(self) -> bool:
+        """As when the store cannot be made, or is another user's."""
+        journal = self._journal()
+        return not (journal and journal.has_written()) and not os.access(self._outbox.folder, os.R_OK)
+
+    @contextmanager
+    def _reporting_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._warn_once("fault", f"cannot deliver ({safe_cause(error)}); records are kept")
+
+    def _deliver_from_memory(self, lines: int, *, hurry: bool) -> bool:
+        overflow, own = self._overflow, self._queues.get(self._own)
+        if overflow is None or not overflow.was_used:
+            return True
+        while self._send(overflow.parcels):
+            lines -= overflow.load(lines, own and own.sorter, hurry=hurry)
+            if not (lines or overflow.parcels):
+                if own is not None and not own.parcels:
+                    own.commit()
+                return True
+        return False
+
+    def _send(self, waiting: deque[Parcel]) -> bool:
+        """No file is open meanwhile, so the program need not wait for the network to close its descriptors."""
+        opening_files.release()
+        try:
+            return self._sender.send(waiting)
+        finally:
+            opening_files.acquire()
 
     def _deliver(self, goal: Cursors, *, hurry: bool) -> bool:
         """Take turns among the queues until each has reached the goal. False if the rest must wait."""
@@ -149,7 +239,7 @@ class Courier:
                 return True
             for queue in busy:
                 has_more = bool(queue.parcels) or queue.load(goal, hurry=hurry)
-                if not self._sender.send(queue.parcels) or not (has_more or self._show_open_spans(queue)):
+                if not self._send(queue.parcels) or not (has_more or self._show_open_spans(queue)):
                     return False
                 queue.commit()
                 if queue.is_exhausted:
@@ -186,7 +276,7 @@ class Courier:
             queue.parcels.append(Parcel("traces", []))  # its reply says who the receiver is
         elif sender.is_spanbook:
             queue.parcels += parcels(queue.sorter.take_long_open(), [])
-        return sender.send(queue.parcels)
+        return self._send(queue.parcels)
 
     def _has_passed_own(self, goal: Cursors) -> bool:
         """Another process may be the one that delivers this one's journal."""

@@ -6,10 +6,11 @@ import ssl
 import time
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
-from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from http.client import HTTPConnection, HTTPException, HTTPResponse
 
 import msgspec
 
+from spanbook.delivery.connection import Connection, TlsConnection
 from spanbook.delivery.destination import Target
 from spanbook.delivery.proxy import find_proxy
 from spanbook.delivery.reply import SPANBOOK_HEADER, Reply, rejected_in
@@ -36,38 +37,34 @@ class HttpTransport:
             "content-type": "application/json" if self._is_json else "application/x-protobuf",
             **({"content-encoding": "gzip"} if target.gzip else {}),
         }
-        self._path, proxy = target.path, find_proxy(target)
-        peer = (target.host, target.port) if proxy is None else (proxy.host, proxy.port)
+        self._path, self._proxy = target.path, find_proxy(target)
+        self._tls = None
         if target.secure:
-            context = ssl.create_default_context(cafile=target.certificate)
+            self._tls = ssl.create_default_context(cafile=target.certificate)
             if target.client_certificate:
-                context.load_cert_chain(target.client_certificate, target.client_key)
-            self._connection: HTTPConnection = HTTPSConnection(*peer, timeout=target.timeout, context=context)
-            if proxy is not None:
-                self._connection.set_tunnel(target.host, target.port, proxy.headers)
-        else:
-            self._connection = HTTPConnection(*peer, timeout=target.timeout)
-            if proxy is not None:
-                self._path, self._headers = f"http://{target.address}{target.path}", self._headers | proxy.headers
-
-    def __del__(self) -> None:
-        with suppress(Exception):
-            self._connection.close()
+                self._tls.load_cert_chain(target.client_certificate, target.client_key)
+        elif self._proxy is not None:
+            self._path, self._headers = f"http://{target.address}{target.path}", self._headers | self._proxy.headers
+        # It only speaks HTTP, over the connection that it is given. It never opens one.
+        self._http = HTTPConnection(target.host, target.port)
+        self._http.auto_open, self._http.default_port = 0, 443 if target.secure else 80
 
     def send(self, body: bytes) -> Reply:
-        was_open = self._connection.sock is not None
+        was_open = self._http.sock is not None
         try:
             return self._exchange(gzip.compress(body, 1) if self._target.gzip else body)
-        except (OSError, HTTPException, UnicodeError) as error:
-            self._connection.close()
+        except Exception as error:
+            self._http.close()
+            if not isinstance(error, (OSError, HTTPException, UnicodeError)):
+                raise
             if was_open and isinstance(error, (ConnectionError, ssl.SSLEOFError)):
                 return self.send(body)  # the server had closed the idle connection
             return Reply("retry", getattr(error, "strerror", None) or type(error).__name__)
 
     def _exchange(self, body: bytes) -> Reply:
-        connection = self._connection
+        connection = self._http
         if connection.sock is None:
-            connection.connect()
+            connection.sock = self._connect()
         # A server may answer and hang up before it has read a body that is too large.
         with suppress(ConnectionError, ssl.SSLEOFError):
             connection.request("POST", self._path, body, self._headers)
@@ -76,6 +73,16 @@ class HttpTransport:
         if response.status >= 300 or len(data) == _RESPONSE_BYTES:
             connection.close()
         return self._reply(response, data)
+
+    def _connect(self) -> Connection | TlsConnection:
+        target, proxy = self._target, self._proxy
+        peer = proxy or target
+        plain = Connection(peer.host, peer.port, target.timeout)
+        if self._tls is None:
+            return plain
+        if proxy is not None:
+            _open_tunnel(plain, target.address, proxy.headers)
+        return TlsConnection(plain, self._tls, target.host)
 
     def _reply(self, response: HTTPResponse, data: bytes) -> Reply:
         status, reason = response.status, f"HTTP {response.status}"
@@ -90,6 +97,15 @@ class HttpTransport:
         if status < 400 or status in _WRONG_CREDENTIALS or (status in _WRONG_PATH and self._target.signal != "logs"):
             return Reply("misdirected", reason)
         return Reply("refused", reason)
+
+
+def _open_tunnel(proxy: Connection, address: str, headers: dict[str, str]) -> None:
+    lines = [f"CONNECT {address} HTTP/1.1", f"host: {address}", *map(": ".join, headers.items()), "", ""]
+    proxy.sendall("\r\n".join(lines).encode("ascii"))
+    with HTTPResponse(proxy, method="CONNECT") as response:  # type: ignore[arg-type]
+        response.begin()
+    if response.status != 200:
+        raise OSError(0, f"the proxy answered HTTP {response.status}")
 
 
 def _rejected_in_json(data: bytes) -> int:

@@ -5,6 +5,7 @@ from collections import deque
 from spanbook.delivery.sender import Parcel, parcels
 from spanbook.delivery.sorter import Sorter
 from spanbook.descriptors import HeldLock
+from spanbook.files import CANNOT_WRITE
 from spanbook.journal.outbox import Cursor, Outbox
 from spanbook.journal.reader import Batch, Cursors, closed
 from spanbook.model.records import Span
@@ -23,6 +24,7 @@ class Queue:
         self.is_exhausted = False
         self._outbox = outbox
         self._claim = claim
+        self._is_saved = True
         self._saved = outbox.cursor(writer)
         self._offsets = dict(self._saved.offsets)
         self.sorter = Sorter(head_sample, self._saved.last_heard_ns)
@@ -61,8 +63,14 @@ class Queue:
         self._offsets = {name: self._offsets[name] for name in names if name in self._offsets}
         cursor = Cursor(dict(self._offsets), self.sorter.held(), self.sorter.last_heard_ns)
         if cursor != self._saved:
-            self._outbox.save(self.writer, cursor)
-            self._saved = cursor
+            try:
+                self._outbox.save(self.writer, cursor)
+                self._saved = cursor
+            except OSError as error:
+                # On a full disk, sending goes on. Only another process would send these records again.
+                if error.errno not in CANNOT_WRITE:
+                    raise
+        self._is_saved = cursor == self._saved
         for name in closed(names):
             if cursor.has_passed(name, self._outbox.size(name)):
                 self._outbox.remove(name)
@@ -83,6 +91,13 @@ class Queue:
 
     def files(self) -> list[str]:
         return self._outbox.files()[self.writer]
+
+    def remove_if_unsaved(self) -> None:
+        """At exit, where a full disk has no room for the cursor: remove what was sent, so that it is not sent again."""
+        if not (self._is_saved or self.parcels):
+            for name in self.files():
+                if not self._read(name) and name not in self.sorter.held():
+                    self._outbox.remove(name)
 
     def release(self) -> None:
         """In a forked child this leaves the parent's claim in place."""

@@ -108,7 +108,7 @@ class Sender:
         self._retry_at, self._paused_until = now + delay, now + min(reply.pause or 0, _LONGEST_PAUSE_SECONDS)
         self._back_off = min(2 * self._back_off, _LONGEST_BACK_OFF_SECONDS)
         mend = "; check the endpoint and its token" if reply.outcome == "misdirected" else ""
-        self._warn_once(reply.outcome, f"cannot deliver to {target.shown} ({reply.reason}); records wait on disk{mend}")
+        self._warn_once(reply.outcome, f"cannot deliver to {target.shown} ({reply.reason}); records are kept{mend}")
 
     def _count(self, target: Target, records: int, reason: str) -> None:
         if records:

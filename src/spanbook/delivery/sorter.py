@@ -60,6 +60,12 @@ class Sorter:
             elif not record.trace_id or self._is_kept(record.trace_id):
                 self._logs.append(record)
 
+    def forget(self, span_ids: Iterable[str]) -> None:
+        """These spans have ended elsewhere."""
+        for span_id in span_ids:
+            self._open.pop(span_id, None)
+            self._failed.pop(span_id, None)
+
     def abandon_open_spans(self) -> None:
         """The writer is dead, and all that it wrote has been added."""
         for held in reversed(self._open.values()):

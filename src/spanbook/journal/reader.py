@@ -45,6 +45,30 @@ def _check(line: Record | Loss | Access) -> None:
         raise ValueError("a number is out of range")
 
 
+def read_lines(lines: Iterable[bytes], header: Header, writer: str, batch: Batch) -> None:
+    """Add a writer's lines to the batch."""
+    for line in lines:
+        try:
+            record = _decode(line)
+            _check(record)
+        except (ValueError, RecursionError):
+            batch.damaged += bool(line.strip())  # an erased line is blank
+            continue
+        if isinstance(record, (Span, Log)):
+            if not record.origin:
+                record.resource, record.origin = header.resource, header.origin
+                record.scope = record.scope or header.scope
+                if isinstance(record, Span) and record.end_ns is None:
+                    record.writer = writer
+            batch.records.append(record)
+        elif isinstance(record, Score):
+            batch.records.append(record)
+        elif isinstance(record, Loss):
+            batch.lost += record.records
+        else:
+            batch.accesses.append(record)
+
+
 class Journal:
     def __init__(self, home: str, folder: str | None = None, *, store_tag: str | None = None) -> None:
         """`folder` is for the second names that the files have in an outbox.
@@ -125,26 +149,7 @@ class Journal:
         # A last line without its newline is still being written, or was torn by a crash.
         whole = data.rfind(b"\n") + 1
         batch.cursors[name] = start + whole
-        for line in data[:whole].splitlines():
-            try:
-                record = _decode(line)
-                _check(record)
-            except (ValueError, RecursionError):
-                batch.damaged += bool(line.strip())  # an erased line is blank
-                continue
-            if isinstance(record, (Span, Log)):
-                if not record.origin:
-                    record.resource, record.origin = header.resource, header.origin
-                    record.scope = record.scope or header.scope
-                    if isinstance(record, Span) and record.end_ns is None:
-                        record.writer = writer
-                batch.records.append(record)
-            elif isinstance(record, Score):
-                batch.records.append(record)
-            elif isinstance(record, Loss):
-                batch.lost += record.records
-            else:
-                batch.accesses.append(record)
+        read_lines(data[:whole].splitlines(), header, writer, batch)
         return whole
 
     def _read_header(self, file: BinaryIO) -> Header | None:

@@ -82,6 +82,9 @@ class JournalWriter:
             with suppress(FileNotFoundError):
                 sync(file.path)
 
+    def has_written(self) -> bool:
+        return self._number > 0
+
     def lives(self) -> bool:
         """Whether the process that made this writer still holds its lock."""
         return is_locked(lock_path(self._folder, self.name))

@@ -99,11 +99,12 @@ def flush(timeout: float = 10) -> bool:
     tracer = process.active
     if tracer is None:
         return True
+    is_delivered = tracer.courier is None or tracer.courier.flush(timeout)
     try:
         tracer.journal.sync()
     except OSError:
         return False
-    return (tracer.courier is None or tracer.courier.flush(timeout)) and dropped() == 0
+    return is_delivered and dropped() == 0
 
 
 def dropped() -> int:

@@ -1,6 +1,7 @@
 """The state of one initialised process: its gate, journal, clock and ids."""
 
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -68,9 +69,11 @@ class Tracer:
             self._random_bytes = Random(self._random_bytes(16) + str(os.getpid()).encode()).randbytes
 
     def _open_journal(self) -> JournalWriter:
+        # Why the store could not take a record, once that has happened.
+        self.store_fault: str | None = None
         if self.courier is not None:
-            return self.courier.open_journal(self._header, self._warn_once)
-        return JournalWriter(self._home, self._header, self._warn_once)
+            return self.courier.open_journal(self._header, self._on_drop, self._on_unstored)
+        return JournalWriter(self._home, self._header, self._on_drop)
 
     def _secret(self, settings: Settings) -> str:
         try:
@@ -84,6 +87,26 @@ class Tracer:
             self._content.put(run, fingerprint, value)
         except OSError as error:
             self.fault(error)
+
+    def _on_drop(self, error: OSError) -> None:
+        self._note_store_fault(error)
+        self._warn_once(error)
+
+    def _on_unstored(self, error: OSError) -> None:
+        if self.store_fault is None:
+            self._note_store_fault(error)
+            warn(f"cannot write to the store ({error}); until that is mended, records go only to the endpoint")
+            # A process of `multiprocessing` runs no exit handler but these.
+            if self.courier is not None and (util := sys.modules.get("multiprocessing.util")):
+                util.Finalize(None, self._close_in_worker, exitpriority=-100)
+
+    def _close_in_worker(self) -> None:
+        if self.courier is not None and sys.modules["multiprocessing"].parent_process() is not None:
+            self.courier.close()
+
+    def _note_store_fault(self, error: OSError) -> None:
+        if self.store_fault is None:
+            self.store_fault = error.strerror or "the disk may be full"
 
     def _warn_once(self, error: Exception) -> None:
         if self.faults + self.journal.dropped == 1:
