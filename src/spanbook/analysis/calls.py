@@ -7,7 +7,8 @@ from spanbook.analysis.copies import Copies, Group, has_failed, is_inferred, nea
 from spanbook.analysis.grouping import group_calls
 from spanbook.analysis.strays import Strays
 from spanbook.analysis.tree import NO_PARENT, Tree
-from spanbook.metering.pricer import Charge, Price
+from spanbook.metering.charges import Charge, read_charge
+from spanbook.metering.pricer import Price
 from spanbook.metering.usage import Usage, add_known, read_usage
 from spanbook.model import attrs
 from spanbook.model.records import CALL_KINDS, MILLISECOND, Attributes, Span
@@ -125,7 +126,7 @@ def _call(tree: Tree, usages: dict[int, Usage], lanes: list[int], group: Group, 
     if len(group) > 1 or len(group[0]) > 1 or span.events or attrs.ATTEMPT in attributes:
         _add_retries(call, tree, usages, group)
     if kind == "llm":
-        call.charges += (_charge(call.attributes, usage),)
+        call.charges += (read_charge(call.attributes, usage),)
         call.name = (call.charges[-1].model or span.name).replace("\n", " ")  # a run lists its models one to a line
         if call.charges[-1].cached:
             return call  # without a key, since it must never be taken for the call that it repeats
@@ -188,34 +189,19 @@ def _add_retries(call: Call, tree: Tree, usages: dict[int, Usage], group: Group)
             retried.append(Attempt(span.span_id, began, event.time_ns, event.attributes))
             began = event.time_ns + int((as_number(event.attributes.get(attrs.RETRY_DELAY_MS)) or 0) * MILLISECOND)
             if spent := read_usage(event.attributes):
-                call.charges += (_charge(model | event.attributes, spent),)
+                call.charges += (read_charge(model | event.attributes, spent),)
             if attrs.RETRY_FALLBACK in event.attributes:
                 model |= {attrs.REQUEST_MODEL: event.attributes[attrs.RETRY_FALLBACK], attrs.PROVIDER: None}
         if copies is not group[-1]:
             retried.append(Attempt(span.span_id, began, span.end_ns, attributes))
             if usage is not None:
-                call.charges += (_charge(attributes, usage),)
+                call.charges += (read_charge(attributes, usage),)
         elif model[attrs.REQUEST_MODEL] != attributes.get(attrs.REQUEST_MODEL):
             call.attributes = attributes | model
         call.start_ns = min(call.start_ns, span.start_ns)
     call.retried = tuple(retried)
     # An attempt that says it is the third proves two before it, even if their spans are missing.
     call.attempts = max(len(retried) + 1, min(as_count(call.attributes.get(attrs.ATTEMPT)) or 0, 10_000))
-
-
-def _charge(attributes: Attributes, usage: Usage | None) -> Charge:
-    reported = as_number(attributes[attrs.REPORTED_USD]) if attrs.REPORTED_USD in attributes else None
-    tier = as_text(attributes.get(attrs.SERVICE_TIER))
-    cached = attrs.CACHED_LOCALLY in attributes and bool(as_flag(attributes[attrs.CACHED_LOCALLY]))
-    return Charge(
-        Usage(0, 0) if cached else usage,
-        as_text(attributes.get(attrs.RESPONSE_MODEL) or attributes.get(attrs.REQUEST_MODEL)),
-        as_text(attributes.get(attrs.PROVIDER)),
-        as_text(attributes.get(attrs.ROUTE)),
-        None if tier in ("default", "standard", "auto", "on_demand") else tier,
-        None if reported is None or not 0 <= reported < 10**6 else round(reported * 10**9),
-        cached,
-    )
 
 
 def _check_totals(

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from spanbook.analysis.findings.finding import Finding
 from spanbook.analysis.integrity import Problem
-from spanbook.metering.pricer import Charge
+from spanbook.metering.charges import Charge
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
 
@@ -38,6 +38,8 @@ class Spend(Struct, kw_only=True, omit_defaults=True, gc=False):
     cost_nanos: int | None = None
     estimated_nanos: int = 0
     saved_nanos: int = 0
+    # Signs that the run lost records, among which may have been calls. Each of its calls repeats the number.
+    gaps: int = 0
 
 
 class CallRow(Spend, omit_defaults=True, gc=False):

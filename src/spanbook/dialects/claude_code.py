@@ -89,7 +89,10 @@ def _note_response(attributes: Attributes) -> None:
     if usage["input_tokens"] is not None:
         set_missing(attributes, usage_attributes(usage))
     source = as_text(attributes.get("query_source"))
+    # It prices any other model as if it were a Claude.
+    is_claude = "claude" in str(attributes.get(attrs.REQUEST_MODEL) or attributes.get("model"))
     found = {
+        attrs.LOGGED_USD: attributes.pop("cost_usd", None) if is_claude else None,
         attrs.PROVIDER: "anthropic",
         attrs.TTFT_SECONDS: as_seconds(attributes.pop("ttft_ms", None)),
         attrs.HELPER: (source is not None and not source.startswith(_LOOP_SOURCES)) or None,

@@ -4,6 +4,8 @@ from spanbook.dialects import message_events, payloads
 from spanbook.dialects.editing import WITHHELD, rename
 from spanbook.dialects.kinds import infer_kind
 from spanbook.dialects.messages import note_conversation
+from spanbook.dialects.usage import note_usage
+from spanbook.metering.providers import reconcile
 from spanbook.model import attrs
 from spanbook.model.records import Attributes, Span
 from spanbook.model.values import as_count, as_structure
@@ -56,8 +58,6 @@ _ALIASES = {alias: name for name, aliases in _ALIASES_BY_NAME.items() for alias 
 _ALIAS_NAMES = frozenset(_ALIASES)
 
 _RAW_USAGE = _USAGE + "raw"
-_SUMS = (attrs.TOTAL_TOKENS, attrs.INPUT_TOKENS, attrs.OUTPUT_TOKENS)
-_PARTS = (attrs.CACHE_READ_TOKENS, attrs.CACHE_WRITE_TOKENS, attrs.REASONING_TOKENS)
 
 
 def translate(span: Span) -> None:
@@ -74,8 +74,8 @@ def translate(span: Span) -> None:
         _note_model_call(span)
     elif span.kind == "tool":
         _note_tool_call(attributes)
-    if attrs.TOTAL_TOKENS in attributes:
-        _include_parts(attributes)
+    if span.kind != "llm" and attrs.TOTAL_TOKENS in attributes:
+        reconcile(attributes, as_count(attributes[attrs.TOTAL_TOKENS]))
     if span.status == "error" and span.events:
         _note_exception(span)
 
@@ -89,6 +89,7 @@ def _note_model_call(span: Span) -> None:
     attributes = span.attributes
     if _RAW_USAGE in attributes:
         payloads.add_raw_usage(attributes, attributes.pop(_RAW_USAGE))
+    note_usage(attributes)
     if isinstance(reasons := attributes.get(attrs.FINISH_REASONS), str):
         attributes[attrs.FINISH_REASONS] = as_structure(reasons) if reasons.startswith("[") else [reasons]
     if attrs.INPUT_MESSAGES in attributes or attrs.OUTPUT_MESSAGES in attributes:
@@ -102,20 +103,6 @@ def _note_tool_call(attributes: Attributes) -> None:
     if attrs.TOOL_ARGUMENTS in attributes:
         # Decoded, the same arguments have the same fingerprint however they were spaced or ordered.
         attributes[attrs.TOOL_ARGUMENTS] = as_structure(attributes[attrs.TOOL_ARGUMENTS])
-
-
-def _include_parts(attributes: Attributes) -> None:
-    """A total above input plus output shows a sender that leaves the cache or the reasoning out of them."""
-    total, prompt, output = (as_count(attributes.get(name)) for name in _SUMS)
-    if total is None or prompt is None or output is None or total <= prompt + output:
-        return
-    read, write, reasoning = (as_count(attributes.get(name)) or 0 for name in _PARTS)
-    missing = total - prompt - output
-    if missing in (reasoning, reasoning + read + write):
-        attributes[attrs.OUTPUT_TOKENS] = output + reasoning
-        missing -= reasoning
-    if missing == read + write:
-        attributes[attrs.INPUT_TOKENS] = prompt + missing
 
 
 def _note_exception(span: Span) -> None:

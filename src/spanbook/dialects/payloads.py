@@ -6,12 +6,17 @@ import msgspec
 
 from spanbook.dialects import langchain
 from spanbook.dialects.editing import as_json, set_missing
-from spanbook.metering.providers import usage_attributes
+from spanbook.metering.extras import add_extras
+from spanbook.metering.replies import reply_attributes
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
 from spanbook.model.values import as_count, as_structure, as_text, decode_json, dig
 
 _ABSENT = msgspec.Raw(b"null")
+_OF_THE_PROMPT = (
+    attrs.INPUT_TOKENS, attrs.CACHE_READ_TOKENS, attrs.CACHE_WRITE_TOKENS, attrs.CACHE_WRITE_1H_TOKENS,
+    attrs.SERVICE_TIER, attrs.USAGE_EXTRAS,
+)  # fmt: skip
 
 
 class _Request(msgspec.Struct):
@@ -67,27 +72,33 @@ def read_response(attributes: Attributes, name: str) -> None:
             attrs.SERVICE_TIER: as_text(response.get("service_tier")),
         }
         set_missing(attributes, found)
-        add_raw_usage(attributes, usage)
+        add_raw_usage(attributes, usage, response)
     if (message := _message_of(response)) is not None:
         del attributes[name]
         attributes[attrs.OUTPUT_MESSAGES] = as_json([message])
 
 
-def add_raw_usage(attributes: Attributes, raw: Any) -> None:
+def add_raw_usage(attributes: Attributes, raw: Any, reply: dict[str, Any] | None = None) -> None:
     """The provider's own object has the splits that instrumentations leave out, such as 1-hour cache writes.
 
-    It is passed over if it contradicts the stated counts, as one pieced together from a stream can.
+    One that is pieced together from a stream can contradict the stated counts. Only the side that agrees is taken.
     """
     try:
-        found = usage_attributes(as_structure(raw))
+        found = reply_attributes(reply or {}, as_structure(raw))
     except ValueError:
         return
     output, prompt = (as_count(attributes.get(name)) for name in (attrs.OUTPUT_TOKENS, attrs.INPUT_TOKENS))
     reported = found.get(attrs.OUTPUT_TOKENS, 0)
     same_output = output in (None, reported, reported - found.get(attrs.REASONING_TOKENS, 0))
     cached = found.get(attrs.CACHE_READ_TOKENS, 0) + found.get(attrs.CACHE_WRITE_TOKENS, 0)
-    if same_output and prompt in (None, found.get(attrs.INPUT_TOKENS), found.get(attrs.INPUT_TOKENS, 0) - cached):
-        attributes |= {name: value for name, value in found.items() if value or name not in attributes}
+    if prompt not in (None, found.get(attrs.INPUT_TOKENS), found.get(attrs.INPUT_TOKENS, 0) - cached):
+        return
+    if not same_output:
+        found = {name: value for name, value in found.items() if name in _OF_THE_PROMPT}
+    add_extras(attributes, found.pop(attrs.USAGE_EXTRAS, {}))
+    attributes |= {name: value for name, value in found.items() if value or name not in attributes}
+    # The sender's total was of its own counts.
+    attributes.pop(attrs.TOTAL_TOKENS, None)
 
 
 def _first_text(*values: msgspec.Raw) -> str | None:

@@ -1,120 +1,107 @@
-"""Prices from the `genai-prices` package, held to exact matches. Importing this module takes a tenth of a second."""
+"""Rates from the `genai-prices` package, and the few that it lacks. Importing this module takes a tenth of a second."""
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any
 
 import genai_prices
 from genai_prices import types
-from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
+from genai_prices.data_units import unit_data
 
-from spanbook.metering.rates import Rates, per_token, without_date
+from spanbook.metering import extras
+from spanbook.metering.rates import BUCKETS, REASONING, Rates, as_text_rates, per_token
+from spanbook.metering.sellers import Listing, find_listing
 from spanbook.model.records import MINUTE, SECOND
 
-_PROVIDER_IDS = {
-    "x_ai": "x-ai",
-    "azure.ai.openai": "azure",
-    "azure.ai.inference": "azure",
-    "az.ai.openai": "azure",
-}
-# Spellings of the same model, as opposed to a lookalike.
-_ALIAS_SUFFIX = re.compile(r"(?:-latest|-v\d+(?::\d+)?|-00\d)$")
+_UNITS = (
+    *extras.INPUT.values(), *extras.CACHED.values(), *extras.OUTPUT.values(), REASONING, extras.CITATIONS,
+    extras.FILE_SEARCHES,
+)  # fmt: skip
+# What Bedrock's tiers cost, as a percentage of the standard price.
+_BEDROCK_TIERS = {"flex": 50, "priority": 175}
+# Sellers whose cache is billed as input, unless a model has a price for it.
+_PLAIN_CACHES = ("openai", "azure", "cerebras")
+# The first version of each family to cost a tenth more at a regional endpoint.
+_REGIONAL_FROM = {"gpt": (5, 4), "claude": (4, 5), "gemini": (3, 0)}
+_VERSION = re.compile(r"(gpt|claude|gemini)-(?:[a-z]+-)?(\d)(?:[.-](\d)\b)?")
 
 
 class BundledModel:
     version = f"genai-prices {genai_prices.__version__}"
 
-    def __init__(self, info: types.ModelInfo) -> None:
-        self.context_window = info.context_window
-        self._info = info
-        periods = info.prices if isinstance(info.prices, list) else []
+    def __init__(self, listing: Listing) -> None:
+        self._seller, self._info, self.doubt = listing.seller, listing.info, listing.doubt
+        self.context_window = None if listing.is_lookalike else listing.info.context_window
+        self.regional_percent = _regional_percent(listing.info.id)
+        periods = self._info.prices if isinstance(self._info.prices, list) else []
         by_hour = any(isinstance(each.constraint, types.TimeOfDateConstraint) for each in periods)
         self.period_ns = MINUTE if by_hour else 24 * 60 * MINUTE
         self.tiers = lru_cache(maxsize=4096)(self._read_tiers)
 
     def _read_tiers(self, period: int, service_tier: str | None) -> list[tuple[int, Rates]]:
         """Highest first. A tier is a cliff: above its threshold, every token takes its rate."""
-        request: Any = service_tier and {
-            "service_tier": service_tier,
-            "speed": service_tier,
-            "processing": service_tier,
-        }
-        prices = self._info.get_prices(datetime.fromtimestamp(period * self.period_ns // SECOND, UTC), request)
+        moment, seller = datetime.fromtimestamp(period * self.period_ns // SECOND, UTC), self._seller
+        prices = standard = self._info.get_prices(moment)
+        # A reseller need not offer the maker's tiers at the maker's prices.
+        if service_tier and any(each is self._info for each in seller.models):
+            prices = self._info.get_prices(moment, dict.fromkeys(("service_tier", "speed", "processing"), service_tier))
+            if prices == standard and (seller.id, service_tier) == ("google", "flex"):
+                prices = self._info.get_prices(moment, {"processing": "batch"})  # Google gives both one price
+        percent = _BEDROCK_TIERS.get(service_tier or "", 100) if seller.id == "aws" and prices == standard else 100
         tiered = [price for price in vars(prices).values() if isinstance(price, types.TieredPrices)]
         thresholds = sorted({-1, *(tier.start for price in tiered for tier in price.tiers)}, reverse=True)
-        return [(threshold, _rates_above(prices, threshold)) for threshold in thresholds]
+        return [(threshold, self._rates(_listed_above(prices, threshold, percent))) for threshold in thresholds]
 
-
-def _rates_above(prices: types.ModelPrice, threshold: int) -> Rates:
-    def rate(name: str, otherwise: int = 0) -> int:
-        price = getattr(prices, name)
-        if isinstance(price, types.TieredPrices):
-            price = next((tier.price for tier in reversed(price.tiers) if tier.start <= threshold), price.base)
-        return otherwise if price is None else per_token(price)
-
-    input_rate = rate("input_mtok")
-    write_rate = rate("cache_write_mtok", input_rate)
-    return Rates(
-        input_rate,
-        rate("output_mtok"),
-        rate("cache_read_mtok", input_rate),
-        write_rate,
-        rate("cache_write_1h_mtok", write_rate),
-        web_search=rate("web_searches_kcount") * 1000,
-        request=rate("requests_kcount") * 1000,
-    )
+    def _rates(self, listed: dict[str, int]) -> Rates:
+        model, input_rate, output_rate = self._info.id, listed.get("input_tokens", 0), listed.get("output_tokens", 0)
+        read_rate, write_rate = (listed.get(f"cache_{way}_tokens", input_rate) for way in ("read", "write"))
+        is_plain = self._seller.id in _PLAIN_CACHES
+        guessed = [name for name in BUCKETS if f"{name}_tokens" not in listed and (name.endswith("1h") or not is_plain)]
+        others = as_text_rates(input_rate, read_rate)
+        if "gemini" in model:
+            others |= as_text_rates(input_rate, read_rate, ("audio",)) | {extras.UNEXPLAINED: output_rate}
+        # The output price of a model that makes only images or speech is for those.
+        for word, medium in (("image", "image"), ("tts", "audio")):
+            if word in model:
+                others[extras.OUTPUT[medium]] = output_rate
+        if model.startswith("gpt-") and "cache_write_tokens" in listed:
+            # The list has no unit for these, and names in a comment the models that differ.
+            is_double = "12-hour rate (2x input)" in (self._info.price_comments or "")
+            others[extras.CACHE_WRITE_12H] = input_rate * 2 if is_double else input_rate * 5 // 2
+        return Rates(
+            input_rate,
+            output_rate,
+            read_rate,
+            write_rate,
+            listed.get("cache_write_1h_tokens", input_rate * 2),
+            listed.get("web_searches"),
+            listed.get("requests", 0),
+            others | {unit: listed[unit] for unit in _UNITS if unit in listed},
+            tuple(guessed),
+            searches_once=model.startswith(("gemini-1", "gemini-2")),
+        )
 
 
 @lru_cache(maxsize=1024)
 def find_model(provider: str | None, model: str, route: str | None) -> BundledModel | None:
-    providers = get_snapshot().providers
-    for seller, name in _candidates(providers, (provider or "").lower(), model.lower().removeprefix("models/"), route):
-        for spelling in (name, without_date(name)):
-            info = seller.find_model(spelling, all_providers=providers)
-            if info is not None and _is_exact(info, spelling):
-                return BundledModel(info)
-    return None
+    listing = find_listing(provider or "", model, route)
+    return None if listing is None else BundledModel(listing)
 
 
-def _candidates(
-    providers: list[types.Provider], provider: str, model: str, route: str | None
-) -> Iterator[tuple[types.Provider, str]]:
-    # The host says more than the provider attribute, which names the client library's API.
-    seller = next((each for each in providers if route and re.match(each.api_pattern, f"https://{route}/")), None)
-    if seller is None and provider:
-        seller = find_provider_by_id(providers, _PROVIDER_IDS.get(provider, provider))
-        seller = seller or find_provider_by_id(providers, provider.partition(".")[0])
-    if seller is not None:
-        yield seller, model
-        # Any other seller has prices of its own, but these two also name the APIs that gateways speak.
-        if seller.id not in ("openai", "anthropic"):
-            return
-    maker, _, bare_name = model.partition("/")
-    if bare_name and (named := find_provider_by_id(providers, maker)) is not None:
-        yield named, bare_name
-    with suppress(LookupError):
-        yield get_snapshot().find_provider(model, None, None), model
+def _listed_above(prices: types.ModelPrice, threshold: int, percent: int) -> dict[str, int]:
+    """Pico-dollars for one of each unit that has a price."""
+    listed = {}
+    for name, unit in unit_data.items():
+        price = vars(prices).get(unit.get("price_key", name))
+        if isinstance(price, types.TieredPrices):
+            price = next((tier.price for tier in reversed(price.tiers) if tier.start <= threshold), price.base)
+        if price is not None:
+            listed[name] = per_token(price) * 10**6 * percent // (100 * unit["per"])
+    return listed
 
 
-def _is_exact(info: types.ModelInfo, model: str) -> bool:
-    """The list matches by prefix, which would price `claude-sonnet-4-5-acme-distill` as Sonnet."""
-    spellings = {
-        model,
-        without_date(model),
-        _ALIAS_SUFFIX.sub("", model),
-        without_date(_ALIAS_SUFFIX.sub("", model)),
-    }
-    return info.id.lower() in spellings or _names_one_of(info.match, spellings)
-
-
-def _names_one_of(clause: Any, spellings: set[str]) -> bool:
-    if isinstance(clause, types.ClauseOr | types.ClauseAnd):
-        parts = clause.or_ if isinstance(clause, types.ClauseOr) else clause.and_
-        return any(_names_one_of(part, spellings) for part in parts)
-    if isinstance(clause, types.ClauseRegex):
-        return any(re.fullmatch(clause.regex, spelling) for spelling in spellings)
-    (literal,) = vars(clause).values()
-    return literal.lower() in spellings
+def _regional_percent(model: str) -> int | None:
+    """What a regional endpoint charges, as a percentage of the listed price. None if that is not known."""
+    if match := _VERSION.match(model):
+        return 110 if (int(match[2]), int(match[3] or 0)) >= _REGIONAL_FROM[match[1]] else 100
+    return 100 if re.match(r"o\d|text-|gemini-embedding", model) else None

@@ -29,6 +29,10 @@ class ListedModel(Struct):
     context_window: int | None
     # How long a price is sure to hold.
     period_ns: int
+    # Why a call may have cost something else.
+    doubt: str | None
+    # What a regional endpoint charges, against the listed price.
+    regional_percent: int | None
     # By period, and then by service tier.
     tiers: dict[int, dict[str, list[tuple[int, Rates]]]] = {}
 
@@ -50,7 +54,9 @@ class PriceList:
             key, models = blake2b(ascii(name).encode(), digest_size=12).hexdigest(), self._excerpt.models
             if key not in models:
                 model, self._has_news = _bundled(name), True
-                models[key] = ListedModel(model.version, model.context_window, model.period_ns) if model else None
+                models[key] = model and ListedModel(
+                    model.version, model.context_window, model.period_ns, model.doubt, model.regional_percent
+                )
             self._found[name] = models[key]
         return self._found[name]
 

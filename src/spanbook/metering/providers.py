@@ -1,14 +1,21 @@
-"""Each provider's usage object, recognised by its shape, as the standard usage attributes."""
+"""Any provider's usage object as the standard usage attributes, checked against the provider's own total."""
 
 from typing import Any
 
+from spanbook.metering import extras
+from spanbook.metering.extras import Extras
+from spanbook.metering.usage_fields import COUNTS, FACTS, IGNORED, meaning_of
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
-from spanbook.model.values import as_count, as_list, as_number, dig
+from spanbook.model.values import as_count, as_list, as_number, as_text, dig
 
 Raw = dict[str, Any]
 
-_INNER_CALLS = ("advisor_message", "compaction")
+# In a list of breakdowns, the keys that say what an entry counts, and those that hold its count.
+_LABELS = ("modality", "ttl", "type")
+_AMOUNTS = ("tokenCount", "token_count", "tokens", "inputTokens", "count")
+_DEEPEST = 4
+_TICKS_PER_USD = 10**10
 
 
 def merge_usage(earlier: Any, later: Any) -> Any:
@@ -18,98 +25,143 @@ def merge_usage(earlier: Any, later: Any) -> Any:
     return earlier if later is None else later
 
 
-def usage_attributes(raw: Any, earlier: Any = None) -> Attributes:
-    """Raises ValueError for an object that is no provider's usage."""
-    raw = merge_usage(earlier, raw)
+def usage_attributes(raw: Any) -> Attributes:
+    """Read a provider's usage object. Raises ValueError for one that has neither an input nor an output count."""
+    fields: Raw = {}
+    others: Extras = {}
     if isinstance(raw, dict):
-        for marks, read in _SHAPES:
-            if any(raw.get(mark) is not None for mark in marks):
-                found = read(raw) | {attrs.RAW_USAGE: raw}
-                return {name: value for name, value in found.items() if value is not None}
-    raise ValueError("not the usage object of a known provider")
-
-
-def inner_calls(raw: Any) -> list[tuple[int, Raw]]:
-    """The place and usage of each call that Anthropic made within a response, and left out of its counts."""
-    iterations = enumerate(as_list(raw.get("iterations")) if isinstance(raw, dict) else ())
-    return [(place, each) for place, each in iterations if isinstance(each, dict) and each.get("type") in _INNER_CALLS]
-
-
-def _count(raw: Any, *path: str) -> int | None:
-    return as_count(dig(raw, *path))
-
-
-def _plus(main: int | None, *parts: int | None) -> int | None:
-    return None if main is None else main + sum(part or 0 for part in parts)
-
-
-def _openai(raw: Raw, prompt: str, output: str) -> Attributes:
-    cached = _count(raw, f"{prompt}_details", "cached_tokens")
-    return {
-        attrs.INPUT_TOKENS: _count(raw, prompt),
-        attrs.OUTPUT_TOKENS: _count(raw, output),
-        # DeepSeek gives the same count in both places.
-        attrs.CACHE_READ_TOKENS: _count(raw, "prompt_cache_hit_tokens") if cached is None else cached,
-        attrs.CACHE_WRITE_TOKENS: _count(raw, f"{prompt}_details", "cache_write_tokens"),
-        attrs.REASONING_TOKENS: _count(raw, f"{output}_details", "reasoning_tokens"),
-        attrs.REPORTED_USD: _openrouter_charge(raw),
+        _sort_fields(raw, "", fields, others, _DEEPEST)
+    if isinstance(raw, dict) and "billed_units" in raw:
+        fields.pop("read", None)  # Cohere's is part of a count that it does not bill
+    if isinstance(raw, dict) and any(dig(each, "type") != "message" for each in as_list(raw.get("iterations"))):
+        others[extras.INNER_CALLS] = 1
+    get = fields.get
+    prompt, output, total = get("input", get("bare_input")), get("output"), get("total")
+    if prompt is None and output is None:
+        raise ValueError("not the usage object of a known provider")
+    if prompt is not None:
+        prompt += get("tool_input", 0)
+    read, write = max(get("read", 0), get("read_apart", 0)), max(get("write", 0), get("write_1h", 0))
+    reasoning = get("reasoning", get("reasoning_apart"))
+    if output is None and (total is not None or "reasoning_apart" in fields):
+        output = 0  # Gemini leaves out a count of zero, and embeddings have none
+    cache_apart = "input" not in fields and "read" not in fields
+    # Only Perplexity counts citations, and it leaves reasoning out of its total too.
+    if extras.CITATIONS in others and output is not None and total == (prompt or 0) + output:
+        total += reasoning or 0
+    # Gemini's endpoint for OpenAI's clients shows its thoughts only in the total.
+    gap = (total or 0) - (prompt or 0) - (output or 0)
+    if 0 < gap != read + write <= (prompt or -1) and not reasoning and raw.get("completion_tokens") is not None:
+        output, reasoning, others[extras.UNEXPLAINED] = (output or 0) + gap, gap, gap
+    found = {
+        attrs.INPUT_TOKENS: prompt,
+        attrs.OUTPUT_TOKENS: output,
+        attrs.CACHE_READ_TOKENS: read if "read" in fields or "read_apart" in fields else None,
+        attrs.CACHE_WRITE_TOKENS: write if write or "write" in fields else None,
+        attrs.CACHE_WRITE_1H_TOKENS: get("write_1h") or None,
+        attrs.REASONING_TOKENS: reasoning,
+        attrs.WEB_SEARCHES: get("searches") or None,
+        attrs.RAW_USAGE: raw,
     }
+    if not FACTS.isdisjoint(fields):
+        found[attrs.REPORTED_USD] = _reported_usd(fields)
+        found[attrs.SERVICE_TIER] = service_tier(get("speed")) or service_tier(get("tier"))
+        others |= region_extras(get("region"))
+    found = {name: value for name, value in found.items() if value is not None}
+    if others:
+        found[attrs.USAGE_EXTRAS] = others
+    reconcile(found, total, cache_apart=cache_apart, reasoning_apart="reasoning_apart" in fields)
+    return found
 
 
-def _openrouter_charge(raw: Raw) -> float | None:
-    cost = as_number(raw.get("cost"))
-    if cost is None or not raw.get("is_byok"):
+def reconcile(
+    counts: Attributes, total: int | None, *, cache_apart: bool = False, reasoning_apart: bool = False
+) -> None:
+    """Make the input count include the cache and the output count the reasoning, and mark counts that do not add up.
+
+    The flags say what the sender usually leaves out of them. Its total, if it gives one, says what it did this time.
+    """
+    prompt, output = as_count(counts.get(attrs.INPUT_TOKENS)), as_count(counts.get(attrs.OUTPUT_TOKENS))
+    reasoning = as_count(counts.get(attrs.REASONING_TOKENS)) or 0
+    cached = (as_count(counts.get(attrs.CACHE_READ_TOKENS)) or 0) + (
+        as_count(counts.get(attrs.CACHE_WRITE_TOKENS)) or 0
+    )
+    # No part is larger than its whole.
+    more_input = cached if cache_apart or cached > (prompt or 0) else 0
+    more_output = reasoning if reasoning_apart or reasoning > (output or 0) else 0
+    if total and prompt is not None and output is not None:
+        gap = total - prompt - output
+        if gap != more_input + more_output:
+            for_input = (cached,) if more_input else (0, cached)
+            for_output = (reasoning,) if reasoning > output else (0, reasoning)
+            if fitting := [(one, other) for one in for_input for other in for_output if one + other == gap]:
+                more_input, more_output = fitting[0]
+            elif not (cached > prompt and gap in for_output):  # else it is the total that leaves the cache out
+                extras.add_extras(counts, {extras.UNRECONCILED: 1})
+    if more_input and prompt is not None:
+        counts[attrs.INPUT_TOKENS] = prompt + more_input
+    if more_output and output is not None:
+        counts[attrs.OUTPUT_TOKENS] = output + more_output
+
+
+def region_extras(region: object) -> Extras:
+    """The extra for where Anthropic says that a call ran, if that may cost more."""
+    if not region or region in ("global", "not_available"):
+        return {}
+    return {extras.US_ONLY if region == "us" else "inference_geo": 1}
+
+
+def service_tier(name: object) -> str | None:
+    """A tier by its commonest name. None for the standard one."""
+    if name is None:
+        return None
+    tier = (as_text(name) or "").lower().rpartition(".")[2].removeprefix("on_demand").strip("_")
+    is_standard = tier in ("", "default", "standard", "standard_only", "auto") or tier.endswith("unspecified")
+    return None if is_standard else tier
+
+
+def _sort_fields(raw: Raw, prefix: str, fields: Raw, others: Extras, depth: int) -> None:
+    """Put each field that has a role in `fields`, and each other that is set and may cost in `others`."""
+    for key, value in raw.items():
+        if value is None:
+            continue
+        path = f"{prefix}{key}"
+        meaning = meaning_of(path)
+        if meaning == IGNORED:
+            continue
+        if isinstance(value, dict | list):
+            if not depth:
+                others[path] = 1
+                continue
+            for part in [value] if isinstance(value, dict) else map(_as_field, value):
+                _sort_fields(part, f"{path}.", fields, others, depth - 1)
+        elif meaning in COUNTS:
+            # Some providers give a count in two spellings, of which one may be a placeholder.
+            if (count := as_count(value)) is not None and (meaning not in fields or count > fields[meaning]):
+                fields[meaning] = count
+        elif meaning in FACTS:
+            fields[meaning] = value
+        elif value and (amount := as_number(value)) != 0 and len(others) < extras.MOST:
+            others[meaning or path] = others.get(meaning or path, 0) + (1 if amount is None else amount)
+
+
+def _as_field(entry: Any) -> Raw:
+    """An entry of a breakdown, such as a modality and its count, as one field."""
+    if not isinstance(entry, dict):
+        return {"item": entry}
+    amount = next((entry[key] for key in _AMOUNTS if key in entry), None)
+    label = next((entry[key] for key in _LABELS if entry.get(key)), None)
+    if label is None:
+        return entry if amount is None else {"text": amount}
+    return {str(label).rpartition(".")[2]: amount if amount is not None or len(entry) == 1 else 1}
+
+
+def _reported_usd(fields: Raw) -> float | None:
+    if type(ticks := fields.get("usd_ticks")) is int and 0 <= ticks < 2**63:
+        return ticks / _TICKS_PER_USD
+    cost = as_number(fields.get("usd")) if str(fields.get("currency", "usd")).lower() == "usd" else None
+    if cost is None or not fields.get("own_key"):
         return cost
-    # With the user's own provider key, `cost` is only OpenRouter's fee.
-    upstream = as_number(dig(raw, "cost_details", "upstream_inference_cost"))
+    # With the user's own provider key, OpenRouter's `cost` is only its fee.
+    upstream = as_number(fields.get("upstream_usd"))
     return None if upstream is None else cost + upstream
-
-
-def _anthropic(raw: Raw) -> Attributes:
-    read, write = _count(raw, "cache_read_input_tokens"), _count(raw, "cache_creation_input_tokens")
-    tier = "fast" if raw.get("speed") == "fast" else raw.get("service_tier")
-    return {
-        attrs.INPUT_TOKENS: _plus(_count(raw, "input_tokens"), read, write),
-        attrs.OUTPUT_TOKENS: _count(raw, "output_tokens"),
-        attrs.CACHE_READ_TOKENS: read,
-        attrs.CACHE_WRITE_TOKENS: write,
-        attrs.CACHE_WRITE_1H_TOKENS: _count(raw, "cache_creation", "ephemeral_1h_input_tokens") or None,
-        attrs.REASONING_TOKENS: _count(raw, "output_tokens_details", "thinking_tokens"),
-        attrs.WEB_SEARCHES: _count(raw, "server_tool_use", "web_search_requests") or None,
-        attrs.SERVICE_TIER: None if tier == "standard" else tier,
-    }
-
-
-def _bedrock(raw: Raw) -> Attributes:
-    read, write = _count(raw, "cacheReadInputTokens"), _count(raw, "cacheWriteInputTokens")
-    hourly = [each for each in as_list(raw.get("cacheDetails")) if isinstance(each, dict) and each.get("ttl") == "1h"]
-    return {
-        attrs.INPUT_TOKENS: _plus(_count(raw, "inputTokens"), read, write),
-        attrs.OUTPUT_TOKENS: _count(raw, "outputTokens"),
-        attrs.CACHE_READ_TOKENS: read,
-        attrs.CACHE_WRITE_TOKENS: write,
-        attrs.CACHE_WRITE_1H_TOKENS: sum(_count(each, "inputTokens") or 0 for each in hourly) or None,
-    }
-
-
-def _gemini(raw: Raw) -> Attributes:
-    # The API writes camelCase and its Python client snake_case.
-    counts = {key.replace("_", "").lower(): as_count(value) for key, value in raw.items()}
-    answer, thoughts = counts.get("candidatestokencount"), counts.get("thoughtstokencount")
-    if answer is None and (thoughts is not None or counts.get("totaltokencount") is not None):
-        answer = 0  # the API leaves out a count of zero
-    return {
-        attrs.INPUT_TOKENS: _plus(counts.get("prompttokencount"), counts.get("tooluseprompttokencount")),
-        attrs.OUTPUT_TOKENS: _plus(answer, thoughts),
-        attrs.CACHE_READ_TOKENS: counts.get("cachedcontenttokencount"),
-        attrs.REASONING_TOKENS: thoughts,
-    }
-
-
-_SHAPES = (
-    (("prompt_tokens", "completion_tokens"), lambda raw: _openai(raw, "prompt_tokens", "completion_tokens")),
-    (("input_tokens_details",), lambda raw: _openai(raw, "input_tokens", "output_tokens")),
-    (("input_tokens", "output_tokens"), _anthropic),
-    (("inputTokens", "outputTokens"), _bedrock),
-    (("promptTokenCount", "prompt_token_count", "candidatesTokenCount", "candidates_token_count"), _gemini),
-)

@@ -38,6 +38,10 @@ CACHE_WRITE_1H_TOKENS = "spanbook.usage.cache_write_1h_tokens"
 WEB_SEARCHES = "spanbook.usage.web_searches"
 RAW_USAGE = "spanbook.usage.raw"
 REPORTED_USD = "spanbook.usage.reported_usd"
+# The cost that an agent or an instrumentation worked out.
+LOGGED_USD = "spanbook.usage.logged_usd"
+# What else bears on the price, as amounts by name. `metering/extras.py` has the names.
+USAGE_EXTRAS = "spanbook.usage.extras"
 SERVICE_TIER = "spanbook.service_tier"
 CACHED_LOCALLY = "spanbook.cached_locally"
 CONTEXT_WINDOW = "spanbook.context_window"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, cast
 
-from spanbook.metering.providers import usage_attributes
+from spanbook.metering.providers import merge_usage, usage_attributes
 from spanbook.model import attrs
 from spanbook.model.records import MILLISECOND, SECOND
 from spanbook.privacy.plain import OPAQUE, to_plain
@@ -20,6 +20,8 @@ from spanbook.sdk.wrappers import F, wrap
 
 class ModelCall(Span):
     _timed_attempt = -1
+    # As it was given, since the span keeps only its numbers.
+    _raw_usage: Any = None
 
     @guarded
     def usage(
@@ -40,7 +42,11 @@ class ModelCall(Span):
         """
         reported = {}
         if raw is not None and self.record is not None:
-            reported = usage_attributes(to_plain(raw), earlier=self.record.attributes.get(attrs.RAW_USAGE))
+            known = self.record.attributes
+            self._raw_usage = merge_usage(self._raw_usage if attrs.RAW_USAGE in known else None, to_plain(raw))
+            reported = usage_attributes(self._raw_usage)
+            if attrs.USAGE_EXTRAS in known:
+                reported.setdefault(attrs.USAGE_EXTRAS, {})
         counts = {
             attrs.INPUT_TOKENS: input,
             attrs.OUTPUT_TOKENS: output,

@@ -16,6 +16,8 @@ _CACHEABLE_TOKENS = 1024
 _SURELY_CACHEABLE_TOKENS = 4096
 _CACHE_LIFE_NS = 5 * MINUTE
 _PRESSURE_SHARE = 0.65
+# So many estimated calls are priced again, to name what was missing.
+_EXPLAINED_CALLS = 100
 # In the order that they take in a prompt.
 _PREFIX_PARTS = {
     attrs.TOOL_DEFINITIONS: "the tool definitions",
@@ -69,7 +71,9 @@ def unpriced_model(evidence: Evidence) -> Finding | None:
     if any(call.price and call.price.version == "estimate" for call in estimated):
         fact = f"No price is known for {names}, so cost is estimated at $3 in and $15 out per million tokens."
     else:
-        fact = f"A cache or service tier price is missing for {names}, so that part of the cost is estimated."
+        prices = filter(None, map(evidence.pricer.price, estimated[:_EXPLAINED_CALLS]))
+        causes = listed(list(dict.fromkeys(name for price in prices for name in price.unpriced)) or ["a part"])
+        fact = f"The cost of {names} is an estimate, for want of a sure price for {causes}."
     return Finding("unpriced_model", "low", fact, span_ids(estimated))
 
 

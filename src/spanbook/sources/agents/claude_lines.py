@@ -7,7 +7,9 @@ from typing import Any
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from spanbook.metering.providers import inner_calls, usage_attributes
+from spanbook.metering.extras import INNER_CALLS
+from spanbook.metering.providers import usage_attributes
+from spanbook.metering.replies import inner_calls
 from spanbook.model import attrs
 from spanbook.model.records import SECOND, Attributes, Event
 from spanbook.model.values import as_count, as_text, dig
@@ -258,13 +260,15 @@ class Transcript:
             response.attributes |= counts
         if before is not None and counts[attrs.OUTPUT_TOKENS] > before:
             self._placeholder = before
-        for number, inner in inner_calls(usage):
+        for number, inner, its_counts in inner_calls(usage):
             model = as_text(inner.get("model")) or response.model
-            call = self._helper_call(f"{response.key}-{number}", model, response.start_ns, inner, response.place)
+            call = self._helper_call(f"{response.key}-{number}", model, response.start_ns, its_counts, response.place)
             call.is_copy = response.is_copy
 
-    def _helper_call(self, call_id: str, model: str | None, start_ns: int, usage: Any, place: Place) -> Response:
-        attributes = _usage(usage) | {attrs.PROVIDER: "anthropic", attrs.HELPER: True}
+    def _helper_call(
+        self, call_id: str, model: str | None, start_ns: int, counts: Attributes, place: Place
+    ) -> Response:
+        attributes = counts | {attrs.PROVIDER: "anthropic", attrs.HELPER: True}
         if (call := self._responses.by_id.get(call_id)) is None:
             call = self._responses.by_id[call_id] = Response(call_id, model, start_ns, start_ns, attributes, place)
             self._session.helper_calls.append(call)
@@ -333,7 +337,7 @@ class Transcript:
         if attachment.type == "model_call" and isinstance(came := attachment.came, dict) and came.get("usage"):
             model, start = self._sent or (None, now)
             call_id = as_text(came.get("requestId")) or line.uuid or f"{self._session.id} {now}"
-            self._helper_call(call_id, model, min(start, now), came["usage"], place).end_ns = now
+            self._helper_call(call_id, model, min(start, now), _usage(came["usage"]), place).end_ns = now
         elif place[0].endswith(".record") and not attachment.sent and b'"output_tokens"' in bytes(line.attachment):
             raise ValueError("the usage of a helper call has moved")
 
@@ -384,6 +388,7 @@ def _usage(usage: Any) -> Attributes:
     counts = usage_attributes(usage)
     if attrs.OUTPUT_TOKENS not in counts:
         raise ValueError("a response has no output count")
+    counts.get(attrs.USAGE_EXTRAS, {}).pop(INNER_CALLS, None)  # each becomes a helper call
     # The gate would drop the text, and sections that are all zeros are most of the rest.
     counts[attrs.RAW_USAGE] = {
         name: item for name, item in usage.items() if type(item) is int or (type(item) is dict and any(item.values()))
