@@ -84,6 +84,7 @@ FIRES = [
 ]
 
 QUIET = [
+    ("usage_mismatch", [root(input=100, output=10), chat("c", 0, 1), tool("t", 1, 9), chat("inner", 2, 3, "t")]),
     ("abnormal_stop", [root(stop_reason="interrupted")]),
     ("abnormal_stop", [root(0, None)]),
     ("orphan_tool_call", [root(), ASKS, tool("search", 1, 2), chat("next", 2, 3)]),

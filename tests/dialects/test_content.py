@@ -138,12 +138,15 @@ def two_calls(response, second_prompt, tools=None, **fields):
 @pytest.mark.parametrize("api", TURNS)
 def test_a_request_is_an_orphan_only_if_the_conversation_goes_on_without_its_result(api):
     response, result = TURNS[api]
-    assert two_calls(response, [ASKED, SAID, ASKED]).orphan_tool_calls == 1
+    # Its result may be in the text.
+    assert two_calls(response, [ASKED, SAID, ASKED]).orphan_tool_calls == 0
+    repeated = {"role": "assistant", "tool_calls": [{"type": "function", "id": "c", "function": {"name": "t"}}]}
+    assert two_calls(response, [ASKED, repeated, ASKED]).orphan_tool_calls == 1
     assert two_calls(response, [ASKED, SAID, result]).orphan_tool_calls == 0
     # A structured answer, and then another conversation.
     assert two_calls(response, [ASKED]).orphan_tool_calls == 0
-    assert two_calls(response, [ASKED, SAID, ASKED], tools=["others"]).orphan_tool_calls == 0
-    assert two_calls(response, [ASKED, SAID, ASKED], dropped=3).orphan_tool_calls == 0
+    assert two_calls(response, [ASKED, repeated, ASKED], tools=["others"]).orphan_tool_calls == 0
+    assert two_calls(response, [ASKED, repeated, ASKED], dropped=3).orphan_tool_calls == 0
 
 
 def test_a_structured_answer_is_not_read_as_the_providers_response():

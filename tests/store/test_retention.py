@@ -178,7 +178,8 @@ def test_a_verdict_still_changes_a_pruned_run(pruned, cli):
     cli("score", "last", "verdict", "fail")
     assert (cli.json("digest")["verdict"], codes(cli.json("digest"))) == ("fail", ["false_success"])
     cli("score", "last", "verdict", "pass")
-    assert cli.json("digest") == before | {"verdict": "pass", "scores": {"verdict": "pass"}}
+    judged = {"verdict": "pass", "scores": {"verdict": "pass"}, "checked": [*before["checked"], "verdict"]}
+    assert cli.json("digest") == before | judged
 
 
 def test_a_pruned_run_is_repriced_like_a_whole_one(home, cli, tmp_path):

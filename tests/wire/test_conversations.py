@@ -290,10 +290,11 @@ def test_a_conversation_about_another_document_is_no_cache_break(model, captured
 )
 def test_a_forced_tool_is_a_structured_answer_and_needs_no_result(api, choice, orphans, model, captured):
     model.script(Turn(tools=[("route", {"to": "billing"})]))
-    later = [*QUESTION, {"role": "assistant", "content": "Hi"}, {"role": "user", "content": "A refund, please"}]
     with spanbook.run("chat"):
-        for messages in (QUESTION, later):
-            ask(model, api, messages=messages, tools=[{"name": "route"}], tool_choice=choice)
+        reply = ask(model, api, tools=[{"name": "route"}], tool_choice=choice).json()
+        turn = reply.get("output") or [reply["choices"][0]["message"] if api == "chat" else reply]
+        later = [*QUESTION, *turn, {"role": "user", "content": "A refund, please"}]
+        ask(model, api, messages=later, tools=[{"name": "route"}], tool_choice=choice)
     assert captured.digest().orphan_tool_calls == orphans
 
 

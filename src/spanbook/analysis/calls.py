@@ -3,7 +3,7 @@
 from msgspec import Struct, structs
 
 from spanbook.analysis.claims import best_usage, call_key, with_splits
-from spanbook.analysis.copies import Copies, Group, has_failed, is_inferred, nearness, provider_id
+from spanbook.analysis.copies import Copies, Group, has_failed, is_inferred, is_witness, nearness, provider_id
 from spanbook.analysis.grouping import group_calls
 from spanbook.analysis.strays import Strays
 from spanbook.analysis.tree import NO_PARENT, Tree
@@ -13,6 +13,8 @@ from spanbook.metering.usage import Usage, add_known, read_usage
 from spanbook.model import attrs
 from spanbook.model.records import CALL_KINDS, MILLISECOND, Attributes, Span
 from spanbook.model.values import as_count, as_flag, as_number, as_text
+
+_OUTSIDE_THE_LOOP = frozenset({"run", "agent", "tool", "retrieval", "guard", "verifier", "hook"})
 
 
 class Attempt(Struct, gc=False):
@@ -162,6 +164,10 @@ def _combine(tree: Tree, usages: dict[int, Usage], copies: Copies) -> tuple[Attr
         attributes |= spans[number].attributes
     if attrs.INFERRED in attributes and not all(is_inferred(spans[number]) for number in copies):
         del attributes[attrs.INFERRED]
+    if attrs.FAILURE_INFERRED in attributes and (witnesses := [n for n in copies if is_witness(spans[n])]):
+        # What the program itself says of a tool outweighs the wording of its result.
+        del attributes[attrs.FAILURE_INFERRED]
+        return attributes, None, any(has_failed(spans[number]) for number in witnesses)
     ranked = [usages.get(number) for number in copies]
     believed = copies[best_usage(ranked)]
     # A model that answered has not failed, whatever the framework made of the answer.
@@ -212,7 +218,7 @@ def _check_totals(
     The latter, such as a remote agent, are the only record of their spend.
     """
     spans = tree.spans
-    # Tokens of the calls inside each span: all of them, and those of its own agent.
+    # Tokens of the calls inside each span: all of them, and those of its own loop. A total may leave out the others.
     inside: list[int | None] = [None] * len(spans)
     own = [0] * len(spans)
     unsure = [False] * len(spans)
@@ -220,6 +226,7 @@ def _check_totals(
         if call.kind == "llm":
             usage = call.usage
             inside[call.number] = own[call.number] = usage.known_tokens if usage else 0
+            own[call.number] *= call.attributes.get(attrs.OPERATION) != "embeddings"
             unsure[call.number] = usage is None or not usage.is_whole
     alone = []
     strays = Strays(tree, {call.number for call in calls if call.kind == "llm"}, totals) if tree.orphans else None
@@ -231,11 +238,13 @@ def _check_totals(
             if counted is None and reported and _may_be_a_call(span) and not (strays and strays.may_lie_in(number)):
                 alone.append(number)
                 inside[number] = own[number] = reported
-            elif counted is not None and not (unsure[number] or tree.orphans or reported in (counted, own[number], 0)):
+            elif counted is not None and not (
+                unsure[number] or tree.orphans or own[number] <= (reported or counted) <= counted
+            ):
                 mismatches.append(Mismatch(span, reported, counted))
         if (parent := tree.parents[number]) != NO_PARENT and inside[number] is not None:
             inside[parent] = add_known(inside[parent], inside[number])
-            own[parent] += 0 if span.kind == "agent" else own[number]
+            own[parent] += 0 if span.kind in _OUTSIDE_THE_LOOP else own[number]
             unsure[parent] |= unsure[number]
     return alone
 

@@ -1,7 +1,7 @@
 """What one span says about the call that it describes."""
 
 from spanbook.model import attrs
-from spanbook.model.records import Span
+from spanbook.model.records import OWN_SCOPE, Span
 from spanbook.model.values import as_count, as_flag, as_text
 
 # The numbers of the spans that are copies of one attempt, and the attempts of one call in order.
@@ -33,6 +33,13 @@ def nearness(span: Span) -> int:
 
 def is_inferred(span: Span) -> bool:
     return attrs.INFERRED in span.attributes and bool(as_flag(span.attributes[attrs.INFERRED]))
+
+
+def is_witness(tool: Span) -> bool:
+    """Whether it was made around the tool itself, by code that says whether the tool failed."""
+    if is_inferred(tool) or attrs.FAILURE_INFERRED in tool.attributes:
+        return False
+    return tool.scope == OWN_SCOPE or tool.status == "error" or tool.attributes.get(attrs.TOOL_OK) is not None
 
 
 def source_of(span: Span) -> tuple[str, int]:

@@ -32,6 +32,7 @@ def group_calls(tree: Tree, usages: dict[int, Usage]) -> list[Group]:
         elif span.kind in CALL_KINDS:
             numbers.append(number)
             numbered_attempts = numbered_attempts or attrs.ATTEMPT in span.attributes
+            numbered_attempts = numbered_attempts or (span.status == "error" and _is_unnumbered(span))
             stream_ends = stream_ends or attrs.END_ONLY in span.attributes
             sources.add((span.kind, source_of(span)))
 
@@ -133,12 +134,19 @@ def _join_attempts(tree: Tree, groups: list[Group]) -> list[Group]:
         span = tree.spans[number]
         siblings = chains[tree.parents[number], span.kind, span.name]
         earlier = _earlier_attempt(tree, span, siblings[-_OPEN_CHAINS:]) if attrs.ATTEMPT in span.attributes else None
+        if siblings and _is_unnumbered(span):
+            last = tree.spans[min(siblings[-1][-1])]
+            earlier = siblings[-1] if has_failed(last) and _is_unnumbered(last) else earlier
         if earlier is None:
             joined.append(group)
             siblings.append(group)
         else:
             earlier += group
     return joined
+
+
+def _is_unnumbered(span: Span) -> bool:
+    return attrs.UNNUMBERED_ATTEMPT in span.attributes
 
 
 def _earlier_attempt(tree: Tree, span: Span, chains: list[Group]) -> Group | None:

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from spanbook.analysis.ownership import find_callees, find_head, own_roots, same_service, top_of
+from spanbook.analysis.stop_conditions import implied_stop_reason
 from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.model import attrs
 from spanbook.model.records import MILLISECOND, MINUTE, STOP_REASONS, VERDICT_SCORE, Score, Span, verdict_of
@@ -15,6 +17,7 @@ CLOCK_TOLERANCE_NS = 2 * MILLISECOND
 class Outcome(Struct, gc=False):
     # The span that speaks for the run: the outermost run or agent span, or else the root.
     head: Span
+    head_number: int
     start_ns: int
     # For a run without an end, this is the last that was heard of it.
     end_ns: int
@@ -33,17 +36,19 @@ class Outcome(Struct, gc=False):
 
 def find_outcome(tree: Tree, scores: list[Score], now_ns: int) -> Outcome:
     spans = tree.spans
-    roots = [spans[number] for number in tree.roots]
-    head = _head(tree)
+    number = find_head(tree)
+    head, top, roots = spans[number], spans[top_of(tree, number)], own_roots(tree, number)
     last_event = max(map(_last_heard, spans))
     ended = bool(roots) and all(root.end_ns is not None for root in roots)
     stated = head.attributes.get(attrs.STOP_REASON)
     review = None
     if ended and stated != "running":
         failed = head.status == "error" or any(
-            root.status == "error" for root in roots if root.trace_id == head.trace_id
+            root.status == "error"
+            for root in roots
+            if root is top or (root.trace_id == head.trace_id and root.parent_id is None)
         )
-        reason = "error" if failed else "done"
+        reason = "error" if failed else "done" if stated else implied_stop_reason(tree, number)
         if stated is not None and stated != "done":
             reason = stated if stated in STOP_REASONS else "unknown"
     elif any(root.abandoned for root in roots or spans):
@@ -56,7 +61,7 @@ def find_outcome(tree: Tree, scores: list[Score], now_ns: int) -> Outcome:
         reason = "unknown"
     start = min(span.start_ns for span in roots or spans)
     end = _end(spans, roots) if ended else last_event
-    return Outcome(head, start, end, last_event, ended, reason, _verdict(spans, head, scores), review)
+    return Outcome(head, number, start, end, last_event, ended, reason, _verdict(tree, number, scores), review)
 
 
 def alive_until(tree: Tree, number: int, outcome: Outcome) -> int:
@@ -72,19 +77,6 @@ def alive_until(tree: Tree, number: int, outcome: Outcome) -> int:
 
 def tolerance_ns(first: Span, second: Span) -> int:
     return max(CLOCK_TOLERANCE_NS, first.resolution_ns, second.resolution_ns)
-
-
-def _head(tree: Tree) -> Span:
-    first = tree.roots[0] if tree.roots else 0
-    if tree.spans[first].kind == "run":
-        return tree.spans[first]
-    # An agent span is often inside another root, such as the HTTP request that started it.
-    candidates = [
-        (span.kind != "run", tree.depths[number], number)
-        for number, span in enumerate(tree.spans)
-        if span.kind in ("run", "agent")
-    ]
-    return tree.spans[min(candidates)[2] if candidates else first]
 
 
 def _last_heard(span: Span) -> int:
@@ -105,11 +97,21 @@ def _end(spans: list[Span], roots: list[Span]) -> int:
     return end
 
 
-def _verdict(spans: list[Span], head: Span, scores: list[Score]) -> str | None:
-    for score in reversed(scores):
-        if score.name == VERDICT_SCORE and (verdict := verdict_of(score.label)):
-            return verdict
-    if attrs.VERDICT in head.attributes:
-        return verdict_of(head.attributes[attrs.VERDICT])
-    judges = [span for span in spans if span.kind == "verifier" and attrs.VERDICT in span.attributes]
-    return verdict_of(max(judges, key=lambda span: span.start_ns).attributes[attrs.VERDICT]) if judges else None
+def _verdict(tree: Tree, head: int, scores: list[Score]) -> str | None:
+    """The run's own score, statement or last verifier, in that order; failing those, another service's judgement.
+
+    What a callee says inside a run or agent of its own is about that alone.
+    """
+    spans, owner = tree.spans, tree.spans[head]
+    stated = [(head, owner.attributes[attrs.VERDICT])] if attrs.VERDICT in owner.attributes else []
+    judges = [n for n, span in enumerate(spans) if span.kind == "verifier" and attrs.VERDICT in span.attributes]
+    given = [
+        (tree.index.get(score.span_id, head), score.label) for score in reversed(scores) if score.name == VERDICT_SCORE
+    ]
+    given = [(number, label) for number, label in given if verdict_of(label)] + stated
+    given += [(n, spans[n].attributes[attrs.VERDICT]) for n in sorted(judges, key=lambda n: -spans[n].start_ns)]
+    if given and given[0][0] != head:
+        callees = find_callees(tree, head)
+        given = [each for each in given if each[0] not in callees]
+        given.sort(key=lambda each: not same_service(spans[each[0]], owner))
+    return verdict_of(given[0][1]) if given else None

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from msgspec import Struct
 
 from spanbook.analysis.calls import Call
+from spanbook.analysis.copies import is_inferred
 from spanbook.analysis.outcome import Outcome
 from spanbook.analysis.tree import Tree
 from spanbook.model import attrs
@@ -65,6 +66,7 @@ def _never_run(tree: Tree, model_calls: list[Call], tools: list[Call], outcome: 
         str(each) not in asked for call in model_calls[1:] for each in as_list(call.attributes.get(attrs.TOOL_ANSWERS))
     )
     ran = Counter(call.name for call in tools)
+    traced = {call.name for call in tools if not is_inferred(call.span)}
     refusals = sum(map(is_refusal, tree.spans))
     later_in_lane: dict[int, list[Call]] = defaultdict(list)
     unanswered = []
@@ -73,8 +75,7 @@ def _never_run(tree: Tree, model_calls: list[Call], tools: list[Call], outcome: 
         following = _following(call, later)
         is_last = not later
         later.append(call)
-        # Without tool spans or the next prompt, a result could not have been seen.
-        can_tell = bool(tools) or attrs.TOOL_ANSWERS in following.attributes if following else None
+        can_tell = following is not None and _would_show_result(call, following, traced)
         if not (can_tell or (is_last and outcome.stop_reason in _DEATHS)):
             continue
         if call.counted:
@@ -96,6 +97,18 @@ def _never_run(tree: Tree, model_calls: list[Call], tools: list[Call], outcome: 
     return orphans
 
 
+def requested_tools(call: Call) -> list[str]:
+    return [str(name) for _, name in _requests(call)]
+
+
+def _would_show_result(call: Call, following: Call, traced: set[str]) -> bool:
+    """Whether a tool that ran would have left a mark: a result in the next prompt, or a span."""
+    if attrs.TOOL_ANSWERS in following.attributes:
+        return True
+    # A prompt that was read and lists no answers may hold them as plain text, from tools that have no spans.
+    return traced.issuperset(requested_tools(call)) if attrs.PROMPT_PREFIX in following.attributes else bool(traced)
+
+
 def _requests(call: Call) -> list[list[object]]:
     requests = as_list(call.attributes.get(attrs.TOOL_REQUESTS))
     return [each for each in requests if isinstance(each, list) and len(each) == 2]
@@ -110,7 +123,8 @@ def _following(call: Call, later: list[Call]) -> Call | None:
         known = continues(call.attributes, candidate.attributes)
         if known is None:
             return None if _is_another_conversation(call, candidate) else candidate
-        if known:
+        # A prompt without a turn of the model is a teammate's, who is told the results as text.
+        if known and not candidate.attributes.get(attrs.PROMPT_OPENS):
             return candidate
     return None
 

@@ -8,6 +8,7 @@ from spanbook.analysis.integrity import HARMLESS_TO_TIMING, find_problems
 from spanbook.analysis.merge import merge_scores, merge_spans
 from spanbook.analysis.outcome import find_outcome
 from spanbook.analysis.timing import TimeSplit, find_work, is_too_coarse, split_time
+from spanbook.analysis.tool_outcomes import trust_sources_that_report
 from spanbook.analysis.tree import Tree
 from spanbook.model.records import Score, Span
 
@@ -28,6 +29,7 @@ class Run:
         self.outcome = outcome = find_outcome(tree, self.scores, now_ns)
         self.problems = find_problems(tree, outcome)
         self.calls, self.mismatches = find_calls(tree)
+        trust_sources_that_report(self.calls, tree.spans)
 
         self.split: TimeSplit | None = None
         self.path: CriticalPath | None = None

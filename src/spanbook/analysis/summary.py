@@ -5,11 +5,14 @@ from zlib import crc32
 from spanbook.analysis.calls import Call
 from spanbook.analysis.findings.catalog import detect
 from spanbook.analysis.findings.finding import Evidence
+from spanbook.analysis.gaps import find_gaps
+from spanbook.analysis.ownership import find_callees, top_of
 from spanbook.analysis.requests import decision_of, find_orphans, is_refusal, is_trigger
 from spanbook.analysis.retries import Retries, find_retries
 from spanbook.analysis.rows import LABEL_COLUMNS, PROMPT_MARKS, CallRow, RunRow
 from spanbook.analysis.run import Run
 from spanbook.analysis.timing import TimeSplit
+from spanbook.analysis.tool_outcomes import is_failure_inferred, is_outcome_unknown
 from spanbook.analysis.totals import set_spend, total_calls
 from spanbook.analysis.tree import NO_PARENT
 from spanbook.metering.pricer import Pricer
@@ -33,7 +36,12 @@ def summarise(run: Run, pricer: Pricer, rows: list[CallRow] | None = None) -> Ru
     counted = [call_row(run, call) for call in calls] if rows is None else [each for each in rows if each.counted]
     model_calls = [call for call in calls if call.kind == "llm"]
     tool_calls = [call for call in calls if call.kind == "tool"]
-    evidence = Evidence(run, pricer, calls, model_calls, tool_calls, find_orphans(run.tree, run.calls, outcome))
+    evidence = Evidence(run, pricer, calls, model_calls, tool_calls, [])
+    try:
+        evidence.orphans = find_orphans(run.tree, run.calls, outcome)
+        evidence.unchecked += find_gaps(evidence)
+    except Exception:
+        evidence.unchecked.append("orphan_tool_call")
     head = outcome.head
     row = RunRow(
         run.id,
@@ -50,6 +58,7 @@ def summarise(run: Run, pricer: Pricer, rows: list[CallRow] | None = None) -> Ru
         orphan_tool_calls=len(evidence.orphans),
         operations=max(0, as_count(head.attributes.get(attrs.LOGICAL_OPERATIONS)) or 0) or len(calls),
         findings=detect(evidence),
+        unchecked=evidence.unchecked,
         problems=run.problems,
         timing_withheld=run.timing_withheld,
     )
@@ -87,6 +96,8 @@ def call_row(run: Run, call: Call) -> CallRow:
         for column, name in _SECONDS_COLUMNS.items():
             if name in attributes and (seconds := as_number(attributes[name])) and 0 < seconds < 10**6:
                 setattr(row, column, round(seconds * SECOND))
+    else:
+        row.failure_inferred, row.outcome_unknown = is_failure_inferred(call), is_outcome_unknown(call)
     set_spend(row, call.price)
     return row
 
@@ -99,11 +110,12 @@ def owner_rank(run: Run, call: Call) -> int:
 
 
 def _add_labels(row: RunRow, run: Run) -> None:
-    tree, head = run.tree, run.outcome.head
-    labels: Attributes = head.resource | tree.spans[tree.roots[0] if tree.roots else 0].attributes | head.attributes
+    tree, head, number = run.tree, run.outcome.head, run.outcome.head_number
+    labels: Attributes = head.resource | tree.spans[top_of(tree, number)].attributes | head.attributes
     for name in (attrs.SESSION, attrs.USER):
-        if name not in labels:
-            labels[name] = next((span.attributes[name] for span in tree.spans if name in span.attributes), None)
+        if name not in labels and (named := [n for n, span in enumerate(tree.spans) if name in span.attributes]):
+            # One that only a callee names is better than none: `forget` finds the run by it.
+            labels[name] = tree.spans[min(named, key=find_callees(tree, number).__contains__)].attributes[name]
     for column, name in LABEL_COLUMNS.items():
         if (value := labels.get(name)) is not None:
             setattr(row, column, as_text(value))

@@ -43,6 +43,8 @@ def model_call(log: Log) -> Span:
 def tool_call(log: Log, name: object, ok: bool | None) -> Span:
     span = as_span(log, "tool", f"execute_tool {name}")
     span.attributes |= {attrs.TOOL_NAME: as_text(name), attrs.TOOL_OK: ok}
+    if ok is None:
+        span.attributes[attrs.OUTCOME_UNKNOWN] = True
     return span
 
 

@@ -60,8 +60,8 @@ def _note_answers(attributes: Attributes, prompt: list[Any]) -> None:
             return
         results = _results(message)
         if not results and (message.get("role") in _MODEL_ROLES or message.get("type") in _REQUEST_TYPES):
-            # Where calls have no ids, their results are often written as plain text.
-            if not answers and any(not identifier for identifier, _ in _requests(message)):
+            # Where calls have no ids, or are not repeated as calls, their results are often written as plain text.
+            if not answers and not min((identifier for identifier, _ in _requests(message)), default=""):
                 return
             break
         answers += results

@@ -20,6 +20,7 @@ from spanbook.dialects import (
     native,
     openinference,
     openllmetry,
+    outcomes,
     pydantic_ai,
     strands,
     vercel,
@@ -68,6 +69,10 @@ def _span(span: Span) -> None:
         translate(span)
     genai.translate(span)
     span.kind = span.kind or "other"
+    if span.status == "error":
+        outcomes.clear_control_flow(span)
+    elif span.kind == "tool":
+        outcomes.note_error_result(span)
 
 
 def _log(log: Log) -> Iterator[Record]:

@@ -7,7 +7,7 @@ from spanbook.model.records import Span
 from spanbook.model.values import as_list, as_structure, dig
 
 MARKS = ("ai.operationId",)
-SCOPES = ()
+SCOPES = ("gen_ai",)
 
 _KINDS = {"dogenerate": "llm", "dostream": "llm", "doembed": "llm", "toolcall": "tool"} | dict.fromkeys(
     ("generatetext", "streamtext", "generateobject", "streamobject"), "agent"
@@ -48,6 +48,16 @@ _PROVIDERS = {"amazon-bedrock": "aws.bedrock", "xai": "x_ai"}
 
 
 def translate(span: Span) -> None:
+    if MARKS[0] in span.attributes:
+        _translate_own_names(span)
+        is_attempt = span.kind == "llm" and span.attributes.get(attrs.OPERATION) != "embeddings"
+    else:
+        is_attempt = span.scope == SCOPES[0] and span.attributes.get(attrs.OPERATION) == "chat"
+    if is_attempt and span.parent_id is not None:
+        span.attributes[attrs.UNNUMBERED_ATTEMPT] = True
+
+
+def _translate_own_names(span: Span) -> None:
     attributes = span.attributes
     operation = str(attributes.pop("ai.operationId")).rpartition(".")[2]
     set_kind(span, _KINDS, operation)

@@ -35,6 +35,8 @@ class Launch(msgspec.Struct):
     home: str
     more_runs: bool
     untraced: list[Untraced]
+    # Whether the run holds nothing but the command's own start and end.
+    is_empty: bool = False
 
 
 def launch(command: Sequence[str], settings: Settings) -> Launch:
@@ -99,7 +101,8 @@ class _Follower:
 
     def finish(self, exit_code: int) -> Launch:
         self.read_notes()
-        if self._root is None and self._traced and self._opened is None:
+        is_empty = self._root is None and self._traced and self._opened is None
+        if is_empty:
             self._open(self._last_exit or Joined(self._plan.settings, {}))
         run, home = (self._opened.run, self._opened.home) if self._opened else (None, self._home)
         if self._root is not None:
@@ -107,7 +110,7 @@ class _Follower:
             if run is None or exit_code != 0:
                 run, home = self._plan.root.trace_id, self._home
         several = self._opened_several or (self._opened is not None and self._root is not None)
-        return Launch(exit_code, run, home, several, list(self._untraced.values()))
+        return Launch(exit_code, run, home, several, list(self._untraced.values()), is_empty)
 
     def _take(self, note: Note) -> None:
         if isinstance(note, Traced):

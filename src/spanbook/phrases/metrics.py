@@ -2,7 +2,7 @@
 
 from spanbook.phrases import words
 from spanbook.queries.figures import Percentiles
-from spanbook.queries.metrics import CallGroup, Group, Rate, RunGroup, ScoreSummary, Success
+from spanbook.queries.metrics import CallGroup, Group, Rate, RunGroup, ScoreSummary, Success, ToolRate
 from spanbook.queries.overview import Headlines
 from spanbook.queries.routes import FirstToken, Route
 
@@ -85,6 +85,7 @@ def _evidence(group: RunGroup) -> Figures:
         "calls with usage": _with_usage(group),
         "complete runs": rate_of(group.completeness),
         "runs with spans kept": rate_of(group.coverage),
+        "runs with untraced tools": f"{untraced:,}" if (untraced := group.runs_with_untraced_tools) else None,
         "broken traces": f"{group.broken_traces:,}" if group.broken_traces else None,
     }
     if estimate := group.weighted:
@@ -105,8 +106,8 @@ def call_figures(group: CallGroup) -> Figures:
         "cost": words.cost(group.cost, tokens) if group.llm_calls or group.cost.usd else None,
         "tokens": words.token_flow(tokens) if group.llm_calls else None,
         "from cache": _share(tokens.cache_hit_rate),
-        "first try failed": rate_of(group.tool_first_attempt_failures),
-        "failed": rate_of(group.tool_final_failures) or f"{group.llm_errors:,}",
+        "first try failed": _tool_rate(group.tool_first_attempt_failures),
+        "failed": _tool_rate(group.tool_final_failures) or f"{group.llm_errors:,}",
     }
 
 
@@ -129,8 +130,8 @@ def route_figures(route: Route) -> Figures:
 def _failures(group: Group) -> Figures:
     amplification = f"{group.retry_amplification or 0:.5g} ({group.attempts:,}/{group.logical_operations:,})"
     return {
-        "tool errors": rate_of(group.tool_final_failures),
-        "tool errors, first try": rate_of(group.tool_first_attempt_failures),
+        "tool errors": _tool_rate(group.tool_final_failures),
+        "tool errors, first try": _tool_rate(group.tool_first_attempt_failures),
         "attempts / operations": amplification if group.logical_operations else None,
         "tokens wasted on retries": _share(group.retry_waste.rate),
     }
@@ -170,6 +171,12 @@ def _score(score: ScoreSummary) -> str:
 
 def rate_of(rate: Rate | None) -> str | None:
     return None if rate is None or rate.rate is None else f"{rate.count:,} of {rate.of:,} ({words.percent(rate.rate)})"
+
+
+def _tool_rate(rate: ToolRate) -> str | None:
+    if not rate.unknown:
+        return rate_of(rate)
+    return f"{rate_of(rate)}, {rate.unknown:,} unknown" if rate.of else f"unknown for all {rate.unknown:,}"
 
 
 def _share(share: float | None) -> str | None:

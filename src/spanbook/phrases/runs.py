@@ -6,6 +6,7 @@ from spanbook.queries.coding import Coding
 from spanbook.queries.digest import CallShare, Digest, Reason, Repeat, TimeParts
 
 _NOT_RECORDED = "not recorded (SPANBOOK_RECORD=1 keeps prompts and results, scrubbed)"
+_OUTCOMES = {"failed": "failed", "unknown": "outcome unknown", "open": "no result"}
 _PRUNED = "not kept: retention has deleted any content that was recorded"
 
 
@@ -18,7 +19,27 @@ def why_no_request(digest: Digest) -> str | None:
 
 
 def no_findings(digest: Digest) -> str:
-    return "No findings so far." if digest.stop_reason == "running" else "No findings."
+    so_far = " so far" if digest.stop_reason == "running" else ""
+    if not (digest.llm_calls or digest.tool_calls or digest.retrievals):
+        return f"Nothing to check{so_far}: no model call or tool call was captured."
+    checked = f" Checked: {', '.join(digest.checked)}." if digest.checked else ""
+    return f"No findings{so_far}{' in what could be checked' if digest.unchecked else ''}.{checked}"
+
+
+def is_clear(digest: Digest) -> bool:
+    """Whether every check that applies was made, and found nothing."""
+    return not (digest.findings or digest.unchecked)
+
+
+def unchecked(digest: Digest) -> str | None:
+    if not (digest.findings or digest.llm_calls or digest.tool_calls or digest.retrievals):
+        return None  # `no_findings` has said it
+    return "; ".join(f"{each.check}{', in part' * each.partly} ({each.why})" for each in digest.unchecked) or None
+
+
+def tool_outcomes(digest: Digest) -> str:
+    counts = {"failed": digest.tool_errors, "of unknown outcome": digest.tool_unknown}
+    return ", ".join(f"{count:,} {how}" for how, count in counts.items() if count)
 
 
 def time_parts(time: TimeParts, whole_ms: float | None) -> list[tuple[str, float, float]]:
@@ -53,7 +74,7 @@ def tool_steps(repeats: list[Repeat], ends: int) -> list[tuple[str, str]]:
     """Each step and its outcome. Past `ends` steps from either end, the middle is left out."""
     steps = []
     for each in repeats:
-        outcome = {"failed": "failed", "open": "no result"}.get(each.outcome)
+        outcome = "failed, inferred" if each.inferred else _OUTCOMES.get(each.outcome)
         remarks = ", ".join(filter(None, (outcome, retries(each.retries) if each.retries else None)))
         steps.append((times(each.name, each.calls) + (f" ({remarks})" if remarks else ""), each.outcome))
     if len(steps) > 2 * ends + 1:

@@ -16,7 +16,13 @@ def took(node: Node) -> str:
 
 
 def failure(node: Node) -> str | None:
-    return (node.error or "failed") if node.status in ("error", "failed") else None
+    if node.status not in ("error", "failed"):
+        return None
+    return (node.error or "failed") + " (inferred from its result)" * node.failure_inferred
+
+
+def unknown_outcome(node: Node) -> str | None:
+    return "outcome unknown" if node.status == "unknown" else None
 
 
 def call_tokens(tokens: Tokens) -> list[str]:

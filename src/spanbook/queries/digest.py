@@ -12,10 +12,11 @@ from spanbook.analysis.findings.finding import Finding
 from spanbook.analysis.merge import merge_scores
 from spanbook.analysis.rows import RunRow
 from spanbook.model import attrs
-from spanbook.model.records import UNREADABLE_SCORE
+from spanbook.model.records import UNREADABLE_SCORE, VERDICT_SCORE
 from spanbook.model.values import as_list
 from spanbook.model.wording import counted, shortened
 from spanbook.queries.check import probable_run
+from spanbook.queries.checks import Unchecked, checks_of
 from spanbook.queries.coding import Coding, describe_coding
 from spanbook.queries.detail import detail_notes, has_spans, may_have_lost_content, recorded_content
 from spanbook.queries.figures import Cost, Tokens, cost_of, milliseconds, moment, tokens_of, usd
@@ -59,12 +60,14 @@ class CallShare(Struct):
 
 
 class Repeat(Struct):
-    """Consecutive calls of one tool with one outcome: ok, failed or open."""
+    """Consecutive calls of one tool with one outcome: ok, failed, unknown or open."""
 
     name: str
     outcome: str
     calls: int
     retries: int
+    # Whether the failure was read from the result.
+    inferred: bool = False
 
 
 class Reason(Struct):
@@ -93,6 +96,8 @@ class Digest(Struct):
     llm_errors: int
     tool_calls: int
     tool_errors: int
+    # Tool calls of which nothing shows whether they failed.
+    tool_unknown: int
     expected_failures: int
     orphan_tool_calls: int
     retrievals: int
@@ -110,6 +115,9 @@ class Digest(Struct):
     # Model calls whose counts are only a lower bound.
     at_least_calls: int
     findings: list[FindingEntry]
+    # The subjects that were checked in full, and the checks that could not be made.
+    checked: list[str]
+    unchecked: list[Unchecked]
     # Longest first.
     shares: list[CallShare]
     tool_sequence: list[Repeat]
@@ -134,10 +142,14 @@ class _Call(NamedTuple):
     duration_ns: int | None
     cost_nanos: int | None
     at_least: bool
+    failure_inferred: bool
+    outcome_unknown: bool
 
     @property
     def outcome(self) -> str:
-        return "open" if self.duration_ns is None else "failed" if self.failed else "ok"
+        if self.duration_ns is None:
+            return "open"
+        return "failed" if self.failed else "unknown" if self.outcome_unknown else "ok"
 
 
 def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}", settings: Settings | None = None) -> Digest:
@@ -155,6 +167,11 @@ def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}", sett
     scores = merge_scores(found.tables.structs("scores", found.condition))
     coding, at_least = describe_coding(found, settings), sum(call.at_least for call in calls)
     request = coding.requests[0].text if coding and coding.requests else _request(snapshot, found)
+    checked, unchecked = checks_of(row)
+    named = {each.name: each.label or each.value for each in scores if each.name != UNREADABLE_SCORE}
+    # A callee's verdict on its own work is not the run's.
+    if named.get(VERDICT_SCORE, row.verdict) != row.verdict:
+        del named[VERDICT_SCORE]
     return Digest(
         run=row.run,
         name=row.name,
@@ -173,6 +190,7 @@ def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}", sett
         llm_errors=row.llm_errors,
         tool_calls=row.tool_calls,
         tool_errors=row.tool_errors,
+        tool_unknown=row.tool_unknown,
         expected_failures=row.expected_failures,
         orphan_tool_calls=row.orphan_tool_calls,
         retrievals=row.retrievals,
@@ -189,10 +207,12 @@ def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}", sett
         coding=coding,
         at_least_calls=at_least,
         findings=[_finding_entry(snapshot, row, finding, argument) for finding in row.findings],
+        checked=checked,
+        unchecked=unchecked,
         shares=_shares(calls),
         tool_sequence=_tool_sequence(calls),
         reasons=_reasons(found),
-        scores={each.name: each.label or each.value for each in scores if each.name != UNREADABLE_SCORE},
+        scores=named,
         notes=_notes(row, at_least),
         detail=row.detail,
         content_pruned=may_have_lost_content(snapshot, row),
@@ -216,7 +236,7 @@ def _finding_entry(snapshot: Snapshot, row: RunRow, finding: Finding, argument: 
         finding.fact,
         hypothesis,
         detector.disproof,
-        detector.reliability,
+        "strong" if finding.inferred else detector.reliability,
         command,
     )
 
@@ -233,9 +253,10 @@ def _shares(calls: list[_Call]) -> list[CallShare]:
 
 
 def _tool_sequence(calls: list[_Call]) -> list[Repeat]:
-    streaks = groupby((call for call in calls if call.kind != "llm"), attrgetter("name", "outcome"))
+    tools = (call for call in calls if call.kind != "llm")
+    streaks = groupby(tools, attrgetter("name", "outcome", "failure_inferred"))
     retries = ((key, [call.attempts - 1 for call in streak]) for key, streak in streaks)
-    return [Repeat(name, outcome, len(each), sum(each)) for (name, outcome), each in retries]
+    return [Repeat(name, outcome, len(each), sum(each), inferred) for (name, outcome, inferred), each in retries]
 
 
 def _reasons(found: Found) -> list[Reason]:
@@ -292,6 +313,8 @@ def _notes(row: RunRow, at_least: int) -> list[str]:
     if row.stop_reason == "unknown" and row.origin in AGENTS:
         other = "a tool is very slow" if row.orphan_tool_calls else "it ended in a way that the agent does not log"
         notes.append(f"The log shows no end: the agent was killed, or {other}.")
+    elif row.stop_reason == "unknown" and row.ended and attrs.FINISH_REASONS in row.attributes:
+        notes.append("It stopped before the model saw the last tool's result: at a step limit, or on purpose.")
     elif row.stop_reason == "unknown":
         notes.append("How the run ended was not recorded. That is a gap in the evidence, not a failure.")
     return notes

@@ -52,7 +52,8 @@ _MODEL = Rows(
     "kind = 'llm' AND duration_ns IS NOT NULL",
     {"gen_ai.provider.name": "provider", "gen_ai.response.model": "name", "server.address": "route"},
 )
-_TOOL = Rows("calls", "kind = 'tool' AND duration_ns IS NOT NULL", {"gen_ai.tool.name": "name"} | _FAILED)
+_UNSEEN = {"spanbook.tool.outcome": "CASE WHEN outcome_unknown THEN 'unknown' END"}
+_TOOL = Rows("calls", "kind = 'tool' AND duration_ns IS NOT NULL", {"gen_ai.tool.name": "name"} | _FAILED | _UNSEEN)
 _PROMPT = "uncached_input + coalesce(cache_read, 0) + coalesce(cache_write, 0)"
 _INFERENCE = "gen_ai.client.inference"
 

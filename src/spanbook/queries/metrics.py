@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from spanbook.analysis.gaps import UNTRACED_TOOLS
 from spanbook.model.records import STOP_REASONS
 from spanbook.queries.figures import (
     SPEND_SUMS,
@@ -36,6 +37,13 @@ class Rate(Struct):
     count: int
     of: int
     rate: float | None
+
+
+class ToolRate(Rate):
+    """Over the tool calls whose outcome is known. `coverage` is their share of all."""
+
+    unknown: int
+    coverage: float | None
 
 
 class TimeSplit(Struct):
@@ -75,6 +83,7 @@ class Group(Struct, kw_only=True):
     llm_calls: int
     tool_calls: int
     tool_errors: int
+    tool_unknown: int
     orphan_tool_calls: int
     tokens: Tokens
     cost: Cost
@@ -87,8 +96,8 @@ class Group(Struct, kw_only=True):
     logical_operations: int
     # Tokens of attempts that were thrown away, over all tokens.
     retry_waste: Rate
-    tool_first_attempt_failures: Rate
-    tool_final_failures: Rate
+    tool_first_attempt_failures: ToolRate
+    tool_final_failures: ToolRate
 
 
 class CallGroup(Group, kw_only=True):
@@ -135,6 +144,8 @@ class RunGroup(Group, kw_only=True):
     coverage: Rate
     completeness: Rate
     broken_traces: int
+    # Runs in which tools ran and none has a span.
+    runs_with_untraced_tools: int
     scores: dict[str, ScoreSummary] = {}
     weighted: Weighted | None
 
@@ -163,7 +174,8 @@ _CALL_COUNTS = counts_sql(
     metered_calls="metered",
     tool_calls="kind = 'tool'",
     tool_errors="kind = 'tool' AND failed AND NOT expected_failure",
-    tool_first_errors="kind = 'tool' AND (failed OR attempts > 1) AND NOT expected_failure",
+    tool_first_errors="kind = 'tool' AND (failed OR attempts > 1) AND NOT (expected_failure OR outcome_unknown)",
+    tool_unknown="outcome_unknown",
 )
 CALL_FIGURES = f"{SPEND_SUMS}, {_CALL_COUNTS}, count(*) AS operations, {_sums('attempts')}"
 CALL_TIMES = {"latency": "duration_ns"}
@@ -173,6 +185,7 @@ _RUN_COUNTS = counts_sql(
     triggered="guard_triggers > 0",
     spinning="list_contains(codes, 'spinning')",
     broken="list_contains(codes, 'broken_trace')",
+    runs_with_untraced_tools=f"list_contains(unchecked, '{UNTRACED_TOOLS}')",
     kept="detail = 'kept'",
     whole="complete",
     sampled="weight <> 1",
@@ -180,7 +193,8 @@ _RUN_COUNTS = counts_sql(
 )
 RUN_FIGURES = f"""{OUTCOME_FIGURES}, {SPEND_SUMS}, {_RUN_COUNTS},
     {_sums(*_CALL_SUMS, "metered_calls", "billable_calls", "steps", "compactions", "helper_calls")},
-    {_sums("retrievals", "redone_calls", "approvals", "denials", *(f"{part}_ns" for part in _PARTS))},
+    {_sums("tool_unknown", "retrievals", "redone_calls", "approvals", "denials")},
+    {_sums(*(f"{part}_ns" for part in _PARTS))},
     count(model_ns) AS split_n, count(cost_nanos) AS priced_runs, count(cache_read) AS metered_runs,
     max(context_peak) AS context_peak"""
 RUN_TIMES = OUTCOME_TIMES | {
@@ -197,6 +211,7 @@ _RUN_FIGURES_AS_THEY_ARE = (
     "redone_calls",
     "approvals",
     "denials",
+    "runs_with_untraced_tools",
 )
 
 WEIGHTED_FIGURES = f"""sum(weight) AS runs, sum(weight) FILTER (verdict = 'pass') AS passed,
@@ -271,6 +286,12 @@ def _shared(by: dict[str, str | None], row: Row) -> Row:
         "retry_amplification": ratio(row["attempts"], row["operations"]),
         "logical_operations": row["operations"],
         "retry_waste": rate(spend.wasted_tokens, all_tokens),
-        "tool_first_attempt_failures": rate(row["tool_first_errors"], row["tool_calls"]),
-        "tool_final_failures": rate(row["tool_errors"], row["tool_calls"]),
+        "tool_unknown": row["tool_unknown"],
+        "tool_first_attempt_failures": _tool_rate(row["tool_first_errors"], row),
+        "tool_final_failures": _tool_rate(row["tool_errors"], row),
     }
+
+
+def _tool_rate(count: int, row: Row) -> ToolRate:
+    known = row["tool_calls"] - row["tool_unknown"]
+    return ToolRate(count, known, ratio(count, known), row["tool_unknown"], ratio(known, row["tool_calls"]))

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from spanbook.analysis.copies import has_failed
+from spanbook.analysis.copies import has_failed, is_inferred
 from spanbook.analysis.integrity import is_background
 from spanbook.analysis.rows import CallRow
 from spanbook.analysis.run import Run
@@ -38,7 +38,7 @@ class Node(Struct, gc=False):
     # From the start of the run.
     start_ms: float | None
     duration_ms: float | None
-    # ok, error (the operation failed), failed (it reported a failure), running, or unended.
+    # ok, error (the operation failed), failed (it reported a failure), unknown, running, or unended.
     status: str
     error: str | None
     decision: str | None
@@ -55,6 +55,8 @@ class Node(Struct, gc=False):
     estimated_usd: float | None = None
     # The model or tool that it calls.
     called: str | None = None
+    # Whether its failure was read from its result.
+    failure_inferred: bool = False
 
 
 class TreeView(Struct):
@@ -217,6 +219,12 @@ def _nodes(found: Found, problems: dict[str, dict[str, str]]) -> tuple[Run, list
             estimated_usd=None if call is None else usd(call.estimated_nanos),
             called=None if call is None else call.name,
         )
+        if call is not None and call.kind == "tool":
+            node.failure_inferred = call.failure_inferred
+            if node.status == "ok" and (call.outcome_unknown or call.failure_inferred):
+                node.status = "failed" if call.failed else "unknown"
+        elif node.status == "ok" and is_inferred(span) and attrs.TOOL_OK not in span.attributes:
+            node.status = "unknown"
         nodes.append(node)
     return run, nodes, calls
 

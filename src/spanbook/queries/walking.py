@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from spanbook.analysis.copies import has_failed
+from spanbook.analysis.tool_outcomes import is_outcome_unknown
 from spanbook.analysis.walk import Gap, Visit, gaps, visits
 from spanbook.content.recorded_calls import read_calls
 from spanbook.content.recording import Recording
@@ -27,7 +28,7 @@ class Step(Struct, kw_only=True):
     depth: int = 0
     kind: str
     name: str
-    # ok, failed, or unended.
+    # ok, failed, unknown, or unended.
     status: str
     decision: str | None = None
     reason: str | None = None
@@ -116,6 +117,8 @@ def _step(visit: Visit, content: dict[str, Any], logged: dict[str, Any]) -> Step
         reason=as_text(span.attributes.get(attrs.REASON)),
     )
     if call is not None:
+        if step.status == "ok" and is_outcome_unknown(call):
+            step.status = "unknown"
         step.attempts, step.inferred = call.attempts, attrs.INFERRED in call.attributes
         fingerprint = _fingerprint(visit)
         if fingerprint is not None and fingerprint in content:

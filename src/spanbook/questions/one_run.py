@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Digest(Question["results.Digest"], frozen=True):
-    """What went wrong in a run, with the spans that show it, and where its time and money went."""
+    """What went wrong in a run, with the spans that show it; what could not be checked; where time and money went."""
 
     command, rows = "digest", "findings"
     run: Reference = "last"

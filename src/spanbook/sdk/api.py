@@ -225,7 +225,10 @@ def score(name: str, value: bool | float | str, *, run: str | None = None) -> No
     run_id = run or (here and here.trace_id)
     if tracer is None or not run_id:
         raise LookupError("a score needs a current run or a run id")
-    tracer.journal.append(tracer.gate.record(make_score(run_id, name, value, tracer.clock.time_ns())))
+    given = make_score(run_id, name, value, tracer.clock.time_ns())
+    # By its span, a callee's verdict on its own work is told from one on the whole trace.
+    given.span_id = here.span_id if here and not run else ""
+    tracer.journal.append(tracer.gate.record(given))
 
 
 def inject(headers: MutableMapping[str, str] | None = None) -> MutableMapping[str, str]:

@@ -4,13 +4,19 @@ import sys
 
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
+from spanbook.model.tool_errors import control_flow
 
 
 def is_failure(error: BaseException) -> bool:
-    """False for the exceptions that Python uses to leave a block in good order."""
+    """False for the exceptions that Python uses to leave a block, and frameworks to pause or hand off."""
     if isinstance(error, SystemExit):
         return error.code not in (0, None)
-    return not isinstance(error, GeneratorExit | StopIteration | StopAsyncIteration)
+    return not isinstance(error, GeneratorExit | StopIteration | StopAsyncIteration) and not decision_of(error)
+
+
+def decision_of(error: BaseException) -> str | None:
+    """What a framework does by raising this, if it is control flow."""
+    return next(filter(None, (control_flow(kind.__name__) for kind in type(error).__mro__)), None)
 
 
 def stop_reason(error: BaseException) -> str:

@@ -2,6 +2,7 @@
 
 from spanbook.model import attrs, records
 from spanbook.model.records import StopReason, verdict_of
+from spanbook.model.tool_errors import PAUSED
 from spanbook.sdk import failures
 from spanbook.sdk.process import guarded
 from spanbook.sdk.spans import Span
@@ -22,6 +23,8 @@ class Run(Span):
         super()._note_exception(record, error)
         if failures.is_failure(error) and record.attributes.get(attrs.STOP_REASON, "done") == "done":
             record.attributes[attrs.STOP_REASON] = failures.stop_reason(error)
+        elif failures.decision_of(error) == PAUSED:
+            record.attributes.setdefault(attrs.STOP_REASON, "interrupted")
 
 
 class Verifier(Span):

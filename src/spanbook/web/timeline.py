@@ -121,6 +121,8 @@ def _remarks(node: Node, problems: dict[str, dict[str, str]]) -> list[tuple[str,
         remarks.append((node.decision, "tag red" if node.decision == "fail" else "tag"))
     if failure := spans.failure(node):
         remarks.append((failure, "red"))
+    if unknown := spans.unknown_outcome(node):
+        remarks.append((unknown, "dim"))
     if node.source and node.source.text:
         remarks.append((shortened(node.source.text, _REMARK_CHARACTERS), "dim"))
     return remarks

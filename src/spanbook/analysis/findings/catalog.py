@@ -52,4 +52,13 @@ BY_CODE = {detector.detect.__name__: detector for detector in DETECTORS}
 
 
 def detect(evidence: Evidence) -> list[Finding]:
-    return gravest_first([finding for detector in DETECTORS if (finding := detector.detect(evidence))])
+    """Run every detector. One that fails is noted in `evidence.unchecked`, and takes nothing else with it."""
+    findings = []
+    for detector in DETECTORS:
+        try:
+            finding = detector.detect(evidence)
+        except Exception:
+            evidence.unchecked.append(detector.detect.__name__)
+        else:
+            findings += [finding] if finding else []
+    return gravest_first(findings)

@@ -4,21 +4,38 @@ import re
 from collections import Counter, defaultdict
 
 from spanbook.analysis.calls import Attempt, Call
-from spanbook.analysis.findings.finding import Evidence, Finding, span_ids
+from spanbook.analysis.findings.finding import Evidence, Finding, Severity, span_ids
 from spanbook.analysis.outcome import alive_until
+from spanbook.analysis.tool_outcomes import is_failure_inferred
 from spanbook.model import attrs
 from spanbook.model.records import MILLISECOND, MINUTE, SECOND, Attributes
-from spanbook.model.values import as_number, as_text
+from spanbook.model.values import as_count, as_number, as_text
 from spanbook.model.wording import counted, duration, listed
 
 _STALLED_NS = 5 * MINUTE
 _WASTE_SHARE = 0.2
 _TIMEOUT = re.compile(r"timeout|timed.?out|deadline", re.IGNORECASE)
-# Failures after which the write may or may not have happened, and those that come before anything is sent.
-_UNSURE = re.compile(r"time.?out|timed.?out|deadline|reset|broken.?pipe|disconnect|cancel|\b50[024]\b", re.IGNORECASE)
-# A client error's status, which port 443 and a timeout of 400 ms are not.
-_CLIENT_ERROR = r"(?<!port[= ])(?<![:.])\b4\d\d\b(?!\.\d| ?(?:ms|s|(?:milli)?sec(?:ond)?s?)\b)"
-_NEVER_SENT = re.compile(rf"refused|connect.?timeout|dns|not.?found|rate.?limit|{_CLIENT_ERROR}", re.IGNORECASE)
+# Failures that come before anything is sent, and those after which a write may or may not have happened. Each is a
+# phrase or a code: a bare word or number may be part of anything, as in "password reset" or "500 characters".
+_NEVER_SENT = re.compile(
+    r"conn(?:ect(?:ion)?)?.?refused|connect.?time.?out|pool.?timeout|\bdns\b|name.?resolution|rate.?limit",
+    re.IGNORECASE,
+)
+_UNSURE = re.compile(
+    r"(?<!session )(?<!invalid )time.?out(?!s?[\"'`]? (?:must|should|cannot|is (?:not|required|invalid)))"
+    r"|(?<!session )timed.?out|deadline.?exceeded|broken.?pipe|\bEPIPE\b|socket hang up"
+    r"|(?:conn(?:ection)?|stream|socket).?(?:was )?(?:reset|aborted|closed|lost)|reset by peer|lost connection"
+    r"|(?:server|remote|peer|client).?disconnected|RemoteProtocolError|IncompleteRead|\bReadError"
+    r"|cancell?ed.?(?:error|exception)|(?:context|request|task|operation) (?:was )?cancell?ed"
+    r"|internal.?server.?error|bad.?gateway",
+    re.IGNORECASE,
+)
+_STATUS = re.compile(
+    r"(?:\bhttp(?:/[\d.]+|\w*error)?|\bstatus(?:.?code)?|\berror code|\breturned|\bresponded with)\W{1,3}([45]\d\d)\b"
+    r"|\b([45]\d\d):? (?:client|server) error",
+    re.IGNORECASE,
+)
+_UNSURE_STATUSES = (500, 502, 504)
 
 
 def tool_failure(evidence: Evidence) -> Finding | None:
@@ -30,9 +47,12 @@ def tool_failure(evidence: Evidence) -> Finding | None:
     names = listed([name if count == 1 else f"{name} x{count}" for name, count in counts])
     noun = "tool call" if len(others) == len(evidence.tool_calls) else "tool or retrieval call"
     fact = f"{len(failed):,} of {counted(len(others), noun)} failed: {names}."
+    if inferred := sum(map(is_failure_inferred, failed)):
+        fact += " Inferred from the result." if inferred == len(failed) else f" {inferred:,} inferred from the result."
     if error := failed[-1].error:
         fact += f" Last error: {error}"
-    return Finding("tool_failure", "high" if len(failed) >= 3 else "medium", fact, span_ids(failed))
+    severity: Severity = "high" if len(failed) >= 3 else "medium"
+    return Finding("tool_failure", severity, fact, span_ids(failed), inferred=inferred > 0)
 
 
 def repeated_write(evidence: Evidence) -> Finding | None:
@@ -71,11 +91,17 @@ def stalled_call(evidence: Evidence) -> Finding | None:
 
 
 def _is_in_doubt(attributes: Attributes, message: str = "") -> bool:
-    cause = f"{attributes.get(attrs.ERROR_TYPE, '')} {attributes.get(attrs.HTTP_STATUS, '')} {message}".strip()
-    error_class = attributes.get(attrs.ERROR_CLASS)
+    """Whether a write may have taken effect although it failed. A status outweighs the words around it."""
+    error_class, kind = attributes.get(attrs.ERROR_CLASS), str(attributes.get(attrs.ERROR_TYPE, ""))
+    cause = f"{kind}; {message}"
     if error_class in ("business", "permission") or _NEVER_SENT.search(cause):
         return False
-    return error_class == "transport" or not cause or _UNSURE.search(cause) is not None
+    status = as_count(attributes.get(attrs.HTTP_STATUS)) or as_count(kind) or 0
+    if not 400 <= status < 600 and (stated := _STATUS.search(cause)):
+        status = int(stated[1] or stated[2])
+    if 400 <= status < 500 or status in _UNSURE_STATUSES:
+        return status in _UNSURE_STATUSES
+    return error_class == "transport" or not (kind or message or status) or _UNSURE.search(cause) is not None
 
 
 def _without_end(evidence: Evidence) -> Finding | None:

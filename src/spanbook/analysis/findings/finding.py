@@ -23,6 +23,8 @@ class Finding(Struct, omit_defaults=True, gc=False):
     fact: str
     spans: list[str]
     hypothesis: str | None = None
+    # Whether an exact detector had to go by an inference this time.
+    inferred: bool = False
 
 
 class Evidence(Struct, gc=False):
@@ -36,6 +38,8 @@ class Evidence(Struct, gc=False):
     orphans: list[Orphan]
     # Detectors add the times at which their answer changes if nothing more arrives.
     review_times: list[int] = []
+    # The gaps in the record, and the codes of the detectors that failed.
+    unchecked: list[str] = []
 
 
 def gravest_first(findings: list[Finding]) -> list[Finding]:

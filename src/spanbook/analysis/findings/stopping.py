@@ -24,6 +24,9 @@ def abnormal_stop(evidence: Evidence) -> Finding | None:
     if reason not in _ABNORMAL:
         return None
     fact, hypothesis, named = _ABNORMAL[reason], None, [run.outcome.head]
+    inferred = reason == "max_steps" and attrs.STOP_REASON not in run.outcome.head.attributes
+    if inferred:
+        fact, hypothesis = "The run was stopped while the model still asked for tools", "It hit its step limit."
     if still_open := run.open_spans():
         named = still_open
         fact += f" inside {listed([span.name for span in still_open])}"
@@ -37,7 +40,8 @@ def abnormal_stop(evidence: Evidence) -> Finding | None:
     if reason == "crashed":
         hypothesis = "It was killed, ran out of memory, or exited without unwinding."
     severity: Severity = "medium" if reason == "aborted" else "high"
-    return Finding("abnormal_stop", severity, fact + ".", span_ids(span.span_id for span in named), hypothesis)
+    spans = span_ids(span.span_id for span in named)
+    return Finding("abnormal_stop", severity, fact + ".", spans, hypothesis, inferred)
 
 
 def orphan_tool_call(evidence: Evidence) -> Finding | None:

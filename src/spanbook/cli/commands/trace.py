@@ -54,6 +54,8 @@ def _closing_line(result: "Launch") -> str:
     if result.run is not None:
         home = "" if result.home == load_settings().home else f" --home {shlex.quote(result.home)}"
         recorded = f"recorded several runs (spanbook runs{home})" if result.more_runs else "recorded"
+        if result.is_empty:
+            recorded = "no model call or tool call was captured, so only the command's exit is recorded"
         parts.append(f"{recorded}; next: spanbook digest {result.run[:12]}{home}")
     elif not parts:
         parts.append("nothing was recorded: the command started no Python, or started it with -I, -E or -S")

@@ -21,7 +21,9 @@ def show_digest(screen: Screen, digest: Digest) -> None:
         if digest.coding is not None:
             show_evidence(screen, digest.coding, finding.code, in_full=number < _FULL_FINDINGS)
     if not digest.findings:
-        screen.line((runs.no_findings(digest), "green"))
+        screen.line((runs.no_findings(digest), "green" if runs.is_clear(digest) else "yellow"))
+    if unchecked := runs.unchecked(digest):
+        screen.field(("Unchecked", "yellow"), unchecked)
     for note in digest.notes:
         screen.field(("Note", "yellow"), note)
     screen.line()
@@ -52,10 +54,11 @@ def _status(screen: Screen, digest: Digest) -> None:
         verdict if digest.verdict else "",
         ("  " + _GAP.join(filter(None, labels)), "dim"),
     )
+    outcomes = runs.tool_outcomes(digest)
     figures = [
         digest.model,
         counted(digest.llm_calls, "model call") + (f" ({digest.llm_errors} failed)" if digest.llm_errors else ""),
-        counted(digest.tool_calls, "tool call") + (f" ({digest.tool_errors} failed)" if digest.tool_errors else ""),
+        counted(digest.tool_calls, "tool call") + (f" ({outcomes})" if outcomes else ""),
         words.duration(digest.duration_ms, ended=digest.ended),
         words.labelled_cost(digest.cost, digest.tokens),
     ]

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from spanbook.queries.walking import Step, Walk
     from spanbook.replay.host import Replay
 
+_STEP_STYLES = {"ok": "green", "unknown": "yellow"}
 _STATUS_STYLES = {"replayed": "bold green", "incomplete": "bold yellow", "diverged": "bold red"}
 _SOURCES = {
     "recording": "from the recording",
@@ -61,7 +62,7 @@ def _remarks(step: "Step") -> list[Part]:
     source = step.source and _SOURCES[step.source] + (", seen in the next prompt" if step.inferred else "")
     remarks = [
         (step.decision, "cyan"),
-        (step.status if step.source or step.status != "ok" else None, "green" if step.status == "ok" else "red"),
+        (step.status if step.source or step.status != "ok" else None, _STEP_STYLES.get(step.status, "red")),
         ((step.attempts or 0) > 1 and f"{step.attempts} attempts", "yellow"),
         (source, "dim"),
     ]

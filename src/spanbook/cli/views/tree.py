@@ -50,12 +50,12 @@ def show_span(screen: Screen, view: SpanView) -> None:
     node = view.node
     screen.line(
         (node.name, "bold"),
-        f"  {node.kind}, {node.status}",
+        f"  {node.kind}, {spans.unknown_outcome(node) or node.status}",
         (f"  {node.span} in run {short_id(view.run)}", "dim"),
     )
     screen.field("Started", f"{screen.time(view.started, 'milliseconds')}, lasted {words.duration(node.duration_ms)}")
-    if node.error:
-        screen.field("Error", node.error, "red")
+    if node.error or node.failure_inferred:
+        screen.field("Error", spans.failure(node) or node.error or "", "red")
     if node.tokens is not None:
         screen.field("Tokens", " · ".join(spans.call_tokens(node.tokens)))
     if node.usd is not None:
@@ -147,6 +147,7 @@ def _remarks(node: Node) -> list[Part]:
         (node.background and "background", "yellow"),
         (", ".join(node.problems), "bold red"),
         (spans.failure(node), "red"),
+        (spans.unknown_outcome(node), "yellow"),
         (node.source and node.source.text and shortened(node.source.text, _EXCERPT_WIDTH), ""),
     ]
     return [(f"{text}  ", style) for text, style in remarks if text]

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from spanbook.queries.filters import LABEL_FILTERS, RunFilter, parse_filter
 from spanbook.queries.groupings import Grouping
 from spanbook.queries.metrics import RunGroup
-from spanbook.queries.releases.measures import MEASURES
+from spanbook.queries.releases.measures import MEASURES, BlindSpot
 from spanbook.queries.releases.tasks import Task, number_namesakes
 from spanbook.queries.stats import basic_groups
 from spanbook.settings import Settings
@@ -77,8 +77,13 @@ def _check(task: Task, group: RunGroup, scope: dict[str, Any]) -> Check:
         return Check(task, "insufficient", None, 0, f"no run has {wanted}" if wanted else "no run matches")
     if count < (needed := max(task.min_runs, measure.least_runs)):
         return Check(task, "insufficient", finite, count, f"it needs {needed:,} runs with a value, and has {count:,}")
+    unseen = measure.blind_spot(group)
     if value is None:
-        return Check(task, "insufficient", None, count, f"the {group.runs:,} runs do not record enough to measure it")
+        why = unseen.what if unseen else f"the {group.runs:,} runs do not record enough to measure it"
+        return Check(task, "insufficient", None, count, why)
+    if unseen and not _is_settled(task, unseen):
+        detail = f"{unseen.what}, so it is between {unseen.lowest:,.3g} and {unseen.highest:,.3g}"
+        return Check(task, "insufficient", finite, count, detail)
     shown = "infinite" if finite is None else f"{value:,.6g}"
     if task.max is not None and value > task.max:
         return Check(task, "fail", finite, count, f"{shown} is above the limit of {task.max:,.6g}")
@@ -87,4 +92,10 @@ def _check(task: Task, group: RunGroup, scope: dict[str, Any]) -> Check:
     if count < _MEASURED_SHARE * group.runs and not measure.is_partial:
         return Check(task, "insufficient", finite, count, f"only {count:,} of {group.runs:,} runs have a value")
     limit = f"at least {task.min:,.6g}" if task.max is None else f"at most {task.max:,.6g}"
-    return Check(task, "pass", finite, count, f"{shown} is {limit}")
+    return Check(task, "pass", finite, count, f"{shown} is {limit}" + (f", though {unseen.what}" if unseen else ""))
+
+
+def _is_settled(task: Task, unseen: BlindSpot) -> bool:
+    """Whether the check comes out the same whatever the part that was not seen holds."""
+    crosses_max = task.max is not None and unseen.lowest <= task.max < unseen.highest
+    return not (crosses_max or (task.min is not None and unseen.lowest < task.min <= unseen.highest))

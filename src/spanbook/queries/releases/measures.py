@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from spanbook.model.wording import counted
 from spanbook.queries.figures import ratio
 from spanbook.queries.metrics import RunGroup
 
@@ -24,6 +25,26 @@ class Measure(Struct, frozen=True):
     is_partial: bool = False
     # It has no value over fewer runs.
     least_runs: int = 1
+    # What was not seen, if that could move the value.
+    blind_spot: Callable[[RunGroup], "BlindSpot | None"] = lambda group: None
+
+
+class BlindSpot(Struct, frozen=True):
+    """What a measure could not see, and between which values it would lie if it had."""
+
+    what: str
+    lowest: float
+    highest: float
+
+
+def _unseen_tools(group: RunGroup) -> BlindSpot | None:
+    if runs := group.runs_with_untraced_tools:
+        return BlindSpot(f"tools ran without spans in {counted(runs, 'run')}", 0, 1)
+    errors, unknown, calls = group.tool_errors, group.tool_unknown, group.tool_calls
+    if not unknown:
+        return None
+    what = f"the outcome of {unknown:,} of {counted(calls, 'tool call')} was not seen"
+    return BlindSpot(what, errors / calls, (errors + unknown) / calls)
 
 
 def _metered(value: float | None, group: RunGroup) -> Reading:
@@ -62,8 +83,8 @@ MEASURES = {
     "input_tokens_per_call": Measure(lambda g: _metered(ratio(g.tokens.prompt, g.metered_calls), g)),
     "output_tokens_per_call": Measure(lambda g: _metered(ratio(g.tokens.output, g.metered_calls), g)),
     "cache_hit_rate": Measure(lambda g: _metered(g.tokens.cache_hit_rate, g), is_floor=True, is_rate=True),
-    "model_calls_per_run": Measure(lambda g: (ratio(g.llm_calls, g.runs), g.runs)),
-    "tool_error_rate": Measure(lambda g: (g.tool_final_failures.rate, g.runs), is_rate=True),
+    "model_calls_per_run": Measure(lambda g: (ratio(g.llm_calls or None, g.runs), g.runs)),
+    "tool_error_rate": Measure(lambda g: (g.tool_final_failures.rate, g.runs), is_rate=True, blind_spot=_unseen_tools),
     "retry_amplification": Measure(lambda g: (g.retry_amplification, g.runs)),
     # For each retry, so that a release that never had to retry cannot pass.
     "calls_between_attempts": Measure(lambda g: (ratio(g.redone_calls, g.retries), g.runs)),

@@ -53,7 +53,7 @@ def _part(block: Json) -> Json:
     if kind == "tool_use":
         return call_part(block.get("id"), block.get("name"), block.get("input"))
     if kind == "tool_result":
-        return result_part(block.get("tool_use_id"), block.get("content"), failed=bool(block.get("is_error")))
+        return result_part(block.get("tool_use_id"), block.get("content"), failed=block.get("is_error"))
     if kind == "thinking":
         return text_part(block.get("thinking"), "reasoning")
     return text_part(block["text"]) if "text" in block else block

@@ -103,9 +103,10 @@ def call_part(identifier: Any, name: Any, arguments: Any) -> Json:
     return {"type": "tool_call", "id": identifier, "name": name, "arguments": as_structure(arguments) or {}}
 
 
-def result_part(identifier: Any, result: Any, *, failed: bool = False, name: Any = None) -> Json:
+def result_part(identifier: Any, result: Any, *, failed: bool | None = None, name: Any = None) -> Json:
+    """`failed` is None unless the request says, one way or the other."""
     part = {"type": "tool_call_response", "id": identifier, "response": result}
-    return part | ({"is_error": True} if failed else {}) | ({"name": name} if name else {})
+    return part | ({} if failed is None else {"is_error": bool(failed)}) | ({"name": name} if name else {})
 
 
 def content_parts(content: Any) -> list[Json]:

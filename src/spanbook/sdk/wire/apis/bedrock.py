@@ -53,5 +53,6 @@ def _part(block: Json) -> Json:
     if call := as_object(block.get("toolUse")):
         return call_part(call.get("toolUseId"), call.get("name"), call.get("input"))
     if answer := as_object(block.get("toolResult")):
-        return result_part(answer.get("toolUseId"), answer.get("content"), failed=answer.get("status") == "error")
+        failed = answer["status"] == "error" if answer.get("status") else None
+        return result_part(answer.get("toolUseId"), answer.get("content"), failed=failed)
     return text_part(block["text"]) if "text" in block else block

@@ -53,7 +53,6 @@ def _part(part: Json) -> Json:
     if answer := as_object(part.get("functionResponse") or part.get("function_response")):
         result = answer.get("response")
         # A lone `error` key is how the API says to report a failure.
-        return result_part(
-            answer.get("id"), result, failed=as_object(result).keys() == {"error"}, name=answer.get("name")
-        )
+        failed = as_object(result).keys() == {"error"} or None
+        return result_part(answer.get("id"), result, failed=failed, name=answer.get("name"))
     return part

@@ -1,0 +1,89 @@
+"""How frameworks tell a model that a tool failed, and which of their exceptions are no failure."""
+
+import re
+from typing import Any
+
+from spanbook.model.values import as_flag, as_structure
+
+# Each is matched at the start of a result, so a result that only quotes an error is not one.
+_OPENINGS = (
+    r"Error (?:executing|invoking|calling) tool\b",  # LangGraph, smolagents, CrewAI, MCP servers
+    r"Error: \S+ is not a valid tool, try one of ",  # LangGraph
+    r"Tool '[^'\n]+' failed after \d+ attempt",  # LangChain
+    r"Tool (?:execution|input validation) error$",  # LangChain
+    r"An error occurred while (?:running the tool|parsing tool arguments)\b",  # OpenAI Agents
+    r"Tool '?[^'\s]+'? (?:not found(?:\.|$| on MCP)|timed out after \d)",  # OpenAI Agents, LlamaIndex, Haystack
+    r"Error: [Tt]ool (?:'[^'\n]+' )?not found",  # AutoGen
+    r"I encountered an error(?::| while trying to use the tool)",  # CrewAI
+    r"Encountered error: ",  # LlamaIndex
+    r"Error from MCP tool '|Error: The requested tool does not exist",  # Agno
+    r"Failed to invoke Tool `",  # Haystack
+    r"Error: \w*(?:Error|Exception) - |Unknown tool: |Tool execution failed: ",  # Strands
+    r"Invoking `[^`\n]+` failed ",  # ADK
+    r"Invalid input for tool \S+: |Model tried to call unavailable tool '",  # Vercel
+)
+_ENDINGS = (
+    "\n Please fix your mistakes.",  # LangGraph
+    "\n\nFix the errors and try again.",  # Pydantic AI
+    "\n\n Please fix and retry.",  # Agno
+    "If you have retried several times, try a completely different approach.",  # smolagents
+)
+_opens_as_error = re.compile("|".join(_OPENINGS)).match
+# An error is short, and decoding every large result would slow the traced program.
+_LONGEST_STRUCTURE = 8192
+
+PAUSED, HANDED_OFF = "paused", "handed off"
+# By the name of the class.
+_CONTROL_FLOW = dict.fromkeys(
+    (
+        "GraphInterrupt", "NodeInterrupt", "GraphDrained",  # LangGraph
+        "ApprovalRequired", "CallDeferred",  # Pydantic AI
+        "InterruptException",  # Strands
+        "NodeInterruptedError",  # ADK
+        "HumanFeedbackPending",  # CrewAI
+        "BreakpointException",  # Haystack
+        "WaitingForEvent",  # LlamaIndex
+    ),
+    PAUSED,
+) | dict.fromkeys(
+    (
+        "ParentCommand",  # LangGraph
+        "SkipModelRequest", "SkipToolExecution", "SkipToolValidation",  # Pydantic AI
+        "StopAgentRun",  # Agno
+        "FinalAnswerException",  # smolagents
+    ),
+    HANDED_OFF,
+)  # fmt: skip
+
+
+def control_flow(exception_type: str) -> str | None:
+    """What a framework does by raising this, if it is no failure. The name may have its module before it."""
+    return _CONTROL_FLOW.get(exception_type.rpartition(".")[2])
+
+
+def reads_as_error(result: Any, *, only_evidence: bool) -> bool:
+    """Whether a tool's result is a framework's wording of a failure.
+
+    If it is the `only_evidence`, a bare `Error: ` or a lone `error` key counts too. AutoGen, Strands, ADK and
+    Pydantic AI report an exception so, but a tool that was seen to return may have returned that as data.
+    """
+    if type(result) is str and len(result) <= _LONGEST_STRUCTURE and result.startswith(("{", "[", '"')):
+        result = as_structure(result)
+    if type(result) is list and result:
+        result = result[0]
+    if type(result) is dict:
+        if as_flag(result.get("isError") or result.get("is_error")):  # MCP
+            return True
+        if result.get("type") in ("error-text", "error-json"):  # Vercel
+            return True
+        if result.keys() == {"error"}:
+            return bool(result["error"]) and (only_evidence or _opens_as_error(str(result["error"])) is not None)
+        # A block of text, or the wrapping in which Gemini takes a result that is not an object.
+        result = result.get("text") or (result.get("result") or result.get("output") if len(result) == 1 else None)
+    if type(result) is not str:
+        return False
+    return (
+        (only_evidence and result.startswith(("Error: ", "Error:\n")))
+        or _opens_as_error(result) is not None
+        or result[-200:].rstrip().endswith(_ENDINGS)
+    )
