@@ -15,7 +15,7 @@ from spanbook.journal.writer import JournalWriter
 from spanbook.queries import ranks
 from spanbook.queries.doctor.data import stored_data
 from spanbook.queries.figures import moment
-from spanbook.queries.filters import RunFilter
+from spanbook.queries.filters import HAS_TESTS, RunFilter
 from spanbook.queries.groupings import RUN_FIELDS
 from spanbook.queries.lookup import has_traces
 from spanbook.queries.meter import Meter
@@ -140,6 +140,11 @@ FILTERS = [
     ("--search", "É"),
     ("--search", "\\"),
     ("--model", "home-grown"),
+    *(("--where", text) for text in ("app.value=1", "app.tier=-", "app.tier=none such", "none.such=1", "tool=-")),
+    *(("--where", text) for text in ("tool=none such", "agent=root", "service.version=v1", "week=2026-09-21")),
+    *(("--has", name) for name in HAS_TESTS),
+    ("--slice", "-", "--session", "-", "--verdict", "-"),
+    ("--until", "2020-01"),
 ]
 
 LISTS = [
@@ -148,6 +153,8 @@ LISTS = [
     *(("runs", *each) for each in FILTERS),
     *(("sessions", "--sort", order) for order in SESSION_SORTS),
     ("sessions", *NOTHING),
+    ("sessions", "--verdict", "pass", "--sort", "runs"),
+    ("logs", "--event", "none such"),
     ("logs",),
     ("logs", run_id("label 1"), "--level", "WARN", "--event", AWKWARD[1], "--since", "2026-01-01", "--until", "1d"),
     ("logs", "--unlinked"),
@@ -168,6 +175,7 @@ METRICS = [
     runs_behind_a_row_of_usage,
     fails("stats", "--by", "none.such"),
     ("usage", *NOTHING),
+    ("usage", "--until", "2020-01", "--where", "model=-"),
     ("usage", "--by", "", "--model", "home-grown", "--since", "2026-01-01"),
     ("usage", "--by", "model"),
     ("usage", "--by", "project,agent,session"),

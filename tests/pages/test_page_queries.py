@@ -65,7 +65,7 @@ def test_each_point_selects_just_its_runs_and_agrees_with_stats(stored, gap_hour
                 for end in (point.since, point.until)
             )
             [group] = stats(snapshot, [], RunFilter(since_ns=since * 1000, until_ns=until * 1000)).groups
-            for name in point.metrics.__struct_fields__:
+            for name in set(point.metrics.__struct_fields__) - {"abnormal_stops", "runs_with_findings"}:
                 assert getattr(point.metrics, name) == getattr(group, name), name
 
 

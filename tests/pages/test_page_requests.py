@@ -154,7 +154,7 @@ def test_a_row_of_the_ledger_leads_to_just_the_runs_that_spent_in_it(server):
     assert behind("by=day") == [{next_day}, {overnight, late}, {overnight}]
     assert behind("by=model") == [{overnight, late}, {overnight, next_day}]
     assert behind("by=model&since=2026-11-01") == [{late}, {overnight, next_day}]
-    assert behind("by=month&model=gpt-4o-mini&until=2026-11-02") == [{overnight}]
+    assert behind("by=month&model=gpt-4o-mini&until=2026-11-01") == [{overnight}]
     assert behind("by=agent") == [set(calls)]
     assert sorted(map(tuple, behind("by=session"))) == sorted((trace,) for trace in calls)
 
@@ -169,7 +169,7 @@ def test_a_run_shows_its_dearest_model_however_quick_and_no_bytes_of_an_image(se
     assert "blob" in shown.text and "iVBOR" not in shown.text
 
 
-def test_the_runs_that_hit_a_guard_come_first_from_the_overview(server):
+def test_the_runs_that_hit_a_guard_are_opened_from_the_overview(server):
     name, hit, passed = (new_trace() for _ in range(3))
     for start, trace, decision in ((0, hit, "block"), (9, passed, "allow")):
         server.send(
@@ -177,7 +177,7 @@ def test_the_runs_that_hit_a_guard_come_first_from_the_overview(server):
         )
     link = next(url for url in page(server, f"/?name={name}").values("href") if "guarded" in url)
     listing = page(server, link)
-    assert (listing.listed_runs(), listing.text.count("1 guard hit")) == ([hit, passed], 1)
+    assert (listing.listed_runs(), listing.text.count("1 guard hit")) == ([hit], 1)
 
 
 def test_releases_are_those_of_the_chosen_service(server):

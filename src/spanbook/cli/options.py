@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 from spanbook.errors import SpanbookError
 from spanbook.queries.filters import FILTER_CHOICES, LABEL_FILTERS, RunFilter, parse_filter
 from spanbook.queries.zones import parse_zone
-from spanbook.questions.parameters import FILTER_HELP, TIME, parse_milliseconds
+from spanbook.questions.parameters import FILTER_HELP, TIME, UNTIL, WHERE, parse_milliseconds
 from spanbook.settings import Settings, load_settings
 
 if TYPE_CHECKING:
@@ -48,8 +48,8 @@ class Commands:
 
 
 def add_time_filters(parser: argparse.ArgumentParser) -> None:
-    for name in ("since", "until"):
-        parser.add_argument(f"--{name}", metavar="TIME", help=TIME)
+    parser.add_argument("--since", metavar="TIME", help=TIME)
+    parser.add_argument("--until", metavar="TIME", help=UNTIL)
 
 
 def add_run_filters(parser: argparse.ArgumentParser, names: Iterable[str] = LABEL_FILTERS) -> None:
@@ -57,7 +57,7 @@ def add_run_filters(parser: argparse.ArgumentParser, names: Iterable[str] = LABE
     for name in names:
         flag = f"--{name.replace('_', '-')}"
         group.add_argument(flag, choices=FILTER_CHOICES.get(name), metavar=name.upper(), help=FILTER_HELP.get(name))
-    group.add_argument("--where", action="append", metavar="NAME=VALUE", help="any other attribute of the run")
+    group.add_argument("--where", action="append", metavar="NAME=VALUE", help=WHERE)
     add_time_filters(parser)
 
 

@@ -1,6 +1,7 @@
 """The columns of the spend ledger, and the remarks under it."""
 
 from spanbook.phrases import words
+from spanbook.queries.figures import Tokens
 from spanbook.queries.usage import UsageGroup
 
 FIGURES = ("calls", "uncached", "cache read", "cache write", "output", "hit rate", "cost")
@@ -18,6 +19,14 @@ def figures(group: UsageGroup) -> list[str]:
         "-" if tokens.cache_hit_rate is None else words.percent(tokens.cache_hit_rate),
         words.cost(group.cost, tokens),
     ]
+
+
+def all_tokens(tokens: Tokens) -> str:
+    """Input and output together, which is what runs are sorted by."""
+    counts = (tokens.uncached_input, tokens.cache_read, tokens.cache_write, tokens.output)
+    known = [count for count in counts if count is not None]
+    is_partial = bool(known) and tokens.coverage is not None and tokens.coverage < 1
+    return "≥ " * is_partial + words.count(sum(known) if known else None)
 
 
 def remarks_on(total: UsageGroup) -> list[str]:

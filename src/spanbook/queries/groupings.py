@@ -6,39 +6,24 @@ from functools import cached_property
 from typing import Any
 
 from spanbook.errors import SpanbookError
-from spanbook.model import attrs
-from spanbook.queries.filters import RunFilter, attribute_path
+from spanbook.queries.filters import CALL_FIELDS, RunFilter, attribute_path
+from spanbook.queries.labels import labelled
+from spanbook.queries.matching import field_named
 from spanbook.queries.periods import PERIODS, Calendar
 from spanbook.queries.ranks import Key, Ranks, ranks_by_key
 from spanbook.store.schema import literal
 from spanbook.store.snapshot import Snapshot
 
 RUN_FIELDS = ("release", "slice", "scenario", "service", "environment", "project", "name", "stop_reason", "verdict")
-# The kind of call that each groups by name.
-CALL_FIELDS = {"model": "llm", "tool": "tool"}
 # More groups than this are a list of ids, not a metric.
 MAX_GROUPS = 5000
 
-_ALIASES = {
-    attrs.RELEASE: "release",
-    attrs.SLICE: "slice",
-    attrs.SCENARIO: "scenario",
-    attrs.SERVICE: "service",
-    attrs.ENVIRONMENT: "environment",
-    attrs.PROJECT: "project",
-    attrs.STOP_REASON: "stop_reason",
-    attrs.VERDICT: "verdict",
-    attrs.REQUEST_MODEL: "model",
-    attrs.TOOL_NAME: "tool",
-}
-_ID_FIELDS = frozenset(
-    {"run", "trace", "span", "user", "session", "task", "enduser", "request", attrs.SESSION, attrs.TASK}
-)
+_ID_FIELDS = frozenset({"run", "trace", "span", "user", "session", "task", "enduser", "request"})
 
 
 def is_attribute(field: str) -> bool:
     """Whether grouping by this name groups by the attribute that has it."""
-    return field not in (*RUN_FIELDS, *CALL_FIELDS, *PERIODS, *_ALIASES) and not _is_id(field)
+    return field_named(field) == field and field not in (*RUN_FIELDS, *CALL_FIELDS, *PERIODS) and not _is_id(field)
 
 
 def _is_id(field: str) -> bool:
@@ -49,7 +34,7 @@ class Grouping:
     def __init__(self, snapshot: Snapshot, by: Sequence[str], where: RunFilter, zone: tzinfo | None) -> None:
         self.snapshot = snapshot
         self._by = list(dict.fromkeys(by))
-        self._fields = [_ALIASES.get(field, field) for field in self._by]
+        self._fields = [field_named(field) for field in self._by]
         self._where = where
         self._condition, self._parameters = where.metrics_sql()
         kinds = {CALL_FIELDS[field] for field in self._fields if field in CALL_FIELDS}
@@ -81,7 +66,7 @@ class Grouping:
     def calls(self, condition: str) -> str:
         names = "".join(f", name AS {key}" for key in self._call_keys)
         if self._calls_suffice:
-            releases = "".join(f", release AS {key}" for key in self._run_keys)
+            releases = "".join(f", {sql} AS {key}" for key, sql in self._run_keys.items())
             return f"(SELECT *{names}{releases} FROM calls WHERE {condition} AND {self._where.sql()[0]})"
         return self.joined(f"SELECT *{names} FROM calls WHERE {condition}")
 
@@ -125,13 +110,13 @@ class Grouping:
         """A call knows its release, and nothing else about its run."""
         return (
             self._where == RunFilter(release=self._where.release)
-            and set(self._run_keys.values()) <= {'"release"'}
+            and set(self._run_keys.values()) <= {labelled('"release"')}
             and not self.snapshot.rows("SELECT 1 FROM runs WHERE pin IS NOT NULL LIMIT 1")
         )
 
     def _sql(self, field: str) -> str:
         if field in RUN_FIELDS:
-            return f'"{field}"'
+            return labelled(f'"{field}"')
         if field in PERIODS:
             return self._calendar.sql(field, "start_ns")
         if _is_id(field):
@@ -140,7 +125,7 @@ class Grouping:
         if not self.snapshot.rows(f"SELECT 1 FROM runs WHERE {sql} IS NOT NULL LIMIT 1"):
             known = ", ".join((*RUN_FIELDS, *CALL_FIELDS, *PERIODS))
             raise SpanbookError(f"no run has the attribute {field!r}; group by one that it has, or by {known}")
-        return sql
+        return labelled(sql)
 
     def _rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self.snapshot.rows(sql, self._parameters)

@@ -3,10 +3,11 @@
 from datetime import datetime
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from spanbook.analysis.rows import RunRow
 from spanbook.model.records import LOG_LEVELS, Attributes
+from spanbook.model.wording import counted
 from spanbook.queries.detail import recorded_content
 from spanbook.queries.figures import (
     SPEND_SUMS,
@@ -19,7 +20,9 @@ from spanbook.queries.figures import (
     tokens_of,
 )
 from spanbook.queries.filters import RunFilter
+from spanbook.queries.labels import is_missing
 from spanbook.queries.lookup import find_run
+from spanbook.queries.no_match import count_runs, notes_on_empty, notes_on_model
 from spanbook.queries.orders import NEWEST, RUN_SORTS, SESSION_SORTS, order_named
 from spanbook.queries.run_index import holding_latest
 from spanbook.store.snapshot import Parameters, Snapshot, one_of
@@ -55,9 +58,13 @@ class RunList(Struct):
     runs: list[RunEntry]
     # How many match, of which `runs` may be a part.
     total: int
+    # Why none matches, or what a filter leaves out.
+    notes: list[str] = []
 
 
 class SessionEntry(Struct):
+    """The figures are of all its runs, whichever the filter keeps."""
+
     session: str
     runs: int
     started: datetime
@@ -71,11 +78,14 @@ class SessionEntry(Struct):
     last_stop_reason: str
     # How many of its runs have each, commonest first.
     findings: dict[str, int]
+    # How many of its runs the filter keeps.
+    matching_runs: int
 
 
 class SessionList(Struct):
     sessions: list[SessionEntry]
     total: int
+    notes: list[str] = []
 
 
 class LogEntry(Struct):
@@ -96,6 +106,7 @@ class LogList(Struct):
     total: int
     # How many of the total were made outside any span.
     unlinked: int
+    notes: list[str] = []
 
 
 # An open list asks again every two seconds. A segment never changes, except that more of its runs may die.
@@ -112,10 +123,9 @@ def list_runs(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = NEWE
         _newest = {key: entries}
         return RunList(entries, total)
     entries = _entries(snapshot, where, limit, sort, offset)
-    if not offset and len(entries) < limit:
-        return RunList(entries, len(entries))
-    condition, parameters = where.sql()
-    return RunList(entries, snapshot.rows(f"SELECT count(*) FROM runs WHERE {condition}", parameters)[0][0])
+    total = len(entries) if not offset and len(entries) < limit else count_runs(snapshot, where)
+    notes = notes_on_model(snapshot, where, total)
+    return RunList(entries, total, notes if total or notes else notes_on_empty(snapshot, where))
 
 
 def _entries(snapshot: Snapshot, where: RunFilter, limit: int, sort: str, offset: int) -> list[RunEntry]:
@@ -133,16 +143,25 @@ def chosen_runs(snapshot: Snapshot, choice: str, parameters: Parameters) -> list
 
 
 def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = NEWEST, offset: int = 0) -> SessionList:
+    """The sessions that have a run that the filter keeps."""
     condition, parameters = where.sql()
     order = order_named(sort, SESSION_SORTS).sql("session")
+    kept = f"NOT ({is_missing('session')})"
+    if where != RunFilter():
+        kept = f"session IN (SELECT session FROM runs WHERE {kept} AND {condition})"
     # Choosing first spares holding every figure of every session.
     chosen = snapshot.rows(
-        f"""SELECT session, count(*) OVER () FROM runs WHERE session IS NOT NULL AND {condition}
+        f"""SELECT session, count(*) OVER () FROM runs WHERE {kept}
         GROUP BY session ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}""",
         parameters,
     )
+    if not chosen and offset:
+        return structs.replace(list_sessions(snapshot, where, 1), sessions=[])
     if not chosen:
-        return SessionList([], list_sessions(snapshot, where, 1).total if offset else 0)
+        return SessionList([], 0, notes_on_empty(snapshot, where, "none belongs to a session"))
+    listed = one_of("session", (session for session, _ in chosen))
+    counts = f"SELECT session, count(*) FROM runs WHERE {listed} AND {condition} GROUP BY session"
+    matching = dict(snapshot.rows(counts, parameters)) if where != RunFilter() else {}
     rows = snapshot.dicts(
         f"""SELECT session, count(*) AS runs, min(start_ns) AS first_ns, max(start_ns) AS last_ns,
             arg_max(run, (start_ns, run)) AS last_run, count(*) FILTER (len(codes) > 0) AS flagged,
@@ -150,11 +169,9 @@ def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = 
             arg_max(stop_reason, (start_ns, run)) AS last_stop_reason,
             sum(llm_calls) AS llm_calls, sum(metered_calls) AS metered, sum(billable_calls) AS billable,
             {SPEND_SUMS}
-        FROM runs WHERE {one_of("session", (session for session, _ in chosen))} AND {condition}
-        GROUP BY session ORDER BY {order}""",
-        parameters,
+        FROM runs WHERE {listed} GROUP BY session ORDER BY {order}"""
     )
-    findings = _findings_of(snapshot, [row["session"] for row in rows if row["flagged"]], where)
+    findings = _findings_of(snapshot, [row["session"] for row in rows if row["flagged"]])
     sessions = [
         SessionEntry(
             row["session"],
@@ -169,18 +186,18 @@ def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = 
             row["last_name"],
             row["last_stop_reason"],
             findings.get(row["session"], {}),
+            matching.get(row["session"], row["runs"]),
         )
         for row in rows
     ]
     return SessionList(sessions, chosen[0][1])
 
 
-def _findings_of(snapshot: Snapshot, sessions: list[str], where: RunFilter) -> dict[str, dict[str, int]]:
-    condition, parameters = where.sql()
-    codes = f"SELECT session, unnest(codes) AS code FROM runs WHERE {one_of('session', sessions)} AND {condition}"
+def _findings_of(snapshot: Snapshot, sessions: list[str]) -> dict[str, dict[str, int]]:
+    codes = f"SELECT session, unnest(codes) AS code FROM runs WHERE {one_of('session', sessions)}"
     sql = f"SELECT session, code, count(*) AS n FROM ({codes}) AS found GROUP BY session, code ORDER BY n DESC, code"
     findings: dict[str, dict[str, int]] = {}
-    for session, code, runs in snapshot.rows(sql, parameters) if sessions else ():
+    for session, code, runs in snapshot.rows(sql) if sessions else ():
         findings.setdefault(session, {})[code] = runs
     return findings
 
@@ -207,6 +224,8 @@ def list_logs(
     ]
     condition = " AND ".join(test for test in tests if isinstance(test, str) and test) or "true"
     [(total, loose)] = snapshot.rows(f"SELECT count(*), count(*) FILTER (trace_id = '') FROM logs WHERE {condition}")
+    if not total and condition != "true" and (stored := snapshot.rows("SELECT count(*) FROM logs")[0][0]):
+        return LogList([], 0, 0, [f"The store has {counted(stored, 'log')}, but the filters keep none."])
     return LogList(latest_logs(snapshot, condition, limit), total, loose)
 
 

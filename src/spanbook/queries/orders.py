@@ -15,12 +15,14 @@ class Order(Struct, frozen=True):
 
 
 NEWEST = "newest"
+_TOKEN_COLUMNS = ("uncached_input", "cache_read", "cache_write", "output")
+_ALL_TOKENS = " + ".join(f"coalesce({name}, 0)" for name in _TOKEN_COLUMNS)
 RUN_SORTS = {
     NEWEST: Order("start_ns"),
     "oldest": Order("start_ns", descending=False),
     "slowest": Order("coalesce(duration_ns, -1)"),
     "costliest": Order("coalesce(cost_nanos, -1)"),
-    "tokens": Order("coalesce(uncached_input + coalesce(cache_read, 0) + coalesce(cache_write, 0), -1)"),
+    "tokens": Order(f"CASE WHEN coalesce({', '.join(_TOKEN_COLUMNS)}) IS NULL THEN -1 ELSE {_ALL_TOKENS} END"),
     "guarded": Order("guard_triggers"),
 }
 SESSION_SORTS = {

@@ -1,11 +1,13 @@
 """Hours, days, weeks and months in a time zone, as integer arithmetic that any engine can do."""
 
 from bisect import bisect_left
-from datetime import date, datetime, timedelta, tzinfo
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta, tzinfo
 
 from spanbook.model.records import MINUTE, SECOND
 
 PERIODS = ("hour", "day", "week", "month")
+DAYS_IN = {"day": 1, "week": 7}
 _HOUR = 60 * MINUTE
 _DAY = 24 * _HOUR
 _WEEK_SECONDS = 7 * 86400
@@ -57,6 +59,33 @@ class Calendar:
             if self._offset(week[-1]) != before:
                 changes.append(week[bisect_left(week, True, key=lambda second: self._offset(second) != before)])
         return changes
+
+
+def calendar_ends(period: str, label: str, zone: tzinfo | None) -> tuple[datetime, datetime]:
+    """When the hour, day, week or month with this label starts, and when the next one does."""
+    if period == "hour":
+        start = datetime.fromisoformat(label)
+        start = start.replace(tzinfo=start.tzinfo or zone).astimezone(UTC)
+        return start, start + timedelta(hours=1)
+    first = date.fromisoformat(f"{label}-01" if period == "month" else label)
+    if period == "week":
+        first -= timedelta(first.weekday())
+    following = (first + timedelta(31)).replace(day=1) if period == "month" else first + timedelta(DAYS_IN[period])
+    start, end = (datetime(day.year, day.month, day.day, tzinfo=zone).astimezone(UTC) for day in (first, following))
+    return start, end
+
+
+def period_ns(period: str, label: str, zone: tzinfo | None) -> tuple[int, int] | None:
+    """The same in nanoseconds, or None if the label is not that of such a period."""
+    with suppress(ValueError, OverflowError):
+        start, end = calendar_ends(period, label, zone)
+        return epoch_ns(start), epoch_ns(end)
+    return None
+
+
+def epoch_ns(moment: datetime) -> int:
+    """Within the range of a stored time."""
+    return min(max(0, round(moment.timestamp() * 10**6) * 1000), 2**63 - 1)
 
 
 def _nanoseconds(moment: datetime) -> int:

@@ -10,6 +10,7 @@ from spanbook.queries import metrics
 from spanbook.queries.filters import RunFilter
 from spanbook.queries.groupings import Grouping
 from spanbook.queries.metrics import CallGroup, RunGroup, ScoreSummary
+from spanbook.queries.no_match import notes_on_empty
 from spanbook.queries.ranks import Key
 from spanbook.queries.routes import all_routes, busiest_routes
 from spanbook.store.snapshot import Snapshot
@@ -23,6 +24,8 @@ _LATEST_SCORES = f"""SELECT run, name AS score, value, label FROM scores
 
 class Stats(Struct):
     groups: list[RunGroup] | list[CallGroup]
+    # Why no run matches.
+    notes: list[str] = []
 
 
 def stats(
@@ -34,7 +37,13 @@ def stats(
 ) -> Stats:
     """`zone` is that of days and other periods. `objective_ms` asks for the share of runs that took no longer."""
     grouping = Grouping(snapshot, by, where, zone)
-    return Stats(_call_groups(grouping) if grouping.call_kind else _run_groups(grouping, objective_ms))
+    groups = _call_groups(grouping) if grouping.call_kind else _run_groups(grouping, objective_ms)
+    if any(group.runs for group in groups):
+        return Stats(groups)
+    lack = (
+        "none that is measured made such a call" if grouping.call_kind else "the metrics leave out those of ablations"
+    )
+    return Stats(groups, notes_on_empty(snapshot, where, lack))
 
 
 def basic_groups(grouping: Grouping, objective_ms: float | None = None) -> dict[Key, RunGroup]:

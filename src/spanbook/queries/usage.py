@@ -12,15 +12,13 @@ from spanbook.metering.usage import add_known
 from spanbook.model.wording import counted
 from spanbook.queries.figures import SPEND_SUMS, Cost, Tokens, cost_of, spend_from, tokens_of
 from spanbook.queries.filters import RunFilter
+from spanbook.queries.labels import labelled
+from spanbook.queries.no_match import notes_on_empty
 from spanbook.queries.periods import PERIODS, Calendar
-from spanbook.queries.spending import SPENDER_LABELS, SPENDING_CALLS
+from spanbook.queries.spending import SPENDER_LABELS, SPENDING_CALLS, SPENT_MODEL, Spending
 from spanbook.store.snapshot import Snapshot
 
-_LABELS = {
-    # The fees of tools belong to no model.
-    "model": "CASE WHEN kind = 'llm' THEN name END",
-    **{name: name for name in SPENDER_LABELS},
-}
+_LABELS = {"model": SPENT_MODEL, **{name: name for name in SPENDER_LABELS}}
 USAGE_FIELDS = (*PERIODS, *_LABELS)
 # Each takes about 3 KB on its way to a table.
 MOST_GROUPS = 100_000
@@ -40,7 +38,7 @@ class UsageReport(Struct):
     # In order of time, and otherwise the dearest first.
     groups: list[UsageGroup]
     total: UsageGroup
-    # What the figures leave out.
+    # What the figures leave out, or why nothing matches.
     notes: list[str]
 
 
@@ -50,13 +48,11 @@ def usage(snapshot: Snapshot, by: Sequence[str], where: RunFilter, zone: tzinfo 
     for field in by:
         if field not in USAGE_FIELDS:
             raise SpanbookError(f"cannot group by {field!r}; use any of {', '.join(USAGE_FIELDS)}")
-    of_runs, parameters = structs.replace(where, since_ns=None, until_ns=None, model=None).sql()
-    of_calls, call_parameters = RunFilter(since_ns=where.since_ns, until_ns=where.until_ns).sql()
-    if where.model is not None:
-        of_calls, call_parameters = f"{of_calls} AND name = $model", call_parameters | {"model": where.model}
-    calls = f"(SELECT * FROM calls WHERE {SPENDING_CALLS} AND {of_calls}) AS spent"
+    runs, spending = split_filter(where)
+    (of_runs, parameters), (of_calls, call_parameters) = runs.sql(), spending.calls_sql()
+    calls = f"(SELECT * FROM calls WHERE {of_calls}) AS spent"
     if of_runs != "true" or not {*PERIODS, "model"}.issuperset(by):
-        labels = ", ".join(f"{label} AS {name}" for name, label in SPENDER_LABELS.items())
+        labels = ", ".join(f"{labelled(label)} AS {name}" for name, label in SPENDER_LABELS.items())
         calls += f" JOIN (SELECT run, {labels} FROM traces WHERE {of_runs}) AS labels USING (run)"
     by_period = any(field in PERIODS for field in by)
     first, last = snapshot.rows("SELECT min(start_ns), max(start_ns) FROM calls")[0] if by_period else (0, 0)
@@ -78,7 +74,23 @@ def usage(snapshot: Snapshot, by: Sequence[str], where: RunFilter, zone: tzinfo 
         )
     groups = [_group(row, {field: _label(calendar, field, row[f"by_{field}"]) for field in by}) for row in rows]
     total = _group(_add_up(rows), {})
-    return UsageReport(groups, total, _notes(snapshot, total, where))
+    notes = _notes(snapshot, total, runs, spending)
+    if not groups and snapshot.rows(f"SELECT 1 FROM calls WHERE {SPENDING_CALLS} LIMIT 1"):
+        asked = runs if spending == Spending() else structs.replace(runs, spent=spending)
+        notes = notes_on_empty(snapshot, asked, "none made a model call") + notes
+    return UsageReport(groups, total, notes)
+
+
+def split_filter(where: RunFilter) -> tuple[RunFilter, Spending]:
+    """The part of a filter that selects runs, and the part that selects their calls."""
+    model, matches = where.model, []
+    for match in where.attributes or ():
+        if match.field == "model" and model in (None, match.label):
+            model = match.label
+        else:
+            matches.append(match)
+    runs = structs.replace(where, since_ns=None, until_ns=None, model=None, attributes=tuple(matches) or None)
+    return runs, Spending(since_ns=where.since_ns, until_ns=where.until_ns, model=model)
 
 
 def _label(calendar: Calendar, field: str, key: Any) -> str | None:
@@ -100,10 +112,10 @@ def _group(row: dict[str, Any], by: dict[str, str | None]) -> UsageGroup:
     return UsageGroup(by, row["llm_calls"], tokens, cost_of(spend), row["at_least"], unmetered)
 
 
-def _notes(snapshot: Snapshot, total: UsageGroup, where: RunFilter) -> list[str]:
-    condition, parameters = structs.replace(where, since_ns=None, model=None).sql()
-    if where.since_ns is not None:
-        condition += f" AND start_ns + coalesce(duration_ns, 0) >= {where.since_ns:d}"
+def _notes(snapshot: Snapshot, total: UsageGroup, runs: RunFilter, spending: Spending) -> list[str]:
+    condition, parameters = structs.replace(runs, until_ns=spending.until_ns).sql()
+    if spending.since_ns is not None:
+        condition += f" AND start_ns + coalesce(duration_ns, 0) >= {spending.since_ns:d}"
     [(unreadable, sampled)] = snapshot.rows(
         f"""SELECT count(*) FILTER (list_contains(codes, 'unreadable_source')), count(*) FILTER (weight <> 1)
             FROM traces WHERE {condition}""",

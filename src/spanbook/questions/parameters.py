@@ -20,7 +20,7 @@ FILTER_HELP = {
     "environment": "where it was deployed",
     "slice": "the kind of work that it declared",
     "scenario": "the test case that it ran",
-    "session": "its conversation",
+    "session": "its conversation, or the id of a run that has none",
     "task": "the task that it attempted",
     "model": "its main model; for usage, the model of each call",
     "stop_reason": "how it stopped",
@@ -29,6 +29,7 @@ FILTER_HELP = {
     "finding": "the code of one of its findings, such as spinning",
     "search": "the start of its id, or part of its name, a label or a model",
     "telemetry": "what its record lacks",
+    "has": "what it has",
     "ablation": "whether an ablation made it",
 }
 STATS_BY = "group by release, slice, model, tool, hour, day, week, month, another label, or any attribute of the run"
@@ -36,7 +37,9 @@ USAGE_BY = "group by hour, day, week, month, model, project, agent or session"
 SCORE_NAME = "`verdict`, or any name of your own"
 SCORE_VALUE = "pass or fail for a verdict; otherwise a number or a label"
 STORED_RUN = "a run id, its prefix, or `last`"
-TIME = "a date, an ISO time, or an age such as 90m, 12h or 7d"
+TIME = "a date, a month, an ISO time, or an age such as 90m, 12h or 7d"
+UNTIL = f"{TIME}. A date is included whole; a time is left out"
+WHERE = "any attribute of the run, or any field that can be grouped by, such as project, tool or week; - means none"
 SIDE = "a release, or a time window such as 2027-01-01..2027-01-08, 14d..7d or 7d.."
 
 Texts = str | list[str]
@@ -47,7 +50,7 @@ Limit = Annotated[int, Meta(ge=1, le=10**12, description="The most to list")]
 Offset = Annotated[int, Meta(ge=0, le=10**12, description="How many to leave out first")]
 Time = Annotated[str, Meta(description=TIME)]
 Zone = Annotated[str, Meta(description="The zone of days and of times without an offset, such as Asia/Taipei")]
-Attributes = Annotated[Texts, Meta(description="Other attributes of the run, each as NAME=VALUE")]
+Attributes = Annotated[Texts, Meta(description=f"Each as NAME=VALUE: {WHERE}")]
 
 
 def one_of(choices: Iterable[str], description: str | None = None) -> Meta:
@@ -62,7 +65,7 @@ def about(label: str) -> Meta:
 
 class Timed(Question[R], kw_only=True, frozen=True):
     since: Time | None = None
-    until: Time | None = None
+    until: Annotated[str, Meta(description=UNTIL)] | None = None
     tz: Zone | None = None
 
     def zone(self) -> tzinfo | None:
@@ -99,6 +102,7 @@ class FilteredByAnything(FilteredByWork[R], kw_only=True, frozen=True):
     finding: Annotated[str, about("finding")] | None = None
     search: Annotated[str, about("search")] | None = None
     telemetry: Annotated[str, about("telemetry")] | None = None
+    has: Annotated[str, about("has")] | None = None
     ablation: Annotated[str, about("ablation")] | None = None
 
 

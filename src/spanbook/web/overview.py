@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from spanbook.model.wording import counted
 from spanbook.phrases import metrics, words
+from spanbook.queries.labels import NO_VALUE
 from spanbook.queries.metrics import RunGroup
 from spanbook.queries.overview import Overview, Point, overview
 from spanbook.settings import Settings
@@ -15,6 +16,7 @@ from spanbook.web.charts import Chart, Datum, axis_dollars, chart, time_ticks
 from spanbook.web.empty import empty_store
 from spanbook.web.visit import Page, Visit
 
+_FIRST_SLICES = 8
 _GAPS = {
     "incomplete": "Incomplete",
     "unmetered": "Usage missing",
@@ -34,6 +36,8 @@ class Headline(Struct):
     absence: str
     legend: Sequence[str]
     url: str
+    # Counts to show in place of the remark, each with the address of its runs.
+    counts: Sequence[tuple[str, str]] = ()
 
 
 def overview_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
@@ -42,11 +46,12 @@ def overview_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
         return empty_store(snapshot) or Page("overview.html", {"result": result})
 
     def runs_of(**changes: object) -> str:
-        return visit.to("/runs", **({"ablation": "no"} if result.ablation_runs else {}) | changes)
+        return visit.to_runs(**({"ablation": "no"} if result.ablation_runs else {}) | changes)
 
     # Those that have nothing to show go last.
     headlines = sorted(_headlines(result, visit.zone, runs_of), key=lambda each: each.chart is None)
-    return Page("overview.html", {"result": result, "headlines": headlines, "runs_of": runs_of, "gaps": _GAPS})
+    values = {"result": result, "headlines": headlines, "runs_of": runs_of, "gaps": _GAPS}
+    return Page("overview.html", values | {"slices": result.slices[: None if visit.get("more") else _FIRST_SLICES]})
 
 
 def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str]) -> list[Headline]:
@@ -86,6 +91,42 @@ def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str
 
     success, guards = total.success, total.guard_triggers
     no_verdicts = "No run has a verdict. Give one on a run's page, or with `spanbook score`."
+    if success.judged:
+        failed = success.judged - success.passed
+        verdicts = (
+            (success.passed, "passed", "pass"),
+            (failed, "failed", "fail"),
+            (success.unjudged, "unjudged", NO_VALUE),
+        )
+        right = Headline(
+            "Right",
+            "success rate",
+            words.percent(success.passed / success.judged),
+            "",
+            over_time(lambda point: [point.metrics.success.rate], saying("passed"), ["good"], words.percent, most=1),
+            "",
+            [],
+            runs_of(has="verdict"),
+            [(f"{count:,} {word}", runs_of(verdict=verdict)) for count, word, verdict in verdicts],
+        )
+    else:
+        abnormal = sum(point.abnormal_stops for point in points)
+        right = Headline(
+            "Right",
+            "runs that stopped abnormally",
+            words.percent(abnormal / total.runs),
+            f"{abnormal:,} of {counted(total.runs, 'run')} · no run has a verdict",
+            over_time(
+                lambda point: [point.abnormal_stops / point.metrics.runs],
+                lambda point: [f"stopped abnormally: {point.abnormal_stops:,}"],
+                ["bad"],
+                words.percent,
+                most=1,
+            ),
+            "",
+            [],
+            runs_of(finding="abnormal_stop"),
+        )
     return [
         Headline(
             "Cost per success",
@@ -103,16 +144,7 @@ def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str
             [],
             runs_of(sort="costliest"),
         ),
-        Headline(
-            "Right",
-            "success rate",
-            None if success.rate is None else words.percent(success.rate),
-            f"{success.passed:,} of {success.judged:,} judged · {success.unjudged:,} unjudged",
-            over_time(lambda point: [point.metrics.success.rate], saying("passed"), ["good"], words.percent, most=1),
-            no_verdicts,
-            [],
-            runs_of(verdict="fail" if success.passed < success.judged else None),
-        ),
+        right,
         Headline(
             "Faster",
             "latency p95",
@@ -128,7 +160,7 @@ def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str
             ),
             "No run has ended.",
             ["p50", "p95"],
-            runs_of(sort="slowest"),
+            runs_of(has="end", sort="slowest"),
         ),
         Headline(
             "Cheaper",
@@ -144,7 +176,7 @@ def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str
             ),
             "No run has a known cost.",
             [],
-            runs_of(sort="costliest"),
+            runs_of(has="cost", sort="costliest"),
         ),
         Headline(
             "Safer",
@@ -161,7 +193,7 @@ def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str
             ),
             "No run had a guard. `spanbook.guard()` records one.",
             [],
-            runs_of(sort="guarded"),
+            runs_of(has="guard_hit", sort="guarded"),
         ),
         Headline(
             "Runs",

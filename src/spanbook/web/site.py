@@ -25,7 +25,7 @@ def _diagnosis_file(snapshot: Snapshot, visit: Visit, settings: Settings) -> Dow
 
 _SIDES = (*NARROWING, "base", "new")
 PAGES: dict[str, tuple[Callable[[Snapshot, Visit, Settings], Answer], tuple[str, ...]]] = {
-    "/": (overview_page, FILTERS),
+    "/": (overview_page, (*FILTERS, "more")),
     "/runs": (runs_page, (*FILTERS, "sort", "page")),
     "/runs/{run:path}": (run_page, (*FILTERS, "sort", "span", "zoom", "seen")),
     "/beside": (beside, (*FILTERS, "sort", "before", "after")),

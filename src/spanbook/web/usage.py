@@ -1,17 +1,18 @@
 """The spend ledger, and its chart."""
 
 from collections import Counter
+from collections.abc import Callable
 from datetime import UTC
 from itertools import groupby
-from typing import Any
 
-from spanbook.model.records import SECOND
+from msgspec import structs
+
 from spanbook.phrases import words
 from spanbook.queries.figures import moment
-from spanbook.queries.filters import parse_period
-from spanbook.queries.overview import calendar_ends
-from spanbook.queries.periods import PERIODS
-from spanbook.queries.usage import USAGE_FIELDS, UsageGroup, UsageReport, usage
+from spanbook.queries.filters import RunFilter, split_match
+from spanbook.queries.labels import NO_VALUE
+from spanbook.queries.periods import PERIODS, calendar_ends, epoch_ns
+from spanbook.queries.usage import USAGE_FIELDS, UsageGroup, UsageReport, split_filter, usage
 from spanbook.settings import Settings
 from spanbook.store.snapshot import Snapshot
 from spanbook.web.charts import Chart, Datum, axis_dollars, chart, column_ticks
@@ -34,16 +35,19 @@ def usage_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
     timed = report if by == [period] else usage(snapshot, [period], where, visit.zone)
     if timed.groups and visit.get("by") not in PERIODS and (fitting := _fitting_period(timed, period)) != period:
         period, timed = fitting, usage(snapshot, [fitting], where, visit.zone)
-    drawn, models = _cost_chart(timed, usage(snapshot, [period, "model"], where, visit.zone), period, visit)
+    runs_url = _links_to_runs(where, visit)
+    drawn, models = _cost_chart(timed, usage(snapshot, [period, "model"], where, visit.zone), period, visit, runs_url)
     # The latest periods come first, as the dearest of anything else do.
     groups = report.groups[::-1] if by[0] in PERIODS else report.groups
     values = {
         "report": report,
         "fields": USAGE_FIELDS,
-        "rows": [(group, _runs_url(group, visit)) for group in groups[:_MOST_ROWS]],
+        "rows": [(group, runs_url(group)) for group in groups[:_MOST_ROWS]],
         "dearest": max((group.cost.usd or 0 for group in groups), default=0),
     }
-    return Page("usage.html", values | {"chart": drawn, "models": models, "period": period})
+    return Page(
+        "usage.html", values | {"chart": drawn, "models": models, "period": period, "periods": len(timed.groups)}
+    )
 
 
 def _fitting_period(timed: UsageReport, period: str) -> str:
@@ -53,7 +57,9 @@ def _fitting_period(timed: UsageReport, period: str) -> str:
     return "hour" if days < 2 else "day" if days < _MOST_COLUMNS else "week" if days < 7 * _MOST_COLUMNS else "month"
 
 
-def _cost_chart(timed: UsageReport, split: UsageReport, period: str, visit: Visit) -> tuple[Chart | None, list[str]]:
+def _cost_chart(
+    timed: UsageReport, split: UsageReport, period: str, visit: Visit, runs_url: Callable[[UsageGroup], str]
+) -> tuple[Chart | None, list[str]]:
     """The dearest models each get a colour, and the rest share one."""
     if not timed.groups:
         return None, []
@@ -71,25 +77,34 @@ def _cost_chart(timed: UsageReport, split: UsageReport, period: str, visit: Visi
         tip += [f"{each.by['model'] or 'tools'}: {words.cost(each.cost, each.tokens)}" for each in parts[label][:6]]
         start, end = calendar_ends(period, label, visit.zone)
         values = [*map(costs.get, named), rest or None]
-        data.append(Datum(start.timestamp(), end.timestamp(), values, tip, _runs_url(whole, visit) or ""))
+        data.append(Datum(start.timestamp(), end.timestamp(), values, tip, runs_url(whole)))
         labels.append(f"{start:%b %d %H:%M}" if period == "hour" else label)
     ticks = column_ticks(data, labels, _MOST_TICKS)
     drawn = chart(data, [*_SERIES[: len(named)], _SERIES[-1]], axis_dollars, stacked=True, height=150, ticks=ticks)
     return drawn, named + ["other"] * any(datum.values[-1] for datum in data)
 
 
-def _runs_url(group: UsageGroup, visit: Visit) -> str | None:
+def _links_to_runs(where: RunFilter, visit: Visit) -> Callable[[UsageGroup], str]:
     """The ledger's times and model choose calls, where the list's own would choose runs."""
-    spent: dict[str, Any] = {name: visit.get(name) or None for name in _OF_CALLS}
-    since_ns, until_ns = parse_period(spent["since"], spent["until"], visit.zone)
-    for field, label in group.by.items():
-        if label is None:
-            return None
-        if field in PERIODS:
-            start, end = (int(each.timestamp()) * SECOND for each in calendar_ends(field, label, visit.zone))
-            since_ns, until_ns = max(start, since_ns or start), min(end, until_ns or end)
-            spent |= {"since": moment(since_ns), "until": moment(until_ns)}
-        else:
-            spent[field] = label
-    chosen = {f"spent_{name}": value for name, value in spent.items() if value}
-    return visit.to("/runs", **dict.fromkeys(_OF_CALLS), **chosen, sort="costliest")
+    runs, spending = split_filter(where)
+    of_runs = {(match.name, match.value) for match in runs.attributes or ()}
+    kept = [
+        (name, text)
+        for name, text in visit.given
+        if name not in _OF_CALLS and (name != "where" or split_match(text) in of_runs)
+    ]
+
+    def runs_url(group: UsageGroup) -> str:
+        since_ns, until_ns = spending.since_ns, spending.until_ns
+        spent: dict[str, object] = {"model": spending.model}
+        for field, label in group.by.items():
+            if field in PERIODS:
+                start, end = map(epoch_ns, calendar_ends(field, label or "", visit.zone))
+                since_ns, until_ns = max(start, since_ns or start), min(end, until_ns or end)
+            else:
+                spent[field] = label or NO_VALUE
+        spent |= {"since": since_ns and moment(since_ns), "until": until_ns and moment(until_ns)}
+        chosen = {f"spent_{name}": value for name, value in spent.items() if value}
+        return structs.replace(visit, given=kept).to("/runs", **chosen, sort="costliest")
+
+    return runs_url

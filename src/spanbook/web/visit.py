@@ -60,6 +60,17 @@ class Visit(Struct, kw_only=True):
         """Another page, with the parameters of this one that `carry` names."""
         return self._url(path, [pair for pair in self.given if pair[0] in carry], changes)
 
+    def to_runs(self, **narrowing: object) -> str:
+        """The runs that this page's filters keep and that also have these labels. A time or `sort` replaces its own."""
+        pairs, changes = [pair for pair in self.given if pair[0] in (*FILTERS, "tz")], {}
+        for name, value in narrowing.items():
+            # A parameter takes one value, so a second goes in `where`.
+            if name in LABEL_FILTERS and self.get(name, str(value)) != value:
+                pairs.append(("where", f"{name}={value}"))
+            else:
+                changes[name] = value
+        return self._url("/runs", pairs, changes)
+
     def to_section(self, path: str) -> str:
         """What is being looked at stays chosen, but not a period that was picked from a chart."""
         return self.to(path, ("tz", "service", "environment", *(() if self.get("until") else ("since",))))

@@ -19,7 +19,8 @@ def usage(options: Options) -> None:
     from spanbook.cli.asking import ask
     from spanbook.cli.screen import Screen
     from spanbook.cli.session import emit
-    from spanbook.cli.views.usage import show_notes, show_usage, write_csv
+    from spanbook.cli.views.lists import show_notes
+    from spanbook.cli.views.usage import show_usage, write_csv
     from spanbook.questions.many_runs import Usage, usage_fields
 
     if options.csv and options.json:
@@ -27,6 +28,6 @@ def usage(options: Options) -> None:
     report = ask(Usage, options)
     if options.csv:
         write_csv(sys.stdout.buffer, report, usage_fields(options.by))
-        show_notes(Screen(sys.stderr), report)
+        show_notes(Screen(sys.stderr), report.notes)
     else:
         emit(options, report, show_usage)

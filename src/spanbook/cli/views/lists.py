@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from spanbook.cli.screen import Part, Screen
 from spanbook.model.wording import counted
 from spanbook.phrases import words
+from spanbook.phrases.usage import all_tokens
+from spanbook.queries.labels import NO_VALUE
 from spanbook.queries.listings import LogEntry, LogList, RunList, SessionList
 from spanbook.queries.lookup import short_id
 from spanbook.queries.orders import NEWEST
-
-_NONE = "-"
 
 
 def show_runs(screen: Screen, result: RunList, sort: str = NEWEST) -> None:
@@ -18,25 +18,30 @@ def show_runs(screen: Screen, result: RunList, sort: str = NEWEST) -> None:
             short_id(run.run),
             (screen.time(run.started, "minutes"), "dim"),
             run.name,
-            run.release or _NONE,
+            run.release or NO_VALUE,
             words.stop_reason(run.stop_reason),
             words.duration(run.duration_ms, ended=run.ended),
+            *[all_tokens(run.tokens)] * (sort == "tokens"),
             words.cost(run.cost, run.tokens),
             (", ".join(run.findings), "yellow"),
         ]
         for run in result.runs
     ]
     if rows:
-        screen.table(["run", "started", "name", "release", "stop", "time", "cost", "findings"], rows, ["time", "cost"])
+        figures = ["time", *["tokens"] * (sort == "tokens"), "cost"]
+        screen.table(["run", "started", "name", "release", "stop", *figures, "findings"], rows, figures)
     _footer(screen, len(rows), result.total, "run", sort)
+    show_notes(screen, result.notes)
 
 
 def show_sessions(screen: Screen, result: SessionList, sort: str = NEWEST) -> None:
+    is_partly_kept = any(each.matching_runs < each.runs for each in result.sessions)
     rows: list[list[Part]] = [
         [
             each.session,
             (screen.time(each.last_started, "minutes"), "dim"),
             words.count(each.runs),
+            *[words.count(each.matching_runs)] * is_partly_kept,
             words.count(each.runs_with_findings),
             words.count(each.llm_calls),
             words.cost(each.cost, each.tokens),
@@ -45,14 +50,16 @@ def show_sessions(screen: Screen, result: SessionList, sort: str = NEWEST) -> No
         for each in result.sessions
     ]
     if rows:
-        figures = ["runs", "with findings", "model calls", "cost"]
+        figures = ["runs", *["matching"] * is_partly_kept, "with findings", "model calls", "cost"]
         screen.table(["session", "latest", *figures, "latest run"], rows, figures)
     _footer(screen, len(rows), result.total, "session", sort)
+    show_notes(screen, result.notes)
 
 
 def show_logs(screen: Screen, result: LogList) -> None:
     show_log_lines(screen, reversed(result.logs))
     _footer(screen, len(result.logs), result.total, "log")
+    show_notes(screen, result.notes)
     if result.unlinked:
         screen.line((f"Unlinked, because made outside any span: {result.unlinked:,}.", "dim"))
     if any(log.has_body and log.body is None for log in result.logs):
@@ -70,6 +77,11 @@ def show_log_lines(screen: Screen, logs: Iterable[LogEntry]) -> None:
             "" if log.body is None else f"{words.value(log.body)} ",
             fields,
         )
+
+
+def show_notes(screen: Screen, notes: list[str]) -> None:
+    for note in notes:
+        screen.field(("Note", "yellow"), note)
 
 
 def _footer(screen: Screen, shown: int, total: int, noun: str, sort: str = NEWEST) -> None:

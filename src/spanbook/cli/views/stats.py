@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from spanbook.cli.screen import Part, Screen
+from spanbook.cli.views.lists import show_notes
 from spanbook.phrases import metrics
 from spanbook.phrases.metrics import NONE, Figures, call_figures, cheaper, headlines, right, route_figures
 from spanbook.privacy.keys import is_fingerprint
@@ -18,6 +19,7 @@ def show_stats(screen: Screen, result: Stats, *, everything: bool = False) -> No
     groups = [group for group in result.groups if group.runs]
     if not groups:
         screen.line("No runs.")
+        show_notes(screen, result.notes)
         return
     title = " / ".join(groups[0].by)
     if runs := [group for group in groups if isinstance(group, RunGroup)]:

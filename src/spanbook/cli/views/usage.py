@@ -5,6 +5,7 @@ import io
 from typing import IO
 
 from spanbook.cli.screen import Part, Screen
+from spanbook.cli.views.lists import show_notes
 from spanbook.model.printable import printable
 from spanbook.phrases.usage import FIGURES, NOTHING, figures, remarks_on
 from spanbook.queries.usage import UsageGroup, UsageReport
@@ -17,8 +18,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 def show_usage(screen: Screen, report: UsageReport) -> None:
     if not report.groups:
-        screen.line(NOTHING)
-        show_notes(screen, report)
+        screen.line("No model calls." if report.notes else NOTHING)
+        show_notes(screen, report.notes)
         return
     fields, total = list(report.groups[0].by), report.total
     dearest = max(group.cost.usd or 0 for group in report.groups)
@@ -34,12 +35,7 @@ def show_usage(screen: Screen, report: UsageReport) -> None:
         screen.line()
     for remark in remarks:
         screen.line((remark, "dim"))
-    show_notes(screen, report)
-
-
-def show_notes(screen: Screen, report: UsageReport) -> None:
-    for note in report.notes:
-        screen.field(("Note", "yellow"), note)
+    show_notes(screen, report.notes)
 
 
 def write_csv(file: IO[bytes], report: UsageReport, fields: list[str]) -> None:
