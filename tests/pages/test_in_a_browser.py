@@ -181,6 +181,16 @@ def test_the_keyboard_reaches_everything(demo, visit):
     expect(page.locator("html")).to_have_css("color-scheme", "dark")
 
 
+def test_signing_in_opens_the_comparison_that_was_linked(demo, browser):
+    with browser.new_context(base_url=demo.url) as context:
+        page = context.new_page()
+        page.goto(linked := "/compare?base=incident&new=stable&service=support-demo")
+        page.get_by_label("Read token").fill(demo.token)
+        page.keyboard.press("Enter")
+        expect(page.locator("main")).to_contain_text("incident → stable")
+        expect(page).to_have_url(demo.url + linked)
+
+
 def test_markup_in_a_run_stays_text(demo, visit):
     demo.send(marked_up_run(trace := new_trace(), "marked"))
     page = visit(demo, f"/runs/{trace}")
