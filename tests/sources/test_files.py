@@ -26,6 +26,11 @@ FORMS = {
     "indented one after another": "\n".join(json.dumps(otlp_json([each]), indent=1) for each in healthy_run()).encode(),
     "one per line": LINES.encode(),
     "another key first": json.dumps({"note": 1, **REQUEST}).encode(),
+    "array of requests": json.dumps([otlp_json([each]) for each in healthy_run()], indent=1).encode(),
+    "tempo's download": json.dumps(REQUEST).replace("resourceSpans", "batches").encode(),
+    "older names": json.dumps(REQUEST).replace('"scope', '"instrumentationLibrary').encode(),
+    "tempo's api": json.dumps({"trace": REQUEST, "metrics": {}}).encode(),
+    "jaeger's api": json.dumps({"result": REQUEST}).encode(),
     "byte order mark": LINES.encode("utf-8-sig"),
     "utf-16": LINES.replace("\n", "\r\n").encode("utf-16"),
     "crlf": LINES.replace("\n", "\r\n").encode(),
@@ -121,6 +126,22 @@ def test_a_folder_may_hold_other_files(tmp_path, cli):
     (folder / "deep" / "traces").write_bytes(PROTOBUF)
     result = cli.json("import", folder)
     assert (result["files"], result["skipped"], result["runs"]) == (1, 3, 1)
+
+
+def test_linked_folders_are_read_once_and_a_link_back_up_is_not_followed(tmp_path, cli):
+    for name in ("captures", "disk"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "disk/traces").write_bytes(PROTOBUF)
+    write_otlp(tmp_path / "beside", healthy_run("cd" * 16))
+    for link, target in {
+        "captures/a": "disk",
+        "captures/b": "disk",
+        "captures/up": "",
+        "disk/back": "captures",
+    }.items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    result = cli.json("import", "captures")
+    assert (result["files"], result["spans"]) == (1, 5)
 
 
 def test_a_damaged_file_fails_the_import_but_loses_no_other(tmp_path, cli):

@@ -60,7 +60,10 @@ def _is_model_call(span: Span, work: str) -> bool:
     attributes = span.attributes
     if is_plumbing(span):
         return False
-    if _has_answer(span) or _MODEL_WORK(work) or str(attributes.get(attrs.REQUEST_MODEL)) in work:
+    # The author of a home-made tracer gives `model` only to a call.
+    if span.origin == "jsonl" or _has_answer(span):
+        return True
+    if _MODEL_WORK(work) or str(attributes.get(attrs.REQUEST_MODEL)) in work:
         return True
     described = (name for name in attributes if name.startswith(_REQUEST_PREFIXES) and name != attrs.REQUEST_MODEL)
     return attrs.OPERATION not in attributes and any(described)

@@ -89,6 +89,7 @@ class _Log(_Ids):
 class _Scope(_Message):
     # Records stay undecoded here, so that a bad one spoils no other.
     scope: _Named | None = None
+    instrumentation_library: _Named | None = None
     spans: list[Raw] | None = None
     log_records: list[Raw] | None = None
     metrics: list[Raw] | None = None
@@ -99,6 +100,13 @@ class _Resource(_Message):
     scope_spans: list[_Scope] | None = None
     scope_logs: list[_Scope] | None = None
     scope_metrics: list[_Scope] | None = None
+    # The name before OTLP 0.15, which Tempo's downloads still have.
+    instrumentation_library_spans: list[_Scope] | None = None
+
+    @property
+    def scopes(self) -> tuple[_Scope, ...]:
+        spans = self.scope_spans or self.instrumentation_library_spans
+        return (*(spans or ()), *(self.scope_logs or ()), *(self.scope_metrics or ()))
 
 
 class _Request(_Message):
@@ -120,7 +128,7 @@ def decode_json_request(text: str | bytes, max_records: int | None = None) -> De
     request = decode_json(text, _REQUEST)
     decoded = Decoded()
     groups = [
-        (group, (*(group.scope_spans or ()), *(group.scope_logs or ()), *(group.scope_metrics or ())))
+        (group, group.scopes)
         for group in (
             *(request.resource_spans or ()),
             *(request.resource_logs or ()),
@@ -132,7 +140,8 @@ def decode_json_request(text: str | bytes, max_records: int | None = None) -> De
     for group, scopes in groups:
         resource = _attributes(group.resource and group.resource.attributes)
         for scope in scopes:
-            scope_name = (scope.scope and scope.scope.name) or ""
+            named = scope.scope or scope.instrumentation_library
+            scope_name = (named and named.name) or ""
             decoded.metrics += len(scope.metrics or ())
             for raw in scope.spans or ():
                 try:

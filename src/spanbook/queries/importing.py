@@ -50,10 +50,10 @@ def import_paths(store: Store, paths: Sequence[str], tz: tzinfo | None, progress
     if places or named or not paths:
         with store.explained():
             sessions = import_scanned(store, scan, result, progress, places=places, named=named, upgrade=True)
-    if others:
-        _import_telemetry(store, others, tz, result, progress, sessions)
+    example = _import_telemetry(store, others, tz, result, progress, sessions) if others else None
     if paths and not result.files and not result.failed:
-        result.failed.append(BadFile(", ".join(paths), f"no file in it holds spans or logs ({result.skipped} skipped)"))
+        skipped = ", such as ".join(filter(None, (f"{result.skipped} skipped", example)))
+        result.failed.append(BadFile(", ".join(paths), f"no file in it holds spans or logs ({skipped})"))
     return result
 
 
@@ -91,8 +91,12 @@ def _import_telemetry(
     result: ImportResult,
     progress: Progress,
     counted: set[str],
-) -> None:
-    """`counted` are the runs that the result has already: an agent's OTLP export joins the run of its log."""
+) -> str | None:
+    """Returns what one of the files that are no telemetry seems to be.
+
+    `counted` are the runs that the result has already: an agent's OTLP export joins the run of its log.
+    """
+    example = None
     sizes = [os.path.getsize(file) for file, _ in files]
     # Reading and folding take about as long as each other.
     half, read = max(sum(sizes), 1), 0
@@ -105,6 +109,7 @@ def _import_telemetry(
             records = read_file(report, zone, _offset(progress, read, 2 * half))
             spool.add(_gated(records, gate, result))
             _account(result, report, named, gate)
+            example = example or (None if report.recognised else report.description)
             read += size
         folded = 0
         for batch in spool.batches():
@@ -112,6 +117,7 @@ def _import_telemetry(
             result.runs -= len(counted & {each.run for each in batch if isinstance(each, Span)})
             folded += len(batch)
             progress(half + half * folded // spool.records, 2 * half)
+    return example
 
 
 @contextmanager

@@ -5,26 +5,30 @@ import io
 import json
 import os
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import IO, Any
 
 from msgspec import Struct
 
 from spanbook.dialects.translate import translate_records
-from spanbook.model.records import Record
-from spanbook.model.values import decode_json
+from spanbook.model.records import Log, Record
 from spanbook.otlp.request import Decoded, Rejection
-from spanbook.sources import exported, homemade
+from spanbook.sources import foreign
 from spanbook.sources.agents.discovery import own_places
 from spanbook.sources.folders import walk
+from spanbook.sources.json_records import JUDGED_RECORDS, JsonRecords, OtherFormat
 from spanbook.sources.json_values import MAX_REQUEST_BYTES, TOO_LARGE, json_values
 from spanbook.sources.times import MissingZone, Zone
+from spanbook.sources.unread import find_unread
 
 _HEAD_BYTES = 4096
+_SESSION_SUFFIXES = (".jsonl", ".json", ".db", ".sqlite")
 # More than this in one file are counted, but not listed.
 _LISTED_REJECTIONS = 20
 # A file whose first values are all of no known kind is something else, and is not read to its end.
 _VALUES_TO_RECOGNISE = 1000
+# Or it is judged by as many records as fit in this, since they are held in memory.
+_JUDGED_CHARACTERS = 64 * 1024 * 1024
 
 
 class FileReport(Struct):
@@ -39,10 +43,18 @@ class FileReport(Struct):
     recognised: bool = False
     failure: str | None = None
     needs_zone: bool = False
+    # What it seems to be, if it is no telemetry.
+    description: str | None = None
+
+    def refuse(self, cause: str) -> None:
+        """Nothing of the file is stored."""
+        self.records, self.metrics, self.recognised, self.failure = 0, 0, True, cause
 
     def why_unusable(self) -> str | None:
         if self.records or self.metrics:
             return None
+        if self.description is not None and not self.recognised:
+            return f"it seems to be {self.description}, which holds no spans that Spanbook reads"
         if self.failure is not None:
             return self.failure
         if self.rejections:
@@ -54,14 +66,48 @@ class FileReport(Struct):
 
 def read_file(report: FileReport, zone: Zone | None, progress: Callable[[int], None]) -> Iterator[Record]:
     """Yield the records of `report.path`, filling in the report. `progress` gets the bytes read so far."""
+    reader = JsonRecords(zone)
+    records = _read_records(report, reader, progress)
+    held: list[Record] = []
+    for record in records:
+        held.append(record)
+        is_homemade = reader.readings or not report.records
+        if not is_homemade or len(held) >= JUDGED_RECORDS or reader.characters > _JUDGED_CHARACTERS:
+            break
+    if cause := _refusal(report, reader):
+        records.close()
+        report.refuse(cause)
+    else:
+        yield from held
+        yield from records
+
+
+def _refusal(report: FileReport, reader: JsonRecords) -> str | None:
+    only_logs = reader.readings and all(isinstance(record, Log) for _, record in reader.readings)
+    name = reader.other_format if reader.is_other_format or only_logs or not report.recognised else None
+    if name is None and not report.recognised and report.path.endswith(_SESSION_SUFFIXES):
+        agent = foreign.agent_at(os.path.abspath(report.path))
+        name = agent and f"a session of {agent}"
+    if name is not None:
+        return f"it seems to be {name}, a format that Spanbook does not read"
+    unread = find_unread(reader.readings)
+    return unread and f"its records are only partly understood: {unread}"
+
+
+def _read_records(
+    report: FileReport, reader: JsonRecords, progress: Callable[[int], None]
+) -> Generator[Record, None, None]:
     try:
         with open(report.path, "rb") as file:
             is_gzip = file.peek(2)[:2] == b"\x1f\x8b"
             stream = io.BufferedReader(gzip.GzipFile(fileobj=file), _HEAD_BYTES * 16) if is_gzip else file
-            for count, (place, decoded) in enumerate(_decode(stream, report, zone)):
+            for count, (place, decoded) in enumerate(_decode(stream, report, reader)):
                 yield from _account(decoded, place, report)
                 if count % 256 == 0 and file.seekable():
                     progress(file.tell())
+    except OtherFormat as error:
+        report.failure = f"from there on it seems to be {error}"
+        reader.other_format, reader.is_other_format = str(error), True
     except MissingZone as error:
         report.failure = str(error)
         report.recognised = report.needs_zone = True
@@ -83,7 +129,8 @@ def find_files(path: str) -> Iterator[str]:
 def _account(decoded: Decoded, place: str, report: FileReport) -> Iterator[Record]:
     report.records += len(decoded.records)
     report.metrics += decoded.metrics
-    yield from translate_records(decoded.records)
+    # All at once, since a home-made file is judged by what the dialects made of it.
+    yield from list(translate_records(decoded.records))
     for rejection in decoded.rejections:
         rejection.place = ", ".join(filter(None, (place, rejection.place)))
         report.rejected += 1
@@ -93,10 +140,12 @@ def _account(decoded: Decoded, place: str, report: FileReport) -> Iterator[Recor
             yield gap
 
 
-def _decode(stream: "io.BufferedReader[Any]", report: FileReport, zone: Zone | None) -> Iterator[tuple[str, Decoded]]:
+def _decode(stream: "io.BufferedReader[Any]", report: FileReport, reader: JsonRecords) -> Iterator[tuple[str, Decoded]]:
     head = stream.peek(_HEAD_BYTES)[:_HEAD_BYTES]
     # A request opens with the byte of a newline, and soon has a field tag that text never does.
-    if head[:1] == b"\n" and b"\x12" in head:
+    if description := foreign.describe_bytes(head):
+        report.description = description
+    elif head[:1] == b"\n" and b"\x12" in head:
         yield "", _protobuf(stream.read(MAX_REQUEST_BYTES + 1), report)
     elif head[:1] < b"\x09" and head[4:5] == b"\n" and b"\x12" in head:
         yield from _framed_protobuf(stream, report)
@@ -107,7 +156,7 @@ def _decode(stream: "io.BufferedReader[Any]", report: FileReport, zone: Zone | N
         elif "{" not in head.decode(encoding, "replace") and head.strip():
             report.failure = "it is neither JSON nor OTLP protobuf"
         else:
-            yield from _json(io.TextIOWrapper(stream, encoding, "replace"), report, zone)
+            yield from _json(io.TextIOWrapper(stream, encoding, "replace"), report, reader)
 
 
 def _framed_protobuf(stream: IO[bytes], report: FileReport) -> Iterator[tuple[str, Decoded]]:
@@ -132,49 +181,18 @@ def _protobuf(data: bytes, report: FileReport) -> Decoded:
         return Decoded(rejections=[Rejection("the request", str(error))])
 
 
-def _json(text: IO[str], report: FileReport, zone: Zone | None) -> Iterator[tuple[str, Decoded]]:
-    begun: homemade.Begun = {}
+def _json(text: IO[str], report: FileReport, reader: JsonRecords) -> Iterator[tuple[str, Decoded]]:
     for count, (line, source) in enumerate(json_values(text)):
         try:
-            decoded = _json_value(source, report, zone, begun)
+            if len(source) > MAX_REQUEST_BYTES:
+                raise ValueError(TOO_LARGE)
+            decoded = reader.read(source)
         except ValueError as error:
             decoded = Decoded(rejections=[Rejection("", _reason(error))])
+        report.recognised, report.ignored, report.description = reader.recognised, reader.ignored, reader.description
         yield f"line {line}", decoded
         if count == _VALUES_TO_RECOGNISE and not report.recognised:
             return
-
-
-def _json_value(source: str, report: FileReport, zone: Zone | None, begun: homemade.Begun) -> Decoded:
-    from spanbook.otlp.from_json import SIGNAL_KEYS, decode_json_request
-
-    if len(source) > MAX_REQUEST_BYTES:
-        raise ValueError(TOO_LARGE)
-    # Looking at the opening spares a large request from being decoded twice.
-    opens_as_otlp = source[:64].lstrip("{ \t\n").removeprefix('"').startswith(SIGNAL_KEYS)
-    value: Any = None if opens_as_otlp else decode_json(source)
-    if opens_as_otlp or (isinstance(value, dict) and any(key in value for key in SIGNAL_KEYS)):
-        report.recognised = True
-        return decode_json_request(source)
-    if isinstance(value, dict) and isinstance(value.get("spans"), list):
-        inherited = {key: item for key, item in value.items() if homemade.is_trace_key(key)}
-        value = [inherited | each if isinstance(each, dict) else each for each in value["spans"]]
-    decoded = Decoded()
-    for number, item in enumerate(value if isinstance(value, list) else [value], 1):
-        try:
-            record = (
-                (exported.read_record(item) or homemade.read_record(item, zone, begun)) if type(item) is dict else None
-            )
-        except ValueError as error:
-            report.recognised = True
-            place = f"item {number}" if isinstance(value, list) else ""
-            decoded.rejections.append(Rejection(place, str(error), *homemade.ids_of(item)))
-            continue
-        if record is None:
-            report.ignored += 1
-        else:
-            report.recognised = True
-            decoded.records.append(record)
-    return decoded
 
 
 def _reason(error: ValueError) -> str:

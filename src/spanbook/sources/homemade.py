@@ -17,7 +17,7 @@ from spanbook.model.records import (
     Span,
     log_level,
 )
-from spanbook.model.values import as_count, as_flag, as_list, as_text
+from spanbook.model.values import as_count, as_flag, as_list, as_text, dig
 from spanbook.sources import homemade_names as names
 from spanbook.sources.homemade_names import squash
 from spanbook.sources.times import Instant, Zone, parse_instant
@@ -28,6 +28,7 @@ _DURATION_UNITS = {"duration_ms": MILLISECOND, "duration_s": SECOND, "duration_u
 _FAILED_STATUS = re.compile(r"error|fail|timeout|timedout|exception|crash|^err$")
 _HEX_ID = re.compile(r"(?:0x)?([0-9a-fA-F]{8,32})")
 _ANTHROPIC_CACHE = ("cache_read_input_tokens", "cache_creation_input_tokens")
+_CALL_ATTRIBUTES = frozenset({attrs.REQUEST_MODEL, attrs.TOOL_NAME, attrs.INPUT_TOKENS, attrs.OPERATION, "usage"})
 _RESOURCE_NAMES = (attrs.SERVICE, attrs.RELEASE, attrs.ENVIRONMENT)
 
 _HALF = re.compile(r"(?:span)?(?:(start|started|begin)|end|ended|finish|finished)")
@@ -54,13 +55,21 @@ def read_record(item: dict[str, Any], zone: Zone | None, begun: Begun) -> Span |
         elif not is_timed:
             raise ValueError("it ends a span whose start is not earlier in the file")
         return _span(fields, others, zone)
-    if stated in ("log", "event") or (is_message and not is_timed and ("level" in fields or "name" not in fields)):
+    if stated in ("log", "event") or (is_message and _is_log(fields, others, is_timed)):
         return _log(fields, others, zone) if "trace" in fields or stated == "log" else None
     if "trace" in fields and ("span" in fields or is_timed or "parent" in fields):
         return _span(fields, others, zone)
     if stated == "span" or ("span" in fields and "start" in fields and is_timed and "name" in fields):
         raise ValueError("it has no trace id")
     return None
+
+
+def _is_log(fields: Fields, others: Attributes, is_timed: bool) -> bool:
+    """For a line with a message. A web server's has a duration too, and the id of the span that it was logged in."""
+    if not is_timed:
+        return "level" in fields or "name" not in fields
+    is_described = any(name in fields for name in ("name", "kind", "parent", "event", "end"))
+    return "level" in fields and not is_described and _CALL_ATTRIBUTES.isdisjoint(_known_names(others))
 
 
 def ids_of(item: dict[str, Any]) -> tuple[str, str]:
@@ -85,9 +94,15 @@ def _sort_keys(item: dict[str, Any]) -> tuple[Fields, Attributes]:
             others.update(value)
         elif field and field != "nest" and field not in fields:
             fields[field] = value
+        elif field == "kind" and squash(str(value)) in names.KIND_WORDS and not _states_kind(fields):
+            fields[field] = value  # the first may be OpenTelemetry's own, such as CLIENT
         elif key != "type":
             others[key] = value
     return fields, others
+
+
+def _states_kind(fields: Fields) -> bool:
+    return squash(str(fields["kind"])) in names.KIND_WORDS
 
 
 @lru_cache(maxsize=1024)
@@ -122,6 +137,8 @@ def _span(fields: Fields, others: Attributes, zone: Zone | None) -> Span:
     attributes.update({field: fields[field] for field in ("event", "body", "level") if field in fields})
     if attrs.DEPENDS_ON in attributes and isinstance(attributes[attrs.DEPENDS_ON], list):
         attributes[attrs.DEPENDS_ON] = [_id(each) for each in attributes[attrs.DEPENDS_ON]]
+    if span.kind == "llm" and attrs.INPUT_TOKENS not in attributes and "usage" not in attributes:
+        _lift_usage(attributes)
     _note_usage(attributes)
     _note_name(span)
     _note_outcome(span, fields.get("status"))
@@ -185,7 +202,7 @@ def _known_names(others: Attributes) -> Attributes:
 
 @lru_cache(maxsize=4096)
 def _meaning(key: str) -> str | None:
-    if key.startswith(("gen_ai.", "spanbook.", "http.", "process.")):
+    if key.startswith(("gen_ai.", "spanbook.", "http.", "process.", "mlflow.")):
         return None
     # Authors put their own namespace in front, as in `app.tool.ok`.
     return names.ATTRIBUTES.get(squash(key)) or (
@@ -196,10 +213,10 @@ def _meaning(key: str) -> str | None:
 def _kind(fields: Fields, attributes: Attributes) -> str:
     """Empty leaves it to the dialects."""
     kind = names.KIND_WORDS.get(squash(str(fields.get("kind", ""))))
-    if kind is not None or attrs.OPERATION in attributes or not isinstance(fields.get("name"), str):
+    if kind is not None or attrs.OPERATION in attributes or "mlflow.spanType" in attributes:
         return kind or ""
     # Without a kind of its own, a name like `llm.call` or `tool:search` opens with one.
-    return names.KIND_WORDS.get(squash(re.split(r"[ .:/]", fields["name"], maxsplit=1)[0]), "")
+    return names.KIND_WORDS.get(squash(re.split(r"[ .:/]", str(fields.get("name", "")), maxsplit=1)[0]), "")
 
 
 def _resource(fields: Fields, attributes: Attributes) -> Attributes:
@@ -213,6 +230,13 @@ def _event(item: dict[str, Any], start: Instant, zone: Zone | None) -> Event:
     fields, others = _sort_keys(item)
     moment = _instant(fields, "start", zone) if "start" in fields else start
     return Event(as_text(fields.get("name") or fields.get("event")) or "", moment.time_ns, _known_names(others))
+
+
+def _lift_usage(attributes: Attributes) -> None:
+    """A tracer that keeps the provider's whole reply has the usage inside that."""
+    for name in ("response", "output", attrs.TOOL_RESULT):
+        if isinstance(usage := dig(attributes.get(name), "usage"), dict):
+            attributes["usage"] = usage
 
 
 def _note_usage(attributes: Attributes) -> None:

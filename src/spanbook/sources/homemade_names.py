@@ -94,8 +94,8 @@ ATTRIBUTES = _meanings(
 KIND_WORDS = {kind: kind for kind in KINDS} | _meanings(
     {
         "llm": "chat generation model model_call llm_call completion text_completion generate_content inference "
-        "embedding embeddings",
-        "tool": "execute_tool tool_call tool_use function function_call",
+        "embedding embeddings chat_completion chat_model llm_request model_request",
+        "tool": "execute_tool tool_call tool_use function function_call tool_execution tool_run",
         "agent": "invoke_agent invoke_workflow workflow task subagent agent_run root session",
         "step": "turn iteration",
         "retrieval": "retriever retrieve",

@@ -5,8 +5,11 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from glob import escape
+from itertools import islice
+from typing import Any
 
-from spanbook.model.values import UUID_PATTERN, as_text
+from spanbook.model.values import UUID_PATTERN, as_text, dig
+from spanbook.sources import foreign
 from spanbook.sources.agents import CLAUDE_CODE
 from spanbook.sources.agents.claude_lines import CORE_TYPES, KNOWN_TYPES, LINE, SPAWNING_TOOLS, Transcript
 from spanbook.sources.agents.claude_responses import Responses
@@ -24,6 +27,8 @@ _IN_PROJECT = re.compile(r"/projects/(?:-|[A-Za-z]--)[^/]*/[^/]+$")
 _IN_SESSION = re.compile(r"/([^/]+)/subagents/(?:.+/)?(?:agent-([^/]+?)\.jsonl(?:\.gz|\.zst)?|(calls)\.jsonl\.record)$")
 # Some versions log their own calls as sub-agents with these ids.
 _HELPERS = ("acompact-", "aprompt_suggestion-")
+# Other agents copy the names of these files, and show whose they are within so many lines.
+_TELLING_LINES = 6
 
 
 def folders() -> list[str]:
@@ -32,6 +37,8 @@ def folders() -> list[str]:
 
 def identify(path: str, head: Head) -> list[Log] | None:
     slashed = path.replace(os.sep, "/")
+    if any(map(foreign.agent_of, islice(head.objects(b"{"), _TELLING_LINES))):
+        return None
     if (inside := _IN_SESSION.search(slashed)) and re.fullmatch(UUID_PATTERN, inside[1]):
         return [Log(NAME, path, inside[2] or f"{inside[1]} calls", inside[1])]
     # A fork's first lines can still carry the id of its original, so the file's name is believed first.
@@ -40,11 +47,21 @@ def identify(path: str, head: Head) -> list[Log] | None:
         return [Log(NAME, path, named[1])]
     for line in head.objects(b'"sessionId"'):
         session = as_text(line.get("sessionId"))
-        if session and as_text(line.get("type")) in KNOWN_TYPES and not any("trace" in key.lower() for key in line):
+        if session and _is_own_line(line):
             if line.get("isSidechain") and (agent := as_text(line.get("agentId"))):
                 return [Log(NAME, path, agent, session)]
             return [Log(NAME, path, named[1] if named else session)]
     return [Log(NAME, path, "")] if _IN_PROJECT.search(slashed) and slashed.endswith(".jsonl") else None
+
+
+def _is_own_line(line: dict[str, Any]) -> bool:
+    """Many programs write lines with a `sessionId` and a `type` such as `user`."""
+    kind = as_text(line.get("type"))
+    if kind not in KNOWN_TYPES or any("trace" in key.lower() for key in line):
+        return False
+    if kind in ("user", "assistant"):
+        return "uuid" in line and dig(line, "message", "content") is not None
+    return "parentUuid" in line or "-" in kind
 
 
 def relatives(log: Log) -> list[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from spanbook.sources import foreign
 from spanbook.sources.agents import claude, codex, gemini, opencode
 from spanbook.sources.agents.logs import Head, Log, Reader
 from spanbook.sources.agents.opencode_storage import tree_stamp
@@ -181,6 +182,8 @@ def _stamp(path: str) -> str:
 
 
 def _identify(path: str, stamp: str) -> list[Log] | None:
+    if foreign.agent_at(path):
+        return None
     head = Head(path)
     for reader in READERS.values():
         if (logs := reader.identify(path, head)) is not None:

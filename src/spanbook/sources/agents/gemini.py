@@ -17,6 +17,8 @@ PLACES: tuple[str, ...] = ("tmp/*/chats",)
 HOMES: tuple[str, ...] = (".gemini",)
 
 _IN_CHATS = re.compile(r"[/\\]chats[/\\](?:session-\d[^/\\]*|(?:[^/\\]+[/\\])*?([0-9a-f-]{36})[/\\][^/\\]+)\.jsonl?$")
+_AT_HOME = re.compile(r"[/\\]tmp[/\\][^/\\]+[/\\]chats[/\\]|session-\d{4}-\d\d-\d\dT\d\d-\d\d-\w{8}\.json")
+_FORKS_ANSWER = re.compile(rb'(?<!\\)"type":\s*"qwen"')
 _SESSION_ID = re.compile(rb'"sessionId":\s*"([^"\\]{1,200})"')
 
 
@@ -27,9 +29,13 @@ def folders() -> list[str]:
 def identify(path: str, head: Head) -> list[Log] | None:
     inside = _IN_CHATS.search(path)
     opening = b"".join(line[:400] for line in head.lines[:6])
-    if (named := _SESSION_ID.search(opening)) and (inside or b'"projectHash"' in opening):
+    if (named := _SESSION_ID.search(opening)) and any(map(_FORKS_ANSWER.search, head.lines)):
+        return None
+    # Any program may have a folder of chats.
+    is_at_home = inside and (inside[1] or _AT_HOME.search(path))
+    if named and (is_at_home or b'"projectHash"' in opening):
         return [Log(NAME, path, named[1].decode(errors="replace"), (inside and inside[1]) or "")]
-    if inside:
+    if inside and is_at_home:
         # With a whole first line, its format has changed, and reading it will say so.
         name = os.path.basename(path).partition(".")[0] if len(opening) > 200 and len(head.lines) > 1 else ""
         return [Log(NAME, path, name, inside[1] or "")]
