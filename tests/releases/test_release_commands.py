@@ -57,7 +57,9 @@ def test_compare_names_the_slice_that_moved_and_the_one_that_did_not(stored, cli
     assert {each["slice"]: each["status"] for each in result["slices"]} == {"search": "same", ODD_SLICE: "worse"}
     assert "latency rose 27% on average (p95 410 ms to 600 ms)" in result["summary"]
     assert "\x1b" not in cli("compare", "v1", "v2").out
-    assert cli.json("compare", "v2", "v3")["regression"] is False
+    repaired = cli.json("compare", "v2", "v3")
+    assert {each["slice"]: each["status"] for each in repaired["slices"]} == {"search": "same", ODD_SLICE: "better"}
+    assert repaired["regression"] is False
 
 
 def test_time_windows_are_compared_like_releases(stored, cli):
@@ -66,7 +68,7 @@ def test_time_windows_are_compared_like_releases(stored, cli):
     assert (report["root_cause"], report["comparison"]["new"]["runs"], report["zone"]) == ("retry_policy", 12, "UTC")
 
 
-def test_only_one_environment_is_compared(tmp_path, cli):
+def test_an_environment_that_one_side_lacks_is_not_compared(tmp_path, cli):
     spans = release("v1", 0, environment="prod") + release("v2", 1, environment="prod")
     cli("import", write_otlp(tmp_path / "all.json", spans + release("v2", 2, replans=True, environment="test")))
     result = cli.json("compare", "v1", "v2")

@@ -14,6 +14,7 @@ from spanbook.queries.releases.units import METRICS
 STYLES = {
     "worse": "bold red",
     "better": "green",
+    "unclear": "yellow",
     "likely": "bold yellow",
     "confirmed": "bold red",
     "no_regression": "bold green",
@@ -28,10 +29,31 @@ class Table(Struct):
     rows: list[list[Part]]
 
 
+def scope(result: Comparison) -> str:
+    """The service, environment and filters that the figures are of."""
+    named = {"service": result.service, "environment": result.environment}
+    parts = [f"{name} {value}" for name, value in named.items() if value]
+    filters = [each for each in result.filters if each not in (f"{name}={value}" for name, value in named.items())]
+    return "; ".join(filter(None, (", ".join(parts), f"only runs with {', '.join(filters)}" if filters else "")))
+
+
+def others(result: Comparison) -> Table:
+    rows: list[list[Part]] = [
+        [
+            each.service or "-",
+            each.environment or "-",
+            (each.status.replace("_", " "), STYLES.get(each.status, "dim")),
+            f"{each.base_runs:,} → {each.new_runs:,}",
+        ]
+        for each in result.others
+    ]
+    return Table("Other services and environments", ["also compared", "environment", "", "runs"], rows)
+
+
 def method(result: Comparison) -> str:
     notes = [
         "paired by scenario" if result.paired else "unpaired",
-        result.environment and f"in {result.environment}",
+        (result.paired or len(result.mix.shares) > 1) and "means are for the same mix of traffic on both sides",
         result.sampled_runs and f"means and tests from a weighted sample of {result.sampled_runs:,} runs",
     ]
     return "; ".join(note for note in notes if isinstance(note, str))
@@ -66,7 +88,7 @@ def listed_changes(result: Comparison, *, every: bool) -> list[tuple[str, Change
         (each.slice or "all", change)
         for each in worst_first(result)
         for change in each.changes
-        if change.status != "same" or (every and (each.slice is None or each.status != "same"))
+        if change.status != "same" or change.unclear or (every and (each.slice is None or each.status != "same"))
     ]
     return of_slices + [("all", change) for change in result.mix.changes]
 
@@ -96,17 +118,20 @@ def _slice_row(compared: SliceComparison) -> list[Part]:
             return ["-"] * 5
         passed, latency = passed_of(figures.success), figures.latency_ms
         times = words.duration(latency.p50), words.duration(latency.p95)
-        partial = figures.cost_per_run_usd is not None and (figures.usage_coverage or 1) < 1
+        partial = figures.cost_per_run_usd is not None and figures.usage_coverage not in (None, 1)
         return [f"{figures.runs:,}", passed, *times, "≥ " * partial + words.dollars(figures.cost_per_run_usd)]
 
     pairs = zip(cells(compared.base), cells(compared.new), strict=True)
-    status = compared.status.replace("_", " "), STYLES.get(compared.status, "dim")
+    is_unclear = compared.status == "not_comparable" and any(each.unclear for each in compared.changes)
+    word = "unclear" if is_unclear else compared.status
+    status = word.replace("_", " "), STYLES.get(word, "dim")
     return [compared.slice or "all", status, *(base if base == new else f"{base} → {new}" for base, new in pairs)]
 
 
 def _change_row(place: str, change: Change) -> list[Part]:
     figure = METRICS[change.metric]
     low, high = map(figure.change_words, change.interval) if change.interval else ("", "")
+    word = "unclear" if change.unclear else change.status
     return [
         place,
         figure.title,
@@ -115,7 +140,7 @@ def _change_row(place: str, change: Change) -> list[Part]:
         "-" if change.change is None else figure.change_words(change.change),
         f"{low.removesuffix(' points')} to {high}" if low else "-",
         f"{change.base_n:,} and {change.new_n:,}",
-        (change.status + _BASES.get(change.basis or "", ""), STYLES.get(change.status, "dim")),
+        (word + _BASES.get(change.basis or "", ""), STYLES.get(word, "dim")),
     ]
 
 

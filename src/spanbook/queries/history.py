@@ -23,13 +23,16 @@ def latest_releases(snapshot: Snapshot, where: RunFilter) -> list[Release]:
     """By their first runs, newest first."""
     condition, parameters = where.metrics_sql()
     rows = snapshot.rows(
-        f"""SELECT release, min(service), min(start_ns) AS first_ns FROM runs WHERE release IS NOT NULL AND {condition}
-        GROUP BY release ORDER BY first_ns DESC, release LIMIT {_MOST_RELEASES}""",
+        f"""SELECT release, service, min(start_ns) AS first_ns FROM runs WHERE release IS NOT NULL AND {condition}
+        GROUP BY release, service ORDER BY first_ns DESC, release, coalesce(service, '') LIMIT {_MOST_RELEASES}""",
         parameters,
     )
-    releases = []
+    releases: dict[str, Release] = {}
     latest: dict[str | None, str] = {}
     for name, service, first_ns in reversed(rows):
-        releases.append(Release(name, service, moment(first_ns), latest.get(service)))
+        release = releases.setdefault(name, Release(name, service, moment(first_ns), None))
+        # Of the services that share a version, it takes the first that had a release before it.
+        if release.previous is None and service in latest:
+            release.service, release.previous = service, latest[service]
         latest[service] = name
-    return releases[::-1]
+    return list(releases.values())[::-1]

@@ -1,5 +1,6 @@
 """Two releases compared, and diagnosed."""
 
+from datetime import timedelta
 from typing import Any
 
 from msgspec import Struct, structs
@@ -9,6 +10,7 @@ from spanbook.phrases import releases
 from spanbook.queries.filters import SIDE_FILTERS
 from spanbook.queries.groupings import RUN_FIELDS
 from spanbook.queries.history import latest_releases
+from spanbook.queries.labels import NO_VALUE
 from spanbook.queries.releases.results import Change, Comparison, Diagnosis
 from spanbook.settings import Settings
 from spanbook.store.snapshot import Snapshot
@@ -63,29 +65,33 @@ def report_values(comparison: Comparison, diagnosis: Diagnosis | None, visit: Vi
     reach = min(max(ends, default=0) or 1, _WIDEST_CHANGE)
 
     def runs_of(label: str, place: str | None = None) -> str | None:
-        since, dots, until = label.partition("..")
-        side = {"since": since or None, "until": until or None} if dots else {"release": label}
+        extent = comparison.base if label == comparison.base.label else comparison.new
+        # A window's own words would not do: an age moves on, and a filter's `until` includes its day.
+        period = {"since": extent.first_run_started, "until": extent.last_run_started + timedelta(microseconds=1)}
+        side: dict[str, object] = dict(period) if ".." in label else {"release": label}
         chosen = _slice_filter(place, comparison)
         if chosen is None:
             return None
-        return visit.to("/runs", **side | chosen | {"environment": comparison.environment, "ablation": "no"})
+        deployment = {"service": extent.service or NO_VALUE, "environment": comparison.environment or NO_VALUE}
+        return visit.to("/runs", **side | chosen | deployment | {"ablation": "no"})
 
     intervals = [_interval(change, reach) for change in changes]
     return {"comparison": comparison, "diagnosis": diagnosis, "intervals": intervals, "runs_of": runs_of}
 
 
 def _slice_filter(label: str | None, comparison: Comparison) -> dict[str, str] | None:
-    """None for the runs without a label, which no filter selects."""
-    from spanbook.queries.releases.sample import NO_SLICE
+    """None for the slices that are pooled, which no filter selects."""
+    from spanbook.queries.releases.sample import NO_SLICE, OTHER_NAMES, OTHER_SLICES
 
     if label is None:
         return {}
     field, equals, value = label.partition("=")
     if not (equals and all((each.slice or "").startswith(f"{field}=") for each in comparison.slices)):
         field, value = "slice", label
-    if value in ("", NO_SLICE):
+    if value in (OTHER_SLICES, OTHER_NAMES):
         return None
-    return {field: value} if field in RUN_FIELDS else {"where": label}
+    value = NO_VALUE if value in ("", NO_SLICE) else value
+    return {field: value} if field in RUN_FIELDS else {"where": f"{field}={value}"}
 
 
 def _interval(change: Change, reach: float) -> Interval | None:

@@ -29,10 +29,8 @@ _Block = _Text | Table
 
 def show_comparison(screen: Screen, result: Comparison) -> None:
     blocks = [_Text("Symptom", [result.summary], "bold"), *_scope(result, screen)]
-    _show(
-        screen,
-        [*blocks, releases.slices(result), releases.means(result, every=True), _Text("Unknown", result.unknowns)],
-    )
+    tables = releases.slices(result), releases.means(result, every=True), releases.others(result)
+    _show(screen, [*blocks, *tables, _Text("Unknown", result.unknowns)])
     if result.regression:
         screen.field("Next", "To find the cause, run this again with `diagnose` in place of `compare`.")
 
@@ -90,11 +88,13 @@ def _diagnosis(result: Diagnosis, screen: Screen) -> Iterator[_Block]:
     for role, label in (("supporting", "For"), ("counter", "Counter")):
         chosen = [each for each in result.evidence if each.role == role]
         yield _Text(label, [f"{short_id(each.run)} {each.scenario or each.slice}: {each.fact}" for each in chosen])
+    yield releases.others(comparison)
     yield _Text("Unknown", releases.unknowns(result))
     yield _Text("Next", result.actions)
 
 
 def _scope(result: Comparison, screen: Screen) -> Iterator[_Block]:
+    yield _Text("Scope", [scope] if (scope := releases.scope(result)) else [])
     lines = []
     for side in (result.base, result.new):
         first, last = (screen.time(each, "minutes") for each in (side.first_run_started, side.last_run_started))

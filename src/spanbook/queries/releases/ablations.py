@@ -1,8 +1,10 @@
 """Put one factor back to its baseline, on paper or for real, and see which symptoms remain."""
 
+import math
+
 from spanbook.queries.releases.causes import Causes
 from spanbook.queries.releases.clues import SUSPECT_LEVEL
-from spanbook.queries.releases.cohorts import Cohort, Symptom, is_material, scenario_pairs
+from spanbook.queries.releases.cohorts import Cohort, Symptom, is_material, scenario_pairs, traffic_kinds
 from spanbook.queries.releases.results import Ablation, Outcome
 from spanbook.queries.releases.sample import Sample, codes_of, combine
 from spanbook.queries.releases.shifts import measure
@@ -43,7 +45,7 @@ def evaluate(factor: str, symptoms: list[Symptom], base: Sample, new: Sample, re
         # Runs that now break off early are quick and cheap too.
         breaks = any(_shows(after, outcome, SUSPECT_LEVEL) for outcome in OUTCOMES if outcome != metric)
         cleared = not (remains or breaks) and _shows(against, metric, _IMPROVEMENT_LEVEL)
-        outcomes.append(_outcome(symptom, symptom.shift.base + left.rise, cleared=cleared))
+        outcomes.append(_outcome(symptom, symptom.shift.true_base + left.true_rise, cleared=cleared))
     return Ablation(factor, "executed", all(outcome.cleared for outcome in outcomes), outcomes, len(rerun.rows))
 
 
@@ -52,7 +54,7 @@ def _recomputed(factor: str, symptom: Symptom, causes: Causes) -> Outcome:
     if metric in OUTCOMES:
         return _outcome(symptom, None, cleared=False)
     if factor not in causes.owners:
-        return _outcome(symptom, shift.new, cleared=False)
+        return _outcome(symptom, shift.true_new, cleared=False)
     effects = {owner: cohort.effects(drivers)[metric] for owner, drivers in causes.owners.items()}
     removed = effects.pop(factor)
     rival = max(effects.values(), default=0)
@@ -62,19 +64,20 @@ def _recomputed(factor: str, symptom: Symptom, causes: Causes) -> Outcome:
         left.z >= SUSPECT_LEVEL and is_material(metric, shift, left.rise / 2) and left.rise > _TOLERATED * shift.rise
     )
     cleared = removed >= _REMOVED * shift.rise and not rivalled and not remains
-    return _outcome(symptom, shift.new - removed, cleared=cleared)
+    truly_removed = cohort.effects(causes.owners[factor], capped=False)[metric]
+    return _outcome(symptom, shift.true_new - truly_removed, cleared=cleared)
 
 
 def _reweighted(factor: str, symptom: Symptom, survey: Survey) -> Outcome:
     """Going back to the old mix needs no guess about any run, so it can speak for success too."""
     mix = survey.mix_effect(symptom.metric, symptom.shift) if factor == "traffic_mix" else None
-    return _outcome(symptom, symptom.shift.new - (mix.rise if mix else 0), cleared=mix is not None)
+    return _outcome(symptom, symptom.shift.true_new - (mix.rise if mix else 0), cleared=mix is not None)
 
 
 def _cohort(base: Sample, new: Sample) -> Cohort:
     runs = combine(base, new)
     pairs = scenario_pairs(runs)
-    return Cohort(runs, codes_of(runs.labels["slice"]) if pairs is None else pairs, pairs is not None)
+    return Cohort(runs, codes_of(traffic_kinds(runs)) if pairs is None else pairs, pairs is not None)
 
 
 def _shows(cohort: Cohort, metric: str, level: float) -> bool:
@@ -83,5 +86,6 @@ def _shows(cohort: Cohort, metric: str, level: float) -> bool:
 
 def _outcome(symptom: Symptom, ablated: float | None, *, cleared: bool) -> Outcome:
     metric, shift = symptom.metric, symptom.shift
-    left = None if ablated is None else stated(metric, max(0, ablated))
-    return Outcome(symptom.cohort.label, metric, stated(metric, shift.base), stated(metric, shift.new), left, cleared)
+    left = None if ablated is None else stated(metric, min(max(0, ablated), 1 if metric in OUTCOMES else math.inf))
+    base, new = stated(metric, shift.true_base), stated(metric, shift.true_new)
+    return Outcome(symptom.cohort.label, metric, base, new, left, cleared)

@@ -45,8 +45,8 @@ def _changes(factor: str | None, cohort: Cohort, causes: Causes) -> Iterator[str
         tools = list(causes.slower_tools.items())[:3]
         shifts = [(f"the time of {name}", DRIVERS["tool_speed"], shift) for name, shift in tools] or shifts
     for title, figure, shift in shifts:
-        before, after = (figure.words(figure.stated(value)) for value in (shift.base, shift.new))
-        rise = f"{shift.growth:.0%}" if shift.base else "from nothing"
+        before, after = (figure.words(figure.stated(value)) for value in (shift.true_base, shift.true_new))
+        rise = f"{shift.true_growth:.0%}" if shift.true_base else "from nothing"
         change = f"rose {rise}" if figure.unit == "ratio" else f"went from {before} to {after}"
         yield f"{place}{title} {change}"
 
@@ -60,7 +60,9 @@ def actions_for(
         return ["Record more whole runs of the same slices or scenarios on both sides; `spanbook check` names faults."]
     place = f" of {listed(comparison.affected_slices)}" if comparison.affected_slices else ""
     actions = []
-    if cause:
+    if cause == "traffic_mix" and not (grown := comparison.mix.shares[0]).base:
+        actions.append(f"{grown.slice} is new, so no baseline says whether it is healthy. Set objectives for it.")
+    elif cause:
         actions.append(_MENDS.get(cause) or f"Undo the change to {cause}, or look at what it makes the model do.")
     elif not whole:
         actions.append(f"Mend the telemetry{place}: `spanbook check` and `spanbook digest` name what is missing.")
@@ -71,4 +73,6 @@ def actions_for(
     if not executed and cause != "traffic_mix":
         purpose = "confirm it" if cause else "test each factor"
         actions.append(f"To {purpose}, add --rerun with a command that runs the scenarios{place}.")
+    if any(each.status == "worse" for each in comparison.others):
+        actions.append("Diagnose each other service or environment that is worse, with --service and --environment.")
     return actions

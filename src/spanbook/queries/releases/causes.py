@@ -47,7 +47,7 @@ class Causes:
         affected = {symptom.cohort for symptom in survey.symptoms}
         self._unaffected = [each for each in survey.slices if each not in affected and cohort is not survey.whole]
         self.moved = cohort.moved(SUSPECT_LEVEL)
-        self.relabelled = relabelled(cohort.runs)
+        self.relabelled = relabelled(cohort)
         self.slower_tools: dict[str, Shift] = {}
         if "tool_speed" in self.moved:
             self.slower_tools = slower_tools(snapshot, cohort)
@@ -108,7 +108,7 @@ class Causes:
         """What the model chooses to do is down to the one label that changed, or changed only here."""
         suspects = self.relabelled.keys() - _PLUMBING
         if len(suspects) > 1:
-            elsewhere = {name for each in self._unaffected for name in relabelled(each.runs)}
+            elsewhere = {name for each in self._unaffected for name in relabelled(each)}
             suspects = suspects - elsewhere or suspects
         return next(iter(suspects)) if len(suspects) == 1 else None
 
@@ -166,7 +166,7 @@ class Causes:
 
     def _same_prompt_is_harmless_elsewhere(self, rise: float) -> bool:
         return any(
-            relabelled(other.runs).get("prompt") == self.relabelled["prompt"]
+            relabelled(other).get("prompt") == self.relabelled["prompt"]
             and (there := first_prompt(other)) is not None
             and there.rise + 2 * there.error < rise / 2
             for other in self._unaffected

@@ -1,5 +1,6 @@
 """A set of runs from both sides, and which of its figures got worse."""
 
+from collections import Counter
 from collections.abc import Collection
 from functools import cached_property
 
@@ -9,7 +10,7 @@ from msgspec import Struct, structs
 from spanbook.queries.groupings import RUN_FIELDS
 from spanbook.queries.releases.drivers import Anatomy
 from spanbook.queries.releases.results import Basis
-from spanbook.queries.releases.sample import NO_SLICE, Codes, Flags, Floats, Runs, codes_of
+from spanbook.queries.releases.sample import NO_SLICE, OTHER_NAMES, Codes, Flags, Floats, Runs, Texts, codes_of
 from spanbook.queries.releases.shifts import Design, Shift, comparable, measure, stratum_means
 from spanbook.queries.releases.units import DRIVERS, METRICS
 
@@ -31,7 +32,7 @@ class Symptom(Struct):
 
 
 class Place(Struct, frozen=True):
-    """The runs whose slice, name, service or attribute has a value."""
+    """The runs whose slice, name or attribute has a value."""
 
     field: str
     value: str
@@ -114,6 +115,20 @@ class Cohort:
                 found.append(Symptom(self, name, shift, "part"))
         return found
 
+    def improvements(self, level: float) -> set[str]:
+        """The metrics that would be symptoms if the sides were swapped, so that a repair shows as its fault did."""
+        fallen = {
+            name for name in METRICS if (shift := self.shifts.get(name)) and is_material(name, shift, -shift.rise)
+        }
+        if not fallen:
+            return fallen
+        mirror = self.whole._mirror.within(self.place) if self.place else self._mirror
+        return fallen & {symptom.metric for symptom in mirror.symptoms(level)}
+
+    @cached_property
+    def _mirror(self) -> "Cohort":
+        return Cohort(self.runs.mirrored(), self.design.strata, self.paired)
+
     def moved(self, level: float) -> list[str]:
         """The drivers that rose."""
         return [
@@ -124,12 +139,13 @@ class Cohort:
             and (shift.z >= level or self._is_structural(name))
         ]
 
-    def effects(self, drivers: Collection[str]) -> dict[str, float]:
+    def effects(self, drivers: Collection[str], *, capped: bool = True) -> dict[str, float]:
         """How much each metric's mean falls when the drivers are put back."""
         effects = {}
         for name, restored in self.anatomy.with_baseline(drivers).items():
             if shift := self.shifts.get(name):
-                saved = np.minimum(self.values[name], shift.cap) - np.minimum(restored, shift.cap)
+                cap = shift.cap if capped else np.inf
+                saved = np.minimum(self.values[name], cap) - np.minimum(restored, cap)
                 known, weights = self.runs.is_new & ~np.isnan(saved), self.design_for(name).weights
                 effects[name] = float(np.average(saved[known], weights=weights[known])) if known.any() else 0
         return effects
@@ -179,10 +195,32 @@ class Cohort:
         return base[known], new[known]
 
 
+def has_several_agents(runs: Runs) -> bool:
+    """Whether the runs' names tell agents apart. Names that hold an id, or that the release changed, do not."""
+    names, weights = runs.labels["name"], runs.numbers["weight"]
+    matched = comparable(weights, Design(runs.is_new, codes_of(names), weights)) & (names != OTHER_NAMES)
+    # A run that lost its root is named after whatever span is left.
+    several = len(set(names[runs.numbers["complete"] == 1])) > 1
+    return several and bool(max(matched[runs.is_new].mean(), matched[~runs.is_new].mean()) > 0.5)
+
+
+def traffic_kinds(runs: Runs) -> Texts:
+    """Each run's slice and, where several agents serve that slice, its name."""
+    slices, names = runs.labels["slice"], runs.labels["name"]
+    if not has_several_agents(runs):
+        return slices
+    agents = Counter(each for each, _ in set(zip(slices, names, strict=True)))
+    return np.where([agents[each] > 1 for each in slices], divided(slices, "name", names), slices)
+
+
+def divided(labels: Texts, field: str, values: Texts) -> Texts:
+    return np.asarray(np.where(labels == NO_SLICE, "", labels + ", ") + f"{field}=" + values)
+
+
 def scenario_pairs(runs: Runs) -> Codes | None:
     """A stratum for each scenario, if most runs of either side are of a scenario that both ran."""
     scenarios, weights = runs.labels["scenario"], runs.numbers["weight"]
-    strata = codes_of(runs.labels["slice"], scenarios)
+    strata = codes_of(traffic_kinds(runs), scenarios)
     matched = comparable(weights, Design(runs.is_new, strata, weights)) & (scenarios != "")
     return strata if max(matched[runs.is_new].mean(), matched[~runs.is_new].mean()) > 0.5 else None
 

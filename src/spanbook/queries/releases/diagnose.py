@@ -13,7 +13,7 @@ from spanbook.queries.releases.advice import actions_for, candidates_of
 from spanbook.queries.releases.causes import FACTORS, Causes
 from spanbook.queries.releases.clues import SUSPECT_LEVEL
 from spanbook.queries.releases.cohorts import Cohort
-from spanbook.queries.releases.compare import Study
+from spanbook.queries.releases.compare import Study, gravest_study
 from spanbook.queries.releases.evidence import countering, supporting
 from spanbook.queries.releases.labels import relabelled
 from spanbook.queries.releases.rerun import Rerun
@@ -31,7 +31,7 @@ def diagnose(
     snapshot: Snapshot, base: str, new: str, where: RunFilter, zone: tzinfo | None = None, rerun: Rerun | None = None
 ) -> Diagnosis:
     """With `rerun`, the ablations are also executed."""
-    inquiry = _Inquiry(snapshot, Study(snapshot, base, new, where, zone))
+    inquiry = _Inquiry(snapshot, gravest_study(snapshot, base, new, where, zone))
     if rerun and inquiry.study.survey.symptoms:
         inquiry.execute(rerun)
     return inquiry.report(zone)
@@ -46,7 +46,7 @@ class _Inquiry:
         self._symptoms = sorted(study.symptoms, key=lambda each: (order.index(each.metric), -each.shift.growth))
         affected = dict.fromkeys(each.cohort for each in self._symptoms if each.basis != "mix")
         self._causes = {cohort: Causes(snapshot, survey, cohort) for cohort in affected}
-        components = {name for cohort in (survey.whole, *affected) for name in relabelled(cohort.runs)}
+        components = {name for cohort in (survey.whole, *affected) for name in relabelled(cohort)}
         self._factors = [*FACTORS, *sorted(components.difference(FACTORS))]
         self._estimated = [
             estimate(factor, self._symptoms, self._causes, survey) for factor in self._factors if self._symptoms
@@ -84,11 +84,14 @@ class _Inquiry:
         mechanism = next(
             (each.changes[0] for each in candidates if cause and each.factor == cause and each.changes), ""
         )
-        summary = f"{'Inconclusive' if obstacles else 'No regression'}. {comparison.summary}"
         if cause:
-            summary = f"The {conclusion} cause is {cause}" + (f": {mechanism}." if mechanism else ".")
+            summary = study.scoped(f"The {conclusion} cause is {cause}" + (f": {mechanism}." if mechanism else "."))
         elif self._symptoms:
-            summary = f"Inconclusive. {obstacles[0]}"
+            summary = f"Inconclusive. {study.scoped(obstacles[0])}"
+        elif obstacles:
+            summary = f"Inconclusive. {comparison.summary} {obstacles[0]}"
+        else:
+            summary = f"No regression. {comparison.summary}"
         doubts = [doubt for causes in self._causes.values() for doubt in causes.doubts]
         report_id = blake2b(msgspec.json.encode((comparison, conclusion, cause)), digest_size=6).hexdigest()
         sources = [each.run for each in evidence if each.role == "supporting"]
@@ -132,6 +135,8 @@ class _Inquiry:
         # An executed ablation shows the effect of a factor whether or not spans cover it.
         if not self._executed and (gaps := self._gaps()):
             yield f"More of the time of {listed(gaps)} is in no span: spans were lost, or new work is not traced."
+        if self._survey.mix_symptoms and (renaming := self._survey.renaming()):
+            yield f"{renaming[0]} gave way to {renaming[1]}. If that is a new name for the same work, it got worse."
         if len(clearing) > 1:
             hint = " The rerun may not reproduce the problem." if self._executed else ""
             yield f"Each of {listed(clearing, 8)} clears every symptom.{hint}"

@@ -1,13 +1,17 @@
 """Whether a release keeps to its regression tasks and objectives. Too little data does not pass."""
 
 import math
+from functools import cache
 from typing import Any, Literal
 
 from msgspec import Struct, structs
 
+from spanbook.model.wording import listed
 from spanbook.queries.filters import LABEL_FILTERS, RunFilter, parse_filter
 from spanbook.queries.groupings import Grouping
 from spanbook.queries.metrics import RunGroup
+from spanbook.queries.ranks import Key
+from spanbook.queries.releases.deployments import Deployment
 from spanbook.queries.releases.measures import MEASURES, BlindSpot
 from spanbook.queries.releases.tasks import Task, number_namesakes
 from spanbook.queries.stats import basic_groups
@@ -16,6 +20,7 @@ from spanbook.store.snapshot import Snapshot
 
 # The runs that have no value may be just the bad ones.
 _MEASURED_SHARE = 0.8
+_DEPLOYMENT = ("service", "environment")
 
 
 class Check(Struct):
@@ -39,10 +44,17 @@ def gate(snapshot: Snapshot, tasks: list[Task], where: RunFilter, settings: Sett
     if where.release is None:
         where = structs.replace(where, release=next((each.release for each in scopes if each.release), None))
     if where.release is None:
-        condition, parameters = where.metrics_sql()
+        # Another service's latest release is not the one that these tasks are about.
+        services = {each.service for each in scopes}
+        service = where.service or (services.pop() if len(services) == 1 else None)
+        condition, parameters = structs.replace(where, service=service).metrics_sql()
         sql = f"SELECT release FROM runs WHERE {condition} ORDER BY start_ns DESC, run LIMIT 1"
         where = structs.replace(where, release=next((name for (name,) in snapshot.rows(sql, parameters)), None))
-    groups: dict[RunFilter, RunGroup] = {}
+
+    @cache
+    def measured(scope: RunFilter, *by: str) -> dict[Key, RunGroup]:
+        return basic_groups(Grouping(snapshot, by, scope, None))
+
     checks = []
     for task, own in zip(number_namesakes(tasks), scopes, strict=True):
         asked, stated = _labels(where), _labels(own)
@@ -51,10 +63,48 @@ def gate(snapshot: Snapshot, tasks: list[Task], where: RunFilter, settings: Sett
             checks.append(Check(task, "insufficient", None, 0, detail))
             continue
         attributes = (*(where.attributes or ()), *(own.attributes or ())) or None
-        if (scope := structs.replace(where, **stated, attributes=attributes)) not in groups:
-            [groups[scope]] = basic_groups(Grouping(snapshot, [], scope, None)).values()
-        checks.append(_check(task, groups[scope], asked | stated | task.where))
+        scope = structs.replace(where, **stated, attributes=attributes)
+        ran_in = {environment for _, environment in measured(scope, *_DEPLOYMENT)}
+        if task.source_environment and task.source_environment in ran_in and len(ran_in) > 1:
+            scope = structs.replace(scope, environment=task.source_environment)
+        wanted = asked | stated | task.where
+        apart = {
+            Deployment(service or "", environment or ""): _check(task, group, wanted)
+            for (service, environment), group in measured(scope, *_DEPLOYMENT).items()
+        }
+        if len(apart) == 1:
+            [(deployment, check)] = apart.items()
+            checks.append(_about(deployment, check) if len(ran_in) > 1 else check)
+        else:
+            checks.append(_gravest(_check(task, measured(scope)[()], wanted), apart))
     return Gate(all(check.status == "pass" for check in checks), where.release, checks)
+
+
+def _gravest(pooled: Check, apart: dict[Deployment, Check]) -> Check:
+    """The check of several deployments, none of which may cover for another."""
+    named = {each: _about(each, check) for each, check in apart.items()}
+    failed = [each for each in named if named[each].status == "fail"]
+    if failed := sorted(failed, key=lambda each: not each.is_production):
+        also = f"; it also fails for {listed([each.title for each in failed[1:]])}" if failed[1:] else ""
+        return structs.replace(named[failed[0]], detail=named[failed[0]].detail + also)
+    if pooled.status != "pass":
+        return pooled
+    deciding = [check for each, check in named.items() if each.is_production] or list(named.values())
+    lacking = [check for check in deciding if check.status != "pass"]
+    if doubtful := lacking if lacking == deciding else list(filter(_is_beyond_limit, lacking)):
+        return doubtful[0]
+    unchecked = [each.title for each in named if named[each].status != "pass"]
+    rest = f"; too little to check {listed(unchecked)}" if unchecked else ", in each service and environment"
+    return structs.replace(pooled, detail=pooled.detail + rest)
+
+
+def _about(deployment: Deployment, check: Check) -> Check:
+    return structs.replace(check, detail=f"for {deployment.title}, {check.detail}")
+
+
+def _is_beyond_limit(check: Check) -> bool:
+    task, value = check.task, check.value
+    return value is not None and not (task.min or 0) <= value <= (math.inf if task.max is None else task.max)
 
 
 def _own_scope(task: Task, settings: Settings) -> RunFilter:

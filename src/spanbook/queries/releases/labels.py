@@ -1,13 +1,15 @@
 """Which of the model, the prompt and the versioned components differ between the sides."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 from msgspec import Struct
 
 from spanbook.analysis.rows import PROMPT_MARKS
 from spanbook.model import attrs
-from spanbook.queries.releases.sample import Runs, Texts
+from spanbook.queries.releases.cohorts import MATERIAL, Cohort
+from spanbook.queries.releases.sample import Texts
+from spanbook.queries.releases.shifts import Design, comparable, held_weights
 
 
 class Relabelling(Struct, frozen=True):
@@ -17,33 +19,38 @@ class Relabelling(Struct, frozen=True):
     after: str
 
 
-def relabelled(runs: Runs) -> dict[str, Relabelling]:
-    """The factors and versioned components whose label differs between the sides."""
-    columns = [("model", runs.labels["model"]), ("model", runs.labels["models"]), ("prompt", runs.labels["prompt_id"])]
+def relabelled(cohort: Cohort) -> dict[str, Relabelling]:
+    """The factors and versioned components whose label differs between the sides, in the same kind of traffic."""
+    runs = cohort.runs
+    main, several = runs.labels["model"], runs.labels["models"]
+    columns = [("model", np.where(several == "", main, several)), ("prompt", runs.labels["prompt_id"])]
+    # A run's main model is the one with the most tokens, so a longer prompt can change it with no change of route.
+    if all(abs(shift.growth) < MATERIAL for name in ("input", "output") if (shift := cohort.shifts.get(name))):
+        columns.append(("model", main))
     for name, values in runs.attributes.items():
         if name.startswith(attrs.VERSION_PREFIX):
             columns.append((name.removeprefix(attrs.VERSION_PREFIX), values))
         elif name in PROMPT_MARKS:
             columns.append(("prompt", values))
-    changes = [(factor, change) for factor, values in columns if (change := _relabelling(values, runs))]
+    changes = [(factor, change) for factor, values in columns if (change := _relabelling(values, cohort.design))]
     return dict(reversed(changes))
 
 
-def _relabelling(values: Texts, runs: Runs) -> Relabelling | None:
-    before, after = (Counter(values[side & (values != "")]) for side in (~runs.is_new, runs.is_new))
-    if not before or not after:
+def _relabelling(values: Texts, design: Design) -> Relabelling | None:
+    known = comparable(np.where(values == "", np.nan, 0), design)
+    if not known.any():
         return None
-    pooled = before + after
+    values, is_new, weights = values[known], design.is_new[known], held_weights(known, design)[known]
+    pooled = Counter(values)
     # Values that hardly recur, like a system text that holds the time, are all one value: "various".
     rare = {value for value, count in pooled.items() if count == 1} if len(pooled) > 2 else set()
-    sizes = before.total(), after.total()
-    gains = Counter[str]()
-    for value in pooled:
-        gains["various" if value in rare else value] += after[value] * sizes[0] - before[value] * sizes[1]
-    moved = sum(gain for gain in gains.values() if gain > 0) / (sizes[0] * sizes[1])
+    gains = defaultdict[str, float](float)
+    for value, gain in zip(values, np.where(is_new, weights, -weights).tolist(), strict=True):
+        gains["various" if value in rare else value] += gain
+    moved = round(sum(gain for gain in gains.values() if gain > 0), 6)
     # Sampling alone moves about this much among so many values.
-    chance = 0.4 * np.sqrt(len(gains) * (1 / sizes[0] + 1 / sizes[1]))
+    chance = 0.4 * float(len(gains) * (weights @ weights)) ** 0.5
     if moved < 1 and moved < max(0.15, 2.5 * chance):
         return None
-    ranked = gains.most_common()
-    return Relabelling(ranked[-1][0].replace("\n", " + "), ranked[0][0].replace("\n", " + "))
+    ranked = sorted(gains, key=lambda value: -round(gains[value], 9))
+    return Relabelling(ranked[-1].replace("\n", " + "), ranked[0].replace("\n", " + "))

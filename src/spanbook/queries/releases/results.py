@@ -33,7 +33,7 @@ class Figures(Struct):
 class Change(Struct):
     """One metric's mean per run, with the traffic mix held still unless the basis is `mix`.
 
-    Times are milliseconds and costs dollars. The largest 1% of values are capped.
+    Times are milliseconds and costs dollars.
     """
 
     metric: str
@@ -49,6 +49,8 @@ class Change(Struct):
     interval: tuple[float, float] | None
     # The least change that would have been seen four times in five.
     detectable: float | None
+    # Neither worse nor better beyond chance, but too far from the baseline to be taken for the same.
+    unclear: bool = False
 
 
 class SliceComparison(Struct):
@@ -74,7 +76,20 @@ class Mix(Struct):
     shares: list[Share]
 
 
+class OtherDeployment(Struct):
+    """Another service or environment that ran on both sides, and was compared by itself."""
+
+    service: str | None
+    environment: str | None
+    status: Status | Literal["not_comparable"]
+    base_runs: int
+    new_runs: int
+    summary: str
+
+
 class Comparison(Struct):
+    """Of one service in one environment: one that got worse if any did, and production before the others."""
+
     summary: str
     regression: bool
     base: Extent
@@ -91,6 +106,10 @@ class Comparison(Struct):
     slices: list[SliceComparison]
     mix: Mix
     unknowns: list[str]
+    service: str | None = None
+    # The filters that were given, each as NAME=VALUE.
+    filters: list[str] = []
+    others: list[OtherDeployment] = []
 
 
 class Candidate(Struct):

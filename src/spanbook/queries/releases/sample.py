@@ -21,6 +21,7 @@ MAX_RUNS = 20_000
 MAX_SLICES = 40
 NO_SLICE = "(no slice)"
 OTHER_SLICES = "(other slices)"
+OTHER_NAMES = "(other names)"
 _MAX_ATTRIBUTES = 64
 _HASH_RANGE = 2**20
 
@@ -70,7 +71,7 @@ _NUMBERS = {
     "blurred_tool_calls": "blurred_tool_calls",
     "blurred_tool_time": "blurred_tool_ns",
 }
-_LABELS = ("run", "slice", "scenario", "name", "service", "model", "models", "prompt_id")
+_LABELS = ("run", "slice", "scenario", "name", "model", "models", "prompt_id")
 
 
 class Runs:
@@ -86,6 +87,9 @@ class Runs:
 
     def __len__(self) -> int:
         return len(self.is_new)
+
+    def mirrored(self) -> "Runs":
+        return Runs(self.numbers, self.labels, self.attributes, ~self.is_new)
 
     def only(self, chosen: Flags) -> "Runs":
         return Runs(
@@ -140,7 +144,20 @@ def combine(base: Sample, new: Sample) -> Runs:
         numbers["steps"] = numbers["all_model_calls"]
     largest = {name for name, _ in Counter(labels["slice"]).most_common(MAX_SLICES)}
     labels["slice"] = _texts([(name or NO_SLICE) if name in largest else OTHER_SLICES for name in labels["slice"]])
+    commonest = {name for name, _ in Counter(labels["name"]).most_common(MAX_SLICES)}
+    labels["name"] = _texts([name if name in commonest else OTHER_NAMES for name in labels["name"]])
     return Runs(numbers, labels, _attributes(columns[-1]), is_new)
+
+
+def exact_means(snapshot: Snapshot, where: RunFilter) -> dict[str, float | None]:
+    """The mean latency and cost of all the runs, whatever their mix."""
+    condition, parameters = where.metrics_sql()
+    names = "latency", "cost"
+    means = ", ".join(
+        f"sum(({sql})::DOUBLE * weight) / nullif(sum(CASE WHEN ({sql}) IS NOT NULL THEN weight END), 0)"
+        for sql in map(_NUMBERS.get, names)
+    )
+    return dict(zip(names, snapshot.rows(f"SELECT {means} FROM runs WHERE {condition}", parameters)[0], strict=True))
 
 
 def codes_of(*columns: Texts | Codes) -> Codes:

@@ -8,8 +8,14 @@ from msgspec import Struct
 
 from spanbook.queries.releases.sample import Codes, Flags, Floats
 
-# The largest values are lowered to this quantile, so that one freak run neither makes a change nor hides one.
+# For the tests, the largest values are lowered to this quantile, so that one freak run neither makes a change nor
+# hides one. What is reported is never capped.
 _CAP_QUANTILE = 0.99
+# The values above this quantile are also tested alone, if they move the mean by the share below.
+_TAIL_QUANTILE = 0.95
+_TAIL_SHARE = 0.05
+# A tail that moved this surely is no freak, and is not capped.
+_TAIL_LEVEL = 2.33
 # Figures are compared as log(value + this share of their mean), which tames long tails and allows zeros.
 _LOG_OFFSET = 0.2
 
@@ -34,7 +40,10 @@ class Shift(Struct):
     new_n: int
     cap: float
     # False if chance has no room at all, as when every value is the same.
-    varies: bool = True
+    varies: bool
+    # The same means without the cap.
+    true_base: float
+    true_new: float
 
     @property
     def rise(self) -> float:
@@ -42,7 +51,15 @@ class Shift(Struct):
 
     @property
     def growth(self) -> float:
-        return self.rise / self.base if self.base else math.inf if self.rise > 0 else 0.0
+        return _growth(self.base, self.new)
+
+    @property
+    def true_rise(self) -> float:
+        return self.true_new - self.true_base
+
+    @property
+    def true_growth(self) -> float:
+        return _growth(self.true_base, self.true_new)
 
 
 def critical_z(error_rate: float, tests: int) -> float:
@@ -58,16 +75,17 @@ def measure(values: Floats, design: Design, cap: float | None = None, *, rate: b
     known = comparable(values, design)
     if not known.any():
         return None
-    is_new, weights = design.is_new[known], design.weights[known]
+    is_new, weights = design.is_new[known], held_weights(known, design)[known]
     strata = np.unique(design.strata[known], return_inverse=True)[1]
-    cap = _cap(values[known]) if cap is None else cap
-    capped = np.clip(values[known], 0, cap)
+    whole = np.maximum(values[known], 0)
+    tail_z = 0.0 if rate or cap is not None else _tail_z(whole, Design(is_new, strata, weights))
+    if cap is None:
+        cap = float(whole.max()) if tail_z else _cap(whole)
+    capped = np.minimum(whole, cap)
 
-    (base_mass, base_means), (new_mass, new_means) = (
-        _means(capped[side], strata[side], weights[side]) for side in (~is_new, is_new)
+    base, new, true_base, true_new = (
+        float(column[side] @ weights[side]) for column in (capped, whole) for side in (~is_new, is_new)
     )
-    shares = base_mass * new_mass / (base_mass + new_mass)
-    base, new = (float(np.average(means, weights=shares)) for means in (base_means, new_means))
     sizes, new_sizes = np.bincount(strata), np.bincount(strata, is_new)
     # Each run's side, less that of its stratum on average: the regressor of a model with a level for each stratum.
     side = is_new - (new_sizes / sizes)[strata]
@@ -78,7 +96,21 @@ def measure(values: Floats, design: Design, cap: float | None = None, *, rate: b
     error = math.sqrt(spread) / float(side @ side)
     varies = bool(np.abs(centred).max() > 1e-9 * cap)
     z = _z(capped if rate else np.log(capped + _LOG_OFFSET * capped.mean()), is_new, strata) if varies else 0.0
-    return Shift(base, new, error, z, int((~is_new).sum()), int(is_new.sum()), cap, varies)
+    if tail_z:
+        z = max(z, tail_z) if tail_z > 0 else min(z, tail_z)
+    return Shift(base, new, error, z, int((~is_new).sum()), int(is_new.sum()), cap, varies, true_base, true_new)
+
+
+def held_weights(known: Flags, design: Design) -> Floats:
+    """Weights that add up to 1 on each side, and give each stratum the same share of both. Other runs have none."""
+    size = int(design.strata.max(initial=0)) + 1
+    base, new = (
+        np.maximum(np.bincount(design.strata, np.where(known & side, design.weights, 0), size), 1e-100)
+        for side in (~design.is_new, design.is_new)
+    )
+    shares = base * new / (base + new)
+    own_side = np.where(design.is_new, new[design.strata], base[design.strata])
+    return np.where(known, design.weights / own_side * (shares / shares.sum())[design.strata], 0)
 
 
 def measure_pooled(values: Floats, design: Design) -> Shift | None:
@@ -88,14 +120,18 @@ def measure_pooled(values: Floats, design: Design) -> Shift | None:
     if is_new.all() or not is_new.any():
         return None
     capped = np.clip(values[known], 0, cap := _cap(values[known]))
-    base, new = (float(np.average(capped[side], weights=weights[side])) for side in (~is_new, is_new))
+    base, new, true_base, true_new = (
+        float(np.average(column[side], weights=weights[side]))
+        for column in (capped, values[known])
+        for side in (~is_new, is_new)
+    )
     variance = float(np.average((capped - np.average(capped, weights=weights)) ** 2, weights=weights))
     error = math.sqrt(
         variance * sum((weights[side] ** 2).sum() / weights[side].sum() ** 2 for side in (~is_new, is_new))
     )
     varies = error > 1e-9 * cap
     z = (new - base) / error if varies else 0.0
-    return Shift(base, new, error, z, int((~is_new).sum()), int(is_new.sum()), cap, varies)
+    return Shift(base, new, error, z, int((~is_new).sum()), int(is_new.sum()), cap, varies, true_base, true_new)
 
 
 def comparable(values: Floats, design: Design) -> Flags:
@@ -177,6 +213,25 @@ def _z(scores: Floats, is_new: Flags, strata: Codes) -> float:
     # A few pairs can never give a large permutation score. Measured figures allow Student's t, here in Wallace's form.
     explained = min(z * z / (freedom + 1), 1 - 1e-6)
     return sign * math.sqrt(-freedom * math.log1p(-explained)) * (8 * freedom + 1) / (8 * freedom + 3)
+
+
+def _tail_z(values: Floats, design: Design) -> float:
+    """The evidence that the largest values moved, if they are most of the change in the mean. Otherwise 0.
+
+    A few runs that loop can add much to the bill, and next to nothing to a mean of logarithms.
+    """
+    excess = np.maximum(values - np.quantile(values, _TAIL_QUANTILE), 0)
+    signed = np.where(design.is_new, design.weights, -design.weights)
+    rise, tail_rise = float(values @ signed), float(excess @ signed)
+    least = max(_TAIL_SHARE * float(values @ np.maximum(-signed, 0)), abs(rise) / 2)
+    if rise * tail_rise <= 0 or abs(tail_rise) < least:
+        return 0.0
+    z = _z(np.sqrt(excess), design.is_new, design.strata)
+    return z if z * math.copysign(1, rise) >= _TAIL_LEVEL else 0.0
+
+
+def _growth(base: float, new: float) -> float:
+    return (new - base) / base if base else math.inf if new > 0 else 0.0
 
 
 def _cap(values: Floats) -> float:

@@ -7,8 +7,9 @@ from msgspec import Struct, structs
 from spanbook.errors import SpanbookError
 from spanbook.model.wording import counted, listed
 from spanbook.queries.figures import moment
-from spanbook.queries.filters import RunFilter, parse_time
+from spanbook.queries.filters import LABEL_FILTERS, RunFilter, parse_time
 from spanbook.queries.lookup import no_runs_message
+from spanbook.queries.releases.deployments import MOST_DEPLOYMENTS, Deployment, Traffic, deployments_of
 from spanbook.store.snapshot import Snapshot
 
 
@@ -19,6 +20,7 @@ class Extent(Struct):
     runs: int
     first_run_started: datetime
     last_run_started: datetime
+    service: str | None = None
 
 
 class Side(Struct):
@@ -27,31 +29,79 @@ class Side(Struct):
 
 
 class Sides(Struct):
+    """Both sides of one deployment."""
+
     base: Side
     new: Side
-    environment: str | None
-    # The other environments that have runs on either side.
-    left_out: list[str]
+    deployment: Deployment
 
 
-def choose_sides(snapshot: Snapshot, base: str, new: str, where: RunFilter, zone: tzinfo | None) -> Sides:
-    """Each of `base` and `new` is a release, or a window FROM..TO. Only one environment is ever compared."""
+class Selection(Struct):
+    # Production comes first, and then the busiest.
+    compared: list[Sides]
+    # Each deployment that has runs on either side.
+    found: set[Deployment]
+    # What is left out, and why.
+    remarks: list[str]
+
+
+def choose_sides(snapshot: Snapshot, base: str, new: str, where: RunFilter, zone: tzinfo | None) -> Selection:
+    """Each of `base` and `new` is a release, or a window FROM..TO."""
     if base == new:
         raise SpanbookError(f"BASE and NEW are both {base!r}; name two releases or time windows")
     if where.release is not None and not (".." in base and ".." in new):
         raise SpanbookError("--release narrows two time windows; leave it out when BASE or NEW is a release")
     filters = [_filter(snapshot, label, where, zone) for label in (base, new)]
-    before, after = (_environments(snapshot, label, each) for label, each in zip((base, new), filters, strict=True))
+    before, after = (_deployments(snapshot, label, each) for label, each in zip((base, new), filters, strict=True))
     if common := _common_runs(snapshot, *filters):
         raise SpanbookError(f"{base} and {new} share {counted(common, 'run')}; name sides that do not overlap")
-    if not (shared := before.keys() & after.keys()):
-        places = [listed([name or "no environment" for name in side]) for side in (before, after)]
-        raise SpanbookError(f"{base} ran in {places[0]} and {new} in {places[1]}; compare within one environment")
-    chosen = max(sorted(shared), key=lambda name: min(before[name].runs, after[name].runs))
-    left_out = sorted(name or "(none)" for name in (before.keys() | after.keys()) - {chosen})
-    if left_out:
-        filters = [structs.replace(each, environment=chosen) for each in filters]
-    return Sides(Side(filters[0], before[chosen]), Side(filters[1], after[chosen]), chosen or None, left_out)
+    counterparts = _counterparts(before, after)
+    if not counterparts:
+        ran = [listed([each.title for each in side]) for side in (before, after)]
+        raise SpanbookError(f"{base} ran as {ran[0]} and {new} as {ran[1]}; compare one service in one environment")
+
+    def side(label: str, chosen: RunFilter, found: dict[Deployment, Traffic], deployment: Deployment) -> Side:
+        traffic = found[deployment]
+        extent = Extent(
+            label, traffic.runs, traffic.first_run_started, traffic.last_run_started, deployment.service or None
+        )
+        return Side(deployment.narrowed(chosen, set(found)), extent)
+
+    compared = [
+        Sides(side(base, filters[0], before, old), side(new, filters[1], after, each), each)
+        for each, old in list(counterparts.items())[:MOST_DEPLOYMENTS]
+    ]
+    remarks = [
+        f"{base} ran as {old.title} and {new} as {each.title}, which are taken to be one service."
+        for each, old in counterparts.items()
+        if each != old
+    ]
+    for label, found, matched in ((new, after, set(counterparts)), (base, before, set(counterparts.values()))):
+        if alone := [f"{each.title} ({counted(found[each].runs, 'run')})" for each in found if each not in matched]:
+            remarks.append(f"Only {label} has runs of {listed(alone, 8)}, so those are not compared.")
+    if rest := [each.title for each in list(counterparts)[MOST_DEPLOYMENTS:]]:
+        remarks.append(f"Past the first {MOST_DEPLOYMENTS}, {listed(rest)} went uncompared; --service can name each.")
+    return Selection(compared, before.keys() | after.keys(), remarks)
+
+
+def filter_values(where: RunFilter) -> list[tuple[str, str]]:
+    """The labels and attributes that a filter asks for."""
+    labels = [(name, value) for name in LABEL_FILTERS if (value := getattr(where, name)) is not None]
+    return labels + [(match.name, match.value) for match in where.attributes or ()]
+
+
+def filters_in_words(where: RunFilter) -> list[str]:
+    period = {"since": where.since_ns, "until": where.until_ns}
+    times = {name: moment(time).isoformat(timespec="seconds") for name, time in period.items() if time is not None}
+    return [f"{name}={value}" for name, value in (*filter_values(where), *times.items())]
+
+
+def _counterparts(before: dict[Deployment, Traffic], after: dict[Deployment, Traffic]) -> dict[Deployment, Deployment]:
+    """For each new deployment, the baseline's. Where each side has but one service, its name may differ."""
+    old_services, new_services = ({each.service for each in side} for side in (before, after))
+    only = old_services.pop() if len(old_services) == len(new_services) == 1 else None
+    olds = {each: each if only is None else Deployment(only, each.environment) for each in after}
+    return {each: old for each, old in olds.items() if old in before}
 
 
 def _releases_hint(snapshot: Snapshot) -> str:
@@ -101,9 +151,7 @@ def _why_empty(snapshot: Snapshot, label: str, where: RunFilter) -> str:
     return f"no run started in {label!r}; `spanbook stats --by day` shows when there were some"
 
 
-def _environments(snapshot: Snapshot, label: str, where: RunFilter) -> dict[str, Extent]:
-    condition, parameters = where.metrics_sql()
-    sql = f"SELECT environment, count(*), min(start_ns), max(start_ns) FROM runs WHERE {condition} GROUP BY environment"
-    if not (rows := snapshot.rows(sql, parameters)):
+def _deployments(snapshot: Snapshot, label: str, where: RunFilter) -> dict[Deployment, Traffic]:
+    if not (found := deployments_of(snapshot, where)):
         raise SpanbookError(_why_empty(snapshot, label, where))
-    return {name or "": Extent(label, runs, moment(first), moment(last)) for name, runs, first, last in rows}
+    return found

@@ -6,13 +6,16 @@ from statistics import NormalDist
 
 import numpy as np
 
+from spanbook.model import attrs
 from spanbook.model.records import MILLISECOND
+from spanbook.queries.labels import NO_VALUE
 from spanbook.queries.metrics import RunGroup
 from spanbook.queries.releases.causes import Causes
 from spanbook.queries.releases.cohorts import Cohort
 from spanbook.queries.releases.compare import Study
 from spanbook.queries.releases.measures import MEASURES
 from spanbook.queries.releases.sample import Floats
+from spanbook.queries.releases.sides import filter_values
 from spanbook.queries.releases.tasks import MIN_RUNS, Task, number_namesakes
 
 # The measures that guard each symptom and mechanism. A latency has one of its percentiles instead.
@@ -35,6 +38,8 @@ _GUARDS = {
 }
 # A limit any nearer to the baseline would fail by chance.
 _LEAST_MARGIN = 0.04
+# The next release is gated wherever it runs first, and may mend the fault by changing its model.
+_NOT_KEPT = ("slice", "release", attrs.RELEASE, "environment", attrs.ENVIRONMENT, "model", attrs.REQUEST_MODEL)
 _LATENCIES = ("latency", "active_latency")
 # The normal score of a limit that a healthy release exceeds at worst once in twenty times.
 _STEADY = 1.64
@@ -46,6 +51,9 @@ def write_tasks(
     study: Study, causes: dict[Cohort, Causes], cause: str | None, report: str, sources: list[str]
 ) -> list[Task]:
     tasks = []
+    scope = {name: value for name, value in filter_values(study.where) if name not in _NOT_KEPT}
+    if len({each.service for each in study.selection.found}) > 1:
+        scope["service"] = study.sides.deployment.service or NO_VALUE
     for cohort, found in causes.items():
         base, new = (groups.get(cohort.label) for groups in study.groups)
         place = cohort.place
@@ -65,10 +73,12 @@ def write_tasks(
             task = Task(metric, id=name, report=report, source_runs=sources)
             task.min, task.max = (limit, None) if measure.is_floor else (None, limit)
             task.min_runs = min(MIN_RUNS, measure.of(base)[1], measure.of(new)[1])
+            task.slice, task.where = study.where.slice, dict(scope)
+            task.source_environment = study.sides.deployment.environment or None
             if place and place.field == "slice":
                 task.slice = place.value
             elif place:
-                task.where = {place.field: place.value}
+                task.where[place.field] = place.value
             tasks.append(task)
     return number_namesakes(tasks)
 

@@ -29,6 +29,8 @@ class Task(msgspec.Struct, forbid_unknown_fields=True):
     min_runs: int = MIN_RUNS
     report: str | None = None
     source_runs: list[str] = []
+    # Where its limit was measured. A release that also ran elsewhere is checked there alone.
+    source_environment: str | None = None
 
 
 def read_tasks(path: str) -> list[Task]:

@@ -16,7 +16,7 @@ class Figure(Struct, frozen=True):
 
     def stated(self, stored: float) -> float:
         """From the store's units to those of results."""
-        return round(stored / {"time": MILLISECOND, "money": 10**9}.get(self.unit, 1), 9)
+        return round(stored / {"time": MILLISECOND, "money": 10**9}.get(self.unit, 1), 9) + 0.0
 
     def words(self, value: float) -> str:
         match self.unit:
@@ -25,7 +25,9 @@ class Figure(Struct, frozen=True):
             case "money":
                 return wording.dollars(value)
             case "share":
-                return f"{value:.1%}".replace(".0%", "%")
+                # Never rounded to all or nothing.
+                shown = min(max(value, 0.001), 0.999) if 0 < value < 1 else value
+                return f"{shown:.1%}".replace(".0%", "%")
         return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
     def change_words(self, change: float) -> str:
