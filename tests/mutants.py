@@ -6,11 +6,10 @@ from pathlib import Path
 
 import pytest
 from _pytest.runner import runtestprotocol
-from msgspec import structs
 
 from spanbook.analysis import integrity, run
 from spanbook.analysis.findings import catalog
-from spanbook.privacy import rules, scrub
+from spanbook.privacy import api_keys, rules, scrub
 
 TESTS = Path(__file__).parent
 FINDINGS = [
@@ -19,8 +18,9 @@ FINDINGS = [
 ]
 INTEGRITY = ["analysis/test_integrity.py"]
 SCRUBBING = ["privacy/test_scrub.py", "privacy/test_named_secrets.py", "privacy/test_key_shapes.py"]
+IN_TEXT = ["privacy/test_secrets_in_text.py"]
 # Where the name of a mutant's own test does not hold the mutant's.
-OWN_TESTS = {"unreadable_source": "a_bad_span_marks_its_run", "credential 3": "they_are_scrubbed"}
+OWN_TESTS = {"unreadable_source": "a_bad_span_marks_its_run", "credential 5": "they_are_scrubbed"}
 
 
 def mutants():
@@ -32,10 +32,10 @@ def mutants():
     for rule in rules.RULES:
         namesakes = [each for each in rules.RULES if each.name == rule.name]
         name = rule.name if len(namesakes) == 1 else f"{rule.name} {namesakes.index(rule) + 1}"
-        yield name, SCRUBBING, (scrub, "RULES", [each for each in rules.RULES if each is not rule])
-    for prefix, shape in rules._API_KEYS.items():
-        broken = [structs.replace(each, pattern=each.pattern.replace(shape, "(?!)")) for each in rules.RULES]
-        yield prefix, SCRUBBING[2:], (scrub, "RULES", broken)
+        yield name, SCRUBBING + IN_TEXT, (scrub, "RULES", [each for each in rules.RULES if each is not rule])
+    for prefix in api_keys.SHAPES:
+        others = {each: shape for each, shape in api_keys.SHAPES.items() if each != prefix}
+        yield prefix, SCRUBBING[2:], (api_keys, "SHAPES", others)
     for table in ("_SECRET_KEY_WORDS", "_SECRET_KEY_ENDINGS"):
         words = getattr(rules, table)
         for word in sorted(words):
@@ -90,6 +90,6 @@ class Mutating:
 
 
 if __name__ == "__main__":
-    paths = [str(TESTS / each) for each in FINDINGS + INTEGRITY + SCRUBBING]
+    paths = [str(TESTS / each) for each in FINDINGS + INTEGRITY + SCRUBBING + IN_TEXT]
     code = pytest.main(["-q", "-s", "--tb=line", *paths], [mutating := Mutating()])
     sys.exit(code or bool(mutating.survivors))

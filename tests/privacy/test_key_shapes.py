@@ -2,16 +2,17 @@
 
 import pytest
 
+from spanbook.privacy.api_keys import SHAPES
 from spanbook.privacy.keys import Hasher
 from spanbook.privacy.scrub import Scrubber
 
 scrubber = Scrubber(Hasher("a key for these tests"), {})
 
-PREFIXES = [
-    "sk-", "sk_live_", "rk_test_", "AKIA", "ASIA", "AIza", "ya29.", "ghp_", "gho_", "ghu_", "ghs_", "ghr_",
-    "github_pat_", "glpat-", "xoxa-", "xoxb-", "xoxe-", "xoxp-", "xoxr-", "xoxs-", "pypi-", "hf_", "gsk_", "xai-",
-    "npm_", "pplx-", "whsec_",
-]  # fmt: skip
+# What follows most prefixes, and the exceptions.
+BODY = "a1B2" * 26
+BODIES = dict.fromkeys(("AKIA", "ASIA", "ABIA"), "A1" * 8) | {"LTAI": BODY[:20], "dapi": "a1" * 16}
+BODIES["SG."] = f"{BODY[:22]}.{BODY[:43]}"
+PREFIXES = sorted({*SHAPES, "sk-", "ghp_", "xoxb-", "xapp-", "GOCSPX-", "pylf_"})
 SECRET_NAMES = [
     "authorization_header", "cookie_jar", "all_cookies", "password_2nd", "passwd", "db_pwd", "passphrase",
     "secret_value", "secrets", "credential", "aws_credentials", "apikey_header", "bearer", "jwt", "cvv", "cvc",
@@ -25,7 +26,7 @@ IDENTITY_NAMES = {
 
 @pytest.mark.parametrize("prefix", PREFIXES)
 def test_an_api_key_is_known_by_its_prefix(prefix):
-    key = prefix + "A1" * (8 if prefix in ("AKIA", "ASIA") else 26)
+    key = prefix + BODIES.get(prefix, BODY)
     assert scrubber.text(f"with {key} then", 999) == "with [redacted:api_key] then"
     assert not scrubber.is_inert(key)
 

@@ -14,6 +14,7 @@ from re._constants import MAXREPEAT
 import pytest
 
 from spanbook.privacy import rules
+from spanbook.privacy.api_keys import SHAPES
 
 ALPHABET = [chr(code) for code in (*range(0x250), 0x3000, 0x4E00)]
 SINGLE = ("LITERAL", "NOT_LITERAL", "IN", "ANY")
@@ -75,7 +76,7 @@ def is_linear(pattern):
     return not list(costly_repeats(_parser.parse(pattern)))
 
 
-@pytest.mark.parametrize("rule", rules.RULES, ids=lambda rule: rule.name)
+@pytest.mark.parametrize("rule", [*rules.RULES, *map(rules.key_rule, SHAPES)], ids=lambda rule: rule.name)
 def test_each_rule_is_linear(rule):
     assert is_linear(rule.pattern)
 
@@ -83,6 +84,7 @@ def test_each_rule_is_linear(rule):
 def test_so_are_the_quick_tests_before_them():
     assert is_linear(rules.SUSPECT)
     assert is_linear(rules.NUMBER_HINT)
+    assert is_linear(rules.HEAD)
 
 
 @pytest.mark.parametrize(

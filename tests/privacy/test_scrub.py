@@ -21,6 +21,7 @@ PRIVATE = [
     ("AKIAIOSFODNN7EXAMPLE", "AKIAIOSFODNN7EXAMPLE", "api_key"),
     ("ghp_" + "a1" * 18, "a1" * 18, "api_key"),
     ("AIza" + "b2" * 18, "b2" * 18, "api_key"),
+    ("hooks.slack.com/services/T00/B00/" + "a1" * 12, "a1" * 12, "webhook"),
     ("sent Bearer abc123def456 twice", "abc123def456", "bearer_token"),
     ("Authorization: Basic dXNlcjpwYXNz", "dXNlcjpwYXNz", "credential"),
     ("Cookie: a=one; b=two", "two", "credential"),

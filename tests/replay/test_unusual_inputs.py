@@ -5,8 +5,11 @@ import threading
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
+import pytest
 from support.leaks import API_KEY, leaks
 from support.replaying import program, record, replay
+
+from spanbook.replay.bindings import Bindings
 
 YIELDING = """
     @spanbook.tool
@@ -61,3 +64,31 @@ def test_reading_an_api_whose_path_is_that_of_telemetry_is_replayed(model, cli, 
         threading.Thread(target=server.handle_request, daemon=True).start()
         output = record(command)
     assert replay(cli, command).output == output == "{'cpu': 93}\n"
+
+
+def test_a_program_that_runs_the_code_that_a_tool_gave_it_replays(model, cli):
+    command = program("""
+        @spanbook.tool
+        def read(path):
+            return "def parse(token: str):\\n    password = token.strip()\\n    return password, 'logo@2x.jpg'"
+        with spanbook.run("coding"):
+            exec(read("git@github.com:a/b.git"))
+            print(parse(" a "))
+    """)
+    output = record(command)
+    assert replay(cli, command).output == output
+
+
+@pytest.mark.parametrize(
+    ("recorded", "live"),
+    [
+        ("def parse(token: [redacted:credential_1]\n    pass", "def parse(token: str):\n    pass"),
+        ("clone [redacted:email_1]:a/b.git", "clone git@github.com:a/b.git"),
+        ("[redacted:email_1]。", "请发邮件到jo@example.com联系我们。"),
+        ("cookie = [redacted:credential_1]\nnext", "cookie = jar.get(a, b)\nnext"),
+        ('getpass("Password: "[redacted:credential_1]"x")', 'getpass("Password: ") or ask("x")'),
+    ],
+)
+def test_a_recording_whose_rules_took_ordinary_text_still_matches_it(recorded, live):
+    assert Bindings({}).fills(recorded, live)
+    assert not Bindings({}).fills(recorded, f"{live} and more")

@@ -80,7 +80,7 @@ def test_child_processes_join_the_run_or_the_span_that_started_them(program, mod
     [
         ("raise SystemExit(3)", 3, "exit code 3"),
         (f"raise ValueError('no {API_KEY}')", 1, "no [redacted"),
-        (f"raise KeyError(str.lower('no {API_KEY}'))", 1, "KeyError"),
+        (f"raise KeyError(str.upper('no {API_KEY}'))", 1, "KeyError"),
     ],
 )
 def test_a_failure_keeps_its_exit_code_and_names_its_cause(ending, code, cause, program, cli, home):

@@ -5,8 +5,11 @@ from typing import Literal
 
 from spanbook.model import attrs
 from spanbook.privacy.rules import rule_for_key
+from spanbook.privacy.secret_names import secrecy
 
-Treatment = Literal["keep", "numbers", "line", "error", "error_type", "stack", "content", "by_key", "user", "drop"]
+Treatment = Literal[
+    "keep", "numbers", "line", "error", "error_type", "stack", "content", "by_key", "by_value", "user", "drop"
+]
 
 # What `minimal` keeps: structure, statuses, and what a call cannot be counted once or priced without.
 _STRUCTURE = frozenset(
@@ -118,4 +121,6 @@ def treatment(key: str, *, own: bool, minimal: bool, keep: tuple[str, ...]) -> T
         return "content"
     if rule_for_key(key):
         return "by_key"
-    return "keep" if own or any(fnmatchcase(key, pattern) for pattern in keep) else "content"
+    if not own and not any(fnmatchcase(key, pattern) for pattern in keep):
+        return "content"
+    return "by_value" if secrecy(key) else "keep"

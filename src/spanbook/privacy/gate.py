@@ -14,7 +14,7 @@ from spanbook.privacy.error_text import LEFT_OUT, Source, safe_text
 from spanbook.privacy.keys import Hasher, is_fingerprint
 from spanbook.privacy.plain import to_plain
 from spanbook.privacy.rules import rule_for_key
-from spanbook.privacy.scrub import CUT_MARK, HEX_DIGITS, Scrubber
+from spanbook.privacy.scrub import CUT_MARK, HEX_DIGITS, Scrubber, rule_for
 from spanbook.settings import Settings
 
 NAME_BYTES = 512
@@ -242,8 +242,10 @@ class Gate:
             value = f"{type(value).__name__}: {self.error_message(to_plain(value).partition(': ')[2])}"
         elif type(value) is not str:
             value = to_plain(value)
-        if how == "keep":
-            return self._metadata(value)
+        if how == "by_value" and (rule := rule_for(key, value)):
+            return self.scrubber.by_key(rule, value)
+        if how in ("keep", "by_value"):
+            return value if self.scrubber.is_an_id(key, value) else self._metadata(value)
         if how == "numbers":
             numbers = self._numbers(as_structure(value))
             return self.content(value, run) if numbers is None and not self.minimal else numbers

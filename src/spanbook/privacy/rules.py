@@ -5,9 +5,13 @@ Every pattern takes linear time: a repeat is bounded, or can only begin at the s
 
 import re
 from collections.abc import Callable
-from itertools import groupby
+from functools import cache
 
 from msgspec import Struct
+
+from spanbook.privacy import api_keys, assignments
+from spanbook.privacy.assignments import Place, is_template, looks_random
+from spanbook.privacy.secret_names import names_an_id, secrecy, words_of
 
 
 class Rule(Struct, frozen=True):
@@ -18,6 +22,8 @@ class Rule(Struct, frozen=True):
     identity: Callable[[str], str | None] | None = None
     # Text without one of these, in lower case, cannot match. Checking that is far cheaper than searching.
     hints: tuple[str, ...] = ()
+    # For what a pattern cannot decide: the part to replace, or None to leave the match alone.
+    locate: Callable[[re.Match[str]], Place | None] | None = None
 
 
 def _digits(text: str) -> str:
@@ -26,7 +32,8 @@ def _digits(text: str) -> str:
 
 def _phone(text: str) -> str | None:
     digits = _digits(text)
-    return digits if 9 <= len(digits) <= 15 else None
+    is_decimal = re.fullmatch(r"\+\d{4,}\.\d+", text)
+    return digits if 9 <= len(digits) <= 15 and not is_decimal else None
 
 
 def _card(text: str) -> str | None:
@@ -35,28 +42,56 @@ def _card(text: str) -> str | None:
     return digits if luhn % 10 == 0 else None
 
 
+def _unless_an_id(match: re.Match[str]) -> Place | None:
+    """One number in ten passes a card's check digit, so an unbroken one must also have an issuer and no id's name."""
+    before = match.string[max(0, match.start() - 32) : match.start()]
+    if match[0].isdigit() and not re.search("(?i)card|卡", before):
+        is_id = before.endswith(("/", "#")) or names_an_id(before)
+        return None if is_id or not re.fullmatch(_ISSUED, match[0]) else match.span()
+    return match.span()
+
+
+def _unless_a_template(match: re.Match[str]) -> Place | None:
+    given, (start, end) = match["it"], match.span("it")
+    quotes = len(given) > 2 and given[0] == given[-1] and given[0] in "\"'"
+    given = given[1:-1] if quotes else given
+    secret = given.partition(":")[2] or given
+    is_left = is_template(given) or is_template(secret) or secret in ("git", "hg")
+    return None if is_left else (start + quotes, end - quotes)
+
+
+def _if_random(match: re.Match[str]) -> Place | None:
+    body = match["body"]
+    return match.span() if looks_random(body) or (body.isalnum() and not body.islower()) or body.isupper() else None
+
+
+def _if_an_address(match: re.Match[str]) -> Place | None:
+    """Not a Git remote, a file's name, a decorator or a product of matrices."""
+    local, _, domain = match[0].partition("@")
+    is_escape = local in ("n", "t", "r") and match.string[match.start() - 1 : match.start()] == "\\"
+    is_code = is_escape or not any(map(str.isalnum, local)) or match.string.startswith(("(", "_"), match.end())
+    return None if is_code or local in ("git", "hg") or re.search(_NO_DOMAIN, domain) else match.span()
+
+
+# Visa, Mastercard, Mir, Discover, UnionPay and JCB, and then American Express.
+_ISSUED = r"(?=\d{16})(?:4|5[1-5]|220[0-4]|22[2-9]|2[3-6]|27[0-2]|6011|62|64[4-9]|65|35[2-8])\d+|3[47]\d{13}"
+_NO_DOMAIN = r"(?i)^self\.|\.(?:png|jpe?g|gif|svg|webp|avif|ico|pdf|[mc]?js|tsx?|css|json|html|txt|t?gz|service|patch)$"
+# The scripts that put spaces between words. In others, an address would take its whole sentence with it.
+_SPACED = r"A-Za-z\u00c0-\u052f"
+_DOMAIN = rf"(?:[{_SPACED}0-9_-]{{1,63}}+\.){{1,8}}[{_SPACED}]{{2,24}}"
 # Error messages often quote text with its escapes, as in `\nsk-...` or `%20sk-...`.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 # A number inside an id, a decimal or a longer number is left alone.
 _NUMBER_START = r"(?<![A-Za-z0-9_])(?<![A-Za-z0-9][-.])"
 _NUMBER_END = r"(?![A-Za-z0-9_]|[-.][0-9]|-[A-Za-z])"
-_API_KEYS = {
-    "sk-": r"sk-(?=[A-Za-z_-]{0,200}[0-9A-Z])[A-Za-z0-9_-]{16,}",
-    **{prefix: rf"{prefix}(?:live|test)_[A-Za-z0-9]{{12,}}" for prefix in ("sk_", "rk_")},
-    "akia": r"AKIA[A-Z0-9]{16}",
-    "asia": r"ASIA[A-Z0-9]{16}",
-    "aiza": r"AIza[A-Za-z0-9_-]{30,}",
-    "ya29.": r"ya29\.[A-Za-z0-9_-]{20,}",
-    **{f"gh{kind}_": rf"gh{kind}_[A-Za-z0-9]{{20,}}" for kind in "pousr"},
-    "github_": r"github_pat_[A-Za-z0-9_]{20,}",
-    "glpat-": r"glpat-[A-Za-z0-9_-]{16,}",
-    **{f"xox{kind}-": rf"xox{kind}-[A-Za-z0-9-]{{10,}}" for kind in "abeprs"},
-    "pypi-": r"pypi-[A-Za-z0-9_-]{50,}",
-    **{prefix: rf"{prefix}[A-Za-z0-9]{{24,}}" for prefix in ("hf_", "gsk_", "xai-", "npm_", "pplx-", "whsec_")},
-}
-_SECRET_WORDS = "password|passwd|passphrase|secret|api[_ -]?key|(?:access|private|secret)[_-]?key|token|signature"
-_ASSIGNED = r"""\\?["']?[ \t]{0,8}[:=][ \t]{0,8}"""
-_NOT_MARKED = r"(?!\[redacted:)"
+_ARGUMENT = r"""(?P<it>"[^"\n]{1,256}"|'[^'\n]{1,256}'|[^\s"'`]{1,256})"""
+_LATER = r"(?:[^\n|;]|(?<=\\)\n){0,300}?"
+
+
+@cache
+def key_rule(prefix: str) -> Rule:
+    return Rule("api_key", f"{_START}{re.escape(prefix)}(?P<body>{api_keys.SHAPES[prefix]})", locate=_if_random)
+
 
 RULES = (
     Rule(
@@ -64,25 +99,63 @@ RULES = (
         r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----(?s:.*?)(?:-----END [A-Z ]{0,60}-----|\Z)",
         hints=("-----begin ",),
     ),
-    Rule("url_credentials", rf"://{_NOT_MARKED}(?P<it>[^\s/?#]{{1,512}})@", hints=("://",)),
-    Rule("api_key", rf"{_START}(?:{'|'.join(_API_KEYS.values())})", hints=tuple(_API_KEYS)),
+    Rule(
+        "url_credentials",
+        # A password may hold `/`, `?` or `#`, but a port and a path are no password.
+        r"""://(?P<it>[^\s/?#"]{1,512}(?=@)|[\w.%+-]{0,128}+:(?!\d{1,5}[/?#]|[/\\$%{])[^\s"'<>]{1,256}?"""
+        r"(?=@[\w.-]{1,255}+(?![^\s/]{0,64}@)))@",
+        hints=("://",),
+        locate=_unless_a_template,
+    ),
+    Rule(
+        "webhook",
+        r"(?:hooks\.slack\.com/(?:services|workflows|triggers)|discord(?:app)?\.com/api/webhooks"
+        r"|webhook\.office\.com/webhookb2|hooks\.zapier\.com/hooks/catch|/open-apis/bot/v2/hook)"
+        r"/(?P<it>[A-Za-z0-9/@_-]{12,})",
+        hints=("hook",),
+    ),
+    # Telegram's and Microsoft Entra's, whose mark is not at the start.
+    Rule("api_key", r"(?<![0-9])[0-9]{6,12}:AA[A-Za-z0-9_-]{30,}", hints=(":aa",)),
+    Rule("api_key", r"[A-Za-z0-9_~.-]{3}[0-9]Q~[A-Za-z0-9_~.-]{30,}", hints=("q~",)),
     Rule("jwt", r"(?<![A-Za-z0-9_-])eyJ[A-Za-z0-9_-]{8,}+\.[A-Za-z0-9_-]{4,}+\.[A-Za-z0-9_-]*", hints=("eyj",)),
     Rule(
         "bearer_token",
-        rf"{_START}(?i:bearer) {{1,4}}(?![A-Za-z][a-z]{{0,15}}(?![\w~+/=-]|\.\w))(?P<it>[\w.~+/=-]{{6,}})",
+        rf"{_START}(?i:bearer) {{1,4}}(?![A-Za-z][a-z]{{0,15}}(?![\w~+/=-]|\.\w))(?P<it>[A-Za-z0-9_.~+/=-]{{6,}})",
         hints=("bearer ",),
     ),
     Rule(
         "credential",
-        rf"""(?i:authorization|cookie){_ASSIGNED}\\?["']?+(?![ \t]|(?:\w{{1,12}} )?\[redacted:)(?P<it>[^\r\n"']+)""",
+        r"""(?i:authorization|cookie)(?:\\?["']\]?)?[ \t]{0,8}[:=][ \t]{0,8}+(?:\\?["'])?""",
         hints=("authorization", "cookie"),
+        locate=assignments.header_value,
+    ),
+    Rule("credential", assignments.PATTERN, hints=assignments.HINTS, locate=assignments.assigned_value),
+    Rule(
+        "credential",
+        # Commands whose flag for a password does not say so.
+        rf"\b(?:curl\b{_LATER}\s(?:-[a-zA-Z]{{0,3}}[uU] ?|--(?:proxy-)?user[ =])(?=[^\s:]{{0,128}}:)"
+        rf"|(?:mysql|mariadb)[a-z]{{0,8}}(?= ){_LATER} -p|(?:sshpass|(?:docker|podman|az|oc) login){_LATER} -p ?"
+        rf"|mongo[a-z]{{0,8}}(?= ){_LATER} -p |sqlcmd{_LATER} -P |pass(?:in|out)? pass:"
+        rf"|redis-cli{_LATER} -a |(?i:identified by) (?=')){_ARGUMENT}",
+        hints=(
+            "curl",
+            "mysql",
+            "mariadb",
+            "sshpass",
+            " login",
+            "mongo",
+            "sqlcmd",
+            "pass:",
+            "redis-cli",
+            "identified by",
+        ),
+        locate=_unless_a_template,
     ),
     Rule(
         "credential",
-        # Not "Unexpected token: x" or "first_token=12", which name no secret.
-        rf"(?i:{_SECRET_WORDS})(?<!nexpected token)(?<!first_token)(?<!per_token){_ASSIGNED}"
-        rf"""(?:\\?["'])?+{_NOT_MARKED}(?P<it>(?<=")[^"\r\n]+|(?<=')[^'\r\n]+|[^\s"'&,;]{{3,}})""",
-        hints=("passw", "passphrase", "secret", "key", "token", "signature"),
+        r"""(?:auth ?= ?|BasicAuth|DigestAuth|\.login)\(["'][^"'\n]{0,128}["'], ?["'](?P<it>[^"'\n]{1,256})["']\)""",
+        hints=("auth", ".login("),
+        locate=_unless_a_template,
     ),
     Rule(
         "credential",
@@ -92,14 +165,15 @@ RULES = (
     ),
     Rule(
         "email",
-        r"(?<![\w.%+-])[\w.%+-]++@(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24}(?<!\.png)",
+        rf"(?:(?<![{_SPACED}0-9_.%+-])[{_SPACED}0-9_.%+-]++|[\u4e00-\u9fff]{{1,3}})@{_DOMAIN}",
         identity=str.lower,
         hints=("@",),
+        locate=_if_an_address,
     ),
     Rule(
         "email",
         # As it is written in a URL.
-        r"(?<![\w.+-])[\w.+-]++%40(?:[\w-]{1,63}+\.){1,8}[A-Za-z]{2,24}",
+        rf"(?<![A-Za-z0-9_.+-])[A-Za-z0-9_.+-]++%40{_DOMAIN}",
         identity=lambda text: text.lower().replace("%40", "@"),
         hints=("%40",),
     ),
@@ -108,6 +182,7 @@ RULES = (
         rf"{_NUMBER_START}(?:(?:[3-6][0-9]|2[2-7])[0-9]{{13,14}}|[2-6][0-9]{{3}}(?:[ -][0-9]{{4}}){{3}}"
         rf"|3[0-9]{{3}}[ -][0-9]{{6}}[ -][0-9]{{4,5}}){_NUMBER_END}",
         identity=_card,
+        locate=_unless_an_id,
     ),
     Rule(
         "national_id",
@@ -130,17 +205,17 @@ RULES = (
 # The rules without hints are for numbers. Each needs eight digits, or two capitals and six.
 _AFTER_DIGIT = r"(?:(?:[ ().-]{0,3}\d){7}|(?:(?<=[A-Z]{2}\d)|(?<=[A-Z]{2} \d))\d ?\d)"
 NUMBER_HINT = rf"\d{_AFTER_DIGIT}"
-_KEY_PREFIXES = sorted((prefix for prefix in _API_KEYS if prefix.endswith(("-", "_"))), key=len)
-_KEY_PREFIX = "|".join(f"(?<={'|'.join(alike)})" for _, alike in groupby(_KEY_PREFIXES, len))
 # Finds whatever a rule can match, and the marks of JSON and NUL. Most names and labels have none of it.
 # It opens with one character class because the engine skips along those quickly. Then it gives up at once on a digit
-# that cannot begin a number, as most of those in an id cannot.
+# that cannot begin a number, as most of those in an id cannot. The group `id` is what is an API key only if its first
+# characters say so.
 SUSPECT = (
-    r"[@%:={\\\x000-9_\-.KSIJBb](?<![a-z0-9][0-9])"
-    rf"(?:(?<=\d){_AFTER_DIGIT}|(?<!\d)(?:(?<=[@%:={{\\\x00])"
-    rf"|(?<=[_-])(?=[\w-]{{10}})(?:{_KEY_PREFIX})|(?<=-)----"
-    r"|(?<=A[KSI])[Iz]|(?<=eyJ)|(?<=ya29\.)|(?<=[Bb])(?i:earer )))"
+    r"""[@%:={\\\x00"'<~0-9_\-.A-Zbw](?<![a-z0-9][0-9])"""
+    rf"""(?:(?<=\d){_AFTER_DIGIT}|(?<!\d)(?:(?<=[@%:={{\\\x00"'<~])|(?<=[-\s]-)|(?<=eyJ)|(?<=hooks\.)"""
+    r"|(?<=[Bb])(?i:earer )|(?<=ssw)|(?<=pw)d|(?<=P)(?:ASS|WD|I key )|(?<=_)(?i:key|token|secret) "
+    r"|(?P<id>(?<=[_.-])(?=[\w+/-]{10})|(?<=[A-Z])[\w+/-]{12})))"
 )
+HEAD = r"(?<![A-Za-z0-9])(?=([\w.-]{3})[\w.~+/-]{10})"
 # No rule matches a UUID, or this many hex digits, as in a hash or a trace id: the numbers above are shorter.
 LONG_ID_DIGITS = 20
 
@@ -150,7 +225,7 @@ _SECRET_KEY_WORDS = frozenset(
         "credential", "credentials", "apikey", "bearer", "jwt", "cvv", "cvc",
     }
 )  # fmt: skip
-_SECRET_KEY_ENDINGS = ("apikey", "apikeys", "privatekey", "accesskey", "secretkey", "signingkey", "token", "auth")
+_SECRET_KEY_ENDINGS = ("apikeys", "token", "auth")
 _TOKEN_COUNT_ENDINGS = ("firsttoken", "pertoken", "outputtoken", "inputtoken", "lasttoken")
 _IDENTITY_KEY_ENDINGS = {
     "phone": ("phone", "phonenumber"),
@@ -160,10 +235,10 @@ _IDENTITY_KEY_ENDINGS = {
 
 
 def rule_for_key(key: str) -> str | None:
-    """`secret`, the name of an identity rule, or None if the key says nothing about its value."""
-    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", key)]
+    """For a key in structured data: `secret`, the name of an identity rule, or None if it says nothing for sure."""
+    words = words_of(key)
     joined = "".join(words)
-    if _SECRET_KEY_WORDS.intersection(words) or joined.endswith(("password", "secret")):
+    if _SECRET_KEY_WORDS.intersection(words) or secrecy(key) == "sure":
         return "secret"
     if joined.endswith(_SECRET_KEY_ENDINGS) and not joined.endswith(_TOKEN_COUNT_ENDINGS):
         return "secret"

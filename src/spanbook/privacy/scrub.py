@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
 
 from spanbook.model.values import UUID_PATTERN, as_structure, storable
+from spanbook.privacy import api_keys
+from spanbook.privacy.assignments import is_random_secret
 from spanbook.privacy.keys import KEYED_HASH, Hasher, is_fingerprint
-from spanbook.privacy.rules import LONG_ID_DIGITS, NUMBER_HINT, RULES, SUSPECT, Rule, rule_for_key
+from spanbook.privacy.rules import HEAD, LONG_ID_DIGITS, NUMBER_HINT, RULES, SUSPECT, Rule, key_rule, rule_for_key
+from spanbook.privacy.secret_names import FOREIGN_NAMES, names_an_id, secrecy
 
 CUT_MARK = "[cut]"
 # Deeper data is cut, which also ends a structure that contains itself.
@@ -22,7 +25,9 @@ _MARKER = rf"(\[(?:redacted:[a-z0-9_]{{1,40}}|[a-z_]{{1,40}}:{KEYED_HASH}|cut)\]
 # Compiled on first need, because compiling them all would slow the start of every traced program.
 _compiled = cache(re.compile)
 _suspect = re.compile(SUSPECT).search
-_uuid = re.compile(UUID_PATTERN).fullmatch
+# A UUID, or a provider's id of a response or a tool call.
+_known_id = re.compile(f"{UUID_PATTERN}|(?:chatcmpl-|(?:call|toolu|resp|msg)_)[A-Za-z0-9]+").fullmatch
+_HINTS = tuple(dict.fromkeys(hint for rule in RULES for hint in rule.hints))
 # Not just any word, since two column names are no key and its value.
 _header_name = re.compile(r"(?i)(proxy-)?authorization|(set-)?cookie|api-key|x-[a-z-]{1,60}").fullmatch
 _rule_for_key = lru_cache(maxsize=4096)(rule_for_key)
@@ -31,6 +36,33 @@ _rule_for_key = lru_cache(maxsize=4096)(rule_for_key)
 def holds_nothing(value: Any) -> bool:
     """Whether a value is no secret, whatever its key says."""
     return value is None or isinstance(value, bool) or value == ""
+
+
+def rule_for(key: str, value: Any) -> str | None:
+    """The rule that a key calls for, alone or with a value that looks random."""
+    key = key[-_KEY_BYTES:]
+    if rule := _rule_for_key(key):
+        return rule
+    # A bare `key` is mostly that of a map or a store.
+    return "secret" if type(value) is str and key.lower() != "key" and is_random_secret(key, value) else None
+
+
+def _is_a_flags_secret(flag: Any, value: Any) -> bool:
+    if type(flag) is not str or not flag.startswith("--") or type(value) is not str or value.startswith("-"):
+        return False
+    return len(flag) <= 64 and "=" not in flag and (secrecy(flag) == "sure" or is_random_secret(flag, value))
+
+
+def _may_match(text: str) -> bool:
+    """Whether any rule could match."""
+    if api_keys.UNMARKED in text or (not text.isascii() and any(map(text.lower().__contains__, FOREIGN_NAMES))):
+        return True
+    found = _suspect(text)
+    if found is None or _known_id(text):
+        return False
+    while found is not None and found.lastgroup:
+        found = _suspect(text, found.end())
+    return found is not None or not api_keys.HEADS.isdisjoint(_compiled(HEAD).findall(text))
 
 
 class Scrubber:
@@ -44,7 +76,7 @@ class Scrubber:
             return False
         if len(text) >= LONG_ID_DIGITS and not text.encode().translate(None, HEX_DIGITS):
             return True
-        return not _suspect(text) or _uuid(text) is not None
+        return not (_suspect(text) or api_keys.UNMARKED in text) or _known_id(text) is not None or not _may_match(text)
 
     def text(self, text: str, max_bytes: int) -> str:
         """Scrub, then cut at a character boundary."""
@@ -71,7 +103,7 @@ class Scrubber:
             return CUT_MARK
         if isinstance(value, dict):
             # Cookies, headers and environment variables are often listed as a name and a value.
-            if "value" in value and type(name := value.get("name")) is str and (rule := _rule_for_key(name[-64:])):
+            if "value" in value and type(name := value.get("name")) is str and (rule := rule_for(name, value["value"])):
                 value = value | {"value": self.by_key(rule, value["value"])}
             return {
                 self.text(str(key), _KEY_BYTES): self._entry(str(key), item, max_bytes, depth + 1)
@@ -79,7 +111,11 @@ class Scrubber:
             }
         if len(value) == 2 and type(value[0]) is str and _header_name(value[0]) and (rule := _rule_for_key(value[0])):
             value = [value[0], self.by_key(rule, value[1])]
-        return [self.value(item, max_bytes, depth + 1) for item in value]
+        # In a command's arguments, a flag names the one after it.
+        return [
+            self.by_key("secret", item) if _is_a_flags_secret(before, item) else self.value(item, max_bytes, depth + 1)
+            for before, item in zip((None, *value), value, strict=False)
+        ]
 
     def by_key(self, rule: str, value: Any) -> Any:
         """Replace a value whose key says that it is a secret or an identity."""
@@ -89,9 +125,15 @@ class Scrubber:
             return value
         return "[redacted:secret]" if rule == "secret" else self._hasher.pseudonym(rule, str(value))
 
+    def is_an_id(self, key: str, value: Any) -> bool:
+        """Whether it is as long as a card's number, but its key says that it is none."""
+        is_number = type(value) is str and len(value) in (15, 16) and value.isdigit()
+        return is_number and not self._custom and names_an_id(key[-_KEY_BYTES:])
+
     def _entry(self, key: str, value: Any, max_bytes: int, depth: int) -> Any:
-        rule = _rule_for_key(key[-_KEY_BYTES:])
-        return self.by_key(rule, value) if rule else self.value(value, max_bytes, depth)
+        if rule := rule_for(key, value):
+            return self.by_key(rule, value)
+        return value if self.is_an_id(key, value) else self.value(value, max_bytes, depth)
 
     def _string(self, text: str, max_bytes: int, depth: int) -> str:
         # Escapes in serialised JSON hide secrets from the rules, so scrub what it decodes to.
@@ -117,19 +159,28 @@ class Scrubber:
             parts = _compiled(_MARKER).split(text)
             parts[::2] = [pattern.sub(marker, part) for part in parts[::2]]
             text = "".join(parts)
-        if not _suspect(text) or is_fingerprint(text):
+        if not _may_match(text) or is_fingerprint(text):
             return text
-        lowered = text.lower()
+        hints = set(filter(text.lower().__contains__, _HINTS))
         has_number = _compiled(NUMBER_HINT).search(text) is not None
-        for rule in RULES:
-            if any(map(lowered.__contains__, rule.hints)) if rule.hints else has_number:
-                text = _compiled(rule.pattern).sub(partial(self._replace, rule), text)
+        rules = [rule for rule in RULES if (not hints.isdisjoint(rule.hints) if rule.hints else has_number)]
+        if _compiled("[A-Za-z0-9_-]{10}").search(text):
+            # After a private key, which may hold anything, and before the rules that go by context.
+            at = len(rules) > 0 and rules[0].name == "private_key"
+            rules[at:at] = map(key_rule, filter(text.__contains__, api_keys.SHAPES))
+        for rule in rules:
+            text = self._apply(rule, text)
         return text
 
-    def _replace(self, rule: Rule, match: re.Match[str]) -> str:
-        start, end = match.span(match.re.groupindex.get("it", 0))
-        text = match.string
-        return text[match.start() : start] + self._stand_in(rule, text[start:end]) + text[end : match.end()]
+    def _apply(self, rule: Rule, text: str) -> str:
+        pieces, done = [], 0
+        for match in _compiled(rule.pattern).finditer(text):
+            if match.start() < done:
+                continue
+            if place := rule.locate(match) if rule.locate else match.span(match.re.groupindex.get("it", 0)):
+                pieces += [text[done : place[0]], self._stand_in(rule, text[place[0] : place[1]])]
+                done = place[1]
+        return "".join([*pieces, text[done:]])
 
     def _stand_in(self, rule: Rule, found: str) -> str:
         """`found` itself if it is to be left alone."""

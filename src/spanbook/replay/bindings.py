@@ -14,6 +14,7 @@ _IN_JSON = re.compile(rf'(\\*")(\[redacted:number_\d{{1,9}}\])\1|{PLACEHOLDER.pa
 _FIRST_NUMBER = 777_070_000
 _STAND_IN = re.compile(rf"({PLACEHOLDER.pattern[1:-1]}|77707\d{{4}})")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_OPENS_A_VALUE = re.compile(r"""(?i)(?:["']|(?:authorization|cookie)["']?\s*[:=]\s*)$""")
 
 
 def stand_in(placeholder: str) -> str:
@@ -130,15 +131,19 @@ class _Attempt:
         self, placeholder: str, live: str, position: int, after: str, found: list[str], *, is_whole: bool
     ) -> str | None:
         value = next((each for each in found if live.startswith(each + after, position)), None)
+        # A key, or a rule that this version or store lacks, may have given it away.
+        between = live[position : live.find(after, position + 1)] if after else live[position:]
+        words = len(between.split()) if live.startswith(between + after, position) else 0
         if kind_of(placeholder) == "email":
+            value = value or (between if words == 1 else None)
             # Two people must stay two people.
             is_taken = value in self._known.values() or value in self.bound.values()
             return None if value is None or is_taken or not re.search("@|%40", value) else value
         if value is not None or is_whole:
             return value or live
-        # A key, or a rule that this store lacks, gave it away. One word cannot hide a change to the text around it.
-        value = live[position : live.find(after, position + 1)] if after else live[position:]
-        return value if len(value.split()) == 1 and live.startswith(value + after, position) else None
+        # One word cannot hide a change to the text around it, and nor can the value of a header or a quoted string.
+        is_delimited = kind_of(placeholder) == "credential" and _OPENS_A_VALUE.search(live[:position][-32:])
+        return between if words == 1 or (words and is_delimited and not re.search("[\"'\n]", between)) else None
 
 
 def _fits_around(literals: list[str], recorded: str) -> bool:
