@@ -12,13 +12,15 @@ _ALPHANUMERIC = "[A-Za-z0-9]"
 _PREFIXES = {
     _URL_SAFE + "{16,}": (
         "sk- github_pat_ glpat- glcbt- gldt- glffct- glft- glimt- glagent- gloas- glptt- glrt- glsoat- GR1348941"
-        " GOCSPX- pylf_ lsv2_ pcsk_ tvly- nvapi- csk- jina_ sbp_ sb_secret_ wandb_v1_ dckr_pat_ xkeysib- lin_api_"
+        " GOCSPX- pylf_ lsv2_ pcsk_ tvly- nvapi- csk- sbp_ sb_secret_ wandb_v1_ dckr_pat_ xkeysib- lin_api_"
         " glsa_ HRKU- PMAK- NRAK- NRII- dop_v1_ doo_v1_ dor_v1_ shpat_ shpca_ shppa_ shpss_ sntryu_ sq0atp- sq0csp-"
         " rubygems_ sgp_ tk-us- fio-u- dnkey- duffel_live_ duffel_test_ shippo_live_ shippo_test_ sm_aat_ sm_pat_"
         " sm_sat_ FLWSECK- FLWSECK_TEST- AGE-SECRET-KEY- CLOJARS_ sha256~ p8e- fo1_ pat-na1- pat-eu1-"
     ),
     _URL_SAFE + "{10,}": "xoxa- xoxb- xoxe- xoxo- xoxp- xoxr- xoxs- xapp-",
-    _URL_SAFE + "{30,}": "AIza AQVN pypi- hvs. hvb.",
+    _URL_SAFE + "{30,}": "AIza AQVN hvs. hvb.",
+    _URL_SAFE + "{50,}": "pypi-",
+    _ALPHANUMERIC + "{20}" + _URL_SAFE + "*": "jina_",
     _ALPHANUMERIC + "{12,}": "sk_live_ sk_test_ sk_prod_ rk_live_ rk_test_ rk_prod_",
     _ALPHANUMERIC + "{20,}": "ghp_ gho_ ghu_ ghs_ ghr_",
     _ALPHANUMERIC + "{24,}": "hf_ api_org_ gsk_ xai- npm_ pplx- r8_ ntn_ pnu_ pul- rdme_",

@@ -60,9 +60,9 @@ def _unless_a_template(match: re.Match[str]) -> Place | None:
     return None if is_left else (start + quotes, end - quotes)
 
 
-def _if_random(match: re.Match[str]) -> Place | None:
+def _unless_words(match: re.Match[str]) -> Place | None:
     body = match["body"]
-    return match.span() if looks_random(body) or (body.isalnum() and not body.islower()) or body.isupper() else None
+    return match.span() if re.search("[0-9A-Z]", body) or looks_random(body) else None
 
 
 def _if_an_address(match: re.Match[str]) -> Place | None:
@@ -90,7 +90,7 @@ _LATER = r"(?:[^\n|;]|(?<=\\)\n){0,300}?"
 
 @cache
 def key_rule(prefix: str) -> Rule:
-    return Rule("api_key", f"{_START}{re.escape(prefix)}(?P<body>{api_keys.SHAPES[prefix]})", locate=_if_random)
+    return Rule("api_key", f"{_START}{re.escape(prefix)}(?P<body>{api_keys.SHAPES[prefix]})", locate=_unless_words)
 
 
 RULES = (
