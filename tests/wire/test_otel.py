@@ -114,3 +114,54 @@ def test_the_process_run_holds_their_roots_but_for_served_requests(cli):
     found = parents(cli)
     assert (found["one"], found["inner"], found["request"]) == ("invoke_agent python", "execute_tool search", None)
     assert cli.json("check")["ok"]
+
+
+def test_attach_gives_a_token_that_can_be_reset_without_detach(cli):
+    """As OpenInference's instrumentor for LlamaIndex does."""
+    source = """
+    import contextvars
+    from opentelemetry import context
+
+    with spanbook.run("r") as run:
+        for _ in range(2):
+            outer = provider.get_tracer("shop").start_span("outer")
+            attached = trace.set_span_in_context(outer)
+            token = context.attach(attached)
+            assert type(token) is contextvars.Token and context.get_current() is attached
+            with spanbook.span("inside"):
+                assert trace.get_current_span().name == "inside"
+                inner = context.attach(context.set_value("key", 1))
+                inner.var.reset(inner)
+                with theirs("leaf"):
+                    pass
+            token.var.reset(token)
+            outer.end()
+            assert spanbook.current() is run
+        with spanbook.span("ours after"), theirs("theirs after"):
+            pass
+    assert len(exported.get_finished_spans()) == 5 and not trace.get_current_span().is_recording()
+    """
+    run_python(PRELUDE + source)
+    assert parents(cli) == {
+        "invoke_agent r": None,
+        "outer": "invoke_agent r",
+        "inside": "outer",
+        "leaf": "inside",
+        "ours after": "invoke_agent r",
+        "theirs after": "ours after",
+    }
+
+
+def test_a_span_that_a_generator_leaves_attached_does_not_hide_its_consumers(cli):
+    source = """
+    @spanbook.span("generator")
+    def generate():
+        with theirs("inside"):
+            yield
+
+    with spanbook.run("r"), theirs("consumer"):
+        for _ in generate():
+            spanbook.span("between").start().end()
+    """
+    run_python(PRELUDE + source)
+    assert parents(cli)["between"] == "consumer"

@@ -55,6 +55,26 @@ class Courier:
         _couriers.add(self)
         guard_closerange()
 
+    def _reset(self) -> None:
+        self._pid = os.getpid()
+        self._queues: dict[str, Queue] = {}
+        self._is_closed = False
+        self._is_leaving = False
+        self._overflow: Overflow | None = None
+        self._mutex = _thread.RLock()
+        # The thread sleeps on this lock. Releasing it wakes the thread.
+        self._alarm = unpatched(_thread, "allocate_lock")()
+        self._alarm.acquire()
+        # Each flush takes a number. These are the latest taken, tried, completed and found undeliverable.
+        self._asked: int = 0
+        self._tried = 0
+        self._served: int = 0
+        self._failed: int = 0
+        self._waiters: int = 0
+        self._dropped_at_cap = 0
+        self._trim_at = 0.0
+        self._seen: set[str] = set()
+
     @property
     def dropped(self) -> int:
         return self._sender.dropped + self._dropped_at_cap
@@ -131,26 +151,6 @@ class Courier:
         if self.has_unsent_in_memory:
             self._warn("records are lost: the store could not take them, and they were not delivered before the exit")
 
-    def _reset(self) -> None:
-        self._pid = os.getpid()
-        self._queues: dict[str, Queue] = {}
-        self._is_closed = False
-        self._is_leaving = False
-        self._overflow: Overflow | None = None
-        self._mutex = _thread.RLock()
-        # The thread sleeps on this lock. Releasing it wakes the thread.
-        self._alarm = unpatched(_thread, "allocate_lock")()
-        self._alarm.acquire()
-        # Each flush takes a number. These are the latest taken, tried, completed and found undeliverable.
-        self._asked: int = 0
-        self._tried = 0
-        self._served: int = 0
-        self._failed: int = 0
-        self._waiters: int = 0
-        self._dropped_at_cap = 0
-        self._trim_at = 0.0
-        self._seen: set[str] = set()
-
     def _wake(self) -> None:
         with suppress(RuntimeError):  # it has been woken already
             self._alarm.release()
@@ -213,7 +213,7 @@ class Courier:
         if overflow is None or not overflow.was_used:
             return True
         while self._send(overflow.parcels):
-            lines -= overflow.load(lines, own and own.sorter, hurry=hurry)
+            lines -= overflow.load(lines, own.sorter if own else None, hurry=hurry)
             if not (lines or overflow.parcels):
                 if own is not None and not own.parcels:
                     own.commit()

@@ -93,9 +93,10 @@ class JournalWriter:
         """Stop for good."""
         with self._mutex:
             self._closed, self._room = True, 0
-            held, self._file, self._lock = (self._file, self._lock), None, None
-        for each in filter(None, held):
-            each.close()
+            file, lock, self._file, self._lock = self._file, self._lock, None, None
+        for each in (file, lock):
+            if each is not None:
+                each.close()
 
     def leave_parent(self) -> None:
         """Close a forked child's copy. The parent's lock stays in place."""

@@ -3,11 +3,12 @@
 import inspect
 import sys
 from collections.abc import AsyncGenerator, Callable, Generator
-from functools import wraps
-from types import TracebackType
+from functools import cached_property, partial, wraps
+from types import TracebackType, coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from spanbook.sdk import context, process
+from spanbook.sdk.callables import traced_object
 from spanbook.sdk.tape import ToolDescriber, callee
 
 if TYPE_CHECKING:
@@ -25,10 +26,22 @@ def wrap(function: Callable[..., Any], make_span: SpanMaker, tool: ToolDescriber
     """With `tool`, its results are recorded under the record switch, and it does not run in a replay."""
     if isinstance(function, staticmethod | classmethod):
         return type(function)(wrap(function.__func__, make_span, tool))
+    if isinstance(function, property):
+        return function if function.fget is None else function.getter(wrap(function.fget, make_span, tool))
+    if isinstance(function, cached_property):
+        return type(function)(wrap(function.func, make_span, tool))
+    traced = _wrap_call(function, make_span, tool)
+    is_function = inspect.isfunction(function) or inspect.ismethod(function) or inspect.isbuiltin(function)
+    return traced if is_function or isinstance(function, partial) else traced_object(function, traced)
+
+
+def _wrap_call(function: Callable[..., Any], make_span: SpanMaker, tool: ToolDescriber | None) -> Any:
     if inspect.isasyncgenfunction(function):
         return _wrap_async_generator(function, make_span, tool)
     if inspect.isgeneratorfunction(function):
-        return _wrap_generator(function, make_span, tool)
+        generate = _wrap_generator(function, make_span, tool)
+        is_awaitable = inspect.isfunction(function) and function.__code__.co_flags & inspect.CO_ITERABLE_COROUTINE
+        return coroutine(generate) if is_awaitable else generate
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from copy import copy
 from functools import cache
+from types import MappingProxyType
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -16,10 +17,13 @@ from spanbook.sdk.otel.mirror import Mirror
 from spanbook.sdk.process import guarded
 from spanbook.sdk.spans import Span
 
+# A program may attach for ever and never detach. So that this holds no memory, the chain is cut at this length.
+_MAX_DEPTH = 1000
+
 # By span id. An original holds its mirror, for as long as it can still be someone's parent.
 mirrors: "WeakValueDictionary[int, Mirror]" = WeakValueDictionary()
-# Our current span at the time of the last attach. Any other has been opened since, inside the attached context.
-_attached_in: ContextVar[Span | None] = ContextVar("spanbook.attached_in", default=None)
+# The latest attachment. Any current span of ours but its own has been opened since, inside the attached context.
+_latest: "ContextVar[_Attachment | None]" = ContextVar("spanbook.attachment", default=None)
 
 
 @cache
@@ -47,21 +51,83 @@ class _SharedContext:
 
     def get_current(self) -> Context:
         attached: Context = self._theirs.get_current()
-        here = context.current()
-        if here is None or here.record is None or here is _attached_in.get():
+        here, latest = context.current(), _attachment_in_force()
+        if here is None or here.record is None or (latest is not None and here is latest.span):
             return attached
         return trace.set_span_in_context(_View(here), attached)
 
     def attach(self, attached: Context) -> Any:
-        here = ours_for(trace.get_current_span(attached)) or context.current()
-        return self._theirs.attach(attached), context.variable.set(here), _attached_in.set(here)
+        """Returns OpenTelemetry's own token, which some instrumentors reset without calling `detach`."""
+        attachment = _Attachment(self._theirs, attached)
+        token = self._theirs.attach(attached)
+        context.variable.set(attachment)
+        _latest.set(attachment)
+        return token
 
     def detach(self, token: Any) -> None:
-        # A token that is not a tuple was given out before the contexts were joined.
-        theirs, *ours = token if isinstance(token, tuple) else (token,)
-        self._theirs.detach(theirs)
-        for each in ours:
-            each.var.reset(each)
+        self._theirs.detach(token)
+        # Only to let go of them: an attachment that has ended is passed over in any case.
+        if (ours := _without_ended(context.variable.get())) is not False:
+            context.variable.set(ours)
+        _latest.set(_attachment_in_force())
+
+
+class _Attachment:
+    """Stands in our context variable for as long as a context is attached, and needs no undoing afterwards.
+
+    It has the shape of a suspended generator's span, so `context.current` passes on to its `previous`.
+    """
+
+    kind = "other"
+    frame = True
+
+    def __init__(self, theirs: Any, attached: Context) -> None:
+        self._theirs = theirs
+        self._attached = attached
+        self._around = context.current()
+        outer, enclosing = _without_ended(context.variable.get()), _attachment_in_force()
+        self.depth: int = (enclosing.depth + 1) % _MAX_DEPTH if enclosing else 1
+        self.outer = outer if self.depth and outer is not False else self._around
+        self.enclosing = enclosing if self.depth else None
+
+    @property
+    def span(self) -> Span | None:
+        """Looked up each time, since an instrumentor may attach a proxy and point it elsewhere later."""
+        return ours_for(trace.get_current_span(self._attached)) or self._around
+
+    @property
+    def previous(self) -> Any:
+        return self.span if self.is_in_force() else self.outer
+
+    @property
+    def hold(self) -> "_Attachment":
+        return self
+
+    def is_suspended(self) -> bool:
+        return True
+
+    def is_innermost(self) -> bool:
+        return self._theirs.get_current() is self._attached
+
+    def is_in_force(self) -> bool:
+        attachment = self if self.is_innermost() else _attachment_in_force()
+        while attachment is not None and attachment is not self:
+            attachment = attachment.enclosing
+        return attachment is self
+
+
+def _attachment_in_force() -> _Attachment | None:
+    """The innermost."""
+    attachment = _latest.get()
+    while attachment is not None and not attachment.is_innermost():
+        attachment = attachment.enclosing
+    return attachment
+
+
+def _without_ended(ours: Any) -> Any:
+    while isinstance(ours, _Attachment) and not ours.is_in_force():
+        ours = ours.outer
+    return ours
 
 
 class _View(trace.NonRecordingSpan):
@@ -70,6 +136,13 @@ class _View(trace.NonRecordingSpan):
     def __init__(self, ours: Span) -> None:
         super().__init__(their_ids(ours))
         self.ours = ours
+        # A span that says it is recording is taken for one of the SDK's, which has these.
+        self.name = ours.record.name if ours.record else ""
+        self.context, self.parent, self.kind = self.get_span_context(), None, trace.SpanKind.INTERNAL
+
+    @property
+    def attributes(self) -> Mapping[str, Any]:
+        return MappingProxyType(self.ours.record.attributes if self.ours.record else {})
 
     def is_recording(self) -> bool:
         return self.ours._open_record() is not None

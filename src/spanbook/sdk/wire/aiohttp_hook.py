@@ -85,4 +85,4 @@ def _telling_reader(aiohttp: Any) -> type:
         forget(identify(reader), None)
 
     methods = {method.__name__: method for method in (feed_data, feed_eof, set_exception, __del__)}
-    return type(base.__name__, (base,), {"__slots__": (), **methods})
+    return type(base.__name__, (base,), {"__slots__": (), "__module__": base.__module__, **methods})

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from spanbook.sdk.tape import sender
-from spanbook.sdk.wire.exchange import Exchange
+from spanbook.sdk.wire.proxy import Proxy
 from spanbook.sdk.wire.request import Request
 from spanbook.sdk.wire.sending import Sending
 
@@ -37,19 +37,21 @@ def describe(request: Any) -> Request:
     return Request(url.hostname or "", url.port, url.path, request.headers, request.body if at_hand else None, request)
 
 
-class _Tap:
+class _Tap(Proxy):
     """Stands for urllib3's response."""
 
-    def __init__(self, raw: Any, exchange: Exchange) -> None:
-        self._raw = raw
-        self._exchange = exchange
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._wrapped)
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._raw, name)
+    def __enter__(self) -> "_Tap":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
     def stream(self, *args: Any, **kwargs: Any) -> Iterator[bytes]:
-        return self._exchange.watch(self._raw.stream(*args, **kwargs))
+        return self._exchange.watch(self._wrapped.stream(*args, **kwargs))
 
     def close(self) -> None:
         self._exchange.close()
-        self._raw.close()
+        self._wrapped.close()

@@ -6,6 +6,7 @@ from typing import Any
 
 from spanbook.sdk.tape import sender
 from spanbook.sdk.wire.exchange import Exchange
+from spanbook.sdk.wire.proxy import Proxy
 from spanbook.sdk.wire.request import Request
 from spanbook.sdk.wire.sending import Sending
 
@@ -53,30 +54,22 @@ def _tapped(response: Any, exchange: Exchange | None, tap: type) -> Any:
     return response
 
 
-class _Tap:
-    def __init__(self, stream: Any, exchange: Exchange) -> None:
-        self._stream = stream
-        self._exchange = exchange
-
+class _Tap(Proxy):
     def __iter__(self) -> Iterator[bytes]:
-        return self._exchange.watch(self._stream)
+        return self._exchange.watch(self._wrapped)
 
     def close(self) -> None:
         self._exchange.close()
-        self._stream.close()
+        self._wrapped.close()
 
 
-class _AsyncTap:
-    def __init__(self, stream: Any, exchange: Exchange) -> None:
-        self._stream = stream
-        self._exchange = exchange
-
+class _AsyncTap(Proxy):
     def __aiter__(self) -> AsyncIterator[bytes]:
-        return _Chunks(aiter(self._stream), self._exchange)
+        return _Chunks(aiter(self._wrapped), self._exchange)
 
     async def aclose(self) -> None:
         self._exchange.close()
-        await self._stream.aclose()
+        await self._wrapped.aclose()
 
 
 class _Chunks(AsyncGenerator[bytes, None]):

@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -40,7 +40,9 @@ def connect(scratch: str) -> duckdb.DuckDBPyConnection:
         "temp_directory": scratch,
     }
     connection = duckdb.connect(config=config)
-    connection.execute("SET enable_progress_bar = false")
+    # In Jupyter without ipywidgets the bar is off already, and DuckDB refuses to be told so.
+    with suppress(duckdb.InvalidInputException):
+        connection.execute("SET enable_progress_bar = false")
     return connection
 
 
