@@ -156,3 +156,35 @@ def test_a_body_that_is_streamed_is_not_used_up(model, captured):
         body = json.dumps(BODY).encode()
         client.post(PATH, content=iter([body]), headers={"content-length": str(len(body))})
     assert model.received[0].body == body
+
+
+@pytest.mark.parametrize("name", ["httpx2", "httpx"])
+def test_a_transports_stream_keeps_its_class(name, model):
+    httpx = library(name)
+
+    def stream_class():
+        model.script(Turn(text="Hi"))
+        with httpx.HTTPTransport(verify=False) as transport:
+            response = transport.handle_request(httpx.Request("POST", model.url + PATH, json=BODY))
+            found = response.stream.__class__
+            assert isinstance(response.stream, httpx.SyncByteStream) and response.read()
+            return found
+
+    plain = stream_class()
+    with capture() as captured:
+        assert stream_class() is plain
+        assert len(captured.spans()) == 1
+
+
+def test_botocores_raw_response_is_still_urllib3s(model, captured):
+    sessions, requests = library("botocore.httpsession"), library("botocore.awsrequest")
+    path, body = request_for("bedrock", stream=True)
+    model.script(Turn(text="Hi"))
+    request = requests.AWSRequest("POST", model.url + path, data=json.dumps(body).encode(), stream_output=True)
+    session = sessions.URLLib3Session(verify=False)
+    with session.send(request.prepare()).raw as raw:
+        raw.decode_content = False
+        assert isinstance(raw, library("urllib3").HTTPResponse)
+        assert b"Hi" in b"".join(raw.stream())
+    session.close()
+    assert len(captured.spans()) == 1

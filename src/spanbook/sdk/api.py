@@ -1,6 +1,7 @@
 """The functions that a traced program calls. docs/sdk.md shows them in use."""
 
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, overload
 
 from spanbook.model import attrs
@@ -43,7 +44,7 @@ def run(
 
     `request` is what the user asked, and is content. `user` is stored as a pseudonym.
     """
-    if callable(name):
+    if _is_decorated(name):
         return _without_brackets(run, name)
     known = {
         attrs.OPERATION: "invoke_agent",
@@ -64,7 +65,7 @@ def agent(
     name: str, *, parent: TraceContext | None = None, depends_on: DependsOn = None, attributes: Extra = None
 ) -> Span:
     """A sub-agent."""
-    if callable(name):
+    if _is_decorated(name):
         return _without_brackets(agent, name)
     known = {attrs.OPERATION: "invoke_agent", attrs.AGENT_NAME: name}
     return Span(f"invoke_agent {name}", "agent", _merged(known, attributes), _relations(parent, (), depends_on))
@@ -79,7 +80,7 @@ def step(
     attributes: Extra = None,
 ) -> Span:
     """One turn of the agent's loop. Steps without a name are numbered."""
-    if callable(name):
+    if _is_decorated(name):
         return _without_brackets(step, name)
     merged = _merged({attrs.DECISION: decision, attrs.REASON: reason}, attributes)
     return Span(name or "", "step", merged, _relations(depends_on=depends_on))
@@ -95,7 +96,7 @@ def span(
     depends_on: DependsOn = None,
 ) -> Span:
     """Any other work, such as a `retrieval`, a `hook` or a `wait`."""
-    if callable(name):
+    if type(name) is not str and _is_decorated(name):
         return _without_brackets(span, name)
     if kind not in KINDS:
         kind = "other"
@@ -155,7 +156,7 @@ def tool(
 
     On a function, `ok` judges each result and `idempotency_key` may be a function of the arguments.
     """
-    if callable(name) or isinstance(name, classmethod):
+    if _is_decorated(name):
         return tool()(cast(Any, name))
     known = {
         attrs.OPERATION: "execute_tool",
@@ -172,21 +173,21 @@ def tool(
 
 def guard(name: str, *, depends_on: DependsOn = None, attributes: Extra = None) -> Span:
     """An automatic check. Open it beside the tool that it judges, and call `decide("allow")` or `"deny"`."""
-    if callable(name):
+    if _is_decorated(name):
         return _without_brackets(guard, name)
     return Span(f"guard {name}", "guard", attributes, _relations(depends_on=depends_on))
 
 
 def approval(name: str, *, depends_on: DependsOn = None, attributes: Extra = None) -> Span:
     """Any wait for a person. If they decide something, call `decide("approved")` or `"denied"`."""
-    if callable(name):
+    if _is_decorated(name):
         return _without_brackets(approval, name)
     return Span(f"approval {name}", "approval", attributes, _relations(depends_on=depends_on))
 
 
 def verifier(name: str, *, depends_on: DependsOn = None, attributes: Extra = None) -> Verifier:
     """A check of the run's outcome."""
-    if callable(name):
+    if _is_decorated(name):
         return _without_brackets(verifier, name)
     return Verifier(f"verify {name}", "verifier", attributes, _relations(depends_on=depends_on))
 
@@ -258,6 +259,11 @@ def version_attributes(versions: Mapping[str, str] | None) -> dict[str, str]:
 
 def _header_text(text: object) -> str:
     return text.decode("latin-1") if isinstance(text, bytes) else str(text)
+
+
+def _is_decorated(name: object) -> bool:
+    """Whether the name is really what a decorator without brackets was put on."""
+    return callable(name) or isinstance(name, (classmethod, property, cached_property))
 
 
 def _without_brackets(kind: Callable[[str], S], function: Any) -> S:

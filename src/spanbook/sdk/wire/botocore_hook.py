@@ -41,7 +41,7 @@ class _Tap(Proxy):
     """Stands for urllib3's response."""
 
     def __iter__(self) -> Iterator[bytes]:
-        return iter(self._wrapped)
+        yield from self._wrapped
 
     def __enter__(self) -> "_Tap":
         return self
