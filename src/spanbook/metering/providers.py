@@ -31,35 +31,19 @@ def usage_attributes(raw: Any) -> Attributes:
     others: Extras = {}
     if isinstance(raw, dict):
         _sort_fields(raw, "", fields, others, _DEEPEST)
-    if isinstance(raw, dict) and "billed_units" in raw:
-        fields.pop("read", None)  # Cohere's is part of a count that it does not bill
-    if isinstance(raw, dict) and any(dig(each, "type") != "message" for each in as_list(raw.get("iterations"))):
-        others[extras.INNER_CALLS] = 1
     get = fields.get
-    prompt, output, total = get("input", get("bare_input")), get("output"), get("total")
+    prompt, output = get("input", get("bare_input")), get("output")
     if prompt is None and output is None:
         raise ValueError("not the usage object of a known provider")
-    if prompt is not None:
-        prompt += get("tool_input", 0)
-    read, write = max(get("read", 0), get("read_apart", 0)), max(get("write", 0), get("write_1h", 0))
-    reasoning = get("reasoning", get("reasoning_apart"))
-    if output is None and (total is not None or "reasoning_apart" in fields):
-        output = 0  # Gemini leaves out a count of zero, and embeddings have none
-    cache_apart = "input" not in fields and "read" not in fields
-    # Only Perplexity counts citations, and it leaves reasoning out of its total too.
-    if extras.CITATIONS in others and output is not None and total == (prompt or 0) + output:
-        total += reasoning or 0
-    # Gemini's endpoint for OpenAI's clients shows its thoughts only in the total.
-    gap = (total or 0) - (prompt or 0) - (output or 0)
-    if 0 < gap != read + write <= (prompt or -1) and not reasoning and raw.get("completion_tokens") is not None:
-        output, reasoning, others[extras.UNEXPLAINED] = (output or 0) + gap, gap, gap
+    _mend_quirks(raw, fields, others)
+    read, write = get("read", get("read_apart")), get("write", get("write_apart", get("write_1h")))
     found = {
-        attrs.INPUT_TOKENS: prompt,
-        attrs.OUTPUT_TOKENS: output,
-        attrs.CACHE_READ_TOKENS: read if "read" in fields or "read_apart" in fields else None,
-        attrs.CACHE_WRITE_TOKENS: write if write or "write" in fields else None,
+        attrs.INPUT_TOKENS: None if prompt is None else prompt + get("tool_input", 0),
+        attrs.OUTPUT_TOKENS: get("output"),
+        attrs.CACHE_READ_TOKENS: read or get("read_apart", read),
+        attrs.CACHE_WRITE_TOKENS: write or get("write_apart", write),
         attrs.CACHE_WRITE_1H_TOKENS: get("write_1h") or None,
-        attrs.REASONING_TOKENS: reasoning,
+        attrs.REASONING_TOKENS: get("reasoning", get("reasoning_apart")),
         attrs.WEB_SEARCHES: get("searches") or None,
         attrs.RAW_USAGE: raw,
     }
@@ -70,7 +54,9 @@ def usage_attributes(raw: Any) -> Attributes:
     found = {name: value for name, value in found.items() if value is not None}
     if others:
         found[attrs.USAGE_EXTRAS] = others
-    reconcile(found, total, cache_apart=cache_apart, reasoning_apart="reasoning_apart" in fields)
+    spelled_apart = "read_apart" in fields or ("write_apart" in fields and "read" not in fields)
+    cache_apart = spelled_apart and "input" not in fields and "input_tokens_details" not in raw
+    reconcile(found, get("total"), cache_apart=cache_apart, reasoning_apart="reasoning_apart" in fields)
     return found
 
 
@@ -118,6 +104,28 @@ def service_tier(name: object) -> str | None:
     tier = (as_text(name) or "").lower().rpartition(".")[2].removeprefix("on_demand").strip("_")
     is_standard = tier in ("", "default", "standard", "standard_only", "auto") or tier.endswith("unspecified")
     return None if is_standard else tier
+
+
+def _mend_quirks(raw: Raw, fields: Raw, others: Extras) -> None:
+    """Bring the counts of providers that have ways of their own into line with the rest."""
+    get = fields.get
+    if "billed_units" in raw:
+        fields.pop("read", None)  # Cohere's is part of a count that it does not bill
+    if (entries := raw.get("iterations")) and any(dig(each, "type") != "message" for each in as_list(entries)):
+        others[extras.INNER_CALLS] = 1
+    if "total" in fields or "reasoning_apart" in fields:
+        fields.setdefault("output", 0)  # Gemini leaves out a count of zero, and embeddings have none
+    if not get("total") or "input" not in fields or "completion_tokens" not in raw:
+        return
+    gap = fields["total"] - fields["input"] - fields["output"]
+    if extras.CITATIONS in others and not gap:
+        fields["total"] += get("reasoning", 0)  # Perplexity leaves reasoning out of its total too
+    elif gap > 0 and not any(map(get, ("reasoning", "reasoning_apart", "read_apart", "write_apart"))):
+        if gap == get("read", 0) + get("write", 0):
+            return
+        # Gemini's endpoint for OpenAI's clients shows its thoughts only in the total.
+        fields["reasoning_apart"] = others[extras.UNEXPLAINED] = gap
+        fields.pop("reasoning", None)
 
 
 def _sort_fields(raw: Raw, prefix: str, fields: Raw, others: Extras, depth: int) -> None:

@@ -11,7 +11,7 @@ IGNORED = ""
 COUNTS = frozenset(
     {
         "bare_input", "input", "output", "total", "tool_input", "reasoning", "reasoning_apart", "read", "read_apart",
-        "write", "write_1h", "searches",
+        "write", "write_apart", "write_1h", "searches",
     }
 )  # fmt: skip
 FACTS = frozenset({"usd", "usd_ticks", "upstream_usd", "currency", "own_key", "tier", "speed", "region"})
@@ -29,7 +29,7 @@ _MEANINGS = [
         # Anthropic's and Bedrock's spellings, in which the cache is apart from the input.
         ("input_tokens", "bare_input"),
         ("cache_read_input_token(?:s|_count)", "read_apart"),
-        ("cache_(?:creation|write)_input_token(?:s|_count)", "write"),
+        ("cache_(?:creation|write)_input_token(?:s|_count)", "write_apart"),
         (r"prompt_token(?:s|_count)|(?:total_|billed_units\.)input_tokens", "input"),
         (r"completion_tokens|(?:total_|billed_units\.)?output_tokens|(?:candidates|response)_token_count", "output"),
         ("total(?:_tokens|_token_count)?", "total"),

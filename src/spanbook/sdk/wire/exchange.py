@@ -9,7 +9,7 @@ from zlib import crc32
 
 import msgspec
 
-from spanbook.metering.providers import usage_attributes
+from spanbook.metering.hosts import is_private
 from spanbook.model import attrs
 from spanbook.model.prefix import MAX_MESSAGES, format_prefix
 from spanbook.model.records import SECOND, Attributes, ErrorClass
@@ -20,6 +20,7 @@ from spanbook.sdk.tracer import Tracer
 from spanbook.sdk.wire import framing, inferred, inner
 from spanbook.sdk.wire.apis.base import Api, Json, as_object
 from spanbook.sdk.wire.attempts import Attempt, is_passing
+from spanbook.sdk.wire.billing import Billing
 from spanbook.sdk.wire.recognition import provider_at
 from spanbook.sdk.wire.request import Headers, Request, header_text
 from spanbook.sdk.wire.span import WireSpan
@@ -40,7 +41,8 @@ class Exchange:
     def __init__(self, tracer: Tracer, request: Request, api: Api) -> None:
         self._api = api
         self._attempt = Attempt(request)
-        self._provider = provider_at(request.host, request.port)
+        self._provider = provider_at(request.host, request.port, request.path, api.model)
+        self._host, self._billing = request.host, Billing(request.host)
         if (retried := self._attempt.retried_span()) is not None:
             retried.reopen()
         self.span = retried or self._begin(tracer, request)
@@ -74,7 +76,8 @@ class Exchange:
             self._attempt.failed(self.span, status, self.abandon)
         if compressed:
             self._decompress = framing.decompressor_for(header_text(headers, "content-encoding"))
-        if header_text(headers, "server") == "llama.cpp":
+        self._billing.read_headers(headers)
+        if header_text(headers, "server") == "llama.cpp" and is_private(self._host):
             self._provider = "llama.cpp"
 
     def feed(self, chunk: bytes) -> None:
@@ -182,7 +185,7 @@ class Exchange:
                 kind, error_class, message = failure
                 span.mark_failed(message, {attrs.ERROR_TYPE: kind, attrs.ERROR_CLASS: error_class})
             if api.is_complete:
-                inner.write_calls(span, api.usage)
+                inner.write_calls(span, api)
         finally:
             span.end_at(end_ns)
         if failure is not None and (self._status or 0) < 300:
@@ -218,10 +221,12 @@ class Exchange:
 
     def _outcome(self) -> Attributes:
         api, first = self._api, self._first_content_ns
+        # Paid hosts run the same servers that people run for themselves.
+        is_rented = api.provider == "vllm" and not is_private(self._host)
         outcome = {
             attrs.HTTP_STATUS: self._status,
             attrs.STREAM: self._events is not None or None,
-            attrs.PROVIDER: self._provider or api.provider,
+            attrs.PROVIDER: self._provider or (None if is_rented else api.provider),
             attrs.RESPONSE_ID: as_text(api.response_id),
             attrs.RESPONSE_MODEL: as_text(api.response_model),
             attrs.SERVICE_TIER: as_text(api.service_tier),
@@ -234,8 +239,7 @@ class Exchange:
             outcome[attrs.OUTPUT_MESSAGES] = [{"role": "assistant", "parts": output}]
         if api.is_complete:
             outcome[attrs.TOOL_REQUESTS] = inferred.note_requests(self.span, output) or None
-            with suppress(ValueError):  # the server reported none
-                outcome |= usage_attributes(api.usage)
+            outcome |= self._billing.attributes(api)
         return outcome
 
 

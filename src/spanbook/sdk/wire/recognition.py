@@ -7,8 +7,10 @@ from spanbook.model.values import decode_json
 from spanbook.sdk.wire.apis.anthropic import Messages
 from spanbook.sdk.wire.apis.base import Api, as_object
 from spanbook.sdk.wire.apis.bedrock import Converse
+from spanbook.sdk.wire.apis.cohere import CohereChat
 from spanbook.sdk.wire.apis.gemini import GenerateContent
-from spanbook.sdk.wire.apis.openai_chat import Chat, Completions, Embeddings
+from spanbook.sdk.wire.apis.media import Embeddings, Images
+from spanbook.sdk.wire.apis.openai_chat import Chat, Completions
 from spanbook.sdk.wire.apis.openai_responses import Responses
 
 # Azure names the model in the path.
@@ -20,6 +22,10 @@ _APIS: list[tuple[re.Pattern[str], set[str], type[Api]]] = [
         (f"{_DEPLOYMENT}/chat/completions", {"messages"}, Chat),
         (f"{_DEPLOYMENT}/completions", {"prompt"}, Completions),
         (f"{_DEPLOYMENT}/embeddings", {"input"}, Embeddings),
+        ("/v[12]/embed()", {"model", "input_type"}, Embeddings),
+        ("/models/([^/]+):(?:embedContent|batchEmbedContents)", set(), Embeddings),
+        (f"{_DEPLOYMENT}/images/(?:generations|edits)", {"prompt"}, Images),
+        ("/v2/chat()", {"model", "messages"}, CohereChat),
         ("/responses()(?:/compact)?", set(), Responses),
         ("/messages()", {"messages", "max_tokens"}, Messages),
         ("/models/([^/]+):(?:rawPredict|streamRawPredict)", {"messages", "max_tokens", "anthropic_version"}, Messages),
@@ -32,6 +38,8 @@ _APIS: list[tuple[re.Pattern[str], set[str], type[Api]]] = [
 _PROVIDERS = {
     "api.openai.com": "openai",
     ".openai.azure.com": "azure.ai.openai",
+    ".cognitiveservices.azure.com": "azure.ai.openai",
+    ".ai.azure.com": "azure.ai.inference",
     "api.anthropic.com": "anthropic",
     "generativelanguage.googleapis.com": "gcp.gemini",
     "aiplatform.googleapis.com": "gcp.vertex_ai",
@@ -41,7 +49,17 @@ _PROVIDERS = {
     "api.groq.com": "groq",
     "api.mistral.ai": "mistral",
     "api.x.ai": "x_ai",
+    "api.cerebras.ai": "cerebras",
+    "api.cohere.com": "cohere",
+    "api.cohere.ai": "cohere",
+    "api.fireworks.ai": "fireworks",
+    "api.moonshot.ai": "moonshotai",
+    "api.novita.ai": "novita",
+    "api.perplexity.ai": "perplexity",
+    "api.together.ai": "together",
+    "api.together.xyz": "together",
 }
+_HUGGING_FACE = "router.huggingface.co"
 _OLLAMA_PORT = 11434
 
 
@@ -58,10 +76,14 @@ def recognise(path: str, body: bytes) -> Api | None:
     return None
 
 
-def provider_at(host: str, port: int | None) -> str | None:
+def provider_at(host: str, port: int | None, path: str, model: str | None) -> str | None:
     """None for a gateway, whose calls are priced by the model's name."""
     if port == _OLLAMA_PORT:
         return "ollama"
+    if host == _HUGGING_FACE:
+        # It passes a call on to the seller that follows the model's name, or else begins the path.
+        seller = (model or "").partition(":")[2] or path.split("/")[1]
+        return "huggingface" if seller == "v1" else f"huggingface_{seller}"
     if host.endswith(".amazonaws.com") and "bedrock" not in host:
         return None
     return next((name for ending, name in _PROVIDERS.items() if host.endswith(ending)), None)

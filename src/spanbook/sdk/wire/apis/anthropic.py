@@ -25,6 +25,7 @@ class Messages(Api):
         self.response_model = response.get("model")
         self.finish_reason = response.get("stop_reason")
         self._count(response.get("usage"))
+        self.reply = response | {"content": objects(response.get("content"))}
         self._parts = self.message(response)["parts"]
 
     def read_event(self, event: Json) -> bool:
@@ -34,7 +35,11 @@ class Messages(Api):
                 return self._extend(key, "tool_call", delta["partial_json"])
             return self._extend(key, "text", delta.get("text") or delta.get("thinking"))
         if kind == "content_block_start":
-            part = _part(as_object(event.get("content_block")))
+            block = as_object(event.get("content_block"))
+            self.reply.setdefault("content", []).append(block)
+            if block.get("type") == "fallback":
+                self.response_model = as_object(block.get("to")).get("model") or self.response_model
+            part = _part(block)
             self._begin(key, part)
             return part.get("type") not in ("text", "reasoning")
         if kind == "message_start":
@@ -42,6 +47,7 @@ class Messages(Api):
         elif kind == "message_delta":
             self.finish_reason = delta.get("stop_reason")
             self.is_complete = self.finish_reason is not None
+            self.reply |= delta
             self._count(event.get("usage"))
         elif kind == "error":
             self.error = event.get("error") or event

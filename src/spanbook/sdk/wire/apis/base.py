@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+from spanbook.metering.extras import Extras
 from spanbook.metering.providers import merge_usage
 from spanbook.model.values import as_list, as_structure, as_text, decode_json
 
@@ -24,12 +25,17 @@ class Api:
         self.messages: list[Any] = []
         # False if the provider holds the start of the conversation.
         self.is_whole_prompt = True
+        self.asked_tier: Any = request.get("service_tier") or request.get("serviceTier")
+        # What bears on the price and is not in the reply, such as a search that the request turned on.
+        self.extras: Extras = {}
         self.read_request(request)
 
         self.response_id: Any = None
         self.response_model: Any = None
         self.service_tier: Any = None
         self.usage: Any = None
+        # The other parts of the reply that bear on the price, where they are in a reply that is not streamed.
+        self.reply: Json = {}
         self.finish_reason: Any = None
         # What an error event in a stream held.
         self.error: Any = None

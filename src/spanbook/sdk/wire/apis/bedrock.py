@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from spanbook.model.values import dig
 from spanbook.sdk.wire.apis.base import Api, Json, as_object, call_part, objects, result_part, text_part
 
 
@@ -11,6 +12,11 @@ class Converse(Api):
     def read_request(self, request: Json) -> None:
         self.system = [_part(each) for each in _blocks(request.get("system"))] or None
         config = as_object(request.get("toolConfig"))
+        self.asked_tier = dig(self.asked_tier, "type")
+        if request.get("guardrailConfig"):
+            self.extras["guardrail"] = 1
+        if any("systemTool" in tool for tool in objects(config.get("tools"))):
+            self.extras["system_tool"] = 1
         self.tools = _blocks(config.get("tools")) or None
         self._tool_choice = next(iter(as_object(config.get("toolChoice"))), None)
         self.messages = [each | {"content": _blocks(each.get("content"))} for each in objects(request["messages"])]
@@ -41,7 +47,9 @@ class Converse(Api):
 
     def _read_metadata(self, body: Json) -> None:
         self._count(body.get("usage"))
-        self.service_tier = as_object(body.get("serviceTier")).get("type")
+        is_optimized = dig(body, "performanceConfig", "latency") == "optimized"
+        self.service_tier = "optimized" if is_optimized else dig(body, "serviceTier", "type")
+        self.response_model = dig(body, "trace", "promptRouter", "invokedModelId")
 
 
 def _blocks(blocks: Any) -> list[Json]:

@@ -32,6 +32,9 @@ class GenerateContent(Api):
         self.response_model = event.get("modelVersion") or self.response_model
         self.error = event.get("error") or self.error
         self._count(event.get("usageMetadata"))
+        for each in objects(event.get("candidates")):
+            if grounding := each.get("groundingMetadata"):
+                self.reply.setdefault("candidates", []).append({"groundingMetadata": grounding})
         candidate = next((each for each in objects(event.get("candidates")) if not each.get("index")), {})
         if reason := candidate.get("finishReason") or as_object(event.get("promptFeedback")).get("blockReason"):
             self.finish_reason, self.is_complete = reason, True

@@ -1,20 +1,26 @@
-"""OpenAI's chat completions, completions and embeddings, which many other servers also speak."""
+"""OpenAI's chat completions and completions, which many other servers also speak."""
 
 from itertools import takewhile
 from typing import Any
 
-import msgspec
-
-from spanbook.model.values import as_list, as_text, decode_json
+from spanbook.metering.replies import TOOL_TRACES
+from spanbook.model.values import as_list, as_text
 from spanbook.sdk.wire.apis.base import Api, Json, as_object, call_part, content_parts, objects, result_part, text_part
 
 # Servers that run the model themselves, by how their `system_fingerprint` begins.
 _LOCAL_SERVERS = {"fp_ollama": "ollama", "vllm": "vllm"}
+# Options by which a request has the provider search, for a fee that its usage may not show.
+_PAID_OPTIONS = ("web_search_options", "search_parameters", "enable_search", "plugins")
 
 
 class Chat(Api):
     def read_request(self, request: Json) -> None:
         self.system, self.messages = split_system(objects(request["messages"]))
+        paid = [name for name in _PAID_OPTIONS if request.get(name) not in (None, False, [])]
+        paid += [kind for tool in objects(self.tools) if (kind := tool.get("type")) not in (None, "function", "custom")]
+        if "-search-" in (self.model or ""):
+            paid.append("search_model")
+        self.extras = {str(name): 1 for name in paid}
 
     def message(self, message: Json) -> Json:
         role = message.get("role")
@@ -29,6 +35,7 @@ class Chat(Api):
         self._read_envelope(response)
         for choice in objects(response.get("choices"))[:1]:
             self.finish_reason = choice.get("finish_reason")
+            self._note_tools(as_object(choice.get("message")))
             self._parts = self.message(as_object(choice.get("message")) or {"content": choice.get("text")})["parts"]
 
     def read_event(self, event: Json) -> bool:
@@ -38,7 +45,10 @@ class Chat(Api):
         for choice in event.get("choices") or ():
             if choice.get("index"):
                 continue
+            if "usage" in choice:  # as Moonshot streams it
+                self._count(choice["usage"])
             if choice.get("finish_reason"):
+                self._read_envelope(event)
                 self.finish_reason, self.is_complete = choice["finish_reason"], True
             delta = choice.get("delta") or {"content": choice.get("text")}
             has_content = self._extend("text", "text", delta.get("content"))
@@ -48,6 +58,8 @@ class Chat(Api):
 
     def _read_other_content(self, delta: Json) -> bool:
         calls = objects(delta.get("tool_calls"))
+        if "executed_tools" in delta:
+            self._note_tools(delta)
         for call in calls:
             key, part = call.get("index"), _call(call)
             # Some servers give every call the same index.
@@ -63,32 +75,21 @@ class Chat(Api):
         self.service_tier = body.get("service_tier") or self.service_tier
         self.error = body.get("error") or self.error
         self._count(body.get("usage") or as_object(body.get("x_groq")).get("usage"))
+        self._note_tools(body)
+        self._note_tools(as_object(body.get("x_groq")))
         if server := as_text(body.get("system_fingerprint")):
             self.provider = next((name for start, name in _LOCAL_SERVERS.items() if server.startswith(start)), None)
+
+    def _note_tools(self, part: Json) -> None:
+        for name in part.keys() & TOOL_TRACES:
+            self.reply[name] = part[name] or self.reply.get(name)
 
 
 class Completions(Chat):
     operation = "text_completion"
 
     def read_request(self, request: Json) -> None:
-        self.messages = _as_messages(request["prompt"])
-
-
-class _Embedded(msgspec.Struct):
-    model: Any = None
-    usage: Any = None
-
-
-class Embeddings(Chat):
-    operation = "embeddings"
-    # Skips the vectors without building them.
-    _decoder = msgspec.json.Decoder(_Embedded)
-
-    def read_request(self, request: Json) -> None:
-        self.messages, self.is_whole_prompt = _as_messages(request["input"]), False
-
-    def read_body(self, body: bytes) -> None:
-        self._read_envelope(msgspec.structs.asdict(decode_json(body, self._decoder)))
+        self.messages = as_messages(request["prompt"])
 
 
 def split_system(messages: list[Json]) -> tuple[list[Json] | None, list[Json]]:
@@ -97,7 +98,7 @@ def split_system(messages: list[Json]) -> tuple[list[Json] | None, list[Json]]:
     return [part for each in leading for part in content_parts(each.get("content"))] or None, messages[len(leading) :]
 
 
-def _as_messages(texts: Any) -> list[Json]:
+def as_messages(texts: Any) -> list[Json]:
     return [{"role": "user", "content": each} for each in as_list(texts) or [texts] if isinstance(each, str)]
 
 

@@ -39,6 +39,7 @@ class Responses(Api):
         self._count(response.get("usage"))
         if (status := response.get("status")) not in ("queued", "in_progress"):
             self.finish_reason = as_object(response.get("incomplete_details")).get("reason") or status
+        self.reply = response | {"output": response.get("output") or self.reply.get("output")}
         if output := objects(response.get("output")):
             self._parts = [part for item in output for part in self.message(item)["parts"]]
 
@@ -52,6 +53,8 @@ class Responses(Api):
         if kind == "response.output_item.done" and event.get("output_index") not in self._growing:
             # Some servers leave the output out of the last event.
             self._parts += self.message(item)["parts"]
+            self.reply["output"] = self.reply.get("output") or []
+            self.reply["output"].append(item)
         elif kind == "error":
             self.error = event.get("error") or event
         elif "response" in event:

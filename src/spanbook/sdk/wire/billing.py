@@ -1,0 +1,50 @@
+"""What a call at the wire is billed on: its reply, the reply's headers, its request and its host."""
+
+from spanbook.metering import extras
+from spanbook.metering.hosts import is_regional
+from spanbook.metering.providers import service_tier
+from spanbook.metering.replies import reply_attributes
+from spanbook.model import attrs
+from spanbook.model.records import Attributes
+from spanbook.model.values import as_number
+from spanbook.sdk.wire.apis.base import Api, as_object
+from spanbook.sdk.wire.request import Headers, header_text
+
+_TIER_FIELDS = ("service_tier", "serviceTier", "trafficType")
+
+
+class Billing:
+    def __init__(self, host: str) -> None:
+        self._host = host
+        self._tier = self._gateway_usd = ""
+
+    def read_headers(self, headers: Headers) -> None:
+        if "bedrock" in self._host:
+            self._tier = header_text(headers, "x-amzn-bedrock-service-tier")
+        elif self._host.endswith("googleapis.com"):
+            self._tier = header_text(headers, "x-gemini-service-tier")
+        else:
+            self._gateway_usd = header_text(headers, "x-litellm-response-cost")
+
+    def attributes(self, api: Api) -> Attributes:
+        """Read them once the reply is complete."""
+        try:
+            found = reply_attributes(api.reply, api.usage)
+        except ValueError:  # the server reported no usage
+            found = {}
+        found.get(attrs.USAGE_EXTRAS, {}).pop(extras.INNER_CALLS, None)  # each gets a span
+        # The gateway says zero for a stream, and for a model that it has no price for.
+        if self._gateway_usd and (usd := as_number(self._gateway_usd)):
+            found.setdefault(attrs.REPORTED_USD, usd)
+        if tier := service_tier(self._tier or None):
+            found.setdefault(attrs.SERVICE_TIER, tier)
+        if asked := service_tier(api.asked_tier):
+            usage = as_object(api.usage)
+            if not (api.service_tier or self._tier or any(usage.get(name) for name in _TIER_FIELDS)):
+                # A provider may serve a call at the standard tier, whatever was asked for.
+                found.setdefault(attrs.SERVICE_TIER, asked)
+                api.extras["unconfirmed_tier"] = 1
+        if is_regional(self._host):
+            api.extras[extras.REGIONAL] = 1
+        extras.add_extras(found, api.extras)
+        return found
