@@ -91,7 +91,7 @@ EXACT = {
     "reasoning apart": (chat("api.x.ai", "grok-4", {"total_tokens": 1300, "reasoning_tokens": 200}), 0.0075),
     "little reasoning apart": (chat("api.x.ai", "grok-4", {"total_tokens": 1110, "reasoning_tokens": 10}), 0.00465),
     "reasoning inside": (chat("api.x.ai", "grok-4", {"reasoning_tokens": 10}), 0.0045),
-    "thoughts in the total alone": (chat("gateway.example", "gemini-2.5-pro", {"total_tokens": 1200}), 0.00325),
+    "thoughts in the total alone": (chat("gateway.example", "gemini-3-flash-preview", {"total_tokens": 1200}), 0.0011),
     "cache apart": (
         chat("gateway.example", "claude-sonnet-4-6", {"total_tokens": 1600, "cache_read_input_tokens": 500}),
         0.00465,
@@ -137,7 +137,7 @@ EXACT = {
     "ARN": (converse("arn:aws:bedrock:us-east-1:1:inference-profile/us.amazon.nova-pro-v1:0"), 0.00112),
     "Bedrock flex": (converse("amazon.nova-pro-v1:0", serviceTier={"type": "flex"}), 0.00056),
     "each query": (gemini("gemini-3-flash-preview", webSearchQueries=["a", "b", ""]), 0.0288),
-    "each prompt": (gemini("gemini-2.5-pro", host=VERTEX, webSearchQueries=["a", "b"]), 0.03725),
+    "each prompt": (gemini("gemini-2.5-pro", webSearchQueries=["a", "b"]), 0.03725),
     "Vertex flex": (gemini("gemini-3-flash-preview", {"trafficType": "ON_DEMAND_FLEX"}), 0.0004),
     "cached audio": (
         gemini(
@@ -181,6 +181,7 @@ ESTIMATED = {
     "an application's profile": claude(
         "claude-sonnet-4-6", url=f"{BEDROCK}/arn:aws:bedrock:us-east-1:1:application-inference-profile%2Fx/invoke"
     ),
+    "a price that left Vertex AI behind": gemini("gemini-2.5-pro", host=VERTEX),
     "rented vllm": chat("gpus.example", "acme", system_fingerprint="vllm-0.21"),
     "an open model": chat("gpus.example", "deepseek-chat"),
     "an open model of OpenAI's": chat("gpus.example", "openai/gpt-oss-120b"),

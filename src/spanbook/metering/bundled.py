@@ -1,7 +1,7 @@
 """Rates from the `genai-prices` package, and the few that it lacks. Importing this module takes a tenth of a second."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 import genai_prices
@@ -23,16 +23,20 @@ _BEDROCK_TIERS = {"flex": 50, "priority": 175}
 _PLAIN_CACHES = ("openai", "azure", "cerebras")
 # The first version of each family to cost a tenth more at a regional endpoint.
 _REGIONAL_FROM = {"gpt": (5, 4), "claude": (4, 5), "gemini": (3, 0)}
+# The list has one entry for both of Google's APIs, and says in a comment when it stopped holding for Vertex AI.
+_REROUTED = re.compile(r"From (\d{4}-\d\d-\d\d) the Gemini API routes.*Vertex AI pricing is separate")
 _VERSION = re.compile(r"(gpt|claude|gemini)-(?:[a-z]+-)?(\d)(?:[.-](\d)\b)?")
 
 
 class BundledModel:
     version = f"genai-prices {genai_prices.__version__}"
 
-    def __init__(self, listing: Listing) -> None:
+    def __init__(self, listing: Listing, on_vertex: bool) -> None:
         self._seller, self._info, self.doubt = listing.seller, listing.info, listing.doubt
         self.context_window = None if listing.is_lookalike else listing.info.context_window
         self.regional_percent = _regional_percent(listing.info.id)
+        rerouted = _REROUTED.search(listing.info.price_comments or "") if on_vertex else None
+        self._listed_until = rerouted and datetime.fromisoformat(rerouted[1]).replace(tzinfo=UTC) - timedelta(seconds=1)
         periods = self._info.prices if isinstance(self._info.prices, list) else []
         by_hour = any(isinstance(each.constraint, types.TimeOfDateConstraint) for each in periods)
         self.period_ns = MINUTE if by_hour else 24 * 60 * MINUTE
@@ -41,6 +45,8 @@ class BundledModel:
     def _read_tiers(self, period: int, service_tier: str | None) -> list[tuple[int, Rates]]:
         """Highest first. A tier is a cliff: above its threshold, every token takes its rate."""
         moment, seller = datetime.fromtimestamp(period * self.period_ns // SECOND, UTC), self._seller
+        is_stale = self._listed_until is not None and moment > self._listed_until
+        moment = min(moment, self._listed_until or moment)
         prices = standard = self._info.get_prices(moment)
         # A reseller need not offer the maker's tiers at the maker's prices.
         if service_tier and any(each is self._info for each in seller.models):
@@ -50,9 +56,11 @@ class BundledModel:
         percent = _BEDROCK_TIERS.get(service_tier or "", 100) if seller.id == "aws" and prices == standard else 100
         tiered = [price for price in vars(prices).values() if isinstance(price, types.TieredPrices)]
         thresholds = sorted({-1, *(tier.start for price in tiered for tier in price.tiers)}, reverse=True)
-        return [(threshold, self._rates(_listed_above(prices, threshold, percent))) for threshold in thresholds]
+        return [
+            (threshold, self._rates(_listed_above(prices, threshold, percent), is_stale)) for threshold in thresholds
+        ]
 
-    def _rates(self, listed: dict[str, int]) -> Rates:
+    def _rates(self, listed: dict[str, int], is_stale: bool) -> Rates:
         model, input_rate, output_rate = self._info.id, listed.get("input_tokens", 0), listed.get("output_tokens", 0)
         read_rate, write_rate = (listed.get(f"cache_{way}_tokens", input_rate) for way in ("read", "write"))
         is_plain = self._seller.id in _PLAIN_CACHES
@@ -77,7 +85,7 @@ class BundledModel:
             listed.get("web_searches"),
             listed.get("requests", 0),
             others | {unit: listed[unit] for unit in _UNITS if unit in listed},
-            tuple(guessed),
+            ("known_tokens",) if is_stale else tuple(guessed),
             searches_once=model.startswith(("gemini-1", "gemini-2")),
         )
 
@@ -85,7 +93,11 @@ class BundledModel:
 @lru_cache(maxsize=1024)
 def find_model(provider: str | None, model: str, route: str | None) -> BundledModel | None:
     listing = find_listing(provider or "", model, route)
-    return None if listing is None else BundledModel(listing)
+    return (
+        None
+        if listing is None
+        else BundledModel(listing, "vertex" in (provider or "") or "aiplatform" in (route or ""))
+    )
 
 
 def _listed_above(prices: types.ModelPrice, threshold: int, percent: int) -> dict[str, int]:

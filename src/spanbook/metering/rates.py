@@ -12,7 +12,7 @@ from spanbook.metering.usage import Usage
 _DATE_SUFFIX = re.compile(r"[-@](?:20\d\d-\d\d-\d\d|20\d{6})$")
 # The commonest fee, $10 a thousand, for a model that has none listed.
 _GUESSED_SEARCH = 10**10
-# The parts of `Usage` that may have a rate of their own, or only a guessed one.
+# The parts of `Usage` that may have a rate of their own.
 REASONING = "output_reasoning_tokens"
 BUCKETS = ("cache_read", "cache_write", "cache_write_1h")
 
@@ -29,7 +29,7 @@ class Rates(Struct, frozen=True):
     request: int = 0
     # By the name of an extra.
     others: dict[str, int] = {}
-    # Those of BUCKETS whose rate is a guess.
+    # The counts of `Usage` whose rate is a guess.
     guessed: tuple[str, ...] = ()
     # Whether any number of searches in one call cost one fee.
     searches_once: bool = False
