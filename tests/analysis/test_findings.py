@@ -80,10 +80,12 @@ FIRES = [
     ),
     ("unpriced_model", "low", "acme-1", [root(), chat("c", 0, 9, model="acme-1")]),
     ("usage_mismatch", "low", "reports 510", [root(input=500, output=10), chat("c", 0, 9)]),
+    ("usage_mismatch", "low", "reports 110", [root(input=100, output=10), chat("a", 0, 1), chat("b", 2, 3)]),
     ("broken_trace", "high", "orphan_span", [root(), tool("t", 0, 1, "gone")]),
 ]
 
 QUIET = [
+    ("usage_mismatch", [root(input=100, output=10, scope="ai"), chat("a", 0, 1, input=50), chat("b", 2, 3)]),
     ("usage_mismatch", [root(input=100, output=10), chat("c", 0, 1), tool("t", 1, 9), chat("inner", 2, 3, "t")]),
     ("abnormal_stop", [root(stop_reason="interrupted")]),
     ("abnormal_stop", [root(0, None)]),

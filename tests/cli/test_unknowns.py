@@ -3,6 +3,7 @@
 import pytest
 from msgspec import structs
 from support.cli import codes
+from support.pages import Html
 from support.spans import chat, healthy_run, root, tool, write_otlp
 
 import spanbook
@@ -31,6 +32,9 @@ def test_an_unknown_outcome_is_in_neither_side_of_a_rate(store, cli):
     assert [each["status"] for each in cli.json("show")["spans"]] == ["ok", "ok", "error", "unknown", "unknown"]
     assert cli("show").out.count("outcome unknown") == 2
     assert "(1 failed, 2 of unknown outcome)" in cli("digest").out
+    page = Html(cli("export", "last", "--format", "html").out).text
+    assert "2 of unknown outcome" in page
+    assert "Unchecked: spend (no model call was captured); tool failures, in part" in page
 
 
 @pytest.mark.parametrize(

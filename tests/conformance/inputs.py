@@ -101,6 +101,10 @@ def _unknowns():
     yield chat("rootless", 0, 10, "missing", trace=run_id("rootless"), input=None, output=None)
     yield from (root(trace=run_id("half"), slice="half"), chat("half", 0, 10, trace=run_id("half"), output=None))
     yield from (root(trace=run_id("pinned"), pin="model"), chat("pinned", 0, 10, trace=run_id("pinned")))
+    yield root(trace=run_id("unseen"), slice="unseen")
+    for number, ok in enumerate((None, None, False, True)):
+        yield tool(f"unseen {number}", number, number + 1, trace=run_id("unseen"), ok=ok, **{attrs.INFERRED: True})
+    yield from (root(trace=run_id("untraced")), chat("untraced", 0, 10, trace=run_id("untraced"), answers=["call"]))
     host = {attrs.SERVICE: "host"}
     yield from _under(host, [*healthy_run(run_id("host")), tool("stray", 300, 400, None, trace=run_id("stray"))])
     # Together, their nano-dollars do not fit in 64 bits.

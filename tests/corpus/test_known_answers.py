@@ -36,6 +36,11 @@ def test_homemade_tracers(corpus, cli, case):
     )
 
 
+def test_a_langgraph_interrupt_is_no_failure(corpus, cli):
+    digest = cli.json("digest", corpus / "reports/langgraph-interrupt-is-no-failure/input")
+    assert (digest["tool_calls"], digest["tool_errors"], codes(digest)) == (2, 0, [])
+
+
 def test_the_incident_table(corpus, cli, monkeypatch):
     monkeypatch.setenv("SPANBOOK_PRICES", str(corpus / "incident/prices.toml"))
     cli("import", corpus / "incident")

@@ -78,7 +78,9 @@ def unpriced_model(evidence: Evidence) -> Finding | None:
 
 
 def usage_mismatch(evidence: Evidence) -> Finding | None:
-    mismatches = evidence.run.mismatches
+    # Vercel's AI SDK 5 gives the whole loop the usage of its last step.
+    steps = {usage.known_tokens for call in evidence.model_calls if evidence.run.mismatches and (usage := call.usage)}
+    mismatches = [each for each in evidence.run.mismatches if each.span.scope != "ai" or each.reported not in steps]
     if not mismatches:
         return None
     first = mismatches[0]
