@@ -11,6 +11,7 @@ from msgspec import Struct
 from spanbook.analysis.alignment import Alignment, Branch, Siblings, align
 from spanbook.analysis.copies import has_failed
 from spanbook.analysis.run import Run
+from spanbook.analysis.tool_outcomes import hides_outcome
 from spanbook.analysis.tree import NO_PARENT
 from spanbook.model import attrs
 from spanbook.model.records import CALL_KINDS, END_OF_TIME_NS, MILLISECOND, Attributes, Span
@@ -151,7 +152,8 @@ def _facts(span: Span, known: Attributes) -> dict[str, Any]:
     facts: dict[str, Any] = {word: str(known[name]) for word, name in named.items() if name in known}
     if (prompt := known.get(attrs.PROMPT_PREFIX) or known.get(attrs.INPUT_MESSAGES)) is not None:
         facts["prompt"] = str(prompt)
-    facts["status"] = "unended" if span.end_ns is None else "failed" if has_failed(span) else "ok"
+    ended = "failed" if has_failed(span) else "unknown" if hides_outcome(known) else "ok"
+    facts["status"] = "unended" if span.end_ns is None else ended
     facts["retries"] = sum(event.name == attrs.RETRY_EVENT for event in span.events)
     return facts
 

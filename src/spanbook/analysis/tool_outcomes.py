@@ -3,7 +3,7 @@
 from spanbook.analysis.calls import Call
 from spanbook.analysis.copies import has_failed
 from spanbook.model import attrs
-from spanbook.model.records import Span
+from spanbook.model.records import Attributes, Span
 from spanbook.model.values import as_flag
 
 
@@ -11,9 +11,11 @@ def is_outcome_unknown(call: Call) -> bool:
     """Whether it has no end, or was seen only by sources that would not have shown a failure."""
     if call.kind != "tool" or call.failed:
         return False
-    attributes = call.attributes
-    if call.span.end_ns is None:
-        return True
+    return call.span.end_ns is None or hides_outcome(call.attributes)
+
+
+def hides_outcome(attributes: Attributes) -> bool:
+    """Whether a span without an error may have failed all the same."""
     marks = attributes.get(attrs.INFERRED), attributes.get(attrs.OUTCOME_UNKNOWN)
     return any(marks) and attributes.get(attrs.TOOL_OK) is None and any(map(as_flag, marks))
 

@@ -67,8 +67,10 @@ def reads_as_error(result: Any, *, only_evidence: bool) -> bool:
     If it is the `only_evidence`, a bare `Error: ` or a lone `error` key counts too. AutoGen, Strands, ADK and
     Pydantic AI report an exception so, but a tool that was seen to return may have returned that as data.
     """
-    if type(result) is str and len(result) <= _LONGEST_STRUCTURE and result.startswith(("{", "[", '"')):
-        result = as_structure(result)
+    if type(result) is str and len(result) <= _LONGEST_STRUCTURE:
+        # An object that reports an error has that word in a key or a type.
+        is_worth_decoding = "rror" in result if result.startswith("{") else result.startswith(("[", '"'))
+        result = as_structure(result) if is_worth_decoding else result
     if type(result) is list and result:
         result = result[0]
     if type(result) is dict:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from heapq import heappop, heappush
 from typing import Any
 
+from spanbook.analysis.tool_outcomes import hides_outcome
 from spanbook.analysis.tree import Tree
 from spanbook.model.records import Span
 
@@ -17,7 +18,8 @@ def timeline_events(spans: list[Span], process: int) -> Iterator[dict[str, Any]]
         span = tree.spans[number]
         start, end = span.start_ns // 1000, max(span.start_ns, span.end_ns or last) // 1000
         place = {"pid": process, "tid": tracks.add(number, tree.parents[number], start, end) + 1}
-        details = {"span": span.span_id, "status": span.status if span.end_ns else "unended", **span.attributes}
+        status = "unknown" if span.status == "ok" and hides_outcome(span.attributes) else span.status
+        details = {"span": span.span_id, "status": status if span.end_ns else "unended", **span.attributes}
         yield {
             "ph": "X",
             "name": span.name,
