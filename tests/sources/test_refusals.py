@@ -27,6 +27,8 @@ FORMATS = [
     ("Braintrust", [{"span_id": "a", "root_span_id": "a", "span_attributes": {"type": "llm"}}]),
     ("Weave", [IDS | {"op_name": "weave:///team/shop/op/answer:1", "started_at": START, "ended_at": END}]),
     ("Datadog", [[{"trace_id": 1, "span_id": 2, "service": "s", "resource": "r", "start": START, "duration": 9}]]),
+    ("Logfire", [IDS | {"span_name": "chat", "start_timestamp": START, "end_timestamp": END}]),
+    ("one record to a line", [[CHAT | {"message": {"role": "user", "content": "Hi"}}]]),
     ("ATIF", [{"schema_version": "ATIF-v1.5", "steps": []}]),
     ("SWE-agent", [{"trajectory": [], "info": {}}]),
     ("resourceSpans", [{"resource_spans": []}]),
@@ -53,7 +55,9 @@ def write(path, values, indent=None):
 
 
 def stored(cli):
-    return cli.rows("SELECT (SELECT count(*) FROM spans) + (SELECT count(*) FROM logs)")[0][0]
+    return cli.rows(
+        "SELECT (SELECT count(*) FROM spans) + (SELECT count(*) FROM logs) + (SELECT count(*) FROM scores)"
+    )[0][0]
 
 
 @pytest.mark.parametrize(("name", "values"), FORMATS, ids=[name for name, _ in FORMATS])
@@ -112,6 +116,7 @@ COUNTS = {"input_tokens": 100, "output_tokens": 10}
         ("step_type", [RUN, span("2", parent_id="1", step_type="tool")]),
         ("kind", [RUN, span("2", parent_id="1", kind="ToolInvocation")]),
         ("completed_at", [RUN | {"end": None, "completed_at": END}]),
+        ("start_timestamp", [span("1", start=None, end=None, start_timestamp=START, timestamp=END)]),
         ("children", [RUN | {"children": [call(**COUNTS)]}]),
         ("tokens_in", [{"trace_id": "t", "ts": START, "event": "llm_call", "tokens_in": 100}]),
         ("span_start", [span("1", end=None, phase="B"), span("1", start=END, end=None, phase="E")]),
@@ -137,6 +142,11 @@ def test_a_homemade_file_with_a_field_left_unread_is_refused(tmp_path, cli, fiel
 def test_fields_that_only_look_unread_do_not_stop_a_file(tmp_path, cli, values):
     digest = cli.json("digest", write(tmp_path / "spans.jsonl", values))
     assert (digest["llm_calls"], digest["cost"]["usd"]) == (1, 0.000056)
+
+
+def test_a_file_of_which_no_span_can_be_read_leaves_nothing(tmp_path, cli):
+    assert "no unit" in cli.error("import", write(tmp_path / "spans.jsonl", [span("1", end=None, duration=5)]))
+    assert stored(cli) == 0
 
 
 def test_a_servers_log_with_ids_and_durations_gives_logs_and_no_span(tmp_path, cli):

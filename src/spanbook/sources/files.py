@@ -77,7 +77,7 @@ def read_file(report: FileReport, zone: Zone | None, progress: Callable[[int], N
     if cause := _refusal(report, reader):
         records.close()
         report.refuse(cause)
-    else:
+    elif report.records or not reader.homemade_rejections or len(held) >= JUDGED_RECORDS:
         yield from held
         yield from records
 

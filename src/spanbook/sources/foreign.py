@@ -1,7 +1,7 @@
 """Name the formats that are not read, so that none is half read as one that is."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -21,6 +21,7 @@ _TRACES = {
     "a Weave export": ("op_name=weave:", "op_name project_id started_at"),
     "a Datadog export": ("span_id resource service duration", "span_id meta/span.kind", "attributes/ml_app",
                          "span_id ml_app", "type=span attributes/resource_name"),
+    "a Logfire export": ("span_name start_timestamp end_timestamp", "span_name otel_scope_name"),
     "an Opik export": ("id project_id total_estimated_cost", "id project_name last_updated_at start_time"),
     "a table of MLflow traces": ("trace_id trace_metadata request_time", "request_id request_metadata timestamp_ms"),
     "an ATIF trajectory": ("schema_version=ATIF",),
@@ -47,6 +48,7 @@ _OTHERS = {
         "type=step_start sessionID",
     ),
     "an export of a coding agent's session, and not its log": ("info/id=ses_ messages",),
+    "a log of Claude Code that no longer has one record to a line": ("sessionId uuid parentUuid message",),
     "a chat transcript": ("role content", "role parts", "from value", "mapping title", "chat_messages"),
     "a model's replies": ("choices usage", "type=message usage", "usageMetadata", "custom_id response"),
     "a Chrome or Perfetto trace": ("traceEvents",),
@@ -80,8 +82,11 @@ def format_within(value: Any) -> str | None:
 
 def describe(value: Any) -> str | None:
     """What a document that is no telemetry seems to be."""
-    fitting = (name for item in _objects(value, _DEPTH) for name in _fitting(item, _OTHERS))
-    return next(fitting, None)
+    for item in _objects(value, _DEPTH):
+        for name, shapes in _OTHERS.items():
+            if any(_fits(item, shape) for shape in shapes):
+                return name
+    return None
 
 
 def describe_bytes(head: bytes) -> str | None:
@@ -95,13 +100,9 @@ def agent_at(path: str) -> str | None:
     return next(filter(None, map(_AGENT_FOLDERS.get, _IN_AGENT_FOLDER.findall(path))), None)
 
 
-def agent_of(line: dict[str, Any]) -> str | None:
-    """The coding agent that is not read, and that writes such lines."""
-    return next(_fitting(line, _SESSIONS), None)
-
-
-def _fitting(item: dict[str, Any], formats: Mapping[str, tuple[str, ...]]) -> Iterator[str]:
-    return (name for name, shapes in formats.items() if any(_fits(item, shape) for shape in shapes))
+def is_other_agents(line: dict[str, Any]) -> bool:
+    """Whether a line is from the session of a coding agent that is not read."""
+    return any(name not in _TRACES and _fits(line, shape) for name, shape in _candidates(tuple(line)))
 
 
 @lru_cache(maxsize=1024)

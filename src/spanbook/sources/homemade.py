@@ -141,7 +141,7 @@ def _span(fields: Fields, others: Attributes, zone: Zone | None) -> Span:
         _lift_usage(attributes)
     _note_usage(attributes)
     _note_name(span)
-    _note_outcome(span, fields.get("status"))
+    _note_outcome(span, fields.get("status", "error" if log_level(fields.get("level")) == "ERROR" else None))
     return span
 
 

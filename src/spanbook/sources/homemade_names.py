@@ -84,9 +84,9 @@ ATTRIBUTES = _meanings(
         attrs.RELEASE: "release service_version",
         attrs.ENVIRONMENT: "environment",
         "ok": "ok tool.ok success tool.success",
-        "failed": "is_error tool.is_error failed",
+        "failed": "is_error tool.is_error failed has_error errored",
         "exit_code": "exit_code returncode",
-        "error": "error error_message exception",
+        "error": "error error_message exception err error_msg error_info exception_message",
         "usage": "usage token_usage usage_metadata tokens",
     }
 )

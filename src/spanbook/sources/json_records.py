@@ -26,6 +26,7 @@ class JsonRecords:
         # Whether any value was telemetry, and how many objects were not.
         self.recognised = False
         self.ignored = 0
+        self.homemade_rejections = 0
         self.characters = 0
         # The first home-made records.
         self.readings: list[Reading] = []
@@ -60,6 +61,7 @@ class JsonRecords:
                 if name := foreign.format_within(item) if not self.recognised else None:
                     raise OtherFormat(name) from None
                 self.recognised = True
+                self.homemade_rejections += 1
                 decoded.rejections.append(Rejection(place, str(error), *homemade.ids_of(item)))
         return decoded
 
@@ -69,7 +71,7 @@ class JsonRecords:
         elif (record := exported.read_record(item)) is not None:
             self.recognised = True
             decoded.records.append(record)
-        elif (name := foreign.format_of(item)) and all(homemade.ids_of(item)):
+        elif len(self.readings) < JUDGED_RECORDS and (name := foreign.format_of(item)) and all(homemade.ids_of(item)):
             raise OtherFormat(name)
         elif (record := homemade.read_record(item, self._zone, self._begun)) is None:
             self._ignore(item)

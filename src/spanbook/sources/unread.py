@@ -30,7 +30,10 @@ _BUCKETS = {
 _PARENT = re.compile(r"parent|childof|caller|^pid$").search
 _KIND = re.compile(r"(?:type|kind|category)$").search
 _KIND_PARTS = {"llm": re.compile(r"llm|chatmodel|modelcall").search, "tool": re.compile(r"tool(?!s)").search}
-_END = re.compile(r"^(?:end|stop|finish|complet|close)(?:ed|e)?(?:at|time|ts)|duration|elapsed|latency|^dur$").search
+_END = re.compile(
+    r"^(?:end|stop|finish|complet|close|done)(?:ed|e)?(?:at|time|ts|ms|ns|utc|iso|unix)|duration|elapsed|latency"
+    r"|^(?:dur|finish|finished|took|starttimestamp|responsetime\w*)$"
+).search
 _CHILDREN = re.compile(r"child|spans$|^(?:steps|calls|observations)$").search
 # A shorter id, such as `1`, is also the value of fields that have nothing to do with it.
 _TELLING_ID = 8

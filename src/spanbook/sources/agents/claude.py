@@ -37,7 +37,7 @@ def folders() -> list[str]:
 
 def identify(path: str, head: Head) -> list[Log] | None:
     slashed = path.replace(os.sep, "/")
-    if any(map(foreign.agent_of, islice(head.objects(b"{"), _TELLING_LINES))):
+    if any(map(foreign.is_other_agents, islice(head.objects(b"{"), _TELLING_LINES))):
         return None
     if (inside := _IN_SESSION.search(slashed)) and re.fullmatch(UUID_PATTERN, inside[1]):
         return [Log(NAME, path, inside[2] or f"{inside[1]} calls", inside[1])]

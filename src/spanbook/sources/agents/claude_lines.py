@@ -7,14 +7,12 @@ from typing import Any
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from spanbook.metering.extras import INNER_CALLS
-from spanbook.metering.providers import usage_attributes
 from spanbook.metering.replies import inner_calls
 from spanbook.model import attrs
 from spanbook.model.records import SECOND, Attributes, Event
 from spanbook.model.values import as_count, as_text, dig
 from spanbook.sources.agents import faults
-from spanbook.sources.agents.claude_responses import AnswerLine, Responses
+from spanbook.sources.agents.claude_responses import AnswerLine, Responses, read_counts
 from spanbook.sources.agents.lines import decode
 from spanbook.sources.agents.session import (
     FAILED,
@@ -225,7 +223,7 @@ class Transcript:
     def _response_of(self, line: _Line, answer: _Answer, asks_for_tool: bool, now: int, place: Place) -> Response:
         if self._last_usage is None or answer.usage != self._last_usage[0]:
             usage = decode(answer.usage)
-            self._last_usage = answer.usage, _usage(usage), usage
+            self._last_usage = answer.usage, read_counts(usage), usage
             if not usage.keys() >= _CACHE_COUNTS and faults.has_unknown_cache_count(answer.usage, _CACHE_COUNTS):
                 self._session.note_fault(place, faults.MOVED_COUNT)
         _, counts, usage = self._last_usage
@@ -337,7 +335,7 @@ class Transcript:
         if attachment.type == "model_call" and isinstance(came := attachment.came, dict) and came.get("usage"):
             model, start = self._sent or (None, now)
             call_id = as_text(came.get("requestId")) or line.uuid or f"{self._session.id} {now}"
-            self._helper_call(call_id, model, min(start, now), _usage(came["usage"]), place).end_ns = now
+            self._helper_call(call_id, model, min(start, now), read_counts(came["usage"]), place).end_ns = now
         elif place[0].endswith(".record") and not attachment.sent and b'"output_tokens"' in bytes(line.attachment):
             raise ValueError("the usage of a helper call has moved")
 
@@ -380,20 +378,6 @@ class Transcript:
         session = self._session
         self._version = line.version
         session.project, session.version = session.project or line.cwd, session.version or as_text(line.version)
-
-
-def _usage(usage: Any) -> Attributes:
-    if not isinstance(usage, dict) or type(usage.get("input_tokens")) is not int:
-        raise ValueError("a response has no input count")
-    counts = usage_attributes(usage)
-    if attrs.OUTPUT_TOKENS not in counts:
-        raise ValueError("a response has no output count")
-    counts.get(attrs.USAGE_EXTRAS, {}).pop(INNER_CALLS, None)  # each becomes a helper call
-    # The gate would drop the text, and sections that are all zeros are most of the rest.
-    counts[attrs.RAW_USAGE] = {
-        name: item for name, item in usage.items() if type(item) is int or (type(item) is dict and any(item.values()))
-    }
-    return counts
 
 
 def _text(content: list[_Block] | str) -> str:

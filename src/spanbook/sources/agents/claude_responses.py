@@ -1,8 +1,14 @@
-"""Which response a line of a Claude Code transcript belongs to. A relay may give many responses one message id."""
+"""The responses in a Claude Code transcript: their counts, and their lines. A relay may give many of them one id."""
+
+from typing import Any
 
 from msgspec import Struct
 
-from spanbook.model.values import is_long_id
+from spanbook.metering.extras import INNER_CALLS
+from spanbook.metering.providers import usage_attributes
+from spanbook.model import attrs
+from spanbook.model.records import Attributes
+from spanbook.model.values import as_count, is_long_id
 from spanbook.sources.agents.session import Response, Turn
 
 
@@ -79,3 +85,18 @@ def _continues(earlier: AnswerLine, line: AnswerLine, is_trusted: bool) -> bool:
     if has_other_prompt:
         return may_interleave and is_trusted
     return is_trusted or (may_interleave and line.prompt_tokens > 0)
+
+
+def read_counts(usage: Any) -> Attributes:
+    """Raises ValueError for usage that lacks a main count."""
+    if not isinstance(usage, dict) or as_count(usage.get("input_tokens")) is None:
+        raise ValueError("a response has no input count")
+    counts = usage_attributes(usage)
+    if attrs.OUTPUT_TOKENS not in counts:
+        raise ValueError("a response has no output count")
+    counts.get(attrs.USAGE_EXTRAS, {}).pop(INNER_CALLS, None)  # each becomes a helper call
+    # The gate would drop the text, and sections that are all zeros are most of the rest.
+    counts[attrs.RAW_USAGE] = {
+        name: item for name, item in usage.items() if type(item) is int or (type(item) is dict and any(item.values()))
+    }
+    return counts
