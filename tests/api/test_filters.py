@@ -179,6 +179,7 @@ def test_an_empty_answer_blames_the_filter(cli, load, filters, reason):
     for command in ("runs", "sessions", "stats", "usage"):
         said = cli(command, *filters).out
         assert reason in said and "import" not in said, command
+    assert reason in cli.error("export", *filters)
 
 
 def test_an_empty_store_is_not_the_filters_fault(cli):

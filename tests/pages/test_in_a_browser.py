@@ -85,9 +85,8 @@ def bad_run(server):
 
 def test_an_investigation_from_the_overview_to_a_verdict(demo, visit):
     page = visit(demo, "/?service=support-demo")
-    slowest = page.locator("#slices .row-link").first
-    expect(slowest).to_have_text("peak-hour")
-    slowest.click()
+    expect(page.locator("#slices .row-link").first).to_have_text("refund")
+    page.locator("#slices").get_by_role("link", name="peak-hour").click()
     expect(page.locator(".pager")).to_contain_text("of 24 runs")
     expect(page.locator("time").first).to_contain_text("+05:30")
     page.locator(".row-link").first.click()

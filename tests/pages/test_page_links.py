@@ -155,6 +155,16 @@ def test_each_count_of_a_session_is_that_of_its_list(server, query):
             assert len(opened(server, link[1])) == int(count), link[0]
 
 
+@pytest.mark.parametrize(
+    "query", ["base=1&new=1.10", "base=..2026-11-02&new=2026-11-02..&where=name=plan&environment=-&until=2026-11-02"]
+)
+def test_each_side_of_a_comparison_leads_to_its_runs(server, query):
+    source = main_part(server, f"/compare?{query}&tz={ZONES[0]}")
+    sides = re.findall(r'href="(/runs[^"]*)">[^<]*</a>: (\d+) run', source)
+    assert len(sides) == 2
+    assert [len(opened(server, url)) for url, _ in sides] == [int(count) for _, count in sides]
+
+
 def test_a_slice_that_fails_quickly_comes_first_among_many_slow_ones(home):
     spans = []
     for number in range(200):

@@ -16,6 +16,7 @@ from spanbook.queries.detail import require_spans
 from spanbook.queries.figures import milliseconds, moment, tokens_of, usd
 from spanbook.queries.filters import RunFilter
 from spanbook.queries.lookup import find_run, no_runs_message
+from spanbook.queries.no_match import notes_on_empty
 from spanbook.queries.perfetto import timeline_events
 from spanbook.queries.recordings import export_recording
 from spanbook.settings import Settings
@@ -89,7 +90,9 @@ def export(
     if not result.spans and not result.logs:
         if result.left_out:
             raise SpanbookError("these runs' spans are deleted; `spanbook sql` has their summaries and calls")
-        raise SpanbookError("no run matches the filters" if where != RunFilter() else no_runs_message(snapshot))
+        if reasons := notes_on_empty(snapshot, where, "not the one that is named"):
+            raise SpanbookError(f"no run matches the filters. {' '.join(reasons)}")
+        raise SpanbookError(no_runs_message(snapshot))
     return result
 
 

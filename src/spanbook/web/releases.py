@@ -7,8 +7,7 @@ from msgspec import Struct, structs
 
 from spanbook.errors import SpanbookError
 from spanbook.phrases import releases
-from spanbook.queries.filters import SIDE_FILTERS
-from spanbook.queries.groupings import RUN_FIELDS
+from spanbook.queries.filters import LABEL_FILTERS, SIDE_FILTERS
 from spanbook.queries.history import latest_releases
 from spanbook.queries.labels import NO_VALUE
 from spanbook.queries.releases.results import Change, Comparison, Diagnosis
@@ -73,7 +72,7 @@ def report_values(comparison: Comparison, diagnosis: Diagnosis | None, visit: Vi
         if chosen is None:
             return None
         deployment = {"service": extent.service or NO_VALUE, "environment": comparison.environment or NO_VALUE}
-        return visit.to("/runs", **side | chosen | deployment | {"ablation": "no"})
+        return visit.to_runs(**side | chosen | deployment | {"ablation": "no"})
 
     intervals = [_interval(change, reach) for change in changes]
     return {"comparison": comparison, "diagnosis": diagnosis, "intervals": intervals, "runs_of": runs_of}
@@ -91,7 +90,7 @@ def _slice_filter(label: str | None, comparison: Comparison) -> dict[str, str] |
     if value in (OTHER_SLICES, OTHER_NAMES):
         return None
     value = NO_VALUE if value in ("", NO_SLICE) else value
-    return {field: value} if field in RUN_FIELDS else {"where": f"{field}={value}"}
+    return {field: value} if field in LABEL_FILTERS else {"where": f"{field}={value}"}
 
 
 def _interval(change: Change, reach: float) -> Interval | None:

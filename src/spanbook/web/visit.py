@@ -65,7 +65,9 @@ class Visit(Struct, kw_only=True):
         pairs, changes = [pair for pair in self.given if pair[0] in (*FILTERS, "tz")], {}
         for name, value in narrowing.items():
             # A parameter takes one value, so a second goes in `where`.
-            if name in LABEL_FILTERS and self.get(name, str(value)) != value:
+            if name == "where":
+                pairs.append((name, str(value)))
+            elif name in LABEL_FILTERS and self.get(name, str(value)) != value:
                 pairs.append(("where", f"{name}={value}"))
             else:
                 changes[name] = value

@@ -87,7 +87,7 @@ def choose_sides(snapshot: Snapshot, base: str, new: str, where: RunFilter, zone
 def filter_values(where: RunFilter) -> list[tuple[str, str]]:
     """The labels and attributes that a filter asks for."""
     labels = [(name, value) for name in LABEL_FILTERS if (value := getattr(where, name)) is not None]
-    return labels + [(match.name, match.value) for match in where.attributes or ()]
+    return labels + [(match.name, match.label) for match in where.attributes or ()]
 
 
 def filters_in_words(where: RunFilter) -> list[str]:
