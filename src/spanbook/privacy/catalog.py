@@ -8,7 +8,7 @@ from spanbook.privacy.rules import rule_for_key
 from spanbook.privacy.secret_names import secrecy
 
 Treatment = Literal[
-    "keep", "numbers", "line", "error", "error_type", "stack", "content", "by_key", "by_value", "user", "drop"
+    "keep", "labels", "numbers", "line", "error", "error_type", "stack", "content", "by_key", "by_value", "user", "drop"
 ]
 
 # What `minimal` keeps: structure, statuses, and what a call cannot be counted once or priced without.
@@ -20,6 +20,8 @@ _STRUCTURE = frozenset(
         attrs.DECISION, attrs.STOP_REASON, attrs.VERDICT, attrs.PIN,
     }
 )  # fmt: skip
+# Configuration names these, so they may have spaces. Any of the others could be given a model's words.
+_DEPLOYMENT = (attrs.SERVICE, attrs.RELEASE, attrs.ENVIRONMENT, attrs.REQUEST_MODEL, attrs.RESPONSE_MODEL, attrs.PIN)
 
 _METADATA = frozenset(
     {
@@ -107,7 +109,7 @@ def is_known_content(key: str) -> bool:
 def treatment(key: str, *, own: bool, minimal: bool, keep: tuple[str, ...]) -> Treatment:
     """`own` says that the user set the attribute through Spanbook's SDK."""
     if key in _STRUCTURE:
-        return "keep"
+        return "labels" if minimal and key not in _DEPLOYMENT else "keep"
     if key in _NUMBERS or key.startswith(_NUMBER_PREFIXES):
         return "numbers"
     if minimal:

@@ -7,7 +7,19 @@ from typing import Any
 import msgspec
 
 from spanbook.model import attrs
-from spanbook.model.records import OWN_SCOPE, Attributes, Event, Link, Log, Record, Score, Span, run_of
+from spanbook.model.records import (
+    OWN_SCOPE,
+    VERDICT_SCORE,
+    Attributes,
+    Event,
+    Link,
+    Log,
+    Record,
+    Score,
+    Span,
+    run_of,
+    verdict_of,
+)
 from spanbook.model.values import as_flag, as_number, as_structure
 from spanbook.privacy.catalog import Treatment, treatment
 from spanbook.privacy.error_text import LEFT_OUT, Source, safe_text
@@ -46,6 +58,11 @@ _ERROR_PASSES = 4
 ContentSink = Callable[[str, str, Any], None]
 
 
+def is_label(text: str) -> bool:
+    """Whether it is one word or id, and so no sentence."""
+    return len(text) <= _REMEMBERED_LENGTH and text.isascii() and " " not in text and text.isprintable()
+
+
 class Gate:
     """Content goes to `content` if there is one, and otherwise nowhere. Passing twice changes nothing."""
 
@@ -65,8 +82,7 @@ class Gate:
         record.run = record.run and self.identifier(record.run)
         record.span_id = self.identifier(record.span_id)
         if isinstance(record, Score):
-            record.name = self.text(record.name, NAME_BYTES)
-            record.label = record.label and self.first_line(record.label)
+            self._score(record)
             return record
         own = record.scope == OWN_SCOPE
         record.trace_id = self.identifier(record.trace_id)
@@ -76,7 +92,11 @@ class Gate:
         record.resource = self._resource(record.resource, own)
         record.scope = record.scope and self.text(record.scope, NAME_BYTES)
         if isinstance(record, Log):
-            record.event = self.name(record.event, "log")
+            # The `logging` bridge has already made sure that its event is a literal.
+            event, is_own = record.event, own or record.scope.startswith("logging:")
+            record.event = self._event_name(event, "log", is_own)
+            if record.body is None and not is_own and not is_label(event) and record.event != event:
+                record.body = event or None
             has_body = record.body is not None and not self.minimal
             record.body = self.content(record.body, run_of(record)) if has_body else None
         else:
@@ -107,7 +127,7 @@ class Gate:
         return self.text(self.text(text.strip(), VALUE_BYTES).partition("\n")[0].strip(), NAME_BYTES)
 
     def event(self, event: Event, run: str, own: bool) -> Event:
-        name = event.name if event.name in _KNOWN_EVENTS else self.name(event.name, "event")
+        name = event.name if event.name in _KNOWN_EVENTS else self._event_name(event.name, "event", own)
         return Event(name, event.time_ns, self.attributes(event.attributes, run, own))
 
     def attributes(self, attributes: Mapping[str, Any], run: str, own: bool) -> Attributes:
@@ -178,6 +198,24 @@ class Gate:
             self._harmless.clear()
         self._harmless.add(text)
 
+    def _score(self, score: Score) -> None:
+        score.name = self.text(score.name, NAME_BYTES)
+        if self.minimal and not is_label(score.name):
+            score.name = "score"
+        if not self.minimal or (score.name == VERDICT_SCORE and verdict_of(score.label)):
+            score.label = score.label and self.first_line(score.label)
+        elif score.label:
+            score.label = LEFT_OUT if score.value is None else None
+
+    def _event_name(self, name: str, stand_in: str, own: bool) -> str:
+        """Some tracers put a log's whole message where its name belongs."""
+        return self.name(name, stand_in) if own or self.minimal or is_label(name) else self.error_message(name)
+
+    def _labels(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._labels(item) for item in value]
+        return value if type(value) in _SCALARS or (type(value) is str and is_label(value)) else LEFT_OUT
+
     def _error(self, span: Span) -> None:
         whole = span.message
         span.message = self._error_line(whole, span.attributes)
@@ -246,6 +284,8 @@ class Gate:
             return self.scrubber.by_key(rule, value)
         if how in ("keep", "by_value"):
             return value if self.scrubber.is_an_id(key, value) else self._metadata(value)
+        if how == "labels":
+            return self._labels(self._metadata(value))
         if how == "numbers":
             numbers = self._numbers(as_structure(value))
             return self.content(value, run) if numbers is None and not self.minimal else numbers

@@ -12,7 +12,7 @@ from spanbook.settings import Settings
 from spanbook.sources.agents import spans
 from spanbook.sources.agents.discovery import group_sessions, read_session
 from spanbook.sources.agents.memory import read_memory
-from spanbook.sources.agents.session import Session, ToolCall, Turn
+from spanbook.sources.agents.session import Failure, Session, ToolCall, Turn
 from spanbook.sources.agents.work import find_work, subject_of
 
 
@@ -38,6 +38,8 @@ class LogText:
             found = {attrs.TOOL_ARGUMENTS: source.arguments, attrs.TOOL_RESULT: source.result}
         elif isinstance(source, Turn):
             found = {attrs.REQUEST: source.prompt}
+        elif isinstance(source, Failure):
+            found = {attrs.ERROR_TEXT: source.message or None}
         return {name: self._scrubber.value(value, CONTENT_BYTES) for name, value in found.items() if value is not None}
 
     def faults(self) -> list[Excerpt]:

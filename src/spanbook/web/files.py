@@ -1,4 +1,4 @@
-"""A run or a diagnosis as one HTML file. It has no script, loads nothing, and holds no recorded content."""
+"""A run or a diagnosis as one HTML file. It has no script and loads nothing."""
 
 from base64 import b64encode
 from datetime import UTC, datetime, tzinfo
@@ -10,6 +10,8 @@ from markupsafe import Markup
 from msgspec import structs
 
 from spanbook.errors import SpanbookError
+from spanbook.model import attrs
+from spanbook.privacy.gate import is_label
 from spanbook.queries.digest import digest
 from spanbook.queries.exporting import ExportResult, refuse_if_forbidden
 from spanbook.queries.filters import RunFilter
@@ -21,7 +23,7 @@ from spanbook.store.snapshot import Snapshot
 from spanbook.web import assets
 from spanbook.web.releases import report_values
 from spanbook.web.rendering import render
-from spanbook.web.run import run_values
+from spanbook.web.run import NOTE_SCORE, run_values
 from spanbook.web.visit import Download, Page, Visit
 
 
@@ -48,7 +50,16 @@ def run_file(snapshot: Snapshot, reference: str, settings: Settings, zone: tzinf
     refuse_if_forbidden(
         chain(*(found.tables.structs(table, found.condition) for table in ("spans", "scores"))), settings
     )
-    summary = structs.replace(digest(snapshot, found.row.run), request=None)
+    # A file goes to other people, and a reason or a note often quotes the model or the user.
+    summary = digest(snapshot, found.row.run)
+    summary = structs.replace(
+        summary,
+        request=None,
+        reasons=[structs.replace(each, reason=None) for each in summary.reasons if each.decision],
+        scores={name: score for name, score in summary.scores.items() if name != NOTE_SCORE and is_label(str(score))},
+    )
+    for span in tree.spans:
+        span.attributes = {name: value for name, value in span.attributes.items() if name != attrs.REASON}
     values = run_values(summary, inspection, lambda span: f"#span-{tree.index.get(span, 0)}")
     values["details"] = {span: inspection.described(number, {}) for span, number in tree.index.items()}
     text = _file("run_file.html", values, Visit(zone=zone, is_file=True))

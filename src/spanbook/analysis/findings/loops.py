@@ -59,7 +59,8 @@ def _signature(call: Call) -> object:
     """Equal for calls known to be the same. Without arguments or a result, a call is like no other."""
     arguments, result = call.attributes.get(attrs.TOOL_ARGUMENTS), call.attributes.get(attrs.TOOL_RESULT)
     if result is None and call.failed:
-        result = call.error or None
+        # Two errors may differ only in what was left out of them.
+        result = call.attributes.get(attrs.ERROR_TEXT) or call.error or None
     return call.number if arguments is None or result is None else (call.name, str(arguments), str(result))
 
 

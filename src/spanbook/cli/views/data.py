@@ -61,6 +61,8 @@ def show_export(screen: Screen, result: "ExportResult") -> None:
     elif result.format == "html":
         del counts[1:]
     screen.line(f"Exported {', '.join(counts)} as {result.format}.")
+    if result.calls is None and result.format != "html":
+        screen.line("It holds no recorded content, but reasons, attributes and scores may quote a model or a user.")
 
 
 def show_score(screen: Screen, result: "Scored") -> None:

@@ -12,7 +12,7 @@ import msgspec
 from spanbook.model import attrs
 from spanbook.model.records import MILLISECOND, MINUTE, UNREADABLE_SCORE, Attributes, Event, Record, Score, Span
 from spanbook.sources.agents import WORK_FIGURES
-from spanbook.sources.agents.session import FAILED, Response, Session, Thread, ToolCall, Turn
+from spanbook.sources.agents.session import FAILED, Failure, Response, Session, Thread, ToolCall, Turn
 from spanbook.sources.agents.work import QUESTION_TOOLS, essential_arguments, find_work
 
 # Fewer bytes than any line has.
@@ -32,7 +32,7 @@ class SessionSpans:
 
     def __init__(self, session: Session) -> None:
         self.records: list[Record] = []
-        self.sources: dict[str, Turn | Response | ToolCall] = {}
+        self.sources: dict[str, Turn | Response | ToolCall | Failure] = {}
         self._session = session
         self._ids = blake2b(f"{session.agent} {session.id} ".encode(errors="replace"), digest_size=16)
         self._trace = self._ids.hexdigest()
@@ -128,6 +128,7 @@ class SessionSpans:
             key = f"failure {thread.id} {turn.key}"
             span = self._span(key, step, "model request", "wait", failure.start_ns, failure.end_ns, {})
             span.status, span.message = "error", failure.message
+            self.sources[span.span_id] = failure
 
     def _add_response(self, response: Response, parent: Span) -> Span:
         attributes = response.attributes | {attrs.RESPONSE_ID: response.id, attrs.RESPONSE_MODEL: response.model}
