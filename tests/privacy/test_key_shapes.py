@@ -17,6 +17,7 @@ SECRET_NAMES = [
     "authorization_header", "cookie_jar", "all_cookies", "password_2nd", "passwd", "db_pwd", "passphrase",
     "secret_value", "secrets", "credential", "aws_credentials", "apikey_header", "bearer", "jwt", "cvv", "cvc",
     "x-api-key", "apiKeys", "private_key", "accessKey", "mysecretkey", "signing_key", "refresh_token", "basic_auth",
+    "passwd_input", "pwd_input", "passphrase_input", "secret_input", "csrf_token", "db_pass", "AZURE_OPENAI_KEY",
 ]  # fmt: skip
 IDENTITY_NAMES = {
     "homePhone": "phone", "phone_number": "phone", "card_number": "card", "credit_card": "card",
