@@ -129,6 +129,8 @@ class Transcript:
         self._own_from_ns = 0
         self._is_copy = False
         self._last_usage: tuple[Raw, Attributes, Any] | None = None
+        # The response that has been given that usage.
+        self._counted: Response | None = None
         self._user_lines = 0
         self._placeholder = 0
         self._version: Any = None
@@ -210,7 +212,8 @@ class Transcript:
             response.attributes.pop(attrs.USAGE_AT_LEAST, None)
         for block in blocks:
             if block.type == "tool_use":
-                self._tool_use(line, block, response, now, place)
+                key = self._responses.tool_key(answer.id, response, block.id)
+                self._tool_use(line, block, key, response.is_copy, now, place)
         # Any other response is a repeat of what another thread holds, or was overtaken.
         if (turn := self._turn) is not None and turn.responses and turn.responses[-1] is response:
             response.end_ns = max(now, response.end_ns or 0)
@@ -222,6 +225,7 @@ class Transcript:
 
     def _response_of(self, line: _Line, answer: _Answer, asks_for_tool: bool, now: int, place: Place) -> Response:
         if self._last_usage is None or answer.usage != self._last_usage[0]:
+            self._counted = None
             usage = decode(answer.usage)
             self._last_usage = answer.usage, read_counts(usage), usage
             if not usage.keys() >= _CACHE_COUNTS and faults.has_unknown_cache_count(answer.usage, _CACHE_COUNTS):
@@ -235,7 +239,9 @@ class Transcript:
             self._responses.add(seen, response := self._begin_response(line, answer, now, place))
             seen.turn = self._turn
         self._responses.note(seen, response)
-        self._count(response, counts, usage)
+        if response is not self._counted:
+            self._count(response, counts, usage)
+            self._counted = response
         return response
 
     def _begin_response(self, line: _Line, answer: _Answer, now: int, place: Place) -> Response:
@@ -273,12 +279,11 @@ class Transcript:
         call.attributes = attributes
         return call
 
-    def _tool_use(self, line: _Line, block: _Block, response: Response, now: int, place: Place) -> None:
+    def _tool_use(self, line: _Line, block: _Block, key: str, is_copy: bool, now: int, place: Place) -> None:
         if not block.id or not block.name:
             raise ValueError(faults.NAMELESS_CALL)
-        key = f"{response.key} {block.id}"
         if (known := self._tools.get(block.id)) is None or known.key != key:
-            self._tools[block.id] = ToolCall(key, block.id, block.name, block.input, now, place, response.is_copy)
+            self._tools[block.id] = ToolCall(key, block.id, block.name, block.input, now, place, is_copy)
             (self._turn or self._working_turn(line, now, place)).tools.append(self._tools[block.id])
 
     def _user(self, line: _Line, now: int, place: Place) -> None:

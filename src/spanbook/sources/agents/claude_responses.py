@@ -38,6 +38,7 @@ class Responses:
         self._reused: set[str] = set()
         self._by_line: dict[tuple[str, str | None], Response] = {}
         self._by_prompt: dict[tuple[str, int], Response] = {}
+        self._tool_askers: dict[str, Response] = {}
         self._latest: dict[tuple[str, str], tuple[AnswerLine, Response]] = {}
 
     def find(self, line: AnswerLine) -> Response | None:
@@ -70,6 +71,11 @@ class Responses:
         name = line.message_id
         self._by_line[name, line.uuid] = self._by_prompt[name, line.prompt_tokens] = response
         self._latest[line.thread, name] = line, response
+
+    def tool_key(self, message_id: str, response: Response, call_id: str) -> str:
+        """What names a tool call in the session. A relay may repeat the call's id as well as the message's."""
+        key = f"{message_id} {call_id}"
+        return key if self._tool_askers.setdefault(key, response) is response else f"{response.key} {call_id}"
 
 
 def _continues(earlier: AnswerLine, line: AnswerLine, is_trusted: bool) -> bool:
