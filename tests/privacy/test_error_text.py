@@ -25,6 +25,8 @@ REDUCED = [
     (f"cannot refund {NAME}, who has {ILLNESS}", "cannot […]"),
     ("无法为张伟退款", "[…]"),
     ("no such order 48213", "no such order […]"),
+    ("order 404 not found", "[…] not found"),
+    ("404", "[…]"),
     ("timed out on order #412", "timed out on order […]"),
     ("503 exceeds the limit of 404", "[…] exceeds the limit of […]"),
     ("verification code 482 is invalid", "[…] is invalid"),
@@ -121,6 +123,15 @@ def with_a_cause(name, illness):
         raise RuntimeError(f"the desk said no: {error}") from error
 
 
+class NoSeatError(Exception):
+    def __init__(self, name):
+        super().__init__(f"no seat for {name} on this flight")
+
+
+def with_its_own_class(name, illness):
+    raise NoSeatError(name)
+
+
 def from_generated_code(name, illness):
     exec(f"raise ValueError('{name} is ill')")
 
@@ -140,6 +151,7 @@ def by_saying_so(name, illness):
         (with_a_literal_key, "'price'"),
         (with_an_attribute, "'object' object has no attribute […]"),
         (with_a_cause, "the desk said no: cannot refund […], who has […]"),
+        (with_its_own_class, "no seat for […] on this flight"),
         (from_generated_code, "[…]"),
         (by_saying_so, "[…] owes us money"),
     ],

@@ -29,13 +29,13 @@ _UNITS = r"(?:ms|s|secs?|(?:milli)?seconds?|minutes?|tokens?|bytes?|[KMG]i?B|cha
 _QUOTE = "['\"`]"
 # Each is kept as it stands. A number is kept only here, since elsewhere it may be an id or an amount.
 _CODES = (
-    rf"'?\b[345]\d\d:? \(?(?i:{error_words.REASON_PHRASES})\b[')]?",
+    rf"'?\b(?!(?<=[a-z] )\d+ not found)[345]\d\d:? \(?(?i:{error_words.REASON_PHRASES})\b[')]?",
     r"(?i:\b(?:https?(?:/[\d.]{1,3})?(?: error)?|status(?:[ _]?code)?|(?:error|response)[ _]code)[ :=(]{1,3})"
     r"[1-5]\d\d\b(?![.,-]?\d)",
     r"(?i:\b(?:errno|winerror|sqlstate|error)[ :=(\[]{1,3})-?\d{1,5}(?=[)\]:]| \(| ?$)",
     r"(?i:\b(?:exit(?:ed)?(?: with)?(?: code| status)?|return ?code|signal)[ :=]{1,2})-?\d{1,3}\b(?![.,-]?\d)",
-    r"(?i:\b(?:error|returned|responded|(?:failed|responded) with)[ :]{1,2}|^)(?:40[0134]|429|50[0234]|529)"
-    r"(?=$|[:)]|[.,] | (?:from|for|on|after|-|\{|\[…))",
+    r"(?i:\b(?:error|returned|responded|(?:failed|responded) with)[ :]{1,2}|^(?!40|500))(?:40[0134]|429|50[0234]|529)"
+    r"(?=$|[:)]|[.,] | (?:from|for|on|after|not found|-|\{|\[…))",
     r"\b(?:got|received|with) (?:429|50[234]|529)(?=$| from)",
     r"\b(?:line \d{1,6},? col(?:umn)? \d{1,6}|(?:char|in position|at position) \d{1,7}|port=\d{2,5}|with base \d\d?)\b",
     rf"(?<![\w.,#$-])\d{{1,7}}(?:,\d{{3}})?(?:\.\d{{1,3}})? ?{_UNITS}(?![\w'-])",

@@ -36,7 +36,7 @@ def source_of(cause: BaseException | str) -> Source:
         literals = [text for code, at in places if _is_of_the_program(code) for text in _literals(code, at)]
     except Exception:  # `dis` cannot be imported while the interpreter shuts down
         literals = []
-    return Source(literals, frozenset(names))
+    return Source([*literals, *_in_class(type(cause))], frozenset(names))
 
 
 def _is_of_the_program(code: CodeType) -> bool:
@@ -63,8 +63,18 @@ def _literals(code: CodeType, offset: int) -> tuple[str, ...]:
     if not _strings(statement) and before and before[-1].opname.startswith("STORE_"):
         is_used = any(each.opname.startswith("LOAD_") and each.argval == before[-1].argval for each in statement)
         statement = _within(before[:-1]) if is_used else statement
-    pieces = (piece.strip() for text in _strings(statement) for piece in re.split(_PLACEHOLDER, text))
-    return tuple(filter(None, pieces))
+    return _pieces(_strings(statement))
+
+
+def _in_class(kind: type) -> tuple[str, ...]:
+    """Many exceptions put their message together themselves."""
+    codes = (getattr(getattr(kind, name), "__code__", None) for name in ("__init__", "__str__"))
+    written = (code for code in codes if isinstance(code, CodeType) and _is_of_the_program(code))
+    return _pieces([each for code in written for each in code.co_consts if type(each) is str])
+
+
+def _pieces(texts: list[str]) -> tuple[str, ...]:
+    return tuple(filter(None, (piece.strip() for text in texts for piece in re.split(_PLACEHOLDER, text))))
 
 
 def _within(instructions: "list[Instruction]") -> "list[Instruction]":
