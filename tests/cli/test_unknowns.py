@@ -1,5 +1,7 @@
 """What was not seen is said to be unknown, in every answer."""
 
+import json
+
 import pytest
 from msgspec import structs
 from support.cli import codes
@@ -70,6 +72,25 @@ def test_the_gate_does_not_pass_on_what_was_not_seen(spans, limit, status, store
 def test_a_digest_says_what_was_checked(spans, said, store, cli):
     store(*spans)
     assert said in " ".join(cli("digest").out.split())
+
+
+@pytest.mark.parametrize(
+    ("fields", "errors", "unknown"),
+    [
+        ([{}, {}], 0, 2),
+        ([{}, {"result": "Error: no such order"}], 1, 1),
+        ([{"error": None}, {"status": "ok"}], 0, 0),
+        ([{}, {"error": "no such order"}], 1, 0),
+    ],
+)
+def test_a_tracer_that_reports_no_failures_shows_no_successes(fields, errors, unknown, tmp_path, cli):
+    timed = {"trace_id": "t1", "start": "2026-10-19T09:00:00Z", "duration_ms": 5}
+    lines = [timed | {"span_id": "r", "name": "agent", "kind": "agent"}]
+    for number, each in enumerate(fields):
+        lines.append(timed | {"span_id": f"s{number}", "parent_id": "r", "name": "search", "kind": "tool"} | each)
+    (tmp_path / "trace.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    digest = cli.json("digest", tmp_path / "trace.jsonl")
+    assert (digest["tool_calls"], digest["tool_errors"], digest["tool_unknown"]) == (2, errors, unknown)
 
 
 def test_a_detector_that_fails_takes_nothing_else_with_it(store, monkeypatch, cli):

@@ -26,6 +26,7 @@ ORIGIN = "jsonl"
 
 _DURATION_UNITS = {"duration_ms": MILLISECOND, "duration_s": SECOND, "duration_us": 1000, "duration_ns": 1}
 _FAILED_STATUS = re.compile(r"error|fail|timeout|timedout|exception|crash|^err$")
+_OUTCOME_NAMES = frozenset({"error", "ok", "failed", "exit_code", attrs.TOOL_OK})
 _HEX_ID = re.compile(r"(?:0x)?([0-9a-fA-F]{8,32})")
 _ANTHROPIC_CACHE = ("cache_read_input_tokens", "cache_creation_input_tokens")
 _CALL_ATTRIBUTES = frozenset({attrs.REQUEST_MODEL, attrs.TOOL_NAME, attrs.INPUT_TOKENS, attrs.OPERATION, "usage"})
@@ -89,6 +90,9 @@ def _sort_keys(item: dict[str, Any]) -> tuple[Fields, Attributes]:
     for key, field in _plan(tuple(item)):
         value = item[key]
         if value is None:
+            # A null error says that all went well, which a record without the field does not.
+            if _meaning(key) == "error":
+                others.setdefault("error", None)
             continue
         if field == "nest" and isinstance(value, dict):
             others.update(value)
@@ -276,6 +280,8 @@ def _note_name(span: Span) -> None:
 
 def _note_outcome(span: Span, status: Any) -> None:
     attributes = span.attributes
+    if span.kind == "tool" and status is None and _OUTCOME_NAMES.isdisjoint(attributes):
+        attributes[attrs.OUTCOME_UNKNOWN] = True
     error = attributes.pop("error", None)
     if isinstance(status, dict):
         error = error or status.get("description") or status.get("message")
