@@ -127,9 +127,6 @@ _SEARCH_TESTS = (
     "(len(codes) > 0 AND contains(array_to_string(codes, chr(10)), lower($search)))",
 )
 _SPECIAL_TESTS = {
-    # A comparison chooses the runs without a service or an environment by the empty name.
-    "service": "coalesce(service, '') = $service",
-    "environment": "coalesce(environment, '') = $environment",
     # In the spend ledger, a run without a session is its own.
     "session": f"(session = $session OR (run = $session AND {is_missing('session')}))",
     "search": f"({' OR '.join(_SEARCH_TESTS)})",
