@@ -75,6 +75,7 @@ def summarise(run: Run, pricer: Pricer, rows: list[CallRow] | None = None) -> Ru
         _add_retries(row, counted, retries, run.split)
         model_calls = [call for call in model_calls if call.span.span_id not in retries.redone]
     _add_prompts(row, model_calls)
+    row.gaps = _count_gaps(run)
     total_calls(row, counted)
     whole = row.metered_calls == row.billable_calls and "unreadable_source" not in row.codes
     row.complete = whole and outcome.ended and not (run.problems or run.tree.orphans or row.dropped)
@@ -150,6 +151,17 @@ def _add_prompts(row: RunRow, calls: list[Call]) -> None:
                 marks.add(str(attributes[name]))
     if marks:
         row.prompt_id = f"{crc32(' '.join(sorted(marks)).encode()):08x}"
+
+
+def _count_gaps(run: Run) -> int:
+    """Count the signs of lost records. What a span inside the run dropped is only attributes and events of its own."""
+    tree = run.tree
+    dropped = sum(tree.spans[number].dropped > 0 for number in tree.roots)
+    # Until the root has ended, a missing parent may only be unfinished.
+    lost_parents = len(tree.orphans) if tree.roots and run.outcome.ended else 0
+    # An attempt that was cut off in mid-answer was billed, and never gave its usage.
+    cut = sum(attrs.CUT_SHORT in each.attributes for call in run.calls for each in call.retried)
+    return dropped + lost_parents + cut + sum(each.reported > each.counted for each in run.mismatches)
 
 
 def _add_span_counts(row: RunRow, run: Run) -> None:

@@ -13,10 +13,7 @@ from spanbook.model.records import Attributes
 from spanbook.model.values import as_count, as_structure, as_text, decode_json, dig
 
 _ABSENT = msgspec.Raw(b"null")
-_OF_THE_PROMPT = (
-    attrs.INPUT_TOKENS, attrs.CACHE_READ_TOKENS, attrs.CACHE_WRITE_TOKENS, attrs.CACHE_WRITE_1H_TOKENS,
-    attrs.SERVICE_TIER, attrs.USAGE_EXTRAS,
-)  # fmt: skip
+_OF_THE_OUTPUT = (attrs.OUTPUT_TOKENS, attrs.REASONING_TOKENS, attrs.REPORTED_USD)
 
 
 class _Request(msgspec.Struct):
@@ -94,7 +91,7 @@ def add_raw_usage(attributes: Attributes, raw: Any, reply: dict[str, Any] | None
     if prompt not in (None, found.get(attrs.INPUT_TOKENS), found.get(attrs.INPUT_TOKENS, 0) - cached):
         return
     if not same_output:
-        found = {name: value for name, value in found.items() if name in _OF_THE_PROMPT}
+        found = {name: value for name, value in found.items() if name not in _OF_THE_OUTPUT}
     add_extras(attributes, found.pop(attrs.USAGE_EXTRAS, {}))
     attributes |= {name: value for name, value in found.items() if value or name not in attributes}
     # The sender's total was of its own counts.

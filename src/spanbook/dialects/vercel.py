@@ -2,9 +2,10 @@
 
 from spanbook.dialects import payloads
 from spanbook.dialects.editing import as_json, as_seconds, discard, rename, set_kind, set_missing
+from spanbook.metering.providers import reconcile
 from spanbook.model import attrs
-from spanbook.model.records import Span
-from spanbook.model.values import as_list, as_structure, dig
+from spanbook.model.records import Attributes, Span
+from spanbook.model.values import as_count, as_list, as_number, as_structure, dig
 
 MARKS = ("ai.operationId",)
 SCOPES = ("gen_ai",)
@@ -45,6 +46,8 @@ _REPEATS = (
     "ai.usage.outputTokenDetails.textTokens",
 )
 _PROVIDERS = {"amazon-bedrock": "aws.bedrock", "xai": "x_ai"}
+# Where a provider's metadata is, if not under its own name.
+_METADATA_KEYS = ("anthropic", "bedrock", "google", "openai")
 
 
 def translate(span: Span) -> None:
@@ -57,10 +60,30 @@ def translate(span: Span) -> None:
         span.attributes[attrs.UNNUMBERED_ATTEMPT] = True
 
 
+def _note_usage(attributes: Attributes, details: Attributes, *, is_before_v6: bool) -> None:
+    """Add what only the provider's metadata holds."""
+    reply = {"candidates": [details]} if "groundingMetadata" in details else None
+    payloads.add_raw_usage(attributes, details.get("usage") or details.get("usageMetadata"), reply)
+    if attrs.RAW_USAGE in attributes or not is_before_v6:
+        return
+    parts = details | (usage if isinstance(usage := details.get("usage"), dict) else {})
+    found = {
+        attrs.CACHE_READ_TOKENS: parts.get("cacheReadInputTokens", parts.get("cachedPromptTokens")),
+        attrs.CACHE_WRITE_TOKENS: parts.get("cacheCreationInputTokens", parts.get("cacheWriteInputTokens")),
+        attrs.REASONING_TOKENS: parts.get("reasoningTokens"),
+    }
+    set_missing(attributes, {name: as_count(count) for name, count in found.items()})
+    # These two providers' input leaves the cache out, and so may their total.
+    if "cacheCreationInputTokens" in details or attributes.get(attrs.PROVIDER) in ("anthropic", "aws.bedrock"):
+        attributes.pop(attrs.TOTAL_TOKENS, None)
+        reconcile(attributes, None, cache_apart=True)
+
+
 def _translate_own_names(span: Span) -> None:
     attributes = span.attributes
     operation = str(attributes.pop("ai.operationId")).rpartition(".")[2]
     set_kind(span, _KINDS, operation)
+    is_before_v6 = "ai.usage.inputTokenDetails.noCacheTokens" not in attributes
     rename(attributes, _NAMES)
     discard(attributes, _REPEATS)
     # It is followed by the name of the API, as in `openai.responses`.
@@ -71,8 +94,10 @@ def _translate_own_names(span: Span) -> None:
         return
     if operation == "doEmbed":
         attributes.setdefault(attrs.OPERATION, "embeddings")
-    details = dig(as_structure(attributes.pop("ai.response.providerMetadata", None)), provider)
-    payloads.add_raw_usage(attributes, dig(details, "usage"))
+    metadata = as_structure(attributes.pop("ai.response.providerMetadata", None))
+    details = next((each for key in (provider, *_METADATA_KEYS) if isinstance(each := dig(metadata, key), dict)), {})
+    _note_usage(attributes, details, is_before_v6=is_before_v6)
+    set_missing(attributes, {attrs.REPORTED_USD: as_number(dig(metadata, "gateway", "cost"))})
     first_chunk = as_seconds(attributes.pop("ai.response.msToFirstChunk", None))
     set_missing(attributes, {attrs.TTFT_SECONDS: first_chunk, attrs.SERVICE_TIER: dig(details, "serviceTier")})
     calls = as_list(as_structure(attributes.pop("ai.response.toolCalls", None)))

@@ -118,7 +118,7 @@ def _slice_row(compared: SliceComparison) -> list[Part]:
             return ["-"] * 5
         passed, latency = passed_of(figures.success), figures.latency_ms
         times = words.duration(latency.p50), words.duration(latency.p95)
-        partial = figures.cost_per_run_usd is not None and figures.usage_coverage not in (None, 1)
+        partial = figures.cost_per_run_usd is not None and figures.cost_at_least
         return [f"{figures.runs:,}", passed, *times, "≥ " * partial + words.dollars(figures.cost_per_run_usd)]
 
     pairs = zip(cells(compared.base), cells(compared.new), strict=True)

@@ -25,7 +25,7 @@ def all_tokens(tokens: Tokens) -> str:
     """Input and output together, which is what runs are sorted by."""
     counts = (tokens.uncached_input, tokens.cache_read, tokens.cache_write, tokens.output)
     known = [count for count in counts if count is not None]
-    is_partial = bool(known) and tokens.coverage is not None and tokens.coverage < 1
+    is_partial = bool(known) and tokens.at_least
     return "≥ " * is_partial + words.count(sum(known) if known else None)
 
 

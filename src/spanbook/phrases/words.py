@@ -48,7 +48,7 @@ def percent(share: float) -> str:
 
 
 def cost(figure: Cost, tokens: Tokens) -> str:
-    """With the share that is estimated, and as a lower bound if some usage is missing."""
+    """With the share that is estimated, and as a lower bound if calls or their usage are missing."""
     if figure.usd is None:
         return UNKNOWN
     estimated = f" ({percent(figure.estimated_usd / figure.usd)} est.)" if figure.estimated_usd else ""
@@ -61,8 +61,7 @@ def labelled_cost(figure: Cost, tokens: Tokens) -> str:
 
 
 def at_least(usd: float | None, tokens: Tokens) -> str:
-    partial = usd is not None and tokens.coverage is not None and tokens.coverage < 1
-    return ("≥ " if partial else "") + dollars(usd)
+    return ("≥ " if usd is not None and tokens.at_least else "") + dollars(usd)
 
 
 def without_cache(saved_usd: float) -> str:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
 
-from spanbook.analysis.rows import Spend
+from spanbook.analysis.rows import CallRow, Spend
 from spanbook.model.records import MILLISECOND
 from spanbook.queries.ranks import Ranks
 
@@ -26,6 +26,8 @@ class Tokens(Struct):
     cache_write_1h: int | None
     prompt: int | None
     cache_hit_rate: float | None
+    # Whether these are lower bounds: a call lacks usage, or records were lost.
+    at_least: bool
 
 
 class Cost(Struct):
@@ -34,6 +36,8 @@ class Cost(Struct):
     estimated_usd: float | None
     # Hypothetical: against the same calls without a cache.
     cache_savings_usd: float | None
+    # Whether it is a lower bound, as the tokens are.
+    at_least: bool
 
 
 class Percentiles(Struct):
@@ -64,13 +68,15 @@ def tokens_of(spend: Spend, metered_calls: int, billable_calls: int) -> Tokens:
         spend.cache_write_1h,
         prompt,
         ratio(read, prompt),
+        # What its run lost takes nothing from a single call.
+        metered_calls < billable_calls or (spend.gaps > 0 and not isinstance(spend, CallRow)),
     )
 
 
-def cost_of(spend: Spend) -> Cost:
+def cost_of(spend: Spend, tokens: Tokens) -> Cost:
     if spend.cost_nanos is None:
-        return Cost(None, None, None)
-    return Cost(usd(spend.cost_nanos), usd(spend.estimated_nanos), usd(spend.saved_nanos))
+        return Cost(None, None, None, tokens.at_least)
+    return Cost(usd(spend.cost_nanos), usd(spend.estimated_nanos), usd(spend.saved_nanos), tokens.at_least)
 
 
 def percentiles_from(nanoseconds: Ranks | None) -> Percentiles:

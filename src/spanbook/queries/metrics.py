@@ -277,7 +277,7 @@ def _shared(by: dict[str, str | None], row: Row) -> Row:
     return {name: row[name] for name in counts} | {
         "by": by,
         "tokens": tokens,
-        "cost": cost_of(spend),
+        "cost": cost_of(spend, tokens),
         "latency_ms": percentiles_from(row.get("latency")),
         "critical_path_ms": percentiles_from(row.get("path")),
         "success": Success(

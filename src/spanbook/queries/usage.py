@@ -73,8 +73,10 @@ def usage(snapshot: Snapshot, by: Sequence[str], where: RunFilter, zone: tzinfo 
             f"{', '.join(by)} gives over {MOST_GROUPS:,} groups; filter, group by less, or see `spanbook sessions`"
         )
     groups = [_group(row, {field: _label(calendar, field, row[f"by_{field}"]) for field in by}) for row in rows]
-    total = _group(_add_up(rows), {})
-    notes = _notes(snapshot, total, runs, spending)
+    # A run that lost all of its calls has no row above.
+    lacking = _lacking_runs(snapshot, runs, spending)
+    total = _group(_add_up(rows) | {"gaps": sum(lacking)}, {})
+    notes = _notes(total, *lacking)
     if not groups and snapshot.rows(f"SELECT 1 FROM calls WHERE {SPENDING_CALLS} LIMIT 1"):
         asked = runs if spending == Spending() else structs.replace(runs, spent=spending)
         notes = notes_on_empty(snapshot, asked, "none made a model call") + notes
@@ -109,19 +111,27 @@ def _group(row: dict[str, Any], by: dict[str, str | None]) -> UsageGroup:
     spend = spend_from(row)
     tokens = tokens_of(spend, row["whole"], row["billable"])
     unmetered = max(0, row["billable"] - row["whole"] - row["at_least"])
-    return UsageGroup(by, row["llm_calls"], tokens, cost_of(spend), row["at_least"], unmetered)
+    return UsageGroup(by, row["llm_calls"], tokens, cost_of(spend, tokens), row["at_least"], unmetered)
 
 
-def _notes(snapshot: Snapshot, total: UsageGroup, runs: RunFilter, spending: Spending) -> list[str]:
+def _lacking_runs(snapshot: Snapshot, runs: RunFilter, spending: Spending) -> tuple[int, ...]:
+    """The numbers of runs that were read only in part, that lost records otherwise, and that are only a sample."""
     condition, parameters = structs.replace(runs, until_ns=spending.until_ns).sql()
     if spending.since_ns is not None:
         condition += f" AND start_ns + coalesce(duration_ns, 0) >= {spending.since_ns:d}"
-    [(unreadable, sampled)] = snapshot.rows(
-        f"""SELECT count(*) FILTER (list_contains(codes, 'unreadable_source')), count(*) FILTER (weight <> 1)
+    unreadable = "list_contains(codes, 'unreadable_source')"
+    [counts] = snapshot.rows(
+        f"""SELECT count(*) FILTER ({unreadable}), count(*) FILTER (gaps > 0 AND NOT {unreadable}),
+            count(*) FILTER (weight <> 1)
             FROM traces WHERE {condition}""",
         parameters,
     )
+    return tuple(counts)
+
+
+def _notes(total: UsageGroup, unreadable: int, lost: int, sampled: int) -> list[str]:
     notes = {
+        f"Records are missing from {counted(lost, 'run')}, so spend is at least what is shown.": lost,
         f"Part of {counted(unreadable, 'run')} could not be read, so spend may be missing; "
         "see `spanbook runs --finding unreadable_source`.": unreadable,
         f"The final count was never written for {counted(total.at_least_calls, 'call')}, "

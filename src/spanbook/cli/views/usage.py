@@ -69,6 +69,7 @@ def _numbers(group: UsageGroup) -> dict[str, float | None]:
         "usd": cost.usd,
         "estimated_usd": cost.estimated_usd,
         "cache_savings_usd": cost.cache_savings_usd,
+        "at_least": int(cost.at_least),
     }
 
 

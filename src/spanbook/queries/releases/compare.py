@@ -225,6 +225,7 @@ def _figures(group: RunGroup | None) -> Figures | None:
         group.success,
         group.latency_ms,
         group.cost_per_run_usd,
+        group.cost.at_least,
         group.tokens.coverage,
         group.steps_per_run,
         group.retry_amplification,

@@ -22,8 +22,9 @@ class Figures(Struct):
     runs: int
     success: Success
     latency_ms: Percentiles
-    # A lower bound, unless the usage of every model call is known.
     cost_per_run_usd: float | None
+    # Whether that is a lower bound: a call lacks usage, or records were lost.
+    cost_at_least: bool
     usage_coverage: float | None
     steps_per_run: float | None
     retry_amplification: float | None
