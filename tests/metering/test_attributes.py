@@ -78,7 +78,7 @@ def test_the_ai_sdks_fifth_version_leaves_the_cache_out_of_input(provider, metad
         "ai.model.id": "global.anthropic.claude-sonnet-4-6",
         "ai.response.providerMetadata": json.dumps(metadata),
     }
-    assert cost_of(span("c", "other", 0, 9, **given)) == (0.01215, 0)
+    assert cost_of(span("c", "llm", 0, 9, **given)) == (0.01215, 0)
 
 
 def test_a_later_usage_object_in_a_stream_clears_a_mark_and_keeps_the_media(captured):

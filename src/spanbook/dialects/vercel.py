@@ -45,6 +45,10 @@ _REPEATS = (
     "ai.usage.inputTokenDetails.noCacheTokens",
     "ai.usage.outputTokenDetails.textTokens",
 )
+_SINCE_V6 = (
+    *(f"ai.usage.inputTokenDetails.{part}Tokens" for part in ("noCache", "cacheRead", "cacheWrite")),
+    attrs.CACHE_READ_TOKENS,
+)
 _PROVIDERS = {"amazon-bedrock": "aws.bedrock", "xai": "x_ai"}
 # Where a provider's metadata is, if not under its own name.
 _METADATA_KEYS = ("anthropic", "bedrock", "google", "openai")
@@ -83,7 +87,7 @@ def _translate_own_names(span: Span) -> None:
     attributes = span.attributes
     operation = str(attributes.pop("ai.operationId")).rpartition(".")[2]
     set_kind(span, _KINDS, operation)
-    is_before_v6 = "ai.usage.inputTokenDetails.noCacheTokens" not in attributes
+    is_before_v6 = attributes.keys().isdisjoint(_SINCE_V6)
     rename(attributes, _NAMES)
     discard(attributes, _REPEATS)
     # It is followed by the name of the API, as in `openai.responses`.

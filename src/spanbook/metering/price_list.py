@@ -54,9 +54,7 @@ class PriceList:
             key, models = blake2b(ascii(name).encode(), digest_size=12).hexdigest(), self._excerpt.models
             if key not in models:
                 model, self._has_news = _bundled(name), True
-                models[key] = model and ListedModel(
-                    model.version, model.context_window, model.period_ns, model.doubt, model.regional_percent
-                )
+                models[key] = None if model is None else _listed(model)
             self._found[name] = models[key]
         return self._found[name]
 
@@ -95,6 +93,10 @@ def _bundled(name: Name) -> "BundledModel | None":
     from spanbook.metering.bundled import find_model
 
     return find_model(*name)
+
+
+def _listed(model: "BundledModel") -> ListedModel:
+    return ListedModel(model.version, model.context_window, model.period_ns, model.doubt, model.regional_percent)
 
 
 def _stamp() -> str:

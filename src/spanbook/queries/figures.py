@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
 
-from spanbook.analysis.rows import CallRow, Spend
+from spanbook.analysis.rows import CallRow, RunRow, Spend
 from spanbook.model.records import MILLISECOND
 from spanbook.queries.ranks import Ranks
 
@@ -73,7 +73,11 @@ def tokens_of(spend: Spend, metered_calls: int, billable_calls: int) -> Tokens:
     )
 
 
-def cost_of(spend: Spend, tokens: Tokens) -> Cost:
+def cost_of(run: RunRow) -> Cost:
+    return summed_cost(run, tokens_of(run, run.metered_calls, run.billable_calls))
+
+
+def summed_cost(spend: Spend, tokens: Tokens) -> Cost:
     if spend.cost_nanos is None:
         return Cost(None, None, None, tokens.at_least)
     return Cost(usd(spend.cost_nanos), usd(spend.estimated_nanos), usd(spend.saved_nanos), tokens.at_least)

@@ -17,6 +17,7 @@ from spanbook.queries.figures import (
     milliseconds,
     moment,
     spend_from,
+    summed_cost,
     tokens_of,
 )
 from spanbook.queries.filters import RunFilter
@@ -182,7 +183,7 @@ def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = 
             row["flagged"],
             row["llm_calls"],
             tokens := tokens_of(spend_from(row), row["metered"], row["billable"]),
-            cost_of(spend_from(row), tokens),
+            summed_cost(spend_from(row), tokens),
             row["last_name"],
             row["last_stop_reason"],
             findings.get(row["session"], {}),
@@ -265,8 +266,8 @@ def run_entry(row: RunRow) -> RunEntry:
         row.session,
         row.llm_calls,
         row.tool_calls,
-        tokens := tokens_of(row, row.metered_calls, row.billable_calls),
-        cost_of(row, tokens),
+        tokens_of(row, row.metered_calls, row.billable_calls),
+        cost_of(row),
         {finding.code: finding.severity for finding in row.findings},
         row.pin,
         row.scenario,

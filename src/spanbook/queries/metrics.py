@@ -11,11 +11,11 @@ from spanbook.queries.figures import (
     Cost,
     Percentiles,
     Tokens,
-    cost_of,
     milliseconds,
     percentiles_from,
     ratio,
     spend_from,
+    summed_cost,
     tokens_of,
     usd,
 )
@@ -277,7 +277,7 @@ def _shared(by: dict[str, str | None], row: Row) -> Row:
     return {name: row[name] for name in counts} | {
         "by": by,
         "tokens": tokens,
-        "cost": cost_of(spend, tokens),
+        "cost": summed_cost(spend, tokens),
         "latency_ms": percentiles_from(row.get("latency")),
         "critical_path_ms": percentiles_from(row.get("path")),
         "success": Success(

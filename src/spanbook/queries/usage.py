@@ -10,7 +10,7 @@ from spanbook.analysis.rows import Spend
 from spanbook.errors import SpanbookError
 from spanbook.metering.usage import add_known
 from spanbook.model.wording import counted
-from spanbook.queries.figures import SPEND_SUMS, Cost, Tokens, cost_of, spend_from, tokens_of
+from spanbook.queries.figures import SPEND_SUMS, Cost, Tokens, spend_from, summed_cost, tokens_of
 from spanbook.queries.filters import RunFilter
 from spanbook.queries.labels import labelled
 from spanbook.queries.no_match import notes_on_empty
@@ -111,7 +111,7 @@ def _group(row: dict[str, Any], by: dict[str, str | None]) -> UsageGroup:
     spend = spend_from(row)
     tokens = tokens_of(spend, row["whole"], row["billable"])
     unmetered = max(0, row["billable"] - row["whole"] - row["at_least"])
-    return UsageGroup(by, row["llm_calls"], tokens, cost_of(spend, tokens), row["at_least"], unmetered)
+    return UsageGroup(by, row["llm_calls"], tokens, summed_cost(spend, tokens), row["at_least"], unmetered)
 
 
 def _lacking_runs(snapshot: Snapshot, runs: RunFilter, spending: Spending) -> tuple[int, ...]:
