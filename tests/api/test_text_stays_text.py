@@ -48,6 +48,8 @@ OTHERS = [
     *(["check", *options] for options in ([], ["--json"])),
     *(["audit", *options] for options in ([], ["--json"])),
     ["doctor"],
+    ["migrate"],
+    ["reanalyze"],
     ["digest", ODD],
     ["runs", ODD],
     ["compare", "absent", NEW],

@@ -12,7 +12,7 @@ from support.spans import T0, hex_id, root, tool
 
 from spanbook.journal.format import VERSION, Header
 from spanbook.journal.writer import JournalWriter
-from spanbook.queries import ranks
+from spanbook.queries import lookup, ranks
 from spanbook.queries.doctor.data import stored_data
 from spanbook.queries.figures import moment
 from spanbook.queries.filters import HAS_TESTS, RunFilter
@@ -76,6 +76,11 @@ def sampled_diagnosis(store):
         drawn = sample.draw(snapshot, RunFilter())
     assert 5 < len(drawn.rows) < 60
     return drawn.rows
+
+
+def last_in_the_past(store):
+    with patch.object(lookup, "latest_believable_ns", lambda: T0), store.read() as snapshot:
+        return lookup.find_run(snapshot, "last").row.run
 
 
 def percentiles_in_two_passes(store):
@@ -237,6 +242,8 @@ CHANGING = [
     ("prune", "--detail", "170d"),
     ("import", "in/late.json", "in/odd.json", "--keep", "app.*"),
     ("sql", "SELECT * FROM outlines ORDER BY run"),
+    ("reanalyze",),
+    last_in_the_past,
     *TOTALS,
     ("prune", "--summaries", "170d", "--audit", "1s"),
     *TOTALS,

@@ -80,6 +80,11 @@ def test_what_was_due_before_a_leap_is_still_deleted(stored, pending, prune_at):
     assert prune_at(3650) == (3, 3650)
 
 
+def test_a_clock_that_was_far_behind_makes_no_leap_by_coming_right(pending, prune_at):
+    pending()
+    assert [prune_at(days) for days in (1, -15000, 31)] == [(0, 0), (0, 0), (1, 0)]
+
+
 def test_a_long_pause_is_believed_on_request_or_after_a_week(pending, prune_at):
     pending()
     assert prune_at(90) == (0, 90)

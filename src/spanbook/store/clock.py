@@ -18,28 +18,33 @@ _PROBATION_NS = 7 * DAY
 class ClockHistory(Struct, omit_defaults=True):
     """What the clock showed at the store's commits."""
 
-    seen_ns: int = 0
-    # How far it has leapt that is not yet believed, and what it showed after the last leap.
+    # The latest time that is believed.
+    believed_ns: int = 0
+    # How far the clock is ahead of that, and what it showed when it leapt.
     doubted_ns: int = 0
     leapt_to_ns: int = 0
 
     def observe(self, now_ns: int, home: str) -> None:
-        if now_ns - self.seen_ns > _LONGEST_PAUSE_NS:
+        if now_ns - self.believed_ns > _LONGEST_PAUSE_NS:
             # Programs may have written all along, with no command to commit their records.
             for written_ns in _write_times(home):
-                if self.seen_ns < written_ns < now_ns:
+                if self.believed_ns + self.doubted_ns < written_ns < now_ns:
                     self._advance(written_ns)
         self._advance(now_ns)
 
+    def trust(self, now_ns: int) -> None:
+        self.believed_ns, self.doubted_ns, self.leapt_to_ns = max(self.believed_ns, now_ns), 0, 0
+
     def _advance(self, now_ns: int) -> None:
-        step = now_ns - self.seen_ns if self.seen_ns else 0
-        if step > _LONGEST_PAUSE_NS:
-            self.doubted_ns, self.leapt_to_ns = self.doubted_ns + step, now_ns
-        elif step < 0:
-            self.doubted_ns += step
-        if self.doubted_ns <= _LONGEST_PAUSE_NS or now_ns - self.leapt_to_ns > _PROBATION_NS:
-            self.doubted_ns = self.leapt_to_ns = 0
-        self.seen_ns = now_ns
+        ahead_ns = now_ns - self.believed_ns
+        if not self.believed_ns or ahead_ns <= _LONGEST_PAUSE_NS:
+            self.trust(now_ns)
+        elif abs(ahead_ns - self.doubted_ns) > _LONGEST_PAUSE_NS:
+            self.doubted_ns, self.leapt_to_ns = ahead_ns, now_ns
+        elif now_ns - self.leapt_to_ns > _PROBATION_NS:
+            self.trust(now_ns)
+        else:
+            self.believed_ns = max(self.believed_ns, now_ns - self.doubted_ns)
 
 
 def _write_times(home: str) -> list[int]:

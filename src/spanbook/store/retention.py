@@ -78,12 +78,12 @@ def _prune(store: Store, apply: bool, trust_clock: bool, freed: int = 0) -> tupl
     result = Pruned(apply)
     if not store.exists():
         return result, 0
-    settings, last_seen_ns = store.settings, store.manifest().clock.seen_ns
+    settings, believed_ns = store.settings, store.manifest().clock.believed_ns
     with store.explained(), store.writing() as fold:
         snapshot, clock = fold.snapshot, fold.snapshot.manifest.clock
         is_doubted = bool(clock.doubted_ns)
         if trust_clock:
-            clock.doubted_ns = 0
+            clock.trust(fold.now_ns)
 
         def before(age: str | None) -> int:
             return _before(age, fold.now_ns - clock.doubted_ns)
@@ -113,7 +113,7 @@ def _prune(store: Store, apply: bool, trust_clock: bool, freed: int = 0) -> tupl
         if settings.retain_audit is not None:
             result.audit_entries = audit.prune(snapshot, before(settings.retain_audit))
         # The time is committed daily even if nothing is due, so that an idle store does not take it for a leap.
-        is_change = result != Pruned(apply) or is_doubted or fold.now_ns - last_seen_ns > DAY
+        is_change = result != Pruned(apply) or is_doubted or fold.now_ns - believed_ns > DAY
         if apply and is_change:
             content.remove(old_content)
             _commit(store, fold, result)
