@@ -190,6 +190,7 @@ METRICS = [
 
 RELEASES = [
     ("compare", "v1", "v2"),
+    ("compare", "v2", "v1"),
     ("diagnose", "v1", "v2"),
     ("compare", "..2026-10-01", "2026-10-01.."),
     fails("compare", "v1", "none such"),

@@ -120,7 +120,7 @@ class Cohort:
         fallen = {
             name for name in METRICS if (shift := self.shifts.get(name)) and is_material(name, shift, -shift.rise)
         }
-        if not fallen:
+        if all(self.shifts[name].z <= -level for name in fallen):
             return fallen
         mirror = self.whole._mirror.within(self.place) if self.place else self._mirror
         return fallen & {symptom.metric for symptom in mirror.symptoms(level)}

@@ -110,7 +110,7 @@ class Survey:
         """The values of one attribute take the place of the slices, if they show the change more sharply."""
         tests = self.whole.tests * sum(len(set(values)) for values in self._attributes.values())
         level = max(self.level, critical_z(_ATTRIBUTE_ERROR_RATE, tests * self._surveys))
-        sharpest, found = max(each.strength for each in (self.whole, *self.slices)) + 0.5, []
+        sharpest, found = max(0, *(each.strength for each in (self.whole, *self.slices))) + 0.5, []
         for name, values in self._attributes.items():
             cohorts = self._cohorts(name, values)
             symptoms = [symptom for each in cohorts for symptom in each.symptoms(level)]
