@@ -4,7 +4,7 @@ from typing import Any
 
 from spanbook.metering import extras
 from spanbook.metering.extras import Extras
-from spanbook.metering.usage_fields import COUNTS, FACTS, IGNORED, meaning_of
+from spanbook.metering.usage_fields import COUNTS, FACTS, IGNORED, meanings_under
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
 from spanbook.model.values import as_count, as_list, as_number, as_text, dig
@@ -47,8 +47,9 @@ def usage_attributes(raw: Any) -> Attributes:
         attrs.WEB_SEARCHES: get("searches") or None,
         attrs.RAW_USAGE: raw,
     }
-    if not FACTS.isdisjoint(fields):
+    if "usd" in fields or "usd_ticks" in fields:
         found[attrs.REPORTED_USD] = _reported_usd(fields)
+    if not FACTS.isdisjoint(fields):
         found[attrs.SERVICE_TIER] = service_tier(get("speed")) or service_tier(get("tier"))
         others |= region_extras(get("region"))
     found = {name: value for name, value in found.items() if value is not None}
@@ -67,11 +68,11 @@ def reconcile(
 
     The flags say what the sender usually leaves out of them. Its total, if it gives one, says what it did this time.
     """
-    prompt, output = as_count(counts.get(attrs.INPUT_TOKENS)), as_count(counts.get(attrs.OUTPUT_TOKENS))
-    reasoning = as_count(counts.get(attrs.REASONING_TOKENS)) or 0
-    cached = (as_count(counts.get(attrs.CACHE_READ_TOKENS)) or 0) + (
-        as_count(counts.get(attrs.CACHE_WRITE_TOKENS)) or 0
-    )
+    get = counts.get
+    prompt, output = as_count(get(attrs.INPUT_TOKENS)), as_count(get(attrs.OUTPUT_TOKENS))
+    reasoning, read, write = get(attrs.REASONING_TOKENS), get(attrs.CACHE_READ_TOKENS), get(attrs.CACHE_WRITE_TOKENS)
+    reasoning = (reasoning and as_count(reasoning)) or 0
+    cached = ((read and as_count(read)) or 0) + ((write and as_count(write)) or 0)
     # No part is larger than its whole.
     more_input = cached if cache_apart or cached > (prompt or 0) else 0
     more_output = reasoning if reasoning_apart or reasoning > (output or 0) else 0
@@ -99,7 +100,7 @@ def region_extras(region: object) -> Extras:
 
 def service_tier(name: object) -> str | None:
     """A tier by its commonest name. None for the standard one."""
-    if name is None:
+    if name is None or name == "standard":
         return None
     tier = (as_text(name) or "").lower().rpartition(".")[2].removeprefix("on_demand").strip("_")
     is_standard = tier in ("", "default", "standard", "standard_only", "auto") or tier.endswith("unspecified")
@@ -130,27 +131,25 @@ def _mend_quirks(raw: Raw, fields: Raw, others: Extras) -> None:
 
 def _sort_fields(raw: Raw, prefix: str, fields: Raw, others: Extras, depth: int) -> None:
     """Put each field that has a role in `fields`, and each other that is set and may cost in `others`."""
+    meanings = meanings_under(prefix)
     for key, value in raw.items():
-        if value is None:
-            continue
-        path = f"{prefix}{key}"
-        meaning = meaning_of(path)
-        if meaning == IGNORED:
-            continue
-        if isinstance(value, dict | list):
-            if not depth:
-                others[path] = 1
-                continue
-            for part in [value] if isinstance(value, dict) else map(_as_field, value):
-                _sort_fields(part, f"{path}.", fields, others, depth - 1)
-        elif meaning in COUNTS:
+        meaning = meanings[key]
+        if meaning in COUNTS and (count := as_count(value)) is not None:
             # Some providers give a count in two spellings, of which one may be a placeholder.
-            if (count := as_count(value)) is not None and (meaning not in fields or count > fields[meaning]):
+            if meaning not in fields or count > fields[meaning]:
                 fields[meaning] = count
+        elif meaning == IGNORED or not (value or (meaning in FACTS and value is not None)):
+            continue
+        elif type(value) is dict and depth:
+            _sort_fields(value, f"{prefix}{key}.", fields, others, depth - 1)
+        elif type(value) is list and depth:
+            for entry in value:
+                _sort_fields(_as_field(entry), f"{prefix}{key}.", fields, others, depth - 1)
         elif meaning in FACTS:
             fields[meaning] = value
-        elif value and (amount := as_number(value)) != 0 and len(others) < extras.MOST:
-            others[meaning or path] = others.get(meaning or path, 0) + (1 if amount is None else amount)
+        elif (amount := as_number(value)) != 0 and len(others) < extras.MOST:
+            name = f"{prefix}{key}" if meaning is None or meaning in COUNTS else meaning
+            others[name] = others.get(name, 0) + (1 if amount is None else amount)
 
 
 def _as_field(entry: Any) -> Raw:
