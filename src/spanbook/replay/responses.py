@@ -2,6 +2,7 @@
 
 import base64
 import inspect
+import io
 import json
 import struct
 import sys
@@ -98,7 +99,13 @@ def sender_for(library: str, reply_to: Callable[[Request], Reply]) -> Function:
 
     def botocore(session: Any, request: Any) -> Any:
         (reply := reply_to(botocore_hook.describe(request))).begin()
-        raw = SimpleNamespace(stream=lambda *args, **kwargs: reply.chunks(), close=reply.close)
+        whole = cache(lambda: io.BytesIO(b"".join(reply.chunks())))
+        raw = SimpleNamespace(
+            stream=lambda *args, **kwargs: reply.chunks(),
+            read=lambda amt=None: whole().read(amt),
+            close=reply.close,
+            closed=False,
+        )
         return sys.modules["botocore.awsrequest"].AWSResponse(request.url, reply.status, reply.headers, raw)
 
     senders: dict[str, Function] = {

@@ -8,17 +8,30 @@ from spanbook.model import attrs
 from spanbook.model.records import Attributes
 from spanbook.model.values import as_number
 from spanbook.sdk.wire.apis.base import Api, as_object
+from spanbook.sdk.wire.apis.bedrock import InvokeModel
 from spanbook.sdk.wire.request import Headers, header_text
 
 _TIER_FIELDS = ("service_tier", "serviceTier", "trafficType")
+# InvokeModel's counts, and their part of a header's name.
+_COUNTS = {
+    "inputTokens": "input",
+    "outputTokens": "output",
+    "cacheReadInputTokens": "cache-read-input",
+    "cacheWriteInputTokens": "cache-write-input",
+}
 
 
 class Billing:
-    def __init__(self, host: str) -> None:
-        self._host = host
+    def __init__(self, host: str, api: Api) -> None:
+        self._host, self._api = host, api
         self._tier = self._gateway_usd = ""
 
     def read_headers(self, headers: Headers) -> None:
+        if isinstance(self._api, InvokeModel):
+            counts = {
+                name: header_text(headers, f"x-amzn-bedrock-{part}-token-count") for name, part in _COUNTS.items()
+            }
+            self._api.usage = {name: int(count) for name, count in counts.items() if count.isdecimal()}
         if "bedrock" in self._host:
             self._tier = header_text(headers, "x-amzn-bedrock-service-tier")
         elif self._host.endswith("googleapis.com"):
@@ -26,8 +39,9 @@ class Billing:
         else:
             self._gateway_usd = header_text(headers, "x-litellm-response-cost")
 
-    def attributes(self, api: Api) -> Attributes:
+    def attributes(self) -> Attributes:
         """Read them once the reply is complete."""
+        api = self._api
         try:
             found = reply_attributes(api.reply, api.usage)
         except ValueError:  # the server reported no usage

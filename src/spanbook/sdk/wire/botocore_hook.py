@@ -10,6 +10,8 @@ from spanbook.sdk.wire.proxy import Proxy
 from spanbook.sdk.wire.request import Request
 from spanbook.sdk.wire.sending import Sending
 
+_MODEL_CALLS = ("/converse", "/converse-stream", "/invoke", "/invoke-with-response-stream")
+
 
 def patch(httpsession: Any) -> None:
     send = httpsession.URLLib3Session.send
@@ -32,8 +34,7 @@ def patch(httpsession: Any) -> None:
 
 def describe(request: Any) -> Request:
     url = urlsplit(request.url)
-    # InvokeModel's body is read in other ways than Converse's.
-    at_hand = url.path.endswith(("/converse", "/converse-stream")) and isinstance(request.body, bytes)
+    at_hand = url.path.endswith(_MODEL_CALLS) and isinstance(request.body, bytes)
     return Request(url.hostname or "", url.port, url.path, request.headers, request.body if at_hand else None, request)
 
 
@@ -51,6 +52,18 @@ class _Tap(Proxy):
 
     def stream(self, *args: Any, **kwargs: Any) -> Iterator[bytes]:
         return self._exchange.watch(self._wrapped.stream(*args, **kwargs))
+
+    def read(self, amt: int | None = None, *args: Any, **kwargs: Any) -> bytes:
+        """InvokeModel hands its body to the program, which reads it whole or in parts."""
+        try:
+            chunk: bytes = self._wrapped.read(amt, *args, **kwargs)
+        except BaseException as error:
+            self._exchange.end(error)
+            raise
+        self._exchange.feed(chunk)
+        if amt is None or (amt and not chunk) or self._wrapped.closed:
+            self._exchange.end()
+        return chunk
 
     def close(self) -> None:
         self._exchange.close()

@@ -42,7 +42,7 @@ class Exchange:
         self._api = api
         self._attempt = Attempt(request)
         self._provider = provider_at(request.host, request.port, request.path, api.model)
-        self._host, self._billing = request.host, Billing(request.host)
+        self._host, self._billing = request.host, Billing(request.host, api)
         if (retried := self._attempt.retried_span()) is not None:
             retried.reopen()
         self.span = retried or self._begin(tracer, request)
@@ -239,7 +239,7 @@ class Exchange:
             outcome[attrs.OUTPUT_MESSAGES] = [{"role": "assistant", "parts": output}]
         if api.is_complete:
             outcome[attrs.TOOL_REQUESTS] = inferred.note_requests(self.span, output) or None
-            outcome |= self._billing.attributes(api)
+            outcome |= self._billing.attributes()
         return outcome
 
 

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from spanbook.model.values import decode_json
 from spanbook.sdk.wire.apis.anthropic import Messages
 from spanbook.sdk.wire.apis.base import Api, as_object
-from spanbook.sdk.wire.apis.bedrock import Converse
+from spanbook.sdk.wire.apis.bedrock import Converse, InvokeModel
 from spanbook.sdk.wire.apis.cohere import CohereChat
 from spanbook.sdk.wire.apis.gemini import GenerateContent
 from spanbook.sdk.wire.apis.media import Embeddings, Images
@@ -20,7 +20,7 @@ _APIS: list[tuple[re.Pattern[str], set[str], type[Api]]] = [
     (re.compile(f"{path}/?$"), keys, reader)
     for path, keys, reader in (
         (f"{_DEPLOYMENT}/chat/completions", {"messages"}, Chat),
-        (f"{_DEPLOYMENT}/completions", {"prompt"}, Completions),
+        (f"{_DEPLOYMENT}(?<!/chat)/completions", {"prompt"}, Completions),
         (f"{_DEPLOYMENT}/embeddings", {"input"}, Embeddings),
         ("/v[12]/embed()", {"model", "input_type"}, Embeddings),
         ("/models/([^/]+):(?:embedContent|batchEmbedContents)", set(), Embeddings),
@@ -30,6 +30,7 @@ _APIS: list[tuple[re.Pattern[str], set[str], type[Api]]] = [
         ("/messages()", {"messages", "max_tokens"}, Messages),
         ("/models/([^/]+):(?:rawPredict|streamRawPredict)", {"messages", "max_tokens", "anthropic_version"}, Messages),
         ("/model/(.+)/invoke(?:-with-response-stream)?", {"messages", "anthropic_version"}, Messages),
+        (r"/model/(arn.+|[a-z-]+\.[^/]+)/invoke(?:-with-response-stream)?", set(), InvokeModel),
         ("/([^/]+):(?:generateContent|streamGenerateContent)", {"contents"}, GenerateContent),
         ("/model/(.+)/converse(?:-stream)?", {"messages"}, Converse),
     )
@@ -71,8 +72,9 @@ def recognise(path: str, body: bytes) -> Api | None:
                 request = as_object(decode_json(body))
             except ValueError:
                 return None
-            api = reader(request, match[1] and unquote(match[1])) if request.keys() >= keys else None
-            return api if api is not None and (api.model or _names_a_prompt(request)) else None
+            if request.keys() >= keys:
+                api = reader(request, match[1] and unquote(match[1]))
+                return api if api.model or _names_a_prompt(request) else None
     return None
 
 

@@ -1,6 +1,6 @@
 """What is read from a call, whatever its API. Messages take the form that OpenTelemetry's GenAI conventions give."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from spanbook.metering.extras import Extras
 from spanbook.metering.providers import merge_usage
@@ -12,7 +12,7 @@ Json = dict[str, Any]
 class Api:
     """One attempt at a call. A subclass reads the request when it is made, and the reply as it is handed over."""
 
-    operation: ClassVar[str] = "chat"
+    operation = "chat"
     # The provider, if no other serves this API.
     provider: str | None = None
 

@@ -1,4 +1,4 @@
-"""Amazon Bedrock's Converse and ConverseStream."""
+"""Amazon Bedrock's Converse and ConverseStream, and InvokeModel for models other than Claude."""
 
 from typing import Any
 
@@ -50,6 +50,26 @@ class Converse(Api):
         is_optimized = dig(body, "performanceConfig", "latency") == "optimized"
         self.service_tier = "optimized" if is_optimized else dig(body, "serviceTier", "type")
         self.response_model = dig(body, "trace", "promptRouter", "invokedModelId")
+
+
+class InvokeModel(Api):
+    """Each model has bodies of its own. Only the counts that Bedrock adds are read: headers, or a stream's end."""
+
+    provider = "aws.bedrock"
+
+    def read_request(self, request: Json) -> None:
+        self.is_whole_prompt = False
+        self.operation = "embeddings" if "embed" in (self.model or "") else "text_completion"
+
+    def read_response(self, response: Json) -> None:
+        pass
+
+    def read_event(self, event: Json) -> bool:
+        self.error = event.get("error") or self.error
+        if metrics := as_object(event.get("amazon-bedrock-invocationMetrics")):
+            self._count({name.replace("TokenCount", "Tokens"): count for name, count in metrics.items()})
+            self.is_complete = True
+        return not metrics
 
 
 def _blocks(blocks: Any) -> list[Json]:
