@@ -59,7 +59,7 @@ class Courier:
         self._pid = os.getpid()
         self._queues: dict[str, Queue] = {}
         self._is_closed = False
-        self._is_leaving = False
+        self._is_leaving = self._has_left_nothing = False
         self._overflow: Overflow | None = None
         self._mutex = _thread.RLock()
         # The thread sleeps on this lock. Releasing it wakes the thread.
@@ -137,19 +137,20 @@ class Courier:
                 self._waiters -= 1
         return self._served >= ticket
 
-    def close(self) -> None:
-        """Make one last, bounded attempt. What is left on disk stays there for the next start."""
+    def close(self) -> bool:
+        """Make one last, bounded attempt, and say if it succeeded. What is left on disk waits for the next start."""
         atexit.unregister(self.close)
         if self._is_closed:
-            return
+            return self._has_left_nothing
         self._is_leaving = True
         try:
-            self.flush(self._settings.exit_seconds, keep_trying=False)
+            self._has_left_nothing = self.flush(self._settings.exit_seconds, keep_trying=False)
         finally:
             self._is_closed = True
             self._wake()
         if self.has_unsent_in_memory:
             self._warn("records are lost: the store could not take them, and they were not delivered before the exit")
+        return self._has_left_nothing
 
     def _wake(self) -> None:
         with suppress(RuntimeError):  # it has been woken already

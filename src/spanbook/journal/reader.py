@@ -106,6 +106,16 @@ class Journal:
                     batch.dead_writers.discard(writer)
         return batch
 
+    def mentions(self, text: bytes, since_ns: int) -> bool:
+        """Whether a whole line holds it, in a file that has been written to since a time."""
+        with suppress(OSError):
+            for name in chain.from_iterable(self.files().values()):
+                with suppress(FileNotFoundError), open(os.path.join(self.folder, name), "rb") as file:
+                    is_recent = os.fstat(file.fileno()).st_mtime_ns >= since_ns
+                    if is_recent and any(text in line and line.endswith(b"}\n") for line in file):
+                        return True
+        return False
+
     def remove_read(self, batch: Batch) -> None:
         """Delete the files that a committed batch has finished with."""
         for writer, names in self.files().items():

@@ -1,22 +1,22 @@
 """Prepare a command's processes to record, and end the run that the command is."""
 
 import os
-import shutil
 import signal
-import tempfile
 import time
 from collections.abc import Sequence
+from io import FileIO
 from pathlib import Path
-from typing import BinaryIO
 
 import msgspec
 
-import spanbook
+from spanbook.journal.reader import Journal
 from spanbook.launcher.child import run_child
+from spanbook.launcher.handover import hand_over
 from spanbook.model import attrs
+from spanbook.model.records import MINUTE
 from spanbook.model.values import storable
 from spanbook.model.w3c import TraceContext
-from spanbook.sdk.launched import NOTES_FILE, PLAN_FILE, Exited, Joined, Note, Opened, Plan, Traced, Untraced, open_root
+from spanbook.sdk.launched import Exited, Joined, Note, Opened, Plan, Traced, Unstored, Untraced, open_root, unstored
 from spanbook.sdk.lifecycle import shutdown, start
 from spanbook.sdk.runs import Run
 from spanbook.settings import Settings
@@ -30,38 +30,32 @@ _STOP_REASONS = {"SIGINT": "interrupted"} | dict.fromkeys(
 class Launch(msgspec.Struct):
     # Negative if a signal killed the command.
     exit_code: int
-    # The run to look at, and its store. None if no process was traced.
+    # The run to look at, and its store. None if the store has none of it.
     run: str | None
     home: str
     more_runs: bool
     untraced: list[Untraced]
     # Whether the run holds nothing but the command's own start and end.
     is_empty: bool = False
+    # Why the command ran untraced, or why the store lacks some or all of its records.
+    fault: str | None = None
+    # Whether what the store lacks is known to have reached the endpoint. None without an endpoint or a fault.
+    is_delivered: bool | None = None
 
 
 def launch(command: Sequence[str], settings: Settings) -> Launch:
-    with tempfile.TemporaryDirectory(prefix="spanbook-run-", ignore_cleanup_errors=True) as folder:
-        now, root = time.time_ns(), TraceContext(os.urandom(16).hex(), os.urandom(8).hex())
-        plan = Plan(storable(_program_name(command)), root, now, now - time.monotonic_ns(), settings)
-        prepare_startup(Path(folder))
-        Path(folder, PLAN_FILE).write_bytes(msgspec.json.encode(plan))
-        with open(os.path.join(folder, NOTES_FILE), "rb") as notes:
-            follower = _Follower(plan, notes)
-            return follower.finish(run_child(command, environment_for(folder, settings), follower.read_notes))
+    now, root = time.time_ns(), TraceContext(os.urandom(16).hex(), os.urandom(8).hex())
+    plan = Plan(storable(_program_name(command)), root, now, now - time.monotonic_ns(), settings)
+    with hand_over(plan) as handover:
+        if isinstance(handover, OSError):
+            return launch_untraced(command, settings, f"cannot make a temporary folder ({handover}); set TMPDIR")
+        follower = _Follower(plan, handover.notes)
+        return follower.finish(run_child(command, handover.environment, follower.read_notes))
 
 
-def prepare_startup(folder: Path) -> None:
-    shutil.copyfile(Path(__file__).with_name("startup.py"), folder / "sitecustomize.py")
-    homes = [str(Path(package.__path__[0]).parent) for package in (spanbook, msgspec)]
-    (folder / "packages").write_bytes(os.fsencode("\0".join(homes)))
-    (folder / NOTES_FILE).touch()
-
-
-def environment_for(folder: str, settings: Settings) -> dict[str, str]:
-    path = os.pathsep.join(filter(None, (folder, os.environ.get("PYTHONPATH"))))
-    # For a program that calls `init` itself.
-    flags = {"SPANBOOK_HOME": settings.home} | ({"SPANBOOK_RECORD": "1"} if settings.record else {})
-    return {**os.environ, **flags, "PYTHONPATH": path}
+def launch_untraced(command: Sequence[str], settings: Settings, fault: str) -> Launch:
+    """The program matters more than its record."""
+    return Launch(run_child(command, os.environ, lambda: None), None, settings.home, False, [], fault=fault)
 
 
 def _program_name(command: Sequence[str]) -> str:
@@ -76,7 +70,7 @@ def _program_name(command: Sequence[str]) -> str:
 class _Follower:
     """Reads what the command's processes say, and holds the process run open for as long as the command lives."""
 
-    def __init__(self, plan: Plan, notes: BinaryIO) -> None:
+    def __init__(self, plan: Plan, notes: FileIO) -> None:
         self._plan = plan
         self._notes = notes
         self._unfinished = b""
@@ -84,6 +78,7 @@ class _Follower:
         self._home = plan.settings.home
         self._traced = False
         self._untraced: dict[str, Untraced] = {}
+        self._unstored: dict[int, Unstored] = {}
         self._opened: Opened | None = None
         self._opened_several = False
         self._last_exit: Exited | None = None
@@ -92,8 +87,8 @@ class _Follower:
         self._blocked_ms = 0
 
     def read_notes(self) -> None:
-        *lines, self._unfinished = (self._unfinished + self._notes.read()).split(b"\n")
-        for line in lines:
+        *lines, self._unfinished = (self._unfinished + (self._notes.read() or b"")).split(b"\n")
+        for line in filter(None, lines):
             try:
                 self._take(msgspec.json.decode(line, type=Note))
             except msgspec.DecodeError:
@@ -110,13 +105,23 @@ class _Follower:
             if run is None or exit_code != 0:
                 run, home = self._plan.root.trace_id, self._home
         several = self._opened_several or (self._opened is not None and self._root is not None)
-        return Launch(exit_code, run, home, several, list(self._untraced.values()), is_empty)
+        result = Launch(exit_code, run, home, several, list(self._untraced.values()), is_empty)
+        if faults := list(self._unstored.values()):
+            result.fault = f"cannot write to {faults[0].home} ({faults[0].reason})"
+            delivered = [each.is_delivered for each in faults]
+            result.is_delivered = all(delivered) if any(each is not None for each in delivered) else None
+            # A file's time may be coarser than the clock.
+            if run is not None and not Journal(home).mentions(run.encode(), self._plan.start_ns - MINUTE):
+                result.run = None
+        return result
 
     def _take(self, note: Note) -> None:
         if isinstance(note, Traced):
             self._traced = True
         elif isinstance(note, Untraced):
             self._untraced[note.python] = note
+        elif isinstance(note, Unstored):
+            self._unstored[note.pid] = note
         elif isinstance(note, Opened):
             self._opened_several |= self._opened is not None and self._opened.run != note.run
             self._opened = note
@@ -151,4 +156,6 @@ class _Follower:
         root.set({attrs.EXIT_CODE: exit_code, attrs.LOOP_BLOCKED_MS: self._blocked_ms or None})
         record.dropped = self._dropped
         root.end()
+        if (tracer := root.trace.tracer).store_fault is not None:
+            self._take(unstored(tracer, is_final=True))
         shutdown()

@@ -14,7 +14,7 @@ from spanbook.content.recorded_calls import read_calls
 from spanbook.content.recording import Recording, write_portable
 from spanbook.errors import SpanbookError
 from spanbook.launcher.child import run_child
-from spanbook.launcher.launch import environment_for, prepare_startup
+from spanbook.launcher.handover import environment_for, prepare_startup
 from spanbook.replay.offline import ENVIRONMENT, in_scratch
 from spanbook.replay.report import OUTCOMES_FILE, PLAN_FILE, RECORDING_FILE, Outcome, Plan, Stop
 from spanbook.sdk.launched import NOTES_FILE, Untraced

@@ -1,4 +1,4 @@
-"""A process that `spanbook run` started. They talk through a private folder: a plan one way, and notes the other."""
+"""A process that `spanbook run` started. It is given a plan, and sends notes back."""
 
 import atexit
 import os
@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from spanbook.files import APPEND, open_private
+from spanbook.files import open_private
 from spanbook.model import attrs, records
 from spanbook.model.records import Attributes
 from spanbook.model.w3c import TraceContext, format_headers, parse_headers
@@ -21,10 +21,13 @@ from spanbook.sdk.process import guarded
 from spanbook.sdk.runs import Run
 from spanbook.sdk.spans import Span, stand_in
 from spanbook.sdk.tracer import Tracer
-from spanbook.settings import Settings
+from spanbook.settings import Settings, load_settings
 
 PLAN_FILE = "plan.json"
 NOTES_FILE = "notes.jsonl"
+# Without a temporary folder, this holds the plan. A program may print its variables, so some settings are left out.
+PLAN_VARIABLE = "SPANBOOK_LAUNCH"
+SECRET_SETTINGS = ("key", "store", "endpoint", "read_token", "write_token")
 # The span that started this process, as a `traceparent`.
 _PARENT_VARIABLE = "SPANBOOK_STARTED_IN"
 
@@ -38,6 +41,15 @@ class Plan(msgspec.Struct):
     # Shared, so that all the command's processes are on one clock.
     clock_offset: int
     settings: Settings
+
+
+class Piped(msgspec.Struct):
+    """The plan, where no folder holds it, and the name and inode of the pipe that takes the notes."""
+
+    plan: Plan
+    packages: list[str]
+    notes: str
+    inode: int
 
 
 class Traced(msgspec.Struct, tag=True):
@@ -68,7 +80,17 @@ class Exited(Joined, tag=True):
     root: records.Span
 
 
-Note = Traced | Untraced | Opened | Joined | Exited
+class Unstored(msgspec.Struct, tag=True):
+    """The store could not take a process's records. A later note of the same process replaces this one."""
+
+    pid: int
+    home: str
+    reason: str
+    # None if there is no endpoint, and true only once all has arrived.
+    is_delivered: bool | None
+
+
+Note = Traced | Untraced | Unstored | Opened | Joined | Exited
 
 
 def open_root(plan: Plan, tracer: Tracer) -> Run:
@@ -85,15 +107,22 @@ def open_root(plan: Plan, tracer: Tracer) -> Run:
 class Launched:
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        with open(os.path.join(folder, PLAN_FILE), "rb") as file:
-            self.plan = msgspec.json.decode(file.read(), type=Plan)
+        self._pipe: Piped | None = None
+        try:
+            with open(os.path.join(folder, PLAN_FILE), "rb") as file:
+                self.plan = msgspec.json.decode(file.read(), type=Plan)
+        except FileNotFoundError:
+            self._pipe = msgspec.json.decode(os.fsencode(os.environ[PLAN_VARIABLE]), type=Piped)
+            self.plan, own = self._pipe.plan, load_settings()
+            secrets = {name: getattr(own, name) for name in SECRET_SETTINGS}
+            self.plan.settings = msgspec.structs.replace(self.plan.settings, **secrets)
         self._run: Span | None = None
         # When it first put work into the process run, on the monotonic clock.
         self.joined_ns = 0
 
     def run(self, tracer: Tracer) -> Span | None:
         """The parent for work outside any span. None under a test's clock, or once the command has ended."""
-        if tracer.clock is not time or not os.path.isdir(self.folder):
+        if tracer.clock is not time or not self._command_lives():
             return None
         if self._run is None or self._run.trace.tracer is not tracer:
             self.joined_ns = self.joined_ns or time.monotonic_ns()
@@ -112,14 +141,40 @@ class Launched:
         if trace_id != self.plan.root.trace_id and tracer.clock is time:
             self.note(Opened(trace_id, tracer.settings.home))
 
+    def note_unstored(self, tracer: Tracer, *, is_final: bool = False) -> None:
+        self.note(unstored(tracer, is_final=is_final))
+
     def note(self, note: Note) -> None:
+        if self._pipe is None:
+            path, flags = os.path.join(self.folder, NOTES_FILE), os.O_APPEND
+        elif self._command_lives():
+            path, flags = self._pipe.notes, os.O_NONBLOCK
+        else:
+            return
         # The folder is gone if this process has outlived the command.
         with suppress(OSError):
-            descriptor = open_private(os.path.join(self.folder, NOTES_FILE), APPEND)
+            descriptor = open_private(path, os.O_WRONLY | flags)
             try:
-                os.write(descriptor, msgspec.json.encode(note) + b"\n")
+                # The first newline ends a line that a full disk or pipe left torn.
+                os.write(descriptor, b"\n" + msgspec.json.encode(note) + b"\n")
             finally:
                 os.close(descriptor)
+
+    def _command_lives(self) -> bool:
+        if self._pipe is None:
+            return os.path.isdir(self.folder)
+        try:
+            return os.stat(self._pipe.notes).st_ino == self._pipe.inode
+        except OSError:
+            return False
+
+
+def unstored(tracer: Tracer, *, is_final: bool) -> Unstored:
+    """With `is_final`, delivery is first brought to its end."""
+    courier, is_delivered = tracer.courier, None
+    if courier is not None:
+        is_delivered = is_final and courier.close() and not (courier.dropped or tracer.journal.dropped)
+    return Unstored(os.getpid(), tracer.settings.home, tracer.store_fault or "", is_delivered)
 
 
 def boot(folder: str) -> None:
@@ -148,6 +203,8 @@ def _note_exit(launch: Launched) -> None:
             root.attributes[attrs.LOOP_BLOCKED_MS] = blocked
         root.dropped = dropped()
         launch.note(Exited(tracer.settings, tracer.resource, root))
+    if tracer.store_fault is not None:
+        launch.note_unstored(tracer, is_final=True)
 
 
 def _patch_subprocess(subprocess: Any) -> None:
@@ -172,6 +229,7 @@ def _pass_span(options: dict[str, Any]) -> None:
 
 
 def _patch_mcp_environment(stdio: Any, folder: str) -> None:
-    """MCP starts a server with only a few variables, and the one that traces it is not among them."""
+    """MCP starts a server with only a few variables, and those that trace it are not among them."""
     default = stdio.get_default_environment
-    stdio.get_default_environment = wraps(default)(lambda: {"PYTHONPATH": folder, **default()})
+    ours = {"PYTHONPATH": folder} | {name: os.environ[name] for name in (PLAN_VARIABLE,) if name in os.environ}
+    stdio.get_default_environment = wraps(default)(lambda: ours | default())

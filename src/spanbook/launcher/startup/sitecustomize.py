@@ -1,4 +1,4 @@
-"""Becomes `sitecustomize` in a folder on the command's PYTHONPATH, so that every Python process runs it first.
+"""Every Python process of the command runs this first: a copy of it, or else this very folder, is on PYTHONPATH.
 
 That may be any Python 3, in an environment without Spanbook, so it keeps to old syntax and the standard library.
 """
@@ -10,12 +10,24 @@ _FOLDER = os.path.dirname(os.path.abspath(__file__))
 _IS_REPLAY = os.path.exists(os.path.join(_FOLDER, "replay.json"))
 
 
+def _read_handover() -> "tuple[list[str], str]":
+    """The folders of the launcher's packages, and the file that takes notes."""
+    if os.path.basename(_FOLDER) == "startup":
+        import json
+
+        piped = json.loads(os.environ["SPANBOOK_LAUNCH"])
+        if os.stat(piped["notes"]).st_ino != piped["inode"]:
+            raise FileNotFoundError(piped["notes"])
+        return piped["packages"], piped["notes"]
+    with open(os.path.join(_FOLDER, "packages"), "rb") as file:
+        return os.fsdecode(file.read()).split("\0"), os.path.join(_FOLDER, "notes.jsonl")
+
+
 class _Lender:
     """Lends the launcher's own packages to an environment that has none of that name."""
 
-    def __init__(self) -> None:
-        with open(os.path.join(_FOLDER, "packages"), "rb") as file:
-            self._folders = dict(zip(("spanbook", "msgspec"), os.fsdecode(file.read()).split("\0")))  # noqa: B905
+    def __init__(self, folders: "list[str]") -> None:
+        self._folders = dict(zip(("spanbook", "msgspec"), folders))  # noqa: B905
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
         from importlib.machinery import PathFinder
@@ -24,8 +36,14 @@ class _Lender:
 
 
 def _record() -> None:
+    try:
+        folders, notes_path = _read_handover()
+    except (OSError, KeyError):
+        if _IS_REPLAY:
+            os._exit(2)
+        return  # the command has ended, or did not pass its variables on
     loaded = set(sys.modules)
-    lender = _Lender()
+    lender = _Lender(folders)
     sys.meta_path.append(lender)  # type: ignore[arg-type]
     try:
         if sys.version_info < (3, 11):  # noqa: UP036
@@ -35,13 +53,14 @@ def _record() -> None:
         import_module("spanbook.replay.guest" if _IS_REPLAY else "spanbook.sdk.launched").boot(_FOLDER)
     except Exception as error:
         import json
+        from contextlib import suppress
 
         sys.meta_path.remove(lender)  # type: ignore[arg-type]
         for name in set(sys.modules) - loaded:
             if name.partition(".")[0] in ("spanbook", "msgspec"):
                 del sys.modules[name]
         # Not to standard error, which belongs to the program.
-        with open(os.path.join(_FOLDER, "notes.jsonl"), "a") as notes:
+        with suppress(OSError), open(notes_path, "a") as notes:
             notes.write(json.dumps({"type": "Untraced", "python": sys.executable, "reason": str(error)}) + "\n")
         if _IS_REPLAY:
             os._exit(2)  # or the program would run live
