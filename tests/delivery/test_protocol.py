@@ -229,7 +229,7 @@ def test_grpc_retries_what_is_retryable_and_splits_what_is_too_large(grpc_receiv
 
 
 @pytest.mark.slow
-def test_children_forked_after_grpc_was_used_are_delivered_by_their_parent(grpc_receiver):
+def test_grpc_outlasts_a_fork_and_the_closing_of_descriptors(grpc_receiver):
     run_python("""
         import os, spanbook
         spanbook.init("forks")
@@ -239,5 +239,8 @@ def test_children_forked_after_grpc_was_used_are_delivered_by_their_parent(grpc_
             spanbook.span("child").start().end()
             os._exit(not spanbook.flush(60))
         assert os.wait()[1] == 0
+        os.closerange(3, 4096)
+        spanbook.span("after").start().end()
+        assert spanbook.flush(60)
     """)
-    assert [span.name for span in spans_in(b"".join(grpc_receiver[0]))] == ["parent", "child"]
+    assert [span.name for span in spans_in(b"".join(grpc_receiver[0]))] == ["parent", "child", "after"]

@@ -74,8 +74,12 @@ class Connection:
     def recv(self, size: int) -> bytes:
         return self._when_ready(self._socket.recv, size, writing=False)
 
-    def makefile(self, mode: str) -> io.BufferedReader:
-        return io.BufferedReader(_Reader(self.recv))
+    def has_input(self) -> bool:
+        """Whether `recv` would return, or fail, at once."""
+        return not self._socket.is_ours() or self._is_ready(0, writing=False)
+
+    def makefile(self, mode: str, buffering: int = io.DEFAULT_BUFFER_SIZE) -> io.BufferedReader:
+        return io.BufferedReader(_Reader(self.recv), buffering)
 
     def close(self) -> None:
         """Does nothing: `http.client` calls it while a response is still being read. Dropping it closes it."""
@@ -99,16 +103,16 @@ class Connection:
                 self._wait(writing=writing)
 
     def _wait(self, *, writing: bool) -> None:
-        number = self._socket.fileno()
-        if (poll := unpatched(select, "poll")) is not None:
-            poller = poll()
-            poller.register(number, select.POLLOUT if writing else select.POLLIN)
-            is_ready = bool(poller.poll(self._timeout * 1000))
-        else:
-            reading = [] if writing else [number]
-            is_ready = any(unpatched(select, "select")(reading, [number] * writing, [number], self._timeout))
-        if not is_ready:
+        if not self._is_ready(self._timeout, writing=writing):
             raise TimeoutError
+
+    def _is_ready(self, timeout: float, *, writing: bool) -> bool:
+        number = self._socket.fileno()
+        if (poll := unpatched(select, "poll")) is None:
+            return any(unpatched(select, "select")([number] * (not writing), [number] * writing, [number], timeout))
+        poller = poll()
+        poller.register(number, select.POLLOUT if writing else select.POLLIN)
+        return bool(poller.poll(timeout * 1000))
 
 
 class TlsConnection:
@@ -130,6 +134,9 @@ class TlsConnection:
             return self._carry_out(self._tls.read, size)
         except (ssl.SSLEOFError, ssl.SSLZeroReturnError):
             return b""  # many servers just hang up, and HTTP itself tells if something is missing
+
+    def has_input(self) -> bool:
+        return bool(self._tls.pending() or self._incoming.pending) or self._plain.has_input()
 
     def makefile(self, mode: str) -> io.BufferedReader:
         return io.BufferedReader(_Reader(self.recv))

@@ -96,7 +96,7 @@ class Courier:
         overflow = self._overflow = Overflow(header, journal.name, self._settings.head_sample, self._cap)
 
         def divert(line: bytes, error: OSError) -> bool:
-            if is_kept := not self._is_closed and self._sender.is_usable and overflow.add(line):
+            if is_kept := not self._is_closed and overflow.add(line):
                 on_unstored(error)
                 if overflow.has_full_batch():
                     self._wake()
@@ -168,7 +168,7 @@ class Courier:
                 is_sent, is_served = self._take_round(hurry=ticket > self._served)
             self._tried = ticket
             self._served = ticket if is_served else self._served
-            self._failed = self._failed if is_sent and self._sender.is_usable else ticket
+            self._failed = self._failed if is_sent else ticket
             if is_last and not self.has_unsent_in_memory:
                 self._is_closed = True
             elif not self._is_closed:
@@ -187,7 +187,7 @@ class Courier:
                 is_sent = is_served = True
             else:
                 goal = self._outbox.sizes()
-                is_sent = not self._sender.is_usable or self._deliver(goal, hurry=hurry)
+                is_sent = self._deliver(goal, hurry=hurry)
                 is_served = is_sent and self._has_passed_own(goal)
         with self._reporting_faults():
             if not self._deliver_from_memory(in_memory, hurry=hurry):

@@ -1,57 +1,93 @@
-"""OTLP over gRPC, which is an extra."""
+"""OTLP over gRPC, spoken with `h2`.
 
-from pathlib import Path
+Not with grpcio: its threads and descriptors survive neither a fork nor a program that closes descriptors.
+"""
+
+import gzip
+import ssl
+import time
+import zlib
+from base64 import b64decode
+from collections.abc import Iterator
+from contextlib import suppress
+from http.client import HTTPException
 from typing import Any
 
-import grpc
 from google.protobuf.any_pb2 import Any as Detail
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
+from h2 import events
+from h2.config import H2Configuration
+from h2.connection import H2Connection
+from h2.exceptions import H2Error
 
-from spanbook.delivery.destination import Target, is_loopback
+from spanbook.delivery.connection import Connection, TlsConnection
+from spanbook.delivery.destination import Target
 from spanbook.delivery.reply import SPANBOOK_HEADER, Reply, rejected_in
+from spanbook.delivery.route import Route
+from spanbook.version import __version__
 
 _SERVICES = {"traces": "trace.v1.TraceService", "logs": "logs.v1.LogsService", "metrics": "metrics.v1.MetricsService"}
+_NAMES = (
+    "OK", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND", "ALREADY_EXISTS",
+    "PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION", "ABORTED", "OUT_OF_RANGE", "UNIMPLEMENTED",
+    "INTERNAL", "UNAVAILABLE", "DATA_LOSS", "UNAUTHENTICATED",
+)  # fmt: skip
+_CODES = {str(number): name for number, name in enumerate(_NAMES)}
+# For the answer of a gateway, which has no gRPC status.
+_CODES_OF_HTTP = {"401": "UNAUTHENTICATED", "403": "PERMISSION_DENIED", "413": "RESOURCE_EXHAUSTED"}
+_CODES_OF_HTTP |= {"404": "UNIMPLEMENTED"} | dict.fromkeys(("429", "502", "503", "504"), "UNAVAILABLE")
 _RETRYABLE = ("CANCELLED", "DEADLINE_EXCEEDED", "ABORTED", "OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS")
 _WRONG_CREDENTIALS = ("UNAUTHENTICATED", "PERMISSION_DENIED")
-# The courier does the backing off. The channel's own would keep it from reconnecting for up to two minutes.
-_RECONNECT = ("grpc.max_reconnect_backoff_ms", 1000)
+_RESPONSE_BYTES = 4 * 1024 * 1024
+_READ_BYTES = 64 * 1024
 
 
 class GrpcTransport:
     def __init__(self, target: Target) -> None:
         self._target = target
-        files = (target.certificate, target.client_key, target.client_certificate)
-        self._pems = [Path(path).read_bytes() if path else None for path in files]
-        self._export: Any = None
+        self._route = Route(target)
+        self._channel: _Channel | None = None
+        self._headers = {
+            ":method": "POST",
+            ":scheme": "https" if target.secure else "http",
+            ":path": f"/opentelemetry.proto.collector.{_SERVICES[target.signal]}/Export",
+            ":authority": target.headers.get("host", target.address),
+            "user-agent": f"spanbook/{__version__}",
+            **{name: value for name, value in target.headers.items() if name != "host"},
+            "te": "trailers",
+            "content-type": "application/grpc",
+            # It may have eight digits at most.
+            "grpc-timeout": f"{min(max(1, round(target.timeout * 1000)), 10**8 - 1)}m",
+            **({"grpc-encoding": "gzip"} if target.gzip else {}),
+        }
 
     def send(self, body: bytes) -> Reply:
         target = self._target
-        if self._export is None:
-            self._export = self._connect().unary_unary(
-                f"/opentelemetry.proto.collector.{_SERVICES[target.signal]}/Export"
-            )
+        payload = gzip.compress(body, 1) if target.gzip else body
+        # It is kept only after a call that went well.
+        kept, self._channel = self._channel, None
         try:
-            response, call = self._export.with_call(body, target.timeout, tuple(target.headers.items()))
-        except grpc.RpcError as error:
-            return self._failure(error)
-        is_spanbook = any(key == SPANBOOK_HEADER for key, _ in call.initial_metadata() or ())
-        return Reply("accepted", rejected=rejected_in(response), is_spanbook=is_spanbook)
+            channel = kept or _Channel(self._route.connect())
+            message = bytes([target.gzip]) + len(payload).to_bytes(4) + payload
+            headers, data = channel.call(self._headers, message, time.monotonic() + target.timeout)
+        except (OSError, HTTPException, UnicodeError, H2Error) as error:
+            if kept is not None and isinstance(error, (ConnectionError, ssl.SSLEOFError, H2Error)):
+                return self.send(body)  # the server had closed the idle connection
+            return Reply("retry", getattr(error, "strerror", None) or type(error).__name__)
+        if headers.get("grpc-status") != "0":
+            return self._failure(headers)
+        self._channel = channel
+        return Reply("accepted", rejected=rejected_in(_message_in(data)), is_spanbook=SPANBOOK_HEADER in headers)
 
-    def _connect(self) -> Any:
-        target = self._target
-        compression = grpc.Compression.Gzip if target.gzip else None
-        options = (_RECONNECT, ("grpc.enable_http_proxy", int(not is_loopback(target.host))))
-        if target.secure:
-            return grpc.secure_channel(target.address, grpc.ssl_channel_credentials(*self._pems), options, compression)
-        return grpc.insecure_channel(target.address, options, compression)
-
-    def _failure(self, error: Any) -> Reply:
-        code = error.code().name
-        reason = f"gRPC {code}"
-        pause = _retry_delay(dict(error.trailing_metadata() or ()).get("grpc-status-details-bin", b""))
+    def _failure(self, headers: dict[str, str]) -> Reply:
+        if "grpc-status" in headers:
+            code = _CODES.get(headers["grpc-status"], "UNKNOWN")
+        elif (code := _CODES_OF_HTTP.get(status := headers.get(":status", ""), "")) == "":
+            return Reply("misdirected", f"HTTP {status}, which is not gRPC")
+        reason, pause = f"gRPC {code}", _retry_delay(headers.get("grpc-status-details-bin", ""))
         if code in _RETRYABLE or (code == "RESOURCE_EXHAUSTED" and pause is not None):
             return Reply("retry", reason, pause=pause)
         if code == "RESOURCE_EXHAUSTED":
@@ -61,13 +97,65 @@ class GrpcTransport:
         return Reply("refused", reason)
 
 
-def _retry_delay(status: bytes) -> float | None:
-    """From the RetryInfo among the details of a google.rpc.Status."""
+class _Channel:
+    """An HTTP/2 connection that makes one call at a time."""
+
+    def __init__(self, connection: Connection | TlsConnection) -> None:
+        self._connection = connection
+        self._http = H2Connection(H2Configuration(header_encoding="latin-1"))
+        self._http.initiate_connection()
+
+    def call(self, headers: dict[str, str], message: bytes, deadline: float) -> tuple[dict[str, str], bytes]:
+        """Returns the response's headers and trailers, and its body."""
+        http, unsent, answer, data = self._http, memoryview(message), dict[str, str](), b""
+        # While it was idle, the server may have said that it takes no more calls.
+        while http.highest_outbound_stream_id and self._connection.has_input() and time.monotonic() < deadline:
+            list(self._receive(None))
+        stream = http.get_next_available_stream_id()
+        http.send_headers(stream, list(headers.items()))
+        while time.monotonic() < deadline:
+            while unsent and (room := min(http.local_flow_control_window(stream), http.max_outbound_frame_size)) > 0:
+                http.send_data(stream, bytes(unsent[:room]), end_stream=len(unsent) <= room)
+                unsent = unsent[room:]
+            # A server may answer and hang up before it has read a message that is too large.
+            with suppress(ConnectionError, ssl.SSLEOFError):
+                self._connection.sendall(http.data_to_send())
+            for event in self._receive(stream):
+                if isinstance(event, events.ResponseReceived | events.TrailersReceived):
+                    answer |= {str(name): str(value) for name, value in event.headers}
+                elif isinstance(event, events.DataReceived):
+                    data = (data + event.data)[:_RESPONSE_BYTES]
+                    http.acknowledge_received_data(event.flow_controlled_length, stream)
+                elif isinstance(event, events.StreamEnded):
+                    return answer, data
+                elif isinstance(event, events.StreamReset):
+                    raise OSError(0, "the server cancelled the call")
+        raise TimeoutError
+
+    def _receive(self, stream: int | None) -> Iterator[events.Event]:
+        if not (received := self._connection.recv(_READ_BYTES)):
+            raise ConnectionResetError(0, "the server hung up")
+        for event in self._http.receive_data(received):
+            if isinstance(event, events.ConnectionTerminated):
+                raise ConnectionResetError(0, "the server hung up")
+            if stream is not None and getattr(event, "stream_id", None) == stream:
+                yield event
+
+
+def _message_in(data: bytes) -> bytes:
+    """A message follows a flag for compression, and four bytes of length."""
+    with suppress(zlib.error):
+        return zlib.decompressobj(31).decompress(data[5:], _RESPONSE_BYTES) if data[:1] == b"\1" else data[5:]
+    return b""
+
+
+def _retry_delay(details: str) -> float | None:
+    """From the RetryInfo among the details of a google.rpc.Status, which is in base64 without padding."""
     try:
-        for detail in map(Detail.FromString, _fields(status, 3)):
+        for detail in map(Detail.FromString, _fields(b64decode(details + "=="), 3)):
             if detail.type_url.endswith("/google.rpc.RetryInfo"):
                 return Duration.FromString(b"".join(_fields(detail.value, 1))).ToNanoseconds() / 1e9
-    except (DecodeError, TypeError):
+    except (DecodeError, TypeError, ValueError):
         pass
     return None
 

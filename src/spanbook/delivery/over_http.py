@@ -1,6 +1,5 @@
 """OTLP over HTTP. It uses `http.client`, which no tracer instruments, so sending makes no spans to send."""
 
-import encodings.idna  # noqa: F401  Connecting would import it, and a fork during an import hangs the child.
 import gzip
 import ssl
 import time
@@ -10,10 +9,9 @@ from http.client import HTTPConnection, HTTPException, HTTPResponse
 
 import msgspec
 
-from spanbook.delivery.connection import Connection, TlsConnection
 from spanbook.delivery.destination import Target
-from spanbook.delivery.proxy import find_proxy
 from spanbook.delivery.reply import SPANBOOK_HEADER, Reply, rejected_in
+from spanbook.delivery.route import Route
 from spanbook.model.values import as_count
 from spanbook.version import __version__
 
@@ -37,14 +35,9 @@ class HttpTransport:
             "content-type": "application/json" if self._is_json else "application/x-protobuf",
             **({"content-encoding": "gzip"} if target.gzip else {}),
         }
-        self._path, self._proxy = target.path, find_proxy(target)
-        self._tls = None
-        if target.secure:
-            self._tls = ssl.create_default_context(cafile=target.certificate)
-            if target.client_certificate:
-                self._tls.load_cert_chain(target.client_certificate, target.client_key)
-        elif self._proxy is not None:
-            self._path, self._headers = f"http://{target.address}{target.path}", self._headers | self._proxy.headers
+        self._path, self._route = target.path, Route(target)
+        if (proxy := self._route.proxy) is not None and not target.secure:
+            self._path, self._headers = f"http://{target.address}{target.path}", self._headers | proxy.headers
         # It only speaks HTTP, over the connection that it is given. It never opens one.
         self._http = HTTPConnection(target.host, target.port)
         self._http.auto_open, self._http.default_port = 0, 443 if target.secure else 80
@@ -64,7 +57,7 @@ class HttpTransport:
     def _exchange(self, body: bytes) -> Reply:
         connection = self._http
         if connection.sock is None:
-            connection.sock = self._connect()
+            connection.sock = self._route.connect()
         # A server may answer and hang up before it has read a body that is too large.
         with suppress(ConnectionError, ssl.SSLEOFError):
             connection.request("POST", self._path, body, self._headers)
@@ -73,16 +66,6 @@ class HttpTransport:
         if response.status >= 300 or len(data) == _RESPONSE_BYTES:
             connection.close()
         return self._reply(response, data)
-
-    def _connect(self) -> Connection | TlsConnection:
-        target, proxy = self._target, self._proxy
-        peer = proxy or target
-        plain = Connection(peer.host, peer.port, target.timeout)
-        if self._tls is None:
-            return plain
-        if proxy is not None:
-            _open_tunnel(plain, target.address, proxy.headers)
-        return TlsConnection(plain, self._tls, target.host)
 
     def _reply(self, response: HTTPResponse, data: bytes) -> Reply:
         status, reason = response.status, f"HTTP {response.status}"
@@ -97,15 +80,6 @@ class HttpTransport:
         if status < 400 or status in _WRONG_CREDENTIALS or (status in _WRONG_PATH and self._target.signal != "logs"):
             return Reply("misdirected", reason)
         return Reply("refused", reason)
-
-
-def _open_tunnel(proxy: Connection, address: str, headers: dict[str, str]) -> None:
-    lines = [f"CONNECT {address} HTTP/1.1", f"host: {address}", *map(": ".join, headers.items()), "", ""]
-    proxy.sendall("\r\n".join(lines).encode("ascii"))
-    with HTTPResponse(proxy, method="CONNECT") as response:  # type: ignore[arg-type]
-        response.begin()
-    if response.status != 200:
-        raise OSError(0, f"the proxy answered HTTP {response.status}")
 
 
 def _rejected_in_json(data: bytes) -> int:

@@ -8,9 +8,10 @@ from typing import Any
 
 import msgspec
 
+from spanbook.delivery.closerange import opening_files
 from spanbook.delivery.destination import Destination, Signal, Target
 from spanbook.delivery.reply import Reply
-from spanbook.delivery.transport import Transport, open_transport, request_body
+from spanbook.delivery.transport import open_transport, request_body
 from spanbook.model.records import Log, Span
 from spanbook.otlp.encode import logs_request, traces_request
 from spanbook.privacy.scrub import CUT_MARK
@@ -22,9 +23,6 @@ _LONGEST_BACK_OFF_SECONDS = 30.0
 _LONGEST_PAUSE_SECONDS = 300.0
 # Values shorter than this are not worth cutting.
 _SMALL_VALUE_BYTES = 256
-
-# A parent's connections, kept alive in its forked child so that no finaliser touches them.
-_inherited: list[Transport] = []
 
 
 class Parcel(msgspec.Struct):
@@ -45,8 +43,6 @@ class Sender:
         self.dropped = 0
         # None until a request for traces has been accepted.
         self.is_spanbook: bool | None = None if destination.traces else False
-        self.is_usable = True
-        self._has_used_grpc = False
         self._targets = {target.signal: target for target in (destination.traces, destination.logs) if target}
         self._transports = {signal: open_transport(target) for signal, target in self._targets.items()}
         self._warn_once = warn_once
@@ -56,10 +52,9 @@ class Sender:
         self._retry_at = self._paused_until = 0.0
 
     def leave_parent(self) -> None:
-        """In a forked child. gRPC does not survive a fork once it has been used; the parent then sends for it."""
-        _inherited.extend(self._transports.values())
+        """In a forked child, which makes connections of its own."""
         self._transports, self._jitter = {}, Random().uniform
-        self.dropped, self.is_usable = 0, not self._has_used_grpc
+        self.dropped = 0
 
     def skip_back_off(self) -> None:
         """A pause that the receiver asked for still holds."""
@@ -97,9 +92,9 @@ class Sender:
         except (ValueError, TypeError):
             # Splitting finds the record that cannot be encoded, which would otherwise block the queue for good.
             return Reply("too_large" if len(parcel.records) > 1 else "refused", "OTLP cannot hold it")
-        self._has_used_grpc |= target.protocol == "grpc"
         if parcel.signal not in self._transports:
-            self._transports[parcel.signal] = open_transport(target)
+            with opening_files:
+                self._transports[parcel.signal] = open_transport(target)
         return self._transports[parcel.signal].send(body)
 
     def _wait(self, target: Target, reply: Reply) -> None:

@@ -27,9 +27,7 @@ def open_transport(target: Target) -> Transport:
 
         return HttpTransport(target)
     except ModuleNotFoundError as error:
-        if error.name != "grpc":
-            raise
-        raise SpanbookError(f"{target.shown} needs Spanbook's `grpc` extra") from None
+        raise SpanbookError(f"{target.shown} needs the package {error.name}; reinstall Spanbook") from None
     except OSError as error:
         raise SpanbookError(f"cannot use the certificates for {target.shown}: {error}") from None
 
