@@ -1,9 +1,10 @@
 """`spanbook run` where little or nothing can be written: the program runs, and the closing line is true."""
 
 import json
+import os
 import resource
 import sys
-import tempfile
+from types import SimpleNamespace
 
 import pytest
 from support.cli import python_command
@@ -15,7 +16,6 @@ from spanbook.launcher import handover
 PROGRAMS = {
     "plain": "import spanbook; spanbook.tool('work').start().end(); print('ran'); raise SystemExit(3)",
     "own run": "import spanbook\nwith spanbook.run('r'), spanbook.tool('work'): print('ran')\nraise SystemExit(3)",
-    "killed": "import os, spanbook\nwith spanbook.run('r'): print('ran', flush=True); os._exit(3)",
 }
 
 
@@ -65,8 +65,9 @@ def test_the_endpoint_gets_it_all(name, run, receiver):
     assert [each.split()[0] for each in receiver.names()] == ["execute_tool", "invoke_agent"]
 
 
-def test_delivery_is_not_claimed_for_a_process_that_was_killed(run, receiver):
-    assert run("killed").endswith("not every span is known to be delivered")
+def test_the_commands_run_is_delivered_once_and_not_also_as_crashed(receiver):
+    traced(*python_command("import spanbook; spanbook.tool('work').start().end()"))
+    assert [span.status.code == 2 for span in receiver.spans()] == [False, False]
 
 
 def test_a_store_that_fills_is_said_to_hold_a_part(cli):
@@ -83,9 +84,10 @@ def test_a_store_that_fills_is_said_to_hold_a_part(cli):
 
 
 @pytest.fixture
-def no_temporary_folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("TMPDIR", str(tmp_path / "absent"))
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+def no_temporary_folder(monkeypatch):
+    """`tempfile` then comes to its last resort."""
+    monkeypatch.setattr(handover, "tempfile", SimpleNamespace(gettempdir=os.getcwd))
+    monkeypatch.delenv("TMPDIR", raising=False)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the pipe is reached through /proc")

@@ -192,8 +192,8 @@ class Courier:
         with self._reporting_faults():
             if not self._deliver_from_memory(in_memory, hurry=hurry):
                 return False, False
-            if is_leaving and (own := self._queues.get(self._own)) is not None:
-                own.remove_if_unsaved()
+            if is_leaving and (own := self._queues.get(self._own)) and own.finish_if_unsaved():
+                is_sent = is_served = self._send(own.parcels)
             return is_sent, is_served
         return False, False
 

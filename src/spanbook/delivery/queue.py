@@ -92,12 +92,18 @@ class Queue:
     def files(self) -> list[str]:
         return self._outbox.files()[self.writer]
 
-    def remove_if_unsaved(self) -> None:
-        """At exit, where a full disk has no room for the cursor: remove what was sent, so that it is not sent again."""
-        if not (self._is_saved or self.parcels):
-            for name in self.files():
-                if not self._read(name) and name not in self.sorter.held():
-                    self._outbox.remove(name)
+    def finish_if_unsaved(self) -> bool:
+        """At exit, where a full disk has no room for the cursor, another process would send everything again.
+
+        So the open spans are given up now, and the files removed. Returns whether that has made parcels.
+        """
+        if self._is_saved or self.parcels or any(map(self._read, self.files())):
+            return False
+        self.sorter.abandon_open_spans()
+        self.parcels += parcels(*self.sorter.take_ready(hurry=True))
+        for name in self.files():
+            self._outbox.remove(name)
+        return bool(self.parcels)
 
     def release(self) -> None:
         """In a forked child this leaves the parent's claim in place."""

@@ -69,8 +69,9 @@ class Sorter:
     def abandon_open_spans(self) -> None:
         """The writer is dead, and all that it wrote has been added."""
         for held in reversed(self._open.values()):
-            held.span.abandoned = True
-            self._finish(held.span, held.file)
+            if SENT_BY_PROGRAM not in held.span.attributes:
+                held.span.abandoned = True
+                self._finish(held.span, held.file)
         self._open.clear()
 
     def take_ready(self, *, hurry: bool) -> tuple[list[Span], list[Log]]:
@@ -107,6 +108,7 @@ class Sorter:
     def _long_open(self) -> list[_Held]:
         before = time.monotonic() - LONG_OPEN_SECONDS
         due = (held for held in self._open.values() if held.since <= before and not held.is_shown)
+        due = (held for held in due if SENT_BY_PROGRAM not in held.span.attributes)
         return [held for held in due if self._is_kept(held.span.trace_id)]
 
     def _finish(self, span: Span, file: str) -> None:

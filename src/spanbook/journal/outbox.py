@@ -10,7 +10,7 @@ from spanbook.files import CANNOT_WRITE, replace_file
 from spanbook.journal.format import lock_path, outbox_folder
 from spanbook.journal.reader import Journal
 
-# Marks an OpenTelemetry span that the program's own exporter sends to the same destination.
+# Marks a span that another sends to the same destination: the program's own exporter, or else `spanbook run`.
 SENT_BY_PROGRAM = "spanbook.sent_by_program"
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from spanbook.files import open_private
+from spanbook.journal.outbox import SENT_BY_PROGRAM
 from spanbook.model import attrs, records
 from spanbook.model.records import Attributes
 from spanbook.model.w3c import TraceContext, format_headers, parse_headers
@@ -128,7 +129,9 @@ class Launched:
             self.joined_ns = self.joined_ns or time.monotonic_ns()
             self.note(Joined(tracer.settings, tracer.resource))
             # The launcher writes it too, but not yet, and may be killed first.
-            tracer.journal.append(open_root(self.plan, tracer).record)  # type: ignore[arg-type]
+            if (root := open_root(self.plan, tracer).record) is not None:
+                root.attributes[SENT_BY_PROGRAM] = True
+                tracer.journal.append(root)
             self._run = self.on_shared_clock(stand_in(tracer, self.plan.root))
         return self._run
 
