@@ -5,6 +5,7 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.agent_logs import Codex
 from support.spans import chat, root, span, write_otlp
 
 import spanbook
@@ -36,6 +37,7 @@ def cost_of(tmp_path, cli):
         ("gpt-4o", {"gen_ai.usage.hologram_tokens": 0}, (0.0035, 0)),
         ("gpt-4o", {"gen_ai.usage.hologram_tokens": 5}, (0.0035, 0.0035)),
         ("gpt-4o", {"gen_ai.usage.total_tokens": 5000}, (0.0035, 0.0035)),
+        ("claude-sonnet-4-6", {"service_tier": "normal"}, (0.0045, 0)),
         ("acme", {"gen_ai.usage.cost": 0.25}, (0.25, 0)),
         ("acme", {"gen_ai.usage.cost": 0}, (0.0045, 0.0045)),
         ("gpt-4o", {"llm.cost.total": 0.0035}, (0.0035, 0)),
@@ -81,6 +83,17 @@ def test_the_ai_sdks_fifth_version_leaves_the_cache_out_of_input(provider, metad
     assert cost_of(span("c", "llm", 0, 9, **given)) == (0.01215, 0)
 
 
+@pytest.mark.parametrize(
+    ("bucket", "expected"), [("input_audio_tokens", (0.0153, 0)), ("input_hologram", (0.0035, 0.0035))]
+)
+def test_langfuses_other_buckets_are_priced_or_mark_the_cost(bucket, expected, cost_of):
+    given = {"type": "generation", "usage_details": json.dumps({"input": 600, bucket: 400, "output": 100})}
+    call = span(
+        "c", "llm", 0, 9, model="gpt-audio", **{f"langfuse.observation.{name}": each for name, each in given.items()}
+    )
+    assert cost_of(call) == expected
+
+
 def test_a_later_usage_object_in_a_stream_clears_a_mark_and_keeps_the_media(captured):
     audio = [{"modality": "AUDIO", "token_count": 1000}]
     with spanbook.run("r"), spanbook.llm("gemini-3-flash-preview") as call:
@@ -119,3 +132,12 @@ def test_the_total_shows_whether_the_cache_and_the_reasoning_are_apart(counts, c
     assert (usage.known_tokens, attrs.USAGE_EXTRAS in found) == (sum(counts), False)
     if cached != reasoning:
         assert (usage.uncached_input, usage.output) == (uncached, answer + reasoning)
+
+
+def test_codexs_web_searches_have_their_fee(tmp_path, cli):
+    (log := Codex(tmp_path / "logs")).ask()
+    for action in ("search", "open_page", "search"):
+        log.item("web_search_call", action={"type": action})
+    log.answer()
+    cli("import", "logs")
+    assert cli.total()["cost"]["usd"] == 0.020225

@@ -256,3 +256,8 @@ def test_usage_may_come_in_a_streams_last_choice(model):
     usage = {"prompt_tokens": 1000, "completion_tokens": 100, "cached_tokens": 900}
     events = [{"id": "c", "choices": [{"delta": {}}]}, {"choices": [{"finish_reason": "stop", "usage": usage}]}]
     assert buckets(bill(model, *chat("api.moonshot.ai", "kimi-k3")[:2], events)) == (100, 900, 0, 100, 0)
+
+
+def test_a_gateway_on_this_machine_does_not_make_the_server_behind_it_free(model):
+    call = chat("localhost:4000", "acme", system_fingerprint="vllm-0.21")
+    assert cost_of(model, call, stream=True, headers={"x-litellm-call-id": "1"}) == (0.0045, 0.0045)

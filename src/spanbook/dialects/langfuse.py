@@ -1,10 +1,12 @@
 """Langfuse's SDK: its decorator, its OpenAI wrapper and its LangChain handler."""
 
+import re
 from datetime import datetime
 from typing import Any
 
 from spanbook.dialects import langchain, payloads
 from spanbook.dialects.editing import as_json, keyword_arguments, rename, set_kind, set_missing
+from spanbook.metering.usage_fields import meaning_of
 from spanbook.model import attrs
 from spanbook.model.records import SECOND, Attributes, Span
 from spanbook.model.values import as_count, as_structure, as_text, dig
@@ -32,6 +34,7 @@ _NAMES = {
     "langfuse.release": attrs.RELEASE,
     "langfuse.environment": attrs.ENVIRONMENT,
 }
+_KNOWN_BUCKETS = re.compile("^(?:input|output|total)$|cache|reasoning|text|prediction|_1h|_5m")
 _BOOKKEEPING = tuple(
     f"langfuse.{level}.metadata.{name}" for level in ("observation", "trace") for name in langchain.BOOKKEEPING
 )
@@ -84,10 +87,15 @@ def _add_up(usage: dict[str, Any]) -> Attributes:
 
     hourly, read, reasoning = largest("_1h"), largest("cache_read", "cached"), largest("reasoning")
     write = max(largest("cache_creation", "cache_write"), largest("_5m") + hourly)
+    # Any other bucket is a medium, or something that has no rate.
+    others = {name: count for name, count in counts.items() if count > 0 and not _KNOWN_BUCKETS.search(name)}
+    more_in, more_out = (
+        sum(count for name, count in others.items() if name.startswith(way)) for way in ("input_", "output_")
+    )
     prompt, output = counts.get("input"), counts.get("output")
     if counts.get("total") != (prompt or 0) + (output or 0):
-        prompt = None if prompt is None else prompt + read + write + counts.get("input_audio", 0)
-        output = None if output is None else output + reasoning + counts.get("output_audio", 0)
+        prompt = None if prompt is None else prompt + read + write + more_in
+        output = None if output is None else output + reasoning + more_out
     return {
         attrs.INPUT_TOKENS: prompt,
         attrs.OUTPUT_TOKENS: output,
@@ -95,6 +103,7 @@ def _add_up(usage: dict[str, Any]) -> Attributes:
         attrs.CACHE_WRITE_TOKENS: write or None,
         attrs.CACHE_WRITE_1H_TOKENS: hourly or None,
         attrs.REASONING_TOKENS: reasoning or None,
+        attrs.USAGE_EXTRAS: {meaning_of(name) or name: count for name, count in others.items()} or None,
     }
 
 

@@ -103,7 +103,7 @@ def service_tier(name: object) -> str | None:
     if name is None or name == "standard":
         return None
     tier = (as_text(name) or "").lower().rpartition(".")[2].removeprefix("on_demand").strip("_")
-    is_standard = tier in ("", "default", "standard", "standard_only", "auto") or tier.endswith("unspecified")
+    is_standard = tier in ("", "default", "standard", "standard_only", "normal", "auto") or tier.endswith("unspecified")
     return None if is_standard else tier
 
 

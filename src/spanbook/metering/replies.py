@@ -80,6 +80,11 @@ def inner_calls(usage: Any, content: Any = None) -> list[tuple[int, Raw, Attribu
     return calls
 
 
+def is_billed_search(action: Any) -> bool:
+    """Whether an action of OpenAI's web search has a fee. Opening a page or looking in one has none."""
+    return dig(action, "type") in (None, "search")
+
+
 def _refusal(details: Any) -> Extras:
     unsure: Extras = {extras.MAYBE_WAIVED: 1}
     return _REFUSALS.get(as_text(details.get("category")), unsure) if isinstance(details, dict) else unsure
@@ -91,8 +96,7 @@ def _count_items(reply: Raw, others: Extras) -> int:
     for item in _objects(reply["output"]):
         kind = as_text(item.get("type")) or "message"
         if kind == "web_search_call":
-            # Opening a page or looking in one is free.
-            searches += item.get("status") != "failed" and dig(item, "action", "type") in (None, "search")
+            searches += item.get("status") != "failed" and is_billed_search(item.get("action"))
         elif kind == "file_search_call":
             others[extras.FILE_SEARCHES] = others.get(extras.FILE_SEARCHES, 0) + (item.get("status") != "failed")
         elif kind == "shell_call" and dig(item, "environment", "type") in (None, "local"):

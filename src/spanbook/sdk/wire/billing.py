@@ -1,7 +1,7 @@
 """What a call at the wire is billed on: its reply, the reply's headers, its request and its host."""
 
 from spanbook.metering import extras
-from spanbook.metering.hosts import is_regional
+from spanbook.metering.hosts import is_private, is_regional
 from spanbook.metering.providers import service_tier
 from spanbook.metering.replies import reply_attributes
 from spanbook.model import attrs
@@ -25,6 +25,7 @@ class Billing:
     def __init__(self, host: str, api: Api) -> None:
         self._host, self._api = host, api
         self._tier = self._gateway_usd = ""
+        self._is_gateway = False
 
     def read_headers(self, headers: Headers) -> None:
         if isinstance(self._api, InvokeModel):
@@ -38,6 +39,12 @@ class Billing:
             self._tier = header_text(headers, "x-gemini-service-tier")
         else:
             self._gateway_usd = header_text(headers, "x-litellm-response-cost")
+            self._is_gateway = bool(self._gateway_usd or headers.get("x-litellm-call-id"))
+
+    @property
+    def is_own_server(self) -> bool:
+        """Whether a server such as vLLM is the user's own. Paid hosts run them too, and gateways relay those."""
+        return is_private(self._host) and not self._is_gateway
 
     def attributes(self) -> Attributes:
         """Read them once the reply is complete."""

@@ -9,7 +9,6 @@ from zlib import crc32
 
 import msgspec
 
-from spanbook.metering.hosts import is_private
 from spanbook.model import attrs
 from spanbook.model.prefix import MAX_MESSAGES, format_prefix
 from spanbook.model.records import SECOND, Attributes, ErrorClass
@@ -42,7 +41,7 @@ class Exchange:
         self._api = api
         self._attempt = Attempt(request)
         self._provider = provider_at(request.host, request.port, request.path, api.model)
-        self._host, self._billing = request.host, Billing(request.host, api)
+        self._billing = Billing(request.host, api)
         if (retried := self._attempt.retried_span()) is not None:
             retried.reopen()
         self.span = retried or self._begin(tracer, request)
@@ -77,7 +76,7 @@ class Exchange:
         if compressed:
             self._decompress = framing.decompressor_for(header_text(headers, "content-encoding"))
         self._billing.read_headers(headers)
-        if header_text(headers, "server") == "llama.cpp" and is_private(self._host):
+        if header_text(headers, "server") == "llama.cpp" and self._billing.is_own_server:
             self._provider = "llama.cpp"
 
     def feed(self, chunk: bytes) -> None:
@@ -221,8 +220,7 @@ class Exchange:
 
     def _outcome(self) -> Attributes:
         api, first = self._api, self._first_content_ns
-        # Paid hosts run the same servers that people run for themselves.
-        is_rented = api.provider == "vllm" and not is_private(self._host)
+        is_rented = api.provider == "vllm" and not self._billing.is_own_server
         outcome = {
             attrs.HTTP_STATUS: self._status,
             attrs.STREAM: self._events is not None or None,

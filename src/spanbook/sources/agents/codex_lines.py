@@ -10,6 +10,7 @@ from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
 from spanbook.dialects.shell_output import read_shell_output
+from spanbook.metering.replies import is_billed_search
 from spanbook.model import attrs
 from spanbook.model.records import MILLISECOND, Attributes
 from spanbook.model.values import as_count, as_list, as_structure, as_text, is_long_id
@@ -117,6 +118,7 @@ class Rollout:
         # The start and end of a response whose usage has not been written yet.
         self._speaking: tuple[int, int] | None = None
         self._ends_in_text = False
+        self._searches = 0
         self._unmetered: Place | None = None
         self._commands_are_items = False
         # Where a tool call shows other than as a known item. That is harmless if any call is known.
@@ -283,6 +285,8 @@ class Rollout:
             usage.cache_write_input_tokens or 0,
             usage.reasoning_output_tokens or 0,
         )
+        if self._searches:
+            attributes[attrs.WEB_SEARCHES], self._searches = self._searches, 0
         if turn.failure is not None:
             turn.ending = None  # the error was not fatal
         turn.responses.append(response := Response(key, model or self._model, start, end_ns, attributes, place))
@@ -304,6 +308,8 @@ class Rollout:
             text = _text(decode(item.content))
             if text and not _INJECTED.match(text) and self._marks_turns:
                 self._prompt(text, now, place)
+        elif item.type == "web_search_call":
+            self._searches += is_billed_search(item.action)
         elif item.type in ("reasoning", *_CALLS) or item.role == "assistant":
             turn = self._turn or self._begin_turn(now, place)
             self._speaking = (self._speaking[0] if self._speaking else self._ready_ns, now)

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from spanbook.dialects.shell_output import read_shell_output
+from spanbook.metering.providers import reconcile
 from spanbook.model import attrs
 from spanbook.model.values import as_list, as_text, dig
 from spanbook.sources.agents import faults
@@ -172,7 +173,10 @@ class Chat:
             prompt, output = tokens.input + tokens.tool, tokens.output + thoughts
             if tokens.total and (tokens.cached is None or (tokens.thoughts is None and tokens.total > prompt + output)):
                 self._session.note_fault(place, faults.MOVED_COUNT)
-            counts = token_attributes(msgspec.to_builtins(tokens), prompt, output, tokens.cached or 0, 0, thoughts)
+            counts = token_attributes(
+                msgspec.to_builtins(tokens), prompt, tokens.output, tokens.cached or 0, 0, thoughts
+            )
+            reconcile(counts, tokens.total, reasoning_apart=True)
             counts[attrs.PROVIDER] = "gcp.gemini"
             turn.responses.append(Response(message.id or "", message.model, start_ns, now, counts, place))
         over = now
