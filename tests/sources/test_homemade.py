@@ -74,6 +74,12 @@ def test_a_time_that_the_zone_had_twice_is_refused(tmp_path, cli):
         ({"err": "timed out"}, 1),
         ({"level": "error"}, 1),
         ({"error": {"type": "Timeout", "message": "slow"}}, 1),
+        ({"status": 2}, 1),
+        ({"error_type": "Timeout"}, 1),
+        ({"attributes": {"status": "failed"}}, 1),
+        ({"events": [{"name": "exception"}]}, 1),
+        ({"status": "no_error"}, 0),
+        ({"error": "None"}, 0),
         ({"status": "ok", "error": None, "exit_code": 0, "result": "Error: none"}, 0),
     ],
 )
@@ -89,6 +95,11 @@ def test_failures_are_read_from_flags_and_statuses(tmp_path, cli, fields, errors
         {"input_tokens": 60, "output_tokens": 10, "cache_read_input_tokens": 40},
         {"usage": {"prompt_tokens": 100, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 40}}},
         {"usage": {"input_tokens": 60, "output_tokens": 10, "cache_read_input_tokens": 40}},
+        {
+            "input_tokens": 60,
+            "output_tokens": 10,
+            "response": {"usage": {"input_tokens": 60, "output_tokens": 10, "cache_read_input_tokens": 40}},
+        },
         {"tokens": {"in": 100, "out": 10, "cached": 40}},
     ],
 )
@@ -139,3 +150,29 @@ def test_a_span_may_be_written_as_a_start_line_and_an_end_line(tmp_path, cli):
     assert (digest["duration_ms"], digest["stop_reason"], digest["tokens"]["output"]) == (2000, "error", 100)
     assert (digest["spans"], digest["orphan_tool_calls"]) == (3, 1)
     assert "start" in cli.error("import", write(tmp_path, mark("span_end", "z", 1)))
+
+
+@pytest.mark.parametrize(("status", "unknown"), [("pending", 1), ("denied", 1), ("STATUS_CODE_OK", 0), (200, 0)])
+def test_only_a_status_that_means_success_makes_a_tool_ok(tmp_path, cli, status, unknown):
+    assert cli.json("digest", write(tmp_path, line(status=status)))["tool_unknown"] == unknown
+
+
+def test_a_tracer_that_marks_a_failure_anywhere_in_its_file_vouches_for_its_other_tools(tmp_path, cli):
+    quiet = [line(kind="run"), line("2", parent_id="1")]
+    cli("import", write(tmp_path, *quiet, line(trace_id="inferred", result="Error: slow")))
+    assert cli.json("digest", "run-7")["tool_unknown"] == 1
+    cli("import", write(tmp_path, *quiet, line(trace_id="marked", error="slow")))
+    digest = cli.json("digest", "run-7")
+    assert (digest["tool_unknown"], digest["tool_errors"], digest["findings"]) == (0, 0, [])
+
+
+@pytest.mark.parametrize("parent", [0, -1, "root", "1"])
+def test_a_root_may_have_a_placeholder_for_a_parent(tmp_path, cli, parent):
+    digest = cli.json("digest", write(tmp_path, line(kind="run", parent_id=parent), line("2", parent_id="1")))
+    assert (digest["stop_reason"], digest["findings"]) == ("done", [])
+
+
+@pytest.mark.parametrize(("first", "reason"), [("run", "done"), ("tool", "unknown")])
+def test_calls_listed_without_parents_are_no_broken_trace(tmp_path, cli, first, reason):
+    digest = cli.json("digest", write(tmp_path, line(kind=first), line("2", name="search", error="slow")))
+    assert (digest["stop_reason"], [each["code"] for each in digest["findings"]]) == (reason, ["tool_failure"])

@@ -136,6 +136,13 @@ def test_a_homemade_file_with_a_field_left_unread_is_refused(tmp_path, cli, fiel
         [RUN, call(**COUNTS, args={"history": [{"cached_tokens": 5}]}), span("3", kind="tool", result=COUNTS)],
         [RUN, call(response={"usage": {"prompt_tokens": 100, "completion_tokens": 10}})],
         [RUN, call(**COUNTS) | {"kind": "CLIENT", "type": "llm", "name": "gpt-4.1-mini", "model": None}],
+        [RUN, call(**COUNTS, cacheable_tokens=50, tokenizer_cache_size=9)],
+        [RUN, call(**COUNTS, role="assistant", message={"content": "Hi"})],
+        [RUN | {"service": "s", "resource": {}, "duration": 2, "span_data": {}}, call(**COUNTS)],
+        [RUN | {"steps": [{"type": "plan", "ts": START}]}, call(**COUNTS)],
+        [RUN, call(**COUNTS), span("3", parent_id="1", error_type="ToolParseError")],
+        [RUN, call(**COUNTS), span("3", parent_id="1", kind="other", check_type="tool_allowed")],
+        [RUN | {"end": None, "max_duration": 30}, call(**COUNTS) | {"end": None}],
         [RUN, call(**COUNTS, run_type="llm", inputs={}), {"messages": [{"role": "user", "content": "Hi"}]}],
     ],
 )

@@ -6,16 +6,19 @@ import json
 import os
 import zlib
 from collections.abc import Callable, Generator, Iterator
+from itertools import chain
 from typing import IO, Any
 
 from msgspec import Struct
 
 from spanbook.dialects.translate import translate_records
-from spanbook.model.records import Log, Record
+from spanbook.model import attrs
+from spanbook.model.records import Log, Record, Span
 from spanbook.otlp.request import Decoded, Rejection
 from spanbook.sources import foreign
 from spanbook.sources.agents.discovery import own_places
 from spanbook.sources.folders import walk
+from spanbook.sources.homemade import ORIGIN, is_marked_failure
 from spanbook.sources.json_records import JUDGED_RECORDS, JsonRecords, OtherFormat
 from spanbook.sources.json_values import MAX_REQUEST_BYTES, TOO_LARGE, json_values
 from spanbook.sources.times import MissingZone, Zone
@@ -78,8 +81,13 @@ def read_file(report: FileReport, zone: Zone | None, progress: Callable[[int], N
         records.close()
         report.refuse(cause)
     elif report.records or not reader.homemade_rejections or len(held) >= JUDGED_RECORDS:
-        yield from held
-        yield from records
+        # A tracer that is seen to mark a tool's failure says that its other tool calls worked.
+        marks_failures = any(isinstance(each, Span) and is_marked_failure(each) for _, each in reader.readings)
+        for record in chain(held, records):
+            if marks_failures and isinstance(record, Span) and record.origin == ORIGIN:
+                # A later revision, since the file may have been imported before its first failure.
+                record.revision += bool(record.attributes.pop(attrs.OUTCOME_UNKNOWN, False))
+            yield record
 
 
 def _refusal(report: FileReport, reader: JsonRecords) -> str | None:

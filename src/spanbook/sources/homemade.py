@@ -25,7 +25,10 @@ from spanbook.sources.times import Instant, Zone, parse_instant
 ORIGIN = "jsonl"
 
 _DURATION_UNITS = {"duration_ms": MILLISECOND, "duration_s": SECOND, "duration_us": 1000, "duration_ns": 1}
-_FAILED_STATUS = re.compile(r"error|fail|timeout|timedout|exception|crash|^err$")
+_FAILED_STATUS = re.compile(r"^(?!noerror).*(?:error|fail|timeout|timedout|exception|crash)|^(?:err|nok|notok|2)$")
+_SOUND_STATUS = re.compile(
+    r"(?:\w*code)?(?:ok|unset)|succe\w+|complete|completed|done|finished|pass|passed|noerrors?|true|[01]|[23]\d\d"
+)
 _OUTCOME_NAMES = frozenset({"error", "ok", "failed", "exit_code", attrs.TOOL_OK})
 _HEX_ID = re.compile(r"(?:0x)?([0-9a-fA-F]{8,32})")
 _ANTHROPIC_CACHE = ("cache_read_input_tokens", "cache_creation_input_tokens")
@@ -82,6 +85,17 @@ def is_trace_key(key: str) -> bool:
     return names.FIELDS.get(squash(key)) == "trace"
 
 
+def states_kind(item: dict[str, Any]) -> bool:
+    """Whether its `kind` is one of our words, which no other tool's format has there."""
+    return "kind" in item and squash(str(item["kind"])) in names.KIND_WORDS
+
+
+def is_marked_failure(span: Span) -> bool:
+    """Whether the tracer itself says that this tool call failed."""
+    failed = span.status == "error" or span.attributes.get(attrs.TOOL_OK) is False
+    return span.kind == "tool" and failed and attrs.FAILURE_INFERRED not in span.attributes
+
+
 def _sort_keys(item: dict[str, Any]) -> tuple[Fields, Attributes]:
     if isinstance(item.get("context"), dict):  # as OpenTelemetry's console exporter writes its ids
         item = item["context"] | {key: value for key, value in item.items() if key != "context"}
@@ -98,15 +112,11 @@ def _sort_keys(item: dict[str, Any]) -> tuple[Fields, Attributes]:
             others.update(value)
         elif field and field != "nest" and field not in fields:
             fields[field] = value
-        elif field == "kind" and squash(str(value)) in names.KIND_WORDS and not _states_kind(fields):
+        elif field == "kind" and squash(str(value)) in names.KIND_WORDS and not states_kind(fields):
             fields[field] = value  # the first may be OpenTelemetry's own, such as CLIENT
         elif key != "type":
             others[key] = value
     return fields, others
-
-
-def _states_kind(fields: Fields) -> bool:
-    return squash(str(fields["kind"])) in names.KIND_WORDS
 
 
 @lru_cache(maxsize=1024)
@@ -133,6 +143,8 @@ def _span(fields: Fields, others: Attributes, zone: Zone | None) -> Span:
     span = Span(trace_id, span_id, _id(fields.get("parent")) or None, name, "", start.time_ns, attributes)
     span.end_ns = _end(fields, start, zone)
     span.kind = _kind(fields, attributes)
+    if span.parent_id in (span_id, "-1") or (span.kind == "run" and span.parent_id in ("0", "root")):
+        span.parent_id = None  # some tracers mark a root so
     span.origin, span.resolution_ns, span.revision = ORIGIN, start.resolution_ns, start.revision
     span.resource = _resource(fields, attributes)
     span.events = tuple(_event(each, start, zone) for each in as_list(fields.get("events")) if isinstance(each, dict))
@@ -141,9 +153,9 @@ def _span(fields: Fields, others: Attributes, zone: Zone | None) -> Span:
     attributes.update({field: fields[field] for field in ("event", "body", "level") if field in fields})
     if attrs.DEPENDS_ON in attributes and isinstance(attributes[attrs.DEPENDS_ON], list):
         attributes[attrs.DEPENDS_ON] = [_id(each) for each in attributes[attrs.DEPENDS_ON]]
-    if span.kind == "llm" and attrs.INPUT_TOKENS not in attributes and "usage" not in attributes:
-        _lift_usage(attributes)
     _note_usage(attributes)
+    if span.kind == "llm":
+        _lift_usage(attributes)
     _note_name(span)
     _note_outcome(span, fields.get("status", "error" if log_level(fields.get("level")) == "ERROR" else None))
     return span
@@ -237,10 +249,13 @@ def _event(item: dict[str, Any], start: Instant, zone: Zone | None) -> Event:
 
 
 def _lift_usage(attributes: Attributes) -> None:
-    """A tracer that keeps the provider's whole reply has the usage inside that."""
+    """Read the usage in a provider's reply that the tracer kept. Its own counts may lack the cache."""
     for name in ("response", "output", attrs.TOOL_RESULT):
         if isinstance(usage := dig(attributes.get(name), "usage"), dict):
-            attributes["usage"] = usage
+            lifted: Attributes = {"usage": usage}
+            _note_usage(lifted)
+            if attrs.INPUT_TOKENS not in attributes or lifted.get(attrs.CACHE_READ_TOKENS):
+                attributes.update(lifted)
 
 
 def _note_usage(attributes: Attributes) -> None:
@@ -280,14 +295,16 @@ def _note_name(span: Span) -> None:
 
 def _note_outcome(span: Span, status: Any) -> None:
     attributes = span.attributes
-    if span.kind == "tool" and status is None and _OUTCOME_NAMES.isdisjoint(attributes):
-        attributes[attrs.OUTCOME_UNKNOWN] = True
+    is_flagged = not _OUTCOME_NAMES.isdisjoint(attributes)
     error = attributes.pop("error", None)
+    error = None if error in ("None", "null") else error
+    if span.kind == "tool" and status is None and not is_flagged:
+        raised = attributes.get(attrs.ERROR_TYPE) or any(event.name == "exception" for event in span.events)
+        status = "error" if raised else attributes.get("status", attributes.get("tool.status"))
     if isinstance(status, dict):
         error = error or status.get("description") or status.get("message")
         status = status.get("status_code", status.get("code"))
-        status = "error" if status == 2 else status
-    word = squash(str(status or ""))
+    word = squash("" if status is None else str(status))
     reported_failure = (
         as_flag(attributes.pop("ok", None)) is False
         or as_flag(attributes.pop("failed", None))
@@ -299,6 +316,8 @@ def _note_outcome(span: Span, status: Any) -> None:
         attributes[attrs.TOOL_OK] = False
     elif reported_failure or (error and word != "ok") or _FAILED_STATUS.search(word) or (as_count(status) or 0) >= 400:
         span.status = "error"
+    elif span.kind == "tool" and not is_flagged and not _SOUND_STATUS.fullmatch(word):
+        attributes[attrs.OUTCOME_UNKNOWN] = True
     if isinstance(error, dict):
         attributes.setdefault(attrs.ERROR_TYPE, as_text(error.get("type") or error.get("code")))
         error = error.get("message")

@@ -71,7 +71,7 @@ class JsonRecords:
         elif (record := exported.read_record(item)) is not None:
             self.recognised = True
             decoded.records.append(record)
-        elif len(self.readings) < JUDGED_RECORDS and (name := foreign.format_of(item)) and all(homemade.ids_of(item)):
+        elif len(self.readings) < JUDGED_RECORDS and (name := _lookalike_format(item)):
             raise OtherFormat(name)
         elif (record := homemade.read_record(item, self._zone, self._begun)) is None:
             self._ignore(item)
@@ -86,6 +86,12 @@ class JsonRecords:
         if self.ignored <= _DESCRIBED_VALUES and not self.recognised:
             self.other_format = self.other_format or foreign.format_within(item)
             self.description = self.description or foreign.describe(item)
+
+
+def _lookalike_format(item: dict[str, Any]) -> str | None:
+    """The other tool's format of a record that would be taken for a home-made span."""
+    name = foreign.format_of(item)
+    return name if name and all(homemade.ids_of(item)) and not homemade.states_kind(item) else None
 
 
 def _listed_spans(value: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 from spanbook.metering.usage import read_usage
 from spanbook.model.records import Log, Span
 from spanbook.model.values import as_count, as_structure, as_text
+from spanbook.sources.homemade import states_kind
 from spanbook.sources.homemade_names import FIELDS, KIND_WORDS, squash
 
 # An object of the file, and the record that was made of it, after the dialects.
@@ -21,6 +22,7 @@ _ANSWERED = frozenset({"result", "output", "outputs", "response", "tooloutput", 
 _IS_COUNT = re.compile(r"tok|usage|evalcount").search
 _NOT_A_COUNT = re.compile(
     r"max|limit|budget|estimat|cost|price|usd|time|first|per(?:sec|min)|ms$|rate$|ratio$|saved"
+    r"|expect|remaining|cacheable|tokenizer"
 ).search
 _BUCKETS = {
     "cache": re.compile(r"^(?!.*(?:uncach|nocach|noncach|miss)).*cach").search,
@@ -28,12 +30,13 @@ _BUCKETS = {
     "input": re.compile(r"input|prompt|sent|(?:\.|tokens?)in$|intok").search,
 }
 _PARENT = re.compile(r"parent|childof|caller|^pid$").search
-_KIND = re.compile(r"(?:type|kind|category)$").search
+_KIND = re.compile(r"^(?!.*(?:error|exception)).*(?:type|kind|category)$").search
 _KIND_PARTS = {"llm": re.compile(r"llm|chatmodel|modelcall").search, "tool": re.compile(r"tool(?!s)").search}
 _END = re.compile(
     r"^(?:end|stop|finish|complet|close|done)(?:ed|e)?(?:at|time|ts|ms|ns|utc|iso|unix)|duration|elapsed|latency"
     r"|^(?:dur|finish|finished|took|starttimestamp|responsetime\w*)$"
 ).search
+_IS_LIMIT = re.compile(r"max|limit|budget|expect|timeout").search
 _CHILDREN = re.compile(r"child|spans$|^(?:steps|calls|observations)$").search
 # A shorter id, such as `1`, is also the value of fields that have nothing to do with it.
 _TELLING_ID = 8
@@ -88,7 +91,8 @@ def _parents(spans: _Spans) -> str | None:
 def _kinds(spans: _Spans) -> str | None:
     absent = _KIND_PARTS.keys() - {span.kind for _, span in spans}
     for item, span in spans:
-        for path, value in _leaves(item, _ASKED | _ANSWERED, 2) if absent and span.kind == "other" else ():
+        is_kindless = absent and span.kind == "other" and not states_kind(item)
+        for path, value in _leaves(item, _ASKED | _ANSWERED, 2) if is_kindless else ():
             if isinstance(value, str) and _KIND(squash(path)):
                 for kind in absent:
                     if KIND_WORDS.get(word := squash(value)) == kind or _KIND_PARTS[kind](word):
@@ -101,7 +105,7 @@ def _ends(spans: _Spans) -> str | None:
         return None
     for item, _ in spans:
         for path, value in _leaves(item, _ASKED | _ANSWERED, 2):
-            if value not in (None, "") and _END(squash(path.rpartition(".")[2])):
+            if value not in (None, "") and _END(name := squash(path.rpartition(".")[2])) and not _IS_LIMIT(name):
                 return f"the times in `{path}` are not read; give them as `end` or `duration_ms`"
     starts: dict[tuple[str, str], int] = {}
     if any(starts.setdefault((span.trace_id, span.span_id), span.start_ns) != span.start_ns for _, span in spans):
@@ -110,11 +114,13 @@ def _ends(spans: _Spans) -> str | None:
 
 
 def _nested_spans(spans: _Spans) -> str | None:
+    # Where spans name their parents, a list of things without ids only describes its span.
+    marks = ("span",) if any(span.parent_id for _, span in spans) else ("span", "kind")
     for item, _ in spans:
         for key, value in item.items():
             if isinstance(value, list) and value and isinstance(value[0], dict) and _CHILDREN(squash(key)):
                 fields = {FIELDS.get(squash(name)) for name in value[0]}
-                if "start" in fields and not fields.isdisjoint(("span", "kind")):
+                if "start" in fields and not fields.isdisjoint(marks):
                     return f"the spans inside `{key}` are not read; list them beside their parent, with a `parent_id`"
     return None
 
