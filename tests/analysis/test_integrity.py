@@ -32,6 +32,7 @@ SOUND = {
     "an open span and its end": [root(), tool("t", 0, None), tool("t", 0, 1)],
     "two milliseconds of skew": [root(), tool("t", -2, 1002, resource=OTHER_HOST)],
     "skew within the source's resolution": [root(), tool("t", -500, 1, resolution_ns=10**9)],
+    "a job handed to another service": [root(), span("job", "run", 900, 5000, resource=OTHER_HOST, remote_parent=True)],
     "background work": [root(), tool("t", 0, 1500)],
 }
 

@@ -98,3 +98,9 @@ def test_a_score_made_in_a_callees_run_is_about_that_run():
             run.finish("max_steps", verdict="fail")
         digest = captured.digest()
     assert (digest.name, digest.stop_reason, digest.verdict, digest.scores) == ("caller", "max_steps", "fail", {})
+
+
+@pytest.mark.parametrize(("reason", "found"), [("max_steps", [("abnormal_stop", "medium")]), ("done", [])])
+def test_a_callee_that_was_cut_short_is_a_finding_of_its_caller(reason, found):
+    row = row_of([caller(stop_reason="done", verdict=None), ASK, callee(stop_reason=reason)])
+    assert (row.stop_reason, [(each.code, each.severity) for each in row.findings]) == ("done", found)

@@ -7,6 +7,7 @@ from support.spans import T0, chat, root, span, tool, write_otlp
 import spanbook
 import spanbook.testing
 from spanbook.model.records import Event
+from spanbook.model.tool_errors import reads_as_error
 
 
 @pytest.fixture
@@ -93,3 +94,32 @@ def test_a_vercel_agent_that_still_asks_for_tools_was_cut_off(spans, reason, dig
 def test_vercels_attempts_are_one_call(digest_of):
     digest = digest_of(*vercel("search", None, None, "refund"))
     assert (digest["llm_calls"], digest["retries"], digest["llm_errors"]) == (2, 2, 0)
+
+
+@pytest.mark.parametrize(("resumed", "reason"), [(False, "interrupted"), (True, "done")])
+def test_a_pause_that_the_framework_catches_interrupts_the_run_unless_it_goes_on(resumed, reason, digest_of):
+    paused = tool("refund", 0, 9, status="error", error_type="GraphInterrupt")
+    assert digest_of(root(), paused, *[chat("c", 20, 30)] * resumed)["stop_reason"] == reason
+
+
+@pytest.mark.parametrize(
+    ("raised", "reason"),
+    [("MaxTurnsExceeded", "max_steps"), ("UsageLimitExceeded", "budget_exhausted"), ("ValueError", "error")],
+)
+def test_a_frameworks_limit_is_the_stop_reason_and_orphans_no_tool(raised, reason, digest_of):
+    digest = digest_of(root(status="error", error_type=raised), chat("c", 0, 9, requests=[["1", "search"]]))
+    assert (digest["stop_reason"], "orphan_tool_call" in codes(digest)) == (reason, reason == "error")
+
+
+@pytest.mark.parametrize(
+    ("result", "failed"),
+    [
+        ('{"success": false, "error": "no such order"}', True),
+        ('{"status": "error", "error_message": "no such order"}', True),
+        ('{"success": true, "error": null}', False),
+        ('{"job": 7, "status": "error"}', False),
+    ],
+)
+def test_an_error_beside_a_flag_of_failure_counts_where_nothing_else_is_known(result, failed):
+    assert reads_as_error(result, only_evidence=True) == failed
+    assert not reads_as_error(result, only_evidence=False)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from spanbook.analysis.outcome import Outcome, tolerance_ns
+from spanbook.analysis.ownership import is_flat
 from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.metering.usage import has_negative_count
 from spanbook.model.records import MILLISECOND, Span
@@ -32,8 +33,9 @@ def find_problems(tree: Tree, outcome: Outcome) -> list[Problem]:
 
 
 def is_background(span: Span, parent: Span) -> bool:
-    """Ending after the parent on the same clock is no fault."""
-    return _overrun_ns(span, parent) > tolerance_ns(span, parent) and span.resource == parent.resource
+    """Ending after the parent is no fault on the same clock, or for a job that another service was handed."""
+    may_outlast = span.resource == parent.resource or (span.remote_parent and span.kind in ("run", "agent"))
+    return may_outlast and _overrun_ns(span, parent) > tolerance_ns(span, parent)
 
 
 def _overrun_ns(span: Span, parent: Span) -> int:
@@ -46,7 +48,7 @@ def _structure(tree: Tree, outcome: Outcome) -> Iterator[Problem]:
         span = spans[number]
         yield Problem("orphan_span", span.span_id, f"the parent {span.parent_id} of {span.name} never arrived")
     traces = set()
-    for span in (spans[number] for number in tree.roots if spans[number].parent_id is None):
+    for span in () if is_flat(spans) else (spans[number] for number in tree.roots if spans[number].parent_id is None):
         if span.trace_id in traces:
             yield Problem("multiple_roots", span.span_id, f"{span.name} is a second root in its trace")
         elif span.kind in _INNER_KINDS and not span.links and span.run in ("", span.trace_id):

@@ -2,11 +2,12 @@
 
 from msgspec import Struct
 
-from spanbook.analysis.ownership import find_callees, find_head, own_roots, same_service, top_of
+from spanbook.analysis.ownership import find_callees, find_head, is_flat, own_roots, same_service, top_of
 from spanbook.analysis.stop_conditions import implied_stop_reason
 from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.model import attrs
 from spanbook.model.records import MILLISECOND, MINUTE, STOP_REASONS, VERDICT_SCORE, Score, Span, verdict_of
+from spanbook.model.tool_errors import LIMIT_ERRORS
 
 # Roots arrive last. With no writer to ask, a run counts as over once it has been quiet for this long.
 QUIET_NS = 30 * MINUTE
@@ -42,15 +43,20 @@ def find_outcome(tree: Tree, scores: list[Score], now_ns: int) -> Outcome:
     ended = bool(roots) and all(root.end_ns is not None for root in roots)
     stated = head.attributes.get(attrs.STOP_REASON)
     review = None
-    if ended and stated != "running":
+    flat = is_flat(spans)
+    if ended and flat and head.kind not in ("run", "agent"):
+        reason = "unknown"  # a list of calls does not say how their run ended
+    elif ended and stated != "running":
         failed = head.status == "error" or any(
-            root.status == "error"
+            root.status == "error" and not flat
             for root in roots
             if root is top or (root.trace_id == head.trace_id and root.parent_id is None)
         )
         reason = "error" if failed else "done" if stated else implied_stop_reason(tree, number)
         if stated is not None and stated != "done":
             reason = stated if stated in STOP_REASONS else "unknown"
+        if reason == "error":
+            reason = LIMIT_ERRORS.get(str(head.attributes.get(attrs.ERROR_TYPE)).rpartition(".")[2], reason)
     elif any(root.abandoned for root in roots or spans):
         reason = "crashed"
     elif any(span.writer and not span.abandoned for span in spans):

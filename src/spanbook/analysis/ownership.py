@@ -69,6 +69,15 @@ def find_callees(tree: Tree, head: int) -> set[int]:
     return callees
 
 
+def is_flat(spans: list[Span]) -> bool:
+    """Whether a home-made tracer, for which parents are optional, listed one run's calls without any."""
+    return (
+        len(spans) > 1
+        and all(span.parent_id is None and span.origin == "jsonl" for span in spans)
+        and sum(span.kind in _OWNER_KINDS for span in spans) <= 1
+    )
+
+
 def same_service(first: Span, second: Span) -> bool:
     return first.resource.get(attrs.SERVICE) == second.resource.get(attrs.SERVICE)
 

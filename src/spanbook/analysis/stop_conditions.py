@@ -5,6 +5,7 @@ import re
 from spanbook.analysis.copies import tool_name
 from spanbook.analysis.tree import Tree
 from spanbook.model import attrs
+from spanbook.model.tool_errors import PAUSED
 from spanbook.model.values import as_list
 
 _ASKED_FOR_TOOLS = ("tool-calls", "tool_calls", "tool_call", "tool_use")
@@ -22,6 +23,8 @@ def implied_stop_reason(tree: Tree, head: int) -> str:
     A stop condition is a count of steps or the call of a given tool. If each tool of the last step had been called
     before, it was the count. Otherwise it may have been either.
     """
+    if _awaits_a_person(tree):
+        return "interrupted"
     agent = tree.spans[head]
     if agent.kind != "agent" or attrs.FINISH_REASONS not in agent.attributes:
         return "done"
@@ -44,3 +47,13 @@ def implied_stop_reason(tree: Tree, head: int) -> str:
     if not last_step or any(map(is_final_answer, last_step)):
         return "done"
     return "max_steps" if last_step <= earlier else "unknown"
+
+
+def _awaits_a_person(tree: Tree) -> bool:
+    """Whether a tool paused and nothing went on. LangGraph catches its own `interrupt()`, and returns as usual."""
+    paused = [span for span in tree.spans if span.kind == "tool" and span.attributes.get(attrs.DECISION) == PAUSED]
+    if not paused:
+        return False
+    last = max(paused, key=lambda span: span.start_ns)
+    ended = last.end_ns or last.start_ns
+    return not any(span.start_ns > ended and (span.kind == "llm" or span.name == last.name) for span in tree.spans)

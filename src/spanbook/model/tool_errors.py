@@ -54,6 +54,13 @@ _CONTROL_FLOW = dict.fromkeys(
     ),
     HANDED_OFF,
 )  # fmt: skip
+# The stop reason that a framework means by each of these exceptions.
+LIMIT_ERRORS = {
+    "GraphRecursionError": "max_steps",  # LangGraph
+    "MaxTurnsExceeded": "max_steps",  # OpenAI Agents
+    "AgentMaxStepsError": "max_steps",  # smolagents
+    "UsageLimitExceeded": "budget_exhausted",  # Pydantic AI
+}
 
 
 def control_flow(exception_type: str) -> str | None:
@@ -64,8 +71,9 @@ def control_flow(exception_type: str) -> str | None:
 def reads_as_error(result: Any, *, only_evidence: bool) -> bool:
     """Whether a tool's result is a framework's wording of a failure.
 
-    If it is the `only_evidence`, a bare `Error: ` or a lone `error` key counts too. AutoGen, Strands, ADK and
-    Pydantic AI report an exception so, but a tool that was seen to return may have returned that as data.
+    If it is the `only_evidence`, a bare `Error: ` counts too, as does an `error` key alone or beside a flag of failure.
+    AutoGen, Strands, ADK and Pydantic AI report an exception so, but a tool that was seen to return may have returned
+    that as data.
     """
     if type(result) is str and len(result) <= _LONGEST_STRUCTURE:
         # An object that reports an error has that word in a key or a type.
@@ -80,6 +88,9 @@ def reads_as_error(result: Any, *, only_evidence: bool) -> bool:
             return True
         if result.keys() == {"error"}:
             return bool(result["error"]) and (only_evidence or _opens_as_error(str(result["error"])) is not None)
+        says_failed = result.get("success", result.get("ok")) is False or result.get("status") == "error"
+        if only_evidence and says_failed and (result.get("error") or result.get("error_message")):
+            return True
         # A block of text, or the wrapping in which Gemini takes a result that is not an object.
         result = result.get("text") or (result.get("result") or result.get("output") if len(result) == 1 else None)
     if type(result) is not str:

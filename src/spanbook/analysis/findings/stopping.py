@@ -22,9 +22,9 @@ def abnormal_stop(evidence: Evidence) -> Finding | None:
     run = evidence.run
     reason = run.outcome.stop_reason
     if reason not in _ABNORMAL:
-        return None
+        return _stopped_callee(evidence)
     fact, hypothesis, named = _ABNORMAL[reason], None, [run.outcome.head]
-    inferred = reason == "max_steps" and attrs.STOP_REASON not in run.outcome.head.attributes
+    inferred = reason == "max_steps" and attrs.STOP_REASON not in named[0].attributes and not has_failed(named[0])
     if inferred:
         fact, hypothesis = "The run was stopped while the model still asked for tools", "It hit its step limit."
     if still_open := run.open_spans():
@@ -53,7 +53,7 @@ def orphan_tool_call(evidence: Evidence) -> Finding | None:
     if any(orphan.started for orphan in orphans):
         hypothesis = "The tool was cut off while it ran, so its side effects may be half done."
     else:
-        hypothesis = "The agent loop dropped the model's request, or stopped before running it."
+        hypothesis = "The agent loop dropped the model's request, or stopped before it could send the result."
     return Finding("orphan_tool_call", "high", fact, span_ids(orphan.span_id for orphan in orphans), hypothesis)
 
 
@@ -63,6 +63,19 @@ def false_success(evidence: Evidence) -> Finding | None:
         return None
     fact = "The run stopped as done, but its verdict is fail."
     return Finding("false_success", "high", fact, [outcome.head.span_id], "The agent believed that it had succeeded.")
+
+
+def _stopped_callee(evidence: Evidence) -> Finding | None:
+    """A run inside this one that was cut short. Its caller may have taken the partial answer for a whole one."""
+    run = evidence.run
+    for span in run.tree.spans:
+        if span.kind == "run" and span is not run.outcome.head:
+            reason = str(span.attributes.get(attrs.STOP_REASON))
+            # An error reaches the caller, whose own call then shows whether it mattered.
+            if reason in _ABNORMAL and reason != "error":
+                fact = f"A run that it called, {span.name}, stopped as {reason}."
+                return Finding("abnormal_stop", "medium", fact, [span.span_id])
+    return None
 
 
 def _last_failure(evidence: Evidence) -> Span | None:
