@@ -9,6 +9,7 @@ from support.agent_logs import Claude, Codex
 from support.cli import codes
 
 from spanbook.queries import session_import
+from spanbook.sources.agents import spans
 
 KEY = "sk-ant-api03-" + "Zq7x" * 12
 _watchers = []
@@ -209,3 +210,24 @@ def test_import_still_works_once_every_log_has_been_deleted(tmp_path, cli):
     claude.path.unlink()
     assert cli.json("usage")["total"]["llm_calls"] == 1
     assert cli.json("import")["files"] == 0
+
+
+def test_reanalyze_reads_the_logs_that_still_exist_as_this_release_does(tmp_path, cli, monkeypatch):
+    kept, deleted = session(tmp_path / "logs"), session(tmp_path / "logs")
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(spans, "_READING", 0)
+        earlier_release.setattr(spans.SessionSpans, "_add_response", lambda self, response, parent: parent)
+        cli("import", tmp_path / "logs")
+    deleted.path.unlink()
+    assert cli.json("reanalyze")["sessions"] == 1
+    assert [cli.json("digest", each.session)["llm_calls"] for each in (kept, deleted)] == [1, 0]
+
+
+def test_reanalyze_keeps_no_more_than_the_import_did_and_brings_back_nothing_pruned(tmp_path, cli, monkeypatch):
+    session(tmp_path / "logs")
+    cli("import", tmp_path / "logs")
+    with monkeypatch.context() as recording:
+        recording.setenv("SPANBOOK_RECORD", "1")
+        assert cli.json("reanalyze")["sessions"] == 0
+    cli("prune", "--detail", "1s")
+    assert (cli.json("reanalyze")["sessions"], cli.rows("SELECT count(*) FROM spans")) == (0, [[0]])

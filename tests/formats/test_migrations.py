@@ -68,7 +68,7 @@ def test_reanalyze_gives_todays_findings_and_keeps_the_prices(cli, tmp_path, mon
         cli("import", write_otlp(tmp_path / "in.json", spans))
     cost = cli.total()["cost"]
     assert cli.rows("SELECT count(*) FROM runs WHERE len(codes) > 0") == [[0]]
-    assert cli.json("reanalyze") == {"runs": 2, "changed": 1, "without_spans": 0}
+    assert cli.json("reanalyze") == {"runs": 2, "changed": 1, "without_spans": 0, "sessions": 0}
     assert cli.rows("SELECT codes FROM runs WHERE len(codes) > 0") == [[["abnormal_stop"]]]
     assert (cli.total()["cost"], cli.json("reanalyze")["changed"]) == (cost, 0)
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 
 from spanbook.files import make_folder
@@ -12,6 +12,8 @@ from spanbook.settings import Settings
 from spanbook.sources.agents.discovery import Scan, group_sessions
 from spanbook.sources.agents.memory import Memory, locked_memory, read_memory, write_memory
 from spanbook.store.engine import store_place
+from spanbook.store.schema import HAS_SPANS
+from spanbook.store.snapshot import one_of
 from spanbook.store.store import Progress, Store
 from spanbook.store.tombstones import Tombstones
 
@@ -36,6 +38,28 @@ def catch_up(store: Store, progress: Progress) -> ImportResult:
     return result
 
 
+def read_again(store: Store, progress: Progress) -> tuple[ImportResult, int]:
+    """Read the logs of the stored sessions as this release does. Also returns how many sessions were read.
+
+    It brings back nothing that was pruned, and leaves a session of which today's settings would keep more or less.
+    """
+    result = ImportResult()
+    with store.explained():
+        memory, level = _memory_of(store), _kept_level(store.settings)
+        scan = Scan(memory.files)
+        scan_remembered(memory, scan)
+        alike = [
+            session_id
+            for (_, session_id), logs in group_sessions(scan.files).items()
+            if all(memory.kept.get(log.path) == level for log in logs)
+        ]
+        if not alike:
+            return result, 0
+        with store.read() as snapshot:
+            stored = snapshot.rows(f"SELECT run FROM runs WHERE {one_of('run', alike)} AND {HAS_SPANS}")
+        return result, len(import_scanned(store, scan, result, progress, again={run for (run,) in stored}))
+
+
 def import_scanned(
     store: Store,
     scan: Scan,
@@ -45,10 +69,11 @@ def import_scanned(
     places: Sequence[str] = (),
     named: Sequence[str] = (),
     upgrade: bool = False,
+    again: Container[str] = (),
 ) -> set[str]:
     """Returns the sessions that were read. With `upgrade`, that includes those of which more would now be kept.
 
-    `places` and `named` are remembered.
+    `places` and `named` are remembered. The sessions in `again` are read even if their logs have not changed.
     """
     make_folder(store.home)
     level = _kept_level(store.settings)
@@ -66,7 +91,9 @@ def import_scanned(
         jobs = [
             Job(agent, session_id, logs, sum(_status(log.path)[0] // shares[log.path] for log in logs))
             for (agent, session_id), logs in wanted.items()
-            if not done.issuperset(logs) or (upgrade and any(memory.kept.get(log.path, 0) < level for log in logs))
+            if session_id in again
+            or not done.issuperset(logs)
+            or (upgrade and any(memory.kept.get(log.path, 0) < level for log in logs))
         ]
         # A fork is mostly written soon after its original, and in one fold neither has to be read back.
         jobs.sort(key=lambda job: max(_status(log.path)[1] for log in job.logs))

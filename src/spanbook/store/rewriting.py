@@ -17,6 +17,8 @@ class Reanalyzed(msgspec.Struct):
     changed: int = 0
     # Those left as they were, because their spans are deleted.
     without_spans: int = 0
+    # The coding sessions that were then read again from their logs.
+    sessions: int = 0
 
 
 def reanalyze(store: Store, progress: Progress) -> Reanalyzed:

@@ -29,12 +29,17 @@ def reanalyze(options: Options) -> None:
     """Give the stored runs this release's findings and counts."""
     from spanbook.cli.progress import progress_bar
     from spanbook.cli.session import emit, open_store
+    from spanbook.queries.agent_logs import read_again
     from spanbook.store.rewriting import reanalyze
 
     store = open_store(options)
     with progress_bar("Analysing") as progress:
         result = reanalyze(store, progress)
+    with progress_bar("Reading logs") as progress:
+        imported, result.sessions = read_again(store, progress)
     emit(options, result, _show_reanalyzed)
+    if error := imported.error():
+        raise error
 
 
 def _show_migrated(screen: Screen, result: "Migrated") -> None:
@@ -46,5 +51,7 @@ def _show_migrated(screen: Screen, result: "Migrated") -> None:
 
 def _show_reanalyzed(screen: Screen, result: "Reanalyzed") -> None:
     screen.line(f"Analysed {counted(result.runs, 'run')} again, and {result.changed:,} changed.")
+    if result.sessions:
+        screen.line(f"Then read the logs of {counted(result.sessions, 'coding session')} again.")
     if result.without_spans:
         screen.line(f"Left {counted(result.without_spans, 'run')} alone, whose spans are deleted.")
