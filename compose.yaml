@@ -50,7 +50,10 @@ services:
       test: ["CMD", "wget", "--quiet", "--spider", "http://127.0.0.1:8123/ping"]
       interval: 5s
       start_period: 60s
-    volumes: ["clickhouse:/var/lib/clickhouse"]
+    volumes:
+      - clickhouse:/var/lib/clickhouse
+      - ./docker/clickhouse-logs.xml:/etc/clickhouse-server/config.d/logs.xml:ro
+
 
 networks:
   store:

@@ -21,6 +21,8 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     store: str | None = None
     privacy: Literal["minimal", "standard"] = "standard"
     record: bool = False
+    # The disk that a home's recorded content may take. Past it, programs and collectors keep no more.
+    content_mb: float = 10240
     keep: tuple[str, ...] = ()
     scrub: dict[str, str] = {}
     key: str | None = None
@@ -189,8 +191,9 @@ def _check(settings: Settings) -> None:
     for name in _AGES:
         if (text := getattr(settings, name)) is not None and age_ns(text) is None:
             raise SpanbookError(f"the setting `{name}` is an age such as 45s, 90m, 12h, 30d or 8w, not {text!r}")
-    if not 1 <= settings.queue_mb < 10**9:
-        raise SpanbookError("the setting `queue_mb` must be at least 1")
+    for name in ("queue_mb", "content_mb"):
+        if not 1 <= getattr(settings, name) < 10**9:
+            raise SpanbookError(f"the setting `{name}` must be at least 1")
     if not 0 <= settings.exit_seconds <= 3600:
         raise SpanbookError("the setting `exit_seconds` must be from 0 to 3600")
     for name, pattern in settings.scrub.items():

@@ -5,6 +5,7 @@ import sys
 import pytest
 from support.fleet import KEY, contents, leaks_on_shards, open_store
 from support.leaks import EMAIL, PROMPT, leaks
+from support.serving_users import serve_users
 from support.spans import T0, TRACE, chat, healthy_run, hex_id, root, span, tool, write_otlp
 
 import spanbook
@@ -142,3 +143,14 @@ def test_prices_are_the_stores_whichever_home_gave_them(one_server, far, tmp_pat
     cli("reprice", "--prices", prices)
     cli("import", write_otlp(tmp_path / "b", healthy_run(OTHER)), *far)
     assert cli.total(*far)["cost"]["usd"] == 0.4
+
+
+def test_what_a_server_did_around_a_users_run_leaves_the_shards(far, clickhouse, cli):
+    serve_users("starlette")
+    cli("runs")
+    texts = [f"{user}-{what}" for user in ("ann", "bob") for what in ("before", "inside", "streamed", "late-call")]
+    assert leaks_on_shards(clickhouse, texts) == texts
+    cli("forget", "--user", "Bob@Example.org", *far)
+    assert leaks_on_shards(clickhouse, texts) == texts[:4]
+    [[run]] = cli.rows("SELECT run FROM runs WHERE session = 'talk-ann'")
+    assert "ann-before" in cli("export", run, "--format", "recording", *far).out

@@ -24,7 +24,7 @@ from spanbook.content.streams import mask_body
 from spanbook.privacy.placeholders import Placeholders
 from spanbook.replay.bindings import Bindings
 from spanbook.replay.objects import decode_object
-from spanbook.sdk.recording.objects import encode_object
+from spanbook.sdk.recording.objects import Frozen
 
 TEXT = st.text("ab\n", max_size=3).map(lambda text: text * 40) | st.text(max_size=3)
 JSON = st.recursive(
@@ -59,7 +59,7 @@ def round_trip(value):
     def unusable(name):
         raise Unusable(name)
 
-    stored = json.loads(msgspec.json.encode(encode_object(value, Placeholders({}))))
+    stored = json.loads(msgspec.json.encode(Frozen(value).masked(Placeholders({}))))
     return decode_object(Bindings({}).restore(stored), unusable)
 
 
@@ -142,7 +142,7 @@ def test_an_http_error_comes_back_with_its_response_and_no_credential():
     error = httpx2.HTTPStatusError("Not found", request=request, response=response)
     again = round_trip(error)
     assert (again.response.status_code, again.response.json(), again.request.url.path) == (404, {"why": "gone"}, "/a")
-    assert "planted" not in repr(encode_object(error, Placeholders({})))
+    assert "planted" not in repr(Frozen(error).masked(Placeholders({})))
 
 
 def test_what_cannot_be_kept_can_be_passed_along_but_not_used():

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 from urllib.parse import urlsplit
+from xml.etree import ElementTree
 
 import pytest
 from support.server import Server, protobuf
@@ -53,3 +55,12 @@ def test_with_its_settings_what_one_collector_takes_is_read_from_the_other(servi
         assert first.post(body).status == 401
         assert first.post(body, authorization=f"Bearer {SECRETS['SPANBOOK_WRITE_TOKEN']}").status == 200
         assert first.api("runs")["total"] == second.api("runs")["total"] == 1
+
+
+def test_clickhouse_is_given_the_settings_that_keep_ids_out_of_its_logs(services):
+    [mount] = [each for each in services["clickhouse"]["volumes"] if "/config.d/" in each["target"]]
+    settings = ElementTree.parse(mount["source"]).getroot()
+    assert settings.findtext("logger/level") == "warning"
+    assert {each.tag for each in settings if each.get("remove")} >= {"query_log", "text_log", "error_log"}
+    error = "Cannot parse 'talk-\\'ann' in run " + "ab" * 16
+    assert re.sub(settings.findtext("query_masking_rules/rule/regexp"), "?", error) == "Cannot parse ? in run ?"

@@ -17,6 +17,7 @@ from spanbook.store.store import Store
 
 NAME = "a-private-name"
 OTHER = "cd" * 16
+NO_DOUBT = {"unsearched": 0, "shared_files": 0, "unsure": [], "aliases": []}
 UNIQUE = "msg_01a2b3c4d5e6f7"
 
 
@@ -37,7 +38,7 @@ def test_a_run_goes_from_the_files_of_a_program_that_is_still_writing(home, cli)
         planted = (NAME, PROMPT)
         assert leaks(home, planted) == list(planted)
         forgotten = cli.json("forget", run.id[:12])
-        assert forgotten == {"runs": 1, "other_traces": 0, "spans": 3, "logs": 2, "unsearched": 0}
+        assert forgotten == {"runs": 1, "other_traces": 0, "spans": 3, "logs": 2, **NO_DOUBT}
         assert leaks(home, (*planted, run.id)) == []
         work(NAME, PROMPT + "?")
     assert [each["name"] for each in cli.json("runs")["runs"]] == ["stays"]
@@ -112,7 +113,7 @@ def test_a_subject_is_forgotten_with_what_is_still_on_its_way(tmp_path, home, cl
     spanbook.init("live")
     spanbook.log(NAME, **{attribute: EMAIL})
     forgotten = cli.json("forget", f"--{kind}", EMAIL)
-    assert forgotten == {"runs": 1, "other_traces": 0, "spans": 2, "logs": 1, "unsearched": 0}
+    assert forgotten == {"runs": 1, "other_traces": 0, "spans": 2, "logs": 1, **NO_DOUBT}
     cli("import", "--record", write_otlp(tmp_path / "b", run_of(EMAIL, "ef" * 16)))
     assert cli.rows("SELECT run FROM traces") == [[OTHER]]
     assert leaks(home, (EMAIL[:7], NAME)) == []

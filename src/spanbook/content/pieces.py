@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from spanbook.content.allowance import BLOCK_BYTES, Allowance, size_on_disk
 from spanbook.files import APPEND, make_folder, open_private, sync
 from spanbook.privacy.gate import Gate
 from spanbook.privacy.keys import load_secret
@@ -20,6 +21,7 @@ from spanbook.settings import Settings
 # Past this many runs, a writer forgets what it wrote and reads the run's file again when it next needs to.
 _REMEMBERED_RUNS = 256
 _FORGOTTEN = ".forgotten"
+_OUTSIDE = ".outside.jsonl"
 # A file that says that content is moved from here to ClickHouse, so that a missing file was not pruned.
 MOVED = "moved"
 
@@ -51,8 +53,10 @@ class _Label(msgspec.Struct):
 
 
 class ContentStore:
-    def __init__(self, home: str) -> None:
+    def __init__(self, home: str, limit_mb: float | None = None) -> None:
+        """With a limit, a write raises NoRoom once the home's content has reached it, or the disk is nearly full."""
         self._folder = content_folder(home)
+        self.allowance = Allowance(self._folder, self.files, limit_mb)
         self._written: dict[str, set[str]] = {}
 
     def put(self, run: str, fingerprint: str, value: Any) -> None:
@@ -74,6 +78,18 @@ class ContentStore:
         if not os.path.exists(self._path(run) + _FORGOTTEN):
             self._append(run, self.recording_path(run), lines)
 
+    def append_outside(self, owner: str, lines: bytes) -> None:
+        """Append to what an activity read outside any run, or to a program's list of files."""
+        if not os.path.exists(self._path(owner) + _FORGOTTEN):
+            self._append(owner, self.outside_path(owner), lines)
+
+    def outside_path(self, owner: str) -> str:
+        return self._path(owner).removesuffix(".jsonl") + _OUTSIDE
+
+    def path_named(self, file: str) -> str:
+        name = os.path.basename(file)
+        return os.path.join(self._folder, name[:2], name)
+
     def recording_path(self, run: str) -> str:
         return self._path(run).removesuffix(".jsonl") + ".recording.jsonl"
 
@@ -88,7 +104,10 @@ class ContentStore:
         self.remove(self._paths(runs))
 
     def remove(self, paths: Iterable[str]) -> None:
+        paths = list(paths)
+        freed = sum(map(size_on_disk, paths))
         delete_files(paths)
+        self.allowance.give_back(freed)
 
     def existing(self, paths: Iterable[str]) -> set[str]:
         return set(filter(os.path.exists, paths))
@@ -144,6 +163,7 @@ class ContentStore:
         return bool(self.existing([self.recording_path(run)]))
 
     def _append(self, run: str, path: str, data: bytes) -> None:
+        self.allowance.take(len(data) + (1 if os.path.exists(path) else BLOCK_BYTES))
         make_folder(os.path.dirname(path))
         while not _append_in_place(path, data):
             pass
@@ -151,7 +171,7 @@ class ContentStore:
             self.delete([run])
 
     def _paths(self, runs: Iterable[str]) -> Iterator[str]:
-        return (path for run in runs for path in (self._path(run), self.recording_path(run)))
+        return (path for run in runs for path in (self._path(run), self.recording_path(run), self.outside_path(run)))
 
     def _path(self, run: str) -> str:
         name = hashed_run(run)
@@ -184,7 +204,7 @@ def _decoded(line: bytes, kind: type[T]) -> list[T]:
 
 
 def count_runs(paths: Iterable[str]) -> int:
-    return len({os.path.basename(path).partition(".")[0] for path in paths})
+    return len({os.path.basename(path).partition(".")[0] for path in paths if not path.endswith(_OUTSIDE)})
 
 
 def delete_files(paths: Iterable[str]) -> None:

@@ -59,7 +59,7 @@ class Call(Struct, eq=False):
 
 
 def title(kind: str, name: str, request: Any) -> str:
-    return f"{name} {request.get('path')}" if kind in ("model", "http") else name
+    return f"{name} {request.get('path')}" if kind in ("model", "http") and request else name
 
 
 def read_calls(recording: Recording) -> list[Call]:

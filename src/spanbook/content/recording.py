@@ -12,6 +12,7 @@ from spanbook.errors import SpanbookError
 VERSION = 1
 # The key that opens a portable recording, and holds its version.
 MARK = "spanbook_recording"
+UNSCRUBBED = "the process ended while it waited to be scrubbed"
 
 
 class Entry(Struct, tag=str.lower, omit_defaults=True, kw_only=True):
@@ -31,12 +32,21 @@ class Process(Entry, kw_only=True):
     command: str
     # False if recording began only at the program's own `init`.
     from_start: bool
+    # The program whose list names this process's other files. Without one, `Sibling` entries do.
+    program: str = ""
 
 
 class Sibling(Entry, kw_only=True):
     """The process also recorded another run. Only its file is named, since that run may be forgotten."""
 
     file: str
+
+
+class Listed(Entry, kw_only=True):
+    """In a program's list: the file of a run, whose id may be forgotten, or an activity that has a file."""
+
+    file: str = ""
+    activity: str = ""
 
 
 class Crash(Entry, kw_only=True):
@@ -62,6 +72,8 @@ class Ask(Entry, kw_only=True):
     outside_run: bool = False
     # The program need not make it again.
     optional: bool = False
+    # Why the request could not be kept.
+    lost: str = ""
 
 
 class Answer(Entry, kw_only=True):
@@ -101,7 +113,7 @@ class Values(Entry, kw_only=True):
     outside_run: bool = False
 
 
-AnyEntry = Process | Sibling | Crash | Ask | Answer | Stream | JobEnd | Values
+AnyEntry = Process | Sibling | Listed | Crash | Ask | Answer | Stream | JobEnd | Values
 
 
 class Header(Struct, kw_only=True):
@@ -136,6 +148,15 @@ def stored_entries(lines: Iterable[bytes]) -> Iterator[AnyEntry]:
             yield _decode(line)
         except msgspec.DecodeError:
             continue  # blank, or torn by a crash
+
+
+def in_order(entries: Iterable[AnyEntry]) -> list[AnyEntry]:
+    """One of each number. An entry that waited to be scrubbed replaces the mark that held its place."""
+    numbered: dict[int, AnyEntry] = {}
+    for entry in entries:
+        if entry.n not in numbered or getattr(entry, "lost", "") != UNSCRUBBED:
+            numbered[entry.n] = entry
+    return [numbered[n] for n in sorted(numbered)]
 
 
 def write_portable(recording: Recording, file: IO[bytes]) -> None:

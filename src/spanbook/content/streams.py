@@ -41,7 +41,8 @@ def mask_body(content_type: str, chunks: list[bytes], placeholders: Placeholders
         return [as_part(piece.encode("latin-1")) for piece in _recut(pieces, old, new)]
     whole = "".join(pieces)
     if "event-stream" in content_type or "ndjson" in content_type or whole.startswith(("data:", "event:")):
-        old = _LINES.findall(whole)
+        # Not `findall`, during which no other thread runs.
+        old = [line[0] for line in _LINES.finditer(whole)]
         new = _mask_lines(old, placeholders)
     else:
         old, new = [whole], [placeholders.mask(whole)]

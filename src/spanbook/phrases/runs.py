@@ -13,6 +13,8 @@ _PRUNED = "not kept: retention has deleted any content that was recorded"
 def why_no_request(digest: Digest) -> str | None:
     if digest.coding is not None:
         return None if digest.coding.has_log else "unknown: the agent's log is gone or was never imported here"
+    if digest.content_missing:
+        return "not kept, for lack of room"
     if digest.detail in ("kept", "bare"):
         return _PRUNED if digest.content_pruned else _NOT_RECORDED
     return None

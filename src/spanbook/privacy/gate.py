@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from spanbook.model import attrs
+from spanbook.model.naming import NAMES, normal_name
 from spanbook.model.records import (
     OWN_SCOPE,
     VERDICT_SCORE,
@@ -41,6 +42,7 @@ _REMEMBERED_LENGTH = 200
 # A longer value is mostly an id or a sentence. If the quick test passes it, remembering it would only push labels out.
 _LABEL_LENGTH = 24
 
+_NAMING = frozenset(key for keys in NAMES.values() for key in keys)
 _SCALARS = frozenset({int, float, bool})
 _KNOWN_EVENTS = (attrs.RETRY_EVENT, "exception")
 # Python's frames, then those of JavaScript and Java. Source lines and messages can hold values.
@@ -274,6 +276,8 @@ class Gate:
         return name, how
 
     def _treat(self, key: str, how: Treatment, value: Any, run: str) -> Any:
+        if key in _NAMING and isinstance(value, str):
+            value = normal_name(value)
         if how == "content":
             return self.content(value, run)
         if isinstance(value, BaseException):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from spanbook.analysis.rows import RunRow
+from spanbook.content.allowance import NOT_KEPT
 from spanbook.errors import SpanbookError
 from spanbook.journal.format import VERSION, Access, Header
 from spanbook.journal.writer import JournalWriter
@@ -33,6 +34,14 @@ def may_have_lost_content(snapshot: Snapshot, row: RunRow) -> bool:
     return bool(
         snapshot.rows(f"SELECT 1 FROM audit WHERE event = 'prune_content' AND time_ns > {row.start_ns} LIMIT 1")
     )
+
+
+def why_content_is_missing(snapshot: Snapshot, condition: str) -> str | None:
+    """If a program or collector had no room for content, by the log that it left. The condition is on `logs`."""
+    found = snapshot.rows(
+        f"SELECT attributes ->> '$.why' FROM logs WHERE event = '{NOT_KEPT}' AND ({condition}) LIMIT 1"
+    )
+    return (found[0][0] or "there was no room") if found else None
 
 
 def detail_notes(row: RunRow) -> list[str]:

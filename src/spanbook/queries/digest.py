@@ -18,7 +18,13 @@ from spanbook.model.wording import counted, shortened
 from spanbook.queries.check import probable_run
 from spanbook.queries.checks import Unchecked, checks_of
 from spanbook.queries.coding import Coding, describe_coding
-from spanbook.queries.detail import detail_notes, has_spans, may_have_lost_content, recorded_content
+from spanbook.queries.detail import (
+    detail_notes,
+    has_spans,
+    may_have_lost_content,
+    recorded_content,
+    why_content_is_missing,
+)
 from spanbook.queries.figures import Cost, Tokens, cost_of, milliseconds, moment, tokens_of, usd
 from spanbook.queries.lookup import Found, find_run, short_id
 from spanbook.settings import Settings
@@ -129,6 +135,8 @@ class Digest(Struct):
     detail: str
     # Whether `request` may be missing because retention deleted it.
     content_pruned: bool
+    # Why some content was not kept, though it was being recorded.
+    content_missing: str | None
     next: str
 
 
@@ -172,6 +180,7 @@ def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}", sett
     # A callee's verdict on its own work is not the run's.
     if named.get(VERDICT_SCORE, row.verdict) != row.verdict:
         del named[VERDICT_SCORE]
+    missing = why_content_is_missing(snapshot, found.condition)
     return Digest(
         run=row.run,
         name=row.name,
@@ -213,8 +222,9 @@ def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}", sett
         tool_sequence=_tool_sequence(calls),
         reasons=_reasons(found),
         scores=named,
-        notes=_notes(row, at_least),
+        notes=[*_notes(row, at_least), *([f"Some content was not kept, since {missing}."] if missing else ())],
         detail=row.detail,
+        content_missing=missing,
         content_pruned=may_have_lost_content(snapshot, row),
         next=f"spanbook show {argument}" if has_spans(row) else _WITHOUT_SPANS,
     )

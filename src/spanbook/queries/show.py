@@ -16,7 +16,7 @@ from spanbook.model.records import Attributes, Link, Span
 from spanbook.model.values import as_text
 from spanbook.privacy.catalog import is_known_content
 from spanbook.privacy.keys import is_fingerprint
-from spanbook.queries.detail import recorded_content
+from spanbook.queries.detail import recorded_content, why_content_is_missing
 from spanbook.queries.excerpts import Excerpt, open_log_text
 from spanbook.queries.figures import Tokens, milliseconds, moment, tokens_of, usd
 from spanbook.queries.listings import LogEntry, latest_logs
@@ -96,6 +96,8 @@ class SpanView(Struct):
     # Its own, oldest first, and whether there are earlier ones too.
     logs: list[LogEntry] = []
     more_logs: bool = False
+    # Why some of its run's content was not kept, though it was being recorded.
+    content_missing: str | None = None
 
 
 class Inspection:
@@ -144,6 +146,8 @@ class Inspection:
         if self._text:
             content |= self._text.content(span.span_id)
         view = self.described(number, content)
+        if view.unrecorded:
+            view.content_missing = why_content_is_missing(snapshot, one_of("run", [run_id]))
         logs = latest_logs(
             snapshot, f"{one_of('run', [run_id])} AND {one_of('span_id', [span.span_id])}", _MOST_LOGS + 1
         )

@@ -11,15 +11,16 @@ from typing import Any
 
 import pytest
 
-from spanbook.content.recording import AnyEntry, Header, Recording, read_portable, write_portable
+from spanbook.content.recording import AnyEntry, Header, Recording, in_order, read_portable, write_portable
 from spanbook.errors import SpanbookError
 from spanbook.files import open_private
 from spanbook.replay.guard import Guard
 from spanbook.replay.offline import ENVIRONMENT, in_scratch
 from spanbook.replay.player import Player
-from spanbook.sdk import process, tape
+from spanbook.sdk import backlog, process, tape
 from spanbook.sdk.lifecycle import shutdown, start
 from spanbook.sdk.recording.recorder import Recorder
+from spanbook.sdk.recording.run_files import Owner
 from spanbook.sdk.recording.take import leave_open_streams
 from spanbook.sdk.spans import Span
 from spanbook.settings import Settings, load_settings
@@ -101,12 +102,13 @@ def _recording(file: Path, settings: Settings) -> Iterator[None]:
         keep = True
     finally:
         leave_open_streams()
+        backlog.finish()
         recorder.flush()
         if keep:
             file.parent.mkdir(parents=True, exist_ok=True)
             draft = file.with_name(f"{file.name}.{os.getpid()}")
             with open(draft, "wb", opener=open_private) as output:
-                write_portable(Recording(Header(), sorted(entries.kept, key=lambda entry: entry.n)), output)
+                write_portable(Recording(Header(), in_order(entries.kept)), output)
             draft.replace(file)
 
 
@@ -123,11 +125,8 @@ class _InMemory:
     def is_open(self) -> bool:
         return True
 
-    def run_of(self, span: Span | None) -> str:
-        return "test"
+    def owner_of(self, span: Span | None) -> Owner:
+        return Owner("test")
 
-    def file_for(self, run: str | None) -> str:
-        return "test"
-
-    def append(self, run: str | None, entries: list[AnyEntry]) -> None:
+    def append(self, owner: Owner, entries: list[AnyEntry]) -> None:
         self.kept += entries

@@ -190,7 +190,7 @@ class Player:
         for call in self._pending:
             if first is not None and not (call.concurrent and job):
                 break
-            if call.ask.kind == kind and fills([call.ask.name, call.request], [name, request]):
+            if call.ask.kind == kind and not call.ask.lost and fills([call.ask.name, call.request], [name, request]):
                 if call.ask.job == job or first is None:
                     first = call
                 if call.ask.job == job or not call.concurrent:
@@ -202,6 +202,10 @@ class Player:
     def _mismatch(self, kind: str, name: str, request: Any) -> Stop:
         pending = [call for call in self._pending if call.required]
         due = pending[:1] + list(takewhile(lambda call: call.concurrent, pending[1:_MOST_COMPARED]))
+        for call in (*due, *(call for call in self._pending if not call.required)):
+            if call.ask.lost and call.ask.kind == kind and self.bindings.fills(call.ask.name, name):
+                message = f"This call's request was not recorded: {call.ask.lost}."
+                return stop_at(call, "unusable_input", message, "incomplete")
         if alike := [call for call in due if call.ask.kind == kind and self.bindings.fills(call.ask.name, name)]:
             meant = min(alike, key=lambda call: len(repr(delta(call.request, request))))
             stop = stop_at(meant, "changed_request", f"This {NOUNS[kind]} differs from the recorded one.")

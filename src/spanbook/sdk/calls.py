@@ -11,7 +11,7 @@ from spanbook.model import attrs
 from spanbook.model.records import MILLISECOND, SECOND
 from spanbook.privacy.plain import OPAQUE, to_plain
 from spanbook.privacy.scrub import Scrubber
-from spanbook.sdk import tape
+from spanbook.sdk import backlog, tape
 from spanbook.sdk.process import guarded
 from spanbook.sdk.spans import Span
 from spanbook.sdk.tracer import Tracer
@@ -174,6 +174,8 @@ def _comparable(value: Any) -> Any:
 def _straddles_pieces(items: list[Any], scrubber: Scrubber) -> bool:
     """Whether a secret or an identity may begin in one yielded text and end in another."""
     texts = [item for item in items if isinstance(item, str)]
+    if sum(map(len, texts)) > backlog.LARGE_BYTES:
+        return True  # finding out would hold the program up
     scrub = partial(scrubber.text, max_bytes=sys.maxsize)
     return scrub("".join(texts)) != "".join(map(scrub, texts))
 

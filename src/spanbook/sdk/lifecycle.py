@@ -9,7 +9,7 @@ from typing import Any, Literal
 from spanbook.journal.writer import close_inherited
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
-from spanbook.sdk import process, tape
+from spanbook.sdk import backlog, process, tape
 from spanbook.sdk.api import version_attributes
 from spanbook.sdk.clocks import Clock
 from spanbook.sdk.daemons import Inheritance, note_session
@@ -30,6 +30,7 @@ def init(
     resource: Mapping[str, Any] | None = None,
     home: str | os.PathLike[str] | None = None,
     record: bool | None = None,
+    content_mb: float | None = None,
     privacy: Literal["minimal", "standard"] | None = None,
     keep: Iterable[str] | None = None,
     scrub: Mapping[str, str] | None = None,
@@ -50,6 +51,7 @@ def init(
         settings = load_settings(
             home=home,
             record=record,
+            content_mb=content_mb,
             privacy=privacy,
             keep=_listed(keep),
             scrub=scrub and dict(scrub),
@@ -94,17 +96,18 @@ def flush(timeout: float = 10) -> bool:
     """Sync this process's records to the disk, deliver them to any endpoint, and say whether every one arrived.
 
     Records outlive the process without this. It matters if the machine may stop, or its disk go, as in a
-    serverless function. It waits at most `timeout` seconds for the endpoint.
+    serverless function. It waits at most `timeout` seconds for the endpoint, and as long for large content.
     """
     tracer = process.active
     if tracer is None:
         return True
+    is_recorded = backlog.finish(timeout)
     is_delivered = tracer.courier is None or tracer.courier.flush(timeout)
     try:
         tracer.journal.sync()
     except OSError:
         return False
-    return is_delivered and dropped() == 0
+    return is_recorded and is_delivered and dropped() == 0
 
 
 def dropped() -> int:
@@ -117,6 +120,7 @@ def dropped() -> int:
 
 def shutdown() -> None:
     """Stop recording. A span that is still open will show as crashed. Exiting does not need this."""
+    backlog.finish()
     tracer, process.active = process.active, None
     if tracer is not None:
         tracer.journal.close()

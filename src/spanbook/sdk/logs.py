@@ -1,7 +1,7 @@
 from typing import Any
 
 from spanbook.model.records import Attributes, Log, log_level
-from spanbook.sdk import context, process
+from spanbook.sdk import activities, context, process
 
 
 def write_log(event: str, level: str, fields: Attributes, body: Any, scope: str) -> None:
@@ -14,4 +14,6 @@ def write_log(event: str, level: str, fields: Attributes, body: Any, scope: str)
         log.time_ns, log.trace_id, log.span_id = span.now(), span.record.trace_id, span.record.span_id
     else:
         log.time_ns = tracer.clock.time_ns()
-    tracer.journal.append(tracer.gate.record(log))
+    tracer.gate.record(log)
+    activities.mark_log(tracer, log)
+    tracer.journal.append(log)

@@ -9,7 +9,7 @@ from spanbook.model import attrs, records
 from spanbook.model.records import CALL_KINDS, MILLISECOND, SECOND, ErrorClass, Event, Link
 from spanbook.model.w3c import RANDOM_TRACE_ID, SAMPLED, TraceContext
 from spanbook.privacy.error_text import Source
-from spanbook.sdk import context, failures, loop, process, tape
+from spanbook.sdk import activities, context, failures, loop, process, tape
 from spanbook.sdk.context import GENERATOR_FLAGS, held, variable
 from spanbook.sdk.literals import source_of
 from spanbook.sdk.process import guarded
@@ -233,7 +233,12 @@ class Span:
         relations = self._relations
         links: tuple[Link, ...] = ()
         if parent is None:
-            if process.launch is not None and self.kind != "run" and not (relations and relations.remote_parent):
+            if (
+                process.launch is not None
+                and self.kind != "run"
+                and not (relations and relations.remote_parent)
+                and not activities.is_for_a_run()
+            ):
                 parent = process.launch.run(tracer)
         elif (parent.trace.ended or self.kind == "run") and self._leaves(parent):
             links, parent = _links([parent]), None
@@ -258,6 +263,8 @@ class Span:
         )
         if relations is not None or links:
             self._relate(record, links)
+        if parent is None:
+            activities.mark_root(tracer, record, is_run=self.kind == "run", is_caused=bool(links))
         self._journal = journal = tracer.journal
         self.record = record
         journal.append(record)

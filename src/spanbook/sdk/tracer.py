@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from spanbook.content.allowance import NoRoom, Refusals
 from spanbook.content.pieces import ContentStore
 from spanbook.errors import SpanbookError, safe_cause
 from spanbook.journal.format import VERSION, Header
@@ -37,8 +38,9 @@ class Tracer:
         self._strict = strict
         self._random_bytes = ids
         self._home = settings.home
-        self._content = ContentStore(settings.home)
-        self.gate = Gate(settings, self._secret(settings), self._record_content if settings.record else None)
+        self.content = ContentStore(settings.home, settings.content_mb)
+        self._refusals = Refusals()
+        self.gate = self._open_gate(settings)
         self.resource = self.gate.attributes(resource, "", own=True)
         self._header = Header(VERSION, self.resource, OWN_SCOPE, "sdk")
         self.courier = find_courier(settings, warn, strict)
@@ -58,6 +60,13 @@ class Tracer:
         self.faults += 1
         self._warn_once(error)
 
+    def content_refused(self, run: str, why: str, activity: str = "") -> None:
+        """Mark a run, or an activity outside any, as lacking content. Its spans are whole, so this is no fault."""
+        if not self._refusals:
+            warn(f"content is not being kept, since {why}; spans still are")
+        for log in self._refusals.logs(run, why, self.clock.time_ns(), activity):
+            self.journal.append(log)
+
     def restart_in_child(self) -> None:
         self.journal = self._open_journal()
         self.faults = 0
@@ -75,6 +84,13 @@ class Tracer:
             return self.courier.open_journal(self._header, self._on_drop, self._on_unstored)
         return JournalWriter(self._home, self._header, self._on_drop)
 
+    def _open_gate(self, settings: Settings) -> Gate:
+        if not settings.record:
+            return Gate(settings, self._secret(settings))
+        from spanbook.sdk.recording.gate import RecordingGate
+
+        return RecordingGate(settings, self._secret(settings), self._record_content, self.content_refused)
+
     def _secret(self, settings: Settings) -> str:
         try:
             return load_secret(settings)
@@ -84,7 +100,9 @@ class Tracer:
 
     def _record_content(self, run: str, fingerprint: str, value: Any) -> None:
         try:
-            self._content.put(run, fingerprint, value)
+            self.content.put(run, fingerprint, value)
+        except NoRoom as refusal:
+            self.content_refused(run, str(refusal))
         except OSError as error:
             self.fault(error)
 

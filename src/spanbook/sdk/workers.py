@@ -4,14 +4,16 @@ from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any
 
+from spanbook.model.activities import REQUEST
 from spanbook.model.w3c import TraceContext
-from spanbook.sdk import context, process
+from spanbook.sdk import activities, context, process
 from spanbook.sdk.imports import when_imported
 from spanbook.sdk.spans import Span, stand_in
 
 
 @cache
 def follow_workers() -> None:
+    activities.follow_requests()
     when_imported("threading", _patch_threads)
     when_imported("concurrent.futures.thread", lambda module: _patch_pool(module.ThreadPoolExecutor, "submit"))
     when_imported("concurrent.futures.process", lambda module: _patch_pool(module.ProcessPoolExecutor, "submit"))
@@ -28,6 +30,8 @@ def _patch_threads(threading: Any) -> None:
     def start_in_span(thread: Any) -> None:
         if (span := context.current()) is not None:
             vars(thread)[context.INHERITED] = span
+        if (activity := activities.known()) is not None and activity.kind == REQUEST:
+            vars(thread)[activities.INHERITED] = activity
         start(thread)
 
     threading.Thread.start = start_in_span
@@ -55,14 +59,17 @@ class _Task:
     def __init__(self, function: Callable[..., Any], span: Span | None) -> None:
         self._function = function
         self._span = span
+        self._activity = activities.known()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        outside = context.variable.get()
+        outside, its_own = context.variable.get(), activities.known()
         context.variable.set(self._span)
+        activities.variable.set(self._activity)
         try:
             return self._function(*args, **kwargs)
         finally:
             context.variable.set(outside)
+            activities.variable.set(its_own)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _task_in_process, (self._function, self._span and self._span.context)

@@ -3,9 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from time import time_ns
 
 import msgspec
 
+from spanbook.content.allowance import NoRoom, Refusals
 from spanbook.content.pieces import ContentStore
 from spanbook.dialects.translate import translate_records
 from spanbook.model.records import UNREADABLE_SCORE, Attributes, Record, Score, Span, run_of
@@ -59,7 +61,9 @@ class Admission:
     """For one thread at a time."""
 
     def __init__(self, settings: Settings) -> None:
-        self._content = ContentStore(settings.home)
+        self._content = ContentStore(settings.home, settings.content_mb)
+        self._refusals = Refusals()
+        self._refusal_logs: list[Record] = []
         self._recorded: set[str] = set()
         self._gate = Gate(settings, load_secret(settings), self._record if settings.record else None)
         self._spans_by_run: Counter[str] = Counter()
@@ -86,6 +90,10 @@ class Admission:
         admitted.reasons.update(self._gate.first_line(each.reason) for each in rejections)
         if gaps := [self._gate.record(gap) for each in rejections if (gap := each.gap())]:
             admitted.lines.append(_encoder.encode_lines(gaps))
+        if self._refusal_logs:
+            admitted.lines.append(_encoder.encode_lines(self._refusal_logs))
+            admitted.warnings.add("content was not kept, for lack of room; see `spanbook doctor`")
+            self._refusal_logs = []
         self._content.sync(self._recorded)
         self._recorded.clear()
         return admitted
@@ -132,7 +140,10 @@ class Admission:
         return True
 
     def _record(self, run: str, fingerprint: str, value: object) -> None:
-        self._content.put(run, fingerprint, value)
+        try:
+            self._content.put(run, fingerprint, value)
+        except NoRoom as refusal:
+            self._refusal_logs += self._refusals.logs(run, str(refusal), time_ns())
         self._recorded.add(run)
 
 

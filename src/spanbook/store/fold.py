@@ -23,7 +23,7 @@ from spanbook.store.ownership import Ownership
 from spanbook.store.schema import RUN_TABLES, AuditRow
 from spanbook.store.segments import add_segment
 from spanbook.store.snapshot import Snapshot, one_of
-from spanbook.store.tombstones import SUBJECTS, Tombstones
+from spanbook.store.tombstones import Tombstones
 
 
 class Fold:
@@ -217,7 +217,7 @@ class Fold:
                 self.is_run[run_id] = summary.is_run
             if summary.guards or summary.approvals:
                 decisions += audit.decisions(spans)
-            if self.tombstones and self._is_of_forgotten_subject(summary):
+            if self.tombstones and self.tombstones.covers_trace(spans, summary.start_ns):
                 self.of_forgotten_subjects.add(run_id)
         self.audit(decisions)
         for tables in (settled, going):
@@ -226,9 +226,6 @@ class Fold:
                 segment.hot = tables is going
                 segment.review_ns = min(filter(None, (row.review_ns for row in tables["runs"])), default=None)
                 segment.writers = sorted({span.writer for span in tables["spans"]} - {""})
-
-    def _is_of_forgotten_subject(self, row: RunRow) -> bool:
-        return any(self.tombstones.has_subject(kind, getattr(row, kind), row.start_ns) for kind in SUBJECTS)
 
 
 def _load_remains(holders: Snapshot, condition: str) -> dict[str, Remains]:

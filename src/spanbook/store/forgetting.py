@@ -4,18 +4,23 @@ from msgspec import Struct, structs
 
 from spanbook.content.pieces import open_gate
 from spanbook.journal.erasure import erase_records
+from spanbook.model.records import MINUTE
 from spanbook.sources.agents.memory import forget_logs
 from spanbook.store.deleting import delete_runs
 from spanbook.store.fold import Fold
 from spanbook.store.lone_calls import LoneCalls
+from spanbook.store.reach import OUTSIDE, find_reach
 from spanbook.store.schema import AuditRow, literal
 from spanbook.store.segments import delete_rows
+from spanbook.store.shared_content import delete_shared_content
 from spanbook.store.snapshot import Snapshot, one_of
 from spanbook.store.store import Store
-from spanbook.store.tombstones import SUBJECTS
+from spanbook.store.subjects import find_subject
 
 # Within a pseudonym.
 _KEY_ID = r":([0-9a-f]{4}):[0-9a-f]{16}\]"
+# A reply may still be streaming. After this long, a thread that never opens another run is at other work.
+_STILL_GOING_NS = 60 * MINUTE
 
 
 class Forgotten(Struct):
@@ -26,11 +31,21 @@ class Forgotten(Struct):
     logs: int
     # Runs that may be the subject's too, but name theirs by a pseudonym that was made with another key.
     unsearched: int = 0
+    # Files of content that the same programs recorded outside any run, which went too since they may have been theirs.
+    shared_files: int = 0
+    # Traces that are still stored, and may be theirs.
+    unsure: list[str] = []
+    # The other names that their runs gave the user, under which more runs are stored.
+    aliases: list[str] = []
+
+    @property
+    def is_sure(self) -> bool:
+        return not (self.unsearched or self.unsure or self.aliases)
 
 
 def forget_run(store: Store, run_id: str) -> Forgotten:
     with store.explained(), store.writing() as fold:
-        forgotten = erase(fold, {run_id})
+        forgotten = erase(fold, {run_id}, "run")
         store.commit(fold)
     _remove_the_rest(store, fold)
     return forgotten
@@ -38,24 +53,20 @@ def forget_run(store: Store, run_id: str) -> Forgotten:
 
 def forget_subject(store: Store, kind: str, value: str) -> Forgotten:
     """Every run and log of a session or a user. A user may be given by id or by pseudonym."""
-    name = SUBJECTS[kind]
     with store.explained(), store.writing() as fold:
-        snapshot, gate = fold.snapshot, open_gate(structs.replace(store.settings, privacy="standard"))
-        stored = str(gate.attributes({name: value}, "", True)[name])
-        named = f"""(attributes ->> '$."{name}"') = {literal(stored)}"""
-        found = snapshot.rows(
-            f"""SELECT run FROM traces WHERE "{kind}" = {literal(stored)}
-            UNION SELECT run FROM spans WHERE {named} UNION SELECT run FROM logs WHERE run != '' AND {named}"""
-        )
-        fold.tombstones.add(kind, [stored], fold.now_ns)
-        fold.audit([AuditRow(f"forget_{kind}", fold.now_ns, stored, count=len(found))])
+        snapshot, gate = fold.snapshot, open_gate(structs.replace(store.settings, privacy="standard", record=False))
+        subject = find_subject(snapshot, gate, kind, value)
+        fold.tombstones.add(kind, subject.forms, fold.now_ns)
+        fold.audit([AuditRow(f"forget_{kind}", fold.now_ns, subject.forms[0], count=len(subject.runs))])
         # Content outside any run shares one file, in which a piece does not say whose it is.
-        if unlinked := delete_rows(snapshot, "logs", f"run = '' AND {named}"):
+        if unlinked := delete_rows(snapshot, "logs", f"run = '' AND {subject.logs}"):
             snapshot.content.delete([""])
-        forgotten = erase(fold, {run_id for (run_id,) in found})
+        forgotten = erase(fold, subject.runs, kind)
         forgotten.logs += unlinked
-        if stored != value:
-            forgotten.unsearched = under_other_keys(snapshot, kind, stored)
+        forgotten.unsearched = sum(not fold.tombstones.has_run(run) for run in subject.unsearched)
+        forgotten.aliases = [
+            name for name, runs in subject.aliases.items() if not all(map(fold.tombstones.has_run, runs))
+        ]
         store.commit(fold)
     _remove_the_rest(store, fold)
     return forgotten
@@ -67,10 +78,11 @@ def _remove_the_rest(store: Store, fold: Fold) -> None:
     store.remove_replaced_files()
 
 
-def erase(fold: Fold, run_ids: set[str]) -> Forgotten:
+def erase(fold: Fold, run_ids: set[str], kind: str = "run") -> Forgotten:
     """The tables go last, so that after a crash the runs can still be found and forgotten again."""
     snapshot = fold.snapshot
-    run_ids = run_ids | _mere_copies(snapshot, run_ids)
+    reach = find_reach(snapshot, run_ids, kind)
+    run_ids = reach.traces = reach.traces | _mere_copies(snapshot, reach.traces)
     # Where a run groups several traces, a log may be filed under one of those.
     traces = f"SELECT DISTINCT trace_id FROM spans WHERE {one_of('run', run_ids)} AND trace_id != run"
     others = f"SELECT run FROM traces WHERE spans > 0 AND run IN ({traces})"
@@ -80,13 +92,17 @@ def erase(fold: Fold, run_ids: set[str]) -> Forgotten:
         f"SELECT count(*) FILTER (is_run), count(*), coalesce(sum(spans), 0) FROM traces WHERE {doomed}"
     )
     fold.tombstones.add("run", names, fold.now_ns)
-    snapshot.content.forget(names)
+    fold.tombstones.add("activity", reach.activities, fold.now_ns + _STILL_GOING_NS)
+    shared_files = delete_shared_content(snapshot, reach)
+    # An activity is marked like a run only where it may have a file, since a mark is a file too.
+    snapshot.content.forget(names | reach.activities if snapshot.content.has_any() else names)
     erase_records(snapshot.home, fold.tombstones.covers)
-    logs = delete_rows(snapshot, "logs", doomed)
+    beside = f"run = '' AND coalesce({one_of(OUTSIDE, reach.activities)}, false)"
+    logs = delete_rows(snapshot, "logs", f"{doomed} OR ({beside})")
     delete_runs(fold, doomed)
     fold.audit([AuditRow("forget", fold.now_ns, run_id) for run_id in sorted(run_ids)])
     snapshot.manifest.deletions += 1
-    return Forgotten(runs, stored - runs, spans, logs)
+    return Forgotten(runs, stored - runs, spans, logs, shared_files=shared_files, unsure=sorted(reach.unsure - names))
 
 
 def under_other_keys(snapshot: Snapshot, kind: str, pseudonym: str) -> int:

@@ -7,11 +7,11 @@ from hashlib import blake2b
 
 from spanbook.content.pieces import hashed_run
 from spanbook.files import APPEND, open_private, sync
-from spanbook.model import attrs
-from spanbook.model.records import Log, Record, run_of
+from spanbook.model.activities import OUTSIDE_RUN
+from spanbook.model.naming import NAMES
+from spanbook.model.records import OWN_SCOPE, Attributes, Log, Record, Span, run_of
 
-# The attribute behind each kind of subject, which is also a column of `runs`.
-SUBJECTS = {"session": attrs.SESSION, "user": attrs.USER}
+_NAMING = {kind: frozenset(names) for kind, names in NAMES.items()}
 
 
 class Tombstones:
@@ -66,9 +66,31 @@ class Tombstones:
     def covers(self, record: Record) -> bool:
         if run_id := run_of(record):
             return self.has_run(run_id)
-        return isinstance(record, Log) and any(
-            self.has_subject(kind, record.attributes.get(name), record.time_ns) for kind, name in SUBJECTS.items()
+        return isinstance(record, Log) and self._names_subject(record.attributes, record.time_ns)
+
+    def covers_trace(self, spans: Iterable[Span], start_ns: int) -> bool:
+        """Whether a trace is a forgotten subject's, or is work that a forgotten run left behind."""
+        for span in spans:
+            if self._names_subject(span.attributes, start_ns):
+                return True
+            if span.parent_id is None and (
+                self._names_subject(span.resource, start_ns)
+                or (is_late_work(span.kind, span.scope) and any(self.has_run(link.trace_id) for link in span.links))
+            ):
+                return True
+        return False
+
+    def _names_subject(self, attributes: Attributes, time_ns: int) -> bool:
+        return self.has_subject("activity", attributes.get(OUTSIDE_RUN), time_ns) or any(
+            self.has_subject(kind, attributes[key], time_ns)
+            for kind, keys in _NAMING.items()
+            for key in keys.intersection(attributes)
         )
+
+
+def is_late_work(kind: str, scope: str) -> bool:
+    """Whether a trace whose first span has a link is the rest of the linked run, rather than a run of its own."""
+    return scope == OWN_SCOPE and kind != "run"
 
 
 def _hash(kind: str, value: str) -> str:

@@ -67,7 +67,7 @@ def forget(options: Options) -> int:
     store = open_store(options)
     result = forget_run(store, run_id_of(store, value)) if kind == "run" else forget_subject(store, kind, value)
     emit(options, result, show_forgotten)
-    return int(result.unsearched > 0)
+    return int(not result.is_sure)
 
 
 def audit(options: Options) -> int:

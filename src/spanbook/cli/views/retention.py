@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from spanbook.cli.screen import Screen
-from spanbook.model.wording import counted
+from spanbook.model.wording import counted, listed
 
 if TYPE_CHECKING:
     from spanbook.queries.auditing import Audit
@@ -39,6 +39,23 @@ def show_forgotten(screen: Screen, result: "Forgotten") -> None:
         screen.line(f"Forgot {counted(result.runs, 'run')}{others} ({records}). Sent again, it will be refused.")
     else:
         screen.line("Nothing stored matches.")
+    if result.shared_files:
+        files = counted(result.shared_files, "file")
+        screen.line(
+            f"Also deleted what the same programs recorded outside any run, which may have been theirs ({files})."
+        )
+    if result.unsure:
+        screen.line(
+            ("Not sure: ", "red"),
+            f"{counted(len(result.unsure), 'trace')} that may be theirs too, but that nothing shows to be: "
+            f"{listed(result.unsure, 6)}. `spanbook forget RUN` removes one, and --json lists them all.",
+        )
+    if result.aliases:
+        screen.line(
+            ("Not sure: ", "red"),
+            f"their runs also call them {listed(result.aliases, 6)}, as do runs that are still stored. "
+            "If that is the same person, repeat this with that name.",
+        )
     if result.unsearched:
         screen.line(
             ("Not searched: ", "red"),

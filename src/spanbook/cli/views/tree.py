@@ -85,7 +85,7 @@ def show_span(screen: Screen, view: SpanView) -> None:
     if view.unrecorded or view.unknown:
         screen.line()
     if view.unrecorded:
-        screen.field("Hidden", f"{listed(view.unrecorded, 6)}: {spans.UNRECORDED}", "dim")
+        screen.field("Hidden", f"{listed(view.unrecorded, 6)}: {spans.unrecorded(view)}", "dim")
     if view.unknown:
         screen.field("Hidden", f"{listed(view.unknown, 6)}: {spans.UNKNOWN_ATTRIBUTES}", "dim")
 

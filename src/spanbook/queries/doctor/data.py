@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from spanbook.content.allowance import DRAWN_BYTES, MB, NOT_KEPT, size_on_disk, why_full
+from spanbook.content.pieces import ContentStore, content_folder
 from spanbook.model.records import KINDS, OWN_SCOPE
 from spanbook.model.wording import counted, listed
 from spanbook.privacy.catalog import is_known_content
@@ -78,6 +80,25 @@ def one_key(snapshot: Snapshot, settings: Settings) -> Check:
     others = under_other_keys(snapshot, "user", Hasher(load_secret(settings)).pseudonym("user", ""))
     detail = f"{counted(others, 'run')} with a user's pseudonym from another key"
     return judge("keys", not others, detail, "give every sender the same SPANBOOK_KEY")
+
+
+def content_room(snapshot: Snapshot, settings: Settings) -> Iterator[Check]:
+    """Whether this home has room for more content, and whether any run has lacked it."""
+    content = ContentStore(settings.home)
+    [(short,)] = snapshot.rows(f"SELECT count(DISTINCT run) FROM logs WHERE event = '{NOT_KEPT}'")
+    if not (short or content.has_any()):
+        return
+    size = sum(size_on_disk(file.path) for file in content.files())
+    detail = f"{size / MB:,.0f} of {settings.content_mb:,g} MB are used"
+    full = (
+        why_full(content_folder(settings.home), size + DRAWN_BYTES, settings.content_mb) if content.has_any() else None
+    )
+    if full:
+        detail += f"; no more is kept, since {full}"
+    if short:
+        detail += f"; {counted(short, 'run')} had content that there was no room for"
+    mend = "run `spanbook prune --content AGE` regularly, or raise `content_mb`"
+    yield judge("content", not (full or short), detail, mend, serious=bool(full))
 
 
 def _kinds(snapshot: Snapshot) -> Check:

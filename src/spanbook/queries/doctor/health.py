@@ -5,7 +5,7 @@ from msgspec import Struct
 from spanbook.errors import SpanbookError
 from spanbook.queries.doctor import machine
 from spanbook.queries.doctor.check import Check
-from spanbook.queries.doctor.data import one_key, stored_data
+from spanbook.queries.doctor.data import content_room, one_key, stored_data
 from spanbook.queries.doctor.endpoint import endpoint
 from spanbook.queries.doctor.planting import planted_secrets
 from spanbook.store.store import Store
@@ -31,6 +31,7 @@ def doctor(store: Store) -> Health:
         with store.read() as snapshot:
             snapshot.verify()
             checks += stored_data(snapshot)
+            checks += content_room(snapshot, store.settings)
             if snapshot.manifest.segments:
                 checks.append(one_key(snapshot, store.settings))
     except SpanbookError as error:

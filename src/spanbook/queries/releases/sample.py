@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from spanbook.model.activities import OF_RUN, OUTSIDE_RUN
 from spanbook.queries.filters import RunFilter
 from spanbook.store.schema import literal
 from spanbook.store.snapshot import Snapshot
@@ -169,7 +170,9 @@ def codes_of(*columns: Texts | Codes) -> Codes:
 
 def _attributes(documents: tuple[str, ...]) -> dict[str, Texts]:
     decoded = [msgspec.json.decode(document) for document in documents]
-    commonest = Counter(name for each in decoded for name in each).most_common(_MAX_ATTRIBUTES)
+    # An activity's id differs between programs, and so between releases, but says nothing of either.
+    names = (name for each in decoded for name in each if name not in (OF_RUN, OUTSIDE_RUN))
+    commonest = Counter(names).most_common(_MAX_ATTRIBUTES)
     return {name: _texts([_as_text(each.get(name)) for each in decoded]) for name in sorted(dict(commonest))}
 
 

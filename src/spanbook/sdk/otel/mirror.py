@@ -10,7 +10,9 @@ from opentelemetry.trace import StatusCode, format_span_id, format_trace_id
 from spanbook.dialects.translate import translate_records
 from spanbook.journal.outbox import SENT_BY_PROGRAM
 from spanbook.model import records
+from spanbook.model.activities import OF_RUN, OUTSIDE_RUN
 from spanbook.model.records import Attributes, Event, Link
+from spanbook.sdk import activities
 from spanbook.sdk.spans import Span, Trace
 from spanbook.sdk.tracer import Tracer
 
@@ -68,6 +70,12 @@ class Mirror(Span):
         others = [record for record in translate_records([span]) if record is not span]
         span.kind, span.run = span.kind or "other", ""
         gate.record(span)
+        if self.parent is None and earlier is None:
+            activities.mark_root(self.trace.tracer, span, is_run=span.kind != "llm")
+        elif earlier is not None:
+            span.attributes |= {
+                key: earlier.attributes[key] for key in (OF_RUN, OUTSIDE_RUN) & earlier.attributes.keys()
+            }
         self._add_own(span, earlier)
         # The exporter never sees an open span, nor what was added through Spanbook.
         if self._is_exported and span.end_ns is not None and not self._own:

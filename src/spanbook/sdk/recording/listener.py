@@ -60,7 +60,7 @@ class Listener(Exchange):
 
     @contained
     def _record_chunk(self, chunk: bytes) -> None:
-        if plain := chunk if self._decode is None else self._decode(chunk):
+        if self._take.wants_parts and (plain := chunk if self._decode is None else self._decode(chunk)):
             self._take.add(plain, len(plain))
 
 

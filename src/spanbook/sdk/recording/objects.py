@@ -20,7 +20,7 @@ import msgspec
 from spanbook.privacy.placeholders import TYPE_KEY, Placeholders
 from spanbook.privacy.plain import to_plain
 from spanbook.privacy.scrub import MAX_DEPTH
-from spanbook.sdk import failures
+from spanbook.sdk import backlog, failures
 from spanbook.sdk.recording.requests import kept_headers
 from spanbook.sdk.recording.sources import is_own_module
 
@@ -32,6 +32,8 @@ DEFAULT_FACTORIES = {each.__name__: each for each in (list, dict, set, int, floa
 _MAX_DEPTH = MAX_DEPTH - 4
 # Shared references could otherwise multiply without end.
 _MAX_CONTAINERS = 1_000_000
+# About what a small value takes in memory.
+_VALUE_BYTES = 32
 # What a framework hands to a tool beside the model's arguments. It holds ids and clients that differ in each run.
 _FRAMEWORK_CONTEXT = re.compile(r"Context|Runtime")
 _encode_sorted = msgspec.json.Encoder(enc_hook=to_plain, order="deterministic").encode
@@ -50,24 +52,40 @@ def comparable_arguments(arguments: dict[str, Any]) -> Any:
         return to_plain(given)
 
 
-def encode_object(value: Any, placeholders: Placeholders) -> Any:
-    return placeholders.mask(_Encoder(placeholders.mask_bytes).encode(value, 0))
+class Frozen:
+    """A value as it is now, before the program can change it. Masking takes far longer, and can be done later."""
+
+    def __init__(self, value: Any) -> None:
+        encoder = _Encoder()
+        self._encoded = encoder.encode(value, 0)
+        self._binaries = encoder.binaries
+        self.size = encoder.size
+
+    def masked(self, placeholders: Placeholders) -> Any:
+        for holder, data in self._binaries:
+            holder["text"] = base64.b64encode(placeholders.mask_bytes(data)).decode()
+        return placeholders.mask(self._encoded)
 
 
 class _Encoder:
-    def __init__(self, mask_bytes: Callable[[bytes], bytes]) -> None:
-        self._mask_bytes = mask_bytes
+    def __init__(self) -> None:
+        # Binary data, and the object whose `text` it is to be.
+        self.binaries: list[tuple[dict[str, Any], bytes]] = []
+        self.size = 0
         self._open: set[int] = set()
         self._containers = 0
 
     def encode(self, value: Any, depth: int) -> Any:
         kind = type(value)
+        self.size += _VALUE_BYTES + (len(value) if kind in (str, bytes, bytearray) else 0)
         if value is None or kind in (str, bool, int) or (kind is float and math.isfinite(value)):
             return value
         if depth >= _MAX_DEPTH or id(value) in self._open:
             return _tagged(kind, "opaque")
         self._containers += 1
         if self._containers > _MAX_CONTAINERS:
+            raise OverflowError
+        if kind in (list, dict) and self.size + _VALUE_BYTES * len(value) > backlog.MAX_BYTES:
             raise OverflowError
         self._open.add(id(value))
         try:
@@ -119,7 +137,8 @@ class _Encoder:
             try:
                 return _tagged(kind, "utf8", text=value.decode())
             except UnicodeDecodeError:
-                return _tagged(kind, "base64", text=base64.b64encode(self._mask_bytes(bytes(value))).decode())
+                self.binaries.append((holder := _tagged(kind, "base64"), bytes(value)))
+                return holder
         if kind in (datetime.datetime, datetime.date, datetime.time):
             zone = getattr(getattr(value, "tzinfo", None), "key", None)
             return _tagged(kind, "iso", text=value.isoformat(), zone=zone)

@@ -12,17 +12,19 @@ from typing import Any, NamedTuple, Protocol
 import msgspec
 
 from spanbook.content.deltas import delta
-from spanbook.content.recording import AnyEntry, Ask, JobEnd, Values
+from spanbook.content.recording import UNSCRUBBED, Answer, AnyEntry, Ask, JobEnd, Values
 from spanbook.model.records import MILLISECOND
-from spanbook.privacy.placeholders import Placeholders
 from spanbook.privacy.plain import to_plain
 from spanbook.privacy.rules import rule_for_key
-from spanbook.sdk import context
+from spanbook.privacy.slices import SlicingPlaceholders
+from spanbook.sdk import backlog, context
 from spanbook.sdk.process import contained
 from spanbook.sdk.recording import tools, workers
+from spanbook.sdk.recording.gate import size_of
 from spanbook.sdk.recording.listener import Listener
 from spanbook.sdk.recording.objects import comparable_arguments
-from spanbook.sdk.recording.requests import describe_http, describe_mcp, is_telemetry, mcp_transport, patch_mcp
+from spanbook.sdk.recording.requests import describe_mcp, http_describer, is_telemetry, mcp_transport, patch_mcp
+from spanbook.sdk.recording.run_files import Owner
 from spanbook.sdk.recording.sources import STOPWATCHES, Reader, patch_sources
 from spanbook.sdk.recording.take import Take
 from spanbook.sdk.spans import Span
@@ -40,19 +42,23 @@ _REMEMBERED_RUNS = 256
 _REMEMBERED_REQUESTS = 32
 _REMEMBERED_WORKERS = 4096
 _SMALL_BYTES = 400
+# A larger request is an upload, not a conversation, and is not held for the next to be compared with.
+_REMEMBERED_BYTES = 16 * 1024 * 1024
 _SHORTEST_TOKEN = 12
+
+# A call's name, the size of its request, and what gives that request.
+_Described = tuple[str, int, Callable[[], Any]]
 
 _rule_for_header = lru_cache(maxsize=1024)(rule_for_key)
 
 
 class Destination(Protocol):
-    """Where entries go. A run of None stands for outside any run."""
+    """Where entries go."""
 
     def adopt(self, settings: Settings) -> Settings: ...
     def is_open(self) -> bool: ...
-    def run_of(self, span: Span | None) -> str | None: ...
-    def file_for(self, run: str | None) -> str | None: ...
-    def append(self, run: str | None, entries: list[AnyEntry]) -> None: ...
+    def owner_of(self, span: Span | None) -> Owner: ...
+    def append(self, owner: Owner, entries: list[AnyEntry]) -> None: ...
 
 
 class _Sent(NamedTuple):
@@ -79,7 +85,7 @@ class Recorder:
 
     def __init__(self, destination: Destination) -> None:
         self._destination = destination
-        self.placeholders = Placeholders({}, _secrets_in_environment())
+        self.placeholders = SlicingPlaceholders({}, _secrets_in_environment())
         self.next_number = count(1).__next__
         self._began_ns = monotonic_ns()
         self.reset()
@@ -95,6 +101,7 @@ class Recorder:
         self._next_worker = count().__next__
 
     def adopt(self, settings: Settings) -> Settings:
+        backlog.finish()
         self.flush()
         self.placeholders.use_rules(settings.scrub)
         return self._destination.adopt(settings)
@@ -109,7 +116,8 @@ class Recorder:
             if _rule_for_header(name) == "secret":
                 self.placeholders.follow(str(value).rpartition(" ")[2])
         span = context.current() if exchange is None else exchange.span
-        take = self._begin("http" if exchange is None else "model", span, describe_http, request, exchange is not None)
+        kind = "http" if exchange is None else "model"
+        take = self._begin(kind, span, http_describer, request, exchange is not None)
         return None if take is None else Listener(take, exchange)
 
     def listen(self, request: Request, exchange: Exchange | None) -> Exchange | None:
@@ -119,9 +127,9 @@ class Recorder:
         return send
 
     def tool(self, function: Function, describe: ToolDescriber) -> Function:
-        def described(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, Any]:
+        def described(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Described:
             name, arguments = describe(args, kwargs)
-            return name, comparable_arguments(arguments)
+            return _described(name, comparable_arguments(arguments))
 
         def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Take | None:
             take = self._begin("tool", span := context.current(), described, args, kwargs)
@@ -129,13 +137,13 @@ class Recorder:
                 vars(span)["is_recorded"] = True
             return take
 
-        return tools.recorded(function, begin, self.placeholders)
+        return tools.recorded(function, begin)
 
     def enter_block(self, name: str, writes: bool) -> None:
         pass
 
     async def mcp(self, method: str, params: Any, send: Callable[[], Any]) -> Any:
-        take = self._begin("mcp", context.current(), lambda: describe_mcp(method, to_plain(params)))
+        take = self._begin("mcp", context.current(), lambda: _described(*describe_mcp(method, to_plain(params))))
         return await tools.awaited(take, send)
 
     def read(self, source: str, reader: Reader, live: Any) -> Any:
@@ -143,74 +151,102 @@ class Recorder:
         return live
 
     @contained
-    def _end_job(self, run: str | None, call: int) -> None:
+    def _end_job(self, owner: Owner, call: int) -> None:
         # Numbered under the lock, so that a job which is numbered later cannot overtake this one while it writes.
         with self._lock:
-            self.write(run, JobEnd(n=self.next_number(), at=self.now(), call=call))
+            self.write(owner, JobEnd(n=self.next_number(), at=self.now(), call=call))
 
     @contained
     def run_ended(self, run: str) -> None:
         if self._destination.is_open():
             with self._lock:
                 # Even a run that read nothing has a recording.
-                self._destination.append(run, [])
+                self._destination.append(Owner(run), [])
                 self.flush()
                 self._runs.pop(run, None)
 
     def now(self) -> int:
         return (monotonic_ns() - self._began_ns) // MILLISECOND
 
-    def write(self, run: str | None, entry: AnyEntry) -> None:
+    def write(self, owner: Owner, entry: AnyEntry) -> None:
         with self._lock:
-            self._destination.append(run, [entry])
+            self._destination.append(owner, [entry])
+
+    def write_masked(self, owner: Owner, entry: Ask | Answer, size: int, fill: Callable[[], None]) -> None:
+        """Write an entry once `fill` has masked its content: at once, or through the backlog if it is large."""
+        mark = msgspec.structs.replace(entry, lost=UNSCRUBBED)
+
+        def complete() -> None:
+            try:
+                fill()
+            except Exception as fault:
+                self.write(owner, msgspec.structs.replace(mark, lost=f"recording it raised {type(fault).__name__}"))
+            else:
+                self.write(owner, entry)
+
+        # Nothing overtakes the backlog, where a secret may yet be found that this repeats without its context.
+        if size <= backlog.LARGE_BYTES and not backlog.is_busy():
+            complete()
+        elif backlog.hold(size):
+            try:
+                self.write(owner, mark)
+            finally:
+                backlog.add(size, complete)
+        else:
+            self.write(owner, msgspec.structs.replace(entry, lost=backlog.NO_ROOM))
 
     @contained
     def flush(self) -> None:
         with self._lock:
             waiting, self._waiting, self._waiting_count = self._waiting, {}, 0
-            by_run: dict[str | None, list[AnyEntry]] = {}
-            for (run, *_), values in waiting.items():
-                by_run.setdefault(run, []).append(values)
-            for run, entries in by_run.items():
-                self._destination.append(run, entries)
+            by_owner: dict[Owner, list[AnyEntry]] = {}
+            for (owner, *_), values in waiting.items():
+                by_owner.setdefault(owner, []).append(values)
+            for owner, entries in by_owner.items():
+                self._destination.append(owner, entries)
 
     @contained
-    def _begin(self, kind: str, span: Span | None, describe: Function, *given: Any) -> Take | None:
+    def _begin(self, kind: str, span: Span | None, describe: Callable[..., _Described], *given: Any) -> Take | None:
         if not self._destination.is_open() or workers.is_inside_tool(span):
             return None
-        name, request = describe(*given)
-        name, request = self.placeholders.mask(str(name)), self.placeholders.mask(request)
-        run = self._destination.run_of(span)
+        name, size, read_request = describe(*given)
+        name, owner = self.placeholders.mask(str(name)), self._destination.owner_of(span)
         with self._lock:
             self.flush()
-            ask = Ask(n=self.next_number(), at=self.now(), kind=kind, name=name, request=request)
-            ask.place, ask.outside_run = workers.place_of(span), run is None
+            ask = Ask(n=self.next_number(), at=self.now(), kind=kind, name=name, request={})
+            ask.place, ask.outside_run = workers.place_of(span), owner.run is None
             ask.span = span.record.span_id if span and span.record and span.kind in ("llm", "tool") else ""
             ask.worker, ask.job = self._worker(), workers.job.number
+            earlier = self._state(owner.run).requests
+
+        def fill() -> None:
+            ask.request = self.placeholders.mask(read_request())
             # A delta and its base must be in one file, and what is outside a run may be left out of a replay.
-            if run is not None:
-                _shorten(ask, self._state(run).requests)
-            self._destination.append(run := self._destination.file_for(run), [ask])
-        workers.job.at_end = partial(self._end_job, run, ask.n)
-        return Take(self, run, ask.n)
+            if owner.run is not None and size <= _REMEMBERED_BYTES:
+                with self._lock:
+                    _shorten(ask, earlier)
+
+        self.write_masked(owner, ask, size, fill)
+        workers.job.at_end = partial(self._end_job, owner, ask.n)
+        return Take(self, owner, ask.n)
 
     @contained
     def _keep_value(self, source: str, reader: Reader, value: Any) -> None:
         if not self._destination.is_open() or workers.is_inside_tool(span := context.current()):
             return
-        run, job = self._destination.run_of(span), workers.job.number
+        owner, job = self._destination.owner_of(span), workers.job.number
         with self._lock:
-            counts = self._state(run).values_read
+            counts = self._state(owner.run).values_read
             read = counts[source, reader.name] = counts.get((source, reader.name), 0) + 1
             if read > _MAX_VALUES:
                 return
-            if (values := self._waiting.get(key := (run, source, reader, job))) is None:
+            if (values := self._waiting.get(key := (owner, source, reader, job))) is None:
                 # A test may import a module long before it replays.
                 optional = not reader.own or source in STOPWATCHES or reader.name.startswith("<module>")
                 values = Values(source=source, reader=reader.name, values=[], job=job, optional=optional)
-                values.n, values.outside_run = self.next_number(), run is None
+                values.n, values.outside_run = self.next_number(), owner.run is None
                 # What this function read in another run must stay before this, and what it reads next after.
-                if self._waiting and next(iter(self._waiting))[0] != run:
+                if self._waiting and next(iter(self._waiting))[0] != owner:
                     self.flush()
                 self._waiting[key] = values
             values.values.append(value)
@@ -231,6 +267,10 @@ class Recorder:
         return self._workers[worker]
 
 
+def _described(name: str, request: Any) -> _Described:
+    return name, size_of(request), lambda: request
+
+
 def _secrets_in_environment() -> list[str]:
     """Some services take their token in the path of a URL, where no rule could tell it."""
     return [
@@ -246,7 +286,7 @@ def _shorten(ask: Ask, earlier: deque[_Sent]) -> None:
     if size <= _SMALL_BYTES:
         return
     for candidate in reversed(earlier):
-        if candidate.name == sent.name:
+        if candidate.name == sent.name and candidate.n < sent.n:
             change = delta(candidate.request, sent.request)
             if (changed := len(msgspec.json.encode(change))) < size:
                 size, ask.request, ask.base = changed, change, candidate.n

@@ -1,5 +1,6 @@
 """An HTTP or MCP request as a replay compares it: without its headers, and without what differs in every run."""
 
+import codecs
 import re
 import sys
 from collections.abc import Awaitable, Callable
@@ -21,10 +22,17 @@ _SECRET_PARAMETER = re.compile(r"(?i)key|sig|code|appid|.*signature")
 _DROPPED_HEADERS = re.compile(
     r"cookie|authenticat|organization|openai-project|content-(encoding|length|md5)|transfer-encoding|crc32|checksum"
 )
+_SNIFFED_BYTES = 64 * 1024
 
 
 def describe_http(request: Request, is_model_call: bool) -> tuple[str, dict[str, Any]]:
     """The name of the call, and what is compared. A model's host is not, so a gateway can be swapped."""
+    name, _, describe = http_describer(request, is_model_call)
+    return name, describe()
+
+
+def http_describer(request: Request, is_model_call: bool) -> tuple[str, int, Callable[[], dict[str, Any]]]:
+    """The name, the size of the body that is still to be read, and what reads it."""
     original: Any = request.original
     url = urlsplit(str(original.url))
     described: dict[str, Any] = {"path": unquote(url.path)}
@@ -32,9 +40,13 @@ def describe_http(request: Request, is_model_call: bool) -> tuple[str, dict[str,
         described["host"] = request.host
     if url.query:
         described["query"] = _form(url.query)
-    if body := _body(original):
-        described["body"] = _decoded(body, header_text(request.headers, "content-type"))
-    return str(original.method), described
+    body, content_type = _body(original), header_text(request.headers, "content-type")
+    if body and _begins_as_binary(body):
+        described["body"] = _binary(body, content_type)
+        body = None
+    if not body:
+        return str(original.method), 0, lambda: described
+    return str(original.method), len(body), lambda: described | {"body": _decoded(body, content_type)}
 
 
 def describe_mcp(method: str, params: Any) -> tuple[str, dict[str, Any]]:
@@ -85,13 +97,29 @@ def _body(original: Any) -> bytes | None:
     return body.encode(errors="replace") if isinstance(body, str) else body if isinstance(body, bytes) else None
 
 
-def _decoded(body: bytes, content_type: str) -> Any:
-    if boundary := re.search(r'boundary="?([^";]+)', content_type):
-        body = body.replace(boundary[1].encode(), b"boundary")
+def _begins_as_binary(body: bytes) -> bool:
     try:
-        text = body.decode()
+        codecs.getincrementaldecoder("utf-8")().decode(body[:_SNIFFED_BYTES])
     except UnicodeDecodeError:
-        return {"bytes": len(body)}
+        return True
+    return False
+
+
+def _boundary(content_type: str) -> bytes:
+    """It is random, so the word stands in its place."""
+    return found[1].encode() if (found := re.search(r'boundary="?([^";]+)', content_type)) else b"boundary"
+
+
+def _binary(body: bytes, content_type: str) -> dict[str, int]:
+    excess = len(boundary := _boundary(content_type)) - len(b"boundary")
+    return {"bytes": len(body) - (excess and excess * body.count(boundary))}
+
+
+def _decoded(body: bytes, content_type: str) -> Any:
+    try:
+        text = body.replace(_boundary(content_type), b"boundary").decode()
+    except UnicodeDecodeError:
+        return _binary(body, content_type)
     structure = as_structure(text)
     return _form(text) if structure is text and "x-www-form-urlencoded" in content_type else structure
 

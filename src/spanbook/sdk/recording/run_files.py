@@ -1,24 +1,24 @@
-"""Which run's file an entry goes to. Each run has its own, so that deleting the run deletes what it read."""
+"""Which file an entry goes to. A run has its own, and so has each activity for what it read outside any run."""
 
 import atexit
 import os
 import sys
-from time import time_ns
-from typing import TYPE_CHECKING
+from time import monotonic, time_ns
+from typing import TYPE_CHECKING, NamedTuple
 
-from spanbook.content.pieces import ContentStore
+from spanbook.content.allowance import NoRoom
 from spanbook.content.recording import (
     VERSION,
     AnyEntry,
     Ask,
     Crash,
+    Listed,
     Process,
-    Sibling,
     Values,
     command_line,
     encode_lines,
 )
-from spanbook.sdk import process
+from spanbook.sdk import activities, backlog, process
 from spanbook.sdk.process import contained
 from spanbook.sdk.recording.take import leave_open_streams
 from spanbook.sdk.spans import Span
@@ -26,14 +26,26 @@ from spanbook.settings import Settings
 
 if TYPE_CHECKING:
     from spanbook.sdk.recording.recorder import Recorder
+    from spanbook.sdk.tracer import Tracer
 
-# What a process reads before its first run waits in memory, up to this many entries.
-_MAX_EARLY_ENTRIES = 2000
-_REMEMBERED_RUNS = 4096
+# What a process reads before its first run waits in memory, up to these limits, since it may never open one.
+_MAX_EARLY_BYTES = 16 * 1024 * 1024
+_MAX_SET_UP_ENTRIES = 2000
+_HANDSHAKES = ("initialize", "discover", "/list")
+_REMEMBERED_FILES = 4096
+# An activity's file is listed again as it grows, or retention would delete the list long before the file.
+_RELIST_SECONDS = 60
+
+
+class Owner(NamedTuple):
+    """Whose file an entry is in: a run's or, for what is outside any, an activity's."""
+
+    run: str | None
+    activity: str = ""
 
 
 class RunFiles:
-    """What is read outside any run goes to the latest run, or waits for the first."""
+    """The program's list names all these files, for a replay of the whole process and for `forget`."""
 
     def __init__(self, from_start: bool) -> None:
         self._from_start = from_start
@@ -42,11 +54,16 @@ class RunFiles:
 
     def _restart(self) -> None:
         self._process, self._started_ns = os.urandom(4).hex(), time_ns()
-        self._begun: dict[str, None] = {}
+        self._listed: dict[Owner, float] = {}
         self._latest: str | None = None
-        self._early: list[AnyEntry] = []
+        self._early: list[tuple[Owner, bytes]] = []
+        self._early_bytes = 0
+        # What every run needs, and holds nothing of a user: the first values, and MCP handshakes.
+        self._set_up: list[AnyEntry] = []
+        self._handshakes: set[int] = set()
 
     def follow_process(self, recorder: "Recorder") -> None:
+        activities.follow_queues()
         atexit.register(self._exit, recorder)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=recorder.reset)
@@ -54,77 +71,88 @@ class RunFiles:
 
     def adopt(self, settings: Settings) -> Settings:
         if settings.home != self._home:
-            self._home, self._content = settings.home, ContentStore(settings.home)
-            self._begun, self._latest = {}, None
+            self._home, self._listed, self._latest = settings.home, {}, None
         return settings
 
     def is_open(self) -> bool:
         return process.active is not None and process.active.settings.record
 
-    def run_of(self, span: Span | None) -> str | None:
+    def owner_of(self, span: Span | None) -> Owner:
         if span is not None and span.record is not None:
-            return span.trace.id
-        # Work outside any span is part of the process run, once there is one.
-        launch = process.launch
-        return self._latest if launch is not None and self._latest == launch.plan.root.trace_id else None
+            return Owner(span.trace.id)
+        return Owner(None, activities.current().id)
 
-    def file_for(self, run: str | None) -> str | None:
-        return run or self._latest
-
-    def append(self, run: str | None, entries: list[AnyEntry]) -> None:
-        if not self.is_open():
+    def append(self, owner: Owner, entries: list[AnyEntry]) -> None:
+        if (tracer := process.active) is None or not self.is_open():
             return
-        if (run := run or self._latest) is None:
-            if len(self._early) < _MAX_EARLY_ENTRIES:
-                self._early += entries
-            elif any(isinstance(entry, Ask) for entry in entries):
-                raise OSError("too many calls were made before the first run")
+        if owner.run is None and self._latest is None:
+            self._keep_early(tracer, owner, entries)
             return
-        if run not in self._begun:
-            entries = self._begin(run) + entries
+        if owner.run is not None and owner not in self._listed:
+            self._write_early(tracer)
+            entries = [self._first_entry(tracer, owner.run), *self._set_up, *entries]
+            self._latest = owner.run
         if entries:
-            self._write(run, entries)
+            self._write(tracer, owner, self._lines(entries))
 
-    def _begin(self, run: str) -> list[AnyEntry]:
-        assert process.active is not None
-        command = process.active.gate.hasher.digest(command_line(sys.orig_argv[1:]))
-        first = Process(
-            version=VERSION, run=run, started_ns=self._started_ns, command=command, from_start=self._from_start
+    def _keep_early(self, tracer: "Tracer", owner: Owner, entries: list[AnyEntry]) -> None:
+        for entry in entries if len(self._set_up) < _MAX_SET_UP_ENTRIES else ():
+            if isinstance(entry, Ask) and entry.kind == "mcp" and entry.name.endswith(_HANDSHAKES):
+                self._handshakes.add(entry.n)
+            if isinstance(entry, Values) or getattr(entry, "call", entry.n) in self._handshakes:
+                self._set_up.append(entry)
+        self._early.append((owner, lines := self._lines(entries)))
+        self._early_bytes += len(lines)
+        if self._early_bytes > _MAX_EARLY_BYTES:
+            self._write_early(tracer)
+
+    def _write_early(self, tracer: "Tracer") -> None:
+        early, self._early, self._early_bytes = self._early, [], 0
+        for owner, lines in early:
+            self._write(tracer, owner, lines)
+
+    def _first_entry(self, tracer: "Tracer", run: str) -> Process:
+        command = tracer.gate.hasher.digest(command_line(sys.orig_argv[1:]))
+        return Process(
+            version=VERSION,
+            run=run,
+            started_ns=self._started_ns,
+            command=command,
+            from_start=self._from_start,
+            program=activities.program(),
         )
-        entries: list[AnyEntry] = [first, *self._early]
-        if self._latest is not None:
-            entries.append(self._sibling(self._latest))
-            self._write(self._latest, [self._sibling(run)])
-        else:
-            self._early = _set_up(self._early)
-        if len(self._begun) >= _REMEMBERED_RUNS:
-            del self._begun[next(iter(self._begun))]
-        self._begun[run], self._latest = None, run
-        return entries
 
-    def _sibling(self, run: str) -> Sibling:
-        return Sibling(file=os.path.relpath(self._content.recording_path(run), self._home))
-
-    def _write(self, run: str, entries: list[AnyEntry]) -> None:
+    def _lines(self, entries: list[AnyEntry]) -> bytes:
         for entry in entries:
             entry.process = self._process
-        self._content.append_recording(run, encode_lines(entries))
+        return encode_lines(entries)
+
+    def _write(self, tracer: "Tracer", owner: Owner, lines: bytes) -> None:
+        content, listed = tracer.content, self._listed.get(owner)
+        is_due = listed is None or (owner.run is None and monotonic() - listed > _RELIST_SECONDS)
+        try:
+            if is_due:
+                file = os.path.basename(content.recording_path(owner.run)) if owner.run else ""
+                # First, or `forget` could not find the file.
+                content.append_outside(activities.program(), self._lines([Listed(file=file, activity=owner.activity)]))
+            if owner.run is None:
+                content.append_outside(owner.activity, lines)
+            else:
+                content.append_recording(owner.run, lines)
+        except NoRoom as refusal:
+            tracer.content_refused(owner.run or "", str(refusal), owner.activity)
+            return
+        if is_due:
+            if len(self._listed) >= _REMEMBERED_FILES:
+                del self._listed[next(iter(self._listed))]
+            self._listed[owner] = monotonic()
 
     @contained
     def _exit(self, recorder: "Recorder") -> None:
         leave_open_streams()
-        if self._latest is None and process.launch is not None:
-            self.append(process.launch.plan.root.trace_id, [])
+        backlog.finish()
         recorder.flush()
-        if hasattr(sys, "last_value"):
-            self.append(None, [Crash()])
-
-
-def _set_up(early: list[AnyEntry]) -> list[AnyEntry]:
-    """What every later run needs too, and holds nothing of the first one's user: values, and MCP handshakes."""
-    calls = {
-        entry.n
-        for entry in early
-        if isinstance(entry, Ask) and entry.kind == "mcp" and entry.name.endswith(("initialize", "discover", "/list"))
-    }
-    return [entry for entry in early if isinstance(entry, Values) or getattr(entry, "call", entry.n) in calls]
+        if self._latest is None and process.launch is not None:
+            self.append(Owner(process.launch.plan.root.trace_id), [])
+        if self._latest is not None and hasattr(sys, "last_value"):
+            self.append(Owner(self._latest), [Crash()])

@@ -7,7 +7,7 @@ from typing import Any
 from spanbook.content.streams import mask_pieces
 from spanbook.privacy.placeholders import PLACEHOLDER, Placeholders
 from spanbook.sdk.process import contained
-from spanbook.sdk.recording.objects import encode_object
+from spanbook.sdk.recording.objects import Frozen
 from spanbook.sdk.recording.take import Take
 from spanbook.sdk.recording.workers import in_tool
 from spanbook.sdk.tape import Function
@@ -17,7 +17,7 @@ from spanbook.sdk.wrappers import is_async
 Begin = Callable[[tuple[Any, ...], dict[str, Any]], Take | None]
 
 
-def recorded(function: Function, begin: Begin, placeholders: Placeholders) -> Function:
+def recorded(function: Function, begin: Begin) -> Function:
     def call(*args: Any, **kwargs: Any) -> Any:
         if (take := begin(args, kwargs)) is None:
             return function(*args, **kwargs)
@@ -29,7 +29,7 @@ def recorded(function: Function, begin: Begin, placeholders: Placeholders) -> Fu
         return awaited(begin(args, kwargs), lambda: function(*args, **kwargs))
 
     def generate(*args: Any, **kwargs: Any) -> Any:
-        return _Generator(function(*args, **kwargs), lambda: begin(args, kwargs), placeholders)
+        return _Generator(function(*args, **kwargs), lambda: begin(args, kwargs))
 
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         return generate
@@ -64,10 +64,9 @@ class _Running:
 class _Generator:
     """Has the methods by which a tool's wrapper drives a generator of either kind."""
 
-    def __init__(self, generator: Any, begin: Callable[[], Take | None], placeholders: Placeholders) -> None:
+    def __init__(self, generator: Any, begin: Callable[[], Take | None]) -> None:
         self._generator = generator
         self._begin: Callable[[], Take | None] | None = begin
-        self._placeholders = placeholders
         self._take: Take | None = None
 
     def __iter__(self) -> Any:
@@ -116,13 +115,15 @@ class _Generator:
 
     @contained
     def _keep(self, item: Any) -> None:
-        if self._take is not None:
-            # An object is encoded now, before its consumer can change it. Text waits for the rest.
-            part = item if type(item) is str else encode_object(item, self._placeholders)
-            self._take.add(part, len(str(part)))
+        if self._take is not None and self._take.wants_parts:
+            if type(item) is str:
+                self._take.add(item, len(item))
+            else:
+                self._take.add(frozen := Frozen(item), frozen.size)
 
 
 def _mask_items(items: list[Any], placeholders: Placeholders) -> list[Any]:
+    items = [item if type(item) is str else item.masked(placeholders) for item in items]
     texts = [item for item in items if type(item) is str]
     masked = iter(mask_pieces(placeholders.mask(texts) if _are_whole(texts, placeholders) else texts, placeholders))
     # Once more alone, for a secret that no rule finds when it is joined to the word before it.

@@ -28,6 +28,7 @@ _SETTINGS = SETTINGS | {
     # The query log would keep the ids and pseudonyms of what is forgotten, as would the server's own log.
     "log_queries": 0,
     "log_queries_cut_to_length": 40,
+    "log_processors_profiles": 0,
     "max_ast_elements": 10**7,
     "max_expanded_ast_elements": 10**7,
     "max_partition_size_to_drop": 0,

@@ -1,0 +1,136 @@
+"""The bound on a home's recorded content, which each writing process keeps to without a command's help.
+
+Writers share a tally: a file with one byte for each block of content. Appending to it needs no lock. It errs on the
+high side, so near the limit the files are counted again.
+"""
+
+import os
+from _thread import allocate_lock
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+from time import monotonic
+
+from spanbook.files import APPEND, make_folder, open_private
+from spanbook.model.activities import OUTSIDE_RUN
+from spanbook.model.records import OWN_SCOPE, Log
+
+# The event of the log that marks a run whose content is not all there.
+NOT_KEPT = "spanbook.content_not_kept"
+BLOCK_BYTES = 4096
+MB = 1024 * 1024
+# A writer adds this much to the tally at a time.
+DRAWN_BYTES = 16 * BLOCK_BYTES
+# Content leaves this much of the disk to the journal and to everything else, or a twentieth of a small one.
+_RESERVE_BYTES = 1024 * MB
+_NEARLY = 0.9
+_REMEMBERED_RUNS = 4096
+# A count goes on by this many files with each write, so that a large store holds no call up.
+_FILES_AT_A_TIME = 2000
+
+
+class NoRoom(Exception):
+    """Content was not written. It is no fault of the disk, and the rest of the record is whole."""
+
+
+class Refusals:
+    """Makes the one log by which a run, or an activity outside any, says that it lacks content."""
+
+    def __init__(self) -> None:
+        self._told: set[tuple[str, str]] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self._told)
+
+    def logs(self, run: str, why: str, time_ns: int, activity: str = "") -> list[Log]:
+        if (run, activity) in self._told:
+            return []
+        if len(self._told) >= _REMEMBERED_RUNS:
+            self._told.clear()
+        self._told.add((run, activity))
+        fields = {"why": why} | ({OUTSIDE_RUN: activity} if activity else {})
+        return [Log(time_ns, "WARN", NOT_KEPT, fields, trace_id=run, scope=OWN_SCOPE)]
+
+
+class Allowance:
+    def __init__(self, folder: str, files: Callable[[], Iterator[os.DirEntry[str]]], limit_mb: float | None) -> None:
+        """Without a limit, it only keeps the tally."""
+        self._folder = folder
+        self._tally = os.path.join(folder, "tally")
+        self._files = files
+        self._limit_mb = limit_mb
+        self._drawn = 0
+        self._lock = allocate_lock()
+        self._count: Iterator[None] | None = None
+        self._next_count = 0.0
+
+    def take(self, size: int) -> None:
+        """Count this much as written, or raise NoRoom."""
+        if size > self._drawn:
+            if self._limit_mb is not None and (refusal := self._check(size, self._limit_mb)):
+                raise NoRoom(refusal)
+            make_folder(self._folder)
+            blocks = -(-max(size, DRAWN_BYTES) // BLOCK_BYTES)
+            with open(open_private(self._tally, APPEND), "wb") as tally:
+                tally.write(bytes(blocks))
+            self._drawn += blocks * BLOCK_BYTES
+        self._drawn -= size
+
+    def give_back(self, size: int) -> None:
+        with suppress(OSError):
+            os.truncate(self._tally, max(0, self.tallied() - size) // BLOCK_BYTES)
+
+    def tallied(self) -> int:
+        try:
+            return os.path.getsize(self._tally) * BLOCK_BYTES
+        except FileNotFoundError:
+            return 0
+
+    def _check(self, size: int, limit_mb: float) -> str | None:
+        make_folder(self._folder)
+        # With no tally, there may be content from before there was one.
+        if self._count is not None or not 0 < self.tallied() <= _NEARLY * limit_mb * MB - size:
+            self._go_on_counting()
+        return why_full(self._folder, self.tallied() + size, limit_mb)
+
+    def _go_on_counting(self) -> None:
+        if monotonic() >= self._next_count and self._lock.acquire(blocking=False):
+            try:
+                self._count = self._count or self._counting()
+                next(self._count)
+            except StopIteration:
+                self._count = None
+            finally:
+                self._lock.release()
+
+    def _counting(self) -> Iterator[None]:
+        files, before, size, spent = self._files(), self.tallied(), 0, 0.0
+        while True:
+            began = monotonic()
+            part = list(islice(files, _FILES_AT_A_TIME))
+            size += sum(size_on_disk(file.path) for file in part)
+            spent += monotonic() - began
+            if len(part) < _FILES_AT_A_TIME:
+                break
+            yield
+        with open(open_private(self._tally, APPEND), "wb") as tally:
+            tally.truncate((size + max(0, self.tallied() - before)) // BLOCK_BYTES)
+        # Counting takes at most a hundredth of the program's time.
+        self._next_count = monotonic() + 100 * spent
+
+
+def size_on_disk(path: str) -> int:
+    try:
+        return -(-os.path.getsize(path) // BLOCK_BYTES) * BLOCK_BYTES
+    except OSError:
+        return 0
+
+
+def why_full(folder: str, size: int, limit_mb: float) -> str | None:
+    """Why a content folder may not grow to this size, or None."""
+    from shutil import disk_usage
+
+    if size > limit_mb * MB:
+        return f"recorded content reached the limit of {limit_mb:,g} MB that `content_mb` sets"
+    disk = disk_usage(folder)
+    return "the store's disk is nearly full" if disk.free < min(_RESERVE_BYTES, disk.total // 20) else None

@@ -1,0 +1,181 @@
+"""`forget` reaches what was done for a run outside it, and a user however they were named. Or it says so."""
+
+import contextvars
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support.leaks import PROMPT, leaks, stored_text
+from support.serving_users import planted, serve_users
+from support.spans import TRACE, healthy_run, hex_id, root, write_otlp
+
+import spanbook
+from spanbook.model.naming import NAMES
+from spanbook.privacy.keys import Hasher, load_secret
+from spanbook.settings import load_settings
+
+BOB = "bob@example.org"
+
+
+def run_of(cli, user):
+    return cli.rows(f"SELECT run FROM runs WHERE session = 'talk-{user}'")[0][0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("server", "by"),
+    [
+        ("threaded init", "user"),
+        ("threaded", "run"),
+        ("starlette", "user"),
+        ("starlette init", "session"),
+        ("starlette sync", "user"),
+        ("aiohttp init", "run"),
+    ],
+)
+def test_all_of_one_users_request_goes_and_all_of_the_others_stays(server, by, home, cli):
+    serve_users(*server.split())
+    everything = planted(stored_text(home), "bob")
+    assert everything >= {"before", "inside", "streamed", "late-call"}
+    calls = cli.total()["llm_calls"]
+    for user in ("ann", "bob", "cyd"):
+        exported = cli("export", run_of(cli, user), "--format", "recording").out
+        assert [each for each in ("ann", "bob", "cyd") if planted(exported, each)] == [user]
+        assert "before" in planted(exported, user)
+
+    cli("forget", *{"user": ["--user", BOB], "session": ["--session", "talk-bob"], "run": [run_of(cli, "bob")]}[by])
+    text = stored_text(home)
+    assert planted(text, "bob") == set()
+    # The content of logs outside any run is in one file.
+    assert planted(text, "ann") | {"log"} == planted(text, "cyd") | {"log"} == everything | {"log"}
+    assert cli.total()["llm_calls"] == calls * 2 // 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["", "init"])
+def test_between_two_runs_on_a_thread_nothing_is_either_ones_and_both_reach_it(how, home, cli):
+    serve_users("unknown", how)
+    exported = cli("export", run_of(cli, "bob"), "--format", "recording").out
+    assert (planted(exported, "ann"), planted(exported, "cyd")) == (set(), set())
+    # Ann's streamed call came just before Bob's run, so it may have been for him.
+    assert len(cli.json("forget", "--user", BOB, code=1)["unsure"]) == 1
+    text = stored_text(home)
+    assert planted(text, "bob") == set()
+    assert planted(text, "ann") >= {"before", "inside", "late-call"}
+    assert planted(text, "cyd") >= {"inside", "streamed", "late-call"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["", "init"])
+def test_a_worker_that_the_first_user_started_loses_its_content_and_is_named(how, home, cli):
+    serve_users("threaded", "queue", how)
+    assert "queued" in planted(stored_text(home), "bob")
+    answer = cli("forget", "--user", BOB, code=1)
+    assert ("Not sure" in answer.out, "outside any run" in answer.out) == (True, True)
+    assert planted(stored_text(home), "bob") == set()
+
+
+def test_work_that_begins_after_the_command_is_refused_too(home, cli):
+    spanbook.init("live", record=True)
+    with spanbook.run("chat", user="ann"):
+        background = contextvars.copy_context()
+    cli("forget", "--user", "ann")
+
+    def work():
+        with spanbook.tool("say") as call:
+            call.result(PROMPT)
+
+    background.run(work)
+    work()
+    assert cli.rows("SELECT count(*) FROM traces") == [[0]]
+    assert leaks(home, [PROMPT]) == []
+
+
+@pytest.mark.parametrize(("by", "left", "code"), [("user", ["bob's"], 0), ("run", ["bob's", "helper"], 1)])
+def test_a_run_inside_a_run_is_its_users_unless_it_names_another(by, left, code, cli):
+    spanbook.init("live")
+    with spanbook.run("outer", user="ann") as outer:
+        for name, user in (("helper", None), ("bob's", "bob")):
+            with spanbook.run(name, user=user):
+                pass
+    cli("forget", *(["--user", "ann"] if by == "user" else [outer.id]), code=code)
+    assert sorted(name for (name,) in cli.rows("SELECT name FROM runs")) == left
+
+
+def test_forgetting_one_call_of_a_program_without_runs_leaves_the_others(home, cli):
+    spanbook.init("live", record=True)
+    for text in ("stays whole", PROMPT):
+        with spanbook.llm("m", messages=text):
+            pass
+    cli("forget", "last")
+    assert leaks(home, ["stays whole", PROMPT]) == ["stays whole"]
+
+
+@pytest.mark.parametrize("kind", NAMES)
+@pytest.mark.parametrize("source", ["sdk", "import"])
+def test_every_attribute_that_names_a_subject_is_searched_in_any_case(kind, source, tmp_path, cli):
+    spellings = ["aNn.mCLeE@eXample.ORG", " ann.mclee@example.org ", "ANN.MCLEE@EXAMPLE.ORG"]
+    named = [{key: spellings[number % 3]} for number, key in enumerate(NAMES[kind])] + [{NAMES[kind][0]: BOB}]
+    if source == "sdk":
+        spanbook.init("live")
+        for attributes in named:
+            with spanbook.run("chat"), spanbook.step(attributes=attributes):
+                pass
+    else:
+        spans = [root(trace=hex_id(f"t{number}") * 2) for number in range(len(named))]
+        for span, attributes in zip(spans, named, strict=True):
+            span.attributes |= attributes
+        cli("import", write_otlp(tmp_path / "in.json", spans))
+    assert cli.json("forget", f"--{kind}", "ann.Mclee@example.org ")["runs"] == len(NAMES[kind])
+    assert cli.total()["runs"] == 1
+
+
+@pytest.mark.parametrize("typed", ["Ann.McLee@Example.ORG", "ANN.MCLEE@EXAMPLE.ORG ", "ann.mcLee@example.org\n"])
+def test_an_address_that_was_hashed_as_it_was_typed_is_found(typed, home, cli):
+    spanbook.init("live")
+    with spanbook.run("chat", user=Hasher(load_secret(load_settings())).pseudonym("user", typed)):
+        pass
+    assert cli.json("forget", "--user", "ann.mclee@example.org")["runs"] == 1
+
+
+def test_an_id_that_is_no_address_keeps_its_case(cli):
+    spanbook.init("live")
+    for user in ("aB3", "Ab3"):
+        with spanbook.run("chat", user=user):
+            pass
+    assert cli.json("forget", "--user", "aB3")["runs"] == 1
+
+
+def test_a_user_named_by_the_resource_is_found(cli):
+    spanbook.init("desktop", resource={"user.email": BOB})
+    with spanbook.run("chat"):
+        pass
+    assert cli.json("forget", "--user", BOB)["runs"] == 1
+
+
+def test_a_run_that_names_the_user_by_address_is_refused_when_it_comes_late(tmp_path, cli):
+    cli("import", write_otlp(tmp_path / "a.json", healthy_run("cd" * 16)))
+    cli("forget", "--user", BOB)
+    cli("import", write_otlp(tmp_path / "b.json", [root(**{"user.email": BOB})]))
+    assert cli.rows(f"SELECT run FROM traces WHERE run = '{TRACE}'") == []
+
+
+def test_it_says_when_the_users_other_name_has_more_runs(cli):
+    spanbook.init("live")
+    for attributes in ({"user.email": BOB}, {}):
+        with spanbook.run("chat", user="u-42", attributes=attributes):
+            pass
+    [alias] = cli.json("forget", "--user", BOB, code=1)["aliases"]
+    assert cli.json("forget", "--user", alias)["runs"] == 1
+
+
+def test_recordings_that_hold_the_next_users_input_lose_it(home, cli):
+    """The store in `chained` was written by version 1, serving the threaded server's three users."""
+    shutil.copytree(Path(__file__).with_name("chained"), home)
+    cli("runs")
+    assert planted(stored_text(home), "bob") >= {"before", "streamed", "late-call", "log"}
+    forgotten = json.loads(cli("forget", "--user", BOB, "--json", code=1).out)
+    assert (forgotten["runs"], len(forgotten["unsure"])) == (2, 3)
+    assert planted(stored_text(home), "bob") == set()
+    assert "inside" in planted(cli("export", run_of(cli, "ann"), "--format", "recording").out, "ann")
