@@ -123,3 +123,16 @@ def test_a_frameworks_limit_is_the_stop_reason_and_orphans_no_tool(raised, reaso
 def test_an_error_beside_a_flag_of_failure_counts_where_nothing_else_is_known(result, failed):
     assert reads_as_error(result, only_evidence=True) == failed
     assert not reads_as_error(result, only_evidence=False)
+
+
+@pytest.mark.parametrize(("resumed", "reason"), [(False, "interrupted"), (True, "done")])
+def test_the_sdk_notes_a_tools_pause_that_never_leaves_the_run(resumed, reason):
+    pause = type("GraphInterrupt", (Exception,), {})
+    with spanbook.testing.capture() as captured:
+        with spanbook.run("r"):
+            with pytest.raises(pause), spanbook.tool("refund"):
+                raise pause
+            captured.clock.advance(0.1)
+            if resumed:
+                spanbook.tool("refund").start().end()
+        assert captured.digest().stop_reason == reason

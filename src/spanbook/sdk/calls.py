@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any, cast
 
 from spanbook.metering.providers import merge_usage, usage_attributes
-from spanbook.model import attrs
+from spanbook.model import attrs, records
 from spanbook.model.records import MILLISECOND, SECOND
 from spanbook.privacy.plain import OPAQUE, to_plain
 from spanbook.privacy.scrub import Scrubber
-from spanbook.sdk import backlog, tape
+from spanbook.sdk import backlog, failures, tape
 from spanbook.sdk.process import guarded
 from spanbook.sdk.spans import Span
 from spanbook.sdk.tracer import Tracer
@@ -142,6 +142,11 @@ class ToolCall(Span):
         key = self.make_key(*args, **kwargs) if self.make_key else arguments.get("idempotency_key")
         if key is not None:
             attributes[attrs.IDEMPOTENCY_KEY] = str(key)
+
+    def _note_exception(self, record: records.Span, error: BaseException) -> None:
+        super()._note_exception(record, error)
+        if decision := failures.decision_of(error):
+            record.attributes.setdefault(attrs.DECISION, decision)
 
 
 class ToolBlock(ToolCall):
