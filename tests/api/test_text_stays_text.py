@@ -125,5 +125,5 @@ def test_no_cell_of_a_spreadsheet_is_a_formula(stored, cli):
 
 
 def test_every_command_is_swept():
-    commands = set(re.findall(r"^    (\w+) ", build_parser().format_help(), re.MULTILINE))
+    commands = set(re.findall(r"^    (\w+)\s", build_parser().format_help(), re.MULTILINE))
     assert commands - ELSEWHERE == {command[0] for command in (*SHOWING, *OTHERS)}
