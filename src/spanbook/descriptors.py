@@ -2,8 +2,9 @@
 
 import os
 import sys
-from contextlib import suppress
-from functools import cache
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from functools import cache, wraps
 from typing import Any
 
 from spanbook.files import open_private, take_lock
@@ -22,6 +23,22 @@ def moved_high(number: int) -> int:
             low, number = number, fcntl.fcntl(number, fcntl.F_DUPFD_CLOEXEC, lowest)
             os.close(low)
     return number
+
+
+@cache
+def guard_closerange(pause: Callable[[], AbstractContextManager[object]]) -> None:
+    """Make `os.closerange` run inside `pause()`, which holds back a thread of ours that opens files for a moment.
+
+    Such a file has the lowest free number, which is the very one that the program would be given next.
+    """
+    closerange = os.closerange
+
+    @wraps(closerange)
+    def closerange_in_pause(low: int, high: int, /) -> None:
+        with pause():
+            closerange(low, high)
+
+    os.closerange = closerange_in_pause
 
 
 class OwnedFile:

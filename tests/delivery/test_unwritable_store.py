@@ -69,7 +69,7 @@ def test_a_disk_that_fills_delivers_each_span_once(room, recovers, receiver, cli
     assert "dropped" in " ".join(digest["notes"]) if recovers else digest["stop_reason"] == "crashed"
 
 
-@pytest.mark.parametrize("pool", ["concurrent.futures.ProcessPoolExecutor(2)"])
+@pytest.mark.parametrize("pool", ["multiprocessing.Pool(2)", "concurrent.futures.ProcessPoolExecutor(2)"])
 def test_a_pools_workers_deliver_before_they_end(pool, receiver, no_store):
     run_python(f"""
         import concurrent.futures, multiprocessing, spanbook

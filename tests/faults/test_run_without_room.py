@@ -16,6 +16,7 @@ from spanbook.launcher import handover
 PROGRAMS = {
     "plain": "import spanbook; spanbook.tool('work').start().end(); print('ran'); raise SystemExit(3)",
     "own run": "import spanbook\nwith spanbook.run('r'), spanbook.tool('work'): print('ran')\nraise SystemExit(3)",
+    "killed": "import os, spanbook\nwith spanbook.run('r'): print('ran', flush=True); os._exit(3)",
 }
 
 
@@ -63,6 +64,10 @@ def test_the_endpoint_gets_it_all(name, run, receiver):
     closing = json.loads(run(name, "--json"))
     assert (closing["run"], closing["is_delivered"]) == (None, True)
     assert [each.split()[0] for each in receiver.names()] == ["execute_tool", "invoke_agent"]
+
+
+def test_delivery_is_not_claimed_for_a_process_that_was_killed(run, receiver):
+    assert run("killed").endswith("not every span is known to be delivered")
 
 
 def test_the_commands_run_is_delivered_once_and_not_also_as_crashed(receiver):

@@ -117,3 +117,15 @@ def test_a_daemon_carries_on_the_run_that_it_forked_in(leave, cli):
         program.communicate(b"\n", 60)
     digest = cli.json("digest")
     assert (digest["stop_reason"], digest["verdict"], digest["tool_calls"]) == ("max_steps", "fail", 1)
+
+
+def test_closerange_waits_for_the_thread_that_records_large_content():
+    run_python("""
+        import os, spanbook
+        from spanbook.sdk import backlog
+        spanbook.init("large", record=True)
+        with spanbook.run("r", request="some words, 7 " * 200_000):
+            assert backlog.is_busy()
+            os.closerange(3, 256)
+            assert not backlog.is_busy()
+    """)

@@ -7,6 +7,7 @@ import pickle
 import types
 
 import pytest
+from support.cli import run_python
 
 import spanbook
 
@@ -88,3 +89,14 @@ def test_a_generator_based_coroutine_can_still_be_awaited(captured):
         return await pause()
 
     assert asyncio.run(main()) == 3
+
+
+def test_a_wrapper_beneath_ours_sees_the_name_of_a_pools_function():
+    finished = run_python("""
+        from concurrent.futures import ThreadPoolExecutor
+        import spanbook
+        ThreadPoolExecutor.submit = lambda pool, function: print(function.__name__)
+        spanbook.init("pool")
+        ThreadPoolExecutor().submit(sorted)
+    """)
+    assert finished.stdout == "sorted\n"

@@ -1,11 +1,9 @@
-"""Keep `os.closerange` from running while the delivery thread has a file open for a moment.
-
-Such a file has the lowest free number, which is the very one that the program would be given next.
-"""
+"""Keep `os.closerange` from running while the delivery thread has a file open for a moment."""
 
 import _thread
 import os
-from functools import cache, wraps
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from spanbook.delivery.unpatched import unpatched
 
@@ -15,20 +13,14 @@ _LONGEST_WAIT_SECONDS = 5
 opening_files = unpatched(_thread, "allocate_lock")()
 
 
-@cache
-def guard_closerange() -> None:
-    closerange = os.closerange
-
-    @wraps(closerange)
-    def closerange_when_idle(low: int, high: int, /) -> None:
-        is_held = opening_files.acquire(timeout=_LONGEST_WAIT_SECONDS)
-        try:
-            closerange(low, high)
-        finally:
-            if is_held:
-                opening_files.release()
-
-    os.closerange = closerange_when_idle
+@contextmanager
+def pause_delivery() -> Iterator[None]:
+    is_held = opening_files.acquire(timeout=_LONGEST_WAIT_SECONDS)
+    try:
+        yield
+    finally:
+        if is_held:
+            opening_files.release()
 
 
 if hasattr(os, "register_at_fork"):

@@ -9,13 +9,14 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from spanbook.delivery.closerange import guard_closerange, opening_files
+from spanbook.delivery.closerange import opening_files, pause_delivery
 from spanbook.delivery.destination import Destination
 from spanbook.delivery.disk_cap import trim
 from spanbook.delivery.overflow import Overflow
 from spanbook.delivery.queue import Queue
 from spanbook.delivery.sender import Parcel, Sender, parcels
 from spanbook.delivery.unpatched import unpatched
+from spanbook.descriptors import guard_closerange
 from spanbook.errors import safe_cause
 from spanbook.journal.format import Header, Loss, writer_of
 from spanbook.journal.outbox import Outbox
@@ -53,12 +54,13 @@ class Courier:
         self._sender = Sender(destination, self._warn_once)
         self._reset()
         _couriers.add(self)
-        guard_closerange()
+        guard_closerange(pause_delivery)
 
     def _reset(self) -> None:
         self._pid = os.getpid()
         self._queues: dict[str, Queue] = {}
         self._is_closed = False
+        self._is_worth_waiting = True
         self._is_leaving = self._has_left_nothing = False
         self._overflow: Overflow | None = None
         self._mutex = _thread.RLock()
@@ -136,6 +138,11 @@ class Courier:
             with self._mutex:
                 self._waiters -= 1
         return self._served >= ticket
+
+    def empty_memory(self) -> None:
+        """Deliver now what the store could not take. After one failure, the program is not held up for that again."""
+        if self.has_unsent_in_memory and self._is_worth_waiting:
+            self._is_worth_waiting = self.flush(self._settings.exit_seconds, keep_trying=False)
 
     def close(self) -> bool:
         """Make one last, bounded attempt, and say if it succeeded. What is left on disk waits for the next start."""

@@ -10,7 +10,7 @@ from msgspec import Struct
 from spanbook.delivery.head_sampling import SPANS_PER_CARRIER, carriers, is_root
 from spanbook.dialects import evaluations
 from spanbook.dialects.delivered import with_assumed_end
-from spanbook.journal.outbox import SENT_BY_PROGRAM
+from spanbook.journal.format import SENT_BY_PROGRAM
 from spanbook.model import attrs
 from spanbook.model.records import Attributes, Log, Record, Score, Span
 from spanbook.model.sampling import is_sampled

@@ -7,6 +7,8 @@ from msgspec import Struct
 from spanbook.model.records import Attributes
 
 VERSION = 1
+# Marks a span that another sends to the same destination: the program's own exporter, or else `spanbook run`.
+SENT_BY_PROGRAM = "spanbook.sent_by_program"
 
 
 class Header(Struct, tag="header"):

@@ -10,9 +10,6 @@ from spanbook.files import CANNOT_WRITE, replace_file
 from spanbook.journal.format import lock_path, outbox_folder
 from spanbook.journal.reader import Journal
 
-# Marks a span that another sends to the same destination: the program's own exporter, or else `spanbook run`.
-SENT_BY_PROGRAM = "spanbook.sent_by_program"
-
 
 class Cursor(msgspec.Struct):
     offsets: dict[str, int] = {}

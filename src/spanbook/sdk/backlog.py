@@ -8,8 +8,10 @@ import os
 from _thread import RLock
 from collections import deque
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
+from spanbook.descriptors import guard_closerange
 from spanbook.sdk.process import contained, warn
 
 if TYPE_CHECKING:
@@ -52,6 +54,7 @@ def add(size: int, job: Callable[[], object]) -> None:
     from threading import Thread
 
     global _thread
+    guard_closerange(_when_finished)
     with _lock:
         _jobs.append((size, job))
         if _thread is not None:
@@ -73,6 +76,10 @@ def finish(timeout: float | None = None) -> bool:
     if thread is not None and thread.is_alive():
         thread.join(timeout)
     return not _jobs
+
+
+def _when_finished() -> AbstractContextManager[object]:
+    return nullcontext(finish())
 
 
 def _work() -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from spanbook.files import open_private
-from spanbook.journal.outbox import SENT_BY_PROGRAM
+from spanbook.journal.format import SENT_BY_PROGRAM
 from spanbook.model import attrs, records
 from spanbook.model.records import Attributes
 from spanbook.model.w3c import TraceContext, format_headers, parse_headers

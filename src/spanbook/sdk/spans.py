@@ -252,9 +252,13 @@ class Span:
         self.parent = parent
         self.trace = trace
         gate = tracer.gate
+        try:
+            span_id = tracer.spare_ids.pop()
+        except IndexError:
+            span_id = tracer.new_id()
         record = records.Span(
             trace.id,
-            tracer.new_id(),
+            span_id,
             parent_id,
             gate.name(self._name or self._name_under(parent), self.kind),
             self.kind,

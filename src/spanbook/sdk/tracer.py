@@ -13,6 +13,7 @@ from spanbook.journal.writer import JournalWriter
 from spanbook.model.records import OWN_SCOPE, Attributes
 from spanbook.privacy.gate import Gate
 from spanbook.privacy.keys import load_secret
+from spanbook.sdk import process
 from spanbook.sdk.clocks import Clock
 from spanbook.sdk.delivering import find_courier
 from spanbook.sdk.process import warn
@@ -33,7 +34,7 @@ class Tracer:
     ) -> None:
         self.settings = settings
         self.clock = clock
-        self._spare_ids: list[str] = []
+        self.spare_ids: list[str] = []
         self.faults = 0
         self._strict = strict
         self._random_bytes = ids
@@ -49,9 +50,9 @@ class Tracer:
     def new_id(self) -> str:
         while True:
             try:
-                return self._spare_ids.pop()
+                return self.spare_ids.pop()
             except IndexError:
-                self._spare_ids.extend(self._random_bytes(8 * _ID_BATCH).hex(" ", 8).split())
+                self.spare_ids.extend(self._random_bytes(8 * _ID_BATCH).hex(" ", 8).split())
 
     def fault(self, error: Exception) -> None:
         """Count something that could not be recorded."""
@@ -70,7 +71,7 @@ class Tracer:
     def restart_in_child(self) -> None:
         self.journal = self._open_journal()
         self.faults = 0
-        self._spare_ids.clear()
+        self.spare_ids.clear()
         if self._random_bytes is not os.urandom:
             # An injected source was copied by the fork, and would repeat the parent's ids.
             from random import Random
@@ -125,6 +126,8 @@ class Tracer:
     def _note_store_fault(self, error: OSError) -> None:
         if self.store_fault is None:
             self.store_fault = error.strerror or "the disk may be full"
+            if process.launch is not None:
+                process.launch.note_unstored(self)
 
     def _warn_once(self, error: Exception) -> None:
         if self.faults + self.journal.dropped == 1:

@@ -27,12 +27,12 @@ def _patch_threads(threading: Any) -> None:
     start = threading.Thread.start
 
     @wraps(start)
-    def start_in_span(thread: Any) -> None:
+    def start_in_span(self: Any) -> None:
         if (span := context.current()) is not None:
-            vars(thread)[context.INHERITED] = span
+            vars(self)[context.INHERITED] = span
         if (activity := activities.known()) is not None and activity.kind == REQUEST:
-            vars(thread)[activities.INHERITED] = activity
-        start(thread)
+            vars(self)[activities.INHERITED] = activity
+        start(self)
 
     threading.Thread.start = start_in_span
 
@@ -71,10 +71,24 @@ class _Task:
             context.variable.set(outside)
             activities.variable.set(its_own)
 
+    def __getattr__(self, name: str) -> Any:
+        """Another library's wrapper of the pool may ask for the function's name."""
+        return getattr(object.__getattribute__(self, "_function"), name)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _task_in_process, (self._function, self._span and self._span.context)
 
 
+class _TaskInProcess(_Task):
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().__call__(*args, **kwargs)
+        finally:
+            # The pool may kill this worker as soon as it has the result.
+            if (tracer := process.active) is not None and tracer.courier is not None:
+                tracer.courier.empty_memory()
+
+
 def _task_in_process(function: Callable[..., Any], parent: TraceContext | None) -> _Task:
     tracer = process.active
-    return _Task(function, None if tracer is None or parent is None else stand_in(tracer, parent))
+    return _TaskInProcess(function, None if tracer is None or parent is None else stand_in(tracer, parent))
