@@ -6,10 +6,12 @@ from collections.abc import Callable
 from contextlib import aclosing
 from itertools import takewhile
 from typing import Any, NoReturn
+from urllib.parse import unquote
 
 from spanbook.content.deltas import delta
 from spanbook.content.recorded_calls import NOUNS, Call, read_calls, title
 from spanbook.content.recording import Recording
+from spanbook.model.values import dig
 from spanbook.model.wording import counted
 from spanbook.privacy.placeholders import Placeholders
 from spanbook.privacy.plain import to_plain
@@ -56,6 +58,12 @@ class Player:
         self._home = settings.home
         self._on_stop = on_stop
         self._pending = dict.fromkeys(self._calls)
+        # A recording may be older than the knowledge that a path is a model's.
+        paths = {
+            kind: {str(dig(call.request, "path")) for call in self._calls if call.ask.kind == kind}
+            for kind in ("http", "model")
+        }
+        self._plain_paths = paths["http"] - paths["model"]
         self._lock = threading.RLock()
         self._stop: Stop | None = None
         self._blocks_run = 0
@@ -172,6 +180,7 @@ class Player:
         if mcp_transport() == "mcp.client.sse":
             return Reply("text/event-stream", b"event: endpoint\ndata: /messages\n\n", stays_open=True)
         is_model_call = bool(request.body and recognise(request.path, request.body))
+        is_model_call = is_model_call and unquote(request.path) not in self._plain_paths
         return RecordedReply(self._serve("model" if is_model_call else "http", *describe_http(request, is_model_call)))
 
     def _serve(self, kind: str, name: str, request: Any) -> Serving:
