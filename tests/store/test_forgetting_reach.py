@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 from support.leaks import PROMPT, leaks, stored_text
+from support.model_server import ModelServer, Turn
+from support.replaying import program, record
 from support.serving_users import planted, serve_users
 from support.spans import TRACE, healthy_run, hex_id, root, write_otlp
 
@@ -179,3 +181,14 @@ def test_recordings_that_hold_the_next_users_input_lose_it(home, cli):
     assert (forgotten["runs"], len(forgotten["unsure"])) == (2, 3)
     assert planted(stored_text(home), "bob") == set()
     assert "inside" in planted(cli("export", run_of(cli, "ann"), "--format", "recording").out, "ann")
+
+
+@pytest.mark.slow
+def test_the_run_of_a_command_takes_what_it_read_outside_any_span(home, cli, monkeypatch):
+    with ModelServer() as model:
+        monkeypatch.setenv("MODEL_URL", model.url)
+        for text in ("stays whole", PROMPT):
+            model.script(Turn(chunks=[text.encode()]))
+            record(program('client.post(URL + "/page", content="x")'))
+    cli("forget", "last")
+    assert leaks(home, ["stays whole", PROMPT]) == ["stays whole"]

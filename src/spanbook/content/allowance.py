@@ -19,7 +19,7 @@ from spanbook.model.records import OWN_SCOPE, Log
 NOT_KEPT = "spanbook.content_not_kept"
 BLOCK_BYTES = 4096
 MB = 1024 * 1024
-# A writer adds this much to the tally at a time.
+# A writer adds up to this much to the tally ahead of its need.
 DRAWN_BYTES = 16 * BLOCK_BYTES
 # Content leaves this much of the disk to the journal and to everything else, or a twentieth of a small one.
 _RESERVE_BYTES = 1024 * MB
@@ -59,7 +59,7 @@ class Allowance:
         self._tally = os.path.join(folder, "tally")
         self._files = files
         self._limit_mb = limit_mb
-        self._drawn = 0
+        self._drawn = self._taken = 0
         self._lock = allocate_lock()
         self._count: Iterator[None] | None = None
         self._next_count = 0.0
@@ -70,17 +70,20 @@ class Allowance:
             if self._limit_mb is not None and (refusal := self._check(size, self._limit_mb)):
                 raise NoRoom(refusal)
             make_folder(self._folder)
-            blocks = -(-max(size, DRAWN_BYTES) // BLOCK_BYTES)
+            blocks = -(-max(size, min(self._taken, DRAWN_BYTES)) // BLOCK_BYTES)
             with open(open_private(self._tally, APPEND), "wb") as tally:
                 tally.write(bytes(blocks))
             self._drawn += blocks * BLOCK_BYTES
         self._drawn -= size
+        self._taken += size
 
-    def give_back(self, size: int) -> None:
+    def recount(self) -> None:
+        """After a deletion. A disk too full for the tally must not fail that."""
         with suppress(OSError):
-            os.truncate(self._tally, max(0, self.tallied() - size) // BLOCK_BYTES)
+            for _ in self._counting():
+                pass
 
-    def tallied(self) -> int:
+    def _tallied(self) -> int:
         try:
             return os.path.getsize(self._tally) * BLOCK_BYTES
         except FileNotFoundError:
@@ -89,9 +92,9 @@ class Allowance:
     def _check(self, size: int, limit_mb: float) -> str | None:
         make_folder(self._folder)
         # With no tally, there may be content from before there was one.
-        if self._count is not None or not 0 < self.tallied() <= _NEARLY * limit_mb * MB - size:
+        if self._count is not None or not 0 < self._tallied() <= _NEARLY * limit_mb * MB - size:
             self._go_on_counting()
-        return why_full(self._folder, self.tallied() + size, limit_mb)
+        return why_full(self._folder, self._tallied() + size, limit_mb)
 
     def _go_on_counting(self) -> None:
         if monotonic() >= self._next_count and self._lock.acquire(blocking=False):
@@ -104,7 +107,7 @@ class Allowance:
                 self._lock.release()
 
     def _counting(self) -> Iterator[None]:
-        files, before, size, spent = self._files(), self.tallied(), 0, 0.0
+        files, before, size, spent = self._files(), self._tallied(), 0, 0.0
         while True:
             began = monotonic()
             part = list(islice(files, _FILES_AT_A_TIME))
@@ -114,7 +117,7 @@ class Allowance:
                 break
             yield
         with open(open_private(self._tally, APPEND), "wb") as tally:
-            tally.truncate((size + max(0, self.tallied() - before)) // BLOCK_BYTES)
+            tally.truncate((size + max(0, self._tallied() - before)) // BLOCK_BYTES)
         # Counting takes at most a hundredth of the program's time.
         self._next_count = monotonic() + 100 * spent
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from spanbook.content.allowance import BLOCK_BYTES, Allowance, size_on_disk
+from spanbook.content.allowance import BLOCK_BYTES, Allowance
 from spanbook.files import APPEND, make_folder, open_private, sync
 from spanbook.privacy.gate import Gate
 from spanbook.privacy.keys import load_secret
@@ -56,7 +56,7 @@ class ContentStore:
     def __init__(self, home: str, limit_mb: float | None = None) -> None:
         """With a limit, a write raises NoRoom once the home's content has reached it, or the disk is nearly full."""
         self._folder = content_folder(home)
-        self.allowance = Allowance(self._folder, self.files, limit_mb)
+        self._allowance = Allowance(self._folder, self.files, limit_mb)
         self._written: dict[str, set[str]] = {}
 
     def put(self, run: str, fingerprint: str, value: Any) -> None:
@@ -104,10 +104,9 @@ class ContentStore:
         self.remove(self._paths(runs))
 
     def remove(self, paths: Iterable[str]) -> None:
-        paths = list(paths)
-        freed = sum(map(size_on_disk, paths))
-        delete_files(paths)
-        self.allowance.give_back(freed)
+        if present := list(filter(os.path.exists, paths)):
+            delete_files(present)
+            self._allowance.recount()
 
     def existing(self, paths: Iterable[str]) -> set[str]:
         return set(filter(os.path.exists, paths))
@@ -163,7 +162,7 @@ class ContentStore:
         return bool(self.existing([self.recording_path(run)]))
 
     def _append(self, run: str, path: str, data: bytes) -> None:
-        self.allowance.take(len(data) + (1 if os.path.exists(path) else BLOCK_BYTES))
+        self._allowance.take(len(data) + (1 if os.path.exists(path) else BLOCK_BYTES))
         make_folder(os.path.dirname(path))
         while not _append_in_place(path, data):
             pass

@@ -43,6 +43,7 @@ def find_reach(snapshot: Snapshot, run_ids: set[str], kind: str) -> Reach:
         sure = {run for run, is_late in caused.items() if is_late}
         likely = caused.keys() - sure
         programs.load(fresh)
+        commands = programs.known | _with_recordings(snapshot, set(map(program_of, fresh)))
         for run in fresh:
             for activity in programs.began_in(run):
                 own = {each for each in around_run(run, activity) if each != activity or _is_request(each)}
@@ -52,7 +53,7 @@ def find_reach(snapshot: Snapshot, run_ids: set[str], kind: str) -> Reach:
                 likely.update(programs.runs[activity] if _is_request(activity) else ())
             if whose.is_named(run):
                 reach.programs.update(map(program_of, programs.outside_of(run)))
-            if program_of(run) in programs.known:  # the run of a command
+            if program_of(run) in commands:  # the id of a command's run begins with its program's
                 reach.programs.add(program_of(run))
         candidates = whose.not_others((sure | likely) - reach.traces)
         fresh = candidates & sure if kind == "run" else candidates
@@ -99,6 +100,11 @@ def activities_of_runs(snapshot: Snapshot, program: str, run_id: str) -> tuple[s
 
 def of_programs(expression: str, programs: Collection[str]) -> str:
     return f"coalesce({one_of(f'left({expression}, {PROGRAM_DIGITS})', programs)}, false)"
+
+
+def _with_recordings(snapshot: Snapshot, programs: set[str]) -> set[str]:
+    lists = {snapshot.content.outside_path(program): program for program in programs}
+    return {lists[path] for path in snapshot.content.existing(lists)}
 
 
 def _is_request(activity: str) -> bool:

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from itertools import combinations, islice, product
+from itertools import combinations, compress, islice, product
 
 from msgspec import Struct
 
 from spanbook.model.naming import NAMES, is_email, normal_name
 from spanbook.privacy.gate import VALUE_BYTES, Gate
-from spanbook.store.schema import literal
 from spanbook.store.snapshot import Snapshot, one_of
 
 # Within a pseudonym or a fingerprint.
@@ -49,15 +48,14 @@ def find_subject(snapshot: Snapshot, gate: Gate, kind: str, given: str) -> Subje
 class _Search:
     def __init__(self, snapshot: Snapshot, kind: str) -> None:
         self._snapshot = snapshot
-        keys = [(column, key) for column in ("attributes", "resource") for key in NAMES[kind]]
         # By table, the expressions that hold a name in some row, and the names that each row has together.
         self._places: dict[str, list[str]] = {}
         self._together: list[dict[str, str]] = []
         for table in ("spans", "logs"):
-            self._read(table, {_attribute(column, key): key for column, key in keys}, _mentions(keys))
+            self._read(table, self._keys_in(table, [*product(("attributes", "resource"), NAMES[kind])]))
         # A run whose spans are deleted still has its labels.
-        labels = {_attribute("attributes", key): key for key in NAMES[kind]} | {f'"{kind}"': NAMES[kind][0]}
-        self._read("traces", labels, "true")
+        labels = self._keys_in("traces", [("attributes", key) for key in NAMES[kind]])
+        self._read("traces", labels | {f'"{kind}"': NAMES[kind][0]})
         self.names = {name for row in self._together for name in row.values()}
 
     def runs(self, names: set[str]) -> set[str]:
@@ -73,20 +71,16 @@ class _Search:
         rows = (row for row in self._together if not names.isdisjoint(row.values()))
         return {name for row in rows for key, name in row.items() if not key.endswith("name")} - names
 
-    def _read(self, table: str, keys: dict[str, str], condition: str) -> None:
-        rows = self._snapshot.rows(f"SELECT DISTINCT {', '.join(keys)} FROM {table} WHERE {condition}")
-        self._places[table] = [place for at, place in enumerate(keys) if any(row[at] for row in rows)]
-        self._together += [{key: name for key, name in zip(keys.values(), row, strict=True) if name} for row in rows]
+    def _keys_in(self, table: str, keys: list[tuple[str, str]]) -> dict[str, str]:
+        """The keys that occur, by the expression that reads each. Looking for their text spares most of the parsing."""
+        tests = (f"count(*) FILTER (contains({column}, '\"{key}\"'))" for column, key in keys)
+        [counts] = self._snapshot.rows(f"SELECT {', '.join(tests)} FROM {table}")
+        return {f"""({column} ->> '$."{key}"')""": key for column, key in compress(keys, counts)}
 
-
-def _attribute(column: str, key: str) -> str:
-    return f"""({column} ->> '$."{key}"')"""
-
-
-def _mentions(keys: list[tuple[str, str]]) -> str:
-    """A quick test that spares most rows the parsing."""
-    words = {(column, re.findall("[uU]ser|email|ession|conversation|thread", key)[0]) for column, key in keys}
-    return " OR ".join(f"contains({column}, {literal(word)})" for column, word in sorted(words))
+    def _read(self, table: str, keys: dict[str, str]) -> None:
+        self._places[table] = list(keys)
+        for row in self._snapshot.rows(f"SELECT DISTINCT {', '.join(keys)} FROM {table}") if keys else ():
+            self._together.append({key: name for key, name in zip(keys.values(), row, strict=True) if name})
 
 
 def _key_id(name: str) -> str | None:
