@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import filterfalse
 
 from spanbook.content.allowance import DRAWN_BYTES, MB, NOT_KEPT, size_on_disk, why_full
 from spanbook.content.pieces import ContentStore, content_folder
@@ -66,7 +67,9 @@ def stored_data(snapshot: Snapshot) -> Iterator[Check]:
         else:
             yield Check(name, "not_checked", f"no finished {noun} is stored")
     yield _kinds(snapshot)
-    estimated = snapshot.rows("SELECT name FROM calls WHERE estimated_nanos > 0 GROUP BY name ORDER BY count(*) DESC")
+    estimated = snapshot.rows(
+        "SELECT name FROM calls WHERE estimated_nanos > 0 GROUP BY name ORDER BY count(*) DESC, name"
+    )
     if estimated:
         names = listed([name for (name,) in estimated], 6)
         yield Check("prices", "failed", f"cost is estimated for {names}", "run `spanbook reprice --prices FILE`")
@@ -118,4 +121,4 @@ def _hidden_attributes(snapshot: Snapshot) -> list[str]:
     starts = snapshot.rows(f"SELECT start_ns FROM spans WHERE {foreign} {newest}")
     spans = snapshot.structs("spans", f"{foreign} AND start_ns >= {starts[-1][0]} {newest}") if starts else ()
     names = Counter(name for span in spans for name, value in span.attributes.items() if is_fingerprint(value))
-    return [name for name, _ in names.most_common() if not is_known_content(name)]
+    return sorted(filterfalse(is_known_content, names), key=lambda name: (-names[name], name))
