@@ -204,3 +204,15 @@ def test_messages_become_cards_in_the_order_of_the_conversation():
         ("user · sam", [("", "Pay"), ("mood", "calm")]),
         ("assistant · output", [("calls pay", '{\n  "sum": 5\n}')]),
     ]
+
+
+def test_a_release_names_every_service_whose_runs_it_counts(stored):
+    with stored([*run(1, 0, service="shop", release="1"), *run(2, 10, service="mail", release="1")]) as snapshot:
+        [release] = overview(snapshot, ALL, UTC).releases
+    assert (release.services, release.metrics.runs) == (["shop", "mail"], 2)
+
+
+def test_runs_without_step_spans_do_not_count_as_having_no_steps(stored):
+    steps = [span(f"step {n}", "step", n, n + 1, trace=f"{1:032x}") for n in range(4)]
+    with stored([*run(1), *steps, *run(2), *run(3)]) as snapshot:
+        assert overview(snapshot, ALL, UTC).total.steps_per_run == 4

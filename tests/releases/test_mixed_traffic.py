@@ -7,6 +7,7 @@ from statistics import fmean
 import pytest
 from support.spans import chat, root, span, write_otlp
 
+from spanbook.errors import SpanbookError
 from spanbook.queries.filters import RunFilter
 from spanbook.queries.history import latest_releases
 from spanbook.queries.releases import sample
@@ -284,3 +285,61 @@ def test_a_limit_from_production_is_checked_there_if_the_release_ran_there(store
     tasks = diagnosed(store, *slow, *production, runs("4", 30, "shop", "ci")).tasks
     assert [gated(store, tasks, release).ok for release in "234"] == [False, True, True]
     assert not gated(store, tasks, "3", environment="staging").ok
+
+
+def test_a_new_slice_is_not_blamed_for_what_made_every_slice_dearer(store):
+    dear = {"model": "large", "usd": 0.03}
+    new = runs("2", 100, slice="faq", **dear), runs("2", 30, slice="gift", **dear)
+    report = diagnosed(store, runs("1", 100, slice="faq"), *new)
+    assert (report.root_cause, report.comparison.mix.changes) == ("model", [])
+
+
+def test_a_change_of_mix_is_spelt_out_beside_a_regression(store):
+    base = runs("1", 100, slice="faq", verdict="pass"), runs("1", 100, slice="cart", verdict="pass")
+    new = runs("2", 110, slice="faq", verdict="pass", wait=500), runs("2", 60, slice="cart", verdict="pass")
+    report = diagnosed(store, *base, *new, runs("2", 30, slice="gift", verdict="fail"))
+    assert report.comparison.summary.endswith(
+        "Also, gift went from 0% to 15% of the runs, and overall success went from 100% to 85%."
+    )
+    [mix] = [each for each in report.candidates if each.factor == "traffic_mix"]
+    assert mix.changes == ["gift went from 0% to 15% of the runs"]
+
+
+@pytest.mark.parametrize(
+    "outcome, said",
+    [({"verdict": "fail"}, "success is 0%"), ({"stop_reason": "error"}, "abnormal stops is 100%"), ({}, None)],
+)
+def test_a_small_new_slice_that_always_fails_is_not_passed_over(store, outcome, said):
+    good = {"verdict": "pass", "stop_reason": "done"}
+    usual = runs("1", 500, slice="faq", **good), runs("2", 500, slice="faq", **good)
+    report = diagnosed(store, *usual, runs("2", 8, slice="gift", **good | outcome))
+    assert report.conclusion == ("inconclusive" if said else "no_regression")
+    assert not said or f"gift is new, and its rate of {said} in 8 runs, against" in report.summary
+
+
+def test_a_side_that_the_filters_empty_names_the_filter(store):
+    with pytest.raises(SpanbookError, match=r"No run has environment 'prod'\. The store has 'production'"):
+        diagnosed(store, runs("1", 2, "shop", "production"), runs("2", 2, "shop", "production"), environment="prod")
+
+
+def test_losing_half_of_the_verdicts_could_hide_a_regression(store):
+    new = runs("2", 100, verdict=lambda n: "pass" if n % 2 else None)
+    report = diagnosed(store, runs("1", 100, verdict=lambda n: "pass" if n % 5 else "fail"), new)
+    assert report.conclusion == "inconclusive"
+    assert "The baseline's success is known for 100% of its runs, but that of 2 for 50%." in report.summary
+
+
+def test_sides_with_no_slice_in_common_are_not_said_to_lack_verdicts_or_usage(store):
+    report = diagnosed(store, runs("1", 30, verdict="pass"), runs("2", 30, slice="faq", verdict="pass"))
+    assert report.conclusion == "inconclusive"
+    assert [each for each in report.unknowns if "since a side has no" in each] == []
+
+
+@pytest.mark.parametrize("known", ["claude-haiku-4-5", "claude-opus-4-1"])
+def test_a_guessed_price_is_neither_a_cause_nor_a_clean_bill(store, known):
+    base, new = runs("1", 40, model=known), runs("2", 40, model="mystery-9")
+    for each in (*base, *new):
+        each.attributes.pop("spanbook.usage.reported_usd", None)
+    report = diagnosed(store, base, new)
+    assert report.conclusion == "inconclusive"
+    assert "100% of the cost of 2 is an estimate, and 0% of that of 1" in report.summary

@@ -13,7 +13,8 @@ _MOST_RELEASES = 200
 
 class Release(Struct):
     name: str
-    service: str | None
+    # Those that ran it.
+    services: list[str]
     first_run_started: datetime
     # The release before it of the same service, which is what to compare it with.
     previous: str | None
@@ -30,9 +31,9 @@ def latest_releases(snapshot: Snapshot, where: RunFilter) -> list[Release]:
     releases: dict[str, Release] = {}
     latest: dict[str | None, str] = {}
     for name, service, first_ns in reversed(rows):
-        release = releases.setdefault(name, Release(name, service, moment(first_ns), None))
+        release = releases.setdefault(name, Release(name, [], moment(first_ns), None))
+        release.services += [service] if service else []
         # Of the services that share a version, it takes the first that had a release before it.
-        if release.previous is None and service in latest:
-            release.service, release.previous = service, latest[service]
+        release.previous = release.previous or latest.get(service)
         latest[service] = name
     return list(releases.values())[::-1]

@@ -181,6 +181,7 @@ CALL_FIGURES = f"{SPEND_SUMS}, {_CALL_COUNTS}, count(*) AS operations, {_sums('a
 CALL_TIMES = {"latency": "duration_ns"}
 
 _RUN_COUNTS = counts_sql(
+    stepped="steps > 0",
     guarded="guards > 0",
     triggered="guard_triggers > 0",
     spinning="list_contains(codes, 'spinning')",
@@ -246,7 +247,7 @@ def run_group(by: dict[str, str | None], row: Row) -> RunGroup:
             timed, *(milliseconds(row[f"{part}_ns"] // timed) if timed else None for part in _PARTS)
         ),
         within_objective=rate(row["in_time"], shared["latency_ms"].n) if "in_time" in row else None,
-        steps_per_run=ratio(row["steps"] or None, runs),
+        steps_per_run=ratio(row["steps"] or None, row["stepped"]),
         output_share=ratio(row["output"], tokens),
         helper_calls=rate(row["helper_calls"], row["llm_calls"]),
         stop_reasons=stop_reasons(row),

@@ -112,7 +112,7 @@ def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str
     else:
         abnormal = sum(point.abnormal_stops for point in points)
         right = Headline(
-            "Right",
+            "Wrong",
             "runs that stopped abnormally",
             words.percent(abnormal / total.runs),
             f"{abnormal:,} of {counted(total.runs, 'run')} · no run has a verdict",

@@ -6,6 +6,7 @@ from spanbook.model.wording import listed
 from spanbook.queries.releases.causes import Causes
 from spanbook.queries.releases.cohorts import Cohort
 from spanbook.queries.releases.results import Candidate, Comparison, Conclusion
+from spanbook.queries.releases.summary import share_in_words
 from spanbook.queries.releases.units import DRIVERS
 
 _MENDS = {
@@ -28,10 +29,8 @@ def candidates_of(factors: list[str], causes: dict[Cohort, Causes], comparison: 
     ]
     for candidate in candidates:
         if candidate.factor == "traffic_mix" and comparison.mix.changes:
-            grown = [share for share in comparison.mix.shares if share.new > share.base][:3]
-            candidate.changes = [
-                f"{each.slice} went from {each.base:.0%} to {each.new:.0%} of the runs" for each in grown
-            ]
+            gains = [(each, each.new - each.base) for each in comparison.mix.shares[:3]]
+            candidate.changes = [share_in_words(each) for each, gain in gains if gain > gains[0][1] / 2]
     return sorted((each for each in candidates if each.factor or each.changes), key=lambda each: not each.changes)
 
 

@@ -58,6 +58,20 @@ def unsettled_rises(cohort: Cohort, changes: list[Change]) -> Iterator[str]:
             yield f"{place}{words}, but the runs are too few or too varied to rule out chance."
 
 
+def failing_newcomer(cohort: Cohort) -> Iterator[str]:
+    """A slice that the baseline lacks is in no mean, but one that fails far more than the baseline needs a look."""
+    whole = cohort.whole
+    for metric in OUTCOMES if cohort.runs.is_new.all() else ():
+        here, before = (
+            values[~np.isnan(values)] for values in (cohort.values[metric], whole.values[metric][~whole.runs.is_new])
+        )
+        if min(len(here), len(before)) >= intervals.LEAST_RUNS and here.mean() - before.mean() >= _LARGE_IN_A_SLICE:
+            figure = METRICS[metric]
+            now, then = (figure.words(stated(metric, float(each.mean()))) for each in (here, before))
+            rate = f"its rate of {figure.title} is {now} in {counted(len(here), 'run')}"
+            yield f"{cohort.label} is new, and {rate}, against {then} in the baseline."
+
+
 def change_in_words(change: Change) -> str:
     figure = METRICS[change.metric]
     if change.change is None or figure.unit == "share":

@@ -10,12 +10,12 @@ from spanbook.model.wording import counted, listed
 from spanbook.queries.filters import RunFilter
 from spanbook.queries.groupings import Grouping
 from spanbook.queries.metrics import RunGroup
-from spanbook.queries.releases.changes import LARGE_OVERALL, changes_of, mix_change, unsettled_rises
+from spanbook.queries.releases.changes import LARGE_OVERALL, changes_of, failing_newcomer, mix_change, unsettled_rises
 from spanbook.queries.releases.cohorts import MATERIAL, Cohort, Symptom, is_material
 from spanbook.queries.releases.intervals import LEAST_RUNS
 from spanbook.queries.releases.results import Change, Comparison, Figures, Mix, OtherDeployment, SliceComparison, Status
-from spanbook.queries.releases.sample import combine, draw, exact_means
-from spanbook.queries.releases.shifts import measure, measure_pooled
+from spanbook.queries.releases.sample import Flags, combine, draw, exact_means
+from spanbook.queries.releases.shifts import Shift, measure, measure_pooled
 from spanbook.queries.releases.sides import Selection, Sides, choose_sides, filters_in_words
 from spanbook.queries.releases.summary import of_others, summarise
 from spanbook.queries.releases.survey import Survey
@@ -25,7 +25,7 @@ from spanbook.store.snapshot import Snapshot
 
 # With a smaller share of the runs comparable, finding nothing says nothing.
 _LEAST_COMPARABLE = 0.5
-# How far the shares of runs with no end, and with gaps in their telemetry, may grow.
+# How far the shares of runs with no end, and of those with gaps in their telemetry, verdicts or prices, may grow.
 _MOST_UNFINISHED = 0.1
 _MOST_INCOMPLETE = 0.2
 
@@ -103,6 +103,17 @@ class Study:
         about = f"For {self.sides.deployment.title}: " if len(self.selection.found) > 1 else ""
         return about + summary + self.aside
 
+    def guessed_costs(self, cohort: Cohort) -> Iterator[str]:
+        """Say so if one side's cost rests far more on estimates, since a change may then be only that of a guess."""
+        costs = [group.cost for groups in self.groups if (group := groups.get(cohort.label))]
+        shares = [(each.estimated_usd or 0) / each.usd for each in costs if each.usd]
+        if len(shares) == 2 and abs(shares[1] - shares[0]) > _MOST_INCOMPLETE:
+            base, new = self.sides.base.extent.label, self.sides.new.extent.label
+            yield (
+                f"{shares[1]:.0%} of the cost of {new} is an estimate, and {shares[0]:.0%} of that of {base}"
+                f"{f', in {cohort.label}' if cohort.label else ''}. A price file would settle how it changed."
+            )
+
     def gravity(self) -> tuple[bool, ...]:
         """A handful of runs does not take the place of a deployment that can be judged, unless it is production."""
         comparison = self.comparison
@@ -165,18 +176,23 @@ class Study:
         before, after = (float(np.mean(survey.runs.numbers["unfinished"][side])) for side in (~is_new, is_new))
         if after - before > _MOST_UNFINISHED:
             yield f"{after:.0%} of the runs of {new} have no recorded end. Wait for them, or find out why."
-        for name in ("success", "cost"):
-            known = ~np.isnan(survey.whole.values[name])
-            if known[~is_new].sum() >= LEAST_RUNS and not known[is_new].any():
-                yield f"The baseline's {METRICS[name].title} is known, but not that of {new}."
         if patchy := [each.label or "the runs" for each in survey.slices or [survey.whole] if self._is_patchier(each)]:
             yield f"{new} records less of {listed(patchy)} than the baseline did, which could hide a change."
+        for name in ("success", "cost"):
+            known = ~np.isnan(survey.whole.values[name])
+            said = f"The baseline's {METRICS[name].title} is known"
+            if known[~is_new].sum() >= LEAST_RUNS and not known[is_new].any():
+                yield f"{said}, but not that of {new}."
+            elif lost := self._loss(known, survey.whole):
+                yield f"{said} for {1 - lost.base:.0%} of its runs, but that of {new} for {1 - lost.new:.0%}."
+        yield from self.guessed_costs(survey.whole)
 
     def _unsettled(self, snapshot: Snapshot, overall: SliceComparison, slices: list[SliceComparison]) -> Iterator[str]:
         """Rises that are neither proven nor to be passed over."""
         survey, found = self.survey, {each.metric for each in self.symptoms}
         for cohort, compared in zip((survey.whole, *survey.slices), (overall, *slices), strict=True):
             yield from unsettled_rises(cohort, [each for each in compared.changes if each.metric not in found])
+            yield from failing_newcomer(cohort)
         if self.symptoms:
             return
         before, after = (exact_means(snapshot, side.where) for side in (self.sides.base, self.sides.new))
@@ -191,20 +207,24 @@ class Study:
                 yield f"{rise}, but less in like traffic. The mix differs, which could be chance."
 
     def _is_patchier(self, cohort: Cohort) -> bool:
-        shift = measure(1 - cohort.runs.numbers["complete"], cohort.design)
-        less_complete = shift is not None and shift.z >= self.survey.level and shift.rise > _MOST_INCOMPLETE
-        return less_complete or cohort.lost_spans(self.survey.level)
+        return bool(self._loss(cohort.runs.numbers["complete"] > 0, cohort)) or cohort.lost_spans(self.survey.level)
+
+    def _loss(self, has: Flags, cohort: Cohort) -> Shift | None:
+        """The share of runs that lack something, if it surely grew by much."""
+        shift = measure((~has).astype(float), cohort.design)
+        return shift if shift and shift.z >= self.survey.level and shift.rise > _MOST_INCOMPLETE else None
 
     def _unknowns(self, slices: list[SliceComparison]) -> Iterator[str]:
-        shifts = self.survey.whole.shifts
         is_new = self.survey.runs.is_new
+        known = {name: ~np.isnan(self.survey.whole.values[name]) for name in ("success", "cost")}
+        lacking = {name for name, has in known.items() if not (has[is_new].any() and has[~is_new].any())}
         for side, extent in ((is_new, self.sides.new.extent), (~is_new, self.sides.base.extent)):
             if alone := int((self.survey.unmatched & side).sum()):
                 runs = counted(alone, "sampled run" if self._is_sampled else "run")
                 yield f"No mean has the {runs} of {extent.label} whose slice, name or scenario the other side lacks."
-        if "success" not in shifts:
+        if "success" in lacking:
             yield "Success is not compared, since a side has no verdicts."
-        if "cost" not in shifts:
+        if "cost" in lacking:
             yield "Cost is not compared, since a side has no run whose usage is wholly known."
         elif any(groups[None].cost.estimated_usd for groups in self.groups):
             yield "Some of the cost is an estimate. A price file would settle it."

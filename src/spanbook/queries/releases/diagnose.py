@@ -132,6 +132,8 @@ class _Inquiry:
             yield f"Only {overall:.0%} of the runs have complete telemetry, and {_COMPLETE_OVERALL:.0%} are needed."
         if local is not None and local < _COMPLETE_IN_SLICES:
             yield f"An affected slice has only {local:.0%} of its runs complete, and needs {_COMPLETE_IN_SLICES:.0%}."
+        for symptom in (each for each in self._symptoms if each.metric == "cost"):
+            yield from self.study.guessed_costs(symptom.cohort)
         # An executed ablation shows the effect of a factor whether or not spans cover it.
         if not self._executed and (gaps := self._gaps()):
             yield f"More of the time of {listed(gaps)} is in no span: spans were lost, or new work is not traced."

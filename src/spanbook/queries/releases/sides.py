@@ -9,6 +9,7 @@ from spanbook.model.wording import counted, listed
 from spanbook.queries.figures import moment
 from spanbook.queries.filters import LABEL_FILTERS, RunFilter, parse_time
 from spanbook.queries.lookup import no_runs_message
+from spanbook.queries.no_match import notes_on_empty
 from spanbook.queries.releases.deployments import MOST_DEPLOYMENTS, Deployment, Traffic, deployments_of
 from spanbook.store.snapshot import Snapshot
 
@@ -145,7 +146,8 @@ def _why_empty(snapshot: Snapshot, label: str, where: RunFilter) -> str:
     is_release = where.release == label
     side = RunFilter(release=label) if is_release else RunFilter(since_ns=where.since_ns, until_ns=where.until_ns)
     if runs := _count(snapshot, side):
-        return f"{label!r} has {counted(runs, 'run')}, but the filters keep none; loosen them"
+        reasons = " ".join(notes_on_empty(snapshot, where, "ablations made them"))
+        return f"{label!r} has {counted(runs, 'run')}, but the filters keep none. {reasons}"
     if is_release or not _count(snapshot, RunFilter()):
         return f"no run matches {label!r}; {_releases_hint(snapshot)}"
     return f"no run started in {label!r}; `spanbook stats --by day` shows when there were some"

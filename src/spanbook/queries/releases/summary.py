@@ -3,7 +3,7 @@
 from spanbook.model.wording import counted, listed
 from spanbook.queries.releases.changes import change_in_words
 from spanbook.queries.releases.cohorts import MATERIAL
-from spanbook.queries.releases.results import Change, Comparison, OtherDeployment, SliceComparison
+from spanbook.queries.releases.results import Change, Comparison, OtherDeployment, Share, SliceComparison
 from spanbook.queries.releases.units import METRICS
 
 _HEADLINE_METRICS = ("success", "latency", "cost")
@@ -20,12 +20,10 @@ def summarise(comparison: Comparison, *, blind: bool, widespread: bool) -> str:
         most = f"in {worst.slice}, " if len(worse) > 1 or (worse and widespread) else ""
         others = sum(each.status == "same" for each in comparison.slices) if worse and not widespread else 0
         rest = f"; {counted(others, 'other slice')} did not move" if others else ""
-        mix = "; the traffic mix changed too" if comparison.mix.changes else ""
-        return f"{new} is worse than {base}{place}: {most}{_in_words(_worse(worst), worst)}{rest}{repaired}{mix}."
+        mix = f" Also, {_mix(comparison, 'and')}." if comparison.mix.changes else ""
+        return f"{new} is worse than {base}{place}: {most}{_in_words(_worse(worst), worst)}{rest}{repaired}.{mix}"
     if comparison.mix.changes:
-        changes, grown = _in_words(comparison.mix.changes, comparison.overall), comparison.mix.shares[0]
-        mix = f"{grown.slice} went from {grown.base:.0%} to {grown.new:.0%} of the runs"
-        return f"No slice is worse in {new} than in {base}, but {mix}, so overall {changes}."
+        return f"No slice is worse in {new} than in {base}, but {_mix(comparison, 'so')}."
     if blind:
         return f"There is too little to tell whether {new} is worse than {base}{repaired}."
     if not better and comparison.overall.status == "better":
@@ -43,6 +41,15 @@ def of_others(others: list[OtherDeployment], titles: list[str]) -> str:
     )
     also = f" It is also worse for {listed(worse)}." if worse else ""
     return also + (f" There is too little to tell for {listed(unclear)}." if unclear else "")
+
+
+def share_in_words(share: Share) -> str:
+    return f"{share.slice} went from {share.base:.0%} to {share.new:.0%} of the runs"
+
+
+def _mix(comparison: Comparison, conjunction: str) -> str:
+    changes = _in_words(comparison.mix.changes, comparison.overall)
+    return f"{share_in_words(comparison.mix.shares[0])}, {conjunction} overall {changes}"
 
 
 def _limits(changes: list[Change]) -> str:

@@ -30,7 +30,7 @@ from spanbook.queries.releases.shifts import (
     measure_pooled,
     stratum_means,
 )
-from spanbook.queries.releases.units import METRICS
+from spanbook.queries.releases.units import METRICS, OUTCOMES
 
 # The chance of any false symptom among the declared slices, and among those made from attributes.
 ERROR_RATE = 0.02
@@ -162,7 +162,7 @@ class Survey:
             finer = divided(slices, name, values)
             for metric in ("latency", "cost"):
                 column = self.runs.numbers[metric]
-                fine, coarse = (self._typical(column, codes_of(labels)) for labels in (finer, slices))
+                fine, coarse = (self._typical(metric, column, codes_of(labels)) for labels in (finer, slices))
                 # What the attribute makes of a run, relative to its slice.
                 shift = measure_pooled(fine / np.maximum(coarse, 1), self._design(codes_of(slices)))
                 if shift and abs(shift.z) > strongest and is_material(metric, shift, abs(shift.rise)):
@@ -180,12 +180,14 @@ class Survey:
 
     def mix_effect(self, metric: str, seen: Shift) -> Shift | None:
         """What the metric would have done had only the mix changed."""
-        typical = self._typical(np.minimum(self.whole.values[metric], seen.cap), self.mix_strata)
+        typical = self._typical(metric, np.minimum(self.whole.values[metric], seen.cap), self.mix_strata)
         return measure_pooled(typical, self._design(self.mix_strata))
 
-    def _typical(self, values: Floats, strata: Codes) -> Floats:
-        """For each run, its stratum's mean in the baseline or, if the stratum is new, since."""
-        base, new = stratum_means(values, self._design(strata))
+    def _typical(self, metric: str, values: Floats, strata: Codes) -> Floats:
+        """For each run, its stratum's mean in the baseline. A new stratum has its own, less the rise of the others."""
+        base, new = stratum_means(values, design := self._design(strata))
+        if (np.isnan(base) & ~np.isnan(new)).any() and (others := measure(values, design)) and others.rise > 0:
+            new = np.maximum(new - others.rise, 0) if metric in OUTCOMES else new * others.base / others.new
         return np.where(np.isnan(base), new, base)[strata]
 
     def _design(self, strata: Codes) -> Design:
