@@ -129,3 +129,30 @@ def test_closerange_waits_for_the_thread_that_records_large_content():
             os.closerange(3, 256)
             assert not backlog.is_busy()
     """)
+
+
+def test_a_signal_handler_may_record_while_the_first_file_is_being_opened(cli):
+    run_python("""
+        import faulthandler, signal, spanbook
+        from spanbook import descriptors
+        faulthandler.dump_traceback_later(20, exit=True)
+        spanbook.init("signals")
+        signal.signal(signal.SIGUSR1, lambda *_: spanbook.log("signalled"))
+        map_file = descriptors._map
+        descriptors._map = lambda number: signal.raise_signal(signal.SIGUSR1) or map_file(number)
+        with spanbook.run("r"):
+            pass
+        assert spanbook.dropped() == 0
+    """)
+    assert cli.rows("SELECT (SELECT count(*) FROM logs), (SELECT count(*) FROM spans)") == [[1, 1]]
+
+
+@pytest.mark.parametrize("how", TAKEOVERS)
+def test_the_way_of_other_systems_harms_nothing_and_loses_nothing(how, cli):
+    elsewhere = "import sys, spanbook.files; sys.platform = 'darwin'; import spanbook.descriptors as d, importlib"
+    reloaded = "importlib.reload(d); import spanbook.journal.writer as w; importlib.reload(w); sys.platform = 'linux'"
+    rebound = "import spanbook.sdk.tracer as t; t.JournalWriter = w.JournalWriter; d._map = lambda number: None"
+    command = [*python_command(f"{elsewhere}; {reloaded}; {rebound}\n{PROGRAM}"), TAKEOVERS[how]]
+    assert subprocess.run(command, input=b"\n", capture_output=True, timeout=60).returncode == 0
+    digest = cli.json("digest")
+    assert (digest["stop_reason"], digest["tool_calls"]) == ("done", 2)

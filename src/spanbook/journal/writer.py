@@ -54,6 +54,8 @@ class JournalWriter:
         self._unreported = 0
         self._diverted = 0
         self._closed = False
+        # While the slow path runs, what a signal handler or a finaliser records on the same thread.
+        self._deferred: list[Record | Loss | Access] | None = None
         self._mutex = RLock()
         _writers.add(self)
 
@@ -86,8 +88,11 @@ class JournalWriter:
         return self._number > 0
 
     def lives(self) -> bool:
-        """Whether the process that made this writer still holds its lock."""
-        return is_locked(lock_path(self._folder, self.name))
+        """Whether the process that made this writer still holds its lock. In doubt, it does."""
+        try:
+            return is_locked(lock_path(self._folder, self.name))
+        except OSError:  # as after the process has given up its rights
+            return True
 
     def close(self) -> None:
         """Stop for good."""
@@ -100,25 +105,39 @@ class JournalWriter:
 
     def leave_parent(self) -> None:
         """Close a forked child's copy. The parent's lock stays in place."""
+        self._deferred = None
         self._mutex = RLock()  # the fork may have caught another thread holding the old one
         self.close()
 
     def _append_slowly(self, record: Record | Loss | Access) -> None:
         if (before := self.before_append) is not None:
             before()
+        with self._mutex:
+            if self._deferred is not None:
+                self._deferred.append(record)
+                return
+            deferred = self._deferred = []
+            try:
+                failure = None if self._closed else self._write_to_ready_file(record)
+            finally:
+                self._deferred = None
+        if failure is not None:
+            self._fail(_encode_lines((record,)), failure)
+        for each in deferred:
+            self.append(each)
+
+    def _write_to_ready_file(self, record: Record | Loss | Access) -> OSError | None:
         try:
-            with self._mutex:
-                if self._closed:
-                    return
-                dropped, file = self.dropped, self._ready_file()
-                # A run counts what was dropped before it ends, which is too early for what has only now come to light.
-                if isinstance(record, Span) and record.kind == "run" and record.end_ns is not None:
-                    record.dropped += self.dropped - dropped
-                line = _encode_lines((record,))
-                self._room -= len(line)
-                self._write_whole(file, line)
+            dropped, file = self.dropped, self._ready_file()
+            # A run counts what was dropped before it ends, which is too early for what has only now come to light.
+            if isinstance(record, Span) and record.kind == "run" and record.end_ns is not None:
+                record.dropped += self.dropped - dropped
+            line = _encode_lines((record,))
+            self._room -= len(line)
+            self._write_whole(file, line)
         except OSError as error:
-            self._fail(_encode_lines((record,)), error)
+            return error.with_traceback(None)
+        return None
 
     def _ready_file(self) -> AppendedFile:
         file = self._file
