@@ -236,4 +236,5 @@ def test_the_record_switch_keeps_every_line_of_an_error_and_of_a_retrys(home, cl
     shown = cli("show", "--span", run.context.span_id).out
     assert PROMPT in shown
     assert NAME in shown
+    assert f"timed out {PROMPT}" in cli("digest").out
     assert leaks(home / "segments", PRIVATE) == []

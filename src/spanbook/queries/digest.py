@@ -27,11 +27,13 @@ from spanbook.queries.detail import (
 )
 from spanbook.queries.figures import Cost, Tokens, cost_of, milliseconds, moment, tokens_of, usd
 from spanbook.queries.lookup import Found, find_run, short_id
+from spanbook.queries.whole_error import last_whole_error
 from spanbook.settings import Settings
 from spanbook.sources.agents import AGENTS
 from spanbook.store.snapshot import Snapshot
 
 _REQUEST_CHARACTERS = 400
+_ERROR_CHARACTERS = 1000
 _LAST_REASONS = 20
 _WITHOUT_SPANS = "spanbook runs"
 
@@ -135,6 +137,8 @@ class Digest(Struct):
     detail: str
     # Whether `request` may be missing because retention deleted it.
     content_pruned: bool
+    # The last error as it was recorded, if anything was left out of its message.
+    whole_error: str | None
     # Why some content was not kept, though it was being recorded.
     content_missing: str | None
     next: str
@@ -225,6 +229,7 @@ def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}", sett
         notes=[*_notes(row, at_least), *([f"Some content was not kept, since {missing}."] if missing else ())],
         detail=row.detail,
         content_missing=missing,
+        whole_error=shortened(whole, _ERROR_CHARACTERS) if (whole := last_whole_error(snapshot, found)) else None,
         content_pruned=may_have_lost_content(snapshot, row),
         next=f"spanbook show {argument}" if has_spans(row) else _WITHOUT_SPANS,
     )

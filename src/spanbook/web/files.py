@@ -55,6 +55,7 @@ def run_file(snapshot: Snapshot, reference: str, settings: Settings, zone: tzinf
     summary = structs.replace(
         summary,
         request=None,
+        whole_error=None,
         reasons=[structs.replace(each, reason=None) for each in summary.reasons if each.decision],
         scores={name: score for name, score in summary.scores.items() if name != NOTE_SCORE and is_label(str(score))},
     )

@@ -67,6 +67,8 @@ def _status(screen: Screen, digest: Digest) -> None:
         screen.field("Asked", digest.request)
     elif why := runs.why_no_request(digest):
         screen.field("Asked", why, "dim")
+    if digest.whole_error is not None:
+        screen.field("Error", " ".join(digest.whole_error.split()))
     if digest.coding is not None:
         show_requests(screen, digest.coding)
 
