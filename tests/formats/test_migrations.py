@@ -1,6 +1,7 @@
 """A store of an earlier format is read as it is, and takes today's format with its first change."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -54,6 +55,12 @@ def test_a_store_with_a_column_of_a_later_release_is_refused(old, home, cli):
     manifest.columns["runs"].append("mood")
     write_manifest(str(home), manifest)
     assert "the column runs.mood, from a newer Spanbook" in cli.error("runs")
+
+
+def test_the_date_of_an_old_manifest_shows_a_clock_that_has_leapt(old, home, cli):
+    os.utime(home / "manifest.json", (1_000_000_000,) * 2)
+    assert "the clock leapt" in cli("prune", "--summaries", "1s", code=1).out
+    assert cli.total()["runs"] == 2
 
 
 def test_migrate_makes_no_store_where_there_is_none(home, cli):

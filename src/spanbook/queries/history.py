@@ -13,7 +13,8 @@ _MOST_RELEASES = 200
 
 class Release(Struct):
     name: str
-    # Those that ran it.
+    # The first of those that ran it, and all of them.
+    service: str | None
     services: list[str]
     first_run_started: datetime
     # The release before it of the same service, which is what to compare it with.
@@ -31,7 +32,7 @@ def latest_releases(snapshot: Snapshot, where: RunFilter) -> list[Release]:
     releases: dict[str, Release] = {}
     latest: dict[str | None, str] = {}
     for name, service, first_ns in reversed(rows):
-        release = releases.setdefault(name, Release(name, [], moment(first_ns), None))
+        release = releases.setdefault(name, Release(name, service, [], moment(first_ns), None))
         release.services += [service] if service else []
         # Of the services that share a version, it takes the first that had a release before it.
         release.previous = release.previous or latest.get(service)

@@ -48,11 +48,9 @@ class ClockHistory(Struct, omit_defaults=True):
 
 
 def _write_times(home: str) -> list[int]:
-    """When the manifest and each journal were last written, earliest first."""
-    paths, times = [os.path.join(home, "manifest.json")], []
-    with suppress(FileNotFoundError):
-        paths += [each.path for each in os.scandir(journal_folder(home))]
-    for path in paths:
+    """When each journal was last written, earliest first."""
+    times, folder = [], journal_folder(home)
+    for file in os.scandir(folder) if os.path.isdir(folder) else ():
         with suppress(FileNotFoundError):
-            times.append(os.stat(path).st_mtime_ns)
+            times.append(file.stat().st_mtime_ns)
     return sorted(times)

@@ -26,6 +26,9 @@ class EmbeddedEngine(Engine):
 
     def manifest(self) -> Manifest:
         manifest = read_manifest(self._home)
+        if manifest.version == 1:
+            # It kept no time of its own.
+            manifest.clock.trust(os.stat(manifest_path(self._home)).st_mtime_ns)
         migrate(manifest, self._home)
         return manifest
 
