@@ -49,6 +49,7 @@ def test_every_usage_that_the_list_can_price_costs_the_same_here(corpus):
         expected = float(theirs.calc_price(genai_request_timestamp=NOW).total_price)
         if expected and not is_misread_by_the_list(raw, found, theirs):
             assert price.nanos == pytest.approx(expected * 10**9, abs=1), (model, provider, raw)
-            compared, marked = compared + 1, marked + bool(price.estimated_nanos)
+            # On Azure all are estimates, since the kind of a deployment is unknown.
+            compared, marked = compared + 1, marked + (bool(price.estimated_nanos) != (provider == "azure"))
     assert compared > 2500
     assert marked < compared / 40

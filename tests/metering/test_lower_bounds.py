@@ -1,8 +1,11 @@
 """A total that lacks calls, or their usage, is shown as a lower bound."""
 
+import json
+import re
+
 import pytest
 from support.model_server import Turn
-from support.spans import chat, root, span, tool, write_otlp
+from support.spans import T0, chat, root, span, tool, write_otlp
 from support.wire import ask
 
 import spanbook
@@ -37,6 +40,7 @@ def test_every_total_says_whether_it_is_a_lower_bound(case, tmp_path, cli):
     for command in ("digest", "runs", "sessions", "usage", "stats"):
         assert {cost["at_least"] for cost in costs(cli.json(command))} == {case in LACKING}, command
         assert ("≥ $" in cli(command).out) == (case in LACKING), command
+    assert case in WHOLE or re.search("at least|incomplete|Usage is missing", " ".join(cli.json("digest")["notes"]))
 
 
 def test_the_ledger_lacks_a_run_that_lost_all_its_calls(tmp_path, cli):
@@ -46,6 +50,15 @@ def test_the_ledger_lacks_a_run_that_lost_all_its_calls(tmp_path, cli):
     report = cli.json("usage")
     assert report["total"]["cost"]["at_least"]
     assert report["notes"] == ["Records are missing from 1 run, so spend is at least what is shown."]
+
+
+def test_the_ledger_lacks_the_runs_that_a_full_delivery_queue_dropped(tmp_path, cli):
+    dropped = {"timeUnixNano": str(T0), "severityText": "ERROR", "eventName": "spanbook.delivery.dropped"}
+    (tmp_path / "log.json").write_text(json.dumps({"resourceLogs": [{"scopeLogs": [{"logRecords": [dropped]}]}]}))
+    cli("import", write_otlp(tmp_path / "in.json", [root(), CALL]), tmp_path / "log.json")
+    report = cli.json("usage")
+    assert report["total"]["cost"]["at_least"]
+    assert "whole runs may be missing" in report["notes"][0]
 
 
 def test_an_answer_that_was_cut_off_and_asked_for_again_was_billed_too(model, captured):

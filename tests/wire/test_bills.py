@@ -115,7 +115,8 @@ EXACT = {
     "priority refused": (chat(OPENAI, "gpt-4o", asked={"service_tier": "priority"}, service_tier="default"), 0.0035),
     "regional": (chat("eu.api.openai.com/v1", "gpt-5.4-mini"), 0.00132),
     "regional and older": (chat("eu.api.openai.com/v1", "gpt-4o"), 0.0035),
-    "azure": (chat("acme.openai.azure.com/openai/deployments/prod", "gpt-4o-2024-08-06"), 0.0035),
+    "an empty breakdown": (chat("api.groq.com", "llama-3.3-70b-versatile", usage_breakdown={"models": None}), 0.000669),
+    "a preview in a region": (gemini("gemini-3-flash-preview", host=VERTEX), 0.0008),
     "own vllm": (chat("10.0.0.7:8000/v1", "acme", system_fingerprint="vllm-0.21"), 0),
     "searches": (responses("gpt-4o", SEARCH, SEARCH, SEARCH | {"action": {"type": "open_page"}}), 0.0235),
     "billed searches": (responses("gpt-4o", SEARCH, SEARCH, tool_usage={"web_search": {"num_requests": 1}}), 0.0135),
@@ -154,6 +155,8 @@ EXACT = {
     "billed units": (cohere("command-a-03-2025"), 0.0035),
 }
 ESTIMATED = {
+    "azure": chat("acme.openai.azure.com/openai/deployments/prod", "gpt-4o-2024-08-06"),
+    "a search model": chat(OPENAI, "gpt-4o-search-preview"),
     "a new count": chat(OPENAI, "gpt-4o", {"prompt_tokens_details": {"hologram_tokens": 5}}),
     "a new setting": chat(OPENAI, "gpt-4o", {"billing_mode": "premium"}),
     "a new modality": gemini("gemini-2.5-pro", {"promptTokensDetails": modality("SCENT", 5)}),

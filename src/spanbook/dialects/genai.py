@@ -18,6 +18,7 @@ _ALIASES_BY_NAME = {
     "db.system.name": ["db.system"],
     attrs.HTTP_STATUS: ["http.status_code"],
     attrs.TTFT_SECONDS: ["gen_ai.client.operation.time_to_first_chunk"],
+    attrs.ASKED_TIER: ["openai.request.service_tier", "gen_ai.openai.request.service_tier"],
     attrs.SERVICE_TIER: [
         "openai.response.service_tier",
         "gen_ai.openai.response.service_tier",

@@ -6,11 +6,11 @@ import msgspec
 
 from spanbook.dialects import langchain
 from spanbook.dialects.editing import as_json, set_missing
-from spanbook.metering.extras import add_extras
+from spanbook.metering.extras import INNER_CALLS, add_extras
 from spanbook.metering.replies import reply_attributes
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
-from spanbook.model.values import as_count, as_structure, as_text, decode_json, dig
+from spanbook.model.values import as_count, as_list, as_structure, as_text, decode_json, dig
 
 _ABSENT = msgspec.Raw(b"null")
 _OF_THE_OUTPUT = (attrs.OUTPUT_TOKENS, attrs.REASONING_TOKENS, attrs.REPORTED_USD)
@@ -96,6 +96,18 @@ def add_raw_usage(attributes: Attributes, raw: Any, reply: dict[str, Any] | None
     attributes |= {name: value for name, value in found.items() if value or name not in attributes}
     # The sender's total was of its own counts.
     attributes.pop(attrs.TOTAL_TOKENS, None)
+
+
+def read_usage_again(attributes: Attributes) -> None:
+    """Correct a stored call's counts from the usage object that was kept with it."""
+    if isinstance(raw := attributes.get(attrs.RAW_USAGE), dict):
+        # Only its numbers were kept, so the kinds of its inner calls are no longer known.
+        add_raw_usage(attributes, {name: value for name, value in raw.items() if name != "iterations"})
+        attributes[attrs.RAW_USAGE] = raw
+        inner = sum(as_count(dig(each, "output_tokens")) or 0 for each in as_list(raw.get("iterations")))
+        # At the wire, each has a span of its own.
+        if inner > (as_count(raw.get("output_tokens")) or inner) and attrs.NEARNESS not in attributes:
+            add_extras(attributes, {INNER_CALLS: 1})
 
 
 def _first_text(*values: msgspec.Raw) -> str | None:

@@ -39,6 +39,9 @@ def read_charge(attributes: Attributes, usage: Usage | None) -> Charge:
             model = asked
         elif asked.startswith("arn:") and ":application-inference-profile/" in asked:
             others += (("application_inference_profile", 1.0),)
+    tier = service_tier(attributes.get(attrs.SERVICE_TIER))
+    if attrs.SERVICE_TIER not in attributes and (tier := service_tier(attributes.get(attrs.ASKED_TIER))):
+        others += (("unconfirmed_tier", 1.0),)
     # What saw the reply itself knows more than a log does. A log's zero means that it had no price.
     has_log = attrs.LOGGED_USD in attributes and attributes.get(attrs.NEARNESS) != attrs.AT_THE_WIRE
     return Charge(
@@ -46,7 +49,7 @@ def read_charge(attributes: Attributes, usage: Usage | None) -> Charge:
         model or asked,
         as_text(attributes.get(attrs.PROVIDER)),
         as_text(attributes.get(attrs.ROUTE)),
-        service_tier(attributes.get(attrs.SERVICE_TIER)),
+        tier,
         _nanos(attributes[attrs.REPORTED_USD]) if attrs.REPORTED_USD in attributes else None,
         cached,
         others,

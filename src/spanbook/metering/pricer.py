@@ -34,6 +34,8 @@ _MAX_NANOS = 10**16
 _LOG_ROUNDING_NANOS = 1000
 # What Anthropic charges for inference that stays in the US, against the listed price.
 _US_ONLY_PERCENT = 110
+# 1 July 2026, from when Vertex AI charges more in a region for Gemini models that are out of preview.
+_GEMINI_REGIONS_FROM_NS = 1_782_864_000 * 10**9
 
 
 class Price(Struct, frozen=True, gc=False):
@@ -120,9 +122,12 @@ class Pricer:
         if not model or not rates:
             nanos = min(ESTIMATE.cost_nanos(usage, counts), _MAX_NANOS)
             return Price(nanos, "estimate", nanos, ESTIMATE.saved_nanos(usage, counts), ("the model",))
-        percent: int | None = 100
-        if counts.pop(extras.REGIONAL, None) or (charge.route and is_regional(charge.route)):
-            percent = model.regional_percent
+        percent = model.regional_percent
+        if "gemini" in named[1] and ("preview" in named[1] or time_ns < _GEMINI_REGIONS_FROM_NS):
+            percent = 100
+        if not (counts.pop(extras.REGIONAL, None) or (charge.route and is_regional(charge.route))):
+            may_be_regional = charge.route is None and "vertex" in (charge.provider or "")
+            percent = None if may_be_regional and percent != 100 else 100
         if counts.pop(extras.US_ONLY, None):
             percent = _US_ONLY_PERCENT
         unpriced = rates.unpriced(usage, counts)

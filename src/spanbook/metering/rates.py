@@ -58,6 +58,8 @@ class Rates(Struct, frozen=True):
 
     def unpriced(self, usage: Usage, counts: Mapping[str, float]) -> list[str]:
         """The names of what a call used, and these rates lack or only guess."""
+        if "known_tokens" in self.guessed:
+            return ["a model that the list no longer prices on this host"]
         names = [name for name in self.guessed if getattr(usage, name)]
         if usage.web_searches and self.web_search is None:
             names.append("web_searches")

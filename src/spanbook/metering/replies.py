@@ -36,7 +36,7 @@ _ANSWERS, _FALLBACK = "message", "fallback_message"
 def reply_attributes(reply: Raw, usage: Any) -> Attributes:
     """Read a reply's usage object, and what else in the reply is billed. Raises ValueError if there is no usage."""
     found = usage_attributes(usage)
-    others: Extras = {name: 1 for name in reply.keys() & TOOL_TRACES if reply[name]}
+    others: Extras = {name: 1 for name in reply.keys() & TOOL_TRACES if _is_set(reply[name])}
     searches = 0
     if "output" in reply:
         searches = _count_items(reply, others)
@@ -128,6 +128,10 @@ def _count_grounding(reply: Raw, others: Extras) -> int:
                 sources = {source for chunk in _objects(value) for source, given in chunk.items() if given}
                 others |= {f"grounding.{source}": 1 for source in sources - {"web"}}
     return len(queries)
+
+
+def _is_set(trace: Any) -> bool:
+    return any(trace.values()) if isinstance(trace, dict) else bool(trace)
 
 
 def _any_count(use: Any) -> bool:

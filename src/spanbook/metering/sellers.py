@@ -59,7 +59,7 @@ def find_listing(provider: str, model: str, route: str | None) -> Listing | None
             if (info := seller.find_model(spelling, all_providers=providers)) is None:
                 continue
             if _is_exact(info, spelling):
-                doubt = _regional_doubt(seller, info, name, route) if is_sure else "an open model on an unknown host"
+                doubt = _doubt(seller, info, name, route) if is_sure else "an open model on an unknown host"
                 return Listing(seller, info, doubt)
             lookalike = lookalike or Listing(seller, info, f"a name that only resembles {info.id}", True)
     return lookalike
@@ -108,10 +108,15 @@ def _seller_at(providers: list[types.Provider], host: str) -> types.Provider | N
     return next((each for each in providers if each.id == known or re.match(each.api_pattern, url)), None)
 
 
-def _regional_doubt(seller: types.Provider, info: types.ModelInfo, model: str, route: str | None) -> str | None:
-    """Bedrock's listed prices are those of its US regions. Only models with a global price cost the same elsewhere."""
+def _doubt(seller: types.Provider, info: types.ModelInfo, model: str, route: str | None) -> str | None:
+    """What the seller may charge for that the listed price leaves out."""
+    if seller.id == "azure":
+        return "an Azure deployment, which may not be a global one"
+    if info.id.startswith("gpt-") and "-search-" in info.id:
+        return "the searches of a search model"
     if seller.id != "aws":
         return None
+    # Bedrock's listed prices are those of its US regions. Only models with a global price cost the same elsewhere.
     area = (match := _BEDROCK_ID.fullmatch(model)) and match["area"]
     region = re.search(r"\.([a-z]{2}(?:-gov)?)-[a-z]+-\d\.", route or "")
     areas = {area or "us", region[1] if region else "us"}

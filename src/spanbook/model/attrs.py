@@ -43,6 +43,7 @@ LOGGED_USD = "spanbook.usage.logged_usd"
 # What else bears on the price, as amounts by name. `metering/extras.py` has the names.
 USAGE_EXTRAS = "spanbook.usage.extras"
 SERVICE_TIER = "spanbook.service_tier"
+ASKED_TIER = "spanbook.request.service_tier"
 CACHED_LOCALLY = "spanbook.cached_locally"
 CONTEXT_WINDOW = "spanbook.context_window"
 # How near the wire a span was made. Of two copies of a call, the nearer one is believed.

@@ -18,7 +18,7 @@ _STRUCTURE = frozenset(
         attrs.SERVICE, attrs.RELEASE, attrs.ENVIRONMENT, attrs.OPERATION, attrs.PROVIDER, attrs.REQUEST_MODEL,
         attrs.RESPONSE_MODEL, attrs.RESPONSE_ID, attrs.FINISH_REASONS, attrs.SERVICE_TIER, attrs.TOOL_CALL_ID,
         attrs.SIDE_EFFECT, attrs.ERROR_CLASS, attrs.GAVE_UP, attrs.RETRY_FALLBACK, attrs.DEPENDS_ON,
-        attrs.DECISION, attrs.STOP_REASON, attrs.VERDICT, attrs.PIN, OF_RUN, OUTSIDE_RUN,
+        attrs.DECISION, attrs.STOP_REASON, attrs.VERDICT, attrs.PIN, attrs.ASKED_TIER, OF_RUN, OUTSIDE_RUN,
     }
 )  # fmt: skip
 # Configuration names these, so they may have spaces. Any of the others could be given a model's words.

@@ -115,7 +115,10 @@ def _group(row: dict[str, Any], by: dict[str, str | None]) -> UsageGroup:
 
 
 def _lacking_runs(snapshot: Snapshot, runs: RunFilter, spending: Spending) -> tuple[int, ...]:
-    """The numbers of runs that were read only in part, that lost records otherwise, and that are only a sample."""
+    """The numbers of runs that were read only in part, that lost records otherwise, and that are only a sample.
+
+    The last number is that of a sender's reports, since the period began, that its delivery queue dropped records.
+    """
     condition, parameters = structs.replace(runs, until_ns=spending.until_ns).sql()
     if spending.since_ns is not None:
         condition += f" AND start_ns + coalesce(duration_ns, 0) >= {spending.since_ns:d}"
@@ -126,11 +129,14 @@ def _lacking_runs(snapshot: Snapshot, runs: RunFilter, spending: Spending) -> tu
             FROM traces WHERE {condition}""",
         parameters,
     )
-    return tuple(counts)
+    since = f"time_ns >= {spending.since_ns or 0:d}"
+    [(drops,)] = snapshot.rows(f"SELECT count(*) FROM logs WHERE event = 'spanbook.delivery.dropped' AND {since}")
+    return (*counts, drops)
 
 
-def _notes(total: UsageGroup, unreadable: int, lost: int, sampled: int) -> list[str]:
+def _notes(total: UsageGroup, unreadable: int, lost: int, sampled: int, drops: int) -> list[str]:
     notes = {
+        "A sender's delivery queue was full and dropped records, so whole runs may be missing.": drops,
         f"Records are missing from {counted(lost, 'run')}, so spend is at least what is shown.": lost,
         f"Part of {counted(unreadable, 'run')} could not be read, so spend may be missing; "
         "see `spanbook runs --finding unreadable_source`.": unreadable,

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, cast
 
-from spanbook.metering.providers import merge_usage, usage_attributes
+from spanbook.metering.providers import merge_usage
+from spanbook.metering.replies import reply_attributes
 from spanbook.model import attrs, records
 from spanbook.model.records import MILLISECOND, SECOND
+from spanbook.model.values import dig
 from spanbook.privacy.plain import OPAQUE, to_plain
 from spanbook.privacy.scrub import Scrubber
 from spanbook.sdk import backlog, failures, tape
@@ -16,6 +18,8 @@ from spanbook.sdk.process import guarded
 from spanbook.sdk.spans import Span
 from spanbook.sdk.tracer import Tracer
 from spanbook.sdk.wrappers import F, wrap
+
+_USAGE_PLACES = ("usage", "usageMetadata", "usage_metadata")
 
 
 class ModelCall(Span):
@@ -36,15 +40,20 @@ class ModelCall(Span):
         cache_write_1h: int | None = None,
         reasoning: int | None = None,
     ) -> None:
-        """Give the provider's usage object, or counts: `input` includes the cache, `output` the reasoning.
+        """Give the provider's reply or its usage, or counts: `input` includes the cache, `output` the reasoning.
 
         Usage is cumulative, as in a stream: a later value replaces an earlier one, and None replaces nothing.
         """
-        reported = {}
-        if raw is not None and self.record is not None:
+        reported, reply = {}, {}
+        usage = None if self.record is None else to_plain(raw)
+        if isinstance(usage, dict) and (place := next(filter(usage.__contains__, _USAGE_PLACES), None)):
+            reply, usage = usage, usage[place]
+        if usage is not None and self.record is not None:
             known = self.record.attributes
-            self._raw_usage = merge_usage(self._raw_usage if attrs.RAW_USAGE in known else None, to_plain(raw))
-            reported = usage_attributes(self._raw_usage)
+            self._raw_usage = merge_usage(self._raw_usage if attrs.RAW_USAGE in known else None, usage)
+            reported = reply_attributes(reply, self._raw_usage)
+            if tier := reply.get("service_tier") or dig(reply, "serviceTier", "type"):
+                reported.setdefault(attrs.SERVICE_TIER, tier)
             if attrs.USAGE_EXTRAS in known:
                 reported.setdefault(attrs.USAGE_EXTRAS, {})
         counts = {

@@ -65,6 +65,8 @@ class Fold:
         self.is_run = dict.fromkeys(self._spans, False)
         forced = self._overdue(dead_writers) | {*reprice, *again}
         changed = self._load({*self._spans, *self._scores} | forced, forced)
+        if again:
+            _read_usage_again(span for run_id in again for span in self._spans.get(run_id, ()))
         for run_id in changed if dead_writers else ():
             for span in self._spans.get(run_id, ()):
                 if span.writer in dead_writers:
@@ -226,6 +228,16 @@ class Fold:
                 segment.hot = tables is going
                 segment.review_ns = min(filter(None, (row.review_ns for row in tables["runs"])), default=None)
                 segment.writers = sorted({span.writer for span in tables["spans"]} - {""})
+
+
+def _read_usage_again(spans: Iterable[Span]) -> None:
+    from spanbook.dialects.payloads import read_usage_again
+    from spanbook.sources.agents import AGENTS
+
+    for span in spans:
+        # A coding agent's usage has a form of its own, and is read again from its log.
+        if span.origin not in AGENTS:
+            read_usage_again(span.attributes)
 
 
 def _load_remains(holders: Snapshot, condition: str) -> dict[str, Remains]:

@@ -22,7 +22,7 @@ class Reanalyzed(msgspec.Struct):
 
 
 def reanalyze(store: Store, progress: Progress) -> Reanalyzed:
-    """Give every run that still has its spans today's counts and findings. Its calls keep their prices."""
+    """Give every run that has its spans today's counts and findings. A call whose counts hold keeps its price."""
     result = Reanalyzed()
 
     def choose(tables: Snapshot) -> list[tuple[str, int]]:

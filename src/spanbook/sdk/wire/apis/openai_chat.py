@@ -18,8 +18,6 @@ class Chat(Api):
         self.system, self.messages = split_system(objects(request["messages"]))
         paid = [name for name in _PAID_OPTIONS if request.get(name) not in (None, False, [])]
         paid += [kind for tool in objects(self.tools) if (kind := tool.get("type")) not in (None, "function", "custom")]
-        if "-search-" in (self.model or ""):
-            paid.append("search_model")
         self.extras = {str(name): 1 for name in paid}
 
     def message(self, message: Json) -> Json:
