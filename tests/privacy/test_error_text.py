@@ -43,6 +43,10 @@ REDUCED = [
     (f"cannot parse 'it's 'odd': {PROMPT}' as a date", "cannot parse […]"),
     (f"invalid literal for int() with base 10: '{PROMPT}'", "invalid literal for int() with base 10: […]"),
     (f"Error code: 400 - {{'error': {{'message': 'Bad input', 'text': '{PROMPT}'}}}}", "Error code: 400 - Bad input"),
+    ("'Chart' object has no attribute 'jane_roe'", "'Chart' object has no attribute […]"),
+    ("f() got an unexpected keyword argument 'JaneRoe'", "f() got an unexpected keyword argument […]"),
+    ("No module named 'diabetes'", "No module named […]"),
+    ("name 'diabetes' is not defined", "[…]"),
     (f"Read timed out\n{PROMPT}", "Read timed out"),
     (f'Traceback (most recent call last):\n  File "a.py", line 1, in f\nKeyError: {NAME!r}', "KeyError: […]"),
 ]
@@ -116,6 +120,30 @@ def with_an_attribute(name, illness):
     return getattr(object(), illness)
 
 
+def with_a_keyword(name, illness):
+    in_chinese(**{illness: True})
+
+
+def with_a_literal_keyword(name, illness):
+    in_chinese(colour=True)
+
+
+def with_a_calculator(name, illness):
+    eval(illness)
+
+
+def with_a_misspelt_name(name, illness):
+    return colour  # noqa: F821
+
+
+def with_a_plugin(name, illness):
+    __import__(illness)
+
+
+def with_an_import(name, illness):
+    import colour_wheel.hues  # noqa: F401
+
+
 def with_a_cause(name, illness):
     try:
         with_f_string(name, illness)
@@ -150,6 +178,12 @@ def by_saying_so(name, illness):
         (with_a_key, "[…]"),
         (with_a_literal_key, "'price'"),
         (with_an_attribute, "'object' object has no attribute […]"),
+        (with_a_keyword, "in_chinese() got an unexpected keyword argument […]"),
+        (with_a_literal_keyword, "in_chinese() got an unexpected keyword argument 'colour'"),
+        (with_a_calculator, "[…]"),
+        (with_a_misspelt_name, "name 'colour' is not defined"),
+        (with_a_plugin, "No module named […]"),
+        (with_an_import, "No module named 'colour_wheel'"),
         (with_a_cause, "the desk said no: cannot refund […], who has […]"),
         (with_its_own_class, "no seat for […] on this flight"),
         (from_generated_code, "[…]"),
@@ -237,4 +271,17 @@ def test_the_record_switch_keeps_every_line_of_an_error_and_of_a_retrys(home, cl
     assert PROMPT in shown
     assert NAME in shown
     assert f"timed out {PROMPT}" in cli("digest").out
+    assert leaks(home / "segments", PRIVATE) == []
+
+
+def test_the_record_switch_keeps_an_errors_notes_cause_and_members(home, cli):
+    spanbook.init("svc", record=True)
+    member = ValueError("bad row")
+    member.add_note(NAME)
+    with pytest.raises(RuntimeError), spanbook.run("r") as run:
+        raise RuntimeError("timed out") from ExceptionGroup("batch", [member, KeyError(ILLNESS)])
+    shown = cli("show", "--span", run.context.span_id).out
+    assert NAME in shown
+    assert f"KeyError: '{ILLNESS}'" in shown
+    assert cli.rows("SELECT message FROM spans") == [["timed out"]]
     assert leaks(home / "segments", PRIVATE) == []

@@ -21,7 +21,7 @@ class Source(Struct, frozen=True):
 
     # The text of the raising statement, in order, without its placeholders.
     literals: Sequence[str] = ()
-    # The attributes that the code names.
+    # The variables, attributes, modules and keyword arguments that the code names.
     names: frozenset[str] = frozenset()
 
 
@@ -50,12 +50,14 @@ _CODES = (
     r"|sonnet|haiku|large|latest|preview)\b){1,6}(?![\w-])",
     # Python's own messages, where what is quoted is a name in the program.
     r"(?:^|(?<=Error: ))(?:'[\w.]{1,80}' object|module '[\w.]{1,80}'|type object '\w{1,80}')(?= (?:has|is|does|can))",
-    r"\b(?:No module named|cannot import name|unexpected keyword argument|required positional arguments?:)"
-    r" '[\w.]{1,80}'",
-    r"\bname '\w{1,80}' is not defined|(?<![\w.])[\w.<>]{1,80}\(\)(?= (?:got|missing|takes|argument) )",
+    r"\brequired positional arguments?: '\w{1,80}'|(?<![\w.])[\w.<>]{1,80}\(\)(?= (?:got|missing|takes|argument) )",
     r"'(?:str|int|float|bool|list|dict|tuple|set|bytes|NoneType|utf-8|ascii)'",
 )
-_ATTRIBUTE = r"has no attribute '([a-z_]\w{0,79})'"
+# Python's messages whose name can be data too, through `getattr`, `**`, `eval` or `import_module`.
+_NAMED = (
+    r"\b(?:has no attribute|No module named|cannot import name|unexpected keyword argument"
+    r"|name(?= '\w{1,80}' is not defined)) '([\w.]{1,80})'(?: is not defined)?"
+)
 # A parameter's name or path, which is kept if it is made of known words.
 _PARAMETER = (
     rf"(?:(?<=parameter )|(?<=parameter: )|(?<=property )|(?<=argument )|(?<=reading )|(?={_QUOTE}[a-z]+[_\[]))"
@@ -124,9 +126,9 @@ def _splits_a_word(line: str, at: int) -> bool:
 def _codes(line: str, source: Source | None) -> Iterator[tuple[int, int]]:
     for pattern in _CODES:
         yield from (match.span() for match in _compiled(pattern).finditer(line))
-    for match in _compiled(_ATTRIBUTE).finditer(line):
-        # `getattr` can be given any text.
-        if source is None or match[1] in source.names:
+    for match in _compiled(_NAMED).finditer(line):
+        is_in_the_code = source is not None and source.names.issuperset(match[1].split("."))
+        if is_in_the_code or all(_is_known(word) for word in re.findall(r"[^_.]+", match[1])):
             yield match.span()
     for match in _compiled(_PARAMETER).finditer(line):
         if all(_is_known(word) for word in re.findall("[a-z]+", match[1])):

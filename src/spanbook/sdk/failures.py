@@ -6,6 +6,10 @@ from spanbook.model import attrs
 from spanbook.model.records import Attributes
 from spanbook.model.tool_errors import control_flow
 
+# Causes can form a ring, and a group can hold an error for each of many tasks.
+_DEEPEST_CAUSE = 4
+_MOST_MEMBERS = 15
+
 
 def is_failure(error: BaseException) -> bool:
     """False for the exceptions that Python uses to leave a block, and frameworks to pause or hand off."""
@@ -31,6 +35,19 @@ def message(cause: BaseException | str) -> str:
         return str(cause)
     except Exception:
         return ""
+
+
+def whole(cause: BaseException | str, depth: int = 0) -> str:
+    """The message, and on later lines the notes, a group's members and the error that it was raised from."""
+    text = message(cause)
+    # Without a message, the next line would be taken for one.
+    if isinstance(cause, str) or not (depth or text.strip()) or depth >= _DEEPEST_CAUSE:
+        return text
+    notes = vars(cause).get("__notes__")
+    members = cause.exceptions[:_MOST_MEMBERS] if isinstance(cause, BaseExceptionGroup) else ()
+    causes = (each for each in (*members, cause.__cause__) if each is not None)
+    lines = [f"Caused by {type(each).__name__}: {whole(each, depth + 1)}" for each in causes]
+    return "\n".join([text, *map(message, notes if isinstance(notes, list) else ()), *lines])
 
 
 def classify(cause: BaseException | str, error_class: str | None) -> Attributes:

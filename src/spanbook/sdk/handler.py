@@ -19,7 +19,7 @@ class JournalHandler(logging.Handler):
         fields = {key: value for key, value in vars(record).items() if key not in _BUILT_IN_FIELDS}
         if record.exc_info and record.exc_info[1] is not None:
             error = record.exc_info[1]
-            fields |= failures.describe(error) | {attrs.EXCEPTION_MESSAGE: failures.message(error)}
+            fields |= failures.describe(error) | {attrs.EXCEPTION_MESSAGE: failures.whole(error)}
         literal = _is_literal(record)
         event = record.msg if literal else f"{record.name} at {record.filename}:{record.lineno}"
         body = None if literal and not record.args else record.getMessage()

@@ -25,10 +25,10 @@ def source_of(cause: BaseException | str) -> Source:
     while error is not None and (traceback := error.__traceback__) is not None and len(places) < _MOST_CAUSES:
         while traceback.tb_next is not None:
             if isinstance(error, AttributeError):
-                names.update(traceback.tb_frame.f_code.co_names)
+                names |= _names(traceback.tb_frame.f_code)
             traceback = traceback.tb_next
         places.append((traceback.tb_frame.f_code, traceback.tb_lasti))
-        names.update(traceback.tb_frame.f_code.co_names)
+        names |= _names(traceback.tb_frame.f_code)
         error = error.__cause__ or error.__context__
     if not places and (frame := _calling_frame()) is not None:
         places.append((frame.f_code, frame.f_lasti))
@@ -43,6 +43,14 @@ def _is_of_the_program(code: CodeType) -> bool:
     """Code that has no file may have been written by a model, with a user's words in it."""
     typed = "<string>" if sys.argv[:1] == ["-c"] else "<stdin>"
     return code.co_filename == typed or not code.co_filename.startswith("<")
+
+
+@lru_cache(maxsize=512)
+def _names(code: CodeType) -> frozenset[str]:
+    """The names that the code uses. Those of keyword arguments are among its constants."""
+    keywords = (each for group in code.co_consts if type(group) is tuple for each in group if type(each) is str)
+    names = (part for name in (*code.co_names, *keywords) for part in name.split("."))
+    return frozenset(names if _is_of_the_program(code) else ())
 
 
 def _calling_frame() -> FrameType | None:

@@ -198,7 +198,7 @@ class Span:
             attrs.RETRY_FALLBACK: fallback,
         }
         if self.record is not None:
-            line, whole = self._reduced(failures.message(cause), source_of(cause) if isinstance(cause, str) else None)
+            line, whole = self._reduced(failures.whole(cause), source_of(cause) if isinstance(cause, str) else None)
             kind = failures.classify(line if isinstance(cause, str) else cause, error_class)
             self.event(attrs.RETRY_EVENT, {**kind, **whole, **details, **(attributes or {})})
 
@@ -214,7 +214,7 @@ class Span:
     ) -> None:
         """Mark the operation as failed. An exception that leaves the block does so by itself."""
         if (record := self._open_record()) is not None:
-            self._note_failure(record, failures.message(cause), source_of(cause))
+            self._note_failure(record, failures.whole(cause), source_of(cause))
             details = {
                 attrs.EXPECTED_FAILURE: expected,
                 attrs.TIMEOUT_LAYER: timeout_layer,
@@ -311,7 +311,7 @@ class Span:
     def _note_exception(self, record: records.Span, error: BaseException) -> None:
         if not failures.is_failure(error):
             return
-        self._note_failure(record, failures.message(error), source_of(error))
+        self._note_failure(record, failures.whole(error), source_of(error))
         record.attributes = self._gated(failures.classify(error, None)) | record.attributes
         # The stack goes on calls and the innermost span, not on each one that the exception unwinds.
         if self.trace.last_error != id(error) or self.kind in CALL_KINDS:
