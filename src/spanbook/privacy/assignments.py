@@ -22,9 +22,11 @@ PATTERN = (
     # Kubernetes' `name:` and `value:`, and the like in XML and JSON.
     rf"(?P<pair>,?(?:\s|\\n){{1,40}}+(?:{_QUOTE})?[Vv]alue(?:{_QUOTE})? ?[:=])"
     r"|(?P<equals>(?:(?:: ?[&A-Za-z][\w.\[\]| ]{0,40}?| string) |[ \t]{0,24}+)(?:[:?]|\|\|)?=>?(?![=~]))"
-    r"|(?P<colon>[ \t]{0,8}(?::(?!:|//)|\uff1a)(?:\*\*)?)"
+    r"|(?P<colon>[ \t]{0,8}(?::(?!:|//)|\uff1a)(?:\*\*| [>|]-?(?:\r?\n|\\n))?)"
     r"|(?P<tag>>)|(?P<comma>[,(])"
-    r"|(?P<space> (?:(?:(?:for|of|to) (?:[\w-]{1,20} ){1,3})?is:? )?|[是为為][:\uff1a]?)"
+    # A default, as in `env.API_KEY || "x"`, or a sentence.
+    rf"|(?P<space>\)? (?:\|\||\?\?|or) (?={_QUOTE})"
+    r"| (?:(?:(?:for|of|to) (?:[\w-]{1,20} ){1,3})?is:? )?|[是为為][:\uff1a]?)"
     r")[ \t]{0,24}+(?P<value>))"
 )
 _WINDOW = 200

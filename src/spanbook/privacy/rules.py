@@ -210,9 +210,9 @@ NUMBER_HINT = rf"\d{_AFTER_DIGIT}"
 # that cannot begin a number, as most of those in an id cannot. The group `id` is what is an API key only if its first
 # characters say so.
 SUSPECT = (
-    r"""[@%:={\\\x00"'<~0-9_\-.A-Zbw](?<![a-z0-9][0-9])"""
+    r"""[@%:={\\\x00"'<~0-9_\-.A-Zbqw](?<![a-z0-9][0-9])"""
     rf"""(?:(?<=\d){_AFTER_DIGIT}|(?<!\d)(?:(?<=[@%:={{\\\x00"'<~])|(?<=[-\s]-)|(?<=eyJ)|(?<=hooks\.)"""
-    r"|(?<=[Bb])(?i:earer )|(?<=ssw)|(?<=pw)d|(?<=P)(?:ASS|WD|I key )|(?<=_)(?i:key|token|secret) "
+    r"|(?<=[Bb])(?i:earer )|(?<=ssw)|(?<=pw)d|(?<=q)uirepass|(?<=P)(?:ASS|WD|I key )|(?<=_)(?i:key|token|secret) "
     r"|(?P<id>(?<=[_.-])(?=[\w+/-]{10})|(?<=[A-Z])[\w+/-]{12})))"
 )
 HEAD = r"(?<![A-Za-z0-9])(?=([\w.-]{3})[\w.~+/-]{10})"
