@@ -9,6 +9,7 @@ import pytest
 from support.leaks import API_KEY, leaks
 from support.replaying import program, record, replay
 
+from spanbook.privacy.placeholders import Placeholders
 from spanbook.replay.bindings import Bindings
 
 YIELDING = """
@@ -92,3 +93,12 @@ def test_a_program_that_runs_the_code_that_a_tool_gave_it_replays(model, cli):
 def test_a_recording_whose_rules_took_ordinary_text_still_matches_it(recorded, live):
     assert Bindings({}).fills(recorded, live)
     assert not Bindings({}).fills(recorded, f"{live} and more")
+
+
+def test_a_prompt_in_which_one_secret_ends_with_another_fills_its_recording():
+    prompt = "DB_PASS=hunter2x9\nhooks.slack.com/services/T0AAAAAAA/B0BBBBBBB/hunter2x9\nPORT=1"
+    placeholders = Placeholders({})
+    placeholders.follow("hunter2x9")
+    recorded = placeholders.mask(prompt)
+    assert Bindings({}).bind(recorded, prompt)
+    assert not Bindings({}).bind(recorded, prompt.replace("PORT=1", "PORT=2"))

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from itertools import zip_longest
 from typing import Any
 
 from spanbook.model.values import as_structure, storable
@@ -112,7 +113,7 @@ class _Attempt:
             return False
         position = len(first)
         found: list[str] | None = None
-        for placeholder, after in zip(rest[::2], rest[1::2], strict=True):
+        for placeholder, after, following in zip_longest(rest[::2], rest[1::2], rest[2::2], fillvalue=""):
             known = self.bound.get(placeholder) or self._known.get(placeholder)
             options = [*filter(None, [known]), stand_in(placeholder)]
             value = next((each for each in options if live.startswith(each + after, position)), None)
@@ -120,7 +121,9 @@ class _Attempt:
                 if found is None:
                     (finder := Placeholders(self._rules)).mask(live)
                     found = sorted(finder.found, key=len, reverse=True)
-                value = self._new_value(placeholder, live, position, after, found, is_whole=placeholder == recorded)
+                # A secret that holds an earlier one is recorded as two placeholders with nothing between them.
+                until = after or self.bound.get(following) or self._known.get(following, "")
+                value = self._new_value(placeholder, live, position, until, found, is_whole=placeholder == recorded)
                 self.bound |= {placeholder: value} if value else {}
             if not value:
                 return False
