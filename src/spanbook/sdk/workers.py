@@ -1,6 +1,7 @@
-"""Carry the current span into threads and pools. None of the program's own context variables is touched."""
+"""Carry the current span into threads, greenlets and pools. None of the program's own context variables is touched."""
 
 from collections.abc import Callable
+from contextvars import Context
 from functools import cache, wraps
 from typing import Any
 
@@ -15,6 +16,7 @@ from spanbook.sdk.spans import Span, stand_in
 def follow_workers() -> None:
     activities.follow_requests()
     when_imported("threading", _patch_threads)
+    when_imported("gevent", lambda module: module.Greenlet.add_spawn_callback(_carry_into_greenlet))
     when_imported("concurrent.futures.thread", lambda module: _patch_pool(module.ThreadPoolExecutor, "submit"))
     when_imported("concurrent.futures.process", lambda module: _patch_pool(module.ProcessPoolExecutor, "submit"))
     when_imported(
@@ -35,6 +37,17 @@ def _patch_threads(threading: Any) -> None:
         start(self)
 
     threading.Thread.start = start_in_span
+
+
+def _carry_into_greenlet(greenlet: Any) -> None:
+    """A greenlet starts with an empty context, unless the program has given it one."""
+    if greenlet.gr_context is not None:
+        return
+    carried = greenlet.gr_context = Context()
+    if (span := context.current()) is not None:
+        carried.run(context.variable.set, span)
+    if (activity := activities.known()) is not None and activity.kind == REQUEST:
+        carried.run(activities.variable.set, activity)
 
 
 def _patch_pool(pool_type: type, *names: str) -> None:
