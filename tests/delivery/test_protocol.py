@@ -72,6 +72,12 @@ def test_a_wrong_token_loses_nothing(receiver, monkeypatch, capfd):
     eventually(lambda: len(receiver.spans()) == 3)
 
 
+def test_init_takes_the_settings_of_delivery(receiver):
+    spanbook.init("s", endpoint=receiver.url, write_token="given", queue_mb=8, exit_seconds=1)
+    send()
+    assert {request.headers["authorization"] for request in receiver.requests} == {"Bearer given"}
+
+
 def test_a_back_end_without_logs_still_gets_the_traces(receiver, capfd):
     receiver.answer = lambda request: 404 if request.path == "/v1/logs" else 200
     spanbook.init("s")

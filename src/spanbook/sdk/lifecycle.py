@@ -37,6 +37,9 @@ def init(
     key: str | None = None,
     propagate: Iterable[str] | None = None,
     endpoint: str | None = None,
+    write_token: str | None = None,
+    queue_mb: float | None = None,
+    exit_seconds: float | None = None,
     head_sample: float | None = None,
     clock: Clock = time,
     ids: Callable[[int], bytes] = os.urandom,
@@ -58,6 +61,9 @@ def init(
             key=key,
             propagate=_listed(propagate),
             endpoint=endpoint,
+            write_token=write_token,
+            queue_mb=queue_mb,
+            exit_seconds=exit_seconds,
             head_sample=head_sample,
         )
         named = {attrs.SERVICE: service, attrs.RELEASE: release, attrs.ENVIRONMENT: environment}
