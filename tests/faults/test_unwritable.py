@@ -143,3 +143,15 @@ def test_on_a_full_disk_prune_makes_room_by_deleting_old_content(home, cli, monk
     assert "No space left on device" in cli.error("prune", "--content", "0s", "--dry-run")
     assert cli("prune", "--content", "0s").out == "Deleted the content of 1 run.\n"
     assert [each["event"] for each in cli.json("audit")["latest"]] == ["prune_content"]
+
+
+def test_a_replay_without_a_temporary_folder_is_refused_in_one_line(cli, monkeypatch, tmp_path):
+    run_python("""
+        import spanbook
+        spanbook.init("s", record=True)
+        with spanbook.run("r"):
+            spanbook.tool(lambda: 1)()
+    """)
+    with monkeypatch.context() as patch:  # pytest needs the real one afterwards
+        patch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
+        assert str(tmp_path / "gone") in cli.error("replay", "last", "--", sys.executable, "-c", "pass")

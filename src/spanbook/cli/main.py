@@ -62,3 +62,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Otherwise Python complains again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
+    except OSError as error:  # a fault of the machine, such as no temporary folder; exit 1 would be a verdict
+        print(f"spanbook: {printable(str(error))}", file=sys.stderr)
+        return _BAD_INPUT
