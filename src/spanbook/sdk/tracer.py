@@ -64,7 +64,7 @@ class Tracer:
     def content_refused(self, run: str, why: str, activity: str = "") -> None:
         """Mark a run, or an activity outside any, as lacking content. Its spans are whole, so this is no fault."""
         if not self._refusals:
-            warn(f"content is not being kept, since {why}; spans still are")
+            warn(f"content is not being kept, since {why}")
         for log in self._refusals.logs(run, why, self.clock.time_ns(), activity):
             self.journal.append(log)
 
