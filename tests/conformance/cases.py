@@ -10,10 +10,14 @@ import pytest
 from conformance.inputs import AWKWARD, run_id
 from support.spans import T0, hex_id, root, tool
 
+from spanbook.content.pieces import ContentStore
+from spanbook.content.recording import Process, Sibling, encode_lines
 from spanbook.journal.format import VERSION, Header
 from spanbook.journal.writer import JournalWriter
+from spanbook.model.activities import OF_RUN, OUTSIDE_RUN
+from spanbook.model.records import Log
 from spanbook.queries import lookup, ranks
-from spanbook.queries.doctor.data import stored_data
+from spanbook.queries.doctor.data import content_room, one_key, stored_data
 from spanbook.queries.figures import moment
 from spanbook.queries.filters import HAS_TESTS, RunFilter
 from spanbook.queries.groupings import RUN_FIELDS
@@ -23,6 +27,7 @@ from spanbook.queries.orders import RUN_SORTS, SESSION_SORTS
 from spanbook.queries.releases import sample
 from spanbook.queries.spending import Spending
 from spanbook.queries.stats import stats
+from spanbook.store.forgetting import forget_run, forget_subject
 from spanbook.store.store import Store
 from spanbook.web import files
 
@@ -41,6 +46,28 @@ def fails(*arguments):
 def data_checks(store):
     with store.read() as snapshot:
         return list(stored_data(snapshot))
+
+
+def forget_with_work_outside(store):
+    """One user's two runs: one with an activity, and one whose recording names the file of a lone call."""
+    program, content = "ab" * 8, ContentStore(store.home)
+    new, old, lone, chained = (hex_id(name, 16) for name in ("new", "old", "lone", "chained"))
+    outside, leaver = {OUTSIDE_RUN: program + "c" * 16}, {"user.id": "leaver"}
+    spans = [root(trace=new, **leaver, **{OF_RUN: program + "a" * 16}), root(trace=old, **leaver)]
+    spans += [tool("t", 0, 1, None, trace=lone, **outside), tool("t", 0, 1, None, trace=chained)]
+    for run, other in ((old, chained), (chained, old)):
+        first = Process(version=1, run=run, started_ns=T0, command="", from_start=True)
+        content.append_recording(run, encode_lines([first, Sibling(file=content.recording_path(other))]))
+    content.put("", "fp:0000:0000000000000000", "a log's text")
+    store.add([*spans, Log(T0, "INFO", "outside", outside)])
+    forgotten = [forget_run(store, new), forget_subject(store, "user", "leaver")]
+    assert [(each.runs, each.shared_files, each.unsure) for each in forgotten] == [(1, 1, [lone]), (1, 1, [chained])]
+    with store.read() as snapshot:
+        return (
+            forgotten,
+            one_key(snapshot, store.settings),
+            [each.status for each in content_room(snapshot, store.settings)],
+        )
 
 
 def traces_without_runs(store):
@@ -235,6 +262,7 @@ CHANGING = [
     ("forget", run_id("original")),
     ("forget", "--user", "user-1"),
     ("forget", "--session", AWKWARD[0]),
+    forget_with_work_outside,
     *TOTALS,
     ("prune", "--sample", "30%", "--dry-run"),
     ("prune", "--sample", "30%", "--content", "1d"),
