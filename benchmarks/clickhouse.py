@@ -24,10 +24,10 @@ from harness import Row, argument_parser, print_rows, resident_megabytes
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from runs import SMALL_BYTES, SPANS_PER_RUN, as_other_runs, requests_of
 
+from spanbook.interfaces.http.openapi import BEHIND_HEADER
 from spanbook.journal.reader import Journal
-from spanbook.server.openapi import BEHIND_HEADER
 from spanbook.settings import Settings
-from spanbook.store.store import Store
+from spanbook.storage.store import Store
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from support import clickhouse

@@ -9,10 +9,10 @@ from collections import Counter, defaultdict
 from multiprocessing import Pool
 from pathlib import Path
 
-from spanbook.queries.filters import RunFilter
-from spanbook.queries.releases.diagnose import diagnose
+from spanbook.features.releases.diagnose import diagnose
+from spanbook.features.shared.filters import RunFilter
 from spanbook.settings import Settings
-from spanbook.store.store import Store
+from spanbook.storage.store import Store
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.traffic import CAUSES, World, trial

@@ -27,12 +27,12 @@ import shapes
 from backends import Spanbook, running
 from harness import SPANBOOK, argument_parser, scratch_home, timed, watched_memory
 
-from spanbook.cli.main import build_parser
-from spanbook.mcp.tools import TOOLS
+from spanbook.features.releases.cards import CONDITIONS, IDENTITY
+from spanbook.interfaces.cli.main import build_parser
+from spanbook.interfaces.http.app import build_app
+from spanbook.interfaces.mcp.tools import TOOLS
 from spanbook.model.records import Log
 from spanbook.otlp.encode import logs_request, traces_request
-from spanbook.queries.cards import CONDITIONS, IDENTITY
-from spanbook.server.app import build_app
 
 # The spans of each store and its size, which `--scale` multiplies. The costliest to sweep come first.
 STORES = {
@@ -88,12 +88,12 @@ _PROTOBUF = "application/x-protobuf"
 _REPEAT_SECONDS = 0.1
 _IDLE_SECONDS = 0.03
 _MANY_IMPORTS = """import sys
-from spanbook.cli.main import main
+from spanbook.interfaces.cli.main import main
 sys.exit(max(main(["import", path]) for path in sys.argv[1:]))"""
 _TOOL_CALL = """import json, sys
-from spanbook.mcp.tools import call
+from spanbook.interfaces.mcp.tools import call
 from spanbook.settings import load_settings
-from spanbook.store.store import Store
+from spanbook.storage.store import Store
 text, is_error = call(sys.argv[1], json.loads(sys.argv[2]), lambda: Store(load_settings()))
 sys.exit(is_error and text)"""
 

@@ -12,11 +12,11 @@ from random import Random
 
 from spanbook.model import attrs
 from spanbook.settings import Settings
-from spanbook.store.manifest import Segment, write_manifest
-from spanbook.store.schema import columns
-from spanbook.store.segments import replace_segments
-from spanbook.store.snapshot import WHOLE
-from spanbook.store.store import Store
+from spanbook.storage.manifest import Segment, write_manifest
+from spanbook.storage.schema import columns
+from spanbook.storage.segments import replace_segments
+from spanbook.storage.snapshot import WHOLE
+from spanbook.storage.store import Store
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from harness import SPANBOOK, scratch_home, timed

@@ -4,8 +4,8 @@ import argparse
 import sys
 from collections.abc import Iterator
 
-from spanbook.cli.main import build_parser
-from spanbook.queries.filters import LABEL_FILTERS
+from spanbook.features.shared.filters import LABEL_FILTERS
+from spanbook.interfaces.cli.main import build_parser
 
 _COMMON = ("json", "tz", "home", "prices")
 _FILTERS = (*LABEL_FILTERS, "where", "since", "until")

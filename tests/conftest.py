@@ -10,7 +10,7 @@ from support.effort import IN_CI
 from support.model_server import ModelServer
 
 import spanbook
-import spanbook.cli.main
+import spanbook.interfaces.cli.main
 import spanbook.testing
 
 _STARTING_ENVIRONMENT = dict(os.environ)
@@ -21,7 +21,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 # The tests run thousands of commands, and building the parser is a good part of a short one.
-spanbook.cli.main.build_parser = cache(spanbook.cli.main.build_parser)
+spanbook.interfaces.cli.main.build_parser = cache(spanbook.interfaces.cli.main.build_parser)
 
 
 @pytest.fixture(autouse=True)

@@ -1,3 +1,3 @@
-from spanbook.cli.main import main
+from spanbook.interfaces.cli.main import main
 
 raise SystemExit(main())

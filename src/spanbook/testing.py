@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from random import Random
 from typing import Any
 
+from spanbook.features.digest.digest import Digest, digest
 from spanbook.model.records import Log, Span
-from spanbook.queries.digest import Digest, digest
 from spanbook.sdk import process
 from spanbook.sdk.clocks import FakeClock
 from spanbook.sdk.lifecycle import init, shutdown
 from spanbook.settings import NO_ENDPOINT, Settings
-from spanbook.store.store import Store
+from spanbook.storage.store import Store
 
 __all__ = ["Capture", "FakeClock", "capture"]
 

@@ -6,13 +6,13 @@ import random
 import pytest
 
 from spanbook.analysis.run import Run
+from spanbook.ingest.coding_agents.discovery import Scan, group_sessions, read_session
+from spanbook.ingest.coding_agents.session import ToolCall
+from spanbook.ingest.coding_agents.spans import SessionSpans
+from spanbook.ingest.coding_agents.work import subject_of
 from spanbook.model.records import Span
-from spanbook.privacy.gate import Gate
+from spanbook.privacy.redactor import Redactor
 from spanbook.settings import Settings
-from spanbook.sources.agents.discovery import Scan, group_sessions, read_session
-from spanbook.sources.agents.session import ToolCall
-from spanbook.sources.agents.spans import SessionSpans
-from spanbook.sources.agents.work import subject_of
 
 ODD = [None, 0, -1, 1e300, 10**30, True, "", "text", [], [1], [{}], {}, {"a": []}, "1970-01-01T00:00:00Z"]
 CASES = [
@@ -31,7 +31,7 @@ def damaged(value, draw):
 
 @pytest.mark.parametrize("name", CASES)
 def test_fields_of_any_shape(name, cases, tmp_path):
-    draw, gate = random.Random(name), Gate(Settings(home=str(tmp_path)), "a key")
+    draw, redactor = random.Random(name), Redactor(Settings(home=str(tmp_path)), "a key")
     for _ in range(10):
         for path in (cases / name).rglob("*.json*"):
             values = [path.read_text()] if path.suffix == ".json" else path.read_text().splitlines()
@@ -43,5 +43,5 @@ def test_fields_of_any_shape(name, cases, tmp_path):
             recording = SessionSpans(read_session(agent, session_id, logs))
             tools = [each for each in recording.sources.values() if isinstance(each, ToolCall)]
             assert all(isinstance(subject_of(tool), str) for tool in tools)
-            if spans := [record for record in map(gate.record, recording.records) if isinstance(record, Span)]:
+            if spans := [record for record in map(redactor.record, recording.records) if isinstance(record, Span)]:
                 assert {problem.code for problem in Run(session_id, spans, (), 2**62).problems} <= {"negative_usage"}

@@ -8,8 +8,8 @@ import pytest
 from support.agent_logs import Claude, Codex
 from support.cli import codes
 
-from spanbook.queries import session_import
-from spanbook.sources.agents import spans
+from spanbook.ingest import session_import
+from spanbook.ingest.coding_agents import spans
 
 KEY = "sk-ant-api03-" + "Zq7x" * 12
 _watchers = []

@@ -9,7 +9,7 @@ from spanbook.analysis import pairing, retries
 from spanbook.analysis.diff import diff, roots_of
 from spanbook.analysis.run import Run
 from spanbook.analysis.walk import gaps, visits
-from spanbook.queries.perfetto import timeline_events
+from spanbook.features.export.perfetto import timeline_events
 
 SPANS = 90
 

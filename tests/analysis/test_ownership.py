@@ -9,8 +9,8 @@ import spanbook
 import spanbook.testing
 from spanbook.analysis.run import Run
 from spanbook.analysis.summary import summarise
-from spanbook.metering.pricer import Pricer
 from spanbook.model.records import Score
+from spanbook.pricing.pricer import Pricer
 
 FRONT = {"service.name": "front", "service.version": "1"}
 BACK = {"service.name": "back", "service.version": "9"}

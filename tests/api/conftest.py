@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from support.asking import EXAMPLES, TASKS, fill
 
-from spanbook.cli.main import main
+from spanbook.interfaces.cli.main import main
 
 _printed = {}
 

@@ -4,8 +4,8 @@ import json
 
 from support.spans import chat, healthy_run, root, write_otlp
 
+from spanbook.features.export import exporting
 from spanbook.model import attrs
-from spanbook.queries import exporting
 
 
 def test_a_run_longer_than_a_chunk_is_written_whole(tmp_path, cli, monkeypatch):

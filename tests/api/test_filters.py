@@ -7,13 +7,13 @@ from support.spans import chat, healthy_run, root, write_otlp
 from support.varied_runs import HOUR_MS, MIDNIGHT_MS, ZONES, varied_runs
 
 import spanbook
-from spanbook.mcp.tools import call
-from spanbook.queries.filters import CALL_FIELDS
-from spanbook.queries.groupings import RUN_FIELDS
-from spanbook.queries.periods import PERIODS
-from spanbook.queries.usage import USAGE_FIELDS
+from spanbook.features.shared.filters import CALL_FIELDS
+from spanbook.features.shared.groupings import RUN_FIELDS
+from spanbook.features.shared.periods import PERIODS
+from spanbook.features.usage.usage import USAGE_FIELDS
+from spanbook.interfaces.mcp.tools import call
 from spanbook.settings import load_settings
-from spanbook.store.store import Store
+from spanbook.storage.store import Store
 
 NEW_YORK = ("--tz", "America/New_York")
 

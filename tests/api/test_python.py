@@ -20,7 +20,7 @@ from support.spans import T0
 
 import spanbook
 from spanbook.book.table import Table
-from spanbook.questions.catalog import QUESTIONS
+from spanbook.features.catalog import QUESTIONS
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ import pytest
 from support.asking import EXAMPLES, OF_THE_PAGES
 
 from spanbook.book.book import Book, Tables
-from spanbook.cli.main import build_parser
-from spanbook.questions.catalog import QUESTIONS
-from spanbook.questions.one_run import Score
+from spanbook.features.catalog import QUESTIONS
+from spanbook.features.digest.operations import Score
+from spanbook.interfaces.cli.main import build_parser
 
 # These choose how or where an answer is written, or they name a file or a command.
 ONLY_FOR_COMMANDS = {

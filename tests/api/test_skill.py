@@ -1,5 +1,5 @@
-from spanbook.mcp import skill
-from spanbook.mcp.tools import TOOLS
+from spanbook.interfaces.mcp import skill
+from spanbook.interfaces.mcp.tools import TOOLS
 
 
 def statuses(cli, *arguments):

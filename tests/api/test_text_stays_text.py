@@ -12,10 +12,10 @@ from support.agent_logs import Claude
 from support.asking import release
 from support.spans import T0, TRACE, chat, hex_id, retry, root, span, tool, write_otlp
 
-from spanbook.cli.main import build_parser, main
+from spanbook.features.releases.cards import CONDITIONS, IDENTITY
+from spanbook.interfaces.cli.main import build_parser, main
 from spanbook.model.records import Log
 from spanbook.otlp.encode import as_json, logs_request
-from spanbook.queries.cards import CONDITIONS, IDENTITY
 
 ODD = "=1+1,@odd\x1b]0;t\x07\x9b2J\u202e\x7f\x08\r\nFORGED <img> [red]x[/] |"
 FILE = ODD.replace("/", "")

@@ -6,10 +6,10 @@ from support.receiver import Receiver
 from support.server import Server
 from support.spans import chat, healthy_run, root, tool, write_otlp
 
+from spanbook.features.doctor import health, machine
 from spanbook.journal import reader
-from spanbook.queries.doctor import health, machine
 from spanbook.settings import load_settings
-from spanbook.store.store import Store
+from spanbook.storage.store import Store
 
 WAYS = [f"privacy of {way}" for way in ("the SDK", "import", "the collector")]
 

@@ -2,7 +2,7 @@ import io
 
 import pytest
 
-from spanbook.cli.screen import Screen, width_of
+from spanbook.features.shared.terminal import Screen, width_of
 
 HEADERS = ["name", "cost per success", "findings"]
 ROWS = [["退款 agent", "$1.09", "spinning, tool_failure"], ["b", "$10.50", ""]]

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.spans import chat, hex_id, retry, root, span, tool, write_otlp
 
-from spanbook.queries.figures import moment
-from spanbook.queries.periods import Calendar
+from spanbook.features.shared.figures import moment
+from spanbook.features.shared.periods import Calendar
 
 HOUR_MS = 3_600_000
 CONNECTION = duckdb.connect()

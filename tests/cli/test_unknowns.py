@@ -11,7 +11,7 @@ from support.spans import chat, healthy_run, root, tool, write_otlp
 import spanbook
 import spanbook.testing
 from spanbook.analysis.findings import catalog
-from spanbook.store import analysing
+from spanbook.storage import analysing
 
 INFERRED = {"spanbook.tool.inferred": True}
 

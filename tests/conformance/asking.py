@@ -15,10 +15,10 @@ from conformance.sent import note_sent
 from support.cli import Outcome
 from support.server import Server
 
-from spanbook.cli.main import main
+from spanbook.interfaces.cli.main import main
 from spanbook.settings import load_settings
-from spanbook.store.clickhouse import engine
-from spanbook.store.store import Store
+from spanbook.storage.clickhouse import engine
+from spanbook.storage.store import Store
 
 KEY = "an-invented-key-for-both-engines"
 _TOKEN = "an-invented-read-token"

@@ -10,26 +10,26 @@ import pytest
 from conformance.inputs import AWKWARD, run_id
 from support.spans import T0, hex_id, root, tool
 
-from spanbook.content.pieces import ContentStore
-from spanbook.content.recording import Process, Sibling, encode_lines
+from spanbook.content.files import ContentStore
+from spanbook.features.doctor.data import content_room, one_key, stored_data
+from spanbook.features.export import html
+from spanbook.features.prometheus.meter import Meter
+from spanbook.features.releases import sample
+from spanbook.features.shared import lookup, percentiles
+from spanbook.features.shared.figures import moment
+from spanbook.features.shared.filters import HAS_TESTS, RunFilter
+from spanbook.features.shared.groupings import RUN_FIELDS
+from spanbook.features.shared.lookup import has_traces
+from spanbook.features.shared.sorting import RUN_SORTS, SESSION_SORTS
+from spanbook.features.shared.spending import Spending
+from spanbook.features.stats.stats import stats
 from spanbook.journal.format import VERSION, Header
 from spanbook.journal.writer import JournalWriter
 from spanbook.model.activities import OF_RUN, OUTSIDE_RUN
 from spanbook.model.records import Log
-from spanbook.queries import lookup, ranks
-from spanbook.queries.doctor.data import content_room, one_key, stored_data
-from spanbook.queries.figures import moment
-from spanbook.queries.filters import HAS_TESTS, RunFilter
-from spanbook.queries.groupings import RUN_FIELDS
-from spanbook.queries.lookup import has_traces
-from spanbook.queries.meter import Meter
-from spanbook.queries.orders import RUN_SORTS, SESSION_SORTS
-from spanbook.queries.releases import sample
-from spanbook.queries.spending import Spending
-from spanbook.queries.stats import stats
-from spanbook.store.forgetting import forget_run, forget_subject
-from spanbook.store.store import Store
-from spanbook.web import files
+from spanbook.replay.format.entries import Process, Sibling, encode_lines
+from spanbook.storage.erasure import forget_run, forget_subject
+from spanbook.storage.store import Store
 
 NEW_YORK, KATHMANDU = ("--tz", "America/New_York"), ("--tz", "Asia/Kathmandu")
 NOTHING = ("--release", "none such")
@@ -76,9 +76,9 @@ def traces_without_runs(store):
 
 
 def exported_page(store):
-    with patch.object(files, "datetime") as clock, store.read() as snapshot:
+    with patch.object(html, "datetime") as clock, store.read() as snapshot:
         clock.now.return_value = moment(T0)
-        return files.run_file(snapshot, run_id("stream 1"), store.settings, UTC)
+        return html.run_file(snapshot, run_id("stream 1"), store.settings, UTC)
 
 
 def runs_behind_a_row_of_usage(store):
@@ -111,7 +111,7 @@ def last_in_the_past(store):
 
 
 def percentiles_in_two_passes(store):
-    with patch.object(ranks, "MOST_HELD", 0), store.read() as snapshot:
+    with patch.object(percentiles, "MOST_HELD", 0), store.read() as snapshot:
         return [stats(snapshot, by, RunFilter()) for by in ([], ["release", "slice"], ["model"])]
 
 

@@ -9,24 +9,23 @@ from functools import wraps
 from pathlib import Path
 
 import spanbook
-from spanbook.store.snapshot import Snapshot
+from spanbook.storage.snapshot import Snapshot
 
 SOURCE = Path(spanbook.__file__).parent
 SENDERS = ("rows", "dicts", "structs", "write_selected")
 # SQL that is not for the store, or is for one engine alone and tested with it.
 _NOT_QUERIES = (
-    "sources/",
-    "store/embedded/",
-    "store/clickhouse/",
-    "store/translation/",
-    "store/schema.py",
-    "queries/sql.py",
+    "ingest/coding_agents/",
+    "storage/parquet/",
+    "storage/clickhouse/",
+    "storage/schema.py",
+    "features/sql/sql.py",
 )
 # These read a scratch store of their own, which is always embedded.
-_NOT_QUERIES += ("queries/doctor/machine.py", "queries/doctor/planting.py", "testing.py")
+_NOT_QUERIES += ("features/doctor/machine.py", "features/doctor/planting.py", "testing.py")
 # Only the embedded store is indexed so.
-_INDEX = "queries/run_index.py"
-_ENGINES = ("spanbook.store.embedded.tables", "spanbook.store.clickhouse.tables")
+_INDEX = "storage/run_index.py"
+_ENGINES = ("spanbook.storage.parquet.tables", "spanbook.storage.clickhouse.tables")
 _SQL = re.compile(
     r"\b(SELECT|FROM|WHERE|JOIN|CASE|WHEN|FILTER|OVER|QUALIFY|HAVING|ORDER BY|GROUP BY|LIMIT|DESC|NULL|AND|OR|AS|IN)\b"
     r"|\b(sum|count|min|max|coalesce|nullif|round|contains|list_contains|json_extract_string)\(|::[A-Z]|[<>=] \$"
@@ -77,7 +76,7 @@ def never_sent(sent, source=SOURCE):
         docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
         patterns = {part for node in nodes if _calls(node, ("compile",)) for part in ast.walk(node)}
         not_sql = docstrings | patterns
-        may_hold_sql = name.startswith(("queries/", "store/"))
+        may_hold_sql = name.startswith(("queries/", "storage/"))
         for node in nodes:
             if _calls(node, SENDERS) and not any(
                 f"{path}:{n}" in reached for n in range(node.lineno, node.end_lineno + 1)

@@ -9,7 +9,7 @@ from conformance.asking import KEY, Asker, differences, prepare
 from conformance.inputs import write_inputs
 from conformance.sent import never_sent, read_sent
 
-from spanbook.store.translation import translate
+from spanbook.storage.clickhouse.translation import translate
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.effort import examples
 
-from spanbook.queries.filters import attribute_path
-from spanbook.store.schema import literal
-from spanbook.store.translation import SETTINGS, Untranslatable, translate
+from spanbook.features.shared.filters import attribute_path
+from spanbook.storage.clickhouse.translation import SETTINGS, Untranslatable, translate
+from spanbook.storage.schema import literal
 
 TEXTS = [None, "", "a", "B", "É", "e\nf", "日本語", "it's", "back\\slash\\", "100%_", "{x:String}", "$a ?", "😀 --"]
 DOCUMENTS = [

@@ -5,11 +5,11 @@ from collections import defaultdict
 import pytest
 from msgspec import structs
 
-from spanbook.delivery.head_sampling import carriers
-from spanbook.dialects.delivered import unpack
+from spanbook.ingest.dialects.delivered import unpack
+from spanbook.sdk.export.head_sampling import carriers
 from spanbook.settings import Settings
-from spanbook.store.retention import prune
-from spanbook.store.store import Store
+from spanbook.storage.retention import prune
+from spanbook.storage.store import Store
 
 TOTALS = "SELECT run, llm_calls, tool_calls, uncached_input, cache_read, output, cost_nanos FROM runs ORDER BY run"
 

@@ -7,12 +7,12 @@ import genai_prices
 import pytest
 
 from spanbook.analysis.rows import CallRow
-from spanbook.metering.charges import read_charge
-from spanbook.metering.extras import UNEXPLAINED
-from spanbook.metering.pricer import Pricer
-from spanbook.metering.providers import usage_attributes
-from spanbook.metering.usage import read_usage
 from spanbook.model import attrs
+from spanbook.pricing.charges import read_charge
+from spanbook.pricing.extras import UNEXPLAINED
+from spanbook.pricing.pricer import Pricer
+from spanbook.pricing.usage import read_usage
+from spanbook.pricing.usage_reader import usage_attributes
 
 NOW = datetime(2026, 12, 20, 12, tzinfo=UTC)
 # The field by which each flavour's own shape is known. The list also tries each on shapes that it misreads.

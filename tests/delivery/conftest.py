@@ -5,7 +5,7 @@ import pytest
 from support.receiver import Receiver
 
 import spanbook
-from spanbook.delivery import courier, sender
+from spanbook.sdk.export import exporter, sender
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def stopped(monkeypatch):
     receiver = Receiver()
     monkeypatch.setenv("SPANBOOK_ENDPOINT", receiver.url)
     monkeypatch.setenv("SPANBOOK_EXIT_SECONDS", "20")
-    monkeypatch.setattr(courier, "TICK_SECONDS", 0.02)
+    monkeypatch.setattr(exporter, "TICK_SECONDS", 0.02)
     monkeypatch.setattr(sender, "_FIRST_BACK_OFF_SECONDS", 0.02)
     yield receiver
     spanbook.shutdown()

@@ -14,9 +14,9 @@ from support.receiver import Receiver
 from support.server import eventually
 
 import spanbook
-from spanbook.delivery import queue, sorter
 from spanbook.journal import writer
 from spanbook.sdk import process
+from spanbook.sdk.export import queue, sorter
 
 START = "import spanbook; spanbook.init('next'); print(spanbook.flush(60))"
 HUNDRED = """
@@ -75,7 +75,7 @@ def test_none_of_a_burst_is_lost_at_exit(receiver):
 
 def test_without_an_endpoint_nothing_of_delivery_is_loaded(home):
     loaded = run_python("import sys, spanbook; spanbook.init(); print(*sys.modules)").stdout.split()
-    assert not [name for name in loaded if name.startswith(("spanbook.delivery", "google", "http", "ssl"))]
+    assert not [name for name in loaded if name.startswith(("spanbook.sdk.export", "google", "http", "ssl"))]
     assert not (home / "outbox").exists()
 
 
@@ -183,7 +183,7 @@ def test_the_next_start_delivers_a_killed_programs_open_spans_once(receiver, tmp
 def test_programs_killed_at_random_while_delivering_lose_no_span(receiver, tmp_path, cli):
     source = """
         import os, time, spanbook
-        from spanbook.delivery import courier
+        from spanbook.sdk.export import courier
         from spanbook.journal import writer
         writer.ROTATE_BYTES, courier.TICK_SECONDS = 20_000, 0.02
         spanbook.init("victim")

@@ -8,8 +8,8 @@ import grpc
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from spanbook.delivery.destination import find_target
-from spanbook.delivery.transport import open_transport
+from spanbook.sdk.export.destination import find_target
+from spanbook.sdk.export.transport import open_transport
 from spanbook.settings import load_settings
 
 

@@ -6,7 +6,7 @@ import pytest
 from support.spans import root, write_otlp
 
 import spanbook
-from spanbook.delivery.head_sampling import SPANS_PER_CARRIER
+from spanbook.sdk.export.head_sampling import SPANS_PER_CARRIER
 
 TOTALS = ("runs", "spans", "llm_calls", "tool_calls", "tool_errors", "tokens", "cost", "success", "latency_ms")
 

@@ -12,8 +12,8 @@ from support.receiver import spans_in
 from support.server import eventually
 
 import spanbook
-from spanbook.delivery.destination import find_target
 from spanbook.errors import SpanbookError
+from spanbook.sdk.export.destination import find_target
 from spanbook.settings import load_settings
 
 

@@ -4,7 +4,7 @@ import pytest
 from support.server import Server, eventually
 
 import spanbook
-from spanbook.delivery import sorter
+from spanbook.sdk.export import sorter
 
 
 @pytest.mark.slow

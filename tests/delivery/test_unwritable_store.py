@@ -4,7 +4,7 @@ import pytest
 from support.cli import run_python
 
 import spanbook
-from spanbook.delivery import overflow
+from spanbook.sdk.export import overflow
 
 
 @pytest.fixture

@@ -10,18 +10,18 @@ from support.effort import examples
 from support.foreign import logged, sent, translated
 from support.spans import analyse
 
-import spanbook.dialects
+import spanbook.ingest.dialects
 from spanbook.model import attrs
 from spanbook.model.records import Event, Span
-from spanbook.privacy.gate import Gate
+from spanbook.privacy.redactor import Redactor
 from spanbook.settings import Settings
 
-GATE = Gate(Settings(home=""), "secret")
+REDACTOR = Redactor(Settings(home=""), "secret")
 
 
 def words_in(module):
     """Every name and value that a dialect might look for."""
-    tree = ast.parse((Path(spanbook.dialects.__file__).parent / f"{module}.py").read_text())
+    tree = ast.parse((Path(spanbook.ingest.dialects.__file__).parent / f"{module}.py").read_text())
     texts = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)}
     named = {getattr(attrs, node.attr, None) for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
     return sorted(each for each in texts | named if isinstance(each, str) and len(each) < 50)
@@ -70,5 +70,5 @@ def test_no_value_makes_a_dialect_fail(sender, random):
     span = sent("root", 0, 9, {}, None, name=random.choice(words), scope=scope, status=random.choice(("ok", "error")))
     span.attributes, span.events = attributes(), (Event(random.choice(INNER + words), 1, attributes()),)
     records = translated(span, logged(random.choice(words), 1, scope, attributes()))
-    if spans := [GATE.record(each) for each in records if isinstance(each, Span)]:
+    if spans := [REDACTOR.record(each) for each in records if isinstance(each, Span)]:
         assert analyse(spans).spans >= 1

@@ -3,7 +3,7 @@
 import pytest
 from support.foreign import calls, plain_root, sent, summary
 
-from spanbook.metering.price_file import ModelPrices, PriceFile
+from spanbook.pricing.price_file import ModelPrices, PriceFile
 
 PRICES = PriceFile("t", {"m": ModelPrices(3, 15, 0.3, 3.75, 6)})
 OPENINFERENCE = {"openinference.span.kind": "LLM", "llm.model_name": "m"}

@@ -6,7 +6,7 @@ import pytest
 from support.manual import PAGES, PROJECT, text_of
 
 from spanbook.analysis.findings.catalog import BY_CODE
-from spanbook.cli.main import build_parser
+from spanbook.interfaces.cli.main import build_parser
 
 
 def links(page):

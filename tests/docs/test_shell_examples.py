@@ -17,10 +17,10 @@ from support.server import Server, protobuf
 from support.spans import root
 from support.traffic import T0, Release, World
 
-from spanbook.privacy.gate import Gate
 from spanbook.privacy.keys import load_secret
+from spanbook.privacy.redactor import Gate
 from spanbook.settings import Settings
-from spanbook.store.store import Store
+from spanbook.storage.store import Store
 
 # They install, benchmark, or need another program. test_installation.py and test_compose.py try what can be tried.
 NOT_RUN = re.compile(r"pip install |make |claude |docker |source \.ci/|python benchmarks/")

@@ -7,12 +7,12 @@ import pytest
 from support.spans import T0, TRACE, healthy_run, root, write_otlp
 
 import spanbook
+from spanbook.features.digest.digest import digest
 from spanbook.model.records import MINUTE, SECOND
-from spanbook.queries.digest import digest
 from spanbook.settings import Settings
-from spanbook.store.clock import DAY
-from spanbook.store.retention import prune
-from spanbook.store.store import Store
+from spanbook.storage.clock import DAY
+from spanbook.storage.retention import prune
+from spanbook.storage.store import Store
 from spanbook.testing import FakeClock
 
 YEAR = 365 * 1440 * MINUTE

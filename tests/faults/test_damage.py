@@ -11,9 +11,9 @@ from support.effort import IN_CI
 from support.spans import chat, healthy_run, root, write_otlp
 
 from spanbook.settings import Settings
-from spanbook.store import segments
-from spanbook.store.embedded import checksums
-from spanbook.store.store import Store
+from spanbook.storage import segments
+from spanbook.storage.parquet import checksums
+from spanbook.storage.store import Store
 
 
 def spoil(path, at):

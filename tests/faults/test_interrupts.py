@@ -15,8 +15,8 @@ from support.cli import run_python
 from support.server import eventually
 from support.spans import healthy_run, write_otlp
 
-from spanbook.cli.main import main
-from spanbook.store.embedded.tables import ParquetSnapshot
+from spanbook.interfaces.cli.main import main
+from spanbook.storage.parquet.tables import ParquetSnapshot
 
 MESSAGE = "spanbook: interrupted; what was already stored is safe\n"
 COMMANDS = {
@@ -136,11 +136,11 @@ def test_a_server_stops_quietly_while_its_worker_is_still_loading():
 def test_an_interrupt_while_the_commands_load_is_one_line_too():
     source = """
         import sys
-        from spanbook.cli.main import main
+        from spanbook.interfaces.cli.main import main
 
         class Interrupting:
             def find_spec(self, name, *arguments):
-                if name == "spanbook.cli.options":
+                if name == "spanbook.interfaces.cli.options":
                     raise KeyboardInterrupt
 
         sys.meta_path.insert(0, Interrupting())

@@ -11,7 +11,7 @@ from support.cli import python_command
 from support.receiver import Receiver
 from support.wire import traced
 
-from spanbook.launcher import handover
+from spanbook.sdk.launcher import handover
 
 PROGRAMS = {
     "plain": "import spanbook; spanbook.tool('work').start().end(); print('ran'); raise SystemExit(3)",

@@ -16,7 +16,7 @@ from support.cli import run_python
 from support.effort import mostly_slow
 from support.spans import healthy_run, write_otlp
 
-from spanbook.store.manifest import write_manifest
+from spanbook.storage.manifest import write_manifest
 
 _PR_CAPBSET_DROP, _CAP_DAC_OVERRIDE = 24, 1
 READS = [["runs"], ["digest"], ["stats"], ["usage"], ["export"], ["sql", "SELECT count(*) FROM spans"]]
@@ -138,7 +138,7 @@ def test_on_a_full_disk_prune_makes_room_by_deleting_old_content(home, cli, monk
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         write_manifest(home_path, manifest)
 
-    monkeypatch.setattr("spanbook.store.embedded.engine.write_manifest", write_unless_full)
+    monkeypatch.setattr("spanbook.storage.parquet.engine.write_manifest", write_unless_full)
     assert "No space left on device" in cli.error("prune", "--content", "1h")
     assert "No space left on device" in cli.error("prune", "--content", "0s", "--dry-run")
     assert cli("prune", "--content", "0s").out == "Deleted the content of 1 run.\n"

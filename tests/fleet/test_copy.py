@@ -8,7 +8,7 @@ from support.spans import TRACE, healthy_run, hex_id, root, span, tool, write_ot
 import spanbook
 
 FORGOTTEN = "cd" * 16
-PartitionSnapshot = pytest.importorskip("spanbook.store.clickhouse.tables").PartitionSnapshot
+PartitionSnapshot = pytest.importorskip("spanbook.storage.clickhouse.tables").PartitionSnapshot
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from support.spans import T0, TRACE, chat, healthy_run, hex_id, root, span, tool
 
 import spanbook
 from spanbook.model.records import Log
-from spanbook.store.retention import prune
+from spanbook.storage.retention import prune
 
 NAME = "a-private-name"
 OTHER = "cd" * 16

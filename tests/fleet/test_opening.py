@@ -30,7 +30,7 @@ def one_run(tmp_path):
 def test_without_the_setting_nothing_of_clickhouse_is_loaded(one_run):
     run_python(f"""
         import sys
-        from spanbook.cli.main import main
+        from spanbook.interfaces.cli.main import main
         assert [main(each) for each in (["import", "{one_run}"], ["digest"], ["sql", "FROM runs"])] == [0, 0, 0]
         assert not [name for name in sys.modules if "clickhouse" in name or "sqlglot" in name]
     """)
@@ -262,7 +262,7 @@ def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setenv("SPANBOOK_STORE", f"clickhouse://127.0.0.1:{free_port()}/db")
     finished = run_python("""
         import sys
-        from spanbook.cli.main import main
+        from spanbook.interfaces.cli.main import main
         sys.modules["clickhouse_connect"] = None
         assert main(["runs"]) == 2
     """)

@@ -22,7 +22,7 @@ AWKWARD = 'it\'s \\ "q" \n\t\0 é \U0001f600 {x:Int8} %s $a -- /*'
 
 @pytest.fixture
 def short_lease(monkeypatch):
-    monkeypatch.setattr("spanbook.store.clickhouse.turns.LEASE_SECONDS", 0.05)
+    monkeypatch.setattr("spanbook.storage.clickhouse.lease.LEASE_SECONDS", 0.05)
 
 
 def test_homes_that_fold_at_once_give_the_rows_of_one_embedded_fold(url, tmp_path):
@@ -49,26 +49,26 @@ def test_homes_that_fold_at_once_give_the_rows_of_one_embedded_fold(url, tmp_pat
 
 
 def test_a_silent_folder_loses_its_turn_and_cannot_commit(one_server, tmp_path, monkeypatch, short_lease):
-    monkeypatch.setattr("spanbook.store.clickhouse.turns.Turns._announce", lambda *_: None)
+    monkeypatch.setattr("spanbook.storage.clickhouse.lease.Turns._announce", lambda *_: None)
     paused, other = open_store(tmp_path / "a", one_server), open_store(tmp_path / "b", one_server)
-    with paused.writing() as fold:
-        fold.apply(healthy_run())
+    with paused.writing() as transaction:
+        transaction.apply(healthy_run())
         assert count_runs(other) == 0
         other.add([*healthy_run(), *healthy_run(OTHER)])
         with pytest.raises(Unavailable, match="took over"):
-            paused.commit(fold)
+            paused.commit(transaction)
     assert count_runs(paused) == 2
 
 
 def test_a_slow_folder_keeps_its_turn(one_server, tmp_path, monkeypatch):
-    monkeypatch.setattr("spanbook.store.clickhouse.turns.LEASE_SECONDS", 3)
-    monkeypatch.setattr("spanbook.store.clickhouse.turns.BEAT_SECONDS", 0.3)
+    monkeypatch.setattr("spanbook.storage.clickhouse.lease.LEASE_SECONDS", 3)
+    monkeypatch.setattr("spanbook.storage.clickhouse.lease.BEAT_SECONDS", 0.3)
     slow, other = open_store(tmp_path / "a", one_server), open_store(tmp_path / "b", one_server)
-    with ThreadPoolExecutor(1) as pool, slow.writing() as fold:
+    with ThreadPoolExecutor(1) as pool, slow.writing() as transaction:
         waiting = pool.submit(other.add, healthy_run(OTHER))
         time.sleep(4.5)
-        fold.apply(healthy_run())
-        slow.commit(fold)
+        transaction.apply(healthy_run())
+        slow.commit(transaction)
     waiting.result()
     assert count_runs(slow) == 2
 
@@ -76,8 +76,8 @@ def test_a_slow_folder_keeps_its_turn(one_server, tmp_path, monkeypatch):
 DYING = """
     import os, sys
     from spanbook.settings import Settings
-    from spanbook.store.clickhouse.servers import Server
-    from spanbook.store.store import Store
+    from spanbook.storage.clickhouse.servers import Server
+    from spanbook.storage.store import Store
 
     left, run = [{statements}], Server.run
 
@@ -126,7 +126,7 @@ def test_a_program_on_another_machine_is_running_until_its_own_home_sees_it_die(
 
 
 def test_a_long_reader_keeps_its_segments(one_server, clickhouse, tmp_path, monkeypatch):
-    monkeypatch.setattr("spanbook.store.clickhouse.engine._SWEEP_SECONDS", 0)
+    monkeypatch.setattr("spanbook.storage.clickhouse.engine._SWEEP_SECONDS", 0)
     writer, reader = open_store(tmp_path / "a", one_server), open_store(tmp_path / "b", one_server)
     writer.add(healthy_run())
     with reader.read() as snapshot:
@@ -139,7 +139,7 @@ def test_a_long_reader_keeps_its_segments(one_server, clickhouse, tmp_path, monk
 
 
 def test_a_reader_whose_segments_are_gone_gets_an_error(one_server, tmp_path, monkeypatch):
-    monkeypatch.setattr("spanbook.store.clickhouse.turns.Turns._announce", lambda *_: None)
+    monkeypatch.setattr("spanbook.storage.clickhouse.lease.Turns._announce", lambda *_: None)
     writer, reader = open_store(tmp_path / "a", one_server), open_store(tmp_path / "b", one_server)
     writer.add(healthy_run())
     with reader.read() as snapshot:
@@ -172,10 +172,10 @@ def test_commits_outlive_a_loss_of_power_that_undoes_their_renames(
     head = writer.engine.cluster.turns.head
     synced = head()
     writer.add(healthy_run(OTHER))
-    with writer.writing() as fold:
+    with writer.writing() as transaction:
         synced = head() if is_held else synced
-        fold.apply([tool("late", 0, 1)])
-        writer.commit(fold)
+        transaction.apply([tool("late", 0, 1)])
+        writer.commit(transaction)
     before = contents(writer)
     clickhouse.server.query(f"RENAME TABLE {clickhouse.name}.{head()} TO {clickhouse.name}.{synced}")
     assert contents(other) == before

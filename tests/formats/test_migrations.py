@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from support.spans import healthy_run, write_otlp
 
 from spanbook.analysis.summary import summarise
-from spanbook.store import analysing, segments
-from spanbook.store.manifest import FORMAT_VERSION, read_manifest, write_manifest
-from spanbook.store.migrations import _COLUMNS_OF_VERSION_1
-from spanbook.store.schema import column_names
+from spanbook.storage import analysing, segments
+from spanbook.storage.manifest import FORMAT_VERSION, read_manifest, write_manifest
+from spanbook.storage.migrations import _COLUMNS_OF_VERSION_1
+from spanbook.storage.schema import column_names
 
 SAMPLE = Path(__file__).with_name("version_1")
 ANSWERS = json.loads((SAMPLE / "answers.json").read_text())

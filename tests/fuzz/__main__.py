@@ -8,7 +8,7 @@ from pathlib import Path
 import atheris
 
 # Branches in these would not lead the search to anything in a parser, and would slow it.
-UNGUIDED = ("analysis", "cli", "privacy", "queries", "store")
+UNGUIDED = ("analysis", "interfaces", "privacy", "features", "storage")
 
 with atheris.instrument_imports(include=["spanbook"], exclude=[f"spanbook.{package}" for package in UNGUIDED]):
     from fuzz.edits import Choices

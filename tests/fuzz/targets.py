@@ -18,37 +18,37 @@ from fuzz import seeds
 from fuzz.edits import damaged, edited, json_lines, words_in
 from spanbook.analysis.run import Run
 from spanbook.analysis.summary import call_row, summarise
-from spanbook.cli.main import main
-from spanbook.content.recorded_calls import read_calls
-from spanbook.content.recording import read_portable
-from spanbook.content.streams import mask_body
-from spanbook.dialects.translate import translate_records
 from spanbook.errors import SpanbookError
+from spanbook.features.replay.walking import walk_recording
+from spanbook.features.shared.time_zones import parse_zone
+from spanbook.ingest.coding_agents.discovery import Scan, group_sessions, read_session
+from spanbook.ingest.coding_agents.spans import SessionSpans
+from spanbook.ingest.dialects.translate import translate_records
+from spanbook.ingest.files.reader import FileReport, read_file
+from spanbook.ingest.files.times import Zone
+from spanbook.interfaces.cli.main import main
 from spanbook.journal.reader import Batch, Journal
-from spanbook.metering.pricer import Pricer
 from spanbook.model.records import Log, Score, Span, run_of
 from spanbook.model.w3c import format_headers, parse_headers
 from spanbook.otlp.encode import logs_request, traces_request
 from spanbook.otlp.from_json import decode_json_request
 from spanbook.otlp.from_protobuf import decode_protobuf
 from spanbook.otlp.protobuf_bytes import has_more_parts
-from spanbook.privacy.gate import Gate
+from spanbook.pricing.pricer import Pricer
 from spanbook.privacy.placeholders import Placeholders
-from spanbook.queries.walking import walk_recording
-from spanbook.queries.zones import parse_zone
+from spanbook.privacy.redactor import Redactor
+from spanbook.replay.format.calls import read_calls
+from spanbook.replay.format.entries import read_portable
+from spanbook.replay.format.streams import mask_body
 from spanbook.sdk import process
-from spanbook.sdk.wire.exchange import Exchange
-from spanbook.sdk.wire.framing import amazon_frames, events_for
-from spanbook.sdk.wire.recognition import recognise
-from spanbook.sdk.wire.request import Request
+from spanbook.sdk.capture.exchange import Exchange
+from spanbook.sdk.capture.framing import amazon_frames, events_for
+from spanbook.sdk.capture.recognition import recognise
+from spanbook.sdk.capture.request import Request
 from spanbook.settings import Settings
-from spanbook.sources.agents.discovery import Scan, group_sessions, read_session
-from spanbook.sources.agents.spans import SessionSpans
-from spanbook.sources.files import FileReport, read_file
-from spanbook.sources.times import Zone
-from spanbook.store.store import Store
+from spanbook.storage.store import Store
 
-_GATE = Gate(Settings(home=""), "a key")
+_REDACTOR = Redactor(Settings(home=""), "a key")
 _PRICER = Pricer(None)
 # A real store costs as much as some dozens of tries without one.
 _ONE_STORED_IN = 64
@@ -73,7 +73,7 @@ def headers(choices, folder):
 
 def streams(choices, folder):
     """A model call as the hooks tell it. Under `strict`, a fault in reading it is raised."""
-    words = words_in("sdk/wire/apis/*.py", "metering/providers.py")
+    words = words_in("sdk/capture/apis/*.py", "pricing/usage_reader.py")
     path, request = request_for(choices.of(("chat", "responses", "anthropic", "gemini", "bedrock")), choices.one_in(2))
     content_type, sound = render(path, request, Turn(tools=choices.of(([], [("find", {"q": 1})]))))
     body = damaged(b"".join(_edited_chunks(content_type, sound, choices, words)), choices)
@@ -100,13 +100,13 @@ def streams(choices, folder):
 
 
 def dialects(choices, folder):
-    words = words_in("dialects/*.py", "model/attrs.py")
+    words = words_in("ingest/dialects/*.py", "model/attrs.py")
     records = copy.deepcopy(choices.of(seeds.foreign_records()))
     for _ in range(1 + choices.below(3)):
         record = choices.of(records)
         holder = choices.of([record, *getattr(record, "events", ())])
         holder.attributes = edited(holder.attributes, choices, words)
-    _check(map(_GATE.record, translate_records(records)), choices, folder)
+    _check(map(_REDACTOR.record, translate_records(records)), choices, folder)
 
 
 def otlp(choices, folder):
@@ -125,15 +125,15 @@ def otlp(choices, folder):
     except ValueError:
         return
     gaps = [gap for each in decoded.rejections if (gap := each.gap())]
-    _check(map(_GATE.record, [*translate_records(decoded.records), *gaps]), choices, folder)
+    _check(map(_REDACTOR.record, [*translate_records(decoded.records), *gaps]), choices, folder)
 
 
 def span_files(choices, folder):
-    values = edited(choices.of(seeds.span_files()), choices, words_in("sources/*.py", "model/records.py"))
+    values = edited(choices.of(seeds.span_files()), choices, words_in("ingest/files/*.py", "model/records.py"))
     data = json.dumps(values, indent=1).encode() if choices.one_in(8) else json_lines(values)
     (path := folder / "spans").write_bytes(damaged(data, choices))
     zone = None if choices.one_in(4) else Zone(parse_zone("America/New_York"), 1)
-    _check(map(_GATE.record, read_file(FileReport(str(path)), zone, lambda _: None)), choices, folder / "store")
+    _check(map(_REDACTOR.record, read_file(FileReport(str(path)), zone, lambda _: None)), choices, folder / "store")
 
 
 def agent_logs(choices, folder):
@@ -141,12 +141,14 @@ def agent_logs(choices, folder):
     chosen = choices.of(list(case))
     for name, values in case.items():
         if name == chosen:
-            data = damaged(json_lines(edited(values, choices, words_in("sources/agents/*.py"))), choices)
+            data = damaged(json_lines(edited(values, choices, words_in("ingest/coding_agents/*.py"))), choices)
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data if name == chosen else json_lines(values))
     (scan := Scan({})).add(str(folder))
     for (agent, session), logs in group_sessions(scan.files).items():
-        _check(map(_GATE.record, SessionSpans(read_session(agent, session, logs)).records), choices, folder / "store")
+        _check(
+            map(_REDACTOR.record, SessionSpans(read_session(agent, session, logs)).records), choices, folder / "store"
+        )
 
 
 def journal(choices, folder):
@@ -187,9 +189,9 @@ def _edited_chunks(content_type, chunks, choices, words):
     return [event_bytes(json.dumps(event)) for event in edited(events, choices, words)]
 
 
-def _check(gated, choices, home):
+def _check(redacted, choices, home):
     """Gated records can be journalled, analysed without the fold's safety net, stored and shown."""
-    records = msgspec.json.Decoder(Span | Log | Score).decode_lines(msgspec.json.Encoder().encode_lines(list(gated)))
+    records = msgspec.json.Decoder(Span | Log | Score).decode_lines(msgspec.json.Encoder().encode_lines(list(redacted)))
     for run_id in dict.fromkeys(run_of(each) for each in records if isinstance(each, Span)):
         spans, scores = ([r for r in records if type(r) is kind and run_of(r) == run_id] for kind in (Span, Score))
         run = Run(run_id, spans, scores, LONG_AFTER)

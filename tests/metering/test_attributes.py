@@ -9,9 +9,9 @@ from support.agent_logs import Codex
 from support.spans import chat, root, span, write_otlp
 
 import spanbook
-from spanbook.metering.providers import usage_attributes
-from spanbook.metering.usage import read_usage
 from spanbook.model import attrs
+from spanbook.pricing.usage import read_usage
+from spanbook.pricing.usage_reader import usage_attributes
 
 
 @pytest.fixture

@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spanbook.analysis.rows import CallRow
-from spanbook.metering.charges import read_charge
-from spanbook.metering.pricer import Pricer
-from spanbook.metering.replies import inner_calls, reply_attributes
-from spanbook.metering.usage import read_usage
 from spanbook.model import attrs
+from spanbook.pricing.charges import read_charge
+from spanbook.pricing.pricer import Pricer
+from spanbook.pricing.replies import inner_calls, reply_attributes
+from spanbook.pricing.usage import read_usage
 
 WORDS = st.sampled_from(
     """output content candidates groundingMetadata webSearchQueries groundingChunks tool_usage web_search tools type

@@ -3,7 +3,7 @@
 import pytest
 from support.agent_logs import Claude
 
-from spanbook.metering import price_list
+from spanbook.pricing import price_list
 
 # 100 tokens in and 10 out.
 CALL_USD = 0.00045

@@ -13,7 +13,7 @@ from support.spans import T0, chat, root
 from support.varied_runs import ZONES, varied_runs
 
 from spanbook.settings import load_settings
-from spanbook.store.store import Store
+from spanbook.storage.store import Store
 
 SPANS, RUNS = varied_runs(48)
 _LINK = re.compile(r'<a [^>]*?href="(/runs[^"]*)"([^>]*)>(.*?)</a>', re.S)

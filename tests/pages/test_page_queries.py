@@ -7,22 +7,22 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.spans import T0, TRACE, chat, healthy_run, hex_id, root, span, tool, write_otlp
 
-from spanbook.queries.figures import moment
-from spanbook.queries.filters import RunFilter
-from spanbook.queries.history import latest_releases
-from spanbook.queries.listings import list_runs, list_sessions
-from spanbook.queries.lookup import find_run
-from spanbook.queries.nearby import alike_runs, neighbour
-from spanbook.queries.orders import RUN_SORTS
-from spanbook.queries.overview import overview
-from spanbook.queries.show import Inspection
-from spanbook.queries.stats import stats
-from spanbook.queries.waterfall import waterfall
+from spanbook.features.overview.overview import overview
+from spanbook.features.releases.history import latest_releases
+from spanbook.features.runs.listings import list_runs, list_sessions
+from spanbook.features.runs.related_runs import alike_runs, neighbour
+from spanbook.features.shared.charts import Datum, chart
+from spanbook.features.shared.figures import moment
+from spanbook.features.shared.filters import RunFilter
+from spanbook.features.shared.lookup import find_run
+from spanbook.features.shared.sorting import RUN_SORTS
+from spanbook.features.stats.stats import stats
+from spanbook.features.trace.messages import cards
+from spanbook.features.trace.show import Inspection
+from spanbook.features.trace.timeline import timeline
+from spanbook.features.trace.waterfall import waterfall
 from spanbook.settings import Settings
-from spanbook.store.store import Store
-from spanbook.web.charts import Datum, chart
-from spanbook.web.messages import cards
-from spanbook.web.timeline import timeline
+from spanbook.storage.store import Store
 
 HOUR = 3_600_000
 ALL = RunFilter()

@@ -13,8 +13,8 @@ from support.pages import MARKUP, SPELT_OUT, Html, huge_run, marked_up_run
 from support.server import Server, eventually, new_trace
 from support.spans import T0, chat, healthy_run, hex_id, root, span, tool, write_otlp
 
-from spanbook.web.addresses import PAGE_PATHS
-from spanbook.web.site import PAGES
+from spanbook.interfaces.web.addresses import PAGE_PATHS
+from spanbook.interfaces.web.site import PAGES
 
 FORM = "application/x-www-form-urlencoded"
 WRITE_TOKEN = "invented-write-token"
@@ -51,9 +51,9 @@ def assert_is_inert(html, scripts):
 
 def test_the_server_knows_every_page_and_loads_none_at_its_start():
     assert set(PAGES) == set(PAGE_PATHS)
-    loaded = run_python("import sys, spanbook.server.app; print(*sys.modules)").stdout.split()
-    assert [name for name in loaded if name.startswith(("jinja2", "duckdb", "spanbook.web."))] == [
-        "spanbook.web.addresses"
+    loaded = run_python("import sys, spanbook.interfaces.http.app; print(*sys.modules)").stdout.split()
+    assert [name for name in loaded if name.startswith(("jinja2", "duckdb", "spanbook.interfaces.web."))] == [
+        "spanbook.interfaces.web.addresses"
     ]
 
 

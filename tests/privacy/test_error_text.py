@@ -14,10 +14,10 @@ from support.wire import ask
 
 import spanbook
 from spanbook.model.records import Event
-from spanbook.privacy.gate import Gate
+from spanbook.privacy.redactor import Redactor
 from spanbook.settings import Settings
 
-GATE = Gate(Settings(home=""), "a key")
+REDACTOR = Redactor(Settings(home=""), "a key")
 NAME, ILLNESS, ORDER = "Jane Roe", "diabetes", 48213
 PRIVATE = ("Jane", "Roe", ILLNESS, "张伟", "planted prompt", "divorce")
 
@@ -72,12 +72,12 @@ WHOLE = [
 
 @pytest.mark.parametrize(("message", "kept"), REDUCED)
 def test_what_is_not_known_to_be_safe_is_left_out(message, kept):
-    assert GATE.error_message(message) == kept
+    assert REDACTOR.error_message(message) == kept
 
 
 @pytest.mark.parametrize("message", WHOLE)
 def test_technical_words_codes_and_a_programs_names_are_kept(message):
-    assert GATE.error_message(message) == message
+    assert REDACTOR.error_message(message) == message
 
 
 pieces = st.sampled_from([*"'\"`{}:=?. \\n", "value", "failed ", "503", " tokens", "Max ", '{"error": {"message": "'])
@@ -85,9 +85,9 @@ pieces = st.sampled_from([*"'\"`{}:=?. \\n", "value", "failed ", "503", " tokens
 
 @given(st.lists(pieces | st.sampled_from([f" {NAME} ", *WHOLE]), max_size=12).map("".join))
 def test_a_name_never_survives_and_passing_twice_changes_nothing(message):
-    once = GATE.error_message(message)
+    once = REDACTOR.error_message(message)
     assert "Jane" not in once
-    assert GATE.error_message(once) == once
+    assert REDACTOR.error_message(once) == once
 
 
 def with_f_string(name, illness):

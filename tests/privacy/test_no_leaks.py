@@ -12,7 +12,7 @@ from support.spans import T0, chat, otlp_json, root, tool
 import spanbook
 from spanbook.model.records import Event, Log
 from spanbook.otlp.encode import logs_request, traces_request
-from spanbook.privacy.gate import Gate
+from spanbook.privacy.redactor import Redactor
 
 PRIVATE = f"{API_KEY} {EMAIL}"
 CONTENT = f"{PROMPT} {PRIVATE}"
@@ -105,8 +105,8 @@ def test_nothing_planted_is_stored(way_in, tmp_path, home, cli):
 
 @pytest.mark.parametrize("way_in", WAYS_IN)
 def test_without_the_gate_all_of_it_would_be(way_in, tmp_path, home, cli, monkeypatch):
-    monkeypatch.setattr(Gate, "record", lambda self, record: record)
-    monkeypatch.setattr(Gate, "attributes", lambda self, attributes, run, own: dict(attributes))
+    monkeypatch.setattr(Redactor, "record", lambda self, record: record)
+    monkeypatch.setattr(Redactor, "attributes", lambda self, attributes, run, own: dict(attributes))
     way_in(tmp_path, cli)
     assert leaks(home / "segments") == [API_KEY, EMAIL, PROMPT]
 

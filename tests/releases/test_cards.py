@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from spanbook.queries.cards import CONDITIONS, IDENTITY
+from spanbook.features.releases.cards import CONDITIONS, IDENTITY
 
 CARD = dict.fromkeys((*IDENTITY, *CONDITIONS), "x") | {
     "tools": ["a", "b"],

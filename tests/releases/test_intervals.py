@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from spanbook.queries.releases import intervals
-from spanbook.queries.releases.shifts import Design
+from spanbook.features.releases import intervals
+from spanbook.features.releases.shifts import Design
 
 
 def design(base, new):

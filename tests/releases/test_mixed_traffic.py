@@ -8,14 +8,14 @@ import pytest
 from support.spans import chat, root, span, write_otlp
 
 from spanbook.errors import SpanbookError
-from spanbook.queries.filters import RunFilter
-from spanbook.queries.history import latest_releases
-from spanbook.queries.releases import sample
-from spanbook.queries.releases.diagnose import diagnose
-from spanbook.queries.releases.gate import gate
-from spanbook.queries.releases.tasks import Task
+from spanbook.features.releases import sample
+from spanbook.features.releases.diagnose import diagnose
+from spanbook.features.releases.gate import gate
+from spanbook.features.releases.history import latest_releases
+from spanbook.features.releases.tasks import Task
+from spanbook.features.shared.filters import RunFilter
 from spanbook.settings import Settings
-from spanbook.store.store import Store
+from spanbook.storage.store import Store
 
 
 def runs(release, count, service="shop", environment=None, *, ms=500, usd=0.01, wait=0, noise=0.2, **labels):

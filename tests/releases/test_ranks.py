@@ -6,12 +6,12 @@ from random import Random
 import pytest
 from support.traffic import World
 
+from spanbook.features.shared import percentiles
+from spanbook.features.shared.filters import RunFilter
+from spanbook.features.stats.stats import stats
 from spanbook.model import attrs
-from spanbook.queries import ranks
-from spanbook.queries.filters import RunFilter
-from spanbook.queries.stats import stats
 from spanbook.settings import Settings
-from spanbook.store.store import Store
+from spanbook.storage.store import Store
 
 SHAPES = (
     lambda chance: round(chance.lognormvariate(20, 2)),
@@ -21,10 +21,10 @@ SHAPES = (
 )
 
 
-@pytest.mark.parametrize("most_held", [0, ranks.MOST_HELD])
+@pytest.mark.parametrize("most_held", [0, percentiles.MOST_HELD])
 @pytest.mark.parametrize("size", [1, 2, 20, 100, 301])
 def test_each_percentile_is_the_value_of_nearest_rank(home, monkeypatch, most_held, size):
-    monkeypatch.setattr(ranks, "MOST_HELD", most_held)
+    monkeypatch.setattr(percentiles, "MOST_HELD", most_held)
     chance = Random(size)
     groups = {key: [shape(chance) for _ in range(size)] for key, shape in zip((0, 1, 2, None), SHAPES, strict=True)}
     rows = ", ".join(f"({key}, {value})" for key, values in groups.items() for value in values).replace("None", "NULL")
@@ -34,7 +34,7 @@ def test_each_percentile_is_the_value_of_nearest_rank(home, monkeypatch, most_he
             at_ranks = [known[math.ceil(len(known) * percent / 100) - 1] for percent in (50, 95, 99)]
             expected[key,] = {"value": (len(known), known[-1], *at_ranks)}
     with Store(Settings(home=str(home))).read() as snapshot:
-        assert ranks.ranks_by_key(snapshot, {"value": "v", "none": "NULL"}, source, ["k"], None, size) == expected
+        assert percentiles.ranks_by_key(snapshot, {"value": "v", "none": "NULL"}, source, ["k"], None, size) == expected
 
 
 def test_stats_do_not_change_where_values_are_too_many_to_hold(home, monkeypatch):
@@ -47,7 +47,7 @@ def test_stats_do_not_change_where_values_are_too_many_to_hold(home, monkeypatch
     store.add(spans)
     with store.read() as snapshot:
         held = [stats(snapshot, by, RunFilter()) for by in ([], ["slice"], ["model"])]
-        monkeypatch.setattr(ranks, "MOST_HELD", 0)
+        monkeypatch.setattr(percentiles, "MOST_HELD", 0)
         assert [stats(snapshot, by, RunFilter()) for by in ([], ["slice"], ["model"])] == held
     assert held[0].groups[0].ttft.ttft_ms.p99
     assert held[2].groups[0].routes[0].after_headers_share

@@ -12,7 +12,7 @@ import jsonschema
 import pytest
 from support.spans import chat, hex_id, root, span, tool, write_otlp
 
-from spanbook.queries.releases.results import diagnosis_schema
+from spanbook.features.releases.results import diagnosis_schema
 
 SCHEMA_FILE = Path(__file__).parents[2] / "docs" / "diagnosis.schema.json"
 HOUR_MS = 3_600_000
@@ -268,8 +268,8 @@ def test_executed_ablations_explain_a_fall_in_success_and_stay_out_of_the_store(
 
 
 _IMPORTER = """
-import spanbook.cli.main
-spanbook.cli.main.main(["import", "model.json" if spanbook.pinned("model") else "other.json"])
+import spanbook.interfaces.cli.main
+spanbook.interfaces.cli.main.main(["import", "model.json" if spanbook.pinned("model") else "other.json"])
 """
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from spanbook.queries.releases.shifts import Design, from_baseline, measure
+from spanbook.features.releases.shifts import Design, from_baseline, measure
 
 DRAWS = {
     "long tails": lambda chance, size: chance.pareto(1.2, size),

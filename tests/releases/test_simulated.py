@@ -7,13 +7,13 @@ import pytest
 from support.spans import chat, hex_id, retry, root, tool, write_otlp
 from support.traffic import CAUSES, WAYS, Release, World, trial
 
-from spanbook.queries.filters import RunFilter
-from spanbook.queries.releases import sample
-from spanbook.queries.releases.diagnose import diagnose
-from spanbook.queries.releases.gate import gate
-from spanbook.queries.releases.tasks import Task
+from spanbook.features.releases import sample
+from spanbook.features.releases.diagnose import diagnose
+from spanbook.features.releases.gate import gate
+from spanbook.features.releases.tasks import Task
+from spanbook.features.shared.filters import RunFilter
 from spanbook.settings import Settings
-from spanbook.store.store import Store
+from spanbook.storage.store import Store
 
 RUNS = 400
 

@@ -10,7 +10,7 @@ from support.spans import LONG_AFTER, TRACE, chat, root, span, tool, write_otlp
 from spanbook.analysis import subsequence
 from spanbook.analysis.diff import roots_of
 from spanbook.analysis.run import Run
-from spanbook.queries.diffing import compare_sides
+from spanbook.features.diff.diffing import compare_sides
 
 GOOD, BAD = ["wait", "find", "get", "wait", "refund"], ["wait", "wait", "find", "get", "refund"]
 

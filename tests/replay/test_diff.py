@@ -5,7 +5,7 @@ from support.spans import LONG_AFTER, TRACE, chat, root, span, tool, write_otlp
 
 from spanbook.analysis.diff import roots_of
 from spanbook.analysis.run import Run
-from spanbook.queries.diffing import compare_sides
+from spanbook.features.diff.diffing import compare_sides
 
 
 def compared(before, after):

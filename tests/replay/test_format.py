@@ -19,12 +19,12 @@ from support.leaks import API_KEY, EMAIL
 from support.wire import ask
 
 import spanbook
-from spanbook.content.deltas import apply_delta, delta
-from spanbook.content.streams import mask_body
 from spanbook.privacy.placeholders import Placeholders
-from spanbook.replay.bindings import Bindings
-from spanbook.replay.objects import decode_object
-from spanbook.sdk.recording.objects import Frozen
+from spanbook.replay.format.deltas import apply_delta, delta
+from spanbook.replay.format.streams import mask_body
+from spanbook.replay.playback.bindings import Bindings
+from spanbook.replay.playback.objects import decode_object
+from spanbook.replay.recording.objects import Frozen
 
 TEXT = st.text("ab\n", max_size=3).map(lambda text: text * 40) | st.text(max_size=3)
 JSON = st.recursive(

@@ -71,7 +71,7 @@ def test_a_secret_in_a_large_result_is_known_to_the_small_call_after_it(model, h
 )
 def test_a_replay_says_why_an_input_was_not_kept(limit, call, why, model, cli):
     source = f"""
-        import spanbook.sdk.recording.take
+        import spanbook.replay.recording.take
         spanbook.sdk.{limit}
         print(len({call}.content))
     """

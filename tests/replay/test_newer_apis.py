@@ -9,7 +9,7 @@ from support.replaying import program, record, replay
 def test_a_model_call_that_was_recorded_as_a_plain_request_is_served(model, cli, monkeypatch):
     model.script(Turn(chunks=[b'{"data": "a cat"}'], headers={"content-type": "application/json"}))
     command = program("""
-        from spanbook.sdk.wire import recognition
+        from spanbook.sdk.capture import recognition
         if os.environ.get("KNOWS_NO_API"):
             recognition._APIS.clear()
         url = os.environ["MODEL_URL"] + "/v1/images/generations"

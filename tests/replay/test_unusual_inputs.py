@@ -10,7 +10,7 @@ from support.leaks import API_KEY, leaks
 from support.replaying import program, record, replay
 
 from spanbook.privacy.placeholders import Placeholders
-from spanbook.replay.bindings import Bindings
+from spanbook.replay.playback.bindings import Bindings
 
 YIELDING = """
     @spanbook.tool

@@ -9,8 +9,8 @@ from support.server import PROTOBUF, Server, export_by_grpc, new_trace, protobuf
 from support.spans import healthy_run
 
 from spanbook.errors import SpanbookError
-from spanbook.server.access import Access
-from spanbook.server.limits import Refusal
+from spanbook.interfaces.http.auth import Access
+from spanbook.interfaces.http.limits import Refusal
 from spanbook.settings import Settings
 
 WRITE_TOKEN = "invented-write-token"

@@ -11,7 +11,7 @@ from support.leaks import EMAIL, leaks
 from support.server import Server, eventually, new_trace
 from support.spans import healthy_run, otlp_json, root, write_otlp
 
-WITHOUT_GRPC = "import sys; sys.modules['grpc'] = None; from spanbook.cli.main import main; sys.exit(main())"
+WITHOUT_GRPC = "import sys; sys.modules['grpc'] = None; from spanbook.interfaces.cli.main import main; sys.exit(main())"
 
 
 @pytest.mark.slow

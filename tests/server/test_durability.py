@@ -34,7 +34,7 @@ from spanbook.files import locked
 from spanbook.journal.format import VERSION, Header
 from spanbook.journal.synced import SyncedJournal
 from spanbook.settings import load_settings
-from spanbook.store.store import Store
+from spanbook.storage.store import Store
 
 
 def test_an_append_is_done_only_after_a_sync_and_waiting_ones_share_the_next(tmp_path, monkeypatch):

@@ -8,11 +8,11 @@ from support.cli import codes
 from support.server import JSON, PROTOBUF, Server, export_by_grpc, new_trace, protobuf, with_limits
 from support.spans import chat, healthy_run, otlp_json, root, tool
 
+from spanbook.interfaces.http import limits
+from spanbook.interfaces.http.limits import MIB
+from spanbook.interfaces.http.signals import SIGNALS, Export
 from spanbook.model import attrs
 from spanbook.otlp.protobuf_bytes import has_more_parts
-from spanbook.server import limits
-from spanbook.server.limits import MIB
-from spanbook.server.signals import SIGNALS, Export
 
 
 def field(number, value):

@@ -13,13 +13,13 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families
 from support.server import Server, eventually, free_port, new_trace, request
 from support.spans import LONG_AFTER, T0, chat, healthy_run, root, tool
 
+from spanbook.features.prometheus import meter
+from spanbook.features.prometheus.meter import Meter
+from spanbook.interfaces.http.prometheus import render
 from spanbook.model import attrs
 from spanbook.model.records import Log, make_score
-from spanbook.queries import meter
-from spanbook.queries.meter import Meter
-from spanbook.server.prometheus import render
 from spanbook.settings import load_settings
-from spanbook.store.store import Store
+from spanbook.storage.store import Store
 
 OPEN_METRICS = "application/openmetrics-text;version=1.0.0"
 INPUT_TOKENS = "gen_ai_client_inference_usage_input_tokens_total"

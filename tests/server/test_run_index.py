@@ -3,12 +3,12 @@ import random
 import pytest
 from support.spans import LONG_AFTER, root, span, tool
 
-from spanbook.queries import run_index
-from spanbook.queries.filters import RunFilter
-from spanbook.queries.listings import list_runs
-from spanbook.queries.lookup import find_run
+from spanbook.features.runs.listings import list_runs
+from spanbook.features.shared.filters import RunFilter
+from spanbook.features.shared.lookup import find_run
 from spanbook.settings import load_settings
-from spanbook.store.store import Store
+from spanbook.storage import run_index
+from spanbook.storage.store import Store
 
 
 @pytest.mark.slow

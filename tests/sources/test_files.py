@@ -8,8 +8,8 @@ from google.protobuf.json_format import MessageToJson
 from support.cli import codes
 from support.spans import healthy_run, otlp_json, root, span, tool, write_otlp
 
+from spanbook.ingest.files import json_values, reader
 from spanbook.otlp.encode import traces_request
-from spanbook.sources import files, json_values
 
 REQUEST = otlp_json(healthy_run())
 LINES = "".join(json.dumps(otlp_json([each])) + "\n" for each in healthy_run())
@@ -79,7 +79,7 @@ def test_a_file_with_nothing_usable_is_an_error_that_names_the_cause(tmp_path, c
 
 
 def test_a_request_over_the_limit_is_refused(tmp_path, cli, monkeypatch):
-    for module in (files, json_values):
+    for module in (reader, json_values):
         monkeypatch.setattr(module, "MAX_REQUEST_BYTES", 100)
     for form in ("one request", "indented", "protobuf"):
         (tmp_path / "data").write_bytes(FORMS[form])

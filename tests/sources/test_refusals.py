@@ -163,6 +163,6 @@ def test_a_servers_log_with_ids_and_durations_gives_logs_and_no_span(tmp_path, c
 
 
 def test_a_file_longer_than_what_it_is_judged_by_is_read_whole(tmp_path, cli, monkeypatch):
-    monkeypatch.setattr("spanbook.sources.files.JUDGED_RECORDS", 2)
+    monkeypatch.setattr("spanbook.ingest.files.reader.JUDGED_RECORDS", 2)
     values = [RUN, *(call(**COUNTS) | {"span_id": f"c{number}"} for number in range(5))]
     assert cli.json("digest", write(tmp_path / "spans.jsonl", values))["llm_calls"] == 5

@@ -4,7 +4,7 @@ import pytest
 from support.spans import chat, hex_id, root, span
 
 from spanbook.settings import Settings
-from spanbook.store.store import Store
+from spanbook.storage.store import Store
 
 
 def test_a_total_on_an_agent_counts_once_in_every_order_and_split(home, cli):

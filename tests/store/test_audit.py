@@ -8,7 +8,7 @@ from support.leaks import PROMPT
 from support.spans import TRACE, healthy_run, span, tool, write_otlp
 
 import spanbook
-from spanbook.queries import auditing
+from spanbook.features.retention import auditing
 
 
 def events(cli, *arguments):

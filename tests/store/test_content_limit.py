@@ -8,7 +8,7 @@ from support.server import Server, protobuf
 from support.spans import root, tool
 
 import spanbook
-from spanbook.content import allowance
+from spanbook.content import size_cap
 
 MB = 1024 * 1024
 
@@ -58,7 +58,7 @@ def test_content_from_before_and_from_other_processes_counts(home):
 
 
 def test_content_that_was_deleted_by_hand_is_room_again(home, monkeypatch):
-    monkeypatch.setattr(allowance, "_FILES_AT_A_TIME", 3)
+    monkeypatch.setattr(size_cap, "_FILES_AT_A_TIME", 3)
     spanbook.init("first", record=True)
     for number in range(10):
         work(number)

@@ -9,7 +9,7 @@ from support.cli import codes, python_command, run_python
 
 import spanbook
 from spanbook.journal import writer
-from spanbook.store import store
+from spanbook.storage import store
 
 STUCK_IN_A_TOOL = """
     import os, sys, time, spanbook
@@ -100,14 +100,14 @@ WRITER = """
 """
 FOLDER = """
     from spanbook.settings import load_settings
-    from spanbook.store.store import Store
+    from spanbook.storage.store import Store
     for _ in range(20_000):
         Store(load_settings()).refresh()
 """
 READER = """
     import time
     from spanbook.settings import load_settings
-    from spanbook.store.store import Store
+    from spanbook.storage.store import Store
     store, most = Store(load_settings()), 0
     for _ in range(20_000):
         with store.read() as snapshot:

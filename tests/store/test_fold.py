@@ -12,10 +12,10 @@ from support.spans import LONG_AFTER, T0, TRACE, chat, healthy_run, hex_id, root
 from spanbook.analysis.run import Run
 from spanbook.model.records import MINUTE, Log, make_score
 from spanbook.settings import Settings
-from spanbook.store import segments, spool
-from spanbook.store.embedded.tables import ParquetSnapshot
-from spanbook.store.manifest import read_manifest
-from spanbook.store.store import Store
+from spanbook.storage import segments, spool
+from spanbook.storage.manifest import read_manifest
+from spanbook.storage.parquet.tables import ParquetSnapshot
+from spanbook.storage.store import Store
 
 UNIQUE = "msg_01a2b3c4d5e6f7"
 LONE, FORK = "cd" * 16, "ef" * 16

@@ -12,8 +12,8 @@ from support.spans import T0, TRACE, chat, healthy_run, root, tool, write_otlp
 import spanbook
 from spanbook.model.records import Log
 from spanbook.settings import Settings, load_settings
-from spanbook.store import store
-from spanbook.store.store import Store
+from spanbook.storage import store
+from spanbook.storage.store import Store
 
 NAME = "a-private-name"
 OTHER = "cd" * 16

@@ -7,13 +7,14 @@ import duckdb
 import pytest
 from support.spans import LONG_AFTER, chat, hex_id, write_otlp
 
-from spanbook.content.pieces import ContentStore
+from spanbook.content.files import ContentStore
+from spanbook.features.reprice import repricing
+from spanbook.features.usage import usage
 from spanbook.model.records import Score
-from spanbook.queries import repricing, usage
 from spanbook.settings import Settings
-from spanbook.store import spool
-from spanbook.store.embedded.tables import ParquetSnapshot
-from spanbook.store.store import Store
+from spanbook.storage import spool
+from spanbook.storage.parquet.tables import ParquetSnapshot
+from spanbook.storage.store import Store
 
 RUNS = 200
 PRICES = 'version = "1"\n[models."gpt-4.1-mini"]\ninput = 1\noutput = 2\n'

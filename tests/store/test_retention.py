@@ -16,9 +16,9 @@ import spanbook
 from spanbook.model.records import MINUTE, Log
 from spanbook.model.sampling import is_sampled, sample_weight
 from spanbook.settings import Settings
-from spanbook.store.manifest import read_manifest
-from spanbook.store.retention import prune
-from spanbook.store.store import Store
+from spanbook.storage.manifest import read_manifest
+from spanbook.storage.retention import prune
+from spanbook.storage.store import Store
 
 TOTALS = ("runs", "spans", "llm_calls", "tool_calls", "tool_errors", "tokens", "cost", "success", "latency_ms")
 UNIQUE = "msg_01a2b3c4d5e6f7"

@@ -2,7 +2,7 @@
 
 from spanbook.model.records import Log
 from spanbook.settings import load_settings
-from spanbook.store.store import Store
+from spanbook.storage.store import Store
 from support.spans import T0, chat, healthy_run, hex_id, root, span, tool
 
 LOOPING, HEALTHY = "a1" * 16, "b2" * 16

@@ -6,7 +6,7 @@ import sys
 import textwrap
 from dataclasses import dataclass
 
-from spanbook.cli.main import main
+from spanbook.interfaces.cli.main import main
 
 
 @dataclass

@@ -1,8 +1,8 @@
 """Stores that share a ClickHouse database, and what is really on its shards."""
 
 from spanbook.settings import Settings
-from spanbook.store.snapshot import VIEWS
-from spanbook.store.store import Store
+from spanbook.storage.snapshot import VIEWS
+from spanbook.storage.store import Store
 from support.spans import LONG_AFTER
 
 KEY = "one key for the whole fleet"

@@ -3,7 +3,7 @@
 import json
 
 from spanbook.analysis.run import Run
-from spanbook.dialects.translate import translate_records
+from spanbook.ingest.dialects.translate import translate_records
 from spanbook.model.records import MILLISECOND, Log, Span
 from support.spans import LONG_AFTER, T0, TRACE, analyse, span
 

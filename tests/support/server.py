@@ -91,8 +91,8 @@ class Server:
 
 def with_limits(**changed):
     """The command, with limits that a quick test can reach."""
-    change = f"from spanbook.server import limits; vars(limits).update({changed!r})"
-    return "-c", f"import sys; {change}; from spanbook.cli.main import main; sys.exit(main())"
+    change = f"from spanbook.interfaces.http import limits; vars(limits).update({changed!r})"
+    return "-c", f"import sys; {change}; from spanbook.interfaces.cli.main import main; sys.exit(main())"
 
 
 def request(port, method, path, body=None, **headers):

@@ -5,9 +5,9 @@ from hashlib import blake2b
 
 from spanbook.analysis.run import Run
 from spanbook.analysis.summary import summarise
-from spanbook.metering.pricer import Pricer
 from spanbook.model.records import MILLISECOND, Event, Span
 from spanbook.otlp.encode import as_json, traces_request
+from spanbook.pricing.pricer import Pricer
 
 T0 = 1_790_000_000 * 10**9
 LONG_AFTER = T0 + 10**15

@@ -15,7 +15,7 @@ from support.model_server import Turn
 from support.wire import QUESTION, ask, client_for, request_for
 
 import spanbook
-from spanbook.content.pieces import ContentStore
+from spanbook.content.files import ContentStore
 from spanbook.model import attrs
 from spanbook.testing import capture
 

@@ -132,7 +132,7 @@ def test_context_goes_only_to_listed_hosts_even_across_a_redirect(post, model):
 
 def test_a_fault_in_capture_does_not_reach_the_program(post, model, monkeypatch, capfd):
     spanbook.init()
-    chat = importlib.import_module("spanbook.sdk.wire.apis.openai_chat").Chat
+    chat = importlib.import_module("spanbook.sdk.capture.apis.openai_chat").Chat
     for method in ("read_event", "read_request"):
         monkeypatch.setattr(chat, method, lambda *arguments: 1 / 0)
         received = []

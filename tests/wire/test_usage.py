@@ -13,7 +13,7 @@ from support.wire import QUESTION, ask, client_for, request_for
 
 import spanbook
 from spanbook.model import attrs
-from spanbook.sdk.wire.framing import events_for
+from spanbook.sdk.capture.framing import events_for
 
 APIS = ("chat", "responses", "anthropic", "gemini", "bedrock")
 CLOUD_CLAUDE = {"anthropic_version": "1", "max_tokens": 9, "messages": QUESTION}

@@ -2,17 +2,17 @@
 
 from msgspec import Struct, structs
 
-from spanbook.analysis.claims import best_usage, call_key, with_splits
-from spanbook.analysis.copies import Copies, Group, has_failed, is_inferred, is_witness, nearness, provider_id
+from spanbook.analysis.call_spans import Copies, Group, has_failed, is_inferred, is_witness, nearness, provider_id
+from spanbook.analysis.detached_spend import Strays
+from spanbook.analysis.duplicate_ids import best_usage, call_key, with_splits
 from spanbook.analysis.grouping import group_calls
-from spanbook.analysis.strays import Strays
 from spanbook.analysis.tree import NO_PARENT, Tree
-from spanbook.metering.charges import Charge, read_charge
-from spanbook.metering.pricer import Price
-from spanbook.metering.usage import Usage, add_known, read_usage
 from spanbook.model import attrs
 from spanbook.model.records import CALL_KINDS, MILLISECOND, Attributes, Span
 from spanbook.model.values import as_count, as_flag, as_number, as_text
+from spanbook.pricing.charges import Charge, read_charge
+from spanbook.pricing.pricer import Price
+from spanbook.pricing.usage import Usage, add_known, read_usage
 
 _OUTSIDE_THE_LOOP = frozenset({"run", "agent", "tool", "retrieval", "guard", "verifier", "hook"})
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from spanbook.analysis.alignment import Alignment, Branch, Siblings, align
-from spanbook.analysis.copies import has_failed
+from spanbook.analysis.call_spans import has_failed
 from spanbook.analysis.run import Run
 from spanbook.analysis.tool_outcomes import hides_outcome
 from spanbook.analysis.tree import NO_PARENT

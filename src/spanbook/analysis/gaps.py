@@ -3,7 +3,7 @@
 from collections import Counter
 
 from spanbook.analysis.findings.finding import Evidence
-from spanbook.analysis.requests import is_refusal, requested_tools
+from spanbook.analysis.orphan_tool_calls import is_refusal, requested_tools
 from spanbook.analysis.stop_conditions import is_final_answer
 from spanbook.model import attrs
 from spanbook.model.values import as_flag

@@ -2,14 +2,23 @@
 
 from collections import defaultdict
 
-from spanbook.analysis.claims import Claim, call_key, same_calls
-from spanbook.analysis.copies import Copies, Group, has_failed, is_inferred, nearness, provider_id, source_of, tool_name
+from spanbook.analysis.call_spans import (
+    Copies,
+    Group,
+    has_failed,
+    is_inferred,
+    nearness,
+    provider_id,
+    source_of,
+    tool_name,
+)
+from spanbook.analysis.duplicate_ids import Claim, call_key, same_calls
 from spanbook.analysis.pairing import join_inferred, join_simultaneous, join_stream_ends
 from spanbook.analysis.tree import NO_PARENT, Tree
-from spanbook.metering.usage import Usage
 from spanbook.model import attrs
 from spanbook.model.records import CALL_KINDS, Span
 from spanbook.model.values import as_count, as_text
+from spanbook.pricing.usage import Usage
 
 # How far back a numbered attempt looks for the one before it. It bounds the search among parallel calls.
 _OPEN_CHAINS = 64

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from spanbook.analysis.head_span import is_flat
 from spanbook.analysis.outcome import Outcome, tolerance_ns
-from spanbook.analysis.ownership import is_flat
 from spanbook.analysis.tree import NO_PARENT, Tree
-from spanbook.metering.usage import has_negative_count
 from spanbook.model.records import MILLISECOND, Span
 from spanbook.model.wording import duration
+from spanbook.pricing.usage import has_negative_count
 
 # Work that only happens inside a run. As a root with no link, it has lost its context.
 _INNER_KINDS = frozenset({"tool", "step", "guard", "approval"})

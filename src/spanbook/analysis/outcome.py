@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from spanbook.analysis.ownership import find_callees, find_head, is_flat, own_roots, same_service, top_of
+from spanbook.analysis.head_span import find_callees, find_head, is_flat, own_roots, same_service, top_of
 from spanbook.analysis.stop_conditions import implied_stop_reason
 from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.model import attrs

@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from spanbook.analysis.copies import Group, has_failed, provider_id, source_of, tool_name
+from spanbook.analysis.call_spans import Group, has_failed, provider_id, source_of, tool_name
 from spanbook.analysis.outcome import CLOCK_TOLERANCE_NS
 from spanbook.analysis.tree import NO_PARENT, Tree
-from spanbook.metering.usage import Usage
 from spanbook.model import attrs
 from spanbook.model.records import END_OF_TIME_NS, Span
+from spanbook.pricing.usage import Usage
 
 # How many calls in progress a span is compared with. It bounds the search among parallel calls.
 _IN_PROGRESS = 512

@@ -13,8 +13,8 @@ from spanbook.analysis.stand_ins import STORED_CALL, stand_ins
 from spanbook.analysis.summary import call_row, summarise
 from spanbook.analysis.totals import total_calls
 from spanbook.analysis.tree import NO_PARENT
-from spanbook.metering.pricer import Price, Pricer
 from spanbook.model.records import END_OF_TIME_NS, Score, Span
+from spanbook.pricing.pricer import Price, Pricer
 
 _LATE = "spanbook.late"
 # The findings that need no deleted span, and what a late root tells besides.

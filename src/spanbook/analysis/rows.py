@@ -4,9 +4,9 @@ from msgspec import Struct
 
 from spanbook.analysis.findings.finding import Finding
 from spanbook.analysis.integrity import Problem
-from spanbook.metering.charges import Charge
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
+from spanbook.pricing.charges import Charge
 
 # The attributes that say which prompt a call used.
 PROMPT_MARKS = ("gen_ai.prompt.version", attrs.SYSTEM_INSTRUCTIONS, attrs.TOOL_DEFINITIONS)

@@ -1,7 +1,7 @@
 """Spans made up from a run's outline and calls, in place of those that were deleted."""
 
-from spanbook.analysis.claims import call_key
-from spanbook.analysis.copies import provider_id
+from spanbook.analysis.call_spans import provider_id
+from spanbook.analysis.duplicate_ids import call_key
 from spanbook.analysis.outline import Mark
 from spanbook.analysis.rows import CallRow, RunRow
 from spanbook.model import attrs

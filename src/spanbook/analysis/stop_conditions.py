@@ -2,7 +2,7 @@
 
 import re
 
-from spanbook.analysis.copies import tool_name
+from spanbook.analysis.call_spans import tool_name
 from spanbook.analysis.tree import Tree
 from spanbook.model import attrs
 from spanbook.model.tool_errors import PAUSED

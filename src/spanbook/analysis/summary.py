@@ -6,8 +6,8 @@ from spanbook.analysis.calls import Call
 from spanbook.analysis.findings.catalog import detect
 from spanbook.analysis.findings.finding import Evidence
 from spanbook.analysis.gaps import find_gaps
-from spanbook.analysis.ownership import find_callees, top_of
-from spanbook.analysis.requests import decision_of, find_orphans, is_refusal, is_trigger
+from spanbook.analysis.head_span import find_callees, top_of
+from spanbook.analysis.orphan_tool_calls import decision_of, find_orphans, is_refusal, is_trigger
 from spanbook.analysis.retries import Retries, find_retries
 from spanbook.analysis.rows import LABEL_COLUMNS, PROMPT_MARKS, CallRow, RunRow
 from spanbook.analysis.run import Run
@@ -15,10 +15,10 @@ from spanbook.analysis.timing import TimeSplit
 from spanbook.analysis.tool_outcomes import is_failure_inferred, is_outcome_unknown
 from spanbook.analysis.totals import set_spend, total_calls
 from spanbook.analysis.tree import NO_PARENT
-from spanbook.metering.pricer import Pricer
 from spanbook.model import attrs
 from spanbook.model.records import SECOND, Attributes
 from spanbook.model.values import as_count, as_flag, as_number, as_text
+from spanbook.pricing.pricer import Pricer
 
 _AGENT_WORK = frozenset({"run", "agent", "step", "guard", "approval", "verifier"})
 _SECONDS_COLUMNS = {

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from spanbook.analysis.copies import is_inferred
+from spanbook.analysis.call_spans import is_inferred
 from spanbook.analysis.outcome import Outcome, alive_until
 from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.model import attrs

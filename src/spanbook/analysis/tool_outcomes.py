@@ -1,7 +1,7 @@
 """How much is known of whether a tool call failed."""
 
+from spanbook.analysis.call_spans import has_failed
 from spanbook.analysis.calls import Call
-from spanbook.analysis.copies import has_failed
 from spanbook.model import attrs
 from spanbook.model.records import Attributes, Span
 from spanbook.model.values import as_flag

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from spanbook.analysis.calls import total_usage
 from spanbook.analysis.rows import CallRow, RunRow, Spend
-from spanbook.metering.pricer import Price
-from spanbook.metering.usage import Usage, add_known
+from spanbook.pricing.pricer import Price
+from spanbook.pricing.usage import Usage, add_known
 
 _NO_USAGE = Usage(None, None)
 

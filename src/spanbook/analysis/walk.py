@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from spanbook.analysis.calls import Call
-from spanbook.analysis.requests import find_orphans
+from spanbook.analysis.orphan_tool_calls import find_orphans
 from spanbook.analysis.run import Run
 from spanbook.analysis.tree import NO_PARENT
 from spanbook.model.records import CALL_KINDS, Span

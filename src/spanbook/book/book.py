@@ -14,14 +14,16 @@ import msgspec
 from spanbook.book.flattening import table_of
 from spanbook.book.table import Table
 from spanbook.errors import SpanbookError
+from spanbook.features.digest import operations as one_run
+from spanbook.features.releases import operations as releases
+from spanbook.features.runs import operations as many_runs
+from spanbook.features.shared.operation import Change, Question, Request
+from spanbook.features.shared.parameters import field_names
+from spanbook.features.shared.schemas import parameters_schema
+from spanbook.features.shared.time_zones import zone_name
 from spanbook.model.values import storable
-from spanbook.queries.zones import zone_name
-from spanbook.questions import many_runs, one_run, releases
-from spanbook.questions.parameters import field_names
-from spanbook.questions.question import Change, Question, Request
-from spanbook.questions.schemas import parameters_schema
 from spanbook.settings import Settings
-from spanbook.store.store import Store
+from spanbook.storage.store import Store
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -103,7 +105,7 @@ class Book:
 
     def sql(self, query: str) -> Table:
         """One SELECT over the store's tables, of up to a million rows."""
-        from spanbook.queries.sql import run_sql
+        from spanbook.features.sql.sql import run_sql
 
         with self._current() as store, store.read() as snapshot:
             result = run_sql(snapshot, storable(query))

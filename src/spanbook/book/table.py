@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from spanbook.errors import SpanbookError
+from spanbook.features.shared import formatting
 from spanbook.model.printable import printable
 from spanbook.model.wording import counted, listed, shortened
-from spanbook.phrases import words
 
 _SHOWN_ROWS = 20
 _NAMED_COLUMNS = 24
@@ -133,7 +133,7 @@ def _shown(cell: object) -> str:
         return cell.isoformat(" ", "seconds")
     if isinstance(cell, float):
         return f"{cell:.6g}" if abs(cell) < 1 else str(round(cell, 4))
-    return "-" if cell is None else printable(shortened(words.value(cell), _CELL_CHARACTERS))
+    return "-" if cell is None else printable(shortened(formatting.value(cell), _CELL_CHARACTERS))
 
 
 def _distinct(names: Sequence[str]) -> list[str]:

@@ -28,7 +28,7 @@ def erase_records(home: str, is_gone: Callable[[Record], bool], only: Collection
             _erase(os.path.join(Journal(home).folder, name), size, is_gone)
 
 
-def erase_folded_runs(home: str, run_ids: set[str], folded: Cursors) -> None:
+def erase_ingested_runs(home: str, run_ids: set[str], folded: Cursors) -> None:
     """Only where both the fold and any delivery have passed."""
     limits = dict(folded)
     for outbox in outboxes(home):

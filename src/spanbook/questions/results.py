@@ -1,18 +1,18 @@
 """The types of the answers. Importing this loads every query."""
 
-from spanbook.queries.check import CheckResult
-from spanbook.queries.diffing import Diff
-from spanbook.queries.digest import Digest
-from spanbook.queries.listings import LogList, RunList, SessionList
-from spanbook.queries.overview import Overview
-from spanbook.queries.releases.gate import Gate
-from spanbook.queries.releases.results import Comparison, Diagnosis
-from spanbook.queries.scoring import Scored
-from spanbook.queries.show import SpanView, TreeView
-from spanbook.queries.stats import Stats
-from spanbook.queries.usage import UsageReport
-from spanbook.queries.walking import Walk
-from spanbook.queries.waterfall import Waterfall
+from spanbook.features.diff.diffing import Diff
+from spanbook.features.digest.digest import Digest
+from spanbook.features.integrity.check import CheckResult
+from spanbook.features.overview.overview import Overview
+from spanbook.features.releases.gate import Gate
+from spanbook.features.releases.results import Comparison, Diagnosis
+from spanbook.features.replay.walking import Walk
+from spanbook.features.runs.listings import LogList, RunList, SessionList
+from spanbook.features.scores.scoring import Scored
+from spanbook.features.stats.stats import Stats
+from spanbook.features.trace.show import SpanView, TreeView
+from spanbook.features.trace.waterfall import Waterfall
+from spanbook.features.usage.usage import UsageReport
 
 __all__ = [
     "CheckResult",

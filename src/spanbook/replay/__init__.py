@@ -1,1 +1,1 @@
-"""Serving a recording to running code, under a guard."""
+"""Record the inputs that a program reads, and play them back to it."""

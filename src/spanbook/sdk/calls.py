@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, cast
 
-from spanbook.metering.providers import merge_usage
-from spanbook.metering.replies import reply_attributes
 from spanbook.model import attrs, records
 from spanbook.model.records import MILLISECOND, SECOND
 from spanbook.model.values import dig
-from spanbook.privacy.plain import OPAQUE, to_plain
+from spanbook.pricing.replies import reply_attributes
+from spanbook.pricing.usage_reader import merge_usage
+from spanbook.privacy.plain_data import OPAQUE, to_plain
 from spanbook.privacy.scrub import Scrubber
 from spanbook.sdk import backlog, failures, tape
 from spanbook.sdk.process import guarded

@@ -7,15 +7,15 @@ from spanbook.errors import SpanbookError
 from spanbook.settings import Settings, has_endpoint
 
 if TYPE_CHECKING:
-    from spanbook.delivery.courier import Courier
+    from spanbook.sdk.export.exporter import Courier
 
 
 def find_courier(settings: Settings, warn: Callable[[str], None], strict: bool) -> "Courier | None":
     """An endpoint that cannot be used is reported, and the program still records to its own store."""
     if not has_endpoint(settings):
         return None
-    from spanbook.delivery.courier import Courier
-    from spanbook.delivery.destination import find_destination
+    from spanbook.sdk.export.destination import find_destination
+    from spanbook.sdk.export.exporter import Courier
 
     try:
         destination = find_destination(settings)

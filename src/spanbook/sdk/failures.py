@@ -65,7 +65,9 @@ def describe(error: BaseException) -> Attributes:
     traceback = error.__traceback__
     while traceback is not None:
         code = traceback.tb_frame.f_code
-        if not str(traceback.tb_frame.f_globals.get("__name__")).startswith("spanbook.sdk."):
+        if not str(traceback.tb_frame.f_globals.get("__name__")).startswith(
+            ("spanbook.sdk.", "spanbook.replay.recording.")
+        ):
             frames.append(f'File "{code.co_filename}", line {traceback.tb_lineno}, in {code.co_name}')
         traceback = traceback.tb_next
     return {attrs.EXCEPTION_TYPE: type(error).__name__, attrs.STACK: "\n".join(frames)}

@@ -8,10 +8,10 @@ from spanbook.sdk.imports import when_imported
 
 # The library's module, then the module under `spanbook.sdk` and the function that patches it.
 _HOOKS = (
-    ("httpx2", "wire.httpx_hook", "patch"),
-    ("httpx", "wire.httpx_hook", "patch"),
-    ("aiohttp", "wire.aiohttp_hook", "patch"),
-    ("botocore.httpsession", "wire.botocore_hook", "patch"),
+    ("httpx2", "capture.httpx_hook", "patch"),
+    ("httpx", "capture.httpx_hook", "patch"),
+    ("aiohttp", "capture.aiohttp_hook", "patch"),
+    ("botocore.httpsession", "capture.botocore_hook", "patch"),
     ("mcp.client.session", "mcp", "patch_client"),
     ("mcp.server.lowlevel.server", "mcp", "patch_server"),
     ("asyncio.events", "loop", "patch"),

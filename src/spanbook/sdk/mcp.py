@@ -8,7 +8,7 @@ from typing import Any
 
 from spanbook.model import attrs
 from spanbook.model.w3c import TraceContext
-from spanbook.privacy.plain import to_plain
+from spanbook.privacy.plain_data import to_plain
 from spanbook.sdk import api, context, process
 from spanbook.sdk.calls import ToolCall
 from spanbook.sdk.process import guarded

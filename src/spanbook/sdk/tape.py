@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 from spanbook.settings import Settings
 
 if TYPE_CHECKING:
-    from spanbook.sdk.recording.sources import Reader
-    from spanbook.sdk.wire.exchange import Exchange
-    from spanbook.sdk.wire.request import Request
+    from spanbook.replay.recording.sources import Reader
+    from spanbook.sdk.capture.exchange import Exchange
+    from spanbook.sdk.capture.request import Request
 
 Function = Callable[..., Any]
 # Gives a tool's name and its arguments by name, from those of one call.
@@ -63,8 +63,8 @@ def adopt(settings: Settings, *, from_start: bool = False) -> Settings:
     """Begin to record inputs if the settings say so, and return those that the tracer is to have."""
     global current
     if current is None and settings.record:
-        from spanbook.sdk.recording.recorder import Recorder
-        from spanbook.sdk.recording.run_files import RunFiles
+        from spanbook.replay.recording.recorder import Recorder
+        from spanbook.replay.recording.run_files import RunFiles
 
         current = Recorder(files := RunFiles(from_start))
         files.follow_process(current)

@@ -5,14 +5,14 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from spanbook.content.allowance import NoRoom, Refusals
-from spanbook.content.pieces import ContentStore
+from spanbook.content.files import ContentStore
+from spanbook.content.size_cap import NoRoom, Refusals
 from spanbook.errors import SpanbookError, safe_cause
 from spanbook.journal.format import VERSION, Header
 from spanbook.journal.writer import JournalWriter
 from spanbook.model.records import OWN_SCOPE, Attributes
-from spanbook.privacy.gate import Gate
 from spanbook.privacy.keys import load_secret
+from spanbook.privacy.redactor import Gate
 from spanbook.sdk import process
 from spanbook.sdk.clocks import Clock
 from spanbook.sdk.delivering import find_courier
@@ -88,7 +88,7 @@ class Tracer:
     def _open_gate(self, settings: Settings) -> Gate:
         if not settings.record:
             return Gate(settings, self._secret(settings))
-        from spanbook.sdk.recording.gate import RecordingGate
+        from spanbook.replay.recording.redaction import RecordingGate
 
         return RecordingGate(settings, self._secret(settings), self._record_content, self.content_refused)
 

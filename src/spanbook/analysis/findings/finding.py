@@ -4,11 +4,11 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from spanbook.analysis.calls import Call
-from spanbook.analysis.requests import Orphan
+from spanbook.analysis.orphan_tool_calls import Orphan
 from spanbook.analysis.run import Run
-from spanbook.metering.pricer import Pricer
 from spanbook.model import attrs
 from spanbook.model.values import as_count
+from spanbook.pricing.pricer import Pricer
 
 Severity = Literal["high", "medium", "low"]
 _GRAVEST_FIRST = get_args(Severity)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from spanbook.analysis.copies import has_failed
+from spanbook.analysis.call_spans import has_failed
 from spanbook.analysis.findings.finding import Evidence, Finding, Severity, span_ids
 from spanbook.model import attrs
 from spanbook.model.records import Span

@@ -7,7 +7,7 @@ from typing import Any
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import StatusCode, format_span_id, format_trace_id
 
-from spanbook.dialects.translate import translate_records
+from spanbook.ingest.dialects.translate import translate_records
 from spanbook.journal.format import SENT_BY_PROGRAM
 from spanbook.model import records
 from spanbook.model.activities import OF_RUN, OUTSIDE_RUN

@@ -1,0 +1,1 @@
+"""One folder for each feature, with its operations, queries, wording, terminal output and pages."""

@@ -1,0 +1,1 @@
+"""`spanbook copy`: move an embedded store to ClickHouse."""

@@ -1,0 +1,35 @@
+import os
+import sys
+
+from spanbook.interfaces.cli.options import Commands, Options
+
+
+def register(commands: Commands) -> None:
+    commands.add("demo", demo, uses_store=False)
+
+
+def demo(options: Options) -> None:
+    """Run an example agent, offline and in a store of its own, and show what Spanbook finds."""
+    import shlex
+    import tempfile
+
+    from spanbook.features.demo.scenes import play, play_incident
+    from spanbook.features.demo.terminal import DemoResult, show_incident, show_runs
+    from spanbook.features.digest.digest import digest
+    from spanbook.features.releases.report_files import check_folder, write_reports
+    from spanbook.features.shared.terminal import Screen
+    from spanbook.interfaces.cli.session import emit
+
+    home = tempfile.mkdtemp(prefix="spanbook-demo-")
+    store, runs = play(home)
+    with store.read() as snapshot:
+        argument = f"{{run}} --home {shlex.quote(home)}"
+        digests = {title: digest(snapshot, run_id, argument) for title, run_id in runs.items()}
+    if not options.json:
+        # The rest takes a moment, which is better spent reading.
+        show_runs(Screen(sys.stdout, options.tz), digests)
+        sys.stdout.flush()
+    incident = play_incident(store, options.tz)
+    check_folder(folder := os.path.join(home, "report"), replace=False)
+    written = write_reports(folder, incident.diagnosis, options.tz, replace=False)
+    emit(options, DemoResult(home, digests, incident.diagnosis, incident.gates, written), show_incident)

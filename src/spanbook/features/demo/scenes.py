@@ -1,0 +1,65 @@
+"""What `spanbook demo` shows: two runs explained, then a bad release found, blamed and gated."""
+
+import os
+import sys
+from datetime import tzinfo
+
+from msgspec import Struct
+
+import spanbook
+from spanbook.features.demo.agent import SupportAgent
+from spanbook.features.demo.model import PRICES
+from spanbook.features.demo.releases import RELEASES, run_scenarios
+from spanbook.features.demo.shop import Shop
+from spanbook.features.releases.gate import Gate, gate
+from spanbook.features.releases.results import Diagnosis
+from spanbook.features.shared.filters import RunFilter
+from spanbook.settings import NO_ENDPOINT, Settings
+from spanbook.storage.store import Store
+
+_SCENES = {"A good run": ("1042", False), "A bad run": ("1057", True)}
+
+
+class Incident(Struct):
+    diagnosis: Diagnosis
+    # For each release after the first.
+    gates: dict[str, Gate]
+
+
+def play(home: str) -> tuple[Store, dict[str, str]]:
+    """Record each scene into `home`. Returns the store, and each run's id by its title."""
+    prices = os.path.join(home, "prices.toml")
+    with open(prices, "w", encoding="utf-8") as file:
+        file.write(PRICES)
+    spanbook.init(
+        "support-demo", release="demo", home=home, record=True, privacy="standard", endpoint=NO_ENDPOINT, strict=True
+    )
+    try:
+        runs = {
+            title: SupportAgent(Shop(bad_day)).handle(f"Please refund order #{order}. I am sam@example.com.", order)
+            for title, (order, bad_day) in _SCENES.items()
+        }
+    finally:
+        spanbook.shutdown()
+    store = Store(Settings(home=home, prices=prices))
+    store.refresh()
+    return store, {title: str(run_id) for title, run_id in runs.items()}
+
+
+def play_incident(store: Store, zone: tzinfo | None) -> Incident:
+    # Imported here, so that the digests are on the screen before numpy has loaded.
+    from spanbook.features.releases.diagnose import diagnose
+    from spanbook.features.releases.rerun import Rerun
+
+    stable, bad, _ = RELEASES
+    for release in RELEASES:
+        run_scenarios(release, store.home)
+    store.refresh()
+    rerun = Rerun([sys.executable, "-P", "-m", run_scenarios.__module__, bad], store.settings)
+    with store.read() as snapshot:
+        diagnosis = diagnose(snapshot, stable, bad, RunFilter(), zone, rerun)
+        gates = {
+            release: gate(snapshot, diagnosis.tasks, RunFilter(release=release), store.settings)
+            for release in list(RELEASES)[1:]
+        }
+    return Incident(diagnosis, gates)

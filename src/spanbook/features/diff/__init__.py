@@ -1,0 +1,1 @@
+"""`spanbook diff`: align two runs and show what differs."""

@@ -1,0 +1,32 @@
+"""Two runs as one aligned tree."""
+
+from spanbook.analysis.diff import Row
+from spanbook.features.diff.diffing import Diff
+from spanbook.features.diff.wording import MARKS, conclusion, describe, first_differences, shown_rows, what_happened
+from spanbook.features.shared import formatting
+from spanbook.features.shared.terminal import Screen, fit, width_of
+from spanbook.model.printable import printable
+
+
+def show_diff(screen: Screen, result: Diff, everything: bool) -> None:
+    shown = shown_rows(result, everything)
+    width = min(max((width_of(_label(row)) for row in shown if isinstance(row, Row)), default=0), screen.width // 2)
+    screen.line((" " * (width + 2) + "before".rjust(11) + "after".rjust(11), "bold"))
+    for row in shown:
+        if isinstance(row, str):
+            screen.line((f"  {row}", "dim"))
+            continue
+        mark, style = MARKS[row.state]
+        before = "" if row.state == "added" else formatting.duration(row.before_ms)
+        after = "" if row.state == "removed" else formatting.duration(row.after_ms)
+        changes = [(f"  {describe(change)}", "bold red" if change.structural else "yellow") for change in row.changes]
+        screen.line((f"{mark} {fit(_label(row), width)}", style), (before.rjust(11) + after.rjust(11), "dim"), *changes)
+    headline, counts = conclusion(result)
+    screen.line()
+    screen.line((headline, "green" if result.ok else "bold red"), counts)
+    for label, departure in first_differences(result):
+        screen.line((f"{label}: ", "bold"), f"{departure.path}{what_happened(departure)}.")
+
+
+def _label(row: Row) -> str:
+    return "  " * min(row.depth, formatting.MAX_INDENT) + printable(row.name)

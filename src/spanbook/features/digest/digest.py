@@ -1,0 +1,337 @@
+"""The conclusion about one run, small enough for one screen."""
+
+from datetime import datetime
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from spanbook.analysis.findings.catalog import BY_CODE
+from spanbook.analysis.findings.finding import Finding
+from spanbook.analysis.merge import merge_scores
+from spanbook.analysis.rows import RunRow
+from spanbook.features.digest.coding import Coding, describe_coding
+from spanbook.features.digest.coverage import Unchecked, checks_of
+from spanbook.features.digest.whole_error import last_whole_error
+from spanbook.features.integrity.check import probable_run
+from spanbook.features.shared.detail import (
+    detail_notes,
+    has_spans,
+    may_have_lost_content,
+    recorded_content,
+    why_content_is_missing,
+)
+from spanbook.features.shared.figures import Cost, Tokens, cost_of, milliseconds, moment, tokens_of, usd
+from spanbook.features.shared.lookup import Found, find_run, short_id
+from spanbook.ingest.coding_agents import AGENTS
+from spanbook.model import attrs
+from spanbook.model.records import UNREADABLE_SCORE, VERDICT_SCORE
+from spanbook.model.values import as_list
+from spanbook.model.wording import counted, shortened
+from spanbook.settings import Settings
+from spanbook.storage.snapshot import Snapshot
+
+_REQUEST_CHARACTERS = 400
+_ERROR_CHARACTERS = 1000
+_LAST_REASONS = 20
+_WITHOUT_SPANS = "spanbook runs"
+
+
+class FindingEntry(Struct):
+    code: str
+    severity: str
+    spans: list[str]
+    fact: str
+    hypothesis: str | None
+    disproof: str
+    reliability: str
+    next: str
+
+
+class TimeParts(Struct):
+    model_ms: float | None
+    tools_ms: float | None
+    person_ms: float | None
+    waiting_ms: float | None
+    unexplained_ms: float | None
+
+
+class CallShare(Struct):
+    """The calls of one model or tool."""
+
+    kind: str
+    name: str
+    calls: int
+    duration_ms: float | None
+    usd: float | None
+
+
+class Repeat(Struct):
+    """Consecutive calls of one tool with one outcome: ok, failed, unknown or open."""
+
+    name: str
+    outcome: str
+    calls: int
+    retries: int
+    # Whether the failure was read from the result.
+    inferred: bool = False
+
+
+class Reason(Struct):
+    span: str
+    name: str
+    decision: str | None
+    reason: str | None
+
+
+class Digest(Struct):
+    run: str
+    name: str
+    service: str | None
+    release: str | None
+    slice: str | None
+    session: str | None
+    started: datetime
+    stop_reason: str
+    verdict: str | None
+    duration_ms: float | None
+    # If the run's end was not recorded, its duration is a lower bound.
+    ended: bool
+    model: str | None
+    spans: int
+    llm_calls: int
+    llm_errors: int
+    tool_calls: int
+    tool_errors: int
+    # Tool calls of which nothing shows whether they failed.
+    tool_unknown: int
+    expected_failures: int
+    orphan_tool_calls: int
+    retrievals: int
+    retries: int
+    tokens: Tokens
+    cost: Cost
+    context_peak: int | None
+    critical_path_ms: float | None
+    critical_path_inferred: bool | None
+    unattributed_ms: float | None
+    time: TimeParts | None
+    timing_withheld: str | None
+    request: str | None
+    coding: Coding | None
+    # Model calls whose counts are only a lower bound.
+    at_least_calls: int
+    findings: list[FindingEntry]
+    # The subjects that were checked in full, and the checks that could not be made.
+    checked: list[str]
+    unchecked: list[Unchecked]
+    # Longest first.
+    shares: list[CallShare]
+    tool_sequence: list[Repeat]
+    reasons: list[Reason]
+    scores: dict[str, float | str | None]
+    # What the figures leave out.
+    notes: list[str]
+    # Whether its spans are kept, or why they are not.
+    detail: str
+    # Whether `request` may be missing because retention deleted it.
+    content_pruned: bool
+    # The last error as it was recorded, if anything was left out of its message.
+    whole_error: str | None
+    # Why some content was not kept, though it was being recorded.
+    content_missing: str | None
+    next: str
+
+
+class _Call(NamedTuple):
+    """The columns of `calls` that a digest reads."""
+
+    kind: str
+    name: str
+    attempts: int
+    failed: bool
+    duration_ns: int | None
+    cost_nanos: int | None
+    at_least: bool
+    failure_inferred: bool
+    outcome_unknown: bool
+
+    @property
+    def outcome(self) -> str:
+        if self.duration_ns is None:
+            return "open"
+        return "failed" if self.failed else "unknown" if self.outcome_unknown else "ok"
+
+
+def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}", settings: Settings | None = None) -> Digest:
+    """`run_argument` is how the suggested commands should name the run.
+
+    With `settings`, a coding session's text is read from the agent's log.
+    """
+    found = find_run(snapshot, reference)
+    row = found.row
+    argument = run_argument.replace("{run}", short_id(row.run))
+    sql = f"SELECT {', '.join(_Call._fields)} FROM calls WHERE {found.condition} ORDER BY start_ns, span_id"
+    calls = list(map(_Call._make, found.tables.rows(sql)))
+    path, elapsed = row.critical_path_ns, row.duration_ns
+    parts = (row.model_ns, row.tools_ns, row.person_ns, row.waiting_ns, row.unexplained_ns)
+    scores = merge_scores(found.tables.structs("scores", found.condition))
+    coding, at_least = describe_coding(found, settings), sum(call.at_least for call in calls)
+    request = coding.requests[0].text if coding and coding.requests else _request(snapshot, found)
+    checked, unchecked = checks_of(row)
+    named = {each.name: each.label or each.value for each in scores if each.name != UNREADABLE_SCORE}
+    # A callee's verdict on its own work is not the run's.
+    if named.get(VERDICT_SCORE, row.verdict) != row.verdict:
+        del named[VERDICT_SCORE]
+    missing = why_content_is_missing(snapshot, found.condition)
+    return Digest(
+        run=row.run,
+        name=row.name,
+        service=row.service,
+        release=row.release,
+        slice=row.slice,
+        session=row.session,
+        started=moment(row.start_ns),
+        stop_reason=row.stop_reason,
+        verdict=row.verdict,
+        duration_ms=milliseconds(elapsed),
+        ended=row.ended,
+        model=row.model,
+        spans=row.spans,
+        llm_calls=row.llm_calls,
+        llm_errors=row.llm_errors,
+        tool_calls=row.tool_calls,
+        tool_errors=row.tool_errors,
+        tool_unknown=row.tool_unknown,
+        expected_failures=row.expected_failures,
+        orphan_tool_calls=row.orphan_tool_calls,
+        retrievals=row.retrievals,
+        retries=row.attempts - len(calls),
+        tokens=tokens_of(row, row.metered_calls, row.billable_calls),
+        cost=cost_of(row),
+        context_peak=row.context_peak,
+        critical_path_ms=milliseconds(path),
+        critical_path_inferred=None if path is None else row.path_inferred,
+        unattributed_ms=None if path is None or elapsed is None else milliseconds(elapsed - path),
+        time=None if row.timing_withheld else TimeParts(*map(milliseconds, parts)),
+        timing_withheld=row.timing_withheld,
+        request=request and shortened(request, _REQUEST_CHARACTERS),
+        coding=coding,
+        at_least_calls=at_least,
+        findings=[_finding_entry(snapshot, row, finding, argument) for finding in row.findings],
+        checked=checked,
+        unchecked=unchecked,
+        shares=_shares(calls),
+        tool_sequence=_tool_sequence(calls),
+        reasons=_reasons(found),
+        scores=named,
+        notes=[*_notes(row, at_least), *([f"Some content was not kept, since {missing}."] if missing else ())],
+        detail=row.detail,
+        content_missing=missing,
+        whole_error=shortened(whole, _ERROR_CHARACTERS) if (whole := last_whole_error(snapshot, found)) else None,
+        content_pruned=may_have_lost_content(snapshot, row),
+        next=f"spanbook show {argument}" if has_spans(row) else _WITHOUT_SPANS,
+    )
+
+
+def _finding_entry(snapshot: Snapshot, row: RunRow, finding: Finding, argument: str) -> FindingEntry:
+    detector = BY_CODE[finding.code]
+    hypothesis = finding.hypothesis
+    is_stray = finding.code == "broken_trace" and any(problem.code == "stray_root" for problem in row.problems)
+    if is_stray and (owner := probable_run(snapshot, row)):
+        hypothesis = f"It probably belongs to run {short_id(owner)}, which was going at the time."
+    command = detector.next_command.format(run=argument, span=next(iter(finding.spans), ""))
+    if command.startswith("spanbook show") and not has_spans(row):
+        command = f"spanbook runs --finding {finding.code}"
+    return FindingEntry(
+        finding.code,
+        finding.severity,
+        finding.spans,
+        finding.fact,
+        hypothesis,
+        detector.disproof,
+        "strong" if finding.inferred else detector.reliability,
+        command,
+    )
+
+
+def _shares(calls: list[_Call]) -> list[CallShare]:
+    shares, callee = [], attrgetter("kind", "name")
+    for (kind, name), group in groupby(sorted(calls, key=callee), callee):
+        members = list(group)
+        durations = [call.duration_ns for call in members if call.duration_ns is not None]
+        costs = [call.cost_nanos for call in members if call.cost_nanos is not None]
+        took = milliseconds(sum(durations)) if durations else None
+        shares.append(CallShare(kind, name, len(members), took, usd(sum(costs)) if costs else None))
+    return sorted(shares, key=lambda share: -(share.duration_ms or 0))
+
+
+def _tool_sequence(calls: list[_Call]) -> list[Repeat]:
+    tools = (call for call in calls if call.kind != "llm")
+    streaks = groupby(tools, attrgetter("name", "outcome", "failure_inferred"))
+    retries = ((key, [call.attempts - 1 for call in streak]) for key, streak in streaks)
+    return [Repeat(name, outcome, len(each), sum(each), inferred) for (name, outcome, inferred), each in retries]
+
+
+def _reasons(found: Found) -> list[Reason]:
+    rows = found.tables.rows(
+        f"""SELECT span_id, name, attributes ->> '$."{attrs.DECISION}"' AS decision,
+            attributes ->> '$."{attrs.REASON}"' AS reason
+        FROM spans WHERE {found.condition} AND kind IN ('run', 'agent', 'step', 'guard', 'approval', 'verifier')
+            AND coalesce(decision, reason) IS NOT NULL
+        ORDER BY start_ns DESC, span_id LIMIT {_LAST_REASONS}"""
+    )
+    return [Reason(*row) for row in reversed(rows)]
+
+
+def _request(snapshot: Snapshot, found: Found) -> str | None:
+    """What the user asked: as the run states it, or else the last user message of its first prompt."""
+    run_id = found.row.run
+    if not snapshot.content.has(run_id):
+        return None
+    first_prompt = found.tables.rows(
+        f"""SELECT attributes ->> '$."{attrs.INPUT_MESSAGES}"' AS prompt FROM spans
+        WHERE {found.condition} AND prompt IS NOT NULL ORDER BY start_ns, span_id LIMIT 1"""
+    ) or snapshot.rows(
+        # Some instrumentations put each message in a log record of its own.
+        f"""SELECT attributes ->> '$."{attrs.INPUT_MESSAGES}"' AS prompt FROM logs
+        WHERE {found.condition} AND prompt IS NOT NULL
+        ORDER BY min(time_ns) OVER (PARTITION BY span_id), time_ns DESC, id LIMIT 1"""
+    )
+    stated, prompt = str(found.row.attributes.get(attrs.REQUEST)), first_prompt[0][0] if first_prompt else ""
+    recorded = recorded_content(snapshot, {run_id: {stated, prompt}})[run_id]
+    asked = [each for each in as_list(recorded.get(prompt)) if isinstance(each, dict) and each.get("role") == "user"]
+    return " ".join(_text_of(recorded.get(stated) or (asked and asked[-1])).split()) or None
+
+
+def _text_of(message: Any) -> str:
+    if isinstance(message, dict) and message.get("type") == "blob":
+        return "[blob]"
+    if isinstance(message, dict):
+        return _text_of(message.get("parts") or message.get("content") or message.get("text"))
+    return " ".join(map(_text_of, message)) if isinstance(message, list) else str(message or "")
+
+
+def _notes(row: RunRow, at_least: int) -> list[str]:
+    notes = detail_notes(row)
+    if not row.is_run:
+        notes.append("This trace has no agent work of its own, so it is not counted as a run.")
+    if at_least:
+        calls = f"{at_least:,} of {counted(row.llm_calls, 'model call')}"
+        notes.append(f"The final count was never written for {calls}: output and cost are at least what is shown.")
+    if (missing := row.billable_calls - row.metered_calls - at_least) > 0:
+        known = "tokens and cost cover only what is known" if row.cost_nanos is not None else "cost is unknown"
+        notes.append(f"Usage is missing from {missing:,} of {counted(row.billable_calls, 'model call')}: {known}.")
+    if row.dropped and row.origin not in AGENTS:
+        notes.append(f"The record is incomplete: the sender dropped {counted(row.dropped, 'item')}.")
+    elif row.gaps:
+        notes.append("Tokens and cost are at least what is shown: spans are missing, or an answer was cut off.")
+    if row.stop_reason == "unknown" and row.origin in AGENTS:
+        other = "a tool is very slow" if row.orphan_tool_calls else "it ended in a way that the agent does not log"
+        notes.append(f"The log shows no end: the agent was killed, or {other}.")
+    elif row.stop_reason == "unknown" and row.ended and attrs.FINISH_REASONS in row.attributes:
+        notes.append("It stopped before the model saw the last tool's result: at a step limit, or on purpose.")
+    elif row.stop_reason == "unknown":
+        notes.append("How the run ended was not recorded. That is a gap in the evidence, not a failure.")
+    return notes

@@ -1,0 +1,1 @@
+"""`spanbook export`: write stored runs to files."""

@@ -1,0 +1,80 @@
+"""A run or a diagnosis as one HTML file. It has no script and loads nothing."""
+
+from base64 import b64encode
+from datetime import UTC, datetime, tzinfo
+from hashlib import sha256
+from itertools import chain
+from typing import IO, Any
+
+from markupsafe import Markup
+from msgspec import structs
+
+from spanbook.errors import SpanbookError
+from spanbook.features.digest.digest import digest
+from spanbook.features.export.exporting import ExportResult, refuse_if_forbidden
+from spanbook.features.releases.pages import report_values
+from spanbook.features.releases.results import Diagnosis
+from spanbook.features.shared.filters import RunFilter
+from spanbook.features.shared.lookup import find_run, short_id
+from spanbook.features.shared.page import Download, Page, Visit
+from spanbook.features.trace.pages import NOTE_SCORE, run_values
+from spanbook.features.trace.show import Inspection
+from spanbook.interfaces.web import assets
+from spanbook.interfaces.web.rendering import render
+from spanbook.model import attrs
+from spanbook.privacy.redactor import is_label
+from spanbook.settings import Settings
+from spanbook.storage.snapshot import Snapshot
+
+
+def export_page(
+    snapshot: Snapshot,
+    settings: Settings,
+    file: IO[bytes],
+    reference: str | None,
+    where: RunFilter,
+    zone: tzinfo | None,
+) -> ExportResult:
+    if reference is None or where != RunFilter():
+        raise SpanbookError("an HTML file is of one run; name it, as in `export last`, and leave out any filter")
+    row = find_run(snapshot, reference).row
+    file.write(run_file(snapshot, row.run, settings, zone).text.encode())
+    return ExportResult("html", row.spans)
+
+
+def run_file(snapshot: Snapshot, reference: str, settings: Settings, zone: tzinfo | None) -> Download:
+    """Like any export, its records are scanned again first."""
+    found = find_run(snapshot, reference)
+    inspection = Inspection(found, None)
+    tree = inspection.run.tree
+    refuse_if_forbidden(
+        chain(*(found.tables.structs(table, found.condition) for table in ("spans", "scores"))), settings
+    )
+    # A file goes to other people, and a reason or a note often quotes the model or the user.
+    summary = digest(snapshot, found.row.run)
+    summary = structs.replace(
+        summary,
+        request=None,
+        whole_error=None,
+        reasons=[structs.replace(each, reason=None) for each in summary.reasons if each.decision],
+        scores={name: score for name, score in summary.scores.items() if name != NOTE_SCORE and is_label(str(score))},
+    )
+    for span in tree.spans:
+        span.attributes = {name: value for name, value in span.attributes.items() if name != attrs.REASON}
+    values = run_values(summary, inspection, lambda span: f"#span-{tree.index.get(span, 0)}")
+    values["details"] = {span: inspection.described(number, {}) for span, number in tree.index.items()}
+    text = _file("run_file.html", values, Visit(zone=zone, is_file=True))
+    return Download(f"run-{short_id(found.row.run)}.html", text)
+
+
+def diagnosis_file(diagnosis: Diagnosis, zone: tzinfo | None) -> Download:
+    visit = Visit(zone=zone, is_file=True)
+    text = _file("diagnosis_file.html", report_values(diagnosis.comparison, diagnosis, visit), visit)
+    return Download(f"diagnosis-{diagnosis.id}.html", text)
+
+
+def _file(template: str, values: dict[str, Any], visit: Visit) -> str:
+    style = assets.files()["style.css"]
+    allowed = b64encode(sha256(style.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'sha256-{allowed}'; img-src data:; base-uri 'none'; form-action 'none'"
+    return render(Page(template, values | {"style": Markup(style), "policy": policy, "now": datetime.now(UTC)}), visit)

@@ -1,0 +1,1 @@
+"""`spanbook import`: read files and coding agents' logs into the store."""

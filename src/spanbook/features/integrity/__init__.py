@@ -1,0 +1,1 @@
+"""`spanbook check`: whether a run's spans agree with each other."""

@@ -1,0 +1,1 @@
+"""The first page: the main metrics over time, and by release and slice."""

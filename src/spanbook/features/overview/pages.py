@@ -1,0 +1,239 @@
+"""The first page: the headlines over time, each leading to its runs."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime, tzinfo
+
+from msgspec import Struct
+
+from spanbook.features.overview.overview import Overview, Point, overview
+from spanbook.features.shared import formatting
+from spanbook.features.shared.charts import Chart, Datum, axis_dollars, chart, time_ticks
+from spanbook.features.shared.empty_store import empty_store
+from spanbook.features.shared.labels import NO_VALUE
+from spanbook.features.shared.metrics import RunGroup
+from spanbook.features.shared.page import Page, Visit
+from spanbook.features.stats import wording
+from spanbook.model.wording import counted
+from spanbook.settings import Settings
+from spanbook.storage.snapshot import Snapshot
+
+_FIRST_SLICES = 8
+_GAPS = {
+    "incomplete": "Incomplete",
+    "unmetered": "Usage missing",
+    "dropped": "Sender dropped data",
+    "deleted": "Spans not kept",
+}
+
+
+class Headline(Struct):
+    title: str
+    # What the figure is, and what goes with it.
+    subject: str
+    figure: str | None
+    remark: str
+    chart: Chart | None
+    # Why there is no chart, if there is none.
+    absence: str
+    legend: Sequence[str]
+    url: str
+    # Counts to show in place of the remark, each with the address of its runs.
+    counts: Sequence[tuple[str, str]] = ()
+
+
+def overview_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
+    result = overview(snapshot, visit.run_filter(settings), visit.zone)
+    if not result.total.runs:
+        return empty_store(snapshot) or Page("overview.html", {"result": result})
+
+    def runs_of(**changes: object) -> str:
+        return visit.to_runs(**({"ablation": "no"} if result.ablation_runs else {}) | changes)
+
+    # Those that have nothing to show go last.
+    headlines = sorted(_headlines(result, visit.zone, runs_of), key=lambda each: each.chart is None)
+    values = {"result": result, "headlines": headlines, "runs_of": runs_of, "gaps": _GAPS}
+    return Page("overview.html", values | {"slices": result.slices[: None if visit.get("more") else _FIRST_SLICES]})
+
+
+def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str]) -> list[Headline]:
+    total, points = result.total, result.points
+    by_day = result.period in ("day", "week", "month")
+    ticks = time_ticks(points[0].since, points[-1].until, zone, by_day=by_day)
+    flags = [(each.first_run_started.timestamp(), each.name) for each in result.releases]
+    said = wording.headlines(total)
+
+    def over_time(
+        values: Callable[[Point], Sequence[float | None]],
+        tip: Callable[[Point], Sequence[str]],
+        series: Sequence[str],
+        say: Callable[[float], str],
+        *,
+        stacked: bool = False,
+        is_time: bool = False,
+        most: float | None = None,
+        sort: str | None = None,
+    ) -> Chart | None:
+        data = [
+            Datum(
+                point.since.timestamp(),
+                point.until.timestamp(),
+                values(point),
+                [f"{_when(point.since, zone, by_day)} · {counted(point.metrics.runs, 'run')}", *tip(point)],
+                runs_of(since=point.since, until=point.until, sort=sort),
+            )
+            for point in points
+        ]
+        return chart(data, series, say, stacked=stacked, is_time=is_time, most=most, ticks=ticks, flags=flags)
+
+    def saying(*labels: str) -> Callable[[Point], list[str]]:
+        return lambda point: [
+            f"{label}: {wording.headlines(point.metrics)[label] or formatting.UNKNOWN}" for label in labels
+        ]
+
+    success, guards = total.success, total.guard_triggers
+    no_verdicts = "No run has a verdict. Give one on a run's page, or with `spanbook score`."
+    if success.judged:
+        failed = success.judged - success.passed
+        verdicts = (
+            (success.passed, "passed", "pass"),
+            (failed, "failed", "fail"),
+            (success.unjudged, "unjudged", NO_VALUE),
+        )
+        right = Headline(
+            "Right",
+            "success rate",
+            formatting.percent(success.passed / success.judged),
+            "",
+            over_time(
+                lambda point: [point.metrics.success.rate], saying("passed"), ["good"], formatting.percent, most=1
+            ),
+            "",
+            [],
+            runs_of(has="verdict"),
+            [(f"{count:,} {word}", runs_of(verdict=verdict)) for count, word, verdict in verdicts],
+        )
+    else:
+        abnormal = sum(point.abnormal_stops for point in points)
+        right = Headline(
+            "Wrong",
+            "runs that stopped abnormally",
+            formatting.percent(abnormal / total.runs),
+            f"{abnormal:,} of {counted(total.runs, 'run')} · no run has a verdict",
+            over_time(
+                lambda point: [point.abnormal_stops / point.metrics.runs],
+                lambda point: [f"stopped abnormally: {point.abnormal_stops:,}"],
+                ["bad"],
+                formatting.percent,
+                most=1,
+            ),
+            "",
+            [],
+            runs_of(finding="abnormal_stop"),
+        )
+    return [
+        Headline(
+            "Cost per success",
+            "all cost / passes",
+            said["cost per success"] if success.passed else None,
+            f"{formatting.cost(total.cost, total.tokens)} in all · {success.passed:,} passed",
+            over_time(
+                lambda point: [point.metrics.cost_per_success_usd],
+                saying("cost per success", "passed"),
+                ["accent"],
+                axis_dollars,
+                sort="costliest",
+            ),
+            no_verdicts if not success.judged else "No cost is known." if success.passed else "No run passed.",
+            [],
+            runs_of(sort="costliest"),
+        ),
+        right,
+        Headline(
+            "Faster",
+            "latency p95",
+            formatting.duration(total.latency_ms.p95) if total.latency_ms.n else None,
+            _latency_remark(total),
+            over_time(
+                lambda point: [point.metrics.latency_ms.p50, point.metrics.latency_ms.p95],
+                saying("latency p50", "latency p95"),
+                ["soft", "tool"],
+                formatting.duration,
+                is_time=True,
+                sort="slowest",
+            ),
+            "No run has ended.",
+            ["p50", "p95"],
+            runs_of(has="end", sort="slowest"),
+        ),
+        Headline(
+            "Cheaper",
+            "cost per run",
+            None if total.cost_per_run_usd is None else said["cost per run"],
+            _token_remark(total, said),
+            over_time(
+                lambda point: [point.metrics.cost_per_run_usd],
+                saying("cost per run", "tokens per run"),
+                ["llm"],
+                axis_dollars,
+                sort="costliest",
+            ),
+            "No run has a known cost.",
+            [],
+            runs_of(has="cost", sort="costliest"),
+        ),
+        Headline(
+            "Safer",
+            "runs that hit a guard",
+            None if guards.rate is None else formatting.percent(guards.rate),
+            f"{guards.count:,} of {counted(guards.of, 'run')} with a guard",
+            over_time(
+                lambda point: [point.metrics.guard_triggers.rate],
+                saying("runs that hit a guard"),
+                ["wait"],
+                formatting.percent,
+                most=1,
+                sort="guarded",
+            ),
+            "No run had a guard. `spanbook.guard()` records one.",
+            [],
+            runs_of(has="guard_hit", sort="guarded"),
+        ),
+        Headline(
+            "Runs",
+            f"per {result.period}",
+            formatting.count(total.runs),
+            f"{counted(total.llm_calls, 'model call')} · {counted(total.tool_calls, 'tool call')}",
+            over_time(
+                lambda point: [point.abnormal_stops, point.metrics.runs - point.abnormal_stops],
+                lambda point: [f"{reason}: {count:,}" for reason, count in point.stop_reasons.items()],
+                ["bad", "soft"],
+                lambda value: f"{value:,.0f}",
+                stacked=True,
+            ),
+            "",
+            ["abnormal stop", "other"],
+            runs_of(),
+        ),
+    ]
+
+
+def _latency_remark(total: RunGroup) -> str:
+    latency = total.latency_ms
+    if not latency.n:
+        return "n=0"
+    tail = (
+        f"max {formatting.duration(latency.max)}" if latency.p99 is None else f"p99 {formatting.duration(latency.p99)}"
+    )
+    return f"p50 {formatting.duration(latency.p50)} · {tail} · n={latency.n:,}"
+
+
+def _token_remark(total: RunGroup, said: wording.Figures) -> str:
+    cached = total.tokens.cache_hit_rate
+    return f"{said['tokens per run']} tokens per run" + (
+        f" · {formatting.percent(cached)} from cache" if cached else ""
+    )
+
+
+def _when(moment: datetime, zone: tzinfo | None, by_day: bool) -> str:
+    local = moment.astimezone(zone)
+    return local.date().isoformat() if by_day else local.isoformat(" ", "minutes")

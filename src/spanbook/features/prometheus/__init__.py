@@ -1,0 +1,1 @@
+"""The counters and histograms that `/metrics` serves."""

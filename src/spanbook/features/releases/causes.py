@@ -1,0 +1,223 @@
+"""Which factor each driver that rose belongs to. A driver that only follows another goes with that one."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from spanbook.features.releases.clues import (
+    SIDE_LEVEL,
+    SUSPECT_LEVEL,
+    first_prompt,
+    prompt_sizes,
+    prompts_spread_out,
+    slower_tools,
+    smallest_prompts_rise,
+    time_per_token,
+    tokens_per_call,
+    turns_add_more,
+)
+from spanbook.features.releases.cohorts import MATERIAL, Cohort
+from spanbook.features.releases.drivers import per
+from spanbook.features.releases.labels import relabelled
+from spanbook.features.releases.sample import Floats
+from spanbook.features.releases.shifts import Shift, measure
+from spanbook.features.releases.survey import Survey
+from spanbook.features.releases.units import DRIVERS
+from spanbook.storage.snapshot import Snapshot
+
+FACTORS = ("model", "prompt", "context", "tool_latency", "retry_policy", "cache", "queue", "traffic_mix")
+# A new version of one of these is no reason for a model to act differently.
+_PLUMBING = frozenset({"tool_latency", "retry_policy", "cache", "queue", "traffic_mix"})
+_TOKEN_DRIVERS = ("cache_miss", "input", "output")
+# A figure still follows another if it grew this much more.
+_LEEWAY = 1.15
+# A part of a rise that is this share of it has a cause of its own.
+_NOTABLE = 0.15
+# Models read far more than 2,000 tokens a second. That one is slower is believed only on proof.
+_PLAUSIBLE_NS_PER_TOKEN = 500_000
+
+
+class Causes:
+    """`owners` maps a factor to its drivers. Those that no factor can be blamed for are under None."""
+
+    def __init__(self, snapshot: Snapshot, survey: Survey, cohort: Cohort) -> None:
+        self._cohort = cohort
+        self._survey = survey
+        affected = {symptom.cohort for symptom in survey.symptoms}
+        self._unaffected = [each for each in survey.slices if each not in affected and cohort is not survey.whole]
+        self.moved = cohort.moved(SUSPECT_LEVEL)
+        self.relabelled = relabelled(cohort)
+        self.slower_tools: dict[str, Shift] = {}
+        if "tool_speed" in self.moved:
+            self.slower_tools = slower_tools(snapshot, cohort)
+        elif "retry_time" in self.moved and "tool_speed" in cohort.shifts:
+            # A call that runs beside a retry adds nothing to its run's tool time, however slow it has become.
+            self.slower_tools = slower_tools(snapshot, cohort, strictly=True)
+            if self.slower_tools:
+                self.moved = [name for name in DRIVERS if name in (*self.moved, "tool_speed")]
+        self.doubts: list[str] = []
+        self.owners: dict[str | None, list[str]] = defaultdict(list)
+        self._owner: dict[str, str | None] = {}
+        # In the order of DRIVERS, which puts each after those that it may follow.
+        for driver in self.moved:
+            self._owner[driver] = self._owner_of(driver)
+            self.owners[self._owner[driver]].append(driver)
+        self.owners = dict(self.owners)
+
+    def _owner_of(self, driver: str) -> str | None:
+        match driver:
+            case "model_calls" | "tool_calls" | "output":
+                return self._behaviour_owner()
+            case "input":
+                return self._input_owner()
+            case "cache_miss":
+                return self._input_owner() if self._diluted() else "cache"
+            case "model_speed":
+                followed = None if "model" in self.relabelled else next(self._explaining_speed(), None)
+                return self._owner[followed] if followed else "model"
+            case "price":
+                return "model" if "model" in self.relabelled else self._following(*_TOKEN_DRIVERS, otherwise=None)
+            case "tool_speed":
+                return "tool_latency" if self.slower_tools else self._following("tool_calls", otherwise=None)
+            case "queue":
+                return "queue"
+            case "retry_rate" if "tool_calls" in self._owner and not self._rose(self._per("retries", "tool_calls")):
+                return self._owner["tool_calls"]
+            case "retry_rate" | "redone" | "back_off":
+                return "retry_policy"
+            case "retry_depth":
+                return self._following("retry_rate", "tool_calls", "model_calls", otherwise="retry_policy")
+            case "retry_time":
+                speeds = () if self._retries_outgrew_calls() else ("tool_speed", "model_speed")
+                return self._following("redone", "back_off", "retry_rate", *speeds, otherwise="retry_policy")
+        return None
+
+    def _following(self, *leaders: str, otherwise: str | None) -> str | None:
+        return next((self._owner[name] for name in leaders if name in self._owner), otherwise)
+
+    def _retries_outgrew_calls(self) -> bool:
+        """Slower calls make failed attempts slower by as much. Any more than that is waiting."""
+        cohort = self._cohort
+        speeds = [cohort.shifts[name] for name in ("tool_speed", "model_speed") if name in self.moved]
+        growth = max((shift.growth for shift in (*speeds, *self.slower_tools.values())), default=0)
+        allowed = np.where(cohort.runs.is_new, _LEEWAY * (1 + growth), 1)
+        return self._rose(cohort.values["retry_time"] / allowed)
+
+    def _behaviour_owner(self) -> str | None:
+        """What the model chooses to do is down to the one label that changed, or changed only here."""
+        suspects = self.relabelled.keys() - _PLUMBING
+        if len(suspects) > 1:
+            elsewhere = {name for each in self._unaffected for name in relabelled(each)}
+            suspects = suspects - elsewhere or suspects
+        return next(iter(suspects)) if len(suspects) == 1 else None
+
+    def _input_owner(self) -> str | None:
+        """The input is the first prompt, which holds the system text, and the history that later calls add to it."""
+        cohort = self._cohort
+        rise, first = cohort.shifts["input"].rise, first_prompt(cohort)
+        if first is None:
+            return self._opening_owner(rise)
+        owners = set()
+        if first.rise >= rise / 2 or (first.z >= SUSPECT_LEVEL and first.rise >= _NOTABLE * rise):
+            owners.add(self._opening_owner(first.rise))
+        # Without sizes, a history that grew as the first prompt did may be the work of one new template.
+        alike = 1 if prompt_sizes(cohort, first.rise) else _LEEWAY * (1 + max(0, first.growth))
+        if turns_add_more(cohort, alike) >= _NOTABLE * rise:
+            owners.add("context")
+        if first.rise < rise / 2:
+            owners |= self._history_owners(rise) or {"context"}
+        if len(owners) > 1:
+            self.doubts.append("The input grew in more than one way, so no one factor is blamed for it.")
+            return None
+        return owners.pop()
+
+    def _opening_owner(self, rise: float) -> str | None:
+        cohort = self._cohort
+        if "prompt" not in self.relabelled or self._same_prompt_is_harmless_elsewhere(rise):
+            return "context"
+        if sizes := prompt_sizes(cohort, rise):
+            system, context = sizes
+            least = _NOTABLE * (system.rise + context.rise)
+            if system.rise < least:
+                return "context"
+            is_uneven = context.z >= SIDE_LEVEL and context.rise >= least
+        else:
+            # A system text adds as much to the smallest prompts as to the largest.
+            is_uneven = smallest_prompts_rise(cohort) < rise / 2 or prompts_spread_out(cohort, rise)
+        if is_uneven:
+            self.doubts.append("The new prompt is only part of the input's growth: the context grew too.")
+            return None
+        if not sizes:
+            self.doubts.append(
+                "The spans do not give the system text's size, so context that grew with it would be read as prompt."
+            )
+        return "prompt"
+
+    def _history_owners(self, rise: float) -> set[str | None]:
+        """More calls, longer answers and redone work each leave more for the later calls to read."""
+        cohort = self._cohort
+        if "model_calls" in self._owner:
+            return {self._owner["model_calls"]}
+        if "output" in self._owner and rise <= cohort.shifts["output"].rise * cohort.shifts["model_calls"].new:
+            return {self._owner["output"]}
+        unretried = np.where(cohort.runs.numbers["retries"] == 0, cohort.values["input"], np.nan)
+        return {"retry_policy"} if "redone" in self.moved and not self._rose(unretried) else set()
+
+    def _same_prompt_is_harmless_elsewhere(self, rise: float) -> bool:
+        return any(
+            relabelled(other).get("prompt") == self.relabelled["prompt"]
+            and (there := first_prompt(other)) is not None
+            and there.rise + 2 * there.error < rise / 2
+            for other in self._unaffected
+        )
+
+    def _diluted(self) -> bool:
+        """More input behind the same cached prefix lowers the cached share, but is no fault of the cache."""
+        shifts = self._cohort.shifts
+        cached = measure(self._per("cache_read", "model_calls"), self._cohort.design)
+        if cached is None or (cached.z <= -SIDE_LEVEL and cached.growth <= -2 * MATERIAL):
+            return False
+        return shifts["input"].growth > max(0, -cached.growth)
+
+    def _per(self, part: str, whole: str) -> Floats:
+        return per(self._cohort.runs.numbers[part], self._cohort.runs.numbers[whole])
+
+    def _rose(self, per_call: Floats) -> bool:
+        """True also if it cannot be told."""
+        shift = measure(per_call, self._cohort.design, rate=True)
+        return shift is None or (shift.z >= SIDE_LEVEL and shift.growth >= MATERIAL)
+
+    def _explaining_speed(self) -> Iterator[str]:
+        """The token drivers that account for slower model calls."""
+        cohort, slower = self._cohort, self._cohort.shifts["model_speed"]
+        for driver in (name for name in reversed(_TOKEN_DRIVERS) if name in self._owner):
+            tokens = measure(tokens_per_call(cohort, driver), cohort.design)
+            if tokens is None or tokens.rise <= 0 or 1 + slower.growth > _LEEWAY * (1 + tokens.growth):
+                continue
+            if self._time_follows(driver, slower.rise / tokens.rise):
+                yield driver
+
+    def _leaves_time_over(self, explained: float, error: float) -> bool:
+        """Given the share of the slowdown that tokens explain. The more is left over, the less proof is asked."""
+        slower = self._cohort.shifts["model_speed"]
+        left, error = (1 - explained) * slower.rise, error * slower.rise
+        surely = left - SIDE_LEVEL * error > 0.2 * min(slower.base, slower.rise)
+        return surely or left > max(1.5 * error, slower.base / 3)
+
+    def _time_follows(self, driver: str, needed: float) -> bool:
+        """Whether, within a release, calls with more of these tokens take as much longer as is needed."""
+        here, everywhere = (time_per_token(each, driver) for each in (self._cohort, self._survey.whole))
+        slopes = [each for each in (here, everywhere) if each]
+        if here and self._leaves_time_over(here[0] / needed, here[1] / needed):
+            return False
+        if any(estimate > max(SIDE_LEVEL * error, 0.7 * needed) for estimate, error in slopes):
+            return True
+        flat = all(estimate < 0.3 * needed for estimate, _ in slopes) and any(
+            estimate + 1.5 * error < needed for estimate, error in slopes
+        )
+        # Output is written token by token, so it always takes its time. Input may take next to none.
+        if driver != "output" and (flat or needed > _PLAUSIBLE_NS_PER_TOKEN):
+            return False
+        self.doubts.append("The tokens can account for the slower model calls, but vary too little to prove it.")
+        return True

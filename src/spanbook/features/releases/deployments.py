@@ -1,0 +1,55 @@
+"""Services and environments, whose runs are never pooled."""
+
+import re
+from datetime import datetime
+
+from msgspec import Struct, structs
+
+from spanbook.features.shared.figures import moment
+from spanbook.features.shared.filters import RunFilter
+from spanbook.features.shared.labels import NO_VALUE, labelled
+from spanbook.storage.snapshot import Snapshot
+
+# Each takes its own queries. Any more are named as left out.
+MOST_DEPLOYMENTS = 24
+_PRODUCTION = re.compile(r"(?<![a-z])(?<!pre[-_ ])(?<!non[-_ ])(prod|production|prd|live)(?![a-z])", re.IGNORECASE)
+
+
+class Deployment(Struct, frozen=True, order=True):
+    """One service in one environment. What the runs do not name is empty."""
+
+    service: str
+    environment: str
+
+    @property
+    def is_production(self) -> bool:
+        return bool(_PRODUCTION.search(self.environment))
+
+    @property
+    def title(self) -> str:
+        return (self.service or "the unnamed service") + (f" in {self.environment}" if self.environment else "")
+
+    def narrowed(self, where: RunFilter, among: "set[Deployment]") -> RunFilter:
+        """Add to the filter what tells this deployment from the others."""
+        differing = [name for name in self.__struct_fields__ if len({getattr(each, name) for each in among}) > 1]
+        return structs.replace(where, **{name: getattr(self, name) or NO_VALUE for name in differing})
+
+
+class Traffic(Struct):
+    runs: int
+    first_run_started: datetime
+    last_run_started: datetime
+
+
+def deployments_of(snapshot: Snapshot, where: RunFilter) -> dict[Deployment, Traffic]:
+    """Production comes first, and then the busiest."""
+    condition, parameters = where.metrics_sql()
+    rows = snapshot.rows(
+        f"""SELECT coalesce({labelled("service")}, '') AS of_service,
+        coalesce({labelled("environment")}, '') AS of_environment,
+        count(*), min(start_ns), max(start_ns) FROM runs WHERE {condition}
+        GROUP BY of_service, of_environment""",
+        parameters,
+    )
+    found = {Deployment(*names): Traffic(runs, moment(first), moment(last)) for *names, runs, first, last in rows}
+    return {each: found[each] for each in sorted(found, key=lambda one: (not one.is_production, -found[one].runs, one))}

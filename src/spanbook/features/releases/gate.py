@@ -1,0 +1,151 @@
+"""Whether a release keeps to its regression tasks and objectives. Too little data does not pass."""
+
+import math
+from functools import cache
+from typing import Any, Literal
+
+from msgspec import Struct, structs
+
+from spanbook.features.releases.deployments import Deployment
+from spanbook.features.releases.measures import MEASURES, BlindSpot
+from spanbook.features.releases.tasks import Task, number_namesakes
+from spanbook.features.shared.filters import LABEL_FILTERS, RunFilter, parse_filter
+from spanbook.features.shared.groupings import Grouping
+from spanbook.features.shared.metrics import RunGroup
+from spanbook.features.shared.percentiles import Key
+from spanbook.features.stats.stats import basic_groups
+from spanbook.model.wording import listed
+from spanbook.settings import Settings
+from spanbook.storage.snapshot import Snapshot
+
+# The runs that have no value may be just the bad ones.
+_MEASURED_SHARE = 0.8
+_DEPLOYMENT = ("service", "environment")
+
+
+class Check(Struct):
+    task: Task
+    status: Literal["pass", "fail", "insufficient"]
+    value: float | None
+    # The runs that the value rests on.
+    n: int
+    detail: str
+
+
+class Gate(Struct):
+    ok: bool
+    release: str | None
+    checks: list[Check]
+
+
+def gate(snapshot: Snapshot, tasks: list[Task], where: RunFilter, settings: Settings) -> Gate:
+    """Without a release in the filter, it is the one that a task names, or else that of the latest run."""
+    scopes = [_own_scope(task, settings) for task in tasks]
+    if where.release is None:
+        where = structs.replace(where, release=next((each.release for each in scopes if each.release), None))
+    if where.release is None:
+        # Another service's latest release is not the one that these tasks are about.
+        services = {each.service for each in scopes}
+        service = where.service or (services.pop() if len(services) == 1 else None)
+        condition, parameters = structs.replace(where, service=service).metrics_sql()
+        sql = f"SELECT release FROM runs WHERE {condition} ORDER BY start_ns DESC, run LIMIT 1"
+        where = structs.replace(where, release=next((name for (name,) in snapshot.rows(sql, parameters)), None))
+
+    @cache
+    def measured(scope: RunFilter, *by: str) -> dict[Key, RunGroup]:
+        return basic_groups(Grouping(snapshot, by, scope, None))
+
+    checks = []
+    for task, own in zip(number_namesakes(tasks), scopes, strict=True):
+        asked, stated = _labels(where), _labels(own)
+        if clash := next((name for name in stated if asked.get(name, stated[name]) != stated[name]), None):
+            detail = f"it is about {clash}={stated[clash]}, but the gate checks {clash}={asked[clash]}"
+            checks.append(Check(task, "insufficient", None, 0, detail))
+            continue
+        attributes = (*(where.attributes or ()), *(own.attributes or ())) or None
+        scope = structs.replace(where, **stated, attributes=attributes)
+        ran_in = {environment for _, environment in measured(scope, *_DEPLOYMENT)}
+        if task.source_environment and task.source_environment in ran_in and len(ran_in) > 1:
+            scope = structs.replace(scope, environment=task.source_environment)
+        wanted = asked | stated | task.where
+        apart = {
+            Deployment(service or "", environment or ""): _check(task, group, wanted)
+            for (service, environment), group in measured(scope, *_DEPLOYMENT).items()
+        }
+        if len(apart) == 1:
+            [(deployment, check)] = apart.items()
+            checks.append(_about(deployment, check) if len(ran_in) > 1 else check)
+        else:
+            checks.append(_gravest(_check(task, measured(scope)[()], wanted), apart))
+    return Gate(all(check.status == "pass" for check in checks), where.release, checks)
+
+
+def _gravest(pooled: Check, apart: dict[Deployment, Check]) -> Check:
+    """The check of several deployments, none of which may cover for another."""
+    named = {each: _about(each, check) for each, check in apart.items()}
+    failed = [each for each in named if named[each].status == "fail"]
+    if failed := sorted(failed, key=lambda each: not each.is_production):
+        also = f"; it also fails for {listed([each.title for each in failed[1:]])}" if failed[1:] else ""
+        return structs.replace(named[failed[0]], detail=named[failed[0]].detail + also)
+    if pooled.status != "pass":
+        return pooled
+    deciding = [check for each, check in named.items() if each.is_production] or list(named.values())
+    lacking = [check for check in deciding if check.status != "pass"]
+    if doubtful := lacking if lacking == deciding else list(filter(_is_beyond_limit, lacking)):
+        return doubtful[0]
+    unchecked = [each.title for each in named if named[each].status != "pass"]
+    rest = f"; too little to check {listed(unchecked)}" if unchecked else ", in each service and environment"
+    return structs.replace(pooled, detail=pooled.detail + rest)
+
+
+def _about(deployment: Deployment, check: Check) -> Check:
+    return structs.replace(check, detail=f"for {deployment.title}, {check.detail}")
+
+
+def _is_beyond_limit(check: Check) -> bool:
+    task, value = check.task, check.value
+    return value is not None and not (task.min or 0) <= value <= (math.inf if task.max is None else task.max)
+
+
+def _own_scope(task: Task, settings: Settings) -> RunFilter:
+    given = {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in task.where.items()}
+    attributes = [f"{name}={value}" for name, value in given.items() if name not in LABEL_FILTERS]
+    labels = {name: value for name, value in given.items() if name in LABEL_FILTERS}
+    return parse_filter({"slice": task.slice, **labels}, settings, None, attributes)
+
+
+def _labels(where: RunFilter) -> dict[str, Any]:
+    return {name: value for name in LABEL_FILTERS if (value := getattr(where, name)) is not None}
+
+
+def _check(task: Task, group: RunGroup, scope: dict[str, Any]) -> Check:
+    measure = MEASURES[task.metric]
+    value, count = measure.of(group)
+    finite = value if value is not None and math.isfinite(value) else None
+    if not group.runs:
+        wanted = ", ".join(f"{name}={value}" for name, value in scope.items())
+        return Check(task, "insufficient", None, 0, f"no run has {wanted}" if wanted else "no run matches")
+    if count < (needed := max(task.min_runs, measure.least_runs)):
+        return Check(task, "insufficient", finite, count, f"it needs {needed:,} runs with a value, and has {count:,}")
+    unseen = measure.blind_spot(group)
+    if value is None:
+        why = unseen.what if unseen else f"the {group.runs:,} runs do not record enough to measure it"
+        return Check(task, "insufficient", None, count, why)
+    if unseen and not _is_settled(task, unseen):
+        detail = f"{unseen.what}, so it is between {unseen.lowest:,.3g} and {unseen.highest:,.3g}"
+        return Check(task, "insufficient", finite, count, detail)
+    shown = "infinite" if finite is None else f"{value:,.6g}"
+    if task.max is not None and value > task.max:
+        return Check(task, "fail", finite, count, f"{shown} is above the limit of {task.max:,.6g}")
+    if task.min is not None and value < task.min:
+        return Check(task, "fail", finite, count, f"{shown} is below the limit of {task.min:,.6g}")
+    if count < _MEASURED_SHARE * group.runs and not measure.is_partial:
+        return Check(task, "insufficient", finite, count, f"only {count:,} of {group.runs:,} runs have a value")
+    limit = f"at least {task.min:,.6g}" if task.max is None else f"at most {task.max:,.6g}"
+    return Check(task, "pass", finite, count, f"{shown} is {limit}" + (f", though {unseen.what}" if unseen else ""))
+
+
+def _is_settled(task: Task, unseen: BlindSpot) -> bool:
+    """Whether the check comes out the same whatever the part that was not seen holds."""
+    crosses_max = task.max is not None and unseen.lowest <= task.max < unseen.highest
+    return not (crosses_max or (task.min is not None and unseen.lowest < task.min <= unseen.highest))

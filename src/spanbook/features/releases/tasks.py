@@ -1,0 +1,105 @@
+"""The file of regression tasks and objectives that `gate` checks."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from spanbook.errors import SpanbookError
+from spanbook.features.releases.measures import MEASURES
+from spanbook.model.printable import printable_json
+from spanbook.settings import explain_invalid, read_toml
+
+MIN_RUNS = 20
+_TABLES = ("task", "objective")
+
+
+class Task(msgspec.Struct, forbid_unknown_fields=True):
+    """A limit on one measure. One that a diagnosis wrote names its report and the runs that showed the problem."""
+
+    metric: str
+    max: float | None = None
+    min: float | None = None
+    id: str = ""
+    slice: str | None = None
+    where: dict[str, str | int | bool] = {}
+    min_runs: int = MIN_RUNS
+    report: str | None = None
+    source_runs: list[str] = []
+    # Where its limit was measured. A release that also ran elsewhere is checked there alone.
+    source_environment: str | None = None
+
+
+def read_tasks(path: str) -> list[Task]:
+    return tasks_in(read_toml(path), path)
+
+
+def tasks_in(document: dict[str, Any], source: str) -> list[Task]:
+    if strange := sorted(document.keys() - set(_TABLES)):
+        raise SpanbookError(
+            f"{source} has an unknown key `{strange[0]}`; begin each entry with [[task]] or [[objective]]"
+        )
+    tasks = []
+    for table, entries in document.items():
+        for number, entry in enumerate(entries if isinstance(entries, list) else [entries], 1):
+            try:
+                tasks.append(_checked(msgspec.convert(entry, Task, strict=False)))
+            except (msgspec.ValidationError, ValueError) as error:
+                cause = explain_invalid(error) if isinstance(error, msgspec.ValidationError) else error
+                raise SpanbookError(f"{source}, {table} {number}: {cause}") from None
+    if not tasks:
+        raise SpanbookError(f"{source} holds no [[task]] or [[objective]], so there is nothing to check")
+    return tasks
+
+
+def number_namesakes(tasks: Iterable[Task]) -> list[Task]:
+    """Reports and CI servers tell tasks apart by their ids."""
+    named: dict[str, Task] = {}
+    numbers = Counter[str]()
+    for task in tasks:
+        name = task.id
+        while name in named:
+            numbers[task.id] += 1
+            name = f"{task.id}-{numbers[task.id] + 1}"
+        named[name] = msgspec.structs.replace(task, id=name)
+    return list(named.values())
+
+
+def format_tasks(tasks: Iterable[Task]) -> str:
+    return "\n".join("\n".join(_lines(task)) + "\n" for task in tasks)
+
+
+def _checked(task: Task) -> Task:
+    task.metric = task.metric.strip().lower()
+    if (measure := MEASURES.get(task.metric)) is None:
+        raise ValueError(f"unknown metric {task.metric!r}; use one of {', '.join(MEASURES)}")
+    if not (limits := [limit for limit in (task.min, task.max) if limit is not None]):
+        raise ValueError("it needs a `max` or a `min`")
+    if not all(math.isfinite(limit) and limit >= 0 for limit in limits) or limits != sorted(limits):
+        raise ValueError("limits must be finite and not negative, with `min` no more than `max`")
+    if measure.is_rate and max(limits) > 1:
+        raise ValueError(f"{task.metric} runs from 0 to 1, so write 95% as 0.95")
+    if task.slice == "":
+        raise ValueError("`slice` is empty; name one, or leave it out for all runs")
+    if task.min_runs < 1:
+        raise ValueError("`min_runs` must be at least 1")
+    task.id = task.id or "-".join(filter(None, (task.slice, task.metric)))
+    return task
+
+
+def _lines(task: Task) -> Iterator[str]:
+    yield "[[task]]"
+    fields = msgspec.structs.asdict(task)
+    for name in dict.fromkeys(("id", "slice", "where", *fields)):
+        if fields[name] not in (None, [], {}):
+            yield f"{name} = {_toml(fields[name])}"
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_toml(name)} = {_toml(each)}" for name, each in value.items()) + " }"
+    # JSON's strings, numbers and arrays are TOML's too, once every control character is escaped.
+    return printable_json(json.dumps(value, ensure_ascii=False).encode()).decode()

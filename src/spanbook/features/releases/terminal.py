@@ -1,0 +1,106 @@
+"""Comparisons and diagnoses. Each is laid out once, as blocks that a terminal or Markdown then renders."""
+
+import io
+import re
+from collections.abc import Iterator, Sequence
+from datetime import tzinfo
+
+from msgspec import Struct
+
+from spanbook.features.releases import wording
+from spanbook.features.releases.results import Comparison, Diagnosis
+from spanbook.features.releases.wording import STYLES, Table
+from spanbook.features.shared.lookup import short_id
+from spanbook.features.shared.terminal import Screen
+from spanbook.model.printable import printable
+from spanbook.model.wording import counted
+
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~#$]|(?<!\w)_|_(?!\w)")
+
+
+class _Text(Struct):
+    label: str
+    lines: list[str]
+    style: str = ""
+
+
+_Block = _Text | Table
+
+
+def show_comparison(screen: Screen, result: Comparison) -> None:
+    blocks = [_Text("Symptom", [result.summary], "bold"), *_scope(result, screen)]
+    tables = wording.slices(result), wording.means(result, every=True), wording.others(result)
+    _show(screen, [*blocks, *tables, _Text("Unknown", result.unknowns)])
+    if result.regression:
+        screen.field("Next", "To find the cause, run this again with `diagnose` in place of `compare`.")
+
+
+def show_diagnosis(screen: Screen, result: Diagnosis, written: Sequence[str] = ()) -> None:
+    _show(screen, list(_diagnosis(result, screen)))
+    if written:
+        screen.field("Written", ", ".join(written), wrap=False)
+    elif result.tasks:
+        screen.field(
+            "Tasks", f"--out FOLDER writes the report, and {counted(len(result.tasks), 'task')} for `spanbook gate`."
+        )
+
+
+def as_markdown(result: Diagnosis, zone: tzinfo | None) -> str:
+    comparison = result.comparison
+    lines = [f"# Diagnosis {result.id}: {_escaped(comparison.base.label)} to {_escaped(comparison.new.label)}"]
+    for block in (*_diagnosis(result, Screen(io.StringIO(), zone)), wording.tasks(result)):
+        if isinstance(block, _Text) and block.lines:
+            bullet = "- " * (len(block.lines) > 1)
+            lines += ["", f"## {block.label}", "", *(bullet + _escaped(line) for line in block.lines)]
+        elif isinstance(block, Table) and block.rows:
+            rows = [[_escaped(cell if isinstance(cell, str) else cell[0]) for cell in row] for row in block.rows]
+            table = [list(map(_escaped, block.headers)), ["---"] * len(block.headers), *rows]
+            lines += ["", f"## {block.title}", "", *(f"| {' | '.join(row)} |" for row in table)]
+    return "\n".join(lines) + "\n"
+
+
+def _show(screen: Screen, blocks: Sequence[_Block]) -> None:
+    after_table = False
+    for block in blocks:
+        if isinstance(block, Table) and block.rows:
+            screen.line()
+            screen.table(block.headers, block.rows)
+            after_table = True
+        elif isinstance(block, _Text) and block.lines:
+            if after_table:
+                screen.line()
+            for number, line in enumerate(block.lines):
+                screen.field("" if number else block.label, line, block.style)
+            after_table = False
+
+
+def _diagnosis(result: Diagnosis, screen: Screen) -> Iterator[_Block]:
+    comparison = result.comparison
+    yield _Text("Result", [result.summary], STYLES[result.conclusion])
+    yield _Text("Symptom", [comparison.summary] if comparison.regression else [])
+    yield from _scope(comparison, screen)
+    yield _Text("Complete", [wording.completeness(result)])
+    yield wording.slices(comparison)
+    yield wording.means(comparison, every=False)
+    yield _Text("Changed", [f"{factor}: {change}" for factor, change in wording.changed(result)])
+    yield _Text("Same", [", ".join(same)] if (same := wording.unchanged(result)) else [])
+    yield wording.ablations(result)
+    for role, label in (("supporting", "For"), ("counter", "Counter")):
+        chosen = [each for each in result.evidence if each.role == role]
+        yield _Text(label, [f"{short_id(each.run)} {each.scenario or each.slice}: {each.fact}" for each in chosen])
+    yield wording.others(comparison)
+    yield _Text("Unknown", wording.unknowns(result))
+    yield _Text("Next", result.actions)
+
+
+def _scope(result: Comparison, screen: Screen) -> Iterator[_Block]:
+    yield _Text("Scope", [scope] if (scope := wording.scope(result)) else [])
+    lines = []
+    for side in (result.base, result.new):
+        first, last = (screen.time(each, "minutes") for each in (side.first_run_started, side.last_run_started))
+        lines.append(f"{side.label}: {counted(side.runs, 'run')}, from {first} to {last}")
+    yield _Text("Runs", [*lines, wording.method(result)])
+
+
+def _escaped(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", printable(text))

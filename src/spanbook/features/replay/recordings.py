@@ -1,0 +1,164 @@
+"""A stored run's recording, for a replay or an export."""
+
+import os
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+from typing import IO
+
+from msgspec import structs
+
+from spanbook.content.files import ContentStore
+from spanbook.errors import SpanbookError
+from spanbook.features.shared.detail import note_reads, why_content_is_missing
+from spanbook.features.shared.lookup import find_run, short_id
+from spanbook.model.activities import REQUEST, kind_of, program_of
+from spanbook.privacy.keys import Hasher, load_secret
+from spanbook.privacy.placeholders import Placeholders
+from spanbook.replay.format import entries as recording
+from spanbook.replay.format.calls import read_calls
+from spanbook.replay.format.entries import AnyEntry, Ask, Crash, Header, Listed, Process, Recording, Sibling, Values
+from spanbook.replay.format.streams import mask_body
+from spanbook.settings import Settings
+from spanbook.storage.reach import OUTSIDE, activities_of_runs, of_programs
+from spanbook.storage.snapshot import Snapshot, one_of
+
+# A process with more runs is a server, which nobody replays from its start.
+_MAX_SIBLINGS = 1000
+_CUT_OFF = ("crashed", "running", "unknown", "aborted")
+
+
+def load_recording(snapshot: Snapshot, settings: Settings, reference: str, command: Sequence[str] = ()) -> Recording:
+    """For the command that was recorded, which will open them again, it holds that process's other runs too."""
+    row = find_run(snapshot, reference).row
+    entries = _stored(snapshot.content, snapshot.content.recording_path(row.run))
+    processes = [entry for entry in entries if isinstance(entry, Process)]
+    _refuse_if_incomplete(snapshot, row.run, one_of("run", [row.run]))
+    if not processes:
+        raise SpanbookError(
+            f"run {short_id(row.run)} has no recording; make one with `spanbook run --record -- COMMAND` or "
+            "SPANBOOK_RECORD=1, or walk this run with `spanbook replay RUN` alone"
+        )
+    files = {each.process: _Files(snapshot, each) for each in processes}
+    # The others were started by it, which a replay does not do, or are a script's helpers.
+    callers = {entry.process for entry in entries if isinstance(entry, Ask)}
+    if not callers and len(files) > 1:
+        callers = {name for name, each in files.items() if any(isinstance(entry, Ask) for entry in each.outside())}
+    process = min(processes, key=lambda each: (each.process not in callers, each.started_ns))
+    recording.check_version(process.version, f"run {short_id(row.run)}")
+    entries = [entry for entry in entries if entry.process == process.process]
+    own = files[process.process]
+    has_siblings = bool(own.runs) or any(isinstance(entry, Sibling) for entry in entries)
+    if _is_same_command(process, command, settings):
+        entries = _with_siblings(snapshot, entries, process) + own.everything()
+    else:
+        entries += own.around_run(alone=not has_siblings, shared_too=bool(command))
+        entries = [_unless_outside_run(entry) for entry in entries] if has_siblings else entries
+    note_reads(snapshot.home, {entry.run for entry in entries if isinstance(entry, Process)})
+    failed = row.stop_reason in ("error", "interrupted") or any(isinstance(entry, Crash) for entry in entries)
+    inputs = recording.in_order(entry for entry in entries if not isinstance(entry, Process | Sibling | Crash))
+    header = Header(run=row.run, complete=row.stop_reason not in _CUT_OFF, failed=failed, from_start=process.from_start)
+    return Recording(header, inputs)
+
+
+def export_recording(snapshot: Snapshot, settings: Settings, reference: str, file: IO[bytes]) -> int:
+    """Returns the number of calls. It is scanned again first."""
+    loaded = load_recording(snapshot, settings, reference)
+    _refuse_if_forbidden(loaded, settings)
+    recording.write_portable(loaded, file)
+    return sum(isinstance(entry, Ask) for entry in loaded.entries)
+
+
+def _refuse_if_forbidden(loaded: Recording, settings: Settings) -> None:
+    """Requests and streams are put together first, since a delta or a chunk may hold half of something."""
+    scanner = Placeholders(settings.scrub)
+    for call in read_calls(loaded):
+        scanner.mask([call.ask.name, call.ask.place, call.request])
+        for answer in filter(None, (call.answer, call.stream)):
+            scanner.mask([answer.value, answer.error])
+        if call.stream is not None and call.ask.kind == "tool":
+            scanner.mask(call.stream.parts)
+        elif (
+            call.stream is not None and (head := call.head) and all(isinstance(part, str) for part in call.stream.parts)
+        ):
+            mask_body(head.headers.get("content-type", ""), [part.encode() for part in call.stream.parts], scanner)
+        if scanner.found:
+            raise SpanbookError(
+                f"export refused: {call.label} holds text that the scrub rules now forbid; record the run again"
+            )
+
+
+class _Files:
+    """The other files of a run's process, as its program's list names them."""
+
+    def __init__(self, snapshot: Snapshot, process: Process) -> None:
+        self._snapshot, self._content, self._process = snapshot, snapshot.content, process
+        listed = self._read([self._content.outside_path(process.program)] if process.program else [])
+        self._listed = [entry for entry in listed if isinstance(entry, Listed)]
+        paths = (self._content.path_named(entry.file) for entry in self._listed if entry.file)
+        self.runs = [path for path in dict.fromkeys(paths) if path != self._content.recording_path(process.run)]
+        self._activities = [*dict.fromkeys(entry.activity for entry in self._listed if entry.activity)]
+
+    def everything(self) -> list[AnyEntry]:
+        entries = self._read(self.runs[:_MAX_SIBLINGS])
+        runs = [entry.run for entry in entries if isinstance(entry, Process)]
+        outside = of_programs(OUTSIDE, [self._process.program])
+        _refuse_if_incomplete(self._snapshot, self._process.run, f"{one_of('run', runs)} OR {outside}")
+        return entries + self.outside()
+
+    def outside(self) -> list[AnyEntry]:
+        return self._read(map(self._content.outside_path, self._activities[:_MAX_SIBLINGS]))
+
+    def around_run(self, *, alone: bool, shared_too: bool) -> list[AnyEntry]:
+        """What was read outside the run, and may be for it. Without `shared_too`, not if it may be for another."""
+        run, program = self._process.run, self._process.program
+        if not program:
+            return []
+        ours, theirs = activities_of_runs(self._snapshot, program, run)
+        first = (entry.activity for entry in takewhile(lambda entry: not entry.file, self._listed))
+        is_first = (
+            next((self._content.path_named(each.file) for each in self._listed if each.file), "") not in self.runs
+        )
+        if program_of(run) == program:  # the run of a command, which is all that is in no other
+            unowned = set(self._activities)
+        else:
+            unowned = {
+                each for each in (self._activities if alone else first if is_first else ()) if kind_of(each) != REQUEST
+            }
+        wanted = (ours if shared_too else ours - theirs) | (unowned - theirs)
+        _refuse_if_incomplete(self._snapshot, run, one_of(OUTSIDE, wanted))
+        return self._read(self._content.outside_path(each) for each in self._activities if each in wanted)
+
+    def _read(self, paths: Iterable[str]) -> list[AnyEntry]:
+        return [
+            each for path in paths for each in _stored(self._content, path) if each.process == self._process.process
+        ]
+
+
+def _refuse_if_incomplete(snapshot: Snapshot, run: str, condition: str) -> None:
+    if why := why_content_is_missing(snapshot, condition):
+        raise SpanbookError(f"run {short_id(run)} was not recorded in full: {why}; make room, and record it again")
+
+
+def _stored(content: ContentStore, path: str) -> list[AnyEntry]:
+    return list(recording.stored_entries(content.lines(path)))
+
+
+def _is_same_command(process: Process, command: Sequence[str], settings: Settings) -> bool:
+    """The interpreter, and whatever starts it, may differ."""
+    digest = Hasher(load_secret(settings)).digest
+    return any(digest(recording.command_line(command[skip:])) == process.command for skip in range(len(command)))
+
+
+def _with_siblings(snapshot: Snapshot, entries: list[AnyEntry], process: Process) -> list[AnyEntry]:
+    seen, found = {snapshot.content.recording_path(process.run)}, list(entries)
+    for entry in found:
+        if isinstance(entry, Sibling) and (path := os.path.join(snapshot.home, entry.file)) not in seen:
+            seen.add(path)
+            found += [each for each in _stored(snapshot.content, path) if each.process == process.process]
+            if len(seen) > _MAX_SIBLINGS:
+                break
+    return found
+
+
+def _unless_outside_run(entry: AnyEntry) -> AnyEntry:
+    return structs.replace(entry, optional=True) if isinstance(entry, Ask | Values) and entry.outside_run else entry

@@ -1,0 +1,1 @@
+"""`spanbook reprice`: price the stored calls again."""

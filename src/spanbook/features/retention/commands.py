@@ -1,0 +1,81 @@
+"""Commands that delete, and the trail that they leave."""
+
+from spanbook.errors import SpanbookError
+from spanbook.features.shared.parameters import STORED_RUN
+from spanbook.interfaces.cli.options import Commands, Options, add_limit
+from spanbook.model.values import storable
+
+_LAYERS = {
+    "content": "recorded content",
+    "detail": "spans and logs",
+    "summaries": "whole runs",
+    "audit": "audit entries",
+}
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add("prune", prune)
+    for layer, what in _LAYERS.items():
+        parser.add_argument(f"--{layer}", metavar="AGE", help=f"delete {what} older than this, such as 30d")
+    parser.add_argument(
+        "--sample", metavar="SHARE", help="keep the detail of only this share of ordinary runs, such as 5%%"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="only count")
+    parser.add_argument("--trust-clock", action="store_true", help="count ages up to now, though the clock has leapt")
+
+    parser = commands.add("forget", forget)
+    subject = parser.add_mutually_exclusive_group(required=True)
+    subject.add_argument("run", nargs="?", type=storable, metavar="RUN", help=STORED_RUN)
+    subject.add_argument("--session", type=storable, metavar="ID", help="all of a session")
+    subject.add_argument("--user", type=storable, metavar="ID", help="all of a user, by id or pseudonym")
+
+    parser = commands.add("audit", audit)
+    parser.add_argument("run", nargs="?", type=storable, metavar="RUN", help="list only this run's entries")
+    parser.add_argument("--head", metavar="HASH", help="a head printed earlier, which must still be in the trail")
+    add_limit(parser, 20)
+
+
+def prune(options: Options) -> int:
+    """Delete what sampling and retention no longer keep. A flag overrides its setting."""
+    from spanbook.features.retention.terminal import show_pruned
+    from spanbook.interfaces.cli.session import emit, update_store
+    from spanbook.settings import load_settings
+    from spanbook.storage.retention import prune
+    from spanbook.storage.store import Store
+
+    ages = {f"retain_{layer}": getattr(options, layer) for layer in _LAYERS}
+    settings = load_settings(home=options.home, prices=options.prices, tail_sample=options.sample, **ages)
+    store = Store(settings)
+    result = prune(store, apply=not options.dry_run, trust_clock=options.trust_clock, update=update_store)
+    if result.applied and settings.store is not None:
+        # There, what is replaced is otherwise swept away only by a later fold.
+        store.remove_replaced_files()
+    emit(options, result, show_pruned)
+    return int(result.doubted_days > 0)
+
+
+def forget(options: Options) -> int:
+    """Remove a run, session or user from every file, and refuse it if it is sent again."""
+    from spanbook.features.retention.forgotten import run_id_of
+    from spanbook.features.retention.terminal import show_forgotten
+    from spanbook.interfaces.cli.session import emit, open_store
+    from spanbook.storage.erasure import forget_run, forget_subject
+
+    kind = next(name for name in ("run", "session", "user") if getattr(options, name) is not None)
+    if not (value := getattr(options, kind)).strip():
+        raise SpanbookError(f"the {kind} to forget is empty")
+    store = open_store(options)
+    result = forget_run(store, run_id_of(store, value)) if kind == "run" else forget_subject(store, kind, value)
+    emit(options, result, show_forgotten)
+    return int(not result.is_sure)
+
+
+def audit(options: Options) -> int:
+    """Verify the audit trail and list its latest entries. Exits 1 if it has been tampered with."""
+    from spanbook.features.retention.auditing import audit
+    from spanbook.features.retention.terminal import show_audit
+    from spanbook.interfaces.cli.session import emit, open_store
+
+    result = audit(open_store(options), options.run, options.head, options.limit)
+    emit(options, result, show_audit)
+    return int(not result.ok)

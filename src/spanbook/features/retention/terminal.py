@@ -1,0 +1,79 @@
+"""What was deleted, and the audit trail."""
+
+from typing import TYPE_CHECKING
+
+from spanbook.features.shared.terminal import Screen
+from spanbook.model.wording import counted, listed
+
+if TYPE_CHECKING:
+    from spanbook.features.retention.auditing import Audit
+    from spanbook.storage.erasure import Forgotten
+    from spanbook.storage.retention import Pruned
+
+
+def show_pruned(screen: Screen, result: "Pruned") -> None:
+    lines = {
+        f"the content of {counted(result.content, 'run')}": result.content,
+        f"the spans of {counted(result.sampled, 'run')}, by sampling": result.sampled,
+        f"the spans of {counted(result.detail, 'run')}, by age": result.detail,
+        counted(result.logs, "log"): result.logs,
+        f"all of {counted(result.summaries, 'run')}": result.summaries,
+        f"the oldest {result.audit_entries:,} of the audit trail's entries": result.audit_entries,
+    }
+    for text in (text for text, count in lines.items() if count):
+        screen.line(f"{'Deleted' if result.applied else 'Would delete'} {text}.")
+    if result.doubted_days:
+        screen.line(
+            ("Held back: ", "red"),
+            f"the clock leapt {result.doubted_days:,} days between two uses of this store, and more is due by it. "
+            "If today's date is right, repeat this with --trust-clock.",
+        )
+    elif not any(lines.values()):
+        screen.line("Nothing is due. By default everything is kept; see `spanbook prune --help`.")
+
+
+def show_forgotten(screen: Screen, result: "Forgotten") -> None:
+    if result.runs or result.other_traces or result.logs:
+        others = f" and {counted(result.other_traces, 'other trace')}" if result.other_traces else ""
+        records = f"{counted(result.spans, 'span')}, {counted(result.logs, 'log')}"
+        screen.line(f"Forgot {counted(result.runs, 'run')}{others} ({records}). Sent again, it will be refused.")
+    else:
+        screen.line("Nothing stored matches.")
+    if result.shared_files:
+        files = counted(result.shared_files, "file")
+        screen.line(
+            f"Also deleted what the same programs recorded outside any run, which may have been theirs ({files})."
+        )
+    if result.unsure:
+        screen.line(
+            ("Not sure: ", "red"),
+            f"{counted(len(result.unsure), 'trace')} that may be theirs too, but that nothing shows to be: "
+            f"{listed(result.unsure, 6)}. `spanbook forget RUN` removes one, and --json lists them all.",
+        )
+    if result.aliases:
+        screen.line(
+            ("Not sure: ", "red"),
+            f"their runs also call them {listed(result.aliases, 6)}, as do runs that are still stored. "
+            "If that is the same person, repeat this with that name.",
+        )
+    if result.unsearched:
+        screen.line(
+            ("Not searched: ", "red"),
+            f"{counted(result.unsearched, 'run')} with pseudonyms made under another key. "
+            "Give the pseudonym, or repeat this with SPANBOOK_KEY set to the sender's key.",
+        )
+
+
+def show_audit(screen: Screen, result: "Audit") -> None:
+    rows = [
+        [f"{each.number:,}", screen.time(each.time), each.event, each.decision or f"{each.count or ''}", each.run or ""]
+        for each in result.latest
+    ]
+    if rows:
+        screen.table(["entry", "time", "event", "decision or count", "run, keyed"], rows, ["entry"])
+    for problem in result.problems:
+        screen.line(("Tampered with or damaged: ", "red"), problem)
+    if result.ok and result.head is None:
+        screen.line("The audit trail is empty.")
+    elif result.ok:
+        screen.line(("Verified", "green"), f" up to entry {result.pruned + result.entries:,}. Head: {result.head}")

@@ -1,0 +1,1 @@
+"""`spanbook runs`, `sessions` and `logs`: the lists."""

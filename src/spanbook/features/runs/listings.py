@@ -1,0 +1,276 @@
+"""Runs, sessions and logs, newest first unless another order is asked for."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct, structs
+
+from spanbook.analysis.rows import RunRow
+from spanbook.features.shared.detail import recorded_content
+from spanbook.features.shared.figures import (
+    SPEND_SUMS,
+    Cost,
+    Tokens,
+    cost_of,
+    milliseconds,
+    moment,
+    spend_from,
+    summed_cost,
+    tokens_of,
+)
+from spanbook.features.shared.filters import RunFilter
+from spanbook.features.shared.labels import is_missing
+from spanbook.features.shared.lookup import find_run
+from spanbook.features.shared.no_match import count_runs, notes_on_empty, notes_on_model
+from spanbook.features.shared.sorting import NEWEST, RUN_SORTS, SESSION_SORTS, order_named
+from spanbook.model.records import LOG_LEVELS, Attributes
+from spanbook.model.wording import counted
+from spanbook.storage.run_index import holding_latest
+from spanbook.storage.snapshot import Parameters, Snapshot, one_of
+
+
+class RunEntry(Struct):
+    run: str
+    name: str
+    release: str | None
+    stop_reason: str
+    findings: list[str]
+    started: datetime
+    duration_ms: float | None
+    ended: bool
+    verdict: str | None
+    service: str | None
+    slice: str | None
+    session: str | None
+    llm_calls: int
+    tool_calls: int
+    tokens: Tokens
+    cost: Cost
+    # Of each finding, by its code.
+    severities: dict[str, str]
+    # For the run of an ablation: the factors that it put back.
+    pin: str | None
+    scenario: str | None
+    project: str | None
+    guard_triggers: int
+
+
+class RunList(Struct):
+    runs: list[RunEntry]
+    # How many match, of which `runs` may be a part.
+    total: int
+    # Why none matches, or what a filter leaves out.
+    notes: list[str] = []
+
+
+class SessionEntry(Struct):
+    """The figures are of all its runs, whichever the filter keeps."""
+
+    session: str
+    runs: int
+    started: datetime
+    last_run: str
+    last_started: datetime
+    runs_with_findings: int
+    llm_calls: int
+    tokens: Tokens
+    cost: Cost
+    last_name: str
+    last_stop_reason: str
+    # How many of its runs have each, commonest first.
+    findings: dict[str, int]
+    # How many of its runs the filter keeps.
+    matching_runs: int
+
+
+class SessionList(Struct):
+    sessions: list[SessionEntry]
+    total: int
+    notes: list[str] = []
+
+
+class LogEntry(Struct):
+    time: datetime
+    level: str
+    event: str
+    run: str | None
+    trace_id: str | None
+    span_id: str | None
+    fields: Attributes
+    # The text, if it was recorded.
+    body: Any
+    has_body: bool
+
+
+class LogList(Struct):
+    logs: list[LogEntry]
+    total: int
+    # How many of the total were made outside any span.
+    unlinked: int
+    notes: list[str] = []
+
+
+# An open list asks again every two seconds. A segment never changes, except that more of its runs may die.
+_newest: dict[object, list[RunEntry]] = {}
+
+
+def list_runs(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = NEWEST, offset: int = 0) -> RunList:
+    global _newest
+    is_plain = where == RunFilter() and sort == NEWEST
+    likely, total = holding_latest(snapshot, offset + limit) if is_plain else (snapshot, None)
+    if total is not None:
+        key = (limit, offset, *((segment.name, len(segment.dead)) for segment in likely.manifest.segments))
+        entries = _newest.get(key) or _entries(likely, where, limit, sort, offset)
+        _newest = {key: entries}
+        return RunList(entries, total)
+    entries = _entries(snapshot, where, limit, sort, offset)
+    total = len(entries) if not offset and len(entries) < limit else count_runs(snapshot, where)
+    notes = notes_on_model(snapshot, where, total)
+    return RunList(entries, total, notes if total or notes else notes_on_empty(snapshot, where))
+
+
+def _entries(snapshot: Snapshot, where: RunFilter, limit: int, sort: str, offset: int) -> list[RunEntry]:
+    condition, parameters = where.sql()
+    order = order_named(sort, RUN_SORTS).sql("run")
+    return chosen_runs(snapshot, f"{condition} ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}", parameters)
+
+
+def chosen_runs(snapshot: Snapshot, choice: str, parameters: Parameters) -> list[RunEntry]:
+    """`choice` is a condition with its ORDER BY and LIMIT. Choosing first spares reading every column of every run."""
+    chosen = snapshot.rows(f"SELECT run, file FROM runs WHERE {choice}", parameters)
+    holders = snapshot.within(snapshot.segments_of({file for _, file in chosen}))
+    rows = {row.run: row for row in holders.structs("runs", one_of("run", (run for run, _ in chosen)))}
+    return [run_entry(rows[run]) for run, _ in chosen]
+
+
+def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = NEWEST, offset: int = 0) -> SessionList:
+    """The sessions that have a run that the filter keeps."""
+    condition, parameters = where.sql()
+    order = order_named(sort, SESSION_SORTS).sql("session")
+    kept = f"NOT ({is_missing('session')})"
+    if where != RunFilter():
+        kept = f"session IN (SELECT session FROM runs WHERE {kept} AND {condition})"
+    # Choosing first spares holding every figure of every session.
+    chosen = snapshot.rows(
+        f"""SELECT session, count(*) OVER () FROM runs WHERE {kept}
+        GROUP BY session ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}""",
+        parameters,
+    )
+    if not chosen and offset:
+        return structs.replace(list_sessions(snapshot, where, 1), sessions=[])
+    if not chosen:
+        return SessionList([], 0, notes_on_empty(snapshot, where, "none belongs to a session"))
+    listed = one_of("session", (session for session, _ in chosen))
+    counts = f"SELECT session, count(*) FROM runs WHERE {listed} AND {condition} GROUP BY session"
+    matching = dict(snapshot.rows(counts, parameters)) if where != RunFilter() else {}
+    rows = snapshot.dicts(
+        f"""SELECT session, count(*) AS runs, min(start_ns) AS first_ns, max(start_ns) AS last_ns,
+            arg_max(run, (start_ns, run)) AS last_run, count(*) FILTER (len(codes) > 0) AS flagged,
+            arg_max(name, (start_ns, run)) AS last_name,
+            arg_max(stop_reason, (start_ns, run)) AS last_stop_reason,
+            sum(llm_calls) AS llm_calls, sum(metered_calls) AS metered, sum(billable_calls) AS billable,
+            {SPEND_SUMS}
+        FROM runs WHERE {listed} GROUP BY session ORDER BY {order}"""
+    )
+    findings = _findings_of(snapshot, [row["session"] for row in rows if row["flagged"]])
+    sessions = [
+        SessionEntry(
+            row["session"],
+            row["runs"],
+            moment(row["first_ns"]),
+            row["last_run"],
+            moment(row["last_ns"]),
+            row["flagged"],
+            row["llm_calls"],
+            tokens := tokens_of(spend_from(row), row["metered"], row["billable"]),
+            summed_cost(spend_from(row), tokens),
+            row["last_name"],
+            row["last_stop_reason"],
+            findings.get(row["session"], {}),
+            matching.get(row["session"], row["runs"]),
+        )
+        for row in rows
+    ]
+    return SessionList(sessions, chosen[0][1])
+
+
+def _findings_of(snapshot: Snapshot, sessions: list[str]) -> dict[str, dict[str, int]]:
+    codes = f"SELECT session, unnest(codes) AS code FROM runs WHERE {one_of('session', sessions)}"
+    sql = f"SELECT session, code, count(*) AS n FROM ({codes}) AS found GROUP BY session, code ORDER BY n DESC, code"
+    findings: dict[str, dict[str, int]] = {}
+    for session, code, runs in snapshot.rows(sql) if sessions else ():
+        findings.setdefault(session, {})[code] = runs
+    return findings
+
+
+def list_logs(
+    snapshot: Snapshot,
+    *,
+    run: str | None,
+    level: str | None,
+    event: str | None,
+    unlinked: bool,
+    since_ns: int | None,
+    until_ns: int | None,
+    limit: int,
+) -> LogList:
+    """`level` is the least grave level to list."""
+    tests = [
+        run and find_run(snapshot, run).condition,
+        level and one_of("level", LOG_LEVELS[LOG_LEVELS.index(level) :]),
+        event and one_of("event", [event]),
+        unlinked and "trace_id = ''",
+        since_ns is not None and f"time_ns >= {since_ns:d}",
+        until_ns is not None and f"time_ns < {until_ns:d}",
+    ]
+    condition = " AND ".join(test for test in tests if isinstance(test, str) and test) or "true"
+    [(total, loose)] = snapshot.rows(f"SELECT count(*), count(*) FILTER (trace_id = '') FROM logs WHERE {condition}")
+    if not total and condition != "true" and (stored := snapshot.rows("SELECT count(*) FROM logs")[0][0]):
+        return LogList([], 0, 0, [f"The store has {counted(stored, 'log')}, but the filters keep none."])
+    return LogList(latest_logs(snapshot, condition, limit), total, loose)
+
+
+def latest_logs(snapshot: Snapshot, condition: str, limit: int) -> list[LogEntry]:
+    logs = list(snapshot.structs("logs", f"{condition} ORDER BY time_ns DESC, id LIMIT {limit:d}"))
+    wanted = {log.body for log in logs if log.body}
+    bodies = recorded_content(snapshot, {log.run: wanted for log in logs if log.body})
+    return [
+        LogEntry(
+            moment(log.time_ns),
+            log.level,
+            log.event,
+            log.run or None,
+            log.trace_id or None,
+            log.span_id or None,
+            log.attributes,
+            bodies[log.run].get(log.body) if log.body else None,
+            bool(log.body),
+        )
+        for log in logs
+    ]
+
+
+def run_entry(row: RunRow) -> RunEntry:
+    return RunEntry(
+        row.run,
+        row.name,
+        row.release,
+        row.stop_reason,
+        row.codes,
+        moment(row.start_ns),
+        milliseconds(row.duration_ns),
+        row.ended,
+        row.verdict,
+        row.service,
+        row.slice,
+        row.session,
+        row.llm_calls,
+        row.tool_calls,
+        tokens_of(row, row.metered_calls, row.billable_calls),
+        cost_of(row),
+        {finding.code: finding.severity for finding in row.findings},
+        row.pin,
+        row.scenario,
+        row.project,
+        row.guard_triggers,
+    )

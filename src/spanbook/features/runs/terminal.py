@@ -1,0 +1,96 @@
+"""Runs, sessions and logs."""
+
+from collections.abc import Iterable
+
+from spanbook.features.runs.listings import LogEntry, LogList, RunList, SessionList
+from spanbook.features.shared import formatting
+from spanbook.features.shared.labels import NO_VALUE
+from spanbook.features.shared.lookup import short_id
+from spanbook.features.shared.sorting import NEWEST
+from spanbook.features.shared.terminal import Part, Screen
+from spanbook.features.usage.wording import all_tokens
+from spanbook.model.wording import counted
+
+
+def show_runs(screen: Screen, result: RunList, sort: str = NEWEST) -> None:
+    rows: list[list[Part]] = [
+        [
+            short_id(run.run),
+            (screen.time(run.started, "minutes"), "dim"),
+            run.name,
+            run.release or NO_VALUE,
+            formatting.stop_reason(run.stop_reason),
+            formatting.duration(run.duration_ms, ended=run.ended),
+            *[all_tokens(run.tokens)] * (sort == "tokens"),
+            formatting.cost(run.cost, run.tokens),
+            (", ".join(run.findings), "yellow"),
+        ]
+        for run in result.runs
+    ]
+    if rows:
+        figures = ["time", *["tokens"] * (sort == "tokens"), "cost"]
+        screen.table(["run", "started", "name", "release", "stop", *figures, "findings"], rows, figures)
+    _footer(screen, len(rows), result.total, "run", sort)
+    show_notes(screen, result.notes)
+
+
+def show_sessions(screen: Screen, result: SessionList, sort: str = NEWEST) -> None:
+    is_partly_kept = any(each.matching_runs < each.runs for each in result.sessions)
+    rows: list[list[Part]] = [
+        [
+            each.session,
+            (screen.time(each.last_started, "minutes"), "dim"),
+            formatting.count(each.runs),
+            *[formatting.count(each.matching_runs)] * is_partly_kept,
+            formatting.count(each.runs_with_findings),
+            formatting.count(each.llm_calls),
+            formatting.cost(each.cost, each.tokens),
+            short_id(each.last_run),
+        ]
+        for each in result.sessions
+    ]
+    if rows:
+        figures = ["runs", *["matching"] * is_partly_kept, "with findings", "model calls", "cost"]
+        screen.table(["session", "latest", *figures, "latest run"], rows, figures)
+    _footer(screen, len(rows), result.total, "session", sort)
+    show_notes(screen, result.notes)
+
+
+def show_logs(screen: Screen, result: LogList) -> None:
+    show_log_lines(screen, reversed(result.logs))
+    _footer(screen, len(result.logs), result.total, "log")
+    show_notes(screen, result.notes)
+    if result.unlinked:
+        screen.line((f"Unlinked, because made outside any span: {result.unlinked:,}.", "dim"))
+    if any(log.has_body and log.body is None for log in result.logs):
+        screen.line(("Message text is content, and is kept only with SPANBOOK_RECORD=1.", "dim"))
+
+
+def show_log_lines(screen: Screen, logs: Iterable[LogEntry]) -> None:
+    for log in logs:
+        fields = " ".join(f"{name}={formatting.value(value)}" for name, value in log.fields.items())
+        screen.line(
+            (screen.time(log.time, "milliseconds"), "dim"),
+            (f" {log.level:<5} ", formatting.LEVEL_STYLES.get(log.level, "")),
+            (short_id(log.run) if log.run else "unlinked", "dim"),
+            (f" {log.event} " if log.event else " ", "bold"),
+            "" if log.body is None else f"{formatting.value(log.body)} ",
+            fields,
+        )
+
+
+def show_notes(screen: Screen, notes: list[str]) -> None:
+    for note in notes:
+        screen.field(("Note", "yellow"), note)
+
+
+def _footer(screen: Screen, shown: int, total: int, noun: str, sort: str = NEWEST) -> None:
+    if not total:
+        screen.line(f"No {noun}s.")
+    elif shown < total:
+        screen.line(
+            (
+                f"The {NEWEST if sort == NEWEST else 'first'} {shown:,} of {counted(total, noun)}; --limit shows more.",
+                "dim",
+            )
+        )

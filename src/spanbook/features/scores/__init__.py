@@ -1,0 +1,1 @@
+"""`spanbook score`: verdicts, scores and feedback."""

@@ -1,0 +1,1 @@
+"""What features are built from: filters, metrics, formatting, terminal output and pages."""

@@ -1,0 +1,76 @@
+"""What can be said of a run whose detail is deleted, and the one way to read recorded content."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from spanbook.analysis.rows import RunRow
+from spanbook.content.size_cap import NOT_KEPT
+from spanbook.errors import SpanbookError
+from spanbook.journal.format import VERSION, Access, Header
+from spanbook.journal.writer import JournalWriter
+from spanbook.model.wording import counted
+from spanbook.storage.snapshot import Snapshot
+
+_CAUSES = {"head": "head sampling", "tail": "tail sampling", "age": "retention"}
+
+
+def has_spans(row: RunRow) -> bool:
+    return row.detail not in _CAUSES
+
+
+def require_spans(row: RunRow) -> None:
+    if not has_spans(row):
+        raise SpanbookError(
+            f"{_CAUSES[row.detail]} deleted the spans of run {row.run}; `spanbook digest` still has its summary"
+        )
+
+
+def may_have_lost_content(snapshot: Snapshot, row: RunRow) -> bool:
+    """The audit trail says when content was pruned, but not whose."""
+    content = snapshot.content
+    if not content.may_have_had_any() or content.has(row.run):
+        return False
+    return bool(
+        snapshot.rows(f"SELECT 1 FROM audit WHERE event = 'prune_content' AND time_ns > {row.start_ns} LIMIT 1")
+    )
+
+
+def why_content_is_missing(snapshot: Snapshot, condition: str) -> str | None:
+    """If a program or collector had no room for content, by the log that it left. The condition is on `logs`."""
+    found = snapshot.rows(
+        f"SELECT attributes ->> '$.why' FROM logs WHERE event = '{NOT_KEPT}' AND ({condition}) LIMIT 1"
+    )
+    return (found[0][0] or "there was no room") if found else None
+
+
+def detail_notes(row: RunRow) -> list[str]:
+    notes = []
+    if not has_spans(row):
+        notes.append(
+            f"Its spans, logs and content were deleted by {_CAUSES[row.detail]}. Its totals were counted first."
+        )
+    if row.detail in ("bare", "head"):
+        notes.append("Head sampling sends only what the totals need, so a finding may be missing.")
+    if row.late_spans:
+        late = counted(row.late_spans, "span")
+        notes.append(f"The totals include {late} that came after that; the findings and the time split do not.")
+    if row.weight != 1:
+        notes.append(f"Its sender kept only a sample, in which it stands for {row.weight:.3g} runs.")
+    return notes
+
+
+def recorded_content(snapshot: Snapshot, wanted: dict[str, set[str]]) -> dict[str, dict[str, Any]]:
+    """The recorded content behind fingerprints, by run. The next fold adds each read to the audit trail."""
+    content = snapshot.content
+    found = {run_id: content.read(run_id, fingerprints) for run_id, fingerprints in wanted.items()}
+    note_reads(snapshot.home, filter(found.get, found))
+    return found
+
+
+def note_reads(home: str, runs: Iterable[str]) -> None:
+    # A store that cannot be written to, such as a backup, can still be read.
+    journal = JournalWriter(home, Header(VERSION, {}, "", "read"), lambda error: None)
+    for run_id in runs:
+        journal.append(Access(run_id, time.time_ns()))
+    journal.close()

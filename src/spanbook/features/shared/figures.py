@@ -1,0 +1,109 @@
+"""The shapes that several results share. What is unknown is None."""
+
+from datetime import UTC, datetime, timedelta
+
+from msgspec import Struct
+
+from spanbook.analysis.rows import CallRow, RunRow, Spend
+from spanbook.features.shared.percentiles import Ranks
+from spanbook.model.records import MILLISECOND
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# Below this many values, the 99th percentile is simply the maximum.
+_P99_NEEDS = 100
+
+SPEND_SUMS = ", ".join(f"sum({name}) AS {name}" for name in Spend.__struct_fields__)
+
+
+class Tokens(Struct):
+    uncached_input: int | None
+    cache_read: int | None
+    cache_write: int | None
+    output: int | None
+    reasoning: int | None
+    # The share of model calls whose usage is wholly known.
+    coverage: float | None
+    cache_write_1h: int | None
+    prompt: int | None
+    cache_hit_rate: float | None
+    # Whether these are lower bounds: a call lacks usage, or records were lost.
+    at_least: bool
+
+
+class Cost(Struct):
+    # Includes the estimated part.
+    usd: float | None
+    estimated_usd: float | None
+    # Hypothetical: against the same calls without a cache.
+    cache_savings_usd: float | None
+    # Whether it is a lower bound, as the tokens are.
+    at_least: bool
+
+
+class Percentiles(Struct):
+    """Nearest rank."""
+
+    n: int
+    p50: float | None
+    p95: float | None
+    p99: float | None
+    max: float | None
+
+
+def spend_from(sums: dict[str, int | None]) -> Spend:
+    """From a row that selected SPEND_SUMS."""
+    return Spend(**{name: value for name in Spend.__struct_fields__ if (value := sums[name]) is not None})
+
+
+def tokens_of(spend: Spend, metered_calls: int, billable_calls: int) -> Tokens:
+    read, write = spend.cache_read, spend.cache_write
+    prompt = None if spend.uncached_input is None else spend.uncached_input + (read or 0) + (write or 0)
+    return Tokens(
+        spend.uncached_input,
+        read,
+        write,
+        spend.output,
+        spend.reasoning,
+        ratio(metered_calls, billable_calls),
+        spend.cache_write_1h,
+        prompt,
+        ratio(read, prompt),
+        # What its run lost takes nothing from a single call.
+        metered_calls < billable_calls or (spend.gaps > 0 and not isinstance(spend, CallRow)),
+    )
+
+
+def cost_of(run: RunRow) -> Cost:
+    return summed_cost(run, tokens_of(run, run.metered_calls, run.billable_calls))
+
+
+def summed_cost(spend: Spend, tokens: Tokens) -> Cost:
+    if spend.cost_nanos is None:
+        return Cost(None, None, None, tokens.at_least)
+    return Cost(usd(spend.cost_nanos), usd(spend.estimated_nanos), usd(spend.saved_nanos), tokens.at_least)
+
+
+def percentiles_from(nanoseconds: Ranks | None) -> Percentiles:
+    if nanoseconds is None:
+        return Percentiles(0, None, None, None, None)
+    largest, p50, p95, p99 = (milliseconds(int(each)) for each in nanoseconds[1:])
+    return Percentiles(nanoseconds.n, p50, p95, p99 if nanoseconds.n >= _P99_NEEDS else None, largest)
+
+
+def ratio(part: float | None, whole: float | None) -> float | None:
+    return None if part is None or not whole else part / whole
+
+
+def usd(nanos: int | None) -> float | None:
+    return None if nanos is None else nanos / 10**9
+
+
+def milliseconds(nanoseconds: int | None) -> float | None:
+    if nanoseconds is None:
+        return None
+    whole, rest = divmod(nanoseconds, MILLISECOND)
+    return round(nanoseconds / MILLISECOND, 3) if rest else whole
+
+
+def moment(time_ns: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=time_ns // 1000)

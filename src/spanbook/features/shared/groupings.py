@@ -1,0 +1,131 @@
+"""What `stats` groups by, as relations whose columns `k0`, `k1`, ... are the keys."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import tzinfo
+from functools import cached_property
+from typing import Any
+
+from spanbook.errors import SpanbookError
+from spanbook.features.shared.filters import CALL_FIELDS, RunFilter, attribute_path
+from spanbook.features.shared.labels import labelled
+from spanbook.features.shared.matching import field_named
+from spanbook.features.shared.percentiles import Key, Ranks, ranks_by_key
+from spanbook.features.shared.periods import PERIODS, Calendar
+from spanbook.storage.schema import literal
+from spanbook.storage.snapshot import Snapshot
+
+RUN_FIELDS = ("release", "slice", "scenario", "service", "environment", "project", "name", "stop_reason", "verdict")
+# More groups than this are a list of ids, not a metric.
+MAX_GROUPS = 5000
+
+_ID_FIELDS = frozenset({"run", "trace", "span", "user", "session", "task", "enduser", "request"})
+
+
+def is_attribute(field: str) -> bool:
+    """Whether grouping by this name groups by the attribute that has it."""
+    return field_named(field) == field and field not in (*RUN_FIELDS, *CALL_FIELDS, *PERIODS) and not _is_id(field)
+
+
+def _is_id(field: str) -> bool:
+    return field in _ID_FIELDS or field.lower().removesuffix("id").rstrip("._-") in _ID_FIELDS
+
+
+class Grouping:
+    def __init__(self, snapshot: Snapshot, by: Sequence[str], where: RunFilter, zone: tzinfo | None) -> None:
+        self.snapshot = snapshot
+        self._by = list(dict.fromkeys(by))
+        self._fields = [field_named(field) for field in self._by]
+        self._where = where
+        self._condition, self._parameters = where.metrics_sql()
+        kinds = {CALL_FIELDS[field] for field in self._fields if field in CALL_FIELDS}
+        if len(kinds) > 1:
+            raise SpanbookError("a call is to a model or to a tool, so group by one of them at a time")
+        self.call_kind = next(iter(kinds), None)
+        self._calendar = Calendar(0, 0, zone)
+        if set(PERIODS).intersection(self._fields):
+            [(first, last)] = self._rows(f"SELECT min(start_ns), max(start_ns) FROM runs WHERE {self._condition}")
+            self._calendar = Calendar(first or 0, last or 0, zone)
+        self._columns = [f"k{number}" for number in range(len(self._fields))]
+        keys = dict(zip(self._columns, self._fields, strict=True))
+        self._run_keys = {key: self._sql(field) for key, field in keys.items() if field not in CALL_FIELDS}
+        self._call_keys = [key for key, field in keys.items() if field in CALL_FIELDS]
+
+    def runs(self) -> str:
+        """Each run once or, by model or tool, once for each that it called."""
+        chosen = self._chosen("*")
+        if self.call_kind is None:
+            return chosen
+        if self.call_kind == "llm":
+            names = "unnest(string_split(coalesce(models, model), chr(10)))"
+            chosen = f"(SELECT *, {names} AS called FROM {chosen} AS chosen)"
+        else:
+            called = "SELECT DISTINCT run, name AS called FROM calls WHERE kind = 'tool'"
+            chosen = f"(SELECT * FROM {chosen} AS chosen JOIN ({called}) AS used USING (run))"
+        return f"(SELECT *, called AS {', called AS '.join(self._call_keys)} FROM {chosen} AS each_called)"
+
+    def calls(self, condition: str) -> str:
+        names = "".join(f", name AS {key}" for key in self._call_keys)
+        if self._calls_suffice:
+            releases = "".join(f", {sql} AS {key}" for key, sql in self._run_keys.items())
+            return f"(SELECT *{names}{releases} FROM calls WHERE {condition} AND {self._where.sql()[0]})"
+        return self.joined(f"SELECT *{names} FROM calls WHERE {condition}")
+
+    def joined(self, query: str) -> str:
+        """The rows of a query with the keys of their runs."""
+        return f"(SELECT * FROM ({query}) AS given JOIN {self._chosen('run')} AS chosen USING (run))"
+
+    def select(self, figures: str, source: str, *also_by: str) -> Iterator[tuple[Key, dict[str, Any]]]:
+        """Each group's key and figures, in order."""
+        keys = ", ".join([*self._columns, *also_by])
+        grouped = keys and f"GROUP BY {keys} ORDER BY {keys}"
+        limit = "" if also_by else f"LIMIT {MAX_GROUPS + 1}"
+        sql = f"SELECT {keys and f'{keys},'} {figures} FROM {source} AS source {grouped} {limit}"
+        rows = self.snapshot.dicts(sql, self._parameters)
+        if limit and len(rows) > MAX_GROUPS:
+            raise SpanbookError(f"{', '.join(self._by)} gives over {MAX_GROUPS:,} groups; filter, or group by less")
+        return ((tuple(row[column] for column in self._columns), row) for row in rows)
+
+    def ranks(self, times: Mapping[str, str], source: str, rows: int, *also_by: str) -> dict[Key, dict[str, Ranks]]:
+        """The percentiles of each group, in order. Its key ends in the values of `also_by`."""
+        return ranks_by_key(self.snapshot, times, source, [*self._columns, *also_by], self._parameters, rows)
+
+    def measure(self, figures: str, times: Mapping[str, str], source: str) -> dict[Key, dict[str, Any]]:
+        """Each group's figures and percentiles."""
+        rows = dict(self.select(f"{figures}, count(*) AS measured", source))
+        ranks = self.ranks(times, source, sum(row["measured"] for row in rows.values()))
+        return {key: row | ranks.get(key, {}) for key, row in rows.items()}
+
+    def labels(self, key: Key) -> dict[str, str | None]:
+        return {
+            name: self._calendar.label(field, value) if field in PERIODS else value
+            for name, field, value in zip(self._by, self._fields, key, strict=True)
+        }
+
+    def _chosen(self, columns: str) -> str:
+        keys = "".join(f", {sql} AS {key}" for key, sql in self._run_keys.items())
+        return f"(SELECT {columns}{keys} FROM runs WHERE {self._condition})"
+
+    @cached_property
+    def _calls_suffice(self) -> bool:
+        """A call knows its release, and nothing else about its run."""
+        return (
+            self._where == RunFilter(release=self._where.release)
+            and set(self._run_keys.values()) <= {labelled('"release"')}
+            and not self.snapshot.rows("SELECT 1 FROM runs WHERE pin IS NOT NULL LIMIT 1")
+        )
+
+    def _sql(self, field: str) -> str:
+        if field in RUN_FIELDS:
+            return labelled(f'"{field}"')
+        if field in PERIODS:
+            return self._calendar.sql(field, "start_ns")
+        if _is_id(field):
+            raise SpanbookError(f"{field} is an id, not a label; filter by it, or see `spanbook runs` and `sessions`")
+        sql = f"json_extract_string(attributes, {literal(attribute_path(field))})"
+        if not self.snapshot.rows(f"SELECT 1 FROM runs WHERE {sql} IS NOT NULL LIMIT 1"):
+            known = ", ".join((*RUN_FIELDS, *CALL_FIELDS, *PERIODS))
+            raise SpanbookError(f"no run has the attribute {field!r}; group by one that it has, or by {known}")
+        return labelled(sql)
+
+    def _rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.snapshot.rows(sql, self._parameters)

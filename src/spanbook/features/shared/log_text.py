@@ -1,0 +1,70 @@
+"""A coding session's text, read from the agent's own log when it is asked for, and scrubbed. None of it is stored."""
+
+import os
+from typing import Any
+
+from spanbook.analysis.rows import RunRow
+from spanbook.features.shared.excerpts import Excerpt
+from spanbook.ingest.coding_agents import spans
+from spanbook.ingest.coding_agents.discovery import group_sessions, read_session
+from spanbook.ingest.coding_agents.import_state import read_memory
+from spanbook.ingest.coding_agents.session import Failure, Session, ToolCall, Turn
+from spanbook.ingest.coding_agents.work import find_work, subject_of
+from spanbook.model import attrs
+from spanbook.privacy.keys import load_secret
+from spanbook.privacy.redactor import CONTENT_BYTES, VALUE_BYTES, Gate
+from spanbook.settings import Settings
+
+
+class LogText:
+    def __init__(self, session: Session, settings: Settings) -> None:
+        self._session = session
+        self._sources = spans.SessionSpans(session).sources
+        self._scrubber = Gate(settings, load_secret(settings)).scrubber
+
+    def requests(self) -> list[Excerpt]:
+        """The first, and the last if there are several."""
+        asked = spans.requests(self._session)
+        return [self._excerpt(turn) for turn in asked[:1] + asked[1:][-1:]]
+
+    def excerpt(self, span_id: str) -> Excerpt | None:
+        return None if (source := self._sources.get(span_id)) is None else self._excerpt(source)
+
+    def content(self, span_id: str) -> dict[str, Any]:
+        """By the name of the attribute that holds its fingerprint."""
+        source = self._sources.get(span_id)
+        found: dict[str, Any] = {}
+        if isinstance(source, ToolCall):
+            found = {attrs.TOOL_ARGUMENTS: source.arguments, attrs.TOOL_RESULT: source.result}
+        elif isinstance(source, Turn):
+            found = {attrs.REQUEST: source.prompt}
+        elif isinstance(source, Failure):
+            found = {attrs.ERROR_TEXT: source.message or None}
+        return {name: self._scrubber.value(value, CONTENT_BYTES) for name, value in found.items() if value is not None}
+
+    def faults(self) -> list[Excerpt]:
+        return [self._at(fault.reason, fault.place) for fault in self._session.faults[:3]]
+
+    def file_names(self) -> tuple[list[str], list[str]]:
+        """Those that were changed, and those that were read again after a compaction."""
+        work = find_work(self._session)
+        return list(map(self._line, work.changed)), list(map(self._line, work.read_again))
+
+    def _excerpt(self, source: Any) -> Excerpt:
+        text = subject_of(source) if isinstance(source, ToolCall) else getattr(source, "prompt", None)
+        return self._at(text, source.place)
+
+    def _at(self, text: str | None, place: tuple[str, int]) -> Excerpt:
+        return Excerpt(self._line(text) if text else None, place[0], place[1] or None)
+
+    def _line(self, text: str) -> str:
+        return " ".join(self._scrubber.value(text, VALUE_BYTES).split())
+
+
+def read_log_text(row: RunRow, settings: Settings) -> LogText | None:
+    logs = group_sessions(read_memory(settings.home).files).get((row.origin, row.run), [])
+    try:
+        present = [log for log in logs if os.path.exists(log.path)]
+        return LogText(read_session(row.origin, row.run, present), settings) if present else None
+    except OSError:
+        return None

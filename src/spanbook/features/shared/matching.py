@@ -1,0 +1,74 @@
+"""What the name and the value in `--where NAME=VALUE` stand for in the store."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from spanbook.analysis.rows import LABEL_COLUMNS
+from spanbook.errors import SpanbookError
+from spanbook.model import attrs
+from spanbook.privacy.keys import load_secret
+from spanbook.privacy.redactor import Gate
+from spanbook.settings import Settings
+
+_FIELDS_BY_ATTRIBUTE = {attribute: column for column, attribute in LABEL_COLUMNS.items()} | {
+    attrs.STOP_REASON: "stop_reason",
+    attrs.VERDICT: "verdict",
+    attrs.REQUEST_MODEL: "model",
+    attrs.TOOL_NAME: "tool",
+}
+REDACTED = "[redacted:"
+
+
+def field_named(name: str) -> str:
+    """The field that holds this attribute, under our name for it or a dialect's. Any other name is given back."""
+    if name in _FIELDS_BY_ATTRIBUTE or "." not in name:
+        return _FIELDS_BY_ATTRIBUTE.get(name, name)
+    from spanbook.ingest.dialects.renames import names_for
+
+    ours = names_for(name)
+    return next((column for column, attribute in LABEL_COLUMNS.items() if attribute in ours), name)
+
+
+class StoredForms:
+    """What the privacy gate has made of a value that is typed as it was sent."""
+
+    def __init__(self, settings: Settings) -> None:
+        try:
+            self._gate = Gate(settings, load_secret(settings))
+        except OSError as error:
+            raise SpanbookError(f"cannot use the store {settings.home}: {error.strerror}") from error
+
+    def of_label(self, field: str, text: str) -> str:
+        return (self._gated(LABEL_COLUMNS[field], text) if field in LABEL_COLUMNS else None) or text
+
+    def of_attribute(self, name: str, text: str) -> tuple[str, ...]:
+        """Kept, scrubbed or fingerprinted, since the settings may have been different when it was stored."""
+        fingerprints = map(self._gate.hasher.fingerprint, (text, *_values_written_as(text)))
+        return tuple(dict.fromkeys((text, self._gated(name, text) or text, *fingerprints)))
+
+    def _gated(self, name: str, text: str) -> str | None:
+        stored = self._gate.attributes({name: text}, "", True).get(name)
+        # Every secret is redacted to the same mark, which would match them all.
+        return stored if isinstance(stored, str) and REDACTED not in stored else None
+
+
+def json_spellings(text: str) -> tuple[str, ...]:
+    """How JSON writes the number, flag or list that this text stands for, if it stands for one."""
+    return tuple(msgspec.json.encode(value).decode() for value in _values_written_as(text))
+
+
+def _values_written_as(text: str) -> list[Any]:
+    """7, 7.0 and 07 are each both the integer and the float."""
+    if text.lower() in ("true", "false"):
+        return [text.lower() == "true"]
+    with suppress(ValueError, OverflowError):
+        if text.startswith(("[", "{")):
+            return [msgspec.json.decode(text)]
+        number = float(text)
+        whole = int(text) if text.lstrip("+-").isdecimal() else int(number)
+        if number != int(number):
+            return [number]
+        return [whole, number] if whole == number else [whole]
+    return []

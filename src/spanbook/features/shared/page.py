@@ -1,0 +1,112 @@
+"""What a page is asked for with, and what it answers."""
+
+from datetime import datetime, tzinfo
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from msgspec import Struct
+
+from spanbook.errors import SpanbookError
+from spanbook.features.shared.filters import LABEL_FILTERS, SPENT_FILTERS, RunFilter, parse_filter
+from spanbook.settings import Settings
+
+FILTERS = (*LABEL_FILTERS, *SPENT_FILTERS, "since", "until", "where")
+# What is carried from a list to its runs, so that they know their neighbours.
+LISTING = (*FILTERS, "sort", "tz")
+
+
+class Visit(Struct, kw_only=True):
+    # None is this machine's.
+    zone: tzinfo | None
+    origin: str = ""
+    path: str = ""
+    # The run that the path names.
+    subject: str = ""
+    # The query, without what was left empty in a form.
+    given: list[tuple[str, str]] = []
+    theme: str | None = None
+    # Whether the server has one, and whether the visitor has yet to give it.
+    has_write_token: bool = False
+    needs_write_token: bool = False
+    # A file has no server to link to.
+    is_file: bool = False
+
+    def get(self, name: str, default: str = "") -> str:
+        return dict(self.given).get(name, default)
+
+    def required(self, name: str) -> str:
+        if not (text := self.get(name)):
+            raise SpanbookError(f"this page needs the parameter {name!r}")
+        return text
+
+    def run_filter(self, settings: Settings) -> RunFilter:
+        attributes = [text for name, text in self.given if name == "where"]
+        return parse_filter(dict(self.given), settings, self.zone, attributes)
+
+    def filters(self) -> list[tuple[str, str]]:
+        return [(name, text) for name, text in self.given if name in FILTERS]
+
+    def here(self, **changes: object) -> str:
+        """This page from its start, with other parameters. None removes one."""
+        return self._url(self.path, [pair for pair in self.given if pair[0] not in ("page", "seen")], changes)
+
+    def again(self) -> str:
+        return self._url(self.path, self.given, {})
+
+    def without(self, name: str, text: str) -> str:
+        return self._url(self.path, [pair for pair in self.given if pair != (name, text)], {"page": None})
+
+    def to(self, path: str, carry: tuple[str, ...] = (*FILTERS, "tz"), /, **changes: object) -> str:
+        """Another page, with the parameters of this one that `carry` names."""
+        return self._url(path, [pair for pair in self.given if pair[0] in carry], changes)
+
+    def to_runs(self, **narrowing: object) -> str:
+        """The runs that this page's filters keep and that also have these labels. A time or `sort` replaces its own."""
+        pairs, changes = [pair for pair in self.given if pair[0] in (*FILTERS, "tz")], {}
+        for name, value in narrowing.items():
+            # A parameter takes one value, so a second goes in `where`.
+            if name == "where":
+                pairs.append((name, str(value)))
+            elif name in LABEL_FILTERS and self.get(name, str(value)) != value:
+                pairs.append(("where", f"{name}={value}"))
+            else:
+                changes[name] = value
+        return self._url("/runs", pairs, changes)
+
+    def to_section(self, path: str) -> str:
+        """What is being looked at stays chosen, but not a period that was picked from a chart."""
+        return self.to(path, ("tz", "service", "environment", *(() if self.get("until") else ("since",))))
+
+    def to_run(self, run: str, span: str | None = None) -> str:
+        return self.to(f"/runs/{run}", ("tz",), span=span)
+
+    def to_listed_run(self, run: str, **changes: object) -> str:
+        return self.to(f"/runs/{run}", LISTING, **changes)
+
+    def _url(self, path: str, pairs: list[tuple[str, str]], changes: dict[str, object]) -> str:
+        pairs = [pair for pair in pairs if pair[0] not in changes]
+        for name, value in changes.items():
+            if value is not None:
+                pairs.append(
+                    (name, value.astimezone(self.zone).isoformat() if isinstance(value, datetime) else str(value))
+                )
+        return quote(path) + (f"?{urlencode(pairs, safe=':,')}" if pairs else "")
+
+
+class Page(Struct):
+    template: str
+    values: dict[str, Any]
+    status: int = 200
+
+
+class Redirect(Struct):
+    url: str
+
+
+class Download(Struct):
+    name: str
+    text: str
+
+
+# None says that nothing has changed since the visitor last looked.
+Answer = Page | Redirect | Download | None

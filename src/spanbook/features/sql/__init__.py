@@ -1,0 +1,1 @@
+"""`spanbook sql`: the user's own queries."""

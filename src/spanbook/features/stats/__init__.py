@@ -1,0 +1,1 @@
+"""`spanbook stats`: metrics across runs."""

@@ -1,0 +1,90 @@
+"""Metrics across runs."""
+
+from collections.abc import Sequence
+from datetime import tzinfo
+
+from msgspec import Struct
+
+from spanbook.features.shared import metrics
+from spanbook.features.shared.filters import RunFilter
+from spanbook.features.shared.groupings import Grouping
+from spanbook.features.shared.metrics import CallGroup, RunGroup, ScoreSummary
+from spanbook.features.shared.no_match import notes_on_empty
+from spanbook.features.shared.percentiles import Key
+from spanbook.features.stats.model_latency import all_routes, busiest_routes
+from spanbook.model.records import MILLISECOND, UNREADABLE_SCORE, VERDICT_SCORE
+from spanbook.storage.snapshot import Snapshot
+
+# Free-text feedback has as many labels as runs.
+_MOST_LABELS = 10
+_LATEST_SCORES = f"""SELECT run, name AS score, value, label FROM scores
+    WHERE name NOT IN ('{VERDICT_SCORE}', '{UNREADABLE_SCORE}')
+    QUALIFY row_number() OVER (PARTITION BY run, name ORDER BY time_ns DESC, value, label) = 1"""
+
+
+class Stats(Struct):
+    groups: list[RunGroup] | list[CallGroup]
+    # Why no run matches.
+    notes: list[str] = []
+
+
+def stats(
+    snapshot: Snapshot,
+    by: Sequence[str],
+    where: RunFilter,
+    zone: tzinfo | None = None,
+    objective_ms: float | None = None,
+) -> Stats:
+    """`zone` is that of days and other periods. `objective_ms` asks for the share of runs that took no longer."""
+    grouping = Grouping(snapshot, by, where, zone)
+    groups = _call_groups(grouping) if grouping.call_kind else _run_groups(grouping, objective_ms)
+    if any(group.runs for group in groups):
+        return Stats(groups)
+    lack = (
+        "none that is measured made such a call" if grouping.call_kind else "the metrics leave out those of ablations"
+    )
+    return Stats(groups, notes_on_empty(snapshot, where, lack))
+
+
+def basic_groups(grouping: Grouping, objective_ms: float | None = None) -> dict[Key, RunGroup]:
+    """What the `runs` table alone can say, which leaves out TTFT and scores."""
+    figures = metrics.RUN_FIGURES
+    if objective_ms is not None:
+        figures += f", count(*) FILTER (ended AND duration_ns <= {round(objective_ms * MILLISECOND)}) AS in_time"
+    rows = grouping.measure(figures, metrics.RUN_TIMES, grouping.runs())
+    groups = {key: metrics.run_group(grouping.labels(key), row) for key, row in rows.items()}
+    if any(row["sampled"] for row in rows.values()):
+        for key, row in grouping.select(metrics.WEIGHTED_FIGURES, grouping.runs()):
+            groups[key].weighted = metrics.weighted(row) if rows[key]["sampled"] else None
+    return groups
+
+
+def _run_groups(grouping: Grouping, objective_ms: float | None) -> list[RunGroup]:
+    groups = basic_groups(grouping, objective_ms)
+    for key, first_token in busiest_routes(grouping, sum(group.llm_calls for group in groups.values())).items():
+        groups[key].ttft = first_token
+    if any("scores" in segment.rows for segment in grouping.snapshot.manifest.segments):
+        _add_scores(grouping, groups)
+    return list(groups.values())
+
+
+def _call_groups(grouping: Grouping) -> list[CallGroup]:
+    outcomes = grouping.measure(metrics.OUTCOME_FIGURES, metrics.OUTCOME_TIMES, grouping.runs())
+    calls = grouping.measure(metrics.CALL_FIGURES, metrics.CALL_TIMES, grouping.calls(f"kind = '{grouping.call_kind}'"))
+    groups = {key: metrics.call_group(grouping.labels(key), row | outcomes[key]) for key, row in calls.items()}
+    if grouping.call_kind == "llm":
+        for key, routes in all_routes(grouping, sum(group.llm_calls for group in groups.values())).items():
+            groups[key].routes = routes
+    return list(groups.values())
+
+
+def _add_scores(grouping: Grouping, groups: dict[Key, RunGroup]) -> None:
+    scores = grouping.joined(_LATEST_SCORES)
+    rows = grouping.select("count(*) AS n, avg(value) AS mean", scores, "score", "label")
+    for key, row in sorted(rows, key=lambda entry: (entry[1]["score"], -entry[1]["n"])):
+        summary = groups[key].scores.setdefault(row["score"], ScoreSummary())
+        summary.n += row["n"]
+        if row["label"] is None:
+            summary.mean = row["mean"]
+        elif len(summary.labels) < _MOST_LABELS:
+            summary.labels[row["label"]] = row["n"]

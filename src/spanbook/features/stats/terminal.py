@@ -1,0 +1,68 @@
+"""The metrics: the arbiter and the four headlines, then what explains each."""
+
+from collections.abc import Sequence
+
+from spanbook.features.runs.terminal import show_notes
+from spanbook.features.shared.metrics import CallGroup, Group, RunGroup
+from spanbook.features.shared.terminal import Part, Screen
+from spanbook.features.stats import wording
+from spanbook.features.stats.stats import Stats
+from spanbook.features.stats.wording import NONE, Figures, call_figures, cheaper, headlines, right, route_figures
+from spanbook.privacy.keys import is_fingerprint
+
+# A few groups read best side by side, and many as rows.
+_SIDE_BY_SIDE = 4
+_RUN_COLUMNS = ("runs", "passed", "latency p50", "latency p95", "cost", "cost per success", "attempts / operations")
+
+
+def show_stats(screen: Screen, result: Stats, *, everything: bool = False) -> None:
+    groups = [group for group in result.groups if group.runs]
+    if not groups:
+        screen.line("No runs.")
+        show_notes(screen, result.notes)
+        return
+    title = " / ".join(groups[0].by)
+    if runs := [group for group in groups if isinstance(group, RunGroup)]:
+        if everything or len(runs) <= _SIDE_BY_SIDE:
+            for first in range(0, len(runs), _SIDE_BY_SIDE):
+                _side_by_side(screen, title, runs[first : first + _SIDE_BY_SIDE], spaced=first > 0)
+        else:
+            figures = [headlines(group) | cheaper(group) | right(group) for group in runs]
+            _as_rows(screen, title, groups, [{name: each[name] for name in _RUN_COLUMNS} for each in figures])
+            screen.line(("--all prints every figure.", "dim"))
+        if any(group.weighted for group in runs):
+            screen.line((wording.SAMPLED, "dim"))
+    if calls := [group for group in groups if isinstance(group, CallGroup)]:
+        _as_rows(screen, title, groups, [call_figures(group) for group in calls])
+        if timed := [(group, route) for group in calls for route in group.routes]:
+            screen.line()
+            _as_rows(screen, title, [group for group, _ in timed], [route_figures(route) for _, route in timed])
+    if hidden := sorted({name for group in groups for name, value in group.by.items() if is_fingerprint(value)}):
+        screen.line((f"Values are fingerprints. To keep them from now on, set SPANBOOK_KEEP={','.join(hidden)}", "dim"))
+
+
+def _side_by_side(screen: Screen, title: str, groups: list[RunGroup], *, spaced: bool) -> None:
+    sections = [{"": headlines(group)} | wording.sections(group) for group in groups]
+    rows: list[list[Part]] = []
+    for heading in sections[0]:
+        figures = [each[heading] for each in sections]
+        labels = dict.fromkeys(label for each in figures for label, text in each.items() if text is not None)
+        if heading and labels:
+            rows.append([(heading, "bold"), *[""] * len(groups)])
+        rows += [[f"{heading and '  '}{label}", *(each.get(label) or NONE for each in figures)] for label in labels]
+    if spaced:
+        screen.line()
+    names = [_name(group) for group in groups]
+    screen.table([title, *names], rows, names)
+
+
+def _as_rows(screen: Screen, title: str, groups: Sequence[Group], figures: list[Figures]) -> None:
+    labels = [label for label in figures[0] if any(each[label] is not None for each in figures)]
+    rows = [
+        [_name(group), *(each[label] or NONE for label in labels)] for group, each in zip(groups, figures, strict=True)
+    ]
+    screen.table([title, *labels], rows, labels)
+
+
+def _name(group: Group) -> str:
+    return " / ".join(value or NONE for value in group.by.values()) or "all"

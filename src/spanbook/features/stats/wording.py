@@ -1,0 +1,196 @@
+"""The metrics of a group, each under its label."""
+
+from spanbook.features.overview.overview import Headlines
+from spanbook.features.shared import formatting
+from spanbook.features.shared.figures import Percentiles
+from spanbook.features.shared.metrics import CallGroup, Group, Rate, RunGroup, ScoreSummary, Success, ToolRate
+from spanbook.features.stats.model_latency import FirstToken, Route
+
+# A figure of None is one that the group has nothing to say about.
+Figures = dict[str, str | None]
+
+NONE = "-"
+SAMPLED = "The senders kept only a sample. Figures are of that sample, unless marked weighted."
+
+
+def sections(group: RunGroup) -> dict[str, Figures]:
+    """What explains the headlines."""
+    return {
+        "Faster": _faster(group),
+        "Cheaper": cheaper(group),
+        "Right": right(group),
+        "Safer": _safer(group),
+        "Evidence": _evidence(group),
+    }
+
+
+def headlines(group: RunGroup | Headlines) -> Figures:
+    success, latency, tokens = group.success, group.latency_ms, group.tokens
+    return {
+        "runs": f"{group.runs:,}",
+        "cost per success": formatting.at_least(group.cost_per_success_usd, tokens) if success.passed else NONE,
+        "passed": passed(group),
+        **_latency(latency, group.runs, "latency"),
+        **_first_token(group.ttft if isinstance(group, RunGroup) else None),
+        "cost per run": formatting.at_least(group.cost_per_run_usd, tokens),
+        "tokens per run": formatting.count(None if group.tokens_per_run is None else round(group.tokens_per_run)),
+        "runs that hit a guard": rate_of(group.guard_triggers),
+    }
+
+
+def _faster(group: RunGroup) -> Figures:
+    split, runs = group.time_split_ms, group.runs
+    parts = {name: getattr(split, part) for part, name in formatting.TIME_PARTS.items()}
+    return {
+        "within the objective": rate_of(group.within_objective),
+        "active latency p95": _rank(group.active_latency_ms, "p95", runs) if split.person else None,
+        "critical path p95": _rank(group.critical_path_ms, "p95", runs),
+        "queue wait p95": _rank(group.queue_ms, "p95", runs),
+        **{f"mean time: {name}": _timed(mean, split.n, runs) if mean else None for name, mean in parts.items()},
+    }
+
+
+def cheaper(group: RunGroup) -> Figures:
+    tokens = group.tokens
+    return {
+        "cost": formatting.cost(group.cost, tokens),
+        "tokens in": formatting.count(tokens.prompt),
+        "tokens out": formatting.count(tokens.output),
+        "read from cache": _share(tokens.cache_hit_rate),
+        "output share": _share(group.output_share),
+        "steps per run": None if group.steps_per_run is None else f"{group.steps_per_run:,.1f}",
+        "context peak": None if group.context_peak is None else f"{group.context_peak:,}",
+        "compactions": f"{group.compactions:,}" if group.compactions else None,
+        "helper calls": rate_of(group.helper_calls) if group.helper_calls.count else None,
+    }
+
+
+def right(group: RunGroup) -> Figures:
+    return {
+        "unjudged": f"{group.success.unjudged:,}",
+        **{f"stopped: {reason}": f"{count:,}" for reason, count in group.stop_reasons.items()},
+        **_failures(group),
+        "spinning runs": rate_of(group.spinning),
+        "calls between attempts": f"{group.redone_calls:,}" if group.retries else None,
+        **{f"score: {name}": _score(score) for name, score in group.scores.items()},
+    }
+
+
+def _safer(group: RunGroup) -> Figures:
+    return {"approvals denied": f"{group.denials:,} of {group.approvals:,}" if group.approvals else None}
+
+
+def _evidence(group: RunGroup) -> Figures:
+    figures = {
+        "calls with usage": _with_usage(group),
+        "complete runs": rate_of(group.completeness),
+        "runs with spans kept": rate_of(group.coverage),
+        "runs with untraced tools": f"{untraced:,}" if (untraced := group.runs_with_untraced_tools) else None,
+        "broken traces": f"{group.broken_traces:,}" if group.broken_traces else None,
+    }
+    if estimate := group.weighted:
+        figures["weighted runs"] = f"{estimate.runs:,.0f}"
+        figures["weighted success"] = _share(estimate.success_rate)
+        figures["weighted cost"] = formatting.dollars(estimate.cost_usd)
+    return figures
+
+
+def call_figures(group: CallGroup) -> Figures:
+    calls, tokens = group.llm_calls + group.tool_calls, group.tokens
+    return {
+        "runs": f"{group.runs:,}",
+        "passed": passed(group) if group.success.judged else None,
+        "calls": f"{calls:,}",
+        "call p50": _rank(group.latency_ms, "p50", calls),
+        "call p95": _rank(group.latency_ms, "p95", calls),
+        "cost": formatting.cost(group.cost, tokens) if group.llm_calls or group.cost.usd else None,
+        "tokens": formatting.token_flow(tokens) if group.llm_calls else None,
+        "from cache": _share(tokens.cache_hit_rate),
+        "first try failed": _tool_rate(group.tool_first_attempt_failures),
+        "failed": _tool_rate(group.tool_final_failures) or f"{group.llm_errors:,}",
+    }
+
+
+def route_figures(route: Route) -> Figures:
+    count = route.ttft_ms.n
+    return {
+        "route": route.route or formatting.UNKNOWN,
+        "calls": f"{count:,}",
+        "TTFT p50": _rank(route.ttft_ms, "p50", count),
+        "TTFT p95": _rank(route.ttft_ms, "p95", count),
+        "cached p50": _rank(route.ttft_cached_ms, "p50", count),
+        "uncached p50": _rank(route.ttft_uncached_ms, "p50", count),
+        "TTFB p50": _rank(route.ttfb_ms, "p50", count),
+        "per token": _rank(route.ms_per_output_token, "p50", count),
+        "tokens/s": None if route.tokens_per_second is None else f"{route.tokens_per_second:,.0f}",
+        "headers": "sent early" if route.sends_headers_early else None,
+    }
+
+
+def _failures(group: Group) -> Figures:
+    amplification = f"{group.retry_amplification or 0:.5g} ({group.attempts:,}/{group.logical_operations:,})"
+    return {
+        "tool errors": _tool_rate(group.tool_final_failures),
+        "tool errors, first try": _tool_rate(group.tool_first_attempt_failures),
+        "attempts / operations": amplification if group.logical_operations else None,
+        "tokens wasted on retries": _share(group.retry_waste.rate),
+    }
+
+
+def _latency(latency: Percentiles, total: int, label: str) -> Figures:
+    ranks = ("p50", "p95", "max" if latency.p99 is None else "p99")
+    return {f"{label} {rank}": _rank(latency, rank, total) or formatting.UNKNOWN for rank in ranks}
+
+
+def _first_token(first: FirstToken | None) -> Figures:
+    if first is None:
+        return {}
+    name = f"{first.model} at {first.route}" if first.route else first.model
+    return {f"TTFT p50, {name}": _rank(first.ttft_ms, "p50", 0)}
+
+
+def passed(group: Group | Headlines) -> str:
+    success = group.success
+    return rate_of(Rate(success.passed, success.judged, success.rate)) or "no verdicts"
+
+
+def passed_of(success: Success) -> str:
+    return f"{success.passed:,}/{success.judged:,}" if success.judged else NONE
+
+
+def _with_usage(group: Group) -> str | None:
+    coverage = group.tokens.coverage
+    return None if coverage is None else f"{formatting.percent(coverage)} of {group.llm_calls:,}"
+
+
+def _score(score: ScoreSummary) -> str:
+    mean = [] if score.mean is None else [f"mean {score.mean:,.3g}"]
+    labels = [f"{count:,} {label[:16]}" for label, count in list(score.labels.items())[:3]]
+    return f"{', '.join(mean + labels)} (n={score.n:,})"
+
+
+def rate_of(rate: Rate | None) -> str | None:
+    return (
+        None
+        if rate is None or rate.rate is None
+        else f"{rate.count:,} of {rate.of:,} ({formatting.percent(rate.rate)})"
+    )
+
+
+def _tool_rate(rate: ToolRate) -> str | None:
+    if not rate.unknown:
+        return rate_of(rate)
+    return f"{rate_of(rate)}, {rate.unknown:,} unknown" if rate.of else f"unknown for all {rate.unknown:,}"
+
+
+def _share(share: float | None) -> str | None:
+    return None if share is None else formatting.percent(share)
+
+
+def _rank(percentiles: Percentiles, rank: str, total: int) -> str | None:
+    return _timed(getattr(percentiles, rank), percentiles.n, total) if percentiles.n else None
+
+
+def _timed(milliseconds: float, count: int, total: int) -> str:
+    """With its n, where that is not the group's."""
+    return formatting.duration(milliseconds) + ("" if count == total else f" (n={count:,})")

@@ -1,0 +1,1 @@
+"""`spanbook show`: one run's tree, waterfall and spans."""

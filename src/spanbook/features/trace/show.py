@@ -1,0 +1,239 @@
+"""One run's tree, and one span in full."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from spanbook.analysis.call_spans import has_failed, is_inferred
+from spanbook.analysis.integrity import is_background
+from spanbook.analysis.rows import CallRow
+from spanbook.analysis.run import Run
+from spanbook.analysis.tree import NO_PARENT
+from spanbook.errors import NotFound
+from spanbook.features.runs.listings import LogEntry, latest_logs
+from spanbook.features.shared.detail import recorded_content, why_content_is_missing
+from spanbook.features.shared.excerpts import Excerpt, open_log_text
+from spanbook.features.shared.figures import Tokens, milliseconds, moment, tokens_of, usd
+from spanbook.features.shared.lookup import Found, find_run
+from spanbook.features.shared.stored_run import analysed
+from spanbook.model import attrs
+from spanbook.model.records import Attributes, Link, Span
+from spanbook.model.values import as_text
+from spanbook.privacy.allow_list import is_known_content
+from spanbook.privacy.keys import is_fingerprint
+from spanbook.settings import Settings
+from spanbook.storage.snapshot import Snapshot, one_of
+
+FAILED = ("error", "failed", "unended")
+_MOST_LOGS = 200
+
+
+class Node(Struct, gc=False):
+    span: str
+    parent: str | None
+    depth: int
+    name: str
+    kind: str
+    # From the start of the run.
+    start_ms: float | None
+    duration_ms: float | None
+    # ok, error (the operation failed), failed (it reported a failure), unknown, running, or unended.
+    status: str
+    error: str | None
+    decision: str | None
+    retries: int
+    critical: bool
+    background: bool
+    problems: list[str]
+    # Only on the one span that a call is counted at.
+    tokens: Tokens | None
+    usd: float | None
+    # For a coding session: the span's place in the agent's log, and the request or command there.
+    source: Excerpt | None = None
+    # The part of `usd` that is an estimate.
+    estimated_usd: float | None = None
+    # The model or tool that it calls.
+    called: str | None = None
+    # Whether its failure was read from its result.
+    failure_inferred: bool = False
+
+
+class TreeView(Struct):
+    run: str
+    name: str
+    started: datetime
+    stop_reason: str
+    duration_ms: float | None
+    critical_path_inferred: bool | None
+    # In depth-first order.
+    spans: list[Node]
+
+
+class EventView(Struct):
+    name: str
+    time: datetime
+    attributes: Attributes
+
+
+class SpanView(Struct):
+    run: str
+    node: Node
+    started: datetime
+    scope: str
+    attributes: Attributes
+    resource: Attributes
+    events: list[EventView]
+    links: tuple[Link, ...]
+    price_version: str | None
+    # The content that was recorded or is in a coding agent's log, by attribute name.
+    content: dict[str, Any]
+    # Attributes of which only a fingerprint is kept: content, and those that the allow-list does not know.
+    unrecorded: list[str]
+    unknown: list[str]
+    # What is wrong, for each of the node's problems.
+    problems: dict[str, str]
+    # Its own, oldest first, and whether there are earlier ones too.
+    logs: list[LogEntry] = []
+    more_logs: bool = False
+    # Why some of its run's content was not kept, though it was being recorded.
+    content_missing: str | None = None
+
+
+class Inspection:
+    """A run's spans, analysed once. With `settings`, a coding session's text is read from the agent's log."""
+
+    def __init__(self, found: Found, settings: Settings | None) -> None:
+        self.row = found.row
+        # What is wrong with each span, by the problem's code.
+        self.problems: dict[str, dict[str, str]] = {}
+        for problem in found.row.problems:
+            self.problems.setdefault(problem.span, {})[problem.code] = problem.detail
+        self.run, self._nodes, self.calls = _nodes(found, self.problems)
+        self._text = open_log_text(found.row, settings)
+
+    def tree(self) -> TreeView:
+        row, path = self.row, self.run.path
+        echoes = {number for call in self.run.calls for number in call.echoes}
+        return TreeView(
+            row.run,
+            row.name,
+            moment(row.start_ns),
+            row.stop_reason,
+            milliseconds(row.duration_ns),
+            path.inferred if path else None,
+            [self._node(number) for number in range(len(self._nodes)) if number not in echoes],
+        )
+
+    def number_of(self, span_prefix: str) -> int:
+        index = self.run.tree.index
+        matches = [number for span_id, number in index.items() if span_id.startswith(span_prefix)]
+        number = index.get(span_prefix, matches[0] if len(matches) == 1 else None)
+        if number is None:
+            cause = "several span ids" if matches else "no span id"
+            raise NotFound(f"{span_prefix!r} is the start of {cause} in this run; see `spanbook show`")
+        return number
+
+    def span(self, number: int, snapshot: Snapshot) -> SpanView:
+        """With its logs, and its content, the reading of which is audited."""
+        span, run_id = self.run.tree.spans[number], self.row.run
+        hidden = {name: value for name, value in span.attributes.items() if is_fingerprint(value)}
+        for position, event in enumerate(span.events, 1):
+            if (whole := event.attributes.get(attrs.ERROR_TEXT)) and whole not in hidden.values():
+                hidden[f"{attrs.ERROR_TEXT} of event {position}, {event.name}"] = whole
+        recorded = recorded_content(snapshot, {run_id: set(hidden.values())})[run_id]
+        content = {name: recorded[value] for name, value in hidden.items() if value in recorded}
+        if self._text:
+            content |= self._text.content(span.span_id)
+        view = self.described(number, content)
+        if view.unrecorded:
+            view.content_missing = why_content_is_missing(snapshot, one_of("run", [run_id]))
+        logs = latest_logs(
+            snapshot, f"{one_of('run', [run_id])} AND {one_of('span_id', [span.span_id])}", _MOST_LOGS + 1
+        )
+        view.logs, view.more_logs = logs[:_MOST_LOGS][::-1], len(logs) > _MOST_LOGS
+        return view
+
+    def described(self, number: int, content: dict[str, Any]) -> SpanView:
+        span = self.run.tree.spans[number]
+        missing = [name for name, value in span.attributes.items() if is_fingerprint(value) and name not in content]
+        call = self.calls.get(span.span_id)
+        return SpanView(
+            self.row.run,
+            self._node(number),
+            moment(span.start_ns),
+            span.scope,
+            span.attributes,
+            span.resource,
+            [EventView(event.name, moment(event.time_ns), event.attributes) for event in span.events],
+            span.links,
+            call.price_version if call else None,
+            content,
+            [name for name in missing if is_known_content(name)],
+            [name for name in missing if not is_known_content(name)],
+            self.problems.get(span.span_id, {}),
+        )
+
+    def _node(self, number: int) -> Node:
+        node = self._nodes[number]
+        node.source = self._text.excerpt(node.span) if self._text else None
+        return node
+
+
+def show_run(snapshot: Snapshot, reference: str, settings: Settings | None = None) -> TreeView:
+    return Inspection(find_run(snapshot, reference), settings).tree()
+
+
+def show_span(snapshot: Snapshot, reference: str, span_prefix: str, settings: Settings | None = None) -> SpanView:
+    inspection = Inspection(find_run(snapshot, reference), settings)
+    return inspection.span(inspection.number_of(span_prefix), snapshot)
+
+
+def _nodes(found: Found, problems: dict[str, dict[str, str]]) -> tuple[Run, list[Node], dict[str, CallRow]]:
+    row = found.row
+    run = analysed(found)
+    calls = {call.span_id: call for call in found.tables.structs("calls", found.condition)}
+    critical = set(run.path.numbers if run.path else ())
+    tree = run.tree
+    for each in run.calls:
+        # A call's span has the true end of its stream, which a later span may have supplied.
+        tree.spans[each.number] = each.span
+        if critical.intersection(each.echoes):
+            critical.add(each.number)
+    nodes = []
+    for number, (span, parent) in enumerate(zip(tree.spans, tree.parents, strict=True)):
+        call = calls.get(span.span_id)
+        node = Node(
+            span.span_id,
+            span.parent_id,
+            tree.depths[number],
+            span.name,
+            span.kind,
+            milliseconds(span.start_ns - row.start_ns),
+            None if span.end_ns is None else milliseconds(span.end_ns - span.start_ns),
+            _status(span, row.stop_reason == "running"),
+            span.message or as_text(span.attributes.get(attrs.ERROR_TYPE)),
+            as_text(span.attributes.get(attrs.DECISION) or span.attributes.get(attrs.VERDICT)),
+            sum(event.name == attrs.RETRY_EVENT for event in span.events),
+            number in critical,
+            parent != NO_PARENT and is_background(span, tree.spans[parent]),
+            list(problems.get(span.span_id, ())),
+            tokens_of(call, call.metered, 1) if call is not None and call.kind == "llm" else None,
+            None if call is None else usd(call.cost_nanos),
+            estimated_usd=None if call is None else usd(call.estimated_nanos),
+            called=None if call is None else call.name,
+        )
+        if call is not None and call.kind == "tool":
+            node.failure_inferred = call.failure_inferred
+            if node.status == "ok" and (call.outcome_unknown or call.failure_inferred):
+                node.status = "failed" if call.failed else "unknown"
+        elif node.status == "ok" and is_inferred(span) and attrs.TOOL_OK not in span.attributes:
+            node.status = "unknown"
+        nodes.append(node)
+    return run, nodes, calls
+
+
+def _status(span: Span, run_is_going: bool) -> str:
+    if span.end_ns is None:
+        return "running" if span.writer or (run_is_going and not span.abandoned) else "unended"
+    return span.status if span.status == "error" or not has_failed(span) else "failed"

@@ -1,0 +1,155 @@
+"""A run's waterfall, laid out."""
+
+from functools import lru_cache
+from html import escape
+
+from markupsafe import Markup
+from msgspec import Struct
+
+from spanbook.features.digest import wording as runs
+from spanbook.features.shared import formatting
+from spanbook.features.shared.charts import round_step, time_unit
+from spanbook.features.trace import wording as spans
+from spanbook.features.trace.show import FAILED, Node
+from spanbook.features.trace.waterfall import Repeats, Waterfall
+from spanbook.model.printable import printable
+from spanbook.model.wording import shortened
+
+_INDENT_PIXELS = 14
+_ROW_PIXELS = 28
+_THINNEST_BAR = 0.8
+_REMARK_CHARACTERS = 160
+_GREY, _RED = 1, 2
+
+
+class Row(Struct, gc=False):
+    node: Node
+    classes: str
+    trunk: Markup
+    # Of its bar, in percent.
+    x: float
+    width: float
+    # The text and the style of each.
+    remarks: list[tuple[str, str]]
+    took: str
+    spent: str
+    is_parent: bool
+    # The repeats that begin with it, and whether it is among any.
+    repeats: Repeats | None = None
+    repeats_bar: tuple[float, float] = (0, 0)
+    is_repeat: bool = False
+
+    @property
+    def cells(self) -> Markup:
+        """Not a template's macro, which takes three times as long over a large run."""
+        name = escape(printable(self.node.name))
+        remarks = "".join([f'<span class="{style}">{escape(printable(text))}</span>' for text, style in self.remarks])
+        spent = f'<span class="spent">{escape(self.spent)}</span>' if self.spent else ""
+        return Markup(
+            f'<span class="name">{self.trunk}<i></i><b>{name}</b>{remarks}</span>{spent}'
+            f'<span class="took">{escape(self.took)}</span>'
+            f'<svg class="lane"><rect x="{self.x}%" width="{self.width}%"/></svg>'
+        )
+
+
+class Timeline(Struct):
+    rows: list[Row]
+    ticks: list[tuple[float, str]]
+    zoomed: Node | None
+
+
+def timeline(waterfall: Waterfall, zoom: str = "") -> Timeline:
+    """The axis is the run's own time, or that of the span `zoom`.
+
+    A span on a wrong clock is therefore pinned to an edge, and squeezes nothing.
+    """
+    nodes, parents = waterfall.tree.spans, waterfall.parents
+    run_end = waterfall.tree.duration_ms or max((node.start_ms or 0) + (node.duration_ms or 0) for node in nodes)
+    zoomed = next((node for node in nodes if node.span == zoom), None)
+    origin, until = _extent(zoomed, run_end) if zoomed else (0, run_end)
+    whole = max(until - origin, 0.001)
+    rows, orphans = [], set(waterfall.orphans)
+    for number, (node, trunk) in enumerate(zip(nodes, _trunks(waterfall), strict=True)):
+        start, end = _extent(node, run_end)
+        x = min(max((start - origin) / whole * 100, 0), 100 - _THINNEST_BAR)
+        width = min(max((end - origin) / whole * 100 - x, _THINNEST_BAR), 100 - x)
+        if zoomed and (end < origin or start > until):
+            width = 0
+        classes = f"k-{node.kind}" + " failed" * (node.status in FAILED) + " critical" * node.critical
+        classes += " open" * (node.duration_ms is None) + " faulty" * bool(node.problems)
+        is_parent = parents[number + 1 : number + 2] == [number]
+        took = spans.took(node)
+        remarks = _remarks(node, waterfall.problems)
+        if node.span in orphans and not node.problems:
+            remarks.insert(0, ("parent not here yet", "tag yellow"))
+        rows.append(Row(node, classes, trunk, round(x, 2), round(width, 2), remarks, took, _spent(node), is_parent))
+    for repeats in waterfall.repeats:
+        members = rows[repeats.first : repeats.end]
+        for row in members:
+            row.is_repeat = True
+        left = min((row.x for row in members if row.width), default=0)
+        right = max((row.x + row.width for row in members if row.width), default=0)
+        members[0].repeats, members[0].repeats_bar = repeats, (left, round(right - left, 2))
+    unit = time_unit(whole / 4)
+    step = round_step(whole / unit / 4) * unit
+    ticks = [
+        (round(n * step / whole * 100, 2), formatting.duration(n * step)) for n in range(4) if n * step < whole * 0.75
+    ]
+    return Timeline(rows, ticks, zoomed)
+
+
+def _extent(node: Node, run_end_ms: float) -> tuple[float, float]:
+    start = node.start_ms or 0
+    return start, run_end_ms if node.duration_ms is None else start + node.duration_ms
+
+
+def _spent(node: Node) -> str:
+    prompt = node.tokens and node.tokens.prompt is not None and f"{node.tokens.prompt:,} in"
+    cost = node.usd is not None and spans.call_cost(node.usd, node.estimated_usd, node.tokens)
+    return " · ".join(each for each in (prompt, cost) if isinstance(each, str)) or (
+        "usage unknown" if node.tokens else ""
+    )
+
+
+def _remarks(node: Node, problems: dict[str, dict[str, str]]) -> list[tuple[str, str]]:
+    remarks = [(node.called, "called")] if node.called and node.kind != "llm" and node.called not in node.name else []
+    for code in node.problems:
+        remarks += [(code, "tag red"), (problems[node.span][code].removeprefix(f"{node.name} "), "red")]
+    if node.depth > formatting.MAX_INDENT:
+        remarks.append((f"depth {node.depth:,}", "tag"))
+    if node.retries:
+        remarks.append((runs.retries(node.retries), "tag yellow"))
+    if node.background:
+        remarks.append(("background", "tag yellow"))
+    if node.decision:
+        remarks.append((node.decision, "tag red" if node.decision == "fail" else "tag"))
+    if failure := spans.failure(node):
+        remarks.append((failure, "red"))
+    if unknown := spans.unknown_outcome(node):
+        remarks.append((unknown, "dim"))
+    if node.source and node.source.text:
+        remarks.append((shortened(node.source.text, _REMARK_CHARACTERS), "dim"))
+    return remarks
+
+
+def _trunks(waterfall: Waterfall) -> list[Markup]:
+    """The lines that lead to each span. Those that lead on to a failure are red."""
+    nodes, inside = waterfall.tree.spans, waterfall.failures_inside
+    weights = [
+        _RED if failures or node.status in FAILED else _GREY for node, failures in zip(nodes, inside, strict=True)
+    ]
+    return list(map(_trunk, spans.passing_lines(nodes, weights), weights))
+
+
+@lru_cache(1024)
+def _trunk(passing: tuple[int, ...], own: int) -> Markup:
+    if not passing:
+        return Markup()
+    paths = ["", "", ""]
+    for level, weight in enumerate(passing):
+        paths[weight] += f"M{level * _INDENT_PIXELS + 8.5} 0v{_ROW_PIXELS}"
+    paths[own] += f"M{(len(passing) - 1) * _INDENT_PIXELS + 8.5} 0v{_ROW_PIXELS // 2 - 4}q0 4 4 4h2"
+    drawn = "".join(
+        f'<path{style} d="{path}"/>' for style, path in zip(("", ' class="red"'), paths[1:], strict=True) if path
+    )
+    return Markup(f'<svg class="trunk" width="{len(passing) * _INDENT_PIXELS}">{drawn}</svg>')

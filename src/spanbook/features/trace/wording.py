@@ -1,0 +1,58 @@
+"""What is said of a span, and the lines that lead to it in a tree."""
+
+from collections.abc import Sequence
+
+from spanbook.features.shared import formatting
+from spanbook.features.shared.figures import Tokens
+from spanbook.features.trace.show import Node, SpanView
+from spanbook.model.records import Attributes
+
+UNRECORDED = "content, kept only with SPANBOOK_RECORD=1"
+UNKNOWN_ATTRIBUTES = "not known to be safe; name them in the `keep` setting"
+
+
+def took(node: Node) -> str:
+    return node.status if node.duration_ms is None else formatting.duration(node.duration_ms)
+
+
+def failure(node: Node) -> str | None:
+    if node.status not in ("error", "failed"):
+        return None
+    return (node.error or "failed") + " (inferred from its result)" * node.failure_inferred
+
+
+def unknown_outcome(node: Node) -> str | None:
+    return "outcome unknown" if node.status == "unknown" else None
+
+
+def call_tokens(tokens: Tokens) -> list[str]:
+    return formatting.token_details(tokens, at_least=tokens.coverage == 0 and tokens.output is not None)
+
+
+def call_cost(usd: float | None, estimated_usd: float | None, tokens: Tokens | None = None) -> str:
+    return (formatting.at_least(usd, tokens) if tokens else formatting.dollars(usd)) + " est." * bool(estimated_usd)
+
+
+def plain_attributes(view: SpanView) -> Attributes:
+    """Without those that are only fingerprints."""
+    hidden = {*view.content, *view.unrecorded, *view.unknown}
+    return {name: value for name, value in view.attributes.items() if name not in hidden}
+
+
+def passing_lines(nodes: Sequence[Node], weights: Sequence[int]) -> list[tuple[int, ...]]:
+    """For each node and each level of its indent: the greatest weight of the later siblings there, or 0 if none."""
+    lines = []
+    later: list[int] = []
+    for node, weight in zip(reversed(nodes), reversed(weights), strict=True):
+        depth = node.depth
+        del later[depth + 1 :]
+        later += [0] * (depth + 1 - len(later))
+        lines.append((*later[1 : min(depth, formatting.MAX_INDENT)], later[depth]) if depth else ())
+        later[depth] = max(later[depth], weight)
+    return lines[::-1]
+
+
+def unrecorded(view: SpanView) -> str:
+    if view.content_missing:
+        return f"content that was not kept, since {view.content_missing}"
+    return UNRECORDED

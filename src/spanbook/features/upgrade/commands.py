@@ -1,0 +1,57 @@
+"""Commands for a store that an earlier release wrote."""
+
+from typing import TYPE_CHECKING
+
+from spanbook.features.shared.terminal import Screen
+from spanbook.interfaces.cli.options import Commands, Options
+from spanbook.model.wording import counted
+
+if TYPE_CHECKING:
+    from spanbook.storage.rewriting import Reanalyzed
+    from spanbook.storage.store import Migrated
+
+
+def register(commands: Commands) -> None:
+    commands.add("migrate", migrate)
+    commands.add("reanalyze", reanalyze)
+
+
+def migrate(options: Options) -> None:
+    """Bring the store to this release's format now, instead of at its next change."""
+    from spanbook.interfaces.cli.options import settings_from
+    from spanbook.interfaces.cli.session import emit
+    from spanbook.storage.store import Store
+
+    emit(options, Store(settings_from(options)).migrate(), _show_migrated)
+
+
+def reanalyze(options: Options) -> None:
+    """Give the stored runs this release's findings and counts."""
+    from spanbook.ingest.agent_logs import read_again
+    from spanbook.interfaces.cli.progress import progress_bar
+    from spanbook.interfaces.cli.session import emit, open_store
+    from spanbook.storage.rewriting import reanalyze
+
+    store = open_store(options)
+    with progress_bar("Analysing") as progress:
+        result = reanalyze(store, progress)
+    with progress_bar("Reading logs") as progress:
+        imported, result.sessions = read_again(store, progress)
+    emit(options, result, _show_reanalyzed)
+    if error := imported.error():
+        raise error
+
+
+def _show_migrated(screen: Screen, result: "Migrated") -> None:
+    if result.migrated:
+        screen.line(f"The store now has format {result.version}. `spanbook reanalyze` gives its runs today's findings.")
+    else:
+        screen.line("There is nothing to migrate.")
+
+
+def _show_reanalyzed(screen: Screen, result: "Reanalyzed") -> None:
+    screen.line(f"Analysed {counted(result.runs, 'run')} again, and {result.changed:,} changed.")
+    if result.sessions:
+        screen.line(f"Then read the logs of {counted(result.sessions, 'coding session')} again.")
+    if result.without_spans:
+        screen.line(f"Left {counted(result.without_spans, 'run')} alone, whose spans are deleted.")

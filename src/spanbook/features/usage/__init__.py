@@ -1,0 +1,1 @@
+"""`spanbook usage`: tokens and cost by period, model, project, agent or session."""

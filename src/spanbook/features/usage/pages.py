@@ -1,0 +1,112 @@
+"""The spend ledger, and its chart."""
+
+from collections import Counter
+from collections.abc import Callable
+from datetime import UTC
+from itertools import groupby
+
+from msgspec import structs
+
+from spanbook.features.shared import formatting
+from spanbook.features.shared.charts import Chart, Datum, axis_dollars, chart, column_ticks
+from spanbook.features.shared.empty_store import empty_store
+from spanbook.features.shared.figures import moment
+from spanbook.features.shared.filters import RunFilter, split_match
+from spanbook.features.shared.labels import NO_VALUE
+from spanbook.features.shared.page import Page, Visit
+from spanbook.features.shared.periods import PERIODS, calendar_ends, epoch_ns
+from spanbook.features.usage.usage import USAGE_FIELDS, UsageGroup, UsageReport, split_filter, usage
+from spanbook.settings import Settings
+from spanbook.storage.snapshot import Snapshot
+
+_SERIES = ("accent", "cached", "written", "person", "soft")
+_MOST_ROWS = 500
+_MOST_TICKS = 9
+_MOST_COLUMNS = 120
+_OF_CALLS = ("since", "until", "model")
+
+
+def usage_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
+    where, by = visit.run_filter(settings), [field.strip() for field in visit.get("by", "day").split(",")]
+    report = usage(snapshot, by, where, visit.zone)
+    if not report.groups and (empty := empty_store(snapshot)):
+        return empty
+    period = by[0] if by[0] in PERIODS else "day"
+    timed = report if by == [period] else usage(snapshot, [period], where, visit.zone)
+    if timed.groups and visit.get("by") not in PERIODS and (fitting := _fitting_period(timed, period)) != period:
+        period, timed = fitting, usage(snapshot, [fitting], where, visit.zone)
+    runs_url = _links_to_runs(where, visit)
+    drawn, models = _cost_chart(timed, usage(snapshot, [period, "model"], where, visit.zone), period, visit, runs_url)
+    # The latest periods come first, as the dearest of anything else do.
+    groups = report.groups[::-1] if by[0] in PERIODS else report.groups
+    values = {
+        "report": report,
+        "fields": USAGE_FIELDS,
+        "rows": [(group, runs_url(group)) for group in groups[:_MOST_ROWS]],
+        "dearest": max((group.cost.usd or 0 for group in groups), default=0),
+    }
+    return Page(
+        "usage.html", values | {"chart": drawn, "models": models, "period": period, "periods": len(timed.groups)}
+    )
+
+
+def _fitting_period(timed: UsageReport, period: str) -> str:
+    """For the chart, unless the visitor chose one."""
+    first, last = (calendar_ends(period, timed.groups[end].by[period] or "", UTC)[0] for end in (0, -1))
+    days = (last - first).days
+    return "hour" if days < 2 else "day" if days < _MOST_COLUMNS else "week" if days < 7 * _MOST_COLUMNS else "month"
+
+
+def _cost_chart(
+    timed: UsageReport, split: UsageReport, period: str, visit: Visit, runs_url: Callable[[UsageGroup], str]
+) -> tuple[Chart | None, list[str]]:
+    """The dearest models each get a colour, and the rest share one."""
+    if not timed.groups:
+        return None, []
+    spent = Counter[str | None]()
+    for group in split.groups:
+        spent[group.by["model"]] += round((group.cost.usd or 0) * 10**9)
+    named = [model for model, nanos in spent.most_common() if model and nanos][: len(_SERIES) - 1]
+    parts = {label: list(groups) for label, groups in groupby(split.groups, lambda group: group.by[period])}
+    data, labels = [], []
+    for whole in timed.groups[-_MOST_COLUMNS:]:
+        label = whole.by[period] or ""
+        costs = {group.by["model"]: group.cost.usd for group in parts[label]}
+        rest = sum(usd or 0 for model, usd in costs.items() if model not in named)
+        tip = [f"{label} · {formatting.cost(whole.cost, whole.tokens)}"]
+        tip += [
+            f"{each.by['model'] or 'tools'}: {formatting.cost(each.cost, each.tokens)}" for each in parts[label][:6]
+        ]
+        start, end = calendar_ends(period, label, visit.zone)
+        values = [*map(costs.get, named), rest or None]
+        data.append(Datum(start.timestamp(), end.timestamp(), values, tip, runs_url(whole)))
+        labels.append(f"{start:%b %d %H:%M}" if period == "hour" else label)
+    ticks = column_ticks(data, labels, _MOST_TICKS)
+    drawn = chart(data, [*_SERIES[: len(named)], _SERIES[-1]], axis_dollars, stacked=True, height=150, ticks=ticks)
+    return drawn, named + ["other"] * any(datum.values[-1] for datum in data)
+
+
+def _links_to_runs(where: RunFilter, visit: Visit) -> Callable[[UsageGroup], str]:
+    """The ledger's times and model choose calls, where the list's own would choose runs."""
+    runs, spending = split_filter(where)
+    of_runs = {(match.name, match.value) for match in runs.attributes or ()}
+    kept = [
+        (name, text)
+        for name, text in visit.given
+        if name not in _OF_CALLS and (name != "where" or split_match(text) in of_runs)
+    ]
+
+    def runs_url(group: UsageGroup) -> str:
+        since_ns, until_ns = spending.since_ns, spending.until_ns
+        spent: dict[str, object] = {"model": spending.model}
+        for field, label in group.by.items():
+            if field in PERIODS:
+                start, end = map(epoch_ns, calendar_ends(field, label or "", visit.zone))
+                since_ns, until_ns = max(start, since_ns or start), min(end, until_ns or end)
+            else:
+                spent[field] = label or NO_VALUE
+        spent |= {"since": since_ns and moment(since_ns), "until": until_ns and moment(until_ns)}
+        chosen = {f"spent_{name}": value for name, value in spent.items() if value}
+        return structs.replace(visit, given=kept).to("/runs", **chosen, sort="costliest")
+
+    return runs_url

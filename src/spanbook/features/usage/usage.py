@@ -1,0 +1,149 @@
+"""The spend ledger. Each call counts on the day that it was made, whenever its run began."""
+
+from collections.abc import Sequence
+from datetime import tzinfo
+from typing import Any
+
+from msgspec import Struct, structs
+
+from spanbook.analysis.rows import Spend
+from spanbook.errors import SpanbookError
+from spanbook.features.shared.figures import SPEND_SUMS, Cost, Tokens, spend_from, summed_cost, tokens_of
+from spanbook.features.shared.filters import RunFilter
+from spanbook.features.shared.labels import labelled
+from spanbook.features.shared.no_match import notes_on_empty
+from spanbook.features.shared.periods import PERIODS, Calendar
+from spanbook.features.shared.spending import SPENDER_LABELS, SPENDING_CALLS, SPENT_MODEL, Spending
+from spanbook.model.wording import counted
+from spanbook.pricing.usage import add_known
+from spanbook.storage.snapshot import Snapshot
+
+_LABELS = {"model": SPENT_MODEL, **{name: name for name in SPENDER_LABELS}}
+USAGE_FIELDS = (*PERIODS, *_LABELS)
+# Each takes about 3 KB on its way to a table.
+MOST_GROUPS = 100_000
+
+
+class UsageGroup(Struct):
+    by: dict[str, str | None]
+    llm_calls: int
+    tokens: Tokens
+    cost: Cost
+    # Calls whose counts are only a lower bound, and calls with none.
+    at_least_calls: int
+    unmetered_calls: int
+
+
+class UsageReport(Struct):
+    # In order of time, and otherwise the dearest first.
+    groups: list[UsageGroup]
+    total: UsageGroup
+    # What the figures leave out, or why nothing matches.
+    notes: list[str]
+
+
+def usage(snapshot: Snapshot, by: Sequence[str], where: RunFilter, zone: tzinfo | None) -> UsageReport:
+    """The time and model in `where` select calls, and the rest of it runs."""
+    by = list(dict.fromkeys(by))
+    for field in by:
+        if field not in USAGE_FIELDS:
+            raise SpanbookError(f"cannot group by {field!r}; use any of {', '.join(USAGE_FIELDS)}")
+    runs, spending = split_filter(where)
+    (of_runs, parameters), (of_calls, call_parameters) = runs.sql(), spending.calls_sql()
+    calls = f"(SELECT * FROM calls WHERE {of_calls}) AS spent"
+    if of_runs != "true" or not {*PERIODS, "model"}.issuperset(by):
+        labels = ", ".join(f"{labelled(label)} AS {name}" for name, label in SPENDER_LABELS.items())
+        calls += f" JOIN (SELECT run, {labels} FROM traces WHERE {of_runs}) AS labels USING (run)"
+    by_period = any(field in PERIODS for field in by)
+    first, last = snapshot.rows("SELECT min(start_ns), max(start_ns) FROM calls")[0] if by_period else (0, 0)
+    calendar = Calendar(first or 0, last or 0, zone)
+    keys = [f"{_LABELS.get(field) or calendar.sql(field, 'start_ns')} AS by_{field}" for field in by]
+    order = [*(f"by_{field}" for field in by if field in PERIODS), "cost_nanos DESC", *(f"by_{each}" for each in by)]
+    # CASE, because each FILTER costs as much as three of the sums.
+    sums = f"""count(CASE WHEN kind = 'llm' THEN 1 END) AS llm_calls, {SPEND_SUMS},
+        count(CASE WHEN kind = 'llm' AND billable THEN 1 END) AS billable,
+        count(CASE WHEN metered THEN 1 END) AS whole,
+        count(CASE WHEN at_least THEN uncached_input + output END) AS at_least"""
+    grouping = f"GROUP BY {', '.join(f'by_{field}' for field in by)}" if by else "HAVING count(*) > 0"
+    parameters |= call_parameters
+    grouped = f"SELECT {', '.join([*keys, sums])} FROM {calls} {grouping}"
+    ordered = f"SELECT * FROM ({grouped}) AS sums ORDER BY {', '.join(order)} LIMIT {MOST_GROUPS + 1}"
+    if len(rows := snapshot.dicts(ordered, parameters)) > MOST_GROUPS:
+        raise SpanbookError(
+            f"{', '.join(by)} gives over {MOST_GROUPS:,} groups; filter, group by less, or see `spanbook sessions`"
+        )
+    groups = [_group(row, {field: _label(calendar, field, row[f"by_{field}"]) for field in by}) for row in rows]
+    # A run that lost all of its calls has no row above.
+    lacking = _lacking_runs(snapshot, runs, spending)
+    total = _group(_add_up(rows) | {"gaps": sum(lacking)}, {})
+    notes = _notes(total, *lacking)
+    if not groups and snapshot.rows(f"SELECT 1 FROM calls WHERE {SPENDING_CALLS} LIMIT 1"):
+        asked = runs if spending == Spending() else structs.replace(runs, spent=spending)
+        notes = notes_on_empty(snapshot, asked, "none made a model call") + notes
+    return UsageReport(groups, total, notes)
+
+
+def split_filter(where: RunFilter) -> tuple[RunFilter, Spending]:
+    """The part of a filter that selects runs, and the part that selects their calls."""
+    model, matches = where.model, []
+    for match in where.attributes or ():
+        if match.field == "model" and model in (None, match.label):
+            model = match.label
+        else:
+            matches.append(match)
+    runs = structs.replace(where, since_ns=None, until_ns=None, model=None, attributes=tuple(matches) or None)
+    return runs, Spending(since_ns=where.since_ns, until_ns=where.until_ns, model=model)
+
+
+def _label(calendar: Calendar, field: str, key: Any) -> str | None:
+    return calendar.label(field, key) if field in PERIODS else None if key is None else str(key)
+
+
+def _add_up(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    sums: dict[str, Any] = dict.fromkeys(Spend.__struct_fields__)
+    sums |= dict.fromkeys(("llm_calls", "billable", "whole", "at_least"), 0)
+    for row in rows:
+        sums = {name: add_known(value, row[name]) for name, value in sums.items()}
+    return sums
+
+
+def _group(row: dict[str, Any], by: dict[str, str | None]) -> UsageGroup:
+    spend = spend_from(row)
+    tokens = tokens_of(spend, row["whole"], row["billable"])
+    unmetered = max(0, row["billable"] - row["whole"] - row["at_least"])
+    return UsageGroup(by, row["llm_calls"], tokens, summed_cost(spend, tokens), row["at_least"], unmetered)
+
+
+def _lacking_runs(snapshot: Snapshot, runs: RunFilter, spending: Spending) -> tuple[int, ...]:
+    """The numbers of runs that were read only in part, that lost records otherwise, and that are only a sample.
+
+    The last number is that of a sender's reports, since the period began, that its delivery queue dropped records.
+    """
+    condition, parameters = structs.replace(runs, until_ns=spending.until_ns).sql()
+    if spending.since_ns is not None:
+        condition += f" AND start_ns + coalesce(duration_ns, 0) >= {spending.since_ns:d}"
+    unreadable = "list_contains(codes, 'unreadable_source')"
+    [counts] = snapshot.rows(
+        f"""SELECT count(*) FILTER ({unreadable}), count(*) FILTER (gaps > 0 AND NOT {unreadable}),
+            count(*) FILTER (weight <> 1)
+            FROM traces WHERE {condition}""",
+        parameters,
+    )
+    since = f"time_ns >= {spending.since_ns or 0:d}"
+    [(drops,)] = snapshot.rows(f"SELECT count(*) FROM logs WHERE event = 'spanbook.delivery.dropped' AND {since}")
+    return (*counts, drops)
+
+
+def _notes(total: UsageGroup, unreadable: int, lost: int, sampled: int, drops: int) -> list[str]:
+    notes = {
+        "A sender's delivery queue was full and dropped records, so whole runs may be missing.": drops,
+        f"Records are missing from {counted(lost, 'run')}, so spend is at least what is shown.": lost,
+        f"Part of {counted(unreadable, 'run')} could not be read, so spend may be missing; "
+        "see `spanbook runs --finding unreadable_source`.": unreadable,
+        f"The final count was never written for {counted(total.at_least_calls, 'call')}, "
+        "so output and cost are at least what is shown.": total.at_least_calls,
+        f"Usage is missing from {counted(total.unmetered_calls, 'call')}.": total.unmetered_calls,
+        f"Senders kept only a sample, and this counts just the {counted(sampled, 'run')} of it that arrived; "
+        "`spanbook stats` estimates the whole.": sampled,
+    }
+    return [note for note, count in notes.items() if count]

@@ -1,0 +1,38 @@
+"""The columns of the spend ledger, and the remarks under it."""
+
+from spanbook.features.shared import formatting
+from spanbook.features.shared.figures import Tokens
+from spanbook.features.usage.usage import UsageGroup
+
+FIGURES = ("calls", "uncached", "cache read", "cache write", "output", "hit rate", "cost")
+NOTHING = "No model calls. `spanbook import` reads the logs of your coding agents."
+
+
+def figures(group: UsageGroup) -> list[str]:
+    tokens = group.tokens
+    return [
+        formatting.count(group.llm_calls),
+        formatting.count(tokens.uncached_input),
+        formatting.count(tokens.cache_read),
+        formatting.count(tokens.cache_write),
+        ("≥ " if group.at_least_calls else "") + formatting.count(tokens.output),
+        "-" if tokens.cache_hit_rate is None else formatting.percent(tokens.cache_hit_rate),
+        formatting.cost(group.cost, tokens),
+    ]
+
+
+def all_tokens(tokens: Tokens) -> str:
+    """Input and output together, which is what runs are sorted by."""
+    counts = (tokens.uncached_input, tokens.cache_read, tokens.cache_write, tokens.output)
+    known = [count for count in counts if count is not None]
+    is_partial = bool(known) and tokens.at_least
+    return "≥ " * is_partial + formatting.count(sum(known) if known else None)
+
+
+def remarks_on(total: UsageGroup) -> list[str]:
+    remarks = []
+    if total.tokens.reasoning:
+        remarks.append(f"Output includes {total.tokens.reasoning:,} reasoning tokens.")
+    if saved := total.cost.cache_savings_usd:
+        remarks.append(f"{formatting.without_cache(saved).capitalize()}.")
+    return remarks

@@ -1,0 +1,1 @@
+"""Read telemetry from outside: other instrumentations' spans, files, and coding agents' logs."""

@@ -1,0 +1,65 @@
+"""Which of the agents' logs a store has read, and where to look for more. It holds paths and ids, and no content."""
+
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+import msgspec
+
+from spanbook.errors import SpanbookError
+from spanbook.files import locked, replace_file
+from spanbook.ingest.coding_agents import AGENT_LOGS_FILE
+from spanbook.ingest.coding_agents.discovery import Listing, group_sessions
+
+
+class Memory(msgspec.Struct):
+    version: int = 1
+    # The ClickHouse database that the files were read into, if they were not read into this home.
+    store: str = ""
+    # Patterns for the folders that were imported, and the logs that were imported by name.
+    places: list[str] = []
+    named: list[str] = []
+    files: dict[str, Listing] = {}
+    # How much the gate let through when each file was read: 0 the minimum, 1 the standard, 2 content too.
+    kept: dict[str, int] = {}
+
+    def forget(self, is_forgotten: Callable[[str], bool]) -> None:
+        """Drop what names these sessions. A log's path usually holds its session's id."""
+        gone = {key[1]: logs for key, logs in group_sessions(self.files).items() if is_forgotten(key[1])}
+        logs = {log for each in gone.values() for log in each}
+        for path in {log.path for log in logs}:
+            if others := [log for log in self.files[path].logs or () if log not in logs]:
+                self.files[path] = Listing(self.files[path].stamp, others)
+            else:
+                del self.files[path]
+                self.kept.pop(path, None)
+        self.places = [place for place in self.places if not any(session_id in place for session_id in gone)]
+        self.named = [path for path in self.named if not any(session_id in path for session_id in gone)]
+
+
+def locked_memory(home: str) -> AbstractContextManager[bool]:
+    """Imports fold while they hold this, so it is never taken under the writer's lock."""
+    return locked(os.path.join(home, "agent-logs.lock"))
+
+
+def forget_logs(home: str, is_forgotten: Callable[[str], bool]) -> None:
+    if os.path.exists(os.path.join(home, AGENT_LOGS_FILE)):
+        with locked_memory(home):
+            memory = read_memory(home)
+            memory.forget(is_forgotten)
+            write_memory(home, memory)
+
+
+def read_memory(home: str) -> Memory:
+    path = os.path.join(home, AGENT_LOGS_FILE)
+    try:
+        with open(path, "rb") as file:
+            return msgspec.json.decode(file.read(), type=Memory)
+    except FileNotFoundError:
+        return Memory()
+    except msgspec.DecodeError:
+        raise SpanbookError(f"{path} is damaged; delete it and import again, which loses nothing") from None
+
+
+def write_memory(home: str, memory: Memory) -> None:
+    replace_file(os.path.join(home, AGENT_LOGS_FILE), msgspec.json.encode(memory))

@@ -1,0 +1,111 @@
+"""The lines of a log, however it is saved."""
+
+import codecs
+import gzip
+import io
+import json
+import sys
+import zlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import IO, Any
+
+import msgspec
+
+from spanbook.ingest.coding_agents.faults import explain
+from spanbook.ingest.coding_agents.session import Place, Session
+from spanbook.ingest.files.json_values import MAX_REQUEST_BYTES
+from spanbook.model.values import decode_json
+
+_BUFFER_BYTES = 256 * 1024
+_ANY = msgspec.json.Decoder()
+
+
+@contextmanager
+def open_log(path: str) -> Iterator[IO[bytes]]:
+    """Its text as UTF-8, whether or not it is compressed. Damage raises OSError."""
+    with ExitStack() as stack:
+        file: Any = stack.enter_context(open(path, "rb", _BUFFER_BYTES))
+        damage: tuple[type[Exception], ...] = (EOFError, zlib.error)
+        magic = file.peek(4)[:4]
+        if magic == b"\x28\xb5\x2f\xfd":
+            if sys.version_info >= (3, 14):
+                from compression import zstd
+            else:
+                from backports import zstd
+            file, damage = stack.enter_context(zstd.ZstdFile(file)), (EOFError, zstd.ZstdError)
+        elif magic[:2] == b"\x1f\x8b":
+            file = stack.enter_context(gzip.GzipFile(fileobj=file))
+        try:
+            opening = file.peek(4)[:4]
+            if opening.startswith(codecs.BOM_UTF8):
+                file.read(len(codecs.BOM_UTF8))
+            elif opening.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                # No agent writes this, but PowerShell does when a log is copied through it.
+                text = file.read(MAX_REQUEST_BYTES).decode(json.detect_encoding(opening), "replace")
+                if file.read(1):
+                    raise OSError(f"it is UTF-16 and over {MAX_REQUEST_BYTES >> 20} MiB; save it as UTF-8")
+                file = io.BytesIO(text.encode())
+            yield file
+        except damage as error:
+            raise OSError("its compressed data is cut short or damaged") from error
+
+
+def decode(data: bytes | msgspec.Raw, decoder: Any = None) -> Any:
+    """Like `decode_json`, and bytes that are not UTF-8 become U+FFFD."""
+    decoder = decoder or _ANY
+    try:
+        return decoder.decode(data)
+    except msgspec.ValidationError:
+        raise
+    except (ValueError, RecursionError):
+        # A crash can leave a run of NUL before the next line.
+        return decode_json(bytes(data).decode(errors="replace").strip("\x00"), decoder)
+
+
+def numbered_lines(path: str) -> Iterator[tuple[int, bytes]]:
+    with open_log(path) as file:
+        yield from enumerate(iter(partial(file.readline, MAX_REQUEST_BYTES), b""), 1)
+
+
+def read_lines(
+    session: Session, paths: Sequence[str], decoder: Any, take: Callable[[Any, Place], None], types: Collection[str]
+) -> None:
+    """Give each line of one thread's files to `take`, which raises ValueError for one that it cannot use.
+
+    `types` are those of the lines that matter. A line of any other type may have any shape.
+    """
+    # A thread can be in several files, such as a log and its archived copy.
+    earlier: set[int] = set()
+    for path in paths:
+        here = set()
+        for number, line in numbered_lines(path):
+            if len(paths) > 1:
+                here.add(mark := hash(line.strip()))
+                if mark in earlier:
+                    continue
+            try:
+                take(decode(line, decoder), (path, number))
+            except ValueError as error:
+                if not line.endswith(b"\n") and len(line) < MAX_REQUEST_BYTES and not _is_json(line):
+                    break  # the agent is writing it now, or was when it died
+                if line.strip(b" \t\r\n\x00") and not _is_of_another_type(line, error, types):
+                    session.note_fault((path, number), explain(error))
+            session.size += len(line)
+        earlier |= here
+
+
+def _is_of_another_type(line: bytes, error: ValueError, types: Collection[str]) -> bool:
+    if not isinstance(error, msgspec.ValidationError) or not _is_json(line):
+        return False
+    value = decode(line)
+    return isinstance(value, dict) and isinstance(kind := value.get("type"), str) and kind not in types
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        decode(line)
+    except ValueError:
+        return False
+    return True

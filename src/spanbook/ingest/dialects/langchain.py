@@ -1,0 +1,49 @@
+"""LangChain's objects and run metadata, as they turn up inside other instrumentations' attributes."""
+
+from typing import Any
+
+from spanbook.ingest.dialects.editing import set_missing
+from spanbook.model import attrs
+from spanbook.model.records import Span
+from spanbook.model.values import as_structure, as_text, dig
+
+# LangGraph puts a dozen of these on every span. They repeat what the tree shows.
+BOOKKEEPING = ("langgraph_", "lc_", "ls_", "checkpoint_ns", "thread_id")
+_OWN_IDS = ("lc_", "run-")
+
+
+def note_metadata(span: Span, metadata: Any) -> None:
+    found = {attrs.SESSION: dig(metadata, "thread_id")}
+    if span.kind == "llm":
+        found[attrs.PROVIDER] = dig(metadata, "ls_provider")
+        found[attrs.REQUEST_MODEL] = dig(metadata, "ls_model_name")
+    elif span.kind == "tool":
+        found[attrs.TOOL_CALL_ID] = dig(metadata, "lc_tool_call_id")
+    set_missing(span.attributes, {name: as_text(value) for name, value in found.items()})
+
+
+def unwrap_tool_result(span: Span) -> None:
+    """A ToolMessage has ids that differ on every call, and would hide that two results are the same."""
+    result = as_structure(span.attributes.get(attrs.TOOL_RESULT))
+    message = dig(result, "data") or dig(result, "kwargs") or result
+    if identifier := as_text(dig(message, "tool_call_id")):
+        span.attributes[attrs.TOOL_RESULT] = message.get("content")
+        span.attributes.setdefault(attrs.TOOL_CALL_ID, identifier)
+        if message.get("status") == "error":
+            span.attributes.setdefault(attrs.TOOL_OK, False)
+
+
+def as_response(result: dict[str, Any]) -> dict[str, Any] | None:
+    """An LLMResult in the shape of a provider's response."""
+    message = dig(result, "generations", 0, 0, "message")
+    message = dig(message, "kwargs") or message
+    if not isinstance(message, dict):
+        return None
+    metadata, own_id = message.get("response_metadata"), str(message.get("id") or "")
+    return {
+        "id": dig(metadata, "id") or (None if own_id.startswith(_OWN_IDS) else own_id),
+        "model": dig(metadata, "model_name"),
+        "service_tier": dig(metadata, "service_tier"),
+        "usage": dig(metadata, "token_usage") or dig(metadata, "usage"),
+        "choices": [{"message": {"role": "assistant"} | {key: message.get(key) for key in ("content", "tool_calls")}}],
+    }

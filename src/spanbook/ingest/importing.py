@@ -1,0 +1,175 @@
+"""Bring files into a store: read, gate, fold."""
+
+import os
+import shlex
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import tzinfo
+
+from msgspec import structs
+
+from spanbook.content.files import open_gate
+from spanbook.errors import SpanbookError
+from spanbook.files import make_folder
+from spanbook.ingest.agent_logs import import_scanned, scan_remembered
+from spanbook.ingest.coding_agents import AGENT_LOGS_FILE, discovery
+from spanbook.ingest.coding_agents.import_state import read_memory
+from spanbook.ingest.files.reader import FileReport, find_files, read_file
+from spanbook.ingest.files.times import Zone
+from spanbook.ingest.import_result import BadFile, BadRecord, ImportResult
+from spanbook.model.records import Log, Record, Span
+from spanbook.privacy.redactor import Gate
+from spanbook.storage.spool import Spool
+from spanbook.storage.store import Progress, Store, without_gc
+
+
+def import_paths(store: Store, paths: Sequence[str], tz: tzinfo | None, progress: Progress) -> ImportResult:
+    """Whatever can be read is stored, even when the result lists files that failed.
+
+    With no path, it reads the coding agents' usual folders and those that were imported before.
+    """
+    for path in paths:
+        if not os.path.exists(path):
+            raise SpanbookError(f"cannot import {path}: there is no such file or folder")
+    result = ImportResult()
+    store.settle_key()
+    with store.explained():
+        memory = read_memory(store.home)
+    scan = discovery.Scan(memory.files)
+    places, named, others = _sort_out(store, paths, scan, result)
+    if not paths:
+        places, has_imported = discovery.usual_places(), os.path.exists(os.path.join(store.home, AGENT_LOGS_FILE))
+        memory.places += places
+        scan_remembered(memory, scan)
+        if not (has_imported or scan.failures or any(each.logs is not None for each in scan.files.values())):
+            folders = ", ".join(folder for _, folder in discovery.usual_folders())
+            raise SpanbookError(f"no coding agent's logs are in {folders}; name a file or folder to import")
+    result.failed += [BadFile(*failure) for failure in scan.failures.items()]
+    sessions: set[str] = set()
+    if places or named or not paths:
+        with store.explained():
+            sessions = import_scanned(store, scan, result, progress, places=places, named=named, upgrade=True)
+    example = _import_telemetry(store, others, tz, result, progress, sessions) if others else None
+    if paths and not result.files and not result.failed:
+        skipped = ", such as ".join(filter(None, (f"{result.skipped} skipped", example)))
+        result.failed.append(BadFile(", ".join(paths), f"no file in it holds spans or logs ({skipped})"))
+    return result
+
+
+def _sort_out(
+    store: Store, paths: Sequence[str], scan: discovery.Scan, result: ImportResult
+) -> tuple[list[str], list[str], list[tuple[str, bool]]]:
+    """The places that hold agents' logs, the logs that were named, and the other files with whether they were."""
+    places: list[str] = []
+    named, others = [], []
+    for path in paths:
+        whole = os.path.abspath(path)
+        if not os.path.isdir(path):
+            # The rest of a session lies beside its log, not beside a link to that.
+            whole = os.path.realpath(whole) if os.path.islink(whole) else whole
+            if scan.add_session_of(whole):
+                named.append(whole)
+            elif whole not in scan.failures:
+                others.append((path, True))
+        elif own := discovery.own_places(whole):
+            places += own
+            for place in own:
+                scan.add(place)
+        else:
+            places += [place for place in discovery.places_under(whole) if scan.add(place)]
+            files = [file for file in _files_in(path, store) if not scan.covers(os.path.abspath(file))]
+            others += [(file, False) for file in files if not discovery.holds_credentials(file)]
+            result.skipped += sum(map(discovery.holds_credentials, files))
+    return places, named, others
+
+
+def _import_telemetry(
+    store: Store,
+    files: list[tuple[str, bool]],
+    tz: tzinfo | None,
+    result: ImportResult,
+    progress: Progress,
+    counted: set[str],
+) -> str | None:
+    """Returns what one of the files that are no telemetry seems to be.
+
+    `counted` are the runs that the result has already: an agent's OTLP export joins the run of its log.
+    """
+    example = None
+    sizes = [os.path.getsize(file) for file, _ in files]
+    # Reading and folding take about as long as each other.
+    half, read = max(sum(sizes), 1), 0
+    zone = Zone(tz, revision=store.now_ns() // 1000) if tz else None
+    with store.explained(), without_gc():
+        make_folder(store.home)
+        gate, spool = open_gate(store.settings), Spool(store.home)
+        for (file, named), size in zip(files, sizes, strict=True):
+            report = FileReport(file)
+            records = read_file(report, zone, _offset(progress, read, 2 * half))
+            spool.add(_gated(records, gate, result))
+            _account(result, report, named, gate)
+            example = example or (None if report.recognised else report.description)
+            read += size
+        folded = 0
+        for batch in spool.batches():
+            result.ingest(store, batch)
+            result.runs -= len(counted & {each.run for each in batch if isinstance(each, Span)})
+            folded += len(batch)
+            progress(half + half * folded // spool.records, 2 * half)
+    return example
+
+
+@contextmanager
+def file_as_store(
+    path: str, store: Store, tz: tzinfo | None, progress: Progress
+) -> Iterator[tuple[Store, ImportResult]]:
+    """A scratch store that holds one file or folder, priced as the user's own store would price it."""
+    with tempfile.TemporaryDirectory(prefix="spanbook-") as home:
+        scratch = Store(structs.replace(store.settings, home=home, store=None), store.now_ns)
+        scratch.prices = store.prices or store.manifest().prices
+        result = import_paths(scratch, [path], tz, progress)
+        if error := result.error():
+            raise error
+        if not result.spans:
+            lack = "no spans, only logs or metrics" if result.logs or result.metrics else "no whole request or call yet"
+            raise SpanbookError(f"{shlex.quote(path)} holds {lack}")
+        yield scratch, result
+
+
+def _files_in(folder: str, store: Store) -> list[str]:
+    inside_store = os.path.realpath(store.home) + os.sep
+    return [file for file in find_files(folder) if not os.path.realpath(file).startswith(inside_store)]
+
+
+def _offset(progress: Progress, before: int, whole: int) -> Callable[[int], None]:
+    return lambda position: progress(before + position, whole)
+
+
+def _gated(records: Iterator[Record], gate: Gate, result: ImportResult) -> Iterator[Record]:
+    for record in records:
+        result.spans += isinstance(record, Span)
+        result.logs += isinstance(record, Log)
+        yield gate.record(record)
+
+
+def _account(result: ImportResult, report: FileReport, named: bool, gate: Gate) -> None:
+    cause = report.why_unusable()
+    is_damaged = report.recognised and (report.rejected or report.failure)
+    if cause is not None and not named and not is_damaged:
+        result.skipped += 1
+    elif cause is not None:
+        result.failed.append(BadFile(report.path, gate.first_line(cause)))
+    else:
+        result.files += 1
+        result.metrics += report.metrics
+        result.ignored += report.ignored
+        result.rejected += report.rejected
+        result.problems += [
+            BadRecord(report.path, each.place, gate.first_line(each.reason)) for each in report.rejections
+        ]
+        if report.needs_zone:
+            result.failed.append(BadFile(report.path, str(report.failure)))
+        elif report.failure is not None:
+            result.rejected += 1
+            result.problems.append(BadRecord(report.path, f"after record {report.records}", report.failure))

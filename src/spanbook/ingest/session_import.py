@@ -1,0 +1,148 @@
+"""Read, gate and fold coding sessions, in two processes when there are many."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from spanbook.analysis.run import Run
+from spanbook.content.files import open_gate
+from spanbook.errors import SpanbookError
+from spanbook.ingest.coding_agents.discovery import read_session
+from spanbook.ingest.coding_agents.logs import Log
+from spanbook.ingest.coding_agents.spans import SessionSpans
+from spanbook.ingest.import_result import BadFile, BadRecord, ImportResult
+from spanbook.model.records import Record, Score, Span
+from spanbook.pricing.price_file import PriceFile
+from spanbook.settings import Settings
+from spanbook.storage.analysing import examine
+from spanbook.storage.store import Progress, Store, without_gc
+
+# The logs that are read at a time. Starting a process costs about a third of that work.
+_SHARE_BYTES = 64 * 1024 * 1024
+# The most that is held before a fold, unless one session has more.
+_BATCH_RECORDS = 25_000
+_LISTED_FAULTS = 3
+
+
+class Job(Struct):
+    agent: str
+    id: str
+    logs: list[Log]
+    size: int
+
+
+def import_sessions(store: Store, jobs: list[Job], result: ImportResult, progress: Progress) -> None:
+    whole, done = sum(job.size for job in jobs) + 1, 0
+    for share, part in _import_shares(store, _share_out(jobs)):
+        result.add(part)
+        progress(done := done + sum(job.size for job in share), whole)
+
+
+def _share_out(jobs: list[Job]) -> list[list[Job]]:
+    shares: list[list[Job]] = []
+    size = 0
+    for job in jobs:
+        if not shares or size + job.size > _SHARE_BYTES:
+            shares.append([])
+            size = 0
+        shares[-1].append(job)
+        size += job.size
+    return shares
+
+
+def _import_shares(store: Store, shares: list[list[Job]]) -> Iterator[tuple[list[Job], ImportResult]]:
+    """Folds take turns and are over a third of the work, so a third process would mostly wait."""
+    if len(shares) < 2 or (os.cpu_count() or 1) < 2:
+        yield from ((share, _import_share(store, share)) for share in shares)
+        return
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
+    from multiprocessing import get_context
+
+    # Each process takes the next share when it is free, so that the two end together.
+    waiting, theirs = iter(shares), deque[tuple[list[Job], ImportResult]]()
+
+    def keep_worker_busy() -> None:
+        for share in waiting:
+            theirs.append((share, pool.submit(_work, share).result()))
+
+    # Not forked, because DuckDB has threads.
+    with (
+        ProcessPoolExecutor(1, get_context("spawn"), _start_worker, (store.settings, store.prices)) as pool,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        try:
+            feeding = thread.submit(keep_worker_busy)
+            for share in waiting:
+                yield share, _import_share(store, share, examine_ahead=True)
+                while theirs:
+                    yield theirs.popleft()
+            feeding.result()
+            yield from theirs
+        except BrokenExecutor:
+            raise SpanbookError("a process that was reading logs died; import again to finish") from None
+        finally:
+            shares.clear()  # after a failure or Ctrl-C, the worker is given no more
+
+
+_worker_store: Store
+
+
+def _start_worker(settings: Settings, prices: PriceFile | None) -> None:
+    import multiprocessing
+    import signal
+    import threading
+
+    global _worker_store
+    _worker_store = Store(settings)
+    _worker_store.prices = prices
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def leave_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+
+
+def _work(share: list[Job]) -> ImportResult:
+    return _import_share(_worker_store, share, examine_ahead=True)
+
+
+def _import_share(store: Store, share: list[Job], *, examine_ahead: bool = False) -> ImportResult:
+    """With `examine_ahead`, a session is analysed before the fold, for which the other process may be waiting."""
+    result, gate = ImportResult(), open_gate(store.settings)
+    records: list[Record] = []
+    examined: list[Run] = []
+    with store.explained(), without_gc():
+        for job in share:
+            try:
+                session = read_session(job.agent, job.id, job.logs)
+            except OSError as error:
+                path = str(error.filename or job.logs[0].path)
+                result.failed.append(BadFile(path, f"it cannot be read: {error.strerror or error}"))
+                continue
+            problems = [BadRecord(path, "all of it", "it is cut short, or is being written") for path in session.torn]
+            for fault in session.faults[:_LISTED_FAULTS]:
+                path, line = fault.place
+                problems.append(BadRecord(path, f"line {line}" if line else job.id, gate.first_line(fault.reason)))
+            result.problems += problems
+            result.rejected += len(session.torn) + len(session.faults)
+            gated = [gate.record(record) for record in SessionSpans(session).records]
+            spans = [record for record in gated if isinstance(record, Span)]
+            for span in spans:
+                # Or it would be a rival of the nameless span that `privacy = minimal` made of the same log.
+                span.revision += not gate.minimal
+            result.spans += len(spans)
+            records += gated
+            if examine_ahead and spans:
+                scores = [record for record in gated if isinstance(record, Score)]
+                examined.append(examine(spans[0].run, spans, scores, store.now_ns()))
+            if len(records) >= _BATCH_RECORDS:
+                result.ingest(store, records, examined)
+                records, examined = [], []
+        if records:
+            result.ingest(store, records, examined)
+    return result

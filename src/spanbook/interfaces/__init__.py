@@ -1,0 +1,1 @@
+"""The command line, HTTP server, pages and MCP server. They carry the features' operations."""

@@ -1,0 +1,70 @@
+import argparse
+import sys
+from typing import TYPE_CHECKING
+
+from spanbook.errors import SpanbookError
+from spanbook.features.shared.terminal import Screen
+from spanbook.interfaces.cli.options import Commands, Options
+
+if TYPE_CHECKING:
+    from spanbook.interfaces.http.listening import Serving
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add("serve", serve)
+    parser.add_argument("--host", default="127.0.0.1", help="any but loopback makes senders need a token")
+    parser.add_argument("--port", type=_port, default=4318, help="for HTTP (default: 4318); 0 takes a free one")
+    grpc = parser.add_mutually_exclusive_group()
+    grpc.add_argument("--grpc-port", type=_port, metavar="PORT", help="for gRPC (default: 4317); 0 takes a free one")
+    grpc.add_argument("--no-grpc", action="store_true", help="take HTTP only")
+    parser.add_argument("--tls-cert", metavar="FILE", help="a PEM certificate, for both ports")
+    parser.add_argument("--tls-key", metavar="FILE", help="its key, if that is in another file")
+    parser.add_argument("--allow-host", action="append", metavar="NAME", help="another name that the server goes by")
+    parser.add_argument("--record", action="store_true", default=None, help="also keep content, scrubbed")
+    parser.add_argument("--keep", action="append", metavar="KEY", help="keep this foreign attribute's value")
+
+
+def serve(options: Options) -> None:
+    """Collect OTLP from any sender, and answer the HTTP API and Prometheus."""
+    import logging
+
+    import msgspec
+
+    from spanbook.interfaces.cli.options import settings_from
+    from spanbook.interfaces.http.listening import Listening, Tls
+    from spanbook.interfaces.http.serve import serve
+
+    def announce(serving: "Serving") -> None:
+        if options.json:
+            print(msgspec.json.encode(serving).decode())
+        else:
+            _show(Screen(sys.stdout), serving)
+        sys.stdout.flush()
+
+    if options.tls_key and not options.tls_cert:
+        raise SpanbookError("--tls-key needs --tls-cert")
+    settings = settings_from(options)
+    if options.allow_host:
+        settings = msgspec.structs.replace(settings, allow_hosts=tuple(options.allow_host))
+    tls = Tls(options.tls_cert, options.tls_key or options.tls_cert) if options.tls_cert else None
+    host = options.host.strip().removeprefix("[").removesuffix("]")
+    if not host:
+        raise SpanbookError("--host is empty; for every address of this machine, give 0.0.0.0")
+    logging.basicConfig(format="spanbook: %(message)s")
+    serve(settings, Listening(host, options.port, options.grpc_port, not options.no_grpc, tls), announce)
+
+
+def _show(screen: Screen, serving: "Serving") -> None:
+    screen.field("Open", serving.link, "bold", wrap=False)
+    screen.field("OTLP", serving.http + (f", and gRPC on {serving.grpc}" if serving.grpc else ""), wrap=False)
+    if serving.write_token_in is not None:
+        screen.field("Senders", f"need `Authorization: Bearer TOKEN`, with the token in {serving.write_token_in}")
+    screen.field("Store", serving.store, wrap=False)
+    for note in serving.notes:
+        screen.field(("Note", "yellow"), note)
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
+    return int(text)

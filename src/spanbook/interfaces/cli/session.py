@@ -1,0 +1,101 @@
+"""What most commands do around their query: open the store, fold what is pending, and print the result."""
+
+import os
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import msgspec
+
+from spanbook.features.importing.terminal import show_rejections
+from spanbook.features.shared.lookup import LAST
+from spanbook.features.shared.terminal import Screen
+from spanbook.features.shared.time_zones import zone_name
+from spanbook.ingest.coding_agents import AGENT_LOGS_FILE
+from spanbook.interfaces.cli.options import Options, settings_from
+from spanbook.interfaces.cli.progress import progress_bar
+from spanbook.model.printable import printable_json
+from spanbook.model.values import storable
+from spanbook.privacy.keys import load_secret
+from spanbook.settings import Settings
+from spanbook.storage.snapshot import Snapshot
+from spanbook.storage.store import Store
+
+R = TypeVar("R")
+
+
+class Subject(msgspec.Struct):
+    """What a RUN argument names."""
+
+    snapshot: Snapshot
+    settings: Settings
+    reference: str
+    # How a suggested command should name it. `{run}` stands for its id.
+    argument: str
+    # For a file: how many runs it holds.
+    runs_in_file: int | None = None
+
+
+def open_store(options: Options, *, keep_prices: bool = True, catch_up: bool = True) -> Store:
+    """Without `keep_prices`, the store is not left remembering the price file.
+
+    With `catch_up`, it first reads what coding agents have added to the folders that were imported before.
+    """
+    store = Store(settings_from(options))
+    prices, store.prices = store.prices, store.prices if keep_prices else None
+    store.make_current(lambda each: update_store(each, catch_up))
+    store.prices = prices
+    return store
+
+
+def update_store(store: Store, catch_up: bool = True) -> None:
+    """Fold the journals and, with `catch_up`, read what coding agents have added to their logs."""
+    with progress_bar("Folding journals") as progress:
+        store.refresh(progress)
+    # Asked here, so that a store without such logs never loads their readers.
+    if catch_up and os.path.exists(os.path.join(store.home, AGENT_LOGS_FILE)):
+        from spanbook.ingest import agent_logs
+
+        with progress_bar("Reading new logs") as progress:
+            result = agent_logs.catch_up(store, progress)
+        show_rejections(Screen(sys.stderr), result)
+        if error := result.error():
+            Screen(sys.stderr).line(("spanbook: ", "yellow"), str(error))
+
+
+@contextmanager
+def open_subject(options: Options, reference: str | None = None, *, comparable: bool = False) -> Iterator[Subject]:
+    """With `comparable`, a file's fingerprints are made under the store's key, and not under one of its own."""
+    reference = reference or options.run or LAST
+    # A folder named like the start of a run id, such as `db`, does not hide the run.
+    is_path = os.path.exists(reference) and not (os.path.isdir(reference) and not reference.strip("0123456789abcdef"))
+    if reference == LAST or not is_path:
+        store = open_store(options)
+        with store.read() as snapshot:
+            home = f" --home {shlex.quote(options.home)}" if options.home else ""
+            yield Subject(snapshot, store.settings, storable(reference), "{run}" + home)
+        return
+    from spanbook.ingest.importing import file_as_store
+
+    settings = settings_from(options)
+    store = Store(msgspec.structs.replace(settings, key=load_secret(settings)) if comparable else settings)
+    with (
+        progress_bar("Reading") as progress,
+        file_as_store(reference, store, options.tz, progress) as (scratch, result),
+    ):
+        progress(1, 1)
+        show_rejections(Screen(sys.stderr), result)
+        zone = f" --tz {zone_name(options.tz)}" if options.tz else ""
+        with scratch.read() as snapshot:
+            yield Subject(snapshot, scratch.settings, LAST, storable(shlex.quote(reference)) + zone, result.runs)
+
+
+def emit(options: Options, result: R, view: Callable[[Screen, R], None]) -> None:
+    if options.json:
+        encoded = printable_json(msgspec.json.encode(result))
+        sys.stdout.flush()
+        sys.stdout.buffer.write((msgspec.json.format(encoded) if sys.stdout.isatty() else encoded) + b"\n")
+    else:
+        view(Screen(sys.stdout, options.tz), result)

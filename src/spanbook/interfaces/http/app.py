@@ -1,0 +1,57 @@
+"""The HTTP routes, put together."""
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from spanbook.interfaces.http.api import api_routes
+from spanbook.interfaces.http.auth import Access
+from spanbook.interfaces.http.ingest_scheduler import IngestScheduler
+from spanbook.interfaces.http.limits import Refusal
+from spanbook.interfaces.http.metrics import Metrics
+from spanbook.interfaces.http.middleware import HEALTH_PATH, Guard
+from spanbook.interfaces.http.otlp_http import export_routes
+from spanbook.interfaces.http.otlp_receiver import Intake
+from spanbook.interfaces.http.pages import page_routes, refusal_for
+from spanbook.interfaces.http.reader import Reader
+from spanbook.settings import Settings
+
+
+def build_app(
+    settings: Settings, access: Access, intake: Intake, scheduler: IngestScheduler, metrics: Metrics
+) -> ASGIApp:
+    async def health(request: Request) -> Response:
+        intake.check_disk()
+        if scheduler.error is not None and not scheduler.is_away:
+            raise Refusal(503, "the collector cannot fold; its standard error says why")
+        return JSONResponse({"status": "ok"})
+
+    async def scrape(request: Request) -> Response:
+        from spanbook.interfaces.http.prometheus import render
+
+        body, content_type = render(await metrics.collect(), request.headers.get("accept", ""))
+        return Response(body, headers={"Content-Type": content_type})
+
+    reader = Reader(settings, scheduler)
+    routes = [
+        *export_routes(intake, access),
+        *api_routes(reader, access),
+        Route(HEALTH_PATH, health),
+        Route("/metrics", scrape),
+        *page_routes(reader, access),
+    ]
+    handlers = dict.fromkeys((Refusal, HTTPException, Exception), _explain)
+    return Guard(Starlette(routes=routes, exception_handlers=handlers), access)
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        response = await refusal_for(request, Refusal(error.status_code, error.detail.lower()))
+        response.headers.update(error.headers or {})
+        return response
+    return await refusal_for(
+        request, error if isinstance(error, Refusal) else Refusal(500, "a fault in Spanbook; see its log")
+    )

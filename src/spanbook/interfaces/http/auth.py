@@ -1,0 +1,125 @@
+"""Who may read and write, and keeping web pages from doing either through the user's browser."""
+
+import hmac
+import ipaddress
+import os
+import re
+import secrets
+from base64 import b64decode
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Literal
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from spanbook.errors import SpanbookError
+from spanbook.files import locked, open_private, sync
+from spanbook.interfaces.http.limits import Refusal
+from spanbook.sdk.export.destination import is_loopback
+from spanbook.settings import Settings
+
+# What needs no escaping in a header, a link or a cookie.
+_TOKEN = re.compile(r"[\w.~+/=-]{16,256}", re.ASCII)
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::\d{1,5})?")
+
+
+class Access:
+    def __init__(self, settings: Settings, host: str) -> None:
+        self.is_local = is_loopback(host)
+        self._names = {"localhost", host.lower(), *map(_allowed_name, settings.allow_hosts)}
+        self.read_token = _token(settings.home, "read", settings.read_token)
+        # Another name for a loopback server means a proxy, through which anybody may come.
+        is_open = self.is_local and not settings.allow_hosts and settings.write_token is None
+        self.write_token = None if is_open else _token(settings.home, "write", settings.write_token)
+        if self.read_token == self.write_token:
+            raise SpanbookError("the read and write tokens are the same, so every sender could read; change one")
+
+    def check_caller(self, host: str, origin: str | None, authorization: str, *, is_probe: bool = False) -> None:
+        """A page can point its own name at this server, or post here from its own origin."""
+        host = host.lower()
+        name = _name_in(host)
+        is_known = name is not None and (name in self._names or _address(name) is not None)
+        # On a network, senders use names that the server cannot know, and a page has no token to send.
+        if not is_known and (self.is_local or not (is_probe or self._has_any_token(authorization))):
+            raise Refusal(403, "this server does not answer to that Host; name it with --allow-host")
+        if origin is not None and origin.lower().partition("://")[2] != host:
+            raise Refusal(403, "requests from another origin are refused")
+
+    def check_writer(self, authorization: str) -> None:
+        if not self.is_writer(token_in(authorization)):
+            raise Refusal(401, "writing needs the server's write token, as the header `Authorization: Bearer TOKEN`")
+
+    def is_writer(self, *tokens: str) -> bool:
+        return self.write_token is None or _matches(tokens, self.write_token)
+
+    def is_reader(self, *tokens: str) -> bool:
+        return _matches(tokens, self.read_token)
+
+    def _has_any_token(self, authorization: str) -> bool:
+        given = token_in(authorization)
+        return self.is_reader(given) or _matches([given], self.write_token or self.read_token)
+
+
+def token_in(authorization: str) -> str:
+    """A bearer token, or the password of Basic credentials, which is all that Langfuse's SDK can send."""
+    scheme, _, value = authorization.strip().partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            return b64decode(value).decode().partition(":")[2]
+    return value.strip() if scheme.lower() == "bearer" else ""
+
+
+def cookie_name(request: Request, use: str) -> str:
+    """Cookies ignore ports, so without one in the name two servers would overwrite each other's."""
+    return f"spanbook-{request.scope['server'][1]}" + ("" if use == "read" else f"-{use}")
+
+
+def set_token_cookie(response: Response, request: Request, use: str, token: str) -> None:
+    """A link from another site may lead to a page, but nothing from there may write."""
+    is_secure = request.scope["scheme"] == "https"
+    same_site: Literal["lax", "strict"] = "lax" if use == "read" else "strict"
+    response.set_cookie(cookie_name(request, use), token, httponly=True, samesite=same_site, secure=is_secure)
+
+
+def token_path(home: str, use: str) -> str:
+    return os.path.join(home, f"{use}-token")
+
+
+def _matches(given: Iterable[str], token: str) -> bool:
+    return any(hmac.compare_digest(each.encode(errors="replace"), token.encode()) for each in given)
+
+
+def _token(home: str, use: str, configured: str | None) -> str:
+    """The configured token, or else the store's own, which lasts so that links and senders outlive a restart."""
+    token, source = configured, f"the setting `{use}_token`"
+    if token is None:
+        source = token_path(home, use)
+        with locked(source), open(source, "rb+", opener=open_private) as file:
+            if not (token := file.read().decode("utf-8-sig", "replace").strip()):
+                token = secrets.token_hex(24)
+                file.write(token.encode())
+                file.flush()
+                sync(source)
+    if not _TOKEN.fullmatch(token):
+        raise SpanbookError(f"{source} must hold 16 to 256 letters, digits or any of . ~ + / = _ -")
+    return token
+
+
+def _allowed_name(given: str) -> str:
+    name = _name_in(given.lower())
+    if name is None:
+        raise SpanbookError(f"{given!r} is not a host name; give `allow_hosts` names like spanbook.example.org")
+    return name
+
+
+def _name_in(host: str) -> str | None:
+    match = _HOST.fullmatch(host)
+    return (match[1] or match[2]) if match else None
+
+
+def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(name)
+    except ValueError:
+        return None

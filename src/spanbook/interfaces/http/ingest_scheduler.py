@@ -1,0 +1,124 @@
+"""When to fold and prune, and how far the tables are behind the journal."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Sequence
+from contextlib import suppress
+
+from spanbook.errors import SpanbookError
+from spanbook.interfaces.http.limits import MIB
+from spanbook.interfaces.http.worker_process import Order, Report, WorkerProcess
+from spanbook.journal.format import VERSION, Header
+from spanbook.journal.reader import Journal
+from spanbook.journal.synced import SyncedJournal
+from spanbook.model.metrics import Family
+from spanbook.otlp.request import ORIGIN
+from spanbook.settings import Settings
+from spanbook.storage.engine import store_tag
+
+# A fold has a fixed cost, so it waits for this long or this much, unless somebody is reading.
+_INGEST_SECONDS = 1.0
+_INGEST_BYTES = 4 * MIB
+_PRUNE_SECONDS = 300
+_LONGEST_PAUSE_SECONDS = 30
+_AWAY_PAUSE_SECONDS = 2
+
+_log = logging.getLogger("spanbook.server")
+
+
+class IngestScheduler:
+    """Belongs to the event loop."""
+
+    def __init__(self, settings: Settings, worker: WorkerProcess) -> None:
+        # Acknowledged or about to be, and not yet in the tables. An earlier server may have left some.
+        self.backlog_bytes = sum(Journal(settings.home).sizes().values())
+        self.error: str | None = None
+        self.is_away = False
+        self.failures = 0
+        self.families: list[Family] = []
+        self._settings = settings
+        self._worker = worker
+        self._journal = SyncedJournal(settings.home, Header(VERSION, {}, "", ORIGIN), store_tag(settings))
+        # When the oldest record arrived: of those that the current fold has taken, and of those left for the next.
+        self._taken_since: float | None = None
+        self._left_since: float | None = None
+        # On ClickHouse, other collectors may first have a backlog to fold, and sampling would judge runs without it.
+        self._prune_at = time.monotonic() + (0 if settings.store is None else _PRUNE_SECONDS)
+        self._wanted = asyncio.Event()
+        self._next_order = Order()
+        self._next_done = asyncio.Event()
+
+    @property
+    def lag_seconds(self) -> float:
+        since = self._taken_since or self._left_since
+        return time.monotonic() - since if since else 0.0
+
+    def append(self, lines: Sequence[bytes]) -> Awaitable[None]:
+        """Queue lines at once. Awaiting the result waits for the disk."""
+        if not any(lines):
+            return asyncio.sleep(0)
+        self.backlog_bytes += sum(map(len, lines))
+        self._left_since = self._left_since or time.monotonic()
+        if self.backlog_bytes >= _INGEST_BYTES:
+            self._wanted.set()
+        return asyncio.wrap_future(self._journal.append(lines))
+
+    async def catch_up(self, seconds: float, *, measure: bool = False) -> bool:
+        """Wait until all that has been acknowledged can be queried. Returns whether it now can."""
+        if self.error is None:
+            self._next_order.measure |= measure
+            self._next_order.is_awaited = True
+            self._wanted.set()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._next_done.wait(), seconds)
+                return self.error is None
+        return False
+
+    async def run(self) -> None:
+        pause = _INGEST_SECONDS
+        while True:
+            await self._ingest()
+            if self.error is None:
+                pause = _INGEST_SECONDS
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._wanted.wait(), pause)
+            else:
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, _AWAY_PAUSE_SECONDS if self.is_away else _LONGEST_PAUSE_SECONDS)
+
+    def close(self) -> None:
+        self._journal.close()
+        self._worker.stop()
+
+    async def _ingest(self) -> None:
+        order, done, taken = self._next_order, self._next_done, self.backlog_bytes
+        self._next_order, self._next_done = Order(), asyncio.Event()
+        self._wanted.clear()
+        self._taken_since, self._left_since = self._taken_since or self._left_since, None
+        if time.monotonic() >= self._prune_at:
+            order.prune, self._prune_at = True, time.monotonic() + _PRUNE_SECONDS
+        await asyncio.wrap_future(self._journal.seal())
+        report = await asyncio.to_thread(self._call, order)
+        if report.families is not None:
+            self.families = report.families
+        if report.error is None:
+            self.backlog_bytes -= taken
+            self._taken_since = None
+        else:
+            self.failures += 1
+            if report.is_away:
+                self._prune_at = time.monotonic() + _PRUNE_SECONDS
+            if report.error != self.error:
+                _log.error("cannot fold, and will try again; what was acknowledged is safe: %s", report.error)
+        self.error, self.is_away = report.error, report.is_away
+        done.set()
+
+    def _call(self, order: Order) -> Report:
+        try:
+            if not self._worker.lives:
+                self._worker = WorkerProcess(self._settings)
+                self._worker.wait_until_ready()
+        except (SpanbookError, OSError) as error:
+            return Report(str(error))
+        return self._worker.call(order)

@@ -1,0 +1,132 @@
+"""The parts of a running server, from start to stop."""
+
+import asyncio
+import os
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from importlib.util import find_spec
+from urllib.parse import quote
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from spanbook.errors import SpanbookError
+from spanbook.interfaces.http import limits
+from spanbook.interfaces.http.app import build_app
+from spanbook.interfaces.http.auth import Access, token_path
+from spanbook.interfaces.http.connections import ImpatientProtocol, allow_many_connections
+from spanbook.interfaces.http.ingest_scheduler import IngestScheduler
+from spanbook.interfaces.http.listening import GRPC_PORT, Listening, Serving, address
+from spanbook.interfaces.http.metrics import Metrics
+from spanbook.interfaces.http.metrics_export import Pusher, metrics_target
+from spanbook.interfaces.http.otlp_receiver import Intake
+from spanbook.interfaces.http.worker_process import WorkerProcess
+from spanbook.settings import Settings
+from spanbook.storage.engine import store_place
+
+# How long requests in progress get at a stop. Their senders then send them again.
+_STOP_SECONDS = 5
+
+
+async def run(
+    settings: Settings,
+    where: Listening,
+    sockets: list[socket.socket],
+    access: Access,
+    worker: WorkerProcess,
+    announce: Callable[[Serving], None],
+) -> None:
+    allow_many_connections()
+    async with AsyncExitStack() as stack:
+        scheduler = IngestScheduler(settings, worker)
+        stack.callback(scheduler.close)
+        intake = Intake(settings, scheduler)
+        metrics = Metrics(intake, scheduler)
+        http = _http_server(build_app(settings, access, intake, scheduler, metrics), where)
+        serving = _describe(settings, where, sockets[0].getsockname()[1], access)
+        if where.wants_grpc:
+            await _add_grpc(stack, where, intake, access, serving)
+        target = metrics_target(settings)
+        pusher = Pusher(target, metrics) if target is not None else None
+        worker.wait_until_ready()
+
+        def stop(*_: object) -> None:
+            http.should_exit = True
+
+        tasks = [asyncio.create_task(each.run()) for each in (scheduler, pusher) if each is not None]
+        for task in tasks:
+            # These end only through a fault, after which acknowledging more would be a lie.
+            task.add_done_callback(stop)
+            stack.callback(task.cancel)
+        # uvicorn raises the signal again once it has stopped, which must not cut the rest short.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, stop)
+        announce(serving)
+        await http.serve(sockets)
+        for task in tasks:
+            if task.done():
+                task.result()
+        if pusher is not None:
+            await pusher.push()
+
+
+def _http_server(app: ASGIApp, where: Listening) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        interface="asgi3",
+        lifespan="off",
+        http=ImpatientProtocol,
+        ws="none",
+        log_config=None,
+        # A link holds the token.
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=limits.IDLE_SECONDS,
+        timeout_graceful_shutdown=_STOP_SECONDS,
+        ssl_certfile=where.tls.certificate if where.tls else None,
+        ssl_keyfile=where.tls.key if where.tls else None,
+    )
+    config.load()
+    return uvicorn.Server(config)
+
+
+async def _add_grpc(stack: AsyncExitStack, where: Listening, intake: Intake, access: Access, serving: Serving) -> None:
+    if find_spec("grpc") is None:
+        serving.notes.append("gRPC is off, because it needs the `grpc` extra")
+        return
+    # Its own log of a port in use runs to several lines, and it would warn of each new folding process.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    from spanbook.interfaces.http.otlp_grpc import start_grpc
+
+    wanted = address(where.host, GRPC_PORT if where.grpc_port is None else where.grpc_port)
+    try:
+        server, port = await start_grpc(wanted, where.tls, intake, access)
+    except OSError as error:
+        cause = f"cannot listen for gRPC on {wanted}: {error.strerror}; choose another --grpc-port"
+        if where.grpc_port is not None:
+            raise SpanbookError(cause) from None
+        serving.notes.append(cause)
+    else:
+        stack.push_async_callback(server.stop, _STOP_SECONDS)
+        serving.grpc = _url(where, port)
+
+
+def _describe(settings: Settings, where: Listening, port: int, access: Access) -> Serving:
+    url = _url(where, port)
+    serving = Serving(
+        store_place(settings), url, None, f"{url}/?token={quote(access.read_token)}", access.read_token, None, []
+    )
+    if access.write_token is not None:
+        serving.write_token_in = (
+            "the setting write_token" if settings.write_token else token_path(settings.home, "write")
+        )
+    if not access.is_local and where.tls is None:
+        serving.notes.append("without --tls-cert, tokens and telemetry cross the network as plain text")
+    return serving
+
+
+def _url(where: Listening, port: int) -> str:
+    host = "localhost" if where.host in ("0.0.0.0", "::") else where.host
+    return f"{'https' if where.tls else 'http'}://{address(host, port)}"

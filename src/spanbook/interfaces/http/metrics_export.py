@@ -1,0 +1,65 @@
+"""Send the metrics over OTLP, where the standard variable for metrics says."""
+
+import asyncio
+import logging
+import os
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+from msgspec import structs
+
+from spanbook.errors import SpanbookError
+from spanbook.interfaces.http.metrics import Metrics
+from spanbook.model import attrs
+from spanbook.model.values import as_number
+from spanbook.otlp.metrics import metrics_request
+from spanbook.sdk.export.destination import Target, find_target
+from spanbook.sdk.export.transport import open_transport, request_body
+from spanbook.settings import Settings
+from spanbook.version import __version__
+
+_INTERVAL = "OTEL_METRIC_EXPORT_INTERVAL"
+
+_log = logging.getLogger("spanbook.server")
+
+
+def metrics_target(settings: Settings) -> Target | None:
+    """The general endpoint is not used, because where a collector runs, it usually names that collector."""
+    if not os.environ.get("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT", "").strip():
+        return None
+    return find_target(structs.replace(settings, endpoint=None), "metrics")
+
+
+class Pusher:
+    """The figures are cumulative, so a push that fails is made good by the next."""
+
+    def __init__(self, target: Target, metrics: Metrics) -> None:
+        milliseconds = as_number(os.environ.get(_INTERVAL, "").strip() or 60_000)
+        if milliseconds is None or milliseconds <= 0:
+            raise SpanbookError(f"{_INTERVAL} must be a positive number of milliseconds")
+        self._seconds = milliseconds / 1000
+        self._target = target
+        self._transport = open_transport(target)
+        self._thread = ThreadPoolExecutor(1, "pusher")
+        self._metrics = metrics
+        self._resource = {
+            attrs.SERVICE: "spanbook",
+            attrs.RELEASE: __version__,
+            "service.instance.id": str(uuid.uuid4()),
+        }
+        self._failure: str | None = None
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(self._seconds)
+            await self.push()
+
+    async def push(self) -> None:
+        request = metrics_request(await self._metrics.collect(), self._resource, time.time_ns())
+        body = request_body(self._target, request)
+        reply = await asyncio.wrap_future(self._thread.submit(self._transport.send, body))
+        failure = None if reply.outcome == "accepted" else reply.reason
+        if failure is not None and failure != self._failure:
+            _log.warning("cannot send metrics to %s: %s", self._target.shown, failure)
+        self._failure = failure

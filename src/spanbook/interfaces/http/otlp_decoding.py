@@ -1,0 +1,194 @@
+"""From a request to journal lines: decode, hold to the limits, translate, gate."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from time import time_ns
+
+import msgspec
+
+from spanbook.content.files import ContentStore
+from spanbook.content.size_cap import NoRoom, Refusals
+from spanbook.ingest.dialects.translate import translate_records
+from spanbook.interfaces.http import limits
+from spanbook.interfaces.http.limits import MIB, too_large
+from spanbook.interfaces.http.signals import Export
+from spanbook.model.records import UNREADABLE_SCORE, Attributes, Record, Score, Span, run_of
+from spanbook.model.wording import counted
+from spanbook.otlp.from_json import SIGNAL_KEYS
+from spanbook.otlp.request import Rejection
+from spanbook.privacy.keys import load_secret
+from spanbook.privacy.redactor import Gate
+from spanbook.settings import Settings
+from spanbook.storage.tombstones import Tombstones
+
+# Records are encoded this many at a time, so that a request that swells is stopped early.
+_CHUNK = 256
+# When more runs than this are tallied, only the largest tenth are remembered.
+_TALLIED_RUNS = 50_000
+# The most that a body grows when decoded: an empty event takes two bytes on the wire. Small bodies need no measuring.
+_SWELLING = 16
+# A root comes last and says how its run ended, so a full run still has room for a few.
+_SPARE_ROOTS = 100
+_LISTED_REASONS = 3
+_METRICS_NOTE = "metrics are accepted but not stored: Spanbook works out its own from spans"
+_RUN_IS_FULL = f"its run is past the limit of {limits.RUN_SPANS:,} spans"
+
+_SIGNAL_KEY = re.compile("|".join(SIGNAL_KEYS).encode())
+_encoder = msgspec.json.Encoder()
+
+
+class Admitted(msgspec.Struct):
+    lines: list[bytes] = []
+    accepted: int = 0
+    # How many records were rejected for each reason.
+    reasons: Counter[str] = msgspec.field(default_factory=Counter)
+    warnings: set[str] = set()
+    spans_by_run: dict[str, int] = {}
+
+    @property
+    def rejected(self) -> int:
+        return self.reasons.total()
+
+    def message(self) -> str:
+        """What the sender should be told. It is empty if all went well."""
+        commonest = self.reasons.most_common(_LISTED_REASONS)
+        rejections = [f"{counted(count, 'record')} rejected because {reason}" for reason, count in commonest]
+        return "; ".join([*rejections, *sorted(self.warnings)])
+
+
+class Admission:
+    """For one thread at a time."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._content = ContentStore(settings.home, settings.content_mb)
+        self._refusals = Refusals()
+        self._refusal_logs: list[Record] = []
+        self._recorded: set[str] = set()
+        self._gate = Gate(settings, load_secret(settings), self._record if settings.record else None)
+        self._spans_by_run: Counter[str] = Counter()
+        self._tombstones = Tombstones(settings.home)
+
+    def admit(self, export: Export) -> Admitted:
+        """Raises a Refusal, or OSError if recorded content cannot be written."""
+        self._tombstones.refresh()
+        data = export.decompressed()
+        decoded, admitted = export.decode(data), Admitted()
+        if decoded.metrics:
+            admitted.warnings.add(_METRICS_NOTE)
+        elif export.is_json and not decoded.records and data.strip(b"{} \t\r\n") and not _SIGNAL_KEY.search(data):
+            admitted.warnings.add("nothing was stored: OTLP JSON has resourceSpans or resourceLogs at its top")
+        rejections = decoded.rejections
+        records = _within_limits(decoded.records, len(data), rejections, admitted.warnings)
+        size = 0
+        for first in range(0, len(records), _CHUNK):
+            admitted.lines.append(
+                _encoder.encode_lines(self._pass(records[first : first + _CHUNK], rejections, admitted))
+            )
+            if (size := size + len(admitted.lines[-1])) > limits.STORED_BYTES:
+                raise too_large(f"its records, each with its resource, take over {limits.STORED_BYTES // MIB} MiB")
+        admitted.reasons.update(self._gate.first_line(each.reason) for each in rejections)
+        if gaps := [self._gate.record(gap) for each in rejections if (gap := each.gap())]:
+            admitted.lines.append(_encoder.encode_lines(gaps))
+        if self._refusal_logs:
+            admitted.lines.append(_encoder.encode_lines(self._refusal_logs))
+            admitted.warnings.add("content was not kept, for lack of room; see `spanbook doctor`")
+            self._refusal_logs = []
+        self._content.sync(self._recorded)
+        self._recorded.clear()
+        return admitted
+
+    def tally(self, admitted: Admitted) -> None:
+        """Count spans against their runs once they are stored, so that a refused request uses nothing up."""
+        self._spans_by_run.update(admitted.spans_by_run)
+        if len(self._spans_by_run) > _TALLIED_RUNS:
+            self._spans_by_run = Counter(dict(self._spans_by_run.most_common(_TALLIED_RUNS // 10)))
+
+    def _pass(self, records: Sequence[Record], rejections: list[Rejection], admitted: Admitted) -> list[Record]:
+        passed: list[Record] = []
+        gate, any_forgotten = self._gate.record, bool(self._tombstones)
+        full: set[str] = set()
+        for given in records:
+            try:
+                for record in translate_records((given,)):
+                    if type(record) is Span and not self._has_room(record, admitted.spans_by_run):
+                        full.add(run_of(record))
+                        rejections.append(Rejection("", _RUN_IS_FULL))
+                        break
+                    record = gate(record)
+                    # The fold would refuse it too, but only once it had been on the disk again.
+                    if any_forgotten and self._tombstones.covers(record):
+                        rejections.append(Rejection("", "it has been forgotten"))
+                        break
+                    passed.append(record)
+                else:
+                    admitted.accepted += 1
+            except OSError:
+                raise
+            except Exception as error:  # one odd record must not cost the sender its whole batch
+                rejections.append(_rejection(given, f"it cannot be understood ({type(error).__name__})"))
+        return passed + [gate(Score(run, UNREADABLE_SCORE, 0, label=_RUN_IS_FULL)) for run in full]
+
+    def _has_room(self, span: Span, fresh: dict[str, int]) -> bool:
+        # Cut, because it is remembered and the sender may have chosen it.
+        run = span.run[:128] or span.trace_id
+        count = fresh.get(run, 0) + 1
+        excess = count + self._spans_by_run.get(run, 0) - limits.RUN_SPANS
+        if excess > 0 and (excess > _SPARE_ROOTS or (span.parent_id and not span.remote_parent)):
+            return False
+        fresh[run] = count
+        return True
+
+    def _record(self, run: str, fingerprint: str, value: object) -> None:
+        try:
+            self._content.put(run, fingerprint, value)
+        except NoRoom as refusal:
+            self._refusal_logs += self._refusals.logs(run, str(refusal), time_ns())
+        self._recorded.add(run)
+
+
+def _within_limits(records: list[Record], body_size: int, rejections: list[Rejection], notes: set[str]) -> list[Record]:
+    kept: list[Record] = []
+    resource: Attributes | None = None
+    is_sound = True
+    for record in records:
+        assert not isinstance(record, Score)
+        if record.resource is not resource:
+            resource = record.resource
+            is_sound = _size(resource) <= limits.RESOURCE_BYTES
+        if not is_sound:
+            rejections.append(_rejection(record, f"its resource is over {limits.RESOURCE_BYTES // 1024} KiB"))
+        elif len(record.scope) > limits.SCOPE_NAME_LENGTH:
+            rejections.append(_rejection(record, f"its scope's name is over {limits.SCOPE_NAME_LENGTH:,} characters"))
+        elif body_size * _SWELLING <= limits.RECORD_BYTES or _size(record) <= limits.RECORD_BYTES:
+            kept.append(record)
+        elif isinstance(record, Span) and _shed_attributes(record):
+            notes.add(f"attributes were dropped from a span of over {limits.RECORD_BYTES // MIB} MiB")
+            kept.append(record)
+        else:
+            rejections.append(_rejection(record, f"it is over {limits.RECORD_BYTES // MIB} MiB"))
+    return kept
+
+
+def _shed_attributes(span: Span) -> bool:
+    """Drop the largest attributes until the span fits, which saves its usage. Returns whether it then does."""
+    excess = _size(span) - limits.RECORD_BYTES
+    for size, key in sorted(((_size(entry), entry[0]) for entry in span.attributes.items()), reverse=True):
+        if excess <= 0:
+            break
+        del span.attributes[key]
+        span.dropped += 1
+        excess -= size
+    return excess <= 0
+
+
+def _size(value: object) -> int:
+    """Not as JSON if it can be helped, whose escapes can take six times the memory of the text."""
+    try:
+        return len(msgspec.msgpack.encode(value))
+    except OverflowError:  # an integer past 64 bits
+        return len(_encoder.encode(value))
+
+
+def _rejection(record: Record, reason: str) -> Rejection:
+    return Rejection("", reason, record.trace_id, record.span_id) if isinstance(record, Span) else Rejection("", reason)

@@ -1,0 +1,84 @@
+"""What HTTP and gRPC share: take a request if there is room, and answer once it is on the disk."""
+
+import asyncio
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from google.protobuf.message import Message
+
+from spanbook.interfaces.http import limits
+from spanbook.interfaces.http.ingest_scheduler import IngestScheduler
+from spanbook.interfaces.http.limits import Refusal
+from spanbook.interfaces.http.otlp_decoding import Admission
+from spanbook.interfaces.http.signals import Export
+from spanbook.settings import Settings
+
+
+class Intake:
+    def __init__(self, settings: Settings, scheduler: IngestScheduler) -> None:
+        # By signal, and by outcome or HTTP status.
+        self.records: Counter[tuple[str, str]] = Counter()
+        self.requests: Counter[tuple[str, int]] = Counter()
+        self._home = settings.home
+        self._scheduler = scheduler
+        # With ClickHouse, the journal is also the queue for while that is away.
+        self._backlog_limit = limits.BACKLOG_BYTES if settings.store is None else settings.queue_mb * limits.MIB
+        self._admission = Admission(settings)
+        # Off the event loop, so that a large request stalls no other, and one at a time, which bounds memory.
+        self._thread = ThreadPoolExecutor(1, "admission")
+        self._turn = asyncio.Lock()
+        self._in_flight = 0
+
+    def check_disk(self) -> None:
+        try:
+            free = shutil.disk_usage(self._home).free
+        except OSError as error:
+            raise _unwritable(error) from None
+        if free < limits.SPARE_DISK_BYTES + self._scheduler.backlog_bytes:
+            raise Refusal(503, "the collector's disk is full; nothing was stored, so send it again later")
+
+    def check_room(self) -> None:
+        self.check_disk()
+        if self._scheduler.backlog_bytes > self._backlog_limit:
+            raise Refusal(503, "the collector is behind; nothing was stored, so send it again later")
+
+    @contextmanager
+    def holding(self) -> Iterator[Callable[[int], None]]:
+        """Gives a function to call with the size of each piece of a body that is being kept in memory."""
+        held = 0
+
+        def hold(size: int) -> None:
+            nonlocal held
+            if self._in_flight + size > limits.IN_FLIGHT_BYTES:
+                raise Refusal(503, "the collector is busy; nothing was stored, so send it again later")
+            held += size
+            self._in_flight += size
+
+        try:
+            yield hold
+        finally:
+            self._in_flight -= held
+
+    async def accept(self, export: Export) -> Message:
+        """Returns the response, or raises a Refusal."""
+        try:
+            async with self._turn:
+                self.check_room()
+                admitted = await asyncio.wrap_future(self._thread.submit(self._admission.admit, export))
+                synced = self._scheduler.append(admitted.lines)
+            await synced
+        except OSError as error:
+            raise _unwritable(error) from None
+        self._thread.submit(self._admission.tally, admitted)
+        self.records[export.signal.name, "accepted"] += admitted.accepted
+        self.records[export.signal.name, "rejected"] += admitted.rejected
+        return export.signal.response(admitted.rejected, admitted.message())
+
+
+def _unwritable(error: OSError) -> Refusal:
+    return Refusal(
+        503, f"the collector cannot write to its disk ({error.strerror or 'it may be full'}); send it again later"
+    )

@@ -1,0 +1,159 @@
+"""The pages' routes. The pages themselves load at the first visit, so that a mere collector never pays for them."""
+
+import asyncio
+import re
+from contextlib import suppress
+from datetime import tzinfo
+from importlib import import_module
+from typing import TYPE_CHECKING
+from urllib.parse import parse_qsl, quote, unquote
+
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from spanbook.errors import SpanbookError
+from spanbook.features.shared.time_zones import parse_zone
+from spanbook.interfaces.http.auth import Access, cookie_name, set_token_cookie
+from spanbook.interfaces.http.bodies import at_most, read_body
+from spanbook.interfaces.http.limits import Refusal
+from spanbook.interfaces.http.otlp_http import refused
+from spanbook.interfaces.http.reader import Reader, parameters
+from spanbook.interfaces.web.addresses import PAGE_PATHS, STATIC_PREFIX, VERDICT_PATH
+from spanbook.model.records import VERDICT_SCORE
+from spanbook.model.values import storable
+
+if TYPE_CHECKING:
+    from spanbook.features.shared.page import Page, Visit
+    from spanbook.storage.store import Store
+
+_POLICY = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+}
+_MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_FORM_BYTES = 32 * 1024
+
+
+def page_routes(reader: Reader, access: Access) -> list[Route]:
+    def page_route(path: str) -> Route:
+        async def show(request: Request) -> Response:
+            await _load_pages()
+            from spanbook.features.shared.page import Download, Redirect
+            from spanbook.interfaces.web.site import PAGES
+
+            page, names = PAGES[path]
+            given = parameters(request, (*names, "tz")).multi_items()
+            visit = _visit(request, [(name, text) for name, text in given if text and name not in request.path_params])
+            visit.subject = storable(request.path_params.get("run", ""))
+            visit.has_write_token = access.write_token is not None
+            visit.needs_write_token = not access.is_writer(request.cookies.get(cookie_name(request, "write"), ""))
+            answer, is_current = await reader.read(lambda snapshot: page(snapshot, visit, reader.settings))
+            if answer is None:
+                return Response(status_code=204)
+            if isinstance(answer, Redirect):
+                return RedirectResponse(answer.url, 303)
+            if isinstance(answer, Download):
+                name = re.sub(r"[^\w.-]", "_", answer.name, flags=re.ASCII)
+                return HTMLResponse(answer.text, headers={"Content-Disposition": f'attachment; filename="{name}"'})
+            return await _html(answer, visit, is_behind=not is_current)
+
+        return Route(path, show)
+
+    async def judge(request: Request) -> Response:
+        form = await _form(request)
+        token = form.get("write_token", "").strip()
+        if not access.is_writer(token, request.cookies.get(cookie_name(request, "write"), "")):
+            raise Refusal(403, "a verdict or a note needs the server's write token; go back and enter it")
+        run = await reader.write(lambda store: _save(store, form))
+        # Only the query is taken from the form, so that it cannot lead anywhere but to the run.
+        query = quote(form.get("back", "").partition("?")[2], safe="=&%:,+")
+        response = RedirectResponse(f"/runs/{quote(run)}{query and '?'}{query}", 303)
+        if token and access.write_token:
+            set_token_cookie(response, request, "write", access.write_token)
+        return response
+
+    return [
+        *map(page_route, PAGE_PATHS),
+        Route(VERDICT_PATH, judge, methods=["POST"]),
+        Route(STATIC_PREFIX + "{edition}/{name}", _static),
+    ]
+
+
+async def refusal_for(request: Request, refusal: Refusal) -> Response:
+    """A page for a browser that is going to one, and the usual error for anything else."""
+    if "text/html" not in request.headers.get("accept", "") or request.scope["path"].startswith(("/api/", "/v1/")):
+        return refused(request, refusal)
+    await _load_pages()
+    from spanbook.features.shared.page import Page
+
+    values = {"status": refusal.status, "message": str(refusal), "gave_token": "token" in request.query_params}
+    # A form replaces the address's query, so the one that signs in must send it again.
+    values["asked"] = [(name, text) for name, text in request.query_params.multi_items() if name != "token"]
+    return await _html(Page("problem.html", values, refusal.status), _visit(request, []))
+
+
+async def _load_pages() -> None:
+    # In a thread, because the event loop is taking spans meanwhile.
+    await asyncio.to_thread(import_module, "spanbook.interfaces.web.site")
+
+
+async def _html(page: "Page", visit: "Visit", *, is_behind: bool = False) -> Response:
+    from spanbook.interfaces.web.rendering import render
+
+    return HTMLResponse(await asyncio.to_thread(render, page, visit, is_behind=is_behind), page.status, _POLICY)
+
+
+async def _static(request: Request) -> Response:
+    from spanbook.interfaces.web.assets import files
+
+    name = request.path_params["name"]
+    if name not in files():
+        raise Refusal(404, "not found")
+    headers = {"Cache-Control": "max-age=31536000, immutable"}
+    return Response(files()[name], headers=headers, media_type=_MEDIA_TYPES[name.rpartition(".")[2]])
+
+
+def _visit(request: Request, given: list[tuple[str, str]]) -> "Visit":
+    from spanbook.features.shared.page import Visit
+
+    theme = request.cookies.get("spanbook-theme")
+    return Visit(
+        zone=_zone(dict(given).get("tz"), request.cookies.get("spanbook-zone", "")),
+        path=request.scope["path"],
+        given=given,
+        origin=f"{request.scope['scheme']}://{request.headers.get('host', '')}",
+        theme=theme if theme in ("light", "dark") else None,
+    )
+
+
+def _zone(asked: str | None, cookie: str) -> tzinfo | None:
+    """The browser gives its zone's name, and then its offset in case this machine does not know the name."""
+    if asked:
+        try:
+            return parse_zone(asked)
+        except SpanbookError as error:
+            raise Refusal(400, str(error)) from None
+    for name in unquote(cookie).split():
+        with suppress(SpanbookError):
+            return parse_zone(name)
+    return None
+
+
+async def _form(request: Request) -> dict[str, str]:
+    body = await read_body(
+        request, at_most(_FORM_BYTES, f"a form may have {_FORM_BYTES // 1024} KiB; shorten the note")
+    )
+    return {name: storable(text) for name, text in parse_qsl(body.decode(errors="replace"), keep_blank_values=True)}
+
+
+def _save(store: "Store", form: dict[str, str]) -> str:
+    from spanbook.features.scores.scoring import add_score
+    from spanbook.features.trace.pages import NOTE_SCORE
+
+    run = form.get("run", "")
+    if "verdict" in form:
+        run = add_score(store, run, VERDICT_SCORE, form["verdict"]).run
+    if form.get("note", "") != form.get("old_note", ""):
+        run = add_score(store, run, NOTE_SCORE, form.get("note", "")).run
+    return run

@@ -1,0 +1,94 @@
+"""How the API and the pages reach the store: after the fold has caught up, and off the event loop."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+import msgspec
+from starlette.datastructures import ImmutableMultiDict
+from starlette.requests import Request
+
+from spanbook.errors import NotFound, SpanbookError, Unavailable
+from spanbook.interfaces.http.ingest_scheduler import IngestScheduler
+from spanbook.interfaces.http.limits import Refusal
+from spanbook.model.values import storable
+from spanbook.settings import Settings
+
+if TYPE_CHECKING:
+    from spanbook.storage.snapshot import Snapshot
+    from spanbook.storage.store import Store
+
+# After this long, a read is answered from what has been folded.
+_CATCH_UP_SECONDS = 10
+_THREADS = 2
+_STATUSES: dict[type[SpanbookError], int] = {NotFound: 404, Unavailable: 503}
+
+R = TypeVar("R")
+Parameters = ImmutableMultiDict[str, str]
+
+
+class Reader:
+    """A SpanbookError becomes a Refusal: 404 for what is not there, 400 for other bad input, 5xx for the store."""
+
+    def __init__(self, settings: Settings, scheduler: IngestScheduler) -> None:
+        self.settings = settings
+        self._scheduler = scheduler
+        self._threads = ThreadPoolExecutor(_THREADS, "reader")
+        self._stores = threading.local()
+
+    async def read(self, query: Callable[["Snapshot"], R]) -> tuple[R, bool]:
+        """The query's result, and whether it covers all that had been acknowledged."""
+
+        def answer() -> R:
+            with _refusing(500), self._store().read() as snapshot, _refusing(400):
+                return query(snapshot)
+
+        return await self._when_ingested(answer)
+
+    async def write(self, change: Callable[["Store"], R]) -> R:
+        """The caller has checked who asks."""
+
+        def answer() -> R:
+            with _refusing(500):
+                store = self._store()
+            with _refusing(400):
+                return change(store)
+
+        return (await self._when_ingested(answer))[0]
+
+    async def _when_ingested(self, work: Callable[[], R]) -> tuple[R, bool]:
+        is_current = await self._scheduler.catch_up(_CATCH_UP_SECONDS)
+        return await asyncio.wrap_future(self._threads.submit(work)), is_current
+
+    def _store(self) -> "Store":
+        # Imported late, so that a collector that nobody reads never loads DuckDB.
+        from spanbook.storage.run_index import keep_index
+        from spanbook.storage.store import Store
+
+        if not hasattr(self._stores, "own"):
+            self._stores.own = Store(msgspec.structs.replace(self.settings, prices=None))
+            keep_index(self.settings.home)
+        store: Store = self._stores.own
+        return store
+
+
+def parameters(request: Request, names: Collection[str], repeatable: Collection[str] = ("where",)) -> Parameters:
+    """Those of the path and the query. A misspelt or repeated one is refused: ignoring it would give a wrong figure."""
+    for name in request.query_params:
+        if name not in names and name != "token":
+            raise Refusal(400, f"unknown parameter {storable(name)!r}; this route takes {', '.join(names) or 'none'}")
+        if name not in repeatable and len(request.query_params.getlist(name)) > 1:
+            raise Refusal(400, f"the parameter {name!r} is given more than once")
+    given = (*request.query_params.multi_items(), *request.path_params.items())
+    return Parameters([(name, storable(text)) for name, text in given if name != "token"])
+
+
+@contextmanager
+def _refusing(status: int) -> Iterator[None]:
+    try:
+        yield
+    except SpanbookError as error:
+        raise Refusal(_STATUSES.get(type(error), status), str(error)) from None

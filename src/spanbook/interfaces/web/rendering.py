@@ -1,0 +1,91 @@
+"""Templates to HTML. Whatever a template prints is escaped, and its control characters are spelt out."""
+
+import re
+from datetime import datetime
+from functools import cache
+from pathlib import Path, PureWindowsPath
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
+from markupsafe import Markup, escape
+
+from spanbook.features.diff import wording as diff
+from spanbook.features.digest import wording as runs
+from spanbook.features.releases import wording as releases
+from spanbook.features.shared import charts, formatting
+from spanbook.features.shared.lookup import short_id
+from spanbook.features.shared.page import Page, Visit
+from spanbook.features.stats import wording as metrics
+from spanbook.features.trace import wording as spans
+from spanbook.features.usage import wording as usage
+from spanbook.interfaces.web import assets
+from spanbook.model import wording
+from spanbook.model.printable import printable
+from spanbook.version import __version__
+
+_FEATURES = Path(__file__).parents[2] / "features"
+_TIME = Markup('<time datetime="{}">{}<small> {}</small></time>')
+
+
+def render(page: Page, visit: Visit, *, is_behind: bool = False) -> str:
+    return _environment().get_template(page.template).render(page.values, visit=visit, is_behind=is_behind)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader([Path(__file__).with_name("templates"), *sorted(_FEATURES.glob("*/templates"))]),
+        autoescape=True,
+        auto_reload=False,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {
+        "at": _at,
+        "code": _with_code,
+        "count": formatting.count,
+        "counted": wording.counted,
+        "dollars": formatting.dollars,
+        "duration": formatting.duration,
+        "folder": lambda path: PureWindowsPath(path).name or path,
+        "lines": _lines,
+        "link": _link,
+        "listed": wording.listed,
+        "percent": formatting.percent,
+        "rate": metrics.rate_of,
+        "share_of": charts.share_of,
+        "short_id": short_id,
+        "shortened": wording.shortened,
+        "value": formatting.value,
+    }
+    wordings = {"diff": diff, "metrics": metrics, "releases": releases, "runs": runs, "spans": spans, "usage": usage}
+    environment.globals |= wordings | {"words": formatting, "assets": assets, "charts": charts, "version": __version__}
+    return environment
+
+
+@pass_context
+def _at(context: Context, moment: datetime, precision: str = "seconds") -> Markup:
+    local = moment.astimezone(context["visit"].zone)
+    time = local.replace(tzinfo=None).isoformat(" ", precision)
+    return _TIME.format(local.isoformat(), time, charts.offset_of(local))
+
+
+@pass_context
+def _link(context: Context, text: str, url: str | None, style: str = "") -> Markup:
+    text = printable(text)
+    styled = Markup(' class="{}"').format(style) if style else ""
+    if url is None or (context["visit"].is_file and not url.startswith("#")):
+        return Markup("<span{}>{}</span>").format(styled, text)
+    return Markup('<a{} href="{}">{}</a>').format(styled, url, text)
+
+
+def _with_code(text: str) -> Markup:
+    """For Spanbook's own sentences, which quote commands in backticks."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
+
+
+def _lines(text: str) -> Markup:
+    """For text whose line breaks and tabs are kept."""
+    return escape("\n".join(printable(line.removesuffix("\r").expandtabs(4)) for line in text.split("\n")))

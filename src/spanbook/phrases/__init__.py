@@ -1,1 +1,0 @@
-"""Results in words, as the command line and the pages both say them."""

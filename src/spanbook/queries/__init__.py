@@ -1,1 +1,0 @@
-"""Questions put to a store. Each returns a typed result, which is also its JSON."""

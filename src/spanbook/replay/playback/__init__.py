@@ -1,0 +1,1 @@
+"""Serve a recording to a running program, in a sandbox."""

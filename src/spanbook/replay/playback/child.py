@@ -1,0 +1,44 @@
+"""Runs first in each Python process of `spanbook replay -- COMMAND`. `host.py` is the other end."""
+
+import atexit
+import os
+import sys
+from contextlib import suppress
+
+import msgspec
+
+from spanbook.files import open_private
+from spanbook.replay.format.entries import read_portable
+from spanbook.replay.playback.player import Player
+from spanbook.replay.playback.report import OUTCOMES_FILE, PLAN_FILE, RECORDING_FILE, Plan
+from spanbook.replay.playback.sandbox import Guard
+from spanbook.sdk import tape
+from spanbook.sdk.lifecycle import start
+
+
+def boot(folder: str) -> None:
+    with open(os.path.join(folder, PLAN_FILE), "rb") as file:
+        plan = msgspec.json.decode(file.read(), type=Plan)
+
+    def note(line: bytes) -> None:
+        # Opened each time, since the program may close a descriptor and reuse its number.
+        with open(os.path.join(folder, OUTCOMES_FILE), "ab", opener=open_private) as outcomes:
+            outcomes.write(line + b"\n")
+
+    def report() -> None:
+        note(msgspec.json.encode(player.outcome(getattr(sys, "last_value", None))))
+
+    def leave() -> None:
+        """At once, since a framework could swallow the exception, retry without end, or clean up for real."""
+        report()
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(Exception):
+                stream.flush()
+        os._exit(1)
+
+    player = tape.current = Player(read_portable(os.path.join(folder, RECORDING_FILE)), plan.settings, leave)
+    start(plan.settings, {})
+    Guard([folder, *plan.writable], player.refuse).__enter__()
+    # The first to be registered is the last to run.
+    atexit.register(report)
+    note(b"")

@@ -1,0 +1,247 @@
+"""The tape that serves a recording. It never lets a call through."""
+
+import inspect
+import threading
+from collections.abc import Callable
+from contextlib import aclosing
+from itertools import takewhile
+from typing import Any, NoReturn
+from urllib.parse import unquote
+
+from spanbook.model.values import dig
+from spanbook.model.wording import counted
+from spanbook.privacy.placeholders import Placeholders
+from spanbook.privacy.plain_data import to_plain
+from spanbook.replay.format.calls import NOUNS, Call, read_calls, title
+from spanbook.replay.format.deltas import delta
+from spanbook.replay.format.entries import Recording
+from spanbook.replay.playback import sleeps
+from spanbook.replay.playback.bindings import Bindings
+from spanbook.replay.playback.differences import find_differences
+from spanbook.replay.playback.environment import in_scratch
+from spanbook.replay.playback.mcp import patch_mcp_transports
+from spanbook.replay.playback.report import Outcome, ReplayStopped, Stop, stop_at
+from spanbook.replay.playback.responses import RecordedReply, Reply, sender_for
+from spanbook.replay.playback.scheduler import Turns
+from spanbook.replay.playback.serving import Serving
+from spanbook.replay.playback.values import RecordedValues
+from spanbook.replay.recording import workers
+from spanbook.replay.recording.objects import comparable_arguments
+from spanbook.replay.recording.recorder import patch_inputs
+from spanbook.replay.recording.requests import describe_http, describe_mcp, is_telemetry, mcp_transport
+from spanbook.replay.recording.sources import Reader
+from spanbook.sdk import context
+from spanbook.sdk.capture.exchange import Exchange
+from spanbook.sdk.capture.recognition import recognise
+from spanbook.sdk.capture.request import Request
+from spanbook.sdk.tape import Function, ToolDescriber
+from spanbook.sdk.wrappers import is_async
+from spanbook.settings import Settings
+
+_MARK_IT = (
+    "Mark the function with @spanbook.tool and record again: a replay then serves its result, and does not run it."
+)
+_RECORD_AGAIN = (
+    "If the change is meant, record again. If the code is the same, it read something that is not recorded, "
+    "such as a file, or the time in several threads: mark the function that reads it with @spanbook.tool."
+)
+# Of the calls that were under way together, this many are compared in search of the one that was meant.
+_MOST_COMPARED = 50
+
+
+class Player:
+    is_replay = True
+
+    def __init__(self, recording: Recording, settings: Settings, on_stop: Callable[[], None] = lambda: None) -> None:
+        """`settings` name a scratch store. `on_stop` is called once, at the first stop."""
+        self._header, self._calls, self._values = recording.header, read_calls(recording), RecordedValues(recording)
+        self._home = settings.home
+        self._on_stop = on_stop
+        self._pending = dict.fromkeys(self._calls)
+        # A recording may be older than the knowledge that a path is a model's.
+        paths = {
+            kind: {str(dig(call.request, "path")) for call in self._calls if call.ask.kind == kind}
+            for kind in ("http", "model")
+        }
+        self._plain_paths = paths["http"] - paths["model"]
+        self._lock = threading.RLock()
+        self._stop: Stop | None = None
+        self._blocks_run = 0
+        self._serves_values = self._header.from_start
+        self.is_complete = self._header.complete
+        self.bindings = Bindings(settings.scrub)
+        self.turns = Turns(self._calls, self._stalled)
+        patch_inputs()
+        patch_mcp_transports()
+        sleeps.patch_sleeps()
+
+    @property
+    def has_stopped(self) -> bool:
+        return self._stop is not None
+
+    def adopt(self, settings: Settings) -> Settings:
+        self._serves_values = True
+        self.bindings.rules = settings.scrub
+        return in_scratch(settings, self._home)
+
+    def listen(self, request: Request, exchange: Exchange | None) -> Exchange | None:
+        return exchange
+
+    def sender(self, library: str, send: Function) -> Function:
+        return sender_for(library, self._reply_to)
+
+    def tool(self, function: Function, describe: ToolDescriber) -> Function:
+        def serve(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Serving:
+            name, arguments = describe(args, kwargs)
+            return self._serve("tool", str(name), comparable_arguments(arguments))
+
+        def generate(*args: Any, **kwargs: Any) -> Any:
+            (serving := serve(args, kwargs)).answer()
+            parts = serving.parts()
+            while True:
+                try:
+                    part = next(parts)
+                except StopIteration as end:
+                    return end.value
+                yield serving.decoded(part)
+
+        async def generate_async(*args: Any, **kwargs: Any) -> Any:
+            await (serving := serve(args, kwargs)).answer_async()
+            async with aclosing(serving.parts_async()) as parts:
+                async for part in parts:
+                    yield serving.decoded(part)
+
+        if inspect.isgeneratorfunction(function):
+            return generate
+        if inspect.isasyncgenfunction(function):
+            return generate_async
+        if is_async(function):
+            return lambda *args, **kwargs: serve(args, kwargs).answer_async()
+        return lambda *args, **kwargs: serve(args, kwargs).answer()
+
+    def enter_block(self, name: str, writes: bool) -> None:
+        if writes:
+            message = f"The tool {self._masked(name)} writes, and is a `with` block, which a replay cannot skip."
+            self.stop(Stop("diverged", "side_effect", message, _here(), advice=_MARK_IT))
+        self._blocks_run += 1
+
+    async def mcp(self, method: str, params: Any, send: Callable[[], Any]) -> Any:
+        return await self._serve("mcp", *describe_mcp(method, to_plain(params))).answer_async()
+
+    def read(self, source: str, reader: Reader, live: Any) -> Any:
+        return self._values.take(source, reader.name, workers.job.number, live) if self._serves_values else live
+
+    def run_ended(self, run: str) -> None:
+        pass
+
+    def refuse(self, attempt: str, line: str | None) -> NoReturn:
+        advice = _MARK_IT
+        if attempt.startswith("write"):
+            advice += " If the write is harmless, as to a log, allow its path instead (--allow-write)."
+        elif attempt.startswith(("open", "reach")):
+            advice += " Only the requests of httpx, httpx2 and aiohttp, and Bedrock's model calls, are recorded."
+        message = f"The program tried to {self._masked(attempt)}, which was refused."
+        self.stop(Stop("diverged", "side_effect", message, line or _here(), advice=advice))
+
+    def stop(self, stop: Stop) -> NoReturn:
+        """The first stop is the one reported, whatever the program then makes of the exception."""
+        with self._lock:
+            if self._stop is None:
+                self._stop = stop
+                self._on_stop()
+        self.turns.open()
+        raise ReplayStopped(self._stop.message)
+
+    def check(self) -> None:
+        if self._stop is not None:
+            raise ReplayStopped(self._stop.message)
+
+    def outcome(self, error: BaseException | None = None) -> Outcome:
+        """`error` is what the program ended with, if nothing caught it."""
+        stop = self._stop
+        if stop is None and error is not None and not self._header.failed:
+            message = f"The program raised {type(error).__name__}, which it did not when it was recorded."
+            stop = Stop("diverged", "program_failed", message)
+        return Outcome(len(self._calls) - len(self._pending), self._blocks_run, stop or self._unused())
+
+    def _unused(self) -> Stop | None:
+        if calls := [call for call in self._pending if call.required]:
+            message = f"The program ended without making {counted(len(calls), 'recorded call')}."
+            return stop_at(calls[0], "unused_input", message)
+        if unused := self._values.first_unused():
+            source, reader, number = unused
+            message = f"The program ended without reading {counted(number, 'recorded value')} of {source}."
+            return Stop("diverged", "unused_input", message, f"the function {reader}")
+        return None
+
+    def _reply_to(self, request: Request) -> Reply:
+        if is_telemetry(request):
+            return Reply("application/json", b"{}")
+        if mcp_transport() == "mcp.client.sse":
+            return Reply("text/event-stream", b"event: endpoint\ndata: /messages\n\n", stays_open=True)
+        is_model_call = bool(request.body and recognise(request.path, request.body))
+        is_model_call = is_model_call and unquote(request.path) not in self._plain_paths
+        return RecordedReply(self._serve("model" if is_model_call else "http", *describe_http(request, is_model_call)))
+
+    def _serve(self, kind: str, name: str, request: Any) -> Serving:
+        self.check()
+        sleeps.note_call()
+        with self._lock:
+            call = self._match(kind, name, request)
+            if call is None:
+                self.stop(self._mismatch(kind, name, request))
+            del self._pending[call]
+        return Serving(self, call)
+
+    def _match(self, kind: str, name: str, request: Any) -> Call | None:
+        """Of calls that look the same and were made together, a pool's job gets its own."""
+        fills, job, first = self.bindings.fills, workers.job.number, None
+        for call in self._pending:
+            if first is not None and not (call.concurrent and job):
+                break
+            if call.ask.kind == kind and not call.ask.lost and fills([call.ask.name, call.request], [name, request]):
+                if call.ask.job == job or first is None:
+                    first = call
+                if call.ask.job == job or not call.concurrent:
+                    break
+        if first is not None:
+            self.bindings.bind([first.ask.name, first.request], [name, request])
+        return first
+
+    def _mismatch(self, kind: str, name: str, request: Any) -> Stop:
+        pending = [call for call in self._pending if call.required]
+        due = pending[:1] + list(takewhile(lambda call: call.concurrent, pending[1:_MOST_COMPARED]))
+        for call in (*due, *(call for call in self._pending if not call.required)):
+            if call.ask.lost and call.ask.kind == kind and self.bindings.fills(call.ask.name, name):
+                message = f"This call's request was not recorded: {call.ask.lost}."
+                return stop_at(call, "unusable_input", message, "incomplete")
+        if alike := [call for call in due if call.ask.kind == kind and self.bindings.fills(call.ask.name, name)]:
+            meant = min(alike, key=lambda call: len(repr(delta(call.request, request))))
+            stop = stop_at(meant, "changed_request", f"This {NOUNS[kind]} differs from the recorded one.")
+            stop.differences, stop.advice = find_differences(meant.request, request, self.bindings), _RECORD_AGAIN
+            return stop
+        made = f"the {NOUNS[kind]} {self._masked(title(kind, name, request))}"
+        if pending:
+            stop = stop_at(pending[0], "unrecorded_call", f"The program made {made} in place of this call.")
+        elif self.is_complete:
+            stop = Stop(
+                "diverged", "unrecorded_call", f"The program made {made} after the last recorded call.", _here()
+            )
+        else:
+            return Stop("incomplete", "recording_ends", f"The recording ends before {made}.", _here())
+        stop.differences, stop.advice = find_differences({}, request, self.bindings), _RECORD_AGAIN
+        return stop
+
+    def _masked(self, text: str) -> str:
+        return str(Placeholders(self.bindings.rules).mask(text))
+
+    def _stalled(self, call: Call, missed: list[Call]) -> None:
+        """Calls that raced may now be made in turn. One worker's own calls may not change places."""
+        for earlier in missed:
+            if earlier in self._pending and earlier.ask.worker == call.ask.worker and earlier.ask.n < call.ask.n:
+                message = f"The program skipped this call, and made {call.label} in its place."
+                self.stop(stop_at(earlier, "changed_order", message))
+
+
+def _here() -> str | None:
+    return workers.place_of(context.current()) or None

@@ -1,0 +1,67 @@
+"""How a replay of code ended."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from spanbook.replay.format.calls import Call
+from spanbook.settings import Settings
+
+Status = Literal["diverged", "incomplete"]
+
+
+class Difference(Struct):
+    # Where in the request, as in `body.messages[1].content`. A side that has nothing there is None.
+    path: str
+    recorded: str | None
+    replayed: str | None
+
+
+class Stop(Struct):
+    """Why a replay did not reach the end of its recording."""
+
+    status: Status
+    # changed_request, unrecorded_call, changed_order, unused_input, side_effect, program_failed,
+    # recording_ends or unusable_input.
+    cause: str
+    message: str
+    # The recorded call that it is about, in words, and that call's span.
+    place: str | None = None
+    span: str | None = None
+    differences: list[Difference] = []
+    advice: str | None = None
+
+    def lines(self) -> list[str]:
+        lines = [self.message, *([f"at {self.place}"] if self.place else [])]
+        for difference in self.differences:
+            lines += ["", f"  {difference.path}"]
+            sides = (("-", difference.recorded), ("+", difference.replayed))
+            lines += [f"{sign} {text}" for sign, text in sides if text is not None]
+        return lines + (["", self.advice] if self.advice else [])
+
+
+def stop_at(call: Call, cause: str, message: str, status: Status = "diverged", advice: str | None = None) -> Stop:
+    return Stop(status, cause, message, call.place, call.ask.span or None, advice=advice)
+
+
+class Outcome(Struct):
+    """What one process made of a recording."""
+
+    calls_served: int
+    tool_blocks_run: int
+    stop: Stop | None
+
+
+class ReplayStopped(BaseException):
+    """Not an Exception, which frameworks would retry or swallow."""
+
+
+# The host and its guests talk through these files in a private folder. The launcher's start-up looks for the first.
+PLAN_FILE = "replay.json"
+RECORDING_FILE = "recording.jsonl"
+OUTCOMES_FILE = "outcomes.jsonl"
+
+
+class Plan(Struct):
+    settings: Settings
+    writable: list[str]

@@ -1,0 +1,155 @@
+"""Refuse what would reach outside the process. It guards against accidents, and is no security sandbox."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, wraps
+from types import FrameType
+from typing import Any, NoReturn
+from urllib.parse import unquote, urlsplit
+
+from spanbook.replay.recording.sources import is_own_module
+from spanbook.sdk.imports import when_imported
+
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+_HARMLESS_FILES = (os.devnull, "/dev/stdout", "/dev/stderr", "/dev/tty")
+# The audit events that change a file: where each path is in their arguments, and its folder's descriptor.
+_FILE_EVENTS: dict[str, tuple[tuple[int, int | None], ...]] = {
+    "os.remove": ((0, 1),),
+    "os.rmdir": ((0, 1),),
+    "os.mkdir": ((0, 2),),
+    "os.rename": ((0, 2), (1, 3)),
+    "os.link": ((1, 3),),
+    "os.symlink": ((1, 2),),
+    "os.chmod": ((0, 2),),
+    "os.chown": ((0, 3),),
+    "os.utime": ((0, 3),),
+    **dict.fromkeys(("os.truncate", "os.setxattr", "os.removexattr", "shutil.rmtree"), ((0, None),)),
+}
+_SOCKET_EVENTS = ("socket.connect", "socket.sendto", "socket.sendmsg")
+_LOOKUP_EVENTS = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr")
+_PROCESS_EVENTS = (
+    "subprocess.Popen", "os.system", "os.exec", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.startfile",
+)  # fmt: skip
+_OTHER_EVENTS = ("open", "sqlite3.connect", "os.kill", "os.killpg")
+_WATCHED = frozenset((*_FILE_EVENTS, *_SOCKET_EVENTS, *_LOOKUP_EVENTS, *_PROCESS_EVENTS, *_OTHER_EVENTS))
+# These start a process only to learn about the machine, as client libraries do for their headers.
+_INQUIRERS = ("platform", "ctypes.util", "uuid", "distro.distro")
+
+# Stops the replay, given what was tried and the line of the user's code that tried it.
+Refuse = Callable[[str, str | None], NoReturn]
+
+
+class Guard:
+    def __init__(self, writable: Sequence[str], refuse: Refuse) -> None:
+        self._writable = tuple(os.path.join(os.path.realpath(path), "") for path in writable)
+        self._refuse = refuse
+
+    def __enter__(self) -> None:
+        global _active
+        _install()
+        self._bytecode_setting, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+        _active = self
+
+    def __exit__(self, *error: object) -> None:
+        global _active
+        _active, sys.dont_write_bytecode = None, self._bytecode_setting
+
+    def judge(self, event: str, args: tuple[Any, ...]) -> None:
+        if (attempt := self._attempt(event, args)) is not None:
+            self._refuse(attempt, _own_line())
+
+    def _attempt(self, event: str, args: tuple[Any, ...]) -> str | None:
+        if event == "open":
+            return self._write(args[0]) if args[2] & _WRITING else None
+        if event in _FILE_EVENTS:
+            if event == "os.mkdir" and os.path.isdir(args[0]):
+                return None
+            places = ((args[path], None if folder is None else args[folder]) for path, folder in _FILE_EVENTS[event])
+            return next(filter(None, (self._write(*place) for place in places)), None)
+        if event.endswith(".connect") and event not in _SOCKET_EVENTS:
+            return self._database(os.fsdecode(args[0]))
+        if event in _SOCKET_EVENTS:
+            return None if args[1] is None else f"open a connection to {_address(args[1])}"
+        if event in _LOOKUP_EVENTS:
+            this_host = os.uname().nodename if hasattr(os, "uname") else ""
+            return None if args[0] in (None, "", this_host) else f"reach {_address(args)}"
+        if event in ("os.kill", "os.killpg"):
+            return None if args[1] == 0 or args[0] == os.getpid() else "signal another process"
+        if any(frame.f_globals.get("__name__") in _INQUIRERS for frame in _stack()):
+            return None
+        return "start a process"
+
+    def _database(self, name: str) -> str | None:
+        if name.startswith("file:"):
+            url = urlsplit(name)
+            name = "" if {"mode=ro", "mode=memory"} & set(url.query.split("&")) else unquote(url.path)
+        return None if not name or name.startswith(":memory:") else self._write(name)
+
+    def _write(self, path: Any, folder: int | None = None) -> str | None:
+        if isinstance(path, int) or (path := os.fsdecode(path)) in _HARMLESS_FILES:
+            return None
+        if folder is not None and folder >= 0:
+            try:
+                path = os.path.join(os.readlink(f"/proc/self/fd/{folder}"), path)
+            except OSError:
+                return None  # `rmtree` works so, and was judged as a whole
+        return None if os.path.join(os.path.realpath(path), "").startswith(self._writable) else f"write to {path}"
+
+
+_active: Guard | None = None
+
+
+@cache
+def _install() -> None:
+    sys.addaudithook(_audit)
+    # These act in C, where no audit event is raised.
+    when_imported(
+        "multiprocessing.process", lambda module: _announce(module.BaseProcess, "start", lambda *_: ("os.fork",))
+    )
+    when_imported("duckdb", lambda module: _announce(module, "connect", _duckdb_event))
+
+
+def _audit(event: str, args: tuple[Any, ...]) -> None:
+    if event in _WATCHED and _active is not None:
+        _active.judge(event, args)
+
+
+def _announce(owner: Any, name: str, event_of: Callable[..., tuple[Any, ...]]) -> None:
+    original = getattr(owner, name)
+
+    @wraps(original)
+    def announced(*args: Any, **kwargs: Any) -> Any:
+        if _active is not None:
+            event, *details = event_of(*args, **kwargs)
+            _active.judge(event, tuple(details))
+        return original(*args, **kwargs)
+
+    setattr(owner, name, announced)
+
+
+def _duckdb_event(database: Any = "", read_only: bool = False, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+    return "duckdb.connect", "" if read_only else database
+
+
+def _address(address: Any) -> str:
+    parts = address[:2] if isinstance(address, tuple) else [address]
+    return ":".join(each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in parts)
+
+
+def _stack() -> list[FrameType]:
+    frames = [sys._getframe(1)]
+    while (frame := frames[-1].f_back) is not None:
+        frames.append(frame)
+    return frames
+
+
+def _own_line() -> str | None:
+    for frame in _stack():
+        if is_own_module(frame.f_globals):
+            file = frame.f_code.co_filename
+            with suppress(ValueError):
+                file = min(file, os.path.relpath(file), key=len)
+            return f"{frame.f_code.co_qualname}, {file} line {frame.f_lineno}"
+    return None

@@ -1,0 +1,125 @@
+"""Give one recorded call to the program, to code that blocks or to code that awaits."""
+
+import threading
+from collections.abc import AsyncGenerator, Generator
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from spanbook.replay.format.calls import Call
+from spanbook.replay.format.entries import Answer, Stream
+from spanbook.replay.playback import sleeps
+from spanbook.replay.playback.objects import decode_object
+from spanbook.replay.playback.report import Status, stop_at
+from spanbook.replay.recording.workers import job
+
+if TYPE_CHECKING:
+    from spanbook.replay.playback.player import Player
+
+_POLL_SECONDS = 0.1
+
+
+class Serving:
+    def __init__(self, player: "Player", call: Call) -> None:
+        self.call = call
+        self.bindings = player.bindings
+        self._player = player
+        self._turns = turns = player.turns
+        if (end := call.job_end) is not None and job.number:
+            job.at_end = lambda: turns.wait(call, end.n, end.at)
+        elif end is not None:
+            turns.passed(end.n)
+        turns.passed(call.ask.n, at=call.ask.at)
+
+    def answer(self) -> Any:
+        answer = self._kept(self.call.answer)
+        if answer.left:
+            self._outwait(answer)
+        self._turns.wait(self.call, answer.n, answer.at)
+        return self._result(answer)
+
+    async def answer_async(self) -> Any:
+        try:
+            answer = self._kept(self.call.answer)
+            if answer.left:
+                await self._outwait_async(answer)
+            await self._turns.wait_async(self.call, answer.n, answer.at)
+        except BaseException:
+            self.close()
+            raise
+        return self._result(answer)
+
+    def parts(self) -> Generator[Any, Any, Any]:
+        stream = self._stream()
+        try:
+            for n, part in zip(stream.order, stream.parts, strict=True):
+                self._turns.wait(self.call, n, stream.at)
+                yield part
+            if stream.left:
+                self._outwait(stream)
+            self._turns.wait(self.call, stream.n, stream.at)
+        finally:
+            self.close()
+        return self._result(stream)
+
+    async def parts_async(self) -> AsyncGenerator[Any, Any]:
+        stream = self._stream()
+        try:
+            for n, part in zip(stream.order, stream.parts, strict=True):
+                await self._turns.wait_async(self.call, n, stream.at)
+                yield part
+            if stream.left:
+                await self._outwait_async(stream)
+            await self._turns.wait_async(self.call, stream.n, stream.at)
+        finally:
+            self.close()
+        self._result(stream)
+
+    def close(self) -> None:
+        """The program wants no more of it, so nothing is to wait for the rest."""
+        self._turns.passed(self.call.ask.n, *self.call.events())
+
+    def decoded(self, value: Any) -> Any:
+        return decode_object(self.bindings.restore(value), self._unusable)
+
+    def _stream(self) -> Stream:
+        stream = self._kept(self.call.stream)
+        assert isinstance(stream, Stream)
+        return stream
+
+    def _kept(self, answer: Answer | None) -> Answer:
+        if answer is None:
+            self._stop("incomplete", "recording_ends", "The recording ends here: this call was still under way.")
+        if answer.lost:
+            self._stop("incomplete", "unusable_input", f"This call's answer was not recorded: {answer.lost}.")
+        return answer
+
+    def _result(self, answer: Answer) -> Any:
+        self._player.check()
+        if answer.error is not None:
+            sleeps.note_failure()
+            raise self.decoded(answer.error)
+        return self.decoded(answer.value)
+
+    def _outwait(self, answer: Answer) -> NoReturn:
+        """When recorded, the program stopped waiting here. A listening thread did so by ending with it."""
+        while threading.current_thread().daemon and not self._player.has_stopped:
+            threading.Event().wait(_POLL_SECONDS)
+        self._waited_too_long()
+
+    async def _outwait_async(self, answer: Answer) -> NoReturn:
+        import asyncio
+
+        while not self._turns.is_overdue(answer.at):
+            await asyncio.wait([asyncio.get_running_loop().create_future()], timeout=_POLL_SECONDS)
+        self._waited_too_long()
+
+    def _waited_too_long(self) -> NoReturn:
+        message = "The program waits for more of this call than it did when it was recorded."
+        self._stop("diverged" if self._player.is_complete else "incomplete", "recording_ends", message)
+
+    def _unusable(self, type_name: str) -> NoReturn:
+        message = f"The program uses a {type_name} that this call gave, and a recording cannot hold one."
+        advice = "Have the tool return plain data, a dataclass or a pydantic model, and record again."
+        self._stop("incomplete", "unusable_input", message, advice)
+
+    def _stop(self, status: Status, cause: str, message: str, advice: str | None = None) -> NoReturn:
+        self._player.stop(stop_at(self.call, cause, message, status, advice))

@@ -1,0 +1,296 @@
+"""The tape that records."""
+
+import os
+from collections import deque
+from collections.abc import Callable
+from functools import lru_cache, partial
+from itertools import count
+from threading import RLock
+from time import monotonic_ns
+from typing import Any, NamedTuple, Protocol
+
+import msgspec
+
+from spanbook.model.records import MILLISECOND
+from spanbook.privacy.plain_data import to_plain
+from spanbook.privacy.rules import rule_for_key
+from spanbook.privacy.slices import SlicingPlaceholders
+from spanbook.replay.format.deltas import delta
+from spanbook.replay.format.entries import UNSCRUBBED, Answer, AnyEntry, Ask, JobEnd, Values
+from spanbook.replay.recording import tools, workers
+from spanbook.replay.recording.listener import Listener
+from spanbook.replay.recording.objects import comparable_arguments
+from spanbook.replay.recording.redaction import size_of
+from spanbook.replay.recording.requests import describe_mcp, http_describer, is_telemetry, mcp_transport, patch_mcp
+from spanbook.replay.recording.run_files import Owner
+from spanbook.replay.recording.sources import STOPWATCHES, Reader, patch_sources
+from spanbook.replay.recording.take import Take
+from spanbook.sdk import backlog, context
+from spanbook.sdk.capture.exchange import Exchange
+from spanbook.sdk.capture.request import Request
+from spanbook.sdk.process import contained
+from spanbook.sdk.spans import Span
+from spanbook.sdk.tape import Function, ToolDescriber
+from spanbook.settings import Settings
+
+# Values wait for the next call's write, or until there are this many.
+_WAITING_VALUES = 4096
+# Of one function in one run. A busy loop would otherwise fill the disk; what it reads later is live in a replay.
+_MAX_VALUES = 100_000
+# The runs whose latest requests are remembered, and how many of each: conversations may interleave.
+_REMEMBERED_RUNS = 256
+_REMEMBERED_REQUESTS = 32
+_REMEMBERED_WORKERS = 4096
+_SMALL_BYTES = 400
+# A larger request is an upload, not a conversation, and is not held for the next to be compared with.
+_REMEMBERED_BYTES = 16 * 1024 * 1024
+_SHORTEST_TOKEN = 12
+
+# A call's name, the size of its request, and what gives that request.
+_Described = tuple[str, int, Callable[[], Any]]
+
+_rule_for_header = lru_cache(maxsize=1024)(rule_for_key)
+
+
+class Destination(Protocol):
+    """Where entries go."""
+
+    def adopt(self, settings: Settings) -> Settings: ...
+    def is_open(self) -> bool: ...
+    def owner_of(self, span: Span | None) -> Owner: ...
+    def append(self, owner: Owner, entries: list[AnyEntry]) -> None: ...
+
+
+class _Sent(NamedTuple):
+    n: int
+    name: str
+    request: Any
+    size: int
+
+
+class _RunState:
+    def __init__(self) -> None:
+        self.requests: deque[_Sent] = deque(maxlen=_REMEMBERED_REQUESTS)
+        self.values_read: dict[tuple[str, str], int] = {}
+
+
+def patch_inputs() -> None:
+    patch_sources()
+    patch_mcp()
+    workers.patch_pools()
+
+
+class Recorder:
+    is_replay = False
+
+    def __init__(self, destination: Destination) -> None:
+        self._destination = destination
+        self.placeholders = SlicingPlaceholders({}, _secrets_in_environment())
+        self.next_number = count(1).__next__
+        self._began_ns = monotonic_ns()
+        self.reset()
+        patch_inputs()
+
+    def reset(self) -> None:
+        """For a new process, forked ones included."""
+        self._lock = RLock()
+        self._runs: dict[str | None, _RunState] = {}
+        self._waiting: dict[tuple[Any, ...], Values] = {}
+        self._waiting_count = 0
+        self._workers: dict[tuple[int, ...], int] = {}
+        self._next_worker = count().__next__
+
+    def adopt(self, settings: Settings) -> Settings:
+        backlog.finish()
+        self.flush()
+        self.placeholders.use_rules(settings.scrub)
+        return self._destination.adopt(settings)
+
+    @contained
+    def _listen(self, request: Request, exchange: Exchange | None) -> Exchange | None:
+        # Among botocore's other requests are those for credentials, in forms that no rule knows.
+        is_aws = type(request.original).__module__.startswith("botocore")
+        if exchange is None and (is_aws or is_telemetry(request) or mcp_transport()):
+            return None
+        for name, value in request.headers.items():  # type: ignore[attr-defined]
+            if _rule_for_header(name) == "secret":
+                self.placeholders.follow(str(value).rpartition(" ")[2])
+        span = context.current() if exchange is None else exchange.span
+        kind = "http" if exchange is None else "model"
+        take = self._begin(kind, span, http_describer, request, exchange is not None)
+        return None if take is None else Listener(take, exchange)
+
+    def listen(self, request: Request, exchange: Exchange | None) -> Exchange | None:
+        return (self._destination.is_open() and self._listen(request, exchange)) or exchange
+
+    def sender(self, library: str, send: Function) -> Function:
+        return send
+
+    def tool(self, function: Function, describe: ToolDescriber) -> Function:
+        def described(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Described:
+            name, arguments = describe(args, kwargs)
+            return _described(name, comparable_arguments(arguments))
+
+        def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Take | None:
+            take = self._begin("tool", span := context.current(), described, args, kwargs)
+            if take is not None and span is not None and span.kind == "tool":
+                vars(span)["is_recorded"] = True
+            return take
+
+        return tools.recorded(function, begin)
+
+    def enter_block(self, name: str, writes: bool) -> None:
+        pass
+
+    async def mcp(self, method: str, params: Any, send: Callable[[], Any]) -> Any:
+        take = self._begin("mcp", context.current(), lambda: _described(*describe_mcp(method, to_plain(params))))
+        return await tools.awaited(take, send)
+
+    def read(self, source: str, reader: Reader, live: Any) -> Any:
+        self._keep_value(source, reader, live)
+        return live
+
+    @contained
+    def _end_job(self, owner: Owner, call: int) -> None:
+        # Numbered under the lock, so that a job which is numbered later cannot overtake this one while it writes.
+        with self._lock:
+            self.write(owner, JobEnd(n=self.next_number(), at=self.now(), call=call))
+
+    @contained
+    def run_ended(self, run: str) -> None:
+        if self._destination.is_open():
+            with self._lock:
+                # Even a run that read nothing has a recording.
+                self._destination.append(Owner(run), [])
+                self.flush()
+                self._runs.pop(run, None)
+
+    def now(self) -> int:
+        return (monotonic_ns() - self._began_ns) // MILLISECOND
+
+    def write(self, owner: Owner, entry: AnyEntry) -> None:
+        with self._lock:
+            self._destination.append(owner, [entry])
+
+    def write_masked(self, owner: Owner, entry: Ask | Answer, size: int, fill: Callable[[], None]) -> None:
+        """Write an entry once `fill` has masked its content: at once, or through the backlog if it is large."""
+        mark = msgspec.structs.replace(entry, lost=UNSCRUBBED)
+
+        def complete() -> None:
+            try:
+                fill()
+            except Exception as fault:
+                self.write(owner, msgspec.structs.replace(mark, lost=f"recording it raised {type(fault).__name__}"))
+            else:
+                self.write(owner, entry)
+
+        # Nothing overtakes the backlog, where a secret may yet be found that this repeats without its context.
+        if size <= backlog.LARGE_BYTES and not backlog.is_busy():
+            complete()
+        elif backlog.hold(size):
+            try:
+                self.write(owner, mark)
+            finally:
+                backlog.add(size, complete)
+        else:
+            self.write(owner, msgspec.structs.replace(entry, lost=backlog.NO_ROOM))
+
+    @contained
+    def flush(self) -> None:
+        with self._lock:
+            waiting, self._waiting, self._waiting_count = self._waiting, {}, 0
+            by_owner: dict[Owner, list[AnyEntry]] = {}
+            for (owner, *_), values in waiting.items():
+                by_owner.setdefault(owner, []).append(values)
+            for owner, entries in by_owner.items():
+                self._destination.append(owner, entries)
+
+    @contained
+    def _begin(self, kind: str, span: Span | None, describe: Callable[..., _Described], *given: Any) -> Take | None:
+        if not self._destination.is_open() or workers.is_inside_tool(span):
+            return None
+        name, size, read_request = describe(*given)
+        name, owner = self.placeholders.mask(str(name)), self._destination.owner_of(span)
+        with self._lock:
+            self.flush()
+            ask = Ask(n=self.next_number(), at=self.now(), kind=kind, name=name, request={})
+            ask.place, ask.outside_run = workers.place_of(span), owner.run is None
+            ask.span = span.record.span_id if span and span.record and span.kind in ("llm", "tool") else ""
+            ask.worker, ask.job = self._worker(), workers.job.number
+            earlier = self._state(owner.run).requests
+
+        def fill() -> None:
+            ask.request = self.placeholders.mask(read_request())
+            # A delta and its base must be in one file, and what is outside a run may be left out of a replay.
+            if owner.run is not None and size <= _REMEMBERED_BYTES:
+                with self._lock:
+                    _shorten(ask, earlier)
+
+        self.write_masked(owner, ask, size, fill)
+        workers.job.at_end = partial(self._end_job, owner, ask.n)
+        return Take(self, owner, ask.n)
+
+    @contained
+    def _keep_value(self, source: str, reader: Reader, value: Any) -> None:
+        if not self._destination.is_open() or workers.is_inside_tool(span := context.current()):
+            return
+        owner, job = self._destination.owner_of(span), workers.job.number
+        with self._lock:
+            counts = self._state(owner.run).values_read
+            read = counts[source, reader.name] = counts.get((source, reader.name), 0) + 1
+            if read > _MAX_VALUES:
+                return
+            if (values := self._waiting.get(key := (owner, source, reader, job))) is None:
+                # A test may import a module long before it replays.
+                optional = not reader.own or source in STOPWATCHES or reader.name.startswith("<module>")
+                values = Values(source=source, reader=reader.name, values=[], job=job, optional=optional)
+                values.n, values.outside_run = self.next_number(), owner.run is None
+                # What this function read in another run must stay before this, and what it reads next after.
+                if self._waiting and next(iter(self._waiting))[0] != owner:
+                    self.flush()
+                self._waiting[key] = values
+            values.values.append(value)
+            self._waiting_count += 1
+            if self._waiting_count >= _WAITING_VALUES:
+                self.flush()
+
+    def _state(self, run: str | None) -> _RunState:
+        if run not in self._runs and len(self._runs) >= _REMEMBERED_RUNS:
+            del self._runs[next(iter(self._runs))]
+        return self._runs.get(run) or self._runs.setdefault(run, _RunState())
+
+    def _worker(self) -> int:
+        if (worker := workers.worker()) not in self._workers:
+            if len(self._workers) >= _REMEMBERED_WORKERS:
+                self._workers.clear()
+            self._workers[worker] = self._next_worker()
+        return self._workers[worker]
+
+
+def _described(name: str, request: Any) -> _Described:
+    return name, size_of(request), lambda: request
+
+
+def _secrets_in_environment() -> list[str]:
+    """Some services take their token in the path of a URL, where no rule could tell it."""
+    return [
+        value
+        for name, value in os.environ.items()
+        if len(value) >= _SHORTEST_TOKEN and rule_for_key(name) == "secret" and not os.path.isabs(value)
+    ]
+
+
+def _shorten(ask: Ask, earlier: deque[_Sent]) -> None:
+    """Store the request as a change to the one that it is most like. If it only extends that, it takes its place."""
+    sent = _Sent(ask.n, ask.name, ask.request, size := len(msgspec.json.encode(ask.request)))
+    if size <= _SMALL_BYTES:
+        return
+    for candidate in reversed(earlier):
+        if candidate.name == sent.name and candidate.n < sent.n:
+            change = delta(candidate.request, sent.request)
+            if (changed := len(msgspec.json.encode(change))) < size:
+                size, ask.request, ask.base = changed, change, candidate.n
+            if changed <= max(0, sent.size - candidate.size) + _SMALL_BYTES:
+                earlier.remove(candidate)
+                break
+    earlier.append(sent)

@@ -1,0 +1,59 @@
+"""The gate of a program that records. Large content is fingerprinted at once, and scrubbed and kept later."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from spanbook.model.values import as_structure
+from spanbook.privacy.keys import is_fingerprint
+from spanbook.privacy.plain_data import to_plain
+from spanbook.privacy.redactor import CONTENT_BYTES, ContentSink, Gate
+from spanbook.privacy.scrub import Scrubber
+from spanbook.privacy.slices import slices
+from spanbook.sdk import backlog
+from spanbook.settings import Settings
+
+
+class RecordingGate(Gate):
+    def __init__(self, settings: Settings, secret: str, keep: ContentSink, refused: Callable[[str, str], None]) -> None:
+        """`refused` is told the run whose content there was no room for, and why."""
+        super().__init__(settings, secret, keep)
+        self._keep_content = keep
+        self._refused = refused
+        self._sparing = _SparingScrubber(self.hasher, settings.scrub)
+
+    def content(self, value: Any, run: str) -> str:
+        if is_fingerprint(value):
+            return str(value)
+        plain = value if isinstance(value, str) else to_plain(value)
+        fingerprint, size = self.hasher.fingerprint(plain), size_of(plain)
+        if size <= backlog.LARGE_BYTES:
+            self._keep_scrubbed(run, fingerprint, plain)
+        elif backlog.hold(size):
+            backlog.add(size, partial(self._keep_scrubbed, run, fingerprint, plain))
+        else:
+            self._refused(run, backlog.NO_ROOM)
+        return fingerprint
+
+    def _keep_scrubbed(self, run: str, fingerprint: str, plain: Any) -> None:
+        self._keep_content(run, fingerprint, self._sparing.value(as_structure(plain), CONTENT_BYTES))
+
+
+class _SparingScrubber(Scrubber):
+    """Reads no more of a text than it will keep."""
+
+    def text(self, text: str, max_bytes: int) -> str:
+        if len(text) > max_bytes >= CONTENT_BYTES:
+            scrub, head = partial(super().text, max_bytes=sys.maxsize), ""
+            for each in slices(text, scrub):
+                if len(head := head + scrub(each)) > max_bytes:
+                    break
+            text = head
+        return super().text(text, max_bytes)
+
+
+def size_of(plain: Any) -> int:
+    return len(plain if isinstance(plain, str) else msgspec.json.encode(plain))

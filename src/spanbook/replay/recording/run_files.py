@@ -1,0 +1,158 @@
+"""Which file an entry goes to. A run has its own, and so has each activity for what it read outside any run."""
+
+import atexit
+import os
+import sys
+from time import monotonic, time_ns
+from typing import TYPE_CHECKING, NamedTuple
+
+from spanbook.content.size_cap import NoRoom
+from spanbook.replay.format.entries import (
+    VERSION,
+    AnyEntry,
+    Ask,
+    Crash,
+    Listed,
+    Process,
+    Values,
+    command_line,
+    encode_lines,
+)
+from spanbook.replay.recording.take import leave_open_streams
+from spanbook.sdk import activities, backlog, process
+from spanbook.sdk.process import contained
+from spanbook.sdk.spans import Span
+from spanbook.settings import Settings
+
+if TYPE_CHECKING:
+    from spanbook.replay.recording.recorder import Recorder
+    from spanbook.sdk.tracer import Tracer
+
+# What a process reads before its first run waits in memory, up to these limits, since it may never open one.
+_MAX_EARLY_BYTES = 16 * 1024 * 1024
+_MAX_SET_UP_ENTRIES = 2000
+_HANDSHAKES = ("initialize", "discover", "/list")
+_REMEMBERED_FILES = 4096
+# An activity's file is listed again as it grows, or retention would delete the list long before the file.
+_RELIST_SECONDS = 60
+
+
+class Owner(NamedTuple):
+    """Whose file an entry is in: a run's or, for what is outside any, an activity's."""
+
+    run: str | None
+    activity: str = ""
+
+
+class RunFiles:
+    """The program's list names all these files, for a replay of the whole process and for `forget`."""
+
+    def __init__(self, from_start: bool) -> None:
+        self._from_start = from_start
+        self._home = ""
+        self._restart()
+
+    def _restart(self) -> None:
+        self._process, self._started_ns = os.urandom(4).hex(), time_ns()
+        self._listed: dict[Owner, float] = {}
+        self._latest: str | None = None
+        self._early: list[tuple[Owner, bytes]] = []
+        self._early_bytes = 0
+        # What every run needs, and holds nothing of a user: the first values, and MCP handshakes.
+        self._set_up: list[AnyEntry] = []
+        self._handshakes: set[int] = set()
+
+    def follow_process(self, recorder: "Recorder") -> None:
+        activities.follow_queues()
+        atexit.register(self._exit, recorder)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=recorder.reset)
+            os.register_at_fork(after_in_child=self._restart)
+
+    def adopt(self, settings: Settings) -> Settings:
+        if settings.home != self._home:
+            self._home, self._listed, self._latest = settings.home, {}, None
+        return settings
+
+    def is_open(self) -> bool:
+        return process.active is not None and process.active.settings.record
+
+    def owner_of(self, span: Span | None) -> Owner:
+        if span is not None and span.record is not None:
+            return Owner(span.trace.id)
+        return Owner(None, activities.current().id)
+
+    def append(self, owner: Owner, entries: list[AnyEntry]) -> None:
+        if (tracer := process.active) is None or not self.is_open():
+            return
+        if owner.run is None and self._latest is None:
+            self._keep_early(tracer, owner, entries)
+            return
+        if owner.run is not None and owner not in self._listed:
+            self._write_early(tracer)
+            entries = [self._first_entry(tracer, owner.run), *self._set_up, *entries]
+            self._latest = owner.run
+        if entries:
+            self._write(tracer, owner, self._lines(entries))
+
+    def _keep_early(self, tracer: "Tracer", owner: Owner, entries: list[AnyEntry]) -> None:
+        for entry in entries if len(self._set_up) < _MAX_SET_UP_ENTRIES else ():
+            if isinstance(entry, Ask) and entry.kind == "mcp" and entry.name.endswith(_HANDSHAKES):
+                self._handshakes.add(entry.n)
+            if isinstance(entry, Values) or getattr(entry, "call", entry.n) in self._handshakes:
+                self._set_up.append(entry)
+        self._early.append((owner, lines := self._lines(entries)))
+        self._early_bytes += len(lines)
+        if self._early_bytes > _MAX_EARLY_BYTES:
+            self._write_early(tracer)
+
+    def _write_early(self, tracer: "Tracer") -> None:
+        early, self._early, self._early_bytes = self._early, [], 0
+        for owner, lines in early:
+            self._write(tracer, owner, lines)
+
+    def _first_entry(self, tracer: "Tracer", run: str) -> Process:
+        command = tracer.gate.hasher.digest(command_line(sys.orig_argv[1:]))
+        return Process(
+            version=VERSION,
+            run=run,
+            started_ns=self._started_ns,
+            command=command,
+            from_start=self._from_start,
+            program=activities.program(),
+        )
+
+    def _lines(self, entries: list[AnyEntry]) -> bytes:
+        for entry in entries:
+            entry.process = self._process
+        return encode_lines(entries)
+
+    def _write(self, tracer: "Tracer", owner: Owner, lines: bytes) -> None:
+        content, listed = tracer.content, self._listed.get(owner)
+        is_due = listed is None or (owner.run is None and monotonic() - listed > _RELIST_SECONDS)
+        try:
+            if is_due:
+                file = os.path.basename(content.recording_path(owner.run)) if owner.run else ""
+                # First, or `forget` could not find the file.
+                content.append_outside(activities.program(), self._lines([Listed(file=file, activity=owner.activity)]))
+            if owner.run is None:
+                content.append_outside(owner.activity, lines)
+            else:
+                content.append_recording(owner.run, lines)
+        except NoRoom as refusal:
+            tracer.content_refused(owner.run or "", str(refusal), owner.activity)
+            return
+        if is_due:
+            if len(self._listed) >= _REMEMBERED_FILES:
+                del self._listed[next(iter(self._listed))]
+            self._listed[owner] = monotonic()
+
+    @contained
+    def _exit(self, recorder: "Recorder") -> None:
+        leave_open_streams()
+        backlog.finish()
+        recorder.flush()
+        if self._latest is None and process.launch is not None:
+            self.append(Owner(process.launch.plan.root.trace_id), [])
+        if self._latest is not None and hasattr(sys, "last_value"):
+            self.append(Owner(self._latest), [Crash()])

@@ -1,0 +1,58 @@
+"""Embeddings and generated images, whose large replies are read only for their usage."""
+
+from typing import Any
+
+import msgspec
+
+from spanbook.model.values import as_count, decode_json, dig
+from spanbook.pricing import extras
+from spanbook.sdk.capture.apis.base import Json, as_object
+from spanbook.sdk.capture.apis.openai_chat import Chat, as_messages
+
+
+class _Envelope(msgspec.Struct):
+    model: Any = None
+    usage: Any = None
+    # Where Cohere and Gemini put the usage.
+    meta: Any = None
+    usage_metadata: Any = msgspec.field(default=None, name="usageMetadata")
+
+
+# Skips the vectors or images without building them.
+_ENVELOPE = msgspec.json.Decoder(_Envelope)
+
+
+class Embeddings(Chat):
+    operation = "embeddings"
+
+    def read_request(self, request: Json) -> None:
+        self.messages, self.is_whole_prompt = as_messages(request.get("input") or request.get("texts")), False
+
+    def read_body(self, body: bytes) -> None:
+        reply = decode_json(body, _ENVELOPE)
+        usage = as_object(reply.usage or reply.usage_metadata or dig(reply.meta, "billed_units"))
+        if usage.keys() == {"total_tokens"}:  # as Voyage and Jina give it
+            usage = {"prompt_tokens": usage["total_tokens"]}
+        self._read_envelope({"model": reply.model, "usage": usage})
+
+
+class Images(Chat):
+    operation = "generate_image"
+
+    def read_request(self, request: Json) -> None:
+        self.messages, self.is_whole_prompt = as_messages(request["prompt"]), False
+
+    def read_body(self, body: bytes) -> None:
+        self._count_image(decode_json(body, _ENVELOPE).usage)
+
+    def read_event(self, event: Json) -> bool:
+        if str(event.get("type")).endswith(".completed"):
+            self._count_image(event.get("usage"))
+            self.is_complete = True
+        self.error = event.get("error") or self.error
+        return "b64_json" in event
+
+    def _count_image(self, usage: Any) -> None:
+        self._count(usage)
+        if not dig(usage, "output_tokens_details") and (made := as_count(dig(usage, "output_tokens"))):
+            self.extras[extras.OUTPUT["image"]] = made

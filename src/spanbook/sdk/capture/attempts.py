@@ -1,0 +1,69 @@
+"""Which requests are retries: those that repeat a failed one, under the same span."""
+
+from collections.abc import Callable, Hashable
+from weakref import WeakMethod, ref
+
+from spanbook.model.records import MINUTE
+from spanbook.sdk import context, process
+from spanbook.sdk.capture.recent import Recent
+from spanbook.sdk.capture.request import Request
+from spanbook.sdk.capture.span import WireSpan
+
+# No client backs off for longer.
+_LONGEST_DELAY_NS = 5 * MINUTE
+# Each attempt writes the span again with all those before, so a program that never gives up starts a new call.
+_MAX_ATTEMPTS = 32
+_PASSING_STATUSES = (408, 409, 429)
+
+
+class Attempt:
+    """Holds no part of the prompt, since a failed one is kept for a retry that may never come."""
+
+    # Set once it has failed.
+    _span: WireSpan
+    _status: int | None
+    _failed_ns: int
+    _end: WeakMethod[Callable[[], None]]
+
+    def __init__(self, request: Request) -> None:
+        here = context.current()
+        self._key: Hashable = (id(process.active), here and here.record and here.record.span_id, hash(request.body))
+        self._target = (request.host, request.port, request.path)
+        self._earlier = request.earlier_attempts
+        self._original = ref(request.original)
+        self._number = 1
+
+    def retried_span(self) -> WireSpan | None:
+        before = _failed.take(self._key, self._follows) if _failed else None
+        if before is None:
+            return None
+        self._number = before._number + 1
+        if (end := before._end()) is not None:
+            end()
+        return before._span
+
+    def failed(self, span: WireSpan, status: int | None, end: Callable[[], None]) -> None:
+        """`end` is the method that ends this attempt, should it still be open when the next begins."""
+        self._span, self._status, self._end, self._failed_ns = span, status, WeakMethod(end), span.now()
+        _failed.add(self._key, self)
+
+    def _follows(self, before: "Attempt") -> bool:
+        status = before._status or 0
+        if before._span.now() - before._failed_ns > _LONGEST_DELAY_NS or before._number >= _MAX_ATTEMPTS:
+            return False
+        if 300 <= status < 400:
+            return True  # a redirect
+        if self._target != before._target:
+            return False
+        if self._earlier is None:
+            return is_passing(status)
+        # A client that counts calls this its first attempt when a transport beneath it is the one retrying.
+        return self._earlier - 1 == before._earlier or self._original() is before._original()
+
+
+def is_passing(status: int) -> bool:
+    """Whether the same request might succeed later."""
+    return not 400 <= status < 500 or status in _PASSING_STATUSES
+
+
+_failed: Recent[Attempt] = Recent(1024)

@@ -1,0 +1,70 @@
+"""The hook in botocore's HTTP session, which sends each attempt."""
+
+from collections.abc import Iterator
+from functools import partial, wraps
+from typing import Any
+from urllib.parse import urlsplit
+
+from spanbook.sdk.capture.proxy import Proxy
+from spanbook.sdk.capture.request import Request
+from spanbook.sdk.capture.sending import Sending
+from spanbook.sdk.tape import sender
+
+_MODEL_CALLS = ("/converse", "/converse-stream", "/invoke", "/invoke-with-response-stream")
+
+
+def patch(httpsession: Any) -> None:
+    send = httpsession.URLLib3Session.send
+
+    @wraps(send)
+    def traced_send(session: Any, request: Any) -> Any:
+        with Sending(partial(describe, request)) as exchange:
+            response = sender("botocore", send)(session, request)
+        if exchange is not None:
+            exchange.respond(response.status_code, response.headers, compressed=False, timed=request.stream_output)
+            if request.stream_output:
+                response.raw = _Tap(response.raw, exchange)
+            else:
+                exchange.feed(response.content)
+                exchange.end()
+        return response
+
+    httpsession.URLLib3Session.send = traced_send
+
+
+def describe(request: Any) -> Request:
+    url = urlsplit(request.url)
+    at_hand = url.path.endswith(_MODEL_CALLS) and isinstance(request.body, bytes)
+    return Request(url.hostname or "", url.port, url.path, request.headers, request.body if at_hand else None, request)
+
+
+class _Tap(Proxy):
+    """Stands for urllib3's response."""
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield from self._wrapped
+
+    def __enter__(self) -> "_Tap":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def stream(self, *args: Any, **kwargs: Any) -> Iterator[bytes]:
+        return self._exchange.watch(self._wrapped.stream(*args, **kwargs))
+
+    def read(self, amt: int | None = None, *args: Any, **kwargs: Any) -> bytes:
+        """InvokeModel hands its body to the program, which reads it whole or in parts."""
+        try:
+            chunk: bytes = self._wrapped.read(amt, *args, **kwargs)
+        except BaseException as error:
+            self._exchange.end(error)
+            raise
+        self._exchange.feed(chunk)
+        if amt is None or (amt and not chunk) or self._wrapped.closed:
+            self._exchange.end()
+        return chunk
+
+    def close(self) -> None:
+        self._exchange.close()
+        self._wrapped.close()

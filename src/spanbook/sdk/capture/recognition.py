@@ -1,0 +1,96 @@
+"""Which API a request speaks: told by the end of its path and the shape of its body, so that gateways work."""
+
+import re
+from urllib.parse import unquote
+
+from spanbook.model.values import decode_json
+from spanbook.sdk.capture.apis.anthropic import Messages
+from spanbook.sdk.capture.apis.base import Api, as_object
+from spanbook.sdk.capture.apis.bedrock import Converse, InvokeModel
+from spanbook.sdk.capture.apis.cohere import CohereChat
+from spanbook.sdk.capture.apis.gemini import GenerateContent
+from spanbook.sdk.capture.apis.media import Embeddings, Images
+from spanbook.sdk.capture.apis.openai_chat import Chat, Completions
+from spanbook.sdk.capture.apis.openai_responses import Responses
+
+# Azure names the model in the path.
+_DEPLOYMENT = "(?:/deployments/([^/]+))?"
+# The end of the path, whose group is the model; the keys that the body must have; and the reader.
+_APIS: list[tuple[re.Pattern[str], set[str], type[Api]]] = [
+    (re.compile(f"{path}/?$"), keys, reader)
+    for path, keys, reader in (
+        (f"{_DEPLOYMENT}/chat/completions", {"messages"}, Chat),
+        (f"{_DEPLOYMENT}(?<!/chat)/completions", {"prompt"}, Completions),
+        (f"{_DEPLOYMENT}/embeddings", {"input"}, Embeddings),
+        ("/v[12]/embed()", {"model", "input_type"}, Embeddings),
+        ("/models/([^/]+):(?:embedContent|batchEmbedContents)", set(), Embeddings),
+        (f"{_DEPLOYMENT}/images/(?:generations|edits)", {"prompt"}, Images),
+        ("/v2/chat()", {"model", "messages"}, CohereChat),
+        ("/responses()(?:/compact)?", set(), Responses),
+        ("/messages()", {"messages", "max_tokens"}, Messages),
+        ("/models/([^/]+):(?:rawPredict|streamRawPredict)", {"messages", "max_tokens", "anthropic_version"}, Messages),
+        ("/model/(.+)/invoke(?:-with-response-stream)?", {"messages", "anthropic_version"}, Messages),
+        (r"/model/(arn.+|[a-z-]+\.[^/]+)/invoke(?:-with-response-stream)?", set(), InvokeModel),
+        ("/([^/]+):(?:generateContent|streamGenerateContent)", {"contents"}, GenerateContent),
+        ("/model/(.+)/converse(?:-stream)?", {"messages"}, Converse),
+    )
+]
+
+_PROVIDERS = {
+    "api.openai.com": "openai",
+    ".openai.azure.com": "azure.ai.openai",
+    ".cognitiveservices.azure.com": "azure.ai.openai",
+    ".ai.azure.com": "azure.ai.inference",
+    "api.anthropic.com": "anthropic",
+    "generativelanguage.googleapis.com": "gcp.gemini",
+    "aiplatform.googleapis.com": "gcp.vertex_ai",
+    ".amazonaws.com": "aws.bedrock",
+    "api.deepseek.com": "deepseek",
+    "openrouter.ai": "openrouter",
+    "api.groq.com": "groq",
+    "api.mistral.ai": "mistral",
+    "api.x.ai": "x_ai",
+    "api.cerebras.ai": "cerebras",
+    "api.cohere.com": "cohere",
+    "api.cohere.ai": "cohere",
+    "api.fireworks.ai": "fireworks",
+    "api.moonshot.ai": "moonshotai",
+    "api.novita.ai": "novita",
+    "api.perplexity.ai": "perplexity",
+    "api.together.ai": "together",
+    "api.together.xyz": "together",
+}
+_HUGGING_FACE = "router.huggingface.co"
+_OLLAMA_PORT = 11434
+
+
+def recognise(path: str, body: bytes) -> Api | None:
+    """None for a request that is no model call."""
+    for pattern, keys, reader in _APIS:
+        if match := pattern.search(path):
+            try:
+                request = as_object(decode_json(body))
+            except ValueError:
+                return None
+            if request.keys() >= keys:
+                api = reader(request, match[1] and unquote(match[1]))
+                return api if api.model or _names_a_prompt(request) else None
+    return None
+
+
+def provider_at(host: str, port: int | None, path: str, model: str | None) -> str | None:
+    """None for a gateway, whose calls are priced by the model's name."""
+    if port == _OLLAMA_PORT:
+        return "ollama"
+    if host == _HUGGING_FACE:
+        # It passes a call on to the seller that follows the model's name, or else begins the path.
+        seller = (model or "").partition(":")[2] or path.split("/")[1]
+        return "huggingface" if seller == "v1" else f"huggingface_{seller}"
+    if host.endswith(".amazonaws.com") and "bedrock" not in host:
+        return None
+    return next((name for ending, name in _PROVIDERS.items() if host.endswith(ending)), None)
+
+
+def _names_a_prompt(request: dict[str, object]) -> bool:
+    """A stored prompt brings its own model, and a server with one model may need no name."""
+    return "id" in as_object(request.get("prompt")) or "messages" in request

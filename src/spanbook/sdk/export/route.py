@@ -1,0 +1,42 @@
+"""The way to a target: through any proxy, and with TLS if its URL says so."""
+
+import encodings.idna  # noqa: F401  Connecting would import it, and a fork during an import hangs the child.
+import ssl
+from http.client import HTTPResponse
+
+from spanbook.sdk.export.connection import Connection, TlsConnection
+from spanbook.sdk.export.destination import Target
+from spanbook.sdk.export.proxy import Proxy, find_proxy
+
+
+class Route:
+    def __init__(self, target: Target) -> None:
+        self.proxy = find_proxy(target)
+        self._target = target
+        self._tls = None
+        if target.secure:
+            self._tls = ssl.create_default_context(cafile=target.certificate)
+            if target.client_certificate:
+                self._tls.load_cert_chain(target.client_certificate, target.client_key)
+            if target.protocol == "grpc":
+                self._tls.set_alpn_protocols(["h2"])
+
+    def connect(self) -> Connection | TlsConnection:
+        """Plain HTTP is left to talk to the proxy. Anything else goes through a tunnel."""
+        target, proxy = self._target, self.proxy
+        peer = proxy or target
+        plain = Connection(peer.host, peer.port, target.timeout)
+        if proxy is not None and (target.secure or target.protocol == "grpc"):
+            _open_tunnel(plain, proxy, target.address)
+        return plain if self._tls is None else TlsConnection(plain, self._tls, target.host)
+
+
+def _open_tunnel(connection: Connection, proxy: Proxy, address: str) -> None:
+    lines = [f"CONNECT {address} HTTP/1.1", f"host: {address}", *map(": ".join, proxy.headers.items()), "", ""]
+    connection.sendall("\r\n".join(lines).encode("ascii"))
+    with HTTPResponse(connection, method="CONNECT") as response:  # type: ignore[arg-type]
+        # Byte by byte, since an HTTP/2 server's first frame may be right behind the answer.
+        response.fp = connection.makefile("rb", 1)
+        response.begin()
+    if response.status != 200:
+        raise OSError(0, f"the proxy answered HTTP {response.status}")

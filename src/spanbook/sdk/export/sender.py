@@ -1,0 +1,134 @@
+"""Get parcels across: wait when told to, split what is too large, and count what is refused."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from random import Random
+from typing import Any
+
+import msgspec
+
+from spanbook.model.records import Log, Span
+from spanbook.otlp.encode import logs_request, traces_request
+from spanbook.privacy.scrub import CUT_MARK
+from spanbook.sdk.export.closerange import opening_files
+from spanbook.sdk.export.destination import Destination, Signal, Target
+from spanbook.sdk.export.reply import Reply
+from spanbook.sdk.export.transport import open_transport, request_body
+
+_RECORDS_PER_REQUEST = 2000
+_FIRST_BACK_OFF_SECONDS = 0.5
+_LONGEST_BACK_OFF_SECONDS = 30.0
+# Also the wait after a wrong address or token, which someone has to mend.
+_LONGEST_PAUSE_SECONDS = 300.0
+# Values shorter than this are not worth cutting.
+_SMALL_VALUE_BYTES = 256
+
+
+class Parcel(msgspec.Struct):
+    signal: Signal
+    records: list[Any]
+
+
+def parcels(spans: list[Span], logs: list[Log]) -> list[Parcel]:
+    return [
+        Parcel(whole.signal, whole.records[first : first + _RECORDS_PER_REQUEST])
+        for whole in (Parcel("traces", spans), Parcel("logs", logs))
+        for first in range(0, len(whole.records), _RECORDS_PER_REQUEST)
+    ]
+
+
+class Sender:
+    def __init__(self, destination: Destination, warn_once: Callable[[str, str], None]) -> None:
+        self.dropped = 0
+        # None until a request for traces has been accepted.
+        self.is_spanbook: bool | None = None if destination.traces else False
+        self._targets = {target.signal: target for target in (destination.traces, destination.logs) if target}
+        self._transports = {signal: open_transport(target) for signal, target in self._targets.items()}
+        self._warn_once = warn_once
+        # Not the shared generator, whose sequence the program may rely on.
+        self._jitter = Random().uniform
+        self._back_off = _FIRST_BACK_OFF_SECONDS
+        self._retry_at = self._paused_until = 0.0
+
+    def leave_parent(self) -> None:
+        """In a forked child, which makes connections of its own."""
+        self._transports, self._jitter = {}, Random().uniform
+        self.dropped = 0
+
+    def skip_back_off(self) -> None:
+        """A pause that the receiver asked for still holds."""
+        self._retry_at, self._back_off = 0, _FIRST_BACK_OFF_SECONDS
+
+    def send(self, waiting: deque[Parcel]) -> bool:
+        """Remove each parcel once it is dealt with. False means that the rest must wait."""
+        while waiting:
+            if time.monotonic() < max(self._retry_at, self._paused_until):
+                return False
+            parcel = waiting[0]
+            if (target := self._targets.get(parcel.signal)) is None:
+                waiting.popleft()
+                continue
+            reply = self._request(target, parcel)
+            if reply.outcome in ("retry", "misdirected"):
+                self._wait(target, reply)
+                return False
+            waiting.popleft()
+            self._back_off = _FIRST_BACK_OFF_SECONDS
+            if reply.outcome == "accepted":
+                self.is_spanbook = reply.is_spanbook if parcel.signal == "traces" else self.is_spanbook
+                self._count(target, min(reply.rejected, len(parcel.records)), "a partial success")
+            elif reply.outcome == "too_large" and (smaller := _smaller(parcel)):
+                waiting.extendleft(reversed(smaller))
+            else:
+                self.is_spanbook = self.is_spanbook if parcel.records else False
+                self._count(target, len(parcel.records), reply.reason)
+        return True
+
+    def _request(self, target: Target, parcel: Parcel) -> Reply:
+        try:
+            request = traces_request(parcel.records) if parcel.signal == "traces" else logs_request(parcel.records)
+            body = request_body(target, request)
+        except (ValueError, TypeError):
+            # Splitting finds the record that cannot be encoded, which would otherwise block the queue for good.
+            return Reply("too_large" if len(parcel.records) > 1 else "refused", "OTLP cannot hold it")
+        if parcel.signal not in self._transports:
+            with opening_files:
+                self._transports[parcel.signal] = open_transport(target)
+        return self._transports[parcel.signal].send(body)
+
+    def _wait(self, target: Target, reply: Reply) -> None:
+        now = time.monotonic()
+        delay = _LONGEST_PAUSE_SECONDS if reply.outcome == "misdirected" else self._back_off * self._jitter(0.5, 1)
+        self._retry_at, self._paused_until = now + delay, now + min(reply.pause or 0, _LONGEST_PAUSE_SECONDS)
+        self._back_off = min(2 * self._back_off, _LONGEST_BACK_OFF_SECONDS)
+        mend = "; check the endpoint and its token" if reply.outcome == "misdirected" else ""
+        self._warn_once(reply.outcome, f"cannot deliver to {target.shown} ({reply.reason}); records are kept{mend}")
+
+    def _count(self, target: Target, records: int, reason: str) -> None:
+        if records:
+            self.dropped += records
+            mend = "; if it takes no logs, set OTEL_LOGS_EXPORTER=none" if target.signal == "logs" else ""
+            message = f"{target.shown} refused {target.signal} ({reason}); spanbook.dropped() keeps count{mend}"
+            self._warn_once(target.signal, message)
+
+
+def _smaller(parcel: Parcel) -> list[Parcel]:
+    """Two halves, or one record with its largest parts cut. Empty if there is nothing left to cut."""
+    records, half = parcel.records, len(parcel.records) // 2
+    if half:
+        return [Parcel(parcel.signal, records[:half]), Parcel(parcel.signal, records[half:])]
+    return [Parcel(parcel.signal, [cut]) for record in records if (cut := _cut(record)) is not None]
+
+
+def _cut(record: Span | Log) -> Span | Log | None:
+    sizes = {key: len(msgspec.json.encode(value)) for key, value in record.attributes.items()}
+    events = len(msgspec.json.encode(record.events)) if isinstance(record, Span) else 0
+    threshold = max(_SMALL_VALUE_BYTES, max([events, *sizes.values()]) // 2)
+    large = [key for key, size in sizes.items() if size > threshold]
+    cut = msgspec.structs.replace(record, attributes=record.attributes | dict.fromkeys(large, CUT_MARK))
+    if isinstance(cut, Span):
+        cut.dropped += len(large)
+        if events > threshold:
+            cut.dropped, cut.events = cut.dropped + len(cut.events), ()
+    return None if cut == record else cut

@@ -1,0 +1,85 @@
+"""Every Python process of the command runs this first: a copy of it, or else this very folder, is on PYTHONPATH.
+
+That may be any Python 3, in an environment without Spanbook, so it keeps to old syntax and the standard library.
+"""
+
+import os
+import sys
+
+_FOLDER = os.path.dirname(os.path.abspath(__file__))
+_IS_REPLAY = os.path.exists(os.path.join(_FOLDER, "replay.json"))
+
+
+def _read_handover() -> "tuple[list[str], str]":
+    """The folders of the launcher's packages, and the file that takes notes."""
+    if os.path.basename(_FOLDER) == "startup":
+        import json
+
+        piped = json.loads(os.environ["SPANBOOK_LAUNCH"])
+        if os.stat(piped["notes"]).st_ino != piped["inode"]:
+            raise FileNotFoundError(piped["notes"])
+        return piped["packages"], piped["notes"]
+    with open(os.path.join(_FOLDER, "packages"), "rb") as file:
+        return os.fsdecode(file.read()).split("\0"), os.path.join(_FOLDER, "notes.jsonl")
+
+
+class _Lender:
+    """Lends the launcher's own packages to an environment that has none of that name."""
+
+    def __init__(self, folders: "list[str]") -> None:
+        self._folders = dict(zip(("spanbook", "msgspec"), folders))  # noqa: B905
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> object:
+        from importlib.machinery import PathFinder
+
+        return PathFinder.find_spec(name, [self._folders[name]]) if name in self._folders else None
+
+
+def _record() -> None:
+    try:
+        folders, notes_path = _read_handover()
+    except (OSError, KeyError):
+        if _IS_REPLAY:
+            os._exit(2)
+        return  # the command has ended, or did not pass its variables on
+    loaded = set(sys.modules)
+    lender = _Lender(folders)
+    sys.meta_path.append(lender)  # type: ignore[arg-type]
+    try:
+        if sys.version_info < (3, 11):  # noqa: UP036
+            raise ImportError("Python 3.11 or later is needed")
+        from importlib import import_module
+
+        import_module("spanbook.replay.playback.child" if _IS_REPLAY else "spanbook.sdk.launched").boot(_FOLDER)
+    except Exception as error:
+        import json
+        from contextlib import suppress
+
+        sys.meta_path.remove(lender)  # type: ignore[arg-type]
+        for name in set(sys.modules) - loaded:
+            if name.partition(".")[0] in ("spanbook", "msgspec"):
+                del sys.modules[name]
+        # Not to standard error, which belongs to the program.
+        with suppress(OSError), open(notes_path, "a") as notes:
+            notes.write(json.dumps({"type": "Untraced", "python": sys.executable, "reason": str(error)}) + "\n")
+        if _IS_REPLAY:
+            os._exit(2)  # or the program would run live
+
+
+def _run_the_users_own() -> None:
+    ours = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, ours)
+
+
+if __name__ == "sitecustomize":
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _FOLDER]
+    try:
+        _record()
+    finally:
+        _run_the_users_own()

@@ -1,0 +1,118 @@
+"""Recorded content as a table. Programs and collectors append to files in their home, which each fold moves here."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+
+from spanbook.content.files import MOVED, ContentStore, content_folder, delete_files
+from spanbook.files import APPEND, make_folder, open_private
+from spanbook.storage.manifest import manifest_path
+from spanbook.storage.schema import ContentRow
+from spanbook.storage.segments import add_segment, delete_rows
+from spanbook.storage.snapshot import Snapshot, one_of
+from spanbook.storage.tombstones import Tombstones
+
+_SEGMENT_BYTES = 32 * 1024 * 1024
+
+
+class TableContent(ContentStore):
+    """A row holds some lines of one of the files that the embedded store would have, under that file's name."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot.home)
+        self._snapshot = snapshot
+
+    def has_any(self) -> bool:
+        return any("content" in segment.rows for segment in self._snapshot.manifest.segments)
+
+    def may_have_had_any(self) -> bool:
+        return True
+
+    def existing(self, paths: Iterable[str]) -> set[str]:
+        by_name = {os.path.basename(path): path for path in paths}
+        return {by_name[name] for (name,) in self._select("DISTINCT run", by_name)}
+
+    def files_older_than(self, time_ns: int) -> set[str]:
+        old = self._snapshot.rows(f"SELECT run FROM content GROUP BY run HAVING max(time_ns) < {time_ns}")
+        return {os.path.join(self._folder, name[:2], name) for (name,) in old}
+
+    def lines(self, path: str) -> Iterator[bytes]:
+        # A fold that died after its commit leaves files that are then moved a second time.
+        for _, text in sorted(self._select("DISTINCT time_ns, lines", [os.path.basename(path)])):
+            yield from text.encode().split(b"\n")
+
+    def remove(self, paths: Iterable[str]) -> None:
+        paths = list(paths)
+        super().remove(paths)
+        if self.has_any() and (names := set(map(os.path.basename, paths))):
+            delete_rows(self._snapshot, "content", one_of("run", names))
+
+    def _select(self, what: str, names: Collection[str]) -> list[tuple[str, ...]]:
+        if not self.has_any():
+            return []
+        return self._snapshot.holding(names).rows(f"SELECT {what} FROM content WHERE {one_of('run', names)}")
+
+
+class Outgoing:
+    """The files that wait in a home. They are deleted only once a commit has them."""
+
+    def __init__(self, home: str) -> None:
+        self._home = home
+        self._folder = os.path.join(home, "content-leaving")
+        self._taken: list[str] = []
+
+    def is_waiting(self) -> bool:
+        return bool(self._leaving() or self._fresh())
+
+    def add_to(self, snapshot: Snapshot, tombstones: Tombstones) -> None:
+        """Called under the home's lock. A writer that finds its file gone writes its line again."""
+        if fresh := self._fresh():
+            make_folder(self._folder)
+            os.close(open_private(os.path.join(content_folder(self._home), MOVED), APPEND))
+        for path in fresh:
+            with suppress(FileNotFoundError, PermissionError):  # on Windows, while it is open
+                os.rename(path, os.path.join(self._folder, f"{os.urandom(8).hex()}-{os.path.basename(path)}"))
+        self._taken = self._leaving()
+        wanted = [path for path in self._taken if not tombstones.has_hash(_name_of(path).partition(".")[0])]
+        for batch in in_batches(wanted):
+            add_segment(snapshot, {"content": content_rows(batch)})
+
+    def remove_taken(self) -> None:
+        delete_files(self._taken)
+
+    def _fresh(self) -> list[str]:
+        """What is older than an embedded store's last fold in this home is that store's."""
+        since = os.stat(path).st_mtime_ns if os.path.exists(path := manifest_path(self._home)) else 0
+        fresh = []
+        for file in ContentStore(self._home).files():
+            with suppress(FileNotFoundError):
+                if file.stat().st_mtime_ns > since:
+                    fresh.append(file.path)
+        return fresh
+
+    def _leaving(self) -> list[str]:
+        return [file.path for file in os.scandir(self._folder)] if os.path.isdir(self._folder) else []
+
+
+def in_batches(paths: Iterable[str]) -> Iterator[list[str]]:
+    """A segment's worth at a time."""
+    batch, size = [], 0
+    for path in paths:
+        batch.append(path)
+        if (size := size + os.path.getsize(path)) >= _SEGMENT_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def content_rows(paths: Iterable[str]) -> list[ContentRow]:
+    rows = []
+    for path in paths:
+        with open(path, encoding="utf-8", errors="replace", newline="") as file:
+            rows.append(ContentRow(_name_of(path), os.fstat(file.fileno()).st_mtime_ns, file.read()))
+    return rows
+
+
+def _name_of(path: str) -> str:
+    return os.path.basename(path).rpartition("-")[2]

@@ -1,0 +1,111 @@
+"""A call that several runs describe is counted in one of them, with the usage of the copy nearest the wire."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from spanbook.analysis.calls import Call
+from spanbook.analysis.duplicate_ids import Claim, best_usage, same_calls
+from spanbook.analysis.pruned import PrunedRun
+from spanbook.analysis.rows import CallRow
+from spanbook.analysis.run import Run
+from spanbook.analysis.summary import call_row
+from spanbook.storage.deduplication_by_time import LoneCalls
+from spanbook.storage.snapshot import Snapshot, one_of
+
+# A cached answer can be claimed by any number of runs. Its owner is among the earliest.
+_RIVALS_PER_KEY = 100
+
+
+class _Claimant(Struct, gc=False):
+    row: CallRow
+    # None for a run that is in the store and is not being folded.
+    call: Call | CallRow | None
+
+
+class Ownership:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._folding: dict[int, list[tuple[Run | PrunedRun, Call | CallRow]]] = defaultdict(list)
+        self._stored: dict[int, list[CallRow]] = defaultdict(list)
+        self._run_ids: set[str] = set()
+        self._lone_calls = LoneCalls(snapshot)
+
+    def add(self, runs: Sequence[Run | PrunedRun]) -> set[str]:
+        """Take in runs that are being folded. Returns the stored runs that must be folded with them."""
+        new_keys = set()
+        for run in runs:
+            self._run_ids.add(run.id)
+            for call in run.calls:
+                if call.key is not None:
+                    if call.key not in self._folding:
+                        new_keys.add(call.key)
+                    self._folding[call.key].append((run, call))
+        self._fetch(new_keys)
+        self._lone_calls.add(run for run in runs if isinstance(run, Run))
+        self._lone_calls.add_rows(row for run in runs if isinstance(run, PrunedRun) for row in run.calls)
+        return {
+            claimant.row.run
+            for owner, *copies in self._disputes()
+            for claimant in (owner, *(copy for copy in copies if copy.row.counted))
+            if claimant.call is None
+        }
+
+    def settle(self) -> None:
+        """Mark the copies, once `add` asks for no more runs."""
+        for claimants in self._disputes():
+            owner, *copies = claimants
+            for copy in copies:
+                if copy.call is not None:
+                    copy.call.counted = False
+            if owner.call is not None and owner.call.charges:
+                nearest = sorted((each.row for each in claimants if each.row.charges), key=lambda row: -row.nearness)
+                believed = nearest[best_usage([row.charges[-1].usage for row in nearest])]
+                owner.call.charges = (*owner.call.charges[:-1], believed.charges[-1])
+
+    def _fetch(self, keys: set[int]) -> None:
+        likely = self._snapshot.holding(keys)
+        if not keys or not likely.manifest.segments:
+            return
+        # Most folds find nothing, and this reads one column only.
+        found = likely.rows(f"SELECT DISTINCT key, file FROM claims WHERE {one_of('key', keys)}")
+        if found:
+            earliest = f"row_number() OVER (PARTITION BY key ORDER BY rank, start_ns, run) <= {_RIVALS_PER_KEY}"
+            condition = f"{one_of('key', {key for key, _ in found})} QUALIFY counted OR {earliest}"
+            holders = self._snapshot.within(self._snapshot.segments_of({file for _, file in found}))
+            for row in holders.structs("claims", condition):
+                self._stored[row.key].append(row)
+
+    def _disputes(self) -> Iterable[list[_Claimant]]:
+        """The claimants of each call that a folding run shares with another, the owner first."""
+        for owner, copy in self._lone_calls.pairs(self._run_ids):
+            yield [_Claimant(*owner), _Claimant(*copy)]
+        for key, folding in self._folding.items():
+            stored = [row for row in self._stored.get(key, ()) if row.run not in self._run_ids]
+            if not stored and all(run is folding[0][0] for run, _ in folding):
+                continue
+            claimants = [_Claimant(_row(run, call), call) for run, call in folding]
+            claimants += [_Claimant(row, None) for row in stored]
+            claimants.sort(key=_precedence)
+            for same in same_calls([(_claim(each.row), each) for each in claimants]):
+                if len(same) > 1 and any(each.call is not None for each in same):
+                    yield sorted(same, key=_precedence)
+
+
+def _row(run: Run | PrunedRun, call: Call | CallRow) -> CallRow:
+    """A run whose spans are deleted has only rows."""
+    if isinstance(call, CallRow):
+        return call
+    assert isinstance(run, Run)
+    return call_row(run, call)
+
+
+def _precedence(claimant: _Claimant) -> tuple[int, int, str, str]:
+    return claimant.row.rank, claimant.row.start_ns, claimant.row.run, claimant.row.span_id
+
+
+def _claim(row: CallRow) -> Claim:
+    end = None if row.duration_ns is None else row.start_ns + row.duration_ns
+    usage = row.charges[-1].usage if row.charges else None
+    return Claim(row.key or 0, row.start_ns, end, usage, row.nearness, row.route)

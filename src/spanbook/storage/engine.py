@@ -1,0 +1,86 @@
+"""What differs between the places in which a store's manifest and segments can be kept."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+from zlib import crc32
+
+from spanbook.errors import SpanbookError
+from spanbook.settings import Settings
+from spanbook.storage.address import parse_address
+from spanbook.storage.manifest import Manifest
+
+if TYPE_CHECKING:
+    from spanbook.storage.snapshot import Snapshot
+
+
+class Engine(ABC):
+    @abstractmethod
+    def exists(self) -> bool:
+        """Whether anything has been committed."""
+
+    def settle_key(self) -> None:  # noqa: B027
+        """See to it that the key which `load_secret` gives is the store's."""
+
+    @abstractmethod
+    def manifest(self) -> Manifest: ...
+
+    @abstractmethod
+    def is_outdated(self) -> bool:
+        """Whether the next commit would migrate the store."""
+
+    def has_news(self) -> bool:
+        """Whether something besides the journals waits for a fold."""
+        return False
+
+    @abstractmethod
+    def reading(self) -> AbstractContextManager["Snapshot"]: ...
+
+    @abstractmethod
+    def writing(self) -> AbstractContextManager["Snapshot"]:
+        """Wait until no other process writes. The block may commit once."""
+
+    @abstractmethod
+    def commit(self, snapshot: "Snapshot", tombstones: Mapping[str, int]) -> None:
+        """Make the snapshot's manifest the store's, in one step. `tombstones` are new, and in this home's file."""
+
+    @abstractmethod
+    def remove_replaced(self) -> bool:
+        """Try to delete every segment that the manifest no longer lists. Returns whether all are gone."""
+
+    @abstractmethod
+    def explained(self) -> AbstractContextManager[None]:
+        """Turn the engine's own failures into errors that name them."""
+
+
+class Unwritable(SpanbookError):
+    """The store's disk is full or read-only."""
+
+
+def unwritable(home: str, reason: str) -> Unwritable:
+    return Unwritable(f"cannot use the store {home}: {reason}; nothing in it was lost")
+
+
+def store_place(settings: Settings) -> str:
+    """Where the data is, for a message. It has no password."""
+    return settings.home if settings.store is None else str(parse_address(settings.store))
+
+
+def store_tag(settings: Settings) -> str:
+    """A short name that is the same whichever shard the URL names."""
+    if settings.store is None:
+        return "embedded"
+    return f"{crc32(parse_address(settings.store).database.encode()):08x}"
+
+
+def open_engine(settings: Settings) -> Engine:
+    if settings.store is not None:
+        try:
+            from spanbook.storage.clickhouse.engine import ClickHouseEngine
+        except ModuleNotFoundError as error:
+            raise SpanbookError(f"SPANBOOK_STORE needs the `clickhouse` extra: {error.name} is not installed") from None
+        return ClickHouseEngine(settings.store, settings)
+    from spanbook.storage.parquet.engine import EmbeddedEngine
+
+    return EmbeddedEngine(settings.home)

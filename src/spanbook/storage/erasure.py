@@ -1,0 +1,125 @@
+"""Remove runs from every layer but the audit trail, for good."""
+
+from msgspec import Struct, structs
+
+from spanbook.content.files import open_gate
+from spanbook.ingest.coding_agents.import_state import forget_logs
+from spanbook.journal.erasure import erase_records
+from spanbook.model.records import MINUTE
+from spanbook.storage.deduplication_by_time import LoneCalls
+from spanbook.storage.deleting import delete_runs
+from spanbook.storage.reach import OUTSIDE, find_reach
+from spanbook.storage.schema import AuditRow, literal
+from spanbook.storage.segments import delete_rows
+from spanbook.storage.shared_content import delete_shared_content
+from spanbook.storage.snapshot import Snapshot, one_of
+from spanbook.storage.store import Store
+from spanbook.storage.subjects import find_subject
+from spanbook.storage.transaction import Transaction
+
+# Within a pseudonym.
+_KEY_ID = r":([0-9a-f]{4}):[0-9a-f]{16}\]"
+# A reply may still be streaming. After this long, a thread that never opens another run is at other work.
+_STILL_GOING_NS = 60 * MINUTE
+
+
+class Forgotten(Struct):
+    runs: int
+    # Traces with no agent work of their own, such as those that only repeat one of the runs' calls.
+    other_traces: int
+    spans: int
+    logs: int
+    # Runs that may be the subject's too, but name theirs by a pseudonym that was made with another key.
+    unsearched: int = 0
+    # Files of content that the same programs recorded outside any run, which went too since they may have been theirs.
+    shared_files: int = 0
+    # Traces that are still stored, and may be theirs.
+    unsure: list[str] = []
+    # The other names that their runs gave the user, under which more runs are stored.
+    aliases: list[str] = []
+
+    @property
+    def is_sure(self) -> bool:
+        return not (self.unsearched or self.unsure or self.aliases)
+
+
+def forget_run(store: Store, run_id: str) -> Forgotten:
+    with store.explained(), store.writing() as transaction:
+        forgotten = erase(transaction, {run_id}, "run")
+        store.commit(transaction)
+    _remove_the_rest(store, transaction)
+    return forgotten
+
+
+def forget_subject(store: Store, kind: str, value: str) -> Forgotten:
+    """Every run and log of a session or a user. A user may be given by id or by pseudonym."""
+    with store.explained(), store.writing() as transaction:
+        snapshot, gate = (
+            transaction.snapshot,
+            open_gate(structs.replace(store.settings, privacy="standard", record=False)),
+        )
+        subject = find_subject(snapshot, gate, kind, value)
+        transaction.tombstones.add(kind, subject.forms, transaction.now_ns)
+        transaction.audit([AuditRow(f"forget_{kind}", transaction.now_ns, subject.forms[0], count=len(subject.runs))])
+        # Content outside any run shares one file, in which a piece does not say whose it is.
+        if unlinked := delete_rows(snapshot, "logs", f"run = '' AND {subject.logs}"):
+            snapshot.content.delete([""])
+        forgotten = erase(transaction, subject.runs, kind)
+        forgotten.logs += unlinked
+        forgotten.unsearched = sum(not transaction.tombstones.has_run(run) for run in subject.unsearched)
+        forgotten.aliases = [
+            name for name, runs in subject.aliases.items() if not all(map(transaction.tombstones.has_run, runs))
+        ]
+        store.commit(transaction)
+    _remove_the_rest(store, transaction)
+    return forgotten
+
+
+def _remove_the_rest(store: Store, transaction: Transaction) -> None:
+    with store.explained():
+        forget_logs(store.home, transaction.tombstones.has_run)
+    store.remove_replaced_files()
+
+
+def erase(transaction: Transaction, run_ids: set[str], kind: str = "run") -> Forgotten:
+    """The tables go last, so that after a crash the runs can still be found and forgotten again."""
+    snapshot = transaction.snapshot
+    reach = find_reach(snapshot, run_ids, kind)
+    run_ids = reach.traces = reach.traces | _mere_copies(snapshot, reach.traces)
+    # Where a run groups several traces, a log may be filed under one of those.
+    traces = f"SELECT DISTINCT trace_id FROM spans WHERE {one_of('run', run_ids)} AND trace_id != run"
+    others = f"SELECT run FROM traces WHERE spans > 0 AND run IN ({traces})"
+    names = run_ids | {trace_id for (trace_id,) in snapshot.rows(f"{traces} EXCEPT {others}")}
+    doomed = one_of("run", names)
+    [(runs, stored, spans)] = snapshot.rows(
+        f"SELECT count(*) FILTER (is_run), count(*), coalesce(sum(spans), 0) FROM traces WHERE {doomed}"
+    )
+    transaction.tombstones.add("run", names, transaction.now_ns)
+    transaction.tombstones.add("activity", reach.activities, transaction.now_ns + _STILL_GOING_NS)
+    shared_files = delete_shared_content(snapshot, reach)
+    # An activity is marked like a run only where it may have a file, since a mark is a file too.
+    snapshot.content.forget(names | reach.activities if snapshot.content.has_any() else names)
+    erase_records(snapshot.home, transaction.tombstones.covers)
+    beside = f"run = '' AND coalesce({one_of(OUTSIDE, reach.activities)}, false)"
+    logs = delete_rows(snapshot, "logs", f"{doomed} OR ({beside})")
+    delete_runs(transaction, doomed)
+    transaction.audit([AuditRow("forget", transaction.now_ns, run_id) for run_id in sorted(run_ids)])
+    snapshot.manifest.deletions += 1
+    return Forgotten(runs, stored - runs, spans, logs, shared_files=shared_files, unsure=sorted(reach.unsure - names))
+
+
+def under_other_keys(snapshot: Snapshot, kind: str, pseudonym: str) -> int:
+    """How many traces name their session or user by a pseudonym from another key than this one."""
+    theirs, ours = (f"nullif(regexp_extract({each}, '{_KEY_ID}', 1), '')" for each in (f'"{kind}"', literal(pseudonym)))
+    return int(snapshot.rows(f"SELECT count(*) FROM traces WHERE {theirs} != {ours}")[0][0])
+
+
+def _mere_copies(snapshot: Snapshot, run_ids: set[str]) -> set[str]:
+    """The traces that hold nothing but other descriptions of these runs' calls."""
+    calls = list(snapshot.structs("calls", one_of("run", run_ids)))
+    lone_calls = LoneCalls(snapshot)
+    lone_calls.add_rows(calls)
+    lone = one_of("run", {copy.run for _, (copy, _) in lone_calls.pairs(run_ids)})
+    claimants = f"SELECT run FROM claims WHERE {one_of('key', {call.key for call in calls if call.key is not None})}"
+    found = snapshot.rows(f"SELECT run FROM traces WHERE NOT is_run AND ({lone} OR run IN ({claimants}))")
+    return {run_id for (run_id,) in found}

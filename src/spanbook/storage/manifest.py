@@ -1,0 +1,141 @@
+"""The manifest says which files are the store. Replacing it is the one step that commits a change."""
+
+import os
+import zlib
+
+import msgspec
+
+from spanbook.errors import SpanbookError
+from spanbook.files import replace_file, sync
+from spanbook.pricing.price_file import PriceFile
+from spanbook.storage.clock import ClockHistory
+
+FORMAT_VERSION = 2
+# A row of content is about as large as this many others.
+_CONTENT_WEIGHT = 64
+# The file's last key is a CRC-32 of all before it. Damage that left sound JSON could otherwise unlist segments.
+_CHECKSUM_KEY = b',"crc":'
+
+
+class Segment(msgspec.Struct, omit_defaults=True):
+    """Files named `<name>.<table>.parquet`, written once."""
+
+    name: str
+    # The number of rows in each table that has any.
+    rows: dict[str, int]
+    # Runs whose rows here are superseded by those in a later segment.
+    dead: list[str] = []
+    # Whether its runs were still going. Those are kept apart, since they are soon replaced.
+    hot: bool = False
+    # The earliest time at which a summary here changes by itself.
+    review_ns: int | None = None
+    # The journal writers that have open spans here.
+    writers: list[str] = []
+    # In a folder: the CRC-32 of each table's file.
+    checksums: dict[str, int] = {}
+    # On ClickHouse: the first and last turn in which rows of it were folded.
+    turns: tuple[int, int] | None = None
+    # For each table whose columns have changed since this was written: those that it lacks, which read as defaults.
+    lacks: dict[str, list[str]] = {}
+
+    @property
+    def size(self) -> int:
+        return sum(self.rows.values()) * (_CONTENT_WEIGHT if "content" in self.rows else 1)
+
+    @property
+    def family(self) -> str:
+        """The table that it is a segment of. A run's rows go together, under `runs`."""
+        return "runs" if "runs" in self.rows else next(iter(self.rows), "")
+
+    def file_name(self, table: str) -> str:
+        return f"{self.name}.{table}.parquet"
+
+
+class Chain(msgspec.Struct):
+    """The two ends of the audit trail: the number and hash of the last entry that was pruned, and of the last one."""
+
+    pruned: int = 0
+    base: str = ""
+    length: int = 0
+    head: str = ""
+
+
+class Manifest(msgspec.Struct):
+    version: int = FORMAT_VERSION
+    # Each table's columns, as of the last commit.
+    columns: dict[str, list[str]] = {}
+    segments: list[Segment] = []
+    cursors: dict[str, int] = {}
+    # On ClickHouse: the journal writers of other homes, whose death cannot be seen from here.
+    elsewhere: set[str] = set()
+    prices: PriceFile | None = None
+    # Records that writers could not write, and journal lines that could not be read.
+    lost: int = 0
+    damaged: int = 0
+    # How many commits have deleted rows. Whoever counts from the tables starts again when this changes.
+    deletions: int = 0
+    audit: Chain = msgspec.field(default_factory=Chain)
+    clock: ClockHistory = msgspec.field(default_factory=ClockHistory)
+
+    def open_writers(self) -> set[str]:
+        return {writer for segment in self.segments for writer in segment.writers} - self.elsewhere
+
+    def due(self, now_ns: int) -> list[Segment]:
+        return [each for each in self.segments if each.review_ns is not None and each.review_ns <= now_ns]
+
+
+class _Version(msgspec.Struct):
+    version: int
+
+
+def check_version(data: bytes | str, place: str) -> None:
+    """Before the rest of the JSON is read, which a newer format may have changed."""
+    if (version := msgspec.json.decode(data, type=_Version).version) > FORMAT_VERSION:
+        raise newer_store(place, f"format {version}")
+
+
+def newer_store(place: str, novelty: str) -> SpanbookError:
+    return SpanbookError(f"the store {place} has {novelty}, from a newer Spanbook; upgrade to open it")
+
+
+def manifest_path(home: str) -> str:
+    return os.path.join(home, "manifest.json")
+
+
+def segments_folder(home: str) -> str:
+    return os.path.join(home, "segments")
+
+
+def read_manifest(home: str) -> Manifest:
+    path = manifest_path(home)
+    # Asked first: the folder is made only after the first manifest, so then that cannot be missing.
+    has_segments = os.path.isdir(segments_folder(home))
+    try:
+        with open(path, "rb") as file:
+            data = file.read()
+        check_version(data, home)
+        return msgspec.json.decode(without_checksum(data) or data, type=Manifest)
+    except FileNotFoundError:
+        if has_segments:
+            raise SpanbookError(f"{path} is missing; restore it from a backup. The data files are untouched") from None
+        return Manifest()
+    except ValueError as error:
+        raise SpanbookError(f"{path} is damaged ({error}); restore it from a backup") from None
+
+
+def write_manifest(home: str, manifest: Manifest) -> None:
+    replace_file(manifest_path(home), with_checksum(msgspec.json.encode(manifest)))
+    sync(home)
+
+
+def with_checksum(document: bytes) -> bytes:
+    """Give a JSON object a last key that holds a checksum of the rest."""
+    return b"%b%b%d}" % (document[:-1], _CHECKSUM_KEY, zlib.crc32(document[:-1]))
+
+
+def without_checksum(data: bytes) -> bytes | None:
+    """Undo `with_checksum`. Returns None if there is no checksum, and raises ValueError if it is wrong."""
+    body, key, _ = data.rpartition(_CHECKSUM_KEY)
+    if key and data.strip() != with_checksum(body + b"}"):
+        raise ValueError("its checksum is wrong")
+    return body + b"}" if key else None

@@ -1,0 +1,30 @@
+"""A folder that stands in for a store which cannot be written to, so that what is pending can still be folded."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from spanbook.files import locked_if_possible, make_folder
+from spanbook.journal.format import journal_folder
+from spanbook.storage.manifest import segments_folder
+
+# A fold writes to these in place, and needs none of them from before.
+_NOT_LINKED = (".lock", ".new", "scratch", "list-prices.json")
+
+
+@contextmanager
+def linked(home: str, folder: str) -> Iterator[None]:
+    """Fill the folder with links to the store's files, which no other process folds until the block ends."""
+    with locked_if_possible(os.path.join(home, "write.lock")):
+        for part in (segments_folder, journal_folder):
+            if os.path.isdir(part(home)):
+                make_folder(part(folder))
+                _link(part(home), part(folder), os.listdir(part(home)))
+        names = set(os.listdir(home)) - set(os.listdir(folder))
+        _link(home, folder, [name for name in names if not name.endswith(_NOT_LINKED)])
+        yield
+
+
+def _link(source: str, target: str, names: list[str]) -> None:
+    for name in names:
+        os.symlink(os.path.join(source, name), os.path.join(target, name))

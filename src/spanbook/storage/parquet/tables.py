@@ -1,0 +1,221 @@
+"""Read and write segments as Parquet files."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
+
+import duckdb
+import msgspec
+
+from spanbook.content.files import ContentStore
+from spanbook.files import open_private, sync
+from spanbook.storage.manifest import Manifest, Segment, segments_folder
+from spanbook.storage.parquet import checksums
+from spanbook.storage.schema import ORDER, ROW_TYPES, Column, column_list, columns, literal, row_decoder
+from spanbook.storage.snapshot import VIEWS, Parameters, Snapshot, one_of, views_in
+
+# DuckDB otherwise takes most of the machine's memory before it spills to disk.
+_MEMORY_LIMIT = "640MB"
+_FETCH_ROWS = 10_000
+_LINES_AT_ONCE = 2000
+# Rows are in run order, so reading one run touches one group of this many.
+_ROW_GROUP = dict.fromkeys(ROW_TYPES, 32768) | {"runs": 8192, "calls": 16384, "spans": 8192, "outlines": 2048}
+# On random ids, this level is both the quickest and smaller than the default.
+_COMPRESSION = "COMPRESSION zstd, COMPRESSION_LEVEL 1"
+_FIRST_FEW = re.compile(r"ORDER BY [\w, ]+ LIMIT \d+$")
+
+_encoder = msgspec.json.Encoder()
+
+
+def connect(scratch: str) -> duckdb.DuckDBPyConnection:
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "python_enable_replacements": False,
+        "memory_limit": _MEMORY_LIMIT,
+        "temp_directory": scratch,
+    }
+    connection = duckdb.connect(config=config)
+    # In Jupyter without ipywidgets the bar is off already, and DuckDB refuses to be told so.
+    with suppress(duckdb.InvalidInputException):
+        connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def escape_glob(path: str) -> str:
+    return re.sub(r"[*?\[]", r"[\g<0>]", path)
+
+
+def scratch_folder(home: str) -> str:
+    return os.path.join(home, "scratch")
+
+
+@contextmanager
+def interruptible(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """At Ctrl-C, DuckDB raises an error of its own and leaves the query running, which closing then waits for."""
+    try:
+        yield
+    except RuntimeError as error:
+        if str(error) != "Query interrupted":
+            raise
+        connection.interrupt()
+        raise KeyboardInterrupt from None
+
+
+class ParquetSnapshot(Snapshot):
+    full_rows = 250_000
+
+    def __init__(self, home: str, manifest: Manifest, connection: duckdb.DuckDBPyConnection) -> None:
+        super().__init__(home, home, manifest)
+        self.connection = connection
+
+    @property
+    def content(self) -> ContentStore:
+        return ContentStore(self.home)
+
+    def rows(self, sql: str, parameters: Parameters = None) -> list[tuple[Any, ...]]:
+        return self._execute(sql, parameters).fetchall()
+
+    def dicts(self, sql: str, parameters: Parameters = None) -> list[dict[str, Any]]:
+        result = self._execute(sql, parameters)
+        names = [column[0] for column in result.description]
+        return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+    def structs(self, view: str, condition: str, parameters: Parameters = None) -> Iterator[Any]:
+        table = VIEWS[view][0]
+        if not any(table in segment.rows for segment in self.manifest.segments):
+            return
+        source = f"FROM {view} WHERE {condition}"
+        if _FIRST_FEW.search(condition):
+            # Or every row would be made into JSON before the few are chosen.
+            source = f"FROM (SELECT * {source})"
+        sql = f"SELECT to_json(struct_pack({column_list(table)})) {source}"
+        decode = row_decoder(table).decode
+        with self.connection.cursor() as cursor, interruptible(cursor):
+            cursor.execute(self.with_views(sql), parameters)
+            while rows := cursor.fetchmany(_FETCH_ROWS):
+                yield from (decode(row[0]) for row in rows)
+
+    def view(self, name: str) -> str:
+        table, condition = VIEWS[name]
+        # With no subquery, since each costs a millisecond to plan over a table this wide.
+        segments = [segment for segment in self.manifest.segments if table in segment.rows]
+        parts = [
+            self._scan([segment], table, f"{condition} AND NOT {one_of('run', segment.dead)}")
+            for segment in segments
+            if segment.dead
+        ]
+        if whole := [segment for segment in segments if not segment.dead]:
+            parts.append(self._scan(whole, table, condition))
+        return " UNION ALL ".join(parts) or empty_table(table)
+
+    def view_in_one_scan(self, name: str) -> str:
+        """Slower, since it reads every row's run. But DuckDB can spill a grouping of it, and not one of a union."""
+        table, condition = VIEWS[name]
+        segments = [segment for segment in self.manifest.segments if table in segment.rows]
+        dead = [segment.file_name(table) + run_id for segment in segments for run_id in segment.dead]
+        if not dead:
+            return self.view(name)
+        is_dead = one_of("(parse_filename(filename) || run)", dead)
+        return self._scan(segments, table, f"{condition} AND NOT {is_dead}")
+
+    def with_views(self, sql: str, view: Callable[[str], str] | None = None) -> str:
+        views = ", ".join(f"{name} AS NOT MATERIALIZED ({(view or self.view)(name)})" for name in views_in(sql))
+        return f"WITH {views} {sql}" if views else sql
+
+    def path(self, segment: Segment, table: str) -> str:
+        return os.path.join(segments_folder(self.home), segment.file_name(table))
+
+    def verify(self) -> None:
+        checksums.verify(self.home, self.manifest.segments)
+
+    def write_rows(self, tables: Mapping[str, Sequence[Any]]) -> Segment:
+        segment = Segment(os.urandom(8).hex(), {})
+        staging = os.path.join(scratch_folder(self.home), "rows.json")
+        for table, rows in tables.items():
+            longest = 0
+            with open(staging, "wb", opener=open_private) as file:
+                for first in range(0, len(rows), _LINES_AT_ONCE):
+                    longest = max(longest, file.write(_encoder.encode_lines(rows[first : first + _LINES_AT_ONCE])))
+            self._copy(_read_rows_file(table, escape_glob(staging), longest), segment, table)
+            os.unlink(staging)
+        return segment
+
+    def write_selected(self, queries: Mapping[str, str]) -> Segment:
+        segment = Segment(os.urandom(8).hex(), {})
+        # Each thread of a sort holds buffers of its own, which would be the peak of a large import.
+        self.connection.execute("SET threads = 1")
+        try:
+            for table, query in queries.items():
+                ordered = f"SELECT {column_list(table)} FROM ({query}) ORDER BY {ORDER[table]}"
+                self._copy(self.with_views(ordered), segment, table)
+        finally:
+            self.connection.execute("RESET threads")
+        return segment
+
+    def _execute(self, sql: str, parameters: Parameters) -> duckdb.DuckDBPyConnection:
+        try:
+            return self.connection.execute(self.with_views(sql), parameters)
+        except duckdb.OutOfMemoryException:
+            return self.connection.execute(self.with_views(sql, self.view_in_one_scan), parameters)
+
+    def _scan(self, segments: list[Segment], table: str, condition: str) -> str:
+        checksums.verify(self.home, segments, table)
+        paths_by_fields: dict[str, list[str]] = defaultdict(list)
+        for segment in segments:
+            fields = _with_defaults(table, tuple(segment.lacks[table])) if table in segment.lacks else "*"
+            paths_by_fields[fields].append(literal(escape_glob(self.path(segment, table))))
+        return " UNION ALL ".join(
+            f"SELECT {fields}, filename AS file FROM read_parquet([{', '.join(paths)}], hive_partitioning = false) "
+            f"WHERE {condition}"
+            for fields, paths in paths_by_fields.items()
+        )
+
+    def _copy(self, query: str, segment: Segment, table: str) -> None:
+        path = self.path(segment, table)
+        # Made first so that it is never readable by others.
+        os.close(open_private(path, os.O_WRONLY | os.O_CREAT))
+        options = f"FORMAT parquet, {_COMPRESSION}, ROW_GROUP_SIZE {_ROW_GROUP[table]}, USE_TMP_FILE false"
+        [(count,)] = self.connection.execute(f"COPY ({query}) TO $path ({options})", {"path": path}).fetchall()
+        sync(path)
+        if count:
+            segment.rows[table] = count
+            segment.checksums[table] = checksums.checksum(path)
+
+
+def empty_table(table: str) -> str:
+    fields = ", ".join(f'NULL::{column.sql_type} AS "{column.name}"' for column in columns(table))
+    return f"SELECT {fields}, NULL::VARCHAR AS file WHERE false"
+
+
+@cache
+def _with_defaults(table: str, lacking: tuple[str, ...]) -> str:
+    """The table's columns in today's order, with the default in place of each that a file lacks."""
+    return ", ".join(
+        f'{_default(each)} AS "{each.name}"' if each.name in lacking else f'"{each.name}"' for each in columns(table)
+    )
+
+
+def _default(column: Column) -> str:
+    return f"{'NULL' if column.default is None else literal(column.default)}::{column.sql_type}"
+
+
+def _read_rows_file(table: str, path: str, longest_line: int) -> str:
+    """The SQL that reads a table's structs from a file of JSON Lines."""
+    fields, read_as = [], []
+    for column in columns(table):
+        value, sql_type = f'"{column.name}"', column.sql_type
+        if column.name.endswith("_nanos"):
+            # Absurd counts can cost more than 64 bits hold. That is then unknown, rather than failing every fold.
+            value, sql_type = f"try_cast({value} AS BIGINT)", "HUGEINT"
+        if column.default is not None:
+            value = f"coalesce({value}, {_default(column)})"
+        fields.append(f'{value} AS "{column.name}"')
+        read_as.append(f"'{column.name}': '{sql_type}'")
+    types = ", ".join(read_as)
+    options = f"format = 'newline_delimited', maximum_object_size = {max(longest_line + 1024, 2**20)}"
+    return f"SELECT {', '.join(fields)} FROM read_json({literal(path)}, columns = {{{types}}}, {options})"

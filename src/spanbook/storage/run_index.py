@@ -1,0 +1,72 @@
+"""What a long-lived process remembers of segments, so that one run or the latest few are found without opening all.
+
+It takes eight bytes a run. Learning it costs more than one search, so a command leaves it off, as does ClickHouse.
+"""
+
+from bisect import bisect_left
+from heapq import nlargest
+from itertools import chain
+
+from msgspec import Struct
+
+from spanbook.storage.manifest import Segment
+from spanbook.storage.snapshot import Snapshot
+
+_PREFIX_LENGTH = 8
+_LATEST = 200
+
+
+class _Facts(Struct):
+    # The start of each trace's id, padded to one length, in order.
+    prefixes: str = ""
+    runs: int = 0
+    latest_starts: list[int] = []
+
+    def has_prefix(self, prefix: str) -> bool:
+        prefixes, size = self.prefixes, len(prefix)
+        place = bisect_left(range(0, len(prefixes), _PREFIX_LENGTH), prefix, key=lambda at: prefixes[at : at + size])
+        return prefixes.startswith(prefix, place * _PREFIX_LENGTH)
+
+
+# By store, then by segment and the number of its dead runs, which is all that can change in one.
+_remembered: dict[str, dict[tuple[str, int], _Facts]] = {}
+
+
+def keep_index(home: str) -> None:
+    _remembered.setdefault(home, {})
+
+
+def holding_prefix(snapshot: Snapshot, prefix: str) -> Snapshot:
+    """The tables, without segments that are known to hold no trace whose id starts so."""
+    if snapshot.place not in _remembered:
+        return snapshot
+    return snapshot.within(segment for segment, facts in _facts(snapshot) if facts.has_prefix(prefix[:_PREFIX_LENGTH]))
+
+
+def holding_latest(snapshot: Snapshot, limit: int) -> tuple[Snapshot, int | None]:
+    """The tables, without segments known to hold none of the latest runs, and the number of all runs if known."""
+    if snapshot.place not in _remembered or limit > _LATEST:
+        return snapshot, None
+    known = [(segment, facts) for segment, facts in _facts(snapshot) if facts.runs]
+    earliest = min(nlargest(limit, chain.from_iterable(facts.latest_starts for _, facts in known)), default=0)
+    holders = snapshot.within(segment for segment, facts in known if max(facts.latest_starts) >= earliest)
+    return holders, sum(facts.runs for _, facts in known)
+
+
+def _facts(snapshot: Snapshot) -> list[tuple[Segment, _Facts]]:
+    segments = {(each.name, len(each.dead)): each for each in snapshot.manifest.segments if "runs" in each.rows}
+    known = _remembered[snapshot.place]
+    # Replaced whole, so that threads need no lock and merged segments are forgotten.
+    known = _remembered[snapshot.place] = {
+        key: known.get(key) or _learn(snapshot.within([segment])) for key, segment in segments.items()
+    }
+    return [(segment, known[key]) for key, segment in segments.items()]
+
+
+def _learn(segment: Snapshot) -> _Facts:
+    [(prefixes, runs, starts)] = segment.rows(
+        f"""SELECT string_agg(prefix, '' ORDER BY prefix), count(*) FILTER (is_run),
+            max(start_ns, {_LATEST}) FILTER (is_run)
+        FROM (SELECT rpad(run, {_PREFIX_LENGTH}, ' ') AS prefix, is_run, start_ns FROM traces)"""
+    )
+    return _Facts(prefixes or "", runs, starts or [])

@@ -1,0 +1,78 @@
+"""Write segments, and merge them so that they stay few."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from spanbook.storage.manifest import Segment
+from spanbook.storage.snapshot import WHOLE, Snapshot
+
+# This many segments of about one size are merged, so each row is rewritten only a few times.
+MERGE_WIDTH = 6
+# Every query filters a segment's dead runs, so past this many it is rewritten without them.
+MAX_DEAD_RUNS = 512
+# A segment of millions of rows may have one for each this many, since it costs more to rewrite.
+_ROWS_PER_DEAD_RUN = 2000
+# The manifest lists them all. Past this many, and a few for each segment, the one with the most is rewritten.
+_DEAD_IN_ALL = 8192
+_DEAD_PER_SEGMENT = 32
+
+
+def add_segment(snapshot: Snapshot, tables: Mapping[str, Sequence[Any]]) -> Segment:
+    """`tables` holds each table's structs, in run order."""
+    segment = snapshot.write_rows({table: rows for table, rows in tables.items() if rows})
+    snapshot.manifest.segments.append(segment)
+    return segment
+
+
+def compact(snapshot: Snapshot) -> None:
+    """Bring the snapshot's manifest back into shape. The caller commits it."""
+    segments = snapshot.manifest.segments
+    segments[:] = [each for each in segments if not each.dead or len(each.dead) < each.rows["runs"]]
+    while group := _next_merge(segments, snapshot.full_rows):
+        replace_segments(snapshot, group)
+
+
+def replace_segments(snapshot: Snapshot, group: list[Segment], queries: Mapping[str, str] | None = None) -> None:
+    """Put one segment in their place, with their living rows or else what `queries` gives for each table.
+
+    To those, the tables of the group's family hold only the group's rows.
+    """
+    segments = snapshot.manifest.segments
+    if queries is None:
+        queries = {table: f"SELECT * FROM {WHOLE[table]}" for each in group for table in each.rows}
+    # Verify first: a merge would give damaged rows a fresh checksum.
+    snapshot.within(group).verify()
+    unrelated = [each for each in segments if each.family != group[0].family]
+    merged = snapshot.within([*group, *unrelated]).write_selected(queries)
+    merged.hot = group[0].hot
+    merged.review_ns = min((each.review_ns for each in group if each.review_ns is not None), default=None)
+    merged.writers = sorted({writer for each in group for writer in each.writers})
+    if turns := [turn for each in group for turn in each.turns or ()]:
+        merged.turns = (min(turns), max(turns))
+    segments[:] = [*(each for each in segments if each not in group), *([merged] if merged.rows else ())]
+
+
+def delete_rows(snapshot: Snapshot, table: str, condition: str) -> int:
+    """From a table that has its own segments. Returns how many."""
+    counts = dict(snapshot.rows(f"SELECT file, count(*) FROM {table} WHERE {condition} GROUP BY file"))
+    for segment in snapshot.segments_of(counts):
+        replace_segments(snapshot, [segment], {table: f"SELECT * FROM {table} WHERE NOT ({condition})"})
+    return sum(counts.values())
+
+
+def _next_merge(segments: list[Segment], full_rows: int) -> list[Segment]:
+    tiers: dict[tuple[str, bool, int], list[Segment]] = {}
+    if sum(len(each.dead) for each in segments) > _DEAD_IN_ALL + _DEAD_PER_SEGMENT * len(segments):
+        return [max(segments, key=lambda each: len(each.dead))]
+    for segment in segments:
+        if len(segment.dead) > max(MAX_DEAD_RUNS, segment.size // _ROWS_PER_DEAD_RUN):
+            return [segment]
+        if segment.size < full_rows:
+            # Segments within a factor of eight share a tier, as do all the small ones.
+            tier = tiers.setdefault((segment.family, segment.hot, (segment.size >> 12).bit_length() // 3), [])
+            tier.append(segment)
+            rows = sum(each.size for each in tier)
+            if len(tier) >= MERGE_WIDTH or rows >= 2 * full_rows:
+                # The newest has the runs that may go on. Dead in a full segment, they would slow its scans for good.
+                return tier[:-1] if rows - segment.size >= full_rows else tier
+    return []

@@ -1,0 +1,122 @@
+"""Find the runs and logs that name a user or a session, however the name was spelt or stored."""
+
+import re
+from collections.abc import Iterator
+from itertools import combinations, compress, islice, product
+
+from msgspec import Struct
+
+from spanbook.model.naming import NAMES, is_email, normal_name
+from spanbook.privacy.redactor import VALUE_BYTES, Gate
+from spanbook.storage.snapshot import Snapshot, one_of
+
+# Within a pseudonym or a fingerprint.
+_KEY_ID = re.compile(r"(?:fp|\[\w+):([0-9a-f]{4}):[0-9a-f]{16}")
+_WORD_SPELLINGS = 3**4
+
+
+class Subject(Struct):
+    # What the attributes hold for it, the form that is written today first.
+    forms: list[str]
+    runs: set[str]
+    # The condition on `logs`.
+    logs: str
+    # Runs with a name that was hashed under another key, and so cannot be compared.
+    unsearched: set[str]
+    # Other names that its runs gave the same user, and the runs that have only those.
+    aliases: dict[str, set[str]]
+
+
+def find_subject(snapshot: Snapshot, gate: Gate, kind: str, given: str) -> Subject:
+    """A user may be given by any id or address, or by a pseudonym."""
+    search = _Search(snapshot, kind)
+    today = str(gate.attributes({NAMES[kind][0]: given}, "", True)[NAMES[kind][0]])
+    usual = _stored_forms(gate, given) | _stored_forms(gate, normal_name(given))
+    found = {form for each in _spellings(given) for form in _hashed_forms(gate, each) if form in search.names}
+    # A pseudonym keeps the spaces that were around the address.
+    found |= {name for name in search.names if name.strip() in usual}
+    forms = [today, *sorted((usual | found) - {today})]
+    runs = search.runs(found)
+    ours = _key_id(gate.hasher.fingerprint(""))
+    is_keyed = _key_id(given) is None and (kind == "user" or today != given)
+    foreign = {name for name in search.names if is_keyed and _key_id(name) not in (None, ours)}
+    others = search.beside(found) if kind == "user" else set()
+    aliases = {name: rest for name in sorted(others) if (rest := search.runs({name}) - runs)}
+    return Subject(forms, runs, search.condition("logs", found), search.runs(foreign) - runs, aliases)
+
+
+class _Search:
+    def __init__(self, snapshot: Snapshot, kind: str) -> None:
+        self._snapshot = snapshot
+        # By table, the expressions that hold a name in some row, and the names that each row has together.
+        self._places: dict[str, list[str]] = {}
+        self._together: list[dict[str, str]] = []
+        for table in ("spans", "logs"):
+            self._read(table, self._keys_in(table, [*product(("attributes", "resource"), NAMES[kind])]))
+        # A run whose spans are deleted still has its labels.
+        labels = self._keys_in("traces", [("attributes", key) for key in NAMES[kind]])
+        self._read("traces", labels | {f'"{kind}"': NAMES[kind][0]})
+        self.names = {name for row in self._together for name in row.values()}
+
+    def runs(self, names: set[str]) -> set[str]:
+        queries = (f"SELECT DISTINCT run FROM {table} WHERE {self.condition(table, names)}" for table in self._places)
+        return {run for query in queries for (run,) in self._snapshot.rows(query) if run} if names else set()
+
+    def condition(self, table: str, names: set[str]) -> str:
+        tests = [f"coalesce({one_of(place, names)}, false)" for place in self._places[table]]
+        return f"({' OR '.join(tests) or 'false'})"
+
+    def beside(self, names: set[str]) -> set[str]:
+        """The other ids and addresses on the same records. Two people may well share a name."""
+        rows = (row for row in self._together if not names.isdisjoint(row.values()))
+        return {name for row in rows for key, name in row.items() if not key.endswith("name")} - names
+
+    def _keys_in(self, table: str, keys: list[tuple[str, str]]) -> dict[str, str]:
+        """The keys that occur, by the expression that reads each. Looking for their text spares most of the parsing."""
+        tests = (f"count(*) FILTER (contains({column}, '\"{key}\"'))" for column, key in keys)
+        [counts] = self._snapshot.rows(f"SELECT {', '.join(tests)} FROM {table}")
+        return {f"""({column} ->> '$."{key}"')""": key for column, key in compress(keys, counts)}
+
+    def _read(self, table: str, keys: dict[str, str]) -> None:
+        self._places[table] = list(keys)
+        for row in self._snapshot.rows(f"SELECT DISTINCT {', '.join(keys)} FROM {table}") if keys else ():
+            self._together.append({key: name for key, name in zip(keys.values(), row, strict=True) if name})
+
+
+def _key_id(name: str) -> str | None:
+    return found[1] if (found := _KEY_ID.search(name)) else None
+
+
+def _stored_forms(gate: Gate, name: str) -> set[str]:
+    return {gate.text(name, VALUE_BYTES), *_hashed_forms(gate, name)}
+
+
+def _hashed_forms(gate: Gate, name: str) -> tuple[str, str]:
+    """Of an attribute that is known to name a user, and of any that another tracer set."""
+    return gate.hasher.pseudonym("user", name), gate.hasher.fingerprint(name)
+
+
+def _spellings(given: str) -> Iterator[str]:
+    """An address that was hashed as it was typed can only be guessed at."""
+    name = normal_name(given)
+    cases = {given.strip(), name}
+    if is_email(name):
+        person, _, domain = name.partition("@")
+        people = _by_word(person) | _with_capitals(person)
+        cases |= {f"{each}@{host}" for each in people for host in _by_word(domain)}
+    for before, each, after in product(("", " "), cases, ("", " ", "\n")):
+        yield before + each + after
+
+
+def _by_word(text: str) -> set[str]:
+    words = (sorted({word, word.title(), word.upper()}) for word in re.split(r"([^\W\d_]+)", text))
+    return {text, text.upper(), text.title(), *map("".join, islice(product(*words), _WORD_SPELLINGS))}
+
+
+def _with_capitals(text: str) -> set[str]:
+    letters = [at for at, letter in enumerate(text) if letter.isalpha()][:20]
+    return {
+        "".join(letter.upper() if at in capitals else letter for at, letter in enumerate(text))
+        for count in (1, 2, 3)
+        for capitals in combinations(letters, count)
+    }
