@@ -97,7 +97,7 @@ def test_a_huge_span_is_cut_and_marked_and_no_refused_body_is_sent_again(receive
         with spanbook.span("work", attributes=huge if number == 10 else {}):
             pass
     assert spanbook.flush(30)
-    [big] = [span for span in receiver.spans() if len(span.attributes) > 1]
+    [big] = [span for span in receiver.spans() if "kept" in (each.key for each in span.attributes)]
     values = {each.key: each.value for each in big.attributes}
     assert values["file"].string_value.endswith("[cut]")
     assert (len(receiver.spans()), values["kept"].int_value) == (21, 1)

@@ -7,6 +7,7 @@ from contextlib import suppress
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.cli import run_python
 from support.leaks import PROMPT, leaks
 from support.model_server import Turn
 from support.spans import T0, chat, root, tool, write_otlp
@@ -285,3 +286,16 @@ def test_the_record_switch_keeps_an_errors_notes_cause_and_members(home, cli):
     assert f"KeyError: '{ILLNESS}'" in shown
     assert cli.rows("SELECT message FROM spans") == [["timed out"]]
     assert leaks(home / "segments", PRIVATE) == []
+
+
+def test_a_typed_command_vouches_for_its_own_literals_and_not_for_those_that_it_evaluates(cli, monkeypatch):
+    monkeypatch.setenv("CODE", f"raise ValueError('{NAME} is ill')")
+    run_python("""
+        import contextlib, os, spanbook
+        spanbook.init("svc")
+        with contextlib.suppress(ValueError), spanbook.run("typed"):
+            raise ValueError("the desk is shut")
+        with contextlib.suppress(ValueError), spanbook.run("evaluated"):
+            exec(os.environ["CODE"])
+    """)
+    assert cli.rows("SELECT message FROM spans ORDER BY name") == [["[…]"], ["the desk is shut"]]

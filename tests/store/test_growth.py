@@ -8,11 +8,10 @@ import pytest
 from support.spans import LONG_AFTER, chat, hex_id, write_otlp
 
 from spanbook.content.files import ContentStore
-from spanbook.features.reprice import repricing
 from spanbook.features.usage import usage
 from spanbook.model.records import Score
 from spanbook.settings import Settings
-from spanbook.storage import spool
+from spanbook.storage import rewriting, spool
 from spanbook.storage.parquet.tables import ParquetSnapshot
 from spanbook.storage.store import Store
 
@@ -42,7 +41,7 @@ def test_ids_are_held_a_segment_at_a_time(home, cli, tmp_path, monkeypatch, comm
     fill(home, 3)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "prices.toml").write_text(PRICES)
-    monkeypatch.setattr(repricing, "BATCH_RUNS", RUNS)
+    monkeypatch.setattr(rewriting, "BATCH_RUNS", RUNS)
     sizes, rows = [], ParquetSnapshot.rows
 
     def measured(snapshot, sql, parameters=None):

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterable
 from functools import lru_cache
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING
@@ -33,16 +34,19 @@ def source_of(cause: BaseException | str) -> Source:
     if not places and (frame := _calling_frame()) is not None:
         places.append((frame.f_code, frame.f_lasti))
     try:
-        literals = [text for code, at in places if _is_of_the_program(code) for text in _literals(code, at)]
+        literals = [text for code, at in places for text in _of_the_program(code, _literals(code, at))]
     except Exception:  # `dis` cannot be imported while the interpreter shuts down
         literals = []
     return Source([*literals, *_in_class(type(cause))], frozenset(names))
 
 
-def _is_of_the_program(code: CodeType) -> bool:
-    """Code that has no file may have been written by a model, with a user's words in it."""
-    typed = "<string>" if sys.argv[:1] == ["-c"] else "<stdin>"
-    return code.co_filename == typed or not code.co_filename.startswith("<")
+def _of_the_program(code: CodeType, texts: Iterable[str]) -> Iterable[str]:
+    """Keep the texts that the program's author wrote. Code with no file may be a model's, with a user's words in it."""
+    if code.co_filename == "<stdin>" or not code.co_filename.startswith("<"):
+        return texts
+    # `eval` gives its code the same file name as `python -c` does.
+    typed = sys.orig_argv[-len(sys.argv)] if sys.argv[:1] == ["-c"] and len(sys.argv) <= len(sys.orig_argv) else ""
+    return [text for text in texts if text in typed]
 
 
 @lru_cache(maxsize=512)
@@ -50,7 +54,7 @@ def _names(code: CodeType) -> frozenset[str]:
     """The names that the code uses. Those of keyword arguments are among its constants."""
     keywords = (each for group in code.co_consts if type(group) is tuple for each in group if type(each) is str)
     names = (part for name in (*code.co_names, *keywords) for part in name.split("."))
-    return frozenset(names if _is_of_the_program(code) else ())
+    return frozenset(_of_the_program(code, names))
 
 
 def _calling_frame() -> FrameType | None:
@@ -77,8 +81,10 @@ def _literals(code: CodeType, offset: int) -> tuple[str, ...]:
 def _in_class(kind: type) -> tuple[str, ...]:
     """Many exceptions put their message together themselves."""
     codes = (getattr(getattr(kind, name), "__code__", None) for name in ("__init__", "__str__"))
-    written = (code for code in codes if isinstance(code, CodeType) and _is_of_the_program(code))
-    return _pieces([each for code in written for each in code.co_consts if type(each) is str])
+    constants = {
+        code: [each for each in code.co_consts if type(each) is str] for code in codes if type(code) is CodeType
+    }
+    return tuple(text for code, texts in constants.items() for text in _of_the_program(code, _pieces(texts)))
 
 
 def _pieces(texts: list[str]) -> tuple[str, ...]:

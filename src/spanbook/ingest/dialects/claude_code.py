@@ -6,7 +6,7 @@ from spanbook.ingest.dialects import agent_sessions as sessions
 from spanbook.ingest.dialects.editing import as_seconds, rename, set_missing
 from spanbook.model import attrs
 from spanbook.model.records import SECOND, Attributes, Log, Record, Span
-from spanbook.model.values import as_flag, as_text
+from spanbook.model.values import as_count, as_flag, as_text
 from spanbook.pricing.usage_reader import usage_attributes
 
 SCOPES = ("com.anthropic.claude_code",)
@@ -86,7 +86,7 @@ def _note_response(attributes: Attributes) -> None:
         "cache_creation": {"ephemeral_1h_input_tokens": attributes.pop("cache_creation_1h_tokens", None)},
         "speed": attributes.pop("speed", None),
     }
-    if usage["input_tokens"] is not None:
+    if as_count(usage["input_tokens"]) is not None:
         set_missing(attributes, usage_attributes(usage))
     source = as_text(attributes.get("query_source"))
     # It prices any other model as if it were a Claude.
