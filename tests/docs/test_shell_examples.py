@@ -18,7 +18,7 @@ from support.spans import root
 from support.traffic import T0, Release, World
 
 from spanbook.privacy.keys import load_secret
-from spanbook.privacy.redactor import Gate
+from spanbook.privacy.redactor import Redactor
 from spanbook.settings import Settings
 from spanbook.storage.store import Store
 
@@ -49,7 +49,7 @@ def three_releases(tmp_path_factory):
         span.start_ns, span.end_ns, span.events = span.start_ns + later, span.end_ns + later, ()
         span.resource = span.resource | {"region": "eu"}
     settings = Settings(home=str(home), keep=("region",))
-    Store(settings).add(map(Gate(settings, load_secret(settings)).record, spans))
+    Store(settings).add(map(Redactor(settings, load_secret(settings)).record, spans))
     return home
 
 

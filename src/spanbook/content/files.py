@@ -15,7 +15,7 @@ import msgspec
 from spanbook.content.size_cap import BLOCK_BYTES, Allowance
 from spanbook.files import APPEND, make_folder, open_private, sync
 from spanbook.privacy.keys import load_secret
-from spanbook.privacy.redactor import Gate
+from spanbook.privacy.redactor import Redactor
 from spanbook.settings import Settings
 
 # Past this many runs, a writer forgets what it wrote and reads the run's file again when it next needs to.
@@ -247,6 +247,6 @@ def _unlink(piece: _Piece, chains: dict[str, _Piece]) -> list[Any]:
     return [] if piece.extends else [[item for part in reversed(parts) for item in part]]
 
 
-def open_gate(settings: Settings) -> Gate:
+def open_redactor(settings: Settings) -> Redactor:
     """The gate of a store, wired to its content files if the record switch is on."""
-    return Gate(settings, load_secret(settings), ContentStore(settings.home).put if settings.record else None)
+    return Redactor(settings, load_secret(settings), ContentStore(settings.home).put if settings.record else None)

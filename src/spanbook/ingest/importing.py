@@ -9,7 +9,7 @@ from datetime import tzinfo
 
 from msgspec import structs
 
-from spanbook.content.files import open_gate
+from spanbook.content.files import open_redactor
 from spanbook.errors import SpanbookError
 from spanbook.files import make_folder
 from spanbook.ingest.agent_logs import import_scanned, scan_remembered
@@ -19,7 +19,7 @@ from spanbook.ingest.files.reader import FileReport, find_files, read_file
 from spanbook.ingest.files.times import Zone
 from spanbook.ingest.import_result import BadFile, BadRecord, ImportResult
 from spanbook.model.records import Log, Record, Span
-from spanbook.privacy.redactor import Gate
+from spanbook.privacy.redactor import Redactor
 from spanbook.storage.spool import Spool
 from spanbook.storage.store import Progress, Store, without_gc
 
@@ -103,12 +103,12 @@ def _import_telemetry(
     zone = Zone(tz, revision=store.now_ns() // 1000) if tz else None
     with store.explained(), without_gc():
         make_folder(store.home)
-        gate, spool = open_gate(store.settings), Spool(store.home)
+        redactor, spool = open_redactor(store.settings), Spool(store.home)
         for (file, named), size in zip(files, sizes, strict=True):
             report = FileReport(file)
             records = read_file(report, zone, _offset(progress, read, 2 * half))
-            spool.add(_gated(records, gate, result))
-            _account(result, report, named, gate)
+            spool.add(_redacted(records, redactor, result))
+            _account(result, report, named, redactor)
             example = example or (None if report.recognised else report.description)
             read += size
         folded = 0
@@ -146,27 +146,27 @@ def _offset(progress: Progress, before: int, whole: int) -> Callable[[int], None
     return lambda position: progress(before + position, whole)
 
 
-def _gated(records: Iterator[Record], gate: Gate, result: ImportResult) -> Iterator[Record]:
+def _redacted(records: Iterator[Record], redactor: Redactor, result: ImportResult) -> Iterator[Record]:
     for record in records:
         result.spans += isinstance(record, Span)
         result.logs += isinstance(record, Log)
-        yield gate.record(record)
+        yield redactor.record(record)
 
 
-def _account(result: ImportResult, report: FileReport, named: bool, gate: Gate) -> None:
+def _account(result: ImportResult, report: FileReport, named: bool, redactor: Redactor) -> None:
     cause = report.why_unusable()
     is_damaged = report.recognised and (report.rejected or report.failure)
     if cause is not None and not named and not is_damaged:
         result.skipped += 1
     elif cause is not None:
-        result.failed.append(BadFile(report.path, gate.first_line(cause)))
+        result.failed.append(BadFile(report.path, redactor.first_line(cause)))
     else:
         result.files += 1
         result.metrics += report.metrics
         result.ignored += report.ignored
         result.rejected += report.rejected
         result.problems += [
-            BadRecord(report.path, each.place, gate.first_line(each.reason)) for each in report.rejections
+            BadRecord(report.path, each.place, redactor.first_line(each.reason)) for each in report.rejections
         ]
         if report.needs_zone:
             result.failed.append(BadFile(report.path, str(report.failure)))

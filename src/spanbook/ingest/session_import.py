@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from spanbook.analysis.run import Run
-from spanbook.content.files import open_gate
+from spanbook.content.files import open_redactor
 from spanbook.errors import SpanbookError
 from spanbook.ingest.coding_agents.discovery import read_session
 from spanbook.ingest.coding_agents.logs import Log
@@ -113,7 +113,7 @@ def _work(share: list[Job]) -> ImportResult:
 
 def _import_share(store: Store, share: list[Job], *, examine_ahead: bool = False) -> ImportResult:
     """With `examine_ahead`, a session is analysed before the fold, for which the other process may be waiting."""
-    result, gate = ImportResult(), open_gate(store.settings)
+    result, redactor = ImportResult(), open_redactor(store.settings)
     records: list[Record] = []
     examined: list[Run] = []
     with store.explained(), without_gc():
@@ -127,18 +127,18 @@ def _import_share(store: Store, share: list[Job], *, examine_ahead: bool = False
             problems = [BadRecord(path, "all of it", "it is cut short, or is being written") for path in session.torn]
             for fault in session.faults[:_LISTED_FAULTS]:
                 path, line = fault.place
-                problems.append(BadRecord(path, f"line {line}" if line else job.id, gate.first_line(fault.reason)))
+                problems.append(BadRecord(path, f"line {line}" if line else job.id, redactor.first_line(fault.reason)))
             result.problems += problems
             result.rejected += len(session.torn) + len(session.faults)
-            gated = [gate.record(record) for record in SessionSpans(session).records]
-            spans = [record for record in gated if isinstance(record, Span)]
+            redacted = [redactor.record(record) for record in SessionSpans(session).records]
+            spans = [record for record in redacted if isinstance(record, Span)]
             for span in spans:
                 # Or it would be a rival of the nameless span that `privacy = minimal` made of the same log.
-                span.revision += not gate.minimal
+                span.revision += not redactor.minimal
             result.spans += len(spans)
-            records += gated
+            records += redacted
             if examine_ahead and spans:
-                scores = [record for record in gated if isinstance(record, Score)]
+                scores = [record for record in redacted if isinstance(record, Score)]
                 examined.append(examine(spans[0].run, spans, scores, store.now_ns()))
             if len(records) >= _BATCH_RECORDS:
                 result.ingest(store, records, examined)

@@ -65,7 +65,7 @@ def is_label(text: str) -> bool:
     return len(text) <= _REMEMBERED_LENGTH and text.isascii() and " " not in text and text.isprintable()
 
 
-class Gate:
+class Redactor:
     """Content goes to `content` if there is one, and otherwise nowhere. Passing twice changes nothing."""
 
     def __init__(self, settings: Settings, secret: str, content: ContentSink | None = None) -> None:
@@ -256,11 +256,11 @@ class Gate:
 
     def _resource(self, resource: Attributes, own: bool) -> Attributes:
         # Neighbouring records share one resource.
-        given, given_own, gated = self._last_resource
+        given, given_own, redacted = self._last_resource
         if own is not given_own or (resource is not given and resource != given):
-            gated = self.attributes(resource, "", own)
-            self._last_resource = (resource, own, gated)
-        return gated
+            redacted = self.attributes(resource, "", own)
+            self._last_resource = (resource, own, redacted)
+        return redacted
 
     def _classify(self, key: object, own: bool) -> tuple[str, Treatment]:
         name = self.scrubber.text(str(key), NAME_BYTES)
@@ -323,7 +323,7 @@ class Gate:
         return None
 
 
-class Rescanner(Gate):
+class Rescanner(Redactor):
     """Changes a stored record only where a scrub rule finds something in it."""
 
     def __init__(self, settings: Settings) -> None:

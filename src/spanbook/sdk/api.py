@@ -229,7 +229,7 @@ def score(name: str, value: bool | float | str, *, run: str | None = None) -> No
     given = make_score(run_id, name, value, tracer.clock.time_ns())
     # By its span, a callee's verdict on its own work is told from one on the whole trace.
     given.span_id = here.span_id if here and not run else ""
-    tracer.journal.append(tracer.gate.record(given))
+    tracer.journal.append(tracer.redactor.record(given))
 
 
 def inject(headers: MutableMapping[str, str] | None = None) -> MutableMapping[str, str]:

@@ -134,13 +134,13 @@ class ToolCall(Span):
         # A returned None is a result too, and must not read as one that was never recorded.
         outcome = {attrs.TOOL_RESULT: "null" if value is None else _comparable(value)}
         tracer = self.trace.tracer
-        if in_pieces and tracer.settings.record and _straddles_pieces(value, tracer.gate.scrubber):
+        if in_pieces and tracer.settings.record and _straddles_pieces(value, tracer.redactor.scrubber):
             # Content is scrubbed item by item, so only the recording, which scrubs a stream whole, may hold this.
-            outcome[attrs.TOOL_RESULT] = tracer.gate.hasher.fingerprint(to_plain(value))
+            outcome[attrs.TOOL_RESULT] = tracer.redactor.hasher.fingerprint(to_plain(value))
         if self.is_ok is not None:
             outcome[attrs.TOOL_OK] = bool(self.is_ok(value))
         # The span ends next, so it need not be written in between.
-        record.attributes = self._gated(outcome) | record.attributes
+        record.attributes = self._redacted(outcome) | record.attributes
 
     @guarded
     def _note_arguments(

@@ -99,8 +99,8 @@ def open_root(plan: Plan, tracer: Tracer) -> Run:
     run = Run("", "run", None)
     run.parent, run.trace, run._journal = None, stand_in(tracer, plan.root).trace, tracer.journal
     run.trace.clock_offset = plan.clock_offset
-    name = tracer.gate.name(f"invoke_agent {plan.name}", "run")
-    attributes = run._gated({attrs.OPERATION: "invoke_agent", attrs.AGENT_NAME: plan.name})
+    name = tracer.redactor.name(f"invoke_agent {plan.name}", "run")
+    attributes = run._redacted({attrs.OPERATION: "invoke_agent", attrs.AGENT_NAME: plan.name})
     run.record = records.Span(plan.root.trace_id, plan.root.span_id, None, name, "run", plan.start_ns, attributes)
     return run
 

@@ -14,6 +14,6 @@ def write_log(event: str, level: str, fields: Attributes, body: Any, scope: str)
         log.time_ns, log.trace_id, log.span_id = span.now(), span.record.trace_id, span.record.span_id
     else:
         log.time_ns = tracer.clock.time_ns()
-    tracer.gate.record(log)
+    tracer.redactor.record(log)
     activities.mark_log(tracer, log)
     tracer.journal.append(log)

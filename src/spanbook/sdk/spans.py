@@ -158,7 +158,7 @@ class Span:
     def set(self, attributes: Mapping[str, Any] | None = None, /, **more: Any) -> None:
         """Add attributes. They are scrubbed and kept, so leave private text out of them."""
         if (record := self._open_record()) is not None:
-            record.attributes = record.attributes | self._gated({**(attributes or {}), **more})
+            record.attributes = record.attributes | self._redacted({**(attributes or {}), **more})
             self._changed(record)
 
     @guarded
@@ -251,7 +251,7 @@ class Span:
             trace, parent_id = Trace(tracer, tracer.new_id() + tracer.new_id()), None
         self.parent = parent
         self.trace = trace
-        gate = tracer.gate
+        redactor = tracer.redactor
         try:
             span_id = tracer.spare_ids.pop()
         except IndexError:
@@ -260,10 +260,10 @@ class Span:
             trace.id,
             span_id,
             parent_id,
-            gate.name(self._name or self._name_under(parent), self.kind),
+            redactor.name(self._name or self._name_under(parent), self.kind),
             self.kind,
             tracer.clock.monotonic_ns() + trace.clock_offset,
-            gate.attributes(self._attributes, trace.id, True) if self._attributes else {},
+            redactor.attributes(self._attributes, trace.id, True) if self._attributes else {},
         )
         if relations is not None or links:
             self._relate(record, links)
@@ -312,7 +312,7 @@ class Span:
         if not failures.is_failure(error):
             return
         self._note_failure(record, failures.whole(error), source_of(error))
-        record.attributes = self._gated(failures.classify(error, None)) | record.attributes
+        record.attributes = self._redacted(failures.classify(error, None)) | record.attributes
         # The stack goes on calls and the innermost span, not on each one that the exception unwinds.
         if self.trace.last_error != id(error) or self.kind in CALL_KINDS:
             self._add_event(record, "exception", failures.describe(error))
@@ -322,13 +322,13 @@ class Span:
         record.status = "error"
         record.message, whole = self._reduced(text, source)
         earlier = {name: value for name, value in record.attributes.items() if name != attrs.ERROR_TEXT}
-        record.attributes = earlier | self._gated(whole)
+        record.attributes = earlier | self._redacted(whole)
 
     def _reduced(self, text: str, source: Source | None) -> tuple[str, records.Attributes]:
         """What is safe of an error, and the attributes that go with that."""
-        gate = self.trace.tracer.gate
-        line = gate.error_message(text, source)
-        has_literals = source is not None and gate.error_message(line) != line
+        redactor = self.trace.tracer.redactor
+        line = redactor.error_message(text, source)
+        has_literals = source is not None and redactor.error_message(line) != line
         return line, {attrs.ERROR_TEXT: None if line == text else text, attrs.ERROR_LITERAL: has_literals or None}
 
     def _add_event(self, record: records.Span, name: str, attributes: Mapping[str, Any]) -> None:
@@ -336,10 +336,10 @@ class Span:
             record.dropped += 1
             return
         event = Event(name, record.end_ns or self.now(), dict(attributes))
-        record.events += (self.trace.tracer.gate.event(event, record.trace_id, True),)
+        record.events += (self.trace.tracer.redactor.event(event, record.trace_id, True),)
 
-    def _gated(self, attributes: Mapping[str, Any]) -> records.Attributes:
-        return self.trace.tracer.gate.attributes(attributes, self.trace.id, True)
+    def _redacted(self, attributes: Mapping[str, Any]) -> records.Attributes:
+        return self.trace.tracer.redactor.attributes(attributes, self.trace.id, True)
 
     def _open_record(self) -> records.Span | None:
         record = self.record

@@ -12,7 +12,7 @@ from spanbook.journal.format import VERSION, Header
 from spanbook.journal.writer import JournalWriter
 from spanbook.model.records import OWN_SCOPE, Attributes
 from spanbook.privacy.keys import load_secret
-from spanbook.privacy.redactor import Gate
+from spanbook.privacy.redactor import Redactor
 from spanbook.sdk import process
 from spanbook.sdk.clocks import Clock
 from spanbook.sdk.delivering import find_courier
@@ -41,8 +41,8 @@ class Tracer:
         self._home = settings.home
         self.content = ContentStore(settings.home, settings.content_mb)
         self._refusals = Refusals()
-        self.gate = self._open_gate(settings)
-        self.resource = self.gate.attributes(resource, "", own=True)
+        self.redactor = self._open_redactor(settings)
+        self.resource = self.redactor.attributes(resource, "", own=True)
         self._header = Header(VERSION, self.resource, OWN_SCOPE, "sdk")
         self.courier = find_courier(settings, warn, strict)
         self.journal = self._open_journal()
@@ -85,9 +85,9 @@ class Tracer:
             return self.courier.open_journal(self._header, self._on_drop, self._on_unstored)
         return JournalWriter(self._home, self._header, self._on_drop)
 
-    def _open_gate(self, settings: Settings) -> Gate:
+    def _open_redactor(self, settings: Settings) -> Redactor:
         if not settings.record:
-            return Gate(settings, self._secret(settings))
+            return Redactor(settings, self._secret(settings))
         from spanbook.replay.recording.redaction import RecordingGate
 
         return RecordingGate(settings, self._secret(settings), self._record_content, self.content_refused)

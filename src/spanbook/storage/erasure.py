@@ -2,7 +2,7 @@
 
 from msgspec import Struct, structs
 
-from spanbook.content.files import open_gate
+from spanbook.content.files import open_redactor
 from spanbook.ingest.coding_agents.import_state import forget_logs
 from spanbook.journal.erasure import erase_records
 from spanbook.model.records import MINUTE
@@ -54,11 +54,11 @@ def forget_run(store: Store, run_id: str) -> Forgotten:
 def forget_subject(store: Store, kind: str, value: str) -> Forgotten:
     """Every run and log of a session or a user. A user may be given by id or by pseudonym."""
     with store.explained(), store.writing() as transaction:
-        snapshot, gate = (
+        snapshot, redactor = (
             transaction.snapshot,
-            open_gate(structs.replace(store.settings, privacy="standard", record=False)),
+            open_redactor(structs.replace(store.settings, privacy="standard", record=False)),
         )
-        subject = find_subject(snapshot, gate, kind, value)
+        subject = find_subject(snapshot, redactor, kind, value)
         transaction.tombstones.add(kind, subject.forms, transaction.now_ns)
         transaction.audit([AuditRow(f"forget_{kind}", transaction.now_ns, subject.forms[0], count=len(subject.runs))])
         # Content outside any run shares one file, in which a piece does not say whose it is.

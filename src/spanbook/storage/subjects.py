@@ -7,7 +7,7 @@ from itertools import combinations, compress, islice, product
 from msgspec import Struct
 
 from spanbook.model.naming import NAMES, is_email, normal_name
-from spanbook.privacy.redactor import VALUE_BYTES, Gate
+from spanbook.privacy.redactor import VALUE_BYTES, Redactor
 from spanbook.storage.snapshot import Snapshot, one_of
 
 # Within a pseudonym or a fingerprint.
@@ -27,17 +27,17 @@ class Subject(Struct):
     aliases: dict[str, set[str]]
 
 
-def find_subject(snapshot: Snapshot, gate: Gate, kind: str, given: str) -> Subject:
+def find_subject(snapshot: Snapshot, redactor: Redactor, kind: str, given: str) -> Subject:
     """A user may be given by any id or address, or by a pseudonym."""
     search = _Search(snapshot, kind)
-    today = str(gate.attributes({NAMES[kind][0]: given}, "", True)[NAMES[kind][0]])
-    usual = _stored_forms(gate, given) | _stored_forms(gate, normal_name(given))
-    found = {form for each in _spellings(given) for form in _hashed_forms(gate, each) if form in search.names}
+    today = str(redactor.attributes({NAMES[kind][0]: given}, "", True)[NAMES[kind][0]])
+    usual = _stored_forms(redactor, given) | _stored_forms(redactor, normal_name(given))
+    found = {form for each in _spellings(given) for form in _hashed_forms(redactor, each) if form in search.names}
     # A pseudonym keeps the spaces that were around the address.
     found |= {name for name in search.names if name.strip() in usual}
     forms = [today, *sorted((usual | found) - {today})]
     runs = search.runs(found)
-    ours = _key_id(gate.hasher.fingerprint(""))
+    ours = _key_id(redactor.hasher.fingerprint(""))
     is_keyed = _key_id(given) is None and (kind == "user" or today != given)
     foreign = {name for name in search.names if is_keyed and _key_id(name) not in (None, ours)}
     others = search.beside(found) if kind == "user" else set()
@@ -87,13 +87,13 @@ def _key_id(name: str) -> str | None:
     return found[1] if (found := _KEY_ID.search(name)) else None
 
 
-def _stored_forms(gate: Gate, name: str) -> set[str]:
-    return {gate.text(name, VALUE_BYTES), *_hashed_forms(gate, name)}
+def _stored_forms(redactor: Redactor, name: str) -> set[str]:
+    return {redactor.text(name, VALUE_BYTES), *_hashed_forms(redactor, name)}
 
 
-def _hashed_forms(gate: Gate, name: str) -> tuple[str, str]:
+def _hashed_forms(redactor: Redactor, name: str) -> tuple[str, str]:
     """Of an attribute that is known to name a user, and of any that another tracer set."""
-    return gate.hasher.pseudonym("user", name), gate.hasher.fingerprint(name)
+    return redactor.hasher.pseudonym("user", name), redactor.hasher.fingerprint(name)
 
 
 def _spellings(given: str) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from spanbook.content.files import open_gate
+from spanbook.content.files import open_redactor
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.lookup import find_run
 from spanbook.model.records import make_score
@@ -26,7 +26,7 @@ def add_score(store: Store, reference: str, name: str, value: bool | float | str
         score = make_score(run_id, name, value, store.now_ns())
     except (ValueError, OverflowError) as error:
         raise SpanbookError(str(error)) from None
-    store.add([open_gate(store.settings).record(score)])
+    store.add([open_redactor(store.settings).record(score)])
     return Scored(run_id, score.name, score.value, score.label)
 
 

@@ -12,7 +12,7 @@ from spanbook.ingest.coding_agents.session import Failure, Session, ToolCall, Tu
 from spanbook.ingest.coding_agents.work import find_work, subject_of
 from spanbook.model import attrs
 from spanbook.privacy.keys import load_secret
-from spanbook.privacy.redactor import CONTENT_BYTES, VALUE_BYTES, Gate
+from spanbook.privacy.redactor import CONTENT_BYTES, VALUE_BYTES, Redactor
 from spanbook.settings import Settings
 
 
@@ -20,7 +20,7 @@ class LogText:
     def __init__(self, session: Session, settings: Settings) -> None:
         self._session = session
         self._sources = spans.SessionSpans(session).sources
-        self._scrubber = Gate(settings, load_secret(settings)).scrubber
+        self._scrubber = Redactor(settings, load_secret(settings)).scrubber
 
     def requests(self) -> list[Excerpt]:
         """The first, and the last if there are several."""

@@ -9,7 +9,7 @@ from spanbook.analysis.rows import LABEL_COLUMNS
 from spanbook.errors import SpanbookError
 from spanbook.model import attrs
 from spanbook.privacy.keys import load_secret
-from spanbook.privacy.redactor import Gate
+from spanbook.privacy.redactor import Redactor
 from spanbook.settings import Settings
 
 _FIELDS_BY_ATTRIBUTE = {attribute: column for column, attribute in LABEL_COLUMNS.items()} | {
@@ -36,20 +36,20 @@ class StoredForms:
 
     def __init__(self, settings: Settings) -> None:
         try:
-            self._gate = Gate(settings, load_secret(settings))
+            self._redactor = Redactor(settings, load_secret(settings))
         except OSError as error:
             raise SpanbookError(f"cannot use the store {settings.home}: {error.strerror}") from error
 
     def of_label(self, field: str, text: str) -> str:
-        return (self._gated(LABEL_COLUMNS[field], text) if field in LABEL_COLUMNS else None) or text
+        return (self._redacted(LABEL_COLUMNS[field], text) if field in LABEL_COLUMNS else None) or text
 
     def of_attribute(self, name: str, text: str) -> tuple[str, ...]:
         """Kept, scrubbed or fingerprinted, since the settings may have been different when it was stored."""
-        fingerprints = map(self._gate.hasher.fingerprint, (text, *_values_written_as(text)))
-        return tuple(dict.fromkeys((text, self._gated(name, text) or text, *fingerprints)))
+        fingerprints = map(self._redactor.hasher.fingerprint, (text, *_values_written_as(text)))
+        return tuple(dict.fromkeys((text, self._redacted(name, text) or text, *fingerprints)))
 
-    def _gated(self, name: str, text: str) -> str | None:
-        stored = self._gate.attributes({name: text}, "", True).get(name)
+    def _redacted(self, name: str, text: str) -> str | None:
+        stored = self._redactor.attributes({name: text}, "", True).get(name)
         # Every secret is redacted to the same mark, which would match them all.
         return stored if isinstance(stored, str) and REDACTED not in stored else None
 

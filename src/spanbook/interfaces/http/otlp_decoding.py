@@ -18,7 +18,7 @@ from spanbook.model.wording import counted
 from spanbook.otlp.from_json import SIGNAL_KEYS
 from spanbook.otlp.request import Rejection
 from spanbook.privacy.keys import load_secret
-from spanbook.privacy.redactor import Gate
+from spanbook.privacy.redactor import Redactor
 from spanbook.settings import Settings
 from spanbook.storage.tombstones import Tombstones
 
@@ -65,7 +65,7 @@ class Admission:
         self._refusals = Refusals()
         self._refusal_logs: list[Record] = []
         self._recorded: set[str] = set()
-        self._gate = Gate(settings, load_secret(settings), self._record if settings.record else None)
+        self._redactor = Redactor(settings, load_secret(settings), self._record if settings.record else None)
         self._spans_by_run: Counter[str] = Counter()
         self._tombstones = Tombstones(settings.home)
 
@@ -87,8 +87,8 @@ class Admission:
             )
             if (size := size + len(admitted.lines[-1])) > limits.STORED_BYTES:
                 raise too_large(f"its records, each with its resource, take over {limits.STORED_BYTES // MIB} MiB")
-        admitted.reasons.update(self._gate.first_line(each.reason) for each in rejections)
-        if gaps := [self._gate.record(gap) for each in rejections if (gap := each.gap())]:
+        admitted.reasons.update(self._redactor.first_line(each.reason) for each in rejections)
+        if gaps := [self._redactor.record(gap) for each in rejections if (gap := each.gap())]:
             admitted.lines.append(_encoder.encode_lines(gaps))
         if self._refusal_logs:
             admitted.lines.append(_encoder.encode_lines(self._refusal_logs))
@@ -106,7 +106,7 @@ class Admission:
 
     def _pass(self, records: Sequence[Record], rejections: list[Rejection], admitted: Admitted) -> list[Record]:
         passed: list[Record] = []
-        gate, any_forgotten = self._gate.record, bool(self._tombstones)
+        redactor, any_forgotten = self._redactor.record, bool(self._tombstones)
         full: set[str] = set()
         for given in records:
             try:
@@ -115,7 +115,7 @@ class Admission:
                         full.add(run_of(record))
                         rejections.append(Rejection("", _RUN_IS_FULL))
                         break
-                    record = gate(record)
+                    record = redactor(record)
                     # The fold would refuse it too, but only once it had been on the disk again.
                     if any_forgotten and self._tombstones.covers(record):
                         rejections.append(Rejection("", "it has been forgotten"))
@@ -127,7 +127,7 @@ class Admission:
                 raise
             except Exception as error:  # one odd record must not cost the sender its whole batch
                 rejections.append(_rejection(given, f"it cannot be understood ({type(error).__name__})"))
-        return passed + [gate(Score(run, UNREADABLE_SCORE, 0, label=_RUN_IS_FULL)) for run in full]
+        return passed + [redactor(Score(run, UNREADABLE_SCORE, 0, label=_RUN_IS_FULL)) for run in full]
 
     def _has_room(self, span: Span, fresh: dict[str, int]) -> bool:
         # Cut, because it is remembered and the sender may have chosen it.

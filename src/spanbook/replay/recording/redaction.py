@@ -10,14 +10,14 @@ import msgspec
 from spanbook.model.values import as_structure
 from spanbook.privacy.keys import is_fingerprint
 from spanbook.privacy.plain_data import to_plain
-from spanbook.privacy.redactor import CONTENT_BYTES, ContentSink, Gate
+from spanbook.privacy.redactor import CONTENT_BYTES, ContentSink, Redactor
 from spanbook.privacy.scrub import Scrubber
 from spanbook.privacy.slices import slices
 from spanbook.sdk import backlog
 from spanbook.settings import Settings
 
 
-class RecordingGate(Gate):
+class RecordingGate(Redactor):
     def __init__(self, settings: Settings, secret: str, keep: ContentSink, refused: Callable[[str, str], None]) -> None:
         """`refused` is told the run whose content there was no room for, and why."""
         super().__init__(settings, secret, keep)

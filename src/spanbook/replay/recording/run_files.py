@@ -112,7 +112,7 @@ class RunFiles:
             self._write(tracer, owner, lines)
 
     def _first_entry(self, tracer: "Tracer", run: str) -> Process:
-        command = tracer.gate.hasher.digest(command_line(sys.orig_argv[1:]))
+        command = tracer.redactor.hasher.digest(command_line(sys.orig_argv[1:]))
         return Process(
             version=VERSION,
             run=run,

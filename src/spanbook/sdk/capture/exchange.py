@@ -126,7 +126,7 @@ class Exchange:
             attrs.TOOL_FORCED: api.forces_tool() or None,
         }
         if api.is_whole_prompt:
-            hasher = tracer.gate.hasher
+            hasher = tracer.redactor.hasher
             messages = [_encode(message) for message in api.messages]
             # So little of a digest is kept that a checksum under the key does as well, and is quicker.
             digests = [hasher.digest(crc32(message).to_bytes(4)) for message in messages[:MAX_MESSAGES]]

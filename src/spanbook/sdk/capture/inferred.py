@@ -34,9 +34,9 @@ def note_requests(call: WireSpan, output: list[Json]) -> list[list[str]]:
     # The provider ran these itself.
     answered = {str(part.get("id")) for part in output if part.get("type") == "tool_call_response"}
     parts = [part for part in output if part.get("type") == "tool_call" and part.get("name")]
-    gate, trace = call.trace.tracer.gate, call.trace.id
+    redactor, trace = call.trace.tracer.redactor, call.trace.id
     requests = [
-        _Asked(call, str(part["id"] or ""), str(part["name"]), gate.content(part["arguments"], trace))
+        _Asked(call, str(part["id"] or ""), str(part["name"]), redactor.content(part["arguments"], trace))
         for part in parts
         if str(part["id"]) not in answered
     ]

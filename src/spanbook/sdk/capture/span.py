@@ -21,16 +21,16 @@ class WireSpan(Span):
     def note(self, attributes: Mapping[str, Any]) -> None:
         """Like `set`, for a span that is about to end and so need not be written in between."""
         if self.record is not None:
-            self.record.attributes = self.record.attributes | self._gated(attributes)
+            self.record.attributes = self.record.attributes | self._redacted(attributes)
 
     def write_other(
         self, name: str, kind: Kind, parent: records.Span, times: tuple[int, int], attributes: Mapping[str, Any]
     ) -> None:
         """Write the span of work that this call gave evidence of."""
         tracer, (start_ns, end_ns) = self.trace.tracer, times
-        name, gated = tracer.gate.name(name, kind), self._gated(attributes)
+        name, redacted = tracer.redactor.name(name, kind), self._redacted(attributes)
         self._journal.append(
-            records.Span(self.trace.id, tracer.new_id(), parent.span_id, name, kind, start_ns, gated, end_ns)
+            records.Span(self.trace.id, tracer.new_id(), parent.span_id, name, kind, start_ns, redacted, end_ns)
         )
 
     def mark_failed(self, message: str, attributes: Mapping[str, Any]) -> None:

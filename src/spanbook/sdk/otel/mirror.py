@@ -42,7 +42,7 @@ class Mirror(Span):
 
     def write(self, original: ReadableSpan) -> None:
         """Journal the original as it is now."""
-        gate, earlier = self.trace.tracer.gate, self.record
+        redactor, earlier = self.trace.tracer.redactor, self.record
         scope = original.instrumentation_scope
         span = records.Span(
             self.trace.id,
@@ -69,7 +69,7 @@ class Mirror(Span):
         # A dialect may leave the span out, but its children here need it.
         others = [record for record in translate_records([span]) if record is not span]
         span.kind, span.run = span.kind or "other", ""
-        gate.record(span)
+        redactor.record(span)
         if self.parent is None and earlier is None:
             activities.mark_root(self.trace.tracer, span, is_run=span.kind != "llm")
         elif earlier is not None:
@@ -81,7 +81,7 @@ class Mirror(Span):
         if self._is_exported and span.end_ns is not None and not self._own:
             span.attributes[SENT_BY_PROGRAM] = True
         self.record = span
-        for record in (span, *map(gate.record, others)):
+        for record in (span, *map(redactor.record, others)):
             self._journal.append(record)
 
     def _add_own(self, span: records.Span, earlier: records.Span | None) -> None:

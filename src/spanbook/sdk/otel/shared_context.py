@@ -154,7 +154,7 @@ class _View(trace.NonRecordingSpan):
     def set_attributes(self, attributes: Mapping[str, Any]) -> None:
         if (record := self.ours._open_record()) is not None:
             # Any library may be the caller, so they are foreign.
-            record.attributes = record.attributes | self.ours.trace.tracer.gate.attributes(
+            record.attributes = record.attributes | self.ours.trace.tracer.redactor.attributes(
                 attributes, record.trace_id, False
             )
             self.ours._changed(record)
