@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct, structs
 
 from spanbook.analysis.calls import Call
+from spanbook.analysis.fields import COLUMN_FIELDS
 from spanbook.analysis.findings.finding import gravest_first
 from spanbook.analysis.outline import Outline, mark_of
 from spanbook.analysis.rows import CallRow, RunRow
@@ -20,7 +21,6 @@ _LATE = "spanbook.late"
 # The findings that need no deleted span, and what a late root tells besides.
 _FROM_TOTALS = frozenset({"false_success", "unpriced_model"})
 _FROM_ROOT = ("name", "start_ns", "stop_reason", "ended", "duration_ns")
-_LABELS = ("service", "release", "environment", "session", "user", "slice", "scenario", "task", "project", "pin")
 _TIME_SPLIT = ("model_ns", "tools_ns", "waiting_ns", "person_ns", "unexplained_ns", "critical_path_ns")
 
 
@@ -142,6 +142,6 @@ def _take_root(row: RunRow, sketched: RunRow) -> None:
             setattr(row, name, None)
     for name in _FROM_ROOT:
         setattr(row, name, getattr(sketched, name))
-    for name in _LABELS:
+    for name in COLUMN_FIELDS:
         setattr(row, name, getattr(sketched, name) or getattr(row, name))
     row.attributes |= {name: value for name, value in sketched.attributes.items() if name not in (_LATE, STORED_CALL)}

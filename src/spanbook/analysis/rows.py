@@ -10,19 +10,6 @@ from spanbook.pricing.charges import Charge
 
 # The attributes that say which prompt a call used.
 PROMPT_MARKS = ("gen_ai.prompt.version", attrs.SYSTEM_INSTRUCTIONS, attrs.TOOL_DEFINITIONS)
-# The columns of `runs` that hold an attribute, which is then left out of `attributes`.
-LABEL_COLUMNS = {
-    "service": attrs.SERVICE,
-    "release": attrs.RELEASE,
-    "environment": attrs.ENVIRONMENT,
-    "session": attrs.SESSION,
-    "user": attrs.USER,
-    "slice": attrs.SLICE,
-    "scenario": attrs.SCENARIO,
-    "task": attrs.TASK,
-    "project": attrs.PROJECT,
-    "pin": attrs.PIN,
-}
 
 
 class Spend(Struct, kw_only=True, omit_defaults=True, gc=False):

@@ -3,13 +3,14 @@
 from zlib import crc32
 
 from spanbook.analysis.calls import Call
+from spanbook.analysis.fields import COLUMN_FIELDS, LABEL_COLUMNS
 from spanbook.analysis.findings.catalog import detect
 from spanbook.analysis.findings.finding import Evidence
 from spanbook.analysis.gaps import find_gaps
 from spanbook.analysis.head_span import find_callees, top_of
 from spanbook.analysis.orphan_tool_calls import decision_of, find_orphans, is_refusal, is_trigger
 from spanbook.analysis.retries import Retries, find_retries
-from spanbook.analysis.rows import LABEL_COLUMNS, PROMPT_MARKS, CallRow, RunRow
+from spanbook.analysis.rows import PROMPT_MARKS, CallRow, RunRow
 from spanbook.analysis.run import Run
 from spanbook.analysis.timing import TimeSplit
 from spanbook.analysis.tool_outcomes import is_failure_inferred, is_outcome_unknown
@@ -117,8 +118,8 @@ def _add_labels(row: RunRow, run: Run) -> None:
         if name not in labels and (named := [n for n, span in enumerate(tree.spans) if name in span.attributes]):
             # One that only a callee names is better than none: `forget` finds the run by it.
             labels[name] = tree.spans[min(named, key=find_callees(tree, number).__contains__)].attributes[name]
-    for column, name in LABEL_COLUMNS.items():
-        if (value := labels.get(name)) is not None:
+    for column, field in COLUMN_FIELDS.items():
+        if (value := field.read(run) if field.read else labels.get(field.attribute or "")) is not None:
             setattr(row, column, as_text(value))
     row.attributes = {name: value for name, value in labels.items() if name not in _NOT_LABELS}
 

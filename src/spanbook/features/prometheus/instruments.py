@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from spanbook.analysis.fields import PROMPT_TOKENS
+
 _NANO = 10**9
 # The conventions' own bounds, doubled on until they cover calls of many minutes.
 _CALL_SECONDS = tuple(round(0.01 * 2**power, 2) for power in range(18))
@@ -54,7 +56,6 @@ _MODEL = Rows(
 )
 _UNSEEN = {"spanbook.tool.outcome": "CASE WHEN outcome_unknown THEN 'unknown' END"}
 _TOOL = Rows("calls", "kind = 'tool' AND duration_ns IS NOT NULL", {"gen_ai.tool.name": "name"} | _FAILED | _UNSEEN)
-_PROMPT = "uncached_input + coalesce(cache_read, 0) + coalesce(cache_write, 0)"
 _INFERENCE = "gen_ai.client.inference"
 
 
@@ -69,12 +70,12 @@ def _seconds(name: str, description: str, rows: Rows, value: str, bounds: tuple[
 INSTRUMENTS = (
     _seconds(f"{_INFERENCE}.duration", "Model calls", _MODEL.by(_FAILED), "duration_ns", _CALL_SECONDS),
     _seconds(f"{_INFERENCE}.time_to_first_chunk", "Time to first content", _MODEL, "ttft_ns", _CALL_SECONDS),
-    _tokens("input_tokens", "Prompt tokens, cached ones included", _PROMPT),
+    _tokens("input_tokens", "Prompt tokens, cached ones included", PROMPT_TOKENS),
     _tokens("cache_read.input_tokens", "Prompt tokens read from a cache", "cache_read"),
     _tokens("cache_write.input_tokens", "Prompt tokens written to a cache", "cache_write"),
     _tokens("output_tokens", "Output tokens, reasoning included", "output"),
     _tokens("reasoning.output_tokens", "Reasoning tokens", "reasoning"),
-    Instrument(f"{_INFERENCE}.operation.input_tokens", "{token}", "Prompt sizes", _MODEL, _PROMPT, 1, _TOKENS),
+    Instrument(f"{_INFERENCE}.operation.input_tokens", "{token}", "Prompt sizes", _MODEL, PROMPT_TOKENS, 1, _TOKENS),
     Instrument(f"{_INFERENCE}.operation.output_tokens", "{token}", "Output sizes", _MODEL, "output", 1, _TOKENS),
     _seconds("gen_ai.execute_tool.duration", "Tool calls", _TOOL, "duration_ns", _CALL_SECONDS),
     _seconds("gen_ai.invoke_agent.duration", "Runs that ended", _ENDED, "duration_ns", _RUN_SECONDS),

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from spanbook.analysis.fields import METRICS, PROMPT_TOKENS
 from spanbook.features.shared.filters import RunFilter
 from spanbook.model.activities import OF_RUN, OUTSIDE_RUN
 from spanbook.storage.schema import literal
@@ -26,7 +27,6 @@ OTHER_NAMES = "(other names)"
 _MAX_ATTRIBUTES = 64
 _HASH_RANGE = 2**20
 
-_RETRIES = "(attempts - llm_calls - tool_calls - retrievals)"
 _METERED = "CASE WHEN metered_calls = billable_calls AND ended THEN {} END"
 _ENDED = "CASE WHEN ended THEN {} END"
 # What is not called `retry_` leaves out failed attempts, and all that came between two attempts.
@@ -45,9 +45,9 @@ _NUMBERS = {
     "operations": "operations",
     "model_calls": _ENDED.format("llm_calls - redone_llm_calls"),
     "tool_calls": _ENDED.format("tool_calls + retrievals - redone_calls + redone_llm_calls"),
-    "retries": _ENDED.format(_RETRIES),
+    "retries": _ENDED.format(METRICS["retries"].sql),
     "redone_calls": "redone_calls",
-    "prompt": _METERED.format("uncached_input + cache_read + cache_write - retry_prompt"),
+    "prompt": _METERED.format(f"{PROMPT_TOKENS} - retry_prompt"),
     "cache_read": _METERED.format("cache_read - retry_cache_read"),
     "output": _METERED.format("output - retry_output"),
     "first_prompt": "first_prompt",

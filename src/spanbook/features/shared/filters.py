@@ -252,7 +252,7 @@ def _spending(given: Mapping[str, str | None], zone: tzinfo | None) -> Spending 
 
 
 def _match(name: str, value: str, settings: Settings) -> Match:
-    from spanbook.analysis.rows import LABEL_COLUMNS
+    from spanbook.analysis.fields import LABEL_COLUMNS
     from spanbook.features.shared.matching import StoredForms, field_named, json_spellings
 
     field = field_named(name)

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from spanbook.analysis.rows import LABEL_COLUMNS
+from spanbook.analysis.fields import LABEL_COLUMNS
 from spanbook.errors import SpanbookError
 from spanbook.model import attrs
 from spanbook.privacy.keys import load_secret

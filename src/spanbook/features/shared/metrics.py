@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from spanbook.analysis.fields import ALL_TOKENS
 from spanbook.analysis.gaps import UNTRACED_TOOLS
 from spanbook.features.shared.figures import (
     SPEND_SUMS,
@@ -160,7 +161,6 @@ def counts_sql(**conditions: str) -> str:
 
 
 _PARTS = TimeSplit.__struct_fields__[1:]
-_ALL_TOKENS = "coalesce(uncached_input, 0) + cache_read + cache_write + coalesce(output, 0)"
 _CALL_SUMS = ("llm_calls", "llm_errors", "tool_calls", "tool_errors", "tool_first_errors", "attempts", "operations")
 
 OUTCOME_FIGURES = f"""count(*) AS runs, {_sums("spans", "orphan_tool_calls")},
@@ -216,7 +216,7 @@ _RUN_FIGURES_AS_THEY_ARE = (
 )
 
 WEIGHTED_FIGURES = f"""sum(weight) AS runs, sum(weight) FILTER (verdict = 'pass') AS passed,
-    sum(weight) FILTER (verdict IS NOT NULL) AS judged, sum(weight * ({_ALL_TOKENS})) AS tokens,
+    sum(weight) FILTER (verdict IS NOT NULL) AS judged, sum(weight * {ALL_TOKENS}) AS tokens,
     sum(weight * cost_nanos) / 1e9 AS usd"""
 
 

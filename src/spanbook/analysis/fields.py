@@ -1,0 +1,169 @@
+"""The fields and metrics of a run. Flags, parameters, filters, groupings, sorts and forms all come from these tables.
+
+Every command loads this module, so it imports next to nothing.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from spanbook.model import attrs
+from spanbook.model.records import STOP_REASONS
+
+if TYPE_CHECKING:
+    from spanbook.analysis.run import Run
+
+# How a missing value is printed, and so how it is asked for.
+NO_VALUE = "-"
+
+
+class Field(Struct, frozen=True):
+    """A label that runs can be filtered, grouped and sorted by."""
+
+    name: str
+    about: str
+    # The attribute that its column holds, which is then left out of `attributes`.
+    attribute: str | None = None
+    # Or how to work out its column from the run.
+    read: "Callable[[Run], str | None] | None" = None
+    # Other names that it answers to.
+    aliases: tuple[str, ...] = ()
+    # Its SQL, unless that is just the column with its name.
+    expression: str | None = None
+    # For a field of calls, and not of runs: their kind.
+    call_kind: str | None = None
+    choices: tuple[str, ...] = ()
+    # Whether it says how a run went. A comparison offers no such flag, which would hide the change that it looks for.
+    is_outcome: bool = False
+    # Whether it is a flag and parameter of its own. Any field can be given to `--where`.
+    is_flag: bool = True
+
+    @property
+    def sql(self) -> str:
+        return self.expression or f'"{self.name}"'
+
+
+class Predicate(Field, frozen=True):
+    """A filter that is no label, since a run may match several of its values. `$value` is the one that was given."""
+
+    # The condition of each choice, where there is no one `expression`.
+    conditions: dict[str, str] = {}
+
+
+class Metric(Struct, frozen=True):
+    """A number that runs, sessions and groups can be sorted by. It is null where it is unknown."""
+
+    name: str
+    about: str
+    sql: str
+    # Where a group of `stats` or `usage` has it, as a path of JSON keys.
+    key: str | None = None
+    # The SQL that makes a session's figure from those of its runs.
+    total: str = "sum({})"
+
+
+# These hold for a run and for a call. The cache's counts are null only where there is no usage at all.
+PROMPT_TOKENS = "(uncached_input + cache_read + cache_write)"
+ALL_TOKENS = "(coalesce(uncached_input, 0) + cache_read + cache_write + coalesce(output, 0))"
+
+TELEMETRY_GAPS = {
+    "incomplete": "NOT complete",
+    "unmetered": "metered_calls < billable_calls",
+    "dropped": "dropped > 0",
+    "deleted": "detail <> 'kept'",
+}
+# What a run may have, and so which runs a figure that needs it rests on.
+HAS_TESTS = {
+    "end": "ended",
+    "verdict": "verdict IS NOT NULL",
+    "cost": "cost_nanos IS NOT NULL",
+    "finding": "len(codes) > 0",
+    "guard_hit": "guard_triggers > 0",
+}
+_ABLATION_TESTS = {"yes": "pin IS NOT NULL", "no": "pin IS NULL"}
+_SEARCHED = ("name", "service", "release", "slice", "scenario", "session", "task", "project", "model", "models")
+_SEARCH_TESTS = (
+    "starts_with(run, $value)",
+    *(f'contains(lower("{name}"), lower($value))' for name in _SEARCHED),
+    "(len(codes) > 0 AND contains(array_to_string(codes, chr(10)), lower($value)))",
+)
+
+
+def _choice(name: str, about: str, conditions: dict[str, str]) -> Predicate:
+    return Predicate(name, about, choices=tuple(conditions), conditions=conditions, is_outcome=True)
+
+
+_FIELDS = (
+    Field("name", "the run's name"),
+    # Under `privacy = minimal`, a run's name is only its kind.
+    Field("agent", "its name or, without one, its service", expression="coalesce(nullif(name, 'run'), service, name)"),
+    Field("service", "the service that made it", attrs.SERVICE),
+    Field("release", "that service's version", attrs.RELEASE),
+    Field("environment", "where it was deployed", attrs.ENVIRONMENT),
+    Field("project", "the project or folder that it worked in", attrs.PROJECT),
+    Field("slice", "the kind of work that it declared", attrs.SLICE),
+    Field("scenario", "the test case that it ran", attrs.SCENARIO),
+    Field("session", "its conversation, or the id of a run that has none", attrs.SESSION),
+    Field("task", "the task that it attempted", attrs.TASK),
+    Field("user", "its user's id", attrs.USER),
+    Field("pin", "the factors that an ablation put back", attrs.PIN, is_flag=False),
+    Field(
+        "model",
+        "its main model; for usage, the model of each call",
+        aliases=(attrs.REQUEST_MODEL,),
+        expression="name",
+        call_kind="llm",
+    ),
+    Field("host", "the host that one of its model calls went to", expression="route", call_kind="llm"),
+    Field("tool", "a tool that it called", aliases=(attrs.TOOL_NAME,), expression="name", call_kind="tool"),
+    Field("stop_reason", "how it stopped", aliases=(attrs.STOP_REASON,), choices=STOP_REASONS, is_outcome=True),
+    Field(
+        "verdict", "how it was judged", aliases=(attrs.VERDICT,), choices=("pass", "fail", NO_VALUE), is_outcome=True
+    ),
+    Predicate(
+        "finding",
+        "the code of one of its findings, such as spinning",
+        expression="list_contains(codes, $value)",
+        is_outcome=True,
+    ),
+    Predicate(
+        "search",
+        "the start of its id, or part of its name, a label or a model",
+        expression=f"({' OR '.join(_SEARCH_TESTS)})",
+        is_outcome=True,
+    ),
+    _choice("telemetry", "what its record lacks", TELEMETRY_GAPS),
+    _choice("has", "what it has", HAS_TESTS),
+    _choice("ablation", "whether an ablation made it", _ABLATION_TESTS),
+)
+_METRICS = (
+    Metric("start", "when it started; for a session, its latest run", "start_ns", total="max({})"),
+    Metric("duration", "how long it took; for a group, the median", "duration_ns", "latency_ms.p50"),
+    Metric("cost", "what it cost", "cost_nanos", "cost.usd"),
+    Metric("tokens", "its input, cached or not, and output", ALL_TOKENS, "tokens"),
+    Metric("prompt_tokens", "its input, cached or not", PROMPT_TOKENS, "tokens.prompt"),
+    Metric("output_tokens", "its output, reasoning included", "output", "tokens.output"),
+    Metric("context_peak", "its largest prompt, in tokens", "context_peak", "context_peak", "max({})"),
+    Metric("llm_calls", "its model calls", "llm_calls", "llm_calls"),
+    Metric("llm_errors", "those that failed", "llm_errors", "llm_errors"),
+    Metric("tool_calls", "its tool calls", "tool_calls", "tool_calls"),
+    Metric("tool_errors", "those that failed", "tool_errors", "tool_errors"),
+    Metric("retries", "its attempts after the first", "(attempts - llm_calls - tool_calls - retrievals)", "retries"),
+    Metric("steps", "its steps; for a group, the mean", "steps", "steps_per_run"),
+    Metric("spans", "its spans", "spans", "spans"),
+    Metric(
+        "guard_triggers", "its guard hits; for a group, the runs with one", "guard_triggers", "guard_triggers.count"
+    ),
+    Metric("findings", "its findings; for a session, the runs with one", "len(codes)", total="count(nullif({}, 0))"),
+    Metric("runs", "the runs of a session or group", "1", "runs", "count(*)"),
+)
+
+FIELDS = {field.name: field for field in _FIELDS}
+METRICS = {metric.name: metric for metric in _METRICS}
+# Those that can be grouped and sorted by.
+LABELS = {name: field for name, field in FIELDS.items() if not isinstance(field, Predicate)}
+FLAGS = {name: field for name, field in FIELDS.items() if field.is_flag}
+# Those whose columns are filled as this table says, and the attributes that some of those columns hold.
+COLUMN_FIELDS = {name: field for name, field in FIELDS.items() if field.attribute or field.read}
+LABEL_COLUMNS = {name: field.attribute for name, field in FIELDS.items() if field.attribute}
