@@ -19,7 +19,7 @@ _NOT_QUERIES = (
     "storage/parquet/",
     "storage/clickhouse/",
     "storage/schema.py",
-    "features/sql/sql.py",
+    "storage/user_sql.py",
 )
 # These read a scratch store of their own, which is always embedded.
 _NOT_QUERIES += ("features/doctor/machine.py", "features/doctor/planting.py", "testing.py")

@@ -30,7 +30,5 @@ def test_the_index_changes_no_answer_while_runs_arrive_late_and_segments_merge(m
                 answers.append((found, list_runs(snapshot, RunFilter(), 4)))
         assert answers[0] == answers[1]
     with store.read() as snapshot:
-        assert (
-            len(run_index.holding_prefix(snapshot, traces[-1]).manifest.segments) == 1 < len(snapshot.manifest.segments)
-        )
+        assert len(run_index.traces_with_prefix(snapshot, traces[-1])[1].parts()) == 1 < len(snapshot.parts())
         assert run_index.holding_latest(snapshot, 4)[1] == 21

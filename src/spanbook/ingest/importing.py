@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import tzinfo
 
-from msgspec import structs
-
 from spanbook.content.files import open_redactor
 from spanbook.errors import SpanbookError
 from spanbook.files import make_folder
@@ -126,8 +124,7 @@ def file_as_store(
 ) -> Iterator[tuple[Store, ImportResult]]:
     """A scratch store that holds one file or folder, priced as the user's own store would price it."""
     with tempfile.TemporaryDirectory(prefix="spanbook-") as home:
-        scratch = Store(structs.replace(store.settings, home=home, store=None), store.now_ns)
-        scratch.prices = store.prices or store.manifest().prices
+        scratch = store.scratch(home)
         result = import_paths(scratch, [path], tz, progress)
         if error := result.error():
             raise error

@@ -51,10 +51,8 @@ def chosen_batches(
     # The ids of a whole store wait on disk.
     with tempfile.TemporaryFile() as waiting:
         with store.read() as snapshot:
-            # In order of their segments, so that each commit replaces few.
-            parts = (snapshot.within([each]) for each in snapshot.manifest.segments if each.family == "runs")
             count = 0
-            for batch in _batches(run for part in parts for run in choose(part)):
+            for batch in _batches(run for part in snapshot.parts() for run in choose(part)):
                 waiting.write(msgspec.json.encode(batch) + b"\n")
                 count += 1
         waiting.seek(0)

@@ -1,6 +1,7 @@
-"""What a long-lived process remembers of segments, so that one run or the latest few are found without opening all.
+"""Find one run, or the latest few, without opening every segment.
 
-It takes eight bytes a run. Learning it costs more than one search, so a command leaves it off, as does ClickHouse.
+A long-lived process keeps an index of eight bytes a run. Building it costs more than one search, so a command does
+without, as does ClickHouse.
 """
 
 from bisect import bisect_left
@@ -9,11 +10,14 @@ from itertools import chain
 
 from msgspec import Struct
 
+from spanbook.analysis.rows import RunRow
 from spanbook.storage.manifest import Segment
-from spanbook.storage.snapshot import Snapshot
+from spanbook.storage.schema import literal
+from spanbook.storage.snapshot import Snapshot, one_of
 
 _PREFIX_LENGTH = 8
 _LATEST = 200
+_LAST_CHARACTER = "\U0010ffff"
 
 
 class _Facts(Struct):
@@ -36,11 +40,18 @@ def keep_index(home: str) -> None:
     _remembered.setdefault(home, {})
 
 
-def holding_prefix(snapshot: Snapshot, prefix: str) -> Snapshot:
-    """The tables, without segments that are known to hold no trace whose id starts so."""
-    if snapshot.place not in _remembered:
-        return snapshot
-    return snapshot.within(segment for segment, facts in _facts(snapshot) if facts.has_prefix(prefix[:_PREFIX_LENGTH]))
+def traces_with_prefix(snapshot: Snapshot, prefix: str) -> tuple[list[RunRow], Snapshot]:
+    """Find the first two traces whose id starts with `prefix`. Returns them, and tables that hold all their rows."""
+    choice = f"run >= {literal(prefix)} AND run < {literal(prefix + _LAST_CHARACTER)} AND spans > 0"
+    holders = snapshot.manifest.segments
+    if snapshot.place in _remembered:
+        holders = [segment for segment, facts in _facts(snapshot) if facts.has_prefix(prefix[:_PREFIX_LENGTH])]
+    tables = snapshot.within(holders)
+    # Where only one part can hold the run, the search for it and the read of it are one query.
+    if len(parts := tables.parts()) == 1 and len(rows := list(parts[0].structs("traces", f"{choice} LIMIT 2"))) < 2:
+        return rows, parts[0]
+    run_ids, tables = tables.choose_runs("traces", f"{choice} ORDER BY run LIMIT 2")
+    return sorted(tables.structs("traces", one_of("run", run_ids)), key=lambda row: row.run), tables
 
 
 def holding_latest(snapshot: Snapshot, limit: int) -> tuple[Snapshot, int | None]:

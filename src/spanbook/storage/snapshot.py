@@ -1,15 +1,15 @@
-"""The tables as one manifest has them. Queries are written in DuckDB's SQL, whichever engine answers."""
+"""The tables at one moment. Queries are written in DuckDB's SQL, whichever engine answers."""
 
 import copy
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
-from spanbook.storage.manifest import Manifest, Segment
+from spanbook.storage.manifest import Chain, Manifest, Segment
 from spanbook.storage.schema import literal
 
 if TYPE_CHECKING:
@@ -52,8 +52,25 @@ def views_in(sql: str) -> list[str]:
     return sorted(set(_VIEW_NAMES.findall(sql)))
 
 
+class Status(msgspec.Struct):
+    """What a store knows of itself, besides its rows."""
+
+    # Records that writers could not write, and journal lines that could not be read.
+    lost: int
+    damaged: int
+    # Rises whenever rows are deleted.
+    deletions: int
+    # How far the clock has leapt ahead, unconfirmed.
+    doubted_ns: int
+    audit: Chain
+
+
 class Snapshot(ABC):
-    """Queries name the views in VIEWS, after an upper-case FROM or JOIN. `file` stands for a row's segment."""
+    """Queries name the views in VIEWS, after an upper-case FROM or JOIN.
+
+    Only storage/ may use `manifest`, `within`, `segments_of`, `view`, the `write_` methods and the column `file`,
+    which stands for a row's segment.
+    """
 
     # A segment with this many rows is not merged further, which bounds the cost of rewriting one.
     full_rows: int
@@ -63,6 +80,50 @@ class Snapshot(ABC):
         # Where the tables are, for a message.
         self.place = place
         self.manifest = manifest
+
+    @property
+    def status(self) -> Status:
+        manifest = self.manifest
+        return Status(manifest.lost, manifest.damaged, manifest.deletions, manifest.clock.doubted_ns, manifest.audit)
+
+    def most_rows(self, view: str) -> int:
+        """An upper bound on a view's rows, known without a query."""
+        return sum(segment.rows.get(VIEWS[view][0], 0) for segment in self.manifest.segments)
+
+    def revision(self, view: str) -> Hashable:
+        """A value that changes whenever the view's rows do."""
+        return tuple(self._segments_by_revision(view))
+
+    def choose_runs(self, view: str, choice: str, parameters: Parameters = None) -> tuple[list[str], Self]:
+        """Find runs by a condition, which may end in ORDER BY and LIMIT.
+
+        Returns their ids, and tables that hold all of their rows and are quicker to read them from.
+        """
+        found = self.rows(f"SELECT run, file FROM {view} WHERE {choice}", parameters)
+        return [run_id for run_id, _ in found], self.within(self.segments_of({file for _, file in found}))
+
+    def parts(self) -> list[Self]:
+        """Split the tables into parts of bounded size. All of a run's rows are in one part."""
+        return [self.within([segment]) for segment in self.manifest.segments if "runs" in segment.rows]
+
+    def totals_by_part(
+        self, view: str, totals: str, source: str, known: Container[Hashable]
+    ) -> dict[Hashable, list[tuple[Any, ...]]]:
+        """Run `SELECT totals FROM source GROUP BY ALL` on each part of a view, where `source` selects its `*`.
+
+        A part's key changes whenever its rows do. A part whose key is `known` is not read, and has no rows here.
+        """
+        segments = self._segments_by_revision(view)
+        unread = {segment.name: key for key, segment in segments.items() if key not in known}
+        found: dict[Hashable, list[tuple[Any, ...]]] = {key: [] for key in segments}
+        tables = self.within(segments[key] for key in unread.values())
+        for row in tables.rows(f"SELECT file, {totals} FROM {source} GROUP BY ALL") if unread else ():
+            found[unread[os.path.basename(row[0]).partition(".")[0]]].append(row[1:])
+        return found
+
+    def _segments_by_revision(self, view: str) -> dict[Hashable, Segment]:
+        # A segment never changes, except that more of its runs may die.
+        return {(each.name, len(each.dead)): each for each in self.manifest.segments if VIEWS[view][0] in each.rows}
 
     def within(self, segments: Iterable[Segment]) -> Self:
         """The same tables, narrowed to the segments that are known to hold what is wanted."""

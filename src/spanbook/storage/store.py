@@ -16,7 +16,7 @@ from spanbook.files import CANNOT_WRITE, make_folder
 from spanbook.journal.erasure import erase_records
 from spanbook.journal.reader import Cursors, Journal
 from spanbook.model.records import Record
-from spanbook.pricing.price_file import read_price_file
+from spanbook.pricing.price_file import PriceFile, read_price_file
 from spanbook.settings import Settings
 from spanbook.storage.engine import Unwritable, open_engine, store_tag, unwritable
 from spanbook.storage.manifest import FORMAT_VERSION, Manifest
@@ -77,6 +77,16 @@ class Store:
     def manifest(self) -> Manifest:
         with self.explained():
             return self.engine.manifest()
+
+    def price_file(self) -> PriceFile | None:
+        """The user's prices: those of the settings, or else those that the store remembers."""
+        return self.prices or self.manifest().prices
+
+    def scratch(self, home: str) -> "Store":
+        """Make an embedded store in a temporary folder, with this one's settings and prices."""
+        scratch = Store(structs.replace(self.settings, home=home, store=None, prices=None), self.now_ns)
+        scratch.prices = self.price_file()
+        return scratch
 
     @contextmanager
     def read(self) -> Iterator[Snapshot]:

@@ -51,13 +51,13 @@ _SHARES = {
 def stored_data(snapshot: Snapshot) -> Iterator[Check]:
     [(runs,)] = snapshot.rows("SELECT count(*) FROM runs")
     yield Check("store", "passed", f"{snapshot.place} holds {counted(runs, 'run')}")
-    lost = snapshot.manifest.lost + snapshot.manifest.damaged
+    lost = snapshot.status.lost + snapshot.status.damaged
     yield judge(
         "losses", not lost, f"{counted(lost, 'record')} could not be written or read", "keep the disk from filling"
     )
     [(ahead,)] = snapshot.rows(f"SELECT count(*) FROM runs WHERE start_ns > {latest_believable_ns()}")
     yield judge("dates", not ahead, f"{counted(ahead, 'run')} dated in the future", "set each sender's clock right")
-    if doubted := snapshot.manifest.clock.doubted_ns:
+    if doubted := snapshot.status.doubted_ns:
         detail = f"the clock leapt {doubted / DAY:,.0f} days ahead, which retention does not count yet"
         yield Check("clock", "failed", detail, "if the date is right, run `spanbook prune --trust-clock`")
     for name, (faults, among, noun, fault, mend) in _SHARES.items():

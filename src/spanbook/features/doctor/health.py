@@ -32,7 +32,7 @@ def doctor(store: Store) -> Health:
             snapshot.verify()
             checks += stored_data(snapshot)
             checks += content_room(snapshot, store.settings)
-            if snapshot.manifest.segments:
+            if snapshot.most_rows("traces") or snapshot.most_rows("logs"):
                 checks.append(one_key(snapshot, store.settings))
     except SpanbookError as error:
         checks.append(Check("store", "failed", str(error), serious=True))

@@ -100,9 +100,8 @@ def _run_chunks(
     snapshot: Snapshot, condition: str, parameters: Parameters, progress: Progress, *, with_figures: bool
 ) -> Iterator[_Chunk]:
     """The figures are the calls and scores."""
-    segments = [segment for segment in snapshot.manifest.segments if "runs" in segment.rows]
-    for done, segment in enumerate(segments, 1):
-        tables = snapshot.within([segment])
+    parts = snapshot.parts()
+    for done, tables in enumerate(parts, 1):
         sizes = tables.rows(f"SELECT run, spans FROM traces WHERE {condition} AND {HAS_SPANS} ORDER BY run", parameters)
         ids, spans = [], 0
         for number, (run_id, size) in enumerate(sizes, 1):
@@ -110,7 +109,7 @@ def _run_chunks(
             if (spans := spans + size) >= _QUERY_SPANS or number == len(sizes):
                 yield from _chunks_of(tables, one_of("run", ids), with_figures)
                 ids, spans = [], 0
-        progress(done, len(segments))
+        progress(done, len(parts))
 
 
 def _chunks_of(tables: Snapshot, chosen: str, with_figures: bool) -> Iterator[_Chunk]:

@@ -54,8 +54,7 @@ def check_store(snapshot: Snapshot) -> CheckResult:
     if any(entry.code == "stray_root" for entry in problems):
         newest = f"{_STRAY} ORDER BY start_ns DESC, run LIMIT {_MAX_GUESSES}"
         _add_guesses(snapshot, problems, list(snapshot.structs("traces", newest)))
-    manifest = snapshot.manifest
-    return CheckResult(not problems, problems, traces, running, manifest.lost, manifest.damaged)
+    return CheckResult(not problems, problems, traces, running, snapshot.status.lost, snapshot.status.damaged)
 
 
 def probable_run(snapshot: Snapshot, stray: RunRow) -> str | None:

@@ -1,15 +1,14 @@
 """Counters and histograms that are read from the tables, where a span that is sent twice is stored once."""
 
-import os
 import re
 import time
-from collections import defaultdict
+from collections.abc import Hashable
 from itertools import accumulate
 from typing import Any
 
 from spanbook.features.prometheus.instruments import INSTRUMENTS, Instrument
 from spanbook.model.metrics import Exemplar, Family, Series
-from spanbook.storage.snapshot import VIEWS, Snapshot
+from spanbook.storage.snapshot import Snapshot
 
 # Senders choose the values of labels. The first limit bounds what is given out; the second bounds memory, and is
 # higher because the store's history, which is never given out, uses some of it.
@@ -30,15 +29,15 @@ class Meter:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._start_ns = time.time_ns()
-        self._first = snapshot.manifest
-        self._deletions = snapshot.manifest.deletions
+        self._first = snapshot.status
+        self._deletions = snapshot.status.deletions
         self._tallies = [_Tally(instrument, snapshot) for instrument in INSTRUMENTS]
 
     def measure(self, snapshot: Snapshot) -> list[Family]:
-        manifest = snapshot.manifest
-        families = [tally.measure(snapshot, manifest.deletions != self._deletions) for tally in self._tallies]
-        self._deletions = manifest.deletions
-        losses = {"unwritten": manifest.lost - self._first.lost, "damaged": manifest.damaged - self._first.damaged}
+        status = snapshot.status
+        families = [tally.measure(snapshot, status.deletions != self._deletions) for tally in self._tallies]
+        self._deletions = status.deletions
+        losses = {"unwritten": status.lost - self._first.lost, "damaged": status.damaged - self._first.damaged}
         series = [Series({"reason": reason}, count) for reason, count in losses.items()]
         families.append(Family("spanbook.journal_drops", "counter", "{record}", "Records lost in a journal", series))
         for family in families:
@@ -51,8 +50,8 @@ class _Tally:
         self._instrument = instrument
         self._width = len(instrument.bounds) + 2 if instrument.bounds else 1
         self._tracked: set[Labels] = set()
-        # Segments never change, but for the runs that are marked dead in them.
-        self._by_segment: dict[tuple[str, int], Totals] = {}
+        # Only the parts of the store that have changed are read again.
+        self._by_part: dict[Hashable, Totals] = {}
         self._exemplars: dict[tuple[Labels, int], Exemplar] = {}
         self._base = self._totals(snapshot, with_exemplars=False)
         self._counted: Totals = {}
@@ -76,23 +75,20 @@ class _Tally:
         return self._family(self._counted)
 
     def _totals(self, snapshot: Snapshot, *, with_exemplars: bool) -> Totals:
-        table = VIEWS[self._instrument.rows.view][0]
-        segments = {(each.name, len(each.dead)): each for each in snapshot.manifest.segments if table in each.rows}
-        unread = [segment for key, segment in segments.items() if key not in self._by_segment]
-        read = self._read(snapshot.within(unread).rows(self._sql(with_exemplars)) if unread else [])
-        self._by_segment = {key: self._by_segment.get(key) or read[key[0]] for key in segments}
+        parts = snapshot.totals_by_part(self._instrument.rows.view, *self._sql(with_exemplars), known=self._by_part)
+        self._by_part = {key: self._by_part.get(key) or self._read(rows) for key, rows in parts.items()}
         totals: Totals = {}
-        for part in self._by_segment.values():
+        for part in self._by_part.values():
             for labels, numbers in part.items():
                 _add(totals, labels, numbers)
         return totals
 
-    def _read(self, rows: list[tuple[Any, ...]]) -> dict[str, Totals]:
-        read: dict[str, Totals] = defaultdict(dict)
-        for file, bucket, total, count, run, value, time_ns, *given in rows:
+    def _read(self, rows: list[tuple[Any, ...]]) -> Totals:
+        read: Totals = {}
+        for bucket, total, count, run, value, time_ns, *given in rows:
             labels = _within(self._tracked, tuple(given), _MAX_TRACKED)
             numbers = [total, *(count if bucket <= each else 0 for each in range(self._width - 1))]
-            _add(read[os.path.basename(file).partition(".")[0]], labels, numbers)
+            _add(read, labels, numbers)
             latest = self._exemplars.get((labels, bucket))
             if run is None or not _TRACE_ID.fullmatch(run):
                 continue
@@ -100,7 +96,8 @@ class _Tally:
                 self._exemplars[labels, bucket] = Exemplar(run, self._in_unit(value), time_ns)
         return read
 
-    def _sql(self, with_exemplars: bool) -> str:
+    def _sql(self, with_exemplars: bool) -> tuple[str, str]:
+        """Build the query: what it selects, and from what."""
         instrument, rows = self._instrument, self._instrument.rows
         labels = "".join(f", nullif(left({sql}, {_LABEL_LENGTH}), '')" for sql in rows.labels.values())
         bucket, latest = "0", "NULL, NULL, NULL"
@@ -112,7 +109,7 @@ class _Tally:
         if instrument.bounds and with_exemplars:
             latest = "arg_max(run, (start_ns, run, v)), arg_max(v, (start_ns, run, v)), max(start_ns)"
         source = f"SELECT *, {instrument.value} AS v FROM {rows.view} WHERE {rows.condition}"
-        return f"SELECT file, {bucket}, sum(v), count(*), {latest}{labels} FROM ({source}) WHERE v >= 0 GROUP BY ALL"
+        return f"{bucket}, sum(v), count(*), {latest}{labels}", f"({source}) WHERE v >= 0"
 
     def _family(self, totals: Totals) -> Family:
         instrument = self._instrument

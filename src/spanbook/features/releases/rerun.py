@@ -14,7 +14,6 @@ from spanbook.features.releases.sample import Sample, draw
 from spanbook.features.shared.filters import RunFilter
 from spanbook.privacy.keys import load_secret
 from spanbook.settings import FILE_NAME, NO_ENDPOINT, Settings
-from spanbook.storage.manifest import Manifest, write_manifest
 from spanbook.storage.store import Store
 
 _STANDARD_ERROR = 2
@@ -36,7 +35,7 @@ class Rerun(Struct):
             self.announce(factor)
         with tempfile.TemporaryDirectory(prefix="spanbook-ablation-") as home:
             # The same prices, privacy and key, so that the runs can be compared.
-            write_manifest(home, Manifest(prices=Store(self.settings).manifest().prices))
+            Store(self.settings).scratch(home).refresh()
             if os.path.isfile(in_store := os.path.join(self.settings.home, FILE_NAME)):
                 shutil.copy(in_store, home)
             variables = {

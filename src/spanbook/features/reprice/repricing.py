@@ -45,7 +45,7 @@ class _Totals(Struct):
 
 def reprice(store: Store, *, apply: bool, progress: Progress) -> Repricing:
     overall, by_name = _Totals(), dict[tuple[str, str], _Totals]()
-    pricer = Pricer(store.prices or store.manifest().prices)
+    pricer = Pricer(store.price_file())
 
     def stale_runs(tables: Snapshot) -> list[tuple[str, int]]:
         stale = _compare(tables.structs("calls", "true"), pricer, overall, by_name)

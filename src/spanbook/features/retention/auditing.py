@@ -51,14 +51,14 @@ def audit(store: Store, reference: str | None, earlier_head: str | None, limit: 
 
 def _in_order(snapshot: Snapshot) -> Iterator[AuditRow]:
     """A stretch at a time, to bound each sort. The first and last are open, so that a forged number is still met."""
-    pruned, stored = snapshot.manifest.audit.pruned, snapshot.rows("SELECT count(*) FROM audit")[0][0]
+    pruned, stored = snapshot.status.audit.pruned, snapshot.rows("SELECT count(*) FROM audit")[0][0]
     edges = range(pruned + _ENTRIES_AT_ONCE, pruned + stored, _ENTRIES_AT_ONCE)
     for after, until in pairwise((-_LARGEST, *edges, _LARGEST)):
         yield from snapshot.structs("audit", f"number > {after} AND number <= {until} ORDER BY number")
 
 
 def _verify(snapshot: Snapshot, keyed_run: str | None, earlier_head: str | None, limit: int) -> Audit:
-    chain, problems = snapshot.manifest.audit, []
+    chain, problems = snapshot.status.audit, []
     number, previous = chain.pruned, chain.base
     entries = recorded_pruning = 0
     has_earlier_head = earlier_head in (None, chain.base)
@@ -72,7 +72,7 @@ def _verify(snapshot: Snapshot, keyed_run: str | None, earlier_head: str | None,
         recorded_pruning = entry.count if entry.event == PRUNED else recorded_pruning
         has_earlier_head |= entry.hash == earlier_head
     if (number, previous) != (chain.length, chain.head):
-        problems.append(f"the trail ends at entry {number}, which is not the end that the manifest holds")
+        problems.append(f"the trail ends at entry {number}, which is not the end that the store has on record")
     if recorded_pruning != chain.pruned:
         problems.append(f"it starts after entry {chain.pruned}, but no entry records that pruning")
     if not has_earlier_head:

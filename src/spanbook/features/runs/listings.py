@@ -110,7 +110,7 @@ class LogList(Struct):
     notes: list[str] = []
 
 
-# An open list asks again every two seconds. A segment never changes, except that more of its runs may die.
+# An open list asks again every two seconds.
 _newest: dict[object, list[RunEntry]] = {}
 
 
@@ -119,7 +119,7 @@ def list_runs(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = NEWE
     is_plain = where == RunFilter() and sort == NEWEST
     likely, total = holding_latest(snapshot, offset + limit) if is_plain else (snapshot, None)
     if total is not None:
-        key = (limit, offset, *((segment.name, len(segment.dead)) for segment in likely.manifest.segments))
+        key = (limit, offset, likely.revision("runs"))
         entries = _newest.get(key) or _entries(likely, where, limit, sort, offset)
         _newest = {key: entries}
         return RunList(entries, total)
@@ -137,10 +137,9 @@ def _entries(snapshot: Snapshot, where: RunFilter, limit: int, sort: str, offset
 
 def chosen_runs(snapshot: Snapshot, choice: str, parameters: Parameters) -> list[RunEntry]:
     """`choice` is a condition with its ORDER BY and LIMIT. Choosing first spares reading every column of every run."""
-    chosen = snapshot.rows(f"SELECT run, file FROM runs WHERE {choice}", parameters)
-    holders = snapshot.within(snapshot.segments_of({file for _, file in chosen}))
-    rows = {row.run: row for row in holders.structs("runs", one_of("run", (run for run, _ in chosen)))}
-    return [run_entry(rows[run]) for run, _ in chosen]
+    run_ids, tables = snapshot.choose_runs("runs", choice, parameters)
+    rows = {row.run: row for row in tables.structs("runs", one_of("run", run_ids))}
+    return [run_entry(rows[run_id]) for run_id in run_ids]
 
 
 def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = NEWEST, offset: int = 0) -> SessionList:

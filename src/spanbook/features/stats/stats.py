@@ -63,7 +63,7 @@ def _run_groups(grouping: Grouping, objective_ms: float | None) -> list[RunGroup
     groups = basic_groups(grouping, objective_ms)
     for key, first_token in busiest_routes(grouping, sum(group.llm_calls for group in groups.values())).items():
         groups[key].ttft = first_token
-    if any("scores" in segment.rows for segment in grouping.snapshot.manifest.segments):
+    if grouping.snapshot.most_rows("scores"):
         _add_scores(grouping, groups)
     return list(groups.values())
 
