@@ -116,7 +116,7 @@ def test_a_manifest_that_cannot_be_trusted_costs_no_segment_and_no_journal(damag
 def test_a_journal_from_a_newer_version_is_refused_and_kept(pending, home, cli):
     pending()
     [path] = home.glob("journal/*.jsonl")
-    path.write_bytes(newer := path.read_bytes().replace(b'"version":1', b'"version":2', 1))
+    path.write_bytes(newer := path.read_bytes().replace(b'"version":2', b'"version":3', 1))
     assert "newer Spanbook; upgrade" in cli.error("runs")
     assert path.read_bytes() == newer
 

@@ -6,7 +6,6 @@ import signal
 from contextlib import ExitStack
 from random import Random
 
-import msgspec
 import pytest
 from support.fleet import KEY, contents, open_store
 from support.server import Server, eventually, protobuf
@@ -14,7 +13,7 @@ from support.spans import TRACE, chat, healthy_run, hex_id, tool, write_otlp
 from support.traffic import World
 
 from spanbook.errors import Unavailable
-from spanbook.journal.format import VERSION, Header
+from spanbook.journal.format import VERSION, Header, entry_lines
 from spanbook.journal.synced import SyncedJournal
 
 
@@ -118,7 +117,7 @@ def test_a_collector_takes_over_its_homes_journal_and_leaves_the_others_time_bef
     collector, one_server, tmp_path
 ):
     earlier = SyncedJournal(str(tmp_path / "a"), Header(VERSION, {}, "", "otlp"), "embedded")
-    earlier.append([msgspec.json.Encoder().encode_lines(healthy_run())]).result()
+    earlier.append([entry_lines(healthy_run())]).result()
     earlier.close()
     server = collector("a", SPANBOOK_STORE=one_server, SPANBOOK_TAIL_SAMPLE="0", SPANBOOK_TAIL_SLOW="1h")
     server.api("runs")

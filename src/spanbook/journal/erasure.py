@@ -57,7 +57,7 @@ def _erase(path: str, limit: int, is_gone: Callable[[Record], bool]) -> bool:
 
 def _record_in(line: bytes) -> Record | None:
     try:
-        record = _decode(line)
+        record = _decode(line.lstrip(b"0123456789"))  # whatever its checksum says
     except (ValueError, RecursionError):
         # A span that a crash tore still begins with its trace id.
         trace_id = line.partition(b'"trace_id":"')[2].partition(b'"')[0]

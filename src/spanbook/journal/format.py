@@ -1,14 +1,22 @@
-"""A writer holds a lock on `<writer>.lock` and appends JSON Lines to `<writer>.<number>.jsonl`."""
+"""The names and lines of journal files.
+
+A writer holds a lock on `<writer>.lock` and appends to `<writer>.<number>.jsonl`: a header, then a record a line.
+Each record's JSON follows the CRC-32 of the rest of its line, in decimal. Version 1 had no checksums.
+"""
 
 import os
+from collections.abc import Iterable
+from zlib import crc32
 
-from msgspec import Struct
+from msgspec import Struct, json
 
-from spanbook.model.records import Attributes
+from spanbook.model.records import Attributes, Record
 
-VERSION = 1
+VERSION = 2
 # Marks a span that another sends to the same destination: the program's own exporter, or else `spanbook run`.
 SENT_BY_PROGRAM = "spanbook.sent_by_program"
+
+encode = json.Encoder().encode
 
 
 class Header(Struct, tag="header"):
@@ -21,7 +29,7 @@ class Header(Struct, tag="header"):
 
 
 class Loss(Struct, tag="loss"):
-    """Stands in for records that could not be written."""
+    """The number of records that could not be written."""
 
     records: int
 
@@ -31,6 +39,31 @@ class Access(Struct, tag="access"):
 
     run: str
     time_ns: int
+
+
+Entry = Record | Loss | Access
+
+
+def entry_lines(entries: Iterable[Entry]) -> bytes:
+    """Encode entries as lines, each with its checksum."""
+    return b"".join([encode(crc32(line := encode(entry) + b"\n")) + line for entry in entries])
+
+
+def is_intact(line: bytes) -> bool:
+    """Whether a line matches its checksum."""
+    start = line.find(b"{")
+    return line[:start] == encode(crc32(line[start:]))
+
+
+def header_line(header: Header) -> bytes:
+    """Encode a header. Its checksum is its last field, so that any release can parse the line and see the version."""
+    fields = encode(header)[:-1]
+    return b'%b,"checksum":%d}\n' % (fields, crc32(fields))
+
+
+def is_intact_header(line: bytes) -> bool:
+    fields, _, rest = line.rpartition(b',"checksum":')
+    return rest == b"%d}\n" % crc32(fields)
 
 
 def journal_folder(home: str) -> str:

@@ -11,7 +11,19 @@ import msgspec
 
 from spanbook.errors import SpanbookError
 from spanbook.files import is_locked
-from spanbook.journal.format import VERSION, Access, Header, Loss, is_for, journal_folder, lock_path, writer_of
+from spanbook.journal.format import (
+    VERSION,
+    Access,
+    Entry,
+    Header,
+    Loss,
+    is_for,
+    is_intact,
+    is_intact_header,
+    journal_folder,
+    lock_path,
+    writer_of,
+)
 from spanbook.model.ranges import check_ranges
 from spanbook.model.records import LATEST_TIME_NS, Log, Record, Score, Span
 
@@ -19,6 +31,8 @@ from spanbook.model.records import LATEST_TIME_NS, Log, Record, Score, Span
 Cursors = Mapping[str, int]
 
 _decode = msgspec.json.Decoder(Span | Log | Score | Loss | Access).decode
+# Replaces a damaged header, since the records are still worth having. Those that have a checksum must still match it.
+_UNKNOWN_HEADER = Header(1, {}, "", "sdk")
 
 
 class Batch(msgspec.Struct):
@@ -38,7 +52,7 @@ def closed(names: list[str]) -> list[str]:
     return names[:-2]
 
 
-def _check(line: Record | Loss | Access) -> None:
+def _check(line: Entry) -> None:
     if not isinstance(line, (Loss, Access)):
         check_ranges(line)
     elif not 0 <= (line.records if isinstance(line, Loss) else line.time_ns) < LATEST_TIME_NS:
@@ -46,9 +60,13 @@ def _check(line: Record | Loss | Access) -> None:
 
 
 def read_lines(lines: Iterable[bytes], header: Header, writer: str, batch: Batch) -> None:
-    """Add a writer's lines to the batch."""
+    """Add a writer's lines, each with its newline, to the batch. Damaged ones are skipped and counted."""
     for line in lines:
         try:
+            if is_intact(line):
+                line = line[line.find(b"{") :]
+            elif header.version > 1:
+                raise ValueError("the checksum does not match")
             record = _decode(line)
             _check(record)
         except (ValueError, RecursionError):
@@ -152,14 +170,17 @@ class Journal:
         writer, data, header = writer_of(name), b"", None
         with suppress(FileNotFoundError), open(os.path.join(self.folder, name), "rb") as file:
             header = self._read_header(file)
+            batch.damaged += header is _UNKNOWN_HEADER and not batch.cursors[name]
             start = file.seek(max(batch.cursors[name], file.tell()))
             data = file.read(max_bytes) + file.readline()
         if header is None:
             return 0
         # A last line without its newline is still being written, or was torn by a crash.
         whole = data.rfind(b"\n") + 1
+        if is_intact(data[whole:-1] + b"\n"):  # or it is complete, and the newline itself is damaged
+            whole = len(data)
         batch.cursors[name] = start + whole
-        read_lines(data[:whole].splitlines(), header, writer, batch)
+        read_lines(data[:whole].splitlines(keepends=True), header, writer, batch)
         return whole
 
     def _read_header(self, file: BinaryIO) -> Header | None:
@@ -168,8 +189,8 @@ class Journal:
             return None
         try:
             header = msgspec.json.decode(line, type=Header)
-        except msgspec.DecodeError:
-            return Header(VERSION, {}, "", "sdk")  # the records are still worth having
+        except ValueError:
+            return _UNKNOWN_HEADER
         if header.version > VERSION:
             raise SpanbookError(f"{file.name} was written by a newer Spanbook; upgrade to read it")
-        return header
+        return header if header.version == 1 or is_intact_header(line) else _UNKNOWN_HEADER

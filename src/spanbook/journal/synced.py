@@ -7,10 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
-import msgspec
-
 from spanbook.files import locked, make_folder, open_private, sync
-from spanbook.journal.format import Header, collector_name, file_name, journal_folder, lock_path
+from spanbook.journal.format import Header, collector_name, file_name, header_line, journal_folder, lock_path
 
 
 class SyncedJournal:
@@ -19,7 +17,7 @@ class SyncedJournal:
     def __init__(self, home: str, header: Header, store_tag: str) -> None:
         self._store_tag = store_tag
         self._home = home
-        self._header = msgspec.json.encode(header) + b"\n"
+        self._header = header_line(header)
         self._waiting: deque[tuple[Sequence[bytes], Future[None]]] = deque()
         self._thread = ThreadPoolExecutor(1, "journal")
         self._held = ExitStack()

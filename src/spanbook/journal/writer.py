@@ -6,13 +6,25 @@ from collections.abc import Callable
 from contextlib import suppress
 from os import lseek
 from weakref import WeakSet
+from zlib import crc32
 
 import msgspec
 
 from spanbook.descriptors import AppendedFile, HeldLock, append_to
 from spanbook.files import APPEND, is_locked, make_folder, sync
-from spanbook.journal.format import Access, Header, Loss, file_name, journal_folder, lock_path, outbox_folder
-from spanbook.model.records import Record, Span
+from spanbook.journal.format import (
+    Entry,
+    Header,
+    Loss,
+    encode,
+    entry_lines,
+    file_name,
+    header_line,
+    journal_folder,
+    lock_path,
+    outbox_folder,
+)
+from spanbook.model.records import Span
 
 # A folded file is deleted once its writer has moved on, so this bounds what a long-lived process leaves behind.
 ROTATE_BYTES = 16 * 1024 * 1024
@@ -45,7 +57,7 @@ class JournalWriter:
         self._outbox = destination and outbox_folder(home, destination)
         self._on_drop = on_drop
         self._folder = journal_folder(home)
-        self._header = _encode_lines((header,))
+        self._header = header_line(header)
         self._number = 0
         self._lock: HeldLock | None = None
         self._file: AppendedFile | None = None
@@ -55,7 +67,7 @@ class JournalWriter:
         self._diverted = 0
         self._closed = False
         # While the slow path runs, what a signal handler or a finaliser records on the same thread.
-        self._deferred: list[Record | Loss | Access] | None = None
+        self._deferred: list[Entry] | None = None
         self._mutex = RLock()
         _writers.add(self)
 
@@ -63,12 +75,13 @@ class JournalWriter:
         with suppress(Exception):  # at exit, this module's names may be gone already
             self.close()
 
-    def append(self, record: Record | Loss | Access) -> None:
+    def append(self, record: Entry) -> None:
         file = self._file
         try:
-            # The start of `is_ours` is spelt out, since a call is a measurable share of a span.
+            # `entry_lines` and the start of `is_ours` are spelt out, since a call is a measurable share of a span.
             if file is not None and self._room > 0 and (lseek(file.number, 0, 1) == file.mark or file.is_ours()):
                 line = _encode_lines((record,))
+                line = encode(crc32(line)) + line
                 size = append_to(file.number, line, 0)
                 self._room -= size
                 if size < len(line):
@@ -109,7 +122,7 @@ class JournalWriter:
         self._mutex = RLock()  # the fork may have caught another thread holding the old one
         self.close()
 
-    def _append_slowly(self, record: Record | Loss | Access) -> None:
+    def _append_slowly(self, record: Entry) -> None:
         if (before := self.before_append) is not None:
             before()
         with self._mutex:
@@ -122,17 +135,17 @@ class JournalWriter:
             finally:
                 self._deferred = None
         if failure is not None:
-            self._fail(_encode_lines((record,)), failure)
+            self._fail(entry_lines((record,)), failure)
         for each in deferred:
             self.append(each)
 
-    def _write_to_ready_file(self, record: Record | Loss | Access) -> OSError | None:
+    def _write_to_ready_file(self, record: Entry) -> OSError | None:
         try:
             dropped, file = self.dropped, self._ready_file()
             # A run counts what was dropped before it ends, which is too early for what has only now come to light.
             if isinstance(record, Span) and record.kind == "run" and record.end_ns is not None:
                 record.dropped += self.dropped - dropped
-            line = _encode_lines((record,))
+            line = entry_lines((record,))
             self._room -= len(line)
             self._write_whole(file, line)
         except OSError as error:
@@ -149,7 +162,7 @@ class JournalWriter:
             file, size = self._start_file(), 0
         if self._unreported:
             # The first newline ends the line that the failed write may have left torn.
-            self._write_whole(file, b"\n" + _encode_lines((Loss(self._unreported),)))
+            self._write_whole(file, b"\n" + entry_lines((Loss(self._unreported),)))
             # From here on the store has a gap, whatever became of the lines that were diverted.
             self.dropped += self._diverted
             self._unreported = self._diverted = 0

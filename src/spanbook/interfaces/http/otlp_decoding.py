@@ -13,6 +13,7 @@ from spanbook.ingest.dialects.translate import translate_records
 from spanbook.interfaces.http import limits
 from spanbook.interfaces.http.limits import MIB, too_large
 from spanbook.interfaces.http.signals import Export
+from spanbook.journal.format import entry_lines
 from spanbook.model.records import UNREADABLE_SCORE, Attributes, Record, Score, Span, run_of
 from spanbook.model.wording import counted
 from spanbook.otlp.from_json import SIGNAL_KEYS
@@ -35,7 +36,6 @@ _METRICS_NOTE = "metrics are accepted but not stored: Spanbook works out its own
 _RUN_IS_FULL = f"its run is past the limit of {limits.RUN_SPANS:,} spans"
 
 _SIGNAL_KEY = re.compile("|".join(SIGNAL_KEYS).encode())
-_encoder = msgspec.json.Encoder()
 
 
 class Admitted(msgspec.Struct):
@@ -82,16 +82,14 @@ class Admission:
         records = _within_limits(decoded.records, len(data), rejections, admitted.warnings)
         size = 0
         for first in range(0, len(records), _CHUNK):
-            admitted.lines.append(
-                _encoder.encode_lines(self._pass(records[first : first + _CHUNK], rejections, admitted))
-            )
+            admitted.lines.append(entry_lines(self._pass(records[first : first + _CHUNK], rejections, admitted)))
             if (size := size + len(admitted.lines[-1])) > limits.STORED_BYTES:
                 raise too_large(f"its records, each with its resource, take over {limits.STORED_BYTES // MIB} MiB")
         admitted.reasons.update(self._redactor.first_line(each.reason) for each in rejections)
         if gaps := [self._redactor.record(gap) for each in rejections if (gap := each.gap())]:
-            admitted.lines.append(_encoder.encode_lines(gaps))
+            admitted.lines.append(entry_lines(gaps))
         if self._refusal_logs:
-            admitted.lines.append(_encoder.encode_lines(self._refusal_logs))
+            admitted.lines.append(entry_lines(self._refusal_logs))
             admitted.warnings.add("content was not kept, for lack of room; see `spanbook doctor`")
             self._refusal_logs = []
         self._content.sync(self._recorded)
@@ -187,7 +185,7 @@ def _size(value: object) -> int:
     try:
         return len(msgspec.msgpack.encode(value))
     except OverflowError:  # an integer past 64 bits
-        return len(_encoder.encode(value))
+        return len(msgspec.json.encode(value))
 
 
 def _rejection(record: Record, reason: str) -> Rejection:
