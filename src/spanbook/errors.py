@@ -1,5 +1,5 @@
 class SpanbookError(Exception):
-    """Bad input or usage. The message is one line that names the cause and, where there is one, the mend."""
+    """Bad input or usage. The message is one line that names the cause and, where there is one, the fix."""
 
 
 class NotFound(SpanbookError):
@@ -11,5 +11,5 @@ class Unavailable(SpanbookError):
 
 
 def safe_cause(error: Exception) -> str:
-    """For a warning. The text of any exception but the system's may quote data that has not passed the gate."""
+    """Describe an error for a warning. Only an OSError's text is used, since others may quote unredacted data."""
     return str(error) if isinstance(error, OSError) else type(error).__name__

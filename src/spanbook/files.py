@@ -36,7 +36,7 @@ def sync(path: str | os.PathLike[str]) -> None:
 
 
 def replace_file(path: str, data: bytes, *, synced: bool = True) -> None:
-    """Readers see the old file or the new one. If `synced`, so does a machine that has lost power. One writer only."""
+    """Replace a file atomically and, if `synced`, durably. Only one process may write it at a time."""
     with open(f"{path}.new", "wb", opener=open_private) as file:
         file.write(data)
         if synced:
@@ -78,7 +78,7 @@ def is_locked(path: str) -> bool:
 
 @contextmanager
 def locked(path: str | os.PathLike[str], *, shared: bool = False, wait: bool = True) -> Iterator[bool]:
-    """Hold a lock for the length of a block, and say whether it was had."""
+    """Hold a lock for the length of a block, and yield whether it was taken."""
     descriptor = open_private(path, os.O_RDONLY | os.O_CREAT)
     try:
         yield take_lock(descriptor, shared=shared, wait=wait)
@@ -88,7 +88,7 @@ def locked(path: str | os.PathLike[str], *, shared: bool = False, wait: bool = T
 
 @contextmanager
 def locked_if_possible(path: str | os.PathLike[str], *, shared: bool = False) -> Iterator[None]:
-    """For a reader. Where the lock's file is absent and cannot be made, nobody is writing either."""
+    """Hold a reader's lock, or go on without it if its file cannot be made: then nobody is writing either."""
     with ExitStack() as stack:
         try:
             stack.enter_context(locked(path, shared=shared))

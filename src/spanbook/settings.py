@@ -99,7 +99,7 @@ def has_endpoint(settings: Settings) -> bool:
 
 
 def age_ns(text: str) -> int | None:
-    """An age such as `90m` or `7d`. None if the text is not one."""
+    """Parse an age such as `90m` or `7d`. None if the text is not one."""
     age = re.fullmatch(r"(\d{1,6})([smhdw])", text)
     return int(age[1]) * _AGE_UNITS[age[2]] if age else None
 
@@ -167,8 +167,8 @@ def _from_file(path: str) -> dict[str, Any]:
     for name, value in values.items():
         if name not in _NAMES:
             meant = _closest(name.lower(), _NAMES)
-            mend = f"did you mean `{meant}`?" if meant else f"the settings are {', '.join(_NAMES)}"
-            raise SpanbookError(f"unknown setting `{name}` in {path}; {mend}")
+            hint = f"did you mean `{meant}`?" if meant else f"the settings are {', '.join(_NAMES)}"
+            raise SpanbookError(f"unknown setting `{name}` in {path}; {hint}")
         if name in _PATHS and isinstance(value, str):
             values[name] = os.path.join(os.path.dirname(path), os.path.expanduser(value))
     return values

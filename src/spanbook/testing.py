@@ -29,7 +29,7 @@ class Capture:
         self._store = Store(Settings(home=home, prices=prices), clock.time_ns)
 
     def spans(self) -> list[Span]:
-        """In order of their start."""
+        """The spans so far, in order of their start."""
         return self._read("spans", "start_ns, span_id")
 
     def logs(self) -> list[Log]:

@@ -44,8 +44,8 @@ class Siblings:
     def values(self, level: str) -> list[Hashable]:
         return [getattr(branch, level) for branch in self.branches]
 
-    def steady_order(self) -> list[int]:
-        """The positions, with those that all ran at once sorted by key, so that a race does not decide it."""
+    def stable_order(self) -> list[int]:
+        """The positions in time order, with concurrent spans sorted by key, so that a race does not decide it."""
         groups, group, first_end = [], 0, -math.inf
         for start, end in zip(self.starts, self.ends, strict=True):
             group, first_end = (group, min(first_end, end)) if start < first_end else (group + 1, end)
@@ -53,7 +53,7 @@ class Siblings:
         return sorted(range(len(groups)), key=lambda each: (groups[each], str(self.branches[each].key)))
 
     def racing(self) -> set[int]:
-        """Those that ran beside another with the same key."""
+        """The positions of the spans that overlapped in time with another of the same key."""
         found: set[int] = set()
         last_to_end: dict[Hashable, int] = {}
         for position, branch in enumerate(self.branches):
@@ -66,7 +66,7 @@ class Siblings:
 
     @cached_property
     def parts(self) -> list[dict[Hashable, float]]:
-        """For each branch, what its children would count if another branch had the same."""
+        """For each branch, the weight that its children add if the other branch has the same ones."""
         parts: list[dict[Hashable, float]] = [defaultdict(float) for _ in self.branches]
         for counts, children in zip(parts, self._children, strict=True):
             for child in children:
@@ -80,7 +80,7 @@ class Alignment(Struct):
     # From old positions to new ones.
     pairs: dict[int, int]
     # The old positions of those that were paired out of their order.
-    strays: set[int] = set()
+    out_of_order: set[int] = set()
 
 
 def align(old: Siblings, new: Siblings) -> Alignment:
@@ -90,7 +90,7 @@ def align(old: Siblings, new: Siblings) -> Alignment:
     Any other is added or removed.
     """
     if old.values("shape") == new.values("shape"):
-        # Nothing was inserted, so an answer that now comes at another turn is a change of content, and no move.
+        # Nothing was inserted, so an answer that now comes at another position is a change of content, and no move.
         in_order = {position: position for position in range(len(old.branches))}
     else:
         in_order = dict(_in_order(old, new))
@@ -108,18 +108,18 @@ def align(old: Siblings, new: Siblings) -> Alignment:
     olds, news = [a for a in in_order if a not in pairs], [b for b in in_order.values() if b not in taken]
     pairs.update(_between(_Bounds(old, new, {}), old, new, "key", olds, news))
 
-    strays, taken = set(), set(pairs.values())
+    out_of_order, taken = set(), set(pairs.values())
     for level in ("work", "shape", "key"):
         for a, b in unique_in_both(old.values(level), new.values(level)):
             if a not in pairs and b not in taken:
                 pairs[a] = b
                 taken.add(b)
-                strays.add(a)
-    return Alignment(pairs, strays)
+                out_of_order.add(a)
+    return Alignment(pairs, out_of_order)
 
 
 def _in_order(old: Siblings, new: Siblings) -> Iterator[Pair]:
-    old_order, new_order = old.steady_order(), new.steady_order()
+    old_order, new_order = old.stable_order(), new.stable_order()
     olds, news = [old.branches[each] for each in old_order], [new.branches[each] for each in new_order]
     shapes = Counter(old.values("shape") + new.values("shape"))
 
@@ -156,7 +156,7 @@ class _Bounds:
 
 
 def _between(bounds: _Bounds, old: Siblings, new: Siblings, level: str, olds: list[int], news: list[int]) -> list[Pair]:
-    """Pair those that are equal at this level, first with first, within the bounds."""
+    """Pair spans that are equal at this level, in order of start, within the bounds."""
     waiting: dict[Hashable, deque[int]] = defaultdict(deque)
     for position in sorted(news, key=new.starts.__getitem__):
         waiting[getattr(new.branches[position], level)].append(position)

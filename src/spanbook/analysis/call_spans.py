@@ -36,12 +36,12 @@ def is_inferred(span: Span) -> bool:
 
 
 def is_witness(tool: Span) -> bool:
-    """Whether it was made around the tool itself, by code that says whether the tool failed."""
+    """Whether a span was made around the tool itself, by code that reports whether the tool failed."""
     if is_inferred(tool) or attrs.FAILURE_INFERRED in tool.attributes:
         return False
     return tool.scope == OWN_SCOPE or tool.status == "error" or tool.attributes.get(attrs.TOOL_OK) is not None
 
 
 def source_of(span: Span) -> tuple[str, int]:
-    """Equal for spans that one instrumentation made in one way."""
+    """Identify a span's source: the result is equal for spans that one instrumentation made in one way."""
     return span.scope, nearness(span)

@@ -1,9 +1,9 @@
-"""A run's model, tool and retrieval calls, each once."""
+"""Finds a run's model, tool and retrieval calls, each once however many spans describe it."""
 
 from msgspec import Struct, structs
 
 from spanbook.analysis.call_spans import Copies, Group, has_failed, is_inferred, is_witness, nearness, provider_id
-from spanbook.analysis.detached_spend import Strays
+from spanbook.analysis.detached_spend import DetachedSpend
 from spanbook.analysis.duplicate_ids import best_usage, call_key, with_splits
 from spanbook.analysis.grouping import group_calls
 from spanbook.analysis.tree import NO_PARENT, Tree
@@ -34,7 +34,7 @@ class Call(Struct, gc=False):
     span: Span
     number: int
     start_ns: int
-    # Those of all its copies, the nearest to the wire winning.
+    # The merged attributes of all its spans. The span nearest the wire wins.
     attributes: Attributes
     # The number of the agent that made it. Sub-agents have conversations of their own.
     lane: int
@@ -69,7 +69,7 @@ class Call(Struct, gc=False):
 
     @property
     def is_billable(self) -> bool:
-        """A request that the provider refused has no usage to miss."""
+        """Whether it can have been billed. A request that the provider refused cannot, so it lacks no usage."""
         return self.last_usage is not None or (as_count(self.attributes.get(attrs.HTTP_STATUS)) or 0) < 400
 
     @property
@@ -119,7 +119,7 @@ def find_calls(tree: Tree) -> tuple[list[Call], list[Mismatch]]:
 
 def _call(tree: Tree, usages: dict[int, Usage], lanes: list[int], group: Group, kind: str = "") -> Call:
     spans = tree.spans
-    number, span = _speaker(spans, group[-1])
+    number, span = _main_span(spans, group[-1])
     attributes, usage, failed = _combine(tree, usages, group[-1])
     kind = kind or span.kind
     call = Call(kind, span.name, span, number, span.start_ns, attributes, lanes[number], failed)
@@ -141,7 +141,7 @@ def _call(tree: Tree, usages: dict[int, Usage], lanes: list[int], group: Group, 
     return call
 
 
-def _speaker(spans: list[Span], copies: Copies) -> tuple[int, Span]:
+def _main_span(spans: list[Span], copies: Copies) -> tuple[int, Span]:
     """The span that stands for an attempt: the outermost of those farthest from the wire that saw it begin."""
     if len(copies) == 1:
         return copies[0], spans[copies[0]]
@@ -182,7 +182,7 @@ def _combine(tree: Tree, usages: dict[int, Usage], copies: Copies) -> tuple[Attr
 def _add_retries(call: Call, tree: Tree, usages: dict[int, Usage], group: Group) -> None:
     retried = []
     for copies in group:
-        _, span = _speaker(tree.spans, copies)
+        _, span = _main_span(tree.spans, copies)
         # Copies may each report the same retries, so those of the best informed one count.
         events = max(
             ([event for event in tree.spans[number].events if event.name == attrs.RETRY_EVENT] for number in copies),
@@ -229,13 +229,13 @@ def _check_totals(
             own[call.number] *= call.attributes.get(attrs.OPERATION) != "embeddings"
             unsure[call.number] = usage is None or not usage.is_whole
     alone = []
-    strays = Strays(tree, {call.number for call in calls if call.kind == "llm"}, totals) if tree.orphans else None
+    lost = DetachedSpend(tree, {call.number for call in calls if call.kind == "llm"}, totals) if tree.orphans else None
     for number in reversed(range(len(spans))):
         span, counted = spans[number], inside[number]
         if number in totals:
             reported = usages[number].known_tokens
             # While a parent is missing, the calls that a total repeats may be hanging elsewhere.
-            if counted is None and reported and _may_be_a_call(span) and not (strays and strays.may_lie_in(number)):
+            if counted is None and reported and _may_be_a_call(span) and not (lost and lost.may_lie_in(number)):
                 alone.append(number)
                 inside[number] = own[number] = reported
             elif counted is not None and not (

@@ -24,7 +24,7 @@ class CriticalPath(Struct, gc=False):
 
 
 def find_critical_path(tree: Tree, work: list[Work]) -> CriticalPath:
-    """Work follows what it says that it depends on. If it does not say, it follows whatever had ended."""
+    """Find the longest chain of work. Work follows its `depends_on` or, without one, whatever had ended before it."""
     outermost = sorted([each for each in work if each.outer == NO_PARENT], key=_END_ORDER)
     position_of = {each.number: position for position, each in enumerate(outermost)} if tree.dependencies else {}
     ends = [each.end_ns for each in outermost]

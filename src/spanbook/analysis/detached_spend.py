@@ -6,7 +6,7 @@ from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.model.records import END_OF_TIME_NS
 
 
-class Strays:
+class DetachedSpend:
     """The model calls, and the spans that report a total, that lie under a missing span."""
 
     def __init__(self, tree: Tree, calls: set[int], totals: set[int]) -> None:
@@ -16,23 +16,23 @@ class Strays:
         for number, parent in enumerate(tree.parents):
             own = tree.spans[number].parent_id if number in orphans else None
             self._gaps.append(own if parent == NO_PARENT else self._gaps[parent])
-        self._strays = sorted((each for each in calls | totals if self._gaps[each] is not None), key=self._order)
-        # For each stray, the position of the next one under another missing span.
-        self._next_apart = [len(self._strays)] * len(self._strays)
-        for at in reversed(range(len(self._strays) - 1)):
-            is_apart = self._gaps[self._strays[at]] != self._gaps[self._strays[at + 1]]
+        self._detached = sorted((each for each in calls | totals if self._gaps[each] is not None), key=self._order)
+        # For each detached span, the position of the next one under another missing span.
+        self._next_apart = [len(self._detached)] * len(self._detached)
+        for at in reversed(range(len(self._detached) - 1)):
+            is_apart = self._gaps[self._detached[at]] != self._gaps[self._detached[at + 1]]
             self._next_apart[at] = at + 1 if is_apart else self._next_apart[at + 1]
 
     def may_lie_in(self, number: int) -> bool:
-        """Whether one began during a span. What is under the same missing span as that one cannot be inside it."""
-        at = bisect_right(self._strays, self._order(number), key=self._order)
-        if at < len(self._strays) and self._gaps[self._strays[at]] == self._gaps[number]:
+        """Whether a detached call or total began during a span, and so may belong in it. Its own branch is ignored."""
+        at = bisect_right(self._detached, self._order(number), key=self._order)
+        if at < len(self._detached) and self._gaps[self._detached[at]] == self._gaps[number]:
             at = self._next_apart[at]
         end_ns = self._spans[number].end_ns or END_OF_TIME_NS
-        return at < len(self._strays) and self._spans[self._strays[at]].start_ns < end_ns
+        return at < len(self._detached) and self._spans[self._detached[at]].start_ns < end_ns
 
     def _order(self, number: int) -> tuple[int, bool, int, bool, int]:
-        """The outer first, and strictly, so that two totals never each give way to the other."""
+        """A sort key that puts outer spans first. It has no ties, so two totals never each give way to the other."""
         span = self._spans[number]
         end_ns = span.end_ns or END_OF_TIME_NS
         return span.start_ns, number in self._calls, -end_ns, self._gaps[number] is not None, number

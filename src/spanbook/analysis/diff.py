@@ -91,7 +91,7 @@ def roots_of(run: Run) -> list[Node]:
             nodes[call.number].batch = batch
     for node in reversed(nodes):
         facts, below = node.facts, node.children
-        _number(below)
+        _label_siblings(below)
         node.size += sum(child.size for child in below)
         node.shape = hash((node.key, *sorted(child.shape for child in below)))
         node.work = hash((node.key, *map(facts.get, (*_INPUTS, "decision")), *sorted(child.work for child in below)))
@@ -102,13 +102,13 @@ def roots_of(run: Run) -> list[Node]:
 
 
 def diff(before: list[Node], after: list[Node]) -> list[Row]:
-    """Both runs as one tree, depth first."""
+    """Merge two runs into one tree of rows, depth first, each with its changes."""
     heads = [[node for node in side if node.span.kind in ("run", "agent")] for side in (before, after)]
     if all(len(each) == 1 for each in heads):
         # The user named these two, so they are compared even if the program was renamed.
         heads[1][0].key = heads[0][0].key
-    _number(before)
-    _number(after)
+    _label_siblings(before)
+    _label_siblings(after)
     rows = []
     pending: list[tuple[Node | None, Node | None, tuple[str, ...], int, list[SpanChange]]] = [
         (old, new, (), 0, []) for old, new in reversed(_merged(before, after, _align(before, after).pairs))
@@ -134,7 +134,7 @@ def diff(before: list[Node], after: list[Node]) -> list[Row]:
 
 
 def differences_in_time(rows: list[Row]) -> Iterator[tuple[Row, SpanChange | None]]:
-    """Each added or removed span and each change. What came of a span follows all that happened within it."""
+    """Each added or removed span and each change, in time order. A span's outcome follows all that is inside it."""
     unfinished: list[Row] = []
     for row in (*rows, None):
         while unfinished and (row is None or unfinished[-1].depth >= row.depth):
@@ -158,7 +158,7 @@ def _facts(span: Span, known: Attributes) -> dict[str, Any]:
     return facts
 
 
-def _number(siblings: list[Node]) -> None:
+def _label_siblings(siblings: list[Node]) -> None:
     seen: Counter[str] = Counter()
     for node in siblings:
         seen[node.span.name] += 1
@@ -174,7 +174,7 @@ def _align(olds: list[Node], news: list[Node]) -> Alignment:
 
 
 def _periods(siblings: list[Node]) -> list[tuple[float, float]]:
-    """When each may be taken to have run: a batch as one, and one on another clock than most at any time."""
+    """The period in which each sibling ran. A batch shares one, and a span on another clock overlaps all the others."""
     batches: dict[int, tuple[int, int]] = {}
     for node in siblings:
         if node.batch is not None:
@@ -206,9 +206,9 @@ def _unordered(first: Node, second: Node) -> bool:
 
 
 def _moves(olds: list[Node], news: list[Node], alignment: Alignment) -> Iterator[tuple[Node, SpanChange]]:
-    """Siblings of which one ended before the other began in both runs, but the other way round."""
+    """Find siblings that swapped places: one ended before the other began in both runs, but the other way round."""
     matched = [(olds[old], news[new]) for old, new in sorted(alignment.pairs.items())]
-    strays = {olds[old] for old in alignment.strays}
+    out_of_order = {olds[old] for old in alignment.out_of_order}
     by_end = sorted(matched, key=lambda pair: -_end(pair[0]))
     latest: tuple[Node, Node] | None = None
     reported = set()
@@ -220,15 +220,15 @@ def _moves(olds: list[Node], news: list[Node], alignment: Alignment) -> Iterator
             continue
         if _unordered(latest[0], old) or _unordered(latest[1], new):
             continue
-        if old in strays:
+        if old in out_of_order:
             yield new, SpanChange("", "order", f"after {latest[0].label}", f"before {latest[1].label}", structural=True)
-        elif latest not in reported and (latest[0] in strays or latest[0].shape != old.shape):
+        elif latest not in reported and (latest[0] in out_of_order or latest[0].shape != old.shape):
             reported.add(latest)
             yield latest[1], SpanChange("", "order", f"before {old.label}", f"after {new.label}", structural=True)
 
 
 def _merged(olds: list[Node], news: list[Node], pairs: dict[int, int]) -> list[tuple[Node | None, Node | None]]:
-    """In the new run's order, with each removed span after the one that it followed."""
+    """Pairs of old and new siblings in the new run's order, with each removed span after the one that it followed."""
     removed_after: dict[int, list[tuple[Node | None, Node | None]]] = {}
     follows = -1
     for position, old in enumerate(olds):
@@ -260,7 +260,7 @@ def _changes(old: Node, new: Node) -> Iterator[SpanChange]:
 
 
 def _end(node: Node) -> int:
-    """Work that took no time on its source's clock may have been at once with any other of that instant."""
+    """A span's end for ordering. One that took no time lasts a tick, so that it overlaps others of that instant."""
     span = node.span
     return (
         END_OF_TIME_NS

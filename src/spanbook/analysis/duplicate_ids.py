@@ -1,4 +1,4 @@
-"""When two descriptions with the same provider-given id are one call, within a run or across the store."""
+"""Decides whether spans with the same provider-given id are one call, within a run or across the store."""
 
 from collections.abc import Sequence
 from hashlib import blake2b
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class Claim(Struct, gc=False):
-    """One description of a call."""
+    """The id, times and usage that one span or stored row gives for a call."""
 
     key: int
     start_ns: int
@@ -91,7 +91,7 @@ def _may_be_one(claim: Claim, other: Claim) -> bool:
 
 
 def best_usage(ranked: Sequence[Usage | None]) -> int:
-    """Which copy to believe, of those given nearest the wire first.
+    """The index of the usage to believe, among copies sorted nearest the wire first.
 
     The nearest with whole usage wins, unless a farther one agrees on the totals and breaks them down further.
     """
@@ -106,7 +106,7 @@ def best_usage(ranked: Sequence[Usage | None]) -> int:
 
 
 def with_splits(usage: Usage, copies: Sequence[Usage | None]) -> Usage:
-    """One copy may tell how much of the output was reasoning, and another how long its cache writes last."""
+    """Fill in a usage's reasoning and 1-hour cache writes from other copies that agree on the totals."""
     for other in copies:
         if other is not None and other != usage:
             if not usage.reasoning and other.output == usage.output:

@@ -1,4 +1,4 @@
-"""What a run's record lacks that a check needs. The codes are stored in `unchecked`, since spans may be deleted."""
+"""Finds data that a check needs and a run lacks. The codes are stored in `unchecked`, since spans may be deleted."""
 
 from collections import Counter
 

@@ -1,4 +1,4 @@
-"""Which spans describe the same call: nested, side by side, or as its numbered attempts."""
+"""Groups the spans that describe the same call: nested, side by side, or as its numbered attempts."""
 
 from collections import defaultdict
 
@@ -95,7 +95,7 @@ def _repeats(inner: Span, outer: Span, both_have_usage: bool) -> bool:
 
 
 def _absorb(tree: Tree, usages: dict[int, Usage], wrapper: int, inner: list[Group]) -> list[Group]:
-    """A wrapper around one call is a copy of it. Around several, it is no call at all."""
+    """Add a wrapper span to the one call inside it, as a copy. A wrapper around several calls is no call at all."""
     if len(inner) > 1:
         inner = join_simultaneous(tree, usages, join_stream_ends(tree, usages, _join_by_id(tree, usages, inner)))
     # The client's own retries: every inner call but the last failed.

@@ -1,4 +1,4 @@
-"""Which span speaks for a run, and which belong to other runs that it called. No rule compares two clocks."""
+"""Finds a run's head, the span that gives its name and outcome, and the runs that it called. No clocks are compared."""
 
 from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.model import attrs
@@ -83,7 +83,7 @@ def same_service(first: Span, second: Span) -> bool:
 
 
 def _rank(top: Span) -> int:
-    """A top without a parent comes first. Of the others the longest does, since a caller outlasts what it calls."""
+    """A sort key for tops: one without a parent first, then the longest, since a caller outlasts what it calls."""
     if top.parent_id is None:
         return -2 * END_OF_TIME_NS
     return -END_OF_TIME_NS if top.end_ns is None else top.start_ns - top.end_ns

@@ -1,4 +1,4 @@
-"""Whether a run's spans agree with each other. Nothing is repaired."""
+"""Checks that a run's spans agree with each other. Nothing is repaired."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ def find_problems(tree: Tree, outcome: Outcome) -> list[Problem]:
 
 
 def is_background(span: Span, parent: Span) -> bool:
-    """Ending after the parent is no fault on the same clock, or for a job that another service was handed."""
+    """Whether a span may end after its parent, and does: on the same clock, or as a job handed to another service."""
     may_outlast = span.resource == parent.resource or (span.remote_parent and span.kind in ("run", "agent"))
     return may_outlast and _overrun_ns(span, parent) > tolerance_ns(span, parent)
 

@@ -31,7 +31,7 @@ def merge_spans(spans: Iterable[Span]) -> list[Span]:
 
 
 def merge_scores(scores: Iterable[Score]) -> list[Score]:
-    """Oldest first."""
+    """The distinct scores, oldest first."""
     distinct = {_encode(score): score for score in scores}
     return [score for _, score in sorted(distinct.items(), key=lambda entry: (entry[1].time_ns, entry[0]))]
 
@@ -41,7 +41,7 @@ def _stage(span: Span) -> tuple[int, bool, bool]:
 
 
 def _distinct(spans: list[Span]) -> Iterable[Span]:
-    """Forms that differ only in detail, such as what the gate kept of them, are one span: the fullest."""
+    """Keep the fullest of the forms of a span that differ only in detail, such as what was redacted."""
     fullest: dict[tuple[str | None, int, int | None, str], Span] = {}
     for span in sorted(spans, key=lambda each: (_kept_values(each), len(encoded := _encode(each)), encoded)):
         fullest[span.parent_id, span.start_ns, span.end_ns, span.name] = span

@@ -14,9 +14,9 @@ from spanbook.model.records import Span
 from spanbook.model.values import as_flag, as_list
 
 _REFUSALS = frozenset({"deny", "denied", "reject", "rejected", "block", "blocked", "refuse", "refused"})
-_ASSENTS = frozenset({"allow", "allowed", "approve", "approved", "accept", "accepted", "pass", "passed", "ok"})
+_APPROVALS = frozenset({"allow", "allowed", "approve", "approved", "accept", "accepted", "pass", "passed", "ok"})
 # After these, a request left without a result was cut off, rather than dropped on purpose.
-_DEATHS = frozenset({"crashed", "unknown", "aborted", "error"})
+_CUT_OFF_REASONS = frozenset({"crashed", "unknown", "aborted", "error"})
 # How far to look, past helper calls and other conversations, for the call that goes on from another.
 _CALLS_AHEAD = 32
 
@@ -38,8 +38,8 @@ def is_refusal(span: Span) -> bool:
 
 
 def is_trigger(guard: Span) -> bool:
-    """A guard that did anything but let the work pass."""
-    return (decision := decision_of(guard)) is not None and decision not in _ASSENTS
+    """Whether a guard did anything but let the work pass."""
+    return (decision := decision_of(guard)) is not None and decision not in _APPROVALS
 
 
 def find_orphans(tree: Tree, calls: list[Call], outcome: Outcome) -> list[Orphan]:
@@ -76,7 +76,7 @@ def _never_run(tree: Tree, model_calls: list[Call], tools: list[Call], outcome: 
         is_last = not later
         later.append(call)
         can_tell = following is not None and _would_show_result(call, following, traced)
-        if not (can_tell or (is_last and outcome.stop_reason in _DEATHS)):
+        if not (can_tell or (is_last and outcome.stop_reason in _CUT_OFF_REASONS)):
             continue
         if call.counted:
             unanswered += [(str(identifier), str(name), call) for identifier, name in reversed(_requests(call))]
@@ -130,6 +130,6 @@ def _following(call: Call, later: list[Call]) -> Call | None:
 
 
 def _is_another_conversation(call: Call, later: Call) -> bool:
-    """A router or an extractor shares the agent's history, but not its tools."""
+    """Whether a later call is in another conversation. A router or extractor shares the history, but not the tools."""
     other_tools = call.attributes.get(attrs.TOOL_DEFINITIONS) != later.attributes.get(attrs.TOOL_DEFINITIONS)
     return other_tools or bool(later.attributes.get(attrs.PROMPT_OPENS))

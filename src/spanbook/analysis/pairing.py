@@ -1,4 +1,4 @@
-"""Spans of one call that neither nest nor share an id, and are told by their times."""
+"""Joins spans of one call that neither nest nor share an id, by their times."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -19,7 +19,7 @@ _IN_PROGRESS = 512
 _SHARED_TIME = 0.9
 
 
-class _Seen(Struct, gc=False):
+class _CallView(Struct, gc=False):
     """What the spans of a group say about their call."""
 
     group: Group
@@ -36,7 +36,7 @@ class _Seen(Struct, gc=False):
 
 
 def join_stream_ends(tree: Tree, usages: dict[int, Usage], groups: list[Group]) -> list[Group]:
-    """Some sources write a streamed call as its request and, apart from that, the usage at its end."""
+    """Join a streamed call's request to its usage, which some sources write as another span at the stream's end."""
     spans = tree.spans
     waiting: dict[tuple[str, int], list[tuple[Span, Group]]] = defaultdict(list)
     absorbed: set[int] = set()
@@ -67,19 +67,19 @@ def join_stream_ends(tree: Tree, usages: dict[int, Usage], groups: list[Group]) 
 
 
 def join_simultaneous(tree: Tree, usages: dict[int, Usage], groups: list[Group]) -> list[Group]:
-    """Two sources that each saw the same call at the same time. One source never describes a call twice."""
-    calls = sorted((_see(tree, usages, group) for group in groups), key=lambda each: (each.start_ns, each.number))
+    """Join calls that two sources saw at the same time. One source never describes a call twice."""
+    calls = sorted((_view(tree, usages, group) for group in groups), key=lambda each: (each.start_ns, each.number))
     # Those that agree on the size of the prompt choose first.
     calls = _sweep(tree, calls, lambda each: each.prompt)
     calls = _sweep(tree, calls, lambda each: each.kind == "llm" or each.name)
     return [each.group for each in calls]
 
 
-def _sweep(tree: Tree, calls: list[_Seen], key: Callable[[_Seen], object]) -> list[_Seen]:
+def _sweep(tree: Tree, calls: list[_CallView], key: Callable[[_CallView], object]) -> list[_CallView]:
     """Join each call to a copy with the same key that is in progress as it starts, and return the others."""
     kept = []
     # By key, and then by the sources that have seen them, so that a wide fan-out from one source hides nothing.
-    in_progress: dict[object, dict[frozenset[object], list[_Seen]]] = defaultdict(lambda: defaultdict(list))
+    in_progress: dict[object, dict[frozenset[object], list[_CallView]]] = defaultdict(lambda: defaultdict(list))
     for seen in calls:
         if (wanted := key(seen)) is None:
             kept.append(seen)
@@ -102,7 +102,7 @@ def _sweep(tree: Tree, calls: list[_Seen], key: Callable[[_Seen], object]) -> li
     return kept
 
 
-def _merged(first: _Seen, second: _Seen) -> _Seen:
+def _merged(first: _CallView, second: _CallView) -> _CallView:
     first.sources |= second.sources
     first.identifier, first.prompt = first.identifier or second.identifier, first.prompt or second.prompt
     shorter, longer = sorted((second.group, first.group), key=len)
@@ -111,11 +111,11 @@ def _merged(first: _Seen, second: _Seen) -> _Seen:
 
 
 def join_inferred(tree: Tree, groups: list[Group], inferred: list[int]) -> list[Group]:
-    """An inferred tool span lasts from one model call to the next. It is a copy of the tool that ran between them."""
+    """Join each inferred tool span, which lasts from one model call to the next, to the tool that ran in that time."""
     spans = tree.spans
-    ran = [_see(tree, {}, group) for group in groups if spans[group[0][0]].kind == "tool"]
+    ran = [_view(tree, {}, group) for group in groups if spans[group[0][0]].kind == "tool"]
     # The briefest choose first, since the span of a sub-agent's tool holds all the tools that it ran.
-    left = sorted((_see(tree, {}, [[number]]) for number in inferred), key=lambda each: each.end_ns - each.start_ns)
+    left = sorted((_view(tree, {}, [[number]]) for number in inferred), key=lambda each: each.end_ns - each.start_ns)
     left, ran = _pair(left, ran, lambda each: each.identifier, began_early=True)
     left, ran = _pair(left, ran, lambda each: each.arguments and (each.name, each.arguments))
     left, ran = _pair(left, ran, lambda each: (each.name, each.failed))
@@ -128,10 +128,10 @@ def join_inferred(tree: Tree, groups: list[Group], inferred: list[int]) -> list[
 
 
 def _pair(
-    inferred: list[_Seen], ran: list[_Seen], key: Callable[[_Seen], object], began_early: bool = False
-) -> tuple[list[_Seen], list[_Seen]]:
+    inferred: list[_CallView], ran: list[_CallView], key: Callable[[_CallView], object], began_early: bool = False
+) -> tuple[list[_CallView], list[_CallView]]:
     """Join those with equal keys one to one, and return the rest of each."""
-    by_key: dict[object, list[_Seen]] = defaultdict(list)
+    by_key: dict[object, list[_CallView]] = defaultdict(list)
     for each in sorted(ran, key=lambda each: (each.start_ns, each.number)):
         by_key[key(each)].append(each)
     left = []
@@ -148,7 +148,7 @@ def _pair(
     return left, [tool for tools in by_key.values() for tool in tools]
 
 
-def _see(tree: Tree, usages: dict[int, Usage], group: Group) -> _Seen:
+def _view(tree: Tree, usages: dict[int, Usage], group: Group) -> _CallView:
     numbers = sorted(group[-1])
     copies = [tree.spans[number] for number in numbers]
     first = copies[0]
@@ -156,7 +156,7 @@ def _see(tree: Tree, usages: dict[int, Usage], group: Group) -> _Seen:
     def stated(*names: str) -> str | None:
         return next((str(each.attributes[name]) for name in names for each in copies if name in each.attributes), None)
 
-    return _Seen(
+    return _CallView(
         group,
         numbers[0],
         first.kind,
@@ -171,7 +171,7 @@ def _see(tree: Tree, usages: dict[int, Usage], group: Group) -> _Seen:
     )
 
 
-def _may_be_one(tree: Tree, first: _Seen, second: _Seen) -> bool:
+def _may_be_one(tree: Tree, first: _CallView, second: _CallView) -> bool:
     if first.kind != second.kind:
         return False
     if first.identifier and second.identifier and first.identifier != second.identifier:
@@ -190,7 +190,7 @@ def _may_be_one(tree: Tree, first: _Seen, second: _Seen) -> bool:
     return named_alike and shared + CLOCK_TOLERANCE_NS >= shorter * _SHARED_TIME
 
 
-def _likeness(first: _Seen, second: _Seen) -> tuple[bool, bool, int]:
+def _likeness(first: _CallView, second: _CallView) -> tuple[bool, bool, int]:
     same_arguments = first.arguments is not None and first.arguments == second.arguments
     return same_arguments, first.failed == second.failed, -abs(first.end_ns - second.end_ns)
 

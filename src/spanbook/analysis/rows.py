@@ -13,7 +13,7 @@ PROMPT_MARKS = ("gen_ai.prompt.version", attrs.SYSTEM_INSTRUCTIONS, attrs.TOOL_D
 
 
 class Spend(Struct, kw_only=True, omit_defaults=True, gc=False):
-    """Null where nothing is known."""
+    """The token and cost columns that runs and calls share. Each is null where nothing is known."""
 
     uncached_input: int | None = None
     cache_read: int | None = None

@@ -14,7 +14,7 @@ from spanbook.model.records import Score, Span
 
 
 class Run:
-    """Needs at least one span. The store then settles who owns each call and what it cost."""
+    """A run of at least one span: its tree, outcome, calls and times. The store then de-duplicates and prices calls."""
 
     __slots__ = (
         "calls", "id", "mismatches", "now_ns", "outcome", "path", "problems", "scores", "split", "timing_withheld",

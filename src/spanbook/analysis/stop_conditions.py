@@ -18,7 +18,7 @@ def is_final_answer(tool: str) -> bool:
 
 
 def implied_stop_reason(tree: Tree, head: int) -> str:
-    """For an agent span that ended well and states no reason.
+    """Infer the stop reason of an agent span that ended without an error and states none.
 
     A stop condition is a count of steps or the call of a given tool. If each tool of the last step had been called
     before, it was the count. Otherwise it may have been either.

@@ -15,7 +15,7 @@ _WINDOW = 32
 
 
 def heaviest_in_order(old: Sequence[Hashable], new: Sequence[Hashable], weigh: Weigh) -> list[Pair]:
-    """Items that are equal must weigh at least as much together as either does with another."""
+    """Find the heaviest pairs that keep their order. No item may weigh more with another than with its equal."""
     olds, news = range(len(old)), range(len(new))
     found = list(_search(old, new, olds, news, weigh))
     if len(old) * len(new) <= _MAX_WEIGHED or not (anchors := _anchors(old, new)) or set(anchors) <= set(found):

@@ -31,7 +31,7 @@ _NOT_LABELS = frozenset({*LABEL_COLUMNS.values(), attrs.STOP_REASON, attrs.VERDI
 
 
 def summarise(run: Run, pricer: Pricer, rows: list[CallRow] | None = None) -> RunRow:
-    """`rows` are those of `run.calls`, if the caller has them. What only the whole run can tell is added to them."""
+    """Build a run's row. `rows` are those of `run.calls`, if the caller has them; their run-wide columns are set."""
     outcome, spans = run.outcome, run.tree.spans
     calls = [call for call in run.calls if call.counted]
     counted = [call_row(run, call) for call in calls] if rows is None else [each for each in rows if each.counted]
@@ -105,7 +105,7 @@ def call_row(run: Run, call: Call) -> CallRow:
 
 
 def owner_rank(run: Run, call: Call) -> int:
-    """A call belongs to the run that contains it, rather than to a fork or a trace that is nothing but the call."""
+    """Rank a run's claim to a call, lowest first: the run that contains it, a trace of only the call, then a fork."""
     if as_flag(call.attributes.get(attrs.COPY)):
         return 2
     return int(run.tree.parents[call.number] == NO_PARENT and call.span.parent_id is None)

@@ -80,7 +80,7 @@ def is_too_coarse(tree: Tree, work: list[Work], outcome: Outcome) -> bool:
 
 
 def split_time(work: list[Work], outcome: Outcome) -> TimeSplit:
-    """At each moment, only the innermost work counts: a model call inside a tool is model time."""
+    """Split a run's time into parts. Only the innermost work counts: a model call inside a tool is model time."""
     changes = [(each.start_ns, True, position) for position, each in enumerate(work) if each.end_ns > each.start_ns]
     changes += [(work[position].end_ns, False, position) for _, _, position in changes]
     changes.sort()

@@ -21,7 +21,7 @@ def hides_outcome(attributes: Attributes) -> bool:
 
 
 def trust_sources_that_report(calls: list[Call], spans: list[Span]) -> None:
-    """A source that marks only its failures says that its other calls worked, once it is seen to mark one."""
+    """Mark unknown outcomes as known if their source reports a failure in this run: its silence then means success."""
     if silent := [call for call in calls if attrs.OUTCOME_UNKNOWN in call.attributes]:
         failed = (span for span in spans if has_failed(span) and attrs.FAILURE_INFERRED not in span.attributes)
         reporting = {(span.origin, span.scope) for span in failed}

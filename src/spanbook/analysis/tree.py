@@ -74,7 +74,7 @@ class Tree:
         return outer <= number <= self._last_inside[outer]
 
     def start_of(self, span: Span) -> int:
-        """Where only its end was recorded, a response began as its request ended, and a wait as the last call did."""
+        """When a span began. If only its end was recorded, that is when its request, or else the last call, ended."""
         if attrs.END_ONLY not in span.attributes:
             return span.start_ns
         kinds = _MODEL_KINDS if span.kind == "llm" else CALL_KINDS

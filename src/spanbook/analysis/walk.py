@@ -1,4 +1,4 @@
-"""Re-trace a run's decisions and results from its records alone, and say which steps are missing."""
+"""Lists a run's decisions and results from its records alone, and says which steps are missing."""
 
 import re
 from collections import defaultdict
@@ -31,7 +31,7 @@ class Gap(Struct):
 def visits(run: Run) -> list[Visit]:
     """Each call once, and each span that decides or holds something, depth first."""
     calls = {call.number: call for call in run.calls}
-    # How many visited spans are around each span, itself included.
+    # How many listed spans are around each span, itself included.
     depths: list[int] = []
     found = []
     for number, (span, parent) in enumerate(zip(run.tree.spans, run.tree.parents, strict=True)):

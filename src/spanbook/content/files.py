@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from spanbook.content.size_cap import BLOCK_BYTES, Allowance
+from spanbook.content.size_cap import BLOCK_BYTES, SizeCap
 from spanbook.files import APPEND, make_folder, open_private, sync
 from spanbook.privacy.keys import load_secret
 from spanbook.privacy.redactor import Redactor
@@ -54,13 +54,13 @@ class _Label(msgspec.Struct):
 
 class ContentStore:
     def __init__(self, home: str, limit_mb: float | None = None) -> None:
-        """With a limit, a write raises NoRoom once the home's content has reached it, or the disk is nearly full."""
+        """Open a home's content. With `limit_mb`, a write raises NoRoom at that size or on a nearly full disk."""
         self._folder = content_folder(home)
-        self._allowance = Allowance(self._folder, self.files, limit_mb)
+        self._size_cap = SizeCap(self._folder, self.files, limit_mb)
         self._written: dict[str, set[str]] = {}
 
     def put(self, run: str, fingerprint: str, value: Any) -> None:
-        """Append content that has passed the gate."""
+        """Append content that has been redacted."""
         written, path = self._written_for(run), self._path(run)
         if not os.path.exists(path):
             if os.path.exists(path + _FORGOTTEN):
@@ -69,7 +69,7 @@ class ContentStore:
                 written.clear()  # another process may have pruned what this one wrote
         if fingerprint in written:
             return
-        piece = _link(fingerprint, value, written) if isinstance(value, list) else _Piece(fingerprint, value)
+        piece = _chained(fingerprint, value, written) if isinstance(value, list) else _Piece(fingerprint, value)
         self._append(run, path, msgspec.json.encode(piece))
         written.update((fingerprint, piece.chain))
 
@@ -106,7 +106,7 @@ class ContentStore:
     def remove(self, paths: Iterable[str]) -> None:
         if present := list(filter(os.path.exists, paths)):
             delete_files(present)
-            self._allowance.recount()
+            self._size_cap.recount()
 
     def existing(self, paths: Iterable[str]) -> set[str]:
         return set(filter(os.path.exists, paths))
@@ -125,7 +125,7 @@ class ContentStore:
         return self.existing(self._paths(runs)) if self.has_any() else set()
 
     def files_older_than(self, time_ns: int) -> set[str]:
-        """By their last write, which also reaches content whose run never arrived."""
+        """The files last written before a time, which includes content whose run never arrived."""
         return {file.path for file in self.files() if file.stat().st_mtime_ns < time_ns}
 
     def forget(self, runs: Collection[str]) -> None:
@@ -153,7 +153,7 @@ class ContentStore:
         for label, line in self._labelled(run) if needed else ():
             if label.chain in needed and label.chain not in chains:
                 chains |= {piece.chain: piece for piece in _decoded(line, _Piece)}
-        return {piece.fingerprint: value for piece in wanted for value in _unlink(piece, chains)}
+        return {piece.fingerprint: value for piece in wanted for value in _unchained(piece, chains)}
 
     def has(self, run: str) -> bool:
         return bool(self.existing([self._path(run)]))
@@ -162,7 +162,7 @@ class ContentStore:
         return bool(self.existing([self.recording_path(run)]))
 
     def _append(self, run: str, path: str, data: bytes) -> None:
-        self._allowance.take(len(data) + (1 if os.path.exists(path) else BLOCK_BYTES))
+        self._size_cap.take(len(data) + (1 if os.path.exists(path) else BLOCK_BYTES))
         make_folder(os.path.dirname(path))
         while not _append_in_place(path, data):
             pass
@@ -195,7 +195,7 @@ class ContentStore:
 
 
 def _decoded(line: bytes, kind: type[T]) -> list[T]:
-    """Nothing for a line that is blank or torn. Its fingerprint then reads as not recorded."""
+    """Decode a line into a list of one item, or of none if it is blank or torn. It then reads as not recorded."""
     try:
         return [msgspec.json.decode(line, type=kind)]
     except msgspec.DecodeError:
@@ -213,7 +213,7 @@ def delete_files(paths: Iterable[str]) -> None:
 
 
 def _append_in_place(path: str, data: bytes) -> bool:
-    """False if the file was taken away meanwhile, perhaps without this line. A line may be there twice."""
+    """Append a line. False if the file was removed meanwhile: the caller repeats it, so a line may occur twice."""
     descriptor = open_private(path, APPEND)
     try:
         # The leading newline ends any line that a full disk or a crash left torn.
@@ -226,7 +226,7 @@ def _append_in_place(path: str, data: bytes) -> bool:
         os.close(descriptor)
 
 
-def _link(fingerprint: str, items: list[Any], written: set[str]) -> _Piece:
+def _chained(fingerprint: str, items: list[Any], written: set[str]) -> _Piece:
     state = blake2b(digest_size=12)
     extends, shared = "", 0
     for count, item in enumerate(items, 1):
@@ -236,8 +236,8 @@ def _link(fingerprint: str, items: list[Any], written: set[str]) -> _Piece:
     return _Piece(fingerprint, items[shared:], state.hexdigest(), extends)
 
 
-def _unlink(piece: _Piece, chains: dict[str, _Piece]) -> list[Any]:
-    """Its value, or nothing if the list that it extends has been pruned."""
+def _unchained(piece: _Piece, chains: dict[str, _Piece]) -> list[Any]:
+    """Rebuild a piece's value, as a list of one item, or of none if the list that it extends has been pruned."""
     if not piece.chain:
         return [piece.value]
     parts = [piece.value]
@@ -248,5 +248,5 @@ def _unlink(piece: _Piece, chains: dict[str, _Piece]) -> list[Any]:
 
 
 def open_redactor(settings: Settings) -> Redactor:
-    """The gate of a store, wired to its content files if the record switch is on."""
+    """The redactor of a store, wired to its content files if the record switch is on."""
     return Redactor(settings, load_secret(settings), ContentStore(settings.home).put if settings.record else None)

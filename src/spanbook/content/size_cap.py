@@ -1,4 +1,4 @@
-"""The bound on a home's recorded content, which each writing process keeps to without a command's help.
+"""Caps the size of a home's recorded content. Each writing process enforces the cap by itself.
 
 Writers share a tally: a file with one byte for each block of content. Appending to it needs no lock. It errs on the
 high side, so near the limit the files are counted again.
@@ -30,11 +30,11 @@ _FILES_AT_A_TIME = 2000
 
 
 class NoRoom(Exception):
-    """Content was not written. It is no fault of the disk, and the rest of the record is whole."""
+    """Content was not written, because of the cap or a nearly full disk. The rest of the record is kept."""
 
 
 class Refusals:
-    """Makes the one log by which a run, or an activity outside any, says that it lacks content."""
+    """Makes the warning log that says content was not kept: one for each run, or activity outside a run."""
 
     def __init__(self) -> None:
         self._told: set[tuple[str, str]] = set()
@@ -52,9 +52,9 @@ class Refusals:
         return [Log(time_ns, "WARN", NOT_KEPT, fields, trace_id=run, scope=OWN_SCOPE)]
 
 
-class Allowance:
+class SizeCap:
     def __init__(self, folder: str, files: Callable[[], Iterator[os.DirEntry[str]]], limit_mb: float | None) -> None:
-        """Without a limit, it only keeps the tally."""
+        """Track the size of a content folder. Without a limit, it only keeps the tally."""
         self._folder = folder
         self._tally = os.path.join(folder, "tally")
         self._files = files
@@ -78,7 +78,7 @@ class Allowance:
         self._taken += size
 
     def recount(self) -> None:
-        """After a deletion. A disk too full for the tally must not fail that."""
+        """Count the files again, after a deletion. Errors are ignored, so that a full disk cannot fail the deletion."""
         with suppress(OSError):
             for _ in self._counting():
                 pass

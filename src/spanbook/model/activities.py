@@ -5,7 +5,7 @@ Its id is 32 hex digits: 16 for the program, one for its kind, and 15 of its own
 
 from hashlib import blake2b
 
-# The activity that a run began in. The second is in its place on a trace or log that is in no run.
+# The attributes that hold an activity's id: on a run, and on a trace or log that is in no run.
 OF_RUN = "spanbook.activity"
 OUTSIDE_RUN = "spanbook.outside_run"
 
@@ -23,7 +23,7 @@ def kind_of(activity: str) -> str:
 
 
 def after_run(program: str, run: str) -> str:
-    """It can be worked out from the run's id, and does not give that id away."""
+    """The id of the activity that follows a run. It is derived from the run's id, and does not reveal it."""
     return program + AFTER_RUN + blake2b(run.encode(), digest_size=8, person=b"after").hexdigest()[1:]
 
 

@@ -40,7 +40,7 @@ RAW_USAGE = "spanbook.usage.raw"
 REPORTED_USD = "spanbook.usage.reported_usd"
 # The cost that an agent or an instrumentation worked out.
 LOGGED_USD = "spanbook.usage.logged_usd"
-# What else bears on the price, as amounts by name. `metering/extras.py` has the names.
+# What else bears on the price, as amounts by name. `pricing/extras.py` has the names.
 USAGE_EXTRAS = "spanbook.usage.extras"
 SERVICE_TIER = "spanbook.service_tier"
 ASKED_TIER = "spanbook.request.service_tier"

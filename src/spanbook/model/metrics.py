@@ -1,4 +1,4 @@
-"""Metrics as they leave Spanbook, before they take the form of Prometheus or OTLP."""
+"""The collector's metrics, before they are encoded for Prometheus or OTLP."""
 
 from typing import Literal
 

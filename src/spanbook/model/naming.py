@@ -28,5 +28,5 @@ def is_email(name: str) -> bool:
 
 
 def normal_name(name: str) -> str:
-    """An address is one user's in any case, and with spaces around it. Any other id is exact."""
+    """Normalise a user's id: an email address is trimmed and lower-cased, and any other id stays exact."""
     return name.strip().lower() if is_email(name.strip()) else name

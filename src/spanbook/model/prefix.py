@@ -1,4 +1,4 @@
-"""A short keyed mark for each message of a prompt, which shows where two prompts part without holding either.
+"""A short keyed hash of each message of a prompt, which shows where two prompts differ without keeping either.
 
 The attribute is the key's id, a colon, and four letters a message. Letters, so that no scrub rule sees a number in it.
 """
@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
 
-# With more, the attribute would pass the gate's limit on a value.
+# With more, the attribute would pass the redactor's limit on a value.
 MAX_MESSAGES = 1000
 _WIDTH = 4
 _DIGITS_TO_LETTERS = str.maketrans("0123456789", "ghijklmnop")

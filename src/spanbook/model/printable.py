@@ -1,4 +1,4 @@
-"""Recorded text in a form that no terminal acts on."""
+"""Escapes control characters, so that recorded text cannot act on a terminal."""
 
 import json
 import re
@@ -14,7 +14,7 @@ def printable(text: str) -> str:
 
 
 def printable_json(encoded: bytes) -> bytes:
-    """The same values. JSON itself escapes only the first 32 control characters."""
+    """Escape the control characters that JSON leaves raw: it escapes only the first 32. The values stay the same."""
     if encoded.isascii() and b"\x7f" not in encoded:
         return encoded
     return _LEFT_RAW_BY_JSON.sub(lambda match: json.dumps(match[0])[1:-1], encoded.decode()).encode()

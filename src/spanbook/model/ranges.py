@@ -1,4 +1,4 @@
-"""What a record that is read back from a file must keep to. One that no column could hold would fail every fold."""
+"""Checks that a record read from a file fits the store's columns. One that did not would fail every ingest."""
 
 from spanbook.model.records import LATEST_TIME_NS, Record, Span
 
@@ -7,7 +7,7 @@ _MOST_DROPPED = 2**40
 
 
 def check_ranges(record: Record) -> None:
-    """Raises ValueError."""
+    """Raise ValueError if a time or count is out of range."""
     if isinstance(record, Span):
         if not (0 <= record.start_ns < LATEST_TIME_NS and 0 <= (record.end_ns or 0) < LATEST_TIME_NS):
             raise ValueError("a time is out of range")

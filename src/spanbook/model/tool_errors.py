@@ -64,12 +64,12 @@ LIMIT_ERRORS = {
 
 
 def control_flow(exception_type: str) -> str | None:
-    """What a framework does by raising this, if it is no failure. The name may have its module before it."""
+    """PAUSED or HANDED_OFF if a framework raises this exception for control flow. The name may include its module."""
     return _CONTROL_FLOW.get(exception_type.rpartition(".")[2])
 
 
 def reads_as_error(result: Any, *, only_evidence: bool) -> bool:
-    """Whether a tool's result is a framework's wording of a failure.
+    """Whether a tool's result is a framework's error message.
 
     If it is the `only_evidence`, a bare `Error: ` counts too, as does an `error` key alone or beside a flag of failure.
     AutoGen, Strands, ADK and Pydantic AI report an exception so, but a tool that was seen to return may have returned

@@ -1,4 +1,4 @@
-"""Typed reads of attribute values, which may be anything that a sender liked."""
+"""Typed reads of attribute values, which may be of any type that a sender chose."""
 
 import json
 import re
@@ -75,7 +75,7 @@ def storable(text: str) -> str:
 def decode_json(text: str | bytes, decoder: msgspec.json.Decoder[T] = _ANY_JSON) -> T:
     """Decode JSON, also with the NaN, raw control characters and lone surrogates that real writers emit.
 
-    Raises ValueError, whose subclass `msgspec.ValidationError` means sound JSON of the wrong shape.
+    Raises ValueError, whose subclass `msgspec.ValidationError` means valid JSON of the wrong shape.
     """
     try:
         try:
@@ -84,9 +84,9 @@ def decode_json(text: str | bytes, decoder: msgspec.json.Decoder[T] = _ANY_JSON)
             raise
         except ValueError:
             # Each form replaces the last, since a large text would otherwise be held many times over.
-            mended = json.loads(text, strict=False, parse_constant=lambda _: None)
-            mended = json.dumps(mended, ensure_ascii=False)
-            return decoder.decode(storable(mended))
+            repaired = json.loads(text, strict=False, parse_constant=lambda _: None)
+            repaired = json.dumps(repaired, ensure_ascii=False)
+            return decoder.decode(storable(repaired))
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 

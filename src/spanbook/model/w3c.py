@@ -30,7 +30,7 @@ def format_headers(context: TraceContext) -> dict[str, str]:
 
 
 def parse_headers(headers: Iterable[tuple[str, str]]) -> TraceContext | None:
-    """Takes pairs, because a repeated `traceparent` is invalid and repeated `tracestate` headers combine."""
+    """Parse the trace context from header pairs. A repeated `traceparent` is invalid; `tracestate` headers combine."""
     pairs = [(name.lower(), value.strip(" \t")) for name, value in headers]
     parents = [value for name, value in pairs if name == "traceparent"]
     match = re.fullmatch(_PARENT, parents[0]) if len(parents) == 1 else None

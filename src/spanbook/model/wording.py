@@ -1,4 +1,4 @@
-"""How numbers read in findings and views."""
+"""Formats counts, durations, dollars and lists for findings and views."""
 
 from spanbook.model.records import MILLISECOND, MINUTE, SECOND
 
@@ -21,7 +21,7 @@ def duration(nanoseconds: float) -> str:
 
 
 def dollars(usd: float) -> str:
-    """Small sums keep three significant digits, so that spend never reads as $0.00."""
+    """Format US dollars. Small sums keep three significant digits, so that spend never reads as $0.00."""
     if usd == 0 or abs(usd) >= 1:
         return f"${usd:,.2f}"
     exponent = int(f"{usd:.2e}".partition("e")[2])

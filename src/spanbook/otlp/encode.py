@@ -21,7 +21,7 @@ _ID_KEYS = ("traceId", "spanId", "parentSpanId")
 
 
 def traces_request(spans: Iterable[Span]) -> trace_pb2.TracesData:
-    """A span that is still open has an end time of zero."""
+    """Encode spans as a request. A span that is still open has an end time of zero."""
     request = trace_pb2.TracesData()
     for resource, scope, members in _by_resource(spans):
         group = request.resource_spans.add()
@@ -105,7 +105,7 @@ def _fill_span(target: trace_pb2.Span, span: Span) -> None:
 
 
 def _id_bytes(identifier: str, size: int) -> bytes:
-    """A home-made id that OTLP cannot hold is replaced by its hash."""
+    """An id as OTLP's bytes. A home-made id that OTLP cannot hold is replaced by its hash."""
     if len(identifier) in (0, size * 2) and not identifier.strip("0123456789abcdef"):
         return bytes.fromhex(identifier)
     return blake2b(identifier.encode(), digest_size=size).digest()

@@ -1,4 +1,4 @@
-"""OTLP JSON. Its ids are hex, so protobuf's own JSON parser, which expects base64, misreads them."""
+"""Decodes OTLP JSON. Its ids are hex, so protobuf's own JSON parser, which expects base64, misreads them."""
 
 import re
 from base64 import b64decode
@@ -17,7 +17,7 @@ SIGNAL_KEYS = ("resourceSpans", "resourceLogs", "resourceMetrics")
 
 
 class _Message(Struct, rename="camel", gc=False):
-    """In protobuf's JSON any field may be null, which means its default."""
+    """The base of OTLP's JSON messages. Any field may be null, which means its default."""
 
 
 class _Value(_Message):
@@ -124,7 +124,7 @@ _HEX = re.compile(r"[0-9a-fA-F]*").fullmatch
 
 
 def decode_json_request(text: str | bytes, max_records: int | None = None) -> Decoded:
-    """Raises ValueError if the request as a whole cannot be read."""
+    """Decode a request of any signal. Raises ValueError if it cannot be read as a whole."""
     request = decode_json(text, _REQUEST)
     decoded = Decoded()
     groups = [

@@ -1,4 +1,4 @@
-"""Protobuf's bytes, where its own parser would refuse too much or allocate too much."""
+"""Works on raw protobuf, to repair bad UTF-8 and to count fields before the parser allocates them."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -18,12 +18,12 @@ _DAMAGED = f"it is not OTLP protobuf, is cut short, or is nested more than {MAX_
 
 
 def parse(message_type: type[M], data: bytes) -> M:
-    """Text that is not UTF-8, as Go and JavaScript can send, gets U+FFFD. Raises ValueError for other damage."""
+    """Parse a message. Bad UTF-8, as Go and JavaScript can send, becomes U+FFFD; other damage raises ValueError."""
     try:
         try:
             return message_type.FromString(data)
         except DecodeError:
-            return message_type.FromString(_mended(message_type.DESCRIPTOR, memoryview(data), 0))
+            return message_type.FromString(_repaired(message_type.DESCRIPTOR, memoryview(data), 0))
     except DecodeError:
         raise ValueError(_DAMAGED) from None
 
@@ -55,21 +55,21 @@ def _inner_messages(descriptor: Any) -> dict[int, Any]:
     return {field.number << 3 | _DELIMITED: field.message_type for field in descriptor.fields if field.message_type}
 
 
-def _mended(descriptor: Any, view: memoryview, depth: int) -> bytes:
+def _repaired(descriptor: Any, view: memoryview, depth: int) -> bytes:
     if depth > MAX_DEPTH:
         raise ValueError(_DAMAGED)
-    mended = bytearray()
+    repaired = bytearray()
     for tag, opening, start, end in _fields(view):
         field = descriptor.fields_by_number.get(tag >> 3) if tag & 7 == _DELIMITED else None
         if field is not None and field.message_type is not None:
-            value = _mended(field.message_type, view[start:end], depth + 1)
+            value = _repaired(field.message_type, view[start:end], depth + 1)
         elif field is not None and field.type == field.TYPE_STRING:
             value = str(view[start:end], "utf-8", "replace").encode()
         else:
-            mended += view[opening:end]
+            repaired += view[opening:end]
             continue
-        mended += _varint(tag) + _varint(len(value)) + value
-    return bytes(mended)
+        repaired += _varint(tag) + _varint(len(value)) + value
+    return bytes(repaired)
 
 
 def _fields(view: memoryview) -> Iterator[tuple[int, int, int, int]]:

@@ -1,4 +1,4 @@
-"""What decoding a request gives, and the checks that both encodings share."""
+"""The result of decoding a request, and the checks that JSON and protobuf share."""
 
 from msgspec import Struct
 
@@ -24,7 +24,7 @@ class Rejection(Struct):
     span_id: str = ""
 
     def gap(self) -> Score | None:
-        """The mark by which the run's digest says that it lacks this span, if it is known whose span it was."""
+        """The score that tells a run's digest that this span is missing, if the span's ids could be read."""
         if not self.trace_id or not self.span_id:
             return None
         return Score(self.trace_id, UNREADABLE_SCORE, 0, label=self.reason, span_id=self.span_id)
@@ -47,7 +47,7 @@ class Decoded(Struct):
             if span.parent_id is not None and not span.parent_id.strip("0"):
                 span.parent_id = None
             if span.events:
-                # Event times reach 64-bit columns too, where one that did not fit would fail every fold.
+                # Event times reach 64-bit columns too, where one that did not fit would fail every ingest.
                 events = tuple(event for event in span.events if 0 <= event.time_ns < LATEST_TIME_NS)
                 span.events, span.dropped = events, span.dropped + len(span.events) - len(events)
             self.records.append(span)

@@ -1,1 +1,1 @@
-"""Detectors. Each needs its data to exist before it speaks."""
+"""The detectors. Each reports a finding only if the data that it needs was recorded."""

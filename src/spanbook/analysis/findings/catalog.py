@@ -52,7 +52,7 @@ BY_CODE = {detector.detect.__name__: detector for detector in DETECTORS}
 
 
 def detect(evidence: Evidence) -> list[Finding]:
-    """Run every detector. One that fails is noted in `evidence.unchecked`, and takes nothing else with it."""
+    """Run every detector. One that fails is noted in `evidence.unchecked`, and the others still run."""
     findings = []
     for detector in DETECTORS:
         try:

@@ -1,4 +1,4 @@
-"""Calls that failed, were retried, or hung."""
+"""Detectors of calls that failed, were retried, or hung."""
 
 import re
 from collections import Counter, defaultdict

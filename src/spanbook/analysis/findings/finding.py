@@ -51,7 +51,7 @@ def span_ids(ids: Iterable[str | Call]) -> list[str]:
 
 
 def by_lane(calls: list[Call]) -> Iterable[list[Call]]:
-    """The tool calls of each agent, and apart for each of its conversations where the wire showed them."""
+    """Group calls by agent, and by conversation where wire capture showed one."""
     lanes: dict[tuple[int, int | None], list[Call]] = {}
     conversations: dict[int, int | None] = {}
     for call in calls:

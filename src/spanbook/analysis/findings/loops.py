@@ -1,4 +1,4 @@
-"""The same tool call, again and again. It is told by fingerprints, so no content is needed."""
+"""Detectors of repeated tool calls. They compare fingerprints, so no content is needed."""
 
 from collections import Counter, defaultdict
 from itertools import groupby
@@ -9,7 +9,7 @@ from spanbook.model import attrs
 
 _SPIN_CALLS = 3
 _LOOP_CALLS = 4
-_CYCLE_TURNS = 3
+_CYCLE_REPEATS = 3
 _LONGEST_CYCLE = 8
 
 
@@ -32,17 +32,17 @@ def suspected_loop(evidence: Evidence) -> Finding | None:
     if len(evidence.tool_calls) < _LOOP_CALLS:
         return None
     for calls in by_lane(evidence.tool_calls):
-        # A streak is `spinning`'s business, so here it counts as one call.
+        # A streak is reported as `spinning`, so here it counts as one call.
         repeats: dict[object, list[Call]] = defaultdict(list)
-        turns, signatures = [], []
+        firsts, signatures = [], []
         for signature, group in groupby(calls, _signature):
             streak = list(group)
             repeats[signature] += streak
-            turns.append(streak[0])
+            firsts.append(streak[0])
             signatures.append(signature)
-        if len(repeats) == len(turns):
+        if len(repeats) == len(firsts):
             continue
-        if cycle := _cycle(turns, signatures):
+        if cycle := _cycle(firsts, signatures):
             period, members = cycle
             names = " > ".join(call.name for call in members[:period])
             fact = f"This may be a loop: {names} came round {len(members) // period:,} times with the same results."
@@ -56,7 +56,7 @@ def suspected_loop(evidence: Evidence) -> Finding | None:
 
 
 def _signature(call: Call) -> object:
-    """Equal for calls known to be the same. Without arguments or a result, a call is like no other."""
+    """A value that is equal for calls known to be the same. It is unique if the arguments or result are missing."""
     arguments, result = call.attributes.get(attrs.TOOL_ARGUMENTS), call.attributes.get(attrs.TOOL_RESULT)
     if result is None and call.failed:
         # Two errors may differ only in what was left out of them.
@@ -72,11 +72,11 @@ def _streaks(evidence: Evidence) -> list[list[Call]]:
 
 
 def _cycle(calls: list[Call], signatures: list[object]) -> tuple[int, list[Call]] | None:
-    for period in range(2, min(_LONGEST_CYCLE, len(calls) // _CYCLE_TURNS) + 1):
+    for period in range(2, min(_LONGEST_CYCLE, len(calls) // _CYCLE_REPEATS) + 1):
         start = 0
         for repeats, stretch in groupby(map(lambda a, b: a == b, signatures, signatures[period:])):
             length = sum(1 for _ in stretch)
-            if repeats and length >= period * (_CYCLE_TURNS - 1):
+            if repeats and length >= period * (_CYCLE_REPEATS - 1):
                 return period, calls[start : start + length + period]
             start += length
     return None

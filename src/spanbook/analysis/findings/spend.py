@@ -1,4 +1,4 @@
-"""The prompt cache, the context window and the price."""
+"""Detectors of problems with the prompt cache, the context window and prices."""
 
 from collections import Counter
 from itertools import pairwise
@@ -117,13 +117,13 @@ def _breaks(calls: list[Call]) -> list[tuple[Call, Call]]:
 
 
 def _could_have_hit(warm: Call, call: Call) -> bool:
-    """A shorter prompt is a helper call or a compaction, and one sent in parallel came before the write."""
+    """Whether a call could have read what `warm` cached. A shorter prompt, or one sent in parallel, could not."""
     continues = _prompt(call) >= _prompt(warm) and call.start_ns >= (warm.span.end_ns or 0)
     return continues and not _is_new_topic(warm, call)
 
 
 def _is_new_topic(before: Call, after: Call) -> bool:
-    """A conversation that opens with another message, under the same tools and system prompt, has its own prefix."""
+    """Whether `after` opens a new conversation: the same tools and system prompt, but another first message."""
     old, new = before.attributes, after.attributes
     same_setup = all(old.get(name) == new.get(name) for name in _PREFIX_PARTS)
     return same_setup and bool(new.get(attrs.PROMPT_OPENS)) and first_change(old, new) == 1

@@ -1,4 +1,4 @@
-"""Gaps and faults in the record itself."""
+"""Detectors of gaps and faults in the telemetry itself."""
 
 from collections import Counter
 
@@ -60,7 +60,7 @@ def broken_trace(evidence: Evidence) -> Finding | None:
 
 def unreadable_source(evidence: Evidence) -> Finding | None:
     run = evidence.run
-    # A mended file brings the missing span, or a later form of one that said how many records it lacked.
+    # A corrected file brings the missing span, or a later form of one that said how many records it lacked.
     gaps = [
         (score, missing)
         for score in run.scores

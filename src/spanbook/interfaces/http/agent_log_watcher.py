@@ -1,4 +1,4 @@
-"""Keep up with the coding agents' logs that were imported before, as `digest` and `usage` do."""
+"""Imports what coding agents have added to logs that were imported before, as `digest` and `usage` do."""
 
 import os
 import sys
@@ -8,12 +8,12 @@ from spanbook.ingest.coding_agents import AGENT_LOGS_FILE
 from spanbook.model.printable import printable
 from spanbook.storage.store import Store
 
-# A session that grows is read again whole, so an open page could otherwise keep the folding process busy.
+# A session that grows is read again whole, so an open page could otherwise keep the ingest process busy.
 _REST_PER_WORK = 10
 _LONGEST_REST_SECONDS = 30
 
 
-class Following:
+class AgentLogWatcher:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._due = 0.0

@@ -1,4 +1,4 @@
-"""The HTTP routes, put together."""
+"""Builds the ASGI application from its routes."""
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -12,21 +12,21 @@ from spanbook.interfaces.http.auth import Access
 from spanbook.interfaces.http.ingest_scheduler import IngestScheduler
 from spanbook.interfaces.http.limits import Refusal
 from spanbook.interfaces.http.metrics import Metrics
-from spanbook.interfaces.http.middleware import HEALTH_PATH, Guard
+from spanbook.interfaces.http.middleware import HEALTH_PATH, AuthMiddleware
 from spanbook.interfaces.http.otlp_http import export_routes
-from spanbook.interfaces.http.otlp_receiver import Intake
+from spanbook.interfaces.http.otlp_receiver import Receiver
 from spanbook.interfaces.http.pages import page_routes, refusal_for
 from spanbook.interfaces.http.reader import Reader
 from spanbook.settings import Settings
 
 
 def build_app(
-    settings: Settings, access: Access, intake: Intake, scheduler: IngestScheduler, metrics: Metrics
+    settings: Settings, access: Access, receiver: Receiver, scheduler: IngestScheduler, metrics: Metrics
 ) -> ASGIApp:
     async def health(request: Request) -> Response:
-        intake.check_disk()
-        if scheduler.error is not None and not scheduler.is_away:
-            raise Refusal(503, "the collector cannot fold; its standard error says why")
+        receiver.check_disk()
+        if scheduler.error is not None and not scheduler.is_unreachable:
+            raise Refusal(503, "the collector cannot ingest; its standard error says why")
         return JSONResponse({"status": "ok"})
 
     async def scrape(request: Request) -> Response:
@@ -37,14 +37,14 @@ def build_app(
 
     reader = Reader(settings, scheduler)
     routes = [
-        *export_routes(intake, access),
+        *export_routes(receiver, access),
         *api_routes(reader, access),
         Route(HEALTH_PATH, health),
         Route("/metrics", scrape),
         *page_routes(reader, access),
     ]
     handlers = dict.fromkeys((Refusal, HTTPException, Exception), _explain)
-    return Guard(Starlette(routes=routes, exception_handlers=handlers), access)
+    return AuthMiddleware(Starlette(routes=routes, exception_handlers=handlers), access)
 
 
 async def _explain(request: Request, error: Exception) -> Response:

@@ -1,4 +1,4 @@
-"""Who may read and write, and keeping web pages from doing either through the user's browser."""
+"""Authentication: the read and write tokens, and checks that stop web pages from using the user's browser."""
 
 import hmac
 import ipaddress
@@ -36,7 +36,7 @@ class Access:
             raise SpanbookError("the read and write tokens are the same, so every sender could read; change one")
 
     def check_caller(self, host: str, origin: str | None, authorization: str, *, is_probe: bool = False) -> None:
-        """A page can point its own name at this server, or post here from its own origin."""
+        """Refuse an unknown Host or another Origin: a web page can point its own name here, or post here."""
         host = host.lower()
         name = _name_in(host)
         is_known = name is not None and (name in self._names or _address(name) is not None)
@@ -71,12 +71,12 @@ def token_in(authorization: str) -> str:
 
 
 def cookie_name(request: Request, use: str) -> str:
-    """Cookies ignore ports, so without one in the name two servers would overwrite each other's."""
+    """The name of a token's cookie. It has the port, or two servers would overwrite each other's cookies."""
     return f"spanbook-{request.scope['server'][1]}" + ("" if use == "read" else f"-{use}")
 
 
 def set_token_cookie(response: Response, request: Request, use: str, token: str) -> None:
-    """A link from another site may lead to a page, but nothing from there may write."""
+    """Set a token's cookie. A link from another site may open a page, but may not write."""
     is_secure = request.scope["scheme"] == "https"
     same_site: Literal["lax", "strict"] = "lax" if use == "read" else "strict"
     response.set_cookie(cookie_name(request, use), token, httponly=True, samesite=same_site, secure=is_secure)

@@ -16,7 +16,7 @@ def media_type(request: Request) -> str:
 async def read_body(
     request: Request, check_size: Callable[[int], None], hold: Callable[[int], None] = lambda size: None
 ) -> bytes:
-    """`check_size` is told the size so far, and `hold` that of each piece. Either may raise a Refusal."""
+    """Read a request's body. `check_size` gets the size so far, and `hold` each piece's; either may refuse."""
     pieces, size = [], 0
     try:
         async with asyncio.timeout(limits.BODY_SECONDS):

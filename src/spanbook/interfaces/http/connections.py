@@ -1,4 +1,4 @@
-"""Keep connections that say nothing from taking every file descriptor."""
+"""Keeps idle connections from using up the file descriptors."""
 
 import asyncio
 import errno
@@ -17,8 +17,8 @@ _WARNING_SECONDS = 60
 _log = logging.getLogger("spanbook.server")
 
 
-class ImpatientProtocol(H11Protocol):
-    """uvicorn times out only between requests, and would wait for ever for a first one or for the rest of a head."""
+class IdleTimeoutProtocol(H11Protocol):
+    """Closes idle connections. uvicorn alone would wait for ever for a first request, or for the rest of a head."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -40,7 +40,7 @@ class ImpatientProtocol(H11Protocol):
 
 
 def allow_many_connections() -> None:
-    """The usual soft limit, 256 or 1,024 descriptors, is less than a fleet's senders."""
+    """Raise the limit on open files, usually 256 or 1,024, which is too few for a fleet's senders."""
     if sys.platform != "win32":
         import resource
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from spanbook.errors import SpanbookError
 from spanbook.interfaces.http.limits import MIB
-from spanbook.interfaces.http.worker_process import Order, Report, WorkerProcess
+from spanbook.interfaces.http.worker_process import Job, Report, WorkerProcess
 from spanbook.journal.format import VERSION, Header
 from spanbook.journal.reader import Journal
 from spanbook.journal.synced import SyncedJournal
@@ -34,7 +34,7 @@ class IngestScheduler:
         # Acknowledged or about to be, and not yet in the tables. An earlier server may have left some.
         self.backlog_bytes = sum(Journal(settings.home).sizes().values())
         self.error: str | None = None
-        self.is_away = False
+        self.is_unreachable = False
         self.failures = 0
         self.families: list[Family] = []
         self._settings = settings
@@ -46,7 +46,7 @@ class IngestScheduler:
         # On ClickHouse, other collectors may first have a backlog to fold, and sampling would judge runs without it.
         self._prune_at = time.monotonic() + (0 if settings.store is None else _PRUNE_SECONDS)
         self._wanted = asyncio.Event()
-        self._next_order = Order()
+        self._next_job = Job()
         self._next_done = asyncio.Event()
 
     @property
@@ -67,8 +67,8 @@ class IngestScheduler:
     async def catch_up(self, seconds: float, *, measure: bool = False) -> bool:
         """Wait until all that has been acknowledged can be queried. Returns whether it now can."""
         if self.error is None:
-            self._next_order.measure |= measure
-            self._next_order.is_awaited = True
+            self._next_job.measure |= measure
+            self._next_job.is_awaited = True
             self._wanted.set()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._next_done.wait(), seconds)
@@ -85,21 +85,21 @@ class IngestScheduler:
                     await asyncio.wait_for(self._wanted.wait(), pause)
             else:
                 await asyncio.sleep(pause)
-                pause = min(2 * pause, _AWAY_PAUSE_SECONDS if self.is_away else _LONGEST_PAUSE_SECONDS)
+                pause = min(2 * pause, _AWAY_PAUSE_SECONDS if self.is_unreachable else _LONGEST_PAUSE_SECONDS)
 
     def close(self) -> None:
         self._journal.close()
         self._worker.stop()
 
     async def _ingest(self) -> None:
-        order, done, taken = self._next_order, self._next_done, self.backlog_bytes
-        self._next_order, self._next_done = Order(), asyncio.Event()
+        job, done, taken = self._next_job, self._next_done, self.backlog_bytes
+        self._next_job, self._next_done = Job(), asyncio.Event()
         self._wanted.clear()
         self._taken_since, self._left_since = self._taken_since or self._left_since, None
         if time.monotonic() >= self._prune_at:
-            order.prune, self._prune_at = True, time.monotonic() + _PRUNE_SECONDS
+            job.prune, self._prune_at = True, time.monotonic() + _PRUNE_SECONDS
         await asyncio.wrap_future(self._journal.seal())
-        report = await asyncio.to_thread(self._call, order)
+        report = await asyncio.to_thread(self._call, job)
         if report.families is not None:
             self.families = report.families
         if report.error is None:
@@ -107,18 +107,18 @@ class IngestScheduler:
             self._taken_since = None
         else:
             self.failures += 1
-            if report.is_away:
+            if report.is_unreachable:
                 self._prune_at = time.monotonic() + _PRUNE_SECONDS
             if report.error != self.error:
                 _log.error("cannot fold, and will try again; what was acknowledged is safe: %s", report.error)
-        self.error, self.is_away = report.error, report.is_away
+        self.error, self.is_unreachable = report.error, report.is_unreachable
         done.set()
 
-    def _call(self, order: Order) -> Report:
+    def _call(self, job: Job) -> Report:
         try:
             if not self._worker.lives:
                 self._worker = WorkerProcess(self._settings)
                 self._worker.wait_until_ready()
         except (SpanbookError, OSError) as error:
             return Report(str(error))
-        return self._worker.call(order)
+        return self._worker.call(job)

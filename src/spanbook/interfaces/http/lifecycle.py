@@ -1,4 +1,4 @@
-"""The parts of a running server, from start to stop."""
+"""Starts the parts of the server, runs them, and stops them."""
 
 import asyncio
 import os
@@ -16,12 +16,12 @@ from spanbook.errors import SpanbookError
 from spanbook.interfaces.http import limits
 from spanbook.interfaces.http.app import build_app
 from spanbook.interfaces.http.auth import Access, token_path
-from spanbook.interfaces.http.connections import ImpatientProtocol, allow_many_connections
+from spanbook.interfaces.http.connections import IdleTimeoutProtocol, allow_many_connections
 from spanbook.interfaces.http.ingest_scheduler import IngestScheduler
 from spanbook.interfaces.http.listening import GRPC_PORT, Listening, Serving, address
 from spanbook.interfaces.http.metrics import Metrics
-from spanbook.interfaces.http.metrics_export import Pusher, metrics_target
-from spanbook.interfaces.http.otlp_receiver import Intake
+from spanbook.interfaces.http.metrics_export import MetricsExporter, metrics_target
+from spanbook.interfaces.http.otlp_receiver import Receiver
 from spanbook.interfaces.http.worker_process import WorkerProcess
 from spanbook.settings import Settings
 from spanbook.storage.engine import store_place
@@ -42,20 +42,20 @@ async def run(
     async with AsyncExitStack() as stack:
         scheduler = IngestScheduler(settings, worker)
         stack.callback(scheduler.close)
-        intake = Intake(settings, scheduler)
-        metrics = Metrics(intake, scheduler)
-        http = _http_server(build_app(settings, access, intake, scheduler, metrics), where)
+        receiver = Receiver(settings, scheduler)
+        metrics = Metrics(receiver, scheduler)
+        http = _http_server(build_app(settings, access, receiver, scheduler, metrics), where)
         serving = _describe(settings, where, sockets[0].getsockname()[1], access)
         if where.wants_grpc:
-            await _add_grpc(stack, where, intake, access, serving)
+            await _add_grpc(stack, where, receiver, access, serving)
         target = metrics_target(settings)
-        pusher = Pusher(target, metrics) if target is not None else None
+        exporter = MetricsExporter(target, metrics) if target is not None else None
         worker.wait_until_ready()
 
         def stop(*_: object) -> None:
             http.should_exit = True
 
-        tasks = [asyncio.create_task(each.run()) for each in (scheduler, pusher) if each is not None]
+        tasks = [asyncio.create_task(each.run()) for each in (scheduler, exporter) if each is not None]
         for task in tasks:
             # These end only through a fault, after which acknowledging more would be a lie.
             task.add_done_callback(stop)
@@ -68,8 +68,8 @@ async def run(
         for task in tasks:
             if task.done():
                 task.result()
-        if pusher is not None:
-            await pusher.push()
+        if exporter is not None:
+            await exporter.push()
 
 
 def _http_server(app: ASGIApp, where: Listening) -> uvicorn.Server:
@@ -77,7 +77,7 @@ def _http_server(app: ASGIApp, where: Listening) -> uvicorn.Server:
         app,
         interface="asgi3",
         lifespan="off",
-        http=ImpatientProtocol,
+        http=IdleTimeoutProtocol,
         ws="none",
         log_config=None,
         # A link holds the token.
@@ -92,17 +92,19 @@ def _http_server(app: ASGIApp, where: Listening) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-async def _add_grpc(stack: AsyncExitStack, where: Listening, intake: Intake, access: Access, serving: Serving) -> None:
+async def _add_grpc(
+    stack: AsyncExitStack, where: Listening, receiver: Receiver, access: Access, serving: Serving
+) -> None:
     if find_spec("grpc") is None:
         serving.notes.append("gRPC is off, because it needs the `grpc` extra")
         return
-    # Its own log of a port in use runs to several lines, and it would warn of each new folding process.
+    # Its own log of a port in use runs to several lines, and it would warn of each new ingest process.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     from spanbook.interfaces.http.otlp_grpc import start_grpc
 
     wanted = address(where.host, GRPC_PORT if where.grpc_port is None else where.grpc_port)
     try:
-        server, port = await start_grpc(wanted, where.tls, intake, access)
+        server, port = await start_grpc(wanted, where.tls, receiver, access)
     except OSError as error:
         cause = f"cannot listen for gRPC on {wanted}: {error.strerror}; choose another --grpc-port"
         if where.grpc_port is not None:

@@ -1,10 +1,10 @@
-"""What the collector takes at most. docs/collector.md states each limit."""
+"""The collector's limits. docs/collector.md states each one."""
 
 MIB = 1024 * 1024
 
 # One request, before and after decompression, as OTLP recommends.
 BODY_BYTES = 64 * MIB
-# JSON with NaN, control characters or lone surrogates takes fifteen times its size to mend.
+# JSON with NaN, control characters or lone surrogates takes fifteen times its size to repair.
 LOOSE_JSON_BYTES = 32 * MIB
 # Exporters send 512 records at a time, and the OpenTelemetry Collector 8,192.
 REQUEST_RECORDS = 100_000
@@ -22,7 +22,7 @@ RUN_SPANS = 200_000
 BACKLOG_BYTES = 256 * MIB
 IN_FLIGHT_BYTES = 2 * BODY_BYTES
 BODY_SECONDS = 60
-# Left for the fold, beside as much as the backlog takes.
+# Kept free for ingest, on top of the size of the backlog.
 SPARE_DISK_BYTES = 16 * MIB
 RETRY_SECONDS = 1
 # Longer than senders keep an idle connection, so that they never write to one as it is being closed.
@@ -30,7 +30,7 @@ IDLE_SECONDS = 120
 
 
 class Refusal(Exception):
-    """A whole request is turned away. gRPC has a code for each of the HTTP statuses."""
+    """Rejects a whole request with an HTTP status, which gRPC maps to a code of its own."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)

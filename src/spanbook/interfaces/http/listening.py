@@ -29,18 +29,18 @@ class Tls(Struct, frozen=True):
 
 
 class Listening(Struct, frozen=True):
-    """A port of 0 is any that is free."""
+    """The address, ports and certificate to listen with. A port of 0 is any that is free."""
 
     host: str
     port: int
-    # None for the usual one, which the server can do without.
+    # None means 4317, or no gRPC if that port is taken.
     grpc_port: int | None
     wants_grpc: bool
     tls: Tls | None
 
 
 class Serving(Struct):
-    """What a server that has started tells its user."""
+    """The addresses, token and notes that a server prints once it has started."""
 
     store: str
     http: str

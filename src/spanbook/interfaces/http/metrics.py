@@ -3,7 +3,7 @@
 import time
 
 from spanbook.interfaces.http.ingest_scheduler import IngestScheduler
-from spanbook.interfaces.http.otlp_receiver import Intake
+from spanbook.interfaces.http.otlp_receiver import Receiver
 from spanbook.model.metrics import Family, Series
 
 # Below Prometheus's own time limit. After it, the last figures are given, with a lag that says so.
@@ -11,24 +11,24 @@ _WAIT_SECONDS = 5
 
 
 class Metrics:
-    def __init__(self, intake: Intake, scheduler: IngestScheduler) -> None:
-        self._intake = intake
+    def __init__(self, receiver: Receiver, scheduler: IngestScheduler) -> None:
+        self._intake = receiver
         self._scheduler = scheduler
         self._start_ns = time.time_ns()
 
     async def collect(self) -> list[Family]:
-        scheduler, intake = self._scheduler, self._intake
+        scheduler, receiver = self._scheduler, self._intake
         # Read first, since catching up would hide it.
         lag, backlog = scheduler.lag_seconds, scheduler.backlog_bytes
         await scheduler.catch_up(_WAIT_SECONDS, measure=True)
-        requests = [Series({"signal": name, "status": str(status)}, n) for (name, status), n in intake.requests.items()]
-        records = [Series({"signal": name, "outcome": outcome}, n) for (name, outcome), n in intake.records.items()]
+        requests = [Series({"signal": name, "status": str(code)}, n) for (name, code), n in receiver.requests.items()]
+        records = [Series({"signal": name, "outcome": outcome}, n) for (name, outcome), n in receiver.records.items()]
         own = [
-            Family("requests", "counter", "{request}", "Export requests, by HTTP status or its like", requests),
+            Family("requests", "counter", "{request}", "Export requests, by HTTP status, also for gRPC", requests),
             Family("records", "counter", "{record}", "Records received, repeats included", records),
-            Family("fold_failures", "counter", "{fold}", "Folds that failed", [Series({}, scheduler.failures)]),
-            Family("lag", "gauge", "s", "How long the oldest record has waited for a fold", [Series({}, lag)]),
-            Family("backlog", "gauge", "By", "Journal that waits for a fold", [Series({}, backlog)]),
+            Family("fold_failures", "counter", "{ingest}", "Failed ingests", [Series({}, scheduler.failures)]),
+            Family("lag", "gauge", "s", "Age of the oldest record not yet ingested", [Series({}, lag)]),
+            Family("backlog", "gauge", "By", "Journal that waits to be ingested", [Series({}, backlog)]),
         ]
         for family in own:
             family.name, family.start_ns = f"spanbook.collector.{family.name}", self._start_ns

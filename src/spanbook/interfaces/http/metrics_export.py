@@ -1,4 +1,4 @@
-"""Send the metrics over OTLP, where the standard variable for metrics says."""
+"""Exports the metrics over OTLP, to OTEL_EXPORTER_OTLP_METRICS_ENDPOINT."""
 
 import asyncio
 import logging
@@ -25,14 +25,14 @@ _log = logging.getLogger("spanbook.server")
 
 
 def metrics_target(settings: Settings) -> Target | None:
-    """The general endpoint is not used, because where a collector runs, it usually names that collector."""
+    """Where to send metrics, if anywhere. The general endpoint is ignored: it usually names this collector."""
     if not os.environ.get("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT", "").strip():
         return None
     return find_target(structs.replace(settings, endpoint=None), "metrics")
 
 
-class Pusher:
-    """The figures are cumulative, so a push that fails is made good by the next."""
+class MetricsExporter:
+    """Sends the metrics at intervals. They are cumulative, so the next push makes up for one that fails."""
 
     def __init__(self, target: Target, metrics: Metrics) -> None:
         milliseconds = as_number(os.environ.get(_INTERVAL, "").strip() or 60_000)
@@ -41,7 +41,7 @@ class Pusher:
         self._seconds = milliseconds / 1000
         self._target = target
         self._transport = open_transport(target)
-        self._thread = ThreadPoolExecutor(1, "pusher")
+        self._thread = ThreadPoolExecutor(1, "exporter")
         self._metrics = metrics
         self._resource = {
             attrs.SERVICE: "spanbook",

@@ -1,4 +1,4 @@
-"""What every HTTP request passes first. A route needs the read token unless it is named here."""
+"""Checks each request's token and adds security headers. A route needs the read token unless it is named here."""
 
 from urllib.parse import quote, urlencode
 
@@ -15,7 +15,7 @@ from spanbook.interfaces.web.addresses import STATIC_PREFIX, VERDICT_PATH
 from spanbook.version import __version__
 
 HEALTH_PATH = "/healthz"
-# It writes and reveals nothing, so a sender may use it.
+# It only writes, and reveals nothing, so the write token is enough.
 _SCORING = "POST", "/api/score"
 
 _HEADERS = {
@@ -32,7 +32,7 @@ _NEEDS_TOKEN = (
 )
 
 
-class Guard:
+class AuthMiddleware:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app = app
         self._access = access

@@ -1,4 +1,4 @@
-"""From a request to journal lines: decode, hold to the limits, translate, gate."""
+"""Turns an OTLP request into journal lines: decodes it, applies the limits, translates and redacts."""
 
 import re
 from collections import Counter
@@ -28,7 +28,7 @@ _CHUNK = 256
 # When more runs than this are tallied, only the largest tenth are remembered.
 _TALLIED_RUNS = 50_000
 # The most that a body grows when decoded: an empty event takes two bytes on the wire. Small bodies need no measuring.
-_SWELLING = 16
+_MAX_GROWTH = 16
 # A root comes last and says how its run ended, so a full run still has room for a few.
 _SPARE_ROOTS = 100
 _LISTED_REASONS = 3
@@ -38,7 +38,7 @@ _RUN_IS_FULL = f"its run is past the limit of {limits.RUN_SPANS:,} spans"
 _SIGNAL_KEY = re.compile("|".join(SIGNAL_KEYS).encode())
 
 
-class Admitted(msgspec.Struct):
+class DecodedRequest(msgspec.Struct):
     lines: list[bytes] = []
     accepted: int = 0
     # How many records were rejected for each reason.
@@ -51,14 +51,14 @@ class Admitted(msgspec.Struct):
         return self.reasons.total()
 
     def message(self) -> str:
-        """What the sender should be told. It is empty if all went well."""
+        """The text of a partial success, for the sender. It is empty if all went well."""
         commonest = self.reasons.most_common(_LISTED_REASONS)
         rejections = [f"{counted(count, 'record')} rejected because {reason}" for reason, count in commonest]
         return "; ".join([*rejections, *sorted(self.warnings)])
 
 
-class Admission:
-    """For one thread at a time."""
+class RequestDecoder:
+    """Decodes, checks and redacts export requests. It is not thread-safe."""
 
     def __init__(self, settings: Settings) -> None:
         self._content = ContentStore(settings.home, settings.content_mb)
@@ -69,58 +69,58 @@ class Admission:
         self._spans_by_run: Counter[str] = Counter()
         self._tombstones = Tombstones(settings.home)
 
-    def admit(self, export: Export) -> Admitted:
-        """Raises a Refusal, or OSError if recorded content cannot be written."""
+    def decode(self, export: Export) -> DecodedRequest:
+        """Turn a request into journal lines. Raises a Refusal, or OSError if recorded content cannot be written."""
         self._tombstones.refresh()
         data = export.decompressed()
-        decoded, admitted = export.decode(data), Admitted()
+        decoded, result = export.decode(data), DecodedRequest()
         if decoded.metrics:
-            admitted.warnings.add(_METRICS_NOTE)
+            result.warnings.add(_METRICS_NOTE)
         elif export.is_json and not decoded.records and data.strip(b"{} \t\r\n") and not _SIGNAL_KEY.search(data):
-            admitted.warnings.add("nothing was stored: OTLP JSON has resourceSpans or resourceLogs at its top")
+            result.warnings.add("nothing was stored: OTLP JSON has resourceSpans or resourceLogs at its top")
         rejections = decoded.rejections
-        records = _within_limits(decoded.records, len(data), rejections, admitted.warnings)
+        records = _within_limits(decoded.records, len(data), rejections, result.warnings)
         size = 0
         for first in range(0, len(records), _CHUNK):
-            admitted.lines.append(entry_lines(self._pass(records[first : first + _CHUNK], rejections, admitted)))
-            if (size := size + len(admitted.lines[-1])) > limits.STORED_BYTES:
+            result.lines.append(entry_lines(self._redact(records[first : first + _CHUNK], rejections, result)))
+            if (size := size + len(result.lines[-1])) > limits.STORED_BYTES:
                 raise too_large(f"its records, each with its resource, take over {limits.STORED_BYTES // MIB} MiB")
-        admitted.reasons.update(self._redactor.first_line(each.reason) for each in rejections)
+        result.reasons.update(self._redactor.first_line(each.reason) for each in rejections)
         if gaps := [self._redactor.record(gap) for each in rejections if (gap := each.gap())]:
-            admitted.lines.append(entry_lines(gaps))
+            result.lines.append(entry_lines(gaps))
         if self._refusal_logs:
-            admitted.lines.append(entry_lines(self._refusal_logs))
-            admitted.warnings.add("content was not kept, for lack of room; see `spanbook doctor`")
+            result.lines.append(entry_lines(self._refusal_logs))
+            result.warnings.add("content was not kept, for lack of room; see `spanbook doctor`")
             self._refusal_logs = []
         self._content.sync(self._recorded)
         self._recorded.clear()
-        return admitted
+        return result
 
-    def tally(self, admitted: Admitted) -> None:
+    def tally(self, result: DecodedRequest) -> None:
         """Count spans against their runs once they are stored, so that a refused request uses nothing up."""
-        self._spans_by_run.update(admitted.spans_by_run)
+        self._spans_by_run.update(result.spans_by_run)
         if len(self._spans_by_run) > _TALLIED_RUNS:
             self._spans_by_run = Counter(dict(self._spans_by_run.most_common(_TALLIED_RUNS // 10)))
 
-    def _pass(self, records: Sequence[Record], rejections: list[Rejection], admitted: Admitted) -> list[Record]:
+    def _redact(self, records: Sequence[Record], rejections: list[Rejection], result: DecodedRequest) -> list[Record]:
         passed: list[Record] = []
         redactor, any_forgotten = self._redactor.record, bool(self._tombstones)
         full: set[str] = set()
         for given in records:
             try:
                 for record in translate_records((given,)):
-                    if type(record) is Span and not self._has_room(record, admitted.spans_by_run):
+                    if type(record) is Span and not self._has_room(record, result.spans_by_run):
                         full.add(run_of(record))
                         rejections.append(Rejection("", _RUN_IS_FULL))
                         break
                     record = redactor(record)
-                    # The fold would refuse it too, but only once it had been on the disk again.
+                    # Ingest would refuse it too, but only once it had been on the disk again.
                     if any_forgotten and self._tombstones.covers(record):
                         rejections.append(Rejection("", "it has been forgotten"))
                         break
                     passed.append(record)
                 else:
-                    admitted.accepted += 1
+                    result.accepted += 1
             except OSError:
                 raise
             except Exception as error:  # one odd record must not cost the sender its whole batch
@@ -148,17 +148,17 @@ class Admission:
 def _within_limits(records: list[Record], body_size: int, rejections: list[Rejection], notes: set[str]) -> list[Record]:
     kept: list[Record] = []
     resource: Attributes | None = None
-    is_sound = True
+    resource_fits = True
     for record in records:
         assert not isinstance(record, Score)
         if record.resource is not resource:
             resource = record.resource
-            is_sound = _size(resource) <= limits.RESOURCE_BYTES
-        if not is_sound:
+            resource_fits = _size(resource) <= limits.RESOURCE_BYTES
+        if not resource_fits:
             rejections.append(_rejection(record, f"its resource is over {limits.RESOURCE_BYTES // 1024} KiB"))
         elif len(record.scope) > limits.SCOPE_NAME_LENGTH:
             rejections.append(_rejection(record, f"its scope's name is over {limits.SCOPE_NAME_LENGTH:,} characters"))
-        elif body_size * _SWELLING <= limits.RECORD_BYTES or _size(record) <= limits.RECORD_BYTES:
+        elif body_size * _MAX_GROWTH <= limits.RECORD_BYTES or _size(record) <= limits.RECORD_BYTES:
             kept.append(record)
         elif isinstance(record, Span) and _shed_attributes(record):
             notes.add(f"attributes were dropped from a span of over {limits.RECORD_BYTES // MIB} MiB")
@@ -181,7 +181,7 @@ def _shed_attributes(span: Span) -> bool:
 
 
 def _size(value: object) -> int:
-    """Not as JSON if it can be helped, whose escapes can take six times the memory of the text."""
+    """A value's encoded size. It avoids JSON, whose escapes can take six times the memory of the text."""
     try:
         return len(msgspec.msgpack.encode(value))
     except OverflowError:  # an integer past 64 bits

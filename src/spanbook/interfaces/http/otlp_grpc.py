@@ -11,7 +11,7 @@ from spanbook.interfaces.http import limits
 from spanbook.interfaces.http.auth import Access
 from spanbook.interfaces.http.limits import Refusal
 from spanbook.interfaces.http.listening import Tls
-from spanbook.interfaces.http.otlp_receiver import Intake
+from spanbook.interfaces.http.otlp_receiver import Receiver
 from spanbook.interfaces.http.signals import SIGNALS, Export, Signal, status_of
 from spanbook.version import __version__
 
@@ -25,11 +25,11 @@ _OPTIONS = (
 )
 
 
-async def start_grpc(address: str, tls: Tls | None, intake: Intake, access: Access) -> tuple[grpc.aio.Server, int]:
-    """Returns the running server and its port. Raises OSError if the address cannot be had."""
+async def start_grpc(address: str, tls: Tls | None, receiver: Receiver, access: Access) -> tuple[grpc.aio.Server, int]:
+    """Start the gRPC server, and return it and its port. Raises OSError if it cannot listen on the address."""
     server = grpc.aio.server(options=_OPTIONS)
     reading = asyncio.Semaphore(_READ_AT_ONCE)
-    server.add_generic_rpc_handlers([_service(signal, intake, access, reading) for signal in SIGNALS])
+    server.add_generic_rpc_handlers([_service(signal, receiver, access, reading) for signal in SIGNALS])
     try:
         if tls is None:
             port = server.add_insecure_port(address)
@@ -42,19 +42,19 @@ async def start_grpc(address: str, tls: Tls | None, intake: Intake, access: Acce
     return server, port
 
 
-def _service(signal: Signal, intake: Intake, access: Access, reading: asyncio.Semaphore) -> grpc.GenericRpcHandler:
+def _service(signal: Signal, receiver: Receiver, access: Access, reading: asyncio.Semaphore) -> grpc.GenericRpcHandler:
     async def export(requests: AsyncIterator[bytes], context: Any) -> bytes:
         try:
             access.check_writer(dict(context.invocation_metadata()).get("authorization", ""))
-            intake.check_room()
+            receiver.check_room()
             body = await _body(requests, reading)
-            with intake.holding() as hold:
+            with receiver.holding() as hold:
                 hold(len(body))
-                response = await intake.accept(Export(signal, body))
+                response = await receiver.accept(Export(signal, body))
         except Refusal as refusal:
-            intake.requests[signal.name, refusal.status] += 1
+            receiver.requests[signal.name, refusal.status] += 1
             await context.abort(_CODES[status_of(refusal).code], str(refusal), _details(refusal))
-        intake.requests[signal.name, 200] += 1
+        receiver.requests[signal.name, 200] += 1
         await context.send_initial_metadata((("spanbook-version", __version__),))
         return response.SerializeToString()
 

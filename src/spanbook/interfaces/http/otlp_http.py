@@ -13,7 +13,7 @@ from spanbook.interfaces.http import limits
 from spanbook.interfaces.http.auth import Access
 from spanbook.interfaces.http.bodies import media_type, read_body
 from spanbook.interfaces.http.limits import Refusal, check_body_size
-from spanbook.interfaces.http.otlp_receiver import Intake
+from spanbook.interfaces.http.otlp_receiver import Receiver
 from spanbook.interfaces.http.signals import SIGNALS, Export, Signal, status_of
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
@@ -22,18 +22,18 @@ _PREFIXES = ("", "/api/public/otel")
 EXPORT_PATHS = {f"{prefix}/v1/{signal.name}": signal for signal in SIGNALS for prefix in _PREFIXES}
 
 
-def export_routes(intake: Intake, access: Access) -> list[Route]:
+def export_routes(receiver: Receiver, access: Access) -> list[Route]:
     def route(path: str, signal: Signal) -> Route:
         async def export(request: Request) -> Response:
             try:
                 access.check_writer(request.headers.get("authorization", ""))
-                response = _reply(request, await _export(request, signal, intake))
+                response = _reply(request, await _export(request, signal, receiver))
             except Refusal as refusal:
                 response = refused(request, refusal)
             except asyncio.CancelledError:
                 # Left to itself uvicorn would answer 500, after which OTLP senders throw their data away.
                 response = refused(request, Refusal(503, "the collector is stopping; send it again"))
-            intake.requests[signal.name, response.status_code] += 1
+            receiver.requests[signal.name, response.status_code] += 1
             return response
 
         return Route(path, export, methods=["POST"])
@@ -42,7 +42,7 @@ def export_routes(intake: Intake, access: Access) -> list[Route]:
 
 
 def refused(request: Request, refusal: Refusal) -> Response:
-    """Every error's body is a google.rpc.Status, in the encoding of the request."""
+    """The error response for a refusal: a google.rpc.Status, in the encoding of the request."""
     response = _reply(request, status_of(refusal), refusal.status)
     if refusal.status == 503:
         response.headers["Retry-After"] = str(limits.RETRY_SECONDS)
@@ -51,16 +51,16 @@ def refused(request: Request, refusal: Refusal) -> Response:
     return response
 
 
-async def _export(request: Request, signal: Signal, intake: Intake) -> Message:
+async def _export(request: Request, signal: Signal, receiver: Receiver) -> Message:
     content_type = _content_type(request)
     if content_type not in (PROTOBUF, JSON):
         raise Refusal(415, f"the Content-Type must be {PROTOBUF} or {JSON}")
     check_body_size(int(request.headers.get("content-length", 0)))
-    intake.check_room()
+    receiver.check_room()
     compression = request.headers.get("content-encoding", "").strip().lower()
-    with intake.holding() as hold:
+    with receiver.holding() as hold:
         body = await read_body(request, check_body_size, hold)
-        return await intake.accept(Export(signal, body, content_type == JSON, compression))
+        return await receiver.accept(Export(signal, body, content_type == JSON, compression))
 
 
 def _content_type(request: Request) -> str:

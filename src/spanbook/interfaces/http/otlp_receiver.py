@@ -1,4 +1,4 @@
-"""What HTTP and gRPC share: take a request if there is room, and answer once it is on the disk."""
+"""Receives export requests for both HTTP and gRPC: checks for room, journals them, and answers once they are synced."""
 
 import asyncio
 import shutil
@@ -12,24 +12,24 @@ from google.protobuf.message import Message
 from spanbook.interfaces.http import limits
 from spanbook.interfaces.http.ingest_scheduler import IngestScheduler
 from spanbook.interfaces.http.limits import Refusal
-from spanbook.interfaces.http.otlp_decoding import Admission
+from spanbook.interfaces.http.otlp_decoding import RequestDecoder
 from spanbook.interfaces.http.signals import Export
 from spanbook.settings import Settings
 
 
-class Intake:
+class Receiver:
     def __init__(self, settings: Settings, scheduler: IngestScheduler) -> None:
         # By signal, and by outcome or HTTP status.
         self.records: Counter[tuple[str, str]] = Counter()
         self.requests: Counter[tuple[str, int]] = Counter()
         self._home = settings.home
         self._scheduler = scheduler
-        # With ClickHouse, the journal is also the queue for while that is away.
+        # With ClickHouse, the journal is also the queue while that is unreachable.
         self._backlog_limit = limits.BACKLOG_BYTES if settings.store is None else settings.queue_mb * limits.MIB
-        self._admission = Admission(settings)
+        self._decoder = RequestDecoder(settings)
         # Off the event loop, so that a large request stalls no other, and one at a time, which bounds memory.
-        self._thread = ThreadPoolExecutor(1, "admission")
-        self._turn = asyncio.Lock()
+        self._thread = ThreadPoolExecutor(1, "decoder")
+        self._lock = asyncio.Lock()
         self._in_flight = 0
 
     def check_disk(self) -> None:
@@ -47,7 +47,7 @@ class Intake:
 
     @contextmanager
     def holding(self) -> Iterator[Callable[[int], None]]:
-        """Gives a function to call with the size of each piece of a body that is being kept in memory."""
+        """Count a body against the memory limit, by calling the yielded function with the size of each piece."""
         held = 0
 
         def hold(size: int) -> None:
@@ -63,19 +63,19 @@ class Intake:
             self._in_flight -= held
 
     async def accept(self, export: Export) -> Message:
-        """Returns the response, or raises a Refusal."""
+        """Store a request and return the response, or raise a Refusal."""
         try:
-            async with self._turn:
+            async with self._lock:
                 self.check_room()
-                admitted = await asyncio.wrap_future(self._thread.submit(self._admission.admit, export))
-                synced = self._scheduler.append(admitted.lines)
+                result = await asyncio.wrap_future(self._thread.submit(self._decoder.decode, export))
+                synced = self._scheduler.append(result.lines)
             await synced
         except OSError as error:
             raise _unwritable(error) from None
-        self._thread.submit(self._admission.tally, admitted)
-        self.records[export.signal.name, "accepted"] += admitted.accepted
-        self.records[export.signal.name, "rejected"] += admitted.rejected
-        return export.signal.response(admitted.rejected, admitted.message())
+        self._thread.submit(self._decoder.tally, result)
+        self.records[export.signal.name, "accepted"] += result.accepted
+        self.records[export.signal.name, "rejected"] += result.rejected
+        return export.signal.response(result.rejected, result.message())
 
 
 def _unwritable(error: OSError) -> Refusal:

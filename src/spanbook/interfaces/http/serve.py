@@ -29,6 +29,6 @@ def serve(settings: Settings, where: Listening, announce: Callable[[Serving], No
         from spanbook.interfaces.http.lifecycle import run
 
         if settings.store is not None:
-            # The gate needs the store's key, which that process fetches.
+            # The redactor needs the store's key, which that process fetches.
             worker.wait_until_ready()
         asyncio.run(run(settings, where, sockets, access, worker, announce))

@@ -1,4 +1,4 @@
-"""The folding process. It has a core and a heap of its own, and its death loses nothing."""
+"""The collector's ingest process. It has a core and a heap of its own, and its death loses nothing."""
 
 import os
 import sys
@@ -9,8 +9,8 @@ import msgspec
 
 from spanbook.errors import SpanbookError, Unavailable
 from spanbook.features.prometheus.meter import Meter
-from spanbook.interfaces.http.agent_log_watcher import Following
-from spanbook.interfaces.http.worker_process import Order, Report
+from spanbook.interfaces.http.agent_log_watcher import AgentLogWatcher
+from spanbook.interfaces.http.worker_process import Job, Report
 from spanbook.privacy.keys import has_secret
 from spanbook.settings import Settings
 from spanbook.storage.retention import prune
@@ -20,32 +20,32 @@ from spanbook.storage.store import Store
 def main() -> None:
     settings = msgspec.json.decode(sys.stdin.buffer.readline(), type=Settings)
     try:
-        store, metering = Store(settings, is_collector=True), _Metering(settings)
+        store, meter_loader = Store(settings, is_collector=True), _MeterLoader(settings)
         try:
             store.settle_key()
-            metering.start()
+            meter_loader.start()
         except Unavailable:
-            # With a key to gate by, a collector takes requests while ClickHouse is away.
+            # With a key to redact with, a collector can take requests while ClickHouse is unreachable.
             if not has_secret(settings):
                 raise
     except SpanbookError as error:
         _send(Report(str(error)))
         return
     _send(Report())
-    following = Following(store)
+    log_watcher = AgentLogWatcher(store)
     for line in sys.stdin.buffer:
-        _send(_carry_out(msgspec.json.decode(line, type=Order), store, metering, following))
+        _send(_run_job(msgspec.json.decode(line, type=Job), store, meter_loader, log_watcher))
 
 
-class _Metering:
-    """Metrics count from the store as it first is. Reading a large one takes seconds, which no fold waits for."""
+class _MeterLoader:
+    """Loads the metrics' starting point in a thread: on a large store it takes seconds, and ingest must not wait."""
 
     def __init__(self, settings: Settings) -> None:
         self._store = Store(settings)
         self._meter: Future[Meter] | None = None
 
     def start(self) -> Future[Meter]:
-        """Unless it is under way or done. One that failed is begun again."""
+        """Start loading the metrics, unless that has begun. A load that failed is started again."""
         if self._meter is None or (self._meter.done() and self._meter.exception() is not None):
             reading = ExitStack()
             self._meter = ThreadPoolExecutor(1).submit(Meter, reading.enter_context(self._store.read()))
@@ -53,26 +53,26 @@ class _Metering:
         return self._meter
 
 
-def _carry_out(order: Order, store: Store, metering: _Metering, following: Following) -> Report:
+def _run_job(job: Job, store: Store, meter_loader: _MeterLoader, log_watcher: AgentLogWatcher) -> Report:
     report = Report()
 
     def update(store: Store) -> None:
-        meter = metering.start()
+        meter = meter_loader.start()
         store.refresh()
-        if order.is_awaited:
-            following.catch_up()
+        if job.is_awaited:
+            log_watcher.catch_up()
         # What is about to be deleted is counted first.
-        if order.measure or (order.prune and meter.done()):
+        if job.measure or (job.prune and meter.done()):
             with store.read() as snapshot:
                 report.families = meter.result().measure(snapshot)
 
     try:
-        if order.prune:
+        if job.prune:
             prune(store, update=update)
         else:
             update(store)
     except SpanbookError as error:
-        report.error, report.is_away = str(error), isinstance(error, Unavailable)
+        report.error, report.is_unreachable = str(error), isinstance(error, Unavailable)
     return report
 
 

@@ -1,4 +1,4 @@
-"""The folding process as the server sees it: one line of JSON in, one line out."""
+"""The server's handle on the ingest process: one line of JSON in, one line out."""
 
 import subprocess
 import sys
@@ -10,7 +10,7 @@ from spanbook.errors import SpanbookError
 from spanbook.model.metrics import Family
 from spanbook.settings import Settings
 
-# A fold that is killed is simply done again, so there is no need to wait for a long one.
+# An ingest that is killed is simply done again, so there is no need to wait for a long one.
 _STOP_SECONDS = 3
 
 # Ctrl-C reaches the whole group, and the server then stops the worker in its own time. That holds while it loads, too.
@@ -19,8 +19,8 @@ signal.signal(signal.SIGINT, signal.SIG_IGN)
 runpy.run_module("spanbook.interfaces.http.worker", run_name="__main__")"""
 
 
-class Order(msgspec.Struct):
-    """Every order folds what is pending."""
+class Job(msgspec.Struct):
+    """A request to the ingest process. Each ingests what is pending, and may ask for more."""
 
     measure: bool = False
     prune: bool = False
@@ -30,13 +30,13 @@ class Order(msgspec.Struct):
 
 class Report(msgspec.Struct):
     error: str | None = None
-    # Whether the error is only that ClickHouse is away, which the journal is there for.
-    is_away: bool = False
+    # Whether the error is only that ClickHouse is unreachable. The journal keeps the records meanwhile.
+    is_unreachable: bool = False
     families: list[Family] | None = None
 
 
 class WorkerProcess:
-    """It ends when its input closes, so it does not outlive a server that is killed. Calls block."""
+    """Starts and calls the ingest process, which exits when its input closes, as when the server dies. Calls block."""
 
     def __init__(self, settings: Settings) -> None:
         command = [sys.executable, "-P", "-c", _START]
@@ -55,8 +55,8 @@ class WorkerProcess:
             raise SpanbookError(error)
         self._is_ready = True
 
-    def call(self, order: Order) -> Report:
-        self._send(order)
+    def call(self, job: Job) -> Report:
+        self._send(job)
         return self._receive()
 
     def stop(self) -> None:
@@ -69,7 +69,7 @@ class WorkerProcess:
             self._process.kill()
             self._process.wait()
 
-    def _send(self, message: Settings | Order) -> None:
+    def _send(self, message: Settings | Job) -> None:
         assert self._process.stdin is not None
         with suppress(OSError, ValueError):  # it has ended, which reading its answer reports
             self._process.stdin.write(msgspec.json.encode(message) + b"\n")
@@ -79,5 +79,5 @@ class WorkerProcess:
         assert self._process.stdout is not None
         line = self._process.stdout.readline()
         if not line.endswith(b"\n"):
-            return Report(f"the folding process ended with status {self._process.wait()}")
+            return Report(f"the ingest process ended with status {self._process.wait()}")
         return msgspec.json.decode(line, type=Report)
