@@ -8,7 +8,7 @@ from support.spans import LONG_AFTER, TRACE, analyse
 from spanbook.analysis import pairing, retries
 from spanbook.analysis.diff import diff, roots_of
 from spanbook.analysis.run import Run
-from spanbook.analysis.walk import gaps, visits
+from spanbook.analysis.walk import gaps, walk_spans
 from spanbook.features.export.perfetto import timeline_events
 
 SPANS = 90
@@ -19,7 +19,7 @@ def efforts(spans):
     return {
         "analysis": lines_run(lambda: analyse(spans)),
         "diff": lines_run(lambda: diff(roots_of(run), roots_of(run))),
-        "walk": lines_run(lambda: (visits(run), list(gaps(run)))),
+        "walk": lines_run(lambda: (walk_spans(run), list(gaps(run)))),
         "timeline": lines_run(lambda: list(timeline_events(spans, 1))),
     }
 

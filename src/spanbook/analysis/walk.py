@@ -17,7 +17,7 @@ _LOST_STEPS = ("orphan_span", "stray_root", "unknown_dependency", "parent_cycle"
 _NUMBERED_STEP = re.compile(r"step (\d{1,9})")
 
 
-class Visit(Struct):
+class WalkedSpan(Struct):
     span: Span
     depth: int
     call: Call | None
@@ -28,7 +28,7 @@ class Gap(Struct):
     detail: str
 
 
-def visits(run: Run) -> list[Visit]:
+def walk_spans(run: Run) -> list[WalkedSpan]:
     """Each call once, and each span that decides or holds something, depth first."""
     calls = {call.number: call for call in run.calls}
     # How many listed spans are around each span, itself included.
@@ -37,7 +37,7 @@ def visits(run: Run) -> list[Visit]:
     for number, (span, parent) in enumerate(zip(run.tree.spans, run.tree.parents, strict=True)):
         depth = 0 if parent == NO_PARENT else depths[parent]
         if number in calls or span.kind not in (*CALL_KINDS, "other"):
-            found.append(Visit(span, depth, calls.get(number)))
+            found.append(WalkedSpan(span, depth, calls.get(number)))
             depth += 1
         depths.append(depth)
     return found

@@ -1,1 +1,1 @@
-"""Provider usage to five buckets, and buckets to money."""
+"""Reads providers' usage objects into five token buckets, and prices them."""

@@ -43,7 +43,7 @@ class BundledModel:
         self.tiers = lru_cache(maxsize=4096)(self._read_tiers)
 
     def _read_tiers(self, period: int, service_tier: str | None) -> list[tuple[int, Rates]]:
-        """Highest first. A tier is a cliff: above its threshold, every token takes its rate."""
+        """The context tiers and their rates, highest first. Above a tier's threshold, every token takes its rate."""
         moment, seller = datetime.fromtimestamp(period * self.period_ns // SECOND, UTC), self._seller
         is_stale = self._listed_until is not None and moment > self._listed_until
         moment = min(moment, self._listed_until or moment)

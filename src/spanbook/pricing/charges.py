@@ -27,7 +27,7 @@ class Charge(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False)
 
 
 def read_charge(attributes: Attributes, usage: Usage | None) -> Charge:
-    """`attributes` may be those of several copies of the call, and `usage` that of the one that is believed."""
+    """Read what an attempt is billed on. `attributes` may merge several copies, and `usage` is the believed one's."""
     cached = attrs.CACHED_LOCALLY in attributes and bool(as_flag(attributes[attrs.CACHED_LOCALLY]))
     if attrs.WEB_SEARCHES in attributes and usage is not None and not usage.web_searches:
         usage = structs.replace(usage, web_searches=max(0, as_count(attributes[attrs.WEB_SEARCHES]) or 0))

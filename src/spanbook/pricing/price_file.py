@@ -13,7 +13,7 @@ Dollars = Annotated[float, msgspec.Meta(ge=0, le=50_000)]
 
 
 class ModelPrices(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """US dollars per million tokens."""
+    """One model's prices, in US dollars per million tokens."""
 
     input: Dollars
     output: Dollars
@@ -56,5 +56,5 @@ def _convert(value: Any, shape: type[T], place: str) -> T:
         return msgspec.convert(value, shape, strict=False)
     except msgspec.ValidationError as error:
         dotted = isinstance(value, dict) and shape is not _Sections and any(isinstance(v, dict) for v in value.values())
-        mend = "; put a name that has a dot in quotes" if dotted else ""
-        raise SpanbookError(f"wrong price file {place}: {explain_invalid(error)}{mend}") from None
+        hint = "; put a name that has a dot in quotes" if dotted else ""
+        raise SpanbookError(f"wrong price file {place}: {explain_invalid(error)}{hint}") from None

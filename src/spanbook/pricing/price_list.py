@@ -1,4 +1,4 @@
-"""The bundled prices. Loading them takes longer than a small fold, so a store keeps what it has looked up."""
+"""The bundled prices. Loading them takes longer than a small ingest, so a store keeps what it has looked up."""
 
 import os
 from contextlib import suppress
@@ -47,13 +47,13 @@ class PriceList:
     def __init__(self, kept: bytes = b"") -> None:
         self._kept = kept
         self._found: dict[Name, ListedModel | None] = {}
-        self._has_news = False
+        self._has_new_lookups = False
 
     def find(self, name: Name) -> ListedModel | None:
         if name not in self._found:
             key, models = blake2b(ascii(name).encode(), digest_size=12).hexdigest(), self._excerpt.models
             if key not in models:
-                model, self._has_news = _bundled(name), True
+                model, self._has_new_lookups = _bundled(name), True
                 models[key] = None if model is None else _listed(model)
             self._found[name] = models[key]
         return self._found[name]
@@ -64,7 +64,7 @@ class PriceList:
             return None
         by_service = model.tiers.setdefault(period := time_ns // model.period_ns, {})
         if (tiers := by_service.get(service_tier or "")) is None:
-            bundled, self._has_news = _bundled(name), True
+            bundled, self._has_new_lookups = _bundled(name), True
             tiers = by_service[service_tier or ""] = bundled.tiers(period, service_tier) if bundled else []
         for threshold, rates in tiers:
             if prompt > threshold:
@@ -72,8 +72,8 @@ class PriceList:
         return None
 
     def news(self) -> bytes | None:
-        """What to keep for the next list, if anything more has been looked up."""
-        if not self._has_news:
+        """The look-ups to cache for the next process, or None if there is no new one."""
+        if not self._has_new_lookups:
             return None
         models = dict(list(self._excerpt.models.items())[-_KEPT_MODELS:])
         for model in filter(None, models.values()):
@@ -100,7 +100,7 @@ def _listed(model: "BundledModel") -> ListedModel:
 
 
 def _stamp() -> str:
-    """Changes when the list, or our way of reading it, is installed anew."""
+    """A version for the cached look-ups, which changes when the list or this package is reinstalled."""
     folders = [
         os.path.dirname(spec.origin) for spec in map(find_spec, ("genai_prices", __name__)) if spec and spec.origin
     ]

@@ -65,7 +65,7 @@ class Pricer:
         self._own_rates = {name: _file_rates(prices) for name, prices in self._file.models.items()}
 
     def price(self, call: Billable) -> Price | None:
-        """None for a model call whose usage is unknown, and for a tool without a fee."""
+        """A call's price. None for a model call whose usage is unknown, and for a tool without a fee."""
         if call.kind != "llm":
             fee = self._file.tools.get(call.name, self._file.tools.get("*"))
             return None if fee is None else Price(round(fee * 10**9) * call.attempts, self._version)

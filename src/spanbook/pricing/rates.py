@@ -35,7 +35,7 @@ class Rates(Struct, frozen=True):
     searches_once: bool = False
 
     def cost_nanos(self, usage: Usage, counts: Mapping[str, float], percent: int = 100) -> int:
-        """`counts` are the call's extras. `percent` scales the price of tokens, as a region does, but not fees."""
+        """The cost of a usage and its extras (`counts`). `percent` scales tokens, as a region does, but not fees."""
         tokens = (
             (usage.uncached_input or 0) * self.input
             + (usage.output or 0) * self.output
@@ -73,7 +73,7 @@ class Rates(Struct, frozen=True):
         return names
 
     def saved_nanos(self, usage: Usage, counts: Mapping[str, float], percent: int = 100) -> int:
-        """Against the same call without a cache. It is negative while writes have not paid off."""
+        """What the cache saved, against the same call without it. It is negative while writes have not paid off."""
         if not usage.cache_read and not usage.cache_write:
             return 0
         uncached = Usage(usage.prompt or 0, usage.output, reasoning=usage.reasoning, web_searches=usage.web_searches)

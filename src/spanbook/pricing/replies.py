@@ -109,7 +109,7 @@ def _count_items(reply: Raw, others: Extras) -> int:
             searches = count
     is_preview = any(str(tool.get("type")).startswith("web_search_preview") for tool in _objects(reply.get("tools")))
     if searches and is_preview and str(reply.get("model")).startswith("gpt-4"):
-        others["web_search_preview"] = 1  # dearer than the listed search, on models that do not reason
+        others["web_search_preview"] = 1  # costlier than the listed search, on models that do not reason
     return searches
 
 

@@ -18,7 +18,7 @@ _COUNT_NAMES = (
 
 
 class Usage(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
-    """The three input buckets do not overlap. The 1-hour writes are part of the writes, and reasoning of output."""
+    """Token counts. The input buckets do not overlap; writes include 1-hour writes, and output includes reasoning."""
 
     uncached_input: int | None
     output: int | None
@@ -58,7 +58,7 @@ def add_known(first: int | None, second: int | None) -> int | None:
 
 
 def read_usage(attributes: Attributes) -> Usage | None:
-    """None if the attributes report no usage. A negative count is unknown, and is an integrity problem."""
+    """Read the usage attributes, or None if there are none. A negative count is read as unknown."""
     if attrs.INPUT_TOKENS not in attributes and attrs.OUTPUT_TOKENS not in attributes:
         return None
     prompt, output, read, write, write_1h, reasoning, searches = [

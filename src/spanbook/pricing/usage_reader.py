@@ -19,7 +19,7 @@ _TICKS_PER_USD = 10**10
 
 
 def merge_usage(earlier: Any, later: Any) -> Any:
-    """Stream usage is cumulative: a later value replaces an earlier one, and null replaces nothing."""
+    """Merge a stream's usage objects, which are cumulative: a later value replaces an earlier one, unless null."""
     if isinstance(earlier, dict) and isinstance(later, dict):
         return earlier | {key: merge_usage(earlier.get(key), value) for key, value in later.items()}
     return earlier if later is None else later
@@ -35,7 +35,7 @@ def usage_attributes(raw: Any) -> Attributes:
     prompt, output = get("input", get("bare_input")), get("output")
     if prompt is None and output is None:
         raise ValueError("not the usage object of a known provider")
-    _mend_quirks(raw, fields, others)
+    _fix_quirks(raw, fields, others)
     read, write = get("read", get("read_apart")), get("write", get("write_apart", get("write_1h")))
     found = {
         attrs.INPUT_TOKENS: None if prompt is None else prompt + get("tool_input", 0),
@@ -107,7 +107,7 @@ def service_tier(name: object) -> str | None:
     return None if is_standard else tier
 
 
-def _mend_quirks(raw: Raw, fields: Raw, others: Extras) -> None:
+def _fix_quirks(raw: Raw, fields: Raw, others: Extras) -> None:
     """Bring the counts of providers that have ways of their own into line with the rest."""
     get = fields.get
     if "billed_units" in raw:

@@ -1,1 +1,1 @@
-"""The gate that every record passes before it reaches a buffer, a file or a socket."""
+"""Redaction, which every record passes before it reaches a buffer, a file or a socket."""

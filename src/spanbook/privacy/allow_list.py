@@ -1,4 +1,4 @@
-"""The allow-list: how the gate treats an attribute, by its name."""
+"""The allow-list: how the redactor treats an attribute, by its name."""
 
 from fnmatch import fnmatchcase
 from typing import Literal
@@ -108,7 +108,7 @@ def is_known_content(key: str) -> bool:
 
 
 def treatment(key: str, *, own: bool, minimal: bool, keep: tuple[str, ...]) -> Treatment:
-    """`own` says that the user set the attribute through Spanbook's SDK."""
+    """How to treat an attribute. `own` says that the user set it through Spanbook's SDK."""
     if key in _STRUCTURE:
         return "labels" if minimal and key not in _DEPLOYMENT else "keep"
     if key in _NUMBERS or key.startswith(_NUMBER_PREFIXES):

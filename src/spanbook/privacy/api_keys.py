@@ -1,4 +1,4 @@
-"""The API keys that announce themselves with a prefix.
+"""The shapes of API keys that have a known prefix.
 
 Most of the prefixes are facts taken from the rules of gitleaks, https://github.com/gitleaks/gitleaks.
 """

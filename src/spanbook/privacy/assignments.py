@@ -1,4 +1,4 @@
-"""Find the value that a secret's name is given in text, and tell it from code and prose.
+"""Finds values that text assigns to a secret's name, as in `DB_PASS=x`, and tells them from code and prose.
 
 `token: str` and `password=args.password` hold no secret. A value is judged by a bounded stretch of text, and read to
 its end only once it is to be replaced, so the time is linear.
@@ -61,7 +61,7 @@ def _common_words() -> frozenset[str]:
 
 
 def looks_random(text: str) -> bool:
-    """Whether some run of its letters and digits reads as no words do."""
+    """Whether some run of its letters and digits looks like no word."""
     for run in _compiled("[A-Za-z0-9]{6,}").findall(text[:_WINDOW]):
         pieces = _compiled("[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+").findall(run)
         # Such as `Ed25519PrivateKey`.
@@ -76,7 +76,7 @@ def looks_random(text: str) -> bool:
 
 
 def is_random_secret(name: str, value: str) -> bool:
-    """For a name such as `key` or `token`, whose values are mostly no secrets."""
+    """Whether a value looks like a secret, under a name such as `key` or `token` that mostly holds none."""
     if secrecy(name) is None or not _compiled(r"[\w+/=.~:|%!@#$^&*-]+", re.ASCII).fullmatch(value):
         return False
     if name.lower().endswith("token") or (name.isupper() and "_" in name):
@@ -162,7 +162,7 @@ def _is_unlike_a_word(value: str) -> bool:
 
 
 def _is_bare_secret(name: str, joint: str, before: str, value: str, after: str) -> bool:
-    """`tight` is an equals sign without spaces, as in a shell, a URL or a call."""
+    """Whether an unquoted value is a secret. The joint `tight` is `=` without spaces, as in a shell, URL or call."""
     word = value.rstrip(")]}:.,;") or value
     if len(word) < 3 or is_template(value) or is_template(word) or word.lower() in _KEYWORDS.split():
         return False
@@ -182,7 +182,7 @@ def _is_bare_secret(name: str, joint: str, before: str, value: str, after: str) 
 
 
 def _is_expression(value: str, joint: str) -> bool:
-    """A call, an index, an attribute or a collection."""
+    """Whether a value is code: a call, an index, an attribute or a collection."""
     if value[0] in "([{" and (joint != "tight" or not _is_unlike_a_word(value)):
         return True
     path = _compiled(rf"(?:\$?{_IDENTIFIER})((?:(?:\??\.|->|::){_IDENTIFIER})*)").match(value[:80])
@@ -195,7 +195,7 @@ def _is_expression(value: str, joint: str) -> bool:
 
 
 def _is_a_secret_word(name: str, joint: str, before: str, word: str, after: str) -> bool:
-    """A plain word may be a weak password, a variable, a type or the start of a sentence."""
+    """Whether a plain word is a weak password, rather than a variable, a type or the start of a sentence."""
     is_common = word.lower() in _common_words() and word.lower() != "password"
     if joint == "flag":
         return not (is_common or word.isupper())

@@ -152,7 +152,7 @@ def _values(line: str, code: bytearray) -> Iterator[tuple[int, int]]:
 
 
 def _unknown_words(line: str, code: bytearray, value: bytearray, literal: bytearray) -> Iterator[tuple[int, int]]:
-    """Those that are on no list, and each phrase of listed words that has nothing technical in it."""
+    """The places of the words that are on no list, and of each phrase of listed words with nothing technical in it."""
     for clause in _clauses(line):
         is_personal = any(
             token[0].lower() in _words(error_words.PERSONAL) and not value[token.start()] for token in clause
@@ -183,7 +183,7 @@ def _clauses(line: str) -> Iterator[list[re.Match[str]]]:
 
 
 def _is_known(word: str, previous: str = "") -> bool:
-    """A compound such as `rate_limit_exceeded` or `ReadTimeout` is known if all its parts are, and one is technical."""
+    """Whether a word may be kept. A compound such as `ReadTimeout` may if its parts may, and one is technical."""
     lowered = word.lower().removesuffix("'s")
     expects_a_name = previous.lower() in _words(error_words.BEFORE_A_NAME)
     if lowered in _words(error_words.ALSO_NAMES):

@@ -31,7 +31,7 @@ class Hasher:
         return state.hexdigest()
 
     def fingerprint(self, value: Any) -> str:
-        """Raises TypeError or ValueError for a value that is not plain data."""
+        """The keyed hash of a value. Raises TypeError or ValueError if it is not plain data."""
         data = value.encode(errors="replace") if isinstance(value, str) else _encode_sorted(value)
         return f"fp:{self._key_id}:{self.digest(data)}"
 

@@ -38,7 +38,7 @@ def kind_of(placeholder: str) -> str:
 
 class Placeholders(Scrubber):
     def __init__(self, custom_rules: Mapping[str, str], secrets: Iterable[str] = ()) -> None:
-        """`secrets` are replaced wherever they turn up."""
+        """Make a scrubber that also replaces each of `secrets` wherever it turns up."""
         super().__init__(Hasher(""), {})
         # Each value that was found, and its placeholder.
         self.found: dict[str, str] = {}
@@ -54,15 +54,15 @@ class Placeholders(Scrubber):
         self._forget_masked()
 
     def mask(self, value: Any) -> Any:
-        """Plain data, whole, with placeholders."""
+        """Replace the secrets and identities in plain data with placeholders, and cut nothing."""
         return self.value(value, _UNCUT)
 
     def mask_bytes(self, data: bytes) -> bytes:
-        """For what is not text. Only its stretches of ASCII can be read."""
+        """Mask binary data. Only its stretches of ASCII can be read."""
         return _PRINTABLE.sub(lambda run: self.text(run[0].decode(), _UNCUT).encode(), data)
 
     def follow(self, secret: str) -> None:
-        """Replace this value wherever it turns up later, without what gave it away."""
+        """Replace this value wherever it turns up later, even without the context that showed it to be a secret."""
         # A short value or a plain word would also be found where it is no secret.
         if len(secret) >= (16 if secret.strip().isalpha() else 7) and secret not in self._followed:
             self._followed = (*self._followed[1 - _FOLLOWED_VALUES :], secret)
@@ -84,7 +84,7 @@ class Placeholders(Scrubber):
         return super().value(value, max_bytes, depth)
 
     def by_key(self, rule: str, value: Any, depth: int = 0) -> Any:
-        """Keeps the value's shape, since a replayed program will use it."""
+        """Mask a value whose key says that it is private. Its shape is kept, since a replayed program will use it."""
         if holds_nothing(value):
             return value
         if isinstance(value, dict | list) and depth < MAX_DEPTH:
@@ -122,8 +122,8 @@ class Placeholders(Scrubber):
         self._masked: dict[str, str] = {}
         self._masked_characters = 0
 
-    def _stand_in(self, rule: Rule, found: str) -> str:
-        return found if super()._stand_in(rule, found) == found else self._placeholder(rule.name, found)
+    def _replacement(self, rule: Rule, found: str) -> str:
+        return found if super()._replacement(rule, found) == found else self._placeholder(rule.name, found)
 
     def _custom_placeholder(self, name: str, match: re.Match[str]) -> str:
         return self._placeholder(name[:30], match[0])
@@ -139,7 +139,7 @@ class Placeholders(Scrubber):
 
 
 def respell(text: str, old: Any, new: Any) -> str:
-    """JSON text that holds `old`, made to hold `new`, with its layout kept where only strings changed."""
+    """Rewrite JSON text that holds `old` so that it holds `new`, keeping its layout if only strings changed."""
     if old == new:
         return text
     changes = dict(_changed_strings(old, new))

@@ -8,14 +8,14 @@ import msgspec
 from spanbook.model.values import storable
 from spanbook.privacy.scrub import CUT_MARK, MAX_DEPTH
 
-# Begins the stand-in for an object whose state cannot be seen.
+# Begins the placeholder for an object whose state cannot be seen.
 OPAQUE = "<opaque "
 # Bounds the slow path, where shared or circular references could otherwise multiply without end.
 _MAX_ITEMS = 100_000
 
 
 def to_plain(value: Any) -> Any:
-    """Strings, numbers, lists and dicts that JSON can hold. Iterators are never consumed."""
+    """Convert a value to the strings, numbers, lists and dicts that JSON can hold. Iterators are never consumed."""
     if type(value) is str:
         return storable(value)
     try:

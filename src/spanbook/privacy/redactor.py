@@ -1,4 +1,4 @@
-"""The gate. It keeps what the allow-list names, scrubbed, and only a fingerprint of the rest."""
+"""The redactor keeps what the allow-list names, scrubbed, and only a fingerprint of the rest."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -66,7 +66,7 @@ def is_label(text: str) -> bool:
 
 
 class Redactor:
-    """Content goes to `content` if there is one, and otherwise nowhere. Passing twice changes nothing."""
+    """Redacts records, and sends their content to `content` if that is given. Redacting twice changes nothing."""
 
     def __init__(self, settings: Settings, secret: str, content: ContentSink | None = None) -> None:
         self.hasher = Hasher(secret)
@@ -80,7 +80,7 @@ class Redactor:
         self._last_resource: tuple[Attributes, bool, Attributes] = ({}, False, {})
 
     def record(self, record: Record) -> Record:
-        """Gate a whole record, in place."""
+        """Redact a whole record, in place."""
         record.run = record.run and self.identifier(record.run)
         record.span_id = self.identifier(record.span_id)
         if isinstance(record, Score):
@@ -105,13 +105,13 @@ class Redactor:
             self._span(record, own)
         return record
 
-    def name(self, name: str, stand_in: str) -> str:
+    def name(self, name: str, default: str) -> str:
         if self.minimal:
-            return stand_in
+            return default
         return name if type(name) is str and name in self._harmless else self.text(str(to_plain(name)), NAME_BYTES)
 
     def error_message(self, message: str, source: Source | None = None) -> str:
-        """What is safe of an error's first line. Without a `source`, the result passes again unchanged."""
+        """The safe parts of an error's first line. Without a `source`, redacting the result again changes nothing."""
         if self.minimal:
             return ""
         if message.lstrip().startswith("Traceback (most recent call last)"):
@@ -183,7 +183,7 @@ class Redactor:
         return scrubbed
 
     def identifier(self, identifier: str) -> str:
-        """Home-made tracers use anything as an id, email addresses included."""
+        """An id as it is, or its hash if it needs scrubbing: home-made tracers use even email addresses as ids."""
         is_hex = len(identifier) <= 32 and identifier.isascii() and not identifier.encode().translate(None, HEX_DIGITS)
         if is_hex or self.text(identifier, 128) == identifier:
             return identifier
@@ -209,9 +209,9 @@ class Redactor:
         elif score.label:
             score.label = LEFT_OUT if score.value is None else None
 
-    def _event_name(self, name: str, stand_in: str, own: bool) -> str:
-        """Some tracers put a log's whole message where its name belongs."""
-        return self.name(name, stand_in) if own or self.minimal or is_label(name) else self.error_message(name)
+    def _event_name(self, name: str, default: str, own: bool) -> str:
+        """Redact an event's or log's name. Some tracers put a whole message there, which is treated as an error."""
+        return self.name(name, default) if own or self.minimal or is_label(name) else self.error_message(name)
 
     def _labels(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -229,7 +229,7 @@ class Redactor:
         return self.first_line(text) if was_reduced else self.error_message(text)
 
     def _error_attribute(self, key: str, how: Treatment, text: str, beside: Mapping[str, Any], run: str) -> Attributes:
-        """What is safe of it, and the whole as content, unless a better account of the error is beside it."""
+        """Keep the safe parts of an error attribute, and the whole as content unless `beside` has a fuller error."""
         if how == "stack":
             kept = self._frames(text)
         elif how == "error_type" and re.fullmatch(_ERROR_TYPE, text):

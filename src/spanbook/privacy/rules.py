@@ -43,7 +43,7 @@ def _card(text: str) -> str | None:
 
 
 def _unless_an_id(match: re.Match[str]) -> Place | None:
-    """One number in ten passes a card's check digit, so an unbroken one must also have an issuer and no id's name."""
+    """A card number's place, unless it is an id. One number in ten passes the check digit, so that is not enough."""
     before = match.string[max(0, match.start() - 32) : match.start()]
     if match[0].isdigit() and not re.search("(?i)card|卡", before):
         is_id = before.endswith(("/", "#")) or names_an_id(before)
@@ -66,7 +66,7 @@ def _unless_words(match: re.Match[str]) -> Place | None:
 
 
 def _if_an_address(match: re.Match[str]) -> Place | None:
-    """Not a Git remote, a file's name, a decorator or a product of matrices."""
+    """An email address's place, unless it is a Git remote, a file's name, a decorator or a product of matrices."""
     local, _, domain = match[0].partition("@")
     is_escape = local in ("n", "t", "r") and match.string[match.start() - 1 : match.start()] == "\\"
     is_code = is_escape or not any(map(str.isalnum, local)) or match.string.startswith(("(", "_"), match.end())
@@ -235,7 +235,7 @@ _IDENTITY_KEY_ENDINGS = {
 
 
 def rule_for_key(key: str) -> str | None:
-    """For a key in structured data: `secret`, the name of an identity rule, or None if it says nothing for sure."""
+    """The rule that a key in structured data calls for: `secret`, an identity rule's name, or None."""
     words = words_of(key)
     joined = "".join(words)
     if _SECRET_KEY_WORDS.intersection(words) or secrecy(key) == "sure":

@@ -71,7 +71,7 @@ class Scrubber:
         self._custom = [(f"[redacted:{name}]", re.compile(pattern)) for name, pattern in custom_rules.items()]
 
     def is_inert(self, text: str) -> bool:
-        """A quick test that passes most short text. What fails it may still be harmless."""
+        """Whether a quick test shows that text needs no scrubbing. Text that fails it may still be harmless."""
         if len(text) > 256 or self._custom or not text.isascii():
             return False
         if len(text) >= LONG_ID_DIGITS and not text.encode().translate(None, HEX_DIGITS):
@@ -126,7 +126,7 @@ class Scrubber:
         return "[redacted:secret]" if rule == "secret" else self._hasher.pseudonym(rule, str(value))
 
     def is_an_id(self, key: str, value: Any) -> bool:
-        """Whether it is as long as a card's number, but its key says that it is none."""
+        """Whether a value is as long as a card number, but its key says that it is an id."""
         is_number = type(value) is str and len(value) in (15, 16) and value.isdigit()
         return is_number and not self._custom and names_an_id(key[-_KEY_BYTES:])
 
@@ -178,12 +178,12 @@ class Scrubber:
             if match.start() < done:
                 continue
             if place := rule.locate(match) if rule.locate else match.span(match.re.groupindex.get("it", 0)):
-                pieces += [text[done : place[0]], self._stand_in(rule, text[place[0] : place[1]])]
+                pieces += [text[done : place[0]], self._replacement(rule, text[place[0] : place[1]])]
                 done = place[1]
         return "".join([*pieces, text[done:]])
 
-    def _stand_in(self, rule: Rule, found: str) -> str:
-        """`found` itself if it is to be left alone."""
+    def _replacement(self, rule: Rule, found: str) -> str:
+        """The marker or pseudonym for what a rule found, or `found` itself if it is to be left alone."""
         if rule.identity is None:
             return found if _compiled(_MARKER).fullmatch(found) else f"[redacted:{rule.name}]"
         identity = rule.identity(found)

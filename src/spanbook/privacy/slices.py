@@ -1,4 +1,4 @@
-"""Cut long text where no rule's match is split. A regular expression keeps every other thread waiting while it runs."""
+"""Slices long text between matches, to scrub it in parts: a regular expression blocks other threads while it runs."""
 
 import re
 import sys
@@ -44,7 +44,7 @@ class SlicingPlaceholders(Placeholders):
 
 
 def slices(text: str, scrub: Callable[[str], str]) -> Iterator[str]:
-    """Scrubbed one by one, they give what the whole text would."""
+    """Split text into slices that, scrubbed one by one, give what the whole text would."""
     start = 0
     while start < len(text):
         end = _next_cut(text, start, start + _SLICE, scrub)
@@ -53,7 +53,7 @@ def slices(text: str, scrub: Callable[[str], str]) -> Iterator[str]:
 
 
 def _next_cut(text: str, start: int, least: int, scrub: Callable[[str], str]) -> int:
-    """The first good place from `least` on, or the end of the text. `start` is a good place."""
+    """The first safe place to cut from `least` on, or the end of the text. `start` is such a place."""
     while least + _AROUND_OTHER < len(text):
         reach = least + _SLICE
         if cut := text.find("\n", least, reach) + 1:

@@ -21,7 +21,7 @@ class SupportAgent:
         self._messages: list[Message] = []
 
     def handle(self, request: str, order: str | None, slice: str = "refund", scenario: str | None = None) -> str | None:
-        """Returns the id of the run. Without an order, the request is only a question."""
+        """Handle a request, and return the id of its run. Without an order, the request needs only an answer."""
         self._messages = [{"role": "user", "content": request}]
         due = [order] if order else []
         with spanbook.run("support", slice=slice, scenario=scenario, request=request) as run:
@@ -55,7 +55,7 @@ class SupportAgent:
         self._sleep(_BACK_OFF_SECONDS)
 
     def _before_retry(self, error: Exception) -> None:
-        """This release just tries again. Later ones differ here."""
+        """A hook for later releases. This one just tries again."""
 
     def _use_tool(self, reply: Reply) -> str:
         if reply.tool == "issue_refund":

@@ -1,4 +1,4 @@
-"""A scripted stand-in for a model. It follows fixed rules, and invents its token counts from the text's length."""
+"""A fake model. It follows fixed rules, and invents its token counts from the text's length."""
 
 import json
 import re

@@ -13,7 +13,7 @@ from spanbook.settings import NO_ENDPOINT
 
 
 class ReplanningAgent(SupportAgent):
-    """A well-meant change: think again before each retry, in case the plan was at fault."""
+    """The bad release: it asks the model again before each retry, in case the plan was at fault."""
 
     def _before_retry(self, error: Exception) -> None:
         if not spanbook.pinned("retry_policy"):
@@ -21,7 +21,7 @@ class ReplanningAgent(SupportAgent):
 
 
 class FixedAgent(SupportAgent):
-    """A timeout says nothing about the plan, so only other errors are worth a second thought."""
+    """The fix: it asks the model again only after errors other than timeouts, which say nothing about the plan."""
 
     def _before_retry(self, error: Exception) -> None:
         if not isinstance(error, TimeoutError):
@@ -34,7 +34,7 @@ _TIMEOUTS = {"question": [0] * 8, "refund": [0] * 8, "peak-hour": [2, 0, 1, 2, 0
 
 
 class _SkippingClock(FakeClock):
-    """Skips each wait, as a little longer or shorter than asked."""
+    """A clock that skips each wait, and moves on by a little more or less than was asked."""
 
     def __init__(self, ago_ns: int) -> None:
         super().__init__(time.time_ns() - ago_ns)

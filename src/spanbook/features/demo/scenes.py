@@ -1,4 +1,4 @@
-"""What `spanbook demo` shows: two runs explained, then a bad release found, blamed and gated."""
+"""What `spanbook demo` shows: two runs explained, then a bad release detected, diagnosed and caught by `gate`."""
 
 import os
 import sys

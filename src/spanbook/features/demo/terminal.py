@@ -1,4 +1,4 @@
-"""The demo, told as a story."""
+"""Prints the demo."""
 
 import shlex
 

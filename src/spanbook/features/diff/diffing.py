@@ -26,7 +26,7 @@ class Departure(Struct):
 
 
 class Diff(Struct):
-    # False if the structure differs: a span was added, removed, or moved past one that it ran in turn with.
+    # False if the structure differs: a span was added, removed, or swapped with one that ran before or after it.
     ok: bool
     removed: list[str]
     added: list[str]
@@ -39,7 +39,7 @@ class Diff(Struct):
 
 
 def side(snapshot: Snapshot, reference: str | None) -> list[Node]:
-    """One run or, with None, every trace."""
+    """Load one side of a diff: one run or, with None, every trace."""
     if reference is not None:
         return roots_of(analysed(find_run(snapshot, reference)))
     runs = groupby(snapshot.structs("spans", "true ORDER BY run"), run_of)

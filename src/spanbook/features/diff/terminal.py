@@ -1,4 +1,4 @@
-"""Two runs as one aligned tree."""
+"""Prints two runs as one aligned tree."""
 
 from spanbook.analysis.diff import Row
 from spanbook.features.diff.diffing import Diff

@@ -1,4 +1,4 @@
-"""Which rows of a diff are worth showing, and what is said of them."""
+"""Chooses the rows of a diff to show, and words its changes, for the terminal and the page."""
 
 from itertools import pairwise
 
@@ -37,14 +37,14 @@ def conclusion(result: Diff) -> tuple[str, str]:
 
 
 def first_differences(result: Diff) -> list[tuple[str, Departure]]:
-    """Each with its label. The first in structure is apart only if a change of content came before it."""
+    """The first difference, and the first structural one if that is another, each with its label."""
     first, structural = result.first_difference, result.first_structural_difference
     found = [("First difference", first)] if first else []
     return found + ([("First in structure", structural)] if structural and structural != first else [])
 
 
 def what_happened(departure: Departure) -> str:
-    """It follows the path."""
+    """The words that follow a difference's path, such as ` was added`."""
     return f" was {departure.what}" if departure.change is None else f", {describe(departure.change)}"
 
 

@@ -14,7 +14,7 @@ _EXCERPTS_PER_FINDING = 3
 
 
 class Files(Struct):
-    """By the agent's own editing tools. What a shell command changes cannot be seen."""
+    """Counts of the files that the agent's own tools edited or read. What a shell command changes cannot be seen."""
 
     edited: int
     # Of those, the files on which the first attempt worked.

@@ -1,4 +1,4 @@
-"""What was checked in a run, and what could not be. "No findings" means nothing without both."""
+"""Lists what was checked in a run, and what could not be. "No findings" means nothing without both."""
 
 from collections.abc import Iterator
 

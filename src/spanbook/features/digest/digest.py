@@ -1,4 +1,4 @@
-"""The conclusion about one run, small enough for one screen."""
+"""Builds a run's digest: its findings, time and cost, small enough for one screen."""
 
 from datetime import datetime
 from itertools import groupby
@@ -165,7 +165,7 @@ class _Call(NamedTuple):
 
 
 def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}", settings: Settings | None = None) -> Digest:
-    """`run_argument` is how the suggested commands should name the run.
+    """Build a run's digest. `run_argument` is how the suggested commands should name the run.
 
     With `settings`, a coding session's text is read from the agent's log.
     """

@@ -101,6 +101,6 @@ def _time(screen: Screen, digest: Digest) -> None:
 
 def _money(screen: Screen, digest: Digest) -> None:
     screen.field("Tokens", _GAP.join(wording.token_details(digest)))
-    if dearest := wording.dearest(digest.shares, _SHARES):
-        costs = [f"{wording.times(each.name, each.calls)} {formatting.dollars(each.usd)}" for each in dearest]
+    if costliest := wording.costliest(digest.shares, _SHARES):
+        costs = [f"{wording.times(each.name, each.calls)} {formatting.dollars(each.usd)}" for each in costliest]
         screen.field("Cost", _GAP.join(filter(None, (*costs, wording.cache_savings(digest)))))

@@ -1,4 +1,4 @@
-"""What is said of one run."""
+"""The sentences of a digest, for the terminal and the page."""
 
 from spanbook.features.digest.coding import Coding
 from spanbook.features.digest.digest import CallShare, Digest, Reason, Repeat, TimeParts
@@ -56,7 +56,7 @@ def critical_path(digest: Digest) -> str:
     return f"critical path {path}{how}, {rest} unattributed"
 
 
-def dearest(shares: list[CallShare], most: int) -> list[CallShare]:
+def costliest(shares: list[CallShare], most: int) -> list[CallShare]:
     return sorted((each for each in shares if each.usd), key=lambda each: -(each.usd or 0))[:most]
 
 

@@ -43,7 +43,7 @@ class ExportResult(Struct):
 
 
 class _Chunk(Struct):
-    """Spans come in order of their runs, and a run's may go on in the next chunk."""
+    """A batch of records to write. Spans come in order of their runs, and a run's may go on in the next chunk."""
 
     spans: list[Span] = []
     # By run and span. Chunks may share it.
@@ -62,7 +62,7 @@ def export(
     where: RunFilter,
     progress: Progress,
 ) -> ExportResult:
-    """Every record is scanned again first. The caller must discard the file if this raises."""
+    """Write stored records to a file, scanning each for secrets first. If this raises, discard the file."""
     if format == "recording":
         if reference is None or where != RunFilter():
             raise SpanbookError("a recording is of one run; name it, as in `export last`, and leave out any filter")
@@ -99,7 +99,7 @@ def export(
 def _run_chunks(
     snapshot: Snapshot, condition: str, parameters: Parameters, progress: Progress, *, with_figures: bool
 ) -> Iterator[_Chunk]:
-    """The figures are the calls and scores."""
+    """Read the matching runs' spans in chunks and, `with_figures`, their calls and scores too."""
     parts = snapshot.parts()
     for done, tables in enumerate(parts, 1):
         sizes = tables.rows(f"SELECT run, spans FROM traces WHERE {condition} AND {HAS_SPANS} ORDER BY run", parameters)
@@ -154,7 +154,7 @@ def _line(record: Record) -> dict[str, Any]:
 
 
 def _span_line(span: Span, call: CallRow | None) -> dict[str, Any]:
-    """Tokens and cost go on the one span that a call is counted at, so that the lines can simply be summed."""
+    """A span's JSON line. Only the span that a call is counted at has tokens and cost, so lines can be summed."""
     line = _line(structs.replace(span, writer=""))
     line["status"], line["start"] = span.status, moment(span.start_ns)
     line["duration_ms"] = None if span.end_ns is None else milliseconds(span.end_ns - span.start_ns)

@@ -43,7 +43,7 @@ def export_page(
 
 
 def run_file(snapshot: Snapshot, reference: str, settings: Settings, zone: tzinfo | None) -> Download:
-    """Like any export, its records are scanned again first."""
+    """Render a run as one HTML file. Like any export, its records are first scanned for secrets."""
     found = find_run(snapshot, reference)
     inspection = Inspection(found, None)
     tree = inspection.run.tree

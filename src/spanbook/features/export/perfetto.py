@@ -10,7 +10,7 @@ from spanbook.model.records import Span
 
 
 def timeline_events(spans: list[Span], process: int) -> Iterator[dict[str, Any]]:
-    """The run is one process. Slices on one track must nest, so parallel work gets tracks of its own."""
+    """A run's events, as one process. Slices on one track must nest, so parallel work gets tracks of its own."""
     tree, tracks = Tree(spans), _Tracks()
     last = max(span.end_ns or span.start_ns for span in spans)
     yield {"ph": "M", "name": "process_name", "pid": process, "args": {"name": f"{tree.spans[0].name} {spans[0].run}"}}
@@ -41,7 +41,7 @@ def timeline_events(spans: list[Span], process: int) -> Iterator[dict[str, Any]]
 
 
 class _Tracks:
-    """Takes slices in order of their start."""
+    """Assigns slices to tracks. They must be added in order of their start."""
 
     def __init__(self) -> None:
         # On each track, the number and end of each slice that is open.
@@ -52,7 +52,7 @@ class _Tracks:
         self._free: list[int] = []
 
     def add(self, number: int, parent: int, start: int, end: int) -> int:
-        """Returns its track: that of its parent if it fits there, or else the first that is free."""
+        """Add a slice, and return its track: its parent's if it fits there, or else the first that is free."""
         track = self._track_of.get(parent)
         if track is None or not self._fits(self._open[track], parent, start, end):
             track = self._take_free(start, end)

@@ -9,7 +9,7 @@ from spanbook.errors import SpanbookError
 from spanbook.features.shared.lookup import find_run, no_runs_message
 from spanbook.storage.snapshot import Snapshot
 
-# Each guess is a query, so only the first few strays get one.
+# Each guess is a query, so only the first few stray roots get one.
 _MAX_GUESSES = 50
 _BROKEN = "list_has_any(codes, ['broken_trace', 'unreadable_source'])"
 _STRAY = """contains(problems::VARCHAR, '"stray_root"')"""
@@ -58,7 +58,7 @@ def check_store(snapshot: Snapshot) -> CheckResult:
 
 
 def probable_run(snapshot: Snapshot, stray: RunRow) -> str | None:
-    """The run of the same service that was going when the stray began, if there was exactly one."""
+    """The run of the same service that was going when a stray root began, if there was exactly one."""
     matches = snapshot.rows(
         f"""SELECT run FROM runs
         WHERE start_ns <= $start AND start_ns + duration_ns >= $start AND run != $run

@@ -28,7 +28,7 @@ _CUT_OFF = ("crashed", "running", "unknown", "aborted")
 
 
 def load_recording(snapshot: Snapshot, settings: Settings, reference: str, command: Sequence[str] = ()) -> Recording:
-    """For the command that was recorded, which will open them again, it holds that process's other runs too."""
+    """Load a run's recording. If `command` is the one that was recorded, that process's other runs are included."""
     row = find_run(snapshot, reference).row
     entries = _stored(snapshot.content, snapshot.content.recording_path(row.run))
     processes = [entry for entry in entries if isinstance(entry, Process)]
@@ -61,7 +61,7 @@ def load_recording(snapshot: Snapshot, settings: Settings, reference: str, comma
 
 
 def export_recording(snapshot: Snapshot, settings: Settings, reference: str, file: IO[bytes]) -> int:
-    """Returns the number of calls. It is scanned again first."""
+    """Scan a run's recording for secrets, write it as a portable file, and return the number of its calls."""
     loaded = load_recording(snapshot, settings, reference)
     _refuse_if_forbidden(loaded, settings)
     recording.write_portable(loaded, file)
@@ -69,7 +69,7 @@ def export_recording(snapshot: Snapshot, settings: Settings, reference: str, fil
 
 
 def _refuse_if_forbidden(loaded: Recording, settings: Settings) -> None:
-    """Requests and streams are put together first, since a delta or a chunk may hold half of something."""
+    """Raise if a scrub rule matches. Deltas and chunks are joined first, since one may hold half of a secret."""
     scanner = Placeholders(settings.scrub)
     for call in read_calls(loaded):
         scanner.mask([call.ask.name, call.ask.place, call.request])
@@ -88,7 +88,7 @@ def _refuse_if_forbidden(loaded: Recording, settings: Settings) -> None:
 
 
 class _Files:
-    """The other files of a run's process, as its program's list names them."""
+    """The other recording files of a run's process, which its program lists."""
 
     def __init__(self, snapshot: Snapshot, process: Process) -> None:
         self._snapshot, self._content, self._process = snapshot, snapshot.content, process
@@ -109,7 +109,7 @@ class _Files:
         return self._read(map(self._content.outside_path, self._activities[:_MAX_SIBLINGS]))
 
     def around_run(self, *, alone: bool, shared_too: bool) -> list[AnyEntry]:
-        """What was read outside the run, and may be for it. Without `shared_too`, not if it may be for another."""
+        """The inputs read outside the run that may be its own. `shared_too` adds those that may also be another's."""
         run, program = self._process.run, self._process.program
         if not program:
             return []
@@ -144,7 +144,7 @@ def _stored(content: ContentStore, path: str) -> list[AnyEntry]:
 
 
 def _is_same_command(process: Process, command: Sequence[str], settings: Settings) -> bool:
-    """The interpreter, and whatever starts it, may differ."""
+    """Whether a command is the one that was recorded, apart from the interpreter and whatever starts it."""
     digest = Hasher(load_secret(settings)).digest
     return any(digest(recording.command_line(command[skip:])) == process.command for skip in range(len(command)))
 

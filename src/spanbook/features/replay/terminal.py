@@ -1,4 +1,4 @@
-"""A walk through a record, and the end of a replay."""
+"""Prints the steps of a run, and the result of a replay."""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""Walk a run's record. It reads the store, and has no way to run anything."""
+"""Lists a run's steps and their results. It reads the store, and has no way to run anything."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from spanbook.analysis.call_spans import has_failed
 from spanbook.analysis.tool_outcomes import is_outcome_unknown
-from spanbook.analysis.walk import Gap, Visit, gaps, visits
+from spanbook.analysis.walk import Gap, WalkedSpan, gaps, walk_spans
 from spanbook.features.shared.detail import detail_notes, has_spans, recorded_content
 from spanbook.features.shared.excerpts import open_log_text
 from spanbook.features.shared.lookup import find_run
@@ -56,10 +56,10 @@ def walk(snapshot: Snapshot, settings: Settings, reference: str) -> Walk:
     row = found.row
     if has_spans(row):
         run = analysed(found)
-        visited, missing = visits(run), list(gaps(run))
-        content = recorded_content(snapshot, {run.id: set(filter(None, map(_fingerprint, visited)))})[run.id]
+        listed, missing = walk_spans(run), list(gaps(run))
+        content = recorded_content(snapshot, {run.id: set(filter(None, map(_fingerprint, listed)))})[run.id]
         log = open_log_text(row, settings)
-        steps = [_step(visit, content, log.content(visit.span.span_id) if log else {}) for visit in visited]
+        steps = [_step(walked, content, log.content(walked.span.span_id) if log else {}) for walked in listed]
     else:
         steps, missing = [], [Gap(None, detail_notes(row)[0])]
     return Walk(
@@ -73,7 +73,7 @@ def walk(snapshot: Snapshot, settings: Settings, reference: str) -> Walk:
 
 
 def walk_recording(recording: Recording) -> Walk:
-    """A portable recording has calls, and no decisions."""
+    """List the steps of a portable recording, which has calls and no decisions."""
     steps, missing = [], []
     for call in read_calls(recording):
         is_http = call.ask.kind in ("model", "http")
@@ -98,18 +98,18 @@ def walk_recording(recording: Recording) -> Walk:
     )
 
 
-def _fingerprint(visit: Visit) -> str | None:
-    known = visit.call.attributes if visit.call else {}
+def _fingerprint(walked: WalkedSpan) -> str | None:
+    known = walked.call.attributes if walked.call else {}
     value = known.get(attrs.TOOL_RESULT) or known.get(attrs.OUTPUT_MESSAGES)
     return value if is_fingerprint(value) else None
 
 
-def _step(visit: Visit, content: dict[str, Any], logged: dict[str, Any]) -> Step:
-    span, call = visit.span, visit.call
+def _step(walked: WalkedSpan, content: dict[str, Any], logged: dict[str, Any]) -> Step:
+    span, call = walked.span, walked.call
     failed = call.failed if call else has_failed(span)
     step = Step(
         span=span.span_id,
-        depth=visit.depth,
+        depth=walked.depth,
         kind=span.kind,
         name=span.name,
         status="unended" if span.end_ns is None else "failed" if failed else "ok",
@@ -120,7 +120,7 @@ def _step(visit: Visit, content: dict[str, Any], logged: dict[str, Any]) -> Step
         if step.status == "ok" and is_outcome_unknown(call):
             step.status = "unknown"
         step.attempts, step.inferred = call.attempts, attrs.INFERRED in call.attributes
-        fingerprint = _fingerprint(visit)
+        fingerprint = _fingerprint(walked)
         if fingerprint is not None and fingerprint in content:
             step.source, step.result = "content", _excerpt(content[fingerprint])
         elif attrs.TOOL_RESULT in logged:

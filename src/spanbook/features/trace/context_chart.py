@@ -12,7 +12,7 @@ _MOST_TICKS = 4
 
 
 def context_chart(waterfall: Waterfall, span_url: Callable[[str], str]) -> tuple[Chart | None, int]:
-    """Also how many calls a column stands for. Of several, it shows the one with the largest prompt."""
+    """The chart, and how many calls each column covers. Of several, it shows the one with the largest prompt."""
     calls = [waterfall.tree.spans[number] for number in waterfall.model_calls]
     stride = max(1, -(-len(calls) // _MOST_COLUMNS))
     data, labels = [], []

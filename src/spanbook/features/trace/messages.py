@@ -107,7 +107,7 @@ def _piece(label: str, value: Any) -> Piece:
 
 
 def _decoded(value: Any) -> Any:
-    """Arguments and results often travel as JSON in a string."""
+    """Decode a string that holds JSON, as arguments and results often do. Anything else is returned as it is."""
     if isinstance(value, str) and value.startswith(("{", "[")):
         try:
             return msgspec.json.decode(value)

@@ -1,4 +1,4 @@
-"""The run that was opened last stays analysed for a minute, so that moving among its spans does not do that again."""
+"""Caches the analysis of the last run opened for a minute, so that moving among its spans does not repeat it."""
 
 import threading
 
@@ -19,7 +19,7 @@ class Recent:
         return self._keep(Inspection(found, settings))
 
     def as_shown(self, found: Found, settings: Settings) -> Inspection:
-        """The one that the page was made from, unless the run's summary has changed since."""
+        """The analysis that the page was made from, or a fresh one if the run's summary has changed since."""
         kept = self._inspection
         return self._keep(kept) if kept is not None and kept.row == found.row else self.fresh(found, settings)
 

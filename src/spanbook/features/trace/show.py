@@ -135,7 +135,7 @@ class Inspection:
         return number
 
     def span(self, number: int, snapshot: Snapshot) -> SpanView:
-        """With its logs, and its content, the reading of which is audited."""
+        """One span in full, with its logs and recorded content. Reading the content adds to the audit trail."""
         span, run_id = self.run.tree.spans[number], self.row.run
         hidden = {name: value for name, value in span.attributes.items() if is_fingerprint(value)}
         for position, event in enumerate(span.events, 1):

@@ -1,4 +1,4 @@
-"""A run's waterfall, laid out."""
+"""Lays out a run's waterfall for the page."""
 
 from functools import lru_cache
 from html import escape
@@ -41,7 +41,7 @@ class Row(Struct, gc=False):
 
     @property
     def cells(self) -> Markup:
-        """Not a template's macro, which takes three times as long over a large run."""
+        """The row's HTML. It is built here because a template's macro takes three times as long over a large run."""
         name = escape(printable(self.node.name))
         remarks = "".join([f'<span class="{style}">{escape(printable(text))}</span>' for text, style in self.remarks])
         spent = f'<span class="spent">{escape(self.spent)}</span>' if self.spent else ""
@@ -59,7 +59,7 @@ class Timeline(Struct):
 
 
 def timeline(waterfall: Waterfall, zoom: str = "") -> Timeline:
-    """The axis is the run's own time, or that of the span `zoom`.
+    """Lay out the rows on an axis that covers the run, or the span `zoom`.
 
     A span on a wrong clock is therefore pinned to an edge, and squeezes nothing.
     """

@@ -11,7 +11,7 @@ from spanbook.features.trace.show import FAILED, Inspection, Node, TreeView
 from spanbook.model import attrs
 from spanbook.pricing.usage import add_known
 
-# Repeats are folded from this many copies, of up to this many siblings in turn.
+# Repeats are collapsed from this many copies, of up to this many siblings in a cycle.
 _LEAST_COPIES = 4
 _LONGEST_CYCLE = 3
 
@@ -92,7 +92,7 @@ def _stretches(
         asked = diff.Node(span, {}).key, str(span.attributes.get(attrs.TOOL_ARGUMENTS))
         outcome = node.status, node.error, node.retries, node.decision
         inside = (shapes[child] for child in children.get(number, ()))
-        # A fault in the trace is never folded away.
+        # A fault in the trace is never collapsed.
         shapes[number] = hash((asked, outcome, number if node.problems else None, *inside))
     for siblings in children.values():
         for start, length, copies in _cycles([shapes[number] for number in siblings]):

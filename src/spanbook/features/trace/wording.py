@@ -1,4 +1,4 @@
-"""What is said of a span, and the lines that lead to it in a tree."""
+"""The words for a span, and the lines that lead to it in a tree, for the terminal and the page."""
 
 from collections.abc import Sequence
 
@@ -34,7 +34,7 @@ def call_cost(usd: float | None, estimated_usd: float | None, tokens: Tokens | N
 
 
 def plain_attributes(view: SpanView) -> Attributes:
-    """Without those that are only fingerprints."""
+    """A span's attributes, without those that are only fingerprints."""
     hidden = {*view.content, *view.unrecorded, *view.unknown}
     return {name: value for name, value in view.attributes.items() if name not in hidden}
 
