@@ -35,7 +35,7 @@ def is_inferred(span: Span) -> bool:
     return attrs.INFERRED in span.attributes and bool(as_flag(span.attributes[attrs.INFERRED]))
 
 
-def is_witness(tool: Span) -> bool:
+def reports_outcome(tool: Span) -> bool:
     """Whether a span was made around the tool itself, by code that reports whether the tool failed."""
     if is_inferred(tool) or attrs.FAILURE_INFERRED in tool.attributes:
         return False

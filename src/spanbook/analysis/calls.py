@@ -2,7 +2,7 @@
 
 from msgspec import Struct, structs
 
-from spanbook.analysis.call_spans import Copies, Group, has_failed, is_inferred, is_witness, nearness, provider_id
+from spanbook.analysis.call_spans import Copies, Group, has_failed, is_inferred, nearness, provider_id, reports_outcome
 from spanbook.analysis.detached_spend import DetachedSpend
 from spanbook.analysis.duplicate_ids import best_usage, call_key, with_splits
 from spanbook.analysis.grouping import group_calls
@@ -41,7 +41,7 @@ class Call(Struct, gc=False):
     failed: bool
     attempts: int = 1
     retried: tuple[Attempt, ...] = ()
-    # The numbers of its other spans that lie elsewhere in the tree and hold nothing, so that a view can leave them out.
+    # The numbers of its duplicate spans elsewhere in the tree that have no children. A view can leave them out.
     echoes: tuple[int, ...] = ()
     key: int | None = None
     # For a model call: what its attempts were billed on. The last is that of its last attempt.
@@ -164,10 +164,10 @@ def _combine(tree: Tree, usages: dict[int, Usage], copies: Copies) -> tuple[Attr
         attributes |= spans[number].attributes
     if attrs.INFERRED in attributes and not all(is_inferred(spans[number]) for number in copies):
         del attributes[attrs.INFERRED]
-    if attrs.FAILURE_INFERRED in attributes and (witnesses := [n for n in copies if is_witness(spans[n])]):
+    if attrs.FAILURE_INFERRED in attributes and (reporters := [n for n in copies if reports_outcome(spans[n])]):
         # What the program itself says of a tool outweighs the wording of its result.
         del attributes[attrs.FAILURE_INFERRED]
-        return attributes, None, any(has_failed(spans[number]) for number in witnesses)
+        return attributes, None, any(has_failed(spans[number]) for number in reporters)
     ranked = [usages.get(number) for number in copies]
     believed = copies[best_usage(ranked)]
     # A model that answered has not failed, whatever the framework made of the answer.

@@ -1,4 +1,4 @@
-"""Records as OTLP requests."""
+"""Encodes records as OTLP requests."""
 
 from base64 import b64decode
 from collections.abc import Iterable
@@ -96,10 +96,7 @@ def _fill_span(target: trace_pb2.Span, span: Span) -> None:
         ours[attrs.DEPENDS_ON] = [_id_bytes(str(each), 8).hex() for each in as_list(span.attributes[attrs.DEPENDS_ON])]
     _fill(target.attributes, span.attributes | ours)
     for event in span.events:
-        _fill(
-            target.events.add(name=event.name, time_unix_nano=max(event.time_ns, 0)).attributes,
-            event.attributes,
-        )
+        _fill(target.events.add(name=event.name, time_unix_nano=max(event.time_ns, 0)).attributes, event.attributes)
     for link in span.links:
         target.links.add(trace_id=_id_bytes(link.trace_id, 16), span_id=_id_bytes(link.span_id, 8))
 

@@ -15,18 +15,7 @@ from spanbook.pricing.usage import Usage
 
 # A loopback address is not enough to tell: it may be a gateway to a paid model.
 _LOCAL_PROVIDERS = frozenset(
-    {
-        "ollama",
-        "ollama_chat",
-        "vllm",
-        "llama.cpp",
-        "llama_cpp",
-        "llamacpp",
-        "lmstudio",
-        "lm_studio",
-        "mlx",
-        "local",
-    }
+    {"ollama", "ollama_chat", "vllm", "llama.cpp", "llama_cpp", "llamacpp", "lmstudio", "lm_studio", "mlx", "local"}
 )
 # More would overflow the store's columns. No call comes near it.
 _MAX_NANOS = 10**16
@@ -43,7 +32,7 @@ class Price(Struct, frozen=True, gc=False):
     version: str
     estimated_nanos: int = 0
     saved_nanos: int = 0
-    # What had no sure price, and so made some of it an estimate.
+    # What had no firm price, and so made some of it an estimate.
     unpriced: tuple[str, ...] = ()
 
 

@@ -190,7 +190,7 @@ class Redactor:
         return self.hasher.digest(identifier.encode(errors="replace"))
 
     def _remember_if_unchanged(self, text: str, scrubbed: str) -> None:
-        # JSON in a string gets a closer look as a value than as a name, so it is never waved through.
+        # JSON in a string gets a closer look as a value than as a name, so it is never remembered as harmless.
         short = len(text) <= _REMEMBERED_LENGTH and (text.isascii() or len(text) * 4 <= NAME_BYTES)
         if scrubbed == text and short and "{" not in text and "\\" not in text:
             self._remember(text)

@@ -14,7 +14,7 @@ class Detector(Struct, frozen=True):
     """A detector's function is named for its finding's code."""
 
     detect: Callable[[Evidence], Finding | None]
-    # `exact` restates the record. `strong` infers from it, and rarely errs. `heuristic` is worth a look.
+    # `exact` restates the record. `strong` infers from it, and is rarely wrong. `heuristic` is worth a look.
     reliability: str
     disproof: str
     next_command: str = _SHOW_SPAN
@@ -30,20 +30,11 @@ DETECTORS = (
     Detector(stopping.orphan_tool_call, "strong", "The result reached the model by a way that is not traced."),
     Detector(stopping.false_success, "exact", "The verdict is wrong.", "spanbook show {run}"),
     Detector(failures.tool_failure, "exact", "The failures were meant to happen; mark them as expected."),
-    Detector(
-        loops.suspected_loop,
-        "heuristic",
-        "The work between the repeats made progress.",
-        "spanbook show {run}",
-    ),
+    Detector(loops.suspected_loop, "heuristic", "The work between the repeats made progress.", "spanbook show {run}"),
     Detector(failures.stalled_call, "heuristic", "Such a call normally takes this long."),
     Detector(failures.retry_waste, "exact", "The provider did not bill the failed attempts."),
     Detector(spend.cache_break, "heuristic", "The calls belong to different conversations."),
-    Detector(
-        spend.context_pressure,
-        "strong",
-        "The model ran with a larger window, or needed nothing that was cut.",
-    ),
+    Detector(spend.context_pressure, "strong", "The model ran with a larger window, or needed nothing that was cut."),
     Detector(telemetry.unexplained_time, "exact", "A span around that code accounts for it.", "spanbook show {run}"),
     Detector(spend.usage_mismatch, "strong", "That span's total covers other runs too."),
     Detector(spend.unpriced_model, "exact", "The estimate matches the invoice.", "spanbook reprice --prices FILE"),

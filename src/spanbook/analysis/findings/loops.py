@@ -45,7 +45,7 @@ def suspected_loop(evidence: Evidence) -> Finding | None:
         if cycle := _cycle(firsts, signatures):
             period, members = cycle
             names = " > ".join(call.name for call in members[:period])
-            fact = f"This may be a loop: {names} came round {len(members) // period:,} times with the same results."
+            fact = f"This may be a loop: {names} repeated {len(members) // period:,} times with the same results."
             return Finding("suspected_loop", "medium", fact, span_ids(members))
         apart = Counter(signatures)
         same = max((group for key, group in repeats.items() if apart[key] > 1), key=len, default=[])

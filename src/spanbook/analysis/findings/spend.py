@@ -16,13 +16,10 @@ _CACHEABLE_TOKENS = 1024
 _SURELY_CACHEABLE_TOKENS = 4096
 _CACHE_LIFE_NS = 5 * MINUTE
 _PRESSURE_SHARE = 0.65
-# So many estimated calls are priced again, to name what was missing.
+# At most this many estimated calls are priced again, to name what was missing.
 _EXPLAINED_CALLS = 100
 # In the order that they take in a prompt.
-_PREFIX_PARTS = {
-    attrs.TOOL_DEFINITIONS: "the tool definitions",
-    attrs.SYSTEM_INSTRUCTIONS: "the system prompt",
-}
+_PREFIX_PARTS = {attrs.TOOL_DEFINITIONS: "the tool definitions", attrs.SYSTEM_INSTRUCTIONS: "the system prompt"}
 
 
 def cache_break(evidence: Evidence) -> Finding | None:
@@ -73,7 +70,7 @@ def unpriced_model(evidence: Evidence) -> Finding | None:
     else:
         prices = filter(None, map(evidence.pricer.price, estimated[:_EXPLAINED_CALLS]))
         causes = listed(list(dict.fromkeys(name for price in prices for name in price.unpriced)) or ["a part"])
-        fact = f"The cost of {names} is an estimate, for want of a sure price for {causes}."
+        fact = f"The cost of {names} is an estimate, because there is no firm price for {causes}."
     return Finding("unpriced_model", "low", fact, span_ids(estimated))
 
 
@@ -144,7 +141,7 @@ def _changed_parts(before: Call, after: Call) -> list[str]:
 
 def _cause(before: Call, after: Call) -> str:
     if changed := _changed_parts(before, after):
-        return f"Our prefix changed, in {changed[0]}."
+        return f"The prompt's prefix changed, in {changed[0]}."
     idle = after.start_ns - before.start_ns
     hourly = before.last_usage is not None and before.last_usage.cache_write_1h > 0
     if idle > (60 * MINUTE if hourly else _CACHE_LIFE_NS):

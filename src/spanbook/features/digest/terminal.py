@@ -43,11 +43,7 @@ def show_digest(screen: Screen, digest: Digest) -> None:
 
 def _status(screen: Screen, digest: Digest) -> None:
     verdict = (f", verdict {digest.verdict}", "green" if digest.verdict == "pass" else "bold red")
-    labels = [
-        short_id(digest.run),
-        digest.release and f"release {digest.release}",
-        screen.time(digest.started),
-    ]
+    labels = [short_id(digest.run), digest.release and f"release {digest.release}", screen.time(digest.started)]
     screen.line(
         (digest.name, "bold"),
         "  ",

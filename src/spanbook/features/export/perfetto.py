@@ -20,24 +20,9 @@ def timeline_events(spans: list[Span], process: int) -> Iterator[dict[str, Any]]
         place = {"pid": process, "tid": tracks.add(number, tree.parents[number], start, end) + 1}
         status = "unknown" if span.status == "ok" and hides_outcome(span.attributes) else span.status
         details = {"span": span.span_id, "status": status if span.end_ns else "unended", **span.attributes}
-        yield {
-            "ph": "X",
-            "name": span.name,
-            "cat": span.kind,
-            "ts": start,
-            "dur": end - start,
-            **place,
-            "args": details,
-        }
+        yield dict(ph="X", name=span.name, cat=span.kind, ts=start, dur=end - start, **place, args=details)
         for event in span.events:
-            yield {
-                "ph": "i",
-                "s": "t",
-                "name": event.name,
-                "ts": event.time_ns // 1000,
-                **place,
-                "args": event.attributes,
-            }
+            yield dict(ph="i", s="t", name=event.name, ts=event.time_ns // 1000, **place, args=event.attributes)
 
 
 class _Tracks:

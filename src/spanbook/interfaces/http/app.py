@@ -53,5 +53,5 @@ async def _explain(request: Request, error: Exception) -> Response:
         response.headers.update(error.headers or {})
         return response
     return await refusal_for(
-        request, error if isinstance(error, Refusal) else Refusal(500, "a fault in Spanbook; see its log")
+        request, error if isinstance(error, Refusal) else Refusal(500, "an internal error; see Spanbook's log")
     )
