@@ -183,9 +183,9 @@ def test_the_next_start_delivers_a_killed_programs_open_spans_once(receiver, tmp
 def test_programs_killed_at_random_while_delivering_lose_no_span(receiver, tmp_path, cli):
     source = """
         import os, time, spanbook
-        from spanbook.sdk.export import courier
+        from spanbook.sdk.export import exporter
         from spanbook.journal import writer
-        writer.ROTATE_BYTES, courier.TICK_SECONDS = 20_000, 0.02
+        writer.ROTATE_BYTES, exporter.TICK_SECONDS = 20_000, 0.02
         spanbook.init("victim")
         print(flush=True)
         for _ in range(50_000):

@@ -12,7 +12,7 @@ from spanbook.journal.outbox import Outbox
 from spanbook.journal.reader import Journal, closed
 from spanbook.sdk.export.queue import Queue
 
-_LOSS = re.compile(rb'\n\{"type":"loss","records":(\d+)\}')
+_LOSS = re.compile(rb'\n\d*\{"type":"loss","records":(\d+)\}')
 
 
 class Trimmed(Struct):
@@ -55,8 +55,8 @@ def _written_ns(journal: Journal, name: str) -> int:
 
 
 def _records_in(journal: Journal, name: str) -> int:
-    """With those that it says were lost before."""
+    """Count a file's records, with those that it says were lost before."""
     with suppress(FileNotFoundError), open(os.path.join(journal.folder, name), "rb") as file:
         data = file.read()
-        return data.count(b"\n{") + sum(int(count) - 1 for count in _LOSS.findall(data))
+        return data.count(b"}\n", data.find(b"\n")) + sum(int(count) - 1 for count in _LOSS.findall(data))
     return 0
