@@ -8,6 +8,7 @@ The names below are the public API.
 from spanbook.book import open as open
 from spanbook.errors import NotFound, SpanbookError
 from spanbook.model.w3c import TraceContext
+from spanbook.sdk import tape as _tape
 from spanbook.sdk.api import (
     agent,
     approval,
@@ -65,3 +66,12 @@ __all__ = [
     "tool",
     "verifier",
 ]
+
+
+def _start_recorder(from_start: bool) -> _tape.Tape:
+    from spanbook.replay.recording.startup import start_recorder
+
+    return start_recorder(from_start)
+
+
+_tape.start_recorder = _start_recorder

@@ -6,15 +6,14 @@ import time
 from _thread import get_ident
 from contextvars import ContextVar
 from functools import cache, partial, wraps
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from spanbook.model import attrs, records
 from spanbook.model.activities import AFTER_RUN, OF_RUN, OTHER, OUTSIDE_RUN, REQUEST, after_run, program_of
 from spanbook.sdk import context, process
 from spanbook.sdk.imports import when_imported
-
-if TYPE_CHECKING:
-    from spanbook.sdk.tracer import Tracer
+from spanbook.sdk.span_state import worker
+from spanbook.sdk.tracer import Tracer
 
 # The attribute of a Thread that holds the request that started it.
 INHERITED = "_spanbook_request"
@@ -32,7 +31,7 @@ class Activity:
     def __init__(self, kind: str, run: str = "", is_for_a_run: bool = False) -> None:
         self.kind = kind
         self.is_for_a_run = is_for_a_run
-        self.worker = context.worker()
+        self.worker = worker()
         self._run = run
         self._id = "" if run else program() + kind + os.urandom(8).hex()[1:]
 
@@ -47,7 +46,7 @@ variable: ContextVar[Activity | None] = ContextVar("spanbook.activity")
 
 def program() -> str:
     """Under `spanbook run`, it is how the id of the command's run begins."""
-    return _program if process.launch is None else program_of(process.launch.plan.root.trace_id)
+    return _program if process.launch is None else program_of(process.launch.run_id)
 
 
 def known() -> Activity | None:
@@ -61,7 +60,7 @@ def known() -> Activity | None:
 def current() -> Activity:
     activity = known()
     # Work that nothing else explains is one activity only within one thread or task.
-    if activity is None or (activity.kind == OTHER and activity.worker != context.worker()):
+    if activity is None or (activity.kind == OTHER and activity.worker != worker()):
         variable.set(activity := Activity(OTHER))
     return activity
 
@@ -71,7 +70,7 @@ def is_for_a_run() -> bool:
     return (activity := known()) is not None and activity.is_for_a_run
 
 
-def mark_root(tracer: "Tracer", root: records.Span, *, is_run: bool, is_caused: bool = False) -> None:
+def mark_root(tracer: Tracer, root: records.Span, *, is_run: bool, is_caused: bool = False) -> None:
     """Put the activity on a trace's first span. Other work that a span caused has a link to it, or a parent."""
     if tracer.clock is not time or (not is_run and (is_caused or root.remote_parent)):
         return
@@ -87,7 +86,7 @@ def mark_root(tracer: "Tracer", root: records.Span, *, is_run: bool, is_caused: 
     root.attributes[OF_RUN if is_run else OUTSIDE_RUN] = activity.id
 
 
-def mark_log(tracer: "Tracer", log: records.Log) -> None:
+def mark_log(tracer: Tracer, log: records.Log) -> None:
     if tracer.clock is time and not log.trace_id:
         log.attributes[OUTSIDE_RUN] = current().id
 
@@ -173,5 +172,5 @@ def _patch_queue(is_async: bool, module: Any) -> None:
 def _begin_job() -> None:
     if process.active is not None and process.active.settings.record:
         _leave_ended_run()
-        if (activity := known()) is not None and (activity.kind != REQUEST or activity.worker != context.worker()):
+        if (activity := known()) is not None and (activity.kind != REQUEST or activity.worker != worker()):
             variable.set(None)

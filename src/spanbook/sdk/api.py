@@ -194,7 +194,7 @@ def verifier(name: str, *, depends_on: DependsOn = None, attributes: Extra = Non
 
 def current() -> Span:
     """The current span. Outside one, a span that records nothing."""
-    return context.current() or Span("", "other", None)
+    return cast("Span | None", context.current()) or Span("", "other", None)
 
 
 @guarded

@@ -12,7 +12,8 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from spanbook.descriptors import guard_closerange
-from spanbook.sdk.process import contained, warn
+from spanbook.sdk.process import contained
+from spanbook.sdk.stderr import warn
 
 if TYPE_CHECKING:
     from threading import Thread

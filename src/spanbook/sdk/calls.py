@@ -15,6 +15,7 @@ from spanbook.privacy.plain_data import OPAQUE, to_plain
 from spanbook.privacy.scrub import Scrubber
 from spanbook.sdk import backlog, failures, tape
 from spanbook.sdk.process import guarded
+from spanbook.sdk.span_state import SpanState
 from spanbook.sdk.spans import Span
 from spanbook.sdk.tracer import Tracer
 from spanbook.sdk.wrappers import F, wrap
@@ -161,7 +162,7 @@ class ToolCall(Span):
 class ToolBlock(ToolCall):
     """A tool call in a `with` block, which a replay cannot skip. A function that it decorates gets plain calls."""
 
-    def _open(self, tracer: Tracer, parent: Span | None) -> None:
+    def _open(self, tracer: Tracer, parent: SpanState | None) -> None:
         if tape.current is not None:
             known = self._attributes or {}
             tape.current.enter_block(str(known.get(attrs.TOOL_NAME)), known.get(attrs.SIDE_EFFECT) == "write")

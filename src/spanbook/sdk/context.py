@@ -8,10 +8,9 @@ import sys
 from _thread import get_ident
 from contextvars import ContextVar
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from spanbook.sdk.spans import Span
+from spanbook.sdk.span_state import SpanState, held
 
 # False means never set in this context; None means set to no span.
 variable: ContextVar[Any] = ContextVar("spanbook.span", default=False)
@@ -20,32 +19,6 @@ variable: ContextVar[Any] = ContextVar("spanbook.span", default=False)
 INHERITED = "_spanbook_span"
 # The code flags of generators and async generators.
 GENERATOR_FLAGS = 0x20 | 0x200
-
-# The innermost span that each generator has open, by the generator's frame.
-held: dict[FrameType, "Span"] = {}
-
-
-class Hold:
-    """Ties a span to the generator that opened it."""
-
-    __slots__ = ("frame", "outer", "worker")
-
-    def __init__(self, frame: FrameType, span: "Span") -> None:
-        self.frame: FrameType | None = frame
-        self.outer = held.get(frame)
-        self.worker = worker()
-        held[frame] = span
-
-    def release(self) -> None:
-        frame, self.frame = self.frame, None
-        if frame is not None and self.outer is not None:
-            held[frame] = self.outer
-        elif frame is not None:
-            held.pop(frame, None)
-
-    def is_suspended(self) -> bool:
-        """Whether the caller is the generator's consumer, rather than code that the generator runs."""
-        return (self.frame is None or self.frame.f_back is None) and self.worker == worker()
 
 
 def yields_to_consumer(frame: FrameType) -> bool:
@@ -58,8 +31,8 @@ def yields_to_consumer(frame: FrameType) -> bool:
     return driver is None or not driver.f_code.co_name.endswith(("__enter__", "__aenter__"))
 
 
-def current() -> "Span | None":
-    span: Span | None = variable.get()
+def current() -> SpanState | None:
+    span: SpanState | None = variable.get()
     if span is False:  # type: ignore[comparison-overlap]
         threading = sys.modules.get("threading")
         # Not `current_thread`, which registers threads that Python did not start.
@@ -72,7 +45,7 @@ def current() -> "Span | None":
     return _resumed(span) if held else span
 
 
-def _resumed(span: "Span | None") -> "Span | None":
+def _resumed(span: SpanState | None) -> SpanState | None:
     """The span of a generator that is running now, if its consumer's context has lost sight of it."""
     frame: FrameType | None = sys._getframe(2)
     while frame is not None and frame not in held:
@@ -84,9 +57,3 @@ def _resumed(span: "Span | None") -> "Span | None":
     while ancestor is not None and ancestor is not holder:
         ancestor = ancestor.parent
     return holder if ancestor is None else span
-
-
-def worker() -> tuple[int, int]:
-    asyncio = sys.modules.get("asyncio")
-    in_loop = asyncio is not None and asyncio._get_running_loop() is not None
-    return get_ident(), id(asyncio.current_task()) if asyncio and in_loop else 0

@@ -7,7 +7,7 @@ import os
 
 from spanbook.journal.writer import JournalWriter
 from spanbook.sdk import context
-from spanbook.sdk.spans import Span
+from spanbook.sdk.span_state import SpanState
 
 # A daemon's parent leaves at once, so a child looks for that only before its first records. Each look takes time.
 _LOOKS = 64
@@ -27,7 +27,7 @@ class Inheritance:
     def __init__(self, journal: JournalWriter) -> None:
         self._journal = journal
         self._looks = _LOOKS
-        self._spans: list[Span] = []
+        self._spans: list[SpanState] = []
         span = context.current()
         while span is not None:
             if span._open_record() is not None:

@@ -1,16 +1,16 @@
 """The way in to `delivery`, which is loaded only when an endpoint is set."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from spanbook.errors import SpanbookError
+from spanbook.sdk.stderr import warn
 from spanbook.settings import Settings, has_endpoint
 
 if TYPE_CHECKING:
     from spanbook.sdk.export.exporter import Courier
 
 
-def find_courier(settings: Settings, warn: Callable[[str], None], strict: bool) -> "Courier | None":
+def find_courier(settings: Settings, strict: bool) -> "Courier | None":
     """An endpoint that cannot be used is reported, and the program still records to its own store."""
     if not has_endpoint(settings):
         return None

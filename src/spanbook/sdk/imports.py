@@ -6,7 +6,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from spanbook.sdk.process import warn
+from spanbook.sdk.stderr import warn
 
 Patch = Callable[[Any], None]
 

@@ -117,6 +117,7 @@ class Launched:
             self.plan, own = self._pipe.plan, load_settings()
             secrets = {name: getattr(own, name) for name in SECRET_SETTINGS}
             self.plan.settings = msgspec.structs.replace(self.plan.settings, **secrets)
+        self.name, self.run_id = self.plan.name, self.plan.root.trace_id
         self._run: Span | None = None
         # When it first put work into the process run, on the monotonic clock.
         self.joined_ns = 0

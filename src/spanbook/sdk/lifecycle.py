@@ -9,13 +9,14 @@ from typing import Any, Literal
 from spanbook.journal.writer import close_inherited
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
+from spanbook.privacy.redactor import Redactor
 from spanbook.sdk import backlog, process, tape
 from spanbook.sdk.api import version_attributes
 from spanbook.sdk.clocks import Clock
 from spanbook.sdk.daemons import Inheritance, note_session
 from spanbook.sdk.hooks import hook_libraries
 from spanbook.sdk.pins import pins
-from spanbook.sdk.process import warn
+from spanbook.sdk.stderr import warn
 from spanbook.sdk.tracer import Tracer
 from spanbook.sdk.workers import follow_workers
 from spanbook.settings import Settings, load_settings
@@ -91,7 +92,7 @@ def start(
         attrs.SERVICE: os.environ.get("OTEL_SERVICE_NAME") or _program_name(),
         attrs.PIN: ",".join(pins()) or None,
     }
-    process.active = Tracer(settings, defaults | resource, clock, ids, strict)
+    process.active = Tracer(settings, defaults | resource, clock, ids, strict, process.launch, _make_redactor)
     note_session()
     follow_workers()
     hook_libraries()
@@ -134,13 +135,21 @@ def shutdown() -> None:
             tracer.courier.close()
 
 
+def _make_redactor(tracer: Tracer, secret: str) -> Redactor:
+    if not tracer.settings.record:
+        return Redactor(tracer.settings, secret)
+    from spanbook.sdk.recording_redactor import RecordingRedactor
+
+    return RecordingRedactor(tracer, secret)
+
+
 def _listed(names: Iterable[str] | None) -> list[str] | None:
     return None if names is None else [names] if isinstance(names, str) else list(names)
 
 
 def _program_name() -> str:
     if process.launch is not None:
-        return process.launch.plan.name
+        return process.launch.name
     name = os.path.splitext(os.path.basename(sys.argv[0] if sys.argv else ""))[0]
     return "python" if name in ("", "-c", "-m", "-", "__main__") else name
 

@@ -75,10 +75,10 @@ def _tool_span(
     if method != attrs.MCP_TOOL_CALL or not isinstance(params, Mapping):
         yield None
         return
-    name, here = params.get("name"), context.current()
+    name, here = params.get("name"), api.current()
     attributes = {attrs.MCP_METHOD: attrs.MCP_TOOL_CALL, attrs.TOOL_ARGUMENTS: params.get("arguments") or {}, **extra}
-    record = here and here._open_record()
-    if here and record and record.kind == "tool" and record.attributes.get(attrs.TOOL_NAME) == name:
+    record = here._open_record()
+    if record and record.kind == "tool" and record.attributes.get(attrs.TOOL_NAME) == name:
         here.set({key: value for key, value in attributes.items() if key not in record.attributes})
         yield here
         return

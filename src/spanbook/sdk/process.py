@@ -1,27 +1,30 @@
 """What is recording in this process, and how its faults are kept out of the program."""
 
-import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import wraps
-from typing import TYPE_CHECKING, ParamSpec, TypeVar
+from typing import ParamSpec, Protocol, TypeVar
 
-if TYPE_CHECKING:
-    from spanbook.sdk.launched import Launched
-    from spanbook.sdk.tracer import Tracer
+from spanbook.sdk.span_state import SpanState
+from spanbook.sdk.tracer import LaunchNotes, Tracer
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
+
+class Launch(LaunchNotes, Protocol):
+    """The command that `spanbook run` is recording, which is a run of its own. `launched.py` implements it."""
+
+    name: str
+    run_id: str
+    folder: str
+
+    def run(self, tracer: Tracer) -> SpanState | None: ...
+
+
 # None until `init`.
-active: "Tracer | None" = None
+active: Tracer | None = None
 # None unless `spanbook run` started this process.
-launch: "Launched | None" = None
-
-
-def warn(message: str) -> None:
-    with suppress(Exception):
-        sys.stderr.write(f"spanbook: {message}\n")
+launch: Launch | None = None
 
 
 def guarded(function: Callable[P, None]) -> Callable[P, None]:

@@ -7,58 +7,29 @@ from typing import Any, Literal, Self, cast
 
 from spanbook.model import attrs, records
 from spanbook.model.records import CALL_KINDS, MILLISECOND, SECOND, ErrorClass, Event, Link
-from spanbook.model.w3c import RANDOM_TRACE_ID, SAMPLED, TraceContext
+from spanbook.model.w3c import TraceContext
 from spanbook.privacy.error_text import Source
 from spanbook.sdk import activities, context, failures, loop, process, tape
-from spanbook.sdk.context import GENERATOR_FLAGS, held, variable
+from spanbook.sdk.context import GENERATOR_FLAGS, variable
 from spanbook.sdk.literals import source_of
 from spanbook.sdk.process import guarded
+from spanbook.sdk.span_state import Hold, SpanState, Trace, held
 from spanbook.sdk.tracer import Tracer
 from spanbook.sdk.wrappers import F, wrap
 
 # More than this on one span are dropped, and counted on it.
 MAX_EVENTS = 1024
-# Each change writes the open span again, so that a crash loses nothing. Past this many, only every doubling does.
-_EAGER_REVISIONS = 32
 
 _get_current, _set_current = variable.get, variable.set
 
 
-class Trace:
-    """What the spans of one trace share within a process."""
-
-    __slots__ = ("clock_offset", "dropped_before", "ended", "flags", "id", "last_error", "state", "tracer")
-
-    def __init__(self, tracer: Tracer, trace_id: str, flags: int = SAMPLED | RANDOM_TRACE_ID, state: str = "") -> None:
-        self.tracer = tracer
-        self.id = trace_id
-        self.flags = flags
-        self.state = state
-        # Times are the monotonic clock plus this, so a step of the wall clock changes no duration.
-        self.clock_offset = tracer.clock.time_ns() - tracer.clock.monotonic_ns()
-        self.dropped_before = tracer.journal.dropped + tracer.faults
-        self.ended = False
-        self.last_error = 0
-        if process.launch is not None:
-            process.launch.note_trace(tracer, trace_id)
-
-
-class Span:
+class Span(SpanState):
     """Use it as `with`, `async with` or a decorator. For callbacks, use `start` and `end`."""
 
     # Entering and leaving are written for speed: a call or an attribute more is a measurable share of a span.
-    __slots__ = (
-        "__weakref__", "_attributes", "_journal", "_name", "_relations", "hold", "kind", "parent", "previous",
-        "record", "steps", "trace",
-    )  # fmt: skip
+    __slots__ = ("_attributes", "_name", "_relations")
 
     wants_result = False
-    trace: Trace
-    parent: "Span | None"
-    # What was current before it. That is not its parent if it is a suspended generator's span.
-    previous: "Span | None"
-    # How many numbered steps it has had, once it has had one.
-    steps: int
 
     def __init__(
         self, name: str, kind: str, attributes: Mapping[str, Any] | None, relations: "Relations | None" = None
@@ -67,8 +38,8 @@ class Span:
         self.kind = kind
         self._attributes = attributes
         self._relations = relations
-        self.record: records.Span | None = None
-        self.hold: context.Hold | None = None
+        self.record = None
+        self.hold = None
 
     def __enter__(self) -> Self:
         tracer = process.active
@@ -147,13 +118,6 @@ class Span:
         except Exception as fault:
             tracer.fault(fault)
 
-    @property
-    def context(self) -> TraceContext | None:
-        """The ids of this span, for `links` or `parent`. None if it is not being recorded."""
-        if (record := self.record) is None:
-            return None
-        return TraceContext(record.trace_id, record.span_id, self.trace.flags, self.trace.state)
-
     @guarded
     def set(self, attributes: Mapping[str, Any] | None = None, /, **more: Any) -> None:
         """Add attributes. They are scrubbed and kept, so leave private text out of them."""
@@ -226,10 +190,7 @@ class Span:
     def returned(self, value: Any, *, in_pieces: bool = False) -> None:
         """Receives what a decorated function returned, or the list of what it yielded."""
 
-    def now(self) -> int:
-        return self.trace.tracer.clock.monotonic_ns() + self.trace.clock_offset
-
-    def _open(self, tracer: Tracer, parent: "Span | None") -> None:
+    def _open(self, tracer: Tracer, parent: SpanState | None) -> None:
         relations = self._relations
         links: tuple[Link, ...] = ()
         if parent is None:
@@ -273,7 +234,7 @@ class Span:
         self.record = record
         journal.append(record)
 
-    def _leaves(self, parent: "Span") -> bool:
+    def _leaves(self, parent: SpanState) -> bool:
         """A run begins a trace of its own, and so does work that has outlived its run."""
         return self.kind == "run" or parent._open_record() is None
 
@@ -284,7 +245,7 @@ class Span:
         if relations.depends_on is not None:
             record.attributes[attrs.DEPENDS_ON] = [link.span_id for link in _links(relations.depends_on)]
 
-    def _name_under(self, parent: "Span | None") -> str:
+    def _name_under(self, parent: SpanState | None) -> str:
         """For a span that was given no name: its kind, numbered among its siblings."""
         if parent is None:
             return self.kind
@@ -293,7 +254,7 @@ class Span:
 
     def _hold_in(self, frame: Any) -> None:
         if context.yields_to_consumer(frame):
-            self.hold = context.Hold(frame, self)
+            self.hold = Hold(frame, self)
 
     def _end_trace(self, record: records.Span) -> None:
         trace, tracer = self.trace, self.trace.tracer
@@ -341,15 +302,6 @@ class Span:
     def _redacted(self, attributes: Mapping[str, Any]) -> records.Attributes:
         return self.trace.tracer.redactor.attributes(attributes, self.trace.id, True)
 
-    def _open_record(self) -> records.Span | None:
-        record = self.record
-        return record if record is not None and record.end_ns is None else None
-
-    def _changed(self, record: records.Span) -> None:
-        revision = record.revision = record.revision + 1
-        if revision <= _EAGER_REVISIONS or revision & (revision - 1) == 0:
-            self._journal.append(record)
-
     def _copy(self) -> Self:
         return type(self)(self._name, self.kind, self._attributes, self._relations)
 
@@ -379,7 +331,7 @@ def stand_in(tracer: Tracer, remote: TraceContext) -> Span:
     return span
 
 
-def _links(spans: Iterable[Span | TraceContext | None]) -> tuple[Link, ...]:
+def _links(spans: Iterable[SpanState | TraceContext | None]) -> tuple[Link, ...]:
     given = [spans] if isinstance(spans, Span | TraceContext) else spans
-    contexts = (each.context if isinstance(each, Span) else each for each in given)
+    contexts = (each.context if isinstance(each, SpanState) else each for each in given)
     return tuple(Link(each.trace_id, each.span_id) for each in contexts if each is not None)

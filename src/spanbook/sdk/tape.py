@@ -1,14 +1,9 @@
 """Where a program's inputs pass, to be recorded or to be served from a recording. Until then, nothing is loaded."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from spanbook.settings import Settings
-
-if TYPE_CHECKING:
-    from spanbook.replay.recording.sources import Reader
-    from spanbook.sdk.capture.exchange import Exchange
-    from spanbook.sdk.capture.request import Request
 
 Function = Callable[..., Any]
 # Gives a tool's name and its arguments by name, from those of one call.
@@ -23,8 +18,8 @@ class Tape(Protocol):
     def adopt(self, settings: Settings) -> Settings:
         """The settings for a tracer that is about to start."""
 
-    def listen(self, request: "Request", exchange: "Exchange | None") -> "Exchange | None":
-        """What is told about the response to an HTTP request."""
+    def listen(self, request: Any, exchange: Any) -> Any:
+        """Return the `Exchange` that is to observe the response to a `Request`, if any."""
 
     def sender(self, library: str, send: Function) -> Function:
         """What sends an HTTP library's request."""
@@ -38,13 +33,15 @@ class Tape(Protocol):
     async def mcp(self, method: str, params: Any, send: Callable[[], Any]) -> Any:
         """The result of an MCP request."""
 
-    def read(self, source: str, reader: "Reader", live: Any) -> Any:
+    def read(self, source: str, reader: Any, live: Any) -> Any:
         """The time or random value that the program gets."""
 
     def run_ended(self, run: str) -> None: ...
 
 
 current: Tape | None = None
+# Takes `from_start`. The `spanbook` package sets it, since recording is built on the SDK.
+start_recorder: Callable[[bool], Tape] | None = None
 
 
 def is_replaying() -> bool:
@@ -62,10 +59,6 @@ def callee(function: Function, describe: ToolDescriber | None) -> Function:
 def adopt(settings: Settings, *, from_start: bool = False) -> Settings:
     """Begin to record inputs if the settings say so, and return those that the tracer is to have."""
     global current
-    if current is None and settings.record:
-        from spanbook.replay.recording.recorder import Recorder
-        from spanbook.replay.recording.run_files import RunFiles
-
-        current = Recorder(files := RunFiles(from_start))
-        files.follow_process(current)
+    if current is None and settings.record and start_recorder is not None:
+        current = start_recorder(from_start)
     return settings if current is None else current.adopt(settings)

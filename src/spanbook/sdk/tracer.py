@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from spanbook.content.files import ContentStore
 from spanbook.content.size_cap import NoRoom, Refusals
@@ -13,14 +13,20 @@ from spanbook.journal.writer import JournalWriter
 from spanbook.model.records import OWN_SCOPE, Attributes
 from spanbook.privacy.keys import load_secret
 from spanbook.privacy.redactor import Redactor
-from spanbook.sdk import process
 from spanbook.sdk.clocks import Clock
 from spanbook.sdk.delivering import find_courier
-from spanbook.sdk.process import warn
+from spanbook.sdk.stderr import warn
 from spanbook.settings import Settings
 
 # Ids are drawn this many at a time, which makes each cost a list pop.
 _ID_BATCH = 128
+
+
+class LaunchNotes(Protocol):
+    """What `spanbook run` is told as it happens."""
+
+    def note_trace(self, tracer: "Tracer", trace_id: str) -> None: ...
+    def note_unstored(self, tracer: "Tracer") -> None: ...
 
 
 class Tracer:
@@ -31,7 +37,10 @@ class Tracer:
         clock: Clock,
         ids: Callable[[int], bytes],
         strict: bool,
+        launch: LaunchNotes | None,
+        make_redactor: Callable[["Tracer", str], Redactor],
     ) -> None:
+        self.launch = launch
         self.settings = settings
         self.clock = clock
         self.spare_ids: list[str] = []
@@ -41,10 +50,10 @@ class Tracer:
         self._home = settings.home
         self.content = ContentStore(settings.home, settings.content_mb)
         self._refusals = Refusals()
-        self.redactor = self._open_redactor(settings)
+        self.redactor = make_redactor(self, self._secret(settings))
         self.resource = self.redactor.attributes(resource, "", own=True)
         self._header = Header(VERSION, self.resource, OWN_SCOPE, "sdk")
-        self.courier = find_courier(settings, warn, strict)
+        self.courier = find_courier(settings, strict)
         self.journal = self._open_journal()
 
     def new_id(self) -> str:
@@ -60,6 +69,14 @@ class Tracer:
             raise error
         self.faults += 1
         self._warn_once(error)
+
+    def keep_content(self, run: str, fingerprint: str, value: Any) -> None:
+        try:
+            self.content.put(run, fingerprint, value)
+        except NoRoom as refusal:
+            self.content_refused(run, str(refusal))
+        except OSError as error:
+            self.fault(error)
 
     def content_refused(self, run: str, why: str, activity: str = "") -> None:
         """Mark a run, or an activity outside any, as lacking content. Its spans are whole, so this is no fault."""
@@ -85,27 +102,12 @@ class Tracer:
             return self.courier.open_journal(self._header, self._on_drop, self._on_unstored)
         return JournalWriter(self._home, self._header, self._on_drop)
 
-    def _open_redactor(self, settings: Settings) -> Redactor:
-        if not settings.record:
-            return Redactor(settings, self._secret(settings))
-        from spanbook.replay.recording.redaction import RecordingGate
-
-        return RecordingGate(settings, self._secret(settings), self._record_content, self.content_refused)
-
     def _secret(self, settings: Settings) -> str:
         try:
             return load_secret(settings)
         except (OSError, SpanbookError):
             # The disk may recover. Fingerprints under a passing key still compare within this process.
             return os.urandom(32).hex()
-
-    def _record_content(self, run: str, fingerprint: str, value: Any) -> None:
-        try:
-            self.content.put(run, fingerprint, value)
-        except NoRoom as refusal:
-            self.content_refused(run, str(refusal))
-        except OSError as error:
-            self.fault(error)
 
     def _on_drop(self, error: OSError) -> None:
         self._note_store_fault(error)
@@ -126,8 +128,8 @@ class Tracer:
     def _note_store_fault(self, error: OSError) -> None:
         if self.store_fault is None:
             self.store_fault = error.strerror or "the disk may be full"
-            if process.launch is not None:
-                process.launch.note_unstored(self)
+            if self.launch is not None:
+                self.launch.note_unstored(self)
 
     def _warn_once(self, error: Exception) -> None:
         if self.faults + self.journal.dropped == 1:

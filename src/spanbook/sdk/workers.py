@@ -9,7 +9,8 @@ from spanbook.model.activities import REQUEST
 from spanbook.model.w3c import TraceContext
 from spanbook.sdk import activities, context, process
 from spanbook.sdk.imports import when_imported
-from spanbook.sdk.spans import Span, stand_in
+from spanbook.sdk.span_state import SpanState
+from spanbook.sdk.spans import stand_in
 
 
 @cache
@@ -69,7 +70,7 @@ def _patch_pool(pool_type: type, *names: str) -> None:
 class _Task:
     """Runs under the span that submitted it, whichever span happened to start the pool's worker."""
 
-    def __init__(self, function: Callable[..., Any], span: Span | None) -> None:
+    def __init__(self, function: Callable[..., Any], span: SpanState | None) -> None:
         self._function = function
         self._span = span
         self._activity = activities.known()

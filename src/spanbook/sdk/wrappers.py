@@ -5,18 +5,30 @@ import sys
 from collections.abc import AsyncGenerator, Callable, Generator
 from functools import cached_property, partial, wraps
 from types import TracebackType, coroutine
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
+from spanbook.model import records
 from spanbook.sdk import context, process
 from spanbook.sdk.callables import traced_object
 from spanbook.sdk.tape import ToolDescriber, callee
 
-if TYPE_CHECKING:
-    from spanbook.sdk.spans import Span
+
+class Traced(Protocol):
+    """What a wrapper needs of a span."""
+
+    wants_result: bool
+    record: records.Span | None
+
+    def __enter__(self) -> Self: ...
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None: ...
+    def start(self) -> Self: ...
+    def end(self, error: BaseException | None = None) -> None: ...
+    def returned(self, value: Any, *, in_pieces: bool = False) -> None: ...
+
 
 F = TypeVar("F", bound=Callable[..., Any])
 # Makes the span for one call from its positional and keyword arguments.
-SpanMaker = Callable[[tuple[Any, ...], dict[str, Any]], "Span"]
+SpanMaker = Callable[[tuple[Any, ...], dict[str, Any]], Traced]
 
 # A generator that yields more than this has no result on record, so that an endless one holds no memory.
 _MAX_YIELDS_KEPT = 1000
@@ -71,7 +83,7 @@ def is_async(function: Callable[..., Any]) -> bool:
 class _Resumption:
     """Makes a generator's span current while it runs, and gives the consumer its own back at each yield."""
 
-    def __init__(self, span: "Span") -> None:
+    def __init__(self, span: Traced) -> None:
         self._span = span.start()
         self._inside: Any = span if span.record else context.current()
         self._yielded: list[Any] | None = [] if span.wants_result else None

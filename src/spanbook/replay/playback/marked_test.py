@@ -19,10 +19,9 @@ from spanbook.replay.playback.player import Player
 from spanbook.replay.playback.sandbox import Guard
 from spanbook.replay.recording.recorder import Recorder
 from spanbook.replay.recording.run_files import Owner
-from spanbook.replay.recording.take import leave_open_streams
-from spanbook.sdk import backlog, process, tape
+from spanbook.sdk import process, tape
 from spanbook.sdk.lifecycle import shutdown, start
-from spanbook.sdk.spans import Span
+from spanbook.sdk.span_state import SpanState
 from spanbook.settings import Settings, load_settings
 
 _FLAG = "pytest --spanbook-record"
@@ -101,9 +100,7 @@ def _recording(file: Path, settings: Settings) -> Iterator[None]:
             yield
         keep = True
     finally:
-        leave_open_streams()
-        backlog.finish()
-        recorder.flush()
+        recorder.finish()
         if keep:
             file.parent.mkdir(parents=True, exist_ok=True)
             draft = file.with_name(f"{file.name}.{os.getpid()}")
@@ -125,7 +122,7 @@ class _InMemory:
     def is_open(self) -> bool:
         return True
 
-    def owner_of(self, span: Span | None) -> Owner:
+    def owner_of(self, span: SpanState | None) -> Owner:
         return Owner("test")
 
     def append(self, owner: Owner, entries: list[AnyEntry]) -> None:

@@ -2,23 +2,35 @@
 
 import threading
 from collections.abc import AsyncGenerator, Generator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from spanbook.replay.format.calls import Call
 from spanbook.replay.format.entries import Answer, Stream
 from spanbook.replay.playback import sleeps
+from spanbook.replay.playback.bindings import Bindings
 from spanbook.replay.playback.objects import decode_object
-from spanbook.replay.playback.report import Status, stop_at
+from spanbook.replay.playback.report import Status, Stop, stop_at
+from spanbook.replay.playback.scheduler import Turns
 from spanbook.replay.recording.workers import job
-
-if TYPE_CHECKING:
-    from spanbook.replay.playback.player import Player
 
 _POLL_SECONDS = 0.1
 
 
+class Playback(Protocol):
+    """What all the calls of one replay share. `Player` implements it."""
+
+    bindings: Bindings
+    turns: Turns
+    is_complete: bool
+
+    @property
+    def has_stopped(self) -> bool: ...
+    def check(self) -> None: ...
+    def stop(self, stop: Stop) -> NoReturn: ...
+
+
 class Serving:
-    def __init__(self, player: "Player", call: Call) -> None:
+    def __init__(self, player: Playback, call: Call) -> None:
         self.call = call
         self.bindings = player.bindings
         self._player = player

@@ -1,35 +1,32 @@
 """The tape that records."""
 
-import os
 from collections import deque
 from collections.abc import Callable
 from functools import lru_cache, partial
 from itertools import count
 from threading import RLock
-from time import monotonic_ns
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import msgspec
 
-from spanbook.model.records import MILLISECOND
 from spanbook.privacy.plain_data import to_plain
 from spanbook.privacy.rules import rule_for_key
-from spanbook.privacy.slices import SlicingPlaceholders
 from spanbook.replay.format.deltas import delta
-from spanbook.replay.format.entries import UNSCRUBBED, Answer, AnyEntry, Ask, JobEnd, Values
+from spanbook.replay.format.entries import AnyEntry, Ask, JobEnd, Values
 from spanbook.replay.recording import tools, workers
+from spanbook.replay.recording.entry_writer import Destination, EntryWriter
 from spanbook.replay.recording.listener import Listener
 from spanbook.replay.recording.objects import comparable_arguments
-from spanbook.replay.recording.redaction import size_of
 from spanbook.replay.recording.requests import describe_mcp, http_describer, is_telemetry, mcp_transport, patch_mcp
 from spanbook.replay.recording.run_files import Owner
 from spanbook.replay.recording.sources import STOPWATCHES, Reader, patch_sources
-from spanbook.replay.recording.take import Take
+from spanbook.replay.recording.take import Take, leave_open_streams
 from spanbook.sdk import backlog, context
 from spanbook.sdk.capture.exchange import Exchange
 from spanbook.sdk.capture.request import Request
 from spanbook.sdk.process import contained
-from spanbook.sdk.spans import Span
+from spanbook.sdk.recording_redactor import size_of
+from spanbook.sdk.span_state import SpanState
 from spanbook.sdk.tape import Function, ToolDescriber
 from spanbook.settings import Settings
 
@@ -44,21 +41,11 @@ _REMEMBERED_WORKERS = 4096
 _SMALL_BYTES = 400
 # A larger request is an upload, not a conversation, and is not held for the next to be compared with.
 _REMEMBERED_BYTES = 16 * 1024 * 1024
-_SHORTEST_TOKEN = 12
 
 # A call's name, the size of its request, and what gives that request.
 _Described = tuple[str, int, Callable[[], Any]]
 
 _rule_for_header = lru_cache(maxsize=1024)(rule_for_key)
-
-
-class Destination(Protocol):
-    """Where entries go."""
-
-    def adopt(self, settings: Settings) -> Settings: ...
-    def is_open(self) -> bool: ...
-    def owner_of(self, span: Span | None) -> Owner: ...
-    def append(self, owner: Owner, entries: list[AnyEntry]) -> None: ...
 
 
 class _Sent(NamedTuple):
@@ -80,14 +67,11 @@ def patch_inputs() -> None:
     workers.patch_pools()
 
 
-class Recorder:
+class Recorder(EntryWriter):
     is_replay = False
 
     def __init__(self, destination: Destination) -> None:
-        self._destination = destination
-        self.placeholders = SlicingPlaceholders({}, _secrets_in_environment())
-        self.next_number = count(1).__next__
-        self._began_ns = monotonic_ns()
+        super().__init__(destination)
         self.reset()
         patch_inputs()
 
@@ -165,35 +149,11 @@ class Recorder:
                 self.flush()
                 self._runs.pop(run, None)
 
-    def now(self) -> int:
-        return (monotonic_ns() - self._began_ns) // MILLISECOND
-
-    def write(self, owner: Owner, entry: AnyEntry) -> None:
-        with self._lock:
-            self._destination.append(owner, [entry])
-
-    def write_masked(self, owner: Owner, entry: Ask | Answer, size: int, fill: Callable[[], None]) -> None:
-        """Write an entry once `fill` has masked its content: at once, or through the backlog if it is large."""
-        mark = msgspec.structs.replace(entry, lost=UNSCRUBBED)
-
-        def complete() -> None:
-            try:
-                fill()
-            except Exception as fault:
-                self.write(owner, msgspec.structs.replace(mark, lost=f"recording it raised {type(fault).__name__}"))
-            else:
-                self.write(owner, entry)
-
-        # Nothing overtakes the backlog, where a secret may yet be found that this repeats without its context.
-        if size <= backlog.LARGE_BYTES and not backlog.is_busy():
-            complete()
-        elif backlog.hold(size):
-            try:
-                self.write(owner, mark)
-            finally:
-                backlog.add(size, complete)
-        else:
-            self.write(owner, msgspec.structs.replace(entry, lost=backlog.NO_ROOM))
+    def finish(self) -> None:
+        """Write all that is still in memory."""
+        leave_open_streams()
+        backlog.finish()
+        self.flush()
 
     @contained
     def flush(self) -> None:
@@ -206,7 +166,9 @@ class Recorder:
                 self._destination.append(owner, entries)
 
     @contained
-    def _begin(self, kind: str, span: Span | None, describe: Callable[..., _Described], *given: Any) -> Take | None:
+    def _begin(
+        self, kind: str, span: SpanState | None, describe: Callable[..., _Described], *given: Any
+    ) -> Take | None:
         if not self._destination.is_open() or workers.is_inside_tool(span):
             return None
         name, size, read_request = describe(*given)
@@ -269,15 +231,6 @@ class Recorder:
 
 def _described(name: str, request: Any) -> _Described:
     return name, size_of(request), lambda: request
-
-
-def _secrets_in_environment() -> list[str]:
-    """Some services take their token in the path of a URL, where no rule could tell it."""
-    return [
-        value
-        for name, value in os.environ.items()
-        if len(value) >= _SHORTEST_TOKEN and rule_for_key(name) == "secret" and not os.path.isabs(value)
-    ]
 
 
 def _shorten(ask: Ask, earlier: deque[_Sent]) -> None:

@@ -1,10 +1,9 @@
 """Which file an entry goes to. A run has its own, and so has each activity for what it read outside any run."""
 
-import atexit
 import os
 import sys
 from time import monotonic, time_ns
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from spanbook.content.size_cap import NoRoom
 from spanbook.replay.format.entries import (
@@ -18,15 +17,10 @@ from spanbook.replay.format.entries import (
     command_line,
     encode_lines,
 )
-from spanbook.replay.recording.take import leave_open_streams
-from spanbook.sdk import activities, backlog, process
-from spanbook.sdk.process import contained
-from spanbook.sdk.spans import Span
+from spanbook.sdk import activities, process
+from spanbook.sdk.span_state import SpanState
+from spanbook.sdk.tracer import Tracer
 from spanbook.settings import Settings
-
-if TYPE_CHECKING:
-    from spanbook.replay.recording.recorder import Recorder
-    from spanbook.sdk.tracer import Tracer
 
 # What a process reads before its first run waits in memory, up to these limits, since it may never open one.
 _MAX_EARLY_BYTES = 16 * 1024 * 1024
@@ -50,9 +44,9 @@ class RunFiles:
     def __init__(self, from_start: bool) -> None:
         self._from_start = from_start
         self._home = ""
-        self._restart()
+        self.restart()
 
-    def _restart(self) -> None:
+    def restart(self) -> None:
         self._process, self._started_ns = os.urandom(4).hex(), time_ns()
         self._listed: dict[Owner, float] = {}
         self._latest: str | None = None
@@ -62,13 +56,6 @@ class RunFiles:
         self._set_up: list[AnyEntry] = []
         self._handshakes: set[int] = set()
 
-    def follow_process(self, recorder: "Recorder") -> None:
-        activities.follow_queues()
-        atexit.register(self._exit, recorder)
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=recorder.reset)
-            os.register_at_fork(after_in_child=self._restart)
-
     def adopt(self, settings: Settings) -> Settings:
         if settings.home != self._home:
             self._home, self._listed, self._latest = settings.home, {}, None
@@ -77,7 +64,7 @@ class RunFiles:
     def is_open(self) -> bool:
         return process.active is not None and process.active.settings.record
 
-    def owner_of(self, span: Span | None) -> Owner:
+    def owner_of(self, span: SpanState | None) -> Owner:
         if span is not None and span.record is not None:
             return Owner(span.trace.id)
         return Owner(None, activities.current().id)
@@ -95,7 +82,7 @@ class RunFiles:
         if entries:
             self._write(tracer, owner, self._lines(entries))
 
-    def _keep_early(self, tracer: "Tracer", owner: Owner, entries: list[AnyEntry]) -> None:
+    def _keep_early(self, tracer: Tracer, owner: Owner, entries: list[AnyEntry]) -> None:
         for entry in entries if len(self._set_up) < _MAX_SET_UP_ENTRIES else ():
             if isinstance(entry, Ask) and entry.kind == "mcp" and entry.name.endswith(_HANDSHAKES):
                 self._handshakes.add(entry.n)
@@ -106,12 +93,12 @@ class RunFiles:
         if self._early_bytes > _MAX_EARLY_BYTES:
             self._write_early(tracer)
 
-    def _write_early(self, tracer: "Tracer") -> None:
+    def _write_early(self, tracer: Tracer) -> None:
         early, self._early, self._early_bytes = self._early, [], 0
         for owner, lines in early:
             self._write(tracer, owner, lines)
 
-    def _first_entry(self, tracer: "Tracer", run: str) -> Process:
+    def _first_entry(self, tracer: Tracer, run: str) -> Process:
         command = tracer.redactor.hasher.digest(command_line(sys.orig_argv[1:]))
         return Process(
             version=VERSION,
@@ -127,7 +114,7 @@ class RunFiles:
             entry.process = self._process
         return encode_lines(entries)
 
-    def _write(self, tracer: "Tracer", owner: Owner, lines: bytes) -> None:
+    def _write(self, tracer: Tracer, owner: Owner, lines: bytes) -> None:
         content, listed = tracer.content, self._listed.get(owner)
         is_due = listed is None or (owner.run is None and monotonic() - listed > _RELIST_SECONDS)
         try:
@@ -147,12 +134,9 @@ class RunFiles:
                 del self._listed[next(iter(self._listed))]
             self._listed[owner] = monotonic()
 
-    @contained
-    def _exit(self, recorder: "Recorder") -> None:
-        leave_open_streams()
-        backlog.finish()
-        recorder.flush()
+    def close(self) -> None:
+        """At exit, write what still waits for a run, and mark a crash."""
         if self._latest is None and process.launch is not None:
-            self.append(Owner(process.launch.plan.root.trace_id), [])
+            self.append(Owner(process.launch.run_id), [])
         if self._latest is not None and hasattr(sys, "last_value"):
             self.append(Owner(self._latest), [Crash()])

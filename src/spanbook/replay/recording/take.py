@@ -4,18 +4,16 @@ import atexit
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakSet
 
 from spanbook.privacy.placeholders import Placeholders
 from spanbook.replay.format.entries import Answer, Stream
+from spanbook.replay.recording.entry_writer import EntryWriter
 from spanbook.replay.recording.objects import Frozen
+from spanbook.replay.recording.run_files import Owner
 from spanbook.sdk import backlog, failures
 from spanbook.sdk.process import contained
-
-if TYPE_CHECKING:
-    from spanbook.replay.recording.recorder import Recorder
-    from spanbook.replay.recording.run_files import Owner
 
 # A stream is held until it ends, to be scrubbed whole. A longer one is given up.
 _MAX_STREAM_BYTES = 64 * 1024 * 1024
@@ -28,8 +26,8 @@ _streaming: "WeakSet[Take]" = WeakSet()
 class Take:
     """Call `answer`, or `open_stream` and `add`; then, or instead, `end` or `leave`. None of them raises."""
 
-    def __init__(self, recorder: "Recorder", owner: "Owner", call: int) -> None:
-        self._recorder = recorder
+    def __init__(self, writer: EntryWriter, owner: Owner, call: int) -> None:
+        self._writer = writer
         self._owner = owner
         self._call = call
         self._is_over = False
@@ -55,9 +53,9 @@ class Take:
 
     @contained
     def open_stream(self, head: Any, mask: Callable[[list[Any], Placeholders], list[Any]]) -> None:
-        recorder = self._recorder
-        value = recorder.placeholders.mask(head)
-        recorder.write(self._owner, Answer(n=recorder.next_number(), at=recorder.now(), call=self._call, value=value))
+        writer = self._writer
+        value = writer.placeholders.mask(head)
+        writer.write(self._owner, Answer(n=writer.next_number(), at=writer.now(), call=self._call, value=value))
         self._mask = mask
         _streaming.add(self)
 
@@ -71,7 +69,7 @@ class Take:
             self.give_up(backlog.NO_ROOM)
         else:
             self._parts.append(part)
-            self._order.append(self._recorder.next_number())
+            self._order.append(self._writer.next_number())
 
     def give_up(self, why: str) -> None:
         self._lost, self._parts, self._order = why, [], []
@@ -97,9 +95,9 @@ class Take:
         if self._is_over:
             return
         self._is_over = True
-        recorder = self._recorder
+        writer = self._writer
         kind = Answer if self._mask is None else Stream
-        entry = kind(n=recorder.next_number(), at=recorder.now(), call=self._call, left=left)
+        entry = kind(n=writer.next_number(), at=writer.now(), call=self._call, left=left)
         try:
             result, raised = Frozen(value), Frozen(error)
         except OverflowError:
@@ -108,14 +106,14 @@ class Take:
             self.give_up(f"recording it raised {type(fault).__name__}")
         if self._lost:
             entry.lost = self._lost
-            recorder.write(self._owner, entry)
+            writer.write(self._owner, entry)
             return
         self._release()
         size = self._size + result.size + raised.size
-        recorder.write_masked(self._owner, entry, size, partial(self._fill, entry, result, raised))
+        writer.write_masked(self._owner, entry, size, partial(self._fill, entry, result, raised))
 
     def _fill(self, entry: Answer, result: Frozen, raised: Frozen) -> None:
-        placeholders, parts, self._parts = self._recorder.placeholders, self._parts, []
+        placeholders, parts, self._parts = self._writer.placeholders, self._parts, []
         entry.value, entry.error = result.masked(placeholders), raised.masked(placeholders)
         if isinstance(entry, Stream) and self._mask is not None:
             entry.parts, entry.order = self._mask(parts, placeholders), self._order

@@ -11,9 +11,9 @@ from typing import Any
 
 from spanbook.model import attrs
 from spanbook.privacy.keys import KEYED_HASH
-from spanbook.sdk import context, tape
+from spanbook.sdk import context, span_state, tape
 from spanbook.sdk.imports import when_imported
-from spanbook.sdk.spans import Span
+from spanbook.sdk.span_state import SpanState
 
 # It is made with the store's key, which a recording must not depend on.
 _PSEUDONYM = re.compile(rf"\[(\w+):{KEYED_HASH}\]")
@@ -36,7 +36,7 @@ def call_unseen(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> A
     return function(*args, **kwargs)
 
 
-def is_inside_tool(span: Span | None) -> bool:
+def is_inside_tool(span: SpanState | None) -> bool:
     if in_tool.get():
         return True
     while span is not None:
@@ -50,10 +50,10 @@ def is_inside_tool(span: Span | None) -> bool:
 
 
 def worker() -> tuple[int, int, int]:
-    return (*context.worker(), job.number)
+    return (*span_state.worker(), job.number)
 
 
-def place_of(span: Span | None) -> str:
+def place_of(span: SpanState | None) -> str:
     """The names of the spans around a call."""
     names = []
     while span is not None:

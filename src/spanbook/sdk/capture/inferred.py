@@ -11,7 +11,7 @@ from spanbook.model.tool_errors import reads_as_error
 from spanbook.sdk.capture.apis.base import Api, Json
 from spanbook.sdk.capture.recent import Recent
 from spanbook.sdk.capture.span import WireSpan
-from spanbook.sdk.spans import Span
+from spanbook.sdk.span_state import SpanState
 
 
 class _Asked(Struct):
@@ -135,12 +135,12 @@ def _write_span(request: _Asked, result: Json, answering: WireSpan) -> None:
     answering.write_other(f"execute_tool {request.name}", "tool", parent.record, times, attributes)
 
 
-def _around_both(first: Span, second: Span) -> Span | None:
+def _around_both(first: SpanState, second: SpanState) -> SpanState | None:
     around_first = {span.record.span_id for span in _ancestors(first) if span.record}
     return next((span for span in _ancestors(second) if span.record and span.record.span_id in around_first), None)
 
 
-def _ancestors(span: Span) -> list[Span]:
+def _ancestors(span: SpanState) -> list[SpanState]:
     found = []
     while span.parent is not None:
         span = span.parent

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import msgspec
 
-import spanbook
 from spanbook.sdk.launched import NOTES_FILE, PLAN_FILE, PLAN_VARIABLE, SECRET_SETTINGS, Piped, Plan
 from spanbook.settings import Settings
 
@@ -90,4 +89,5 @@ def _temporary_folders() -> list[str]:
 
 
 def _package_folders() -> list[str]:
-    return [str(Path(package.__path__[0]).parent) for package in (spanbook, msgspec)]
+    """The folders that hold the packages `spanbook` and `msgspec`."""
+    return [str(Path(__file__).parents[3]), str(Path(msgspec.__file__).parents[1])]

@@ -13,12 +13,13 @@ from spanbook.model import records
 from spanbook.model.activities import OF_RUN, OUTSIDE_RUN
 from spanbook.model.records import Attributes, Event, Link
 from spanbook.sdk import activities
-from spanbook.sdk.spans import Span, Trace
+from spanbook.sdk.span_state import SpanState, Trace
+from spanbook.sdk.spans import Span
 from spanbook.sdk.tracer import Tracer
 
 
 class Mirror(Span):
-    def __init__(self, tracer: Tracer, original: ReadableSpan, parent: Span | None) -> None:
+    def __init__(self, tracer: Tracer, original: ReadableSpan, parent: SpanState | None) -> None:
         super().__init__(original.name, "other", None)
         ids = original.context
         self.parent = self.previous = parent

@@ -15,7 +15,7 @@ from opentelemetry.context import Context
 from spanbook.sdk import context
 from spanbook.sdk.otel.mirror import Mirror
 from spanbook.sdk.process import guarded
-from spanbook.sdk.spans import Span
+from spanbook.sdk.span_state import SpanState
 
 # A program may attach for ever and never detach. So that this holds no memory, the chain is cut at this length.
 _MAX_DEPTH = 1000
@@ -34,11 +34,11 @@ def share_context() -> None:
     vars(runtime).update(get_current=shared.get_current, attach=shared.attach, detach=shared.detach)
 
 
-def ours_for(span: trace.Span) -> Span | None:
+def ours_for(span: trace.Span) -> SpanState | None:
     return span.ours if isinstance(span, _View) else mirrors.get(span.get_span_context().span_id)
 
 
-def their_ids(ours: Span) -> trace.SpanContext:
+def their_ids(ours: SpanState) -> trace.SpanContext:
     if (ids := ours.context) is None:
         return trace.INVALID_SPAN_CONTEXT
     state = trace.TraceState.from_header([ids.state]) if ids.state else None
@@ -91,7 +91,7 @@ class _Attachment:
         self.enclosing = enclosing if self.depth else None
 
     @property
-    def span(self) -> Span | None:
+    def span(self) -> SpanState | None:
         """Looked up each time, since an instrumentor may attach a proxy and point it elsewhere later."""
         return ours_for(trace.get_current_span(self._attached)) or self._around
 
@@ -133,7 +133,7 @@ def _without_ended(ours: Any) -> Any:
 class _View(trace.NonRecordingSpan):
     """One of our spans, as OpenTelemetry sees it."""
 
-    def __init__(self, ours: Span) -> None:
+    def __init__(self, ours: SpanState) -> None:
         super().__init__(their_ids(ours))
         self.ours = ours
         # A span that says it is recording is taken for one of the SDK's, which has these.

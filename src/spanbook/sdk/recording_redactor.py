@@ -1,7 +1,6 @@
-"""The gate of a program that records. Large content is fingerprinted at once, and scrubbed and kept later."""
+"""The redactor of a program that records. Large content is fingerprinted at once, and scrubbed and kept later."""
 
 import sys
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,20 +9,18 @@ import msgspec
 from spanbook.model.values import as_structure
 from spanbook.privacy.keys import is_fingerprint
 from spanbook.privacy.plain_data import to_plain
-from spanbook.privacy.redactor import CONTENT_BYTES, ContentSink, Redactor
+from spanbook.privacy.redactor import CONTENT_BYTES, Redactor
 from spanbook.privacy.scrub import Scrubber
 from spanbook.privacy.slices import slices
 from spanbook.sdk import backlog
-from spanbook.settings import Settings
+from spanbook.sdk.tracer import Tracer
 
 
-class RecordingGate(Redactor):
-    def __init__(self, settings: Settings, secret: str, keep: ContentSink, refused: Callable[[str, str], None]) -> None:
-        """`refused` is told the run whose content there was no room for, and why."""
-        super().__init__(settings, secret, keep)
-        self._keep_content = keep
-        self._refused = refused
-        self._sparing = _SparingScrubber(self.hasher, settings.scrub)
+class RecordingRedactor(Redactor):
+    def __init__(self, tracer: Tracer, secret: str) -> None:
+        super().__init__(tracer.settings, secret, tracer.keep_content)
+        self._tracer = tracer
+        self._sparing = _SparingScrubber(self.hasher, tracer.settings.scrub)
 
     def content(self, value: Any, run: str) -> str:
         if is_fingerprint(value):
@@ -35,11 +32,11 @@ class RecordingGate(Redactor):
         elif backlog.hold(size):
             backlog.add(size, partial(self._keep_scrubbed, run, fingerprint, plain))
         else:
-            self._refused(run, backlog.NO_ROOM)
+            self._tracer.content_refused(run, backlog.NO_ROOM)
         return fingerprint
 
     def _keep_scrubbed(self, run: str, fingerprint: str, plain: Any) -> None:
-        self._keep_content(run, fingerprint, self._sparing.value(as_structure(plain), CONTENT_BYTES))
+        self._tracer.keep_content(run, fingerprint, self._sparing.value(as_structure(plain), CONTENT_BYTES))
 
 
 class _SparingScrubber(Scrubber):
