@@ -23,7 +23,7 @@ x-collector: &collector
     SPANBOOK_WRITE_TOKEN: ${SPANBOOK_WRITE_TOKEN:?see docs/docker.md}
 
 services:
-  # The store knows how far it has folded each journal by the host's name, so a new container keeps its name.
+  # The store knows how far it has ingested each journal by the host's name, so a new container keeps its name.
   collector-1:
     <<: *collector
     hostname: collector-1

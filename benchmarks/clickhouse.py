@@ -36,7 +36,7 @@ COLLECTORS = 2
 A_DAY, SECONDS_A_DAY = 10**9, 86_400
 _MADE_SPANS = 50_000
 _MOST_SECONDS = 600
-# The sender waits past this, so that little is left to fold when it stops.
+# The sender waits past this, so that little is left to ingest when it stops.
 _MOST_BACKLOG = 150 * 10**6
 _SLOW_ROUNDS = 3
 # The test shards' user has rights only on such names.
@@ -88,7 +88,7 @@ def ingest(collectors, bodies, spans, copies):
 
 
 def bytes_in_use(server, store):
-    """Of the listed segments and the index of ids. A replaced segment stays until a later fold sweeps it away."""
+    """Of the listed segments and the index of ids. A replaced segment stays until a later ingest deletes it."""
     with tempfile.TemporaryDirectory() as home:
         listed = [segment.name for segment in Store(Settings(home=home, store=store)).manifest().segments]
     parts = f"active AND database = '{_DATABASE}' AND (partition IN {listed} OR table LIKE '%keys')"

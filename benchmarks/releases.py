@@ -1,6 +1,6 @@
 """`stats`, `compare`, `diagnose` and `gate`, as whole commands, on small and large releases.
 
-Usage: releases.py [RUNS ...], the runs in each of two releases. A few thousand simulated runs are folded, and their
+Usage: releases.py [RUNS ...], the runs in each of two releases. A few thousand simulated runs are ingested, and their
 rows are then multiplied with SQL, under new ids and with their times shaken so that they do not simply compress away.
 """
 
@@ -23,7 +23,7 @@ from harness import SPANBOOK, scratch_home, timed
 from support.traffic import World
 
 SIZES = (100_000, 1_000_000)
-FOLDED = 2000
+INGESTED = 2000
 COPIES_PER_SEGMENT = 16
 ROUNDS = 3
 COMMANDS = (
@@ -40,7 +40,7 @@ COMMANDS = (
 def build(home, runs):
     world, chance = World(3), Random(0)
     worse = {world.target.name: world.plant("retry_policy", chance, way="replanning")}
-    spans = world.spans("base", FOLDED) + world.spans("new", FOLDED, worse)
+    spans = world.spans("base", INGESTED) + world.spans("new", INGESTED, worse)
     for span in spans:
         if span.kind == "llm":
             span.attributes[attrs.TTFT_SECONDS] = (span.end_ns - span.start_ns) / 4e9
@@ -48,8 +48,8 @@ def build(home, runs):
     store.add(spans)
     with store.read() as snapshot:
         for table in ("runs", "calls"):
-            snapshot.connection.execute(f"CREATE TABLE folded_{table} AS {snapshot.view(WHOLE[table])}")
-        copies = runs // FOLDED
+            snapshot.connection.execute(f"CREATE TABLE ingested_{table} AS {snapshot.view(WHOLE[table])}")
+        copies = runs // INGESTED
         for release in ("base", "new"):
             for first in range(1, copies, COPIES_PER_SEGMENT):
                 end = min(copies, first + COPIES_PER_SEGMENT)
@@ -68,7 +68,7 @@ def multiplied(table, release, first, end):
         f"({sql})::{'VARCHAR' if name == 'run' else 'BIGINT'} AS {name}" for name, sql in changed.items()
     )
     return f"""SELECT * EXCLUDE (file, copy) REPLACE ({replaced})
-        FROM folded_{table}, range({first}, {end}) AS copies(copy) WHERE release = '{release}'"""
+        FROM ingested_{table}, range({first}, {end}) AS copies(copy) WHERE release = '{release}'"""
 
 
 def measure(runs, environment):
@@ -88,7 +88,7 @@ def measure(runs, environment):
 def main():
     for runs in map(int, sys.argv[1:] or SIZES):
         with scratch_home() as environment:
-            measure(max(runs, FOLDED), environment)
+            measure(max(runs, INGESTED), environment)
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def labels(number):
 
 
 def unique_text(number):
-    """As above, but two of the values have never been seen before, so the gate must scan them."""
+    """As above, but two of the values have never been seen before, so the redactor must scan them."""
     return labels(number) | {
         "index": f"ticket {number} of the support queue",
         "strategy": os.urandom(16).hex(),

@@ -66,7 +66,7 @@ class OwnedFile:
             return False
 
     def status(self) -> os.stat_result | None:
-        """None once the descriptor has been taken from us, or the file deleted."""
+        """The file's `fstat`, or None once the descriptor has been taken from us or the file deleted."""
         status = os.fstat(self.number) if self.is_ours() else None
         return status if status and status.st_nlink else None
 
@@ -90,7 +90,7 @@ if sys.platform == "linux":
 else:
 
     class AppendedFile(OwnedFile):
-        """Elsewhere a write moves the position, so the file is recognised by its inode."""
+        """A file that is recognised by its inode, since outside Linux an append moves the position."""
 
         def __init__(self, path: str, flags: int) -> None:
             super().__init__(path, flags)
@@ -118,7 +118,7 @@ class HeldLock:
 
     @classmethod
     def take(cls, path: str, *, wait: bool) -> "HeldLock | None":
-        """None if someone else holds it, or has just deleted the file."""
+        """Take the lock. None if someone else holds it, or has just deleted the file."""
         file, lock = OwnedFile(path, os.O_RDONLY | os.O_CREAT), None
         try:
             if take_lock(file.number, wait=wait) and file.status() is not None:
@@ -129,7 +129,7 @@ class HeldLock:
         return lock
 
     def close(self) -> None:
-        """In a forked child this leaves the parent's lock in place."""
+        """Release the lock. In a forked child this leaves the parent's lock in place."""
         address, self._address = self._address, None
         if address is not None:
             _libc().munmap(address, 1)
@@ -137,7 +137,7 @@ class HeldLock:
 
 
 def _map(number: int) -> int | None:
-    """Not with the mmap module, which keeps a descriptor of its own and closes it unchecked. No byte is ever read."""
+    """Map the file, to keep its lock. The mmap module would keep a descriptor of its own and close it unchecked."""
     if sys.platform == "linux":
         with suppress(ImportError, OSError, AttributeError):
             no_access, private = 0, 2

@@ -69,7 +69,7 @@ def test_the_description_is_valid_openapi(server):
         ("score", 405, "method"),
     ],
 )
-def test_a_wrong_question_is_refused_with_its_cause(server, path, status, cause):
+def test_a_wrong_request_is_refused_with_its_cause(server, path, status, cause):
     answer = server.read(f"/api/{path}")
     assert (answer.status, cause in answer.json()["message"]) == (status, True), answer
 

@@ -116,7 +116,7 @@ def percentiles_in_two_passes(store):
 
 
 def crash_and_go_quiet(store):
-    """A program dies with a span open, and a root never comes, after a fold has seen both runs going."""
+    """A program dies with a span open, and a root never comes, after an ingest has seen both runs going."""
     writer = JournalWriter(store.home, Header(VERSION, {}, "", "sdk"), pytest.fail)
     writer.append(root(0, None, trace=run_id("crashed")))
     writer.append(tool("alone", 0, 10, trace=run_id("quiet")))

@@ -10,7 +10,7 @@ def incident(corpus, cli):
     cli("import", *(corpus / "incident").glob("*.json"), "--prices", corpus / "incident/prices.toml")
 
 
-def test_the_incident_is_blamed_on_its_retry_policy_and_gated(incident, cli):
+def test_the_incident_is_blamed_on_its_retry_policy_and_fails_the_gate(incident, cli):
     report = cli.json("diagnose", "stable", "incident", "--out", "report")
     assert (report["conclusion"], report["root_cause"]) == ("likely", "retry_policy")
     assert report["affected_slices"] == ["recovery"]

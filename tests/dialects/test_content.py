@@ -1,4 +1,4 @@
-"""What is taken from content before the gate drops it."""
+"""What is taken from content before the redactor drops it."""
 
 import json
 

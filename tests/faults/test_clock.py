@@ -40,7 +40,7 @@ def test_a_jump_during_a_run_changes_no_duration_or_cost(jump_ns, cli):
 
 
 @pytest.mark.parametrize("jump_ns", [-YEAR, YEAR])
-def test_a_run_that_was_folded_under_a_wrong_clock_is_whole_once_its_root_arrives(jump_ns, home):
+def test_a_run_that_was_ingested_under_a_wrong_clock_is_whole_once_its_root_arrives(jump_ns, home):
     now, (top, *others) = T0 + jump_ns, healthy_run()
     store = Store(Settings(home=str(home)), lambda: now)
     store.add(others)
@@ -66,10 +66,10 @@ def prune_at(home):
     return run
 
 
-@pytest.mark.parametrize("is_folded", [True, False])
-def test_a_clock_far_ahead_deletes_nothing_and_is_forgotten_once_it_is_right(is_folded, pending, prune_at, cli):
+@pytest.mark.parametrize("is_ingested", [True, False])
+def test_a_clock_far_ahead_deletes_nothing_and_is_forgotten_once_it_is_right(is_ingested, pending, prune_at, cli):
     pending()
-    if is_folded:
+    if is_ingested:
         cli("runs")
     assert [prune_at(days) for days in (3650, 3651, 7300, 1)] == [(0, 3650), (0, 3650), (0, 7299), (0, 0)]
     assert prune_at(31) == (1, 0)

@@ -121,7 +121,7 @@ def test_a_journal_from_a_newer_version_is_refused_and_kept(pending, home, cli):
     assert path.read_bytes() == newer
 
 
-def test_a_journal_line_whose_time_no_column_can_hold_stops_no_fold(stored, pending, home, cli):
+def test_a_journal_line_whose_time_no_column_can_hold_stops_no_ingest(stored, pending, home, cli):
     pending()
     [path] = home.glob("journal/*.jsonl")
     path.write_bytes(path.read_bytes().replace(b'"start_ns":', b'"start_ns":99', 1))

@@ -117,7 +117,7 @@ def test_python_reads_a_read_only_store_with_what_waits_in_its_journals(stored, 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("command", [["prune", "--detail", "1s"], ["forget", "--session", "s"], ["reanalyze"]], ids=str)
-def test_a_change_is_refused_also_where_nothing_was_ever_folded(command, pending, freeze, home):
+def test_a_change_is_refused_also_where_nothing_was_ever_ingested(command, pending, freeze, home):
     pending()
     freeze()
     answer = spanbook(command, heed_permissions)

@@ -1,4 +1,4 @@
-"""One folder at a time, and readers that see all of a fold or none of it."""
+"""One writer at a time, and readers that see all of a transaction or none of it."""
 
 import subprocess
 import time
@@ -25,7 +25,7 @@ def short_lease(monkeypatch):
     monkeypatch.setattr("spanbook.storage.clickhouse.lease.LEASE_SECONDS", 0.05)
 
 
-def test_homes_that_fold_at_once_give_the_rows_of_one_embedded_fold(url, tmp_path):
+def test_homes_that_ingest_at_once_give_the_rows_of_one_embedded_ingest(url, tmp_path):
     traces = [hex_id(str(number), 16) for number in range(8)]
     records = [each for trace in traces for each in healthy_run(trace)]
     records += [chat("wire", 1, 399, None, trace=OTHER, response=f"resp_1{traces[0]}", output=13, nearness=1)]
@@ -36,13 +36,13 @@ def test_homes_that_fold_at_once_give_the_rows_of_one_embedded_fold(url, tmp_pat
     records += [make_score(TRACE, "quality", 0.1, T0), Log(T0, "INFO", AWKWARD, body="fp"), Log(T0, "INFO", "", body=7)]
     stream = Random(1).sample(records * 2, 2 * len(records))
 
-    def fold(number):
+    def ingest(number):
         store = open_store(tmp_path / str(number), url)
         for batch in range(number, 12, 3):
             store.add([structs.replace(record) for record in stream[batch::12]])
 
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(fold, range(3)))
+        list(pool.map(ingest, range(3)))
     embedded = open_store(tmp_path / "embedded")
     embedded.add(records)
     assert contents(open_store(tmp_path / "reader", url)) == contents(embedded)
@@ -93,7 +93,7 @@ DYING = """
 """
 
 
-def test_a_fold_that_dies_after_any_statement_is_unseen_or_whole(url, home, tmp_path, monkeypatch):
+def test_an_ingest_that_dies_after_any_statement_is_unseen_or_whole(url, home, tmp_path, monkeypatch):
     monkeypatch.setenv("SPANBOOK_KEY", KEY)
     reader = open_store(tmp_path / "reader", url)
     reader.add(healthy_run())
@@ -151,7 +151,7 @@ def test_a_reader_whose_segments_are_gone_gets_an_error(one_server, tmp_path, mo
             list(snapshot.structs("spans", "true"))
 
 
-def test_a_fold_looks_only_in_the_segments_that_hold_its_runs(url, home):
+def test_an_ingest_looks_only_in_the_segments_that_hold_its_runs(url, home):
     store = open_store(home, url)
     traces = [hex_id(str(number), 16) for number in range(8)]
     for trace in traces:

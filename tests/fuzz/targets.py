@@ -152,7 +152,7 @@ def agent_logs(choices, folder):
 
 
 def journal(choices, folder):
-    """What a damaged line still decodes to is folded without passing the gate again."""
+    """What a damaged line still decodes to is ingested without being redacted again."""
     header = {"type": "header", "version": 1, "resource": {}, "scope": "spanbook", "origin": "sdk"}
     others = [{"type": "loss", "records": 1}, {"type": "access", "run": "r", "time_ns": 1}]
     lines = edited([header, *json.loads(json.dumps(seeds.own_records())), *others], choices, words_in("model/*.py"))
@@ -190,7 +190,7 @@ def _edited_chunks(content_type, chunks, choices, words):
 
 
 def _check(redacted, choices, home):
-    """Gated records can be journalled, analysed without the fold's safety net, stored and shown."""
+    """Redacted records can be journalled, analysed without ingest's safety net, stored and shown."""
     records = msgspec.json.Decoder(Span | Log | Score).decode_lines(msgspec.json.Encoder().encode_lines(list(redacted)))
     for run_id in dict.fromkeys(run_of(each) for each in records if isinstance(each, Span)):
         spans, scores = ([r for r in records if type(r) is kind and run_of(r) == run_id] for kind in (Span, Score))

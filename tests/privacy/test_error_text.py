@@ -200,7 +200,7 @@ def test_the_sdk_also_keeps_the_literals_of_the_raising_statement(work, kept, ho
 
 
 @pytest.mark.parametrize("format", ["jsonl", "otlp", "otlp-json"])
-def test_literals_survive_a_second_gate(format, tmp_path, cli, monkeypatch):
+def test_literals_survive_a_second_redaction(format, tmp_path, cli, monkeypatch):
     spanbook.init("svc")
     with pytest.raises(ValueError), spanbook.run("r"), spanbook.tool("refund") as call:
         call.retry(f"the desk was shut to {NAME}")

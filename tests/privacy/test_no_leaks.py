@@ -104,7 +104,7 @@ def test_nothing_planted_is_stored(way_in, tmp_path, home, cli):
 
 
 @pytest.mark.parametrize("way_in", WAYS_IN)
-def test_without_the_gate_all_of_it_would_be(way_in, tmp_path, home, cli, monkeypatch):
+def test_without_the_redactor_all_of_it_would_be(way_in, tmp_path, home, cli, monkeypatch):
     monkeypatch.setattr(Redactor, "record", lambda self, record: record)
     monkeypatch.setattr(Redactor, "attributes", lambda self, attributes, run, own: dict(attributes))
     way_in(tmp_path, cli)

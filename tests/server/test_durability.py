@@ -64,7 +64,7 @@ def test_a_batch_sent_again_after_a_kill_counts_once(home):
         server.send(healthy_run())
         worker = os.pidfd_open(server.worker_id())
         server.process.kill()
-    assert select.select([worker], [], [], 60)[0], "the folding process outlived its server"
+    assert select.select([worker], [], [], 60)[0], "the ingest process outlived its server"
     with Server(home) as server:
         assert server.api("runs/last")["spans"] == 5
         server.send(healthy_run())
@@ -87,7 +87,7 @@ def test_a_full_disk_gets_503_and_the_retry_is_whole(home):
 
 
 @pytest.mark.slow
-def test_it_keeps_disk_in_hand_for_the_fold(home):
+def test_it_keeps_disk_in_hand_for_ingest(home):
     with Server(home, program=with_limits(SPARE_DISK_BYTES=2**60)) as server:
         answer = server.post(protobuf(healthy_run()))
         assert (answer.status, b"disk is full" in answer.body, server.request("GET", "/healthz").status) == (
@@ -98,7 +98,7 @@ def test_it_keeps_disk_in_hand_for_the_fold(home):
 
 
 @pytest.mark.slow
-def test_when_behind_it_asks_senders_back_and_it_outlives_its_folding_process(home):
+def test_when_behind_it_asks_senders_back_and_it_outlives_its_ingest_process(home):
     with Server(home, grpc=True, program=with_limits(BACKLOG_BYTES=100)) as server:
         server.api("runs")
         with locked(home / "write.lock"):
@@ -153,7 +153,7 @@ def test_killed_fifty_times_under_load_it_keeps_each_acknowledged_span_once(home
                     goal = len(acknowledged) + 200
                     eventually(lambda goal=goal: len(acknowledged) >= goal)
                     if round_number % 2:
-                        # A read starts a fold, which the kill then meets at a random point.
+                        # A read starts an ingest, which the kill then meets at a random point.
                         threading.Thread(target=read_quietly, args=[server]).start()
                     time.sleep(chance.uniform(0, 0.5))
                     (os.killpg if round_number % 5 else os.kill)(server.process.pid, signal.SIGKILL)
@@ -199,7 +199,7 @@ def test_silent_connections_that_take_every_descriptor_are_let_go(home):
 
 
 @pytest.mark.slow
-def test_a_stalled_form_or_question_is_let_go_too(home):
+def test_a_stalled_form_or_api_request_is_let_go_too(home):
     with Server(home, program=with_limits(BODY_SECONDS=0.2)) as server:
         headers = {"content_type": "application/json", "authorization": f"Bearer {server.token}"}
         for path in ("/verdict", "/api/gate"):

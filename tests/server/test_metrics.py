@@ -49,7 +49,7 @@ class Metered:
             return Scraped(render(self._meter.measure(snapshot), OPEN_METRICS)[0])
 
 
-def test_a_run_counts_once_however_often_it_is_sent_or_folded():
+def test_a_run_counts_once_however_often_it_is_sent_or_ingested():
     old, trace = new_trace(), new_trace()
     metered = Metered(healthy_run(old))
     assert metered.after(healthy_run(old))(INPUT_TOKENS) == 0
@@ -61,7 +61,7 @@ def test_a_run_counts_once_however_often_it_is_sent_or_folded():
         assert (scraped(INPUT_TOKENS), scraped("spanbook_runs_total"), scraped("spanbook_unended_runs")) == (200, 1, 0)
     assert scraped("spanbook_cost_usd_total", gen_ai_response_model="gpt-4.1-mini") == 0.000112
     assert scraped("spanbook_verdicts_total", spanbook_verdict="pass") == 1
-    # Enough folds for segments to be merged.
+    # Enough ingests for segments to be merged.
     for _ in range(8):
         scraped = metered.after(healthy_run(new_trace()))
     assert (scraped("spanbook_runs_total"), scraped("gen_ai_client_inference_duration_seconds_count")) == (9, 18)
@@ -103,7 +103,7 @@ def test_labels_are_bounded_and_stay_text(monkeypatch):
     assert scraped("gen_ai_execute_tool_duration_seconds_count", gen_ai_tool_name=odd) == 1
 
 
-def test_the_server_gives_its_own_health_and_counts_what_another_process_folded(server, cli):
+def test_the_server_gives_its_own_health_and_counts_what_another_process_ingested(server, cli):
     def scrape():
         return Scraped(server.read("/metrics", accept=OPEN_METRICS).body)
 

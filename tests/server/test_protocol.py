@@ -122,7 +122,7 @@ def test_nothing_private_reaches_the_disk(server):
     call = chat("call", 0, 10, trace=(trace := new_trace()), name=secret, status="error", message=secret)
     call.attributes |= {attrs.INPUT_MESSAGES: PROMPT, "my.note": PROMPT, secret: 1}
     call.events, call.resource = (Event(secret, T0, {"text": PROMPT}),), {"service.name": secret}
-    # Claiming to be our SDK earns no pass through the gate.
+    # Claiming to be our SDK does not get past the redactor.
     posing = tool("tool", 10, 20, trace=trace, scope="spanbook", arguments=PROMPT, **{"my.key": secret})
     server.send([root(trace=trace), call, posing])
     server.post(logs_request([Log(T0, "INFO", "", {}, trace, "", PROMPT)]).SerializeToString(), "logs")
@@ -164,13 +164,13 @@ def test_a_missing_parent_is_a_marked_gap_that_heals(server):
     assert codes(server.api(f"runs/{trace}")) == []
 
 
-def test_an_event_from_beyond_time_is_dropped_and_stops_no_fold(server):
+def test_an_event_from_beyond_time_is_dropped_and_stops_no_ingest(server):
     judged = Event("gen_ai.evaluation.result", 2**64 - 1, {"gen_ai.evaluation.name": "relevance"})
     server.send([root(0, None, trace=(trace := new_trace()), events=(judged,))])
     assert server.api(f"runs/{trace}")["scores"] == {}
 
 
-def test_a_cost_that_no_column_can_hold_is_unknown_and_stops_no_fold(server):
+def test_a_cost_that_no_column_can_hold_is_unknown_and_stops_no_ingest(server):
     trace, absurd = new_trace(), {"model": "o1-pro", "input": 10**11 - 1, "output": 10**11 - 1}
     server.send([root(trace=trace), *(chat(str(n), n, n + 1, trace=trace, **absurd) for n in range(1000))])
     assert server.api(f"runs/{trace}")["cost"]["usd"] is None
@@ -191,7 +191,7 @@ _TIMES = st.sampled_from([1, T0, T0 + 1, 7 * 10**18, 2**64 - 1])
 
 
 @pytest.mark.slow
-def test_whatever_a_sender_claims_the_fold_goes_on(server):
+def test_whatever_a_sender_claims_ingest_goes_on(server):
     @settings(max_examples=30)
     @given(st.lists(st.tuples(st.sampled_from(["run", "llm", "tool"]), _ODD_ATTRIBUTES, _TIMES, _TIMES), max_size=4))
     def post(drawn):

@@ -17,8 +17,8 @@ def test_the_index_changes_no_answer_while_runs_arrive_late_and_segments_merge(m
     indexed = {}
     monkeypatch.setattr(run_index, "_remembered", indexed)
     run_index.keep_index(store.home)
-    for fold in range(7):
-        late = [tool(f"late {fold}", 50, 60, trace=trace) for trace in traces[-1:]]
+    for batch in range(7):
+        late = [tool(f"late {batch}", 50, 60, trace=trace) for trace in traces[-1:]]
         traces += ["abcd" + chance.randbytes(14).hex() for _ in range(3)]
         runs = [root(chance.randrange(5), 100, trace=trace) for trace in traces[-3:]]
         store.add([*late, *runs, span("not a run", "other", 9, 10, None, trace=chance.randbytes(16).hex())])

@@ -8,7 +8,7 @@ from spanbook.storage.store import Store
 
 
 def test_a_total_on_an_agent_counts_once_in_every_order_and_split(home, cli):
-    """Each of the 192 ways is a trace of its own, so four folds try them all."""
+    """Each of the 192 ways is a trace of its own, so four ingests try them all."""
     batches = [[] for _ in range(4)]
     ways = list(product(permutations(range(4)), product((0, 1), repeat=3)))
     for way in ways:

@@ -69,7 +69,7 @@ def test_a_torn_or_damaged_journal_line_loses_no_other(home, cli):
     assert cli.json("check")["damaged_records"] == 1
 
 
-def test_a_live_writers_folded_files_are_removed_as_it_rotates(home, cli, monkeypatch):
+def test_a_live_writers_ingested_files_are_removed_as_it_rotates(home, cli, monkeypatch):
     monkeypatch.setattr(writer, "ROTATE_BYTES", 2000)
     monkeypatch.setattr(store, "_JOURNAL_BYTES", 9000)
     spanbook.init("rotating")

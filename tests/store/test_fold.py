@@ -189,7 +189,7 @@ def test_a_run_examined_ahead_is_examined_again_if_the_store_has_more_of_it(tmp_
         assert snapshot.rows("SELECT spans, llm_calls FROM runs") == [(2 + len(before), 1)]
 
 
-def test_runs_that_straddle_folds_leave_no_dead_rows_in_full_segments(tmp_path, monkeypatch):
+def test_runs_that_straddle_transactions_leave_no_dead_rows_in_full_segments(tmp_path, monkeypatch):
     monkeypatch.setattr(ParquetSnapshot, "full_rows", 20)
     store, traces = open_store(tmp_path), [f"{number + 1:032x}" for number in range(16)]
     for number in range(0, 14, 2):

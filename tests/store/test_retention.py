@@ -112,7 +112,7 @@ def test_each_layer_goes_by_its_own_age_and_leaves_no_trace_in_any_file(home, cl
         with spanbook.span("a-named-span"), spanbook.tool("search") as search:
             search.result(PROMPT)
         spanbook.log("a-named-log")
-        cli("runs")  # folded twice, so that there are superseded rows too
+        cli("runs")  # ingested twice, so that there are superseded rows too
     assert "Nothing is due" in cli("prune", "--content", "1h", "--detail", "1h", "--summaries", "1h").out
     planted = (PROMPT, "a-named-span", "a-named-log", "a-named-run")
     assert leaks(home, planted) == list(planted)

@@ -1,4 +1,4 @@
-"""A stand-in server may give every response and tool call one id."""
+"""A fake server may give every response and tool call one id."""
 
 import pytest
 from support.model_apis import event_bytes

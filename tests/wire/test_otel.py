@@ -59,7 +59,7 @@ def test_each_librarys_spans_nest_in_the_others(cli):
     assert cli.json("check")["ok"]
 
 
-def test_foreign_spans_are_translated_and_gated(cli, home):
+def test_foreign_spans_are_translated_and_redacted(cli, home):
     source = f"""
     with theirs("agent", attributes={{"gen_ai.operation.name": "invoke_agent"}}):
         spanbook.current().set(mine="kept")

@@ -1,1 +1,1 @@
-"""Is the observability broken? Each check tries something, or reads it from the data."""
+"""`spanbook doctor`: checks that recording, privacy and delivery work, by trying them or from the stored data."""

@@ -14,6 +14,6 @@ class Check(Struct):
     serious: bool = False
 
 
-def judge(name: str, is_sound: bool, detail: str, mend: str, *, serious: bool = False) -> Check:
-    """For a check whose detail reads the same either way."""
-    return Check(name, "passed", detail) if is_sound else Check(name, "failed", detail, mend, serious)
+def judge(name: str, passed: bool, detail: str, mend: str, *, serious: bool = False) -> Check:
+    """Make a passed or failed check, whose detail reads the same either way."""
+    return Check(name, "passed", detail) if passed else Check(name, "failed", detail, mend, serious)

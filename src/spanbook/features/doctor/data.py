@@ -21,7 +21,7 @@ from spanbook.storage.snapshot import Snapshot
 _SPANS_SEARCHED = 2000
 # Without these, there is no cost or no tool to diagnose.
 _NEEDED_KINDS = ("llm", "tool")
-# Each one's faults and what they are counted among, as sums over finished runs; those in words; and the mend.
+# For each check: SQL for the faults and for what they are counted among, the words for both, and the fix.
 _SHARES = {
     "trees": ("list_contains(codes, 'broken_trace')::INT", "1", "run", "with a broken trace", "see `spanbook check`"),
     "usage": (
@@ -79,7 +79,7 @@ def stored_data(snapshot: Snapshot) -> Iterator[Check]:
 
 
 def one_key(snapshot: Snapshot, settings: Settings) -> Check:
-    """A sender's own key makes pseudonyms that `--user` and `forget` cannot match here."""
+    """Count the runs with a pseudonym from another key, which `--user` and `forget` cannot match here."""
     others = under_other_keys(snapshot, "user", Hasher(load_secret(settings)).pseudonym("user", ""))
     detail = f"{counted(others, 'run')} with a user's pseudonym from another key"
     return judge("keys", not others, detail, "give every sender the same SPANBOOK_KEY")
@@ -114,7 +114,7 @@ def _kinds(snapshot: Snapshot) -> Check:
 
 
 def _hidden_attributes(snapshot: Snapshot) -> list[str]:
-    """The commonest first."""
+    """The unknown attributes of which only a fingerprint is kept, commonest first."""
     foreign = f"scope != '{OWN_SCOPE}'"
     newest = f"ORDER BY start_ns DESC LIMIT {_SPANS_SEARCHED}"
     # The time first, or every span that is the newest so far would be read whole.

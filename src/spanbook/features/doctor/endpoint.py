@@ -11,7 +11,7 @@ from spanbook.sdk.export.destination import find_target
 from spanbook.sdk.export.transport import open_transport, request_body
 from spanbook.storage.store import Store
 
-_MENDS = {"retry": "start the collector, or correct its address", "misdirected": "check the endpoint and its token"}
+_FIXES = {"retry": "start the collector, or correct its address", "misdirected": "check the endpoint and its token"}
 
 
 def endpoint(store: Store) -> Check:
@@ -26,10 +26,10 @@ def endpoint(store: Store) -> Check:
     if reply.outcome == "accepted" and not reply.rejected:
         return Check("endpoint", "passed", f"{target.shown} took a test span")
     detail = f"{target.shown} did not take a test span ({reply.reason or 'it was rejected'})"
-    return Check("endpoint", "failed", detail, _MENDS.get(reply.outcome, "see the collector's log"), serious=True)
+    return Check("endpoint", "failed", detail, _FIXES.get(reply.outcome, "see the collector's log"), serious=True)
 
 
 def _probe(now_ns: int) -> Span:
-    """It holds no agent work, so a Spanbook collector does not count it as a run."""
+    """A test span. It holds no agent work, so a Spanbook collector does not count it as a run."""
     trace_id, span_id, resource = os.urandom(16).hex(), os.urandom(8).hex(), {attrs.SERVICE: "spanbook-doctor"}
     return Span(trace_id, span_id, None, "doctor", "other", now_ns, {}, now_ns, resource=resource, scope=OWN_SCOPE)

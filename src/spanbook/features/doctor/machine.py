@@ -38,7 +38,7 @@ def time_zone() -> Check:
 
 
 def recording(store: Store) -> Check:
-    """On the store's own disk, since a network or container file system may lack the locks that it needs."""
+    """Record a test run on the store's own disk, since a network or container file system may lack locks."""
     mend = "set SPANBOOK_HOME to a folder of yours on a local disk"
     try:
         with store.explained():
@@ -49,7 +49,7 @@ def recording(store: Store) -> Check:
         return Check("recording", "failed", str(error), mend, serious=True)
     if seen != ["running", "crashed"]:
         return Check("recording", "failed", f"file locks do not work in {store.home}", mend, serious=True)
-    return Check("recording", "passed", "a test run was written, folded, and seen to crash")
+    return Check("recording", "passed", "a test run was written and ingested, and its crash was detected")
 
 
 def permissions(home: str) -> Check:
@@ -64,21 +64,21 @@ def permissions(home: str) -> Check:
 
 
 def dead_journals(home: str) -> Check:
-    """To be called before a fold, which takes in those that wait only for it."""
+    """Count the journals that ended programs left. Call it before an ingest, which would remove some."""
     journal = Journal(home)
-    unfolded = sum(not journal.lives(writer) for writer in journal.files())
+    waiting = sum(not journal.lives(writer) for writer in journal.files())
     undelivered = sum(
         not outbox.lives(writer)
         and not all(outbox.cursor(writer).has_passed(name, outbox.size(name)) for name in names)
         for outbox in outboxes(home)
         for writer, names in outbox.files().items()
     )
-    detail = f"ended programs left {unfolded:,} to fold and {undelivered:,} to deliver"
+    detail = f"ended programs left {waiting:,} to ingest and {undelivered:,} to deliver"
     return judge("journals", not undelivered, detail, "start a program with the same store and endpoint to send them")
 
 
 def price_age(store: Store) -> Check:
-    """The table has no date of its own, so its age is at least that of its installation."""
+    """Check the price table's age. It has no date of its own, so the date of its installation is used."""
     package = distribution("genai-prices")
     installed = os.path.getmtime(str(package.locate_file("genai_prices")))
     days = max(0, int(store.now_ns() / SECOND - installed) // 86400)
@@ -89,7 +89,7 @@ def price_age(store: Store) -> Check:
 def _is_exposed(path: Path) -> bool:
     try:
         mode = path.lstat().st_mode
-    except FileNotFoundError:  # a fold has just removed it
+    except FileNotFoundError:  # an ingest has just removed it
         return False
     return stat.S_ISREG(mode) and bool(mode & (stat.S_IRWXG | stat.S_IRWXO))
 

@@ -99,7 +99,7 @@ def _through_the_collector(settings: Settings) -> None:
 
 
 def _python(settings: Settings, *arguments: str) -> "subprocess.Popen[bytes]":
-    """With none of the user's other settings, so that nothing is delivered anywhere."""
+    """Start Python with only the privacy settings of the user's, so that nothing is delivered anywhere."""
     environment = {name: text for name, text in os.environ.items() if not name.startswith(("SPANBOOK_", "OTEL_"))} | {
         "SPANBOOK_HOME": settings.home,
         "SPANBOOK_PRIVACY": settings.privacy,

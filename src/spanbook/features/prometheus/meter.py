@@ -66,7 +66,7 @@ class _Tally:
             return self._family(totals)
         for labels in {*totals, *self._base, *self._counted}:
             total, base, counted = (each.get(labels) or self._zeros() for each in (totals, self._base, self._counted))
-            # A late span can lower a total, but a fall would read as a restart. The counter waits for it instead.
+            # A late span can lower a total, but a fall would read as a restart. The counter stays still instead.
             counted = [max(shown, now - then) for shown, now, then in zip(counted, total, base, strict=True)]
             if any(counted) or (labels in totals and labels not in self._base):
                 self._counted[labels] = counted

@@ -42,7 +42,7 @@ class Audit(Struct):
 
 
 def audit(store: Store, reference: str | None, earlier_head: str | None, limit: int) -> Audit:
-    """The whole trail is verified, whichever entries are listed."""
+    """Verify the whole audit trail, and list its latest entries: all, or those of one run."""
     with store.read() as snapshot:
         keyed_run = reference and Hasher(load_secret(store.settings)).fingerprint(run_id_of(store, reference))
         # The chain says more than a file's checksum: which entry was changed.
@@ -50,7 +50,7 @@ def audit(store: Store, reference: str | None, earlier_head: str | None, limit: 
 
 
 def _in_order(snapshot: Snapshot) -> Iterator[AuditRow]:
-    """A stretch at a time, to bound each sort. The first and last are open, so that a forged number is still met."""
+    """Read the entries in order, in ranges that bound each sort. The outer ranges are open, to catch forged numbers."""
     pruned, stored = snapshot.status.audit.pruned, snapshot.rows("SELECT count(*) FROM audit")[0][0]
     edges = range(pruned + _ENTRIES_AT_ONCE, pruned + stored, _ENTRIES_AT_ONCE)
     for after, until in pairwise((-_LARGEST, *edges, _LARGEST)):

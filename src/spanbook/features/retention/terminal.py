@@ -1,4 +1,4 @@
-"""What was deleted, and the audit trail."""
+"""Prints what `prune` and `forget` deleted, and the audit trail."""
 
 from typing import TYPE_CHECKING
 
@@ -25,7 +25,7 @@ def show_pruned(screen: Screen, result: "Pruned") -> None:
     if result.doubted_days:
         screen.line(
             ("Held back: ", "red"),
-            f"the clock leapt {result.doubted_days:,} days between two uses of this store, and more is due by it. "
+            f"the clock leapt {result.doubted_days:,} days between two uses of this store, which would delete more. "
             "If today's date is right, repeat this with --trust-clock.",
         )
     elif not any(lines.values()):

@@ -1,4 +1,4 @@
-"""When to fold and prune, and how far the tables are behind the journal."""
+"""Decides when to ingest and prune, and tracks how far the tables are behind the journal."""
 
 import asyncio
 import logging
@@ -17,18 +17,18 @@ from spanbook.otlp.request import ORIGIN
 from spanbook.settings import Settings
 from spanbook.storage.engine import store_tag
 
-# A fold has a fixed cost, so it waits for this long or this much, unless somebody is reading.
+# An ingest has a fixed cost, so it waits for this long or this much, unless somebody is reading.
 _INGEST_SECONDS = 1.0
 _INGEST_BYTES = 4 * MIB
 _PRUNE_SECONDS = 300
 _LONGEST_PAUSE_SECONDS = 30
-_AWAY_PAUSE_SECONDS = 2
+_OUTAGE_PAUSE_SECONDS = 2
 
 _log = logging.getLogger("spanbook.server")
 
 
 class IngestScheduler:
-    """Belongs to the event loop."""
+    """Journals requests and sends jobs to the ingest process. Use it only from the event loop."""
 
     def __init__(self, settings: Settings, worker: WorkerProcess) -> None:
         # Acknowledged or about to be, and not yet in the tables. An earlier server may have left some.
@@ -40,10 +40,10 @@ class IngestScheduler:
         self._settings = settings
         self._worker = worker
         self._journal = SyncedJournal(settings.home, Header(VERSION, {}, "", ORIGIN), store_tag(settings))
-        # When the oldest record arrived: of those that the current fold has taken, and of those left for the next.
+        # When the oldest record arrived: of those that the current ingest has taken, and of those left for the next.
         self._taken_since: float | None = None
         self._left_since: float | None = None
-        # On ClickHouse, other collectors may first have a backlog to fold, and sampling would judge runs without it.
+        # On ClickHouse, other collectors may first have a backlog to ingest, and sampling would judge runs without it.
         self._prune_at = time.monotonic() + (0 if settings.store is None else _PRUNE_SECONDS)
         self._wanted = asyncio.Event()
         self._next_job = Job()
@@ -85,7 +85,7 @@ class IngestScheduler:
                     await asyncio.wait_for(self._wanted.wait(), pause)
             else:
                 await asyncio.sleep(pause)
-                pause = min(2 * pause, _AWAY_PAUSE_SECONDS if self.is_unreachable else _LONGEST_PAUSE_SECONDS)
+                pause = min(2 * pause, _OUTAGE_PAUSE_SECONDS if self.is_unreachable else _LONGEST_PAUSE_SECONDS)
 
     def close(self) -> None:
         self._journal.close()
@@ -110,7 +110,7 @@ class IngestScheduler:
             if report.is_unreachable:
                 self._prune_at = time.monotonic() + _PRUNE_SECONDS
             if report.error != self.error:
-                _log.error("cannot fold, and will try again; what was acknowledged is safe: %s", report.error)
+                _log.error("cannot ingest, and will try again; what was acknowledged is safe: %s", report.error)
         self.error, self.is_unreachable = report.error, report.is_unreachable
         done.set()
 
