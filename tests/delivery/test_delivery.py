@@ -263,7 +263,7 @@ def test_forked_children_deliver_their_own_spans_and_not_their_parents(receiver,
     assert len({span.span_id for span in receiver.spans()}) == 3
 
 
-def test_a_file_goes_once_both_the_fold_and_the_delivery_have_passed_it(stopped, home, cli, monkeypatch):
+def test_a_file_goes_once_both_ingest_and_delivery_have_read_it(stopped, home, cli, monkeypatch):
     monkeypatch.setattr(writer, "ROTATE_BYTES", 2000)
     spanbook.init("rotating")
     make_spans(100)
