@@ -1,4 +1,4 @@
-"""A run whose spans are deleted. Its summary is amended from its calls, and never rebuilt from what comes late."""
+"""Add late spans to a run whose spans are deleted. Its summary is amended from its calls, and never rebuilt."""
 
 from collections.abc import Iterable
 
@@ -8,9 +8,9 @@ from spanbook.analysis.calls import Call
 from spanbook.analysis.fields import COLUMN_FIELDS
 from spanbook.analysis.findings.finding import gravest_first
 from spanbook.analysis.outline import Outline, mark_of
+from spanbook.analysis.placeholders import STORED_CALL, placeholders
 from spanbook.analysis.rows import CallRow, RunRow
 from spanbook.analysis.run import Run
-from spanbook.analysis.stand_ins import STORED_CALL, stand_ins
 from spanbook.analysis.summary import call_row, summarise
 from spanbook.analysis.totals import total_calls
 from spanbook.analysis.tree import NO_PARENT
@@ -33,7 +33,7 @@ class Remains(Struct):
 
 
 class PrunedRun:
-    """`spans` are those that have arrived since, one of each. The store then settles and prices `calls`."""
+    """A pruned run with the distinct `spans` that have arrived since. The store de-duplicates and prices `calls`."""
 
     def __init__(self, remains: Remains, spans: list[Span], scores: Iterable[Score]) -> None:
         row, outline, calls = remains.row, remains.outline, remains.calls
@@ -48,7 +48,7 @@ class PrunedRun:
         stored = {call.span_id: call for call in calls}
         unchanged = [mark for mark in outline.marks if mark.span_id not in late_marks]
         marked = [_marked(span, span.span_id in stored) for span in self.late]
-        self._sketch = Run(row.run, [*stand_ins(row, unchanged, stored, self.late), *marked], scores, END_OF_TIME_NS)
+        self._sketch = Run(row.run, [*placeholders(row, unchanged, stored, self.late), *marked], scores, END_OF_TIME_NS)
         self.scores = self._sketch.scores
         self.calls = self._merge(calls, stored)
         for call in self.calls:
@@ -73,7 +73,7 @@ class PrunedRun:
         row.verdict = sketched.verdict or row.verdict
         row.spans += self._new_spans
         row.late_spans += len(self.late)
-        # Stand-ins have kinds but no decisions, so the last three count the late spans only.
+        # Placeholders have kinds but no decisions, so the last three count the late spans only.
         row.steps, row.guards = sketched.steps, sketched.guards
         row.guard_triggers += sketched.guard_triggers
         row.approvals += sketched.approvals
@@ -102,7 +102,7 @@ class PrunedRun:
         return sorted([*kept, *added], key=lambda call: call.start_ns)
 
     def _wrappers(self) -> set[str]:
-        """The spans around late ones. A stored call among them may turn out to be only a total of those."""
+        """Find the ancestors of late spans. A stored call among them may turn out to be only a total of those."""
         tree, around = self._sketch.tree, set()
         for number in reversed(range(len(tree.spans))):
             if tree.parents[number] != NO_PARENT and (number in around or _LATE in tree.spans[number].attributes):
@@ -116,7 +116,7 @@ def _marked(span: Span, is_stored_call: bool) -> Span:
 
 
 def _combined(old: CallRow, new: CallRow, call: Call) -> CallRow:
-    """A later form of a call's own span replaces its row. A copy of the call can only better its usage."""
+    """Merge two rows of one call. A later form of its own span replaces the row; a copy only improves its usage."""
     is_revision = call.span.attributes.get(_LATE) == old.span_id and call.nearness >= old.nearness
     if is_revision:
         row = structs.replace(new, redone=old.redone, attempts=max(old.attempts, new.attempts))

@@ -1,4 +1,4 @@
-"""The URL of a store. No message repeats any of it that may be a password."""
+"""Parse the URL of a store. No message repeats any of it that may be a password."""
 
 import os
 import re

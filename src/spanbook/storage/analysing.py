@@ -1,4 +1,4 @@
-"""Analysis that cannot fail. A fold is tried until it succeeds, so one run's fault would stop the whole store."""
+"""Analyse a run without ever raising. Ingest is retried until it succeeds, so one bad run would stop the store."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -46,7 +46,7 @@ def _rows(run: Run, pricer: Pricer) -> tuple[RunRow, list[CallRow]]:
 
 
 def _by_shape_alone(run_id: str, spans: Sequence[Span], now_ns: int, error: Exception, kept: Sequence[str] = ()) -> Run:
-    """Without events and all attributes but `kept`. They are the only part of a span that can hold anything."""
+    """Analyse a run without its events or any attributes but `kept`, since only those can hold arbitrary data."""
 
     def only_kept(attributes: Attributes) -> Attributes:
         return {name: attributes[name] for name in kept if name in attributes}

@@ -26,10 +26,10 @@ def decisions(spans: Iterable[Span]) -> list[AuditRow]:
 
 
 def append(snapshot: Snapshot, entries: list[AuditRow], hasher: Hasher, now_ns: int) -> None:
-    """Key the entries' ids, and chain those that the trail does not have yet."""
+    """Append the entries that the trail does not have yet, with keyed hashes in place of their ids."""
     fresh = {}
     for entry in entries:
-        # A decision is seen again by each fold of its run, and its time moves when its span ends.
+        # A decision is seen again each time that its run is ingested, and its time moves when its span ends.
         same = (entry.event, entry.run, entry.span, entry.decision, entry.span or entry.time_ns, entry.count)
         entry.id = int.from_bytes(blake2b(hasher.fingerprint(same).encode(), digest_size=8).digest(), signed=True)
         entry.run, entry.span = (each and hasher.fingerprint(each) for each in (entry.run, entry.span))

@@ -48,7 +48,7 @@ class ClockHistory(Struct, omit_defaults=True):
 
 
 def _write_times(home: str) -> list[int]:
-    """When each journal was last written, earliest first."""
+    """List when each journal was last written, earliest first."""
     times, folder = [], journal_folder(home)
     for file in os.scandir(folder) if os.path.isdir(folder) else ():
         with suppress(FileNotFoundError):

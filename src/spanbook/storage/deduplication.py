@@ -1,4 +1,4 @@
-"""A call that several runs describe is counted in one of them, with the usage of the copy nearest the wire."""
+"""Count a call that several runs describe in only one of them, with the usage of the copy nearest the wire."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -15,46 +15,46 @@ from spanbook.storage.deduplication_by_time import LoneCalls
 from spanbook.storage.snapshot import Snapshot, one_of
 
 # A cached answer can be claimed by any number of runs. Its owner is among the earliest.
-_RIVALS_PER_KEY = 100
+_COPIES_PER_KEY = 100
 
 
 class _Claimant(Struct, gc=False):
     row: CallRow
-    # None for a run that is in the store and is not being folded.
+    # None for a run that is in the store and is not being ingested.
     call: Call | CallRow | None
 
 
 class Ownership:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._folding: dict[int, list[tuple[Run | PrunedRun, Call | CallRow]]] = defaultdict(list)
+        self._ingesting: dict[int, list[tuple[Run | PrunedRun, Call | CallRow]]] = defaultdict(list)
         self._stored: dict[int, list[CallRow]] = defaultdict(list)
         self._run_ids: set[str] = set()
         self._lone_calls = LoneCalls(snapshot)
 
     def add(self, runs: Sequence[Run | PrunedRun]) -> set[str]:
-        """Take in runs that are being folded. Returns the stored runs that must be folded with them."""
+        """Add runs that are being ingested. Returns the stored runs that must be analysed again with them."""
         new_keys = set()
         for run in runs:
             self._run_ids.add(run.id)
             for call in run.calls:
                 if call.key is not None:
-                    if call.key not in self._folding:
+                    if call.key not in self._ingesting:
                         new_keys.add(call.key)
-                    self._folding[call.key].append((run, call))
+                    self._ingesting[call.key].append((run, call))
         self._fetch(new_keys)
         self._lone_calls.add(run for run in runs if isinstance(run, Run))
         self._lone_calls.add_rows(row for run in runs if isinstance(run, PrunedRun) for row in run.calls)
         return {
             claimant.row.run
-            for owner, *copies in self._disputes()
+            for owner, *copies in self._duplicates()
             for claimant in (owner, *(copy for copy in copies if copy.row.counted))
             if claimant.call is None
         }
 
     def settle(self) -> None:
         """Mark the copies, once `add` asks for no more runs."""
-        for claimants in self._disputes():
+        for claimants in self._duplicates():
             owner, *copies = claimants
             for copy in copies:
                 if copy.call is not None:
@@ -68,24 +68,24 @@ class Ownership:
         likely = self._snapshot.holding(keys)
         if not keys or not likely.manifest.segments:
             return
-        # Most folds find nothing, and this reads one column only.
+        # Most transactions find nothing, and this reads one column only.
         found = likely.rows(f"SELECT DISTINCT key, file FROM claims WHERE {one_of('key', keys)}")
         if found:
-            earliest = f"row_number() OVER (PARTITION BY key ORDER BY rank, start_ns, run) <= {_RIVALS_PER_KEY}"
+            earliest = f"row_number() OVER (PARTITION BY key ORDER BY rank, start_ns, run) <= {_COPIES_PER_KEY}"
             condition = f"{one_of('key', {key for key, _ in found})} QUALIFY counted OR {earliest}"
             holders = self._snapshot.within(self._snapshot.segments_of({file for _, file in found}))
             for row in holders.structs("claims", condition):
                 self._stored[row.key].append(row)
 
-    def _disputes(self) -> Iterable[list[_Claimant]]:
-        """The claimants of each call that a folding run shares with another, the owner first."""
+    def _duplicates(self) -> Iterable[list[_Claimant]]:
+        """Yield the copies of each call that an incoming run shares with another run, the one that counts first."""
         for owner, copy in self._lone_calls.pairs(self._run_ids):
             yield [_Claimant(*owner), _Claimant(*copy)]
-        for key, folding in self._folding.items():
+        for key, incoming in self._ingesting.items():
             stored = [row for row in self._stored.get(key, ()) if row.run not in self._run_ids]
-            if not stored and all(run is folding[0][0] for run, _ in folding):
+            if not stored and all(run is incoming[0][0] for run, _ in incoming):
                 continue
-            claimants = [_Claimant(_row(run, call), call) for run, call in folding]
+            claimants = [_Claimant(_row(run, call), call) for run, call in incoming]
             claimants += [_Claimant(row, None) for row in stored]
             claimants.sort(key=_precedence)
             for same in same_calls([(_claim(each.row), each) for each in claimants]):
@@ -94,7 +94,7 @@ class Ownership:
 
 
 def _row(run: Run | PrunedRun, call: Call | CallRow) -> CallRow:
-    """A run whose spans are deleted has only rows."""
+    """Return a call's row. A run whose spans are deleted has rows already."""
     if isinstance(call, CallRow):
         return call
     assert isinstance(run, Run)

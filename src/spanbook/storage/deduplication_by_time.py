@@ -1,4 +1,4 @@
-"""A call that is a trace of its own, and the span of a framework that saw the same call but not its response id.
+"""Match a call that is a trace by itself (a lone call) with a framework's span of it that has no response id.
 
 LangChain's streams are the usual case: they carry no id, and its callbacks do not pass the context on to the client.
 """
@@ -20,7 +20,7 @@ _LONE_RANK = 1
 _LEAD_NS = 10 * MINUTE
 _IN_PROGRESS = 64
 
-# A call's row, and the call itself if its run is being folded.
+# A call's row, and the call itself if its run is being ingested.
 Found = tuple[CallRow, Call | CallRow | None]
 
 
@@ -42,7 +42,7 @@ class LoneCalls:
         self._fetch(f"rank = {_LONE_RANK}", [call for _, call in without_id])
 
     def add_rows(self, rows: Iterable[CallRow]) -> None:
-        """The calls of runs whose spans are deleted. Each row stands for its call."""
+        """Add the calls of runs whose spans are deleted, and which have only rows."""
         metered = [row for row in rows if row.charges and row.charges[-1].usage]
         without_id = [row for row in metered if row.key is None]
         lone = [row for row in metered if row.rank == _LONE_RANK]
@@ -50,9 +50,9 @@ class LoneCalls:
         self._fetch("key IS NULL", lone)
         self._fetch(f"rank = {_LONE_RANK}", without_id)
 
-    def pairs(self, folding: set[str]) -> Iterator[tuple[Found, Found]]:
-        """The owner and the copy of each such call that touches one of the runs being folded."""
-        stored = [row for row in self._stored.values() if row.run not in folding]
+    def pairs(self, ingesting: set[str]) -> Iterator[tuple[Found, Found]]:
+        """Yield the call that counts and its copy, for each match that touches a run being ingested."""
+        stored = [row for row in self._stored.values() if row.run not in ingesting]
         if not stored and not self._rows and not (self._lone and self._without_id):
             return
         found: list[Found] = [(call_row(run, call), call) for run, call in self._lone + self._without_id]
@@ -70,14 +70,14 @@ class LoneCalls:
         usages = (call if isinstance(call, CallRow) else call.usage for call in calls)
         outputs = one_of("output", {usage.output or 0 for usage in usages if usage})
         condition = f"start_ns BETWEEN {min(starts) - _LEAD_NS} AND {max(starts) + _LEAD_NS} AND {which} AND {outputs}"
-        # Most folds find nothing, and this reads few columns.
+        # Most transactions find nothing, and this reads few columns.
         if files := snapshot.rows(f"SELECT DISTINCT file FROM claims WHERE {condition}"):
             for row in snapshot.within(snapshot.segments_of(file for (file,) in files)).structs("claims", condition):
                 self._stored[row.run, row.span_id] = row
 
 
 def _pair(rows: Iterable[CallRow]) -> Iterator[tuple[CallRow, CallRow]]:
-    """Each lone call, after the call without an id that lasts throughout it and has the same counts."""
+    """Pair each lone call with the call without an id that lasts throughout it and has the same counts."""
     without_id: dict[object, list[CallRow]] = defaultdict(list)
     lone = []
     for row in sorted(rows, key=lambda row: (row.start_ns, row.run, row.span_id)):

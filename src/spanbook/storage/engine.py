@@ -1,4 +1,4 @@
-"""What differs between the places in which a store's manifest and segments can be kept."""
+"""The interface that the Parquet and ClickHouse engines implement. Only storage/ uses it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ class Engine(ABC):
         """Whether anything has been committed."""
 
     def settle_key(self) -> None:  # noqa: B027
-        """See to it that the key which `load_secret` gives is the store's."""
+        """Make sure that `load_secret` gives the store's key."""
 
     @abstractmethod
     def manifest(self) -> Manifest: ...
@@ -31,7 +31,7 @@ class Engine(ABC):
         """Whether the next commit would migrate the store."""
 
     def has_news(self) -> bool:
-        """Whether something besides the journals waits for a fold."""
+        """Whether something besides the journals waits to be ingested."""
         return False
 
     @abstractmethod
@@ -63,12 +63,12 @@ def unwritable(home: str, reason: str) -> Unwritable:
 
 
 def store_place(settings: Settings) -> str:
-    """Where the data is, for a message. It has no password."""
+    """Say where the data is, for a message, without the password."""
     return settings.home if settings.store is None else str(parse_address(settings.store))
 
 
 def store_tag(settings: Settings) -> str:
-    """A short name that is the same whichever shard the URL names."""
+    """Return a short name for the store that is the same whichever shard the URL names."""
     if settings.store is None:
         return "embedded"
     return f"{crc32(parse_address(settings.store).database.encode()):08x}"

@@ -1,4 +1,4 @@
-"""The file in which a store keeps the list prices that it has looked up. Nothing is lost with it."""
+"""Cache the list prices that a store has looked up. Loading them all would double the cost of a small ingest."""
 
 import os
 
@@ -10,7 +10,7 @@ _FILE_NAME = "list-prices.json"
 
 
 def load_price_list(home: str) -> PriceList:
-    """A file that is missing or damaged is as good as an empty one."""
+    """Read the cache. One that is missing or damaged counts as empty."""
     try:
         with open(os.path.join(home, _FILE_NAME), "rb") as file:
             return PriceList(without_checksum(file.read()) or b"")
@@ -19,7 +19,7 @@ def load_price_list(home: str) -> PriceList:
 
 
 def save_price_list(home: str, price_list: PriceList) -> None:
-    """Called under the writer's lock."""
+    """Write the cache, if it has grown. The caller holds the writer's lock."""
     if (news := price_list.news()) is not None:
         with open(os.path.join(home, _FILE_NAME), "wb", opener=open_private) as file:
             file.write(with_checksum(news))

@@ -1,4 +1,4 @@
-"""What else goes with runs that are forgotten: the work that they caused, and what their programs did around them."""
+"""Find what must be forgotten with some runs: the work that they caused, and what their programs did around them."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -32,8 +32,8 @@ class Reach(Struct):
 
 
 def find_reach(snapshot: Snapshot, run_ids: set[str], kind: str) -> Reach:
-    """`kind` is what is being forgotten: a `run`, `session` or `user`."""
-    reach, whose = Reach(set(run_ids)), _Whose(snapshot, run_ids, kind)
+    """Find the traces and activities that go with these runs. `kind` is what is forgotten: run, session or user."""
+    reach, subjects = Reach(set(run_ids)), _Subjects(snapshot, run_ids, kind)
     links = _links_to(snapshot)
     programs = _Programs(snapshot)
     fresh = set(run_ids)
@@ -51,21 +51,21 @@ def find_reach(snapshot: Snapshot, run_ids: set[str], kind: str) -> Reach:
                 reach.programs.add(program_of(activity))
                 sure.update(*(programs.outside[each] for each in own))
                 likely.update(programs.runs[activity] if _is_request(activity) else ())
-            if whose.is_named(run):
+            if subjects.is_named(run):
                 reach.programs.update(map(program_of, programs.outside_of(run)))
             if program_of(run) in commands:  # the id of a command's run begins with its program's
                 reach.programs.add(program_of(run))
-        candidates = whose.not_others((sure | likely) - reach.traces)
+        candidates = subjects.not_others((sure | likely) - reach.traces)
         fresh = candidates & sure if kind == "run" else candidates
         reach.traces |= fresh
         reach.unsure |= candidates
-    _add_unowned(snapshot, reach, programs, whose)
+    _add_unowned(snapshot, reach, programs, subjects)
     reach.unsure -= reach.traces
     return reach
 
 
 def since_shortly_before(snapshot: Snapshot, candidates: set[str], run_ids: set[str]) -> set[str]:
-    """The candidates that did some work from shortly before the first of the runs on."""
+    """Keep the candidates that worked at any time from shortly before the first of the runs."""
     if not candidates:
         return set()
     [(first_ns,)] = snapshot.rows(f"SELECT min(start_ns) FROM traces WHERE {one_of('run', run_ids)}")
@@ -73,7 +73,7 @@ def since_shortly_before(snapshot: Snapshot, candidates: set[str], run_ids: set[
     return {run for (run,) in snapshot.rows(f"SELECT DISTINCT run FROM spans WHERE {recent}")}
 
 
-def _add_unowned(snapshot: Snapshot, reach: Reach, programs: "_Programs", whose: "_Whose") -> None:
+def _add_unowned(snapshot: Snapshot, reach: Reach, programs: "_Programs", subjects: "_Subjects") -> None:
     ours: set[str] = set()
     for activity, runs in programs.runs.items():
         for run in runs:
@@ -85,12 +85,12 @@ def _add_unowned(snapshot: Snapshot, reach: Reach, programs: "_Programs", whose:
     if reach.programs:
         commands = snapshot.rows(f"SELECT run FROM traces WHERE {of_programs('run', reach.programs)}")
         reach.unowned.update(run for (run,) in commands)
-    reach.unowned = whose.not_others(reach.unowned - reach.traces)
+    reach.unowned = subjects.not_others(reach.unowned - reach.traces)
     reach.unsure |= since_shortly_before(snapshot, reach.unowned, reach.traces)
 
 
 def activities_of_runs(snapshot: Snapshot, program: str, run_id: str) -> tuple[set[str], set[str]]:
-    """The activities around one run of a program, and those around its other runs."""
+    """Return the activities around one run of a program, and those around its other runs."""
     ours: set[str] = set()
     theirs: set[str] = set()
     for run, began, _ in _marked(snapshot, of_programs(_OF_RUN, [program])):
@@ -111,7 +111,7 @@ def _is_request(activity: str) -> bool:
     return kind_of(activity) == activities.REQUEST
 
 
-class _Whose:
+class _Subjects:
     """Tells a trace that names another user or session than the forgotten runs do."""
 
     def __init__(self, snapshot: Snapshot, run_ids: set[str], kind: str) -> None:
@@ -169,7 +169,7 @@ class _Programs:
 
 
 def _marked(snapshot: Snapshot, condition: str) -> list[tuple[str, ...]]:
-    """Traces, each with the activity that it began in as a run, or that it is in outside any."""
+    """List traces, each with the activity in which it began as a run, or in which it ran outside any run."""
     chosen, marked = f"SELECT run, {_OF_RUN}, {OUTSIDE}", f"coalesce({_OF_RUN}, {OUTSIDE}) IS NOT NULL"
     # A run across services has a first span in each, and one whose spans are deleted has only its labels.
     return snapshot.rows(

@@ -1,4 +1,4 @@
-"""Which quiet runs lose their detail to sampling. Their totals have been counted by then."""
+"""Choose the finished runs that lose their detail to sampling. Their totals have been counted by then."""
 
 from spanbook.model.sampling import is_sampled
 from spanbook.settings import Settings, age_ns
@@ -17,7 +17,7 @@ _NOTABLE = """
 
 
 class Sampling:
-    """Of the runs that meet the condition `quiet`."""
+    """Applies head and tail sampling to the runs that meet the SQL condition `quiet`."""
 
     def __init__(self, snapshot: Snapshot, settings: Settings, quiet: str) -> None:
         self._settings, self._quiet = settings, quiet
@@ -27,7 +27,7 @@ class Sampling:
         self._slowest = _slowest(snapshot) if settings.tail_sample < 1 and settings.tail_slow is None else {}
 
     def sampled_out(self, segment: Segment, tables: Snapshot) -> dict[str, str]:
-        """A segment's runs whose detail is to go, each with `head` or `tail`. `tables` are narrowed to it."""
+        """Find a segment's runs whose detail is to go, each with `head` or `tail`. `tables` hold only it."""
         settings = self._settings
 
         def runs(condition: str) -> list[str]:
@@ -49,7 +49,7 @@ class Sampling:
 
 
 def _slowest(snapshot: Snapshot) -> dict[str, list[str]]:
-    """By segment. Summaries outlive detail, so earlier sampling does not move the percentile."""
+    """Find the slowest runs, by segment. Summaries outlive detail, so earlier sampling does not move the cut-off."""
     usual = f"SELECT name, quantile_disc(duration_ns, {_SLOW_RANK}) AS usual_ns FROM traces GROUP BY name"
     found = snapshot.rows(
         f"""SELECT file, list(run) FROM traces JOIN ({usual}) AS usual USING (name)

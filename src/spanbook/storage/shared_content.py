@@ -11,7 +11,7 @@ _BATCH_BYTES = 64 * 1024 * 1024
 
 
 def delete_shared_content(snapshot: Snapshot, reach: Reach) -> int:
-    """Returns how many files of content that were in no run's name were deleted or rewritten."""
+    """Delete or rewrite the shared files of content, and return how many."""
     content = snapshot.content
     if not content.has_any():
         return 0
@@ -35,7 +35,7 @@ def delete_shared_content(snapshot: Snapshot, reach: Reach) -> int:
 
 
 def _clean_chained_recordings(snapshot: Snapshot, reach: Reach) -> tuple[int, bool]:
-    """A recording that names its siblings holds what was read outside any run, for whichever user came next.
+    """Remove from these runs' sibling recordings what was read outside any run, which may be any user's.
 
     Returns how many were rewritten, and whether the runs had any such sibling.
     """
@@ -79,7 +79,7 @@ def _rewrite(content: ContentStore, recordings: dict[str, tuple[str, bytes]]) ->
 
 
 def _in_no_run(snapshot: Snapshot, traces: set[str]) -> set[str]:
-    """A call that is a trace by itself, or the run of a command."""
+    """Keep the traces that name nobody, and are a single call or the run of a command."""
     nameless = f'SELECT run FROM traces WHERE "user" IS NULL AND "session" IS NULL AND {one_of("run", traces)}'
     found = snapshot.rows(
         f"""SELECT run FROM spans WHERE parent_id IS NULL AND NOT contains(links, 'trace_id') AND run IN ({nameless})

@@ -1,4 +1,4 @@
-"""Regroup a large import by run, so that each run is folded once and memory stays flat, in any order of input."""
+"""Regroup a large import by run, so that each run is ingested once and memory stays flat, in any order of input."""
 
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,7 @@ import msgspec
 
 from spanbook.model.records import Log, Record, Score, Span, run_of
 
-# What one fold takes. Memory is a few kilobytes for each.
+# What one transaction takes. Memory is a few kilobytes for each.
 BATCH_RECORDS = 50_000
 # And twice that for each run.
 BATCH_RUNS = 15_000
@@ -20,7 +20,7 @@ _decode_lines = msgspec.json.Decoder(Span | Log | Score).decode_lines
 
 
 class Spool:
-    """Holds gated records: in memory while they are few, and then in a private file that has no name."""
+    """Holds redacted records: in memory while they are few, and then in a private file that has no name."""
 
     def __init__(self, folder: str) -> None:
         self.records = 0
@@ -40,7 +40,7 @@ class Spool:
                 self._spill()
 
     def batches(self) -> Iterator[list[Record]]:
-        """Lists of about what one fold takes, each with all the records of its runs."""
+        """Yield lists of about what one transaction takes, each with all the records of its runs."""
         if self._file is not None:
             self._spill()
             with self._file as file:

@@ -1,4 +1,4 @@
-"""A store. Any number of processes may read it; whichever holds the writer's lock folds."""
+"""A store. Any number of processes may read it; only the holder of the writer's lock changes it."""
 
 import gc
 import os
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from spanbook.analysis.run import Run
     from spanbook.storage.transaction import Transaction
 
-# How much of the journals one fold takes.
+# How much of the journals one transaction takes.
 _JOURNAL_BYTES = 24 * 1024 * 1024
 # About what a span takes in a journal, with its start.
 _BYTES_PER_SPAN = 1000
@@ -49,15 +49,15 @@ class Store:
     def __init__(
         self, settings: Settings, now_ns: Callable[[], int] = time.time_ns, *, is_collector: bool = False
     ) -> None:
-        """A collector also folds what an earlier one here took for another store, so that nothing is stranded."""
+        """Open a store. A collector also ingests journals that were meant for another, so that none is stranded."""
         self.settings = settings
         self.home = settings.home
         self.now_ns = now_ns
         self.prices = read_price_file(settings.prices) if settings.prices else None
         # How many of the records given to `add` belonged to something forgotten.
         self.refused = 0
-        self._stand_in: Store | None = None
-        # Why there is a stand-in. No change is made meanwhile, since it would miss what only the stand-in has.
+        self._overlay: Store | None = None
+        # Why there is an overlay. No change is made meanwhile, since it would miss what only the overlay has.
         self._failure: Unwritable | None = None
         self._journal = Journal(settings.home, store_tag=None if is_collector else store_tag(settings))
         self.engine = open_engine(settings)
@@ -66,10 +66,10 @@ class Store:
 
     def exists(self) -> bool:
         with self.explained():
-            return self._stand_in is not None or self.engine.exists()
+            return self._overlay is not None or self.engine.exists()
 
     def settle_key(self) -> None:
-        """To be called before anything is gated for this store, which may not exist yet."""
+        """Fix the store's key. Call it before redacting anything for a store that may not exist yet."""
         with self.explained():
             make_folder(self.home)
             self.engine.settle_key()
@@ -90,43 +90,43 @@ class Store:
 
     @contextmanager
     def read(self) -> Iterator[Snapshot]:
-        """The tables as they are now. They do not change, and their files stay, until the block ends."""
+        """Yield the tables as they are now. They do not change, and their files stay, until the block ends."""
         with self.explained(), self.engine.reading() as snapshot:
-            if self._stand_in is None:
+            if self._overlay is None:
                 yield snapshot
             else:
-                with self._stand_in.read() as current:
+                with self._overlay.read() as current:
                     current.place = snapshot.place
                     yield current
 
     def make_current(self, update: Callable[["Store"], None]) -> None:
-        """Call `update`, such as `Store.refresh`, on this store or, if it cannot be written to, on a stand-in."""
-        self._stand_in = self._failure = None
+        """Call `update`, such as `Store.refresh`, on this store or, if it cannot be written to, on an overlay."""
+        self._overlay = self._failure = None
         try:
             update(self)
         except Unwritable as error:
             if self.settings.store is not None:
                 raise
             try:
-                self._stand_in, self._failure = self._updated_stand_in(update), error
+                self._overlay, self._failure = self._updated_overlay(update), error
             except (Unwritable, OSError):
                 raise error from None
 
-    def _updated_stand_in(self, update: Callable[["Store"], None]) -> "Store":
+    def _updated_overlay(self, update: Callable[["Store"], None]) -> "Store":
         import tempfile
 
-        from spanbook.storage.parquet.stand_in import linked
+        from spanbook.storage.parquet.overlay import linked
 
         folder = tempfile.mkdtemp(prefix="spanbook-")
-        stand_in = Store(structs.replace(self.settings, home=folder, record=False, prices=None), self.now_ns)
-        stand_in.prices = self.prices
-        weakref.finalize(stand_in, shutil.rmtree, folder, ignore_errors=True)
+        overlay = Store(structs.replace(self.settings, home=folder, record=False, prices=None), self.now_ns)
+        overlay.prices = self.prices
+        weakref.finalize(overlay, shutil.rmtree, folder, ignore_errors=True)
         with linked(self.home, folder):
-            update(stand_in)
-        return stand_in
+            update(overlay)
+        return overlay
 
     def refresh(self, progress: Progress | None = None) -> None:
-        """Fold what is pending: new journal records, writers that have died, and runs that have gone quiet."""
+        """Ingest what is pending: new journal records, writers that have died, and runs that have gone quiet."""
         with self.explained():
             manifest = self.engine.manifest()
             new_prices = self.prices is not None and self.prices != manifest.prices
@@ -139,13 +139,13 @@ class Store:
             budget, done = _JOURNAL_BYTES, 0
             while (reloaded := self._ingest_journals(budget, goal)) is not None:
                 done += budget
-                # One huge run is read again by every fold, so the folds grow with it to keep the total linear.
+                # One huge run is read again by every transaction, so they grow with it to keep the total linear.
                 budget = max(_JOURNAL_BYTES, reloaded * _BYTES_PER_SPAN)
                 if progress is not None:
                     progress(min(done, backlog), backlog)
 
     def add(self, records: Iterable[Record], examined: Iterable["Run"] = ()) -> tuple[int, int]:
-        """Fold records that have passed the gate. Returns how many runs, and other traces, they belong to.
+        """Ingest redacted records. Returns how many runs, and other traces, they belong to.
 
         `examined` are runs made of all their records here, which spares that work while other writers wait.
         """
@@ -169,7 +169,7 @@ class Store:
             self.commit(transaction)
 
     def _ingest_journals(self, max_bytes: int, goal: Cursors) -> int | None:
-        """Returns how many stored spans were read again, or None once the goal is reached."""
+        """Ingest one batch. Returns how many stored spans were read again, or None once the goal is reached."""
         with self.writing() as transaction:
             manifest = transaction.snapshot.manifest
             batch = self._journal.read(manifest.cursors, manifest.open_writers(), max_bytes, goal)
@@ -189,7 +189,7 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator["Transaction"]:
         """Hold the writer's lock. Nothing that is done in the block counts unless it is committed there."""
-        # Imported here, so that a command with nothing to fold starts sooner.
+        # Imported here, so that a command with nothing to ingest starts sooner.
         from spanbook.storage.transaction import Transaction
 
         if self._failure is not None:
@@ -209,7 +209,7 @@ class Store:
         self.engine.commit(transaction.snapshot, transaction.tombstones.added)
 
     def remove_replaced_files(self) -> None:
-        """Wait for a moment without readers, who may still be using them."""
+        """Delete the files of replaced rows, once no reader may be using them."""
         deadline = time.monotonic() + _READERS_SECONDS
         while time.monotonic() < deadline:
             with self.explained():
@@ -235,7 +235,7 @@ class Store:
 
 @contextmanager
 def without_gc() -> Iterator[None]:
-    """Records hold no cycles, and the collector would otherwise walk all of them again and again."""
+    """Pause the garbage collector, which would walk every record again and again, though they hold no cycles."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -28,7 +28,7 @@ class Subject(Struct):
 
 
 def find_subject(snapshot: Snapshot, redactor: Redactor, kind: str, given: str) -> Subject:
-    """A user may be given by any id or address, or by a pseudonym."""
+    """Find what names a user or session. A user may be given by any id or address, or by a pseudonym."""
     search = _Search(snapshot, kind)
     today = str(redactor.attributes({NAMES[kind][0]: given}, "", True)[NAMES[kind][0]])
     usual = _stored_forms(redactor, given) | _stored_forms(redactor, normal_name(given))
@@ -67,12 +67,12 @@ class _Search:
         return f"({' OR '.join(tests) or 'false'})"
 
     def beside(self, names: set[str]) -> set[str]:
-        """The other ids and addresses on the same records. Two people may well share a name."""
+        """Find the other ids and addresses on the same records. Names are left out, since people share them."""
         rows = (row for row in self._together if not names.isdisjoint(row.values()))
         return {name for row in rows for key, name in row.items() if not key.endswith("name")} - names
 
     def _keys_in(self, table: str, keys: list[tuple[str, str]]) -> dict[str, str]:
-        """The keys that occur, by the expression that reads each. Looking for their text spares most of the parsing."""
+        """Find the keys that occur, by the expression that reads each. A text search spares most of the parsing."""
         tests = (f"count(*) FILTER (contains({column}, '\"{key}\"'))" for column, key in keys)
         [counts] = self._snapshot.rows(f"SELECT {', '.join(tests)} FROM {table}")
         return {f"""({column} ->> '$."{key}"')""": key for column, key in compress(keys, counts)}
@@ -92,12 +92,12 @@ def _stored_forms(redactor: Redactor, name: str) -> set[str]:
 
 
 def _hashed_forms(redactor: Redactor, name: str) -> tuple[str, str]:
-    """Of an attribute that is known to name a user, and of any that another tracer set."""
+    """Hash a name both ways: as an attribute that names a user, and as one that is not recognised."""
     return redactor.hasher.pseudonym("user", name), redactor.hasher.fingerprint(name)
 
 
 def _spellings(given: str) -> Iterator[str]:
-    """An address that was hashed as it was typed can only be guessed at."""
+    """Yield the likely spellings of a name, since one that was hashed as typed can only be guessed at."""
     name = normal_name(given)
     cases = {given.strip(), name}
     if is_email(name):

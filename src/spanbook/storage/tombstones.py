@@ -1,4 +1,4 @@
-"""What has been forgotten, as hashes, so that it is refused when it comes again."""
+"""Remember what has been forgotten, as hashes, so that it is refused when it comes again."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,7 @@ _NAMING = {kind: frozenset(names) for kind, names in NAMES.items()}
 
 
 class Tombstones:
-    """Added to under the writer's lock. The hashes have no key, since a change of key must not bring anything back."""
+    """A store's tombstones, added to under the writer's lock. They have no key, so a new key brings nothing back."""
 
     def __init__(self, home: str) -> None:
         self._path = os.path.join(home, "tombstones")
@@ -25,7 +25,7 @@ class Tombstones:
         self.refresh()
 
     def refresh(self) -> None:
-        """Take in what other processes have added."""
+        """Read what other processes have added."""
         with suppress(FileNotFoundError), open(self._path, encoding="ascii", errors="replace") as file:
             if (size := os.fstat(file.fileno()).st_size) != self._size:
                 lines = (line.strip().partition(" ") for line in file)
@@ -41,7 +41,7 @@ class Tombstones:
         self.save(added)
 
     def learn(self, times: Mapping[str, int]) -> dict[str, int]:
-        """Take in those of another home. Returns the ones that are new here, which are not saved yet."""
+        """Add another home's tombstones. Returns the ones that are new here, which are not saved yet."""
         new = {name: time for name, time in times.items() if time > self.times.get(name, -1)}
         self.times |= new
         return new
@@ -60,7 +60,7 @@ class Tombstones:
         return hashed in self.times
 
     def has_subject(self, kind: str, value: object, time_ns: int) -> bool:
-        """Only what began before it was forgotten: a user may come back."""
+        """Whether this user or session was forgotten at or after `time_ns`. A user may come back later."""
         return value is not None and time_ns <= self.times.get(_hash(kind, str(value)), -1)
 
     def covers(self, record: Record) -> bool:

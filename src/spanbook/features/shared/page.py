@@ -6,6 +6,7 @@ from urllib.parse import quote, urlencode
 
 from msgspec import Struct
 
+from spanbook.analysis.findings.catalog import BY_CODE
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.filters import LABEL_FILTERS, SPENT_FILTERS, RunFilter, parse_filter
 from spanbook.settings import Settings
@@ -84,6 +85,9 @@ class Visit(Struct, kw_only=True):
         return self.to(f"/runs/{run}", LISTING, **changes)
 
     def _url(self, path: str, pairs: list[tuple[str, str]], changes: dict[str, object]) -> str:
+        if changes.get("finding") and changes["finding"] not in BY_CODE:
+            # A stored finding may be retired, and the filter would take its code for a typo.
+            changes["search"] = changes.pop("finding")
         pairs = [pair for pair in pairs if pair[0] not in changes]
         for name, value in changes.items():
             if value is not None:

@@ -1,4 +1,4 @@
-"""Exact percentiles in bounded memory."""
+"""Work out exact percentiles in bounded memory."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,7 +7,8 @@ from spanbook.storage.snapshot import Parameters, Snapshot
 
 Key = tuple[Any, ...]
 
-# An engine's own percentiles hold every value, in about 20 bytes. Past this many, it takes more passes.
+# An engine's own percentiles hold every value, in about 20 bytes. Past this many, it takes more passes:
+# DuckDB cannot spill them to disk, and would run out of memory at some tens of millions.
 MOST_HELD = 2**23
 _PERCENTS = (50, 95, 99)
 # At a second, a bin is 1% wide. Unlike a logarithm, a root keeps the values in order on every engine.
@@ -25,7 +26,10 @@ class Ranks(NamedTuple):
 def ranks_by_key(
     snapshot: Snapshot, figures: Mapping[str, str], source: str, keys: Sequence[str], parameters: Parameters, rows: int
 ) -> dict[Key, dict[str, Ranks]]:
-    """`figures` names SQL over `source`, which has up to `rows` rows. A figure with only nulls is left out."""
+    """Find each figure's percentiles, by group.
+
+    `figures` names SQL over `source`, which has up to `rows` rows. A figure with only nulls is left out.
+    """
     names, together = list(figures), max(1, MOST_HELD // max(1, rows))
     listed = "".join(f"{key}, " for key in keys)
     grouped = f"GROUP BY {', '.join(keys)}" if keys else ""

@@ -1,4 +1,4 @@
-"""Spans made up from a run's outline and calls, in place of those that were deleted."""
+"""Make placeholder spans from a run's outline and calls, in place of those that were deleted."""
 
 from spanbook.analysis.call_spans import provider_id
 from spanbook.analysis.duplicate_ids import call_key
@@ -7,12 +7,12 @@ from spanbook.analysis.rows import CallRow, RunRow
 from spanbook.model import attrs
 from spanbook.model.records import CALL_KINDS, Attributes, Span
 
-# On a stand-in: the span id of the stored call that it stands for.
+# On a placeholder: the span id of the stored call that it stands for.
 STORED_CALL = "spanbook.stored_call"
 
 
-def stand_ins(row: RunRow, marks: list[Mark], calls: dict[str, CallRow], late: list[Span]) -> list[Span]:
-    """Spans among which the usual analysis can tell a late copy of a call from a new one."""
+def placeholders(row: RunRow, marks: list[Mark], calls: dict[str, CallRow], late: list[Span]) -> list[Span]:
+    """Make spans among which the usual analysis can tell a late copy of a call from a new one."""
     late_ids = {call_key(span.kind, given, span.start_ns): given for span in late if (given := provider_id(span))}
     outcome = {attrs.STOP_REASON: row.stop_reason} | ({attrs.VERDICT: row.verdict} if row.verdict else {})
     spans = []

@@ -1,4 +1,4 @@
-"""A folder that stands in for a store which cannot be written to, so that what is pending can still be folded."""
+"""Overlay a read-only store with a temporary folder, so that what is pending can still be ingested and read."""
 
 import os
 from collections.abc import Iterator
@@ -8,13 +8,13 @@ from spanbook.files import locked_if_possible, make_folder
 from spanbook.journal.format import journal_folder
 from spanbook.storage.manifest import segments_folder
 
-# A fold writes to these in place, and needs none of them from before.
+# Ingest writes to these in place, and needs none of them from before.
 _NOT_LINKED = (".lock", ".new", "scratch", "list-prices.json")
 
 
 @contextmanager
 def linked(home: str, folder: str) -> Iterator[None]:
-    """Fill the folder with links to the store's files, which no other process folds until the block ends."""
+    """Fill the folder with links to the store's files, which no other process changes until the block ends."""
     with locked_if_possible(os.path.join(home, "write.lock")):
         for part in (segments_folder, journal_folder):
             if os.path.isdir(part(home)):
