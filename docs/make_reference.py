@@ -17,13 +17,13 @@ def page() -> Iterator[str]:
     shared = {action.dest: action for action in chooser.choices["runs"]._actions if action.dest in _COMMON + _FILTERS}
     yield "# Command reference"
     yield "Made from the parser by `make docs`. [Commands](commands.md) explains output, exit codes and settings."
-    yield " · ".join(f"[{name}](#{name})" for name in chooser.choices)
+    yield " · ".join(f"[{name}](#{name})" for name in sorted(chooser.choices))
     yield "## Common options"
     yield _table([shared[name] for name in _COMMON])
     yield "## Filters"
     yield "Each keeps only the runs with that value. `logs` and `usage` apply the times to logs and calls."
     yield _table([shared[name] for name in _FILTERS])
-    for name, parser in chooser.choices.items():
+    for name, parser in sorted(chooser.choices.items()):
         actions = [action for action in parser._actions if action.dest != "help" and action.help != argparse.SUPPRESS]
         borrowed = {
             each.dest: each for each in actions if each.dest in shared and _row(each) == _row(shared[each.dest])

@@ -20,7 +20,7 @@ from support.spans import T0
 
 import spanbook
 from spanbook.book.table import Table
-from spanbook.features.catalog import QUESTIONS
+from spanbook.features.shared.discovery import operations
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def book(filled):
 
 
 def test_each_method_gives_the_answer_of_its_command_and_a_table_of_its_rows(book, examples):
-    rows = {each.command: each.rows for each in QUESTIONS}
+    rows = {name: kind.rows for name, kind in operations().items()}
     for name, parameters, printed in examples:
         assert json.loads(msgspec.json.encode(getattr(book, name)(**parameters))) == printed
         if rows[name]:

@@ -140,7 +140,7 @@ def test_an_interrupt_while_the_commands_load_is_one_line_too():
 
         class Interrupting:
             def find_spec(self, name, *arguments):
-                if name == "spanbook.interfaces.cli.options":
+                if name == "spanbook.features.shared.options":
                     raise KeyboardInterrupt
 
         sys.meta_path.insert(0, Interrupting())

@@ -1,4 +1,4 @@
-"""The questions as methods."""
+"""The operations as methods."""
 
 import inspect
 import os
@@ -7,17 +7,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, tzinfo
 from types import MethodType
-from typing import Any, Generic, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast
 
 import msgspec
 
 from spanbook.book.flattening import table_of
 from spanbook.book.table import Table
 from spanbook.errors import SpanbookError
-from spanbook.features.digest import operations as one_run
-from spanbook.features.releases import operations as releases
-from spanbook.features.runs import operations as many_runs
-from spanbook.features.shared.operation import Change, Question, Request
+from spanbook.features.shared.discovery import operations
+from spanbook.features.shared.operation import Operation
 from spanbook.features.shared.parameters import field_names
 from spanbook.features.shared.schemas import parameters_schema
 from spanbook.features.shared.time_zones import zone_name
@@ -25,21 +23,37 @@ from spanbook.model.values import storable
 from spanbook.settings import Settings
 from spanbook.storage.store import Store
 
+# Every operation becomes a method at the end of this file. Naming one here only tells type checkers of it.
+if TYPE_CHECKING:
+    from spanbook.features.diff.operations import Diff
+    from spanbook.features.digest.operations import Digest
+    from spanbook.features.integrity.operations import Check
+    from spanbook.features.overview.operations import Overview
+    from spanbook.features.releases.operations import Compare, Diagnose, Gate
+    from spanbook.features.replay.operations import Replay
+    from spanbook.features.runs.operations import Logs, Runs, Sessions
+    from spanbook.features.scores.operations import Score
+    from spanbook.features.stats.operations import Stats
+    from spanbook.features.trace.operations import Show, Span, Waterfall
+    from spanbook.features.usage.operations import Usage
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
 class _Method(Generic[P, R]):
-    """Takes a question's parameters and gives its answer, with the types of both."""
+    """A method that takes an operation's parameters and gives its result, with the types of both."""
 
-    def __init__(self, question: Callable[P, Request[R]]) -> None:
-        kind = cast(type[Request[R]], question)
+    def __init__(self, operation: Callable[P, Operation[R]]) -> None:
+        kind = cast(type[Operation[R]], operation)
         # The annotations would drown `help`, and the docstring says what they do.
         parameters = [each.replace(annotation=each.empty) for each in inspect.signature(kind).parameters.values()]
         signature = inspect.Signature(parameters)
 
         def method(owner: "Book | Tables", /, *arguments: Any, **named: Any) -> Any:
-            given = signature.bind(*arguments, **named).arguments
+            # `parse` refuses an unknown name, in the words of every other interface.
+            unknown = {name: named.pop(name) for name in list(named) if name not in signature.parameters}
+            given = unknown or signature.bind(*arguments, **named).arguments
             return owner._answer(kind.parse(msgspec.to_builtins(given, enc_hook=_as_plain)))
 
         described = parameters_schema(kind)["properties"].items()
@@ -67,7 +81,7 @@ def _as_plain(value: Any) -> Any:
     raise SpanbookError(f"a parameter cannot be of the type {type(value).__name__}; give text or a number")
 
 
-def _tabled(kind: Callable[P, Question[Any]]) -> _Method[P, Table]:
+def _tabled(kind: Callable[P, Operation[Any]]) -> _Method[P, Table]:
     return _Method(kind)
 
 
@@ -77,23 +91,27 @@ class Book:
     Threads may share it, and it needs no closing.
     """
 
-    runs = _Method(many_runs.Runs)
-    sessions = _Method(many_runs.Sessions)
-    logs = _Method(many_runs.Logs)
-    stats = _Method(many_runs.Stats)
-    usage = _Method(many_runs.Usage)
-    overview = _Method(many_runs.Overview)
-    digest = _Method(one_run.Digest)
-    show = _Method(one_run.Show)
-    waterfall = _Method(one_run.Waterfall)
-    span = _Method(one_run.Span)
-    check = _Method(one_run.Check)
-    replay = _Method(one_run.Replay)
-    diff = _Method(one_run.Diff)
-    score = _Method(one_run.Score)
-    compare = _Method(releases.Compare)
-    diagnose = _Method(releases.Diagnose)
-    gate = _Method(releases.Gate)
+    if TYPE_CHECKING:
+        runs = _Method(Runs)
+        sessions = _Method(Sessions)
+        logs = _Method(Logs)
+        stats = _Method(Stats)
+        usage = _Method(Usage)
+        overview = _Method(Overview)
+        digest = _Method(Digest)
+        show = _Method(Show)
+        waterfall = _Method(Waterfall)
+        span = _Method(Span)
+        check = _Method(Check)
+        replay = _Method(Replay)
+        diff = _Method(Diff)
+        score = _Method(Score)
+        compare = _Method(Compare)
+        diagnose = _Method(Diagnose)
+        gate = _Method(Gate)
+
+        # The rest, untyped.
+        def __getattr__(self, name: str) -> Callable[..., Any]: ...
 
     def __init__(self, settings: Settings) -> None:
         self.tables = Tables(self)
@@ -111,12 +129,9 @@ class Book:
             result = run_sql(snapshot, storable(query))
         return Table(result.columns, result.rows)
 
-    def _answer(self, request: Request[R]) -> R:
+    def _answer(self, operation: Operation[R]) -> R:
         with self._current() as store:
-            if isinstance(request, Change):
-                return cast(Change[R], request).apply(store)
-            with store.read() as snapshot:
-                return cast(Question[R], request).answer(snapshot, store.settings)
+            return operation.apply(store)
 
     @contextmanager
     def _current(self) -> Iterator[Store]:
@@ -126,26 +141,34 @@ class Book:
 
 
 class Tables:
-    """The same questions, each giving the rows of its answer. A nested field is a column such as `cost.usd`."""
+    """The same operations, each giving the rows of its result. A nested field is a column such as `cost.usd`."""
 
-    runs = _tabled(many_runs.Runs)
-    sessions = _tabled(many_runs.Sessions)
-    logs = _tabled(many_runs.Logs)
-    stats = _tabled(many_runs.Stats)
-    usage = _tabled(many_runs.Usage)
-    overview = _tabled(many_runs.Overview)
-    digest = _tabled(one_run.Digest)
-    show = _tabled(one_run.Show)
-    check = _tabled(one_run.Check)
-    replay = _tabled(one_run.Replay)
-    diff = _tabled(one_run.Diff)
-    compare = _tabled(releases.Compare)
-    diagnose = _tabled(releases.Diagnose)
-    gate = _tabled(releases.Gate)
+    if TYPE_CHECKING:
+        runs = _tabled(Runs)
+        sessions = _tabled(Sessions)
+        logs = _tabled(Logs)
+        stats = _tabled(Stats)
+        usage = _tabled(Usage)
+        overview = _tabled(Overview)
+        digest = _tabled(Digest)
+        show = _tabled(Show)
+        check = _tabled(Check)
+        replay = _tabled(Replay)
+        diff = _tabled(Diff)
+        compare = _tabled(Compare)
+        diagnose = _tabled(Diagnose)
+        gate = _tabled(Gate)
+
+        def __getattr__(self, name: str) -> Callable[..., Table]: ...
 
     def __init__(self, book: Book) -> None:
         self._book = book
 
-    def _answer(self, request: Request[Any]) -> Table:
-        assert isinstance(request, Question) and request.rows is not None
-        return table_of(self._book._answer(request), request.rows, field_names(getattr(request, "by", "")))
+    def _answer(self, operation: Operation[Any]) -> Table:
+        assert operation.rows is not None
+        return table_of(self._book._answer(operation), operation.rows, field_names(getattr(operation, "by", "")))
+
+
+for _name, _kind in operations().items():
+    for _owner in (Book, Tables) if _kind.rows else (Book,):
+        setattr(_owner, _name, _Method(_kind))

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from spanbook.errors import SpanbookError
+from spanbook.features.shared.options import Commands, Options
 from spanbook.features.shared.terminal import Screen
-from spanbook.interfaces.cli.options import Commands, Options
 from spanbook.model.wording import counted
 
 if TYPE_CHECKING:
@@ -17,9 +17,9 @@ def register(commands: Commands) -> None:
 
 def copy(options: Options) -> None:
     """Copy the embedded store into the ClickHouse database that SPANBOOK_STORE names, and verify the totals."""
-    from spanbook.interfaces.cli.options import settings_from
-    from spanbook.interfaces.cli.progress import progress_bar
-    from spanbook.interfaces.cli.session import emit
+    from spanbook.features.shared.options import settings_from
+    from spanbook.features.shared.progress import progress_bar
+    from spanbook.features.shared.session import emit
     from spanbook.storage.store import Store
 
     target = Store(settings_from(options))

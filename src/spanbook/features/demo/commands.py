@@ -1,7 +1,7 @@
 import os
 import sys
 
-from spanbook.interfaces.cli.options import Commands, Options
+from spanbook.features.shared.options import Commands, Options
 
 
 def register(commands: Commands) -> None:
@@ -17,8 +17,8 @@ def demo(options: Options) -> None:
     from spanbook.features.demo.terminal import DemoResult, show_incident, show_runs
     from spanbook.features.digest.digest import digest
     from spanbook.features.releases.report_files import check_folder, write_reports
+    from spanbook.features.shared.session import emit
     from spanbook.features.shared.terminal import Screen
-    from spanbook.interfaces.cli.session import emit
 
     home = tempfile.mkdtemp(prefix="spanbook-demo-")
     store, runs = play(home)

@@ -1,7 +1,7 @@
 from typing import TYPE_CHECKING
 
+from spanbook.features.shared.options import Commands, Options, settings_from
 from spanbook.features.shared.terminal import Screen
-from spanbook.interfaces.cli.options import Commands, Options, settings_from
 
 if TYPE_CHECKING:
     from spanbook.features.doctor.health import Health
@@ -16,7 +16,7 @@ def register(commands: Commands) -> None:
 def doctor(options: Options) -> int:
     """Test that recording works here, and say what makes the answers poorer. Exits 1 if data is at risk."""
     from spanbook.features.doctor.health import doctor
-    from spanbook.interfaces.cli.session import emit
+    from spanbook.features.shared.session import emit
     from spanbook.storage.store import Store
 
     health = doctor(Store(settings_from(options)))

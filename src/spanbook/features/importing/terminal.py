@@ -1,24 +1,12 @@
-"""What went in, out or changed."""
+"""Print what was imported."""
 
 from typing import TYPE_CHECKING
 
-from spanbook.features.shared import formatting
 from spanbook.features.shared.terminal import Screen
 from spanbook.model.wording import counted
 
 if TYPE_CHECKING:
-    from spanbook.features.export.exporting import ExportResult
-    from spanbook.features.reprice.repricing import Repricing
-    from spanbook.features.scores.scoring import Scored
-    from spanbook.features.sql.sql import SqlResult
     from spanbook.ingest.import_result import ImportResult
-
-
-def show_rejections(screen: Screen, result: "ImportResult") -> None:
-    for problem in result.problems:
-        screen.line(("spanbook: left out ", "yellow"), f"{problem.file}, {problem.place}: {problem.reason}")
-    if unlisted := result.rejected - len(result.problems):
-        screen.line(("spanbook: left out ", "yellow"), counted(unlisted, "more record"))
 
 
 def show_import(screen: Screen, result: "ImportResult") -> None:
@@ -46,56 +34,3 @@ def show_import(screen: Screen, result: "ImportResult") -> None:
         screen.line(("Next: ", "dim"), "spanbook digest, or spanbook usage")
     elif result.runs:
         screen.line(("Next: ", "dim"), "spanbook digest" if result.runs == 1 else "spanbook runs")
-
-
-def show_left_out(screen: Screen, result: "ExportResult") -> None:
-    if result.left_out:
-        runs = f"{counted(result.left_out, 'run')} whose spans are deleted"
-        screen.line(("spanbook: left out ", "yellow"), f"{runs}; `spanbook sql` has their summaries and calls")
-
-
-def show_export(screen: Screen, result: "ExportResult") -> None:
-    counts = [counted(result.spans, "span"), counted(result.logs, "log"), counted(result.scores, "score")]
-    if result.calls is not None:
-        counts = [counted(result.calls, "call")]
-    elif result.format == "html":
-        del counts[1:]
-    screen.line(f"Exported {', '.join(counts)} as {result.format}.")
-    if result.calls is None and result.format != "html":
-        screen.line("It holds no recorded content, but reasons, attributes and scores may quote a model or a user.")
-
-
-def show_score(screen: Screen, result: "Scored") -> None:
-    screen.line(f"Run {result.run}: {result.name} is {result.label or result.value}.")
-
-
-def show_sql(screen: Screen, result: "SqlResult") -> None:
-    numeric = [
-        name
-        for position, name in enumerate(result.columns)
-        if all(isinstance(row[position], int | float | None) for row in result.rows)
-    ]
-    screen.table(result.columns, [[formatting.value(cell) for cell in row] for row in result.rows], numeric)
-
-
-def show_repricing(screen: Screen, result: "Repricing") -> None:
-    rows = [
-        [
-            group.name,
-            formatting.count(group.calls),
-            formatting.count(group.changed),
-            formatting.dollars(group.stored_usd),
-            formatting.dollars(group.recomputed_usd),
-            f"{formatting.dollars(group.reported_usd)} for {group.reported_calls:,}" if group.reported_calls else "-",
-        ]
-        for group in result.groups
-    ]
-    figures = ["calls", "changed", "stored", "recomputed", "provider reported"]
-    if rows:
-        screen.table(["model or tool", *figures], rows, figures)
-    before, after = formatting.dollars(result.stored_usd), formatting.dollars(result.recomputed_usd)
-    change = f"{counted(result.changed, 'call')}: {before} becomes {after}"
-    if not result.changed:
-        screen.line("No stored cost would change.")
-    else:
-        screen.line(f"Repriced {change}." if result.applied else f"Without --check, this would reprice {change}.")

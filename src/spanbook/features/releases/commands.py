@@ -7,17 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from spanbook.errors import SpanbookError
-from spanbook.features.shared.filters import SIDE_FILTERS
-from spanbook.features.shared.parameters import SIDE, field_names
-from spanbook.interfaces.cli.options import (
-    FOUND_A_PROBLEM,
-    Commands,
-    Options,
-    add_run_filters,
-    milliseconds,
-    run_filter,
-)
-from spanbook.model.values import storable
+from spanbook.features.releases.operations import Compare, Diagnose, Gate
+from spanbook.features.shared.options import FOUND_A_PROBLEM, Commands, Options, parse_options
+from spanbook.features.shared.parameters import field_names, parse_milliseconds
 
 
 class _PrintSchema(argparse.Action):
@@ -31,23 +23,19 @@ class _PrintSchema(argparse.Action):
 
 
 def register(commands: Commands) -> None:
-    for name, handler in (("compare", compare), ("diagnose", diagnose)):
-        parser = commands.add(name, handler)
-        parser.add_argument("base", type=storable, metavar="BASE", help=SIDE)
-        parser.add_argument("new", type=storable, metavar="NEW", help="the same, for what is judged")
-        add_run_filters(parser, SIDE_FILTERS)
+    commands.add_operation(Compare, compare)
+    parser = commands.add_operation(Diagnose, diagnose)
     parser.add_argument("--rerun", metavar="COMMAND", help="run your scenarios once for each factor, with SPANBOOK_PIN")
-    parser.add_argument("--rerun-timeout", type=milliseconds, metavar="TIME", help="stop a rerun after, say, 10m")
+    parser.add_argument("--rerun-timeout", type=parse_milliseconds, metavar="TIME", help="stop a rerun after, say, 10m")
     parser.add_argument("--markdown", action="store_true", help="print the report as Markdown")
     parser.add_argument("--html", action="store_true", help="print the report as one HTML file")
     parser.add_argument("--out", metavar="FOLDER", help="also write report.md, .html and .json, and tasks.toml, there")
     parser.add_argument("--force", action="store_true", help="replace an earlier report in that folder")
     parser.add_argument("--schema", action=_PrintSchema, nargs=0, help="print the JSON Schema of the report, and exit")
 
-    parser = commands.add("gate", gate)
+    parser = commands.add_operation(Gate, gate, own=["tasks"])
     parser.add_argument("tasks", nargs="+", metavar="TASKS", help="a TOML file of regression tasks and objectives")
     parser.add_argument("--junit", metavar="FILE", help="also write the result as JUnit XML")
-    add_run_filters(parser, SIDE_FILTERS)
 
     parser = commands.add("cards", cards, uses_store=False)
     parser.add_argument("first", metavar="A", help="a benchmark card, as JSON")
@@ -57,12 +45,10 @@ def register(commands: Commands) -> None:
 
 def compare(options: Options) -> None:
     """Say what changed between two releases or time windows, and in which slices."""
-    from spanbook.features.releases.operations import Compare
     from spanbook.features.releases.terminal import show_comparison
-    from spanbook.interfaces.cli.asking import ask
-    from spanbook.interfaces.cli.session import emit
+    from spanbook.features.shared.session import emit, execute
 
-    emit(options, ask(Compare, options), show_comparison)
+    emit(options, execute(Compare, options), show_comparison)
 
 
 def diagnose(options: Options) -> None:
@@ -71,7 +57,7 @@ def diagnose(options: Options) -> None:
     from spanbook.features.releases.report_files import check_folder, write_reports
     from spanbook.features.releases.rerun import Rerun
     from spanbook.features.releases.terminal import as_markdown, show_diagnosis
-    from spanbook.interfaces.cli.session import emit, open_store
+    from spanbook.features.shared.session import emit, open_store
 
     if len(forms := [f"--{form}" for form in ("json", "markdown", "html") if getattr(options, form)]) > 1:
         raise SpanbookError(f"{' and '.join(forms)} each print the whole report; choose one, or use --out for all")
@@ -79,10 +65,10 @@ def diagnose(options: Options) -> None:
         raise SpanbookError("--rerun is empty; give the command that runs your scenarios")
     if options.out:
         check_folder(options.out, replace=options.force)
-    store = open_store(options)
+    asked, store = parse_options(Diagnose, options), open_store(options)
     rerun = Rerun(options.rerun, store.settings, _announce, options.rerun_timeout) if options.rerun else None
     with store.read() as snapshot:
-        result = diagnose(snapshot, options.base, options.new, run_filter(options, store), options.tz, rerun)
+        result = diagnose(snapshot, asked.base, asked.new, asked.run_filter(store.settings), options.tz, rerun)
     written = write_reports(options.out, result, options.tz, replace=options.force) if options.out else []
     if options.markdown:
         sys.stdout.buffer.write(as_markdown(result, options.tz).encode())
@@ -103,14 +89,14 @@ def gate(options: Options) -> int:
     from spanbook.features.releases.gate_terminal import show_gate
     from spanbook.features.releases.report_files import write_junit
     from spanbook.features.releases.tasks import read_tasks
-    from spanbook.interfaces.cli.session import emit, open_store
+    from spanbook.features.shared.session import emit, open_store
 
     tasks = [task for path in options.tasks for task in read_tasks(path)]
     if options.junit and os.path.exists(options.junit) and _is_one_of(options.junit, options.tasks):
         raise SpanbookError(f"--junit would replace the tasks in {options.junit}; name another file")
-    store = open_store(options)
+    asked, store = parse_options(Gate, options), open_store(options)
     with store.read() as snapshot:
-        result = gate(snapshot, tasks, run_filter(options, store), store.settings)
+        result = gate(snapshot, tasks, asked.run_filter(store.settings), store.settings)
     if options.junit:
         write_junit(options.junit, result)
     emit(options, result, show_gate)
@@ -121,7 +107,7 @@ def cards(options: Options) -> None:
     """Say whether two benchmark scores can be compared."""
     from spanbook.features.releases.cards import compare_cards, read_card
     from spanbook.features.releases.gate_terminal import show_cards
-    from spanbook.interfaces.cli.session import emit
+    from spanbook.features.shared.session import emit
 
     under_test = field_names(options.under_test)
     emit(options, compare_cards(read_card(options.first), read_card(options.second), under_test), show_cards)

@@ -1,4 +1,4 @@
-"""About releases."""
+"""The operations that compare and judge releases."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +9,7 @@ from spanbook.features.shared.parameters import SIDE, FilteredByWork
 from spanbook.settings import Settings
 
 if TYPE_CHECKING:
-    from spanbook.questions import results
+    from spanbook.features.releases import gate, results
     from spanbook.storage.snapshot import Snapshot
 
 Side = Annotated[str, Meta(description=SIDE)]
@@ -42,13 +42,14 @@ class Diagnose(FilteredByWork["results.Diagnosis"], frozen=True):
         return diagnose(snapshot, self.base, self.new, self.run_filter(settings), self.zone())
 
 
-class Gate(FilteredByWork["results.Gate"], frozen=True):
+class Gate(FilteredByWork["gate.Gate"], frozen=True):
     """Whether a release keeps to regression tasks and objectives. By default it is the release of the latest run."""
 
     command, rows = "gate", "checks"
+    has_body = True
     tasks: Tasks
 
-    def answer(self, snapshot: "Snapshot", settings: Settings) -> "results.Gate":
+    def answer(self, snapshot: "Snapshot", settings: Settings) -> "gate.Gate":
         from spanbook.features.releases.gate import gate
         from spanbook.features.releases.tasks import tasks_in
 

@@ -1,25 +1,20 @@
-"""Commands that replay a run, or compare two."""
+"""The `replay` command."""
 
 import argparse
 import os
 
 from spanbook.errors import SpanbookError
-from spanbook.interfaces.cli.options import FOUND_A_PROBLEM, RUN_HELP, Commands, Options, settings_from
+from spanbook.features.replay.operations import Replay
+from spanbook.features.shared.options import FOUND_A_PROBLEM, Commands, Options, settings_from
 
 
 def register(commands: Commands) -> None:
-    parser = commands.add("replay", replay)
+    parser = commands.add_operation(Replay, replay, files=["run"])
     parser.usage = "%(prog)s [OPTIONS] [RUN] [-- COMMAND]"
-    parser.add_argument("run", nargs="?", metavar="RUN", help=f"{RUN_HELP}, such as a recording (default: last)")
     parser.add_argument(
         "--allow-write", action="append", default=[], metavar="PATH", help="let COMMAND write to this file or folder"
     )
     _take_command(parser)
-
-    parser = commands.add("diff", diff)
-    parser.add_argument("before", metavar="RUN", help=RUN_HELP)
-    parser.add_argument("after", metavar="RUN", help="the one to compare it with")
-    parser.add_argument("--all", action="store_true", help="also draw long stretches without a change")
 
 
 def replay(options: Options) -> int:
@@ -33,20 +28,20 @@ def replay(options: Options) -> int:
     recording = read_portable(options.run) if options.run and is_portable(options.run) else None
     if options.command is None:
         from spanbook.features.replay.terminal import show_walk
-        from spanbook.features.replay.walking import walk, walk_recording
-        from spanbook.interfaces.cli.session import emit, open_subject
+        from spanbook.features.replay.walking import walk_recording
+        from spanbook.features.shared.session import emit, open_subject
 
         if recording is not None:
             walked = walk_recording(recording)
         else:
-            with open_subject(options) as subject:
-                walked = walk(subject.snapshot, subject.settings, subject.reference)
+            with open_subject(options, options.run) as subject:
+                walked = subject.answer(Replay, options)
         emit(options, walked, show_walk)
         return 0 if walked.status == "replayed" else FOUND_A_PROBLEM
 
     from spanbook.features.replay.recordings import load_recording
     from spanbook.features.replay.terminal import show_replay
-    from spanbook.interfaces.cli.session import emit, open_subject
+    from spanbook.features.shared.session import emit, open_subject
     from spanbook.replay.playback.parent import replay_command
 
     if not options.command:
@@ -54,28 +49,11 @@ def replay(options: Options) -> int:
     if recording is None and os.path.isfile(options.run or ""):
         recording = read_portable(options.run)
     elif recording is None:
-        with open_subject(options) as subject:
+        with open_subject(options, options.run) as subject:
             recording = load_recording(subject.snapshot, subject.settings, subject.reference, options.command)
     result = replay_command(recording, options.command, settings_from(options), options.allow_write)
     emit(options, result, show_replay)
     return 0 if result.status == "replayed" else FOUND_A_PROBLEM
-
-
-def diff(options: Options) -> int:
-    """Align two runs, or all the traces of two files. Exits 1 if their structure differs."""
-    from spanbook.features.diff.diffing import compare_sides, side
-    from spanbook.features.diff.terminal import show_diff
-    from spanbook.interfaces.cli.session import emit, open_subject
-
-    sides = []
-    for reference in (options.before, options.after):
-        if not reference:
-            raise SpanbookError("a RUN is empty; name two runs or files")
-        with open_subject(options, reference, comparable=True) as subject:
-            sides.append(side(subject.snapshot, subject.reference if subject.runs_in_file is None else None))
-    result = compare_sides(*sides)
-    emit(options, result, lambda screen, result: show_diff(screen, result, options.all))
-    return 0 if result.ok else FOUND_A_PROBLEM
 
 
 def _take_command(parser: argparse.ArgumentParser) -> None:

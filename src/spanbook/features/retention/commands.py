@@ -1,8 +1,8 @@
 """Commands that delete, and the trail that they leave."""
 
 from spanbook.errors import SpanbookError
+from spanbook.features.shared.options import Commands, Options
 from spanbook.features.shared.parameters import STORED_RUN
-from spanbook.interfaces.cli.options import Commands, Options, add_limit
 from spanbook.model.values import storable
 
 _LAYERS = {
@@ -32,13 +32,19 @@ def register(commands: Commands) -> None:
     parser = commands.add("audit", audit)
     parser.add_argument("run", nargs="?", type=storable, metavar="RUN", help="list only this run's entries")
     parser.add_argument("--head", metavar="HASH", help="a head printed earlier, which must still be in the trail")
-    add_limit(parser, 20)
+    parser.add_argument("--limit", type=_count, default=20, metavar="N", help="the most to list; default: 20")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 10**12:
+        raise SpanbookError(f"--limit {text!r} is not a positive whole number")
+    return int(text)
 
 
 def prune(options: Options) -> int:
     """Delete what sampling and retention no longer keep. A flag overrides its setting."""
     from spanbook.features.retention.terminal import show_pruned
-    from spanbook.interfaces.cli.session import emit, update_store
+    from spanbook.features.shared.session import emit, update_store
     from spanbook.settings import load_settings
     from spanbook.storage.retention import prune
     from spanbook.storage.store import Store
@@ -58,7 +64,7 @@ def forget(options: Options) -> int:
     """Remove a run, session or user from every file, and refuse it if it is sent again."""
     from spanbook.features.retention.forgotten import run_id_of
     from spanbook.features.retention.terminal import show_forgotten
-    from spanbook.interfaces.cli.session import emit, open_store
+    from spanbook.features.shared.session import emit, open_store
     from spanbook.storage.erasure import forget_run, forget_subject
 
     kind = next(name for name in ("run", "session", "user") if getattr(options, name) is not None)
@@ -74,7 +80,7 @@ def audit(options: Options) -> int:
     """Verify the audit trail and list its latest entries. Exits 1 if it has been tampered with."""
     from spanbook.features.retention.auditing import audit
     from spanbook.features.retention.terminal import show_audit
-    from spanbook.interfaces.cli.session import emit, open_store
+    from spanbook.features.shared.session import emit, open_store
 
     result = audit(open_store(options), options.run, options.head, options.limit)
     emit(options, result, show_audit)

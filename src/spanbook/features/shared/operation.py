@@ -1,4 +1,7 @@
-"""What a question is, and how one is read from what a client sent."""
+"""An operation: its parameters, its result and whether it writes. Every interface is made from this one definition.
+
+A feature defines its operations in its `operations.py`. Each imports its query only when it runs, to start quickly.
+"""
 
 import inspect
 from collections.abc import Mapping
@@ -17,11 +20,24 @@ if TYPE_CHECKING:
 R = TypeVar("R", covariant=True)
 
 
-class Request(msgspec.Struct, Generic[R], frozen=True):
-    """Its fields are the parameters, and its docstring is for clients. None of them names a file or a command."""
+class Operation(msgspec.Struct, Generic[R], frozen=True):
+    """The fields are the parameters, and the docstring is the help. No parameter names a file or a program.
+
+    The result's type is given as "module.Type", where the module is in the operation's own folder.
+    """
 
     # Its name in every interface.
     command: ClassVar[str]
+    writes: ClassVar[bool] = False
+    # The field of the result that lists its rows, if it is a table.
+    rows: ClassVar[str | None] = None
+    # Whether HTTP takes the parameters as a JSON body. One that writes always does.
+    has_body: ClassVar[bool] = False
+    # A second HTTP route, which may hold a parameter.
+    alias: ClassVar[str | None] = None
+
+    def apply(self, store: "Store") -> R:
+        raise NotImplementedError
 
     @classmethod
     def description(cls) -> str:
@@ -29,7 +45,7 @@ class Request(msgspec.Struct, Generic[R], frozen=True):
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], *, from_text: bool = False) -> Self:
-        """With `from_text`, numbers and flags may be written as text, as in a URL."""
+        """Check what a client sent. With `from_text`, numbers and flags may be written as text, as in a URL."""
         for name in given:
             # Ignoring a misspelt filter would give a wrong figure.
             if name not in cls.__struct_fields__:
@@ -42,19 +58,21 @@ class Request(msgspec.Struct, Generic[R], frozen=True):
             raise SpanbookError(f"a parameter is wrong: {explain_invalid(error)}") from None
 
 
-class Question(Request[R], frozen=True):
-    """Changes nothing."""
-
-    # The field of the answer that lists its rows, if it is a table.
-    rows: ClassVar[str | None] = None
+class Query(Operation[R], frozen=True):
+    """An operation that only reads."""
 
     def answer(self, snapshot: "Snapshot", settings: Settings) -> R:
         raise NotImplementedError
 
-
-class Change(Request[R], frozen=True):
     def apply(self, store: "Store") -> R:
-        raise NotImplementedError
+        with store.read() as snapshot:
+            return self.answer(snapshot, store.settings)
+
+
+class Change(Operation[R], frozen=True):
+    """An operation that writes. HTTP asks for the write token, and MCP does not offer it."""
+
+    writes = has_body = True
 
 
 def _storable(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The parameters that several questions share."""
+"""The parameters that several operations share."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from msgspec import Meta, structs
 
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.filters import FILTER_CHOICES, RunFilter, parse_filter
-from spanbook.features.shared.operation import Question, R
+from spanbook.features.shared.operation import Query, R
 from spanbook.features.shared.time_zones import parse_zone
 from spanbook.settings import Settings
 
@@ -32,10 +32,6 @@ FILTER_HELP = {
     "has": "what it has",
     "ablation": "whether an ablation made it",
 }
-STATS_BY = "group by release, slice, model, tool, hour, day, week, month, another label, or any attribute of the run"
-USAGE_BY = "group by hour, day, week, month, model, project, agent or session"
-SCORE_NAME = "`verdict`, or any name of your own"
-SCORE_VALUE = "pass or fail for a verdict; otherwise a number or a label"
 STORED_RUN = "a run id, its prefix, or `last`"
 TIME = "a date, a month, an ISO time, or an age such as 90m, 12h or 7d"
 UNTIL = f"{TIME}. A date is included whole; a time is left out"
@@ -43,14 +39,12 @@ WHERE = "any attribute of the run, or any field that can be grouped by, such as 
 SIDE = "a release, or a time window such as 2027-01-01..2027-01-08, 14d..7d or 7d.."
 
 Texts = str | list[str]
-# The parameters of that type.
-REPEATABLE = ("by", "where")
 Reference = Annotated[str, Meta(min_length=1, description=STORED_RUN)]
-Limit = Annotated[int, Meta(ge=1, le=10**12, description="The most to list")]
-Offset = Annotated[int, Meta(ge=0, le=10**12, description="How many to leave out first")]
+Limit = Annotated[int, Meta(ge=1, le=10**12, description="the most to list")]
+Offset = Annotated[int, Meta(ge=0, le=10**12, description="how many to leave out first")]
 Time = Annotated[str, Meta(description=TIME)]
 Zone = Annotated[str, Meta(description="The zone of days and of times without an offset, such as Asia/Taipei")]
-Attributes = Annotated[Texts, Meta(description=f"Each as NAME=VALUE: {WHERE}")]
+Attributes = Annotated[Texts, Meta(description=f"NAME=VALUE: {WHERE}")]
 
 
 def one_of(choices: Iterable[str], description: str | None = None) -> Meta:
@@ -63,7 +57,7 @@ def about(label: str) -> Meta:
     return one_of(choices, FILTER_HELP[label]) if choices else Meta(description=FILTER_HELP[label])
 
 
-class Timed(Question[R], kw_only=True, frozen=True):
+class Timed(Query[R], kw_only=True, frozen=True):
     since: Time | None = None
     until: Annotated[str, Meta(description=UNTIL)] | None = None
     tz: Zone | None = None

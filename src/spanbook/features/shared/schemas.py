@@ -1,32 +1,45 @@
-"""The JSON Schema of each question's parameters and of its answer."""
+"""The JSON Schema of each operation's parameters and of its result."""
 
 from collections.abc import Iterable
+from functools import cache
+from importlib import import_module
 from types import UnionType
 from typing import Any, get_args, get_origin
 
 import msgspec
 
-from spanbook.features.shared.operation import Request
+from spanbook.features.shared.operation import Operation
 
 Schema = dict[str, Any]
 
 
-def parameters_schema(question: type[Request[Any]]) -> Schema:
-    """An optional parameter is shown as one to leave out, though null is taken too."""
-    fields = msgspec.structs.fields(question)
+def parameters_schema(kind: type[Operation[Any]]) -> Schema:
+    """Describe the parameters. An optional one is shown as one to leave out, though null is taken too."""
+    fields = msgspec.structs.fields(kind)
     properties = {}
     for field in fields:
         schema = msgspec.json.schema(field.type)
         if field.default is None:
-            [schema] = [option for option in schema["anyOf"] if option != {"type": "null"}]
+            options = [option for option in schema.pop("anyOf") if option != {"type": "null"}]
+            schema |= options[0] if len(options) == 1 else {"anyOf": options}
         properties[field.name] = schema if field.required or not field.default else schema | {"default": field.default}
     required = [field.name for field in fields if field.required]
     return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
 
 
-def answer_schemas(questions: Iterable[type[Request[Any]]], ref_template: str) -> tuple[dict[str, Schema], Schema]:
-    """Each answer's schema by its command, and the definitions that those refer to."""
-    forms = {question.command: _forms(answer_type(question)) for question in questions}
+@cache
+def repeatable(kind: type[Operation[Any]]) -> list[str]:
+    """The parameters that take a list, which a command line or a URL gives by repeating them."""
+    return [name for name, schema in parameters_schema(kind)["properties"].items() if takes_list(schema)]
+
+
+def takes_list(schema: Schema) -> bool:
+    return any(option.get("type") == "array" for option in schema.get("anyOf", [schema]))
+
+
+def result_schemas(kinds: Iterable[type[Operation[Any]]], ref_template: str) -> tuple[dict[str, Schema], Schema]:
+    """Each result's schema by its command, and the definitions that those refer to."""
+    forms = {kind.command: _forms(result_type(kind)) for kind in kinds}
     types = [form for each in forms.values() for form in each]
     references, definitions = msgspec.json.schema_components(types, ref_template=ref_template)
     by_type = dict(zip(types, references, strict=True))
@@ -37,11 +50,11 @@ def answer_schemas(questions: Iterable[type[Request[Any]]], ref_template: str) -
     return schemas, definitions
 
 
-def answer_type(question: type[Request[Any]]) -> Any:
-    from spanbook.questions import results
-
-    [name] = get_args(vars(question)["__orig_bases__"][0])
-    return getattr(results, name.__forward_arg__.removeprefix("results."))
+def result_type(kind: type[Operation[Any]]) -> Any:
+    """Load the type that an operation names as its result."""
+    [name] = get_args(vars(kind)["__orig_bases__"][0])
+    module, _, result = name.__forward_arg__.partition(".")
+    return getattr(import_module(f"..{module}", kind.__module__), result)
 
 
 def _forms(answer: Any) -> list[Any]:

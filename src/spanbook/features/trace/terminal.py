@@ -1,11 +1,10 @@
-"""A run's tree with its waterfall, one span in full, and integrity problems."""
+"""Print a run's tree with its waterfall, or one span in full."""
 
 from collections.abc import Mapping
 
 import msgspec
 
 from spanbook.features.digest import wording as runs
-from spanbook.features.integrity.check import CheckResult
 from spanbook.features.runs.terminal import show_log_lines
 from spanbook.features.shared import formatting
 from spanbook.features.shared.lookup import short_id
@@ -92,22 +91,6 @@ def show_span(screen: Screen, view: SpanView) -> None:
         screen.field("Hidden", f"{listed(view.unrecorded, 6)}: {spans.unrecorded(view)}", "dim")
     if view.unknown:
         screen.field("Hidden", f"{listed(view.unknown, 6)}: {spans.UNKNOWN_ATTRIBUTES}", "dim")
-
-
-def show_check(screen: Screen, result: CheckResult) -> None:
-    for problem in result.problems:
-        guess = f"; it probably belongs to run {short_id(problem.probable_run)}" if problem.probable_run else ""
-        screen.line((problem.code, "bold red"), (f"  run {short_id(problem.run)}, span {problem.span}", "dim"))
-        screen.field("", problem.detail + guess)
-    going = f" ({result.running:,} still running)" if result.running else ""
-    found = "No problems" if result.ok else counted(len(result.problems), "problem")
-    screen.line((f"{found} in {counted(result.traces, 'trace')}{going}.", "green" if result.ok else "red"))
-    if result.lost_records or result.damaged_records:
-        lost, damaged = (
-            counted(result.lost_records, "record"),
-            counted(result.damaged_records, "journal line"),
-        )
-        screen.line((f"Programs could not write {lost}, and {damaged} could not be read.", "yellow"))
 
 
 def _entries(screen: Screen, title: str, entries: Mapping[str, object]) -> None:

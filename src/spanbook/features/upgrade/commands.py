@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from spanbook.features.shared.options import Commands, Options
 from spanbook.features.shared.terminal import Screen
-from spanbook.interfaces.cli.options import Commands, Options
 from spanbook.model.wording import counted
 
 if TYPE_CHECKING:
@@ -18,8 +18,8 @@ def register(commands: Commands) -> None:
 
 def migrate(options: Options) -> None:
     """Bring the store to this release's format now, instead of at its next change."""
-    from spanbook.interfaces.cli.options import settings_from
-    from spanbook.interfaces.cli.session import emit
+    from spanbook.features.shared.options import settings_from
+    from spanbook.features.shared.session import emit
     from spanbook.storage.store import Store
 
     emit(options, Store(settings_from(options)).migrate(), _show_migrated)
@@ -27,9 +27,9 @@ def migrate(options: Options) -> None:
 
 def reanalyze(options: Options) -> None:
     """Give the stored runs this release's findings and counts."""
+    from spanbook.features.shared.progress import progress_bar
+    from spanbook.features.shared.session import emit, open_store
     from spanbook.ingest.agent_logs import read_again
-    from spanbook.interfaces.cli.progress import progress_bar
-    from spanbook.interfaces.cli.session import emit, open_store
     from spanbook.storage.rewriting import reanalyze
 
     store = open_store(options)

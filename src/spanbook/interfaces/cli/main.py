@@ -3,7 +3,6 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from spanbook.errors import SpanbookError
@@ -11,23 +10,18 @@ from spanbook.model.printable import printable
 from spanbook.version import __version__
 
 if TYPE_CHECKING:
-    from spanbook.interfaces.cli.options import Parser
-
-# In the order of `--help`. They are loaded by name, so that a Ctrl-C while they load is caught too.
-_COMMAND_MODULES = (
-    "features.demo.commands", "interfaces.cli.commands.run", "features.digest.commands", "features.runs.commands",
-    "features.usage.commands", "features.replay.commands", "features.releases.commands", "features.importing.commands",
-    "interfaces.cli.commands.serve", "features.copy.commands", "interfaces.cli.commands.agents",
-    "features.retention.commands", "features.upgrade.commands", "features.doctor.commands",
-)  # fmt: skip
+    from spanbook.features.shared.options import Parser
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
 
 
-def build_parser() -> "Parser":
-    from spanbook.interfaces.cli.options import Commands, Parser
+def build_parser(chosen: str | None = None) -> "Parser":
+    """Make the parser of every command or, sooner, one that is whole only for the `chosen` one."""
+    # Imported here, so that a Ctrl-C while the commands load is caught too.
+    from spanbook.features.shared.options import Commands, Parser
+    from spanbook.interfaces.cli.loading import add_commands
 
     parser = Parser(
         prog="spanbook",
@@ -35,9 +29,8 @@ def build_parser() -> "Parser":
         epilog="Start with `spanbook demo`. `spanbook COMMAND --help` lists a command's options.",
     )
     parser.add_argument("--version", action="version", version=f"spanbook {__version__}")
-    commands = Commands(parser)
-    for name in _COMMAND_MODULES:
-        import_module(f"spanbook.{name}").register(commands)
+    if chosen != "--version":
+        add_commands(Commands(parser, chosen), chosen)
     return parser
 
 
@@ -46,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # A last search of every module for cycles would be a tenth of a short command's time.
         atexit.register(gc.freeze)
     try:
-        parser = build_parser()
+        parser = build_parser(next(iter(sys.argv[1:] if arguments is None else arguments), ""))
         options = parser.parse_args(arguments)
         if "handler" not in options:
             parser.print_help()

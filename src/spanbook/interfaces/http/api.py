@@ -9,15 +9,14 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from spanbook.errors import SpanbookError
-from spanbook.features.catalog import QUESTIONS
-from spanbook.features.digest.operations import Digest, Score
-from spanbook.features.shared import operation as kinds
-from spanbook.features.shared.parameters import REPEATABLE
+from spanbook.features.shared.discovery import operations
+from spanbook.features.shared.operation import Operation, Query
+from spanbook.features.shared.schemas import repeatable
 from spanbook.interfaces.http import limits
 from spanbook.interfaces.http.auth import Access
 from spanbook.interfaces.http.bodies import at_most, media_type, read_body
 from spanbook.interfaces.http.limits import Refusal
-from spanbook.interfaces.http.openapi import BEHIND_HEADER, JSON, MOST_LISTED, POSTED, describe_api, path_of
+from spanbook.interfaces.http.openapi import BEHIND_HEADER, JSON, MOST_LISTED, describe_api, path_of
 from spanbook.interfaces.http.reader import Reader, parameters
 from spanbook.model.printable import printable_json
 from spanbook.model.values import decode_json
@@ -27,44 +26,42 @@ _BODY_BYTES = limits.MIB
 _LOST_PLUS = re.compile(r"(^|\d\dT[\d:.]{2,20}) (?=\d\d)")
 _WITH_OFFSETS = ("tz", "since", "until", "base", "new")
 
-Q = TypeVar("Q", bound=kinds.Request[Any])
+Q = TypeVar("Q", bound=Operation[Any])
 
 
 def api_routes(reader: Reader, access: Access) -> list[Route]:
-    def route(kind: type[kinds.Question[Any]], path: str) -> Route:
-        async def read(request: Request) -> Response:
-            question = await _from_body(kind, request) if kind in POSTED else _from_url(kind, request)
-            body, is_current = await reader.read(lambda snapshot: _encode(question.answer(snapshot, reader.settings)))
+    def route(kind: type[Operation[Any]], path: str) -> Route:
+        async def respond(request: Request) -> Response:
+            if kind.writes:
+                access.check_writer(request.headers.get("authorization", ""))
+            operation = await _from_body(kind, request) if kind.has_body else _from_url(kind, request)
+            if not isinstance(operation, Query):
+                return Response(_encode(await reader.write(operation.apply)), media_type=JSON)
+            body, is_current = await reader.read(lambda snapshot: _encode(operation.answer(snapshot, reader.settings)))
             return Response(body, headers={} if is_current else {BEHIND_HEADER: "true"}, media_type=JSON)
 
-        return Route(path, read, methods=["POST" if kind in POSTED else "GET"])
-
-    async def score(request: Request) -> Response:
-        access.check_writer(request.headers.get("authorization", ""))
-        change = await _from_body(Score, request)
-        return Response(_encode(await reader.write(change.apply)), media_type=JSON)
+        return Route(path, respond, methods=["POST" if kind.has_body else "GET"])
 
     def description(request: Request) -> Response:
         return Response(_encode(describe_api()), media_type=JSON)
 
     return [
-        *(route(kind, path_of(kind)) for kind in QUESTIONS),
-        route(Digest, "/api/runs/{run:path}"),
-        Route(path_of(Score), score, methods=["POST"]),
+        *(route(kind, path_of(kind)) for kind in operations().values()),
+        *(route(kind, kind.alias.replace("}", ":path}")) for kind in operations().values() if kind.alias),
         Route("/api/openapi.json", description),
     ]
 
 
 def _from_url(kind: type[Q], request: Request) -> Q:
     given = parameters(
-        request, [name for name in kind.__struct_fields__ if name not in request.path_params], REPEATABLE
+        request, [name for name in kind.__struct_fields__ if name not in request.path_params], repeatable(kind)
     )
-    values = {name: given.getlist(name) if name in REPEATABLE else given[name] for name in given}
+    values = {name: given.getlist(name) if name in repeatable(kind) else given[name] for name in given}
     values |= {name: _LOST_PLUS.sub(r"\1+", given[name]) for name in _WITH_OFFSETS if name in given}
-    question = _parse(kind, values, from_text=True)
-    if getattr(question, "limit", 0) > MOST_LISTED:
+    operation = _parse(kind, values, from_text=True)
+    if getattr(operation, "limit", 0) > MOST_LISTED:
         raise Refusal(400, f"`limit` can be at most {MOST_LISTED:,}")
-    return question
+    return operation
 
 
 async def _from_body(kind: type[Q], request: Request) -> Q:

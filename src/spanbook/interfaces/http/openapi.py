@@ -1,21 +1,16 @@
-"""The shape of the HTTP API, and its OpenAPI description, which is made from the questions and their answers' types."""
+"""The shape of the HTTP API, and its OpenAPI description, which is made from the operations."""
 
 from functools import cache
 from typing import Any
 
-from spanbook.features.catalog import QUESTIONS
-from spanbook.features.digest.operations import Digest, Score
-from spanbook.features.releases.operations import Gate
-from spanbook.features.shared.operation import Request
-from spanbook.features.shared.parameters import REPEATABLE
-from spanbook.features.shared.schemas import Schema, answer_schemas, parameters_schema
+from spanbook.features.shared.discovery import operations
+from spanbook.features.shared.operation import Operation
+from spanbook.features.shared.schemas import Schema, parameters_schema, result_schemas, takes_list
 from spanbook.version import __version__
 
 JSON = "application/json"
 BEHIND_HEADER = "Spanbook-Behind"
 MOST_LISTED = 10_000
-# These take their parameters as a JSON body.
-POSTED = (Gate, Score)
 
 _SCHEMAS = "#/components/schemas/{name}"
 _ERROR = {
@@ -24,7 +19,7 @@ _ERROR = {
     "required": ["code", "message"],
 }
 _FAILURES = {
-    "400": "A parameter is wrong, or the question cannot be answered from what is stored",
+    "400": "A parameter is wrong, or what is stored cannot give an answer",
     "401": "The token is missing or wrong",
     "404": "There is no such run or span",
     "default": "Any other refusal or fault",
@@ -32,24 +27,25 @@ _FAILURES = {
 _BEHIND = {"description": "Sent if the answer lacks something that was acknowledged", "schema": {"const": "true"}}
 
 
-def path_of(kind: type[Request[Any]]) -> str:
+def path_of(kind: type[Operation[Any]]) -> str:
     return f"/api/{kind.command}"
 
 
 @cache
 def describe_api() -> Schema:
-    kinds: tuple[type[Request[Any]], ...] = (*QUESTIONS, Score)
-    answers, definitions = answer_schemas(kinds, _SCHEMAS)
-    paths = {
-        path_of(kind): {"post" if kind in POSTED else "get": _operation(kind, answers[kind.command])} for kind in kinds
-    }
-    by_path = _operation(Digest, answers[Digest.command])
-    by_path["parameters"][0] |= {"in": "path", "required": True}
-    paths["/api/runs/{run}"] = {"get": by_path | {"operationId": "run"}}
+    results, definitions = result_schemas(operations().values(), _SCHEMAS)
+    paths = {}
+    for name, kind in operations().items():
+        paths[path_of(kind)] = {"post" if kind.has_body else "get": _operation(kind, results[name])}
+        if kind.alias:
+            aliased = _operation(kind, results[name])
+            [in_path] = [each for each in aliased["parameters"] if f"{{{each['name']}}}" in kind.alias]
+            in_path |= {"in": "path", "required": True}
+            paths[kind.alias] = {"get": aliased | {"operationId": in_path["name"]}}
     token = {
         "type": "http",
         "scheme": "bearer",
-        "description": "The read token. `score` needs the write token, if the server has one",
+        "description": "The read token. An operation that writes needs the write token, if the server has one",
     }
     return {
         "openapi": "3.1.0",
@@ -64,7 +60,7 @@ def describe_api() -> Schema:
     }
 
 
-def _operation(kind: type[Request[Any]], answer: Schema) -> Schema:
+def _operation(kind: type[Operation[Any]], answer: Schema) -> Schema:
     taken = parameters_schema(kind)
     failure = _json({"$ref": _SCHEMAS.format(name="Error")})
     operation: Schema = {
@@ -75,7 +71,7 @@ def _operation(kind: type[Request[Any]], answer: Schema) -> Schema:
             **{status: {"description": meaning, **failure} for status, meaning in _FAILURES.items()},
         },
     }
-    if kind in POSTED:
+    if kind.has_body:
         return operation | {"requestBody": {"required": True, **_json(taken)}}
     listed = [_parameter(name, schema, name in taken["required"]) for name, schema in taken["properties"].items()]
     return operation | {"parameters": listed}
@@ -83,7 +79,7 @@ def _operation(kind: type[Request[Any]], answer: Schema) -> Schema:
 
 def _parameter(name: str, schema: Schema, is_required: bool) -> Schema:
     described = {"description": schema.pop("description")} if "description" in schema else {}
-    if name in REPEATABLE:
+    if takes_list(schema):
         default = {"default": [schema["default"]]} if "default" in schema else {}
         schema = {"type": "array", "items": {"type": "string"}, **default}
     elif name == "limit":

@@ -21,7 +21,7 @@ _READ_ONLY = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
 
 
 def serve(open_store: Callable[[], Store]) -> None:
-    """`open_store` is called for each question, so that its answer is current."""
+    """Serve until standard input closes. `open_store` is called for each tool call, so that its answer is current."""
     # An orderly stop would wait for the thread that reads standard input, and being killed loses nothing.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     asyncio.run(_serve(open_store))

@@ -1,4 +1,4 @@
-"""The tools, apart from the protocol that carries them."""
+"""The tools, which are the operations that only read."""
 
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
@@ -7,26 +7,21 @@ import msgspec
 from msgspec import Meta
 
 from spanbook.errors import SpanbookError
-from spanbook.features.digest.operations import Diff, Digest, Show, Span
-from spanbook.features.releases.operations import Diagnose
-from spanbook.features.runs.operations import Runs, Stats
-from spanbook.features.shared.operation import Question, Request
-from spanbook.features.shared.parameters import REPEATABLE
-from spanbook.features.shared.schemas import Schema, parameters_schema
+from spanbook.features.shared.discovery import operations
+from spanbook.features.shared.operation import Operation
+from spanbook.features.shared.schemas import Schema, parameters_schema, repeatable
 from spanbook.interfaces.mcp.quoting import marked
 from spanbook.interfaces.mcp.truncation import CUT, Fitting
 from spanbook.model.values import as_structure, storable
 from spanbook.model.wording import shortened
 from spanbook.storage.store import Store
 
-TOOLS: dict[str, type[Question[Any]]] = {
-    kind.command: kind for kind in (Runs, Digest, Show, Span, Stats, Diff, Diagnose)
-}
+TOOLS = {name: kind for name, kind in operations().items() if not kind.writes}
 # Of an answer's JSON.
 MOST_BYTES = 16_000
 
-# The command's 50 runs would never fit.
-_DEFAULTS: dict[type[Question[Any]], dict[str, Any]] = {Runs: {"limit": 20}}
+# The default of any `limit`, since the command's 50 runs would never fit.
+_LIMIT = 20
 _ERROR_CHARACTERS = 1000
 _HOW_TO_GO_ON = (
     f'This answer was cut to fit. Each "{CUT}" says how many items, fields or characters are `left`. For those, call '
@@ -34,16 +29,16 @@ _HOW_TO_GO_ON = (
 )
 
 
-class _Window(Request[None], frozen=True):
+class _Window(Operation[None], frozen=True):
     part: Annotated[str, Meta(max_length=1000, description=f"Only this part of the answer, from a {CUT} mark")] = ""
     skip: Annotated[int, Meta(ge=0, description="Where in that part to start, from the same mark")] = 0
 
 
-def input_schema(kind: type[Question[Any]]) -> Schema:
+def input_schema(kind: type[Operation[Any]]) -> Schema:
     schema = parameters_schema(kind)
     schema["properties"] |= parameters_schema(_Window)["properties"]
-    for name, default in _DEFAULTS.get(kind, {}).items():
-        schema["properties"][name]["default"] = default
+    if "limit" in schema["properties"]:
+        schema["properties"]["limit"]["default"] = _LIMIT
     return schema
 
 
@@ -59,19 +54,17 @@ def call(name: str, arguments: Mapping[str, Any], open_store: Callable[[], Store
 def _answer(name: str, arguments: Mapping[str, Any], open_store: Callable[[], Store]) -> str:
     if name not in TOOLS:
         raise SpanbookError(f"unknown tool {name!r}; the tools are {', '.join(TOOLS)}")
-    given = _DEFAULTS.get(TOOLS[name], {}) | _as_meant(arguments)
+    kind = TOOLS[name]
+    given = ({"limit": _LIMIT} if "limit" in kind.__struct_fields__ else {}) | _as_meant(kind, arguments)
     window = _Window.parse({key: given.pop(key) for key in _Window.__struct_fields__ if key in given}, from_text=True)
-    question = TOOLS[name].parse(given, from_text=True)
-    store = open_store()
-    with store.read() as snapshot:
-        answer = question.answer(snapshot, store.settings)
+    answer = kind.parse(given, from_text=True).apply(open_store())
     fitting = Fitting(msgspec.json.decode(msgspec.json.encode(answer)), MOST_BYTES, window.part, window.skip)
     text = marked(fitting.shown)
     return f"{text}\n{_HOW_TO_GO_ON}" if fitting.is_cut else text
 
 
-def _as_meant(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Models write null or "" for what they leave out, a list as JSON text, and an id of digits as a number."""
+def _as_meant(kind: type[Operation[Any]], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Undo models' habits: null or "" for what is left out, a list as JSON text, and an id of digits as a number."""
     meant = {key: value for key, value in arguments.items() if value not in (None, "")}
-    meant |= {key: as_structure(meant[key]) for key in REPEATABLE if key in meant}
+    meant |= {key: as_structure(meant[key]) for key in repeatable(kind) if key in meant}
     return {key: str(value) if type(value) is int else value for key, value in meant.items()}

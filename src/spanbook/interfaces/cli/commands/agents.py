@@ -4,8 +4,8 @@ import sys
 from typing import TYPE_CHECKING
 
 from spanbook.errors import SpanbookError
+from spanbook.features.shared.options import Commands, Options, settings_from
 from spanbook.features.shared.terminal import Screen
-from spanbook.interfaces.cli.options import Commands, Options, settings_from
 
 if TYPE_CHECKING:
     from spanbook.interfaces.mcp.skill import Installed
@@ -25,7 +25,7 @@ def mcp(options: Options) -> None:
     """Give a coding agent read-only tools, over MCP on standard input and output."""
     from importlib.util import find_spec
 
-    from spanbook.interfaces.cli.session import open_store
+    from spanbook.features.shared.session import open_store
 
     if find_spec("mcp") is None:
         raise SpanbookError("this needs the `mcp` extra; install Spanbook again with it, or run `pip install mcp`")
@@ -42,7 +42,7 @@ def skill(options: Options) -> None:
     """Install the skill that tells a coding agent when and how to use Spanbook."""
     from pathlib import Path
 
-    from spanbook.interfaces.cli.session import emit
+    from spanbook.features.shared.session import emit
     from spanbook.interfaces.mcp.skill import install_skill, skill_text, usual_folders
 
     if options.print:

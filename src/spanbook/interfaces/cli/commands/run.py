@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from spanbook.errors import SpanbookError, Unavailable
-from spanbook.interfaces.cli.options import Commands, Options, settings_from
+from spanbook.features.shared.options import Commands, Options, settings_from
 from spanbook.model.printable import printable
 from spanbook.privacy.keys import has_secret
 from spanbook.settings import Settings, load_settings
@@ -47,7 +47,7 @@ def _prepare_store(options: Options, settings: Settings) -> str | None:
     # Opening ClickHouse fetches its key. With one of the program's own making, the store would refuse this home.
     needs_key = settings.store is not None and not has_secret(settings)
     if options.prices or needs_key:
-        from spanbook.interfaces.cli.session import open_store
+        from spanbook.features.shared.session import open_store
         from spanbook.storage.engine import Unwritable
 
         try:

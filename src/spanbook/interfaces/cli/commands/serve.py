@@ -3,8 +3,8 @@ import sys
 from typing import TYPE_CHECKING
 
 from spanbook.errors import SpanbookError
+from spanbook.features.shared.options import Commands, Options
 from spanbook.features.shared.terminal import Screen
-from spanbook.interfaces.cli.options import Commands, Options
 
 if TYPE_CHECKING:
     from spanbook.interfaces.http.listening import Serving
@@ -30,7 +30,7 @@ def serve(options: Options) -> None:
 
     import msgspec
 
-    from spanbook.interfaces.cli.options import settings_from
+    from spanbook.features.shared.options import settings_from
     from spanbook.interfaces.http.listening import Listening, Tls
     from spanbook.interfaces.http.serve import serve
 

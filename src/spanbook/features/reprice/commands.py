@@ -1,0 +1,20 @@
+"""The `reprice` command."""
+
+from spanbook.features.shared.options import Commands, Options
+
+
+def register(commands: Commands) -> None:
+    commands.add("reprice", reprice).add_argument("--check", action="store_true", help="only compare")
+
+
+def reprice(options: Options) -> None:
+    """Price the stored calls again, under today's price file and bundled list."""
+    from spanbook.features.reprice.repricing import reprice
+    from spanbook.features.reprice.terminal import show_repricing
+    from spanbook.features.shared.progress import progress_bar
+    from spanbook.features.shared.session import emit, open_store
+
+    store = open_store(options, keep_prices=not options.check)
+    with progress_bar("Repricing") as progress:
+        result = reprice(store, apply=not options.check, progress=progress)
+    emit(options, result, show_repricing)
