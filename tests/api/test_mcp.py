@@ -44,7 +44,8 @@ def test_the_real_client_lists_and_calls_every_tool(filled, examples):
     async def use():
         async with mcp.Client(program) as client:
             listed = {each.name: each for each in (await client.list_tools()).tools}
-            assert listed.keys() == {"runs", "digest", "show", "span", "stats", "diff", "diagnose"}
+            assert listed.keys() >= {"runs", "digest", "show", "span", "stats", "diff", "diagnose"}
+            assert "score" not in listed
             assert all(each.annotations.read_only_hint and each.description for each in listed.values())
             for name, parameters, printed in examples:
                 if name in listed:

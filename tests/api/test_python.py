@@ -56,7 +56,7 @@ def test_parameters_are_checked_and_take_python_values(book, tmp_path):
     ]
     assert book.gate(book.diagnose("v1", "v2").tasks).ok is False
     assert "release" in inspect.signature(book.runs).parameters
-    with pytest.raises(TypeError, match="relase"):
+    with pytest.raises(spanbook.SpanbookError, match="relase"):
         book.runs(relase="v1")
     with pytest.raises(spanbook.SpanbookError, match="limit"):
         book.runs(limit=-1)

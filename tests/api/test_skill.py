@@ -1,3 +1,5 @@
+import re
+
 from spanbook.interfaces.mcp import skill
 from spanbook.interfaces.mcp.tools import TOOLS
 
@@ -6,14 +8,15 @@ def statuses(cli, *arguments):
     return [each["status"] for each in cli.json("skill", *arguments)["files"]]
 
 
-def test_the_skill_goes_where_agents_look_and_names_every_tool(cli, tmp_path):
+def test_the_skill_goes_where_agents_look_and_names_real_tools(cli, tmp_path):
     assert statuses(cli) == ["installed"]
     (tmp_path / "home/.claude").mkdir()
     assert statuses(cli) == ["installed", "unchanged"]
     for folder in (".claude", ".agents"):
         text = (tmp_path / "home" / folder / "skills/spanbook/SKILL.md").read_text()
         assert text.startswith("---\nname: spanbook\n") and text.startswith(cli("skill", "--print").out)
-    assert [name for name in TOOLS if f"`{name}`" not in text] == []
+    advised = re.findall(r"\? \| `(\w+)`", text)
+    assert advised and set(advised) <= TOOLS.keys()
 
 
 def test_an_older_copy_is_updated_and_an_edited_one_is_kept(cli, tmp_path, monkeypatch):

@@ -217,7 +217,7 @@ def test_output_has_colour_only_in_a_terminal_and_recorded_text_stays_text(tmp_p
     ("arguments", "cause"),
     [
         (["digets"], "digets"),
-        (["runs", "--limit", "-1"], "--limit"),
+        (["runs", "--limit", "-1"], "`limit`"),
         (["runs", "--since", "yesterday"], "yesterday"),
         (["runs", "--finding", "spining"], "spinning"),
         (["stats", "--by", "colour"], "colour"),
