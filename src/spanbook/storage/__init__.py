@@ -1,1 +1,1 @@
-"""The embedded store: immutable Parquet segments, a manifest that lists them, and the fold that writes both."""
+"""Keep the tables, in Parquet files or ClickHouse. Other packages start from `store.Store` and `snapshot.Snapshot`."""

@@ -35,7 +35,7 @@ class Cluster:
         self.check_size()
 
     def exists(self) -> bool:
-        """Once it does, this home has its key."""
+        """Whether the store exists. If so, this home is given its key."""
         if self._exists:
             return True
         if "key" not in self.first.tables():
@@ -49,14 +49,14 @@ class Cluster:
         return True
 
     def create(self) -> None:
-        """A key that was set stays with those who set it. Any other is kept for the homes that have none."""
+        """Choose a new store's key. One that the user set is not stored; any other is, for homes that have none."""
         if not self.exists():
             secret = load_secret(self._settings) if has_secret(self._settings) else os.urandom(32).hex()
             create(self.shards, self.name, _check_of(secret), "" if self._settings.key else secret)
             self.exists()
 
     def check_size(self) -> None:
-        """A shard that is taken out of the cluster's description would otherwise just be left out of each answer."""
+        """Refuse a cluster whose shards have changed, since a missing one would silently be left out of each answer."""
         if self.name:
             [(size,)] = self.first.rows(f"SELECT count() FROM system.clusters WHERE cluster = {constant(self.name)}")
             if size != self._size:

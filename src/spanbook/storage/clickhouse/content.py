@@ -1,4 +1,4 @@
-"""Recorded content as a table. Programs and collectors append to files in their home, which each fold moves here."""
+"""Keep recorded content in a table. Programs and collectors append to files at home, which ingest moves here."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator
@@ -37,7 +37,7 @@ class TableContent(ContentStore):
         return {os.path.join(self._folder, name[:2], name) for (name,) in old}
 
     def lines(self, path: str) -> Iterator[bytes]:
-        # A fold that died after its commit leaves files that are then moved a second time.
+        # A transaction that died after its commit leaves files that are then moved a second time.
         for _, text in sorted(self._select("DISTINCT time_ns, lines", [os.path.basename(path)])):
             yield from text.encode().split(b"\n")
 
@@ -81,7 +81,7 @@ class Outgoing:
         delete_files(self._taken)
 
     def _fresh(self) -> list[str]:
-        """What is older than an embedded store's last fold in this home is that store's."""
+        """List the files to move. Those older than an embedded store's last commit in this home are that store's."""
         since = os.stat(path).st_mtime_ns if os.path.exists(path := manifest_path(self._home)) else 0
         fresh = []
         for file in ContentStore(self._home).files():
@@ -95,7 +95,7 @@ class Outgoing:
 
 
 def in_batches(paths: Iterable[str]) -> Iterator[list[str]]:
-    """A segment's worth at a time."""
+    """Group the files, a segment's worth at a time."""
     batch, size = [], 0
     for path in paths:
         batch.append(path)

@@ -1,4 +1,4 @@
-"""How a table's rows travel to ClickHouse and back."""
+"""Encode a table's rows for ClickHouse, and decode them."""
 
 from collections.abc import Collection, Sequence
 from functools import cache

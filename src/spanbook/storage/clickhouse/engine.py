@@ -1,4 +1,4 @@
-"""Every home folds its own journals into the shared store, in turn."""
+"""The ClickHouse engine. Each home ingests its own journals into the shared store, while it holds the lease."""
 
 import os
 import socket
@@ -34,7 +34,7 @@ _VERIFY_SECONDS = 5.0
 
 class ClickHouseEngine(Engine):
     def __init__(self, url: str, settings: Settings) -> None:
-        """It connects when it is first used."""
+        """Read the URL. The engine connects when it is first used."""
         self._address = parse_address(url)
         self.place = str(self._address)
         self._settings = settings
@@ -190,7 +190,7 @@ class ClickHouseEngine(Engine):
             raise Unavailable(f"the copy into {self.place} is not finished; wait for `spanbook copy`, or run it again")
 
     def _home_id(self, *, create: bool = False) -> str:
-        """With the host's name in it, so that machines made from one image differ."""
+        """Return this home's id. It includes the host's name, so that machines made from one image differ."""
         path = os.path.join(self._home, "home-id")
         if create and not (os.path.exists(path) and os.path.getsize(path)):
             with open(path, "wb", opener=open_private) as file:

@@ -1,4 +1,4 @@
-"""What ClickHouse's failures mean to a user. Those that pass by themselves are `Unavailable`."""
+"""Explain ClickHouse's failures to a user. Those that pass by themselves are `Unavailable`."""
 
 import logging
 import re

@@ -1,4 +1,4 @@
-"""The tables in ClickHouse, and their creation. Each shard is told in turn, so no Keeper is needed."""
+"""Define and create the tables in ClickHouse. Each shard is told in turn, so no Keeper is needed."""
 
 import os
 from contextlib import suppress
@@ -41,7 +41,7 @@ _KEYS = f"""(era LowCardinality(String), key UInt64 CODEC(NONE), turn Int64) ENG
 
 
 class Layout(msgspec.Struct):
-    """Every shard has it, so that any of them can be the one that the URL names."""
+    """The store's format and shards. Every shard has a copy, so that the URL may name any of them."""
 
     version: int
     cluster: str
@@ -74,7 +74,7 @@ def read_layout(server: Server) -> Layout | None:
 
 
 def create(shards: list[Server], cluster: str, key_check: str, secret: str) -> None:
-    """Any number of processes may do this at once. The last step is one that only the first of them can take."""
+    """Create the store. Several processes may do so at once, and only the first takes the last step."""
     layout, first = Layout(FORMAT_VERSION, cluster, len(shards)), shards[0]
     database = first.database
     for shard in shards:

@@ -1,4 +1,4 @@
-"""One writer at a time, and a commit in one step, from the only compare-and-swap that a lone ClickHouse has.
+"""The writer's lease and atomic commit, built on the only compare-and-swap that a lone ClickHouse has.
 
 That is RENAME, which fails if the old name is gone. The head's name holds the state, so a writer whose turn was taken
 from it, however long it was paused, cannot commit. Clocks and heartbeats only decide when a turn may be taken.

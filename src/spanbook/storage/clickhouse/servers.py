@@ -42,7 +42,7 @@ _SETTINGS = SETTINGS | {
 
 
 class Server:
-    """Threads may share one."""
+    """A connection to one server, which threads may share."""
 
     def __init__(self, address: Address) -> None:
         self.address = address
@@ -63,7 +63,7 @@ class Server:
         return list(map(tuple, self.client.query(sql).result_rows))
 
     def run(self, statement: str, data: bytes | None = None) -> int:
-        """Returns how many rows it wrote. Unlike the client's own inserts, it is never retried."""
+        """Run a statement once, with no retry, and return how many rows it wrote."""
         result = self.client.command(statement, data=data)
         return result.written_rows if isinstance(result, QuerySummary) else 0
 
@@ -77,7 +77,7 @@ class Server:
 
 
 def find_shards(known: Server, cluster: str) -> list[Server]:
-    """In the cluster's order. Its description has only their native ports, so each is asked for its HTTP one."""
+    """Connect to the shards, in order. The cluster lists only native ports, so each is asked for its HTTP one."""
     if not cluster:
         return [known]
     address, name = known.address, constant(cluster)

@@ -1,4 +1,4 @@
-"""Tombstones pass from home to home through a table on the first shard."""
+"""Share tombstones between homes, through a table on the first shard."""
 
 from collections.abc import Mapping
 
@@ -25,7 +25,7 @@ class SharedTombstones:
         return bool(self._new_to(Tombstones(self._home)))
 
     def learn(self) -> Tombstones:
-        """What was forgotten elsewhere leaves this home's journals. Saved last, so that a crash only repeats this."""
+        """Erase from this home what was forgotten elsewhere. The file is saved last, so a crash only repeats this."""
         tombstones = Tombstones(self._home)
         if new := self._new_to(tombstones):
             erase_records(self._home, tombstones.covers)

@@ -1,4 +1,4 @@
-"""A query in DuckDB's SQL, as ClickHouse must be asked it to give the same answer.
+"""Translate DuckDB's SQL into ClickHouse's, so that it gives the same answer.
 
 sqlglot parses. Its own ClickHouse output passes on what it does not know, which then often runs and gives another
 answer, so each construct has a rule here, and anything without one is `Untranslatable`.
@@ -41,7 +41,7 @@ _template = lru_cache(maxsize=512)(write_template)
 def translate(
     sql: str, parameters: Mapping[str, Any] | None, source_of: Callable[[str], str], *, widen: bool = False
 ) -> str:
-    """`source_of` gives what follows FROM for one of the store's views.
+    """Translate one query. `source_of` gives what follows FROM for one of the store's views.
 
     A sum of rows never overflows. `widen` does the same for `+`, `-` and `*`, where DuckDB fails and ClickHouse would
     wrap around. Stored values are bounded so that Spanbook's own queries need not pay for that.

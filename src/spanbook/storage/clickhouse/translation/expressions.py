@@ -1,4 +1,4 @@
-"""ClickHouse's form of each expression."""
+"""Translate expressions."""
 
 import re
 from abc import ABC, abstractmethod

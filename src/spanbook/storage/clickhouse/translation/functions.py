@@ -1,4 +1,4 @@
-"""What each of DuckDB's functions is in ClickHouse. `{0}` and so on are the arguments."""
+"""Map DuckDB's functions to ClickHouse's. `{0}` and so on are the arguments."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""The little that the rules need to know of an expression's type."""
+"""Infer as much of an expression's type as the translation needs."""
 
 from sqlglot import exp
 

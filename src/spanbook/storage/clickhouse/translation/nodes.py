@@ -1,4 +1,4 @@
-"""Reading sqlglot's tree."""
+"""Read sqlglot's syntax tree."""
 
 import re
 
@@ -16,7 +16,7 @@ def refuse(node: Node) -> Untranslatable:
 
 
 def only(node: Node, *known: str) -> None:
-    """A clause that no rule reads must not be dropped."""
+    """Refuse a node with a clause that no rule reads, rather than drop that clause."""
     if any(value for name, value in node.args.items() if name not in known):
         raise refuse(node)
 

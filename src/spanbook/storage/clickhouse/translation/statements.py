@@ -1,4 +1,4 @@
-"""ClickHouse's form of a SELECT and its clauses."""
+"""Translate a SELECT and its clauses."""
 
 import sqlglot
 from sqlglot import exp

@@ -1,4 +1,4 @@
-"""Values never meet the parser. They are lifted out of a query, and written into the gaps of its translation.
+"""Take the values out of a query before it is parsed, and put them back into its translation.
 
 So a user's text stays text, and queries that differ only in their values share one translation.
 """
