@@ -1,4 +1,4 @@
-"""Follow the coding agents' logs. A session is read again, whole, only when one of its logs has changed."""
+"""Follow the coding agents' logs. A session is read again only when one of its logs has changed."""
 
 import os
 from collections import Counter
@@ -89,7 +89,13 @@ def import_scanned(
         result.forgotten += len(found) - len(wanted)
         shares = Counter(log.path for logs in found.values() for log in logs)
         jobs = [
-            Job(agent, session_id, logs, sum(_status(log.path)[0] // shares[log.path] for log in logs))
+            Job(
+                agent,
+                session_id,
+                logs,
+                size=sum(_status(log.path)[0] // shares[log.path] for log in logs),
+                is_afresh=session_id in again or not any(log.path in memory.files for log in logs),
+            )
             for (agent, session_id), logs in wanted.items()
             if session_id in again
             or not done.issuperset(logs)

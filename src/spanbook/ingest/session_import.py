@@ -11,7 +11,9 @@ from spanbook.content.files import open_redactor
 from spanbook.errors import SpanbookError
 from spanbook.ingest.coding_agents.discovery import read_session
 from spanbook.ingest.coding_agents.logs import Log
+from spanbook.ingest.coding_agents.session import Session
 from spanbook.ingest.coding_agents.spans import SessionSpans
+from spanbook.ingest.growing_logs import Checkpoint, discard_checkpoint
 from spanbook.ingest.import_result import BadFile, BadRecord, ImportResult
 from spanbook.model.records import Record, Score, Span
 from spanbook.pricing.price_file import PriceFile
@@ -24,6 +26,8 @@ _SHARE_BYTES = 64 * 1024 * 1024
 # The most that is held before a fold, unless one session has more.
 _BATCH_RECORDS = 25_000
 _LISTED_FAULTS = 3
+# A smaller session is read whole in about the time that a command takes to start.
+_CHECKPOINT_BYTES = 8 * 1024 * 1024
 
 
 class Job(Struct):
@@ -31,6 +35,8 @@ class Job(Struct):
     id: str
     logs: list[Log]
     size: int
+    # Whether the store is to be given all its spans, even those that it should have.
+    is_afresh: bool
 
 
 def import_sessions(store: Store, jobs: list[Job], result: ImportResult, progress: Progress) -> None:
@@ -116,10 +122,26 @@ def _import_share(store: Store, share: list[Job], *, examine_ahead: bool = False
     result, redactor = ImportResult(), open_redactor(store.settings)
     records: list[Record] = []
     examined: list[Run] = []
+    checkpoints: list[Checkpoint] = []
+
+    def make_records(session: Session) -> list[Record]:
+        redacted = [redactor.record(record) for record in SessionSpans(session).records]
+        for record in redacted:
+            if isinstance(record, Span):
+                # Or it would be a rival of the nameless span that `privacy = minimal` made of the same log.
+                record.revision += not redactor.minimal
+        return redacted
+
     with store.explained(), without_gc():
         for job in share:
             try:
-                session = read_session(job.agent, job.id, job.logs)
+                if job.size < _CHECKPOINT_BYTES:
+                    discard_checkpoint(store.home, job.id)
+                    redacted = make_records(session := read_session(job.agent, job.id, job.logs))
+                else:
+                    checkpoint = Checkpoint(store, redactor, job.id, is_trusted=not job.is_afresh)
+                    session, redacted = checkpoint.read(job.agent, job.logs, make_records)
+                    checkpoints.append(checkpoint)
             except OSError as error:
                 path = str(error.filename or job.logs[0].path)
                 result.failed.append(BadFile(path, f"it cannot be read: {error.strerror or error}"))
@@ -130,14 +152,10 @@ def _import_share(store: Store, share: list[Job], *, examine_ahead: bool = False
                 problems.append(BadRecord(path, f"line {line}" if line else job.id, redactor.first_line(fault.reason)))
             result.problems += problems
             result.rejected += len(session.torn) + len(session.faults)
-            redacted = [redactor.record(record) for record in SessionSpans(session).records]
             spans = [record for record in redacted if isinstance(record, Span)]
-            for span in spans:
-                # Or it would be a rival of the nameless span that `privacy = minimal` made of the same log.
-                span.revision += not redactor.minimal
             result.spans += len(spans)
             records += redacted
-            if examine_ahead and spans:
+            if examine_ahead and spans and job.size < _CHECKPOINT_BYTES:
                 scores = [record for record in redacted if isinstance(record, Score)]
                 examined.append(examine(spans[0].run, spans, scores, store.now_ns()))
             if len(records) >= _BATCH_RECORDS:
@@ -145,4 +163,6 @@ def _import_share(store: Store, share: list[Job], *, examine_ahead: bool = False
                 records, examined = [], []
         if records:
             result.ingest(store, records, examined)
+        for checkpoint in checkpoints:
+            checkpoint.save()
     return result

@@ -24,7 +24,7 @@ class LogText:
 
     def requests(self) -> list[Excerpt]:
         """The first, and the last if there are several."""
-        asked = spans.requests(self._session)
+        asked = spans.requests(self._session.main.turns if self._session.main else [])
         return [self._excerpt(turn) for turn in asked[:1] + asked[1:][-1:]]
 
     def excerpt(self, span_id: str) -> Excerpt | None:

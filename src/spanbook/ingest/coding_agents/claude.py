@@ -9,11 +9,13 @@ from itertools import islice
 from typing import Any
 
 from spanbook.ingest.coding_agents import CLAUDE_CODE
-from spanbook.ingest.coding_agents.claude_lines import CORE_TYPES, KNOWN_TYPES, LINE, SPAWNING_TOOLS, Transcript
+from spanbook.ingest.coding_agents.claude_format import LINE
+from spanbook.ingest.coding_agents.claude_lines import CORE_TYPES, KNOWN_TYPES, Transcript
 from spanbook.ingest.coding_agents.claude_responses import Responses
 from spanbook.ingest.coding_agents.lines import decode, open_log, read_lines
 from spanbook.ingest.coding_agents.logs import Head, Log, by_thread
 from spanbook.ingest.coding_agents.session import Session, ToolCall
+from spanbook.ingest.coding_agents.work import SPAWNING_TOOLS
 from spanbook.ingest.files import foreign
 from spanbook.model.values import UUID_PATTERN, as_text, dig
 
@@ -76,8 +78,11 @@ def read(session: Session, logs: Sequence[Log]) -> None:
     tools: dict[str, ToolCall] = {}
     threads = by_thread(session, logs)
     for thread_id, paths in threads.items():
-        transcript = Transcript(session, session.add_thread(thread_id), responses, tools)
-        read_lines(session, paths, LINE, transcript.take, CORE_TYPES)
+        if transcript := session.resumed_reader(thread_id):
+            responses, tools = transcript.responses, transcript.tools
+        else:
+            transcript = Transcript(session, session.add_thread(thread_id), responses, tools)
+        read_lines(session, paths, LINE, transcript, CORE_TYPES, session.position if thread_id == session.id else None)
         transcript.close()
     for thread in session.sub_agents:
         about = _about(threads[thread.id][0]) if thread.id in threads else {}
@@ -101,15 +106,14 @@ def _match_by_prompt(session: Session) -> None:
     unmatched = [thread for thread in session.sub_agents if thread.id not in session.spawners and thread.turns]
     if not unmatched:
         return
+    tools = (tool for thread in session.threads for turn in thread.turns for tool in turn.tools)
     asking = [
         (tool.arguments.get("prompt"), tool)
-        for thread in session.threads
-        for turn in thread.turns
-        for tool in turn.tools
+        for tool in (*session.earlier.spawning, *tools)
         if tool.name in SPAWNING_TOOLS and isinstance(tool.arguments, dict)
     ]
     for thread in unmatched:
         first = thread.turns[0]
-        calls = [tool for prompt, tool in asking if prompt == first.prompt and tool.start_ns <= first.start_ns]
-        if calls:
+        forms = (first.prompt, first.prompt and session.mask(first.prompt))
+        if calls := [tool for prompt, tool in asking if prompt in forms and tool.start_ns <= first.start_ns]:
             session.spawners[thread.id] = calls[-1]

@@ -1,13 +1,12 @@
 """The lines of one Claude Code transcript. One response is written as several, each with its usage so far."""
 
 import re
-from datetime import datetime
 from typing import Any
 
-from msgspec import Raw, Struct
-from msgspec.json import Decoder
+from msgspec import Raw
 
 from spanbook.ingest.coding_agents import faults
+from spanbook.ingest.coding_agents.claude_format import ANSWER, ATTACHMENT, QUESTION, Answer, Attachment, Block, Line
 from spanbook.ingest.coding_agents.claude_responses import AnswerLine, Responses, read_counts
 from spanbook.ingest.coding_agents.lines import decode
 from spanbook.ingest.coding_agents.session import (
@@ -21,6 +20,8 @@ from spanbook.ingest.coding_agents.session import (
     Turn,
     version_number,
 )
+from spanbook.ingest.coding_agents.settled import recent_ids
+from spanbook.ingest.coding_agents.work import SPAWNING_TOOLS
 from spanbook.model import attrs
 from spanbook.model.records import SECOND, Attributes, Event
 from spanbook.model.values import as_count, as_text, dig
@@ -34,7 +35,6 @@ _SKIPPED_TYPES = frozenset(
 )  # fmt: skip
 CORE_TYPES = frozenset({"assistant", "user", "system", "attachment", "api-request"})
 KNOWN_TYPES = _SKIPPED_TYPES | CORE_TYPES | {"queue-operation", "progress"}
-SPAWNING_TOOLS = ("Task", "Agent")
 
 # Text that the program puts into the conversation in the user's name.
 _INJECTED = re.compile(
@@ -49,78 +49,16 @@ _WRITES_FINAL_COUNT = (2, 1)
 _LARGEST_PLACEHOLDER = 3
 _CACHE_COUNTS = frozenset({"cache_read_input_tokens", "cache_creation_input_tokens"})
 _ANSWERED_CALL = re.compile(rb'"tool_use_id":\s*"([\w-]+)"')
-_NOTHING = Raw(b"null")
-
-
-class _Line(Struct, rename="camel", gc=False):
-    """A field whose shape differs between types of line is left undecoded."""
-
-    type: str = ""
-    subtype: Any = None
-    timestamp: datetime | int | None = None
-    uuid: str | None = None
-    parent_uuid: str | None = None
-    id: Any = None
-    session_id: str | None = None
-    is_sidechain: bool | None = None
-    cwd: str | None = None
-    version: Any = None
-    message: Raw = _NOTHING
-    attachment: Raw = _NOTHING
-    tool_use_result: Raw = _NOTHING
-    error: Raw = _NOTHING
-    is_meta: bool | None = None
-    is_compact_summary: bool | None = None
-    is_api_error_message: bool | None = None
-    tool_denial_kind: str | None = None
-    request_id: Any = None
-    request_ref: str | None = None
-    retry_in_ms: float | None = None
-
-
-class _Block(Struct, gc=False):
-    type: str
-    id: str = ""
-    name: str = ""
-    input: Any = None
-    text: Raw = _NOTHING
-    tool_use_id: str = ""
-    content: Any = None
-    is_error: bool | None = None
-
-
-class _Answer(Struct, gc=False):
-    id: str
-    model: str
-    content: list[_Block] | str
-    usage: Raw
-    stop_reason: str | None = None
-
-
-class _Question(Struct, gc=False):
-    content: list[_Block] | str
-
-
-class _Attachment(Struct, gc=False):
-    type: str = ""
-    sent: Any = None
-    came: Any = None
-
-
-LINE = Decoder(_Line)
-_ANSWER = Decoder(_Answer)
-_QUESTION = Decoder(_Question)
-_ATTACHMENT = Decoder(_Attachment)
 
 
 class Transcript:
     def __init__(self, session: Session, thread: Thread, responses: Responses, tools: dict[str, ToolCall]) -> None:
-        self._session, self._thread, self._responses, self._tools = session, thread, responses, tools
+        self._session, self._thread, self.responses, self.tools = session, thread, responses, tools
         self._turn: Turn | None = None
         # When the model was last given something to answer.
         self._ready_ns = 0
         self._command: tuple[str, int, Place] | None = None
-        self._prompts: set[str | None] = set()
+        self._prompts: dict[str | None, None] = {}
         self._requests: dict[str, int] = {}
         self._first_attempt_ns = 0
         self._retries: list[Event] = []
@@ -144,7 +82,7 @@ class Transcript:
         # The first versions kept sub-agents in the main file, each as a chain of lines.
         self._sidechains: dict[str | None, Transcript] = {}
 
-    def take(self, line: _Line, place: Place) -> None:
+    def take(self, line: Line, place: Place) -> None:
         kind = line.type
         if kind in _SKIPPED_TYPES:
             self._known_lines += 1
@@ -174,32 +112,46 @@ class Transcript:
             sidechain.close()
         self._settle_ending()
         for response_id, place in self._strays.items():
-            if response_id not in self._responses.by_id:
+            if response_id not in self.responses.by_id:
                 self._session.note_fault(place, "a response is on a line of an unknown type")
         for call_id, place in self._stray_results.items():
-            if call_id in self._tools and self._tools[call_id].end_ns is None:
+            if call_id in self.tools and self.tools[call_id].end_ns is None:
                 self._session.note_fault(place, faults.MOVED_TOOL)
         if len(self._unknown_lines) >= 3 and not self._known_lines:
             self._session.note_fault(self._unknown_lines[0], "no line is of a known type")
 
-    def _unknown(self, line: _Line, place: Place) -> None:
+    def can_pause(self) -> bool:
+        return not (self._sidechains or self._command)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What a bookmark keeps."""
+        last = self._thread.turns[-1].responses[-1]
+        return vars(self) | {
+            "responses": self.responses.only([last, *self._session.helper_calls]),
+            "tools": recent_ids(self.tools, lambda tool: tool.name in SPAWNING_TOOLS),
+            "_prompts": recent_ids(self._prompts),
+            "_requests": recent_ids(self._requests, lambda sent_ns: sent_ns >= last.start_ns),
+            "_unknown_lines": self._unknown_lines[:3],
+        }
+
+    def _unknown(self, line: Line, place: Place) -> None:
         self._unknown_lines.append(place)
         if isinstance(message := decode(line.message), dict) and "usage" in message:
             self._strays.setdefault(str(message.get("id")), place)
         self._note_stray_results(line, place)
 
-    def _note_stray_results(self, line: _Line, place: Place) -> None:
+    def _note_stray_results(self, line: Line, place: Place) -> None:
         self._stray_results |= {call_id.decode(): place for call_id in _ANSWERED_CALL.findall(line.message)}
 
-    def _sidechain(self, line: _Line) -> "Transcript":
+    def _sidechain(self, line: Line) -> "Transcript":
         chain = self._sidechains.get(line.parent_uuid) if line.parent_uuid else None
         if chain is None:
-            chain = Transcript(self._session, self._session.add_thread(f"{line.uuid}"), self._responses, self._tools)
+            chain = Transcript(self._session, self._session.add_thread(f"{line.uuid}"), self.responses, self.tools)
         self._sidechains[line.uuid] = chain
         return chain
 
-    def _assistant(self, line: _Line, now: int, place: Place) -> None:
-        answer: _Answer = decode(line.message, _ANSWER)
+    def _assistant(self, line: Line, now: int, place: Place) -> None:
+        answer: Answer = decode(line.message, ANSWER)
         blocks = [] if isinstance(answer.content, str) else answer.content
         if answer.model == "<synthetic>":
             if line.is_api_error_message:
@@ -212,7 +164,7 @@ class Transcript:
             response.attributes.pop(attrs.USAGE_AT_LEAST, None)
         for block in blocks:
             if block.type == "tool_use":
-                key = self._responses.tool_key(answer.id, response, block.id)
+                key = self.responses.tool_key(answer.id, response, block.id)
                 self._tool_use(line, block, key, response.is_copy, now, place)
         # Any other response is a repeat of what another thread holds, or was overtaken.
         if (turn := self._turn) is not None and turn.responses and turn.responses[-1] is response:
@@ -223,7 +175,7 @@ class Transcript:
                 self._unconfirmed = response if speaks and answer.stop_reason is None else None
                 turn.ending = "done" if answer.stop_reason in _FINAL_REASONS and speaks else None
 
-    def _response_of(self, line: _Line, answer: _Answer, asks_for_tool: bool, now: int, place: Place) -> Response:
+    def _response_of(self, line: Line, answer: Answer, asks_for_tool: bool, now: int, place: Place) -> Response:
         if self._last_usage is None or answer.usage != self._last_usage[0]:
             self._counted = None
             usage = decode(answer.usage)
@@ -235,16 +187,16 @@ class Transcript:
             self._thread.id, answer.id, line.uuid, as_text(line.request_id), counts.get(attrs.INPUT_TOKENS, 0),
             bool(answer.stop_reason), asks_for_tool, self._turn, self._user_lines,
         )  # fmt: skip
-        if (response := self._responses.find(seen)) is None:
-            self._responses.add(seen, response := self._begin_response(line, answer, now, place))
+        if (response := self.responses.find(seen)) is None:
+            self.responses.add(seen, response := self._begin_response(line, answer, now, place))
             seen.turn = self._turn
-        self._responses.note(seen, response)
+        self.responses.note(seen, response)
         if response is not self._counted:
             self._count(response, counts, usage)
             self._counted = response
         return response
 
-    def _begin_response(self, line: _Line, answer: _Answer, now: int, place: Place) -> Response:
+    def _begin_response(self, line: Line, answer: Answer, now: int, place: Place) -> Response:
         turn = self._working_turn(line, now, place)
         sent = self._requests.get(line.request_ref or "")
         start = (self._first_attempt_ns if self._retries else sent) or self._ready_ns or now
@@ -273,21 +225,21 @@ class Transcript:
         self, call_id: str, model: str | None, start_ns: int, counts: Attributes, place: Place
     ) -> Response:
         attributes = counts | {attrs.PROVIDER: "anthropic", attrs.HELPER: True}
-        if (call := self._responses.by_id.get(call_id)) is None:
-            call = self._responses.by_id[call_id] = Response(call_id, model, start_ns, start_ns, attributes, place)
+        if (call := self.responses.by_id.get(call_id)) is None:
+            call = self.responses.by_id[call_id] = Response(call_id, model, start_ns, start_ns, attributes, place)
             self._session.helper_calls.append(call)
         call.attributes = attributes
         return call
 
-    def _tool_use(self, line: _Line, block: _Block, key: str, is_copy: bool, now: int, place: Place) -> None:
+    def _tool_use(self, line: Line, block: Block, key: str, is_copy: bool, now: int, place: Place) -> None:
         if not block.id or not block.name:
             raise ValueError(faults.NAMELESS_CALL)
-        if (known := self._tools.get(block.id)) is None or known.key != key:
-            self._tools[block.id] = ToolCall(key, block.id, block.name, block.input, now, place, is_copy)
-            (self._turn or self._working_turn(line, now, place)).tools.append(self._tools[block.id])
+        if (known := self.tools.get(block.id)) is None or known.key != key:
+            self.tools[block.id] = ToolCall(key, block.id, block.name, block.input, now, place, is_copy)
+            (self._turn or self._working_turn(line, now, place)).tools.append(self.tools[block.id])
 
-    def _user(self, line: _Line, now: int, place: Place) -> None:
-        content = decode(line.message, _QUESTION).content
+    def _user(self, line: Line, now: int, place: Place) -> None:
+        content = decode(line.message, QUESTION).content
         self._user_lines += 1
         results = [] if isinstance(content, str) else [block for block in content if block.type == "tool_result"]
         for block in results:
@@ -308,17 +260,17 @@ class Transcript:
                 self._command = (command, now, place)
             self._ready_ns = max(self._ready_ns, now)
         elif line.uuid is None or line.uuid not in self._prompts:
-            self._prompts.add(line.uuid)
+            self._prompts[line.uuid] = None
             self._is_copy = self._thread is self._session.main and line.session_id not in (None, self._session.id)
             self._thread.is_helper |= said == "Warmup" and self._thread is not self._session.main
             self._begin_turn(line, now, place, said)
 
-    def _tool_result(self, line: _Line, block: _Block, now: int) -> None:
+    def _tool_result(self, line: Line, block: Block, now: int) -> None:
         if not block.tool_use_id:
             raise ValueError(faults.NAMELESS_RESULT)
-        if not self._tools and self._turn is not None and self._turn.responses:
+        if not self.tools and self._turn is not None and self._turn.responses:
             raise ValueError(faults.UNASKED_RESULT)
-        tool = self._tools.get(block.tool_use_id)
+        tool = self.tools.get(block.tool_use_id)
         # On resuming, the program makes up a result for a call that it died in.
         if tool is None or tool.end_ns is not None or line.tool_denial_kind == "interrupted":
             return
@@ -331,8 +283,8 @@ class Transcript:
         if tool.name in SPAWNING_TOOLS and isinstance(about := decode(line.tool_use_result), dict):
             self._session.spawners.setdefault(str(about.get("agentId")), tool)
 
-    def _attachment(self, line: _Line, now: int, place: Place) -> None:
-        attachment: _Attachment = decode(line.attachment, _ATTACHMENT)
+    def _attachment(self, line: Line, now: int, place: Place) -> None:
+        attachment: Attachment = decode(line.attachment, ATTACHMENT)
         if attachment.type == "max_turns_reached" and self._turn is not None:
             self._turn.end("max_steps", now)
         elif attachment.type == "model_call" and isinstance(attachment.sent, dict):
@@ -344,7 +296,7 @@ class Transcript:
         elif place[0].endswith(".record") and not attachment.sent and b'"output_tokens"' in bytes(line.attachment):
             raise ValueError("the usage of a helper call has moved")
 
-    def _system(self, line: _Line, now: int) -> None:
+    def _system(self, line: Line, now: int) -> None:
         if line.subtype == "api_error":
             status = as_count(dig(decode(line.error), "status"))
             about = {attrs.HTTP_STATUS: status, attrs.RETRY_DELAY_MS: line.retry_in_ms}
@@ -354,14 +306,14 @@ class Transcript:
         elif line.subtype == "turn_duration" and self._turn is not None:
             self._turn.end(self._turn.ending or "done", now)
 
-    def _working_turn(self, line: _Line, now: int, place: Place) -> Turn:
+    def _working_turn(self, line: Line, now: int, place: Place) -> Turn:
         """The turn that a model call belongs to, which no prompt may have begun."""
         if self._turn is not None and self._turn.ending is None and self._command is None:
             return self._turn
         prompt, start, place = self._command or (None, self._ready_ns or now, place)
         return self._begin_turn(line, min(start, now), place, prompt)
 
-    def _begin_turn(self, line: _Line, now: int, place: Place, prompt: str | None) -> Turn:
+    def _begin_turn(self, line: Line, now: int, place: Place, prompt: str | None) -> Turn:
         self._settle_ending()
         self._turn = self._thread.begin_turn(line.uuid or f"line {place[1]}", now, place, prompt)
         self._ready_ns, self._command = max(self._ready_ns, now) if prompt is None else now, None
@@ -379,11 +331,11 @@ class Transcript:
         if version < _WRITES_STOP_REASONS and response.attributes.get(attrs.OUTPUT_TOKENS, 0) > placeholder:
             self._turn.ending = "done"
 
-    def _note_origin(self, line: _Line) -> None:
+    def _note_origin(self, line: Line) -> None:
         session = self._session
         self._version = line.version
         session.project, session.version = session.project or line.cwd, session.version or as_text(line.version)
 
 
-def _text(content: list[_Block] | str) -> str:
+def _text(content: list[Block] | str) -> str:
     return content if isinstance(content, str) else "\n".join(as_text(decode(block.text)) or "" for block in content)

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from spanbook.ingest.coding_agents.session import Response, Turn
+from spanbook.ingest.coding_agents.settled import recent_ids
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
 from spanbook.model.values import as_count, is_long_id
@@ -40,6 +41,19 @@ class Responses:
         self._by_prompt: dict[tuple[str, int], Response] = {}
         self._tool_askers: dict[str, Response] = {}
         self._latest: dict[tuple[str, str], tuple[AnswerLine, Response]] = {}
+
+    def only(self, responses: list[Response]) -> "Responses":
+        """A copy, for a bookmark, that can find only these."""
+        kept, wanted = Responses(), set(map(id, responses))
+        kept.by_id = recent_ids(self.by_id, lambda response: id(response) in wanted)
+        names = set(kept.by_id)
+        kept._first_names = {name: own for name, own in self._first_names.items() if name in names}
+        kept._reused = self._reused & names
+        kept._by_line = {key: each for key, each in self._by_line.items() if key[0] in names}
+        kept._by_prompt = {key: each for key, each in self._by_prompt.items() if key[0] in names}
+        kept._latest = {key: each for key, each in self._latest.items() if key[1] in names}
+        kept._tool_askers = {key: each for key, each in self._tool_askers.items() if id(each) in wanted}
+        return kept
 
     def find(self, line: AnswerLine) -> Response | None:
         """The response that a line continues or repeats, or None if it begins one."""

@@ -41,8 +41,8 @@ def relatives(log: Log) -> list[str]:
 
 def read(session: Session, logs: Sequence[Log]) -> None:
     for thread_id, paths in by_thread(session, logs).items():
-        rollout = Rollout(session, session.add_thread(thread_id))
-        read_lines(session, paths, LINE, rollout.take, CORE_TYPES)
+        rollout = session.resumed_reader(thread_id) or Rollout(session, session.add_thread(thread_id))
+        read_lines(session, paths, LINE, rollout, CORE_TYPES, session.position if thread_id == session.id else None)
         rollout.close()
 
 

@@ -50,6 +50,11 @@ class History:
         self._previous_ns = 0
         self._turns_are_dated = False
 
+    @property
+    def needs_parent(self) -> bool:
+        """Whether what was read depends on the parent's log, which can come and go."""
+        return "_last_inherited_line" in vars(self)
+
     def see_session(self, about: dict[str, Any], now: int, place: Place) -> None:
         if self.created_ns:
             self.is_copied = about.get("id") != self._thread_id and not self.own_from_ordinal

@@ -24,6 +24,7 @@ from spanbook.ingest.coding_agents.session import (
     exit_failure,
     token_attributes,
 )
+from spanbook.ingest.coding_agents.settled import NeedsWholeLog, recent_ids
 from spanbook.ingest.dialects.shell_output import read_shell_output
 from spanbook.model import attrs
 from spanbook.model.records import MILLISECOND, Attributes
@@ -107,7 +108,7 @@ class Rollout:
         self._session, self._thread = session, thread
         self._turn: Turn | None = None
         self._tools: dict[str, ToolCall] = {}
-        self._responses: set[tuple[str, int, int]] = set()
+        self._responses: dict[tuple[str, int, int], None] = {}
         self._settings: Attributes = {}
         self._model: str | None = None
         self._history = History(thread.id)
@@ -162,6 +163,13 @@ class Rollout:
             self._session.note_fault(self._unmetered, faults.NO_COUNTS)
         if self._stray_call is not None and not self._tools:
             self._session.note_fault(self._stray_call, faults.MOVED_TOOL)
+
+    def can_pause(self) -> bool:
+        return not self._history.needs_parent
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What a bookmark keeps."""
+        return vars(self) | {"_tools": recent_ids(self._tools), "_responses": recent_ids(self._responses)}
 
     def _settle_ending(self) -> None:
         """Before turns were marked, the only sign of an end is a counted response that asked for no tool."""
@@ -227,7 +235,7 @@ class Rollout:
                 raise ValueError("the model answered in this turn, but no usage was found")
 
     def _begin_turn(self, now: int, place: Place) -> Turn:
-        self._turn = self._thread.begin_turn(f"{now} {len(self._thread.turns)}", now, place)
+        self._turn = self._thread.begin_turn(f"{now} {self._thread.dropped + len(self._thread.turns)}", now, place)
         self._ready_ns, self._speaking, self._unmetered = now, None, None
         self._turn_has_records = self._ends_in_text = False
         return self._turn
@@ -271,7 +279,7 @@ class Rollout:
         stated, is_long = (response_id, usage.input_tokens, usage.output_tokens), is_long_id(response_id)
         if stated in self._responses and (is_long or self._speaking is None):
             return
-        self._responses.add(stated)
+        self._responses[stated] = None
         mark = stated if is_long else (self._thread.id, end_ns)
         own_name = blake2b(f"{response_id} {mark}".encode(errors="replace"), digest_size=16).hexdigest()
         key = response_id if self._session.first_responses.setdefault(response_id, mark) == mark else own_name
@@ -368,6 +376,8 @@ class Rollout:
         command = msgspec.json.encode(str((as_list(item.get("command")) or [""])[-1])).decode()[1:-1]
         named = [script for script in scripts if command and command in str(script.arguments)]
         running = [script for script in scripts if script.end_ns is None]
+        if not (named or running) and self._turn and self._turn.settled and len(self._turn.tools) < 32:
+            raise NeedsWholeLog
         return next((script for script in named if script.end_ns is None), None) or [None, *named, *running][-1]
 
 

@@ -127,9 +127,9 @@ def group_sessions(files: Mapping[str, Listing]) -> dict[tuple[str, str], list[L
     return sessions
 
 
-def read_session(agent: str, session_id: str, logs: Iterable[Log]) -> Session:
-    """Raises OSError if a log cannot be read."""
-    session = Session(agent, session_id)
+def read_session(agent: str, session_id: str, logs: Iterable[Log], begun: Session | None = None) -> Session:
+    """Read a session's logs, into `begun` if that is given. Raises OSError if one cannot be read."""
+    session = begun or Session(agent, session_id)
     ordered = sorted(logs, key=lambda log: (os.path.getmtime(log.path), log.path))
     READERS[agent].read(session, ordered)
     # A log in which not even a time can be read is still shown, as of when it was written.

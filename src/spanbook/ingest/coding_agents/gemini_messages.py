@@ -85,7 +85,7 @@ class Chat:
 
     def read(self, paths: Sequence[str]) -> None:
         lined = [path for path in paths if ".jsonl" in os.path.basename(path) or not self._take_document(path)]
-        read_lines(self._session, lined, _MESSAGE, self._take, _TYPES)
+        read_lines(self._session, lined, _MESSAGE, self, _TYPES)
         self._build(shows_running_tools=bool(lined))
 
     def _take_document(self, path: str) -> bool:
@@ -109,18 +109,18 @@ class Chat:
             if (found := data.find(msgspec.json.encode(name), position)) >= 0:
                 position, line = found, line + data.count(b"\n", position, found)
             try:
-                self._take(msgspec.convert(message, _Message), (path, line))
+                self.take(msgspec.convert(message, _Message), (path, line))
             except ValueError as error:
                 self._session.note_fault((path, line), faults.explain(error))
         return True
 
-    def _take(self, message: _Message, place: Place) -> None:
+    def take(self, message: _Message, place: Place) -> None:
         self._lines += message.timestamp is not None or message.content is not None
         self._first_place = self._first_place or place
         # A rewritten history may hold messages that were never written by themselves.
         for listed in as_list(message.changes.get("messages")):
             if isinstance(listed, dict) and listed.get("id") not in self._messages:
-                self._take(msgspec.convert(listed, _Message), place)
+                self.take(msgspec.convert(listed, _Message), place)
         if message.type not in _TYPES:
             if message.tokens is not None or (message.model is not None and message.content is not None):
                 raise ValueError("a response is in a message of an unknown type")

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from glob import escape, glob
+from hashlib import blake2b
 
 import msgspec
 
@@ -61,5 +63,13 @@ def read_memory(home: str) -> Memory:
         raise SpanbookError(f"{path} is damaged; delete it and import again, which loses nothing") from None
 
 
+def checkpoint_path(home: str, session_id: str) -> str:
+    return os.path.join(home, f"{blake2b(session_id.encode(errors='replace'), digest_size=8).hexdigest()}.checkpoint")
+
+
 def write_memory(home: str, memory: Memory) -> None:
+    """Write the file, and delete the checkpoints of sessions that it no longer lists."""
+    if checkpoints := set(glob(os.path.join(escape(home), "*.checkpoint*"))):
+        for path in checkpoints - {checkpoint_path(home, key[1]) for key in group_sessions(memory.files)}:
+            os.unlink(path)
     replace_file(os.path.join(home, AGENT_LOGS_FILE), msgspec.json.encode(memory))

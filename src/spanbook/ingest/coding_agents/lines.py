@@ -6,7 +6,7 @@ import io
 import json
 import sys
 import zlib
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import IO, Any
@@ -14,7 +14,8 @@ from typing import IO, Any
 import msgspec
 
 from spanbook.ingest.coding_agents.faults import explain
-from spanbook.ingest.coding_agents.session import Place, Session
+from spanbook.ingest.coding_agents.session import Position, Session
+from spanbook.ingest.coding_agents.settled import NeedsWholeLog
 from spanbook.ingest.files.json_values import MAX_REQUEST_BYTES
 from spanbook.model.values import decode_json
 
@@ -69,10 +70,32 @@ def numbered_lines(path: str) -> Iterator[tuple[int, bytes]]:
         yield from enumerate(iter(partial(file.readline, MAX_REQUEST_BYTES), b""), 1)
 
 
+def _lines_from(at: Position, path: str, reader: Any) -> Iterator[tuple[int, bytes]]:
+    """The numbered lines after a position, whose earlier bytes must be unchanged. Saves the next bookmark."""
+    with open_log(path) as file:
+        checksum = 0
+        for start in range(0, at.offset, _BUFFER_BYTES):
+            checksum = zlib.crc32(file.read(min(_BUFFER_BYTES, at.offset - start)), checksum)
+        if checksum != at.checksum:
+            raise NeedsWholeLog
+        lines = enumerate(iter(partial(file.readline, MAX_REQUEST_BYTES), b""), at.lines + 1)
+        for at.lines, line in lines:
+            yield at.lines, line
+            at.offset, at.checksum = at.offset + len(line), zlib.crc32(line, at.checksum)
+            if at.offset >= at.save_from and line.endswith(b"\n") and at.save(reader, at):
+                break
+        yield from lines
+
+
 def read_lines(
-    session: Session, paths: Sequence[str], decoder: Any, take: Callable[[Any, Place], None], types: Collection[str]
+    session: Session,
+    paths: Sequence[str],
+    decoder: Any,
+    reader: Any,
+    types: Collection[str],
+    at: Position | None = None,
 ) -> None:
-    """Give each line of one thread's files to `take`, which raises ValueError for one that it cannot use.
+    """Give each line of one thread's files to `reader.take`, which raises ValueError for one that it cannot use.
 
     `types` are those of the lines that matter. A line of any other type may have any shape.
     """
@@ -80,13 +103,13 @@ def read_lines(
     earlier: set[int] = set()
     for path in paths:
         here = set()
-        for number, line in numbered_lines(path):
+        for number, line in _lines_from(at, path, reader) if at else numbered_lines(path):
             if len(paths) > 1:
                 here.add(mark := hash(line.strip()))
                 if mark in earlier:
                     continue
             try:
-                take(decode(line, decoder), (path, number))
+                reader.take(decode(line, decoder), (path, number))
             except ValueError as error:
                 if not line.endswith(b"\n") and len(line) < MAX_REQUEST_BYTES and not _is_json(line):
                     break  # the agent is writing it now, or was when it died

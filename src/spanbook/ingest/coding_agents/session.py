@@ -1,16 +1,21 @@
-"""A coding session as every reader gives it. It still holds the log's text, so it never reaches a disk."""
+"""A coding session as every reader gives it. It holds the log's text, which must never reach a disk."""
 
 import re
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from spanbook.ingest.coding_agents.settled import NeedsWholeLog
 from spanbook.model import attrs
 from spanbook.model.records import LATEST_TIME_NS, MILLISECOND, Attributes, Event, StopReason
 
 # A file and a line in it. A database has no lines, and gives 0.
 Place = tuple[str, int]
+# When a file was edited, which, whether that worked, and whether it changed anything.
+Edit = tuple[int, str, bool, bool]
+Read = tuple[int, str]
 
 # Why a tool call failed, where the log gives no exit code.
 FAILED = "failed"
@@ -46,8 +51,12 @@ class ToolCall(Struct, gc=False):
     result: Any = None
     # Why it failed, in words that are ours and not the log's.
     failure: str | None = None
+    # From before a bookmark, and so without its text.
+    is_settled: bool = False
 
     def finish(self, end_ns: int, result: Any, failure: str | None) -> None:
+        if self.is_settled:
+            raise NeedsWholeLog
         self.end_ns, self.result, self.failure = max(end_ns, self.start_ns), result, self.failure or failure
 
 
@@ -74,6 +83,14 @@ class Turn(Struct):
     ending: StopReason | None = None
     # The time of the last line that is known to belong to it.
     last_ns: int = 0
+    # The start and end of the calls that a bookmark left out.
+    settled: tuple[int, ...] = ()
+
+    def extent(self) -> tuple[int, int]:
+        """Its start and end. Times in a log can run backwards, so a turn is stretched around what it holds."""
+        held: list[Any] = [*self.responses, *self.tools, *filter(None, [self.failure])]
+        start = min([self.start_ns, *self.settled, *(each.start_ns for each in held)])
+        return start, max([start, self.last_ns, *self.settled, *(each.end_ns or each.start_ns for each in held)])
 
     def end(self, ending: StopReason, time_ns: int) -> None:
         self.ending, self.last_ns = ending, max(self.last_ns, time_ns)
@@ -92,6 +109,9 @@ class Thread(Struct):
     compactions: list[int] = []
     # Work that the agent's program starts for itself, such as warming the cache.
     is_helper: bool = False
+    # How many turns a bookmark left out, and when the last of them ended.
+    dropped: int = 0
+    dropped_end_ns: int = 0
 
     def begin_turn(self, key: str, time_ns: int, place: Place, prompt: str | None = None) -> Turn:
         self.turns.append(turn := Turn(key, time_ns, place, prompt))
@@ -103,6 +123,31 @@ class Fault(Struct, gc=False):
 
     place: Place
     reason: str
+
+
+class Earlier(Struct):
+    """What the run's own span and its sub-agents need of the turns and calls that a bookmark left out."""
+
+    extent: tuple[int, ...] = ()
+    calls: int = 0
+    requests: list[Turn] = []
+    spawning: list[ToolCall] = []
+    # With fingerprints for file names.
+    edits: list[Edit] = []
+    reads: list[Read] = []
+
+
+class Position(Struct):
+    """Where the reading of a session's own log begins, and how to bookmark it."""
+
+    # Given the reader after each line past `save_from`, until it returns True.
+    save: Callable[[Any, "Position"], bool]
+    save_from: int
+    # The reader that has read this far.
+    reader: Any = None
+    offset: int = 0
+    lines: int = 0
+    checksum: int = 0
 
 
 class Session(Struct):
@@ -127,10 +172,17 @@ class Session(Struct):
     # The latest time in its logs, and how many bytes of them were read. Both only ever grow.
     last_ns: int = 0
     size: int = 0
+    position: Position | None = None
+    earlier: Earlier = field(default_factory=Earlier)
+    # Gives a file name or prompt the form that those in `earlier` have.
+    mask: Callable[[str], str] = str
 
     @property
     def threads(self) -> list[Thread]:
         return self.sub_agents if self.main is None else [self.main, *self.sub_agents]
+
+    def resumed_reader(self, thread_id: str) -> Any:
+        return self.position.reader if self.position and thread_id == self.id else None
 
     def add_thread(self, thread_id: str) -> Thread:
         thread = Thread(thread_id)

@@ -38,7 +38,6 @@ class SessionSpans:
         self._trace = self._ids.hexdigest()
         self._resource = {attrs.SERVICE: session.agent, attrs.RELEASE: session.version}
         self._revision = _revision(session)
-        self._tool_spans: dict[str, Span] = {}
         self._add_run()
 
     def _add_run(self) -> None:
@@ -51,21 +50,25 @@ class SessionSpans:
         figures = (len(edits), sum(edits.values()), len(work.changed), work.compactions, len(work.read_again))
         root.attributes |= {attrs.PROJECT: session.project, **dict(zip(WORK_FIGURES, figures, strict=True))}
         turns = session.main.turns if session.main else []
-        root.attributes[attrs.REQUEST] = next((turn.prompt for turn in requests(session)), None)
+        root.attributes[attrs.REQUEST] = next(
+            (turn.prompt for turn in requests(session.earlier.requests + turns)), None
+        )
         if session.main is not None:
             self._add_thread(session.main, root, is_over=False)
         agents = [(thread, self._add_sub_agent(thread)) for thread in session.sub_agents if thread.turns]
         for thread, agent in agents:
             spawner = session.spawners.get(thread.id)
-            call = self._tool_spans.get(spawner.key) if spawner else None
-            agent.parent_id = call.span_id if call and call.start_ns <= agent.start_ns else root.span_id
+            is_under = spawner and spawner.start_ns <= agent.start_ns
+            agent.parent_id = self._id(f"tool {spawner.key}") if spawner and is_under else root.span_id
         for response in session.helper_calls:
             self._add_response(response, root)
         spans = [record for record in self.records if isinstance(record, Span)]
-        root.start_ns = min(session.created_ns or root.start_ns, *(span.start_ns for span in spans))
+        root.start_ns = min(
+            session.created_ns or root.start_ns, *session.earlier.extent, *(span.start_ns for span in spans)
+        )
         waits = any(agent.end_ns is None and not thread.is_helper for thread, agent in agents)
         if turns and (ending := turns[-1].ending) and not (ending == "done" and waits):
-            root.end_ns = max(span.end_ns or span.start_ns for span in spans[1:])
+            root.end_ns = max([*session.earlier.extent, *(span.end_ns or span.start_ns for span in spans[1:])])
             root.attributes[attrs.STOP_REASON] = ending
         else:
             root.events = (Event("last line", session.last_ns),)
@@ -76,7 +79,7 @@ class SessionSpans:
     def _add_sub_agent(self, thread: Thread) -> Span:
         name = "helper" if thread.is_helper else thread.name
         agent = self._span(f"agent {thread.id}", None, name, "agent", 0, None, {attrs.AGENT_NAME: name})
-        last = max(_extent(turn)[1] for turn in thread.turns)
+        last = max(turn.extent()[1] for turn in thread.turns)
         is_over = thread.turns[-1].ending is not None or self._was_left(thread, last)
         steps = self._add_thread(thread, agent, is_over=is_over)
         agent.start_ns = min([*(step.start_ns for step in steps), *thread.compactions])
@@ -97,15 +100,15 @@ class SessionSpans:
 
     def _add_thread(self, thread: Thread, parent: Span, *, is_over: bool) -> list[Span]:
         steps: list[Span] = []
-        for number, turn in enumerate(thread.turns, 1):
-            start, last = _extent(turn)
+        for number, turn in enumerate(thread.turns, thread.dropped + 1):
+            start, last = turn.extent()
             key = f"{thread.id} {turn.key}"
-            if steps:
+            if number > 1:
                 by_person = turn.prompt is not None and thread is self._session.main
                 name, kind = ("waiting for the user", "approval") if by_person else ("idle", "wait")
-                since = steps[-1].end_ns or start
+                since = (steps[-1].end_ns if steps else thread.dropped_end_ns) or start
                 self._span(f"before {key}", parent, name, kind, min(since, start), start, {})
-            is_open = turn.ending is None and number == len(thread.turns) and not is_over
+            is_open = turn.ending is None and turn is thread.turns[-1] and not is_over
             step = self._span(f"turn {key}", parent, f"turn {number}", "step", start, None if is_open else last, {})
             step.attributes[attrs.REQUEST] = turn.prompt
             self.sources[step.span_id] = turn
@@ -149,7 +152,7 @@ class SessionSpans:
         if tool.is_copy:
             attributes[attrs.COPY] = True
         span = self._span(f"tool {tool.key}", step, tool.name, "tool", tool.start_ns, tool.end_ns, attributes)
-        self._tool_spans[tool.key], self.sources[span.span_id] = span, tool
+        self.sources[span.span_id] = tool
         if tool.end_ns is None:
             span.abandoned = step.end_ns is not None
         elif tool.failure is not None:
@@ -174,26 +177,23 @@ class SessionSpans:
         return state.hexdigest()[:16]
 
 
-def requests(session: Session) -> list[Turn]:
+def requests(turns: list[Turn]) -> list[Turn]:
     """The turns that a person began. A fork's are its own, once it has any."""
-    asked = [turn for turn in (session.main.turns if session.main else ()) if turn.prompt]
+    asked = [turn for turn in turns if turn.prompt]
     return [turn for turn in asked if not turn.is_copy] or asked
+
+
+def count_calls(session: Session) -> int:
+    turns = (turn for thread in session.threads for turn in thread.turns)
+    return session.earlier.calls + sum(len(turn.responses) + len(turn.tools) for turn in turns)
 
 
 def _revision(session: Session) -> int:
     """The time of the last line, and then how much was read. Calls weigh most, so a mended log beats a damaged one."""
-    calls = sum(len(turn.responses) + len(turn.tools) for thread in session.threads for turn in thread.turns)
-    amount = min(session.size // _SIZE_STEP + calls * _CALL_WEIGHT + _READING, 2**_AMOUNT_BITS - 2)
+    amount = min(session.size // _SIZE_STEP + count_calls(session) * _CALL_WEIGHT + _READING, 2**_AMOUNT_BITS - 2)
     last_ms = session.last_ns // MILLISECOND
     # What is left once the agent has deleted the main log must not replace what was read with it.
     return last_ms + amount if session.main is None or not session.main.turns else last_ms << _AMOUNT_BITS | amount
-
-
-def _extent(turn: Turn) -> tuple[int, int]:
-    """Times in a log can run backwards, so a turn is stretched around what it holds."""
-    held: list[Any] = [*turn.responses, *turn.tools, *filter(None, [turn.failure])]
-    start = min([turn.start_ns, *(each.start_ns for each in held)])
-    return start, max([start, turn.last_ns, *(each.end_ns or each.start_ns for each in held)])
 
 
 def _as_text(value: Any) -> str | None:

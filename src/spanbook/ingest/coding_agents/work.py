@@ -2,14 +2,17 @@
 
 import posixpath
 import re
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from spanbook.ingest.coding_agents.session import Session, ToolCall
+from spanbook.ingest.coding_agents.session import Edit, Read, Session, Thread, ToolCall
 from spanbook.model.values import as_text
 
+SPAWNING_TOOLS = ("Task", "Agent")
 QUESTION_TOOLS = frozenset(
     {"AskUserQuestion", "ExitPlanMode", "request_user_input", "ask_user", "exit_plan_mode", "question", "plan_exit"}
 )
@@ -40,23 +43,51 @@ class Work(Struct):
 
 
 def find_work(session: Session) -> Work:
-    work = Work()
-    edits: list[tuple[ToolCall, str]] = []
-    for thread in session.threads:
-        tools = [tool for turn in thread.turns for tool in turn.tools if tool.end_ns is not None]
-        edits += [(tool, _resolve(name, session)) for tool in tools if not tool.is_copy for name in _edited(tool)]
-        work.compactions += len(thread.compactions)
+    work = Work(compactions=sum(len(thread.compactions) for thread in session.threads))
+    for thread in (thread for thread in session.threads if thread.compactions):
         first_read: dict[str, int] = {}
-        for tool in tools if thread.compactions else ():
-            for name in [] if tool.failure else _read(tool):
-                before = first_read.setdefault(path := _resolve(name, session), tool.start_ns)
-                if any(before < compaction <= tool.start_ns for compaction in thread.compactions):
-                    work.read_again[path] = None
-    for tool, path in sorted(edits, key=lambda edit: edit[0].start_ns):
-        work.first_edits.setdefault(path, tool.failure is None)
-        if tool.failure is None and not _changes_nothing(tool.arguments):
+        for time_ns, path in _reads(session, thread, session.mask):
+            before = first_read.setdefault(path, time_ns)
+            if any(before < compaction <= time_ns for compaction in thread.compactions):
+                work.read_again[path] = None
+    for _, path, worked, changed in _edits(session, session.mask):
+        work.first_edits.setdefault(path, worked)
+        if changed:
             work.changed[path] = None
     return work
+
+
+def summarize_files(session: Session, mask: Callable[[str], str]) -> tuple[list[Edit], list[Read]]:
+    """The fewest edits and reads of the session's own thread that give the same figures, for a bookmark."""
+    edits: dict[tuple[str, bool], Edit] = {}
+    for edit in _edits(session, mask):
+        edits.setdefault((edit[1], edit[3]), edit)
+    reads = _reads(session, session.threads[0], mask)
+    first, latest = ({read[1]: read for read in order} for order in (reversed(reads), sorted(reads)))
+    return list(edits.values()), [*first.values(), *latest.values()]
+
+
+def _edits(session: Session, mask: Callable[[str], str]) -> list[Edit]:
+    """Every edit, oldest first."""
+    edits = [
+        (tool.start_ns, mask(_resolve(name, session.project)), worked, worked and not _changes_nothing(tool.arguments))
+        for thread in session.threads
+        for tool in _finished_tools(thread)
+        if not tool.is_copy
+        for name in _edited(tool)
+        for worked in [tool.failure is None]
+    ]
+    return sorted(session.earlier.edits + edits, key=lambda edit: edit[0])
+
+
+def _reads(session: Session, thread: Thread, mask: Callable[[str], str]) -> list[Read]:
+    tools = (tool for tool in _finished_tools(thread) if not tool.failure)
+    reads = [(tool.start_ns, mask(_resolve(name, session.project))) for tool in tools for name in _read(tool)]
+    return session.earlier.reads + reads if thread is session.main else reads
+
+
+def _finished_tools(thread: Thread) -> list[ToolCall]:
+    return [tool for turn in thread.turns for tool in turn.tools if tool.end_ns is not None]
 
 
 def subject_of(tool: ToolCall) -> str:
@@ -118,10 +149,11 @@ def _first(arguments: dict[str, Any], keys: tuple[str, ...]) -> str | None:
     return next((text for key in keys if (text := as_text(arguments.get(key)))), None)
 
 
-def _resolve(name: str, session: Session) -> str:
+@lru_cache(4096)
+def _resolve(name: str, project: str | None) -> str:
     """One spelling for each file: from the project's folder, if it is inside that."""
     path = posixpath.normpath(name.replace("\\", "/"))
-    return path.removeprefix((session.project or "\0").replace("\\", "/").rstrip("/") + "/")
+    return path.removeprefix((project or "\0").replace("\\", "/").rstrip("/") + "/")
 
 
 def _unquote(quoted: str) -> str:
