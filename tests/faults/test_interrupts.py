@@ -20,7 +20,7 @@ from spanbook.storage.parquet.tables import ParquetSnapshot
 
 MESSAGE = "spanbook: interrupted; what was already stored is safe\n"
 COMMANDS = {
-    "fold": ["runs"],
+    "ingest": ["runs"],
     "import": ["import", "more.json"],
     "import of logs": ["import", "logs"],
     "reprice": ["reprice", "--prices", "prices.toml"],
@@ -73,7 +73,7 @@ def test_a_command_that_is_interrupted_at_any_step_can_be_run_again(name, stored
     write_otlp(tmp_path / "more.json", healthy_run())
     Claude(tmp_path / "logs").answer()
     (tmp_path / "prices.toml").write_text('[models."gpt-4.1-mini"]\ninput = 1\noutput = 1\n')
-    if name == "fold":
+    if name == "ingest":
         pending()
     before = shutil.copytree(home, tmp_path / "before")
     cli(*COMMANDS[name])
