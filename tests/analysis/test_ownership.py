@@ -9,6 +9,7 @@ import spanbook
 import spanbook.testing
 from spanbook.analysis.run import Run
 from spanbook.analysis.summary import summarise
+from spanbook.analysis.verdicts import find_basis, judge
 from spanbook.model.records import Score
 from spanbook.pricing.pricer import Pricer
 
@@ -30,7 +31,10 @@ ASK = tool("ask", 100, 800, "caller", resource=FRONT)
 
 
 def row_of(spans, scores=()):
-    return summarise(Run(TRACE, spans, scores, LONG_AFTER), Pricer(None))
+    row = summarise(run := Run(TRACE, spans, (), LONG_AFTER), Pricer(None))
+    row.verdict_basis = find_basis(run, scores)
+    judge(row, scores)
+    return row
 
 
 def verdict(label, at):

@@ -24,6 +24,6 @@ def test_a_fault_in_analysing_one_run_stops_no_other_and_loses_nothing(tmp_path,
     )
     assert cli.json("digest", "cdcd")["cost"]["usd"] == 0.000112
 
-    cli("score", "abab", "stars", "5")
+    cli("reanalyze")
     mended = cli.json("digest", "abab")
     assert (codes(mended), mended["slice"], mended["cost"]["usd"]) == ([], "poison", 0.000112)

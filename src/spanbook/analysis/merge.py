@@ -36,6 +36,13 @@ def merge_scores(scores: Iterable[Score]) -> list[Score]:
     return [score for _, score in sorted(distinct.items(), key=lambda entry: (entry[1].time_ns, entry[0]))]
 
 
+def standing_scores(scores: Iterable[Score]) -> list[Score]:
+    """The scores of one run that have not been withdrawn, oldest first."""
+    merged = merge_scores(scores)
+    withdrawn = {(each.name, each.withdraws) for each in merged}
+    return [each for each in merged if each.withdraws is None and (each.name, each.time_ns) not in withdrawn]
+
+
 def _stage(span: Span) -> tuple[int, bool, bool]:
     return span.revision, span.end_ns is not None, span.abandoned
 

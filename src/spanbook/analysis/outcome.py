@@ -6,7 +6,7 @@ from spanbook.analysis.head_span import find_callees, find_head, is_flat, own_ro
 from spanbook.analysis.stop_conditions import implied_stop_reason
 from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.model import attrs
-from spanbook.model.records import MILLISECOND, MINUTE, STOP_REASONS, VERDICT_SCORE, Score, Span, verdict_of
+from spanbook.model.records import MILLISECOND, MINUTE, STOP_REASONS, Span, verdict_of
 from spanbook.model.tool_errors import LIMIT_ERRORS
 
 # Roots arrive last. With no writer to ask, a run counts as over once it has been quiet for this long.
@@ -25,7 +25,9 @@ class Outcome(Struct, gc=False):
     last_event_ns: int
     ended: bool
     stop_reason: str
+    # What its spans say, and which of them. A score may overrule that.
     verdict: str | None
+    judge_number: int
     # When the stop reason changes if nothing more arrives.
     review_ns: int | None
 
@@ -35,7 +37,7 @@ class Outcome(Struct, gc=False):
         return self.stop_reason != "running"
 
 
-def find_outcome(tree: Tree, scores: list[Score], now_ns: int) -> Outcome:
+def find_outcome(tree: Tree, now_ns: int) -> Outcome:
     spans = tree.spans
     number = find_head(tree)
     head, top, roots = spans[number], spans[top_of(tree, number)], own_roots(tree, number)
@@ -67,7 +69,7 @@ def find_outcome(tree: Tree, scores: list[Score], now_ns: int) -> Outcome:
         reason = "unknown"
     start = min(span.start_ns for span in roots or spans)
     end = _end(spans, roots) if ended else last_event
-    return Outcome(head, number, start, end, last_event, ended, reason, _verdict(tree, number, scores), review)
+    return Outcome(head, number, start, end, last_event, ended, reason, *_verdict(tree, number), review)
 
 
 def alive_until(tree: Tree, number: int, outcome: Outcome) -> int:
@@ -103,21 +105,16 @@ def _end(spans: list[Span], roots: list[Span]) -> int:
     return end
 
 
-def _verdict(tree: Tree, head: int, scores: list[Score]) -> str | None:
-    """The run's own score, statement or last verifier, in that order; failing those, another service's judgement.
+def _verdict(tree: Tree, head: int) -> tuple[str | None, int]:
+    """Find the run's own statement or last verifier; failing those, another service's. Returns it with its span.
 
     What a callee says inside a run or agent of its own is about that alone.
     """
     spans, owner = tree.spans, tree.spans[head]
-    stated = [(head, owner.attributes[attrs.VERDICT])] if attrs.VERDICT in owner.attributes else []
-    judges = [n for n, span in enumerate(spans) if span.kind == "verifier" and attrs.VERDICT in span.attributes]
-    given = [
-        (tree.index.get(score.span_id, head), score.label) for score in reversed(scores) if score.name == VERDICT_SCORE
-    ]
-    given = [(number, label) for number, label in given if verdict_of(label)] + stated
-    given += [(n, spans[n].attributes[attrs.VERDICT]) for n in sorted(judges, key=lambda n: -spans[n].start_ns)]
-    if given and given[0][0] != head:
-        callees = find_callees(tree, head)
-        given = [each for each in given if each[0] not in callees]
-        given.sort(key=lambda each: not same_service(spans[each[0]], owner))
-    return verdict_of(given[0][1]) if given else None
+    judge = head
+    if attrs.VERDICT not in owner.attributes:
+        judges = [n for n, span in enumerate(spans) if span.kind == "verifier" and attrs.VERDICT in span.attributes]
+        callees = find_callees(tree, head) if judges else ()
+        judges = [number for number in judges if number not in callees]
+        judge = min(judges, key=lambda n: (not same_service(spans[n], owner), -spans[n].start_ns), default=head)
+    return verdict_of(spans[judge].attributes.get(attrs.VERDICT)), judge

@@ -69,6 +69,19 @@ class CallRow(Spend, omit_defaults=True, gc=False):
     nearness: int = 0
 
 
+class VerdictBasis(Struct, omit_defaults=True, gc=False):
+    """What a score needs to know of a run's spans."""
+
+    head: str
+    # The verdict that the spans give, and whether it is another service's.
+    own: str | None = None
+    is_own_foreign: bool = False
+    # Whether any span is a callee's or another service's, and those of them that a verdict was given in.
+    is_mixed: bool = False
+    callees: list[str] = []
+    foreign: list[str] = []
+
+
 class RunRow(Spend, omit_defaults=True, gc=False):
     run: str
     # False for a trace with no agent work of its own.
@@ -173,3 +186,4 @@ class RunRow(Spend, omit_defaults=True, gc=False):
     attributes: Attributes = {}
     # When the summary changes if nothing more arrives.
     review_ns: int | None = None
+    verdict_basis: VerdictBasis | None = None

@@ -26,7 +26,7 @@ class Run:
         self.now_ns = now_ns
         self.scores = merge_scores(scores) if scores else []
         self.tree = tree = Tree(merge_spans(spans))
-        self.outcome = outcome = find_outcome(tree, self.scores, now_ns)
+        self.outcome = outcome = find_outcome(tree, now_ns)
         self.problems = find_problems(tree, outcome)
         self.calls, self.mismatches = find_calls(tree)
         trust_sources_that_report(self.calls, tree.spans)

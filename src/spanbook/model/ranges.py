@@ -15,5 +15,5 @@ def check_ranges(record: Record) -> None:
             raise ValueError("an event's time is out of range")
         if not (0 <= record.revision | record.resolution_ns < 2**63 and 0 <= record.dropped < _MOST_DROPPED):
             raise ValueError("a count is out of range")
-    elif not 0 <= record.time_ns < LATEST_TIME_NS:
+    elif not all(0 <= (time_ns or 0) < LATEST_TIME_NS for time_ns in (record.time_ns, getattr(record, "withdraws", 0))):
         raise ValueError("a time is out of range")

@@ -104,6 +104,10 @@ class Score(Struct, tag="score", omit_defaults=True, gc=False):
     value: float | None = None
     label: str | None = None
     span_id: str = ""
+    # A person, or else the service or interface that gave it.
+    author: str | None = None
+    # Set on a withdrawal, which has no value: the time of the score of this run and name that it takes back.
+    withdraws: int | None = None
 
 
 Record = Span | Log | Score

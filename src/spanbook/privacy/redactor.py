@@ -204,6 +204,9 @@ class Redactor:
         score.name = self.text(score.name, NAME_BYTES)
         if self.minimal and not is_label(score.name):
             score.name = "score"
+        if score.author:
+            author = self.first_line(score.author)
+            score.author = LEFT_OUT if self.minimal and not is_label(author) else author
         if not self.minimal or (score.name == VERDICT_SCORE and verdict_of(score.label)):
             score.label = score.label and self.first_line(score.label)
         elif score.label:

@@ -218,8 +218,11 @@ def span_processor() -> Any:
 
 
 @guarded
-def score(name: str, value: bool | float | str, *, run: str | None = None) -> None:
-    """Attach a score or feedback to the current run, or to an earlier one. The name `verdict` judges it."""
+def score(name: str, value: bool | float | str, *, run: str | None = None, author: str | None = None) -> None:
+    """Attach a score or feedback to the current run, or to another. The name `verdict` judges it.
+
+    `author` names the person who gave it. The default is this service.
+    """
     tracer, here = process.active, current().context
     if tracer and process.launch and not (run or here) and (whole := process.launch.run(tracer)):
         here = whole.context
@@ -229,6 +232,7 @@ def score(name: str, value: bool | float | str, *, run: str | None = None) -> No
     given = make_score(run_id, name, value, tracer.clock.time_ns())
     # By its span, a callee's verdict on its own work is told from one on the whole trace.
     given.span_id = here.span_id if here and not run else ""
+    given.author = str(author or tracer.resource.get(attrs.SERVICE) or "SDK")
     tracer.journal.append(tracer.redactor.record(given))
 
 

@@ -30,6 +30,7 @@ def delete_runs(transaction: Transaction, condition: str, note: Callable[[list[s
     owned = f"SELECT key FROM calls WHERE {chosen}"
     heirs = snapshot.rows(f"SELECT DISTINCT run FROM claims WHERE NOT counted AND key IN ({owned}) AND NOT {chosen}")
     logs, superseded = delete_rows(snapshot, "logs", chosen), set[str]()
+    delete_rows(snapshot, "scores", chosen)
     for segment, tables in holders(snapshot, condition):
         gone = run_ids(tables, condition)
         superseded |= _dead(snapshot).intersection(gone)

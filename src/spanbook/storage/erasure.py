@@ -102,6 +102,7 @@ def erase(transaction: Transaction, run_ids: set[str], kind: str = "run") -> For
     erase_records(snapshot.home, transaction.tombstones.covers)
     beside = f"run = '' AND coalesce({one_of(OUTSIDE, reach.activities)}, false)"
     logs = delete_rows(snapshot, "logs", f"{doomed} OR ({beside})")
+    delete_rows(snapshot, "scores", doomed)
     delete_runs(transaction, doomed)
     transaction.audit([AuditRow("forget", transaction.now_ns, run_id) for run_id in sorted(run_ids)])
     snapshot.manifest.deletions += 1

@@ -37,6 +37,11 @@ class Segment(msgspec.Struct, omit_defaults=True):
     turns: tuple[int, int] | None = None
     # For each table whose columns have changed since this was written: those that it lacks, which read as defaults.
     lacks: dict[str, list[str]] = {}
+    # The runs whose summaries a verdict has replaced, the segment `<name>.<more>` of the new ones, and how many such
+    # segments there have been.
+    amended: list[str] = []
+    amendment: "Segment | None" = None
+    amendments: int = 0
 
     @property
     def size(self) -> int:
@@ -46,6 +51,15 @@ class Segment(msgspec.Struct, omit_defaults=True):
     def family(self) -> str:
         """The table that it is a segment of. A run's rows go together, under `runs`."""
         return "runs" if "runs" in self.rows else next(iter(self.rows), "")
+
+    def layers(self, table: str) -> list["Segment"]:
+        """The segments to scan for this one's rows of a table, each with the runs to pass over as `dead`."""
+        if table != "runs" or self.amendment is None:
+            return [self] if table in self.rows else []
+        return [
+            msgspec.structs.replace(self, dead=sorted({*self.dead, *self.amended})),
+            msgspec.structs.replace(self.amendment, dead=sorted({*self.dead} & {*self.amended})),
+        ]
 
     def file_name(self, table: str) -> str:
         return f"{self.name}.{table}.parquet"
@@ -76,6 +90,12 @@ class Manifest(msgspec.Struct):
     deletions: int = 0
     audit: Chain = msgspec.field(default_factory=Chain)
     clock: ClockHistory = msgspec.field(default_factory=ClockHistory)
+
+    def with_amendments(self) -> list[Segment]:
+        return [*self.segments, *(each.amendment for each in self.segments if each.amendment)]
+
+    def layers(self, table: str) -> list[Segment]:
+        return [layer for segment in self.segments for layer in segment.layers(table)]
 
     def open_writers(self) -> set[str]:
         return {writer for segment in self.segments for writer in segment.writers} - self.elsewhere

@@ -144,6 +144,12 @@ def _prune_summaries(transaction: Transaction, before_ns: int, result: Pruned, n
         result.logs = delete_runs(
             transaction, f"({_over_before(transaction.snapshot, before_ns)}) OR ({only_scores})", count
         )
+        # Scores whose run never came.
+        waiting = f"""FROM annotations WHERE run NOT IN (SELECT run FROM traces)
+            AND run NOT IN (SELECT run FROM annotations WHERE time_ns >= {before_ns})"""
+        if gone := [run_id for (run_id,) in transaction.snapshot.rows(f"SELECT DISTINCT run {waiting}")]:
+            delete_rows(transaction.snapshot, "scores", one_of("run", gone))
+            count(gone)
 
 
 def _prune_detail(snapshot: Snapshot, sampling: Sampling, before_ns: int, result: Pruned, note: _Note) -> None:

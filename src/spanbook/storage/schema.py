@@ -48,6 +48,7 @@ ROW_TYPES: dict[str, Any] = {
     "content": ContentRow,
 }
 # A run's rows in these tables live in one segment, and are replaced together. Each other table has its own segments.
+# So have the scores, but for those that mark a gap in the run's telemetry and those of format 1.
 RUN_TABLES = ("runs", "calls", "spans", "scores", "outlines")
 # How the rows of a segment are sorted.
 ORDER = {"runs": "run", "outlines": "run", "audit": "number"}

@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from msgspec import structs
+
 from spanbook.storage.manifest import Segment
 from spanbook.storage.snapshot import WHOLE, Snapshot
 
 # This many segments of about one size are merged, so each row is rewritten only a few times.
 MERGE_WIDTH = 6
-# Every query filters a segment's dead runs, so past this many it is rewritten without them.
+# Every query filters a segment's dead runs, and its amended ones, so past this many it is rewritten.
 MAX_DEAD_RUNS = 512
 # A segment of millions of rows may have one for each this many, since it costs more to rewrite.
 _ROWS_PER_DEAD_RUN = 2000
@@ -42,7 +44,11 @@ def replace_segments(snapshot: Snapshot, group: list[Segment], queries: Mapping[
         queries = {table: f"SELECT * FROM {WHOLE[table]}" for each in group for table in each.rows}
     # Verify first: a merge would give damaged rows a fresh checksum.
     snapshot.within(group).verify()
-    unrelated = [each for each in segments if each.family != group[0].family]
+    unrelated = [
+        structs.replace(each, rows={table: count for table, count in each.rows.items() if table not in queries})
+        for each in segments
+        if each.family != group[0].family
+    ]
     merged = snapshot.within([*group, *unrelated]).write_selected(queries)
     merged.hot = group[0].hot
     merged.review_ns = min((each.review_ns for each in group if each.review_ns is not None), default=None)
@@ -53,10 +59,13 @@ def replace_segments(snapshot: Snapshot, group: list[Segment], queries: Mapping[
 
 
 def delete_rows(snapshot: Snapshot, table: str, condition: str) -> int:
-    """From a table that has its own segments. Returns how many."""
-    counts = dict(snapshot.rows(f"SELECT file, count(*) FROM {table} WHERE {condition} GROUP BY file"))
-    for segment in snapshot.segments_of(counts):
-        replace_segments(snapshot, [segment], {table: f"SELECT * FROM {table} WHERE NOT ({condition})"})
+    """Delete rows from the segments that a table has to itself. Returns how many."""
+    if not any(each.family == table for each in snapshot.manifest.segments):
+        return 0
+    view = WHOLE[table]
+    counts = dict(snapshot.rows(f"SELECT file, count(*) FROM {view} WHERE {condition} GROUP BY file"))
+    for segment in (each for each in snapshot.segments_of(counts) if each.family == table):
+        replace_segments(snapshot, [segment], {table: f"SELECT * FROM {view} WHERE NOT ({condition})"})
     return sum(counts.values())
 
 
@@ -65,7 +74,7 @@ def _next_merge(segments: list[Segment], full_rows: int) -> list[Segment]:
     if sum(len(each.dead) for each in segments) > _DEAD_IN_ALL + _DEAD_PER_SEGMENT * len(segments):
         return [max(segments, key=lambda each: len(each.dead))]
     for segment in segments:
-        if len(segment.dead) > max(MAX_DEAD_RUNS, segment.size // _ROWS_PER_DEAD_RUN):
+        if len(segment.dead) + len(segment.amended) > max(MAX_DEAD_RUNS, segment.size // _ROWS_PER_DEAD_RUN):
             return [segment]
         if segment.size < full_rows:
             # Segments within a factor of eight share a tier, as do all the small ones.

@@ -23,7 +23,9 @@ VIEWS = {
     "claims": ("calls", "true"),
     "spans": ("spans", "true"),
     "logs": ("logs", "true"),
-    "scores": ("scores", "true"),
+    # Each engine also leaves out the scores that were withdrawn.
+    "scores": ("scores", "withdraws IS NULL"),
+    "annotations": ("scores", "true"),
     "outlines": ("outlines", "true"),
     "audit": ("audit", "true"),
 }
@@ -46,6 +48,12 @@ def one_of(column: str, values: Iterable[str | int]) -> str:
     item_type = "VARCHAR" if isinstance(listed[0], str) else "BIGINT"
     as_json = literal(msgspec.json.encode(listed).decode())
     return f"{column} IN (SELECT unnest(from_json({as_json}, '[\"{item_type}\"]')))"
+
+
+def without_withdrawn(scores: str, annotations: str) -> str:
+    """The view `scores`, from the two views as they are stored. The SQL suits both engines."""
+    withdrawn = f"SELECT run, name, coalesce(withdraws, 0) FROM ({annotations}) WHERE withdraws IS NOT NULL"
+    return f"SELECT * FROM ({scores}) WHERE (run, name, time_ns) NOT IN ({withdrawn})"
 
 
 def views_in(sql: str) -> list[str]:
@@ -122,8 +130,9 @@ class Snapshot(ABC):
         return found
 
     def _segments_by_revision(self, view: str) -> dict[Hashable, Segment]:
-        # A segment never changes, except that more of its runs may die.
-        return {(each.name, len(each.dead)): each for each in self.manifest.segments if VIEWS[view][0] in each.rows}
+        # A segment never changes, except that its runs may die and their summaries be amended.
+        holders = (each for each in self.manifest.segments if VIEWS[view][0] in each.rows)
+        return {(each.name, len(each.dead), each.amendments): each for each in holders}
 
     def within(self, segments: Iterable[Segment]) -> Self:
         """The same tables, narrowed to the segments that are known to hold what is wanted."""
@@ -167,8 +176,11 @@ class Snapshot(ABC):
         """In the engine's own SQL."""
 
     @abstractmethod
-    def write_rows(self, tables: Mapping[str, Sequence[Any]]) -> Segment:
-        """A new segment of each table's structs, which are in order. It counts once a manifest lists it."""
+    def write_rows(self, tables: Mapping[str, Sequence[Any]], *, beside: str = "") -> Segment:
+        """Write each table's structs, which are in order, as a segment. It counts once a manifest lists it.
+
+        `beside` names the segment that it amends.
+        """
 
     @abstractmethod
     def write_selected(self, queries: Mapping[str, str]) -> Segment:

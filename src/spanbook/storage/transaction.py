@@ -11,12 +11,14 @@ from spanbook.analysis.pruned import PrunedRun, Remains
 from spanbook.analysis.rows import CallRow, RunRow
 from spanbook.analysis.run import Run
 from spanbook.analysis.totals import set_spend
-from spanbook.model.records import Log, Record, Score, Span
+from spanbook.analysis.verdicts import find_basis, judge, restore_own_verdict, update_pruned_basis
+from spanbook.model.records import UNREADABLE_SCORE, Log, Record, Score, Span
 from spanbook.pricing.pricer import Billable, Price, Pricer
 from spanbook.privacy.keys import Hasher, load_secret
 from spanbook.settings import Settings
 from spanbook.storage import audit
 from spanbook.storage.analysing import examine, table_rows
+from spanbook.storage.annotations import adopt_waiting, append_scores, appended_verdicts
 from spanbook.storage.deduplication import Ownership
 from spanbook.storage.list_prices import load_price_list, save_price_list
 from spanbook.storage.logs import write_logs
@@ -38,6 +40,7 @@ class Transaction:
         self._pricer = Pricer(snapshot.manifest.prices, self._price_list)
         self._spans: dict[str, list[Span]] = defaultdict(list)
         self._scores: dict[str, list[Score]] = defaultdict(list)
+        self._annotations: list[Score] = []
         self._logs: list[Log] = []
         # The file that holds each stored run that is being replaced, and its calls as they were priced.
         self._files: dict[str, str] = {}
@@ -64,6 +67,8 @@ class Transaction:
         self._sort(records)
         self.is_run = dict.fromkeys(self._spans, False)
         forced = self._overdue(dead_writers) | {*reprice, *again}
+        if self._annotations:
+            forced |= append_scores(self.snapshot, self._annotations)
         changed = self._load({*self._spans, *self._scores} | forced, forced)
         if again:
             _read_usage_again(span for run_id in again for span in self._spans.get(run_id, ()))
@@ -110,7 +115,7 @@ class Transaction:
                 run_id = record.run = record.run or record.trace_id
                 self._spans[run_id].append(record)
             elif isinstance(record, Score):
-                self._scores[record.run].append(record)
+                (self._scores[record.run] if record.name == UNREADABLE_SCORE else self._annotations).append(record)
             else:
                 record.run = record.run or record.trace_id
                 self._logs.append(record)
@@ -145,7 +150,7 @@ class Transaction:
         scores: dict[str, list[Score]] = defaultdict(list)
         for span in holders.structs("spans", stored):
             spans[span.run].append(span)
-        for score in holders.structs("scores", stored):
+        for score in holders.structs("annotations", stored):
             scores[score.run].append(score)
         remains = _load_remains(holders, stored)
         for run_id, file in files.items():
@@ -153,6 +158,7 @@ class Transaction:
             merged_scores = merge_scores([*scores[run_id], *self._scores.pop(run_id, ())])
             same = {id(span) for span in merged_spans} == {id(span) for span in spans[run_id]}
             if run_id in remains and not is_all_there(remains[run_id].outline, merged_spans):
+                restore_own_verdict(remains[run_id].row, remains[run_id].outline, scores[run_id])
                 pruned = PrunedRun(remains[run_id], merged_spans, merged_scores)
                 if run_id in forced or pruned.late or len(merged_scores) != len(scores[run_id]):
                     self._pruned[run_id], self._files[run_id] = pruned, file
@@ -194,6 +200,8 @@ class Transaction:
         settled: dict[str, list[Any]] = {table: [] for table in RUN_TABLES}
         going: dict[str, list[Any]] = {table: [] for table in RUN_TABLES}
         decisions: list[AuditRow] = []
+        adopt_waiting(snapshot, runs.keys() - self._files.keys())
+        verdicts = appended_verdicts(snapshot, run_ids)
         for run_id in run_ids:
             if (run := runs.get(run_id)) is not None:
                 tables = settled if run.outcome.is_over else going
@@ -203,15 +211,19 @@ class Transaction:
                 spans = spans if len(spans) == len(run.tree.spans) else merge_spans(spans)
                 scores = scores and merge_scores(scores)
                 tables["spans"] += spans
+                summary.verdict_basis = find_basis(run, given := [*scores, *verdicts.get(run_id, ())])
             elif (pruned := self._pruned.get(run_id)) is not None:
                 tables, spans, calls = settled, pruned.late, pruned.calls
                 summary, scores = pruned.summary(self._pricer), pruned.scores
                 tables["outlines"].append(pruned.outline)
+                update_pruned_basis(summary, pruned.outline, given := [*scores, *verdicts.get(run_id, ())])
             else:
-                # Scores can arrive before their run's spans.
+                # The mark of a gap can arrive before its run's spans.
                 settled["runs"].append(RunRow(run_id, False, "", 0, "unknown", False, None))
                 settled["scores"] += merge_scores(self._scores[run_id])
                 continue
+            if given:
+                judge(summary, given)
             tables["runs"].append(summary)
             tables["calls"] += calls
             tables["scores"] += scores

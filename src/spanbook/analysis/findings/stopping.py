@@ -59,10 +59,14 @@ def orphan_tool_call(evidence: Evidence) -> Finding | None:
 
 def false_success(evidence: Evidence) -> Finding | None:
     outcome = evidence.run.outcome
-    if outcome.stop_reason != "done" or outcome.verdict != "fail":
+    return false_success_of(outcome.stop_reason, outcome.verdict, outcome.head.span_id)
+
+
+def false_success_of(stop_reason: str, verdict: str | None, head_id: str) -> Finding | None:
+    if stop_reason != "done" or verdict != "fail":
         return None
     fact = "The run stopped as done, but its verdict is fail."
-    return Finding("false_success", "high", fact, [outcome.head.span_id], "The agent believed that it had succeeded.")
+    return Finding("false_success", "high", fact, [head_id], "The agent believed that it had succeeded.")
 
 
 def _stopped_callee(evidence: Evidence) -> Finding | None:

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from spanbook.analysis.findings.catalog import BY_CODE
 from spanbook.analysis.findings.finding import Finding
-from spanbook.analysis.merge import merge_scores
 from spanbook.analysis.rows import RunRow
+from spanbook.analysis.verdicts import counting_scores
 from spanbook.features.digest.coding import Coding, describe_coding
 from spanbook.features.digest.coverage import Unchecked, checks_of
 from spanbook.features.digest.whole_error import last_whole_error
@@ -23,10 +23,9 @@ from spanbook.features.shared.detail import (
     why_content_is_missing,
 )
 from spanbook.features.shared.figures import Cost, Tokens, cost_of, milliseconds, moment, tokens_of, usd
-from spanbook.features.shared.lookup import Found, find_run, short_id
+from spanbook.features.shared.lookup import Found, find_run, scores_of, short_id
 from spanbook.ingest.coding_agents import AGENTS
 from spanbook.model import attrs
-from spanbook.model.records import UNREADABLE_SCORE, VERDICT_SCORE
 from spanbook.model.values import as_list
 from spanbook.model.wording import counted, shortened
 from spanbook.settings import Settings
@@ -131,6 +130,7 @@ class Digest(Struct):
     tool_sequence: list[Repeat]
     reasons: list[Reason]
     scores: dict[str, float | str | None]
+    score_authors: dict[str, str]
     # What the figures leave out.
     notes: list[str]
     # Whether its spans are kept, or why they are not.
@@ -176,14 +176,10 @@ def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}", sett
     calls = list(map(_Call._make, found.tables.rows(sql)))
     path, elapsed = row.critical_path_ns, row.duration_ns
     parts = (row.model_ns, row.tools_ns, row.person_ns, row.waiting_ns, row.unexplained_ns)
-    scores = merge_scores(found.tables.structs("scores", found.condition))
+    scores = counting_scores(row, scores_of(snapshot, row.run))
     coding, at_least = describe_coding(found, settings), sum(call.at_least for call in calls)
     request = coding.requests[0].text if coding and coding.requests else _request(snapshot, found)
     checked, unchecked = checks_of(row)
-    named = {each.name: each.label or each.value for each in scores if each.name != UNREADABLE_SCORE}
-    # A callee's verdict on its own work is not the run's.
-    if named.get(VERDICT_SCORE, row.verdict) != row.verdict:
-        del named[VERDICT_SCORE]
     missing = why_content_is_missing(snapshot, found.condition)
     return Digest(
         run=row.run,
@@ -225,7 +221,8 @@ def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}", sett
         shares=_shares(calls),
         tool_sequence=_tool_sequence(calls),
         reasons=_reasons(found),
-        scores=named,
+        scores={name: each.label or each.value for name, each in scores.items()},
+        score_authors={name: each.author for name, each in scores.items() if each.author},
         notes=[*_notes(row, at_least), *([f"Some content was not kept, since {missing}."] if missing else ())],
         detail=row.detail,
         content_missing=missing,

@@ -37,7 +37,9 @@ def show_digest(screen: Screen, digest: Digest) -> None:
     for number, (each, said) in enumerate(wording.last_reasons(digest.reasons, _REASONS)):
         screen.field("" if number else "Reasons", f"{each.name}: {said}")
     if digest.scores:
-        screen.field("Scores", _GAP.join(f"{name} {formatting.value(value)}" for name, value in digest.scores.items()))
+        by = {name: f" (by {author})" for name, author in digest.score_authors.items()}
+        scores = (f"{name} {formatting.value(value)}{by.get(name, '')}" for name, value in digest.scores.items())
+        screen.field("Scores", _GAP.join(scores))
     screen.field("Next", digest.findings[0].next if digest.findings else digest.next, "bold", wrap=False)
 
 

@@ -77,6 +77,8 @@ def export(
 
     def scanned() -> Iterator[_Chunk]:
         chunks = _run_chunks(snapshot, condition, parameters, progress, with_figures=format == "jsonl")
+        if format == "jsonl":
+            chunks = chain(chunks, _score_chunks(snapshot, condition, parameters))
         if format in ("jsonl", "otlp-json"):
             chunks = chain(chunks, _log_chunks(snapshot, condition, parameters))
         for chunk in chunks:
@@ -87,7 +89,7 @@ def export(
             yield chunk
 
     WRITERS[format](scanned(), file)
-    if not result.spans and not result.logs:
+    if not (result.spans or result.logs or result.scores):
         if result.left_out:
             raise SpanbookError("these runs' spans are deleted; `spanbook sql` has their summaries and calls")
         if reasons := notes_on_empty(snapshot, where, "not the one that is named"):
@@ -99,7 +101,7 @@ def export(
 def _run_chunks(
     snapshot: Snapshot, condition: str, parameters: Parameters, progress: Progress, *, with_figures: bool
 ) -> Iterator[_Chunk]:
-    """Read the matching runs' spans in chunks and, `with_figures`, their calls and scores too."""
+    """Read the matching runs' spans in chunks and, `with_figures`, their calls."""
     parts = snapshot.parts()
     for done, tables in enumerate(parts, 1):
         sizes = tables.rows(f"SELECT run, spans FROM traces WHERE {condition} AND {HAS_SPANS} ORDER BY run", parameters)
@@ -116,8 +118,15 @@ def _chunks_of(tables: Snapshot, chosen: str, with_figures: bool) -> Iterator[_C
     calls = {(call.run, call.span_id): call for call in tables.structs("calls", chosen)} if with_figures else {}
     for spans in _batches(tables.structs("spans", f"{chosen} ORDER BY run, start_ns, span_id")):
         yield _Chunk(spans, calls)
-    if with_figures:
-        yield _Chunk(scores=list(tables.structs("scores", f"{chosen} ORDER BY run, time_ns")))
+
+
+def _score_chunks(snapshot: Snapshot, condition: str, parameters: Parameters) -> Iterator[_Chunk]:
+    chosen = f"run IN (SELECT run FROM traces WHERE {condition} AND {HAS_SPANS})"
+    if condition == "true":
+        # Those that wait for their run go too.
+        chosen = f"run NOT IN (SELECT run FROM traces WHERE NOT {HAS_SPANS})"
+    for rows in _batches(snapshot.structs("annotations", f"{chosen} ORDER BY run, time_ns, name", parameters)):
+        yield _Chunk(scores=rows)
 
 
 def _log_chunks(snapshot: Snapshot, condition: str, parameters: Parameters) -> Iterator[_Chunk]:

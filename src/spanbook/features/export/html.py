@@ -9,15 +9,17 @@ from typing import IO, Any
 from markupsafe import Markup
 from msgspec import structs
 
+from spanbook.analysis.verdicts import counting_scores
 from spanbook.errors import SpanbookError
 from spanbook.features.digest.digest import digest
 from spanbook.features.export.exporting import ExportResult, refuse_if_forbidden
 from spanbook.features.releases.pages import report_values
 from spanbook.features.releases.results import Diagnosis
+from spanbook.features.scores.scoring import NOTE_SCORE
 from spanbook.features.shared.filters import RunFilter
-from spanbook.features.shared.lookup import find_run, short_id
+from spanbook.features.shared.lookup import find_run, scores_of, short_id
 from spanbook.features.shared.page import Download, Page, Visit
-from spanbook.features.trace.pages import NOTE_SCORE, run_values
+from spanbook.features.trace.pages import run_values
 from spanbook.features.trace.show import Inspection
 from spanbook.interfaces.web import assets
 from spanbook.interfaces.web.rendering import render
@@ -47,15 +49,15 @@ def run_file(snapshot: Snapshot, reference: str, settings: Settings, zone: tzinf
     found = find_run(snapshot, reference)
     inspection = Inspection(found, None)
     tree = inspection.run.tree
-    refuse_if_forbidden(
-        chain(*(found.tables.structs(table, found.condition) for table in ("spans", "scores"))), settings
-    )
+    scores = counting_scores(found.row, scores_of(snapshot, found.row.run))
+    refuse_if_forbidden(chain(found.tables.structs("spans", found.condition), scores.values()), settings)
     # A file goes to other people, and a reason or a note often quotes the model or the user.
     summary = digest(snapshot, found.row.run)
     summary = structs.replace(
         summary,
         request=None,
         whole_error=None,
+        score_authors={},
         reasons=[structs.replace(each, reason=None) for each in summary.reasons if each.decision],
         scores={name: score for name, score in summary.scores.items() if name != NOTE_SCORE and is_label(str(score))},
     )

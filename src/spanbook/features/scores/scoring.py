@@ -1,38 +1,113 @@
-"""Attach a verdict, score or feedback to a stored run."""
+"""Give a run a verdict, score or feedback, or withdraw one."""
+
+import re
 
 from msgspec import Struct
 
+from spanbook.analysis.rows import RunRow
+from spanbook.analysis.verdicts import counting_scores
 from spanbook.content.files import open_redactor
-from spanbook.errors import SpanbookError
-from spanbook.features.shared.lookup import find_run
-from spanbook.model.records import make_score
+from spanbook.errors import NotFound, SpanbookError
+from spanbook.features.shared.lookup import find_run, scores_of
+from spanbook.model.records import LATEST_TIME_NS, VERDICT_SCORE, Score, make_score
 from spanbook.storage.store import Store
+
+# The score that holds the note on a run's page.
+NOTE_SCORE = "note"
+_WHOLE_ID = re.compile("[0-9a-f]{32}")
+_PAGE = "page"
 
 
 class Scored(Struct):
+    """The score that was given or withdrawn."""
+
     run: str
     name: str
     value: float | None
     label: str | None
+    author: str | None
+    withdrawn: bool
+    # Whether its run has not arrived yet.
+    waiting: bool
+    # The run's verdict now.
+    verdict: str | None
 
 
-def add_score(store: Store, reference: str, name: str, value: bool | float | str) -> Scored:
-    """The latest score of a name is the one that counts. Text is a label, even if it reads as a number."""
+def add_score(store: Store, reference: str, name: str, value: bool | float | str, author: str | None = None) -> Scored:
+    """Append a score, which counts in place of earlier ones of its name. Text is a label, even if it is digits."""
     if not name.strip():
         raise SpanbookError("a score needs a name, such as `verdict`")
-    with store.read() as snapshot:
-        run_id = find_run(snapshot, reference).row.run
+    run_id, _, stored = _find(store, reference)
     try:
         score = make_score(run_id, name, value, store.now_ns())
     except (ValueError, OverflowError) as error:
         raise SpanbookError(str(error)) from None
-    store.add([open_redactor(store.settings).record(score)])
-    return Scored(run_id, score.name, score.value, score.label)
+    score = _redacted(store, score, author)
+    # It must count even if an earlier one came from a clock that is ahead.
+    after = [each.time_ns + 1 for each in stored if each.name == score.name and each.time_ns + 1 < LATEST_TIME_NS]
+    score.time_ns = max([score.time_ns, *after])
+    return _append(store, score, score)
+
+
+def withdraw_score(store: Store, reference: str, name: str, author: str) -> Scored:
+    """Withdraw the score of this name that counts, so that the one before it counts again."""
+    run_id, row, stored = _find(store, reference)
+    withdrawal = _redacted(store, Score(run_id, name, store.now_ns()), author)
+    if (score := counting_scores(row, stored).get(withdrawal.name)) is None:
+        if name == VERDICT_SCORE and row and row.verdict:
+            raise SpanbookError("this run's verdict is its own, and cannot be withdrawn; give another to overrule it")
+        raise NotFound(f"the run {run_id} has no score {name!r} to withdraw")
+    withdrawal.withdraws = score.time_ns
+    return _append(store, withdrawal, score)
+
+
+def save_form(store: Store, form: dict[str, str]) -> str:
+    """Apply the form on a run's page, and return the run's id. Sending it twice changes nothing more."""
+    with store.read() as snapshot:
+        row = find_run(snapshot, form.get("run", "")).row
+        counting = counting_scores(row, scores_of(snapshot, row.run))
+    labels = {name: score.label for name, score in counting.items()}
+    if "verdict" in form and form["verdict"] != labels.get(VERDICT_SCORE):
+        add_score(store, row.run, VERDICT_SCORE, form["verdict"], _PAGE)
+    time_ns, _, name = form.get("withdraw", "").partition(" ")
+    if name in counting and str(counting[name].time_ns) == time_ns:
+        withdraw_score(store, row.run, name, _PAGE)
+    if form.get("note", "") not in (form.get("old_note", ""), labels.get(NOTE_SCORE)):
+        add_score(store, row.run, NOTE_SCORE, form.get("note", ""), _PAGE)
+    return row.run
 
 
 def parse_score(text: str) -> bool | float | str:
-    """For a command line, where every value is text."""
+    """Read a value from the command line, where every value is text."""
     try:
         return float(text)
     except ValueError:
         return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _find(store: Store, reference: str) -> tuple[str, RunRow | None, list[Score]]:
+    """Return a run's id, summary and scores. A whole id may name a run that has not arrived."""
+    with store.read() as snapshot:
+        try:
+            row = find_run(snapshot, reference).row
+        except NotFound:
+            if not _WHOLE_ID.fullmatch(run_id := reference.lower().replace("-", "")):
+                raise
+            return run_id, None, scores_of(snapshot, run_id)
+        return row.run, row, scores_of(snapshot, row.run)
+
+
+def _redacted(store: Store, score: Score, author: str | None) -> Score:
+    store.settle_key()
+    score.author = author
+    return open_redactor(store.settings).record(score)
+
+
+def _append(store: Store, record: Score, score: Score) -> Scored:
+    refused = store.refused
+    store.add([record])
+    if store.refused > refused:
+        raise NotFound(f"the run {score.run} was forgotten, so it takes no scores")
+    row = _find(store, score.run)[1]
+    verdict = row.verdict if row else None
+    return Scored(score.run, score.name, score.value, score.label, score.author, record is not score, not row, verdict)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from spanbook.analysis.rows import RunRow
 from spanbook.errors import NotFound, SpanbookError
-from spanbook.model.records import MINUTE
+from spanbook.model.records import MINUTE, Score
 from spanbook.model.values import storable
 from spanbook.storage.run_index import holding_latest, traces_with_prefix
 from spanbook.storage.schema import literal
@@ -22,7 +22,7 @@ _HOW_TO_ADD = "record one with spanbook.init(), run `spanbook import FILE`, or t
 
 class Found(Struct):
     row: RunRow
-    # Tables that hold all of this run's rows, and perhaps those of others.
+    # Tables that hold this run's rows, but for its logs and scores, and perhaps those of others.
     tables: Snapshot
 
     @property
@@ -43,6 +43,11 @@ def find_run(snapshot: Snapshot, reference: str) -> Found:
         if rows:
             return Found(rows[0], tables)
     raise NotFound(f"{reference!r} is not the start of a run id, nor a file given to a command; see `spanbook runs`")
+
+
+def scores_of(snapshot: Snapshot, run_id: str) -> list[Score]:
+    """Read all of a run's scores and withdrawals."""
+    return list(snapshot.structs("annotations", f"run = {literal(run_id)}"))
 
 
 def has_traces(snapshot: Snapshot) -> bool:

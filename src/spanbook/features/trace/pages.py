@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+from spanbook.analysis.verdicts import counting_scores
 from spanbook.errors import NotFound
 from spanbook.features.diff.diffing import compare_sides, side
 from spanbook.features.digest.digest import Digest, digest
 from spanbook.features.runs.listings import run_entry
 from spanbook.features.runs.related_runs import alike_runs
+from spanbook.features.scores.scoring import NOTE_SCORE
 from spanbook.features.shared.detail import has_spans
-from spanbook.features.shared.lookup import find_run
+from spanbook.features.shared.lookup import find_run, scores_of
 from spanbook.features.shared.page import LISTING, Page, Visit
 from spanbook.features.trace.context_chart import context_chart
 from spanbook.features.trace.messages import cards
@@ -21,8 +23,6 @@ from spanbook.settings import Settings
 from spanbook.storage.snapshot import Snapshot
 from spanbook.storage.store import without_gc
 
-# The score that holds the note on a run's page.
-NOTE_SCORE = "note"
 _recent = Recent()
 
 
@@ -38,6 +38,7 @@ def run_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page | Non
     inspection = _recent.fresh(found, settings) if has_spans(row) else None
     values = run_values(summary, inspection, lambda span: visit.to_listed_run(row.run, span=span), visit.get("zoom"))
     values |= {"state": state, "listing": LISTING, "view": None, "no_span": None}
+    values["scores"] = counting_scores(row, scores_of(snapshot, row.run))
     if inspection is not None and not visit.get("seen"):
         pointed = (span for finding in summary.findings for span in finding.spans if span in inspection.run.tree.index)
         try:

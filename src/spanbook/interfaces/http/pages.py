@@ -20,12 +20,10 @@ from spanbook.interfaces.http.limits import Refusal
 from spanbook.interfaces.http.otlp_http import refused
 from spanbook.interfaces.http.reader import Reader, parameters
 from spanbook.interfaces.web.addresses import PAGE_PATHS, STATIC_PREFIX, VERDICT_PATH
-from spanbook.model.records import VERDICT_SCORE
 from spanbook.model.values import storable
 
 if TYPE_CHECKING:
     from spanbook.features.shared.page import Page, Visit
-    from spanbook.storage.store import Store
 
 _POLICY = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
@@ -61,11 +59,13 @@ def page_routes(reader: Reader, access: Access) -> list[Route]:
         return Route(path, show)
 
     async def judge(request: Request) -> Response:
+        from spanbook.features.scores.scoring import save_form
+
         form = await _form(request)
         token = form.get("write_token", "").strip()
         if not access.is_writer(token, request.cookies.get(cookie_name(request, "write"), "")):
             raise Refusal(403, "a verdict or a note needs the server's write token; go back and enter it")
-        run = await reader.write(lambda store: _save(store, form))
+        run = await reader.write(lambda store: save_form(store, form))
         # Only the query is taken from the form, so that it cannot lead anywhere but to the run.
         query = quote(form.get("back", "").partition("?")[2], safe="=&%:,+")
         response = RedirectResponse(f"/runs/{quote(run)}{query and '?'}{query}", 303)
@@ -145,15 +145,3 @@ async def _form(request: Request) -> dict[str, str]:
         request, at_most(_FORM_BYTES, f"a form may have {_FORM_BYTES // 1024} KiB; shorten the note")
     )
     return {name: storable(text) for name, text in parse_qsl(body.decode(errors="replace"), keep_blank_values=True)}
-
-
-def _save(store: "Store", form: dict[str, str]) -> str:
-    from spanbook.features.scores.scoring import add_score
-    from spanbook.features.trace.pages import NOTE_SCORE
-
-    run = form.get("run", "")
-    if "verdict" in form:
-        run = add_score(store, run, VERDICT_SCORE, form["verdict"]).run
-    if form.get("note", "") != form.get("old_note", ""):
-        run = add_score(store, run, NOTE_SCORE, form.get("note", "")).run
-    return run

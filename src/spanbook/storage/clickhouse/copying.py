@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 from spanbook.errors import SpanbookError
 from spanbook.privacy.keys import has_secret, load_secret
 from spanbook.settings import Settings
+from spanbook.storage.annotations import amend, amended_rows
 from spanbook.storage.clickhouse.content import content_rows, in_batches
 from spanbook.storage.clickhouse.engine import ClickHouseEngine
 from spanbook.storage.clickhouse.tables import PartitionSnapshot, split_name
@@ -124,6 +125,9 @@ def _finish(engine: ClickHouseEngine, source: Store, original: Snapshot, totals:
             )
             for each in copy.manifest.segments
         ]
+        for segment in (each for each in segments if each.amendment):
+            rows, segment.amendment = amended_rows(original, segment), None
+            amend(copy, segment, rows)
         copy.manifest = structs.replace(original.manifest, segments=segments)
         found = _copied_totals(copy)
         if differing := [name for name in totals if found[name] != totals[name]]:

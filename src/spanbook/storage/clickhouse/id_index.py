@@ -14,7 +14,7 @@ from spanbook.storage.clickhouse.servers import Server
 from spanbook.storage.clickhouse.translation.values import constant
 from spanbook.storage.manifest import Manifest, Segment
 
-_INDEXED = {"runs": "run", "calls": "key", "logs": "id", "audit": "id", "content": "run"}
+_INDEXED = {"runs": "run", "calls": "key", "logs": "id", "audit": "id", "content": "run", "scores": "run"}
 # An era is this many turns of one family: 24 days at a fold a second. It is dropped once no segment is of it.
 _ERA_TURNS = 2**21
 

@@ -82,7 +82,7 @@ class Manifests:
         if (shared := self.load(horizon)) is None:
             return False
         manifest, is_done = shared.manifest, True
-        listed = {segment.name for segment in manifest.segments}
+        listed = {segment.name for segment in manifest.with_amendments()}
 
         def is_garbage(table: str, partition: str) -> bool:
             if table == "manifests":

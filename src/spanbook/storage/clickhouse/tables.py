@@ -19,7 +19,7 @@ from spanbook.storage.clickhouse.translation import Untranslatable, translate
 from spanbook.storage.clickhouse.translation.values import constant
 from spanbook.storage.manifest import Manifest, Segment
 from spanbook.storage.schema import column_list, row_decoder
-from spanbook.storage.snapshot import VIEWS, Parameters, Snapshot
+from spanbook.storage.snapshot import VIEWS, Parameters, Snapshot, without_withdrawn
 
 T = TypeVar("T")
 
@@ -32,6 +32,7 @@ def segment_name(turn: int, rest: str = "") -> str:
 
 
 def split_name(name: str) -> tuple[int, str]:
+    name = name.rpartition(".")[2]  # an amendment has a turn of its own
     return int(name[:_TURN_DIGITS], 16), name[_TURN_DIGITS:]
 
 
@@ -105,7 +106,7 @@ class PartitionSnapshot(Snapshot):
 
     def view(self, name: str, *, of_one_shard: bool = False) -> str:
         table, condition = VIEWS.get(name, (name, "true"))
-        segments = [segment for segment in self.manifest.segments if table in segment.rows]
+        segments = self.manifest.layers(table)
         if not segments:
             fields = (f"`{column}` {kind}" for column, kind in (column_types(table) | {"file": "String"}).items())
             return f"(SELECT * FROM null({constant(', '.join(fields))}))"
@@ -118,7 +119,10 @@ class PartitionSnapshot(Snapshot):
         if lacking := sorted(set.intersection(*(set(each.lacks.get(table, ())) for each in segments))):
             constants = (f"{defaults(table)[name]} AS `{name}`" for name in lacking)
             selected = f"* EXCEPT (`{'`, `'.join(lacking)}`), {', '.join(constants)}"
-        return f"(SELECT {selected} FROM {self._server.database}.{stored} WHERE {' AND '.join(conditions)})"
+        source = f"SELECT {selected} FROM {self._server.database}.{stored} WHERE {' AND '.join(conditions)}"
+        if name == "scores":
+            source = without_withdrawn(source, self.view("annotations", of_one_shard=of_one_shard)[1:-1])
+        return f"({source})"
 
     def verify(self) -> None:
         """A shard that was restored from an older backup answers, but with too little."""
@@ -126,7 +130,7 @@ class PartitionSnapshot(Snapshot):
         for shard in self._shards if self.manifest.segments else ():
             stored.update({(table, partition): rows for table, partition, rows in partitions(shard)})
         self._check()
-        for segment in self.manifest.segments:
+        for segment in self.manifest.with_amendments():
             for table, listed in segment.rows.items():
                 if (found := stored[local_name(table, self._is_cluster), segment.name]) != listed:
                     raise SpanbookError(
@@ -137,8 +141,9 @@ class PartitionSnapshot(Snapshot):
     def content_bytes(self) -> int:
         return int(self._server.rows(f"SELECT sum(length(lines)) FROM {self.view('content')}")[0][0])
 
-    def write_rows(self, tables: Mapping[str, Sequence[Any]], name: str = "") -> Segment:
-        segment = Segment(segment_name(self.turn, name), {table: len(rows) for table, rows in tables.items()})
+    def write_rows(self, tables: Mapping[str, Sequence[Any]], name: str = "", *, beside: str = "") -> Segment:
+        name = f"{beside}.{segment_name(self.turn, name)}".lstrip(".")
+        segment = Segment(name, {table: len(rows) for table, rows in tables.items()})
         with ThreadPoolExecutor(len(tables)) as pool:
             # One table is parsed by the server while the next is encoded here.
             sent = [
@@ -147,7 +152,7 @@ class PartitionSnapshot(Snapshot):
             ]
         for each in sent:
             each.result()
-        return self._indexed(segment)
+        return segment if beside else self._indexed(segment)
 
     def write_parquet(self, original: Segment, files: Mapping[str, str]) -> Segment:
         """A segment of the embedded engine, as it is."""

@@ -86,7 +86,7 @@ class EmbeddedEngine(Engine):
             if not no_readers:
                 return False
         # Any reader from here on sees the manifest that is read here, since this process is the writer.
-        listed = {each.file_name(table) for each in self.manifest().segments for table in each.rows}
+        listed = {each.file_name(table) for each in self.manifest().with_amendments() for table in each.rows}
         is_done = True
         for name in set(os.listdir(segments_folder(self._home))) - listed:
             try:

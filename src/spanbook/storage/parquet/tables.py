@@ -16,7 +16,7 @@ from spanbook.files import open_private, sync
 from spanbook.storage.manifest import Manifest, Segment, segments_folder
 from spanbook.storage.parquet import checksums
 from spanbook.storage.schema import ORDER, ROW_TYPES, Column, column_list, columns, literal, row_decoder
-from spanbook.storage.snapshot import VIEWS, Parameters, Snapshot, one_of, views_in
+from spanbook.storage.snapshot import VIEWS, Parameters, Snapshot, one_of, views_in, without_withdrawn
 
 # DuckDB otherwise takes most of the machine's memory before it spills to disk.
 _MEMORY_LIMIT = "640MB"
@@ -103,7 +103,7 @@ class ParquetSnapshot(Snapshot):
     def view(self, name: str) -> str:
         table, condition = VIEWS[name]
         # With no subquery, since each costs a millisecond to plan over a table this wide.
-        segments = [segment for segment in self.manifest.segments if table in segment.rows]
+        segments = self.manifest.layers(table)
         parts = [
             self._scan([segment], table, f"{condition} AND NOT {one_of('run', segment.dead)}")
             for segment in segments
@@ -111,14 +111,15 @@ class ParquetSnapshot(Snapshot):
         ]
         if whole := [segment for segment in segments if not segment.dead]:
             parts.append(self._scan(whole, table, condition))
-        return " UNION ALL ".join(parts) or empty_table(table)
+        source = " UNION ALL ".join(parts) or empty_table(table)
+        return without_withdrawn(source, self.view("annotations")) if name == "scores" else source
 
     def view_in_one_scan(self, name: str) -> str:
         """Slower, since it reads every row's run. But DuckDB can spill a grouping of it, and not one of a union."""
         table, condition = VIEWS[name]
-        segments = [segment for segment in self.manifest.segments if table in segment.rows]
+        segments = self.manifest.layers(table)
         dead = [segment.file_name(table) + run_id for segment in segments for run_id in segment.dead]
-        if not dead:
+        if not dead or name == "scores":
             return self.view(name)
         is_dead = one_of("(parse_filename(filename) || run)", dead)
         return self._scan(segments, table, f"{condition} AND NOT {is_dead}")
@@ -131,10 +132,10 @@ class ParquetSnapshot(Snapshot):
         return os.path.join(segments_folder(self.home), segment.file_name(table))
 
     def verify(self) -> None:
-        checksums.verify(self.home, self.manifest.segments)
+        checksums.verify(self.home, self.manifest.with_amendments())
 
-    def write_rows(self, tables: Mapping[str, Sequence[Any]]) -> Segment:
-        segment = Segment(os.urandom(8).hex(), {})
+    def write_rows(self, tables: Mapping[str, Sequence[Any]], *, beside: str = "") -> Segment:
+        segment = Segment(f"{beside}.{os.urandom(8).hex()}".lstrip("."), {})
         staging = os.path.join(scratch_folder(self.home), "rows.json")
         for table, rows in tables.items():
             longest = 0
