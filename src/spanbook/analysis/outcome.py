@@ -16,11 +16,11 @@ CLOCK_TOLERANCE_NS = 2 * MILLISECOND
 
 
 class Outcome(Struct, gc=False):
-    # The span that speaks for the run: the outermost run or agent span, or else the root.
+    # The span that gives the run's name and outcome: the outermost run or agent span, or else the root.
     head: Span
     head_number: int
     start_ns: int
-    # For a run without an end, this is the last that was heard of it.
+    # For a run without an end, this is the time of its last event.
     end_ns: int
     last_event_ns: int
     ended: bool
@@ -33,7 +33,7 @@ class Outcome(Struct, gc=False):
 
     @property
     def is_over(self) -> bool:
-        """Only then does a missing parent or result count."""
+        """Whether the run has stopped. Only then does a missing parent or result count."""
         return self.stop_reason != "running"
 
 
@@ -41,7 +41,7 @@ def find_outcome(tree: Tree, now_ns: int) -> Outcome:
     spans = tree.spans
     number = find_head(tree)
     head, top, roots = spans[number], spans[top_of(tree, number)], own_roots(tree, number)
-    last_event = max(map(_last_heard, spans))
+    last_event = max(map(_last_event_ns, spans))
     ended = bool(roots) and all(root.end_ns is not None for root in roots)
     stated = head.attributes.get(attrs.STOP_REASON)
     review = None
@@ -87,7 +87,7 @@ def tolerance_ns(first: Span, second: Span) -> int:
     return max(CLOCK_TOLERANCE_NS, first.resolution_ns, second.resolution_ns)
 
 
-def _last_heard(span: Span) -> int:
+def _last_event_ns(span: Span) -> int:
     if span.end_ns is not None:
         return span.end_ns if span.end_ns > span.start_ns else span.start_ns
     return max((span.start_ns, *(event.time_ns for event in span.events)))
@@ -106,7 +106,7 @@ def _end(spans: list[Span], roots: list[Span]) -> int:
 
 
 def _verdict(tree: Tree, head: int) -> tuple[str | None, int]:
-    """Find the run's own statement or last verifier; failing those, another service's. Returns it with its span.
+    """Find the verdict: the run's own score, attribute or last verifier, in that order, or else another service's.
 
     What a callee says inside a run or agent of its own is about that alone.
     """

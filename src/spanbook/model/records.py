@@ -1,4 +1,4 @@
-"""What every source yields, and what the journal and the store hold."""
+"""The span, log and score records, which every source yields and the journal and the store hold."""
 
 from typing import Any, Literal, get_args
 
@@ -89,7 +89,7 @@ class Log(Struct, tag="log", omit_defaults=True, gc=False):
     attributes: Attributes = {}
     trace_id: str = ""
     span_id: str = ""
-    # Free text before the gate; its fingerprint after it.
+    # Free text before redaction; its fingerprint after it.
     body: Any = None
     resource: Attributes = {}
     scope: str = ""
@@ -135,7 +135,7 @@ def log_level(word: object) -> str | None:
 
 
 def severity_level(number: int, text: str = "") -> str:
-    """OpenTelemetry has four numbers for each level. Without one, the text decides."""
+    """The log level for an OpenTelemetry severity number, of which each level has four, or else for the text."""
     return LOG_LEVELS[(number - 1) // 4] if 1 <= number <= 24 else log_level(text) or "INFO"
 
 
@@ -149,7 +149,7 @@ def verdict_of(value: object) -> str | None:
 
 
 def make_score(run: str, name: str, value: bool | float | str, time_ns: int) -> Score:
-    """A number becomes the score's value and a word its label."""
+    """Build a score: a number becomes its value, and a word its label."""
     if name == VERDICT_SCORE:
         verdict = verdict_of(value)
         if verdict is None:

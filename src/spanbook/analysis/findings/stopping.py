@@ -1,4 +1,4 @@
-"""How the run ended."""
+"""Detectors of problems with how a run ended."""
 
 from collections import Counter
 
@@ -70,7 +70,7 @@ def false_success_of(stop_reason: str, verdict: str | None, head_id: str) -> Fin
 
 
 def _stopped_callee(evidence: Evidence) -> Finding | None:
-    """A run inside this one that was cut short. Its caller may have taken the partial answer for a whole one."""
+    """Report a run inside this one that was cut short. Its caller may have taken a partial answer for a whole one."""
     run = evidence.run
     for span in run.tree.spans:
         if span.kind == "run" and span is not run.outcome.head:
