@@ -10,6 +10,10 @@ class Unavailable(SpanbookError):
     """The store cannot answer for now. The same request may succeed later."""
 
 
+class Unwritable(SpanbookError):
+    """The store's disk is full or read-only."""
+
+
 def safe_cause(error: Exception) -> str:
     """Describe an error for a warning. Only an OSError's text is used, since others may quote unredacted data."""
     return str(error) if isinstance(error, OSError) else type(error).__name__

@@ -11,7 +11,7 @@ from spanbook.ingest.coding_agents.import_state import Memory, locked_memory, re
 from spanbook.ingest.import_result import BadFile, ImportResult
 from spanbook.ingest.session_import import Job, import_sessions
 from spanbook.settings import Settings
-from spanbook.storage.engine import store_place
+from spanbook.storage.address import store_place
 from spanbook.storage.schema import HAS_SPANS
 from spanbook.storage.snapshot import one_of
 from spanbook.storage.store import Progress, Store

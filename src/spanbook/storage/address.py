@@ -3,10 +3,12 @@
 import os
 import re
 from urllib.parse import parse_qsl, unquote, urlsplit
+from zlib import crc32
 
 from msgspec import Struct
 
 from spanbook.errors import SpanbookError
+from spanbook.settings import Settings
 
 _FORM = "clickhouse://user:password@host:8123/database?cluster=NAME"
 _OPTIONS = ("cluster", "ca_cert")
@@ -47,6 +49,18 @@ def parse_address(url: str) -> Address:
         raise SpanbookError(f"the ca_cert of SPANBOOK_STORE, {options['ca_cert']}, is not a file")
     user, password = unquote(parts.username or "default"), unquote(parts.password or "")
     return Address(secure, parts.hostname, port or (8443 if secure else 8123), database, user, password, **options)
+
+
+def store_place(settings: Settings) -> str:
+    """Say where the data is, for a message, without the password."""
+    return settings.home if settings.store is None else str(parse_address(settings.store))
+
+
+def store_tag(settings: Settings) -> str:
+    """Return a short name for the store that is the same whichever shard the URL names."""
+    if settings.store is None:
+        return "embedded"
+    return f"{crc32(parse_address(settings.store).database.encode()):08x}"
 
 
 def _wrong(why: str) -> SpanbookError:

@@ -4,11 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
-from zlib import crc32
 
-from spanbook.errors import SpanbookError
+from spanbook.errors import SpanbookError, Unwritable
 from spanbook.settings import Settings
-from spanbook.storage.address import parse_address
 from spanbook.storage.manifest import Manifest
 
 if TYPE_CHECKING:
@@ -54,24 +52,8 @@ class Engine(ABC):
         """Turn the engine's own failures into errors that name them."""
 
 
-class Unwritable(SpanbookError):
-    """The store's disk is full or read-only."""
-
-
 def unwritable(home: str, reason: str) -> Unwritable:
     return Unwritable(f"cannot use the store {home}: {reason}; nothing in it was lost")
-
-
-def store_place(settings: Settings) -> str:
-    """Say where the data is, for a message, without the password."""
-    return settings.home if settings.store is None else str(parse_address(settings.store))
-
-
-def store_tag(settings: Settings) -> str:
-    """Return a short name for the store that is the same whichever shard the URL names."""
-    if settings.store is None:
-        return "embedded"
-    return f"{crc32(parse_address(settings.store).database.encode()):08x}"
 
 
 def open_engine(settings: Settings) -> Engine:

@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
-from spanbook.errors import SpanbookError
+from spanbook.errors import SpanbookError, Unwritable
 from spanbook.files import CANNOT_WRITE, make_folder
 from spanbook.journal.erasure import erase_records
 from spanbook.journal.reader import Cursors, Journal
 from spanbook.model.records import Record
 from spanbook.pricing.price_file import PriceFile, read_price_file
 from spanbook.settings import Settings
-from spanbook.storage.engine import Unwritable, open_engine, store_tag, unwritable
+from spanbook.storage.address import store_tag
+from spanbook.storage.engine import open_engine, unwritable
 from spanbook.storage.manifest import FORMAT_VERSION, Manifest
 from spanbook.storage.schema import AuditRow
 from spanbook.storage.segments import compact

@@ -15,7 +15,7 @@ from spanbook.journal.synced import SyncedJournal
 from spanbook.model.metrics import Family
 from spanbook.otlp.request import ORIGIN
 from spanbook.settings import Settings
-from spanbook.storage.engine import store_tag
+from spanbook.storage.address import store_tag
 
 # An ingest has a fixed cost, so it waits for this long or this much, unless somebody is reading.
 _INGEST_SECONDS = 1.0

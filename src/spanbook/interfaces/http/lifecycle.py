@@ -24,7 +24,7 @@ from spanbook.interfaces.http.metrics_export import MetricsExporter, metrics_tar
 from spanbook.interfaces.http.otlp_receiver import Receiver
 from spanbook.interfaces.http.worker_process import WorkerProcess
 from spanbook.settings import Settings
-from spanbook.storage.engine import store_place
+from spanbook.storage.address import store_place
 
 # How long requests in progress get at a stop. Their senders then send them again.
 _STOP_SECONDS = 5

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from spanbook.errors import SpanbookError, Unavailable
+from spanbook.errors import SpanbookError, Unavailable, Unwritable
 from spanbook.features.shared.options import Commands, Options, settings_from
 from spanbook.model.printable import printable
 from spanbook.privacy.keys import has_secret
@@ -48,7 +48,6 @@ def _prepare_store(options: Options, settings: Settings) -> str | None:
     needs_key = settings.store is not None and not has_secret(settings)
     if options.prices or needs_key:
         from spanbook.features.shared.session import open_store
-        from spanbook.storage.engine import Unwritable
 
         try:
             open_store(options, catch_up=False)
