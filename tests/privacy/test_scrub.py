@@ -141,3 +141,11 @@ def test_scrubbing_twice_changes_nothing_and_the_cut_is_by_bytes(text, max_bytes
 )
 def test_the_quick_test_passes_nothing_that_a_rule_matches(text):
     assert not scrubber.is_inert(text)
+
+
+@given(st.data())
+def test_a_rule_matches_only_where_its_quick_search_for_starts_looks(data):
+    rule = data.draw(st.sampled_from([rule for rule in RULES if rule.starts]))
+    text = data.draw(st.from_regex(re.compile(rule.pattern, re.ASCII)))
+    starts = {found.start() for found in re.finditer(rule.starts, text)}
+    assert {match.start() for match in re.finditer(rule.pattern, text)} <= starts

@@ -5,9 +5,9 @@ that is sent again with every call therefore takes space in proportion to its le
 """
 
 import os
+from _blake2 import blake2b  # hashlib would load OpenSSL
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from hashlib import blake2b
 from typing import Any, TypeVar
 
 import msgspec

@@ -3,7 +3,7 @@
 Its id is 32 hex digits: 16 for the program, one for its kind, and 15 of its own.
 """
 
-from hashlib import blake2b
+from _blake2 import blake2b  # hashlib would load OpenSSL
 
 # The attributes that hold an activity's id: on a run, and on a trace or log that is in no run.
 OF_RUN = "spanbook.activity"

@@ -1,6 +1,7 @@
 """How frameworks tell a model that a tool failed, and which of their exceptions are no failure."""
 
 import re
+from functools import cache
 from typing import Any
 
 from spanbook.model.values import as_flag, as_structure
@@ -28,7 +29,6 @@ _ENDINGS = (
     "\n\n Please fix and retry.",  # Agno
     "If you have retried several times, try a completely different approach.",  # smolagents
 )
-_opens_as_error = re.compile("|".join(_OPENINGS)).match
 # An error is short, and decoding every large result would slow the traced program.
 _LONGEST_STRUCTURE = 8192
 
@@ -63,6 +63,12 @@ LIMIT_ERRORS = {
 }
 
 
+@cache
+def _opening() -> re.Pattern[str]:
+    """Compile on first need, since every traced program imports this module."""
+    return re.compile("|".join(_OPENINGS))
+
+
 def control_flow(exception_type: str) -> str | None:
     """PAUSED or HANDED_OFF if a framework raises this exception for control flow. The name may include its module."""
     return _CONTROL_FLOW.get(exception_type.rpartition(".")[2])
@@ -87,7 +93,7 @@ def reads_as_error(result: Any, *, only_evidence: bool) -> bool:
         if result.get("type") in ("error-text", "error-json"):  # Vercel
             return True
         if result.keys() == {"error"}:
-            return bool(result["error"]) and (only_evidence or _opens_as_error(str(result["error"])) is not None)
+            return bool(result["error"]) and (only_evidence or _opening().match(str(result["error"])) is not None)
         says_failed = result.get("success", result.get("ok")) is False or result.get("status") == "error"
         if only_evidence and says_failed and (result.get("error") or result.get("error_message")):
             return True
@@ -97,6 +103,6 @@ def reads_as_error(result: Any, *, only_evidence: bool) -> bool:
         return False
     return (
         (only_evidence and result.startswith(("Error: ", "Error:\n")))
-        or _opens_as_error(result) is not None
+        or _opening().match(result) is not None
         or result[-200:].rstrip().endswith(_ENDINGS)
     )

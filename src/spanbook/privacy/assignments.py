@@ -12,12 +12,24 @@ from spanbook.privacy.secret_names import FOREIGN_NAMES, secrecy
 
 Place = tuple[int, int]
 
+
+def _in_any_case(words: tuple[str, ...], then: str = "") -> str:
+    """Build alternatives that ignore case, yet each begin with a literal, to which the engine can skip."""
+    # The long s and the Kelvin sign, which `(?i)` also takes for these letters.
+    rare = {"s": "\u017f", "k": "\u212a"}
+    return "|".join(
+        f"{first}(?i:{word[1:]}){then}"
+        for word in words
+        for first in dict.fromkeys(word[0] + word[0].upper() + rare.get(word[0], ""))
+    )
+
+
 _STEMS = ("pass", "pw", "secret", "token", "key", "auth", "cred", "signature", "salt")
 HINTS = (*_STEMS, *FOREIGN_NAMES)
 _QUOTE = r"""\\{0,3}["'`]"""
 # The end of a name, and whatever joins it to a value. The lookahead leaves that text for the next match.
 PATTERN = (
-    rf"(?:(?i:{'|'.join(_STEMS)})[A-Za-z0-9_-]{{0,40}}+|(?i:{'|'.join(FOREIGN_NAMES)}))"
+    rf"(?:{_in_any_case(_STEMS, '[A-Za-z0-9_-]{0,40}+')}|{_in_any_case(FOREIGN_NAMES)})"
     rf"(?=(?:{_QUOTE}\]?|\*\*)?(?:"
     # Kubernetes' `name:` and `value:`, and the like in XML and JSON.
     rf"(?P<pair>,?(?:\s|\\n){{1,40}}+(?:{_QUOTE})?[Vv]alue(?:{_QUOTE})? ?[:=])"

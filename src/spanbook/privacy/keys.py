@@ -2,7 +2,7 @@
 
 import os
 import re
-from hashlib import blake2b
+from _blake2 import blake2b  # hashlib's own, without the 3 ms that it takes to load OpenSSL
 from typing import Any
 
 import msgspec

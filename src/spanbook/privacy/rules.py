@@ -5,7 +5,7 @@ Every pattern takes linear time: a repeat is bounded, or can only begin at the s
 
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
 from msgspec import Struct
 
@@ -24,6 +24,8 @@ class Rule(Struct, frozen=True):
     hints: tuple[str, ...] = ()
     # For what a pattern cannot decide: the part to replace, or None to leave the match alone.
     locate: Callable[[re.Match[str]], Place | None] | None = None
+    # Finds each character at which a match can start, far quicker than a pattern that opens with a lookbehind.
+    starts: str = ""
 
 
 def _digits(text: str) -> str:
@@ -70,7 +72,12 @@ def _if_an_address(match: re.Match[str]) -> Place | None:
     local, _, domain = match[0].partition("@")
     is_escape = local in ("n", "t", "r") and match.string[match.start() - 1 : match.start()] == "\\"
     is_code = is_escape or not any(map(str.isalnum, local)) or match.string.startswith(("(", "_"), match.end())
-    return None if is_code or local in ("git", "hg") or re.search(_NO_DOMAIN, domain) else match.span()
+    return None if is_code or local in ("git", "hg") or _is_no_domain(domain) else match.span()
+
+
+@lru_cache(maxsize=1024)
+def _is_no_domain(text: str) -> bool:
+    return re.search(_NO_DOMAIN, text) is not None
 
 
 # Visa, Mastercard, Mir, Discover, UnionPay and JCB, and then American Express.
@@ -83,6 +90,7 @@ _DOMAIN = rf"(?:[{_SPACED}0-9_-]{{1,63}}+\.){{1,8}}[{_SPACED}]{{2,24}}"
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 # A number inside an id, a decimal or a longer number is left alone.
 _NUMBER_START = r"(?<![A-Za-z0-9_])(?<![A-Za-z0-9][-.])"
+_NUMBER_STARTS = r"[0-9A-Z(+](?<![A-Za-z0-9_].)(?=.[0-9 ().-]{6})"
 _NUMBER_END = r"(?![A-Za-z0-9_]|[-.][0-9]|-[A-Za-z])"
 _ARGUMENT = r"""(?P<it>"[^"\n]{1,256}"|'[^'\n]{1,256}'|[^\s"'`]{1,256})"""
 _LATER = r"(?:[^\n|;]|(?<=\\)\n){0,300}?"
@@ -183,6 +191,7 @@ RULES = (
         rf"|3[0-9]{{3}}[ -][0-9]{{6}}[ -][0-9]{{4,5}}){_NUMBER_END}",
         identity=_card,
         locate=_unless_an_id,
+        starts=_NUMBER_STARTS,
     ),
     Rule(
         "national_id",
@@ -191,6 +200,7 @@ RULES = (
         r"|[1-8][0-9]{5}(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])[0-3][0-9]{4}[0-9Xx]"
         rf"|[A-Z]{{2}} ?[0-9]{{2}} ?[0-9]{{2}} ?[0-9]{{2}} ?[A-D]){_NUMBER_END}",
         identity=str.upper,
+        starts=_NUMBER_STARTS,
     ),
     Rule(
         "phone",
@@ -199,6 +209,7 @@ RULES = (
         r"|(?:1[.-])?[0-9]{3}[.-][0-9]{3,4}[.-][0-9]{4}|0[0-9]{1,4}[ -][0-9]{3,4}[ -][0-9]{3,4}|09[0-9]{8})"
         rf"{_NUMBER_END}",
         identity=_phone,
+        starts=_NUMBER_STARTS,
     ),
 )
 
@@ -216,6 +227,10 @@ SUSPECT = (
     r"|(?P<id>(?<=[_.-])(?=[\w+/-]{10})|(?<=[A-Z])[\w+/-]{12})))"
 )
 HEAD = r"(?<![A-Za-z0-9])(?=([\w.-]{3})[\w.~+/-]{10})"
+# The first characters of whatever is long enough for an API key: after a mark or a space, and after an escape.
+KEY_OPENINGS = [
+    rf"{before}(?=([A-Za-z0-9_.~+/=-]{{15,16}}))" for before in ("[^A-Za-z0-9]", r"(?:\\[nrt]|%[0-9A-F]{2})")
+]
 # No rule matches a UUID, or this many hex digits, as in a hash or a trace id: the numbers above are shorter.
 LONG_ID_DIGITS = 20
 

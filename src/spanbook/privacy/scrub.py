@@ -1,7 +1,7 @@
 """Replace secrets with markers and identities with pseudonyms. Scrubbing twice changes nothing."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 from typing import Any
 
@@ -11,7 +11,17 @@ from spanbook.model.values import UUID_PATTERN, as_structure, storable
 from spanbook.privacy import api_keys
 from spanbook.privacy.assignments import is_random_secret
 from spanbook.privacy.keys import KEYED_HASH, Hasher, is_fingerprint
-from spanbook.privacy.rules import HEAD, LONG_ID_DIGITS, NUMBER_HINT, RULES, SUSPECT, Rule, key_rule, rule_for_key
+from spanbook.privacy.rules import (
+    HEAD,
+    KEY_OPENINGS,
+    LONG_ID_DIGITS,
+    NUMBER_HINT,
+    RULES,
+    SUSPECT,
+    Rule,
+    key_rule,
+    rule_for_key,
+)
 from spanbook.privacy.secret_names import FOREIGN_NAMES, names_an_id, secrecy
 
 CUT_MARK = "[cut]"
@@ -27,9 +37,11 @@ _compiled = cache(re.compile)
 _suspect = re.compile(SUSPECT).search
 # A UUID, or a provider's id of a response or a tool call.
 _known_id = re.compile(f"{UUID_PATTERN}|(?:chatcmpl-|(?:call|toolu|resp|msg)_)[A-Za-z0-9]+").fullmatch
+_KEY_PREFIXES = tuple(api_keys.SHAPES)
 _HINTS = tuple(dict.fromkeys(hint for rule in RULES for hint in rule.hints))
+_ASCII_HINTS = tuple(filter(str.isascii, _HINTS))
 # Not just any word, since two column names are no key and its value.
-_header_name = re.compile(r"(?i)(proxy-)?authorization|(set-)?cookie|api-key|x-[a-z-]{1,60}").fullmatch
+_HEADER_NAME = r"(?i)(proxy-)?authorization|(set-)?cookie|api-key|x-[a-z-]{1,60}"
 _rule_for_key = lru_cache(maxsize=4096)(rule_for_key)
 
 
@@ -65,6 +77,23 @@ def _may_match(text: str) -> bool:
     return found is not None or not api_keys.HEADS.isdisjoint(_compiled(HEAD).findall(text))
 
 
+def _may_hold_a_key(text: str) -> bool:
+    """Whether an API key could start anywhere. One pass here saves a search for each prefix."""
+    if not _compiled("[A-Za-z0-9_-][A-Za-z0-9_-]{9}").search(text):
+        return False
+    openings = (found for pattern in KEY_OPENINGS for found in _compiled(pattern).findall(" " + text))
+    return any(found.startswith(_KEY_PREFIXES) for found in openings if found[:3] in api_keys.HEADS)
+
+
+def _matches_at(starts: list[int], pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    """Yield what `finditer` would, given every place where a match can start."""
+    end = 0
+    for start in starts:
+        if start >= end and (match := pattern.match(text, start)):
+            end = match.end()
+            yield match
+
+
 class Scrubber:
     def __init__(self, hasher: Hasher, custom_rules: Mapping[str, str]) -> None:
         self._hasher = hasher
@@ -76,7 +105,9 @@ class Scrubber:
             return False
         if len(text) >= LONG_ID_DIGITS and not text.encode().translate(None, HEX_DIGITS):
             return True
-        return not (_suspect(text) or api_keys.UNMARKED in text) or _known_id(text) is not None or not _may_match(text)
+        if (found := _suspect(text)) is None and api_keys.UNMARKED not in text:
+            return True
+        return _known_id(text) is not None or (found is not None and found.lastgroup == "id" and not _may_match(text))
 
     def text(self, text: str, max_bytes: int) -> str:
         """Scrub, then cut at a character boundary."""
@@ -109,7 +140,8 @@ class Scrubber:
                 self.text(str(key), _KEY_BYTES): self._entry(str(key), item, max_bytes, depth + 1)
                 for key, item in value.items()
             }
-        if len(value) == 2 and type(value[0]) is str and _header_name(value[0]) and (rule := _rule_for_key(value[0])):
+        is_header = len(value) == 2 and type(value[0]) is str and _compiled(_HEADER_NAME).fullmatch(value[0])
+        if is_header and (rule := _rule_for_key(value[0])):
             value = [value[0], self.by_key(rule, value[1])]
         # In a command's arguments, a flag names the one after it.
         return [
@@ -161,26 +193,31 @@ class Scrubber:
             text = "".join(parts)
         if not _may_match(text) or is_fingerprint(text):
             return text
-        hints = set(filter(text.lower().__contains__, _HINTS))
+        lower = text.lower()
+        hints = {hint for hint in (_ASCII_HINTS if text.isascii() else _HINTS) if hint in lower}
         has_number = _compiled(NUMBER_HINT).search(text) is not None
         rules = [rule for rule in RULES if (not hints.isdisjoint(rule.hints) if rule.hints else has_number)]
-        if _compiled("[A-Za-z0-9_-]{10}").search(text):
+        if _may_hold_a_key(text):
             # After a private key, which may hold anything, and before the rules that go by context.
             at = len(rules) > 0 and rules[0].name == "private_key"
-            rules[at:at] = map(key_rule, filter(text.__contains__, api_keys.SHAPES))
+            rules[at:at] = map(key_rule, filter(text.__contains__, _KEY_PREFIXES))
+        starts: dict[str, list[int]] = {}
         for rule in rules:
-            text = self._apply(rule, text)
+            if rule.starts and rule.starts not in starts:
+                starts[rule.starts] = [found.start() for found in _compiled(rule.starts).finditer(text)]
+            if (scrubbed := self._apply(rule, text, starts.get(rule.starts))) != text:
+                text, starts = scrubbed, {}
         return text
 
-    def _apply(self, rule: Rule, text: str) -> str:
-        pieces, done = [], 0
-        for match in _compiled(rule.pattern).finditer(text):
+    def _apply(self, rule: Rule, text: str, starts: list[int] | None) -> str:
+        pattern, pieces, done = _compiled(rule.pattern), [], 0
+        for match in pattern.finditer(text) if starts is None else _matches_at(starts, pattern, text):
             if match.start() < done:
                 continue
             if place := rule.locate(match) if rule.locate else match.span(match.re.groupindex.get("it", 0)):
                 pieces += [text[done : place[0]], self._replacement(rule, text[place[0] : place[1]])]
                 done = place[1]
-        return "".join([*pieces, text[done:]])
+        return "".join([*pieces, text[done:]]) if pieces else text
 
     def _replacement(self, rule: Rule, found: str) -> str:
         """The marker or pseudonym for what a rule found, or `found` itself if it is to be left alone."""

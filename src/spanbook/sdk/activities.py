@@ -58,7 +58,7 @@ def known() -> Activity | None:
 
 
 def current() -> Activity:
-    activity = known()
+    activity = variable.get(None) or known()
     # Work that nothing else explains is one activity only within one thread or task.
     if activity is None or (activity.kind == OTHER and activity.worker != worker()):
         variable.set(activity := Activity(OTHER))

@@ -93,6 +93,6 @@ class Hold:
 
 
 def worker() -> tuple[int, int]:
+    """Identify the current thread and asyncio task."""
     asyncio = sys.modules.get("asyncio")
-    in_loop = asyncio is not None and asyncio._get_running_loop() is not None
-    return get_ident(), id(asyncio.current_task()) if asyncio and in_loop else 0
+    return get_ident(), id(asyncio.current_task()) if asyncio and asyncio._get_running_loop() else 0
