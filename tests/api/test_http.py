@@ -113,4 +113,4 @@ def test_a_score_needs_the_write_token_which_reads_nothing(home, cli, tmp_path):
         assert post(server, "gate", {"tasks": ""}, token).status == 401
         scored = post(server, "score", score, token).json()
         assert server.api("digest")["scores"] == {"stars": 4}
-    assert scored == cli.json("score", "last", "stars", 4)
+    assert scored == cli.json("score", "last", "stars", 4, "--author", "API")

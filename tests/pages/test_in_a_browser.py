@@ -120,6 +120,12 @@ def test_an_investigation_from_the_overview_to_a_verdict(demo, visit):
     scores = demo.api(bad_run(demo)[1:])["scores"]
     assert (scores["verdict"], scores["note"]) == ("pass", "The refund went through")
 
+    page.get_by_role("button", name="Fail", exact=True).click()
+    expect(page.get_by_role("list", name="Scores")).to_contain_text("verdict fail by page")
+    check(page)
+    page.get_by_role("button", name="Withdraw verdict").click()
+    expect(page.get_by_role("button", name="Pass")).to_have_attribute("aria-pressed", "true")
+
 
 @pytest.mark.parametrize("theme", ["light", "dark"])
 def test_every_page_and_file_fits_and_is_accessible(demo, visit, theme, tmp_path):

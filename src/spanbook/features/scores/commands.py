@@ -1,11 +1,13 @@
 """The commands that score a run."""
 
-from spanbook.features.scores.operations import Score
+from spanbook.features.scores.operations import VALUE, Score
 from spanbook.features.shared.options import Commands, Options, parse_options
 
 
 def register(commands: Commands) -> None:
-    commands.add_operation(Score, score)
+    parser = commands.add_operation(Score, score, own=["value"])
+    # With nargs="?", argparse would miss a value that follows a flag.
+    parser.add_argument("value", metavar="[VALUE]", help=VALUE).required = False
 
 
 def score(options: Options) -> None:
@@ -13,5 +15,5 @@ def score(options: Options) -> None:
     from spanbook.features.scores.terminal import show_score
     from spanbook.features.shared.session import emit, open_store
 
-    operation = parse_options(Score, options, value=parse_score(options.value))
+    operation = parse_options(Score, options, value=options.value and parse_score(options.value)).sent_by("CLI")
     emit(options, operation.apply(open_store(options)), show_score)

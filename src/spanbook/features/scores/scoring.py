@@ -33,7 +33,7 @@ class Scored(Struct):
     verdict: str | None
 
 
-def add_score(store: Store, reference: str, name: str, value: bool | float | str, author: str | None = None) -> Scored:
+def add_score(store: Store, reference: str, name: str, value: bool | float | str, author: str) -> Scored:
     """Append a score, which counts in place of earlier ones of its name. Text is a label, even if it is digits."""
     if not name.strip():
         raise SpanbookError("a score needs a name, such as `verdict`")
@@ -97,7 +97,7 @@ def _find(store: Store, reference: str) -> tuple[str, RunRow | None, list[Score]
         return row.run, row, scores_of(snapshot, row.run)
 
 
-def _redacted(store: Store, score: Score, author: str | None) -> Score:
+def _redacted(store: Store, score: Score, author: str) -> Score:
     store.settle_key()
     score.author = author
     return open_redactor(store.settings).record(score)

@@ -2,7 +2,14 @@
 
 from spanbook.features.scores.scoring import Scored
 from spanbook.features.shared.terminal import Screen
+from spanbook.model.records import VERDICT_SCORE
 
 
 def show_score(screen: Screen, result: Scored) -> None:
-    screen.line(f"Run {result.run}: {result.name} is {result.label or result.value}.")
+    value = result.label or result.value
+    said = f"withdrew {result.name} {value}" if result.withdrawn else f"{result.name} is {value}"
+    if result.waiting and not result.withdrawn:
+        said += ". No run has this id yet, so the score waits for it"
+    elif result.withdrawn and result.name == VERDICT_SCORE and not result.waiting:
+        said += f". Its verdict is now {result.verdict}" if result.verdict else ". It now has no verdict"
+    screen.line(f"Run {result.run}: {said}.")

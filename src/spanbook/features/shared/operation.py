@@ -39,6 +39,10 @@ class Operation(msgspec.Struct, Generic[R], frozen=True):
     def apply(self, store: "Store") -> R:
         raise NotImplementedError
 
+    def sent_by(self, interface: str) -> Self:
+        """Tell an operation that records its author which interface it came through."""
+        return self
+
     @classmethod
     def description(cls) -> str:
         return " ".join(inspect.cleandoc(cls.__doc__ or "").split())

@@ -36,7 +36,7 @@ def api_routes(reader: Reader, access: Access) -> list[Route]:
                 access.check_writer(request.headers.get("authorization", ""))
             operation = await _from_body(kind, request) if kind.has_body else _from_url(kind, request)
             if not isinstance(operation, Query):
-                return Response(_encode(await reader.write(operation.apply)), media_type=JSON)
+                return Response(_encode(await reader.write(operation.sent_by("API").apply)), media_type=JSON)
             body, is_current = await reader.read(lambda snapshot: _encode(operation.answer(snapshot, reader.settings)))
             return Response(body, headers={} if is_current else {BEHIND_HEADER: "true"}, media_type=JSON)
 
