@@ -60,7 +60,9 @@ def inner_calls(usage: Any, content: Any = None) -> list[tuple[int, Raw, Attribu
 
     They are compactions, advice, and the attempts of models that declined. `content` holds the reply's blocks.
     """
-    entries = _objects(dig(usage, "iterations"))
+    if not isinstance(usage, dict) or not (entries := usage.get("iterations")):
+        return []
+    entries = _objects(entries)
     served = next((each for each in entries if each.get("type") == _FALLBACK), None)
     # The output of each model that declined, in order. A block that gives the reason follows each.
     declined = Counter[str]()

@@ -80,4 +80,4 @@ def read_usage(attributes: Attributes) -> Usage | None:
 def has_negative_count(attributes: Attributes) -> bool:
     if attrs.INPUT_TOKENS not in attributes and attrs.OUTPUT_TOKENS not in attributes:
         return False
-    return any(name in attributes and (as_count(attributes[name]) or 0) < 0 for name in _COUNT_NAMES)
+    return min([as_count(attributes[name]) or 0 for name in _COUNT_NAMES if name in attributes]) < 0

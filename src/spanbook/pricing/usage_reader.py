@@ -37,22 +37,23 @@ def usage_attributes(raw: Any) -> Attributes:
         raise ValueError("not the usage object of a known provider")
     _fix_quirks(raw, fields, others)
     read, write = get("read", get("read_apart")), get("write", get("write_apart", get("write_1h")))
-    found = {
-        attrs.INPUT_TOKENS: None if prompt is None else prompt + get("tool_input", 0),
-        attrs.OUTPUT_TOKENS: get("output"),
-        attrs.CACHE_READ_TOKENS: read or get("read_apart", read),
-        attrs.CACHE_WRITE_TOKENS: write or get("write_apart", write),
-        attrs.CACHE_WRITE_1H_TOKENS: get("write_1h") or None,
-        attrs.REASONING_TOKENS: get("reasoning", get("reasoning_apart")),
-        attrs.WEB_SEARCHES: get("searches") or None,
-        attrs.RAW_USAGE: raw,
-    }
-    if "usd" in fields or "usd_ticks" in fields:
-        found[attrs.REPORTED_USD] = _reported_usd(fields)
-    if not FACTS.isdisjoint(fields):
-        found[attrs.SERVICE_TIER] = service_tier(get("speed")) or service_tier(get("tier"))
-        others |= region_extras(get("region"))
-    found = {name: value for name, value in found.items() if value is not None}
+    found: Attributes = {}
+    for name, value in (
+        (attrs.INPUT_TOKENS, None if prompt is None else prompt + get("tool_input", 0)),
+        (attrs.OUTPUT_TOKENS, get("output")),
+        (attrs.CACHE_READ_TOKENS, read or get("read_apart", read)),
+        (attrs.CACHE_WRITE_TOKENS, write or get("write_apart", write)),
+        (attrs.CACHE_WRITE_1H_TOKENS, get("write_1h") or None),
+        (attrs.REASONING_TOKENS, get("reasoning", get("reasoning_apart"))),
+        (attrs.WEB_SEARCHES, get("searches") or None),
+        (attrs.RAW_USAGE, raw),
+        (attrs.REPORTED_USD, _reported_usd(fields) if "usd" in fields or "usd_ticks" in fields else None),
+        (attrs.SERVICE_TIER, service_tier(get("speed")) or service_tier(get("tier"))),
+    ):
+        if value is not None:
+            found[name] = value
+    if "region" in fields:
+        others |= region_extras(fields["region"])
     if others:
         found[attrs.USAGE_EXTRAS] = others
     spelled_apart = "read_apart" in fields or ("write_apart" in fields and "read" not in fields)
@@ -133,12 +134,13 @@ def _sort_fields(raw: Raw, prefix: str, fields: Raw, others: Extras, depth: int)
     """Put each field that has a role in `fields`, and each other that is set and may cost in `others`."""
     meanings = meanings_under(prefix)
     for key, value in raw.items():
-        meaning = meanings[key]
+        if (meaning := meanings[key]) == IGNORED:
+            continue
         if meaning in COUNTS and (count := as_count(value)) is not None:
             # Some providers give a count in two spellings, of which one may be a placeholder.
             if meaning not in fields or count > fields[meaning]:
                 fields[meaning] = count
-        elif meaning == IGNORED or not (value or (meaning in FACTS and value is not None)):
+        elif not (value or (meaning in FACTS and value is not None)):
             continue
         elif type(value) is dict and depth:
             _sort_fields(value, f"{prefix}{key}.", fields, others, depth - 1)

@@ -159,13 +159,13 @@ class Transcript:
                 self._working_turn(line, now, place).fail(start, now, _text(answer.content), place)
                 self._first_attempt_ns, self._retries = 0, []
             return
-        response = self._response_of(line, answer, any(block.type == "tool_use" for block in blocks), now, place)
+        tool_uses = [block for block in blocks if block.type == "tool_use"]
+        response = self._response_of(line, answer, bool(tool_uses), now, place)
         if answer.stop_reason:
             response.attributes.pop(attrs.USAGE_AT_LEAST, None)
-        for block in blocks:
-            if block.type == "tool_use":
-                key = self.responses.tool_key(answer.id, response, block.id)
-                self._tool_use(line, block, key, response.is_copy, now, place)
+        for block in tool_uses:
+            key = self.responses.tool_key(answer.id, response, block.id)
+            self._tool_use(line, block, key, response.is_copy, now, place)
         # Any other response is a repeat of what another thread holds, or was overtaken.
         if (turn := self._turn) is not None and turn.responses and turn.responses[-1] is response:
             response.end_ns = max(now, response.end_ns or 0)

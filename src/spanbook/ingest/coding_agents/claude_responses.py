@@ -62,8 +62,10 @@ class Responses:
             return None
         if line.uuid and (repeated := self._by_line.get((name, line.uuid))):
             return repeated
-        is_trusted = name not in self._reused and is_long_id(name)
         latest = self._latest.get((line.thread, name))
+        if latest and (latest[0].user_lines, latest[0].prompt_tokens) == (line.user_lines, line.prompt_tokens):
+            return latest[1]  # the usual case
+        is_trusted = name not in self._reused and is_long_id(name)
         if latest is not None and _continues(latest[0], line, is_trusted):
             return latest[1]
         if not is_trusted:
@@ -114,7 +116,8 @@ def read_counts(usage: Any) -> Attributes:
     counts = usage_attributes(usage)
     if attrs.OUTPUT_TOKENS not in counts:
         raise ValueError("a response has no output count")
-    counts.get(attrs.USAGE_EXTRAS, {}).pop(INNER_CALLS, None)  # each becomes a helper call
+    if attrs.USAGE_EXTRAS in counts:
+        counts[attrs.USAGE_EXTRAS].pop(INNER_CALLS, None)  # each becomes a helper call
     # The gate would drop the text, and sections that are all zeros are most of the rest.
     counts[attrs.RAW_USAGE] = {
         name: item for name, item in usage.items() if type(item) is int or (type(item) is dict and any(item.values()))
