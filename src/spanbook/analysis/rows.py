@@ -184,6 +184,8 @@ class RunRow(Spend, omit_defaults=True, gc=False):
     problems: list[Problem] = []
     # Those of the run's own span and its resource that have no column.
     attributes: Attributes = {}
+    # Whether spans are stored that this summary does not count yet. The store sets it when the row is read.
+    behind: bool = False
     # When the summary changes if nothing more arrives.
     review_ns: int | None = None
     verdict_basis: VerdictBasis | None = None

@@ -27,7 +27,7 @@ def append_scores(snapshot: Snapshot, scores: list[Score]) -> set[str]:
     files = snapshot.holding(verdicts).rows(f"SELECT DISTINCT file FROM traces WHERE {one_of('run', verdicts)}")
     for segment in snapshot.segments_of(file for (file,) in files):
         changed = []
-        for row in snapshot.within([segment]).structs("traces", f"spans > 0 AND {one_of('run', verdicts)}"):
+        for row in snapshot.as_stored([segment]).structs("traces", f"spans > 0 AND {one_of('run', verdicts)}"):
             if not can_judge(row, verdicts[row.run]):
                 undecided.add(row.run)
                 continue

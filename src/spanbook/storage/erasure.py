@@ -84,12 +84,14 @@ def _remove_the_rest(store: Store, transaction: Transaction) -> None:
 def erase(transaction: Transaction, run_ids: set[str], kind: str = "run") -> Forgotten:
     """The tables go last, so that after a crash the runs can still be found and forgotten again."""
     snapshot = transaction.snapshot
+    transaction.catch_up(run_ids)
     reach = find_reach(snapshot, run_ids, kind)
     run_ids = reach.traces = reach.traces | _mere_copies(snapshot, reach.traces)
     # Where a run groups several traces, a log may be filed under one of those.
     traces = f"SELECT DISTINCT trace_id FROM spans WHERE {one_of('run', run_ids)} AND trace_id != run"
     others = f"SELECT run FROM traces WHERE spans > 0 AND run IN ({traces})"
     names = run_ids | {trace_id for (trace_id,) in snapshot.rows(f"{traces} EXCEPT {others}")}
+    transaction.catch_up(names)
     doomed = one_of("run", names)
     [(runs, stored, spans)] = snapshot.rows(
         f"SELECT count(*) FILTER (is_run), count(*), coalesce(sum(spans), 0) FROM traces WHERE {doomed}"

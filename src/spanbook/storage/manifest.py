@@ -17,6 +17,16 @@ _CONTENT_WEIGHT = 64
 _CHECKSUM_KEY = b',"crc":'
 
 
+class Lag(msgspec.Struct, array_like=True, gc=False):
+    """A run whose summary lacks its appended spans."""
+
+    # What analysing it costs, in spans.
+    size: int
+    # When it catches up if nothing more arrives, and when it does at the latest. Both are 0 once it has ended.
+    due_ns: int
+    latest_ns: int
+
+
 class Segment(msgspec.Struct, omit_defaults=True):
     """Files named `<name>.<table>.parquet`, written once."""
 
@@ -42,6 +52,10 @@ class Segment(msgspec.Struct, omit_defaults=True):
     amended: list[str] = []
     amendment: "Segment | None" = None
     amendments: int = 0
+    # Whether it holds only appended spans.
+    appended: bool = False
+    # Its runs that have appended spans. `writers` covers those spans too.
+    behind: dict[str, Lag] = {}
 
     @property
     def size(self) -> int:
@@ -90,6 +104,12 @@ class Manifest(msgspec.Struct):
     deletions: int = 0
     audit: Chain = msgspec.field(default_factory=Chain)
     clock: ClockHistory = msgspec.field(default_factory=ClockHistory)
+    # When runs that were behind last caught up, and their size, which sets the pause before the next do.
+    caught_up_ns: int = 0
+    caught_up_size: int = 0
+
+    def behind(self) -> dict[str, Lag]:
+        return {run_id: lag for segment in self.segments for run_id, lag in segment.behind.items()}
 
     def with_amendments(self) -> list[Segment]:
         return [*self.segments, *(each.amendment for each in self.segments if each.amendment)]

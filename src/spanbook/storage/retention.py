@@ -78,6 +78,8 @@ def _prune(store: Store, apply: bool, trust_clock: bool, freed: int = 0) -> tupl
     result = Pruned(apply)
     if not store.exists():
         return result, 0
+    if not store.is_collector:
+        store.catch_up()
     settings, believed_ns = store.settings, store.manifest().clock.believed_ns
     with store.explained(), store.writing() as transaction:
         snapshot, clock = transaction.snapshot, transaction.snapshot.manifest.clock
@@ -131,7 +133,7 @@ def _over_before(snapshot: Snapshot, time_ns: int) -> str:
     unended = snapshot.within(each for each in snapshot.manifest.segments if each.writers)
     going = [run_id for (run_id,) in unended.rows("SELECT DISTINCT run FROM spans WHERE writer != ''")]
     return f"""spans > 0 AND stop_reason != 'running' AND start_ns + coalesce(duration_ns, 0) < {time_ns}
-        AND NOT {one_of("run", going)}"""
+        AND NOT behind AND NOT {one_of("run", going)}"""
 
 
 def _prune_summaries(transaction: Transaction, before_ns: int, result: Pruned, note: _Note) -> None:

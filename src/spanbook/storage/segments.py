@@ -29,7 +29,12 @@ def add_segment(snapshot: Snapshot, tables: Mapping[str, Sequence[Any]]) -> Segm
 def compact(snapshot: Snapshot) -> None:
     """Bring the snapshot's manifest back into shape. The caller commits it."""
     segments = snapshot.manifest.segments
-    segments[:] = [each for each in segments if not each.dead or len(each.dead) < each.rows["runs"]]
+    is_any_behind = any(each.behind for each in segments)
+    segments[:] = [
+        each
+        for each in segments
+        if (is_any_behind if each.appended else not each.dead or len(each.dead) < each.rows["runs"])
+    ]
     while group := _next_merge(segments, snapshot.full_rows):
         replace_segments(snapshot, group)
 
@@ -45,12 +50,15 @@ def replace_segments(snapshot: Snapshot, group: list[Segment], queries: Mapping[
     # Verify first: a merge would give damaged rows a fresh checksum.
     snapshot.within(group).verify()
     unrelated = [
-        structs.replace(each, rows={table: count for table, count in each.rows.items() if table not in queries})
+        structs.replace(
+            each, rows={table: count for table, count in each.rows.items() if table not in queries}, behind={}
+        )
         for each in segments
         if each.family != group[0].family
     ]
-    merged = snapshot.within([*group, *unrelated]).write_selected(queries)
-    merged.hot = group[0].hot
+    merged = snapshot.within([*snapshot.as_stored(group).manifest.segments, *unrelated]).write_selected(queries)
+    merged.hot, merged.appended = group[0].hot, group[0].appended
+    merged.behind = {run_id: lag for each in group for run_id, lag in each.behind.items()}
     merged.review_ns = min((each.review_ns for each in group if each.review_ns is not None), default=None)
     merged.writers = sorted({writer for each in group for writer in each.writers})
     if turns := [turn for each in group for turn in each.turns or ()]:

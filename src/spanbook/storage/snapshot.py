@@ -4,7 +4,7 @@ import copy
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
@@ -82,12 +82,23 @@ class Snapshot(ABC):
 
     # A segment with this many rows is not merged further, which bounds the cost of rewriting one.
     full_rows: int
+    # Whether the views can show appended spans. If not, no run is ever behind.
+    can_append = False
 
     def __init__(self, home: str, place: str, manifest: Manifest) -> None:
         self.home = home
         # Where the tables are, for a message.
         self.place = place
         self.manifest = manifest
+        # That of the whole store, however these tables are narrowed.
+        self._whole = manifest
+        # Set by the store for a reader: brings runs' summaries up to date, and opens the tables again.
+        self.reopen: Callable[[Collection[str]], Snapshot] | None = None
+
+    def caught_up(self, run_id: str | None = None) -> "Snapshot":
+        """Return tables in which a run, or every run, is not behind. If the store cannot be written, it may be."""
+        behind = [each for each in self.manifest.behind() if run_id in (None, each)]
+        return self.reopen(behind) if behind and self.reopen else self
 
     @property
     def status(self) -> Status:
@@ -130,15 +141,19 @@ class Snapshot(ABC):
         return found
 
     def _segments_by_revision(self, view: str) -> dict[Hashable, Segment]:
-        # A segment never changes, except that its runs may die and their summaries be amended.
+        # A segment never changes, except that its runs may die or fall behind, and their summaries be amended.
         holders = (each for each in self.manifest.segments if VIEWS[view][0] in each.rows)
-        return {(each.name, len(each.dead), each.amendments): each for each in holders}
+        return {(each.name, len(each.dead), each.amendments, len(each.behind)): each for each in holders}
 
     def within(self, segments: Iterable[Segment]) -> Self:
         """The same tables, narrowed to the segments that are known to hold what is wanted."""
         narrowed = copy.copy(self)
         narrowed.manifest = Manifest(segments=list(segments))
         return narrowed
+
+    def as_stored(self, segments: Iterable[Segment]) -> Self:
+        """Narrow the tables to these segments' own rows, with no appended spans added and no marks."""
+        return self.within(msgspec.structs.replace(each, behind={}, appended=False) for each in segments)
 
     def holding(self, keys: Collection[str] | Collection[int]) -> Self:
         """The same tables, without segments known to hold none of these run ids, call keys, or log or audit ids."""

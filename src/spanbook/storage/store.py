@@ -6,7 +6,7 @@ import shutil
 import time
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
@@ -19,6 +19,7 @@ from spanbook.model.records import Record
 from spanbook.pricing.price_file import PriceFile, read_price_file
 from spanbook.settings import Settings
 from spanbook.storage.address import store_tag
+from spanbook.storage.appending import due_runs, in_batches
 from spanbook.storage.engine import open_engine, unwritable
 from spanbook.storage.manifest import FORMAT_VERSION, Manifest
 from spanbook.storage.schema import AuditRow
@@ -33,6 +34,9 @@ if TYPE_CHECKING:
 _JOURNAL_BYTES = 24 * 1024 * 1024
 # About what a span takes in a journal, with its start.
 _BYTES_PER_SPAN = 1000
+# How many spans of growing runs one transaction analyses again: a collector's, each second, and a command's.
+_COLLECTOR_ALLOWANCE = 5000
+_COMMAND_ALLOWANCE = 50_000
 # How long a deletion waits for those who read what it deleted.
 _READERS_SECONDS = 120.0
 
@@ -54,6 +58,8 @@ class Store:
         self.settings = settings
         self.home = settings.home
         self.now_ns = now_ns
+        self.is_collector = is_collector
+        self._allowance = _COLLECTOR_ALLOWANCE if is_collector else _COMMAND_ALLOWANCE
         self.prices = read_price_file(settings.prices) if settings.prices else None
         # How many of the records given to `add` belonged to something forgotten.
         self.refused = 0
@@ -92,7 +98,14 @@ class Store:
     @contextmanager
     def read(self) -> Iterator[Snapshot]:
         """Yield the tables as they are now. They do not change, and their files stay, until the block ends."""
-        with self.explained(), self.engine.reading() as snapshot:
+        with self.explained(), self.engine.reading() as snapshot, ExitStack() as reopened:
+
+            def reopen(behind: Collection[str]) -> Snapshot:
+                with suppress(Unwritable):
+                    self.catch_up(behind)
+                return reopened.enter_context(self.read())
+
+            snapshot.reopen = reopen
             if self._overlay is None:
                 yield snapshot
             else:
@@ -132,8 +145,37 @@ class Store:
             manifest = self.engine.manifest()
             new_prices = self.prices is not None and self.prices != manifest.prices
             news = self._journal.has_news(manifest.cursors, manifest.open_writers())
-            if not (new_prices or news or manifest.due(self.now_ns()) or self.engine.has_news()):
-                return
+            has_work = new_prices or news or manifest.due(self.now_ns()) or self.engine.has_news()
+            if has_work:
+                self._ingest_pending(manifest, progress)
+        # A collector does this while nobody waits to read.
+        while not self.is_collector and (has_work or manifest.behind()) and self.update_summaries():
+            pass
+
+    def has_summaries_due(self) -> bool:
+        return self.settings.store is None and bool(due_runs(self.manifest(), self._allowance, self.now_ns()))
+
+    def update_summaries(self) -> bool:
+        """Analyse as many of the runs that are due as one transaction takes. Returns whether those had ended."""
+        if not self.has_summaries_due():
+            return False
+        with self.explained(), self.writing() as transaction:
+            manifest = transaction.snapshot.manifest
+            due, behind = due_runs(manifest, self._allowance, transaction.now_ns), manifest.behind()
+            manifest.caught_up_ns, manifest.caught_up_size = transaction.now_ns, sum(behind[run].size for run in due)
+            transaction.apply(behind=due)
+            self.commit(transaction)
+        return any(not behind[run].latest_ns for run in due)
+
+    def catch_up(self, run_ids: Collection[str] | None = None) -> None:
+        """Analyse now these runs, or all, if they are behind."""
+        for batch in in_batches(self.manifest(), run_ids):
+            with self.explained(), self.writing() as transaction:
+                transaction.apply(behind=transaction.snapshot.manifest.behind().keys() & batch)
+                self.commit(transaction)
+
+    def _ingest_pending(self, manifest: Manifest, progress: Progress | None) -> None:
+        with self.explained():
             # Only what is there now is waited for, or a busy writer could keep this going for ever.
             goal = self._journal.sizes()
             backlog = sum(size - manifest.cursors.get(name, 0) for name, size in goal.items())
@@ -199,7 +241,7 @@ class Store:
         with self.engine.writing() as snapshot, without_gc():
             snapshot.manifest.prices = self.prices or snapshot.manifest.prices
             snapshot.manifest.clock.observe(now_ns := self.now_ns(), self.home)
-            yield Transaction(snapshot, now_ns, self.settings)
+            yield Transaction(snapshot, now_ns, self.settings, self._allowance)
 
     def commit(self, transaction: "Transaction") -> None:
         if transaction.of_forgotten_subjects:

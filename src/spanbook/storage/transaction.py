@@ -19,10 +19,11 @@ from spanbook.settings import Settings
 from spanbook.storage import audit
 from spanbook.storage.analysing import examine, table_rows
 from spanbook.storage.annotations import adopt_waiting, append_scores, appended_verdicts
+from spanbook.storage.appending import StoredRun, append_spans, take_appended
 from spanbook.storage.deduplication import Ownership
 from spanbook.storage.list_prices import load_price_list, save_price_list
 from spanbook.storage.logs import write_logs
-from spanbook.storage.schema import RUN_TABLES, AuditRow
+from spanbook.storage.schema import HAS_SPANS, RUN_TABLES, AuditRow
 from spanbook.storage.segments import add_segment
 from spanbook.storage.snapshot import Snapshot, one_of
 from spanbook.storage.tombstones import Tombstones
@@ -31,11 +32,13 @@ from spanbook.storage.tombstones import Tombstones
 class Transaction:
     """One pass under the writer's lock. It changes the snapshot's manifest, which the caller commits."""
 
-    def __init__(self, snapshot: Snapshot, now_ns: int, settings: Settings) -> None:
+    def __init__(self, snapshot: Snapshot, now_ns: int, settings: Settings, allowance: int) -> None:
+        """`allowance` is how many stored spans of small runs it may analyse again, to keep those runs current."""
         self.snapshot = snapshot
         self.tombstones = Tombstones(snapshot.home)
         self._settings = settings
         self.now_ns = now_ns
+        self._allowance = allowance
         self._price_list = load_price_list(snapshot.home)
         self._pricer = Pricer(snapshot.manifest.prices, self._price_list)
         self._spans: dict[str, list[Span]] = defaultdict(list)
@@ -62,14 +65,21 @@ class Transaction:
         reprice: Collection[str] = (),
         again: Collection[str] = (),
         examined: Iterable[Run] = (),
+        behind: Collection[str] = (),
     ) -> None:
-        """Also refolds the runs whose writer died, whose time has come, or that `reprice` or `again` names."""
+        """Store new records, and analyse the runs that they change, but for those whose spans are only appended.
+
+        Also analyses the runs whose writer died or whose time has come, and those in `reprice`, `again` or `behind`.
+        """
         self._sort(records)
         self.is_run = dict.fromkeys(self._spans, False)
-        forced = self._overdue(dead_writers) | {*reprice, *again}
+        forced = self._overdue(dead_writers) | {*reprice, *again, *behind}
         if self._annotations:
             forced |= append_scores(self.snapshot, self._annotations)
-        changed = self._load({*self._spans, *self._scores} | forced, forced)
+        stored = self._find({*self._spans, *self._scores} | forced)
+        if self.snapshot.can_append:
+            self._append(stored, forced, dead_writers)
+        changed = self._load({*self._spans, *self._scores} | forced, forced, stored)
         if again:
             _read_usage_again(span for run_id in again for span in self._spans.get(run_id, ()))
         for run_id in changed if dead_writers else ():
@@ -84,7 +94,7 @@ class Transaction:
             added = [self._examine(each, ready.get(each)) for each in pending if self._spans.get(each)]
             runs |= {run.id: run for run in added}
             pending = ownership.add([*added, *(self._pruned[each] for each in pending & self._pruned.keys())])
-            changed = changed | self._load(pending, pending)
+            changed = changed | self._load(pending, pending, self._find(pending))
         ownership.settle()
         for run in runs.values():
             for call in run.calls:
@@ -99,7 +109,12 @@ class Transaction:
             write_logs(self.snapshot, self._logs)
 
     def next_pass(self) -> "Transaction":
-        return Transaction(self.snapshot, self.now_ns, self._settings)
+        return Transaction(self.snapshot, self.now_ns, self._settings, self._allowance)
+
+    def catch_up(self, run_ids: Iterable[str]) -> None:
+        """Analyse those of these runs that are behind, so that each has all its rows in one segment."""
+        if behind := self.snapshot.manifest.behind().keys() & run_ids:
+            self.next_pass().apply(behind=behind)
 
     def audit(self, entries: list[AuditRow]) -> None:
         if entries:
@@ -124,7 +139,9 @@ class Transaction:
         snapshot = self.snapshot
         found: list[tuple[Any, ...]] = []
         if due := snapshot.manifest.due(self.now_ns):
-            found += snapshot.within(due).rows(f"SELECT run FROM traces WHERE review_ns <= {self.now_ns}")
+            found += snapshot.within(due).rows(
+                f"SELECT run FROM traces WHERE review_ns <= {self.now_ns} AND NOT behind"
+            )
         for segment in due:
             later = f"SELECT min(review_ns) FROM traces WHERE review_ns > {self.now_ns}"
             segment.review_ns = snapshot.within([segment]).rows(later)[0][0]
@@ -135,17 +152,39 @@ class Transaction:
             segment.writers = [writer for writer in segment.writers if writer not in dead_writers]
         return {run_id for (run_id,) in found}
 
-    def _load(self, run_ids: set[str], forced: set[str]) -> set[str]:
-        """Add what is stored of these runs. Returns those that are forced, new, or changed by the new records."""
+    def _find(self, run_ids: set[str]) -> list[StoredRun]:
         snapshot = self.snapshot.holding(run_ids)
         if not run_ids or not snapshot.manifest.segments:
-            return run_ids
-        found = snapshot.rows(f"SELECT run, file, is_run FROM traces WHERE {one_of('run', run_ids)}")
-        files = {run_id: file for run_id, file, _ in found}
-        self.is_run |= {run_id: is_run for run_id, _, is_run in found if run_id in self.is_run}
+            return []
+        facts = f"run, file, is_run, spans, spans > 0 AND {HAS_SPANS}, NOT ended OR stop_reason = 'running', start_ns"
+        query = f"SELECT {facts} FROM traces WHERE {one_of('run', run_ids)}"
+        found = list(map(StoredRun._make, snapshot.as_stored(snapshot.manifest.segments).rows(query)))
+        self.is_run |= {each.run: each.is_run for each in found if each.run in self.is_run}
+        return found
+
+    def _append(self, stored: list[StoredRun], forced: set[str], dead_writers: Collection[str]) -> None:
+        """Append the new spans of the runs whose analysis can wait, and take them out of this transaction."""
+
+        def can_wait(run: StoredRun) -> bool:
+            if run.run in forced or run.run in self._scores:
+                return False
+            spans = self._spans[run.run]
+            has_died = dead_writers and any(span.writer in dead_writers for span in spans)
+            return not (has_died or (self.tombstones and self.tombstones.covers_trace(spans, run.start_ns)))
+
+        appended = append_spans(self.snapshot, filter(can_wait, stored), self._spans, self._allowance, self.now_ns)
+        self.audit(audit.decisions(span for run_id in appended for span in merge_spans(self._spans.pop(run_id))))
+
+    def _load(self, run_ids: set[str], forced: set[str], found: list[StoredRun]) -> set[str]:
+        """Add what is stored of these runs. Returns those that are forced, new, or changed by the new records."""
+        snapshot, files = self.snapshot, {each.run: each.file for each in found if each.run in run_ids}
         if not files:
             return run_ids
-        holders, stored = snapshot.within(snapshot.segments_of(set(files.values()))), one_of("run", files)
+        behind = files.keys() & snapshot.manifest.behind()
+        forced = forced | behind
+        for span in take_appended(snapshot, behind):
+            self._spans[span.run].append(span)
+        holders, stored = snapshot.as_stored(snapshot.segments_of(set(files.values()))), one_of("run", files)
         spans: dict[str, list[Span]] = defaultdict(list)
         scores: dict[str, list[Score]] = defaultdict(list)
         for span in holders.structs("spans", stored):

@@ -322,7 +322,7 @@ def _notes(row: RunRow, at_least: int) -> list[str]:
         notes.append(f"Usage is missing from {missing:,} of {counted(row.billable_calls, 'model call')}: {known}.")
     if row.dropped and row.origin not in AGENTS:
         notes.append(f"The record is incomplete: the sender dropped {counted(row.dropped, 'item')}.")
-    elif row.gaps:
+    elif row.gaps > row.behind:
         notes.append("Tokens and cost are at least what is shown: spans are missing, or an answer was cut off.")
     if row.stop_reason == "unknown" and row.origin in AGENTS:
         other = "a tool is very slow" if row.orphan_tool_calls else "it ended in a way that the agent does not log"

@@ -68,6 +68,7 @@ def export(
             raise SpanbookError("a recording is of one run; name it, as in `export last`, and leave out any filter")
         return ExportResult(format, calls=export_recording(snapshot, settings, reference, file))
     result = ExportResult(format)
+    snapshot = snapshot.caught_up(reference and find_run(snapshot, reference).row.run)
     condition, parameters = where.sql()
     if reference is not None:
         found = find_run(snapshot, reference)

@@ -44,6 +44,10 @@ def why_content_is_missing(snapshot: Snapshot, condition: str) -> str | None:
     return (found[0][0] or "there was no room") if found else None
 
 
+def behind_note(runs: str) -> str:
+    return f"The newest spans of {runs} are stored but not yet counted, so figures and findings are behind."
+
+
 def detail_notes(row: RunRow) -> list[str]:
     notes = []
     if not has_spans(row):
@@ -55,6 +59,8 @@ def detail_notes(row: RunRow) -> list[str]:
     if row.late_spans:
         late = counted(row.late_spans, "span")
         notes.append(f"The totals include {late} that came after that; the findings and the time split do not.")
+    if row.behind:
+        notes.append(behind_note("this run"))
     if row.weight != 1:
         notes.append(f"Its sender kept only a sample, in which it stands for {row.weight:.3g} runs.")
     return notes

@@ -32,8 +32,12 @@ class Found(Struct):
 
 
 def find_run(snapshot: Snapshot, reference: str) -> Found:
-    """Find a run by its id, a unique prefix of that, or `last`."""
-    reference = storable(reference)
+    """Find a run by its id, a unique prefix of that, or `last`. If its summary is behind, it catches up first."""
+    found = _find(snapshot, storable(reference))
+    return _find(snapshot.caught_up(found.row.run), found.row.run) if found.row.behind else found
+
+
+def _find(snapshot: Snapshot, reference: str) -> Found:
     if reference == LAST:
         return _last(snapshot)
     for prefix in filter(None, dict.fromkeys([reference, reference.lower().replace("-", "")])):

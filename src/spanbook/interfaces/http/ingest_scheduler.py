@@ -20,6 +20,10 @@ from spanbook.storage.address import store_tag
 # An ingest has a fixed cost, so it waits for this long or this much, unless somebody is reading.
 _INGEST_SECONDS = 1.0
 _INGEST_BYTES = 4 * MIB
+# A read waits this long for growing runs to be analysed. Then it is answered, and marked as behind.
+_SUMMARIES_WAIT_SECONDS = 0.5
+# That analysis gives way to readers, but not more often than this in a row.
+_MOST_POSTPONEMENTS = 20
 _PRUNE_SECONDS = 300
 _LONGEST_PAUSE_SECONDS = 30
 _OUTAGE_PAUSE_SECONDS = 2
@@ -48,6 +52,8 @@ class IngestScheduler:
         self._wanted = asyncio.Event()
         self._next_job = Job()
         self._next_done = asyncio.Event()
+        self._postponements = 0
+        self._is_updating_summaries = False
 
     @property
     def lag_seconds(self) -> float:
@@ -70,6 +76,8 @@ class IngestScheduler:
             self._next_job.measure |= measure
             self._next_job.is_awaited = True
             self._wanted.set()
+            if self._is_updating_summaries:
+                seconds = min(seconds, _SUMMARIES_WAIT_SECONDS)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._next_done.wait(), seconds)
                 return self.error is None
@@ -78,7 +86,8 @@ class IngestScheduler:
     async def run(self) -> None:
         pause = _INGEST_SECONDS
         while True:
-            await self._ingest()
+            if (await self._ingest()).has_summaries_due:
+                await self._update_summaries()
             if self.error is None:
                 pause = _INGEST_SECONDS
                 with suppress(TimeoutError):
@@ -91,7 +100,18 @@ class IngestScheduler:
         self._journal.close()
         self._worker.stop()
 
-    async def _ingest(self) -> None:
+    async def _update_summaries(self) -> None:
+        if self._next_job.is_awaited and self._postponements < _MOST_POSTPONEMENTS:
+            self._postponements += 1
+            return
+        self._postponements, self._is_updating_summaries = 0, True
+        report = await asyncio.to_thread(self._call, Job(update_summaries=True))
+        self._is_updating_summaries = False
+        if report.error is not None:
+            self.failures += 1
+            _log.error("cannot analyse growing runs, and will try again; their spans are stored: %s", report.error)
+
+    async def _ingest(self) -> Report:
         job, done, taken = self._next_job, self._next_done, self.backlog_bytes
         self._next_job, self._next_done = Job(), asyncio.Event()
         self._wanted.clear()
@@ -113,6 +133,7 @@ class IngestScheduler:
                 _log.error("cannot ingest, and will try again; what was acknowledged is safe: %s", report.error)
         self.error, self.is_unreachable = report.error, report.is_unreachable
         done.set()
+        return report
 
     def _call(self, job: Job) -> Report:
         try:

@@ -67,10 +67,13 @@ def _run_job(job: Job, store: Store, meter_loader: _MeterLoader, log_watcher: Ag
                 report.families = meter.result().measure(snapshot)
 
     try:
-        if job.prune:
+        if job.update_summaries:
+            store.update_summaries()
+        elif job.prune:
             prune(store, update=update)
         else:
             update(store)
+        report.has_summaries_due = store.has_summaries_due()
     except SpanbookError as error:
         report.error, report.is_unreachable = str(error), isinstance(error, Unavailable)
     return report

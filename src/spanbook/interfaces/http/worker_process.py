@@ -26,6 +26,8 @@ class Job(msgspec.Struct):
     prune: bool = False
     # Somebody waits to read, so coding agents' logs are looked at too.
     is_awaited: bool = False
+    # Instead of all that, only analyse the growing runs whose summaries are due.
+    update_summaries: bool = False
 
 
 class Report(msgspec.Struct):
@@ -33,6 +35,7 @@ class Report(msgspec.Struct):
     # Whether the error is only that ClickHouse is unreachable. The journal keeps the records meanwhile.
     is_unreachable: bool = False
     families: list[Family] | None = None
+    has_summaries_due: bool = False
 
 
 class WorkerProcess:

@@ -44,6 +44,7 @@ def copy_store(target: Store, progress: Progress) -> Copied:
         # Once the new store is in use, what waits in the journals is its own.
         if not engine.is_in_use():
             source.refresh()
+    source.catch_up()
     if not source.exists():
         raise SpanbookError(f"there is no embedded store in {source.home} to copy; name its folder with --home")
     _check_key(source.settings)

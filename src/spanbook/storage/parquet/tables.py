@@ -15,6 +15,7 @@ from spanbook.content.files import ContentStore
 from spanbook.files import open_private, sync
 from spanbook.storage.manifest import Manifest, Segment, segments_folder
 from spanbook.storage.parquet import checksums
+from spanbook.storage.parquet.behind import marked, with_appended
 from spanbook.storage.schema import ORDER, ROW_TYPES, Column, column_list, columns, literal, row_decoder
 from spanbook.storage.snapshot import VIEWS, Parameters, Snapshot, one_of, views_in, without_withdrawn
 
@@ -68,6 +69,7 @@ def interruptible(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
 
 class ParquetSnapshot(Snapshot):
     full_rows = 250_000
+    can_append = True
 
     def __init__(self, home: str, manifest: Manifest, connection: duckdb.DuckDBPyConnection) -> None:
         super().__init__(home, home, manifest)
@@ -101,6 +103,21 @@ class ParquetSnapshot(Snapshot):
                 yield from (decode(row[0]) for row in rows)
 
     def view(self, name: str) -> str:
+        return self._with_behind(name, ParquetSnapshot._stored)
+
+    def view_in_one_scan(self, name: str) -> str:
+        """Slower, since it reads every row's run. But DuckDB can spill a grouping of it, and not one of a union."""
+        return self._with_behind(name, ParquetSnapshot._stored_in_one_scan)
+
+    def _with_behind(self, name: str, stored: Callable[["ParquetSnapshot", str], str]) -> str:
+        table, behind = VIEWS[name][0], self.manifest.behind()
+        source = stored(self.within(each for each in self.manifest.segments if not each.appended), name)
+        if behind and table == "spans":
+            appended = self.within(each for each in self._whole.segments if each.appended)
+            return with_appended(source, stored(appended, name), behind)
+        return marked(source, table, behind) if behind and table in ("runs", "calls") else source
+
+    def _stored(self, name: str) -> str:
         table, condition = VIEWS[name]
         # With no subquery, since each costs a millisecond to plan over a table this wide.
         segments = self.manifest.layers(table)
@@ -114,13 +131,12 @@ class ParquetSnapshot(Snapshot):
         source = " UNION ALL ".join(parts) or empty_table(table)
         return without_withdrawn(source, self.view("annotations")) if name == "scores" else source
 
-    def view_in_one_scan(self, name: str) -> str:
-        """Slower, since it reads every row's run. But DuckDB can spill a grouping of it, and not one of a union."""
+    def _stored_in_one_scan(self, name: str) -> str:
         table, condition = VIEWS[name]
         segments = self.manifest.layers(table)
         dead = [segment.file_name(table) + run_id for segment in segments for run_id in segment.dead]
         if not dead or name == "scores":
-            return self.view(name)
+            return self._stored(name)
         is_dead = one_of("(parse_filename(filename) || run)", dead)
         return self._scan(segments, table, f"{condition} AND NOT {is_dead}")
 
