@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Iterator
 
+from spanbook.analysis.fields import LABELS, METRICS
 from spanbook.features.shared.filters import LABEL_FILTERS
 from spanbook.interfaces.cli.main import build_parser
 
@@ -23,6 +24,10 @@ def page() -> Iterator[str]:
     yield "## Filters"
     yield "Each keeps only the runs with that value. `logs` and `usage` apply the times to logs and calls."
     yield _table([shared[name] for name in _FILTERS])
+    yield "## Fields and metrics"
+    yield f"`--where`, `--by` and `--sort` take a period, a kept attribute, or a field: `{'`, `'.join(LABELS)}`."
+    rows = (f"| `{name}` | {metric.about} |" for name, metric in METRICS.items())
+    yield "\n".join(["| `--sort` also takes | Of a run |", "|---|---|", *rows])
     for name, parser in sorted(chooser.choices.items()):
         actions = [action for action in parser._actions if action.dest != "help" and action.help != argparse.SUPPRESS]
         borrowed = {

@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable
 from typing import Any, Literal
 
 import msgspec
 
 from spanbook.errors import SpanbookError
 from spanbook.model.records import MINUTE, SECOND
+from spanbook.model.wording import nearest
 
 FILE_NAME = "spanbook.toml"
 # The value of `endpoint` that turns delivery off, whatever the OTEL_* variables say.
@@ -152,21 +152,15 @@ def _from_environment() -> dict[str, Any]:
 
 def _refuse_misspelt(variable: str) -> None:
     # Only near misses: Kubernetes, for one, invents SPANBOOK_* variables for a service of that name.
-    if meant := _closest(variable.removeprefix("SPANBOOK_").lower(), _VARIABLES.values()):
+    if meant := nearest(variable.removeprefix("SPANBOOK_").lower(), _VARIABLES.values()):
         raise SpanbookError(f"unknown setting {variable}; did you mean SPANBOOK_{meant.upper()}?")
-
-
-def _closest(name: str, names: Iterable[str]) -> str | None:
-    import difflib
-
-    return next(iter(difflib.get_close_matches(name, list(names), n=1, cutoff=0.75)), None)
 
 
 def _from_file(path: str) -> dict[str, Any]:
     values = read_toml(path)
     for name, value in values.items():
         if name not in _NAMES:
-            meant = _closest(name.lower(), _NAMES)
+            meant = nearest(name.lower(), _NAMES)
             hint = f"did you mean `{meant}`?" if meant else f"the settings are {', '.join(_NAMES)}"
             raise SpanbookError(f"unknown setting `{name}` in {path}; {hint}")
         if name in _PATHS and isinstance(value, str):

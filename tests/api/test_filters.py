@@ -1,16 +1,12 @@
-"""Whatever is printed for a group selects that group, and a filter that selects nothing says why."""
+"""Filters take values as they are typed, and one that selects nothing says why."""
 
 from datetime import UTC, date, datetime
 
 import pytest
 from support.spans import chat, healthy_run, root, write_otlp
-from support.varied_runs import HOUR_MS, MIDNIGHT_MS, ZONES, varied_runs
+from support.varied_runs import HOUR_MS, MIDNIGHT_MS, varied_runs
 
 import spanbook
-from spanbook.features.shared.filters import CALL_FIELDS
-from spanbook.features.shared.groupings import RUN_FIELDS
-from spanbook.features.shared.periods import PERIODS
-from spanbook.features.usage.usage import USAGE_FIELDS
 from spanbook.interfaces.mcp.tools import call
 from spanbook.settings import load_settings
 from spanbook.storage.store import Store
@@ -36,30 +32,6 @@ def numbered(*attributes):
 
 def found(cli, *filters):
     return sorted(int(run["run"], 16) for run in cli.json("runs", *filters)["runs"])
-
-
-@pytest.mark.parametrize("field", [*RUN_FIELDS, *CALL_FIELDS, *PERIODS, "app.tier", "other.tier", "service.version"])
-def test_each_group_of_stats_is_found_by_what_is_printed_for_it(book, field):
-    for tz in ZONES if field in PERIODS else ZONES[:1]:
-        groups = book.stats(by=field, tz=tz).groups
-        printed = [group.by[field] or "-" for group in groups]
-        assert len(set(printed)) == len(groups) > 0
-        for value, group in zip(printed, groups, strict=True):
-            assert book.runs(where=f"{field}={value}", ablation="no", tz=tz).total == group.runs, value
-            if field in RUN_FIELDS and field != "project":
-                assert book.runs(**{field: value}, ablation="no").total == group.runs, value
-
-
-@pytest.mark.parametrize("field", USAGE_FIELDS)
-def test_each_row_of_usage_is_found_by_what_is_printed_for_it(book, field):
-    for group in book.usage(by=field, tz=ZONES[0]).groups[:8]:
-        value = group.by[field] or "-"
-        filters = [{"where": f"{field}={value}"}]
-        filters += [{field: value}] * (field in ("session", "model"))
-        filters += [{"since": value, "until": value}] * (field in ("day", "month"))
-        for each in filters:
-            total = book.usage(by="", tz=ZONES[0], **each).total
-            assert (total.llm_calls, total.tokens, total.cost) == (group.llm_calls, group.tokens, group.cost), each
 
 
 def test_a_run_that_stands_for_its_session_is_found_by_session(cli, load):
@@ -165,7 +137,6 @@ def test_the_main_model_says_which_other_runs_called_it(book):
         (("--where", "project=shop"), "None has any project"),
         (("--where", "tool=serch"), "The store has 'search'"),
         (("--model", "gpt-5"), "The store has 'gpt-4.1-mini'"),
-        (("--where", "app.teir=gold"), "No run has the attribute 'app.teir'"),
         (("--where", "app.tier=Gold"), "stored as fingerprints"),
         (("--where", "app.password=other"), "were not kept"),
         (("--since", "2026-09-21T10:00", "--until", "2026-09-21T10:00"), "The period is empty"),

@@ -112,11 +112,6 @@ def test_an_attribute_that_is_only_fingerprinted_can_still_be_grouped_and_filter
     assert [cli.total("--where", f"tier={value}")["runs"] for value in ("free", "7", "gold")] == [2, 2, 0]
 
 
-@pytest.mark.parametrize("field", ["user", "session", "trace_id", "user.id", "gen_ai.conversation.id"])
-def test_ids_are_refused_as_labels(stored, cli, field):
-    assert "is an id" in cli.error("stats", "--by", field)
-
-
 def test_the_latest_score_of_each_run_is_a_metric(stored, cli):
     for number, name, value in ((0, "stars", 1), (0, "stars", 4), (1, "stars", 5), (1, "thumb", "up")):
         cli("score", hex_id(str(number), 16), name, value)

@@ -10,6 +10,8 @@ import pytest
 from conformance.inputs import AWKWARD, run_id
 from support.spans import T0, hex_id, root, tool
 
+from spanbook.analysis.fields import HAS_TESTS, LABELS
+from spanbook.analysis.fields import METRICS as RUN_METRICS
 from spanbook.content.files import ContentStore
 from spanbook.features.doctor.data import content_room, one_key, stored_data
 from spanbook.features.export import html
@@ -17,10 +19,9 @@ from spanbook.features.prometheus.meter import Meter
 from spanbook.features.releases import sample
 from spanbook.features.shared import lookup, percentiles
 from spanbook.features.shared.figures import moment
-from spanbook.features.shared.filters import HAS_TESTS, RunFilter
-from spanbook.features.shared.groupings import RUN_FIELDS
+from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.lookup import has_traces
-from spanbook.features.shared.sorting import RUN_SORTS, SESSION_SORTS
+from spanbook.features.shared.sorting import NAMED_SORTS
 from spanbook.features.shared.spending import Spending
 from spanbook.features.stats.stats import stats
 from spanbook.journal.format import VERSION, Header
@@ -82,7 +83,10 @@ def exported_page(store):
 
 
 def runs_behind_a_row_of_usage(store):
-    rows = (Spending(since_ns=T0, until_ns=2 * T0, model="home-grown", agent="root"), Spending(session=AWKWARD[1]))
+    rows = (
+        Spending(since_ns=T0, until_ns=2 * T0, labels=(("model", "home-grown"), ("agent", "root"))),
+        Spending(labels=(("session", AWKWARD[1]),)),
+    )
     with store.read() as snapshot:
         tests = (each.sql() for each in rows)
         found = [snapshot.rows(f"SELECT run FROM runs WHERE {sql} ORDER BY run", values) for sql, values in tests]
@@ -173,18 +177,21 @@ FILTERS = [
     ("--search", "É"),
     ("--search", "\\"),
     ("--model", "home-grown"),
-    *(("--where", text) for text in ("app.value=1", "app.tier=-", "app.tier=none such", "none.such=1", "tool=-")),
+    *(("--where", text) for text in ("app.value=1", "app.tier=-", "app.tier=none such", "tool=-", "host=-")),
     *(("--where", text) for text in ("tool=none such", "agent=root", "service.version=v1", "week=2026-09-21")),
     *(("--has", name) for name in HAS_TESTS),
     ("--slice", "-", "--session", "-", "--verdict", "-"),
     ("--until", "2020-01"),
 ]
 
+SORTS = (*RUN_METRICS, "cost:asc", "release:desc", "model", "host:desc", "tool", "app.value", "app.tier:desc")
+
 LISTS = [
     ("runs", "--limit", "500"),
-    *(("runs", "--limit", "9", "--sort", order) for order in RUN_SORTS),
+    *(("runs", "--limit", "9", "--sort", order) for order in (*NAMED_SORTS, *SORTS)),
     *(("runs", *each) for each in FILTERS),
-    *(("sessions", "--sort", order) for order in SESSION_SORTS),
+    *(("sessions", "--sort", order) for order in (*NAMED_SORTS, *SORTS)),
+    fails("runs", "--where", "none.such=1"),
     ("sessions", *NOTHING),
     ("sessions", "--verdict", "pass", "--sort", "runs"),
     ("logs", "--event", "none such"),
@@ -201,7 +208,9 @@ METRICS = [
     ("stats", *NOTHING),
     ("stats", "--by", "model", *NOTHING),
     ("stats", "--slice", "empty"),
-    ("stats", "--by", ",".join(RUN_FIELDS)),
+    ("stats", "--by", ",".join(name for name, field in LABELS.items() if not field.call_kind)),
+    ("stats", "--by", "host,model", "--sort", "cost"),
+    ("usage", "--by", "host,tool,user,app.tier", "--host", "-"),
     *(("stats", "--by", by) for by in ("slice", "model", "release,tool", "app.tier,app.value", "day,model")),
     ("stats", "--by", "hour,day,week,month", *NEW_YORK),
     percentiles_in_two_passes,

@@ -15,7 +15,7 @@ from spanbook.features.shared.charts import Datum, chart
 from spanbook.features.shared.figures import moment
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.lookup import find_run
-from spanbook.features.shared.sorting import RUN_SORTS
+from spanbook.features.shared.sorting import NAMED_SORTS
 from spanbook.features.stats.stats import stats
 from spanbook.features.trace.messages import cards
 from spanbook.features.trace.show import Inspection
@@ -91,7 +91,7 @@ def test_a_release_is_paired_with_the_one_before_it_in_its_own_service(stored):
 def test_pages_and_neighbours_follow_each_order_through_ties(stored):
     spans = [each for n in range(1, 6) for each in run(n, n % 2, n % 3 * 100, session=f"s{n % 2}")]
     with stored(spans) as snapshot:
-        for sort in RUN_SORTS:
+        for sort in (*NAMED_SORTS, "tokens"):
             ids = [each.run for each in list_runs(snapshot, ALL, 9, sort).runs]
             paged = [list_runs(snapshot, ALL, 3, sort, offset) for offset in (0, 3, 6)]
             assert [each.run for page in paged for each in page.runs] == ids

@@ -107,10 +107,10 @@ def test_a_browser_without_the_token_is_asked_for_it_and_then_led_on(server):
     ("path", "status", "cause"),
     [
         ("/runs?relase=1", 400, "unknown parameter 'relase'"),
-        ("/runs?sort=best", 400, "cannot sort by 'best'"),
+        ("/runs?sort=best", 400, "unknown field 'best'"),
         ("/runs?page=0", 400, "not a page number"),
         ("/?since=soon", 400, "cannot read the time"),
-        ("/usage?by=colour", 400, "cannot group by"),
+        ("/usage?by=colour", 400, "unknown field 'colour'"),
         ("/runs?tz=Mars", 400, "unknown time zone"),
         ("/compare?base=x&new=x", 400, "are both 'x'"),
         ("/span", 400, "needs the parameter 'run'"),

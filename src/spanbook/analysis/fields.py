@@ -156,7 +156,8 @@ _METRICS = (
         "guard_triggers", "its guard hits; for a group, the runs with one", "guard_triggers", "guard_triggers.count"
     ),
     Metric("findings", "its findings; for a session, the runs with one", "len(codes)", total="count(nullif({}, 0))"),
-    Metric("runs", "the runs of a session or group", "1", "runs", "count(*)"),
+    # It is 1 for each run. A bare 1 in ORDER BY would mean the first column.
+    Metric("runs", "the runs of a session or group", "is_run::INT", "runs", "count(*)"),
 )
 
 FIELDS = {field.name: field for field in _FIELDS}

@@ -1,5 +1,7 @@
 """Formats counts, durations, dollars and lists for findings and views."""
 
+from collections.abc import Iterable
+
 from spanbook.model.records import MILLISECOND, MINUTE, SECOND
 
 
@@ -35,3 +37,10 @@ def listed(names: list[str], most: int = 3) -> str:
 
 def shortened(text: str, characters: int) -> str:
     return text[: characters - 1] + "…" if len(text) > characters else text
+
+
+def nearest(name: str, names: Iterable[str]) -> str | None:
+    """Return the name that a mistyped one probably means."""
+    import difflib
+
+    return next(iter(difflib.get_close_matches(name, list(names), n=1, cutoff=0.75)), None)

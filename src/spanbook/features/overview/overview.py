@@ -7,11 +7,12 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from spanbook.analysis.fields import HAS_TESTS, TELEMETRY_GAPS
 from spanbook.analysis.rows import Spend
 from spanbook.features.releases.history import Release, latest_releases
 from spanbook.features.shared import metrics
 from spanbook.features.shared.figures import Cost, Percentiles, Tokens, moment, percentiles_from
-from spanbook.features.shared.filters import HAS_TESTS, TELEMETRY_GAPS, RunFilter
+from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.labels import NO_VALUE, is_missing, labelled
 from spanbook.features.shared.metrics import Rate, RunGroup, Success
 from spanbook.features.shared.percentiles import ranks_by_key

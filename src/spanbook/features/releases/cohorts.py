@@ -12,7 +12,6 @@ from spanbook.features.releases.results import Basis
 from spanbook.features.releases.sample import NO_SLICE, OTHER_NAMES, Codes, Flags, Floats, Runs, Texts, codes_of
 from spanbook.features.releases.shifts import Design, Shift, comparable, measure, stratum_means
 from spanbook.features.releases.units import DRIVERS, METRICS
-from spanbook.features.shared.groupings import RUN_FIELDS
 
 # The least change that counts, however sure it is: relative, and for a rate in points.
 MATERIAL = 0.05
@@ -46,7 +45,7 @@ class Place(Struct, frozen=True):
         return self.value in ("", NO_SLICE)
 
     def among(self, runs: Runs) -> Flags:
-        values = runs.labels[self.field] if self.field in RUN_FIELDS else runs.attributes.get(self.field)
+        values = runs.labels[self.field] if self.field in ("slice", "name") else runs.attributes.get(self.field)
         return np.zeros(len(runs), dtype=bool) if values is None else np.asarray(values == self.value)
 
 

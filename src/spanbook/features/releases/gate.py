@@ -57,7 +57,7 @@ def gate(snapshot: Snapshot, tasks: list[Task], where: RunFilter, settings: Sett
 
     checks = []
     for task, own in zip(number_namesakes(tasks), scopes, strict=True):
-        asked, stated = _labels(where), _labels(own)
+        asked, stated = where.labels(), own.labels()
         if clash := next((name for name in stated if asked.get(name, stated[name]) != stated[name]), None):
             detail = f"it is about {clash}={stated[clash]}, but the gate checks {clash}={asked[clash]}"
             checks.append(Check(task, "insufficient", None, 0, detail))
@@ -112,10 +112,6 @@ def _own_scope(task: Task, settings: Settings) -> RunFilter:
     attributes = [f"{name}={value}" for name, value in given.items() if name not in LABEL_FILTERS]
     labels = {name: value for name, value in given.items() if name in LABEL_FILTERS}
     return parse_filter({"slice": task.slice, **labels}, settings, None, attributes)
-
-
-def _labels(where: RunFilter) -> dict[str, Any]:
-    return {name: value for name in LABEL_FILTERS if (value := getattr(where, name)) is not None}
 
 
 def _check(task: Task, group: RunGroup, scope: dict[str, Any]) -> Check:

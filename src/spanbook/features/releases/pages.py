@@ -9,7 +9,7 @@ from spanbook.errors import SpanbookError
 from spanbook.features.releases import wording
 from spanbook.features.releases.history import latest_releases
 from spanbook.features.releases.results import Change, Comparison, Diagnosis
-from spanbook.features.shared.filters import LABEL_FILTERS, SIDE_FILTERS
+from spanbook.features.shared.filters import SIDE_FILTERS
 from spanbook.features.shared.labels import NO_VALUE
 from spanbook.features.shared.page import Page, Visit
 from spanbook.settings import Settings
@@ -90,7 +90,7 @@ def _slice_filter(label: str | None, comparison: Comparison) -> dict[str, str] |
     if value in (OTHER_SLICES, OTHER_NAMES):
         return None
     value = NO_VALUE if value in ("", NO_SLICE) else value
-    return {field: value} if field in LABEL_FILTERS else {"where": f"{field}={value}"}
+    return {field: value} if field in ("slice", "name") else {"where": f"{field}={value}"}
 
 
 def _interval(change: Change, reach: float) -> Interval | None:

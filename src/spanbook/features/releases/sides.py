@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 from spanbook.errors import SpanbookError
 from spanbook.features.releases.deployments import MOST_DEPLOYMENTS, Deployment, Traffic, deployments_of
 from spanbook.features.shared.figures import moment
-from spanbook.features.shared.filters import LABEL_FILTERS, RunFilter, parse_time
+from spanbook.features.shared.filters import RunFilter, parse_time
 from spanbook.features.shared.lookup import no_runs_message
 from spanbook.features.shared.no_match import notes_on_empty
 from spanbook.model.wording import counted, listed
@@ -87,8 +87,7 @@ def choose_sides(snapshot: Snapshot, base: str, new: str, where: RunFilter, zone
 
 def filter_values(where: RunFilter) -> list[tuple[str, str]]:
     """The labels and attributes that a filter asks for."""
-    labels = [(name, value) for name in LABEL_FILTERS if (value := getattr(where, name)) is not None]
-    return labels + [(match.name, match.label) for match in where.attributes or ()]
+    return [*where.labels().items(), *((match.name, match.label) for match in where.attributes or ())]
 
 
 def filters_in_words(where: RunFilter) -> list[str]:

@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 
+from spanbook.analysis.fields import LABELS
 from spanbook.features.releases.clues import SUSPECT_LEVEL
 from spanbook.features.releases.cohorts import (
     MATERIAL,
@@ -30,7 +31,8 @@ from spanbook.features.releases.shifts import (
     stratum_means,
 )
 from spanbook.features.releases.units import METRICS, OUTCOMES
-from spanbook.features.shared.groupings import is_attribute
+from spanbook.features.shared.field_lookup import field_named
+from spanbook.features.shared.periods import PERIODS
 
 # The chance of any false symptom among the declared slices, and among those made from attributes.
 ERROR_RATE = 0.02
@@ -38,6 +40,9 @@ _ATTRIBUTE_ERROR_RATE = 0.005
 _MAX_VALUES = 12
 _MAX_ATTRIBUTES = 12
 # These tell of the release or of how a run went, not of the traffic that it was given.
+_IDS = frozenset({"run", "trace", "span", "user", "session", "task", "enduser", "request"})
+# An attribute with one of these names is the user's own, and no copy of the field.
+_OWN_NAMES = ("agent", "host", "provider")
 _NOT_TRAFFIC = ("gen_ai.", "spanbook.", "error.", "exception.", "http.response.", "telemetry.", "process.")
 # A mix explains a rise only if there is one to see.
 _SOME_EVIDENCE = 1.64
@@ -146,9 +151,7 @@ class Survey:
     def _traffic_attributes(self) -> Iterator[tuple[str, Texts]]:
         """Those with a few values, which both sides share."""
         given = {"name": self.runs.labels["name"]} | {
-            name: values
-            for name, values in self.runs.attributes.items()
-            if is_attribute(name) and not name.startswith(_NOT_TRAFFIC)
+            name: values for name, values in self.runs.attributes.items() if _is_traffic(name)
         }
         for name, values in given.items():
             if 1 < len(set(values)) <= _MAX_VALUES and self._on_both_sides(codes_of(values)).mean() >= 0.9:
@@ -195,3 +198,10 @@ class Survey:
 
     def _on_both_sides(self, strata: Codes) -> Flags:
         return comparable(self._weights, self._design(strata))
+
+
+def _is_traffic(attribute: str) -> bool:
+    """Whether an attribute may tell one kind of traffic from another. Ids cannot, and fields are looked at apart."""
+    is_id = attribute.lower().removesuffix("id").rstrip("._-") in _IDS
+    is_field = field_named(attribute) in (*LABELS, *PERIODS) and attribute not in _OWN_NAMES
+    return not (is_id or is_field or attribute.startswith(_NOT_TRAFFIC))

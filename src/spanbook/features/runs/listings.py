@@ -21,8 +21,8 @@ from spanbook.features.shared.figures import (
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.labels import is_missing
 from spanbook.features.shared.lookup import find_run
-from spanbook.features.shared.no_match import count_runs, notes_on_empty, notes_on_model
-from spanbook.features.shared.sorting import NEWEST, RUN_SORTS, SESSION_SORTS, order_named
+from spanbook.features.shared.no_match import check_attributes, count_runs, notes_on_empty, notes_on_model
+from spanbook.features.shared.sorting import NEWEST, run_order, session_order
 from spanbook.model.records import LOG_LEVELS, Attributes
 from spanbook.model.wording import counted
 from spanbook.storage.run_index import holding_latest
@@ -64,7 +64,7 @@ class RunList(Struct):
 
 
 class SessionEntry(Struct):
-    """The figures are of all its runs, whichever the filter keeps."""
+    """A session, with the figures of all its runs, whichever the filter keeps."""
 
     session: str
     runs: int
@@ -131,28 +131,31 @@ def list_runs(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = NEWE
 
 def _entries(snapshot: Snapshot, where: RunFilter, limit: int, sort: str, offset: int) -> list[RunEntry]:
     condition, parameters = where.sql()
-    order = order_named(sort, RUN_SORTS).sql("run")
-    return chosen_runs(snapshot, f"{condition} ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}", parameters)
+    check_attributes(snapshot, where)
+    order = run_order(snapshot, sort)
+    choice = f"{condition} ORDER BY {order.sql('run')} LIMIT {limit:d} OFFSET {offset:d}"
+    return chosen_runs(snapshot, choice, parameters, order.join)
 
 
-def chosen_runs(snapshot: Snapshot, choice: str, parameters: Parameters) -> list[RunEntry]:
-    """`choice` is a condition with its ORDER BY and LIMIT. Choosing first spares reading every column of every run."""
-    run_ids, tables = snapshot.choose_runs("runs", choice, parameters)
+def chosen_runs(snapshot: Snapshot, choice: str, parameters: Parameters, join: str = "") -> list[RunEntry]:
+    """List the runs that `choice` selects: a condition with its ORDER BY and LIMIT. Only those are read whole."""
+    run_ids, tables = snapshot.choose_runs(f"runs {join}", choice, parameters)
     rows = {row.run: row for row in tables.structs("runs", one_of("run", run_ids))}
     return [run_entry(rows[run_id]) for run_id in run_ids]
 
 
 def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = NEWEST, offset: int = 0) -> SessionList:
-    """The sessions that have a run that the filter keeps."""
+    """List the sessions that have a run that the filter keeps."""
     condition, parameters = where.sql()
-    order = order_named(sort, SESSION_SORTS).sql("session")
+    check_attributes(snapshot, where)
+    order = session_order(snapshot, sort)
     kept = f"NOT ({is_missing('session')})"
     if where != RunFilter():
         kept = f"session IN (SELECT session FROM runs WHERE {kept} AND {condition})"
     # Choosing first spares holding every figure of every session.
     chosen = snapshot.rows(
-        f"""SELECT session, count(*) OVER () FROM runs WHERE {kept}
-        GROUP BY session ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}""",
+        f"""SELECT session, count(*) OVER () FROM runs {order.join} WHERE {kept}
+        GROUP BY session ORDER BY {order.sql("session")} LIMIT {limit:d} OFFSET {offset:d}""",
         parameters,
     )
     if not chosen and offset:
@@ -169,8 +172,10 @@ def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = 
             arg_max(stop_reason, (start_ns, run)) AS last_stop_reason,
             sum(llm_calls) AS llm_calls, sum(metered_calls) AS metered, sum(billable_calls) AS billable,
             {SPEND_SUMS}
-        FROM runs WHERE {listed} GROUP BY session ORDER BY {order}"""
+        FROM runs WHERE {listed} GROUP BY session"""
     )
+    places = {session: place for place, (session, _) in enumerate(chosen)}
+    rows.sort(key=lambda row: places[row["session"]])
     findings = _findings_of(snapshot, [row["session"] for row in rows if row["flagged"]])
     sessions = [
         SessionEntry(
@@ -213,7 +218,7 @@ def list_logs(
     until_ns: int | None,
     limit: int,
 ) -> LogList:
-    """`level` is the least grave level to list."""
+    """List the latest logs. `level` is the least grave level to list."""
     tests = [
         run and find_run(snapshot, run).condition,
         level and one_of("level", LOG_LEVELS[LOG_LEVELS.index(level) :]),

@@ -11,10 +11,11 @@ from spanbook.features.shared.parameters import (
     Limit,
     Offset,
     Reference,
+    Sort,
     Timed,
     one_of,
 )
-from spanbook.features.shared.sorting import NEWEST, RUN_SORTS, SESSION_SORTS
+from spanbook.features.shared.sorting import NEWEST
 from spanbook.model.records import LOG_LEVELS, log_level
 from spanbook.settings import Settings
 
@@ -27,7 +28,7 @@ class Runs(FilteredByAnything["listings.RunList"], kw_only=True, frozen=True):
     """List runs, by default the newest, each with its stop reason, cost and the codes of its findings."""
 
     command, rows = "runs", "runs"
-    sort: Annotated[str, one_of(RUN_SORTS)] = NEWEST
+    sort: Sort = NEWEST
     limit: Limit = 50
     offset: Offset = 0
 
@@ -41,7 +42,7 @@ class Sessions(FilteredByAnything["listings.SessionList"], kw_only=True, frozen=
     """List sessions, by default the newest, with the totals of their runs."""
 
     command, rows = "sessions", "sessions"
-    sort: Annotated[str, one_of(SESSION_SORTS)] = NEWEST
+    sort: Sort = NEWEST
     limit: Limit = 50
     offset: Offset = 0
 

@@ -3,7 +3,7 @@
 from spanbook.features.runs.listings import RunEntry, chosen_runs
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.lookup import find_run
-from spanbook.features.shared.sorting import RUN_SORTS, order_named
+from spanbook.features.shared.sorting import run_order
 from spanbook.storage.schema import HAS_SPANS
 from spanbook.storage.snapshot import Snapshot
 
@@ -11,14 +11,22 @@ _MOST_ALIKE = 12
 
 
 def neighbour(snapshot: Snapshot, reference: str, where: RunFilter, sort: str, *, backwards: bool) -> str | None:
-    """The id of the next run in the list, or of the one before. The run itself need no longer be in it."""
-    found, order = find_run(snapshot, reference), order_named(sort, RUN_SORTS)
-    [(key,)] = found.tables.rows(f"SELECT {order.key} FROM traces WHERE {found.condition}")
+    """Return the id of the next run in the list, or of the one before. The run itself need no longer be in it."""
+    found, order = find_run(snapshot, reference), run_order(snapshot, sort)
+    [values] = found.tables.rows(f"SELECT {', '.join(order.keys)} FROM traces {order.join} WHERE {found.condition}")
     condition, parameters = where.sql()
-    further, later = "<" if order.descending != backwards else ">", "<" if backwards else ">"
+    further = "<" if order.descending != backwards else ">"
+    beyond = f"run {'<' if backwards else '>'} $from_run"
+    for number, (key, value) in reversed(list(enumerate(zip(order.keys, values, strict=True)))):
+        # What is unknown is at the end of the list.
+        if value is None:
+            beyond = f"({key} IS NOT NULL OR {beyond})" if backwards else f"({key} IS NULL AND {beyond})"
+        else:
+            parameters[name := f"from_key{number}"] = value
+            unknown = "" if backwards else f" OR {key} IS NULL"
+            beyond = f"({key} {further} ${name} OR ({key} = ${name} AND {beyond}){unknown})"
     rows = snapshot.rows(
-        f"""SELECT run FROM runs WHERE {condition}
-            AND ({order.key} {further} {key:d} OR ({order.key} = {key:d} AND run {later} $from_run))
+        f"""SELECT run FROM runs {order.join} WHERE {condition} AND {beyond}
         ORDER BY {order.sql("run", backwards=backwards)} LIMIT 1""",
         parameters | {"from_run": found.row.run},
     )
@@ -26,7 +34,7 @@ def neighbour(snapshot: Snapshot, reference: str, where: RunFilter, sort: str, *
 
 
 def alike_runs(snapshot: Snapshot, reference: str) -> list[RunEntry]:
-    """Of the same name; then by the same scenario and slice, no findings, coming before it, and nearness in time."""
+    """List runs of the same name. First come the same scenario and slice, no findings, an earlier start, nearness."""
     row = find_run(snapshot, reference).row
     return chosen_runs(
         snapshot,

@@ -51,7 +51,7 @@ class Percentiles(Struct):
 
 
 def spend_from(sums: dict[str, int | None]) -> Spend:
-    """From a row that selected SPEND_SUMS."""
+    """Read a row that selected SPEND_SUMS."""
     return Spend(**{name: value for name in Spend.__struct_fields__ if (value := sums[name]) is not None})
 
 
@@ -71,6 +71,12 @@ def tokens_of(spend: Spend, metered_calls: int, billable_calls: int) -> Tokens:
         # What its run lost takes nothing from a single call.
         metered_calls < billable_calls or (spend.gaps > 0 and not isinstance(spend, CallRow)),
     )
+
+
+def all_tokens_of(tokens: Tokens | Spend) -> int | None:
+    """Add up input, cached or not, and output, as ALL_TOKENS does in SQL."""
+    counts = (tokens.uncached_input, tokens.cache_read, tokens.cache_write, tokens.output)
+    return None if counts == (None,) * 4 else sum(filter(None, counts))
 
 
 def cost_of(run: RunRow) -> Cost:

@@ -6,17 +6,23 @@ from datetime import datetime, tzinfo
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, defstruct
 
+from spanbook.analysis.fields import FIELDS, FLAGS, LABELS, NO_VALUE, Predicate
 from spanbook.errors import SpanbookError
-from spanbook.features.shared.labels import NO_VALUE, is_missing, label_test
+from spanbook.features.shared.labels import ATTRIBUTE_PREFIX, Condition, attribute_path, is_missing, joined, label_test
 from spanbook.features.shared.periods import PERIODS, epoch_ns, period_ns
-from spanbook.features.shared.spending import SPENDER_LABELS, Spending
-from spanbook.model.records import STOP_REASONS
+from spanbook.features.shared.spending import Spending
 from spanbook.model.values import storable
 from spanbook.settings import Settings, age_ns
 
-Condition = tuple[str, dict[str, Any]]
+LABEL_FILTERS = tuple(FLAGS)
+# Those that narrow a comparison.
+SIDE_FILTERS = tuple(name for name, field in FLAGS.items() if not field.is_outcome)
+# Those that a form takes as text.
+TYPED_FILTERS = tuple(name for name in LABELS if name in FLAGS and not FLAGS[name].choices)
+SPENT_FILTERS = tuple(f"spent_{name}" for name in ("since", "until", *LABELS))
+FILTER_CHOICES = {name: field.choices for name, field in FLAGS.items() if field.choices}
 
 
 class Match(Struct, frozen=True):
@@ -33,17 +39,16 @@ class Match(Struct, frozen=True):
     spellings: tuple[str, ...] = ()
 
     def sql(self, prefix: str) -> Condition:
-        """The names of its parameters start with `prefix`."""
+        """Return a condition on the `runs` view. The names of its parameters start with `prefix`."""
         attribute, path = (
             f"json_extract_string(attributes, ${prefix}_path)",
             {f"{prefix}_path": attribute_path(self.name)},
         )
         tests = []
         if self.field is not None:
-            test_of = _call_test if self.field in CALL_FIELDS else _field_test
             # What was stored before a scrub rule came is still as it was typed.
             labels = enumerate(dict.fromkeys((self.label, self.value)))
-            tests += [test_of(self.field, label, f"{prefix}_label{number}") for number, label in labels]
+            tests += [_field_test(self.field, label, f"{prefix}_label{number}") for number, label in labels]
         elif self.value == NO_VALUE:
             tests.append((is_missing(attribute), path))
         if forms := {f"{prefix}_form{number}": form for number, form in enumerate((*self.forms, *self.spellings))}:
@@ -52,129 +57,69 @@ class Match(Struct, frozen=True):
                 # The number 1.10 is 1.1, but a version "1.10" is not "1.1".
                 exact = ", $".join(list(forms)[: len(self.forms)])
                 test = f"({test} AND (NOT contains(attributes, ${prefix}_text) OR {attribute} IN (${exact})))"
-                forms[f"{prefix}_text"] = f'{msgspec.json.encode(self.name).decode()}:"'
+                forms[f"{prefix}_text"] = f'{msgspec.json.encode(self.name.removeprefix(ATTRIBUTE_PREFIX)).decode()}:"'
             tests.append((test, forms | path))
-        test, parameters = _joined(" OR ", tests)
+        test, parameters = joined(" OR ", tests)
         return f"({test})", parameters
 
 
-class RunFilter(Struct, kw_only=True, frozen=True):
-    name: str | None = None
-    service: str | None = None
-    release: str | None = None
-    environment: str | None = None
-    slice: str | None = None
-    scenario: str | None = None
-    session: str | None = None
-    task: str | None = None
-    model: str | None = None
-    stop_reason: str | None = None
-    verdict: str | None = None
-    # The user's pseudonym, as it is stored.
-    user: str | None = None
-    finding: str | None = None
-    # The start of the run's id, or a part of its name, a label, a model or a finding's code.
-    search: str | None = None
-    telemetry: str | None = None
-    has: str | None = None
-    # Whether an ablation made the run: `yes` or `no`.
-    ablation: str | None = None
+_Labels: Any = defstruct("_Labels", [(name, str | None, None) for name in FLAGS], kw_only=True, frozen=True)
+
+
+class RunFilter(_Labels, kw_only=True, frozen=True):  # type: ignore[misc, call-arg]
+    """Has an attribute for each of FLAGS, such as `release`, with the value as it is stored, or None for any."""
+
     since_ns: int | None = None
     until_ns: int | None = None
     attributes: tuple[Match, ...] | None = None
     spent: Spending | None = None
 
+    def labels(self) -> dict[str, str]:
+        return {name: value for name in FLAGS if (value := getattr(self, name)) is not None}
+
     def sql(self) -> Condition:
-        """A condition on the `runs` view, and its parameters."""
-        names = (*LABEL_FILTERS, "since_ns", "until_ns")
-        tests = [_field_test(name, value, name) for name in names if (value := getattr(self, name)) is not None]
+        """Return a condition on the `runs` view, and its parameters."""
+        # Only in `--where` does `model` mean any model that the run called.
+        tests = [
+            label_test(name, value, name) if name == "model" else _field_test(name, value, name)
+            for name, value in self.labels().items()
+        ]
+        times = (("since_ns", ">=", self.since_ns), ("until_ns", "<", self.until_ns))
+        tests += [(f"start_ns {sign} ${name}", {name: value}) for name, sign, value in times if value is not None]
         tests += [match.sql(f"match{number}") for number, match in enumerate(self.attributes or ())]
         if self.spent is not None:
             tests.append(self.spent.sql())
-        return _joined(" AND ", tests) if tests else ("true", {})
+        return joined(" AND ", tests) if tests else ("true", {})
 
     def metrics_sql(self) -> Condition:
-        """The same, without the runs of ablations."""
+        """Return the same, without the runs of ablations."""
         condition, parameters = self.sql()
         return f"pin IS NULL AND {condition}", parameters
 
 
-TELEMETRY_GAPS = {
-    "incomplete": "NOT complete",
-    "unmetered": "metered_calls < billable_calls",
-    "dropped": "dropped > 0",
-    "deleted": "detail <> 'kept'",
-}
-# What a run may have, and so which runs a figure that needs it rests on.
-HAS_TESTS = {
-    "end": "ended",
-    "verdict": "verdict IS NOT NULL",
-    "cost": "cost_nanos IS NOT NULL",
-    "finding": "len(codes) > 0",
-    "guard_hit": "guard_triggers > 0",
-}
-# The kind of call that each names.
-CALL_FIELDS = {"model": "llm", "tool": "tool"}
-_CHOSEN_TESTS = {
-    "telemetry": TELEMETRY_GAPS,
-    "has": HAS_TESTS,
-    "ablation": {"yes": "pin IS NOT NULL", "no": "pin IS NULL"},
-}
-_SEARCHED = ("name", "service", "release", "slice", "scenario", "session", "task", "project", "model", "models")
-_SEARCH_TESTS = (
-    "starts_with(run, $search)",
-    *(f'contains(lower("{name}"), lower($search))' for name in _SEARCHED),
-    "(len(codes) > 0 AND contains(array_to_string(codes, chr(10)), lower($search)))",
-)
-_SPECIAL_TESTS = {
-    # In the spend ledger, a run without a session is its own.
-    "session": f"(session = $session OR (run = $session AND {is_missing('session')}))",
-    "search": f"({' OR '.join(_SEARCH_TESTS)})",
-    "finding": "list_contains(codes, $finding)",
-    "since_ns": "start_ns >= $since_ns",
-    "until_ns": "start_ns < $until_ns",
-}
-LABEL_FILTERS = tuple(name for name in RunFilter.__struct_fields__ if not name.endswith(("_ns", "attributes", "spent")))
-SPENT_FILTERS = tuple(f"spent_{name}" for name in ("since", "until", "model", *SPENDER_LABELS))
-# Those that narrow a comparison. Choosing runs by how they went would hide the very change that is looked for.
-SIDE_FILTERS = ("release", "environment", "service", "name", "slice", "scenario", "model")
-FILTER_CHOICES = {
-    "stop_reason": STOP_REASONS,
-    "verdict": ("pass", "fail", NO_VALUE),
-    **{name: tuple(choices) for name, choices in _CHOSEN_TESTS.items()},
-}
-
-
-def _field_test(field: str, value: Any, parameter: str) -> Condition:
-    if field in _CHOSEN_TESTS:
-        return _CHOSEN_TESTS[field][value], {}
-    if field in _SPECIAL_TESTS and (value != NO_VALUE or field in ("search", "finding")):
-        return _SPECIAL_TESTS[field].replace(f"${field}", f"${parameter}"), {parameter: value}
-    return label_test(SPENDER_LABELS[field] if field == "agent" else f'"{field}"', value, parameter)
-
-
-def _call_test(field: str, name: str, parameter: str) -> Condition:
-    callers = f"SELECT run FROM calls WHERE kind = '{CALL_FIELDS[field]}'"
-    if name == NO_VALUE:
-        return f"NOT (run IN ({callers}))", {}
-    return f"run IN ({callers} AND name = ${parameter})", {parameter: name}
-
-
-def _joined(operator: str, tests: list[Condition]) -> Condition:
-    return operator.join(test for test, _ in tests), {
-        name: value for _, given in tests for name, value in given.items()
-    }
-
-
-def attribute_path(name: str) -> str:
-    """Where an attribute of a run or its resource is in the JSON of `attributes`."""
-    return '$."' + name.replace("\\", "\\\\").replace('"', '\\"') + '"'
+def _field_test(name: str, value: str, parameter: str) -> Condition:
+    field = FIELDS[name]
+    if isinstance(field, Predicate):
+        if field.conditions:
+            return field.conditions[value], {}
+        return field.sql.replace("$value", f"${parameter}"), {parameter: value}
+    test, parameters = label_test(field.sql, value, parameter)
+    if field.call_kind:
+        callers = f"SELECT run FROM calls WHERE kind = '{field.call_kind}'"
+        # Every call has a name, so a run lacks one only if it made no such call.
+        if value == NO_VALUE and field.sql == "name":
+            return f"NOT (run IN ({callers}))", {}
+        return f"run IN ({callers} AND {test})", parameters
+    if name == "session" and value != NO_VALUE:
+        # In `usage`, a run without a session is its own.
+        return f"({test} OR (run = ${parameter} AND {is_missing(field.sql)}))", parameters
+    return test, parameters
 
 
 def parse_filter(
     given: Mapping[str, str | None], settings: Settings, zone: tzinfo | None, where: Iterable[str] = ()
 ) -> RunFilter:
-    """`given` may hold LABEL_FILTERS, SPENT_FILTERS, `since` and `until`. Each of `where` is NAME=VALUE."""
+    """Read a filter from LABEL_FILTERS, SPENT_FILTERS, `since` and `until`. Each of `where` is NAME=VALUE."""
     labels: dict[str, Any] = {name: storable(value) for name in LABEL_FILTERS if (value := given.get(name)) is not None}
     for name, choices in FILTER_CHOICES.items():
         if name in labels and labels[name] not in choices:
@@ -212,7 +157,7 @@ def split_match(text: str) -> tuple[str, str]:
 
 
 def parse_period(since: str | None, until: str | None, zone: tzinfo | None) -> tuple[int | None, int | None]:
-    """The start, and the first time that is left out. A day or a month as `until` is included whole."""
+    """Return the start, and the first time that is left out. A day or a month as `until` is included whole."""
     whole = _day_or_month(until, zone)
     until_ns = whole[1] if whole else parse_time(until, zone)
     since_ns = parse_time(since, zone)
@@ -223,7 +168,7 @@ def parse_period(since: str | None, until: str | None, zone: tzinfo | None) -> t
 
 
 def parse_time(text: str | None, zone: tzinfo | None) -> int | None:
-    """A time without an offset is in `zone`, or else in this machine's."""
+    """Read a time or an age. Without an offset, it is in `zone`, or else in this machine's."""
     if text is None:
         return None
     if (age := age_ns(text)) is not None:
@@ -244,24 +189,23 @@ def _day_or_month(text: str | None, zone: tzinfo | None) -> tuple[int, int] | No
 
 
 def _spending(given: Mapping[str, str | None], zone: tzinfo | None) -> Spending | None:
-    named: dict[str, Any] = {name.removeprefix("spent_"): given.get(name) for name in SPENT_FILTERS}
-    if not any(named.values()):
+    named = {name.removeprefix("spent_"): value for name in SPENT_FILTERS if (value := given.get(name))}
+    if not named:
         return None
-    since, until = parse_period(named.pop("since"), named.pop("until"), zone)
-    return Spending(since_ns=since, until_ns=until, **named)
+    since, until = parse_period(named.pop("since", None), named.pop("until", None), zone)
+    return Spending(since_ns=since, until_ns=until, labels=tuple(named.items()))
 
 
 def _match(name: str, value: str, settings: Settings) -> Match:
-    from spanbook.analysis.fields import LABEL_COLUMNS
-    from spanbook.features.shared.matching import StoredForms, field_named, json_spellings
+    from spanbook.features.shared.field_lookup import field_named
+    from spanbook.features.shared.matching import StoredForms, json_spellings
 
-    field = field_named(name)
-    is_field = field in (*LABEL_FILTERS, *LABEL_COLUMNS, *SPENDER_LABELS, *CALL_FIELDS)
-    if field in _CHOSEN_TESTS:
-        is_field = value in _CHOSEN_TESTS[field]
+    found = FIELDS.get(field_named(name))
+    is_other_choice = isinstance(found, Predicate) and found.conditions and value not in found.conditions
+    field = None if found is None or is_other_choice else found.name
     if value == NO_VALUE:
-        return Match(name, value, field if is_field else None, value)
+        return Match(name, value, field, value)
     stored = StoredForms(settings)
-    forms = stored.of_attribute(name, value)
+    forms = stored.of_attribute(name.removeprefix(ATTRIBUTE_PREFIX), value)
     spellings = tuple(each for each in json_spellings(value) if each not in forms)
-    return Match(name, value, field if is_field else None, stored.of_label(field, value), forms, spellings)
+    return Match(name, value, field, stored.of_label(field or "", value), forms, spellings)

@@ -5,29 +5,17 @@ from datetime import tzinfo
 from functools import cached_property
 from typing import Any
 
+from spanbook.analysis.fields import LABELS
 from spanbook.errors import SpanbookError
-from spanbook.features.shared.filters import CALL_FIELDS, RunFilter, attribute_path
+from spanbook.features.shared.field_lookup import field_named, label_sql
+from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.labels import labelled
-from spanbook.features.shared.matching import field_named
 from spanbook.features.shared.percentiles import Key, Ranks, ranks_by_key
 from spanbook.features.shared.periods import PERIODS, Calendar
-from spanbook.storage.schema import literal
 from spanbook.storage.snapshot import Snapshot
 
-RUN_FIELDS = ("release", "slice", "scenario", "service", "environment", "project", "name", "stop_reason", "verdict")
 # More groups than this are a list of ids, not a metric.
 MAX_GROUPS = 5000
-
-_ID_FIELDS = frozenset({"run", "trace", "span", "user", "session", "task", "enduser", "request"})
-
-
-def is_attribute(field: str) -> bool:
-    """Whether grouping by this name groups by the attribute that has it."""
-    return field_named(field) == field and field not in (*RUN_FIELDS, *CALL_FIELDS, *PERIODS) and not _is_id(field)
-
-
-def _is_id(field: str) -> bool:
-    return field in _ID_FIELDS or field.lower().removesuffix("id").rstrip("._-") in _ID_FIELDS
 
 
 class Grouping:
@@ -37,7 +25,8 @@ class Grouping:
         self._fields = [field_named(field) for field in self._by]
         self._where = where
         self._condition, self._parameters = where.metrics_sql()
-        kinds = {CALL_FIELDS[field] for field in self._fields if field in CALL_FIELDS}
+        called = {name: LABELS[name] for name in self._fields if name in LABELS and LABELS[name].call_kind}
+        kinds = {field.call_kind for field in called.values()}
         if len(kinds) > 1:
             raise SpanbookError("a call is to a model or to a tool, so group by one of them at a time")
         self.call_kind = next(iter(kinds), None)
@@ -47,35 +36,36 @@ class Grouping:
             self._calendar = Calendar(first or 0, last or 0, zone)
         self._columns = [f"k{number}" for number in range(len(self._fields))]
         keys = dict(zip(self._columns, self._fields, strict=True))
-        self._run_keys = {key: self._sql(field) for key, field in keys.items() if field not in CALL_FIELDS}
-        self._call_keys = [key for key, field in keys.items() if field in CALL_FIELDS]
+        self._run_keys = {key: self._sql(field) for key, field in keys.items() if field not in called}
+        self._call_keys = {key: called[field].sql for key, field in keys.items() if field in called}
 
     def runs(self) -> str:
-        """Each run once or, by model or tool, once for each that it called."""
+        """Return each run once or, by a field of calls, once for each value that its calls have."""
         chosen = self._chosen("*")
         if self.call_kind is None:
             return chosen
-        if self.call_kind == "llm":
-            names = "unnest(string_split(coalesce(models, model), chr(10)))"
-            chosen = f"(SELECT *, {names} AS called FROM {chosen} AS chosen)"
-        else:
-            called = "SELECT DISTINCT run, name AS called FROM calls WHERE kind = 'tool'"
-            chosen = f"(SELECT * FROM {chosen} AS chosen JOIN ({called}) AS used USING (run))"
-        return f"(SELECT *, called AS {', called AS '.join(self._call_keys)} FROM {chosen} AS each_called)"
+        if self.call_kind == "llm" and list(self._call_keys.values()) == ["name"]:
+            # A run lists its models, which spares a join.
+            [key] = self._call_keys
+            return (
+                f"(SELECT *, unnest(string_split(coalesce(models, model), chr(10))) AS {key} FROM {chosen} AS chosen)"
+            )
+        called = f"SELECT DISTINCT run{self._call_columns()} FROM calls WHERE kind = '{self.call_kind}'"
+        return f"(SELECT * FROM {chosen} AS chosen JOIN ({called}) AS used USING (run))"
 
     def calls(self, condition: str) -> str:
-        names = "".join(f", name AS {key}" for key in self._call_keys)
+        names = self._call_columns()
         if self._calls_suffice:
             releases = "".join(f", {sql} AS {key}" for key, sql in self._run_keys.items())
             return f"(SELECT *{names}{releases} FROM calls WHERE {condition} AND {self._where.sql()[0]})"
         return self.joined(f"SELECT *{names} FROM calls WHERE {condition}")
 
     def joined(self, query: str) -> str:
-        """The rows of a query with the keys of their runs."""
+        """Return the rows of a query with the keys of their runs."""
         return f"(SELECT * FROM ({query}) AS given JOIN {self._chosen('run')} AS chosen USING (run))"
 
     def select(self, figures: str, source: str, *also_by: str) -> Iterator[tuple[Key, dict[str, Any]]]:
-        """Each group's key and figures, in order."""
+        """Return each group's key and figures, in order."""
         keys = ", ".join([*self._columns, *also_by])
         grouped = keys and f"GROUP BY {keys} ORDER BY {keys}"
         limit = "" if also_by else f"LIMIT {MAX_GROUPS + 1}"
@@ -90,7 +80,7 @@ class Grouping:
         return ranks_by_key(self.snapshot, times, source, [*self._columns, *also_by], self._parameters, rows)
 
     def measure(self, figures: str, times: Mapping[str, str], source: str) -> dict[Key, dict[str, Any]]:
-        """Each group's figures and percentiles."""
+        """Return each group's figures and percentiles."""
         rows = dict(self.select(f"{figures}, count(*) AS measured", source))
         ranks = self.ranks(times, source, sum(row["measured"] for row in rows.values()))
         return {key: row | ranks.get(key, {}) for key, row in rows.items()}
@@ -107,25 +97,19 @@ class Grouping:
 
     @cached_property
     def _calls_suffice(self) -> bool:
-        """A call knows its release, and nothing else about its run."""
+        """Whether no join is needed: a call knows its release, and nothing else about its run."""
         return (
             self._where == RunFilter(release=self._where.release)
             and set(self._run_keys.values()) <= {labelled('"release"')}
             and not self.snapshot.rows("SELECT 1 FROM runs WHERE pin IS NOT NULL LIMIT 1")
         )
 
+    def _call_columns(self) -> str:
+        # Every call has a name.
+        return "".join(f", {sql if sql == 'name' else labelled(sql)} AS {key}" for key, sql in self._call_keys.items())
+
     def _sql(self, field: str) -> str:
-        if field in RUN_FIELDS:
-            return labelled(f'"{field}"')
-        if field in PERIODS:
-            return self._calendar.sql(field, "start_ns")
-        if _is_id(field):
-            raise SpanbookError(f"{field} is an id, not a label; filter by it, or see `spanbook runs` and `sessions`")
-        sql = f"json_extract_string(attributes, {literal(attribute_path(field))})"
-        if not self.snapshot.rows(f"SELECT 1 FROM runs WHERE {sql} IS NOT NULL LIMIT 1"):
-            known = ", ".join((*RUN_FIELDS, *CALL_FIELDS, *PERIODS))
-            raise SpanbookError(f"no run has the attribute {field!r}; group by one that it has, or by {known}")
-        return labelled(sql)
+        return self._calendar.sql(field, "start_ns") if field in PERIODS else labelled(label_sql(self.snapshot, field))
 
     def _rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self.snapshot.rows(sql, self._parameters)

@@ -1,4 +1,4 @@
-"""What the name and the value in `--where NAME=VALUE` stand for in the store."""
+"""The forms in which the store may hold the value of `--where NAME=VALUE`."""
 
 from contextlib import suppress
 from typing import Any
@@ -7,28 +7,11 @@ import msgspec
 
 from spanbook.analysis.fields import LABEL_COLUMNS
 from spanbook.errors import SpanbookError
-from spanbook.model import attrs
 from spanbook.privacy.keys import load_secret
 from spanbook.privacy.redactor import Redactor
 from spanbook.settings import Settings
 
-_FIELDS_BY_ATTRIBUTE = {attribute: column for column, attribute in LABEL_COLUMNS.items()} | {
-    attrs.STOP_REASON: "stop_reason",
-    attrs.VERDICT: "verdict",
-    attrs.REQUEST_MODEL: "model",
-    attrs.TOOL_NAME: "tool",
-}
 REDACTED = "[redacted:"
-
-
-def field_named(name: str) -> str:
-    """The field that holds this attribute, under our name for it or a dialect's. Any other name is given back."""
-    if name in _FIELDS_BY_ATTRIBUTE or "." not in name:
-        return _FIELDS_BY_ATTRIBUTE.get(name, name)
-    from spanbook.ingest.dialects.renames import names_for
-
-    ours = names_for(name)
-    return next((column for column, attribute in LABEL_COLUMNS.items() if attribute in ours), name)
 
 
 class StoredForms:

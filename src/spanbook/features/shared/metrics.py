@@ -11,6 +11,7 @@ from spanbook.features.shared.figures import (
     Cost,
     Percentiles,
     Tokens,
+    all_tokens_of,
     milliseconds,
     percentiles_from,
     ratio,
@@ -26,7 +27,7 @@ Row = dict[str, Any]
 
 
 class Success(Struct):
-    """`done` is not a verdict, so runs without one are left out of the rate."""
+    """The share of judged runs that passed. `done` is not a verdict."""
 
     passed: int
     judged: int
@@ -41,7 +42,7 @@ class Rate(Struct):
 
 
 class ToolRate(Rate):
-    """Over the tool calls whose outcome is known. `coverage` is their share of all."""
+    """A rate over the tool calls whose outcome is known. `coverage` is their share of all."""
 
     unknown: int
     coverage: float | None
@@ -59,7 +60,7 @@ class TimeSplit(Struct):
 
 
 class ScoreSummary(Struct):
-    """Of the latest score of this name on each run."""
+    """A summary of each run's latest score of one name."""
 
     n: int = 0
     # Over those that are numbers.
@@ -225,12 +226,12 @@ def rate(count: int, of: int) -> Rate:
 
 
 def call_group(by: dict[str, str | None], row: Row) -> CallGroup:
-    """From OUTCOME_FIGURES and CALL_FIGURES, and their times."""
+    """Build the group from OUTCOME_FIGURES and CALL_FIGURES, and their times."""
     return CallGroup(**_shared(by, row))
 
 
 def run_group(by: dict[str, str | None], row: Row) -> RunGroup:
-    """From RUN_FIGURES and RUN_TIMES."""
+    """Build the group from RUN_FIGURES and RUN_TIMES."""
     shared, runs, timed = _shared(by, row), row["runs"], row["split_n"]
     cost, tokens = usd(row["cost_nanos"]), shared["retry_waste"].of
     return RunGroup(
@@ -260,12 +261,12 @@ def run_group(by: dict[str, str | None], row: Row) -> RunGroup:
 
 
 def stop_reasons(row: Row) -> dict[str, int]:
-    """From RUN_FIGURES."""
+    """Count the runs by stop reason, from RUN_FIGURES."""
     return {reason: count for reason in STOP_REASONS if (count := row[f"stop_{reason}"])}
 
 
 def weighted(row: Row) -> Weighted:
-    """From WEIGHTED_FIGURES."""
+    """Build the estimate from WEIGHTED_FIGURES."""
     passed = row["passed"] or 0
     return Weighted(row["runs"], ratio(passed, row["judged"]), row["tokens"], row["usd"], ratio(row["usd"], passed))
 
@@ -273,7 +274,7 @@ def weighted(row: Row) -> Weighted:
 def _shared(by: dict[str, str | None], row: Row) -> Row:
     spend = spend_from(row)
     tokens = tokens_of(spend, row["metered_calls"], row["billable_calls"])
-    all_tokens = sum(filter(None, (spend.uncached_input, spend.cache_read, spend.cache_write, spend.output)))
+    all_tokens = all_tokens_of(spend) or 0
     counts = ("runs", "spans", "llm_calls", "llm_errors", "tool_calls", "tool_errors", "orphan_tool_calls", "attempts")
     return {name: row[name] for name in counts} | {
         "by": by,

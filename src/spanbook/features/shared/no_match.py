@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from msgspec import Struct, structs
 
+from spanbook.analysis.fields import FIELDS, LABELS, NO_VALUE
+from spanbook.features.shared.field_lookup import attribute_sql
 from spanbook.features.shared.figures import moment
-from spanbook.features.shared.filters import CALL_FIELDS, LABEL_FILTERS, Match, RunFilter, attribute_path
-from spanbook.features.shared.groupings import RUN_FIELDS
-from spanbook.features.shared.labels import NO_VALUE, labelled
+from spanbook.features.shared.filters import Match, RunFilter
+from spanbook.features.shared.labels import labelled
 from spanbook.features.shared.lookup import no_runs_message
 from spanbook.features.shared.matching import REDACTED
-from spanbook.features.shared.spending import SPENDER_LABELS, SPENDING_CALLS, Spending
+from spanbook.features.shared.spending import SPENDING_CALLS, Spending
 from spanbook.model.wording import counted, listed, shortened
 from spanbook.privacy.keys import is_fingerprint
-from spanbook.storage.schema import literal
 from spanbook.storage.snapshot import Snapshot
 
 _EXAMPLES = 5
@@ -29,7 +29,7 @@ class _Condition(Struct):
 
 
 def notes_on_empty(snapshot: Snapshot, where: RunFilter, otherwise: str = "") -> list[str]:
-    """The reason, if there is a filter to blame. `otherwise` says what the runs lack, should some match after all."""
+    """Say which filter keeps no run. `otherwise` says what the runs lack, should some match after all."""
     if where == RunFilter():
         return []
     if runs := count_runs(snapshot, where):
@@ -44,7 +44,7 @@ def notes_on_empty(snapshot: Snapshot, where: RunFilter, otherwise: str = "") ->
 
 
 def notes_on_model(snapshot: Snapshot, where: RunFilter, kept: int) -> list[str]:
-    """Grouping by model counts every run that called it, and the filter `model` only those whose main model it is."""
+    """Say how many runs called the model, but are left out because it is not their main one."""
     if where.model in (None, NO_VALUE):
         return []
     called = Match("model", where.model, "model", where.model)
@@ -57,16 +57,22 @@ def notes_on_model(snapshot: Snapshot, where: RunFilter, kept: int) -> list[str]
     ]
 
 
+def check_attributes(snapshot: Snapshot, where: RunFilter) -> None:
+    """Refuse `NAME=-` for an unknown name, which would keep every run. Other values are caught by keeping none."""
+    for match in where.attributes or ():
+        if match.field is None and match.value == NO_VALUE:
+            attribute_sql(snapshot, match.name)
+
+
 def count_runs(snapshot: Snapshot, where: RunFilter) -> int:
     condition, parameters = where.sql()
     return int(snapshot.rows(f"SELECT count(*) FROM runs WHERE {condition}", parameters)[0][0])
 
 
 def _conditions(where: RunFilter) -> Iterator[_Condition]:
-    for name in LABEL_FILTERS:
-        if (value := getattr(where, name)) is not None:
-            said = "main model" if name == "model" else name.replace("_", " ")
-            yield _Condition(f"{said} {_quoted(value)}", RunFilter(**{name: value}), name)
+    for name, value in where.labels().items():
+        said = "main model" if name == "model" else name.replace("_", " ")
+        yield _Condition(f"{said} {_quoted(value)}", RunFilter(**{name: value}), name)
     for match in where.attributes or ():
         yield _Condition(f"{match.name} {_quoted(match.value)}", RunFilter(attributes=(match,)), match.field or "")
     if (where.since_ns, where.until_ns) != (None, None):
@@ -77,9 +83,8 @@ def _conditions(where: RunFilter) -> Iterator[_Condition]:
     if (spent.since_ns, spent.until_ns) != (None, None):
         alone = RunFilter(spent=Spending(since_ns=spent.since_ns, until_ns=spent.until_ns))
         yield _Condition(f"a model call {_period(spent.since_ns, spent.until_ns)}", alone, "period")
-    for name in ("model", *SPENDER_LABELS):
-        if (value := getattr(spent, name)) is not None:
-            yield _Condition(f"{name} {_quoted(value)}", RunFilter(spent=Spending(**{name: value})), name)
+    for name, value in spent.labels:
+        yield _Condition(f"{name} {_quoted(value)}", RunFilter(spent=Spending(labels=((name, value),))), name)
 
 
 def _reason(snapshot: Snapshot, condition: _Condition) -> str:
@@ -91,12 +96,9 @@ def _reason(snapshot: Snapshot, condition: _Condition) -> str:
     said = f"No run has {condition.words}."
     if alone.attributes and not field:
         return _about_attribute(snapshot, alone.attributes[0].name, said)
-    if field in CALL_FIELDS:
-        values = _commonest(snapshot, "name", f"calls WHERE kind = '{CALL_FIELDS[field]}'")
-    elif field in RUN_FIELDS or field == "agent":
-        values = _commonest(snapshot, SPENDER_LABELS.get(field, f'"{field}"'), "runs")
-    else:
+    if (label := LABELS.get(field)) is None:
         return said
+    values = _commonest(snapshot, label.sql, f"calls WHERE kind = '{label.call_kind}'" if label.call_kind else "runs")
     return f"{said} {_examples(values)}" if values else f"{said} None has any {field.replace('_', ' ')}."
 
 
@@ -111,12 +113,10 @@ def _about_period(snapshot: Snapshot, condition: _Condition) -> str:
 
 
 def _about_attribute(snapshot: Snapshot, name: str, said: str) -> str:
-    values = _commonest(snapshot, f"json_extract_string(attributes, {literal(attribute_path(name))})", "runs")
-    if not values:
-        return (
-            f"No run has the attribute {_quoted(name)}. Only those of a run's own span and its resource are "
-            "kept with it, and under `privacy = minimal` few of them."
-        )
+    if name in FIELDS:
+        return f"{said} It is one of {', '.join(FIELDS[name].choices)}."
+    if not (values := _commonest(snapshot, attribute_sql(snapshot, name), "runs")):
+        return said
     if all(value.startswith(REDACTED) for value in values):
         return f"The values of {_quoted(name)} were not kept, because they look like secrets."
     if readable := [value for value in values if not is_fingerprint(value)]:

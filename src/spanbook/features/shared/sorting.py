@@ -1,40 +1,120 @@
-"""The orders that runs and sessions can be listed in."""
+"""Sort runs, sessions and groups by any field or metric."""
 
-from msgspec import Struct
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from msgspec import Struct, to_builtins
+
+from spanbook.analysis.fields import LABELS, METRICS
 from spanbook.errors import SpanbookError
+from spanbook.features.shared.labels import labelled
+from spanbook.features.shared.periods import PERIODS
+from spanbook.model.wording import nearest
+
+if TYPE_CHECKING:
+    from spanbook.storage.snapshot import Snapshot
+
+Group = TypeVar("Group")
+
+NEWEST = "newest"
+NAMED_SORTS = {
+    NEWEST: "start",
+    "oldest": "start:asc",
+    "slowest": "duration",
+    "costliest": "cost",
+    "guarded": "guard_triggers",
+}
+SORT_NAMES = (*NAMED_SORTS, *METRICS, *LABELS)
+_DIRECTIONS = "add :asc or :desc for the direction"
+SORT_HELP = f"{', '.join(NAMED_SORTS)}, or any field, metric or attribute, such as tokens or user; {_DIRECTIONS}"
+GROUP_SORT_HELP = f"a field that is grouped by, a metric such as cost, or a key such as tokens.output; {_DIRECTIONS}"
+_NUMBER = r"^(-?[0-9]+(?:\.[0-9]+)?(?:e-?[0-9]+)?)$"
 
 
 class Order(Struct, frozen=True):
-    # The SQL of a number that is never null. What is unknown comes last.
-    key: str
-    descending: bool = True
+    """The SQL of a sort. What is unknown comes last in both directions."""
+
+    keys: tuple[str, ...]
+    descending: bool
+    # What must be joined to the runs for the keys to be known.
+    join: str = ""
 
     def sql(self, tie_break: str, *, backwards: bool = False) -> str:
-        return f"{self.key}{' DESC' * (self.descending != backwards)}, {tie_break}{' DESC' * backwards}"
+        direction = " DESC" * (self.descending != backwards) + " NULLS FIRST" * backwards
+        return ", ".join([*(key + direction for key in self.keys), tie_break + " DESC" * backwards])
 
 
-NEWEST = "newest"
-_TOKEN_COLUMNS = ("uncached_input", "cache_read", "cache_write", "output")
-_ALL_TOKENS = " + ".join(f"coalesce({name}, 0)" for name in _TOKEN_COLUMNS)
-RUN_SORTS = {
-    NEWEST: Order("start_ns"),
-    "oldest": Order("start_ns", descending=False),
-    "slowest": Order("coalesce(duration_ns, -1)"),
-    "costliest": Order("coalesce(cost_nanos, -1)"),
-    "tokens": Order(f"CASE WHEN coalesce({', '.join(_TOKEN_COLUMNS)}) IS NULL THEN -1 ELSE {_ALL_TOKENS} END"),
-    "guarded": Order("guard_triggers"),
-}
-SESSION_SORTS = {
-    NEWEST: Order("max(start_ns)"),
-    "oldest": Order("max(start_ns)", descending=False),
-    "runs": Order("count(*)"),
-    "findings": Order("count(*) FILTER (len(codes) > 0)"),
-    "costliest": Order("coalesce(sum(runs.cost_nanos), -1)"),
-}
+def parse_sort(sort: str) -> tuple[str, bool]:
+    """Return the name, and whether it descends. By default a metric does, and a label does not."""
+    name, _, direction = sort.rpartition(":")
+    if direction.lower() not in ("asc", "desc"):
+        name, direction = sort, ""
+    if name in NAMED_SORTS:
+        name, descending = parse_sort(NAMED_SORTS[name])
+    else:
+        descending = name in METRICS
+    return name, direction.lower() == "desc" if direction else descending
 
 
-def order_named(sort: str, sorts: dict[str, Order]) -> Order:
-    if sort not in sorts:
-        raise SpanbookError(f"cannot sort by {sort!r}; use one of {', '.join(sorts)}")
-    return sorts[sort]
+def run_order(snapshot: "Snapshot", sort: str) -> Order:
+    """Sort runs. By a field of calls, a run goes by its main model, or else by the first value in the alphabet."""
+    name, descending = parse_sort(sort)
+    if name in METRICS or name in PERIODS:
+        return Order((METRICS.get(name, METRICS["start"]).sql,), descending)
+    from spanbook.features.shared.field_lookup import attribute_sql, field_named
+
+    if (field := LABELS.get(field_named(name))) is None:
+        text = labelled(attribute_sql(snapshot, name, (*NAMED_SORTS, *METRICS)))
+        # As texts, 10 would come before 9.
+        return Order((f"CAST(nullif(regexp_extract({text}, '{_NUMBER}', 1), '') AS DOUBLE)", text), descending)
+    if field.call_kind is None or field.name == "model":
+        return Order((labelled("model" if field.call_kind else field.sql),), descending)
+    first = f"SELECT run, min({labelled(field.sql)}) AS called FROM calls WHERE kind = '{field.call_kind}' GROUP BY run"
+    return Order(("called",), descending, f"LEFT JOIN ({first}) AS first_called USING (run)")
+
+
+def session_order(snapshot: "Snapshot", sort: str) -> Order:
+    """Sort sessions by the total of a metric, or by the label of the latest run that has it."""
+    order, metric = run_order(snapshot, sort), METRICS.get(parse_sort(sort)[0])
+    total = metric.total if metric else "arg_max({}, (start_ns, run))"
+    return Order(tuple(map(total.format, order.keys)), order.descending, order.join)
+
+
+def sort_groups(groups: list[Group], sort: str | None) -> list[Group]:
+    """Sort the groups of `stats` or `usage` by one of their labels or figures."""
+    if not (sort and groups):
+        return groups
+    name, descending = parse_sort(sort)
+    rows = [_figures(group) for group in groups]
+    known = {key: None for row in rows for key in row}
+    if name not in known:
+        near = nearest(name, known)
+        plain = ", ".join(key for key in known if "." not in key)
+        raise SpanbookError(
+            f"cannot sort these groups by {name!r}; " + (f"did you mean {near!r}?" if near else f"use one of {plain}")
+        )
+    values: list[Any] = [row.get(name) for row in rows]
+    if not sort.lower().endswith(":asc") and any(isinstance(value, int | float) for value in values):
+        descending = True
+    order = sorted(
+        (n for n, value in enumerate(values) if value is not None), key=values.__getitem__, reverse=descending
+    )
+    return [groups[n] for n in (*order, *(n for n, value in enumerate(values) if value is None))]
+
+
+def _figures(group: Any) -> dict[str, Any]:
+    """Return what a group can be sorted by: its numbers under their JSON paths and metrics' names, and its labels."""
+    from spanbook.features.shared.figures import all_tokens_of
+
+    figures = _numbers(to_builtins(group)) | {"tokens": all_tokens_of(group.tokens)}
+    figures |= {name: figures[metric.key] for name, metric in METRICS.items() if metric.key in figures}
+    return figures | dict(group.by)
+
+
+def _numbers(document: dict[str, Any], path: str = "") -> dict[str, Any]:
+    numbers: dict[str, Any] = {}
+    for key, value in document.items():
+        if isinstance(value, dict) and path + key != "by":
+            numbers |= _numbers(value, f"{path}{key}.")
+        elif value is None or isinstance(value, int | float):
+            numbers[path + key] = value
+    return numbers

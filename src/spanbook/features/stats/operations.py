@@ -4,12 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
-from spanbook.features.shared.parameters import (
-    FilteredByAnything,
-    Texts,
-    field_names,
-    parse_milliseconds,
-)
+from spanbook.features.shared.parameters import FilteredByAnything, GroupBy, GroupSort, field_names, parse_milliseconds
 from spanbook.settings import Settings
 
 if TYPE_CHECKING:
@@ -17,20 +12,18 @@ if TYPE_CHECKING:
     from spanbook.storage.snapshot import Snapshot
 
 
-_BY = "group by release, slice, model, tool, hour, day, week, month, another label, or any attribute of the run"
-
-
 class Stats(FilteredByAnything["stats.Stats"], frozen=True):
     """Measure success, latency, cost and retries across runs, as one group or by some fields."""
 
     command, rows = "stats", "groups"
-    by: Annotated[Texts, Meta(description=_BY)] = ""
+    by: GroupBy = ""
     objective: (
         Annotated[str, Meta(title="TIME", description="count the runs that took at most, say, 800ms or 5s")] | None
     ) = None
+    sort: GroupSort | None = None
 
     def answer(self, snapshot: "Snapshot", settings: Settings) -> "stats.Stats":
         from spanbook.features.stats.stats import stats
 
         objective_ms = None if self.objective is None else parse_milliseconds(self.objective)
-        return stats(snapshot, field_names(self.by), self.run_filter(settings), self.zone(), objective_ms)
+        return stats(snapshot, field_names(self.by), self.run_filter(settings), self.zone(), objective_ms, self.sort)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import tzinfo
+from typing import Any
 
 from msgspec import Struct
 
@@ -9,8 +10,9 @@ from spanbook.features.shared import metrics
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.groupings import Grouping
 from spanbook.features.shared.metrics import CallGroup, RunGroup, ScoreSummary
-from spanbook.features.shared.no_match import notes_on_empty
+from spanbook.features.shared.no_match import check_attributes, notes_on_empty
 from spanbook.features.shared.percentiles import Key
+from spanbook.features.shared.sorting import sort_groups
 from spanbook.features.stats.model_latency import all_routes, busiest_routes
 from spanbook.model.records import MILLISECOND, UNREADABLE_SCORE, VERDICT_SCORE
 from spanbook.storage.snapshot import Snapshot
@@ -34,12 +36,14 @@ def stats(
     where: RunFilter,
     zone: tzinfo | None = None,
     objective_ms: float | None = None,
+    sort: str | None = None,
 ) -> Stats:
-    """`zone` is that of days and other periods. `objective_ms` asks for the share of runs that took no longer."""
+    """Measure each group. `zone` is that of periods. `objective_ms` asks for the share of runs within it."""
+    check_attributes(snapshot, where)
     grouping = Grouping(snapshot, by, where, zone)
-    groups = _call_groups(grouping) if grouping.call_kind else _run_groups(grouping, objective_ms)
+    groups: list[Any] = _call_groups(grouping) if grouping.call_kind else _run_groups(grouping, objective_ms)
     if any(group.runs for group in groups):
-        return Stats(groups)
+        return Stats(sort_groups(groups, sort))
     lack = (
         "none that is measured made such a call" if grouping.call_kind else "the metrics leave out those of ablations"
     )
@@ -47,7 +51,7 @@ def stats(
 
 
 def basic_groups(grouping: Grouping, objective_ms: float | None = None) -> dict[Key, RunGroup]:
-    """What the `runs` table alone can say, which leaves out TTFT and scores."""
+    """Measure each group from the `runs` table alone, which leaves out TTFT and scores."""
     figures = metrics.RUN_FIGURES
     if objective_ms is not None:
         figures += f", count(*) FILTER (ended AND duration_ns <= {round(objective_ms * MILLISECOND)}) AS in_time"

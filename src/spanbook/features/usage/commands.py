@@ -13,7 +13,7 @@ def register(commands: Commands) -> None:
 
 
 def usage(options: Options) -> None:
-    """Add up tokens and cost by day, model, project, agent or session."""
+    """Add up tokens and cost by day, model, project, user or any other field."""
     from spanbook.features.runs.terminal import show_notes
     from spanbook.features.shared.session import emit, execute
     from spanbook.features.shared.terminal import Screen

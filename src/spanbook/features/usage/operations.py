@@ -1,15 +1,10 @@
 """The operation that adds up tokens and cost."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from msgspec import Meta
-
-from spanbook.features.shared.parameters import (
-    Filtered,
-    Texts,
-    about,
-    field_names,
-)
+from spanbook.analysis.fields import LABELS
+from spanbook.features.shared.parameters import FilteredByAnything, GroupBy, GroupSort, Texts, field_names
+from spanbook.features.shared.periods import PERIODS
 from spanbook.settings import Settings
 
 if TYPE_CHECKING:
@@ -17,19 +12,21 @@ if TYPE_CHECKING:
     from spanbook.storage.snapshot import Snapshot
 
 
-class Usage(Filtered["usage.UsageReport"], frozen=True):
+class Usage(FilteredByAnything["usage.UsageReport"], frozen=True):
     """Tokens and cost, counted when each call was made."""
 
     command, rows = "usage", "groups"
-    by: Annotated[Texts, Meta(description="group by hour, day, week, month, model, project, agent or session")] = "day"
-    session: Annotated[str, about("session")] | None = None
-    user: Annotated[str, about("user")] | None = None
+    by: GroupBy = "day"
+    sort: GroupSort | None = None
 
     def answer(self, snapshot: "Snapshot", settings: Settings) -> "usage.UsageReport":
         from spanbook.features.usage.usage import usage
 
-        return usage(snapshot, usage_fields(self.by), self.run_filter(settings), self.zone())
+        return usage(snapshot, usage_fields(self.by), self.run_filter(settings), self.zone(), self.sort)
 
 
 def usage_fields(by: Texts) -> list[str]:
-    return list(dict.fromkeys(name.lower() for name in field_names(by)))
+    """List the names to group by. A field may be written in any case, but an attribute may not."""
+    return list(
+        dict.fromkeys(name.lower() if name.lower() in (*LABELS, *PERIODS) else name for name in field_names(by))
+    )

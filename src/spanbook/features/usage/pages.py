@@ -1,4 +1,4 @@
-"""The spend ledger, and its chart."""
+"""The page of tokens and cost, and its chart."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -7,15 +7,18 @@ from itertools import groupby
 
 from msgspec import structs
 
+from spanbook.analysis.fields import LABELS
 from spanbook.features.shared import formatting
 from spanbook.features.shared.charts import Chart, Datum, axis_dollars, chart, column_ticks
 from spanbook.features.shared.empty_store import empty_store
+from spanbook.features.shared.field_lookup import field_named
 from spanbook.features.shared.figures import moment
 from spanbook.features.shared.filters import RunFilter, split_match
 from spanbook.features.shared.labels import NO_VALUE
 from spanbook.features.shared.page import Page, Visit
 from spanbook.features.shared.periods import PERIODS, calendar_ends, epoch_ns
-from spanbook.features.usage.usage import USAGE_FIELDS, UsageGroup, UsageReport, split_filter, usage
+from spanbook.features.shared.spending import CALL_LABELS
+from spanbook.features.usage.usage import UsageGroup, UsageReport, split_filter, usage
 from spanbook.settings import Settings
 from spanbook.storage.snapshot import Snapshot
 
@@ -23,25 +26,27 @@ _SERIES = ("accent", "cached", "written", "person", "soft")
 _MOST_ROWS = 500
 _MOST_TICKS = 9
 _MOST_COLUMNS = 120
-_OF_CALLS = ("since", "until", "model")
+_OF_CALLS = ("since", "until", *CALL_LABELS)
+# The groupings that have a button. The address takes any.
+_OFFERED = (*PERIODS, "model", "project", "agent", "session", "user")
 
 
 def usage_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
     where, by = visit.run_filter(settings), [field.strip() for field in visit.get("by", "day").split(",")]
-    report = usage(snapshot, by, where, visit.zone)
+    report = usage(snapshot, by, where, visit.zone, sort := visit.get("sort"))
     if not report.groups and (empty := empty_store(snapshot)):
         return empty
     period = by[0] if by[0] in PERIODS else "day"
-    timed = report if by == [period] else usage(snapshot, [period], where, visit.zone)
+    timed = report if by == [period] and not sort else usage(snapshot, [period], where, visit.zone)
     if timed.groups and visit.get("by") not in PERIODS and (fitting := _fitting_period(timed, period)) != period:
         period, timed = fitting, usage(snapshot, [fitting], where, visit.zone)
     runs_url = _links_to_runs(where, visit)
     drawn, models = _cost_chart(timed, usage(snapshot, [period, "model"], where, visit.zone), period, visit, runs_url)
     # The latest periods come first, as the dearest of anything else do.
-    groups = report.groups[::-1] if by[0] in PERIODS else report.groups
+    groups = report.groups[::-1] if by[0] in PERIODS and not sort else report.groups
     values = {
         "report": report,
-        "fields": USAGE_FIELDS,
+        "fields": _OFFERED,
         "rows": [(group, runs_url(group)) for group in groups[:_MOST_ROWS]],
         "dearest": max((group.cost.usd or 0 for group in groups), default=0),
     }
@@ -51,7 +56,7 @@ def usage_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
 
 
 def _fitting_period(timed: UsageReport, period: str) -> str:
-    """For the chart, unless the visitor chose one."""
+    """Choose a period that gives the chart neither too few columns nor too many."""
     first, last = (calendar_ends(period, timed.groups[end].by[period] or "", UTC)[0] for end in (0, -1))
     days = (last - first).days
     return "hour" if days < 2 else "day" if days < _MOST_COLUMNS else "week" if days < 7 * _MOST_COLUMNS else "month"
@@ -60,7 +65,7 @@ def _fitting_period(timed: UsageReport, period: str) -> str:
 def _cost_chart(
     timed: UsageReport, split: UsageReport, period: str, visit: Visit, runs_url: Callable[[UsageGroup], str]
 ) -> tuple[Chart | None, list[str]]:
-    """The dearest models each get a colour, and the rest share one."""
+    """Draw the cost of each period. The dearest models each get a colour, and the rest share one."""
     if not timed.groups:
         return None, []
     spent = Counter[str | None]()
@@ -87,7 +92,7 @@ def _cost_chart(
 
 
 def _links_to_runs(where: RunFilter, visit: Visit) -> Callable[[UsageGroup], str]:
-    """The ledger's times and model choose calls, where the list's own would choose runs."""
+    """Link each row to its runs. Here times and models choose calls, where the list's own would choose runs."""
     runs, spending = split_filter(where)
     of_runs = {(match.name, match.value) for match in runs.attributes or ()}
     kept = [
@@ -98,15 +103,18 @@ def _links_to_runs(where: RunFilter, visit: Visit) -> Callable[[UsageGroup], str
 
     def runs_url(group: UsageGroup) -> str:
         since_ns, until_ns = spending.since_ns, spending.until_ns
-        spent: dict[str, object] = {"model": spending.model}
+        spent: dict[str, object] = dict(spending.labels)
+        attributes = []
         for field, label in group.by.items():
             if field in PERIODS:
                 start, end = map(epoch_ns, calendar_ends(field, label or "", visit.zone))
                 since_ns, until_ns = max(start, since_ns or start), min(end, until_ns or end)
+            elif field_named(field) in LABELS:
+                spent[field_named(field)] = label or NO_VALUE
             else:
-                spent[field] = label or NO_VALUE
+                attributes.append(("where", f"{field}={label or NO_VALUE}"))
         spent |= {"since": since_ns and moment(since_ns), "until": until_ns and moment(until_ns)}
         chosen = {f"spent_{name}": value for name, value in spent.items() if value}
-        return structs.replace(visit, given=kept).to("/runs", **chosen, sort="costliest")
+        return structs.replace(visit, given=kept + attributes).to("/runs", **chosen, sort="costliest")
 
     return runs_url

@@ -1,4 +1,4 @@
-"""The spend ledger. Each call counts on the day that it was made, whenever its run began."""
+"""Tokens and cost. Each call counts on the day that it was made, whenever its run began."""
 
 from collections.abc import Sequence
 from datetime import tzinfo
@@ -8,18 +8,18 @@ from msgspec import Struct, structs
 
 from spanbook.analysis.rows import Spend
 from spanbook.errors import SpanbookError
+from spanbook.features.shared.field_lookup import attribute_sql, field_named
 from spanbook.features.shared.figures import SPEND_SUMS, Cost, Tokens, spend_from, summed_cost, tokens_of
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.labels import labelled
-from spanbook.features.shared.no_match import notes_on_empty
+from spanbook.features.shared.no_match import check_attributes, notes_on_empty
 from spanbook.features.shared.periods import PERIODS, Calendar
-from spanbook.features.shared.spending import SPENDER_LABELS, SPENDING_CALLS, SPENT_MODEL, Spending
+from spanbook.features.shared.sorting import sort_groups
+from spanbook.features.shared.spending import CALL_LABELS, SPENDER_LABELS, SPENDING_CALLS, Spending
 from spanbook.model.wording import counted
 from spanbook.pricing.usage import add_known
 from spanbook.storage.snapshot import Snapshot
 
-_LABELS = {"model": SPENT_MODEL, **{name: name for name in SPENDER_LABELS}}
-USAGE_FIELDS = (*PERIODS, *_LABELS)
 # Each takes about 3 KB on its way to a table.
 MOST_GROUPS = 100_000
 
@@ -42,29 +42,37 @@ class UsageReport(Struct):
     notes: list[str]
 
 
-def usage(snapshot: Snapshot, by: Sequence[str], where: RunFilter, zone: tzinfo | None) -> UsageReport:
-    """The time and model in `where` select calls, and the rest of it runs."""
+def usage(
+    snapshot: Snapshot, by: Sequence[str], where: RunFilter, zone: tzinfo | None, sort: str | None = None
+) -> UsageReport:
+    """Add up the spend of each group. The times and the fields of calls in `where` select calls, and the rest runs."""
+    check_attributes(snapshot, where)
     by = list(dict.fromkeys(by))
-    for field in by:
-        if field not in USAGE_FIELDS:
-            raise SpanbookError(f"cannot group by {field!r}; use any of {', '.join(USAGE_FIELDS)}")
+    fields = {f"k{number}": field_named(name) for number, name in enumerate(by)}
+    periods = [key for key, field in fields.items() if field in PERIODS]
+    first, last = snapshot.rows("SELECT min(start_ns), max(start_ns) FROM calls")[0] if periods else (0, 0)
+    calendar = Calendar(first or 0, last or 0, zone)
+    keys, labels = [], ["run"]
+    for key, field in fields.items():
+        if field in PERIODS:
+            keys.append(f"{calendar.sql(field, 'start_ns')} AS {key}")
+        elif field in CALL_LABELS:
+            keys.append(f"{CALL_LABELS[field]} AS {key}")
+        else:
+            keys.append(key)
+            labels.append(f"{labelled(SPENDER_LABELS.get(field) or attribute_sql(snapshot, field))} AS {key}")
     runs, spending = split_filter(where)
     (of_runs, parameters), (of_calls, call_parameters) = runs.sql(), spending.calls_sql()
     calls = f"(SELECT * FROM calls WHERE {of_calls}) AS spent"
-    if of_runs != "true" or not {*PERIODS, "model"}.issuperset(by):
-        labels = ", ".join(f"{labelled(label)} AS {name}" for name, label in SPENDER_LABELS.items())
-        calls += f" JOIN (SELECT run, {labels} FROM traces WHERE {of_runs}) AS labels USING (run)"
-    by_period = any(field in PERIODS for field in by)
-    first, last = snapshot.rows("SELECT min(start_ns), max(start_ns) FROM calls")[0] if by_period else (0, 0)
-    calendar = Calendar(first or 0, last or 0, zone)
-    keys = [f"{_LABELS.get(field) or calendar.sql(field, 'start_ns')} AS by_{field}" for field in by]
-    order = [*(f"by_{field}" for field in by if field in PERIODS), "cost_nanos DESC", *(f"by_{each}" for each in by)]
+    if of_runs != "true" or labels[1:]:
+        calls += f" JOIN (SELECT {', '.join(labels)} FROM traces WHERE {of_runs}) AS labels USING (run)"
+    order = [*periods, "cost_nanos DESC", *fields]
     # CASE, because each FILTER costs as much as three of the sums.
     sums = f"""count(CASE WHEN kind = 'llm' THEN 1 END) AS llm_calls, {SPEND_SUMS},
         count(CASE WHEN kind = 'llm' AND billable THEN 1 END) AS billable,
         count(CASE WHEN metered THEN 1 END) AS whole,
         count(CASE WHEN at_least THEN uncached_input + output END) AS at_least"""
-    grouping = f"GROUP BY {', '.join(f'by_{field}' for field in by)}" if by else "HAVING count(*) > 0"
+    grouping = f"GROUP BY {', '.join(fields)}" if by else "HAVING count(*) > 0"
     parameters |= call_parameters
     grouped = f"SELECT {', '.join([*keys, sums])} FROM {calls} {grouping}"
     ordered = f"SELECT * FROM ({grouped}) AS sums ORDER BY {', '.join(order)} LIMIT {MOST_GROUPS + 1}"
@@ -72,7 +80,8 @@ def usage(snapshot: Snapshot, by: Sequence[str], where: RunFilter, zone: tzinfo 
         raise SpanbookError(
             f"{', '.join(by)} gives over {MOST_GROUPS:,} groups; filter, group by less, or see `spanbook sessions`"
         )
-    groups = [_group(row, {field: _label(calendar, field, row[f"by_{field}"]) for field in by}) for row in rows]
+    named = list(zip(by, fields.items(), strict=True))
+    groups = [_group(row, {name: _label(calendar, field, row[key]) for name, (key, field) in named}) for row in rows]
     # A run that lost all of its calls has no row above.
     lacking = _lacking_runs(snapshot, runs, spending)
     total = _group(_add_up(rows) | {"gaps": sum(lacking)}, {})
@@ -80,19 +89,18 @@ def usage(snapshot: Snapshot, by: Sequence[str], where: RunFilter, zone: tzinfo 
     if not groups and snapshot.rows(f"SELECT 1 FROM calls WHERE {SPENDING_CALLS} LIMIT 1"):
         asked = runs if spending == Spending() else structs.replace(runs, spent=spending)
         notes = notes_on_empty(snapshot, asked, "none made a model call") + notes
-    return UsageReport(groups, total, notes)
+    return UsageReport(sort_groups(groups, sort), total, notes)
 
 
 def split_filter(where: RunFilter) -> tuple[RunFilter, Spending]:
-    """The part of a filter that selects runs, and the part that selects their calls."""
-    model, matches = where.model, []
+    """Split a filter into the part that selects runs, and the part that selects their calls."""
+    of_calls, matches = {name: value for name, value in where.labels().items() if name in CALL_LABELS}, []
     for match in where.attributes or ():
-        if match.field == "model" and model in (None, match.label):
-            model = match.label
-        else:
+        if match.field not in CALL_LABELS or of_calls.setdefault(match.field, match.label) != match.label:
             matches.append(match)
-    runs = structs.replace(where, since_ns=None, until_ns=None, model=None, attributes=tuple(matches) or None)
-    return runs, Spending(since_ns=where.since_ns, until_ns=where.until_ns, model=model)
+    cleared = dict.fromkeys(("since_ns", "until_ns", *of_calls))
+    runs = structs.replace(where, **cleared, attributes=tuple(matches) or None)
+    return runs, Spending(since_ns=where.since_ns, until_ns=where.until_ns, labels=tuple(of_calls.items()))
 
 
 def _label(calendar: Calendar, field: str, key: Any) -> str | None:
@@ -115,9 +123,9 @@ def _group(row: dict[str, Any], by: dict[str, str | None]) -> UsageGroup:
 
 
 def _lacking_runs(snapshot: Snapshot, runs: RunFilter, spending: Spending) -> tuple[int, ...]:
-    """The numbers of runs that were read only in part, that lost records otherwise, and that are only a sample.
+    """Count the runs that were read only in part, that lost records otherwise, and that are only a sample.
 
-    The last number is that of a sender's reports, since the period began, that its delivery queue dropped records.
+    Last, count the senders' reports, since the period began, that a delivery queue dropped records.
     """
     condition, parameters = structs.replace(runs, until_ns=spending.until_ns).sql()
     if spending.since_ns is not None:

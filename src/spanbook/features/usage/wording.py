@@ -1,7 +1,7 @@
 """The columns of the spend ledger, and the remarks under it."""
 
 from spanbook.features.shared import formatting
-from spanbook.features.shared.figures import Tokens
+from spanbook.features.shared.figures import Tokens, all_tokens_of
 from spanbook.features.usage.usage import UsageGroup
 
 FIGURES = ("calls", "uncached", "cache read", "cache write", "output", "hit rate", "cost")
@@ -22,11 +22,9 @@ def figures(group: UsageGroup) -> list[str]:
 
 
 def all_tokens(tokens: Tokens) -> str:
-    """Input and output together, which is what runs are sorted by."""
-    counts = (tokens.uncached_input, tokens.cache_read, tokens.cache_write, tokens.output)
-    known = [count for count in counts if count is not None]
-    is_partial = bool(known) and tokens.at_least
-    return "≥ " * is_partial + formatting.count(sum(known) if known else None)
+    """Write input and output as one count."""
+    count = all_tokens_of(tokens)
+    return "≥ " * (count is not None and tokens.at_least) + formatting.count(count)
 
 
 def remarks_on(total: UsageGroup) -> list[str]:

@@ -13,8 +13,10 @@ from spanbook.features.diff import wording as diff
 from spanbook.features.digest import wording as runs
 from spanbook.features.releases import wording as releases
 from spanbook.features.shared import charts, formatting
+from spanbook.features.shared.filters import TYPED_FILTERS
 from spanbook.features.shared.lookup import short_id
 from spanbook.features.shared.page import Page, Visit
+from spanbook.features.shared.sorting import SORT_NAMES, parse_sort
 from spanbook.features.stats import wording as metrics
 from spanbook.features.trace import wording as spans
 from spanbook.features.usage import wording as usage
@@ -62,6 +64,7 @@ def _environment() -> Environment:
     }
     wordings = {"diff": diff, "metrics": metrics, "releases": releases, "runs": runs, "spans": spans, "usage": usage}
     environment.globals |= wordings | {"words": formatting, "assets": assets, "charts": charts, "version": __version__}
+    environment.globals |= {"typed_filters": TYPED_FILTERS, "sort_names": SORT_NAMES, "parse_sort": parse_sort}
     return environment
 
 

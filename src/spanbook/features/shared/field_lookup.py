@@ -1,0 +1,53 @@
+"""Find the field or attribute that a typed name stands for, or say which name is nearest."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from spanbook.analysis.fields import FIELDS, LABEL_COLUMNS, LABELS
+from spanbook.errors import SpanbookError
+from spanbook.features.shared.labels import ATTRIBUTE_PREFIX, attribute_path
+from spanbook.features.shared.periods import PERIODS
+from spanbook.model.wording import nearest
+from spanbook.storage.schema import literal
+from spanbook.storage.snapshot import Snapshot
+
+_BY_ALIAS = {alias: name for name, field in FIELDS.items() for alias in (field.attribute, *field.aliases) if alias}
+# The names of attributes are suggested from this many runs.
+_RUNS_LOOKED_AT = 200
+
+
+def field_named(name: str) -> str:
+    """Return the field that holds this attribute, under our name for it or a dialect's, or else the name itself."""
+    if name in _BY_ALIAS or "." not in name:
+        return _BY_ALIAS.get(name, name)
+    from spanbook.ingest.dialects.renames import names_for
+
+    ours = names_for(name)
+    return next((column for column, attribute in LABEL_COLUMNS.items() if attribute in ours), name)
+
+
+def label_sql(snapshot: Snapshot, field: str, others: Iterable[str] = ()) -> str:
+    """Return the SQL of a field or attribute. `others` are further names that the caller would have taken."""
+    return LABELS[field].sql if field in LABELS else attribute_sql(snapshot, field, others)
+
+
+def attribute_sql(snapshot: Snapshot, name: str, others: Iterable[str] = ()) -> str:
+    """Return the SQL of an attribute of runs. It is an error if there are runs and none has it."""
+    sql = f"json_extract_string(attributes, {literal(attribute_path(name))})"
+    if snapshot.rows(f"SELECT 1 FROM traces WHERE {sql} IS NOT NULL LIMIT 1"):
+        return sql
+    if name in FIELDS:
+        raise SpanbookError(f"{name} is only a filter; group or sort by one of {', '.join((*LABELS, *PERIODS))}")
+    latest = snapshot.rows(f"SELECT attributes FROM runs ORDER BY start_ns DESC, run LIMIT {_RUNS_LOOKED_AT}")
+    if not latest:
+        return sql
+    known = [*others, *LABELS, *PERIODS]
+    attributes = sorted({key for (text,) in latest for key in msgspec.json.decode(text or "{}")})
+    near = nearest(name.removeprefix(ATTRIBUTE_PREFIX).lower(), (*known, *FIELDS, *_BY_ALIAS, *attributes))
+    advice = (
+        f"did you mean {near!r}?"
+        if near
+        else f"use one of {', '.join(known)}, or a kept attribute of a run's own span or its resource"
+    )
+    raise SpanbookError(f"unknown field {name!r}: no run has such an attribute; {advice}")
