@@ -149,6 +149,8 @@ LOADING = [
     ("import", "in/late.json", "in/logs.json"),
     *(("score", run_id(f"stream {number}"), "quality", value) for number, value in enumerate(("0.25", "1", "good"))),
     ("score", run_id("empty"), "verdict", "fail"),
+    ("score", run_id("stream 0"), "verdict", "fail", "--author", "reviewer"),
+    ("score", run_id("stream 0"), "verdict", "--withdraw"),
     crash_and_go_quiet,
 ]
 
