@@ -121,7 +121,7 @@ def test_the_first_run_offered_for_a_diff_is_of_the_same_scenario(stored):
         assert [int(each.run, 16) for each in alike_runs(snapshot, f"{3:032x}")] == [1, 5, 2]
 
 
-def test_repeats_are_folded_but_calls_that_differ_are_not(stored):
+def test_repeats_are_collapsed_but_calls_that_differ_are_not(stored):
     spans = [root(0, 3000)]
     for n in range(5):
         spans += [chat(f"c{n}", n * 100, n * 100 + 50, name="chat")]
