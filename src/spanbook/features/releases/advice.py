@@ -9,7 +9,7 @@ from spanbook.features.releases.summary import share_in_words
 from spanbook.features.releases.units import DRIVERS
 from spanbook.model.wording import listed
 
-_MENDS = {
+_FIXES = {
     "model": "Go back to the baseline's model or route, or ask its provider about the slowdown.",
     "prompt": "Diff the system text and tool definitions of the two releases, and undo or trim the change.",
     "context": "Find what now goes into the prompts (history, documents, tool results), and bound it.",
@@ -62,9 +62,9 @@ def actions_for(
     if cause == "traffic_mix" and not (grown := comparison.mix.shares[0]).base:
         actions.append(f"{grown.slice} is new, so no baseline says whether it is healthy. Set objectives for it.")
     elif cause:
-        actions.append(_MENDS.get(cause) or f"Undo the change to {cause}, or look at what it makes the model do.")
+        actions.append(_FIXES.get(cause) or f"Undo the change to {cause}, or look at what it makes the model do.")
     elif not whole:
-        actions.append(f"Mend the telemetry{place}: `spanbook check` and `spanbook digest` name what is missing.")
+        actions.append(f"Fix the telemetry{place}: `spanbook check` and `spanbook digest` name what is missing.")
     elif executed:
         actions.append(
             "Have the code ask `spanbook.pinned` about each changed factor, or undo the changes one at a time."

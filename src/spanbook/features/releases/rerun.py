@@ -73,7 +73,7 @@ class Rerun(Struct):
             except subprocess.TimeoutExpired:
                 raise SpanbookError(
                     f"with {factor} pinned, --rerun did not finish in {seconds:g} s and was stopped; "
-                    "mend it, or raise --rerun-timeout"
+                    "fix it, or raise --rerun-timeout"
                 ) from None
             finally:
                 if apart and process.returncode is None:

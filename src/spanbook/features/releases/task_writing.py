@@ -38,7 +38,7 @@ _GUARDS = {
 }
 # A limit any nearer to the baseline would fail by chance.
 _LEAST_MARGIN = 0.04
-# The next release is gated wherever it runs first, and may mend the fault by changing its model.
+# The next release is checked wherever it runs first, and may fix the fault by changing its model.
 _NOT_KEPT = ("slice", "release", attrs.RELEASE, "environment", attrs.ENVIRONMENT, "model", attrs.REQUEST_MODEL)
 _LATENCIES = ("latency", "active_latency")
 # The normal score of a limit that a healthy release exceeds at worst once in twenty times.
@@ -114,7 +114,7 @@ def _headroom(times: Floats, limit: float, percent: int) -> float:
     if len(times) < 2:
         return 0
     logs = np.log(times)
-    # A log-normal curve stands in for the tail that these runs have not shown.
+    # A log-normal curve estimates the tail that these runs have not shown.
     fitted = 1 - NormalDist(logs.mean(), max(logs.std(ddof=1), 1e-9)).cdf(math.log(limit))
     over = max(fitted, float(np.mean(times > limit)))
     # Twice the variance, since these runs are as much a matter of chance as the next.

@@ -54,7 +54,7 @@ def prune(options: Options) -> int:
     store = Store(settings)
     result = prune(store, apply=not options.dry_run, trust_clock=options.trust_clock, update=update_store)
     if result.applied and settings.store is not None:
-        # There, what is replaced is otherwise swept away only by a later fold.
+        # There, what is replaced is otherwise deleted only by a later ingest.
         store.remove_replaced_files()
     emit(options, result, show_pruned)
     return int(result.doubted_days > 0)

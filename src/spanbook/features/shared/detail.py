@@ -67,7 +67,7 @@ def detail_notes(row: RunRow) -> list[str]:
 
 
 def recorded_content(snapshot: Snapshot, wanted: dict[str, set[str]]) -> dict[str, dict[str, Any]]:
-    """The recorded content behind fingerprints, by run. The next fold adds each read to the audit trail."""
+    """The recorded content behind fingerprints, by run. The next ingest adds each read to the audit trail."""
     content = snapshot.content
     found = {run_id: content.read(run_id, fingerprints) for run_id, fingerprints in wanted.items()}
     note_reads(snapshot.home, filter(found.get, found))

@@ -82,7 +82,7 @@ class Screen:
             for row in laid_out:
                 self._write(row)
             return
-        # Every row folds at the same columns, and the heading's lines stay together.
+        # Every row wraps at the same columns, and the heading's lines stay together.
         bands = [self._ingest(row, padded=True) for row in laid_out]
         for band in (*zip(*bands[:height], strict=True), *bands[height:]):
             for row in band:
