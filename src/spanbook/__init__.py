@@ -8,7 +8,7 @@ The names below are the public API.
 from spanbook.book import open as open
 from spanbook.errors import NotFound, SpanbookError
 from spanbook.model.w3c import TraceContext
-from spanbook.sdk import tape as _tape
+from spanbook.sdk import interceptor as _interceptor
 from spanbook.sdk.api import (
     agent,
     approval,
@@ -68,10 +68,10 @@ __all__ = [
 ]
 
 
-def _start_recorder(from_start: bool) -> _tape.Tape:
+def _start_recorder(from_start: bool) -> _interceptor.Interceptor:
     from spanbook.replay.recording.startup import start_recorder
 
     return start_recorder(from_start)
 
 
-_tape.start_recorder = _start_recorder
+_interceptor.start_recorder = _start_recorder

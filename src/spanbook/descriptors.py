@@ -26,7 +26,7 @@ def moved_high(number: int) -> int:
 
 
 @cache
-def guard_closerange(pause: Callable[[], AbstractContextManager[object]]) -> None:
+def pause_on_closerange(pause: Callable[[], AbstractContextManager[object]]) -> None:
     """Make `os.closerange` run inside `pause()`, which holds back a thread of ours that opens files for a moment.
 
     Such a file has the lowest free number, which is the very one that the program would be given next.

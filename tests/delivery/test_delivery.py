@@ -16,7 +16,7 @@ from support.server import eventually
 import spanbook
 from spanbook.journal import writer
 from spanbook.sdk import process
-from spanbook.sdk.export import queue, sorter
+from spanbook.sdk.export import queue, span_buffer
 
 START = "import spanbook; spanbook.init('next'); print(spanbook.flush(60))"
 HUNDRED = """
@@ -210,7 +210,7 @@ def test_programs_killed_at_random_while_delivering_lose_no_span(receiver, tmp_p
 
 @pytest.mark.parametrize("is_spanbook", [True, False])
 def test_long_open_spans_go_only_to_a_spanbook_collector(receiver, monkeypatch, is_spanbook):
-    monkeypatch.setattr(sorter, "LONG_OPEN_SECONDS", 0)
+    monkeypatch.setattr(span_buffer, "LONG_OPEN_SECONDS", 0)
     receiver.headers = {"Spanbook-Version": "1"} if is_spanbook else {}
     spanbook.init("slow")
     with spanbook.span("thinking"):
@@ -341,7 +341,7 @@ def test_at_the_cap_delivered_files_go_first(receiver, home, monkeypatch):
 
 def test_a_second_init_still_delivers_the_spans_that_the_first_began(receiver):
     spanbook.init("first")
-    first = weakref.ref(process.active.courier)
+    first = weakref.ref(process.active.exporter)
     early = spanbook.span("early").start()
     spanbook.init("second")
     early.end()

@@ -4,13 +4,13 @@ import pytest
 from support.server import Server, eventually
 
 import spanbook
-from spanbook.sdk.export import sorter
+from spanbook.sdk.export import span_buffer
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["http", "grpc"])
 def test_a_long_run_shows_while_it_is_going_and_is_replaced_when_it_ends(tmp_path, cli, monkeypatch, scheme):
-    monkeypatch.setattr(sorter, "LONG_OPEN_SECONDS", 0)
+    monkeypatch.setattr(span_buffer, "LONG_OPEN_SECONDS", 0)
     with Server(tmp_path / "remote", grpc=True, SPANBOOK_WRITE_TOKEN="a-token-for-this-test") as server:
         monkeypatch.setenv("SPANBOOK_WRITE_TOKEN", "a-token-for-this-test")
         spanbook.init("shop", endpoint=server.url if scheme == "http" else f"grpc://{server.grpc_address}")

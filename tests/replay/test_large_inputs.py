@@ -63,16 +63,24 @@ def test_a_secret_in_a_large_result_is_known_to_the_small_call_after_it(model, h
 @pytest.mark.parametrize(
     ("limit", "call", "why"),
     [
-        ("recording.take._MAX_STREAM_BYTES = 2**18", "client.post(URL + 'x', content='x')", "it was longer than"),
-        ("backlog.MAX_BYTES = 2**18", "client.post(URL + 'x', content='x')", "answer was not recorded: over"),
-        ("backlog.MAX_BYTES = 2**18", "client.post(URL + 'x', content='x' * 2**19)", "request was not recorded: over"),
-        ("backlog.add = lambda *job: None", "client.post(URL + 'x', content='x')", "the process ended while"),
+        (
+            "replay.recording.pending_call._MAX_STREAM_BYTES = 2**18",
+            "client.post(URL + 'x', content='x')",
+            "it was longer than",
+        ),
+        ("sdk.backlog.MAX_BYTES = 2**18", "client.post(URL + 'x', content='x')", "answer was not recorded: over"),
+        (
+            "sdk.backlog.MAX_BYTES = 2**18",
+            "client.post(URL + 'x', content='x' * 2**19)",
+            "request was not recorded: over",
+        ),
+        ("sdk.backlog.add = lambda *job: None", "client.post(URL + 'x', content='x')", "the process ended while"),
     ],
 )
 def test_a_replay_says_why_an_input_was_not_kept(limit, call, why, model, cli):
     source = f"""
-        import spanbook.replay.recording.take
-        spanbook.sdk.{limit}
+        import spanbook.replay.recording.pending_call
+        spanbook.{limit}
         print(len({call}.content))
     """
     model.script(Turn(chunks=[b"x" * 2**16] * 8))

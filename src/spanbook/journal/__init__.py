@@ -1,1 +1,1 @@
-"""Append-only files of gated records: one series per writing process."""
+"""Append-only files of redacted records: one series per writing process."""

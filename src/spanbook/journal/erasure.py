@@ -15,7 +15,7 @@ _decode = msgspec.json.Decoder(Span | Log | Score | Header | Loss | Access).deco
 
 
 def erase_records(home: str, is_gone: Callable[[Record], bool], only: Collection[str] | None = None) -> None:
-    """From every journal file, or those that `only` names, whether or not it has been folded or delivered."""
+    """Erase records from every journal file, or those that `only` names, even if not yet ingested or delivered."""
     files = {
         name: (os.path.join(journal.folder, name), size)
         for journal in (Journal(home), *outboxes(home))
@@ -28,19 +28,19 @@ def erase_records(home: str, is_gone: Callable[[Record], bool], only: Collection
             _erase(os.path.join(Journal(home).folder, name), size, is_gone)
 
 
-def erase_ingested_runs(home: str, run_ids: set[str], folded: Cursors) -> None:
-    """Only where both the fold and any delivery have passed."""
-    limits = dict(folded)
+def erase_ingested_runs(home: str, run_ids: set[str], ingested: Cursors) -> None:
+    """Erase the records of these runs, but only those that have been both ingested and delivered."""
+    limits = dict(ingested)
     for outbox in outboxes(home):
         for writer, names in outbox.files().items():
             offsets = outbox.cursor(writer).offsets
-            limits |= {name: min(folded.get(name, 0), offsets.get(name, 0)) for name in names}
+            limits |= {name: min(ingested.get(name, 0), offsets.get(name, 0)) for name in names}
     for name, limit in limits.items():
         _erase(os.path.join(Journal(home).folder, name), limit, lambda record: run_of(record) in run_ids)
 
 
 def _erase(path: str, limit: int, is_gone: Callable[[Record], bool]) -> bool:
-    """Returns whether the file was there."""
+    """Erase records before an offset in one file. Returns whether the file was there."""
     with suppress(FileNotFoundError), open(path, "r+b") as file:
         offset, changed = 0, False
         for line in file.read(limit).split(b"\n"):

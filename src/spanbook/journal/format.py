@@ -49,10 +49,10 @@ def entry_lines(entries: Iterable[Entry]) -> bytes:
     return b"".join([encode(crc32(line := encode(entry) + b"\n")) + line for entry in entries])
 
 
-def is_intact(line: bytes) -> bool:
-    """Whether a line matches its checksum."""
-    start = line.find(b"{")
-    return line[:start] == encode(crc32(line[start:]))
+def checked_json(line: bytes) -> bytes:
+    """Return the JSON of a line, or nothing if that does not match the line's checksum."""
+    rest = line.lstrip(b"0123456789")
+    return rest if encode(crc32(rest)) + rest == line else b""
 
 
 def header_line(header: Header) -> bytes:
@@ -87,7 +87,7 @@ def writer_of(name: str) -> str:
 
 
 def collector_name(store_tag: str) -> str:
-    """A collector's writers say for which store they acknowledged their records."""
+    """Name a collector's writer, with the tag of the store for which it acknowledges records."""
     return f"{os.urandom(8).hex()}_{store_tag}"
 
 

@@ -27,7 +27,7 @@ class Outbox(Journal):
         super().__init__(home, outbox_folder(home, destination))
 
     def claim(self, writer: str) -> HeldLock | None:
-        """The right to deliver a writer's files. None if it is taken, or what is sent could not be ticked off."""
+        """Take the lock for delivering a writer's files. None if it is held, or the cursor could not be saved."""
         try:
             if os.access(self.folder, os.W_OK):
                 return HeldLock.take(lock_path(self.folder, writer), wait=False)
@@ -47,7 +47,7 @@ class Outbox(Journal):
         replace_file(self._cursor_path(writer), msgspec.json.encode(cursor), synced=False)
 
     def remove_writer(self, writer: str) -> None:
-        """For a dead writer that the caller has claimed."""
+        """Delete the files and cursor of a dead writer that the caller has claimed."""
         path = self._cursor_path(writer)
         for name in (*self.files()[writer], path, f"{path}.new", lock_path(self.folder, writer)):
             self.remove(name)

@@ -17,8 +17,8 @@ from spanbook.journal.format import (
     Entry,
     Header,
     Loss,
+    checked_json,
     is_for,
-    is_intact,
     is_intact_header,
     journal_folder,
     lock_path,
@@ -63,11 +63,7 @@ def read_lines(lines: Iterable[bytes], header: Header, writer: str, batch: Batch
     """Add a writer's lines, each with its newline, to the batch. Damaged ones are skipped and counted."""
     for line in lines:
         try:
-            if is_intact(line):
-                line = line[line.find(b"{") :]
-            elif header.version > 1:
-                raise ValueError("the checksum does not match")
-            record = _decode(line)
+            record = _decode(checked_json(line) or (line if header.version == 1 else b""))
             _check(record)
         except (ValueError, RecursionError):
             batch.damaged += bool(line.strip())  # an erased line is blank
@@ -89,7 +85,7 @@ def read_lines(lines: Iterable[bytes], header: Header, writer: str, batch: Batch
 
 class Journal:
     def __init__(self, home: str, folder: str | None = None, *, store_tag: str | None = None) -> None:
-        """`folder` is for the second names that the files have in an outbox.
+        """Open a store's journal or, with `folder`, the second names that its files have in an outbox.
 
         With `store_tag`, what a collector acknowledged for another store is left out.
         """
@@ -125,7 +121,7 @@ class Journal:
         return batch
 
     def mentions(self, text: bytes, since_ns: int) -> bool:
-        """Whether a whole line holds it, in a file that has been written to since a time."""
+        """Whether a whole line holds some text, in a file that has been written to since a time."""
         with suppress(OSError):
             for name in chain.from_iterable(self.files().values()):
                 with suppress(FileNotFoundError), open(os.path.join(self.folder, name), "rb") as file:
@@ -155,7 +151,7 @@ class Journal:
     def size(self, name: str) -> int:
         try:
             return os.path.getsize(os.path.join(self.folder, name))
-        except FileNotFoundError:  # another process has just folded it, or dropped it at the disk cap
+        except FileNotFoundError:  # another process has just ingested it, or dropped it at the disk cap
             return 0
 
     def remove(self, name: str) -> None:
@@ -177,7 +173,7 @@ class Journal:
             return 0
         # A last line without its newline is still being written, or was torn by a crash.
         whole = data.rfind(b"\n") + 1
-        if is_intact(data[whole:-1] + b"\n"):  # or it is complete, and the newline itself is damaged
+        if checked_json(data[whole:-1] + b"\n"):  # or it is complete, and the newline itself is damaged
             whole = len(data)
         batch.cursors[name] = start + whole
         read_lines(data[:whole].splitlines(keepends=True), header, writer, batch)

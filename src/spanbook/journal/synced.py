@@ -12,7 +12,7 @@ from spanbook.journal.format import Header, collector_name, file_name, header_li
 
 
 class SyncedJournal:
-    """A series of short-lived writers of one file each, since a fold deletes the files of a writer that has ended."""
+    """The collector's journal: short-lived writers of one file each, since ingest deletes an ended writer's files."""
 
     def __init__(self, home: str, header: Header, store_tag: str) -> None:
         self._store_tag = store_tag
@@ -24,7 +24,7 @@ class SyncedJournal:
         self._file: BinaryIO | None = None
 
     def append(self, lines: Sequence[bytes]) -> Future[None]:
-        """Done once the lines are on the disk. After an OSError, any part of them may or may not be."""
+        """Queue lines. The future is done once they are on the disk; after an OSError, any part may be."""
         future: Future[None] = Future()
         # From here on it cannot be cancelled, so the thread can always answer it.
         future.set_running_or_notify_cancel()

@@ -1,4 +1,4 @@
-"""One `write` call per record and no buffer, so a killed process has lost nothing."""
+"""Append records with one `write` call each and no buffer, so that a killed process has lost nothing."""
 
 import os
 from _thread import RLock
@@ -26,7 +26,7 @@ from spanbook.journal.format import (
 )
 from spanbook.model.records import Span
 
-# A folded file is deleted once its writer has moved on, so this bounds what a long-lived process leaves behind.
+# An ingested file is deleted once its writer has moved on, so this bounds what a long-lived process leaves behind.
 ROTATE_BYTES = 16 * 1024 * 1024
 
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -34,15 +34,15 @@ _writers: "WeakSet[JournalWriter]" = WeakSet()
 
 
 def close_inherited() -> None:
-    """For a forked child, which would otherwise keep its dead parent's locks alive."""
+    """Close the writers that a forked child inherited, which would keep its dead parent's locks alive."""
     for writer in list(_writers):
         writer.leave_parent()
 
 
 class JournalWriter:
-    """Safe to share between threads. It creates no file until the first record, and counts what it cannot write.
+    """Appends records from any thread. It creates no file until the first, and counts what it cannot write.
 
-    With a destination, each file gets a second name in that outbox. The fold and the delivery each remove their own
+    With a destination, each file gets a second name in that outbox. Ingest and delivery each remove their own
     name, so the file goes once both have passed it.
     """
 
@@ -92,7 +92,7 @@ class JournalWriter:
         self._append_slowly(record)
 
     def sync(self) -> None:
-        """By the file's name, which holds whatever has become of its descriptor."""
+        """Flush the file to the disk by its name, which holds whatever has become of its descriptor."""
         if (file := self._file) is not None:
             with suppress(FileNotFoundError):
                 sync(file.path)
@@ -170,7 +170,7 @@ class JournalWriter:
         return file
 
     def _reopen(self, lost: AppendedFile) -> AppendedFile | None:
-        """The program has closed the descriptor, or put a file of its own there."""
+        """Open the file again after the program has closed its descriptor, or put a file of its own there."""
         self._hold_lock()
         with suppress(FileNotFoundError):
             self._file = AppendedFile(lost.path, APPEND & ~os.O_CREAT)
@@ -197,7 +197,7 @@ class JournalWriter:
         return file
 
     def _hold_lock(self) -> None:
-        """Taken before the first file exists, so a file whose lock is free has a dead writer."""
+        """Take the writer's lock. That comes before the first file, so a file whose lock is free has a dead writer."""
         if self._lock is not None and not self.lives():
             self._lock.close()
             self._lock = None

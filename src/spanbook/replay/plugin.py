@@ -21,7 +21,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     if (marker := item.get_closest_marker(MARKER)) is None:
         return (yield)
-    from spanbook.replay.playback.marked_test import on_tape
+    from spanbook.replay.playback.marked_test import replay_or_record
 
-    with on_tape(item, *marker.args, **marker.kwargs):
+    with replay_or_record(item, *marker.args, **marker.kwargs):
         return (yield)

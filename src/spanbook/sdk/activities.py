@@ -1,4 +1,4 @@
-"""Which activity is current. `forget` follows these to what a program did for a run, but outside it."""
+"""Track the current activity, by which `forget` finds what a program did for a run but outside it."""
 
 import os
 import sys
@@ -45,7 +45,7 @@ variable: ContextVar[Activity | None] = ContextVar("spanbook.activity")
 
 
 def program() -> str:
-    """Under `spanbook run`, it is how the id of the command's run begins."""
+    """Return the id of this program. Under `spanbook run`, it is how the id of the command's run begins."""
     return _program if process.launch is None else program_of(process.launch.run_id)
 
 
@@ -99,7 +99,7 @@ def follow_requests() -> None:
 
 @cache
 def follow_queues() -> None:
-    """A worker that one user's request happened to start may go on to take everyone's jobs."""
+    """End the current activity when a job is taken from a queue: a worker may serve everyone's jobs."""
     when_imported("queue", partial(_patch_queue, False))
     when_imported("asyncio.queues", partial(_patch_queue, True))
 

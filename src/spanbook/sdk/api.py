@@ -10,7 +10,7 @@ from spanbook.model.w3c import TraceContext, format_headers, parse_headers
 from spanbook.sdk import context, process
 from spanbook.sdk.calls import ModelCall, ToolBlock, ToolCall
 from spanbook.sdk.logs import write_log
-from spanbook.sdk.process import guarded
+from spanbook.sdk.process import if_tracing
 from spanbook.sdk.runs import Run, Verifier
 from spanbook.sdk.spans import Relations, Span
 from spanbook.sdk.wrappers import F
@@ -40,7 +40,7 @@ def run(
     links: Links = (),
     attributes: Extra = None,
 ) -> Run:
-    """One attempt at a task. It starts a trace, or continues the remote one that `parent` names.
+    """Trace one attempt at a task. It starts a trace, or continues the remote one that `parent` names.
 
     `request` is what the user asked, and is content. `user` is stored as a pseudonym.
     """
@@ -64,7 +64,7 @@ def run(
 def agent(
     name: str, *, parent: TraceContext | None = None, depends_on: DependsOn = None, attributes: Extra = None
 ) -> Span:
-    """A sub-agent."""
+    """Trace a sub-agent."""
     if _is_decorated(name):
         return _without_brackets(agent, name)
     known = {attrs.OPERATION: "invoke_agent", attrs.AGENT_NAME: name}
@@ -79,7 +79,7 @@ def step(
     depends_on: DependsOn = None,
     attributes: Extra = None,
 ) -> Span:
-    """One turn of the agent's loop. Steps without a name are numbered."""
+    """Trace one turn of the agent's loop. Steps without a name are numbered."""
     if _is_decorated(name):
         return _without_brackets(step, name)
     merged = _merged({attrs.DECISION: decision, attrs.REASON: reason}, attributes)
@@ -95,7 +95,7 @@ def span(
     links: Links = (),
     depends_on: DependsOn = None,
 ) -> Span:
-    """Any other work, such as a `retrieval`, a `hook` or a `wait`."""
+    """Trace any other work, such as a `retrieval`, a `hook` or a `wait`."""
     if type(name) is not str and _is_decorated(name):
         return _without_brackets(span, name)
     if kind not in KINDS:
@@ -115,7 +115,7 @@ def llm(
     depends_on: DependsOn = None,
     attributes: Extra = None,
 ) -> ModelCall:
-    """A model call. `messages`, `system` and `tools` are content."""
+    """Trace a model call. `messages`, `system` and `tools` are content."""
     known = {
         attrs.OPERATION: "chat",
         attrs.REQUEST_MODEL: model,
@@ -152,7 +152,7 @@ def tool(
     depends_on: DependsOn = None,
     attributes: Extra = None,
 ) -> Any:
-    """A tool: decorate its function, or put one call in a `with` block.
+    """Trace a tool: decorate its function, or put one call in a `with` block.
 
     On a function, `ok` judges each result and `idempotency_key` may be a function of the arguments.
     """
@@ -172,21 +172,21 @@ def tool(
 
 
 def guard(name: str, *, depends_on: DependsOn = None, attributes: Extra = None) -> Span:
-    """An automatic check. Open it beside the tool that it judges, and call `decide("allow")` or `"deny"`."""
+    """Trace an automatic check. Open it beside the tool that it judges, and call `decide("allow")` or `"deny"`."""
     if _is_decorated(name):
         return _without_brackets(guard, name)
     return Span(f"guard {name}", "guard", attributes, _relations(depends_on=depends_on))
 
 
 def approval(name: str, *, depends_on: DependsOn = None, attributes: Extra = None) -> Span:
-    """Any wait for a person. If they decide something, call `decide("approved")` or `"denied"`."""
+    """Trace a wait for a person. If they decide something, call `decide("approved")` or `"denied"`."""
     if _is_decorated(name):
         return _without_brackets(approval, name)
     return Span(f"approval {name}", "approval", attributes, _relations(depends_on=depends_on))
 
 
 def verifier(name: str, *, depends_on: DependsOn = None, attributes: Extra = None) -> Verifier:
-    """A check of the run's outcome."""
+    """Trace a check of the run's outcome."""
     if _is_decorated(name):
         return _without_brackets(verifier, name)
     return Verifier(f"verify {name}", "verifier", attributes, _relations(depends_on=depends_on))
@@ -197,7 +197,7 @@ def current() -> Span:
     return cast("Span | None", context.current()) or Span("", "other", None)
 
 
-@guarded
+@if_tracing
 def log(event: str, /, level: str = "INFO", **fields: Any) -> None:
     """Log an event against the current span. WARN: the system healed itself. ERROR: a person must act."""
     write_log(event, level, fields, None, OWN_SCOPE)
@@ -217,7 +217,7 @@ def span_processor() -> Any:
     return JournalProcessor()
 
 
-@guarded
+@if_tracing
 def score(name: str, value: bool | float | str, *, run: str | None = None, author: str | None = None) -> None:
     """Attach a score or feedback to the current run, or to another. The name `verdict` judges it.
 
@@ -271,7 +271,7 @@ def _is_decorated(name: object) -> bool:
 
 
 def _without_brackets(kind: Callable[[str], S], function: Any) -> S:
-    """Were the function taken for a name, calling it would silently do nothing."""
+    """Decorate a function that was passed in place of a name, as by `@step` without brackets."""
     return cast(S, kind(getattr(function, "__name__", type(function).__name__))(function))
 
 
@@ -284,7 +284,7 @@ def _merged(known: dict[str, Any], extra: Extra) -> dict[str, Any]:
     return merged
 
 
-@guarded
+@if_tracing
 def _update(target: MutableMapping[str, Any], entries: Mapping[str, Any]) -> None:
     for key, value in entries.items():
         target[key] = value

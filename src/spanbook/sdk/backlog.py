@@ -11,8 +11,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
-from spanbook.descriptors import guard_closerange
-from spanbook.sdk.process import contained
+from spanbook.descriptors import pause_on_closerange
+from spanbook.sdk.process import catch_faults
 from spanbook.sdk.stderr import warn
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ _thread: "Thread | None" = None
 
 
 def hold(size: int) -> bool:
-    """Count memory that is kept for later. False, and nothing is counted, if there is no room for it."""
+    """Reserve memory for content that is kept for later. False, and nothing is reserved, if there is no room."""
     global _held
     with _lock:
         if _held + size > MAX_BYTES:
@@ -51,11 +51,11 @@ def is_busy() -> bool:
 
 
 def add(size: int, job: Callable[[], object]) -> None:
-    """`size` has been held, and is released when the job is done."""
+    """Queue a job for the thread. `size` must have been held, and is released when the job is done."""
     from threading import Thread
 
     global _thread
-    guard_closerange(_when_finished)
+    pause_on_closerange(_when_finished)
     with _lock:
         _jobs.append((size, job))
         if _thread is not None:
@@ -92,7 +92,7 @@ def _work() -> None:
                 return
         size, job = _jobs[0]
         try:
-            contained(job)()
+            catch_faults(job)()
         except Exception as error:  # raised under `strict`, and this thread has no caller to take it
             warn(f"content could not be recorded ({type(error).__name__})")
         _jobs.popleft()

@@ -43,7 +43,7 @@ class _Proxy:
         return repr(self.__wrapped__)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        """By name, as a function is. An object without one is pickled untraced."""
+        """Pickle by name, as a function is. An object without one is pickled untraced."""
         return getattr(self.__wrapped__, "__qualname__", None) or (getitem, ([self.__wrapped__], 0))
 
     def __instancecheck__(self, instance: Any) -> bool:

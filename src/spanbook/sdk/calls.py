@@ -13,8 +13,8 @@ from spanbook.pricing.replies import reply_attributes
 from spanbook.pricing.usage_reader import merge_usage
 from spanbook.privacy.plain_data import OPAQUE, to_plain
 from spanbook.privacy.scrub import Scrubber
-from spanbook.sdk import backlog, failures, tape
-from spanbook.sdk.process import guarded
+from spanbook.sdk import backlog, failures, interceptor
+from spanbook.sdk.process import if_tracing
 from spanbook.sdk.span_state import SpanState
 from spanbook.sdk.spans import Span
 from spanbook.sdk.tracer import Tracer
@@ -28,7 +28,7 @@ class ModelCall(Span):
     # As it was given, since the span keeps only its numbers.
     _raw_usage: Any = None
 
-    @guarded
+    @if_tracing
     def usage(
         self,
         raw: object = None,
@@ -67,7 +67,7 @@ class ModelCall(Span):
         }
         self.set(reported | {name: count for name, count in counts.items() if count is not None})
 
-    @guarded
+    @if_tracing
     def response(
         self,
         output: Any = None,
@@ -78,7 +78,7 @@ class ModelCall(Span):
         tool_calls: Iterable[tuple[str, str]] = (),
         cached: bool | None = None,
     ) -> None:
-        """`output` is content, `tool_calls` holds (id, name) pairs, and `cached` means no provider was asked."""
+        """Record the reply: `output` is content, `tool_calls` are (id, name), `cached` means no provider was asked."""
         self.set(
             {
                 attrs.OUTPUT_MESSAGES: output,
@@ -90,9 +90,9 @@ class ModelCall(Span):
             }
         )
 
-    @guarded
+    @if_tracing
     def first_token(self) -> None:
-        """Call it on every chunk with content. The first call in each attempt sets the time to first token."""
+        """Set the time to first token, once in each attempt. Call it on every chunk with content."""
         record = self.record
         if record is None:
             return
@@ -127,7 +127,7 @@ class ToolCall(Span):
 
         return cast(F, wrap(function, make_span, lambda args, kwargs: (name, _by_name(parameters, args, kwargs))))
 
-    @guarded
+    @if_tracing
     def returned(self, value: Any, *, in_pieces: bool = False) -> None:
         record = self._open_record()
         if record is None:
@@ -143,7 +143,7 @@ class ToolCall(Span):
         # The span ends next, so it need not be written in between.
         record.attributes = self._redacted(outcome) | record.attributes
 
-    @guarded
+    @if_tracing
     def _note_arguments(
         self, attributes: dict[str, Any], parameters: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
@@ -163,9 +163,9 @@ class ToolBlock(ToolCall):
     """A tool call in a `with` block, which a replay cannot skip. A function that it decorates gets plain calls."""
 
     def _open(self, tracer: Tracer, parent: SpanState | None) -> None:
-        if tape.current is not None:
+        if interceptor.current is not None:
             known = self._attributes or {}
-            tape.current.enter_block(str(known.get(attrs.TOOL_NAME)), known.get(attrs.SIDE_EFFECT) == "write")
+            interceptor.current.enter_block(str(known.get(attrs.TOOL_NAME)), known.get(attrs.SIDE_EFFECT) == "write")
         super()._open(tracer, parent)
 
 
@@ -179,7 +179,7 @@ def _by_name(parameters: list[str], args: tuple[Any, ...], kwargs: dict[str, Any
 
 
 def _comparable(value: Any) -> Any:
-    """None if part of the value cannot be seen: two different ones would then share a fingerprint."""
+    """Convert a value to plain data. None if part of it is opaque, since two values would then share a fingerprint."""
     if isinstance(value, str):
         return value
     plain = to_plain(value)

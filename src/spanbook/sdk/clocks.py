@@ -8,14 +8,14 @@ _START_NS = 1_800_000_000 * SECOND
 
 
 class Clock(Protocol):
-    """The `time` module is one."""
+    """A source of wall and monotonic time, such as the `time` module."""
 
     def time_ns(self) -> int: ...
     def monotonic_ns(self) -> int: ...
 
 
 class FakeClock:
-    """Moves only when told to, apart from a microsecond at each reading, which keeps spans in order."""
+    """A clock that moves only when told to, and by a microsecond at each reading to keep spans in order."""
 
     def __init__(self, start_ns: int = _START_NS) -> None:
         self._start_ns = start_ns

@@ -1,4 +1,4 @@
-"""Which span is current.
+"""Track the current span.
 
 A context variable follows asyncio tasks by itself. Two cases need more: a new thread starts with an
 empty context, and a generator that yields inside a `with` block leaves its span in its consumer's.
@@ -22,7 +22,7 @@ GENERATOR_FLAGS = 0x20 | 0x200
 
 
 def yields_to_consumer(frame: FrameType) -> bool:
-    """False for a generator made into a context manager, which yields to code that it means to contain."""
+    """Whether a generator yields to a consumer. One made into a context manager yields to code inside it."""
     while frame.f_back is not None and frame.f_back.f_code.co_flags & GENERATOR_FLAGS:
         frame = frame.f_back
         if frame.f_code.co_name != "<genexpr>":

@@ -16,13 +16,13 @@ _session = 0
 
 
 def note_session() -> None:
-    """Called when recording starts. A daemon is told by having left this session."""
+    """Remember the process's session when recording starts. A child that leaves it is a daemon."""
     global _session
     _session = os.getsid(0) if hasattr(os, "getsid") else 0
 
 
-class Inheritance:
-    """Made in a forked child, with the journal that it has opened for itself."""
+class DaemonAdoption:
+    """Moves a forked child's open spans to its own journal, once it proves to be a daemon."""
 
     def __init__(self, journal: JournalWriter) -> None:
         self._journal = journal

@@ -12,7 +12,7 @@ _MOST_MEMBERS = 15
 
 
 def is_failure(error: BaseException) -> bool:
-    """False for the exceptions that Python uses to leave a block, and frameworks to pause or hand off."""
+    """Whether an exception is a failure, and not Python leaving a block or a framework pausing or handing off."""
     if isinstance(error, SystemExit):
         return error.code not in (0, None)
     return not isinstance(error, GeneratorExit | StopIteration | StopAsyncIteration) and not decision_of(error)

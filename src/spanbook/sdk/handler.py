@@ -8,13 +8,13 @@ from spanbook.model import attrs
 from spanbook.model.records import LOG_LEVELS
 from spanbook.sdk import failures
 from spanbook.sdk.logs import write_log
-from spanbook.sdk.process import guarded
+from spanbook.sdk.process import if_tracing
 
 _BUILT_IN_FIELDS = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
 
 
 class JournalHandler(logging.Handler):
-    @guarded
+    @if_tracing
     def emit(self, record: logging.LogRecord) -> None:
         fields = {key: value for key, value in vars(record).items() if key not in _BUILT_IN_FIELDS}
         if record.exc_info and record.exc_info[1] is not None:
@@ -24,7 +24,7 @@ class JournalHandler(logging.Handler):
         event = record.msg if literal else f"{record.name} at {record.filename}:{record.lineno}"
         body = None if literal and not record.args else record.getMessage()
         level = LOG_LEVELS[min(max(record.levelno // 10, 0), len(LOG_LEVELS) - 1)]
-        # A scope other than our own makes the gate treat `extra` fields as foreign.
+        # A scope other than our own makes the redactor treat `extra` fields as foreign.
         write_log(str(event), level, fields, body, f"logging:{record.name}")
 
 

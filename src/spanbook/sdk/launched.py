@@ -1,4 +1,4 @@
-"""A process that `spanbook run` started. It is given a plan, and sends notes back."""
+"""Start recording in a process that `spanbook run` started, and send notes back to the launcher."""
 
 import atexit
 import os
@@ -15,12 +15,12 @@ from spanbook.journal.format import SENT_BY_PROGRAM
 from spanbook.model import attrs, records
 from spanbook.model.records import Attributes
 from spanbook.model.w3c import TraceContext, format_headers, parse_headers
-from spanbook.sdk import context, loop, process, tape
+from spanbook.sdk import context, interceptor, loop, process
 from spanbook.sdk.imports import when_imported
 from spanbook.sdk.lifecycle import dropped, start
-from spanbook.sdk.process import guarded
+from spanbook.sdk.process import if_tracing
 from spanbook.sdk.runs import Run
-from spanbook.sdk.spans import Span, stand_in
+from spanbook.sdk.spans import Span, remote_span
 from spanbook.sdk.tracer import Tracer
 from spanbook.settings import Settings, load_settings
 
@@ -34,7 +34,7 @@ _PARENT_VARIABLE = "SPANBOOK_STARTED_IN"
 
 
 class Plan(msgspec.Struct):
-    """The process run: the one that the whole command is, if any of its work is outside a run of its own."""
+    """Describes the process run, which stands for the whole command if any of its work is outside another run."""
 
     name: str
     root: TraceContext
@@ -77,7 +77,7 @@ class Joined(msgspec.Struct, tag=True):
 
 
 class Exited(Joined, tag=True):
-    # The process run as this process would end it: gated, with any exception that nothing caught.
+    # The process run as this process would end it: redacted, with any exception that nothing caught.
     root: records.Span
 
 
@@ -95,9 +95,9 @@ Note = Traced | Untraced | Unstored | Opened | Joined | Exited
 
 
 def open_root(plan: Plan, tracer: Tracer) -> Run:
-    """The process run, which nothing has written yet."""
+    """Build the root span of the process run, without writing it."""
     run = Run("", "run", None)
-    run.parent, run.trace, run._journal = None, stand_in(tracer, plan.root).trace, tracer.journal
+    run.parent, run.trace, run._journal = None, remote_span(tracer, plan.root).trace, tracer.journal
     run.trace.clock_offset = plan.clock_offset
     name = tracer.redactor.name(f"invoke_agent {plan.name}", "run")
     attributes = run._redacted({attrs.OPERATION: "invoke_agent", attrs.AGENT_NAME: plan.name})
@@ -133,7 +133,7 @@ class Launched:
             if (root := open_root(self.plan, tracer).record) is not None:
                 root.attributes[SENT_BY_PROGRAM] = True
                 tracer.journal.append(root)
-            self._run = self.on_shared_clock(stand_in(tracer, self.plan.root))
+            self._run = self.on_shared_clock(remote_span(tracer, self.plan.root))
         return self._run
 
     def on_shared_clock(self, span: Span) -> Span:
@@ -174,10 +174,10 @@ class Launched:
 
 
 def unstored(tracer: Tracer, *, is_final: bool) -> Unstored:
-    """With `is_final`, delivery is first brought to its end."""
-    courier, is_delivered = tracer.courier, None
-    if courier is not None:
-        is_delivered = is_final and courier.close() and not (courier.dropped or tracer.journal.dropped)
+    """Build the note that the store failed. With `is_final`, delivery is first brought to its end."""
+    exporter, is_delivered = tracer.exporter, None
+    if exporter is not None:
+        is_delivered = is_final and exporter.close() and not (exporter.dropped or tracer.journal.dropped)
     return Unstored(os.getpid(), tracer.settings.home, tracer.store_fault or "", is_delivered)
 
 
@@ -186,16 +186,16 @@ def boot(folder: str) -> None:
     if process.launch is not None:
         return  # `spanbook run` inside another
     launch = process.launch = Launched(folder)
-    tracer = start(tape.adopt(launch.plan.settings, from_start=True), {})
+    tracer = start(interceptor.adopt(launch.plan.settings, from_start=True), {})
     if (parent := parse_headers([("traceparent", os.environ.get(_PARENT_VARIABLE, ""))])) is not None:
-        context.variable.set(launch.on_shared_clock(stand_in(tracer, parent)))
+        context.variable.set(launch.on_shared_clock(remote_span(tracer, parent)))
     when_imported("subprocess", _patch_subprocess)
     when_imported("mcp.client.stdio", lambda stdio: _patch_mcp_environment(stdio, folder))
     atexit.register(_note_exit, launch)
     launch.note(Traced())
 
 
-@guarded
+@if_tracing
 def _note_exit(launch: Launched) -> None:
     if (tracer := process.active) is None:
         return
@@ -224,7 +224,7 @@ def _patch_subprocess(subprocess: Any) -> None:
     subprocess.Popen.__init__ = create_in_span
 
 
-@guarded
+@if_tracing
 def _pass_span(options: dict[str, Any]) -> None:
     span, given = context.current(), options.get("env")
     environment = os.environ if given is None else given
@@ -233,7 +233,7 @@ def _pass_span(options: dict[str, Any]) -> None:
 
 
 def _patch_mcp_environment(stdio: Any, folder: str) -> None:
-    """MCP starts a server with only a few variables, and those that trace it are not among them."""
+    """Pass the variables that start tracing to MCP servers, which are otherwise given only a few."""
     default = stdio.get_default_environment
     ours = {"PYTHONPATH": folder} | {name: os.environ[name] for name in (PLAN_VARIABLE,) if name in os.environ}
     stdio.get_default_environment = wraps(default)(lambda: ours | default())

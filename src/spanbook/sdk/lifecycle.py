@@ -10,10 +10,10 @@ from spanbook.journal.writer import close_inherited
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
 from spanbook.privacy.redactor import Redactor
-from spanbook.sdk import backlog, process, tape
+from spanbook.sdk import backlog, interceptor, process
 from spanbook.sdk.api import version_attributes
 from spanbook.sdk.clocks import Clock
-from spanbook.sdk.daemons import Inheritance, note_session
+from spanbook.sdk.daemons import DaemonAdoption, note_session
 from spanbook.sdk.hooks import hook_libraries
 from spanbook.sdk.pins import pins
 from spanbook.sdk.stderr import warn
@@ -73,7 +73,7 @@ def init(
             **version_attributes(versions),
             **{name: value for name, value in named.items() if value is not None},
         }
-        start(tape.adopt(settings), described, clock, ids, strict)
+        start(interceptor.adopt(settings), described, clock, ids, strict)
     except Exception as error:
         process.active = None
         if strict:
@@ -109,7 +109,7 @@ def flush(timeout: float = 10) -> bool:
     if tracer is None:
         return True
     is_recorded = backlog.finish(timeout)
-    is_delivered = tracer.courier is None or tracer.courier.flush(timeout)
+    is_delivered = tracer.exporter is None or tracer.exporter.flush(timeout)
     try:
         tracer.journal.sync()
     except OSError:
@@ -122,7 +122,7 @@ def dropped() -> int:
     tracer = process.active
     if tracer is None:
         return 0
-    return tracer.faults + tracer.journal.dropped + (tracer.courier.dropped if tracer.courier else 0)
+    return tracer.faults + tracer.journal.dropped + (tracer.exporter.dropped if tracer.exporter else 0)
 
 
 def shutdown() -> None:
@@ -131,8 +131,8 @@ def shutdown() -> None:
     tracer, process.active = process.active, None
     if tracer is not None:
         tracer.journal.close()
-        if tracer.courier is not None:
-            tracer.courier.close()
+        if tracer.exporter is not None:
+            tracer.exporter.close()
 
 
 def _make_redactor(tracer: Tracer, secret: str) -> Redactor:
@@ -158,7 +158,7 @@ def _after_fork() -> None:
     close_inherited()
     if process.active is not None:
         process.active.restart_in_child()
-        Inheritance(process.active.journal)
+        DaemonAdoption(process.active.journal)
 
 
 if hasattr(os, "register_at_fork"):

@@ -19,7 +19,7 @@ _MOST_CAUSES = 4
 
 
 def source_of(cause: BaseException | str) -> Source:
-    """For text, or an exception that was never raised, the statement is the program's call of the SDK."""
+    """Read the statement that raised an error. For text or an unraised exception, it is the call of the SDK."""
     places: list[tuple[CodeType, int]] = []
     names: set[str] = set()
     error = cause if isinstance(cause, BaseException) else None
@@ -79,7 +79,7 @@ def _literals(code: CodeType, offset: int) -> tuple[str, ...]:
 
 
 def _in_class(kind: type) -> tuple[str, ...]:
-    """Many exceptions put their message together themselves."""
+    """Collect the literals of an exception's class, since many exceptions build their own message."""
     codes = (getattr(getattr(kind, name), "__code__", None) for name in ("__init__", "__str__"))
     constants = {
         code: [each for each in code.co_consts if type(each) is str] for code in codes if type(code) is CodeType

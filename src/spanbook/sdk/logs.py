@@ -1,3 +1,5 @@
+"""Write a log record."""
+
 from typing import Any
 
 from spanbook.model.records import Attributes, Log, log_level

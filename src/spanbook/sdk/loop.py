@@ -1,4 +1,4 @@
-"""When asyncio's event loop was blocked: one callback kept every other task waiting."""
+"""Measure how long asyncio's event loop was blocked by one callback that kept every other task waiting."""
 
 import os
 import time

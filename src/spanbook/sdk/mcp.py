@@ -11,8 +11,8 @@ from spanbook.model.w3c import TraceContext
 from spanbook.privacy.plain_data import to_plain
 from spanbook.sdk import api, context, process
 from spanbook.sdk.calls import ToolCall
-from spanbook.sdk.process import guarded
-from spanbook.sdk.spans import Relations, Span, stand_in
+from spanbook.sdk.process import if_tracing
+from spanbook.sdk.spans import Relations, Span, remote_span
 
 # Where OpenTelemetry's SDK is in use, the mcp package overwrites `traceparent` with a span that we may not record.
 _OWN_PARENT = "spanbook/traceparent"
@@ -54,7 +54,7 @@ async def _serve(request: Any, call_next: Callable[[Any], Awaitable[Any]]) -> An
     remote = api.extract({"traceparent": meta.get(_OWN_PARENT)}) or api.extract(meta)
     with ExitStack() as stack:
         if request.method != attrs.MCP_TOOL_CALL and remote is not None and not context.current():
-            stack.callback(context.variable.reset, context.variable.set(stand_in(tracer, remote)))
+            stack.callback(context.variable.reset, context.variable.set(remote_span(tracer, remote)))
         elif request.method == attrs.MCP_TOOL_CALL and not (remote or context.current() or process.launch):
             # The client sent no context, and a tool outside a run would look as if it had lost one.
             stack.enter_context(api.run("mcp"))
@@ -71,7 +71,7 @@ async def _serve(request: Any, call_next: Callable[[Any], Awaitable[Any]]) -> An
 def _tool_span(
     method: object, params: Any, extra: dict[str, Any], remote: TraceContext | None
 ) -> Iterator[Span | None]:
-    """None for any other request."""
+    """Open the span of an MCP tool call. Yields None for any other request."""
     if method != attrs.MCP_TOOL_CALL or not isinstance(params, Mapping):
         yield None
         return
@@ -87,7 +87,7 @@ def _tool_span(
         yield span
 
 
-@guarded
+@if_tracing
 def _add_context(data: dict[str, Any]) -> None:
     if headers := api.inject():
         params = data.get("params") or {}
@@ -98,7 +98,7 @@ def _add_context(data: dict[str, Any]) -> None:
             data["params"] = params | {"_meta": meta | dict(headers)}
 
 
-@guarded
+@if_tracing
 def _note_result(span: Span | None, result: Any) -> None:
     if span is not None and isinstance(plain := to_plain(result), dict):
         failed = bool(plain.get("isError") or plain.get("is_error"))

@@ -27,7 +27,7 @@ active: Tracer | None = None
 launch: Launch | None = None
 
 
-def guarded(function: Callable[P, None]) -> Callable[P, None]:
+def if_tracing(function: Callable[P, None]) -> Callable[P, None]:
     """Make a function a no-op before `init`, and keep its faults out of the program."""
 
     @wraps(function)
@@ -41,8 +41,8 @@ def guarded(function: Callable[P, None]) -> Callable[P, None]:
     return call
 
 
-def contained(function: Callable[P, R]) -> Callable[P, R | None]:
-    """Like `guarded`, for a function that also runs before `init`, or has a result. After a fault that is None."""
+def catch_faults(function: Callable[P, R]) -> Callable[P, R | None]:
+    """Like `if_tracing`, for a function that also runs before `init`, or has a result. After a fault that is None."""
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R | None:

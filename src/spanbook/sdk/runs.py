@@ -4,17 +4,17 @@ from spanbook.model import attrs, records
 from spanbook.model.records import StopReason, verdict_of
 from spanbook.model.tool_errors import PAUSED
 from spanbook.sdk import failures
-from spanbook.sdk.process import guarded
+from spanbook.sdk.process import if_tracing
 from spanbook.sdk.spans import Span
 
 
 class Run(Span):
     @property
     def id(self) -> str | None:
-        """What the commands call RUN. None if the run is not being recorded."""
+        """The run's id, which the commands call RUN. None if the run is not being recorded."""
         return self.record.trace_id if self.record else None
 
-    @guarded
+    @if_tracing
     def finish(self, stop_reason: StopReason = "done", *, verdict: bool | str | None = None) -> None:
         """Say why the run stopped and, if that is known, whether it passed. The run ends with its block."""
         self.set({attrs.STOP_REASON: stop_reason, attrs.VERDICT: verdict_of(verdict)})
@@ -28,7 +28,7 @@ class Run(Span):
 
 
 class Verifier(Span):
-    @guarded
+    @if_tracing
     def verdict(self, passed: bool | str, reason: str | None = None) -> None:
-        """The run takes the verdict of its last verifier, unless it is given one of its own."""
+        """Say whether the check passed. A run without a verdict of its own takes that of its last verifier."""
         self.set({attrs.VERDICT: verdict_of(passed), attrs.REASON: reason})

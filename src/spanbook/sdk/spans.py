@@ -9,10 +9,10 @@ from spanbook.model import attrs, records
 from spanbook.model.records import CALL_KINDS, MILLISECOND, SECOND, ErrorClass, Event, Link
 from spanbook.model.w3c import TraceContext
 from spanbook.privacy.error_text import Source
-from spanbook.sdk import activities, context, failures, loop, process, tape
+from spanbook.sdk import activities, context, failures, interceptor, loop, process
 from spanbook.sdk.context import GENERATOR_FLAGS, variable
 from spanbook.sdk.literals import source_of
-from spanbook.sdk.process import guarded
+from spanbook.sdk.process import if_tracing
 from spanbook.sdk.span_state import Hold, SpanState, Trace, held
 from spanbook.sdk.tracer import Tracer
 from spanbook.sdk.wrappers import F, wrap
@@ -24,7 +24,7 @@ _get_current, _set_current = variable.get, variable.set
 
 
 class Span(SpanState):
-    """Use it as `with`, `async with` or a decorator. For callbacks, use `start` and `end`."""
+    """A timed piece of work. Use it as `with`, `async with` or a decorator; for callbacks, use `start` and `end`."""
 
     # Entering and leaving are written for speed: a call or an attribute more is a measurable share of a span.
     __slots__ = ("_attributes", "_name", "_relations")
@@ -118,14 +118,14 @@ class Span(SpanState):
         except Exception as fault:
             tracer.fault(fault)
 
-    @guarded
+    @if_tracing
     def set(self, attributes: Mapping[str, Any] | None = None, /, **more: Any) -> None:
         """Add attributes. They are scrubbed and kept, so leave private text out of them."""
         if (record := self._open_record()) is not None:
             record.attributes = record.attributes | self._redacted({**(attributes or {}), **more})
             self._changed(record)
 
-    @guarded
+    @if_tracing
     def event(self, name: str, attributes: Mapping[str, Any] | None = None) -> None:
         if (record := self._open_record()) is not None:
             self._add_event(record, name, attributes or {})
@@ -139,12 +139,12 @@ class Span(SpanState):
         """Say what is left to spend."""
         self.set({attrs.BUDGET_STEPS: steps, attrs.BUDGET_TOKENS: tokens, attrs.BUDGET_USD: usd})
 
-    @guarded
+    @if_tracing
     def result(self, value: Any = None, *, ok: bool = True) -> None:
         """Give a tool's result, which is content. `ok=False` means that it ran and reported a failure."""
         self.set({attrs.TOOL_RESULT: value, attrs.TOOL_OK: bool(ok)})
 
-    @guarded
+    @if_tracing
     def retry(
         self,
         cause: BaseException | str,
@@ -166,7 +166,7 @@ class Span(SpanState):
             kind = failures.classify(line if isinstance(cause, str) else cause, error_class)
             self.event(attrs.RETRY_EVENT, {**kind, **whole, **details, **(attributes or {})})
 
-    @guarded
+    @if_tracing
     def fail(
         self,
         cause: BaseException | str,
@@ -188,7 +188,7 @@ class Span(SpanState):
             self.set(failures.classify(record.message if isinstance(cause, str) else cause, error_class) | details)
 
     def returned(self, value: Any, *, in_pieces: bool = False) -> None:
-        """Receives what a decorated function returned, or the list of what it yielded."""
+        """Receive what a decorated function returned, or the list of what it yielded."""
 
     def _open(self, tracer: Tracer, parent: SpanState | None) -> None:
         relations = self._relations
@@ -235,7 +235,7 @@ class Span(SpanState):
         journal.append(record)
 
     def _leaves(self, parent: SpanState) -> bool:
-        """A run begins a trace of its own, and so does work that has outlived its run."""
+        """Whether this span begins a new trace, as a run does, and work that has outlived its run."""
         return self.kind == "run" or parent._open_record() is None
 
     def _relate(self, record: records.Span, links: tuple[Link, ...]) -> None:
@@ -246,7 +246,7 @@ class Span(SpanState):
             record.attributes[attrs.DEPENDS_ON] = [link.span_id for link in _links(relations.depends_on)]
 
     def _name_under(self, parent: SpanState | None) -> str:
-        """For a span that was given no name: its kind, numbered among its siblings."""
+        """Name an unnamed span by its kind, numbered among its siblings."""
         if parent is None:
             return self.kind
         parent.steps = getattr(parent, "steps", 0) + 1
@@ -259,8 +259,8 @@ class Span(SpanState):
     def _end_trace(self, record: records.Span) -> None:
         trace, tracer = self.trace, self.trace.tracer
         trace.ended = True
-        if tape.current is not None:
-            tape.current.run_ended(trace.id)
+        if interceptor.current is not None:
+            interceptor.current.run_ended(trace.id)
         if (loop.blocks or loop.running) and (blocked := loop.blocked_ms(tracer, record.start_ns - trace.clock_offset)):
             record.attributes[attrs.LOOP_BLOCKED_MS] = blocked
         if (dropped := tracer.journal.dropped + tracer.faults - trace.dropped_before) > 0:
@@ -286,7 +286,7 @@ class Span(SpanState):
         record.attributes = earlier | self._redacted(whole)
 
     def _reduced(self, text: str, source: Source | None) -> tuple[str, records.Attributes]:
-        """What is safe of an error, and the attributes that go with that."""
+        """Reduce an error's text to what is safe, and return that with its attributes."""
         redactor = self.trace.tracer.redactor
         line = redactor.error_message(text, source)
         has_literals = source is not None and redactor.error_message(line) != line
@@ -322,8 +322,8 @@ class Relations:
         self.depends_on = depends_on
 
 
-def stand_in(tracer: Tracer, remote: TraceContext) -> Span:
-    """A parent that is in another process. It has an end, so nothing is ever written for it here."""
+def remote_span(tracer: Tracer, remote: TraceContext) -> Span:
+    """Build a placeholder for a parent in another process. It has an end, so nothing is written for it here."""
     span = Span("", "other", None)
     span.parent = span.previous = None
     span.trace = Trace(tracer, remote.trace_id, remote.flags, remote.state)

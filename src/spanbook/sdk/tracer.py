@@ -1,9 +1,9 @@
-"""The state of one initialised process: its gate, journal, clock and ids."""
+"""The state of one initialised process: its redactor, journal, clock and ids."""
 
 import os
 import sys
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from spanbook.content.files import ContentStore
 from spanbook.content.size_cap import NoRoom, Refusals
@@ -14,9 +14,11 @@ from spanbook.model.records import OWN_SCOPE, Attributes
 from spanbook.privacy.keys import load_secret
 from spanbook.privacy.redactor import Redactor
 from spanbook.sdk.clocks import Clock
-from spanbook.sdk.delivering import find_courier
 from spanbook.sdk.stderr import warn
-from spanbook.settings import Settings
+from spanbook.settings import Settings, has_endpoint
+
+if TYPE_CHECKING:
+    from spanbook.sdk.export.exporter import Exporter
 
 # Ids are drawn this many at a time, which makes each cost a list pop.
 _ID_BATCH = 128
@@ -53,7 +55,7 @@ class Tracer:
         self.redactor = make_redactor(self, self._secret(settings))
         self.resource = self.redactor.attributes(resource, "", own=True)
         self._header = Header(VERSION, self.resource, OWN_SCOPE, "sdk")
-        self.courier = find_courier(settings, strict)
+        self.exporter = self._open_exporter() if has_endpoint(settings) else None
         self.journal = self._open_journal()
 
     def new_id(self) -> str:
@@ -95,11 +97,25 @@ class Tracer:
 
             self._random_bytes = Random(self._random_bytes(16) + str(os.getpid()).encode()).randbytes
 
+    def _open_exporter(self) -> "Exporter | None":
+        """Load and make the exporter. An unusable endpoint is reported, and the program still records to its store."""
+        from spanbook.sdk.export.destination import find_destination
+        from spanbook.sdk.export.exporter import Exporter
+
+        try:
+            destination = find_destination(self.settings)
+            return None if destination is None else Exporter(self.settings, destination)
+        except SpanbookError as error:
+            if self._strict:
+                raise
+            warn(f"not delivering: {error}")
+            return None
+
     def _open_journal(self) -> JournalWriter:
         # Why the store could not take a record, once that has happened.
         self.store_fault: str | None = None
-        if self.courier is not None:
-            return self.courier.open_journal(self._header, self._on_drop, self._on_unstored)
+        if self.exporter is not None:
+            return self.exporter.open_journal(self._header, self._on_drop, self._on_unstored)
         return JournalWriter(self._home, self._header, self._on_drop)
 
     def _secret(self, settings: Settings) -> str:
@@ -118,12 +134,12 @@ class Tracer:
             self._note_store_fault(error)
             warn(f"cannot write to the store ({error}); until that is mended, records go only to the endpoint")
             # A process of `multiprocessing` runs no exit handler but these.
-            if self.courier is not None and (util := sys.modules.get("multiprocessing.util")):
+            if self.exporter is not None and (util := sys.modules.get("multiprocessing.util")):
                 util.Finalize(None, self._close_in_worker, exitpriority=-100)
 
     def _close_in_worker(self) -> None:
-        if self.courier is not None and sys.modules["multiprocessing"].parent_process() is not None:
-            self.courier.close()
+        if self.exporter is not None and sys.modules["multiprocessing"].parent_process() is not None:
+            self.exporter.close()
 
     def _note_store_fault(self, error: OSError) -> None:
         if self.store_fault is None:

@@ -10,7 +10,7 @@ from spanbook.model.w3c import TraceContext
 from spanbook.sdk import activities, context, process
 from spanbook.sdk.imports import when_imported
 from spanbook.sdk.span_state import SpanState
-from spanbook.sdk.spans import stand_in
+from spanbook.sdk.spans import remote_span
 
 
 @cache
@@ -41,7 +41,7 @@ def _patch_threads(threading: Any) -> None:
 
 
 def _carry_into_greenlet(greenlet: Any) -> None:
-    """A greenlet starts with an empty context, unless the program has given it one."""
+    """Copy the current span and request into a greenlet, unless the program has given it a context."""
     if greenlet.gr_context is not None:
         return
     carried = greenlet.gr_context = Context()
@@ -68,7 +68,7 @@ def _patch_pool(pool_type: type, *names: str) -> None:
 
 
 class _Task:
-    """Runs under the span that submitted it, whichever span happened to start the pool's worker."""
+    """A pool's job that runs under the span that submitted it, whichever span started the worker."""
 
     def __init__(self, function: Callable[..., Any], span: SpanState | None) -> None:
         self._function = function
@@ -86,7 +86,7 @@ class _Task:
             activities.variable.set(its_own)
 
     def __getattr__(self, name: str) -> Any:
-        """Another library's wrapper of the pool may ask for the function's name."""
+        """Pass on the function's attributes: another library's wrapper of the pool may ask for its name."""
         return getattr(object.__getattribute__(self, "_function"), name)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -99,10 +99,10 @@ class _TaskInProcess(_Task):
             return super().__call__(*args, **kwargs)
         finally:
             # The pool may kill this worker as soon as it has the result.
-            if (tracer := process.active) is not None and tracer.courier is not None:
-                tracer.courier.empty_memory()
+            if (tracer := process.active) is not None and tracer.exporter is not None:
+                tracer.exporter.empty_memory()
 
 
 def _task_in_process(function: Callable[..., Any], parent: TraceContext | None) -> _Task:
     tracer = process.active
-    return _TaskInProcess(function, None if tracer is None or parent is None else stand_in(tracer, parent))
+    return _TaskInProcess(function, None if tracer is None or parent is None else remote_span(tracer, parent))

@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self, TypeVar
 from spanbook.model import records
 from spanbook.sdk import context, process
 from spanbook.sdk.callables import traced_object
-from spanbook.sdk.tape import ToolDescriber, callee
+from spanbook.sdk.interceptor import ToolDescriber, callee
 
 
 class Traced(Protocol):
@@ -35,7 +35,7 @@ _MAX_YIELDS_KEPT = 1000
 
 
 def wrap(function: Callable[..., Any], make_span: SpanMaker, tool: ToolDescriber | None = None) -> Any:
-    """With `tool`, its results are recorded under the record switch, and it does not run in a replay."""
+    """Trace each call of a function. With `tool`, its results can be recorded, and it does not run in a replay."""
     if isinstance(function, staticmethod | classmethod):
         return type(function)(wrap(function.__func__, make_span, tool))
     if isinstance(function, property):

@@ -44,7 +44,7 @@ class Call(Struct, eq=False):
 
     @property
     def head(self) -> Head | None:
-        """Of an HTTP response."""
+        """The status and headers of an HTTP response."""
         if self.answer is None or self.answer.value is None or self.ask.kind not in ("model", "http"):
             return None
         try:

@@ -37,13 +37,13 @@ class Process(Entry, kw_only=True):
 
 
 class Sibling(Entry, kw_only=True):
-    """The process also recorded another run. Only its file is named, since that run may be forgotten."""
+    """Says that the process recorded another run. Only its file is named, since that run may be forgotten."""
 
     file: str
 
 
 class Listed(Entry, kw_only=True):
-    """In a program's list: the file of a run, whose id may be forgotten, or an activity that has a file."""
+    """An item of a program's list: the file of a run, whose id may be forgotten, or an activity that has a file."""
 
     file: str = ""
     activity: str = ""
@@ -151,7 +151,7 @@ def stored_entries(lines: Iterable[bytes]) -> Iterator[AnyEntry]:
 
 
 def in_order(entries: Iterable[AnyEntry]) -> list[AnyEntry]:
-    """One of each number. An entry that waited to be scrubbed replaces the mark that held its place."""
+    """Sort entries, one of each number. An entry that waited to be scrubbed replaces its placeholder."""
     numbered: dict[int, AnyEntry] = {}
     for entry in entries:
         if entry.n not in numbered or getattr(entry, "lost", "") != UNSCRUBBED:

@@ -31,7 +31,7 @@ def mask_pieces(pieces: list[str], placeholders: Placeholders) -> list[str]:
 
 
 def mask_body(content_type: str, chunks: list[bytes], placeholders: Placeholders) -> list[Any]:
-    """Each chunk as text, or else as `{"base64": ...}`."""
+    """Mask a body's chunks, and return each as text, or else as `{"base64": ...}`."""
     decoder = codecs.getincrementaldecoder("utf-8")()
     try:
         pieces = [decoder.decode(chunk) for chunk in chunks]

@@ -13,13 +13,13 @@ from spanbook.privacy.scrub import CUT_MARK
 # In JSON text, a number's placeholder has quotes that the number had not.
 _IN_JSON = re.compile(rf'(\\*")(\[redacted:number_\d{{1,9}}\])\1|{PLACEHOLDER.pattern}')
 _FIRST_NUMBER = 777_070_000
-_STAND_IN = re.compile(rf"({PLACEHOLDER.pattern[1:-1]}|77707\d{{4}})")
+_DUMMY_VALUE = re.compile(rf"({PLACEHOLDER.pattern[1:-1]}|77707\d{{4}})")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _OPENS_A_VALUE = re.compile(r"""(?i)(?:["']|(?:authorization|cookie)["']?\s*[:=]\s*)$""")
 
 
-def stand_in(placeholder: str) -> str:
-    """For a value that the program has never shown. An address must still look like one."""
+def dummy_value(placeholder: str) -> str:
+    """Make up a value for a placeholder that the program has never filled. An address still looks like one."""
     kind, number = kind_of(placeholder), placeholder[:-1].rpartition("_")[2]
     if kind == "email":
         return f"person{number}@redacted.example.com"
@@ -34,7 +34,7 @@ class Bindings:
         self._filled: set[tuple[str, str]] = set()
 
     def bind(self, recorded: Any, live: Any) -> bool:
-        """Whether the live request is the recorded one. Only then is anything remembered."""
+        """Match a live request to the recorded one, and only if it fits remember the placeholders' values."""
         attempt = _Attempt(self._live, self._filled, self.rules)
         if not attempt.fills(recorded, live):
             return False
@@ -46,7 +46,7 @@ class Bindings:
         return _Attempt(self._live, self._filled, self.rules).fills(recorded, live)
 
     def restore(self, value: Any) -> Any:
-        """Recorded data as the program is to get it."""
+        """Fill the placeholders in recorded data with the values that the program is to get."""
         if isinstance(value, list):
             return [self.restore(item) for item in value]
         if isinstance(value, dict):
@@ -67,7 +67,7 @@ class Bindings:
         return _IN_JSON.sub(replace, text) if "[redacted:" in text else text
 
     def _value(self, placeholder: str) -> str:
-        return self._live.get(placeholder) or stand_in(placeholder)
+        return self._live.get(placeholder) or dummy_value(placeholder)
 
 
 class _Attempt:
@@ -104,8 +104,8 @@ class _Attempt:
                 return self.fills(structure, as_structure(live))
             if self._fills_holes(recorded, live):
                 return True
-        known = PLACEHOLDER.sub(lambda match: self._known.get(match[0]) or stand_in(match[0]), recorded)
-        return _fits_around(_STAND_IN.split(live)[::2], known)
+        known = PLACEHOLDER.sub(lambda match: self._known.get(match[0]) or dummy_value(match[0]), recorded)
+        return _fits_around(_DUMMY_VALUE.split(live)[::2], known)
 
     def _fills_holes(self, recorded: str, live: str) -> bool:
         first, *rest = PLACEHOLDER.split(recorded)
@@ -115,7 +115,7 @@ class _Attempt:
         found: list[str] | None = None
         for placeholder, after, following in zip_longest(rest[::2], rest[1::2], rest[2::2], fillvalue=""):
             known = self.bound.get(placeholder) or self._known.get(placeholder)
-            options = [*filter(None, [known]), stand_in(placeholder)]
+            options = [*filter(None, [known]), dummy_value(placeholder)]
             value = next((each for each in options if live.startswith(each + after, position)), None)
             if value is None and known is None:
                 if found is None:
@@ -150,7 +150,7 @@ class _Attempt:
 
 
 def _fits_around(literals: list[str], recorded: str) -> bool:
-    """For text that holds a stand-in where the recording has the real word, which was too short to be followed."""
+    """Whether text matches the recording but for dummy values, where the real word was too short to follow."""
     if len(literals) == 1 or not recorded.startswith(literals[0]):
         return False
     position = len(literals[0])

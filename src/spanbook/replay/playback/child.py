@@ -1,4 +1,4 @@
-"""Runs first in each Python process of `spanbook replay -- COMMAND`. `host.py` is the other end."""
+"""Start playback in each Python process of `spanbook replay -- COMMAND`. `parent.py` is the other end."""
 
 import atexit
 import os
@@ -11,8 +11,8 @@ from spanbook.files import open_private
 from spanbook.replay.format.entries import read_portable
 from spanbook.replay.playback.player import Player
 from spanbook.replay.playback.report import OUTCOMES_FILE, PLAN_FILE, RECORDING_FILE, Plan
-from spanbook.replay.playback.sandbox import Guard
-from spanbook.sdk import tape
+from spanbook.replay.playback.sandbox import Sandbox
+from spanbook.sdk import interceptor
 from spanbook.sdk.lifecycle import start
 
 
@@ -29,16 +29,16 @@ def boot(folder: str) -> None:
         note(msgspec.json.encode(player.outcome(getattr(sys, "last_value", None))))
 
     def leave() -> None:
-        """At once, since a framework could swallow the exception, retry without end, or clean up for real."""
+        """Report and exit at once: a framework could swallow the exception, retry for ever, or clean up for real."""
         report()
         for stream in (sys.stdout, sys.stderr):
             with suppress(Exception):
                 stream.flush()
         os._exit(1)
 
-    player = tape.current = Player(read_portable(os.path.join(folder, RECORDING_FILE)), plan.settings, leave)
+    player = interceptor.current = Player(read_portable(os.path.join(folder, RECORDING_FILE)), plan.settings, leave)
     start(plan.settings, {})
-    Guard([folder, *plan.writable], player.refuse).__enter__()
+    Sandbox([folder, *plan.writable], player.refuse).__enter__()
     # The first to be registered is the last to run.
     atexit.register(report)
     note(b"")

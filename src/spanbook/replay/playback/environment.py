@@ -22,5 +22,5 @@ ENVIRONMENT = {
 
 
 def in_scratch(settings: Settings, home: str) -> Settings:
-    """Spans are made as usual, for the program's sake, but never reach the user's store or collector."""
+    """Point settings at a scratch store, so that spans never reach the user's store or collector."""
     return msgspec.structs.replace(settings, home=home, store=None, record=False, endpoint=NO_ENDPOINT)

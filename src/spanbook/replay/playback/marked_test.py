@@ -16,10 +16,10 @@ from spanbook.files import open_private
 from spanbook.replay.format.entries import AnyEntry, Header, Recording, in_order, read_portable, write_portable
 from spanbook.replay.playback.environment import ENVIRONMENT, in_scratch
 from spanbook.replay.playback.player import Player
-from spanbook.replay.playback.sandbox import Guard
+from spanbook.replay.playback.sandbox import Sandbox
 from spanbook.replay.recording.recorder import Recorder
 from spanbook.replay.recording.run_files import Owner
-from spanbook.sdk import process, tape
+from spanbook.sdk import interceptor, process
 from spanbook.sdk.lifecycle import shutdown, start
 from spanbook.sdk.span_state import SpanState
 from spanbook.settings import Settings, load_settings
@@ -28,7 +28,7 @@ _FLAG = "pytest --spanbook-record"
 
 
 @contextmanager
-def on_tape(
+def replay_or_record(
     item: pytest.Item, path: str | os.PathLike[str] | None = None, allow_write: Sequence[str] = ()
 ) -> Iterator[None]:
     file = item.path.parent / (path or Path("recordings", item.path.stem, f"{_file_name(item)}.jsonl"))
@@ -54,14 +54,14 @@ def _file_name(item: pytest.Item) -> str:
 
 @contextmanager
 def _playing(current: Any, settings: Settings) -> Iterator[None]:
-    outer = tape.current, process.active
-    tape.current = current
+    outer = interceptor.current, process.active
+    interceptor.current = current
     try:
         start(current.adopt(settings), {})
         yield
     finally:
         shutdown()
-        tape.current, process.active = outer
+        interceptor.current, process.active = outer
 
 
 @contextmanager
@@ -77,14 +77,14 @@ def _replaying(file: Path, settings: Settings, scratch: str, writable: list[str]
             for name, value in ENVIRONMENT.items():
                 patch.setenv(name, value)
             patch.setattr(tempfile, "tempdir", scratch)
-            with _playing(player, settings), Guard(writable, player.refuse):
+            with _playing(player, settings), Sandbox(writable, player.refuse):
                 yield
     except BaseException as error:
         # The test's own failure says more than the inputs that it left unused.
         if not player.has_stopped or isinstance(error, KeyboardInterrupt):
             raise
     finally:
-        player.turns.open()
+        player.scheduler.open()
     if (stop := player.outcome().stop) is not None:
         lines = [f"spanbook: {stop.status} from {file}", *stop.lines(), "", f"To record it again: {_FLAG}"]
         raise pytest.fail.Exception("\n".join(lines), pytrace=False) from None
@@ -110,7 +110,7 @@ def _recording(file: Path, settings: Settings) -> Iterator[None]:
 
 
 class _InMemory:
-    """A test is one recording, however many runs it opens."""
+    """Collects a test's entries as one recording, however many runs it opens."""
 
     def __init__(self, home: str) -> None:
         self._home = home

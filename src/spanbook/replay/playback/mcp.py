@@ -4,7 +4,7 @@ from functools import cache, wraps
 from types import SimpleNamespace
 from typing import Any
 
-from spanbook.sdk import tape
+from spanbook.sdk import interceptor
 from spanbook.sdk.imports import when_imported
 
 
@@ -33,12 +33,12 @@ def _patch_stdio(stdio: Any) -> None:
     _replace(stdio, "_stop_server_process", stop)
 
 
-def _replace(owner: Any, name: str, stand_in: tape.Function) -> None:
+def _replace(owner: Any, name: str, replacement: interceptor.Function) -> None:
     original = getattr(owner, name)
 
     @wraps(original)
     async def choose(*args: Any, **kwargs: Any) -> Any:
-        return await (stand_in if tape.is_replaying() else original)(*args, **kwargs)
+        return await (replacement if interceptor.is_replaying() else original)(*args, **kwargs)
 
     setattr(owner, name, choose)
 

@@ -45,7 +45,7 @@ def decode_object(value: Any, unusable: Unusable) -> Any:
 
 
 def _build(form: str, kind: Any, parts: dict[str, Any]) -> Any:
-    """Each form checks the class, so that a recording cannot name just any function to be called."""
+    """Build an object from its recorded form. The class is checked, so a recording cannot name any function."""
     fields, items, text = parts.get("fields", {}), parts.get("items", []), parts.get("text", "")
     if form == "exception" and issubclass(kind, BaseException):
         return _exception(kind, parts)
@@ -113,7 +113,7 @@ def _validation_error(title: str, errors: list[dict[str, Any]]) -> Any:
 
 
 def _like_exception(name: str, parts: dict[str, Any]) -> BaseException:
-    """For a class that is gone, or that only its own library can make."""
+    """Build a lookalike of an exception whose class is gone, or that only its own library can make."""
     error: BaseException = type(name.rpartition(".")[2], (Exception,), {})(parts["text"])
     vars(error).update(parts["fields"])
     return error
@@ -126,7 +126,7 @@ def _with_attributes(made: Any, attributes: dict[str, Any]) -> Any:
 
 
 def _find_class(module: str, name: str) -> type:
-    """The script may be a module now, the class local to a function, or its module one that only the tool imported."""
+    """Find a recorded class, even if its script is now a module, it is local, or only the tool imported it."""
     kind = _in_module(module, name) or _among_all_classes(module, name)
     if kind is None and not module.endswith("__main__"):
         import_module(module)
@@ -156,7 +156,7 @@ def _among_all_classes(module: str, name: str) -> type | None:
 
 
 def _opaque(name: str, unusable: Unusable) -> Any:
-    """It can be passed along, as a handle for other marked tools is. Using it stops the replay."""
+    """Build a placeholder for an object that was not recorded. It can be passed along; using it stops the replay."""
 
     def refuse(*arguments: Any) -> NoReturn:
         unusable(name)

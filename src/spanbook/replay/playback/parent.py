@@ -28,7 +28,7 @@ _UNGUARDED = re.compile(r"-[bBdOPqRsuvx]*[IES]")
 class Replay(msgspec.Struct):
     status: str
     run: str | None
-    # Tools marked by a `with` block, which runs under the guard. A decorated or MCP tool never runs.
+    # Tools marked by a `with` block, which runs in the sandbox. A decorated or MCP tool never runs.
     tools_executed: int
     calls_served: int
     calls_recorded: int
@@ -58,7 +58,7 @@ def replay_command(recording: Recording, command: Sequence[str], settings: Setti
         # A process writes an empty line as it starts, and its outcome as it ends.
         lines = (folder / OUTCOMES_FILE).read_bytes().splitlines()
     if not lines:
-        raise SpanbookError(f"nothing was replayed or guarded: {command[0]} started no Python that reads PYTHONPATH")
+        raise SpanbookError(f"nothing was replayed or if_tracing: {command[0]} started no Python that reads PYTHONPATH")
     outcomes = [msgspec.json.decode(line, type=Outcome) for line in lines if line]
     return _conclude(recording, recorded, outcomes, len(lines) == 2 * len(outcomes), exit_code)
 

@@ -1,4 +1,4 @@
-"""The tape that serves a recording. It never lets a call through."""
+"""Serve a recording to the program. No call is ever let through."""
 
 import inspect
 import threading
@@ -22,7 +22,7 @@ from spanbook.replay.playback.environment import in_scratch
 from spanbook.replay.playback.mcp import patch_mcp_transports
 from spanbook.replay.playback.report import Outcome, ReplayStopped, Stop, stop_at
 from spanbook.replay.playback.responses import RecordedReply, Reply, sender_for
-from spanbook.replay.playback.scheduler import Turns
+from spanbook.replay.playback.scheduler import Scheduler
 from spanbook.replay.playback.serving import Serving
 from spanbook.replay.playback.values import RecordedValues
 from spanbook.replay.recording import workers
@@ -34,7 +34,7 @@ from spanbook.sdk import context
 from spanbook.sdk.capture.exchange import Exchange
 from spanbook.sdk.capture.recognition import recognise
 from spanbook.sdk.capture.request import Request
-from spanbook.sdk.tape import Function, ToolDescriber
+from spanbook.sdk.interceptor import Function, ToolDescriber
 from spanbook.sdk.wrappers import is_async
 from spanbook.settings import Settings
 
@@ -53,7 +53,7 @@ class Player:
     is_replay = True
 
     def __init__(self, recording: Recording, settings: Settings, on_stop: Callable[[], None] = lambda: None) -> None:
-        """`settings` name a scratch store. `on_stop` is called once, at the first stop."""
+        """Prepare a replay. `settings` name a scratch store, and `on_stop` is called once, at the first stop."""
         self._header, self._calls, self._values = recording.header, read_calls(recording), RecordedValues(recording)
         self._home = settings.home
         self._on_stop = on_stop
@@ -70,7 +70,7 @@ class Player:
         self._serves_values = self._header.from_start
         self.is_complete = self._header.complete
         self.bindings = Bindings(settings.scrub)
-        self.turns = Turns(self._calls, self._stalled)
+        self.scheduler = Scheduler(self._calls, self._stalled)
         patch_inputs()
         patch_mcp_transports()
         sleeps.patch_sleeps()
@@ -144,12 +144,12 @@ class Player:
         self.stop(Stop("diverged", "side_effect", message, line or _here(), advice=advice))
 
     def stop(self, stop: Stop) -> NoReturn:
-        """The first stop is the one reported, whatever the program then makes of the exception."""
+        """Stop the replay. The first stop is the one reported, whatever the program makes of the exception."""
         with self._lock:
             if self._stop is None:
                 self._stop = stop
                 self._on_stop()
-        self.turns.open()
+        self.scheduler.open()
         raise ReplayStopped(self._stop.message)
 
     def check(self) -> None:
@@ -157,7 +157,7 @@ class Player:
             raise ReplayStopped(self._stop.message)
 
     def outcome(self, error: BaseException | None = None) -> Outcome:
-        """`error` is what the program ended with, if nothing caught it."""
+        """Say how the replay went. `error` is what the program ended with, if nothing caught it."""
         stop = self._stop
         if stop is None and error is not None and not self._header.failed:
             message = f"The program raised {type(error).__name__}, which it did not when it was recorded."
@@ -194,7 +194,7 @@ class Player:
         return Serving(self, call)
 
     def _match(self, kind: str, name: str, request: Any) -> Call | None:
-        """Of calls that look the same and were made together, a pool's job gets its own."""
+        """Find the recorded call for a live one. Of like calls made together, a pool's job gets its own."""
         fills, job, first = self.bindings.fills, workers.job.number, None
         for call in self._pending:
             if first is not None and not (call.concurrent and job):
@@ -236,7 +236,7 @@ class Player:
         return str(Placeholders(self.bindings.rules).mask(text))
 
     def _stalled(self, call: Call, missed: list[Call]) -> None:
-        """Calls that raced may now be made in turn. One worker's own calls may not change places."""
+        """Stop if one worker's calls have changed places. Calls that raced may come in any order."""
         for earlier in missed:
             if earlier in self._pending and earlier.ask.worker == call.ask.worker and earlier.ask.n < call.ask.n:
                 message = f"The program skipped this call, and made {call.label} in its place."

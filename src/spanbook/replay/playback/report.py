@@ -53,10 +53,10 @@ class Outcome(Struct):
 
 
 class ReplayStopped(BaseException):
-    """Not an Exception, which frameworks would retry or swallow."""
+    """Raised in the program when a replay stops. It is no Exception, which frameworks retry or swallow."""
 
 
-# The host and its guests talk through these files in a private folder. The launcher's start-up looks for the first.
+# The parent and its children talk through these files in a private folder. The launcher's start-up looks for the first.
 PLAN_FILE = "replay.json"
 RECORDING_FILE = "recording.jsonl"
 OUTCOMES_FILE = "outcomes.jsonl"

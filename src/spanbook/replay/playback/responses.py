@@ -19,11 +19,11 @@ from spanbook.replay.playback.report import ReplayStopped
 from spanbook.replay.playback.serving import Serving
 from spanbook.sdk.capture import aiohttp_hook, botocore_hook, httpx_hook
 from spanbook.sdk.capture.request import Request
-from spanbook.sdk.tape import Function
+from spanbook.sdk.interceptor import Function
 
 
 class Reply:
-    """For a request that no recording holds, and that is answered all the same."""
+    """A fixed response, for a request that no recording holds and that is answered all the same."""
 
     def __init__(self, content_type: str, body: bytes, *, stays_open: bool = False) -> None:
         self.status, self.headers = 200, {"content-type": content_type}

@@ -1,4 +1,4 @@
-"""Refuse what would reach outside the process. It guards against accidents, and is no security sandbox."""
+"""Refuse what would reach outside the process. This prevents accidents, and is no defence against an attacker."""
 
 import os
 import sys
@@ -41,7 +41,7 @@ _INQUIRERS = ("platform", "ctypes.util", "uuid", "distro.distro")
 Refuse = Callable[[str, str | None], NoReturn]
 
 
-class Guard:
+class Sandbox:
     def __init__(self, writable: Sequence[str], refuse: Refuse) -> None:
         self._writable = tuple(os.path.join(os.path.realpath(path), "") for path in writable)
         self._refuse = refuse
@@ -98,7 +98,7 @@ class Guard:
         return None if os.path.join(os.path.realpath(path), "").startswith(self._writable) else f"write to {path}"
 
 
-_active: Guard | None = None
+_active: Sandbox | None = None
 
 
 @cache

@@ -28,14 +28,14 @@ def running_loop() -> Any:
 
 
 def is_alone() -> bool:
-    """Nothing else in the program can move while the caller waits."""
+    """Whether nothing else in the program can move while the caller waits."""
     loop = running_loop()
     return threading.active_count() == 1 and (not loop or len(sys.modules["asyncio"].all_tasks(loop)) <= 1)
 
 
-class Turns:
+class Scheduler:
     def __init__(self, calls: list[Call], stalled: Callable[[Call, list[Call]], None]) -> None:
-        """`stalled` gets a call, and those that should have come before it. If it returns, they are passed over."""
+        """Order the calls. `stalled` gets a call and those due before it, which are passed over if it returns."""
         self._calls = {n: call for call in calls if call.required for n in call.events()}
         self._order = sorted(self._calls.keys() | {call.job_end.n for call in calls if call.job_end and call.required})
         self._stalled = stalled
@@ -61,7 +61,7 @@ class Turns:
                         wake()
 
     def open(self) -> None:
-        """The replay is over, and nothing is to wait any longer."""
+        """Release every waiter, since the replay is over."""
         with self._lock:
             self._is_open = True
             for wake in list(self._wakers.values()):
@@ -146,7 +146,7 @@ class Turns:
 
 
 def _is_waiting(frame: Any) -> bool:
-    """A thread that was woken sits where it waited until it gets to run, so what it waits on is asked too."""
+    """Whether a thread is blocked. A woken one looks the same until it runs, so what it waits on is asked too."""
     place = frame.f_globals.get("__name__"), frame.f_code.co_qualname
     if place == ("threading", "Condition.wait"):
         return frame.f_locals.get("waiter") in list(frame.f_locals["self"]._waiters)

@@ -10,7 +10,7 @@ from spanbook.replay.playback import sleeps
 from spanbook.replay.playback.bindings import Bindings
 from spanbook.replay.playback.objects import decode_object
 from spanbook.replay.playback.report import Status, Stop, stop_at
-from spanbook.replay.playback.scheduler import Turns
+from spanbook.replay.playback.scheduler import Scheduler
 from spanbook.replay.recording.workers import job
 
 _POLL_SECONDS = 0.1
@@ -20,7 +20,7 @@ class Playback(Protocol):
     """What all the calls of one replay share. `Player` implements it."""
 
     bindings: Bindings
-    turns: Turns
+    scheduler: Scheduler
     is_complete: bool
 
     @property
@@ -34,18 +34,18 @@ class Serving:
         self.call = call
         self.bindings = player.bindings
         self._player = player
-        self._turns = turns = player.turns
+        self._scheduler = scheduler = player.scheduler
         if (end := call.job_end) is not None and job.number:
-            job.at_end = lambda: turns.wait(call, end.n, end.at)
+            job.at_end = lambda: scheduler.wait(call, end.n, end.at)
         elif end is not None:
-            turns.passed(end.n)
-        turns.passed(call.ask.n, at=call.ask.at)
+            scheduler.passed(end.n)
+        scheduler.passed(call.ask.n, at=call.ask.at)
 
     def answer(self) -> Any:
         answer = self._kept(self.call.answer)
         if answer.left:
             self._outwait(answer)
-        self._turns.wait(self.call, answer.n, answer.at)
+        self._scheduler.wait(self.call, answer.n, answer.at)
         return self._result(answer)
 
     async def answer_async(self) -> Any:
@@ -53,7 +53,7 @@ class Serving:
             answer = self._kept(self.call.answer)
             if answer.left:
                 await self._outwait_async(answer)
-            await self._turns.wait_async(self.call, answer.n, answer.at)
+            await self._scheduler.wait_async(self.call, answer.n, answer.at)
         except BaseException:
             self.close()
             raise
@@ -63,11 +63,11 @@ class Serving:
         stream = self._stream()
         try:
             for n, part in zip(stream.order, stream.parts, strict=True):
-                self._turns.wait(self.call, n, stream.at)
+                self._scheduler.wait(self.call, n, stream.at)
                 yield part
             if stream.left:
                 self._outwait(stream)
-            self._turns.wait(self.call, stream.n, stream.at)
+            self._scheduler.wait(self.call, stream.n, stream.at)
         finally:
             self.close()
         return self._result(stream)
@@ -76,18 +76,18 @@ class Serving:
         stream = self._stream()
         try:
             for n, part in zip(stream.order, stream.parts, strict=True):
-                await self._turns.wait_async(self.call, n, stream.at)
+                await self._scheduler.wait_async(self.call, n, stream.at)
                 yield part
             if stream.left:
                 await self._outwait_async(stream)
-            await self._turns.wait_async(self.call, stream.n, stream.at)
+            await self._scheduler.wait_async(self.call, stream.n, stream.at)
         finally:
             self.close()
         self._result(stream)
 
     def close(self) -> None:
-        """The program wants no more of it, so nothing is to wait for the rest."""
-        self._turns.passed(self.call.ask.n, *self.call.events())
+        """Mark the rest of the call as passed, since the program wants no more of it."""
+        self._scheduler.passed(self.call.ask.n, *self.call.events())
 
     def decoded(self, value: Any) -> Any:
         return decode_object(self.bindings.restore(value), self._unusable)
@@ -112,7 +112,7 @@ class Serving:
         return self.decoded(answer.value)
 
     def _outwait(self, answer: Answer) -> NoReturn:
-        """When recorded, the program stopped waiting here. A listening thread did so by ending with it."""
+        """Wait where the recorded program stopped waiting. A daemon thread waits until the program ends."""
         while threading.current_thread().daemon and not self._player.has_stopped:
             threading.Event().wait(_POLL_SECONDS)
         self._waited_too_long()
@@ -120,7 +120,7 @@ class Serving:
     async def _outwait_async(self, answer: Answer) -> NoReturn:
         import asyncio
 
-        while not self._turns.is_overdue(answer.at):
+        while not self._scheduler.is_overdue(answer.at):
             await asyncio.wait([asyncio.get_running_loop().create_future()], timeout=_POLL_SECONDS)
         self._waited_too_long()
 

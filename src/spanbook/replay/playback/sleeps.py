@@ -7,7 +7,7 @@ from typing import Any
 
 from spanbook.replay.playback.scheduler import is_alone, running_loop
 from spanbook.replay.recording.sources import replace_function
-from spanbook.sdk import tape
+from spanbook.sdk import interceptor
 from spanbook.sdk.imports import when_imported
 
 _backing_off: ContextVar[bool] = ContextVar("spanbook.backing_off", default=False)
@@ -46,7 +46,7 @@ def _patch_asyncio(tasks: Any) -> None:
 
 def _shortened(seconds: float) -> float:
     global _just_failed
-    if not tape.is_replaying() or not 0 < seconds < float("inf"):
+    if not interceptor.is_replaying() or not 0 < seconds < float("inf"):
         return seconds
     after_failure, _just_failed = _just_failed or _backing_off.get(), False
     # A timer on the loop is a timeout, which this sleep may be meant to run into.

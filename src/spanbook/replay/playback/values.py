@@ -20,7 +20,7 @@ class RecordedValues:
                 queue.extend((value, entry.optional) for value in entry.values)
 
     def take(self, source: str, reader: str, job: int, live: Any) -> Any:
-        """A value that was not recorded is live. If it matters, the request that it reaches will differ."""
+        """Return the next recorded value, or else the live one. If that matters, a later request will differ."""
         with self._lock:
             if not (by_job := self._queues.get((source, reader))):
                 # A clock goes on from its last recorded reading.
@@ -34,7 +34,7 @@ class RecordedValues:
         return value
 
     def first_unused(self) -> tuple[str, str, int] | None:
-        """A source, its reader, and how many values it has left."""
+        """Find values that were not read: their source, their reader and how many are left."""
         for (source, reader), by_job in self._queues.items():
             if unused := sum(not optional for values in by_job.values() for _, optional in values):
                 return source, reader, unused

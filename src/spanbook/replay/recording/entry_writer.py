@@ -70,7 +70,7 @@ class EntryWriter:
 
 
 def _secrets_in_environment() -> list[str]:
-    """Some services take their token in the path of a URL, where no rule could tell it."""
+    """List the secrets in environment variables: no rule could tell one in the path of a URL."""
     return [
         value
         for name, value in os.environ.items()

@@ -9,19 +9,19 @@ from typing import Any
 from spanbook.model.values import decode_json
 from spanbook.privacy.placeholders import Placeholders
 from spanbook.replay.format.streams import as_part, mask_body, mask_events
+from spanbook.replay.recording.pending_call import PendingCall
 from spanbook.replay.recording.requests import kept_headers
-from spanbook.replay.recording.take import Take
 from spanbook.sdk.capture import framing
 from spanbook.sdk.capture.exchange import Exchange
 from spanbook.sdk.capture.request import Headers, header_text
-from spanbook.sdk.process import contained
+from spanbook.sdk.process import catch_faults
 
 
 class Listener(Exchange):
-    """Stands before the exchange of a model call, and in place of one for any other request."""
+    """Records a response, and passes it on to the exchange if the request is a model call."""
 
-    def __init__(self, take: Take, exchange: Exchange | None) -> None:
-        self._take = take
+    def __init__(self, pending: PendingCall, exchange: Exchange | None) -> None:
+        self._pending = pending
         self._exchange = exchange
         self._decode: Callable[[bytes], bytes] | None = None
 
@@ -36,36 +36,36 @@ class Listener(Exchange):
             self._exchange.feed(chunk)
 
     def end(self, error: BaseException | None = None) -> None:
-        self._take.end(error)
+        self._pending.end(error)
         if self._exchange is not None:
             self._exchange.end(error)
 
     def close(self) -> None:
-        self._take.leave()
+        self._pending.leave()
         if self._exchange is not None:
             self._exchange.close()
 
     def abandon(self) -> None:
-        """The take and the exchange each end themselves once nothing refers to them."""
+        """Do nothing: the pending call and the exchange each end themselves once nothing refers to them."""
 
-    @contained
+    @catch_faults
     def _record_head(self, status: int, headers: Any, compressed: bool) -> None:
         content_type = header_text(headers, "content-type")
-        self._take.open_stream(
+        self._pending.open_stream(
             {"status": status, "headers": kept_headers(headers)},
             _mask_frames if framing.AMAZON_EVENTS in content_type else partial(mask_body, content_type),
         )
         if compressed:
             self._decode = framing.decompressor_for(header_text(headers, "content-encoding"))
 
-    @contained
+    @catch_faults
     def _record_chunk(self, chunk: bytes) -> None:
-        if self._take.wants_parts and (plain := chunk if self._decode is None else self._decode(chunk)):
-            self._take.add(plain, len(plain))
+        if self._pending.wants_parts and (plain := chunk if self._decode is None else self._decode(chunk)):
+            self._pending.add(plain, len(plain))
 
 
 def _mask_frames(chunks: list[bytes], placeholders: Placeholders) -> list[Any]:
-    """Amazon's frames have checksums, so a replay builds them again."""
+    """Mask Amazon's event frames. They have checksums, so a replay builds them again."""
     buffer = bytearray()
     frames = []
     for chunk in chunks:

@@ -1,4 +1,4 @@
-"""A tool's results and exceptions as JSON, with their types. `replay/objects.py` reads them back."""
+"""Encode a tool's results and exceptions as JSON, with their types. `playback/objects.py` reads them back."""
 
 import base64
 import dataclasses
@@ -172,7 +172,7 @@ def _is_url(kind: type) -> bool:
 
 
 def _is_plain_class(kind: type) -> bool:
-    """All its state is in its attributes, and it owns nothing that must be released."""
+    """Whether all of an object's state is in its attributes, and it owns nothing that must be released."""
     return not hasattr(kind, "__del__") and all(base.__module__ != "builtins" for base in kind.__mro__[:-1])
 
 

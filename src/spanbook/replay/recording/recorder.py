@@ -1,4 +1,4 @@
-"""The tape that records."""
+"""Record a program's inputs: HTTP and MCP calls, marked tools, times and random values."""
 
 from collections import deque
 from collections.abc import Callable
@@ -17,17 +17,17 @@ from spanbook.replay.recording import tools, workers
 from spanbook.replay.recording.entry_writer import Destination, EntryWriter
 from spanbook.replay.recording.listener import Listener
 from spanbook.replay.recording.objects import comparable_arguments
+from spanbook.replay.recording.pending_call import PendingCall, leave_open_streams
 from spanbook.replay.recording.requests import describe_mcp, http_describer, is_telemetry, mcp_transport, patch_mcp
 from spanbook.replay.recording.run_files import Owner
 from spanbook.replay.recording.sources import STOPWATCHES, Reader, patch_sources
-from spanbook.replay.recording.take import Take, leave_open_streams
 from spanbook.sdk import backlog, context
 from spanbook.sdk.capture.exchange import Exchange
 from spanbook.sdk.capture.request import Request
-from spanbook.sdk.process import contained
+from spanbook.sdk.interceptor import Function, ToolDescriber
+from spanbook.sdk.process import catch_faults
 from spanbook.sdk.recording_redactor import size_of
 from spanbook.sdk.span_state import SpanState
-from spanbook.sdk.tape import Function, ToolDescriber
 from spanbook.settings import Settings
 
 # Values wait for the next call's write, or until there are this many.
@@ -76,7 +76,7 @@ class Recorder(EntryWriter):
         patch_inputs()
 
     def reset(self) -> None:
-        """For a new process, forked ones included."""
+        """Start afresh in a new or forked process."""
         self._lock = RLock()
         self._runs: dict[str | None, _RunState] = {}
         self._waiting: dict[tuple[Any, ...], Values] = {}
@@ -90,7 +90,7 @@ class Recorder(EntryWriter):
         self.placeholders.use_rules(settings.scrub)
         return self._destination.adopt(settings)
 
-    @contained
+    @catch_faults
     def _listen(self, request: Request, exchange: Exchange | None) -> Exchange | None:
         # Among botocore's other requests are those for credentials, in forms that no rule knows.
         is_aws = type(request.original).__module__.startswith("botocore")
@@ -101,8 +101,8 @@ class Recorder(EntryWriter):
                 self.placeholders.follow(str(value).rpartition(" ")[2])
         span = context.current() if exchange is None else exchange.span
         kind = "http" if exchange is None else "model"
-        take = self._begin(kind, span, http_describer, request, exchange is not None)
-        return None if take is None else Listener(take, exchange)
+        pending = self._begin(kind, span, http_describer, request, exchange is not None)
+        return None if pending is None else Listener(pending, exchange)
 
     def listen(self, request: Request, exchange: Exchange | None) -> Exchange | None:
         return (self._destination.is_open() and self._listen(request, exchange)) or exchange
@@ -115,11 +115,11 @@ class Recorder(EntryWriter):
             name, arguments = describe(args, kwargs)
             return _described(name, comparable_arguments(arguments))
 
-        def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Take | None:
-            take = self._begin("tool", span := context.current(), described, args, kwargs)
-            if take is not None and span is not None and span.kind == "tool":
+        def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> PendingCall | None:
+            pending = self._begin("tool", span := context.current(), described, args, kwargs)
+            if pending is not None and span is not None and span.kind == "tool":
                 vars(span)["is_recorded"] = True
-            return take
+            return pending
 
         return tools.recorded(function, begin)
 
@@ -127,20 +127,20 @@ class Recorder(EntryWriter):
         pass
 
     async def mcp(self, method: str, params: Any, send: Callable[[], Any]) -> Any:
-        take = self._begin("mcp", context.current(), lambda: _described(*describe_mcp(method, to_plain(params))))
-        return await tools.awaited(take, send)
+        pending = self._begin("mcp", context.current(), lambda: _described(*describe_mcp(method, to_plain(params))))
+        return await tools.awaited(pending, send)
 
     def read(self, source: str, reader: Reader, live: Any) -> Any:
         self._keep_value(source, reader, live)
         return live
 
-    @contained
+    @catch_faults
     def _end_job(self, owner: Owner, call: int) -> None:
         # Numbered under the lock, so that a job which is numbered later cannot overtake this one while it writes.
         with self._lock:
             self.write(owner, JobEnd(n=self.next_number(), at=self.now(), call=call))
 
-    @contained
+    @catch_faults
     def run_ended(self, run: str) -> None:
         if self._destination.is_open():
             with self._lock:
@@ -155,7 +155,7 @@ class Recorder(EntryWriter):
         backlog.finish()
         self.flush()
 
-    @contained
+    @catch_faults
     def flush(self) -> None:
         with self._lock:
             waiting, self._waiting, self._waiting_count = self._waiting, {}, 0
@@ -165,10 +165,10 @@ class Recorder(EntryWriter):
             for owner, entries in by_owner.items():
                 self._destination.append(owner, entries)
 
-    @contained
+    @catch_faults
     def _begin(
         self, kind: str, span: SpanState | None, describe: Callable[..., _Described], *given: Any
-    ) -> Take | None:
+    ) -> PendingCall | None:
         if not self._destination.is_open() or workers.is_inside_tool(span):
             return None
         name, size, read_request = describe(*given)
@@ -190,9 +190,9 @@ class Recorder(EntryWriter):
 
         self.write_masked(owner, ask, size, fill)
         workers.job.at_end = partial(self._end_job, owner, ask.n)
-        return Take(self, owner, ask.n)
+        return PendingCall(self, owner, ask.n)
 
-    @contained
+    @catch_faults
     def _keep_value(self, source: str, reader: Reader, value: Any) -> None:
         if not self._destination.is_open() or workers.is_inside_tool(span := context.current()):
             return

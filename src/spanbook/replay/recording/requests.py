@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from spanbook.model.values import as_structure
 from spanbook.replay.recording.workers import in_module
-from spanbook.sdk import tape
+from spanbook.sdk import interceptor
 from spanbook.sdk.capture.request import Request, header_text
 from spanbook.sdk.imports import when_imported
 
@@ -26,13 +26,13 @@ _SNIFFED_BYTES = 64 * 1024
 
 
 def describe_http(request: Request, is_model_call: bool) -> tuple[str, dict[str, Any]]:
-    """The name of the call, and what is compared. A model's host is not, so a gateway can be swapped."""
+    """Return a call's name and what a replay compares. A model's host is left out, so a gateway can be swapped."""
     name, _, describe = http_describer(request, is_model_call)
     return name, describe()
 
 
 def http_describer(request: Request, is_model_call: bool) -> tuple[str, int, Callable[[], dict[str, Any]]]:
-    """The name, the size of the body that is still to be read, and what reads it."""
+    """Return a call's name, the size of its unread body, and a function that reads it."""
     original: Any = request.original
     url = urlsplit(str(original.url))
     described: dict[str, Any] = {"path": unquote(url.path)}
@@ -55,7 +55,7 @@ def describe_mcp(method: str, params: Any) -> tuple[str, dict[str, Any]]:
 
 
 def kept_headers(headers: Any) -> dict[str, str]:
-    """Of a response."""
+    """Select the response headers that a recording keeps."""
     return {name.lower(): value for name, value in headers.items() if not _DROPPED_HEADERS.search(name.lower())}
 
 
@@ -79,19 +79,19 @@ def _patch_session(module: Any) -> None:
     run = module.ClientSession._run_middleware
 
     @wraps(run)
-    async def run_on_tape(session: Any, method: str, params: Any, opts: Any, write: Callable[..., Any]) -> Any:
+    async def run_intercepted(session: Any, method: str, params: Any, opts: Any, write: Callable[..., Any]) -> Any:
         def send(method: str, params: Any, opts: Any) -> Awaitable[Any]:
-            if tape.current is None:
+            if interceptor.current is None:
                 return write(method, params, opts)  # type: ignore[no-any-return]
-            return tape.current.mcp(method, params, lambda: write(method, params, opts))
+            return interceptor.current.mcp(method, params, lambda: write(method, params, opts))
 
         return await run(session, method, params, opts, send)
 
-    module.ClientSession._run_middleware = run_on_tape
+    module.ClientSession._run_middleware = run_intercepted
 
 
 def _body(original: Any) -> bytes | None:
-    """None for one that is streamed, since reading it would use it up."""
+    """Return a request's body, or None if it is streamed, since reading would use it up."""
     body = getattr(original, "_content", None) or getattr(original, "body", None)
     body = getattr(body, "_value", body)
     return body.encode(errors="replace") if isinstance(body, str) else body if isinstance(body, bytes) else None
@@ -106,7 +106,7 @@ def _begins_as_binary(body: bytes) -> bool:
 
 
 def _boundary(content_type: str) -> bytes:
-    """It is random, so the word stands in its place."""
+    """Find a multipart body's boundary, which is random and so is replaced with a fixed word."""
     return found[1].encode() if (found := re.search(r'boundary="?([^";]+)', content_type)) else b"boundary"
 
 

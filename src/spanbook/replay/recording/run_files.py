@@ -39,7 +39,7 @@ class Owner(NamedTuple):
 
 
 class RunFiles:
-    """The program's list names all these files, for a replay of the whole process and for `forget`."""
+    """Writes entries to their owners' files, and lists those for `forget` and a replay of the whole process."""
 
     def __init__(self, from_start: bool) -> None:
         self._from_start = from_start

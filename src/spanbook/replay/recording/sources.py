@@ -1,4 +1,4 @@
-"""Time and chance. Each value passes the tape with the function that read it, since threads interleave."""
+"""Intercept clocks and random values. Each is kept with the function that read it, since threads interleave."""
 
 import ctypes
 import datetime
@@ -15,7 +15,7 @@ from types import CodeType, FrameType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from spanbook.replay.recording.workers import call_unseen
-from spanbook.sdk import tape
+from spanbook.sdk import interceptor
 
 # These only measure durations, so a program that reads them less often has not changed its inputs.
 STOPWATCHES = ("monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns")
@@ -36,7 +36,7 @@ class Reader(NamedTuple):
 
 
 class _Builtin:
-    """Stands for a built-in function. Unlike a Python function, it does not become a method in a class."""
+    """Wraps a built-in function. Unlike a Python function, it does not become a method in a class."""
 
     def __init__(self, original: Any, call: Callable[..., Any]) -> None:
         update_wrapper(self, original)
@@ -55,7 +55,7 @@ def is_own_module(names: dict[str, Any]) -> bool:
 
 
 def replace_function(module: Any, name: str, call: Callable[..., Any], *, in_libraries: bool = False) -> None:
-    """Also where it was imported by name already."""
+    """Replace a function in its module, and wherever it has already been imported by name."""
     original = getattr(module, name)
     replacement = call if hasattr(original, "__globals__") else _Builtin(original, call)
     replacement.__module__ = module.__name__
@@ -92,7 +92,7 @@ def _reader(code: CodeType, module: str, file: str) -> Reader:
 
 
 def _read(source: str, live: Any, *, libraries_too: bool = False) -> Any:
-    if (current := tape.current) is None:
+    if (current := interceptor.current) is None:
         return live
     frame: FrameType | None = sys._getframe(2)
     while frame is not None and frame.f_globals.get("__name__") in _GO_BETWEENS:
@@ -132,7 +132,7 @@ def _patch_calendar() -> None:
 
 
 def _patch_dates() -> None:
-    """In place, since a subclass would break pickle, msgspec and sqlite3."""
+    """Patch the classes of `datetime` in place, since a subclass would break pickle, msgspec and sqlite3."""
     for owner, name in ((datetime.datetime, "now"), (datetime.datetime, "utcnow"), (datetime.date, "today")):
         [members] = gc.get_referents(vars(owner))
         members[name] = classmethod(_date_reader(name, members[name]))

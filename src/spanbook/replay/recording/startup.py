@@ -6,7 +6,7 @@ import os
 from spanbook.replay.recording.recorder import Recorder
 from spanbook.replay.recording.run_files import RunFiles
 from spanbook.sdk import activities
-from spanbook.sdk.process import contained
+from spanbook.sdk.process import catch_faults
 
 
 def start_recorder(from_start: bool) -> Recorder:
@@ -14,7 +14,7 @@ def start_recorder(from_start: bool) -> Recorder:
     activities.follow_queues()
 
     @atexit.register
-    @contained
+    @catch_faults
     def finish() -> None:
         recorder.finish()
         files.close()

@@ -7,22 +7,22 @@ from typing import Any
 from spanbook.privacy.placeholders import PLACEHOLDER, Placeholders
 from spanbook.replay.format.streams import mask_pieces
 from spanbook.replay.recording.objects import Frozen
-from spanbook.replay.recording.take import Take
+from spanbook.replay.recording.pending_call import PendingCall
 from spanbook.replay.recording.workers import in_tool
-from spanbook.sdk.process import contained
-from spanbook.sdk.tape import Function
+from spanbook.sdk.interceptor import Function
+from spanbook.sdk.process import catch_faults
 from spanbook.sdk.wrappers import is_async
 
 # Starts the record of a call, given its arguments. None if it is not to be recorded.
-Begin = Callable[[tuple[Any, ...], dict[str, Any]], Take | None]
+Begin = Callable[[tuple[Any, ...], dict[str, Any]], PendingCall | None]
 
 
 def recorded(function: Function, begin: Begin) -> Function:
     def call(*args: Any, **kwargs: Any) -> Any:
-        if (take := begin(args, kwargs)) is None:
+        if (pending := begin(args, kwargs)) is None:
             return function(*args, **kwargs)
-        with _Running(take):
-            take.answer(result := function(*args, **kwargs))
+        with _Running(pending):
+            pending.answer(result := function(*args, **kwargs))
         return result
 
     def call_async(*args: Any, **kwargs: Any) -> Any:
@@ -36,38 +36,38 @@ def recorded(function: Function, begin: Begin) -> Function:
     return call_async if is_async(function) else call
 
 
-async def awaited(take: Take | None, start: Callable[[], Awaitable[Any]]) -> Any:
-    if take is None:
+async def awaited(pending: PendingCall | None, start: Callable[[], Awaitable[Any]]) -> Any:
+    if pending is None:
         return await start()
-    with _Running(take):
-        take.answer(result := await start())
+    with _Running(pending):
+        pending.answer(result := await start())
     return result
 
 
 class _Running:
     """A block in which a tool runs. Not made by `contextmanager`, which cannot pass on a frozen exception."""
 
-    def __init__(self, take: Take | None) -> None:
-        self._take = take
+    def __init__(self, pending: PendingCall | None) -> None:
+        self._pending = pending
 
     def __enter__(self) -> None:
         # Not a token, which only the context that made it could reset.
         self._outside = in_tool.get()
-        in_tool.set(self._outside or self._take is not None)
+        in_tool.set(self._outside or self._pending is not None)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         in_tool.set(self._outside)
-        if error is not None and self._take is not None:
-            self._take.end(error)
+        if error is not None and self._pending is not None:
+            self._pending.end(error)
 
 
 class _Generator:
-    """Has the methods by which a tool's wrapper drives a generator of either kind."""
+    """Wraps a tool's generator, sync or async, and records what it yields."""
 
-    def __init__(self, generator: Any, begin: Callable[[], Take | None]) -> None:
+    def __init__(self, generator: Any, begin: Callable[[], PendingCall | None]) -> None:
         self._generator = generator
-        self._begin: Callable[[], Take | None] | None = begin
-        self._take: Take | None = None
+        self._begin: Callable[[], PendingCall | None] | None = begin
+        self._pending: PendingCall | None = None
 
     def __iter__(self) -> Any:
         return self._generator
@@ -85,41 +85,41 @@ class _Generator:
         return self._async_step(self._generator.athrow(error))
 
     def _step(self, advance: Function, value: Any) -> Any:
-        with _Running(take := self._started()):
+        with _Running(pending := self._started()):
             try:
                 item = advance(value)
             except StopIteration as stop:
-                if take is not None:
-                    take.answer(stop.value)
+                if pending is not None:
+                    pending.answer(stop.value)
                 raise
         self._keep(item)
         return item
 
     async def _async_step(self, step: Awaitable[Any]) -> Any:
-        with _Running(take := self._started()):
+        with _Running(pending := self._started()):
             try:
                 item = await step
             except StopAsyncIteration:
-                if take is not None:
-                    take.answer(None)
+                if pending is not None:
+                    pending.answer(None)
                 raise
         self._keep(item)
         return item
 
-    def _started(self) -> Take | None:
+    def _started(self) -> PendingCall | None:
         begin, self._begin = self._begin, None
-        if begin is not None and (take := begin()) is not None:
-            self._take = take
-            take.open_stream(None, _mask_items)
-        return self._take
+        if begin is not None and (pending := begin()) is not None:
+            self._pending = pending
+            pending.open_stream(None, _mask_items)
+        return self._pending
 
-    @contained
+    @catch_faults
     def _keep(self, item: Any) -> None:
-        if self._take is not None and self._take.wants_parts:
+        if self._pending is not None and self._pending.wants_parts:
             if type(item) is str:
-                self._take.add(item, len(item))
+                self._pending.add(item, len(item))
             else:
-                self._take.add(frozen := Frozen(item), frozen.size)
+                self._pending.add(frozen := Frozen(item), frozen.size)
 
 
 def _mask_items(items: list[Any], placeholders: Placeholders) -> list[Any]:

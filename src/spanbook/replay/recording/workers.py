@@ -11,7 +11,7 @@ from typing import Any
 
 from spanbook.model import attrs
 from spanbook.privacy.keys import KEYED_HASH
-from spanbook.sdk import context, span_state, tape
+from spanbook.sdk import context, interceptor, span_state
 from spanbook.sdk.imports import when_imported
 from spanbook.sdk.span_state import SpanState
 
@@ -32,7 +32,7 @@ in_tool: ContextVar[bool] = ContextVar("spanbook.in_tool", default=False)
 
 
 def call_unseen(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Whatever the function reads in turn is then read by Spanbook, and so not recorded a second time."""
+    """Call a function so that what it reads counts as read by Spanbook, and is not recorded a second time."""
     return function(*args, **kwargs)
 
 
@@ -83,7 +83,7 @@ def _patch_pool(module: Any) -> None:
     def submit_numbered(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         # A replay looks up no host and enters no tool, so such jobs must not take a number.
         is_lookup = getattr(getattr(function, "_function", function), "__name__", "") == "getaddrinfo"
-        if tape.current is not None and not is_lookup and not is_inside_tool(context.current()):
+        if interceptor.current is not None and not is_lookup and not is_inside_tool(context.current()):
             function = _numbered(function, next(vars(pool).setdefault("_spanbook_jobs", count(1))))
         return submit(pool, function, *args, **kwargs)
 

@@ -1,4 +1,4 @@
-"""The hook in aiohttp: an innermost middleware, and a reader that tells what it is fed."""
+"""Capture aiohttp's requests, with an innermost middleware and a reader that reports each chunk."""
 
 import inspect
 from functools import partial, wraps
@@ -8,8 +8,8 @@ from spanbook.sdk import process
 from spanbook.sdk.capture.exchange import Exchange
 from spanbook.sdk.capture.request import Request
 from spanbook.sdk.capture.sending import Sending
-from spanbook.sdk.process import guarded
-from spanbook.sdk.tape import sender
+from spanbook.sdk.interceptor import sender
+from spanbook.sdk.process import if_tracing
 
 # By the id of the reader, which has no room for an attribute.
 _exchanges: dict[int, Exchange] = {}
@@ -47,7 +47,7 @@ def describe(request: Any) -> Request:
     return Request(url.host, url.port, url.path, request.headers, body if at_hand else None, request)
 
 
-@guarded
+@if_tracing
 def _tap(content: Any, reader: type, exchange: Exchange) -> None:
     # What came with the headers. An empty body has a reader without a buffer.
     for chunk in getattr(content, "_buffer", ()):

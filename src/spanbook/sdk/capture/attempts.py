@@ -1,4 +1,4 @@
-"""Which requests are retries: those that repeat a failed one, under the same span."""
+"""Recognise retries: requests that repeat a failed one, under the same span."""
 
 from collections.abc import Callable, Hashable
 from weakref import WeakMethod, ref
@@ -13,11 +13,11 @@ from spanbook.sdk.capture.span import WireSpan
 _LONGEST_DELAY_NS = 5 * MINUTE
 # Each attempt writes the span again with all those before, so a program that never gives up starts a new call.
 _MAX_ATTEMPTS = 32
-_PASSING_STATUSES = (408, 409, 429)
+_TRANSIENT_STATUSES = (408, 409, 429)
 
 
 class Attempt:
-    """Holds no part of the prompt, since a failed one is kept for a retry that may never come."""
+    """Identifies one request. It holds no prompt, since a failed one is kept for a retry that may never come."""
 
     # Set once it has failed.
     _span: WireSpan
@@ -43,7 +43,7 @@ class Attempt:
         return before._span
 
     def failed(self, span: WireSpan, status: int | None, end: Callable[[], None]) -> None:
-        """`end` is the method that ends this attempt, should it still be open when the next begins."""
+        """Remember this attempt for a retry. `end` ends it, should it still be open when the next begins."""
         self._span, self._status, self._end, self._failed_ns = span, status, WeakMethod(end), span.now()
         _failed.add(self._key, self)
 
@@ -56,14 +56,14 @@ class Attempt:
         if self._target != before._target:
             return False
         if self._earlier is None:
-            return is_passing(status)
+            return is_transient(status)
         # A client that counts calls this its first attempt when a transport beneath it is the one retrying.
         return self._earlier - 1 == before._earlier or self._original() is before._original()
 
 
-def is_passing(status: int) -> bool:
+def is_transient(status: int) -> bool:
     """Whether the same request might succeed later."""
-    return not 400 <= status < 500 or status in _PASSING_STATUSES
+    return not 400 <= status < 500 or status in _TRANSIENT_STATUSES
 
 
 _failed: Recent[Attempt] = Recent(1024)

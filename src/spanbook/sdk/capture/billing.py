@@ -1,4 +1,4 @@
-"""What a call at the wire is billed on: its reply, the reply's headers, its request and its host."""
+"""Collect what a captured call is billed on, from its reply, headers, request and host."""
 
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
@@ -47,7 +47,7 @@ class Billing:
         return is_private(self._host) and not self._is_gateway
 
     def attributes(self) -> Attributes:
-        """Read them once the reply is complete."""
+        """Return the billing attributes, once the reply is complete."""
         api = self._api
         try:
             found = reply_attributes(api.reply, api.usage)

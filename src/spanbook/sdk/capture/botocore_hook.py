@@ -1,4 +1,4 @@
-"""The hook in botocore's HTTP session, which sends each attempt."""
+"""Capture botocore's requests, in the HTTP session that sends each attempt."""
 
 from collections.abc import Iterator
 from functools import partial, wraps
@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from spanbook.sdk.capture.proxy import Proxy
 from spanbook.sdk.capture.request import Request
 from spanbook.sdk.capture.sending import Sending
-from spanbook.sdk.tape import sender
+from spanbook.sdk.interceptor import sender
 
 _MODEL_CALLS = ("/converse", "/converse-stream", "/invoke", "/invoke-with-response-stream")
 
@@ -39,7 +39,7 @@ def describe(request: Any) -> Request:
 
 
 class _Tap(Proxy):
-    """Stands for urllib3's response."""
+    """Wraps urllib3's response, and reports what is read from it."""
 
     def __iter__(self) -> Iterator[bytes]:
         yield from self._wrapped
@@ -54,7 +54,7 @@ class _Tap(Proxy):
         return self._exchange.watch(self._wrapped.stream(*args, **kwargs))
 
     def read(self, amt: int | None = None, *args: Any, **kwargs: Any) -> bytes:
-        """InvokeModel hands its body to the program, which reads it whole or in parts."""
+        """Read and report the body of InvokeModel, which the program takes whole or in parts."""
         try:
             chunk: bytes = self._wrapped.read(amt, *args, **kwargs)
         except BaseException as error:

@@ -1,4 +1,4 @@
-"""One attempt at a model call, told by an HTTP library's hook as it happens."""
+"""Turn one HTTP request and its response into the span of a model call."""
 
 import atexit
 from collections.abc import Callable, Iterable, Iterator
@@ -16,12 +16,12 @@ from spanbook.model.values import as_structure, as_text
 from spanbook.sdk import failures
 from spanbook.sdk.capture import framing, inferred, inner
 from spanbook.sdk.capture.apis.base import Api, Json, as_object
-from spanbook.sdk.capture.attempts import Attempt, is_passing
+from spanbook.sdk.capture.attempts import Attempt, is_transient
 from spanbook.sdk.capture.billing import Billing
 from spanbook.sdk.capture.recognition import provider_at
 from spanbook.sdk.capture.request import Headers, Request, header_text
 from spanbook.sdk.capture.span import WireSpan
-from spanbook.sdk.process import guarded
+from spanbook.sdk.process import if_tracing
 from spanbook.sdk.tracer import Tracer
 
 # Past this, a response is no longer read, and its usage is unknown.
@@ -33,7 +33,7 @@ _open: "WeakSet[Exchange]" = WeakSet()
 
 
 class Exchange:
-    """Call `respond`, `feed` for each chunk, and `end` or `close`. None of them raises."""
+    """One attempt at a model call. Call `respond`, `feed` for each chunk, and `end` or `close`. None raises."""
 
     _is_over = True
 
@@ -62,9 +62,9 @@ class Exchange:
         with suppress(Exception):  # at exit, this module's names may be gone already
             self.abandon()
 
-    @guarded
+    @if_tracing
     def respond(self, status: int, headers: Headers, *, compressed: bool = True, timed: bool = True) -> None:
-        """`timed` is False if the library returned only once it had read the body too."""
+        """Note the status and headers. `timed` is False if the library had already read the body too."""
         self._status = status
         self._heard_ns = self.span.now()
         self._headers_ns = self._heard_ns if timed else None
@@ -80,7 +80,7 @@ class Exchange:
             self._provider = "llama.cpp"
 
     def feed(self, chunk: bytes) -> None:
-        """Only notes the chunk and its time: reading many in one go takes half the CPU, and delays none."""
+        """Note a chunk and its time. Chunks are parsed later, many at once, which takes half the CPU."""
         if not self._is_over:
             self._heard_ns = now = self.span.now()
             self._unread.append((now, chunk))
@@ -98,19 +98,19 @@ class Exchange:
             raise
         self.end()
 
-    @guarded
+    @if_tracing
     def end(self, error: BaseException | None = None) -> None:
-        """The body has all come, or the attempt failed."""
+        """End the call, because the body is complete or the attempt failed."""
         self._finish(error, closed_early=error is not None and not failures.is_failure(error))
 
-    @guarded
+    @if_tracing
     def close(self) -> None:
-        """The program wants no more."""
+        """End the call, because the program has closed the response."""
         self._finish(None, closed_early=True)
 
-    @guarded
+    @if_tracing
     def abandon(self) -> None:
-        """The program left the response unfinished some time ago, so the call ends where it was last heard."""
+        """End the call at its last chunk, because the program left the response unfinished."""
         self._finish(None, closed_early=True, end_ns=None if self._is_over else self._heard_ns)
 
     def _begin(self, tracer: Tracer, request: Request) -> WireSpan:
@@ -141,7 +141,7 @@ class Exchange:
             inferred.note_results(span, api)
         return span
 
-    @guarded
+    @if_tracing
     def _read_chunks(self) -> None:
         chunks, self._unread = self._unread, []
         for time_ns, chunk in chunks if self._room >= 0 else ():
@@ -207,7 +207,7 @@ class Exchange:
     def _failure(self, error: BaseException | None, closed_early: bool) -> tuple[str, ErrorClass | None, str] | None:
         status, api = self._status, self._api
         if status is not None and status >= 300:
-            error_class: ErrorClass = "transport" if is_passing(status) else "business"
+            error_class: ErrorClass = "transport" if is_transient(status) else "business"
             return str(status), "permission" if status in (401, 403) else error_class, _error_text(api.error)
         if api.error:
             details = as_object(api.error)
@@ -242,7 +242,7 @@ class Exchange:
 
 
 def _error_text(error: Any) -> str:
-    """Only a field that is meant as the message: the rest of an error's body may repeat the prompt."""
+    """Find the message in an error's body. The rest is left out, since it may repeat the prompt."""
     if isinstance(error, list):
         error = error[0] if error else None
     details = as_object(error)

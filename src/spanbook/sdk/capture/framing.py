@@ -1,4 +1,4 @@
-"""From a copy of a response's bytes to its events."""
+"""Split a response's bytes into events."""
 
 import base64
 import sys
@@ -41,12 +41,12 @@ class ServerSentEvents:
         return events
 
     def flush(self) -> list[Json]:
-        """A last event that lacks its blank line."""
+        """Return a last event that lacks its blank line."""
         return self.feed(b"\n\n")
 
 
 class AmazonEvents:
-    """Frames of two lengths, a checksum, headers, JSON and another checksum."""
+    """Parses Amazon's event stream: frames of two lengths, a checksum, headers, JSON and a checksum."""
 
     def __init__(self) -> None:
         self._buffer = bytearray()
@@ -78,14 +78,14 @@ def amazon_frames(buffer: bytearray) -> Iterator[tuple[bytes, bytes]]:
 
 
 def events_for(content_type: str) -> ServerSentEvents | AmazonEvents | None:
-    """None for a body that is not a stream."""
+    """Return the parser for a content type, or None if the body is not a stream."""
     if "text/event-stream" in content_type:
         return ServerSentEvents()
     return AmazonEvents() if AMAZON_EVENTS in content_type else None
 
 
 def decompressor_for(encoding: str) -> Callable[[bytes], bytes] | None:
-    """httpx's own, since only under httpx are bodies still compressed when they pass."""
+    """Return httpx's decoder for an encoding. Only under httpx are bodies still compressed here."""
     httpx: Any = sys.modules.get("httpx2") or sys.modules.get("httpx")
     if not encoding or httpx is None:
         return None

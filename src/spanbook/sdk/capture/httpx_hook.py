@@ -1,4 +1,4 @@
-"""The hook in httpx and httpx2. It sits in the transport, beneath any retrying transport that wraps it."""
+"""Capture the requests of httpx and httpx2 in the transport, beneath any retrying transport that wraps it."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from functools import partial, wraps
@@ -8,7 +8,7 @@ from spanbook.sdk.capture.exchange import Exchange
 from spanbook.sdk.capture.proxy import Proxy
 from spanbook.sdk.capture.request import Request
 from spanbook.sdk.capture.sending import Sending
-from spanbook.sdk.tape import sender
+from spanbook.sdk.interceptor import sender
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 # One library can be imported under both names.
@@ -73,7 +73,7 @@ class _AsyncTap(Proxy):
 
 
 class _Chunks(AsyncGenerator[bytes, None]):
-    """Passes for the generator that it wraps. A real one would be a second for the event loop to finalise."""
+    """Wraps a generator of chunks. It is no generator itself, or the event loop would finalise both."""
 
     def __init__(self, chunks: Any, exchange: Exchange) -> None:
         self._chunks = chunks

@@ -18,7 +18,7 @@ class _Asked(Struct):
     call: WireSpan
     id: str
     name: str
-    # What the gate made of them.
+    # What the redactor made of them.
     arguments: Any
 
 

@@ -6,7 +6,7 @@ from spanbook.sdk.capture.exchange import Exchange
 
 
 class Proxy:
-    """It has the original's attributes, and `isinstance` sees the original's class too."""
+    """Wraps an object: it has the original's attributes, and `isinstance` sees the original's class too."""
 
     _wrapped: Any
     _exchange: Exchange

@@ -1,3 +1,5 @@
+"""A bounded memory of items that a later request may refer to."""
+
 import os
 from _thread import RLock
 from collections.abc import Callable, Hashable
@@ -7,7 +9,7 @@ T = TypeVar("T")
 
 
 class Recent(Generic[T]):
-    """What waits for a later request, by key. The oldest is forgotten first, since that request may never come."""
+    """Holds items by key. The oldest is forgotten first, since the request that wants it may never come."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit

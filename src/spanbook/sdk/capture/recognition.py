@@ -1,4 +1,4 @@
-"""Which API a request speaks: told by the end of its path and the shape of its body, so that gateways work."""
+"""Recognise a request's API by the end of its path and the shape of its body, so that gateways work."""
 
 import re
 from urllib.parse import unquote
@@ -65,7 +65,7 @@ _OLLAMA_PORT = 11434
 
 
 def recognise(path: str, body: bytes) -> Api | None:
-    """None for a request that is no model call."""
+    """Return the reader for a request's API, or None if it is no model call."""
     for pattern, keys, reader in _APIS:
         if match := pattern.search(path):
             try:
@@ -79,7 +79,7 @@ def recognise(path: str, body: bytes) -> Api | None:
 
 
 def provider_at(host: str, port: int | None, path: str, model: str | None) -> str | None:
-    """None for a gateway, whose calls are priced by the model's name."""
+    """Name the provider at an address. None for a gateway, whose calls are priced by the model's name."""
     if port == _OLLAMA_PORT:
         return "ollama"
     if host == _HUGGING_FACE:
@@ -92,5 +92,5 @@ def provider_at(host: str, port: int | None, path: str, model: str | None) -> st
 
 
 def _names_a_prompt(request: dict[str, object]) -> bool:
-    """A stored prompt brings its own model, and a server with one model may need no name."""
+    """Whether a body without a model is still a call: a stored prompt or a one-model server needs none."""
     return "id" in as_object(request.get("prompt")) or "messages" in request

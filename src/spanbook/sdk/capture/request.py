@@ -1,3 +1,5 @@
+"""One form for the requests of every HTTP library."""
+
 import re
 from typing import Any, Protocol
 
@@ -5,7 +7,7 @@ from msgspec import Struct
 
 
 class Headers(Protocol):
-    """Every HTTP library's headers can do this, without regard to case."""
+    """The part of every HTTP library's headers that is used here. Names ignore case."""
 
     def get(self, name: str, /) -> Any: ...
     def __setitem__(self, name: str, value: Any, /) -> None: ...
@@ -26,7 +28,7 @@ class Request(Struct):
 
     @property
     def earlier_attempts(self) -> int | None:
-        """As the client counts them, if it does."""
+        """The number of earlier attempts, if the client states it in a header."""
         if (count := header_text(self.headers, "x-stainless-retry-count")).isdecimal() and len(count) <= 4:
             return int(count)
         attempt = re.search(r"attempt=(\d{1,4})", header_text(self.headers, "amz-sdk-request"))

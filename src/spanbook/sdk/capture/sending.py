@@ -6,11 +6,11 @@ from fnmatch import fnmatchcase
 from types import TracebackType
 
 from spanbook.model.w3c import format_headers
-from spanbook.sdk import context, process, tape
+from spanbook.sdk import context, interceptor, process
 from spanbook.sdk.capture.exchange import Exchange
 from spanbook.sdk.capture.recognition import recognise
 from spanbook.sdk.capture.request import Request
-from spanbook.sdk.process import guarded
+from spanbook.sdk.process import if_tracing
 from spanbook.sdk.tracer import Tracer
 
 
@@ -37,7 +37,7 @@ class Sending:
         if error is not None and self._exchange is not None:
             self._exchange.end(error)
 
-    @guarded
+    @if_tracing
     def _begin(self, tracer: Tracer) -> None:
         request = self._request = self._describe()
         if request.body and (api := recognise(request.path, request.body)) is not None:
@@ -52,8 +52,8 @@ class Sending:
                 if not request.headers.get(name):
                     request.headers[name] = value
                     self._added.append(name)
-        if tape.current is not None:
-            self._exchange = tape.current.listen(request, self._exchange)
+        if interceptor.current is not None:
+            self._exchange = interceptor.current.listen(request, self._exchange)
 
 
 def _is_listed(request: Request, hosts: tuple[str, ...]) -> bool:

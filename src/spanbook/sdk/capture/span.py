@@ -19,7 +19,7 @@ class WireSpan(Span):
     conversation: int | None = None
 
     def note(self, attributes: Mapping[str, Any]) -> None:
-        """Like `set`, for a span that is about to end and so need not be written in between."""
+        """Add attributes without writing the span, which is about to end."""
         if self.record is not None:
             self.record.attributes = self.record.attributes | self._redacted(attributes)
 
@@ -47,7 +47,7 @@ class WireSpan(Span):
             self._journal.append(record)
 
     def reopen(self) -> None:
-        """The client is trying again, which could not be known when the attempt before failed."""
+        """Open the span again for a retry, and move what the failed attempt left to a `retry` event."""
         record = self.record
         if record is None or record.end_ns is None:
             return

@@ -26,7 +26,7 @@ _CHUNK_BYTES = 64 * 1024
 
 
 class _OwnedSocket(_socket.socket):
-    """Is used and closed only while its descriptor is still ours."""
+    """A socket that is used and closed only while its descriptor is still ours."""
 
     def __init__(self, family: int) -> None:
         super().__init__(fileno=moved_high(_socket.socket(family).detach()))
@@ -52,7 +52,7 @@ class _OwnedSocket(_socket.socket):
 
 
 class Connection:
-    """Has what `http.client` needs of a socket. `timeout` applies to each wait."""
+    """A TCP connection with what `http.client` needs of a socket. `timeout` applies to each wait."""
 
     def __init__(self, host: str, port: int, timeout: float) -> None:
         self._timeout = timeout
@@ -116,7 +116,7 @@ class Connection:
 
 
 class TlsConnection:
-    """It exists only once the handshake has succeeded, and the server's certificate has been verified."""
+    """A connection whose TLS handshake has succeeded, with the server's certificate verified."""
 
     def __init__(self, plain: Connection, context: ssl.SSLContext, host: str) -> None:
         self._plain = plain

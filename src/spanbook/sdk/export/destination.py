@@ -61,7 +61,7 @@ class Destination(Struct):
 
     @property
     def name(self) -> str:
-        """Names its outbox, so that records never go to an endpoint that they were not meant for."""
+        """The name of its outbox, which keeps records from going to an endpoint that they were not meant for."""
         first = self.traces or self.logs
         return blake2b((first.shown if first else "").encode(), digest_size=6).hexdigest()
 
@@ -72,7 +72,7 @@ def find_destination(settings: Settings) -> Destination | None:
 
 
 def find_target(settings: Settings, signal: Signal) -> Target | None:
-    """None if the signal goes nowhere. Raises SpanbookError for a wrong URL or variable."""
+    """Find where a signal goes, or None if nowhere. Raises SpanbookError for a wrong URL or variable."""
     own_url = _variable(f"{_PREFIX}{signal.upper()}_ENDPOINT")
     standard_url = own_url or _variable(f"{_PREFIX}ENDPOINT")
     # Variables that describe another endpoint, with its credentials, must not apply to this one.

@@ -16,9 +16,9 @@ _LOSS = re.compile(rb'\n\d*\{"type":"loss","records":(\d+)\}')
 
 
 class Trimmed(Struct):
-    # Spans and logs that will never be delivered, and journal records that the local store will never fold.
+    # Spans and logs that will never be delivered, and journal records that the local store will never ingest.
     undelivered: int = 0
-    unfolded: int = 0
+    uningested: int = 0
 
 
 def trim(journal: Journal, outbox: Outbox, destination: str, queues: Mapping[str, Queue], cap: int) -> Trimmed:
@@ -40,7 +40,7 @@ def trim(journal: Journal, outbox: Outbox, destination: str, queues: Mapping[str
             continue
         if name in waiting:
             trimmed.undelivered += queues[writer].drop(name)
-        trimmed.unfolded += _records_in(journal, name)
+        trimmed.uningested += _records_in(journal, name)
         journal.remove(name)
         if name == by_writer[writer][-1]:
             journal.remove(lock_path(journal.folder, writer))

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from spanbook.descriptors import guard_closerange
+from spanbook.descriptors import pause_on_closerange
 from spanbook.errors import safe_cause
 from spanbook.journal.format import Header, Loss, writer_of
 from spanbook.journal.outbox import Outbox
@@ -21,8 +21,9 @@ from spanbook.sdk.export.destination import Destination
 from spanbook.sdk.export.disk_cap import trim
 from spanbook.sdk.export.overflow import Overflow
 from spanbook.sdk.export.queue import Queue
-from spanbook.sdk.export.sender import Parcel, Sender, parcels
+from spanbook.sdk.export.sender import ExportBatch, Sender, export_batches
 from spanbook.sdk.export.unpatched import unpatched
+from spanbook.sdk.stderr import warn
 from spanbook.settings import Settings
 
 TICK_SECONDS = 0.5
@@ -37,24 +38,23 @@ _MAX_QUEUES = 16
 
 OnError = Callable[[OSError], None]
 
-_couriers: "weakref.WeakSet[Courier]" = weakref.WeakSet()
+_exporters: "weakref.WeakSet[Exporter]" = weakref.WeakSet()
 
 
-class Courier:
-    """The program's own threads only ever wait in `flush` and `close`. Faults never reach them."""
+class Exporter:
+    """Sends journals over OTLP in a thread. The program waits only in `flush` and `close`, and sees no fault."""
 
-    def __init__(self, settings: Settings, destination: Destination, warn: Callable[[str], None]) -> None:
+    def __init__(self, settings: Settings, destination: Destination) -> None:
         self.name = destination.name
         self.traces_target = destination.traces
         self._settings = settings
         self._cap = int(settings.queue_mb * 2**20)
         self._outbox = Outbox(settings.home, self.name)
-        self._warn = warn
         self._warned: set[str] = set()
         self._sender = Sender(destination, self._warn_once)
         self._reset()
-        _couriers.add(self)
-        guard_closerange(pause_delivery)
+        _exporters.add(self)
+        pause_on_closerange(pause_delivery)
 
     def _reset(self) -> None:
         self._pid = os.getpid()
@@ -109,7 +109,7 @@ class Courier:
             unpatched(_thread, "start_new_thread")(self._work, ())
         except RuntimeError as error:
             self._is_closed = True
-            self._warn(f"cannot deliver ({error}); records wait on disk")
+            warn(f"cannot deliver ({error}); records wait on disk")
         atexit.register(self.close)
         return journal
 
@@ -123,7 +123,7 @@ class Courier:
             self._reset()
 
     def flush(self, timeout: float, *, keep_trying: bool = True) -> bool:
-        """Whether all that had ended before the call was dealt with in time."""
+        """Wait for the delivery of all that has ended, and say whether that was dealt with in time."""
         with self._mutex:
             ticket = self._asked = self._asked + 1
             self._waiters += 1
@@ -156,7 +156,7 @@ class Courier:
             self._is_closed = True
             self._wake()
         if self.has_unsent_in_memory:
-            self._warn("records are lost: the store could not take them, and they were not delivered before the exit")
+            warn("records are lost: the store could not take them, and they were not delivered before the exit")
         return self._has_left_nothing
 
     def _wake(self) -> None:
@@ -185,7 +185,7 @@ class Courier:
         atexit.unregister(self.close)
 
     def _take_round(self, *, hurry: bool) -> tuple[bool, bool]:
-        """Returns whether all that could be sent from here was sent, and whether all of this process's records were."""
+        """Deliver once. Returns whether all that could be sent was, and whether all this process's records were."""
         # Counted first, so that whatever reached the disk before them is read before them.
         in_memory, is_leaving = len(self._overflow.lines) if self._overflow else 0, self._is_leaving
         is_sent = is_served = False
@@ -200,12 +200,12 @@ class Courier:
             if not self._deliver_from_memory(in_memory, hurry=hurry):
                 return False, False
             if is_leaving and (own := self._queues.get(self._own)) and own.finish_if_unsaved():
-                is_sent = is_served = self._send(own.parcels)
+                is_sent = is_served = self._send(own.batches)
             return is_sent, is_served
         return False, False
 
     def _has_no_outbox(self) -> bool:
-        """As when the store cannot be made, or is another user's."""
+        """Whether there is no outbox to read, as when the store cannot be made or is another user's."""
         journal = self._journal()
         return not (journal and journal.has_written()) and not os.access(self._outbox.folder, os.R_OK)
 
@@ -220,16 +220,16 @@ class Courier:
         overflow, own = self._overflow, self._queues.get(self._own)
         if overflow is None or not overflow.was_used:
             return True
-        while self._send(overflow.parcels):
-            lines -= overflow.load(lines, own.sorter if own else None, hurry=hurry)
-            if not (lines or overflow.parcels):
-                if own is not None and not own.parcels:
+        while self._send(overflow.batches):
+            lines -= overflow.load(lines, own.buffer if own else None, hurry=hurry)
+            if not (lines or overflow.batches):
+                if own is not None and not own.batches:
                     own.commit()
                 return True
         return False
 
-    def _send(self, waiting: deque[Parcel]) -> bool:
-        """No file is open meanwhile, so the program need not wait for the network to close its descriptors."""
+    def _send(self, waiting: deque[ExportBatch]) -> bool:
+        """Send batches. No file is open meanwhile, so the program may close its descriptors without waiting."""
         opening_files.release()
         try:
             return self._sender.send(waiting)
@@ -237,7 +237,7 @@ class Courier:
             opening_files.acquire()
 
     def _deliver(self, goal: Cursors, *, hurry: bool) -> bool:
-        """Take turns among the queues until each has reached the goal. False if the rest must wait."""
+        """Send from each queue in rotation until all have reached the goal. False if the rest must wait."""
         done: set[str] = set()
         while not self._is_closed:
             self._claim(goal, done, hurry=hurry)
@@ -246,8 +246,8 @@ class Courier:
                 self._seen = set(map(writer_of, goal))
                 return True
             for queue in busy:
-                has_more = bool(queue.parcels) or queue.load(goal, hurry=hurry)
-                if not self._send(queue.parcels) or not (has_more or self._show_open_spans(queue)):
+                has_more = bool(queue.batches) or queue.load(goal, hurry=hurry)
+                if not self._send(queue.batches) or not (has_more or self._show_open_spans(queue)):
                     return False
                 queue.commit()
                 if queue.is_exhausted:
@@ -280,14 +280,14 @@ class Courier:
 
     def _show_open_spans(self, queue: Queue) -> bool:
         sender = self._sender
-        if sender.is_spanbook is None and queue.sorter.has_long_open():
-            queue.parcels.append(Parcel("traces", []))  # its reply says who the receiver is
+        if sender.is_spanbook is None and queue.buffer.has_long_open():
+            queue.batches.append(ExportBatch("traces", []))  # its reply says who the receiver is
         elif sender.is_spanbook:
-            queue.parcels += parcels(queue.sorter.take_long_open(), [])
-        return self._send(queue.parcels)
+            queue.batches += export_batches(queue.buffer.take_long_open(), [])
+        return self._send(queue.batches)
 
     def _has_passed_own(self, goal: Cursors) -> bool:
-        """Another process may be the one that delivers this one's journal."""
+        """Whether this process's journal is delivered up to the goal, by it or by another process."""
         own = self._own
         if own in self._queues:
             return True
@@ -302,8 +302,8 @@ class Courier:
         self._trim_at = time.monotonic() + _TRIM_SECONDS
         if (journal := self._journal()) is None:
             return
-        if trimmed.unfolded:
-            journal.append(Loss(trimmed.unfolded))
+        if trimmed.uningested:
+            journal.append(Loss(trimmed.uningested))
         if trimmed.undelivered:
             self._dropped_at_cap += trimmed.undelivered
             # The count is a running one, since an earlier log may itself have been dropped.
@@ -314,12 +314,12 @@ class Courier:
     def _warn_once(self, topic: str, message: str) -> None:
         if topic not in self._warned:
             self._warned.add(topic)
-            self._warn(message)
+            warn(message)
 
 
 def _after_fork() -> None:
-    for courier in list(_couriers):
-        courier.leave_parent()
+    for exporter in list(_exporters):
+        exporter.leave_parent()
 
 
 if hasattr(os, "register_at_fork"):

@@ -16,7 +16,7 @@ _LABELS = frozenset({attrs.TOOL_NAME, attrs.ROUTE, attrs.SESSION, attrs.USER, at
 
 
 def carriers(spans: list[Span]) -> list[Span]:
-    """`spans` are of one trace, in the order in which they ended."""
+    """Pack the spans of one trace, given in the order in which they ended, into spans that carry their totals."""
     ordered = sorted(map(_bare, spans), key=is_root)
     groups = (ordered[first : first + SPANS_PER_CARRIER] for first in range(0, len(ordered), SPANS_PER_CARRIER))
     return [pack(group[-1], group[:-1]) for group in groups]
@@ -38,5 +38,5 @@ def _bare(span: Span) -> Span:
 
 @lru_cache(maxsize=4096)
 def _is_counted(key: str) -> bool:
-    """What the `minimal` level of privacy keeps is enough to count and price each call once."""
+    """Whether an attribute is needed to count and price a call. The `minimal` privacy level keeps those."""
     return key in _LABELS or treatment(key, own=False, minimal=True, keep=()) != "drop"

@@ -106,7 +106,7 @@ class _Channel:
         self._http.initiate_connection()
 
     def call(self, headers: dict[str, str], message: bytes, deadline: float) -> tuple[dict[str, str], bytes]:
-        """Returns the response's headers and trailers, and its body."""
+        """Make one call, and return the response's headers and trailers, and its body."""
         http, unsent, answer, data = self._http, memoryview(message), dict[str, str](), b""
         # While it was idle, the server may have said that it takes no more calls.
         while http.highest_outbound_stream_id and self._connection.has_input() and time.monotonic() < deadline:
@@ -143,14 +143,14 @@ class _Channel:
 
 
 def _message_in(data: bytes) -> bytes:
-    """A message follows a flag for compression, and four bytes of length."""
+    """Return the message in a gRPC frame, after its compression flag and four bytes of length."""
     with suppress(zlib.error):
         return zlib.decompressobj(31).decompress(data[5:], _RESPONSE_BYTES) if data[:1] == b"\1" else data[5:]
     return b""
 
 
 def _retry_delay(details: str) -> float | None:
-    """From the RetryInfo among the details of a google.rpc.Status, which is in base64 without padding."""
+    """Read the delay from the RetryInfo in a google.rpc.Status, which is in base64 without padding."""
     try:
         for detail in map(Detail.FromString, _fields(b64decode(details + "=="), 3)):
             if detail.type_url.endswith("/google.rpc.RetryInfo"):

@@ -5,8 +5,8 @@ from collections import deque
 from spanbook.journal.format import Header
 from spanbook.journal.reader import Batch, read_lines
 from spanbook.model.records import Span
-from spanbook.sdk.export.sender import Parcel, parcels
-from spanbook.sdk.export.sorter import Sorter
+from spanbook.sdk.export.sender import ExportBatch, export_batches
+from spanbook.sdk.export.span_buffer import SpanBuffer
 
 # Some 80,000 records. It is the program's memory, so it is far less than the disk's cap.
 MAX_BYTES = 32 * 1024 * 1024
@@ -14,28 +14,28 @@ _BATCH_BYTES = 512 * 1024
 
 
 class Overflow:
-    """The program's threads add, and the delivery thread does the rest."""
+    """A queue of journal lines in memory. The program's threads add, and the delivery thread does the rest."""
 
     def __init__(self, header: Header, writer: str, head_sample: float, cap: int) -> None:
-        self.parcels: deque[Parcel] = deque()
+        self.batches: deque[ExportBatch] = deque()
         self.lines: deque[bytes] = deque()
         self._header = header
         self._writer = writer
         self._cap = min(cap, MAX_BYTES)
         self._added_bytes = self._taken_bytes = 0
         self._is_loading = False
-        self._sorter = Sorter(head_sample, 0)
+        self._buffer = SpanBuffer(head_sample, 0)
 
     def add(self, line: bytes) -> bool:
-        """False if there is no room."""
+        """Queue a line. False if there is no room."""
         if self._added_bytes - self._taken_bytes + len(line) > self._cap:
             return False
         self._added_bytes += len(line)
         self.lines.append(line)
         return True
 
-    def load(self, most: int, on_disk: Sorter | None, *, hurry: bool) -> int:
-        """Turn up to so many lines into parcels, and return how many that were.
+    def load(self, most: int, on_disk: SpanBuffer | None, *, hurry: bool) -> int:
+        """Turn up to so many lines into batches, and return how many that were.
 
         `on_disk` has the spans that began while the store still had room. It must not wait for an end that is here.
         """
@@ -49,8 +49,8 @@ class Overflow:
         read_lines(lines, self._header, self._writer, batch)
         if on_disk is not None:
             on_disk.forget(each.span_id for each in batch.records if isinstance(each, Span) and each.end_ns is not None)
-        self._sorter.add(batch.records, "")
-        self.parcels += parcels(*self._sorter.take_ready(hurry=hurry and len(lines) == most))
+        self._buffer.add(batch.records, "")
+        self.batches += export_batches(*self._buffer.take_ready(hurry=hurry and len(lines) == most))
         self._is_loading = False
         return len(lines)
 
@@ -62,4 +62,4 @@ class Overflow:
         return self._added_bytes - self._taken_bytes >= _BATCH_BYTES
 
     def is_empty(self) -> bool:
-        return not (self.lines or self._is_loading or self.parcels)
+        return not (self.lines or self._is_loading or self.batches)

@@ -16,7 +16,7 @@ class Proxy(Struct):
 
 
 def find_proxy(target: Target) -> Proxy | None:
-    """Never for loopback, which to a proxy means its own machine."""
+    """Find the proxy for a target. Loopback has none, since to a proxy that means its own machine."""
     scheme = "https" if target.secure else "http"
     url = getproxies_environment().get(scheme)
     if url is None or is_loopback(target.host) or proxy_bypass(target.address):

@@ -22,7 +22,7 @@ class Reply(Struct):
 
 
 def rejected_in(response: bytes) -> int:
-    """The responses of all signals have one layout."""
+    """Read how many records a response rejects. The responses of all signals have one layout."""
     try:
         return max(0, ExportTraceServiceResponse.FromString(response).partial_success.rejected_spans)
     except DecodeError:

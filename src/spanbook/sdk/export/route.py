@@ -22,7 +22,7 @@ class Route:
                 self._tls.set_alpn_protocols(["h2"])
 
     def connect(self) -> Connection | TlsConnection:
-        """Plain HTTP is left to talk to the proxy. Anything else goes through a tunnel."""
+        """Open a connection to the target. Plain HTTP goes to the proxy itself, and anything else through a tunnel."""
         target, proxy = self._target, self.proxy
         peer = proxy or target
         plain = Connection(peer.host, peer.port, target.timeout)

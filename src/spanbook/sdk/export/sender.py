@@ -1,4 +1,4 @@
-"""Get parcels across: wait when told to, split what is too large, and count what is refused."""
+"""Send batches: wait when told to, split what is too large, and count what is refused."""
 
 import time
 from collections import deque
@@ -25,15 +25,15 @@ _LONGEST_PAUSE_SECONDS = 300.0
 _SMALL_VALUE_BYTES = 256
 
 
-class Parcel(msgspec.Struct):
+class ExportBatch(msgspec.Struct):
     signal: Signal
     records: list[Any]
 
 
-def parcels(spans: list[Span], logs: list[Log]) -> list[Parcel]:
+def export_batches(spans: list[Span], logs: list[Log]) -> list[ExportBatch]:
     return [
-        Parcel(whole.signal, whole.records[first : first + _RECORDS_PER_REQUEST])
-        for whole in (Parcel("traces", spans), Parcel("logs", logs))
+        ExportBatch(whole.signal, whole.records[first : first + _RECORDS_PER_REQUEST])
+        for whole in (ExportBatch("traces", spans), ExportBatch("logs", logs))
         for first in range(0, len(whole.records), _RECORDS_PER_REQUEST)
     ]
 
@@ -52,50 +52,50 @@ class Sender:
         self._retry_at = self._paused_until = 0.0
 
     def leave_parent(self) -> None:
-        """In a forked child, which makes connections of its own."""
+        """Drop the parent's connections in a forked child."""
         self._transports, self._jitter = {}, Random().uniform
         self.dropped = 0
 
     def skip_back_off(self) -> None:
-        """A pause that the receiver asked for still holds."""
+        """Allow the next attempt at once. A pause that the receiver asked for still holds."""
         self._retry_at, self._back_off = 0, _FIRST_BACK_OFF_SECONDS
 
-    def send(self, waiting: deque[Parcel]) -> bool:
-        """Remove each parcel once it is dealt with. False means that the rest must wait."""
+    def send(self, waiting: deque[ExportBatch]) -> bool:
+        """Send batches, and remove each once it is dealt with. False means that the rest must wait."""
         while waiting:
             if time.monotonic() < max(self._retry_at, self._paused_until):
                 return False
-            parcel = waiting[0]
-            if (target := self._targets.get(parcel.signal)) is None:
+            batch = waiting[0]
+            if (target := self._targets.get(batch.signal)) is None:
                 waiting.popleft()
                 continue
-            reply = self._request(target, parcel)
+            reply = self._request(target, batch)
             if reply.outcome in ("retry", "misdirected"):
                 self._wait(target, reply)
                 return False
             waiting.popleft()
             self._back_off = _FIRST_BACK_OFF_SECONDS
             if reply.outcome == "accepted":
-                self.is_spanbook = reply.is_spanbook if parcel.signal == "traces" else self.is_spanbook
-                self._count(target, min(reply.rejected, len(parcel.records)), "a partial success")
-            elif reply.outcome == "too_large" and (smaller := _smaller(parcel)):
+                self.is_spanbook = reply.is_spanbook if batch.signal == "traces" else self.is_spanbook
+                self._count(target, min(reply.rejected, len(batch.records)), "a partial success")
+            elif reply.outcome == "too_large" and (smaller := _smaller(batch)):
                 waiting.extendleft(reversed(smaller))
             else:
-                self.is_spanbook = self.is_spanbook if parcel.records else False
-                self._count(target, len(parcel.records), reply.reason)
+                self.is_spanbook = self.is_spanbook if batch.records else False
+                self._count(target, len(batch.records), reply.reason)
         return True
 
-    def _request(self, target: Target, parcel: Parcel) -> Reply:
+    def _request(self, target: Target, batch: ExportBatch) -> Reply:
         try:
-            request = traces_request(parcel.records) if parcel.signal == "traces" else logs_request(parcel.records)
+            request = traces_request(batch.records) if batch.signal == "traces" else logs_request(batch.records)
             body = request_body(target, request)
         except (ValueError, TypeError):
             # Splitting finds the record that cannot be encoded, which would otherwise block the queue for good.
-            return Reply("too_large" if len(parcel.records) > 1 else "refused", "OTLP cannot hold it")
-        if parcel.signal not in self._transports:
+            return Reply("too_large" if len(batch.records) > 1 else "refused", "OTLP cannot hold it")
+        if batch.signal not in self._transports:
             with opening_files:
-                self._transports[parcel.signal] = open_transport(target)
-        return self._transports[parcel.signal].send(body)
+                self._transports[batch.signal] = open_transport(target)
+        return self._transports[batch.signal].send(body)
 
     def _wait(self, target: Target, reply: Reply) -> None:
         now = time.monotonic()
@@ -113,12 +113,12 @@ class Sender:
             self._warn_once(target.signal, message)
 
 
-def _smaller(parcel: Parcel) -> list[Parcel]:
-    """Two halves, or one record with its largest parts cut. Empty if there is nothing left to cut."""
-    records, half = parcel.records, len(parcel.records) // 2
+def _smaller(batch: ExportBatch) -> list[ExportBatch]:
+    """Split a batch in two, or cut the largest parts of its only record. Empty if nothing is left to cut."""
+    records, half = batch.records, len(batch.records) // 2
     if half:
-        return [Parcel(parcel.signal, records[:half]), Parcel(parcel.signal, records[half:])]
-    return [Parcel(parcel.signal, [cut]) for record in records if (cut := _cut(record)) is not None]
+        return [ExportBatch(batch.signal, records[:half]), ExportBatch(batch.signal, records[half:])]
+    return [ExportBatch(batch.signal, [cut]) for record in records if (cut := _cut(record)) is not None]
 
 
 def _cut(record: Span | Log) -> Span | Log | None:

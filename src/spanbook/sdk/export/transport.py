@@ -12,12 +12,12 @@ from spanbook.sdk.export.reply import Reply
 
 class Transport(Protocol):
     def send(self, body: bytes) -> Reply:
-        """`body` is from `request_body`."""
+        """Send one request, whose `body` is from `request_body`."""
         ...
 
 
 def open_transport(target: Target) -> Transport:
-    """It connects at its first request. Raises SpanbookError for a missing package or an unusable certificate."""
+    """Make a transport, which connects on first use. Raises SpanbookError for a missing package or bad certificate."""
     try:
         if target.protocol == "grpc":
             from spanbook.sdk.export.over_grpc import GrpcTransport

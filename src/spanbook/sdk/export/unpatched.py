@@ -10,7 +10,7 @@ from typing import Any
 
 
 def unpatched(module: ModuleType, name: str) -> Any:
-    """None if this system has no such thing."""
+    """Return a module's original attribute, or None if this system has no such thing."""
     saved_by_gevent = getattr(sys.modules.get("gevent.monkey"), "saved", {}).get(module.__name__, {})
     copied_by_eventlet = sys.modules.get(f"__original_module_{module.__name__}")
     return saved_by_gevent.get(name) or getattr(copied_by_eventlet or module, name, None)

@@ -14,7 +14,7 @@ _TICK_SECONDS = 0.2
 
 
 def run_child(command: Sequence[str], environment: Mapping[str, str], tick: Callable[[], None]) -> int:
-    """Returns the exit code, or minus the signal that killed it. `tick` is called a few times a second."""
+    """Run a command, calling `tick` a few times a second. Returns its exit code, or minus the fatal signal."""
     # One that is ignored, as under nohup, must stay so for the child to inherit that.
     signals = [
         each for name in _NAMES if (each := getattr(signal, name, None)) and signal.getsignal(each) != signal.SIG_IGN
@@ -38,7 +38,7 @@ def run_child(command: Sequence[str], environment: Mapping[str, str], tick: Call
 
 
 def die_by(number: int) -> None:
-    """End as the child did: a shell stops its loop on Ctrl-C only if the command died of it."""
+    """End by the signal that killed the child: a shell stops its loop on Ctrl-C only if the command died of it."""
     import resource
 
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

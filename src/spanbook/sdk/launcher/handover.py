@@ -26,7 +26,7 @@ class Handover(msgspec.Struct):
 
 @contextmanager
 def hand_over(plan: Plan) -> Iterator[Handover | OSError]:
-    """Gives the first error if there is no way."""
+    """Pass the plan through a folder, or else a pipe. Yields the first error if neither works."""
     errors = []
     for way in (_through_folder, _through_pipe):
         with ExitStack() as stack:
@@ -66,7 +66,7 @@ def _through_folder(plan: Plan, stack: ExitStack) -> Handover:
 
 
 def _through_pipe(plan: Plan, stack: ExitStack) -> Handover:
-    """Each process opens the pipe by its name in /proc, since it might close a descriptor that it had inherited."""
+    """Hand over through a pipe, which each process opens by its name in /proc, since it may close descriptors."""
     if sys.platform != "linux":
         raise OSError("a pipe has a name only on Linux")
     import fcntl

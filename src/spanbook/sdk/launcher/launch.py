@@ -54,7 +54,7 @@ def launch(command: Sequence[str], settings: Settings) -> Launch:
 
 
 def launch_untraced(command: Sequence[str], settings: Settings, fault: str) -> Launch:
-    """The program matters more than its record."""
+    """Run the command without recording, since the program matters more than its record."""
     return Launch(run_child(command, os.environ, lambda: None), None, settings.home, False, [], fault=fault)
 
 

@@ -61,7 +61,7 @@ class Mirror(Span):
                 Link(format_trace_id(link.context.trace_id), format_span_id(link.context.span_id))
                 for link in original.links
             ),
-            # Never our own scope, whose attributes the gate would keep.
+            # Never our own scope, whose attributes the redactor would keep.
             scope=scope.name if scope and scope.name not in ("", records.OWN_SCOPE) else "opentelemetry",
             remote_parent=self.parent is None and original.parent is not None and original.parent.is_remote,
             revision=earlier.revision + 1 if earlier else 0,
@@ -103,7 +103,7 @@ class Mirror(Span):
 
 def _is_exported(original: ReadableSpan, tracer: Tracer) -> bool:
     """Whether the program's own exporter sends it where we deliver. No public API says; in doubt, we send it too."""
-    target = None if tracer.courier is None else tracer.courier.traces_target
+    target = None if tracer.exporter is None else tracer.exporter.traces_target
     if target is None or not original.context.trace_flags.sampled:
         return False
     processors = getattr(getattr(original, "_span_processor", None), "_span_processors", ())

@@ -1,3 +1,5 @@
+"""The span processor that records OpenTelemetry's spans."""
+
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
@@ -5,7 +7,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from spanbook.sdk import process
 from spanbook.sdk.otel.mirror import Mirror
 from spanbook.sdk.otel.shared_context import mirrors, ours_for, share_context, their_ids
-from spanbook.sdk.process import guarded
+from spanbook.sdk.process import if_tracing
 
 _REQUESTS = (trace.SpanKind.SERVER, trace.SpanKind.CONSUMER)
 
@@ -16,7 +18,7 @@ class JournalProcessor(SpanProcessor):
     def __init__(self) -> None:
         share_context()
 
-    @guarded
+    @if_tracing
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         if (tracer := process.active) is not None:
             parent = ours_for(trace.get_current_span(parent_context))
@@ -27,14 +29,14 @@ class JournalProcessor(SpanProcessor):
                     _move_under(span, their_ids(parent))
             vars(span)["_spanbook_mirror"] = mirrors[span.context.span_id] = Mirror(tracer, span, parent)
 
-    @guarded
+    @if_tracing
     def on_end(self, span: ReadableSpan) -> None:
         if (mirror := mirrors.get(span.context.span_id)) is not None:
             mirror.write(span)
 
 
 def _move_under(root: Span, parent: trace.SpanContext) -> None:
-    """The process run opens on demand, so it was not yet there to be the parent. The ids must agree to propagate."""
+    """Make a root span a child of the process run, which opens on demand and so was not there to be its parent."""
     own = root.context
     root._context = trace.SpanContext(parent.trace_id, own.span_id, False, own.trace_flags, own.trace_state)
     root._parent = parent

@@ -14,7 +14,7 @@ from opentelemetry.context import Context
 
 from spanbook.sdk import context
 from spanbook.sdk.otel.mirror import Mirror
-from spanbook.sdk.process import guarded
+from spanbook.sdk.process import if_tracing
 from spanbook.sdk.span_state import SpanState
 
 # A program may attach for ever and never detach. So that this holds no memory, the chain is cut at this length.
@@ -57,7 +57,7 @@ class _SharedContext:
         return trace.set_span_in_context(_View(here), attached)
 
     def attach(self, attached: Context) -> Any:
-        """Returns OpenTelemetry's own token, which some instrumentors reset without calling `detach`."""
+        """Attach a context. Returns OpenTelemetry's own token, which some instrumentors reset without `detach`."""
         attachment = _Attachment(self._theirs, attached)
         token = self._theirs.attach(attached)
         context.variable.set(attachment)
@@ -73,7 +73,7 @@ class _SharedContext:
 
 
 class _Attachment:
-    """Stands in our context variable for as long as a context is attached, and needs no undoing afterwards.
+    """Marks an attached OpenTelemetry context in our context variable, and needs no undoing afterwards.
 
     It has the shape of a suspended generator's span, so `context.current` passes on to its `previous`.
     """
@@ -92,7 +92,7 @@ class _Attachment:
 
     @property
     def span(self) -> SpanState | None:
-        """Looked up each time, since an instrumentor may attach a proxy and point it elsewhere later."""
+        """The attached span. It is looked up each time, since an instrumentor may attach a proxy and repoint it."""
         return ours_for(trace.get_current_span(self._attached)) or self._around
 
     @property
@@ -117,7 +117,7 @@ class _Attachment:
 
 
 def _attachment_in_force() -> _Attachment | None:
-    """The innermost."""
+    """Return the innermost attachment that has not been detached."""
     attachment = _latest.get()
     while attachment is not None and not attachment.is_innermost():
         attachment = attachment.enclosing
@@ -150,7 +150,7 @@ class _View(trace.NonRecordingSpan):
     def set_attribute(self, key: str, value: Any) -> None:
         self.set_attributes({key: value})
 
-    @guarded
+    @if_tracing
     def set_attributes(self, attributes: Mapping[str, Any]) -> None:
         if (record := self.ours._open_record()) is not None:
             # Any library may be the caller, so they are foreign.

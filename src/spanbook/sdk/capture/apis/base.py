@@ -17,7 +17,7 @@ class Api:
     provider: str | None = None
 
     def __init__(self, request: Json, model: str | None) -> None:
-        """`model` is the one that the path names."""
+        """Read the request. `model` is the one that the path names."""
         self.model = model or as_text(request.get("model"))
         self.system: Any = None
         self.tools: Any = request.get("tools")
@@ -54,18 +54,18 @@ class Api:
         return kind in ("function", "tool") or (kind in ("required", "any") and len(as_list(self.tools)) == 1)
 
     def message(self, message: Json) -> Json:
-        """A message of this API as `role` and `parts`."""
+        """Convert a message of this API to `role` and `parts`."""
         raise NotImplementedError
 
     def read_response(self, response: Json) -> None:
         raise NotImplementedError
 
     def read_event(self, event: Json) -> bool:
-        """Take in one event of a stream, and say whether it had content."""
+        """Read one event of a stream, and say whether it had content."""
         raise NotImplementedError
 
     def read_body(self, body: bytes) -> None:
-        """Raises ValueError for what is not JSON."""
+        """Read a reply that is not streamed. Raises ValueError if it is not JSON."""
         self.read_response(as_object(decode_json(body)))
 
     def output(self) -> list[Json]:
@@ -110,13 +110,13 @@ def call_part(identifier: Any, name: Any, arguments: Any) -> Json:
 
 
 def result_part(identifier: Any, result: Any, *, failed: bool | None = None, name: Any = None) -> Json:
-    """`failed` is None unless the request says, one way or the other."""
+    """Build the message part for a tool's result. `failed` is None unless the request says."""
     part = {"type": "tool_call_response", "id": identifier, "response": result}
     return part | ({} if failed is None else {"is_error": bool(failed)}) | ({"name": name} if name else {})
 
 
 def content_parts(content: Any) -> list[Json]:
-    """Content that is text, or a list of blocks. A block that is not text stays as it is."""
+    """Convert text, or a list of blocks, to message parts. A block that is not text stays as it is."""
     if isinstance(content, str):
         return [text_part(content)] if content else []
     return [text_part(block["text"]) if "text" in block else block for block in objects(content)]

@@ -53,7 +53,7 @@ class Converse(Api):
 
 
 class InvokeModel(Api):
-    """Each model has bodies of its own. Only the counts that Bedrock adds are read: headers, or a stream's end."""
+    """Reads only the counts that Bedrock adds, in headers or at a stream's end: each model has its own body."""
 
     provider = "aws.bedrock"
 
@@ -73,7 +73,7 @@ class InvokeModel(Api):
 
 
 def _blocks(blocks: Any) -> list[Json]:
-    """A client moves its cache points from call to call, which changes no prefix."""
+    """Return content blocks without cache points, which move from call to call and change no prefix."""
     return [each for each in objects(blocks) if "cachePoint" not in each]
 
 

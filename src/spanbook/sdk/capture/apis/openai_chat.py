@@ -100,7 +100,7 @@ class Completions(Chat):
 
 
 def split_system(messages: list[Json]) -> tuple[list[Json] | None, list[Json]]:
-    """The parts of the leading system messages, and the other messages."""
+    """Split messages into the parts of the leading system messages, and the rest."""
     leading = list(takewhile(lambda each: each.get("role") in ("system", "developer"), messages))
     return [part for each in leading for part in content_parts(each.get("content"))] or None, messages[len(leading) :]
 

@@ -23,8 +23,8 @@ def _read_handover() -> "tuple[list[str], str]":
         return os.fsdecode(file.read()).split("\0"), os.path.join(_FOLDER, "notes.jsonl")
 
 
-class _Lender:
-    """Lends the launcher's own packages to an environment that has none of that name."""
+class _FallbackFinder:
+    """Finds the launcher's own packages, for an environment that has none of that name."""
 
     def __init__(self, folders: "list[str]") -> None:
         self._folders = dict(zip(("spanbook", "msgspec"), folders))  # noqa: B905
@@ -43,8 +43,8 @@ def _record() -> None:
             os._exit(2)
         return  # the command has ended, or did not pass its variables on
     loaded = set(sys.modules)
-    lender = _Lender(folders)
-    sys.meta_path.append(lender)  # type: ignore[arg-type]
+    finder = _FallbackFinder(folders)
+    sys.meta_path.append(finder)  # type: ignore[arg-type]
     try:
         if sys.version_info < (3, 11):  # noqa: UP036
             raise ImportError("Python 3.11 or later is needed")
@@ -55,7 +55,7 @@ def _record() -> None:
         import json
         from contextlib import suppress
 
-        sys.meta_path.remove(lender)  # type: ignore[arg-type]
+        sys.meta_path.remove(finder)  # type: ignore[arg-type]
         for name in set(sys.modules) - loaded:
             if name.partition(".")[0] in ("spanbook", "msgspec"):
                 del sys.modules[name]

@@ -1,4 +1,4 @@
-"""Where a program's inputs pass, to be recorded or to be served from a recording. Until then, nothing is loaded."""
+"""The hook by which a recorder or a player sees a program's inputs. Neither is loaded until it is needed."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -10,38 +10,38 @@ Function = Callable[..., Any]
 ToolDescriber = Callable[[tuple[Any, ...], dict[str, Any]], tuple[str, dict[str, Any]]]
 
 
-class Tape(Protocol):
+class Interceptor(Protocol):
     """A recorder or a player."""
 
     is_replay: bool
 
     def adopt(self, settings: Settings) -> Settings:
-        """The settings for a tracer that is about to start."""
+        """Return the settings for a tracer that is about to start."""
 
     def listen(self, request: Any, exchange: Any) -> Any:
         """Return the `Exchange` that is to observe the response to a `Request`, if any."""
 
     def sender(self, library: str, send: Function) -> Function:
-        """What sends an HTTP library's request."""
+        """Return the function that is to send an HTTP library's request."""
 
     def tool(self, function: Function, describe: ToolDescriber) -> Function:
-        """What is called for a marked tool."""
+        """Return the function that is to be called for a marked tool."""
 
     def enter_block(self, name: str, writes: bool) -> None:
-        """A `with` block that is marked as a tool begins. Python cannot skip it."""
+        """Note that a `with` block marked as a tool begins. Python cannot skip it."""
 
     async def mcp(self, method: str, params: Any, send: Callable[[], Any]) -> Any:
-        """The result of an MCP request."""
+        """Return the result of an MCP request."""
 
     def read(self, source: str, reader: Any, live: Any) -> Any:
-        """The time or random value that the program gets."""
+        """Return the time or random value that the program is to get."""
 
     def run_ended(self, run: str) -> None: ...
 
 
-current: Tape | None = None
+current: Interceptor | None = None
 # Takes `from_start`. The `spanbook` package sets it, since recording is built on the SDK.
-start_recorder: Callable[[bool], Tape] | None = None
+start_recorder: Callable[[bool], Interceptor] | None = None
 
 
 def is_replaying() -> bool:

@@ -13,18 +13,18 @@ from spanbook.replay.recording.entry_writer import EntryWriter
 from spanbook.replay.recording.objects import Frozen
 from spanbook.replay.recording.run_files import Owner
 from spanbook.sdk import backlog, failures
-from spanbook.sdk.process import contained
+from spanbook.sdk.process import catch_faults
 
 # A stream is held until it ends, to be scrubbed whole. A longer one is given up.
 _MAX_STREAM_BYTES = 64 * 1024 * 1024
 # What holding one more part takes.
 _PART_BYTES = 64
 
-_streaming: "WeakSet[Take]" = WeakSet()
+_streaming: "WeakSet[PendingCall]" = WeakSet()
 
 
-class Take:
-    """Call `answer`, or `open_stream` and `add`; then, or instead, `end` or `leave`. None of them raises."""
+class PendingCall:
+    """Records a result: `answer`, or `open_stream` and `add`; then, or instead, `end` or `leave`. None raises."""
 
     def __init__(self, writer: EntryWriter, owner: Owner, call: int) -> None:
         self._writer = writer
@@ -51,7 +51,7 @@ class Take:
     def answer(self, value: Any) -> None:
         self._finish(value, None, left=False)
 
-    @contained
+    @catch_faults
     def open_stream(self, head: Any, mask: Callable[[list[Any], Placeholders], list[Any]]) -> None:
         writer = self._writer
         value = writer.placeholders.mask(head)
@@ -90,7 +90,7 @@ class Take:
         held, self._held = self._held, 0
         backlog.release(held)
 
-    @contained
+    @catch_faults
     def _finish(self, value: Any, error: BaseException | None, *, left: bool) -> None:
         if self._is_over:
             return
@@ -121,5 +121,5 @@ class Take:
 
 @atexit.register
 def leave_open_streams() -> None:
-    for take in list(_streaming):
-        take.leave()
+    for pending in list(_streaming):
+        pending.leave()

@@ -1,4 +1,4 @@
-"""Which of one writer's records are ready to be sent, and which must wait for something."""
+"""Hold one writer's records until they are ready to send: a span waits for its end, a retry or its sampled-out run."""
 
 import time
 from collections import defaultdict
@@ -28,7 +28,7 @@ class _Held(Struct, gc=False):
     is_shown: bool = False
 
 
-class Sorter:
+class SpanBuffer:
     def __init__(self, head_sample: float, last_heard_ns: int) -> None:
         self.last_heard_ns = last_heard_ns
         self._share = head_sample
@@ -61,13 +61,13 @@ class Sorter:
                 self._logs.append(record)
 
     def forget(self, span_ids: Iterable[str]) -> None:
-        """These spans have ended elsewhere."""
+        """Stop holding these spans, which have ended elsewhere."""
         for span_id in span_ids:
             self._open.pop(span_id, None)
             self._failed.pop(span_id, None)
 
     def abandon_open_spans(self) -> None:
-        """The writer is dead, and all that it wrote has been added."""
+        """Mark the open spans as abandoned and ready, once all that a dead writer wrote has been added."""
         for held in reversed(self._open.values()):
             if SENT_BY_PROGRAM not in held.span.attributes:
                 held.span.abandoned = True
@@ -75,7 +75,7 @@ class Sorter:
         self._open.clear()
 
     def take_ready(self, *, hurry: bool) -> tuple[list[Span], list[Log]]:
-        """With `hurry`, no span that has ended waits any longer."""
+        """Remove and return what can be sent. With `hurry`, no span that has ended waits any longer."""
         overdue = time.monotonic() - _RETRY_SECONDS
         for span_id, held in list(self._failed.items()):
             if hurry or held.since < overdue or not (is_root(held.span) or held.span.parent_id in self._open):
@@ -92,7 +92,7 @@ class Sorter:
         return bool(self._long_open())
 
     def take_long_open(self) -> list[Span]:
-        """Each form of an open span is given once."""
+        """Return the spans that have long been open, each revision once."""
         found = self._long_open()
         for held in found:
             held.is_shown = True
