@@ -3,7 +3,7 @@
 from random import Random
 
 import pytest
-from support.spans import write_otlp
+from support.spans import root, tool, write_otlp
 from support.varied_runs import ZONES, varied_runs
 
 import spanbook
@@ -141,3 +141,15 @@ def test_an_unknown_field_is_an_error_that_names_the_nearest(book, typed, meant)
     for report, parameters in asked:
         with pytest.raises(SpanbookError, match=f"unknown field '{typed}'.*did you mean '{meant}'"):
             report(**parameters)
+
+
+def test_error_is_the_class_that_ended_the_run(cli, tmp_path):
+    def run(number, status, **own):
+        spans = [root(trace=f"{number:032x}", **own), tool("pay", 1, 2, trace=f"{number:032x}")]
+        spans[0].status, spans[1].status, spans[1].attributes["error.type"] = status, "error", "KeyError"
+        return spans
+
+    spans = [*run(1, "error", **{"error.type": "TimeoutError"}), *run(2, "error"), *run(3, "ok")]
+    cli("import", write_otlp(tmp_path / "runs.json", spans))
+    for number, error in enumerate(("TimeoutError", "KeyError", "-"), 1):
+        assert [int(each["run"], 16) for each in cli.json("runs", "--error", error)["runs"]] == [number]

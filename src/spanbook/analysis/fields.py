@@ -94,6 +94,15 @@ def _choice(name: str, about: str, conditions: dict[str, str]) -> Predicate:
     return Predicate(name, about, choices=tuple(conditions), conditions=conditions, is_outcome=True)
 
 
+def _ending_error(run: "Run") -> str | None:
+    """Return the class of the run's own error or, if it failed without naming one, that of its last failure."""
+    spans = [run.outcome.head]
+    if run.outcome.stop_reason == "error":
+        failed = (span for span in run.tree.spans if span.status == "error")
+        spans += sorted(failed, key=lambda span: span.end_ns or 0, reverse=True)
+    return next((str(kind) for span in spans if (kind := span.attributes.get(attrs.ERROR_TYPE))), None)
+
+
 _FIELDS = (
     Field("name", "the run's name"),
     # Under `privacy = minimal`, a run's name is only its kind.
@@ -120,6 +129,15 @@ _FIELDS = (
     Field("stop_reason", "how it stopped", aliases=(attrs.STOP_REASON,), choices=STOP_REASONS, is_outcome=True),
     Field(
         "verdict", "how it was judged", aliases=(attrs.VERDICT,), choices=("pass", "fail", NO_VALUE), is_outcome=True
+    ),
+    Field(
+        "error",
+        "the class of the error that ended it, such as TimeoutError",
+        read=_ending_error,
+        aliases=(attrs.ERROR_TYPE,),
+        # A run that was stored before there was this column has its own error among its attributes.
+        expression=f"""coalesce(error, json_extract_string(attributes, '$."{attrs.ERROR_TYPE}"'))""",
+        is_outcome=True,
     ),
     Predicate(
         "finding",

@@ -110,6 +110,8 @@ class RunRow(Spend, omit_defaults=True, gc=False):
     # A checksum of the versions, system texts and tools of its prompts.
     prompt_id: str | None = None
     verdict: str | None = None
+    # The class of the error that ended it.
+    error: str | None = None
     spans: int = 0
     steps: int = 0
     llm_calls: int = 0
