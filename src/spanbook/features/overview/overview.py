@@ -136,7 +136,7 @@ def overview(snapshot: Snapshot, where: RunFilter, zone: tzinfo | None = None) -
 
 
 def _health(row: dict[str, Any]) -> tuple[float, ...]:
-    """Sorts as _UNHEALTHY_FIRST does, and then by the latency, which only the chosen rows have."""
+    """Return a key that sorts as _UNHEALTHY_FIRST does, and then by latency, which only the chosen rows have."""
     runs = row["runs"] + _PRIOR_RUNS
     return -row["failed"] / runs, -row["flagged"] / runs, -(percentiles_from(row.get("latency")).p95 or 0)
 
@@ -185,7 +185,7 @@ def _headlines(by: dict[str, str | None], row: dict[str, Any]) -> Headlines:
 
 
 class _Periods:
-    """Days and longer follow the calendar. Shorter periods are all of one length, from the first day's midnight."""
+    """The periods of the chart. Days and longer follow the calendar; shorter ones are equal, from midnight."""
 
     def __init__(self, first_ns: int, last_ns: int, zone: tzinfo | None) -> None:
         lengths = _MINUTES | {name: days * 24 * 60 for name, days in DAYS_IN.items()}

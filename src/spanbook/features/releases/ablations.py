@@ -31,7 +31,7 @@ def estimate(factor: str, symptoms: list[Symptom], causes: dict[Cohort, Causes],
 
 
 def evaluate(factor: str, symptoms: list[Symptom], base: Sample, new: Sample, rerun: Sample) -> Ablation:
-    """A symptom is cleared if the rerun lacks it, and the new runs show it against the rerun."""
+    """Judge a rerun. A symptom is cleared if the rerun lacks it, and the new runs show it against the rerun."""
     wholes = _cohort(base, rerun), _cohort(rerun, new)
     outcomes = []
     for symptom in symptoms:
@@ -69,7 +69,7 @@ def _recomputed(factor: str, symptom: Symptom, causes: Causes) -> Outcome:
 
 
 def _reweighted(factor: str, symptom: Symptom, survey: Survey) -> Outcome:
-    """Going back to the old mix needs no guess about any run, so it can speak for success too."""
+    """Estimate a symptom under the old mix. That needs no guess about any run, so it covers success too."""
     mix = survey.mix_effect(symptom.metric, symptom.shift) if factor == "traffic_mix" else None
     return _outcome(symptom, symptom.shift.true_new - (mix.rise if mix else 0), cleared=mix is not None)
 

@@ -22,7 +22,7 @@ _FIXES = {
 
 
 def candidates_of(factors: list[str], causes: dict[Cohort, Causes], comparison: Comparison) -> list[Candidate]:
-    """Those that changed come first."""
+    """List the candidate factors, those that changed first."""
     candidates = [
         Candidate(factor, [text for cohort, each in causes.items() for text in _changes(factor, cohort, each)])
         for factor in (*factors, None)

@@ -76,7 +76,7 @@ def _line_at(text: str, byte: int) -> int:
 
 
 def _meaning(field: str, value: Any) -> Any:
-    """The order of a list says nothing, and neither do spaces around a text or quotes around a number."""
+    """Normalise a value: drop the order of a list, spaces around a text and quotes around a number."""
     if isinstance(value, list):
         return {msgspec.json.encode(_meaning(field, each), order="sorted") for each in value}
     if field in _NUMBERS and (number := as_number(value)) is not None:

@@ -39,7 +39,7 @@ _PLAUSIBLE_NS_PER_TOKEN = 500_000
 
 
 class Causes:
-    """`owners` maps a factor to its drivers. Those that no factor can be blamed for are under None."""
+    """Assigns each driver that rose to a factor. In `owners`, those that no factor explains are under None."""
 
     def __init__(self, snapshot: Snapshot, survey: Survey, cohort: Cohort) -> None:
         self._cohort = cohort
@@ -97,7 +97,7 @@ class Causes:
         return next((self._owner[name] for name in leaders if name in self._owner), otherwise)
 
     def _retries_outgrew_calls(self) -> bool:
-        """Slower calls make failed attempts slower by as much. Any more than that is waiting."""
+        """Whether retry time rose by more than slower calls explain. The rest is waiting."""
         cohort = self._cohort
         speeds = [cohort.shifts[name] for name in ("tool_speed", "model_speed") if name in self.moved]
         growth = max((shift.growth for shift in (*speeds, *self.slower_tools.values())), default=0)
@@ -105,7 +105,7 @@ class Causes:
         return self._rose(cohort.values["retry_time"] / allowed)
 
     def _behaviour_owner(self) -> str | None:
-        """What the model chooses to do is down to the one label that changed, or changed only here."""
+        """Blame what the model chose to do on the one label that changed, or changed only here."""
         suspects = self.relabelled.keys() - _PLUMBING
         if len(suspects) > 1:
             elsewhere = {name for each in self._unaffected for name in relabelled(each)}
@@ -113,7 +113,7 @@ class Causes:
         return next(iter(suspects)) if len(suspects) == 1 else None
 
     def _input_owner(self) -> str | None:
-        """The input is the first prompt, which holds the system text, and the history that later calls add to it."""
+        """Find the factor behind more input: the first prompt, with its system text, or the later history."""
         cohort = self._cohort
         rise, first = cohort.shifts["input"].rise, first_prompt(cohort)
         if first is None:
@@ -155,7 +155,7 @@ class Causes:
         return "prompt"
 
     def _history_owners(self, rise: float) -> set[str | None]:
-        """More calls, longer answers and redone work each leave more for the later calls to read."""
+        """Find the factors behind a longer history: more calls, longer answers or redone work."""
         cohort = self._cohort
         if "model_calls" in self._owner:
             return {self._owner["model_calls"]}
@@ -173,7 +173,7 @@ class Causes:
         )
 
     def _diluted(self) -> bool:
-        """More input behind the same cached prefix lowers the cached share, but is no fault of the cache."""
+        """Whether the cached share fell only because more input follows the same cached prefix."""
         shifts = self._cohort.shifts
         cached = measure(self._per("cache_read", "model_calls"), self._cohort.design)
         if cached is None or (cached.z <= -SIDE_LEVEL and cached.growth <= -2 * MATERIAL):
@@ -184,12 +184,12 @@ class Causes:
         return per(self._cohort.runs.numbers[part], self._cohort.runs.numbers[whole])
 
     def _rose(self, per_call: Floats) -> bool:
-        """True also if it cannot be told."""
+        """Whether the figure rose per call, or that cannot be told."""
         shift = measure(per_call, self._cohort.design, rate=True)
         return shift is None or (shift.z >= SIDE_LEVEL and shift.growth >= MATERIAL)
 
     def _explaining_speed(self) -> Iterator[str]:
-        """The token drivers that account for slower model calls."""
+        """Yield the token drivers that account for slower model calls."""
         cohort, slower = self._cohort, self._cohort.shifts["model_speed"]
         for driver in (name for name in reversed(_TOKEN_DRIVERS) if name in self._owner):
             tokens = measure(tokens_per_call(cohort, driver), cohort.design)
@@ -199,7 +199,7 @@ class Causes:
                 yield driver
 
     def _leaves_time_over(self, explained: float, error: float) -> bool:
-        """Given the share of the slowdown that tokens explain. The more is left over, the less proof is asked."""
+        """Whether tokens leave part of the slowdown unexplained. The larger that part, the less proof is asked."""
         slower = self._cohort.shifts["model_speed"]
         left, error = (1 - explained) * slower.rise, error * slower.rise
         surely = left - SIDE_LEVEL * error > 0.2 * min(slower.base, slower.rise)

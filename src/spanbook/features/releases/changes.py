@@ -23,7 +23,7 @@ _RUNS_FOR_OUTLIERS = 20
 
 
 def changes_of(cohort: Cohort, symptoms: list[Symptom], level: float, widespread: Collection[str]) -> list[Change]:
-    """`widespread` has the metrics that are worse across the slices, which one slice may be too small to show."""
+    """Report each metric's change. `widespread` has those that are worse across slices, though one may not show it."""
     bases = {symptom.metric: symptom.basis for symptom in symptoms}
     better = cohort.improvements(level)
     changes = []
@@ -47,7 +47,7 @@ def mix_change(symptom: Symptom, level: float) -> Change:
 
 
 def unsettled_rises(cohort: Cohort, changes: list[Change]) -> Iterator[str]:
-    """The rises that fall short of proof, but that a verdict of no regression would wrongly pass over."""
+    """Name the rises that fall short of proof, but that a verdict of no regression would wrongly pass over."""
     place = f"In {cohort.label}, " if cohort.label else "Overall, "
     for change in (each for each in changes if each.unclear):
         shift, words = cohort.shifts[change.metric], change_in_words(change)
@@ -59,7 +59,7 @@ def unsettled_rises(cohort: Cohort, changes: list[Change]) -> Iterator[str]:
 
 
 def failing_newcomer(cohort: Cohort) -> Iterator[str]:
-    """A slice that the baseline lacks is in no mean, but one that fails far more than the baseline needs a look."""
+    """Warn of a slice that the baseline lacks, and so is in no mean, if it fails far more than the baseline."""
     whole = cohort.whole
     for metric in OUTCOMES if cohort.runs.is_new.all() else ():
         here, before = (
@@ -112,7 +112,7 @@ def _large(cohort: Cohort) -> float:
 
 
 def _outliers(cohort: Cohort, metric: str) -> list[str]:
-    """The new runs that are far beyond any of the baseline, largest first, if they alone raise the mean."""
+    """List the new runs that are far beyond any of the baseline, largest first, if they alone raise the mean."""
     shift, least = cohort.shifts[metric], _LARGE_IN_A_SLICE if cohort.place else MATERIAL
     if metric in OUTCOMES or shift.base_n < _RUNS_FOR_OUTLIERS or not shift.true_base or shift.true_growth < least:
         return []

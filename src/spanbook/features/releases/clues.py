@@ -26,7 +26,7 @@ def first_prompt(cohort: Cohort) -> Shift | None:
 
 
 def prompt_sizes(cohort: Cohort, tokens: float) -> tuple[Shift, Shift] | None:
-    """The bytes of the system text and of the rest, unless they are unknown or cannot hold this many more tokens."""
+    """Measure the bytes of the system text and of the rest, unless they are unknown or cannot hold these tokens."""
     system, context = (measure(cohort.runs.numbers[name], cohort.design) for name in ("system_bytes", "context_bytes"))
     calls = cohort.shifts["input"]
     if system is None or context is None or min(context.base_n / calls.base_n, context.new_n / calls.new_n) < _MOST:
@@ -35,7 +35,7 @@ def prompt_sizes(cohort: Cohort, tokens: float) -> tuple[Shift, Shift] | None:
 
 
 def turns_add_more(cohort: Cohort, allowed_factor: float) -> float:
-    """The input of a call that is due to each turn adding more to the history, beside the model's own answer."""
+    """Estimate the input of a call that comes from each turn adding more history, beside the model's answer."""
     given, values = cohort.runs.numbers, cohort.values
     earlier_turns = np.where(given["redone_calls"] == 0, (values["model_calls"] - 1) / 2, np.nan)
     added = per(values["input"] - given["first_prompt"], earlier_turns) - values["output"]
@@ -56,7 +56,7 @@ def smallest_prompts_rise(cohort: Cohort) -> float:
 
 
 def prompts_spread_out(cohort: Cohort, rise: float) -> bool:
-    """A new prompt adds to all inputs alike, or a new template scales them alike. Anything else is more context."""
+    """Whether inputs grew unevenly, which means more context. A new prompt or template changes all alike."""
     sizes = _opening_tokens(cohort)
     usual = own_side_means(sizes, cohort.design)
     spread, relative = (
@@ -79,7 +79,7 @@ def time_per_token(cohort: Cohort, driver: str) -> tuple[float, float] | None:
 
 
 def slower_tools(snapshot: Snapshot, cohort: Cohort, *, strictly: bool = False) -> dict[str, Shift]:
-    """Tool time also rises when parallel calls come to run in turn, so some tool must itself be slower.
+    """Find the tools that are themselves slower. Tool time also rises when parallel calls come to run in turn.
 
     `strictly` is for when nothing else points to the tools: it asks for more, and of calls with one attempt alone.
     """

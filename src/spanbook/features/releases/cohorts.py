@@ -51,7 +51,7 @@ class Place(Struct, frozen=True):
 
 class Cohort:
     def __init__(self, runs: Runs, strata: Codes, paired: bool, place: Place | None = None) -> None:
-        """Without a place, it is all the runs."""
+        """Take the runs of one place or, without one, all of them."""
         self.runs = runs
         self.paired = paired
         self.place = place
@@ -68,7 +68,7 @@ class Cohort:
 
     @property
     def whole(self) -> "Cohort":
-        """The cohort of all runs, whose other scenarios show how much a figure varies by chance."""
+        """Return the cohort of all runs, whose other scenarios show how much a figure varies by chance."""
         return self._parent or self
 
     def within(self, place: Place) -> "Cohort":
@@ -78,7 +78,7 @@ class Cohort:
         return cohort
 
     def design_for(self, figure: str) -> Design:
-        """Amplification is a ratio of sums, so there a run counts by its operations."""
+        """Return the weights for a figure. Amplification is a ratio of sums, so a run counts by its operations."""
         if figure != "retry_amplification":
             return self.design
         return structs.replace(self.design, weights=self.design.weights * self.runs.numbers["operations"])
@@ -92,7 +92,7 @@ class Cohort:
         return max((shift.z for shift in self.shifts.values() if shift.growth >= MATERIAL), default=0.0)
 
     def symptoms(self, level: float) -> list[Symptom]:
-        """A metric that rose beyond chance, or whose rise one of its parts bears out.
+        """Find each metric that rose beyond chance, or whose rise one of its parts bears out.
 
         A part, such as the time in queues, is far less noisy than the total, so it shows a change much sooner.
         """
@@ -115,7 +115,7 @@ class Cohort:
         return found
 
     def improvements(self, level: float) -> set[str]:
-        """The metrics that would be symptoms if the sides were swapped, so that a repair shows as its fault did."""
+        """Find the metrics that would be symptoms if the sides were swapped, so that a repair shows too."""
         fallen = {
             name for name in METRICS if (shift := self.shifts.get(name)) and is_material(name, shift, -shift.rise)
         }
@@ -129,7 +129,7 @@ class Cohort:
         return Cohort(self.runs.mirrored(), self.design.strata, self.paired)
 
     def moved(self, level: float) -> list[str]:
-        """The drivers that rose."""
+        """List the drivers that rose."""
         return [
             name
             for name in DRIVERS
@@ -139,7 +139,7 @@ class Cohort:
         ]
 
     def effects(self, drivers: Collection[str], *, capped: bool = True) -> dict[str, float]:
-        """How much each metric's mean falls when the drivers are put back."""
+        """Work out how much each metric's mean falls when the drivers are put back."""
         effects = {}
         for name, restored in self.anatomy.with_baseline(drivers).items():
             if shift := self.shifts.get(name):
@@ -150,7 +150,7 @@ class Cohort:
         return effects
 
     def lost_spans(self, level: float) -> bool:
-        """Spans that were lost leave no mark but more time that nothing covers."""
+        """Whether spans seem to have been lost. The only sign is more time that no span covers."""
         return "gap" in self.moved(level) and self.matters("gap", "latency")
 
     def matters(self, driver: str, *metrics: str) -> bool:
@@ -158,7 +158,7 @@ class Cohort:
         return any(is_material(name, self.shifts[name], effects[name]) for name in metrics if name in effects)
 
     def completeness(self) -> float:
-        """That of the less complete side."""
+        """Return the share of runs with whole telemetry, on the less complete side."""
         complete, is_new, weights = self.runs.numbers["complete"], self.runs.is_new, self.design.weights
         sides = ((is_new, self._strays()), (~is_new, 0))
         return min(
@@ -168,7 +168,7 @@ class Cohort:
         )
 
     def _strays(self) -> float:
-        """A run that loses its root loses its labels too. Any more of those than the baseline had may belong here."""
+        """Count the unlabelled runs beyond the baseline's. They may have lost their roots, and belong here."""
         if self.place is None or self.place.is_unlabelled:
             return 0
         runs, weights = self.whole.runs, self.whole.design.weights
@@ -204,7 +204,7 @@ def has_several_agents(runs: Runs) -> bool:
 
 
 def traffic_kinds(runs: Runs) -> Texts:
-    """Each run's slice and, where several agents serve that slice, its name."""
+    """Label each run with its slice and, where several agents serve that slice, its name."""
     slices, names = runs.labels["slice"], runs.labels["name"]
     if not has_several_agents(runs):
         return slices
@@ -217,7 +217,7 @@ def divided(labels: Texts, field: str, values: Texts) -> Texts:
 
 
 def scenario_pairs(runs: Runs) -> Codes | None:
-    """A stratum for each scenario, if most runs of either side are of a scenario that both ran."""
+    """Make a stratum of each scenario, if most runs of either side are of a scenario that both ran."""
     scenarios, weights = runs.labels["scenario"], runs.numbers["weight"]
     strata = codes_of(traffic_kinds(runs), scenarios)
     matched = comparable(weights, Design(runs.is_new, strata, weights)) & (scenarios != "")
@@ -233,5 +233,5 @@ def least_change(metric: str, shift: Shift) -> float:
 
 
 def _changes(base: Floats, new: Floats) -> Floats:
-    """Relative to the larger, so that a rise and a fall are measured alike."""
+    """Measure each change against the larger value, so that a rise and a fall count alike."""
     return (new - base) / np.maximum(np.maximum(base, new), 1e-12)

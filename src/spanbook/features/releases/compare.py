@@ -123,7 +123,7 @@ class Study:
             )
 
     def gravity(self) -> tuple[bool, ...]:
-        """A handful of runs does not take the place of a deployment that can be judged, unless it is production."""
+        """Rank a deployment by its need of a look. One with a handful of runs ranks low, unless it is production."""
         comparison = self.comparison
         has_enough = min(comparison.base.runs, comparison.new.runs) >= LEAST_RUNS
         is_doubtful = bool(self.blind_spots) and not self.symptoms
@@ -144,7 +144,7 @@ class Study:
         )
 
     def _overall_symptoms(self) -> list[Symptom]:
-        """A slice is a part of the whole, so its symptom bears out a rise overall."""
+        """Find the symptoms of the whole. A slice is a part of it, so its symptom bears out a rise overall."""
         whole = self.survey.whole
         shifts = {each.metric: shift for each in self.survey.symptoms if (shift := whole.shifts.get(each.metric))}
         risen = [
@@ -174,7 +174,7 @@ class Study:
         return SliceComparison(cohort.label, status if is_known else "not_comparable", base, new, changes)
 
     def _blind_spots(self) -> Iterator[str]:
-        """Reasons why the lack of a symptom would prove nothing."""
+        """Yield the reasons why the lack of a symptom would prove nothing."""
         survey, new = self.survey, self.sides.new.extent.label
         latency, is_new = survey.whole.shifts.get("latency"), survey.runs.is_new
         if survey.comparable_share < _LEAST_COMPARABLE:
@@ -196,7 +196,7 @@ class Study:
         yield from self.guessed_costs(survey.whole)
 
     def _unsettled(self, snapshot: Snapshot, overall: SliceComparison, slices: list[SliceComparison]) -> Iterator[str]:
-        """Rises that are neither proven nor to be passed over."""
+        """Name the rises that are neither proven nor to be passed over."""
         survey, found = self.survey, {each.metric for each in self.symptoms}
         for cohort, compared in zip((survey.whole, *survey.slices), (overall, *slices), strict=True):
             yield from unsettled_rises(cohort, [each for each in compared.changes if each.metric not in found])
@@ -218,7 +218,7 @@ class Study:
         return bool(self._loss(cohort.runs.numbers["complete"] > 0, cohort)) or cohort.lost_spans(self.survey.level)
 
     def _loss(self, has: Flags, cohort: Cohort) -> Shift | None:
-        """The share of runs that lack something, if it surely grew by much."""
+        """Measure the share of runs that lack something, if it surely grew by much."""
         shift = measure((~has).astype(float), cohort.design)
         return shift if shift and shift.z >= self.survey.level and shift.rise > _MOST_INCOMPLETE else None
 

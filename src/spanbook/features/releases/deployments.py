@@ -42,7 +42,7 @@ class Traffic(Struct):
 
 
 def deployments_of(snapshot: Snapshot, where: RunFilter) -> dict[Deployment, Traffic]:
-    """Production comes first, and then the busiest."""
+    """Count the runs of each deployment. Production comes first, and then the busiest."""
     condition, parameters = where.metrics_sql()
     rows = snapshot.rows(
         f"""SELECT coalesce({labelled("service")}, '') AS of_service,

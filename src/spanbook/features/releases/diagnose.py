@@ -30,7 +30,7 @@ _NO_COUNTER = "Every run has the symptom, so none rules out a rival cause. Add s
 def diagnose(
     snapshot: Snapshot, base: str, new: str, where: RunFilter, zone: tzinfo | None = None, rerun: Rerun | None = None
 ) -> Diagnosis:
-    """With `rerun`, the ablations are also executed."""
+    """Compare two releases and look for the cause. With `rerun`, the ablations are also executed."""
     inquiry = _Inquiry(snapshot, gravest_study(snapshot, base, new, where, zone))
     if rerun and inquiry.study.survey.symptoms:
         inquiry.execute(rerun)
@@ -126,7 +126,7 @@ class _Inquiry:
         return [cohort.label or "the runs" for cohort in self._causes if cohort.lost_spans(SUSPECT_LEVEL)]
 
     def _obstacles(self, clearing: list[str], evidence: list[Evidence]) -> Iterator[str]:
-        """Why no cause can be named, the most basic reason first."""
+        """Say why no cause can be named, the most basic reason first."""
         overall, local = self._completeness.overall, self._completeness.affected_slices
         if overall < _COMPLETE_OVERALL:
             yield f"Only {overall:.0%} of the runs have complete telemetry, and {_COMPLETE_OVERALL:.0%} are needed."

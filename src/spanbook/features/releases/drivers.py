@@ -55,7 +55,7 @@ class Anatomy:
         self.drivers["price"] = np.round(per(given["token_cost"], calls * self._call_cost(self.drivers)), 2)
 
     def with_baseline(self, restored: Collection[str]) -> dict[str, Floats]:
-        """The metrics, recomputed with these drivers taken from the baseline. NaN for a run that cannot say."""
+        """Recompute the metrics with these drivers taken from the baseline. NaN for a run that cannot say."""
         given, drivers = self._given, self.drivers
         then = drivers | {name: from_baseline(drivers[name], self._design) for name in restored}
         scale = {name: np.nan_to_num(per(then[name], drivers[name]), nan=1.0) for name in drivers}
@@ -113,7 +113,7 @@ def per(part: Floats, whole: Floats) -> Floats:
 
 
 def _token_rates(runs: Runs) -> Floats:
-    """What the runs paid for each kind of token, whatever set the prices. The usual ratios fill any gap."""
+    """Estimate what the runs paid for each kind of token. The usual ratios fill any gap."""
     given, models = runs.numbers, runs.labels["model"]
     tokens = np.column_stack((given["prompt"] - given["cache_read"], given["cache_read"], given["output"]))
     in_use = set(models[runs.is_new])

@@ -32,7 +32,7 @@ def supporting(factor: str, symptom: Symptom, causes: Causes | None, survey: Sur
 
 
 def countering(factor: str, symptoms: list[Symptom], causes: dict[Cohort, Causes], survey: Survey) -> list[Evidence]:
-    """Best are runs of an affected slice that the mechanism did not touch. Next are those of other slices."""
+    """Choose runs that lack the symptom: untouched ones of an affected slice, or else those of other slices."""
     lead = symptoms[0]
     drivers = causes[lead.cohort].owners.get(factor, []) if lead.cohort in causes else []
     affected = {symptom.cohort for symptom in symptoms}
@@ -57,7 +57,7 @@ def _usable(cohort: Cohort) -> Flags:
 
 
 def _usual(cohort: Cohort, name: str) -> Floats:
-    """For each run, the baseline's mean in its scenario or slice."""
+    """Give each run the baseline's mean in its scenario or slice."""
     values = cohort.values.get(name, np.full(len(cohort.runs), np.nan))
     return stratum_means(values, cohort.design)[0][cohort.design.strata]
 

@@ -39,7 +39,7 @@ class Gate(Struct):
 
 
 def gate(snapshot: Snapshot, tasks: list[Task], where: RunFilter, settings: Settings) -> Gate:
-    """Without a release in the filter, it is the one that a task names, or else that of the latest run."""
+    """Check each task against a release: the filter's, or one that a task names, or that of the latest run."""
     scopes = [_own_scope(task, settings) for task in tasks]
     if where.release is None:
         where = structs.replace(where, release=next((each.release for each in scopes if each.release), None))
@@ -81,7 +81,7 @@ def gate(snapshot: Snapshot, tasks: list[Task], where: RunFilter, settings: Sett
 
 
 def _gravest(pooled: Check, apart: dict[Deployment, Check]) -> Check:
-    """The check of several deployments, none of which may cover for another."""
+    """Combine the checks of several deployments, none of which may cover for another."""
     named = {each: _about(each, check) for each, check in apart.items()}
     failed = [each for each in named if named[each].status == "fail"]
     if failed := sorted(failed, key=lambda each: not each.is_production):

@@ -22,7 +22,7 @@ class Release(Struct):
 
 
 def latest_releases(snapshot: Snapshot, where: RunFilter) -> list[Release]:
-    """By their first runs, newest first."""
+    """List the releases by their first runs, newest first."""
     condition, parameters = where.metrics_sql()
     rows = snapshot.rows(
         f"""SELECT release, service, min(start_ns) AS first_ns FROM runs WHERE release IS NOT NULL AND {condition}

@@ -18,7 +18,7 @@ _WIDEST = 100
 
 
 def of_rate(values: Floats, design: Design, level: float) -> tuple[Interval, float | None]:
-    """Newcombe's score interval for the rise in a rate, and the least rise that would show, if any could.
+    """Return Newcombe's score interval for the rise in a rate, and the least rise that would show, if any.
 
     Unlike a normal curve's, it stays within 100 points and has a width at 0% and 100%.
     """
@@ -40,7 +40,7 @@ def of_rate(values: Floats, design: Design, level: float) -> tuple[Interval, flo
 
 
 def of_mean(values: Floats, design: Design, level: float) -> tuple[Interval | None, float | None]:
-    """The interval of a mean's relative rise, and the least rise that would show.
+    """Return the interval of a mean's relative rise, and the least rise that would show.
 
     It is worked out for the logarithm of the ratio, so that it never reaches a fall of 100%.
     """
@@ -82,5 +82,5 @@ def _wilson(rate: float, runs: float, level: float) -> Interval:
 
 
 def _student(level: float, freedom: float) -> float:
-    """The t that is as rare as this normal score, by Wallace's approximation."""
+    """Return the t that is as rare as this normal score, by Wallace's approximation."""
     return math.sqrt(freedom * math.expm1((level * (8 * freedom + 3) / (8 * freedom + 1)) ** 2 / freedom))

@@ -20,7 +20,7 @@ class Relabelling(Struct, frozen=True):
 
 
 def relabelled(cohort: Cohort) -> dict[str, Relabelling]:
-    """The factors and versioned components whose label differs between the sides, in the same kind of traffic."""
+    """Find the factors and versioned components whose label differs between the sides, in like traffic."""
     runs = cohort.runs
     main, several = runs.labels["model"], runs.labels["models"]
     columns = [("model", np.where(several == "", main, several)), ("prompt", runs.labels["prompt_id"])]

@@ -24,7 +24,7 @@ _REPORT_FILES = ("report.md", "report.html", "report.json", "tasks.toml")
 
 
 def check_folder(folder: str, *, replace: bool) -> None:
-    """Asked before the work, which may be long, so that its result has somewhere to go."""
+    """Check that the reports can be written, before the long work of making them."""
     with _writing(folder):
         nearest = next(each for each in (Path(folder), *Path(folder).absolute().parents) if os.path.lexists(each))
         tempfile.TemporaryFile(dir=nearest).close()
@@ -33,7 +33,7 @@ def check_folder(folder: str, *, replace: bool) -> None:
 
 
 def write_reports(folder: str, diagnosis: Diagnosis, zone: tzinfo | None, *, replace: bool) -> list[str]:
-    """Returns the paths. A diagnosis with no tasks writes no such file, and leaves none that belongs to another."""
+    """Write the reports and return their paths. Without tasks, no file of tasks is written or left behind."""
     from spanbook.features.export.html import diagnosis_file
 
     as_json = printable_json(msgspec.json.format(msgspec.json.encode(diagnosis))).decode() + "\n"

@@ -30,7 +30,7 @@ class Rerun(Struct):
     timeout_ms: float | None = None
 
     def execute(self, factor: str, where: RunFilter) -> tuple[Sample, int]:
-        """The runs that the command recorded, and its exit code. Scenarios that fail may make that anything."""
+        """Run the command, and return the runs that it recorded and its exit code."""
         if self.announce:
             self.announce(factor)
         with tempfile.TemporaryDirectory(prefix="spanbook-ablation-") as home:

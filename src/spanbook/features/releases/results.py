@@ -17,7 +17,7 @@ Conclusion = Literal["no_regression", "likely", "confirmed", "inconclusive"]
 
 
 class Figures(Struct):
-    """Exact, over all the runs of one side."""
+    """The exact figures of all the runs of one side."""
 
     runs: int
     success: Success
@@ -89,7 +89,7 @@ class OtherDeployment(Struct):
 
 
 class Comparison(Struct):
-    """Of one service in one environment: one that got worse if any did, and production before the others."""
+    """The comparison of one service in one environment: one that got worse if any did, and production first."""
 
     summary: str
     regression: bool

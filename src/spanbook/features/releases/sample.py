@@ -76,7 +76,7 @@ _LABELS = ("run", "slice", "scenario", "name", "model", "models", "prompt_id")
 
 
 class Runs:
-    """Unknown is NaN among the numbers, and the empty text among the labels and attributes."""
+    """The runs of both sides as arrays. Unknown is NaN among the numbers, and the empty text elsewhere."""
 
     def __init__(
         self, numbers: dict[str, Floats], labels: dict[str, Texts], attributes: dict[str, Texts], is_new: Flags
@@ -111,7 +111,7 @@ class Sample(msgspec.Struct):
 
 
 def draw(snapshot: Snapshot, where: RunFilter, *, pinned: bool = False) -> Sample:
-    """Small slices are taken whole, so that they stay visible beside large ones. `pinned` allows ablation runs."""
+    """Sample the runs. Small slices are taken whole, to stay visible. `pinned` allows the runs of ablations."""
     condition, parameters = where.sql() if pinned else where.metrics_sql()
     largest = f"ORDER BY count(*) DESC, slice LIMIT {MAX_SLICES}"
     sql = f"SELECT slice, count(*), sum(count(*)) OVER () FROM runs WHERE {condition} GROUP BY slice {largest}"
@@ -151,7 +151,7 @@ def combine(base: Sample, new: Sample) -> Runs:
 
 
 def exact_means(snapshot: Snapshot, where: RunFilter) -> dict[str, float | None]:
-    """The mean latency and cost of all the runs, whatever their mix."""
+    """Return the mean latency and cost of all the runs, whatever their mix."""
     condition, parameters = where.metrics_sql()
     names = "latency", "cost"
     means = ", ".join(
@@ -162,7 +162,7 @@ def exact_means(snapshot: Snapshot, where: RunFilter) -> dict[str, float | None]
 
 
 def codes_of(*columns: Texts | Codes) -> Codes:
-    """A number from 0 for each distinct combination of values."""
+    """Number each distinct combination of values, from 0."""
     seen: dict[tuple[Any, ...], int] = {}
     rows = zip(*(column.tolist() for column in columns), strict=True)
     return np.array([seen.setdefault(row, len(seen)) for row in rows], dtype=np.intp)

@@ -21,7 +21,7 @@ _LOG_OFFSET = 0.2
 
 
 class Design(Struct):
-    """Runs are compared only within a stratum: a scenario, or else a slice. So a change of mix is no shift."""
+    """The strata, scenarios or else slices, within which runs are compared, so that a change of mix is no shift."""
 
     is_new: Flags
     strata: Codes
@@ -63,12 +63,12 @@ class Shift(Struct):
 
 
 def critical_z(error_rate: float, tests: int) -> float:
-    """Bonferroni's: the chance that any of the tests passes it falsely is at most the error rate."""
+    """Return Bonferroni's threshold: the chance that any test passes it falsely is at most the error rate."""
     return NormalDist().inv_cdf(1 - error_rate / max(1, tests))
 
 
 def measure(values: Floats, design: Design, cap: float | None = None, *, rate: bool = False) -> Shift | None:
-    """None if no stratum has a value on both sides.
+    """Measure how far a figure moved, or return None if no stratum has a value on both sides.
 
     A `rate` per call is tested as it is. Over more calls it is less often zero, which its logarithm takes for a rise.
     """
@@ -102,7 +102,7 @@ def measure(values: Floats, design: Design, cap: float | None = None, *, rate: b
 
 
 def held_weights(known: Flags, design: Design) -> Floats:
-    """Weights that add up to 1 on each side, and give each stratum the same share of both. Other runs have none."""
+    """Weigh the known runs so that each side adds up to 1, and each stratum has the same share of both."""
     size = int(design.strata.max(initial=0)) + 1
     base, new = (
         np.maximum(np.bincount(design.strata, np.where(known & side, design.weights, 0), size), 1e-100)
@@ -114,7 +114,7 @@ def held_weights(known: Flags, design: Design) -> Floats:
 
 
 def measure_pooled(values: Floats, design: Design) -> Shift | None:
-    """The same without strata, so that the mix of traffic counts."""
+    """Measure a shift without strata, so that the mix of traffic counts."""
     known = ~np.isnan(values)
     is_new, weights = design.is_new[known], design.weights[known]
     if is_new.all() or not is_new.any():
@@ -135,7 +135,7 @@ def measure_pooled(values: Floats, design: Design) -> Shift | None:
 
 
 def comparable(values: Floats, design: Design) -> Flags:
-    """The runs that have a value, in the strata that have one on both sides."""
+    """Mark the runs that have a value, in the strata that have one on both sides."""
     known, size = ~np.isnan(values), int(design.strata.max(initial=0)) + 1
     before, after = (
         np.bincount(design.strata[known & side], minlength=size) for side in (~design.is_new, design.is_new)
@@ -144,7 +144,7 @@ def comparable(values: Floats, design: Design) -> Flags:
 
 
 def stratum_means(values: Floats, design: Design) -> tuple[Floats, Floats]:
-    """For each stratum, the baseline's mean and the new one. NaN where a side has no value."""
+    """Return each stratum's mean in the baseline and in the new runs. NaN where a side has no value."""
     size = int(design.strata.max(initial=0)) + 1
     base, new = (
         _means(values[side], design.strata[side], design.weights[side], size)[1]
@@ -154,7 +154,7 @@ def stratum_means(values: Floats, design: Design) -> tuple[Floats, Floats]:
 
 
 def own_side_means(values: Floats, design: Design) -> Floats:
-    """For each run, the mean of its stratum on its side."""
+    """Give each run the mean of its stratum on its side."""
     base, new = stratum_means(values, design)
     return np.where(design.is_new, new[design.strata], base[design.strata])
 
@@ -176,7 +176,7 @@ def from_baseline(values: Floats, design: Design) -> Floats:
 
 
 def slope(outcome: Floats, cause: Floats, beside: Floats, cells: Codes) -> tuple[float, float] | None:
-    """How much the outcome rises with the cause within cells, at a fixed `beside`, and the standard error of that."""
+    """Estimate how the outcome rises with the cause within cells, at a fixed `beside`, with the standard error."""
     known = ~np.isnan(outcome + cause + beside)
     cells = np.unique(cells[known], return_inverse=True)[1]
     # Noise grows with the outcome, so each cell is scaled by its own.
@@ -194,7 +194,7 @@ def slope(outcome: Floats, cause: Floats, beside: Floats, cells: Codes) -> tuple
 
 
 def _z(scores: Floats, is_new: Flags, strata: Codes) -> float:
-    """A permutation test within strata, by the exact moments of the new side's sum."""
+    """Run a permutation test within strata, by the exact moments of the new side's sum."""
     sizes, new_sizes = np.bincount(strata).astype(float), np.bincount(strata, is_new)
     centred = _centred(scores, strata)
     pairs = new_sizes * (sizes - new_sizes) / (sizes * (sizes - 1))
@@ -216,7 +216,7 @@ def _z(scores: Floats, is_new: Flags, strata: Codes) -> float:
 
 
 def _tail_z(values: Floats, design: Design) -> float:
-    """The evidence that the largest values moved, if they are most of the change in the mean. Otherwise 0.
+    """Score the evidence that the largest values moved, if they are most of the change in the mean; else 0.
 
     A few runs that loop can add much to the bill, and next to nothing to a mean of logarithms.
     """

@@ -47,7 +47,7 @@ class Selection(Struct):
 
 
 def choose_sides(snapshot: Snapshot, base: str, new: str, where: RunFilter, zone: tzinfo | None) -> Selection:
-    """Each of `base` and `new` is a release, or a window FROM..TO."""
+    """Find the runs to compare. Each of `base` and `new` is a release, or a window FROM..TO."""
     if base == new:
         raise SpanbookError(f"BASE and NEW are both {base!r}; name two releases or time windows")
     if where.release is not None and not (".." in base and ".." in new):
@@ -86,7 +86,7 @@ def choose_sides(snapshot: Snapshot, base: str, new: str, where: RunFilter, zone
 
 
 def filter_values(where: RunFilter) -> list[tuple[str, str]]:
-    """The labels and attributes that a filter asks for."""
+    """List the labels and attributes that a filter asks for."""
     return [*where.labels().items(), *((match.name, match.label) for match in where.attributes or ())]
 
 
@@ -97,7 +97,7 @@ def filters_in_words(where: RunFilter) -> list[str]:
 
 
 def _counterparts(before: dict[Deployment, Traffic], after: dict[Deployment, Traffic]) -> dict[Deployment, Deployment]:
-    """For each new deployment, the baseline's. Where each side has but one service, its name may differ."""
+    """Pair each new deployment with the baseline's. Where each side has one service, its name may differ."""
     old_services, new_services = ({each.service for each in side} for side in (before, after))
     only = old_services.pop() if len(old_services) == len(new_services) == 1 else None
     olds = {each: each if only is None else Deployment(only, each.environment) for each in after}

@@ -10,7 +10,7 @@ _HEADLINE_METRICS = ("success", "latency", "cost")
 
 
 def summarise(comparison: Comparison, *, blind: bool, widespread: bool) -> str:
-    """`widespread` says that something is also worse outside the slices that show it by themselves."""
+    """Write the summary. `widespread` says that something is also worse outside the slices that show it."""
     base, new = comparison.base.label, comparison.new.label
     worse, better = ([each for each in comparison.slices if each.status == status] for status in ("worse", "better"))
     repaired = f"; it is better in {_names(better)}" if better else ""
@@ -34,7 +34,7 @@ def summarise(comparison: Comparison, *, blind: bool, widespread: bool) -> str:
 
 
 def of_others(others: list[OtherDeployment], titles: list[str]) -> str:
-    """What a reader of the summary alone must know of the other deployments."""
+    """Say what a reader of the summary alone must know of the other deployments."""
     worse, unclear = (
         [title for each, title in zip(others, titles, strict=True) if each.status == status]
         for status in ("worse", "not_comparable")
@@ -53,7 +53,7 @@ def _mix(comparison: Comparison, conjunction: str) -> str:
 
 
 def _limits(changes: list[Change]) -> str:
-    """What the lack of a symptom leaves open."""
+    """Say what the lack of a symptom leaves open."""
     shown = {each.metric: each for each in changes if each.metric in _HEADLINE_METRICS}
     risen = [change_in_words(each) for each in shown.values() if _has_risen(each)]
     seen = [

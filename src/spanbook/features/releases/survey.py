@@ -50,7 +50,7 @@ _SOME_EVIDENCE = 1.64
 
 class Survey:
     def __init__(self, runs: Runs, surveys: int) -> None:
-        """The chance of a false symptom is shared among this many `surveys`."""
+        """Look for symptoms. The chance of a false one is shared among this many `surveys`."""
         self.runs = runs
         self._surveys = surveys
         self._weights = runs.numbers["weight"]
@@ -76,17 +76,17 @@ class Survey:
 
     @property
     def unmatched(self) -> Flags:
-        """The runs that have no like on the other side, and so are in no mean."""
+        """Mark the runs that have no like on the other side, and so are in no mean."""
         return ~self._on_both_sides(self.whole.design.strata)
 
     @property
     def comparable_share(self) -> float:
-        """Of the new runs, those that have a like among the baseline's."""
+        """Return the share of new runs that have a like among the baseline's."""
         is_new = self.runs.is_new
         return float(np.average(~self.unmatched[is_new], weights=self._weights[is_new]))
 
     def shares(self) -> list[Share]:
-        """Those that grew most come first."""
+        """Return each slice's share of the traffic, those that grew most first."""
         is_new, size = self.runs.is_new, int(self.mix_strata.max()) + 1
         base, new = (np.bincount(self.mix_strata[side], self._weights[side], size) for side in (~is_new, is_new))
         labels = dict(zip(self.mix_strata.tolist(), self.mix_labels, strict=True))
@@ -96,13 +96,13 @@ class Survey:
         return sorted(shares, key=lambda share: (share.base - share.new, share.slice))
 
     def grown_slices(self) -> list[str]:
-        """Those that took a good part of the traffic that moved."""
+        """List the slices that took a good part of the traffic that moved."""
         shares = self.shares()
         moved = sum(max(0, share.new - share.base) for share in shares)
         return [share.slice for share in shares if share.new - share.base >= moved / 4]
 
     def renaming(self) -> tuple[str, str] | None:
-        """A slice that went and one that came, if those could be one and account for the change of mix."""
+        """Find a slice that went and one that came, if they could be one and account for the change of mix."""
         shares = self.shares()
         came, went = shares[0], min(shares, key=lambda share: (share.new > 0, -share.base))
         is_swap = came.base == went.new == 0 and went.base >= came.new / 2
@@ -112,7 +112,7 @@ class Survey:
         return [self.whole.within(Place(field, value)) for value in sorted(set(values))]
 
     def _by_attribute(self) -> list[Symptom]:
-        """The values of one attribute take the place of the slices, if they show the change more sharply."""
+        """Group by one attribute in place of the slices, if its values show the change more sharply."""
         tests = self.whole.tests * sum(len(set(values)) for values in self._attributes.values())
         level = max(self.level, critical_z(_ATTRIBUTE_ERROR_RATE, tests * self._surveys))
         sharpest, found = max(0, *(each.strength for each in (self.whole, *self.slices))) + 0.5, []
@@ -149,7 +149,7 @@ class Survey:
         return measure(np.where(affected, np.nan, self.whole.values[figure]), self.whole.design_for(figure))
 
     def _traffic_attributes(self) -> Iterator[tuple[str, Texts]]:
-        """Those with a few values, which both sides share."""
+        """Yield the attributes with a few values, which both sides share."""
         given = {"name": self.runs.labels["name"]} | {
             name: values for name, values in self.runs.attributes.items() if _is_traffic(name)
         }
@@ -158,7 +158,7 @@ class Survey:
                 yield name, values
 
     def _mix_labels(self) -> Texts:
-        """The slices, divided by an attribute if its own mix moved enough to pass for a change within them."""
+        """Label runs by slice, and by an attribute too if its mix moved enough to pass for a change within them."""
         slices = best = traffic_kinds(self.runs)
         strongest = critical_z(_ATTRIBUTE_ERROR_RATE, 2 * len(self._attributes))
         for name, values in () if self.paired else self._attributes.items():
@@ -182,12 +182,12 @@ class Survey:
                 yield Symptom(self.whole, metric, seen, "mix")
 
     def mix_effect(self, metric: str, seen: Shift) -> Shift | None:
-        """What the metric would have done had only the mix changed."""
+        """Estimate what the metric would have done had only the mix changed."""
         typical = self._typical(metric, np.minimum(self.whole.values[metric], seen.cap), self.mix_strata)
         return measure_pooled(typical, self._design(self.mix_strata))
 
     def _typical(self, metric: str, values: Floats, strata: Codes) -> Floats:
-        """For each run, its stratum's mean in the baseline. A new stratum has its own, less the rise of the others."""
+        """Give each run its stratum's mean in the baseline. A new stratum has its own, less the others' rise."""
         base, new = stratum_means(values, design := self._design(strata))
         if (np.isnan(base) & ~np.isnan(new)).any() and (others := measure(values, design)) and others.rise > 0:
             new = np.maximum(new - others.rise, 0) if metric in OUTCOMES else new * others.base / others.new

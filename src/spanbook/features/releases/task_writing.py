@@ -84,7 +84,7 @@ def write_tasks(
 
 
 def _halfway(metric: str, base: RunGroup, new: RunGroup) -> float | None:
-    """The limit that best tells the two releases apart, or None if they are too close."""
+    """Return the limit that best tells the two releases apart, or None if they are too close."""
     measure = MEASURES[metric]
     before, after = measure.of(base)[0], measure.of(new)[0]
     if before is None or after is None:
@@ -96,7 +96,7 @@ def _halfway(metric: str, base: RunGroup, new: RunGroup) -> float | None:
 
 
 def _steady_percentile(latency: str, cohort: Cohort, base: RunGroup, new: RunGroup) -> str | None:
-    """The p95 or else the median, if its limit would not fail a healthy release by chance."""
+    """Choose the p95 or else the median, if its limit would not fail a healthy release by chance."""
     if cohort.paired:
         # The same scenarios will be run again, so their differences from each other are no matter of chance.
         return f"{latency}_p95_ms"
@@ -110,7 +110,7 @@ def _steady_percentile(latency: str, cohort: Cohort, base: RunGroup, new: RunGro
 
 
 def _headroom(times: Floats, limit: float, percent: int) -> float:
-    """As a normal score, how surely as many more runs like these would keep this percentile within the limit."""
+    """Say, as a normal score, how surely as many more such runs would keep this percentile within the limit."""
     if len(times) < 2:
         return 0
     logs = np.log(times)

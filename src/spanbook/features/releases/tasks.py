@@ -56,7 +56,7 @@ def tasks_in(document: dict[str, Any], source: str) -> list[Task]:
 
 
 def number_namesakes(tasks: Iterable[Task]) -> list[Task]:
-    """Reports and CI servers tell tasks apart by their ids."""
+    """Number the tasks that share an id, since reports and CI servers tell tasks apart by it."""
     named: dict[str, Task] = {}
     numbers = Counter[str]()
     for task in tasks:

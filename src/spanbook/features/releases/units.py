@@ -15,7 +15,7 @@ class Figure(Struct, frozen=True):
     unit: Unit
 
     def stated(self, stored: float) -> float:
-        """From the store's units to those of results."""
+        """Convert from the store's units to those of results."""
         return round(stored / {"time": MILLISECOND, "money": 10**9}.get(self.unit, 1), 9) + 0.0
 
     def words(self, value: float) -> str:
@@ -67,5 +67,5 @@ DRIVERS = {
 
 
 def stated(metric: str, measured: float) -> float:
-    """More is worse for every measured figure, so success is measured as failure."""
+    """Convert a measured figure for a result. Success is measured as failure, so that more is always worse."""
     return METRICS[metric].stated(1 - measured if metric == "success" else measured)

@@ -30,7 +30,7 @@ class Table(Struct):
 
 
 def scope(result: Comparison) -> str:
-    """The service, environment and filters that the figures are of."""
+    """Name the service, environment and filters that the figures are of."""
     named = {"service": result.service, "environment": result.environment}
     parts = [f"{name} {value}" for name, value in named.items() if value]
     filters = [each for each in result.filters if each not in (f"{name}={value}" for name, value in named.items())]
@@ -66,7 +66,7 @@ def completeness(result: Diagnosis) -> str:
 
 
 def changed(result: Diagnosis) -> list[tuple[str, str]]:
-    """Each factor, and what changed in it."""
+    """List each factor, and what changed in it."""
     return [(each.factor or "no candidate", change) for each in result.candidates for change in each.changes]
 
 
@@ -83,7 +83,7 @@ def worst_first(result: Comparison) -> list[SliceComparison]:
 
 
 def listed_changes(result: Comparison, *, every: bool) -> list[tuple[str, Change]]:
-    """With their slices. Without `every`, the metrics that did not move are left out."""
+    """List the changes with their slices. Without `every`, the metrics that did not move are left out."""
     of_slices = [
         (each.slice or "all", change)
         for each in worst_first(result)
@@ -145,7 +145,7 @@ def _change_row(place: str, change: Change) -> list[Part]:
 
 
 def ablations(result: Diagnosis) -> Table:
-    """An estimate for a factor that did not change would only repeat the symptom."""
+    """Tabulate the ablations, without estimates for unchanged factors, which would only repeat the symptom."""
     changed = {each.factor for each in result.candidates if each.changes}
     shown = [each for each in result.ablations if each.kind == "executed" or each.factor in changed]
     return Table(

@@ -46,7 +46,7 @@ class Route(FirstToken):
 
 
 def busiest_routes(grouping: Grouping, model_calls: int) -> dict[Key, FirstToken]:
-    """For each group, the model and route with the most timed calls."""
+    """Find each group's model and host with the most timed calls."""
     found = grouping.ranks({"ttft": "ttft_ns"}, grouping.calls("ttft_ns IS NOT NULL"), model_calls, "name", "route")
     return {
         tuple(key): FirstToken(model, route, percentiles_from(ranks["ttft"]))

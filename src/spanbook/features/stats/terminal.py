@@ -1,4 +1,4 @@
-"""The metrics: the arbiter and the four headlines, then what explains each."""
+"""Print the metrics: success and the four headlines, then what explains each."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The spend ledger as a table with a chart, and as CSV."""
+"""Print tokens and cost as a table with a chart, or as CSV."""
 
 import csv
 import io
@@ -39,7 +39,7 @@ def show_usage(screen: Screen, report: UsageReport) -> None:
 
 
 def write_csv(file: IO[bytes], report: UsageReport, fields: list[str]) -> None:
-    """An empty cell is unknown. There is no total row, so a column can be summed."""
+    """Write the groups as CSV. An empty cell is unknown. There is no total row, so a column can be summed."""
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow([*fields, *_numbers(report.total)])

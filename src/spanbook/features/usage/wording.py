@@ -1,4 +1,4 @@
-"""The columns of the spend ledger, and the remarks under it."""
+"""The columns of `usage`, and the remarks under them."""
 
 from spanbook.features.shared import formatting
 from spanbook.features.shared.figures import Tokens, all_tokens_of
