@@ -125,6 +125,7 @@ _FIELDS = (
         call_kind="llm",
     ),
     Field("host", "the host that one of its model calls went to", expression="route", call_kind="llm"),
+    Field("provider", "the provider of one of its model calls, such as openai", call_kind="llm"),
     Field("tool", "a tool that it called", aliases=(attrs.TOOL_NAME,), expression="name", call_kind="tool"),
     Field("stop_reason", "how it stopped", aliases=(attrs.STOP_REASON,), choices=STOP_REASONS, is_outcome=True),
     Field(
