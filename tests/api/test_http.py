@@ -4,13 +4,10 @@ import json
 from urllib.parse import urlencode
 
 import jsonschema
-import msgspec
 import pytest
-from support.asking import HEALTHY, OF_THE_PAGES
+from support.asking import HEALTHY
 from support.server import JSON, Server
 from support.spans import healthy_run, write_otlp
-
-import spanbook
 
 
 @pytest.fixture(scope="module")
@@ -28,9 +25,6 @@ def post(server, name, value, token=None, content_type=JSON):
 
 def test_each_route_gives_the_json_of_its_command_as_described(server, examples):
     description = server.api("openapi.json")
-    for name, parameters in OF_THE_PAGES.items():
-        answer = getattr(spanbook.open(), name)(**parameters)
-        examples.append((name, parameters, json.loads(msgspec.json.encode(answer))))
     for name, parameters, printed in examples:
         if name == "gate":
             assert post(server, name, parameters).json() == printed
@@ -65,7 +59,7 @@ def test_the_description_is_valid_openapi(server):
         ("logs?level=loud", 400, "WARN"),
         ("stats?objective=soon", 400, "800ms"),
         ("diagnose?base=v1&new=v2&rerun=true", 400, "unknown parameter 'rerun'"),
-        ("runs/last?run=b2", 400, "unknown parameter 'run'"),
+        ("runs/last?run=b2", 400, "'run' is given more than once"),
         ("score", 405, "method"),
     ],
 )

@@ -13,9 +13,6 @@ from support.pages import MARKUP, SPELT_OUT, Html, huge_run, marked_up_run
 from support.server import Server, eventually, new_trace
 from support.spans import T0, chat, healthy_run, hex_id, root, span, tool, write_otlp
 
-from spanbook.interfaces.web.addresses import PAGE_PATHS
-from spanbook.interfaces.web.site import PAGES
-
 FORM = "application/x-www-form-urlencoded"
 WRITE_TOKEN = "invented-write-token"
 ASKED = {"gen_ai.input.messages": [{"role": "user", "parts": [{"type": "text", "content": "a private question"}]}]}
@@ -49,12 +46,9 @@ def assert_is_inert(html, scripts):
     assert all(re.match("/(?!/)|#", url) for url in html.values("href") + html.values("src"))
 
 
-def test_the_server_knows_every_page_and_loads_none_at_its_start():
-    assert set(PAGES) == set(PAGE_PATHS)
+def test_the_server_loads_no_page_at_its_start():
     loaded = run_python("import sys, spanbook.interfaces.http.app; print(*sys.modules)").stdout.split()
-    assert [name for name in loaded if name.startswith(("jinja2", "duckdb", "spanbook.interfaces.web."))] == [
-        "spanbook.interfaces.web.addresses"
-    ]
+    assert [name for name in loaded if name.startswith(("jinja2", "duckdb")) or name.endswith(".pages")] == []
 
 
 def test_markup_stays_text_on_every_page_and_in_both_files(server):
@@ -113,7 +107,7 @@ def test_a_browser_without_the_token_is_asked_for_it_and_then_led_on(server):
         ("/usage?by=colour", 400, "unknown field 'colour'"),
         ("/runs?tz=Mars", 400, "unknown time zone"),
         ("/compare?base=x&new=x", 400, "are both 'x'"),
-        ("/span", 400, "needs the parameter 'run'"),
+        ("/span", 400, "missing required field run"),
         ("/runs/nothing", 404, "'nothing'"),
         ("/nowhere", 404, "no page at this address"),
     ],

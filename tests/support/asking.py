@@ -1,4 +1,4 @@
-"""A store with something for every question to say, and one example of each question."""
+"""A store with something for every operation to say, and one example of each operation."""
 
 from spanbook.model.records import Log
 from spanbook.settings import load_settings
@@ -8,7 +8,7 @@ from support.spans import T0, chat, healthy_run, hex_id, root, span, tool
 LOOPING, HEALTHY = "a1" * 16, "b2" * 16
 TASKS = '[[task]]\nmetric = "success_rate"\nmin = 0.5\nmin_runs = 2\n'
 
-# A question's name, its parameters, and the command that must give the same.
+# An operation's name, its parameters, and the command that must give the same.
 EXAMPLES = [
     ("runs", {}, ["runs"]),
     ("runs", {"release": "v2", "sort": "slowest", "limit": 3}, ["runs", "--release=v2", "--sort=slowest", "--limit=3"]),
@@ -33,9 +33,9 @@ EXAMPLES = [
     ("compare", {"base": "v1", "new": "v2"}, ["compare", "v1", "v2"]),
     ("diagnose", {"base": "v1", "new": "v2", "tz": "UTC"}, ["diagnose", "v1", "v2", "--tz=UTC"]),
     ("gate", {"tasks": TASKS, "release": "v1"}, ["gate", "tasks.toml", "--release=v1"]),
+    ("overview", {"slice": "pay", "tz": "UTC"}, ["overview", "--slice=pay", "--tz=UTC"]),
+    ("waterfall", {"run": LOOPING}, ["waterfall", LOOPING]),
 ]
-# These have no command.
-OF_THE_PAGES = {"overview": {"slice": "pay", "tz": "UTC"}, "waterfall": {"run": LOOPING}}
 
 
 def fill(home):

@@ -5,6 +5,7 @@ from spanbook.features.digest.digest import CallShare, Digest, Reason, Repeat, T
 from spanbook.features.shared import formatting
 from spanbook.model.wording import counted, listed
 
+TEMPLATE_NAME = "runs"
 _NOT_RECORDED = "not recorded (SPANBOOK_RECORD=1 keeps prompts and results, scrubbed)"
 _OUTCOMES = {"failed": "failed", "unknown": "outcome unknown", "open": "no result"}
 _PRUNED = "not kept: retention has deleted any content that was recorded"

@@ -16,13 +16,13 @@ from spanbook.features.export.exporting import ExportResult, refuse_if_forbidden
 from spanbook.features.releases.pages import report_values
 from spanbook.features.releases.results import Diagnosis
 from spanbook.features.scores.scoring import NOTE_SCORE
+from spanbook.features.shared import assets
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.lookup import find_run, scores_of, short_id
 from spanbook.features.shared.page import Download, Page, Visit
+from spanbook.features.shared.rendering import render
 from spanbook.features.trace.pages import run_values
 from spanbook.features.trace.show import Inspection
-from spanbook.interfaces.web import assets
-from spanbook.interfaces.web.rendering import render
 from spanbook.model import attrs
 from spanbook.privacy.redactor import is_label
 from spanbook.settings import Settings

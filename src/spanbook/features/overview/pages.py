@@ -5,13 +5,15 @@ from datetime import datetime, tzinfo
 
 from msgspec import Struct
 
+from spanbook.features.overview import operations
 from spanbook.features.overview.overview import Overview, Point, overview
 from spanbook.features.shared import formatting
 from spanbook.features.shared.charts import Chart, Datum, axis_dollars, chart, time_ticks
 from spanbook.features.shared.empty_store import empty_store
+from spanbook.features.shared.filters import SPENT_FILTERS
 from spanbook.features.shared.labels import NO_VALUE
 from spanbook.features.shared.metrics import RunGroup
-from spanbook.features.shared.page import Page, Visit
+from spanbook.features.shared.page import Page, PageRoute, Visit
 from spanbook.features.stats import wording
 from spanbook.model.wording import counted
 from spanbook.settings import Settings
@@ -237,3 +239,6 @@ def _token_remark(total: RunGroup, said: wording.Figures) -> str:
 def _when(moment: datetime, zone: tzinfo | None, by_day: bool) -> str:
     local = moment.astimezone(zone)
     return local.date().isoformat() if by_day else local.isoformat(" ", "minutes")
+
+
+PAGES = [PageRoute("/", overview_page, operations.Overview, (*SPENT_FILTERS, "more"))]

@@ -8,10 +8,11 @@ from msgspec import Struct, structs
 from spanbook.errors import SpanbookError
 from spanbook.features.releases import wording
 from spanbook.features.releases.history import latest_releases
+from spanbook.features.releases.operations import Compare, Diagnose
 from spanbook.features.releases.results import Change, Comparison, Diagnosis
 from spanbook.features.shared.filters import SIDE_FILTERS
 from spanbook.features.shared.labels import NO_VALUE
-from spanbook.features.shared.page import Page, Visit
+from spanbook.features.shared.page import Page, PageRoute, Visit
 from spanbook.settings import Settings
 from spanbook.storage.snapshot import Snapshot
 
@@ -29,10 +30,7 @@ class Interval(Struct):
 
 
 def releases_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
-    """Without BASE and NEW, they are the latest release that had one before it, and that one."""
-    # It loads numpy, as `diagnose` does.
-    from spanbook.features.releases.compare import compare
-
+    """Compare or diagnose. By default, it is the latest release that had one before it, against that one."""
     where = visit.run_filter(settings)
     known = latest_releases(snapshot, structs.replace(where, release=None))
     earlier = {each.name: each.previous for each in known if each.previous}
@@ -42,19 +40,13 @@ def releases_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
     values |= {"comparison": None, "problem": None}
     try:
         if base and new and visit.path == "/diagnose":
-            diagnosis = diagnosed(snapshot, visit, settings, base, new)
+            diagnosis = visit.parse(Diagnose, base=base, new=new).answer(snapshot, settings)
             values |= report_values(diagnosis.comparison, diagnosis, visit)
         elif base and new:
-            values |= report_values(compare(snapshot, base, new, where, visit.zone), None, visit)
+            values |= report_values(visit.parse(Compare, base=base, new=new).answer(snapshot, settings), None, visit)
     except SpanbookError as error:
         values["problem"] = str(error)
     return Page("releases.html", values, 400 if values["problem"] else 200)
-
-
-def diagnosed(snapshot: Snapshot, visit: Visit, settings: Settings, base: str, new: str) -> Diagnosis:
-    from spanbook.features.releases.diagnose import diagnose
-
-    return diagnose(snapshot, base, new, visit.run_filter(settings), visit.zone)
 
 
 def report_values(comparison: Comparison, diagnosis: Diagnosis | None, visit: Visit) -> dict[str, Any]:
@@ -98,3 +90,6 @@ def _interval(change: Change, reach: float) -> Interval | None:
         return None
     low, high = change.interval or (change.change, change.change)
     return Interval(*(round(50 + max(-1, min(1, each / reach)) * 46, 1) for each in (low, change.change, high)))
+
+
+PAGES = [PageRoute("/compare", releases_page, Compare), PageRoute("/diagnose", releases_page, Diagnose)]

@@ -1,12 +1,15 @@
-"""Find the features' modules and operations, so that there is no list of them to keep."""
+"""Find the features' modules, operations and pages, so that there is no list of them to keep."""
 
 import os
 from functools import cache
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from spanbook.features.shared.operation import Operation
+
+if TYPE_CHECKING:
+    from spanbook.features.shared.page import PageRoute
 
 FEATURES = os.path.dirname(os.path.dirname(__file__))
 
@@ -31,3 +34,8 @@ def operations_of(feature: str) -> list[type[Operation[Any]]]:
 def operations() -> dict[str, type[Operation[Any]]]:
     """Every operation, by its name."""
     return {kind.command: kind for feature in features_with("operations") for kind in operations_of(feature)}
+
+
+def pages() -> dict[str, "PageRoute"]:
+    """Every page, by its path. This loads the queries and the templates' library."""
+    return {route.path: route for feature in features_with("pages") for route in load(feature, "pages").PAGES}

@@ -4,13 +4,14 @@ A feature defines its operations in its `operations.py`. Each imports its query 
 """
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
 
 from spanbook.errors import SpanbookError
 from spanbook.model.values import storable
+from spanbook.model.wording import nearest
 from spanbook.settings import Settings, explain_invalid
 
 if TYPE_CHECKING:
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     from spanbook.storage.store import Store
 
 R = TypeVar("R", covariant=True)
+
+# The highest `limit` that a server takes.
+MOST_LISTED = 10_000
 
 
 class Operation(msgspec.Struct, Generic[R], frozen=True):
@@ -50,16 +54,33 @@ class Operation(msgspec.Struct, Generic[R], frozen=True):
     @classmethod
     def parse(cls, given: Mapping[str, Any], *, from_text: bool = False) -> Self:
         """Check what a client sent. With `from_text`, numbers and flags may be written as text, as in a URL."""
-        for name in given:
-            # Ignoring a misspelt filter would give a wrong figure.
-            if name not in cls.__struct_fields__:
-                known = ", ".join(cls.__struct_fields__)
-                raise SpanbookError(f"unknown parameter {storable(name)!r}; `{cls.command}` takes {known}")
+        cls.check_names(given)
         try:
             values = {name: _storable(value) for name, value in given.items()}
             return msgspec.convert(values, cls, strict=not from_text)
         except msgspec.ValidationError as error:
             raise SpanbookError(f"a parameter is wrong: {explain_invalid(error)}") from None
+
+    @classmethod
+    def parse_url(cls, pairs: Iterable[tuple[str, str]]) -> Self:
+        """Check the query of a route or a page, where a list is given by repeating its name."""
+        texts: dict[str, list[str]] = {}
+        for name, text in pairs:
+            texts.setdefault(name, []).append(text)
+        operation = cls.parse({name: each if each[1:] else each[0] for name, each in texts.items()}, from_text=True)
+        if getattr(operation, "limit", 0) > MOST_LISTED:
+            raise SpanbookError(f"`limit` can be at most {MOST_LISTED:,}")
+        return operation
+
+    @classmethod
+    def check_names(cls, names: Iterable[str]) -> None:
+        """Refuse an unknown parameter, since ignoring a misspelt filter would give a wrong figure."""
+        known = cls.__struct_fields__
+        for name in names:
+            if name not in known:
+                near = nearest(name, known)
+                advice = f"did you mean {near!r}?" if near else f"`{cls.command}` takes {', '.join(known) or 'none'}"
+                raise SpanbookError(f"unknown parameter {storable(name)!r}; {advice}")
 
 
 class Query(Operation[R], frozen=True):

@@ -35,6 +35,7 @@ class Commands:
     ) -> argparse.ArgumentParser:
         """Add an operation's command. `files` may also name a file here, and the caller adds the `own` ones itself."""
         parser = self.add(kind.command, handler, summary=kind.description())
+        parser.set_defaults(operation=kind)
         if self._chosen in (None, kind.command):
             add_parameters(parser, kind, files=files, own=own)
         return parser

@@ -1,7 +1,8 @@
-"""What a page is asked for with, and what it answers."""
+"""A page's route, its request and its response. A feature lists its routes as `PAGES` in its `pages.py`."""
 
+from collections.abc import Callable
 from datetime import datetime, tzinfo
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote, urlencode
 
 from msgspec import Struct
@@ -9,7 +10,14 @@ from msgspec import Struct
 from spanbook.analysis.findings.catalog import BY_CODE
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.filters import LABEL_FILTERS, SPENT_FILTERS, RunFilter, parse_filter
+from spanbook.features.shared.operation import Operation
+from spanbook.features.shared.time_zones import zone_name
 from spanbook.settings import Settings
+
+if TYPE_CHECKING:
+    from spanbook.storage.snapshot import Snapshot
+
+T = TypeVar("T", bound=Operation[Any])
 
 FILTERS = (*LABEL_FILTERS, *SPENT_FILTERS, "since", "until", "where")
 # What is carried from a list to its runs, so that they know their neighbours.
@@ -39,6 +47,12 @@ class Visit(Struct, kw_only=True):
         if not (text := self.get(name)):
             raise SpanbookError(f"this page needs the parameter {name!r}")
         return text
+
+    def parse(self, kind: type[T], **replaced: str) -> T:
+        """Make the operation that the address asks for, in the viewer's zone."""
+        replaced = {"tz": zone_name(self.zone) if self.zone else ""} | replaced
+        pairs = [*(pair for pair in self.given if pair[0] not in replaced), *replaced.items()]
+        return kind.parse_url((name, text) for name, text in pairs if text and name in kind.__struct_fields__)
 
     def run_filter(self, settings: Settings) -> RunFilter:
         attributes = [text for name, text in self.given if name == "where"]
@@ -114,3 +128,12 @@ class Download(Struct):
 
 # None says that nothing has changed since the visitor last looked.
 Answer = Page | Redirect | Download | None
+
+
+class PageRoute(Struct, frozen=True):
+    """A page takes its operation's parameters, `tz`, and its own `extras`."""
+
+    path: str
+    show: "Callable[[Snapshot, Visit, Settings], Answer]"
+    operation: type[Operation[Any]]
+    extras: tuple[str, ...] = ()

@@ -6,6 +6,7 @@ from spanbook.features.shared.figures import Percentiles
 from spanbook.features.shared.metrics import CallGroup, Group, Rate, RunGroup, ScoreSummary, Success, ToolRate
 from spanbook.features.stats.model_latency import FirstToken, Route
 
+TEMPLATE_NAME = "metrics"
 # A figure of None is one that the group has nothing to say about.
 Figures = dict[str, str | None]
 

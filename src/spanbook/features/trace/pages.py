@@ -1,20 +1,19 @@
-"""One run, one of its spans, and the diff of two runs."""
+"""The pages of one run and of one of its spans."""
 
 from collections.abc import Callable
 from typing import Any
 
 from spanbook.analysis.verdicts import counting_scores
 from spanbook.errors import NotFound
-from spanbook.features.diff.diffing import compare_sides, side
+from spanbook.features.digest import operations
 from spanbook.features.digest.digest import Digest, digest
-from spanbook.features.runs.listings import run_entry
-from spanbook.features.runs.related_runs import alike_runs
 from spanbook.features.scores.scoring import NOTE_SCORE
 from spanbook.features.shared.detail import has_spans
 from spanbook.features.shared.lookup import find_run, scores_of
-from spanbook.features.shared.page import LISTING, Page, Visit
+from spanbook.features.shared.page import LISTING, Page, PageRoute, Visit
 from spanbook.features.trace.context_chart import context_chart
 from spanbook.features.trace.messages import cards
+from spanbook.features.trace.operations import Span
 from spanbook.features.trace.recent import Recent
 from spanbook.features.trace.show import Inspection
 from spanbook.features.trace.timeline import timeline
@@ -28,7 +27,7 @@ _recent = Recent()
 
 @without_gc()
 def run_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page | None:
-    """A page that watches a running run says what it has `seen`, which spares the work and a read of content."""
+    """Show a run. A page that watches a running one says what it has `seen`, which spares work if nothing is new."""
     found = find_run(snapshot, visit.subject)
     row = found.row
     state = f"{row.stop_reason}-{row.spans}-{row.duration_ns}-{row.verdict}-{len(row.codes)}"
@@ -64,17 +63,13 @@ def run_values(
 
 
 def span_panel(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
-    inspection = _recent.as_shown(find_run(snapshot, visit.required("run")), settings)
-    view = inspection.span(inspection.number_of(visit.required("span")), snapshot)
+    asked = visit.parse(Span)
+    inspection = _recent.as_shown(find_run(snapshot, asked.run), settings)
+    view = inspection.span(inspection.number_of(asked.span), snapshot)
     return Page("span.html", {"view": view, "cards": cards(view.content)})
 
 
-def diff_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
-    """With only the later run, it offers runs to set against it."""
-    after = run_entry(find_run(snapshot, visit.get("after", "last")).row)
-    if not visit.get("before"):
-        return Page("diff_choice.html", {"after": after, "alike": alike_runs(snapshot, after.run)})
-    before = run_entry(find_run(snapshot, visit.get("before").strip()).row)
-    result = compare_sides(side(snapshot, before.run), side(snapshot, after.run))
-    longest = max((ms for row in result.spans for ms in (row.before_ms, row.after_ms) if ms), default=0)
-    return Page("diff.html", {"before": before, "after": after, "result": result, "longest": longest})
+PAGES = [
+    PageRoute("/runs/{run:path}", run_page, operations.Digest, (*LISTING, "span", "zoom", "seen")),
+    PageRoute("/span", span_panel, Span),
+]

@@ -7,6 +7,7 @@ from spanbook.features.shared.figures import Tokens
 from spanbook.features.trace.show import Node, SpanView
 from spanbook.model.records import Attributes
 
+TEMPLATE_NAME = "spans"
 UNRECORDED = "content, kept only with SPANBOOK_RECORD=1"
 UNKNOWN_ATTRIBUTES = "not known to be safe; name them in the `keep` setting"
 

@@ -13,11 +13,12 @@ from spanbook.features.shared.charts import Chart, Datum, axis_dollars, chart, c
 from spanbook.features.shared.empty_store import empty_store
 from spanbook.features.shared.field_lookup import field_named
 from spanbook.features.shared.figures import moment
-from spanbook.features.shared.filters import RunFilter, split_match
+from spanbook.features.shared.filters import SPENT_FILTERS, RunFilter, split_match
 from spanbook.features.shared.labels import NO_VALUE
-from spanbook.features.shared.page import Page, Visit
+from spanbook.features.shared.page import Page, PageRoute, Visit
 from spanbook.features.shared.periods import PERIODS, calendar_ends, epoch_ns
 from spanbook.features.shared.spending import CALL_LABELS
+from spanbook.features.usage.operations import Usage, usage_fields
 from spanbook.features.usage.usage import UsageGroup, UsageReport, split_filter, usage
 from spanbook.settings import Settings
 from spanbook.storage.snapshot import Snapshot
@@ -32,18 +33,19 @@ _OFFERED = (*PERIODS, "model", "project", "agent", "session", "user")
 
 
 def usage_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
-    where, by = visit.run_filter(settings), [field.strip() for field in visit.get("by", "day").split(",")]
-    report = usage(snapshot, by, where, visit.zone, sort := visit.get("sort"))
+    asked = visit.parse(Usage)
+    where, by, sort = visit.run_filter(settings), usage_fields(asked.by), asked.sort
+    report = usage(snapshot, by, where, visit.zone, sort)
     if not report.groups and (empty := empty_store(snapshot)):
         return empty
-    period = by[0] if by[0] in PERIODS else "day"
+    period = by[0] if by and by[0] in PERIODS else "day"
     timed = report if by == [period] and not sort else usage(snapshot, [period], where, visit.zone)
     if timed.groups and visit.get("by") not in PERIODS and (fitting := _fitting_period(timed, period)) != period:
         period, timed = fitting, usage(snapshot, [fitting], where, visit.zone)
     runs_url = _links_to_runs(where, visit)
     drawn, models = _cost_chart(timed, usage(snapshot, [period, "model"], where, visit.zone), period, visit, runs_url)
     # The latest periods come first, as the dearest of anything else do.
-    groups = report.groups[::-1] if by[0] in PERIODS and not sort else report.groups
+    groups = report.groups[::-1] if by[:1] == [period] and not sort else report.groups
     values = {
         "report": report,
         "fields": _OFFERED,
@@ -118,3 +120,6 @@ def _links_to_runs(where: RunFilter, visit: Visit) -> Callable[[UsageGroup], str
         return structs.replace(visit, given=kept + attributes).to("/runs", **chosen, sort="costliest")
 
     return runs_url
+
+
+PAGES = [PageRoute("/usage", usage_page, Usage, SPENT_FILTERS)]

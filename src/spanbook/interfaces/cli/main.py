@@ -40,7 +40,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
     try:
         parser = build_parser(next(iter(sys.argv[1:] if arguments is None else arguments), ""))
-        options = parser.parse_args(arguments)
+        options, unknown = parser.parse_known_args(arguments)
+        if unknown:
+            flags = [each[2:].partition("=")[0].replace("-", "_") for each in unknown if each.startswith("--")]
+            if "operation" in options:
+                options.operation.check_names(flags)
+            parser.error(f"unrecognized arguments: {' '.join(unknown)}")
         if "handler" not in options:
             parser.print_help()
             return 0

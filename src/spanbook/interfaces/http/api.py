@@ -1,6 +1,5 @@
 """The HTTP API. Each route answers with the JSON of the command of the same name."""
 
-import re
 from typing import Any, TypeVar
 
 import msgspec
@@ -8,23 +7,18 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from spanbook.errors import SpanbookError
 from spanbook.features.shared.discovery import operations
 from spanbook.features.shared.operation import Operation, Query
-from spanbook.features.shared.schemas import repeatable
 from spanbook.interfaces.http import limits
 from spanbook.interfaces.http.auth import Access
 from spanbook.interfaces.http.bodies import at_most, media_type, read_body
 from spanbook.interfaces.http.limits import Refusal
-from spanbook.interfaces.http.openapi import BEHIND_HEADER, JSON, MOST_LISTED, describe_api, path_of
-from spanbook.interfaces.http.reader import Reader, parameters
+from spanbook.interfaces.http.openapi import BEHIND_HEADER, JSON, describe_api, path_of
+from spanbook.interfaces.http.reader import Reader, parameters, refusing
 from spanbook.model.printable import printable_json
 from spanbook.model.values import decode_json
 
 _BODY_BYTES = limits.MIB
-# A URL turns the plus sign of an offset, typed as it is, into a space.
-_LOST_PLUS = re.compile(r"(^|\d\dT[\d:.]{2,20}) (?=\d\d)")
-_WITH_OFFSETS = ("tz", "since", "until", "base", "new")
 
 Q = TypeVar("Q", bound=Operation[Any])
 
@@ -53,19 +47,13 @@ def api_routes(reader: Reader, access: Access) -> list[Route]:
 
 
 def _from_url(kind: type[Q], request: Request) -> Q:
-    given = parameters(
-        request, [name for name in kind.__struct_fields__ if name not in request.path_params], repeatable(kind)
-    )
-    values = {name: given.getlist(name) if name in repeatable(kind) else given[name] for name in given}
-    values |= {name: _LOST_PLUS.sub(r"\1+", given[name]) for name in _WITH_OFFSETS if name in given}
-    operation = _parse(kind, values, from_text=True)
-    if getattr(operation, "limit", 0) > MOST_LISTED:
-        raise Refusal(400, f"`limit` can be at most {MOST_LISTED:,}")
-    return operation
+    with refusing(400):
+        return kind.parse_url(parameters(request, kind))
 
 
 async def _from_body(kind: type[Q], request: Request) -> Q:
-    parameters(request, ())
+    if request.query_params.keys() - {"token"}:
+        raise Refusal(400, "this route takes its parameters in a JSON body, and none in the address")
     # A form on another site cannot send this type.
     if media_type(request) != JSON:
         raise Refusal(415, f"the Content-Type must be {JSON}")
@@ -76,14 +64,8 @@ async def _from_body(kind: type[Q], request: Request) -> Q:
         raise Refusal(400, f"the body is not JSON: {error}") from None
     if not isinstance(values, dict):
         raise Refusal(400, "the body must be a JSON object of parameters")
-    return _parse(kind, values, from_text=False)
-
-
-def _parse(kind: type[Q], values: dict[str, Any], *, from_text: bool) -> Q:
-    try:
-        return kind.parse(values, from_text=from_text)
-    except SpanbookError as error:
-        raise Refusal(400, str(error)) from None
+    with refusing(400):
+        return kind.parse(values)
 
 
 def _encode(answer: object) -> bytes:

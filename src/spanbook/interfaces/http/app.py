@@ -15,8 +15,8 @@ from spanbook.interfaces.http.metrics import Metrics
 from spanbook.interfaces.http.middleware import HEALTH_PATH, AuthMiddleware
 from spanbook.interfaces.http.otlp_http import export_routes
 from spanbook.interfaces.http.otlp_receiver import Receiver
-from spanbook.interfaces.http.pages import page_routes, refusal_for
 from spanbook.interfaces.http.reader import Reader
+from spanbook.interfaces.web.routes import page_app, page_routes, refusal_for
 from spanbook.settings import Settings
 
 
@@ -44,7 +44,9 @@ def build_app(
         *page_routes(reader, access),
     ]
     handlers = dict.fromkeys((Refusal, HTTPException, Exception), _explain)
-    return AuthMiddleware(Starlette(routes=routes, exception_handlers=handlers), access)
+    app = Starlette(routes=routes, exception_handlers=handlers)
+    app.router.default = page_app(reader, access)
+    return AuthMiddleware(app, access)
 
 
 async def _explain(request: Request, error: Exception) -> Response:

@@ -7,16 +7,17 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from spanbook.features.shared.discovery import operations
 from spanbook.interfaces.http.auth import Access, cookie_name, set_token_cookie, token_in
 from spanbook.interfaces.http.limits import Refusal
+from spanbook.interfaces.http.openapi import path_of
 from spanbook.interfaces.http.otlp_http import EXPORT_PATHS, refused
-from spanbook.interfaces.http.pages import refusal_for
-from spanbook.interfaces.web.addresses import STATIC_PREFIX, VERDICT_PATH
+from spanbook.interfaces.web.routes import STATIC_PREFIX, VERDICT_PATH, refusal_for
 from spanbook.version import __version__
 
 HEALTH_PATH = "/healthz"
 # It only writes, and reveals nothing, so the write token is enough.
-_SCORING = "POST", "/api/score"
+_WRITING = {("POST", path_of(kind)) for kind in operations().values() if kind.writes}
 
 _HEADERS = {
     # By this the SDK knows that it may send spans that are still open.
@@ -64,7 +65,7 @@ class AuthMiddleware:
         if self._access.is_reader(bearer, request.cookies.get(cookie_name(request, "read"), ""), linked):
             is_page = request.method == "GET" and not path.startswith(("/api/", "/metrics"))
             return self._sign_in(request) if is_page and linked else None
-        if (request.method, path) == _SCORING and self._access.write_token and self._access.is_writer(bearer):
+        if (request.method, path) in _WRITING and self._access.write_token and self._access.is_writer(bearer):
             return None
         if request.method == "POST" and not path.startswith(("/api/", VERDICT_PATH)):
             raise Refusal(404, "nothing is taken at that path; send OTLP to /v1/traces, /v1/logs or /v1/metrics")

@@ -1,17 +1,20 @@
-"""How the API and the pages reach the store: after the fold has caught up, and off the event loop."""
+"""How the API and the pages reach the store: after ingest has caught up, and off the event loop."""
 
 import asyncio
+import re
 import threading
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
-from starlette.datastructures import ImmutableMultiDict
 from starlette.requests import Request
 
 from spanbook.errors import NotFound, SpanbookError, Unavailable
+from spanbook.features.shared.operation import Operation
+from spanbook.features.shared.schemas import repeatable
 from spanbook.interfaces.http.ingest_scheduler import IngestScheduler
 from spanbook.interfaces.http.limits import Refusal
 from spanbook.model.values import storable
@@ -21,13 +24,15 @@ if TYPE_CHECKING:
     from spanbook.storage.snapshot import Snapshot
     from spanbook.storage.store import Store
 
-# After this long, a read is answered from what has been folded.
+# After this long, a read is answered from what has been ingested.
 _CATCH_UP_SECONDS = 10
 _THREADS = 2
 _STATUSES: dict[type[SpanbookError], int] = {NotFound: 404, Unavailable: 503}
+# A URL turns the plus sign of an offset, typed as it is, into a space.
+_LOST_PLUS = re.compile(r"(^|\d\dT[\d:.]{2,20}) (?=\d\d)")
+_WITH_OFFSETS = ("tz", "since", "until", "base", "new")
 
 R = TypeVar("R")
-Parameters = ImmutableMultiDict[str, str]
 
 
 class Reader:
@@ -43,7 +48,7 @@ class Reader:
         """The query's result, and whether it covers all that had been acknowledged."""
 
         def answer() -> R:
-            with _refusing(500), self._store().read() as snapshot, _refusing(400):
+            with refusing(500), self._store().read() as snapshot, refusing(400):
                 return query(snapshot)
 
         return await self._when_ingested(answer)
@@ -52,9 +57,9 @@ class Reader:
         """The caller has checked who asks."""
 
         def answer() -> R:
-            with _refusing(500):
+            with refusing(500):
                 store = self._store()
-            with _refusing(400):
+            with refusing(400):
                 return change(store)
 
         return (await self._when_ingested(answer))[0]
@@ -75,19 +80,20 @@ class Reader:
         return store
 
 
-def parameters(request: Request, names: Collection[str], repeatable: Collection[str] = ("where",)) -> Parameters:
-    """Those of the path and the query. A misspelt or repeated one is refused: ignoring it would give a wrong figure."""
-    for name in request.query_params:
-        if name not in names and name != "token":
-            raise Refusal(400, f"unknown parameter {storable(name)!r}; this route takes {', '.join(names) or 'none'}")
-        if name not in repeatable and len(request.query_params.getlist(name)) > 1:
+def parameters(request: Request, kind: type[Operation[Any]], extras: Collection[str] = ()) -> list[tuple[str, str]]:
+    """Read those of the query and the path. An unknown one is refused, as is a repeat of one that takes no list."""
+    given = [pair for pair in (*request.query_params.multi_items(), *request.path_params.items()) if pair[0] != "token"]
+    counts = Counter(name for name, _ in given)
+    with refusing(400):
+        kind.check_names(name for name in counts if name not in extras)
+    for name, count in counts.items():
+        if count > 1 and name not in ("where", *repeatable(kind)):
             raise Refusal(400, f"the parameter {name!r} is given more than once")
-    given = (*request.query_params.multi_items(), *request.path_params.items())
-    return Parameters([(name, storable(text)) for name, text in given if name != "token"])
+    return [(name, storable(_LOST_PLUS.sub(r"\1+", text) if name in _WITH_OFFSETS else text)) for name, text in given]
 
 
 @contextmanager
-def _refusing(status: int) -> Iterator[None]:
+def refusing(status: int) -> Iterator[None]:
     try:
         yield
     except SpanbookError as error:

@@ -1,1 +1,1 @@
-"""The pages, and the single files that a run or a diagnosis is exported as."""
+"""Serve the pages. Each is defined in its feature's `pages.py`."""

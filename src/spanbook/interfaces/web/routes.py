@@ -1,29 +1,33 @@
-"""The pages' routes. The pages themselves load at the first visit, so that a mere collector never pays for them."""
+"""The pages' routes. The pages themselves load at the first request, so that a mere collector never pays for them."""
 
 import asyncio
 import re
 from contextlib import suppress
 from datetime import tzinfo
-from importlib import import_module
+from functools import cache
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, quote, unquote
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
-from starlette.routing import Route
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from spanbook.errors import SpanbookError
+from spanbook.features.shared.discovery import pages
 from spanbook.features.shared.time_zones import parse_zone
 from spanbook.interfaces.http.auth import Access, cookie_name, set_token_cookie
 from spanbook.interfaces.http.bodies import at_most, read_body
 from spanbook.interfaces.http.limits import Refusal
 from spanbook.interfaces.http.otlp_http import refused
 from spanbook.interfaces.http.reader import Reader, parameters
-from spanbook.interfaces.web.addresses import PAGE_PATHS, STATIC_PREFIX, VERDICT_PATH
 from spanbook.model.values import storable
 
 if TYPE_CHECKING:
-    from spanbook.features.shared.page import Page, Visit
+    from spanbook.features.shared.page import Page, PageRoute, Visit
+
+VERDICT_PATH = "/verdict"
+STATIC_PREFIX = "/static/"
 
 _POLICY = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
@@ -33,20 +37,19 @@ _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xm
 _FORM_BYTES = 32 * 1024
 
 
-def page_routes(reader: Reader, access: Access) -> list[Route]:
-    def page_route(path: str) -> Route:
-        async def show(request: Request) -> Response:
-            await _load_pages()
-            from spanbook.features.shared.page import Download, Redirect
-            from spanbook.interfaces.web.site import PAGES
+def page_app(reader: Reader, access: Access) -> ASGIApp:
+    """Serve the features' pages, for any request that no other route takes."""
 
-            page, names = PAGES[path]
-            given = parameters(request, (*names, "tz")).multi_items()
+    def route(page: "PageRoute") -> Route:
+        from spanbook.features.shared.page import Download, Redirect
+
+        async def show(request: Request) -> Response:
+            given = parameters(request, page.operation, (*page.extras, "tz"))
             visit = _visit(request, [(name, text) for name, text in given if text and name not in request.path_params])
             visit.subject = storable(request.path_params.get("run", ""))
             visit.has_write_token = access.write_token is not None
             visit.needs_write_token = not access.is_writer(request.cookies.get(cookie_name(request, "write"), ""))
-            answer, is_current = await reader.read(lambda snapshot: page(snapshot, visit, reader.settings))
+            answer, is_current = await reader.read(lambda snapshot: page.show(snapshot, visit, reader.settings))
             if answer is None:
                 return Response(status_code=204)
             if isinstance(answer, Redirect):
@@ -56,7 +59,21 @@ def page_routes(reader: Reader, access: Access) -> list[Route]:
                 return HTMLResponse(answer.text, headers={"Content-Disposition": f'attachment; filename="{name}"'})
             return await _html(answer, visit, is_behind=not is_current)
 
-        return Route(path, show)
+        return Route(page.path, show)
+
+    @cache
+    def router() -> Router:
+        return Router([route(page) for page in pages().values()])
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        # Loaded in a thread, because the event loop is taking spans meanwhile.
+        await (await asyncio.to_thread(router))(scope, receive, send)
+
+    return app
+
+
+def page_routes(reader: Reader, access: Access) -> list[Route]:
+    """Make the routes that the pages rely on: their form and their static files."""
 
     async def judge(request: Request) -> Response:
         from spanbook.features.scores.scoring import save_form
@@ -74,17 +91,15 @@ def page_routes(reader: Reader, access: Access) -> list[Route]:
         return response
 
     return [
-        *map(page_route, PAGE_PATHS),
         Route(VERDICT_PATH, judge, methods=["POST"]),
         Route(STATIC_PREFIX + "{edition}/{name}", _static),
     ]
 
 
 async def refusal_for(request: Request, refusal: Refusal) -> Response:
-    """A page for a browser that is going to one, and the usual error for anything else."""
+    """Refuse with a page if a browser is going to one, and otherwise with the usual error."""
     if "text/html" not in request.headers.get("accept", "") or request.scope["path"].startswith(("/api/", "/v1/")):
         return refused(request, refusal)
-    await _load_pages()
     from spanbook.features.shared.page import Page
 
     values = {"status": refusal.status, "message": str(refusal), "gave_token": "token" in request.query_params}
@@ -93,19 +108,17 @@ async def refusal_for(request: Request, refusal: Refusal) -> Response:
     return await _html(Page("problem.html", values, refusal.status), _visit(request, []))
 
 
-async def _load_pages() -> None:
-    # In a thread, because the event loop is taking spans meanwhile.
-    await asyncio.to_thread(import_module, "spanbook.interfaces.web.site")
-
-
 async def _html(page: "Page", visit: "Visit", *, is_behind: bool = False) -> Response:
-    from spanbook.interfaces.web.rendering import render
+    def rendered() -> str:
+        from spanbook.features.shared.rendering import render
 
-    return HTMLResponse(await asyncio.to_thread(render, page, visit, is_behind=is_behind), page.status, _POLICY)
+        return render(page, visit, is_behind=is_behind)
+
+    return HTMLResponse(await asyncio.to_thread(rendered), page.status, _POLICY)
 
 
 async def _static(request: Request) -> Response:
-    from spanbook.interfaces.web.assets import files
+    from spanbook.features.shared.assets import files
 
     name = request.path_params["name"]
     if name not in files():
@@ -128,7 +141,7 @@ def _visit(request: Request, given: list[tuple[str, str]]) -> "Visit":
 
 
 def _zone(asked: str | None, cookie: str) -> tzinfo | None:
-    """The browser gives its zone's name, and then its offset in case this machine does not know the name."""
+    """Find the viewer's zone. The cookie has its name, and then its offset in case the name is unknown here."""
     if asked:
         try:
             return parse_zone(asked)

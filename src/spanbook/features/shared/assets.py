@@ -18,5 +18,5 @@ def files() -> dict[str, str]:
 
 @cache
 def edition() -> str:
-    """Part of each address, so that a browser may keep a file for ever."""
+    """Hash the files. The hash is part of each address, so that a browser may keep a file for ever."""
     return blake2b("".join(files().values()).encode(), digest_size=6).hexdigest()

@@ -1,4 +1,4 @@
-"""Templates to HTML. Whatever a template prints is escaped, and its control characters are spelt out."""
+"""Render templates as HTML. Whatever a template prints is escaped, and its control characters are spelt out."""
 
 import re
 from datetime import datetime
@@ -9,23 +9,16 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup, escape
 
-from spanbook.features.diff import wording as diff
-from spanbook.features.digest import wording as runs
-from spanbook.features.releases import wording as releases
-from spanbook.features.shared import charts, formatting
+from spanbook.features.shared import assets, charts, formatting
+from spanbook.features.shared.discovery import FEATURES, features_with, load
 from spanbook.features.shared.filters import TYPED_FILTERS
 from spanbook.features.shared.lookup import short_id
 from spanbook.features.shared.page import Page, Visit
 from spanbook.features.shared.sorting import SORT_NAMES, parse_sort
-from spanbook.features.stats import wording as metrics
-from spanbook.features.trace import wording as spans
-from spanbook.features.usage import wording as usage
-from spanbook.interfaces.web import assets
 from spanbook.model import wording
 from spanbook.model.printable import printable
 from spanbook.version import __version__
 
-_FEATURES = Path(__file__).parents[2] / "features"
 _TIME = Markup('<time datetime="{}">{}<small> {}</small></time>')
 
 
@@ -36,7 +29,7 @@ def render(page: Page, visit: Visit, *, is_behind: bool = False) -> str:
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=FileSystemLoader([Path(__file__).with_name("templates"), *sorted(_FEATURES.glob("*/templates"))]),
+        loader=FileSystemLoader(sorted(Path(FEATURES).glob("*/templates"))),
         autoescape=True,
         auto_reload=False,
         undefined=StrictUndefined,
@@ -56,13 +49,14 @@ def _environment() -> Environment:
         "link": _link,
         "listed": wording.listed,
         "percent": formatting.percent,
-        "rate": metrics.rate_of,
         "share_of": charts.share_of,
         "short_id": short_id,
         "shortened": wording.shortened,
         "value": formatting.value,
     }
-    wordings = {"diff": diff, "metrics": metrics, "releases": releases, "runs": runs, "spans": spans, "usage": usage}
+    # A feature's `wording.py` goes by the folder's name in templates, unless it sets another.
+    modules = {name: load(name, "wording") for name in features_with("wording")}
+    wordings = {getattr(module, "TEMPLATE_NAME", name): module for name, module in modules.items()}
     environment.globals |= wordings | {"words": formatting, "assets": assets, "charts": charts, "version": __version__}
     environment.globals |= {"typed_filters": TYPED_FILTERS, "sort_names": SORT_NAMES, "parse_sort": parse_sort}
     return environment
@@ -85,10 +79,10 @@ def _link(context: Context, text: str, url: str | None, style: str = "") -> Mark
 
 
 def _with_code(text: str) -> Markup:
-    """For Spanbook's own sentences, which quote commands in backticks."""
+    """Turn the backticks in Spanbook's own sentences into code elements."""
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
 
 
 def _lines(text: str) -> Markup:
-    """For text whose line breaks and tabs are kept."""
+    """Escape text, but keep its line breaks and tabs."""
     return escape("\n".join(printable(line.removesuffix("\r").expandtabs(4)) for line in text.split("\n")))
