@@ -9,6 +9,7 @@ import json
 import subprocess
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 from agent_logs import MODELS, generate
 from harness import CACHE, SPANBOOK, Row, argument_parser, in_turns, memory_rows, print_rows, scratch_home, timed
@@ -16,6 +17,7 @@ from harness import CACHE, SPANBOOK, Row, argument_parser, in_turns, memory_rows
 CCUSAGE = "ccusage@20.0.24"
 RESULT_BYTES = 4000
 ROUNDS = 5
+LINES_PER_CALL = 3
 
 
 def find_ccusage():
@@ -47,6 +49,22 @@ def first_import_memory(megabytes, result_bytes=RESULT_BYTES):
         return timed([*SPANBOOK, "import"], environment).megabytes
 
 
+def long_session_rows(calls, result_bytes, rounds):
+    with scratch_home() as environment:
+        session = generate(Path(environment["HOME"], ".claude"), 1e-6, result_bytes)
+        while len(session.lines) < calls * LINES_PER_CALL:
+            session.turn(MODELS[0])
+        session.path.write_bytes(b"".join(session.lines))
+        first, grown = timed([*SPANBOOK, "import"], environment), []
+        for _ in range(rounds):
+            session.lines = []
+            session.response(MODELS[0], [{"type": "text", "text": "Done."}], "end_turn")
+            with session.path.open("ab") as file:
+                file.writelines(session.lines)
+            grown.append(timed([*SPANBOOK, "import"], environment).cpu_seconds)
+    yield Row(f"One more call in a session of {calls:,}, CPU s", median(grown), first.cpu_seconds, "its first import")
+
+
 def rows(megabytes, result_bytes=RESULT_BYTES, rounds=ROUNDS):
     quarter = first_import_memory(megabytes // 4, result_bytes)
     with scratch_home() as environment:
@@ -67,6 +85,7 @@ def rows(megabytes, result_bytes=RESULT_BYTES, rounds=ROUNDS):
     yield from memory_rows("  Its peak memory, MB", first.megabytes, quarter, "a quarter of it")
     yield Row("`usage`, nothing new, s", same.seconds, theirs.seconds, "ccusage", share=0.5)
     yield Row("`usage`, one session has grown, s", grown.seconds, theirs.seconds, "ccusage", share=0.5)
+    yield from long_session_rows(megabytes * 20, result_bytes, rounds)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,12 @@ from contextlib import suppress
 
 from spanbook.files import make_folder
 from spanbook.ingest.coding_agents.discovery import Scan, group_sessions
-from spanbook.ingest.coding_agents.import_state import Memory, locked_memory, read_memory, write_memory
+from spanbook.ingest.coding_agents.import_state import (
+    ImportState,
+    lock_import_state,
+    read_import_state,
+    write_import_state,
+)
 from spanbook.ingest.import_result import BadFile, ImportResult
 from spanbook.ingest.session_import import Job, import_sessions
 from spanbook.settings import Settings
@@ -18,10 +23,10 @@ from spanbook.storage.store import Progress, Store
 from spanbook.storage.tombstones import Tombstones
 
 
-def scan_remembered(memory: Memory, scan: Scan) -> None:
-    for pattern in memory.places:
+def scan_remembered(state: ImportState, scan: Scan) -> None:
+    for pattern in state.places:
         scan.add(pattern)
-    for path in memory.named:
+    for path in state.named:
         scan.add_session_of(path)
 
 
@@ -29,11 +34,11 @@ def catch_up(store: Store, progress: Progress) -> ImportResult:
     """Read what is new in the places that were imported before."""
     result = ImportResult()
     with store.explained():
-        memory = _memory_of(store)
-        scan = Scan(memory.files)
-        scan_remembered(memory, scan)
+        state = _state_of(store)
+        scan = Scan(state.files)
+        scan_remembered(state, scan)
         result.failed += [BadFile(*failure) for failure in scan.failures.items()]
-        if scan.files != {path: listing for path, listing in memory.files.items() if path not in scan.failures}:
+        if scan.files != {path: listing for path, listing in state.files.items() if path not in scan.failures}:
             import_scanned(store, scan, result, progress)
     return result
 
@@ -45,13 +50,13 @@ def read_again(store: Store, progress: Progress) -> tuple[ImportResult, int]:
     """
     result = ImportResult()
     with store.explained():
-        memory, level = _memory_of(store), _kept_level(store.settings)
-        scan = Scan(memory.files)
-        scan_remembered(memory, scan)
+        state, level = _state_of(store), _kept_level(store.settings)
+        scan = Scan(state.files)
+        scan_remembered(state, scan)
         alike = [
             session_id
             for (_, session_id), logs in group_sessions(scan.files).items()
-            if all(memory.kept.get(log.path) == level for log in logs)
+            if all(state.kept.get(log.path) == level for log in logs)
         ]
         if not alike:
             return result, 0
@@ -71,16 +76,16 @@ def import_scanned(
     upgrade: bool = False,
     again: Container[str] = (),
 ) -> set[str]:
-    """Returns the sessions that were read. With `upgrade`, that includes those of which more would now be kept.
+    """Import the sessions whose logs have changed, and return their ids.
 
-    `places` and `named` are remembered. The sessions in `again` are read even if their logs have not changed.
+    `upgrade` adds those of which more would now be kept, and `again` names more. `places` and `named` are remembered.
     """
     make_folder(store.home)
     level = _kept_level(store.settings)
-    with locked_memory(store.home):
-        memory = _memory_of(store)
+    with lock_import_state(store.home):
+        state = _state_of(store)
         # A session is read with all its known logs, even if only some of them were asked for.
-        files = {path: each for path, each in memory.files.items() if path in scan.files or os.path.exists(path)}
+        files = {path: each for path, each in state.files.items() if path in scan.files or os.path.exists(path)}
         done = {log for listing in files.values() for log in listing.logs or ()}
         files |= scan.files
         found = {key: logs for key, logs in group_sessions(files).items() if any(e.path in scan.files for e in logs)}
@@ -94,39 +99,39 @@ def import_scanned(
                 session_id,
                 logs,
                 size=sum(_status(log.path)[0] // shares[log.path] for log in logs),
-                is_afresh=session_id in again or not any(log.path in memory.files for log in logs),
+                is_afresh=session_id in again or not any(log.path in state.files for log in logs),
             )
             for (agent, session_id), logs in wanted.items()
             if session_id in again
             or not done.issuperset(logs)
-            or (upgrade and any(memory.kept.get(log.path, 0) < level for log in logs))
+            or (upgrade and any(state.kept.get(log.path, 0) < level for log in logs))
         ]
-        # A fork is mostly written soon after its original, and in one fold neither has to be read back.
+        # A fork is mostly written soon after its original, and in one transaction neither has to be read back.
         jobs.sort(key=lambda job: max(_status(log.path)[1] for log in job.logs))
         result.files += sum(listing.logs is not None for listing in scan.files.values())
         result.sessions = dict(sorted(Counter(agent for agent, _ in found).items()))
         result.unchanged += len(wanted) - len(jobs)
         import_sessions(store, jobs, result, progress)
-        # Folding twice changes nothing, so this is written last: an import that dies is simply done again.
+        # Ingesting twice changes nothing, so this is written last: an import that dies is simply done again.
         unread = {each.file for each in result.failed}
         unread |= {log.path for job in jobs if any(log.path in unread for log in job.logs) for log in job.logs}
-        memory.files = {path: listing for path, listing in files.items() if path not in unread}
-        kept = memory.kept | {log.path: level for job in jobs for log in job.logs}
-        memory.kept = {path: each for path, each in kept.items() if path in memory.files}
-        memory.places = list(dict.fromkeys([*memory.places, *places]))
-        memory.named = [path for path in dict.fromkeys([*memory.named, *named]) if os.path.exists(path)]
-        # Read again, since a fold can find a session to be that of a forgotten user.
-        memory.forget(Tombstones(store.home).has_run)
-        write_memory(store.home, memory)
+        state.files = {path: listing for path, listing in files.items() if path not in unread}
+        kept = state.kept | {log.path: level for job in jobs for log in job.logs}
+        state.kept = {path: each for path, each in kept.items() if path in state.files}
+        state.places = list(dict.fromkeys([*state.places, *places]))
+        state.named = [path for path in dict.fromkeys([*state.named, *named]) if os.path.exists(path)]
+        # Read again, since ingest can find a session to be that of a forgotten user.
+        state.forget(Tombstones(store.home).has_run)
+        write_import_state(store.home, state)
     return {job.id for job in jobs}
 
 
-def _memory_of(store: Store) -> Memory:
-    """What was read into another store is still unread for this one."""
-    memory, place = read_memory(store.home), store_place(store.settings) if store.settings.store else ""
-    if memory.store != place:
-        memory.store, memory.files, memory.kept = place, {}, {}
-    return memory
+def _state_of(store: Store) -> ImportState:
+    """Read the store's import state. What was read into another store is still unread for this one."""
+    state, place = read_import_state(store.home), store_place(store.settings) if store.settings.store else ""
+    if state.store != place:
+        state.store, state.files, state.kept = place, {}, {}
+    return state
 
 
 def _kept_level(settings: Settings) -> int:
@@ -134,7 +139,7 @@ def _kept_level(settings: Settings) -> int:
 
 
 def _status(path: str) -> tuple[int, float]:
-    """Its size, and when it was last written."""
+    """A file's size, and when it was last written."""
     with suppress(OSError):
         status = os.stat(path)
         return status.st_size, status.st_mtime

@@ -1,4 +1,4 @@
-"""Bring files into a store: read, gate, fold."""
+"""Bring files into a store: read, redact, ingest."""
 
 import os
 import shlex
@@ -12,7 +12,7 @@ from spanbook.errors import SpanbookError
 from spanbook.files import make_folder
 from spanbook.ingest.agent_logs import import_scanned, scan_remembered
 from spanbook.ingest.coding_agents import AGENT_LOGS_FILE, discovery
-from spanbook.ingest.coding_agents.import_state import read_memory
+from spanbook.ingest.coding_agents.import_state import read_import_state
 from spanbook.ingest.files.reader import FileReport, find_files, read_file
 from spanbook.ingest.files.times import Zone
 from spanbook.ingest.import_result import BadFile, BadRecord, ImportResult
@@ -23,7 +23,7 @@ from spanbook.storage.store import Progress, Store, without_gc
 
 
 def import_paths(store: Store, paths: Sequence[str], tz: tzinfo | None, progress: Progress) -> ImportResult:
-    """Whatever can be read is stored, even when the result lists files that failed.
+    """Import files and folders. What can be read is stored, even when the result lists files that failed.
 
     With no path, it reads the coding agents' usual folders and those that were imported before.
     """
@@ -33,13 +33,13 @@ def import_paths(store: Store, paths: Sequence[str], tz: tzinfo | None, progress
     result = ImportResult()
     store.settle_key()
     with store.explained():
-        memory = read_memory(store.home)
-    scan = discovery.Scan(memory.files)
+        state = read_import_state(store.home)
+    scan = discovery.Scan(state.files)
     places, named, others = _sort_out(store, paths, scan, result)
     if not paths:
         places, has_imported = discovery.usual_places(), os.path.exists(os.path.join(store.home, AGENT_LOGS_FILE))
-        memory.places += places
-        scan_remembered(memory, scan)
+        state.places += places
+        scan_remembered(state, scan)
         if not (has_imported or scan.failures or any(each.logs is not None for each in scan.files.values())):
             folders = ", ".join(folder for _, folder in discovery.usual_folders())
             raise SpanbookError(f"no coding agent's logs are in {folders}; name a file or folder to import")
@@ -90,13 +90,13 @@ def _import_telemetry(
     progress: Progress,
     counted: set[str],
 ) -> str | None:
-    """Returns what one of the files that are no telemetry seems to be.
+    """Import files of spans and logs, and return what one of those that hold neither seems to be.
 
     `counted` are the runs that the result has already: an agent's OTLP export joins the run of its log.
     """
     example = None
     sizes = [os.path.getsize(file) for file, _ in files]
-    # Reading and folding take about as long as each other.
+    # Reading and storing take about as long as each other.
     half, read = max(sum(sizes), 1), 0
     zone = Zone(tz, revision=store.now_ns() // 1000) if tz else None
     with store.explained(), without_gc():
@@ -109,12 +109,12 @@ def _import_telemetry(
             _account(result, report, named, redactor)
             example = example or (None if report.recognised else report.description)
             read += size
-        folded = 0
+        stored = 0
         for batch in spool.batches():
             result.ingest(store, batch)
             result.runs -= len(counted & {each.run for each in batch if isinstance(each, Span)})
-            folded += len(batch)
-            progress(half + half * folded // spool.records, 2 * half)
+            stored += len(batch)
+            progress(half + half * stored // spool.records, 2 * half)
     return example
 
 

@@ -1,4 +1,4 @@
-"""Read, gate and fold coding sessions, in two processes when there are many."""
+"""Read, redact and ingest coding sessions, in two processes when there are many."""
 
 import os
 from collections import deque
@@ -23,7 +23,7 @@ from spanbook.storage.store import Progress, Store, without_gc
 
 # The logs that are read at a time. Starting a process costs about a third of that work.
 _SHARE_BYTES = 64 * 1024 * 1024
-# The most that is held before a fold, unless one session has more.
+# The most that is held before a transaction, unless one session has more.
 _BATCH_RECORDS = 25_000
 _LISTED_FAULTS = 3
 # A smaller session is read whole in about the time that a command takes to start.
@@ -59,7 +59,7 @@ def _share_out(jobs: list[Job]) -> list[list[Job]]:
 
 
 def _import_shares(store: Store, shares: list[list[Job]]) -> Iterator[tuple[list[Job], ImportResult]]:
-    """Folds take turns and are over a third of the work, so a third process would mostly wait."""
+    """Import each share, in this process or a second. Writes take turns, so a third would mostly wait."""
     if len(shares) < 2 or (os.cpu_count() or 1) < 2:
         yield from ((share, _import_share(store, share)) for share in shares)
         return
@@ -118,7 +118,7 @@ def _work(share: list[Job]) -> ImportResult:
 
 
 def _import_share(store: Store, share: list[Job], *, examine_ahead: bool = False) -> ImportResult:
-    """With `examine_ahead`, a session is analysed before the fold, for which the other process may be waiting."""
+    """Import some sessions. `examine_ahead` analyses each before taking the lock, which the other process needs."""
     result, redactor = ImportResult(), open_redactor(store.settings)
     records: list[Record] = []
     examined: list[Run] = []

@@ -7,7 +7,7 @@ from spanbook.analysis.rows import RunRow
 from spanbook.features.shared.excerpts import Excerpt
 from spanbook.ingest.coding_agents import spans
 from spanbook.ingest.coding_agents.discovery import group_sessions, read_session
-from spanbook.ingest.coding_agents.import_state import read_memory
+from spanbook.ingest.coding_agents.import_state import read_import_state
 from spanbook.ingest.coding_agents.session import Failure, Session, ToolCall, Turn
 from spanbook.ingest.coding_agents.work import find_work, subject_of
 from spanbook.model import attrs
@@ -62,7 +62,7 @@ class LogText:
 
 
 def read_log_text(row: RunRow, settings: Settings) -> LogText | None:
-    logs = group_sessions(read_memory(settings.home).files).get((row.origin, row.run), [])
+    logs = group_sessions(read_import_state(settings.home).files).get((row.origin, row.run), [])
     try:
         present = [log for log in logs if os.path.exists(log.path)]
         return LogText(read_session(row.origin, row.run, present), settings) if present else None

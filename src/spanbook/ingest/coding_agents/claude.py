@@ -57,7 +57,7 @@ def identify(path: str, head: Head) -> list[Log] | None:
 
 
 def _is_own_line(line: dict[str, Any]) -> bool:
-    """Many programs write lines with a `sessionId` and a `type` such as `user`."""
+    """Whether a line is Claude Code's. Many programs write lines with a `sessionId` and a `type` such as `user`."""
     kind = as_text(line.get("type"))
     if kind not in KNOWN_TYPES or any("trace" in key.lower() for key in line):
         return False
@@ -102,7 +102,7 @@ def _about(path: str) -> dict[str, str]:
 
 
 def _match_by_prompt(session: Session) -> None:
-    """Until its result is written, an older version links a sub-agent to its call only by the same prompt."""
+    """Link sub-agents to calls with the same prompt, which is all that older versions give before the result."""
     unmatched = [thread for thread in session.sub_agents if thread.id not in session.spawners and thread.turns]
     if not unmatched:
         return

@@ -10,7 +10,7 @@ _NOTHING = Raw(b"null")
 
 
 class Line(Struct, rename="camel", gc=False):
-    """A field whose shape differs between types of line is left undecoded."""
+    """Any line. A field whose shape differs between types of line is left undecoded."""
 
     type: str = ""
     subtype: Any = None

@@ -322,7 +322,10 @@ class Transcript:
         return self._turn
 
     def _settle_ending(self) -> None:
-        """Old versions end a turn with nothing but text. So does a process killed before its tool call is written."""
+        """Mark a turn as done if an old version ended it with text.
+
+        A process that was killed before its tool call was written leaves text too, but with a placeholder for a count.
+        """
         response, self._unconfirmed = self._unconfirmed, None
         if response is None or self._turn is None or self._turn.ending is not None:
             return

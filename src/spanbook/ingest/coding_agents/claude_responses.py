@@ -110,7 +110,7 @@ def _continues(earlier: AnswerLine, line: AnswerLine, is_trusted: bool) -> bool:
 
 
 def read_counts(usage: Any) -> Attributes:
-    """Raises ValueError for usage that lacks a main count."""
+    """Read a response's usage. Raises ValueError for usage that lacks a main count."""
     if not isinstance(usage, dict) or as_count(usage.get("input_tokens")) is None:
         raise ValueError("a response has no input count")
     counts = usage_attributes(usage)
@@ -118,7 +118,7 @@ def read_counts(usage: Any) -> Attributes:
         raise ValueError("a response has no output count")
     if attrs.USAGE_EXTRAS in counts:
         counts[attrs.USAGE_EXTRAS].pop(INNER_CALLS, None)  # each becomes a helper call
-    # The gate would drop the text, and sections that are all zeros are most of the rest.
+    # The redactor would drop the text, and sections that are all zeros are most of the rest.
     counts[attrs.RAW_USAGE] = {
         name: item for name, item in usage.items() if type(item) is int or (type(item) is dict and any(item.values()))
     }

@@ -47,7 +47,7 @@ def read(session: Session, logs: Sequence[Log]) -> None:
 
 
 def _parent(about: dict[str, Any]) -> str:
-    """A fork also names the thread that it came from, but is a session of its own."""
+    """The id of the session that started a sub-agent. A fork names its original too, but has no parent."""
     source = about.get("source")
     if not isinstance(source, dict) or "subagent" not in source:
         return ""

@@ -40,7 +40,10 @@ _COUNT_LINE = Decoder(_CountLine)
 
 
 class History:
-    """Goes by the best evidence there is: a stated ordinal, the age of turns, the parent's totals, or the burst."""
+    """Tells a thread's copied lines from its own.
+
+    It goes by the best evidence there is: a stated ordinal, the age of turns, the parent's totals, or the burst.
+    """
 
     def __init__(self, thread_id: str) -> None:
         self.is_copied = self.is_fork = False
@@ -72,7 +75,7 @@ class History:
         self._previous_ns = now
 
     def see_turn(self, turn_id: Any, started_at: Any, place: Place) -> None:
-        """For the start of a turn, or a prompt, which has neither an id nor a time."""
+        """Note the start of a turn, or a prompt, which has neither an id nor a time."""
         if not self.is_fork or self.own_from_ordinal:
             return
         if _TIME_ORDERED_ID.match(str(turn_id)) and _TIME_ORDERED_ID.match(self._thread_id):

@@ -172,7 +172,7 @@ class Rollout:
         return vars(self) | {"_tools": recent_ids(self._tools), "_responses": recent_ids(self._responses)}
 
     def _settle_ending(self) -> None:
-        """Before turns were marked, the only sign of an end is a counted response that asked for no tool."""
+        """Mark a turn as done, in a log that marks no turns, if a counted response asked for no tool."""
         if self._turn is not None and not self._marks_turns and self._ends_in_text and self._unmetered is None:
             self._turn.ending = self._turn.ending or "done"
 
@@ -371,7 +371,7 @@ class Rollout:
                 tool.failure = tool.failure or failure
 
     def _script_of(self, item: dict[str, Any]) -> ToolCall | None:
-        """In code mode, a command's id is not that of the script which ran it."""
+        """Find the script that ran a command. In code mode, the two have different ids."""
         scripts = [tool for tool in (self._turn.tools[-32:] if self._turn else ()) if tool.name == "exec"]
         command = msgspec.json.encode(str((as_list(item.get("command")) or [""])[-1])).decode()[1:-1]
         named = [script for script in scripts if command and command in str(script.arguments)]

@@ -138,7 +138,7 @@ def read_session(agent: str, session_id: str, logs: Iterable[Log], begun: Sessio
 
 
 def holds_credentials(path: str) -> bool:
-    """A copy of an agent's folder can have any name, and still has these."""
+    """Whether a file is named like an agent's credentials. A copy of its folder can have any name."""
     return os.path.basename(path) in _CREDENTIALS
 
 

@@ -55,7 +55,10 @@ def read(session: Session, logs: Sequence[Log]) -> None:
 
 
 def _project(folder: str) -> str:
-    """The oldest versions name the folder by a hash of the project's path, and keep the path nowhere."""
+    """The project's path, if it is known.
+
+    The oldest versions name the folder by a hash of the project's path, and keep the path nowhere.
+    """
     with suppress(OSError), open_log(os.path.join(folder, ".project_root")) as file:
         return file.read(4096).decode(errors="replace").strip()
     return os.path.basename(folder)

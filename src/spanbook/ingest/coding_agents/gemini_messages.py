@@ -56,7 +56,7 @@ class _Call(Struct, rename="camel", gc=False):
 
 
 class _Message(Struct, rename="camel", gc=False):
-    """Also any other line, which then has no type."""
+    """A message, or any other line, which then has no type."""
 
     id: str | None = None
     type: str | None = None
@@ -89,7 +89,7 @@ class Chat:
         self._build(shows_running_tools=bool(lined))
 
     def _take_document(self, path: str) -> bool:
-        """Older versions rewrite one JSON document. False if the file has one message to a line after all."""
+        """Read the one JSON document that older versions write. False if the file has a message to a line."""
         with open_log(path) as file:
             data = file.read(MAX_REQUEST_BYTES)
         if data.partition(b"\n")[0].rstrip().endswith(b"}") and b'"messages"' not in data.partition(b"\n")[0]:
@@ -167,7 +167,7 @@ class Chat:
             self._session.note_fault(self._first_place, "no message is of a known type")
 
     def _answer(self, turn: Turn, message: _Message, start_ns: int, now: int, place: Place) -> int:
-        """Returns when its tools were over. A finished call has the time at which its whole batch was."""
+        """Add a response and its tool calls, and return when they ended. A finished call has its batch's end."""
         if tokens := message.tokens:
             thoughts = tokens.thoughts or 0
             prompt, output = tokens.input + tokens.tool, tokens.output + thoughts
@@ -195,7 +195,7 @@ class Chat:
 
 
 def _result(call: _Call) -> tuple[int | None, Any]:
-    """Without the call's own id, which the result repeats."""
+    """A tool call's exit code and result, without the call's id, which the result repeats."""
     responses = _responses(call.result)
     text = as_text(dig(responses, 0, "output"))
     if text is None:

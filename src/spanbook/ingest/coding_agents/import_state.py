@@ -14,7 +14,7 @@ from spanbook.ingest.coding_agents import AGENT_LOGS_FILE
 from spanbook.ingest.coding_agents.discovery import Listing, group_sessions
 
 
-class Memory(msgspec.Struct):
+class ImportState(msgspec.Struct):
     version: int = 1
     # The ClickHouse database that the files were read into, if they were not read into this home.
     store: str = ""
@@ -22,7 +22,7 @@ class Memory(msgspec.Struct):
     places: list[str] = []
     named: list[str] = []
     files: dict[str, Listing] = {}
-    # How much the gate let through when each file was read: 0 the minimum, 1 the standard, 2 content too.
+    # How much the redactor let through when each file was read: 0 the minimum, 1 the standard, 2 content too.
     kept: dict[str, int] = {}
 
     def forget(self, is_forgotten: Callable[[str], bool]) -> None:
@@ -39,26 +39,26 @@ class Memory(msgspec.Struct):
         self.named = [path for path in self.named if not any(session_id in path for session_id in gone)]
 
 
-def locked_memory(home: str) -> AbstractContextManager[bool]:
-    """Imports fold while they hold this, so it is never taken under the writer's lock."""
+def lock_import_state(home: str) -> AbstractContextManager[bool]:
+    """Lock the import state. Imports write to the store under it, so never take it under the writer's lock."""
     return locked(os.path.join(home, "agent-logs.lock"))
 
 
 def forget_logs(home: str, is_forgotten: Callable[[str], bool]) -> None:
     if os.path.exists(os.path.join(home, AGENT_LOGS_FILE)):
-        with locked_memory(home):
-            memory = read_memory(home)
-            memory.forget(is_forgotten)
-            write_memory(home, memory)
+        with lock_import_state(home):
+            state = read_import_state(home)
+            state.forget(is_forgotten)
+            write_import_state(home, state)
 
 
-def read_memory(home: str) -> Memory:
+def read_import_state(home: str) -> ImportState:
     path = os.path.join(home, AGENT_LOGS_FILE)
     try:
         with open(path, "rb") as file:
-            return msgspec.json.decode(file.read(), type=Memory)
+            return msgspec.json.decode(file.read(), type=ImportState)
     except FileNotFoundError:
-        return Memory()
+        return ImportState()
     except msgspec.DecodeError:
         raise SpanbookError(f"{path} is damaged; delete it and import again, which loses nothing") from None
 
@@ -67,9 +67,9 @@ def checkpoint_path(home: str, session_id: str) -> str:
     return os.path.join(home, f"{blake2b(session_id.encode(errors='replace'), digest_size=8).hexdigest()}.checkpoint")
 
 
-def write_memory(home: str, memory: Memory) -> None:
+def write_import_state(home: str, state: ImportState) -> None:
     """Write the file, and delete the checkpoints of sessions that it no longer lists."""
     if checkpoints := set(glob(os.path.join(escape(home), "*.checkpoint*"))):
-        for path in checkpoints - {checkpoint_path(home, key[1]) for key in group_sessions(memory.files)}:
+        for path in checkpoints - {checkpoint_path(home, key[1]) for key in group_sessions(state.files)}:
             os.unlink(path)
-    replace_file(os.path.join(home, AGENT_LOGS_FILE), msgspec.json.encode(memory))
+    replace_file(os.path.join(home, AGENT_LOGS_FILE), msgspec.json.encode(state))

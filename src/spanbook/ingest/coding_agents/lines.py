@@ -25,7 +25,7 @@ _ANY = msgspec.json.Decoder()
 
 @contextmanager
 def open_log(path: str) -> Iterator[IO[bytes]]:
-    """Its text as UTF-8, whether or not it is compressed. Damage raises OSError."""
+    """Open a log as UTF-8, whether or not it is compressed. Damage raises OSError."""
     with ExitStack() as stack:
         file: Any = stack.enter_context(open(path, "rb", _BUFFER_BYTES))
         damage: tuple[type[Exception], ...] = (EOFError, zlib.error)
@@ -54,7 +54,7 @@ def open_log(path: str) -> Iterator[IO[bytes]]:
 
 
 def decode(data: bytes | msgspec.Raw, decoder: Any = None) -> Any:
-    """Like `decode_json`, and bytes that are not UTF-8 become U+FFFD."""
+    """Decode JSON as `decode_json` does, with U+FFFD for bytes that are not UTF-8."""
     decoder = decoder or _ANY
     try:
         return decoder.decode(data)

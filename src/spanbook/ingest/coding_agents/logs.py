@@ -29,7 +29,7 @@ class Log(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class Reader(Protocol):
-    """Each agent's module is one."""
+    """What each agent's module provides."""
 
     NAME: str
     # Patterns for where its logs are in its folder, which also holds its user's credentials.
@@ -41,7 +41,7 @@ class Reader(Protocol):
         """Where its environment variables say that its folder is, if they are set."""
 
     def identify(self, path: str, head: "Head") -> list[Log] | None:
-        """None for a file that is not one of its logs."""
+        """The threads in a file, or None if it is not one of this agent's logs."""
 
     def relatives(self, log: Log) -> list[str]:
         """Patterns that match the other logs of that session."""
@@ -72,7 +72,7 @@ class Head:
         return lines
 
     def objects(self, mark: bytes) -> Iterator[dict[str, Any]]:
-        """Those whose text holds `mark`."""
+        """The objects whose text holds `mark`."""
         for line in self.lines:
             try:
                 if mark in line and isinstance(value := decode(line), dict):

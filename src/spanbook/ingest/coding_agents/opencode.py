@@ -28,7 +28,7 @@ def folders() -> list[str]:
 
 
 def named_database(folder: str) -> str | None:
-    """A relative name is inside OpenCode's folder."""
+    """The database that `OPENCODE_DB` names. A relative name is inside OpenCode's folder."""
     return os.path.join(folder, os.path.expanduser(name)) if (name := os.environ.get("OPENCODE_DB")) else None
 
 

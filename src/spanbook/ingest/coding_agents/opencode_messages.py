@@ -184,7 +184,10 @@ def _tool(session: Session, row: Row, part: _Part, place: Place, asked_ns: int, 
 
 
 def _real_cost(message: _Assistant, counts: Attributes) -> float | None:
-    """OpenCode prices a call by its list of each host's prices, or by the user's own. It writes 0 if it has none."""
+    """The logged cost, if it is better than our list price.
+
+    OpenCode prices a call by its list of each host's prices, or by the user's own. It writes 0 if it has none.
+    """
     usd, tokens = as_number(message.cost), message.tokens
     charges_reasoning_twice = tokens.reasoning and counts[attrs.OUTPUT_TOKENS] == tokens.output
     if usd is None or usd < 0 or message.provider in _MODEL_MAKERS or (usd and charges_reasoning_twice):
@@ -194,7 +197,7 @@ def _real_cost(message: _Assistant, counts: Attributes) -> float | None:
 
 
 def _counts(tokens: _Tokens, version: str | None) -> Attributes:
-    """Empty for the zeros that stand in a message until its usage is saved."""
+    """A message's usage attributes. Empty for the zeros that it has until its usage is saved."""
     prompt = tokens.input + tokens.cache.read + tokens.cache.write
     if not prompt and not tokens.output:
         return {}

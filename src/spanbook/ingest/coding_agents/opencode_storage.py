@@ -49,7 +49,7 @@ def list_database(path: str) -> list[tuple[str, str, str]]:
 
 
 def has_tables(path: str) -> bool:
-    """For a database under another name."""
+    """Whether a database, under whatever name, has OpenCode's tables."""
     with suppress(OSError, ValueError), _database(path) as database:
         database.execute("SELECT slug, directory FROM session LIMIT 0")
         database.execute("SELECT message_id, session_id, data FROM part LIMIT 0")
@@ -79,7 +79,7 @@ def load_from_database(path: str, session_id: str) -> Stored | None:
 
 
 def tree_stamp(path: str) -> str:
-    """Of all the files of the session whose own file is at `path`."""
+    """A stamp of all the files of the session whose own file is at `path`."""
     state = blake2b(digest_size=8)
     for message, parts in _tree_files(path):
         for each in (message, *parts):

@@ -208,7 +208,7 @@ class Session(Struct):
 
 
 def token_attributes(raw: Any, prompt: int, output: int, read: int, write: int, reasoning: int) -> Attributes:
-    """For an agent's own form of usage. The prompt includes both cache counts, and the output reasoning."""
+    """Usage attributes from an agent's own counts. The prompt includes the cache, and the output reasoning."""
     return {
         attrs.INPUT_TOKENS: prompt,
         attrs.OUTPUT_TOKENS: output,

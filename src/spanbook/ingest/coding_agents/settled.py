@@ -36,5 +36,5 @@ def recent_ids(entries: Mapping[Any, Any], keeps: Callable[[Any], object] = lamb
 
 
 def _checksum(key: object) -> int:
-    """Two ids with the same one only cost a whole read."""
+    """A short form of an id. Two ids with the same one only cost a whole read."""
     return crc32(repr(key).encode())

@@ -28,7 +28,7 @@ _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
 class SessionSpans:
-    """`records` have not passed the gate. `sources` says what each span was made from."""
+    """Builds a session's records, not yet redacted. `sources` says what each span was made from."""
 
     def __init__(self, session: Session) -> None:
         self.records: list[Record] = []
@@ -189,7 +189,10 @@ def count_calls(session: Session) -> int:
 
 
 def _revision(session: Session) -> int:
-    """The time of the last line, and then how much was read. Calls weigh most, so a mended log beats a damaged one."""
+    """The spans' revision: the time of the last line, and then how much was read.
+
+    Calls weigh most, so that a mended log beats a damaged one.
+    """
     amount = min(session.size // _SIZE_STEP + count_calls(session) * _CALL_WEIGHT + _READING, 2**_AMOUNT_BITS - 2)
     last_ms = session.last_ns // MILLISECOND
     # What is left once the agent has deleted the main log must not replace what was read with it.
@@ -197,5 +200,5 @@ def _revision(session: Session) -> int:
 
 
 def _as_text(value: Any) -> str | None:
-    """The gate fingerprints text soonest."""
+    """A value as text, which the redactor fingerprints fastest."""
     return value if value is None or isinstance(value, str) else _encode_sorted(value).decode()

@@ -33,7 +33,7 @@ _PRINTED_FILE = re.compile(r"(?:cat|nl(?: -ba)?|sed -n \S+|(?:head|tail)(?: -n)?
 
 
 class Work(Struct):
-    """Changes made by shell commands cannot be seen, and are in none of these."""
+    """What a session did to files. Changes made by shell commands cannot be seen, and are left out."""
 
     # Whether the first attempt to change each file worked.
     first_edits: dict[str, bool] = {}
@@ -100,7 +100,7 @@ def subject_of(tool: ToolCall) -> str:
 
 
 def essential_arguments(tool: ToolCall) -> Any:
-    """The model labels a command afresh each time that it repeats it."""
+    """A call's arguments without the label, which the model words afresh each time that it repeats a command."""
     if tool.name in _SHELL_TOOLS and isinstance(tool.arguments, dict):
         return {name: value for name, value in tool.arguments.items() if name not in ("description", "justification")}
     return tool.arguments

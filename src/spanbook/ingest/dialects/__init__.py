@@ -1,1 +1,1 @@
-"""Each framework's attributes to ours. A dialect runs before the gate, so it can still read content."""
+"""Each framework's attributes to ours. A dialect runs before redaction, so it can read content."""

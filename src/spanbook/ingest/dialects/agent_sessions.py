@@ -71,7 +71,10 @@ def session_state(record: Span | Log, agent: str, time_ns: int, stop_reason: str
 
 
 def session_error(log: Log, agent: str, retry_after_ns: int) -> Span:
-    """An agent closes its turn after a fatal error too, so the error stands until the time that a retry could come."""
+    """The span for a session's fatal error.
+
+    An agent closes its turn after a fatal error too, so the error stands until the time that a retry could come.
+    """
     span = session_state(log, agent, log.time_ns, "error")
     span.revision += retry_after_ns
     return span

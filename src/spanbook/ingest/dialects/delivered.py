@@ -37,7 +37,10 @@ _decode = msgspec.json.Decoder(list[_Packed]).decode
 
 
 def with_assumed_end(span: Span, last_heard_ns: int) -> Span:
-    """OTLP has no crashed spans, so one is sent as an error that ends when its process was last heard."""
+    """Give a crashed span an end.
+
+    OTLP has no crashed spans, so one is sent as an error that ends when its process was last heard.
+    """
     message = f"{_DIED}: {span.message}" if span.status == "error" else _DIED
     return msgspec.structs.replace(span, end_ns=max(span.start_ns, last_heard_ns), status="error", message=message)
 

@@ -17,7 +17,10 @@ _INNER_KINDS = ("step", "guard")
 
 
 def rename(attributes: Attributes, names: Mapping[str, str]) -> None:
-    """`names` maps theirs to ours, in order of preference. A value that we already have stays."""
+    """Give attributes our names.
+
+    `names` maps theirs to ours, in order of preference. A value that we already have stays.
+    """
     for theirs, ours in names.items():
         if theirs in attributes:
             attributes.setdefault(ours, attributes.pop(theirs))
@@ -54,7 +57,7 @@ def numbered(flat: Attributes) -> list[Attributes]:
 
 
 def as_json(value: Any) -> Any:
-    """Content as one string, which the gate fingerprints without walking it. What JSON cannot hold is left to it."""
+    """Content as one string, which the redactor fingerprints without walking it, unless JSON cannot hold it."""
     try:
         return _encode(value).decode()
     except (UnicodeEncodeError, RecursionError):
@@ -67,6 +70,6 @@ def as_seconds(milliseconds: object) -> float | None:
 
 
 def keyword_arguments(value: Any) -> Any:
-    """Decorators write a call as `args` and `kwargs`. Without that wrapping, it equals what the model asked for."""
+    """Unwrap a decorator's `args` and `kwargs`, so that the arguments equal what the model asked for."""
     call = as_structure(value)
     return call["kwargs"] if dig(call, "args") == [] and call.keys() == {"args", "kwargs"} else call

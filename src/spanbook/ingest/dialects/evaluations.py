@@ -24,7 +24,7 @@ _AUTHOR = "spanbook.score.author"
 
 
 def scores(record: Span | Log, time_ns: int, fields: Attributes) -> Iterator[Score]:
-    """None for an event that is outside any trace, or gives no name or no result."""
+    """The scores in an evaluation event. None if it is outside any trace, or gives no name or no result."""
     run, name = run_of(record), as_text(fields.get(_NAME))
     value = as_number(fields.get(_VALUE))
     label = as_text(fields.get(_LABEL))

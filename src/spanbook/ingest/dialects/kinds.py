@@ -32,7 +32,7 @@ _REQUEST_PREFIXES = ("gen_ai.request.", "gen_ai.response.", "gen_ai.input.", "ge
 
 
 def infer_kind(span: Span) -> str:
-    """Empty for a span that is none of the known kinds."""
+    """Work out a span's kind. Empty if it is none of the known ones."""
     attributes = span.attributes
     operation = attributes.get(attrs.OPERATION)
     names_model = attrs.REQUEST_MODEL in attributes or attrs.RESPONSE_MODEL in attributes
@@ -56,7 +56,7 @@ def is_plumbing(span: Span) -> bool:
 
 
 def _is_model_call(span: Span, work: str) -> bool:
-    """A model's name alone does not show that it was called."""
+    """Whether a span called a model. A model's name alone does not show that it was called."""
     attributes = span.attributes
     if is_plumbing(span):
         return False

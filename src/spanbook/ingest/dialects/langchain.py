@@ -23,7 +23,7 @@ def note_metadata(span: Span, metadata: Any) -> None:
 
 
 def unwrap_tool_result(span: Span) -> None:
-    """A ToolMessage has ids that differ on every call, and would hide that two results are the same."""
+    """Take the result out of a ToolMessage, whose ids would hide that two results are the same."""
     result = as_structure(span.attributes.get(attrs.TOOL_RESULT))
     message = dig(result, "data") or dig(result, "kwargs") or result
     if identifier := as_text(dig(message, "tool_call_id")):

@@ -79,7 +79,10 @@ def _model_call(span: Span) -> None:
 
 
 def _add_up(usage: dict[str, Any]) -> Attributes:
-    """Langfuse's own buckets do not overlap: `input` leaves out the cache, and `output` the reasoning."""
+    """Add Langfuse's counts up to ours.
+
+    Langfuse's own buckets do not overlap: `input` leaves out the cache, and `output` the reasoning.
+    """
     counts = {name: count for name, value in usage.items() if (count := as_count(value)) is not None}
 
     def largest(*words: str) -> int:

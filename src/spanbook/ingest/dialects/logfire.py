@@ -16,7 +16,7 @@ _PRESENTATION = (SPAN_TYPE, "logfire.msg_template", "logfire.json_schema", "logf
 
 
 def is_work(span: Span) -> bool:
-    """False for a log line, and for the notice that a span has begun."""
+    """Whether a span is work, and not a log line or the notice that a span has begun."""
     kind = span.attributes[SPAN_TYPE]
     return kind != "pending_span" and (kind != "log" or _is_model_call(span))
 

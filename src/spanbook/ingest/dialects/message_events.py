@@ -31,7 +31,7 @@ def gather(span: Span) -> None:
 
 
 def name_user_message(log: Log) -> None:
-    """Under the name of a prompt, a digest finds what was asked."""
+    """Give a user's message the name of a prompt, under which a digest finds what was asked."""
     if _ROLES.get(log.event) == "user" and isinstance(log.body, dict):
         log.attributes.setdefault(attrs.INPUT_MESSAGES, [{"role": "user"} | log.body])
         log.body = None

@@ -121,7 +121,7 @@ def _model_call(span: Span, lists: dict[str, Attributes]) -> None:
 
 
 def _message(flat: Attributes) -> Attributes:
-    """In the form of OpenAI's chat API."""
+    """A message in the form of OpenAI's chat API."""
     message = {name.removeprefix("message."): value for name, value in flat.items()}
     if len(message) > 2 or "content" not in message:
         if parts := numbered(take_prefixed(message, "contents.")):

@@ -76,10 +76,7 @@ def read_response(attributes: Attributes, name: str) -> None:
 
 
 def add_raw_usage(attributes: Attributes, raw: Any, reply: dict[str, Any] | None = None) -> None:
-    """The provider's own object has the splits that instrumentations leave out, such as 1-hour cache writes.
-
-    One that is pieced together from a stream can contradict the stated counts. Only the side that agrees is taken.
-    """
+    """Read the provider's own usage, which has splits that instrumentations leave out, such as 1-hour writes."""
     try:
         found = reply_attributes(reply or {}, as_structure(raw))
     except ValueError:

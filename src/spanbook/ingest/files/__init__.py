@@ -1,1 +1,1 @@
-"""Files to records. What comes out of here has been through its dialect, but not yet the gate."""
+"""Files to records. What comes out of here has been through its dialect, but is not yet redacted."""

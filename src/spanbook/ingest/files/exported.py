@@ -14,7 +14,7 @@ VERSION = 1
 
 
 def read_record(item: dict[str, Any]) -> Record | None:
-    """None if the line is not from an export. Raises ValueError if it is, but is damaged."""
+    """Read a line of an export. None if it is not one. Raises ValueError if it is, but is damaged."""
     # Also as 1.0 or "1": such an export would otherwise be misread as a home-made tracer's.
     if (version := as_count(item.get(MARK))) is None:
         return None

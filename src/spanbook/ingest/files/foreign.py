@@ -76,7 +76,7 @@ def format_of(item: dict[str, Any]) -> str | None:
 
 
 def format_within(value: Any) -> str | None:
-    """The same for a whole document, whose records may be wrapped."""
+    """The other tool's format that a whole document has, whose records may be wrapped."""
     return next(filter(None, map(format_of, _objects(value, _DEPTH))), None)
 
 

@@ -43,7 +43,7 @@ Begun = dict[tuple[str, str], tuple[Fields, Attributes]]
 
 
 def read_record(item: dict[str, Any], zone: Zone | None, begun: Begun) -> Span | Log | None:
-    """None for an object that is neither. Raises ValueError for a span or log that cannot be read."""
+    """Read an object as a span or log. None if it is neither. Raises ValueError if it cannot be read."""
     fields, others = _sort_keys(item)
     stated = squash(str(item.get("type", "")))
     is_timed = "end" in fields or "duration" in fields or not _DURATION_UNITS.keys().isdisjoint(fields)
@@ -69,7 +69,10 @@ def read_record(item: dict[str, Any], zone: Zone | None, begun: Begun) -> Span |
 
 
 def _is_log(fields: Fields, others: Attributes, is_timed: bool) -> bool:
-    """For a line with a message. A web server's has a duration too, and the id of the span that it was logged in."""
+    """Whether a line with a message is a log line.
+
+    A web server's has a duration too, and the id of the span that it was logged in.
+    """
     if not is_timed:
         return "level" in fields or "name" not in fields
     is_described = any(name in fields for name in ("name", "kind", "parent", "event", "end"))
@@ -127,7 +130,10 @@ def _plan(keys: tuple[str, ...]) -> list[tuple[str, str | None]]:
 
 
 def _joined(start_line: tuple[Fields, Attributes], fields: Fields, others: Attributes) -> tuple[Fields, Attributes]:
-    """The start line says what the span is, and the end line how it went. Each has its own time as its `start`."""
+    """Join a span's start and end lines.
+
+    The start line says what the span is, and the end line how it went. Each has its own time as its `start`.
+    """
     first, first_others = start_line
     ending = {"end": fields.get("end", fields.get("start", "")), "status": fields.get("status")}
     return fields | first | ending, first_others | others
@@ -176,7 +182,12 @@ def _log(fields: Fields, others: Attributes, zone: Zone | None) -> Log:
 
 
 def _id(value: object) -> str:
-    text = (as_text(value) or "").strip()
+    return _normal_id(as_text(value) or "")
+
+
+@lru_cache(maxsize=1024)
+def _normal_id(text: str) -> str:
+    text = text.strip()
     if text.lower() in ("null", "none") or (len(text) > 7 and not text.strip("0x")):
         return ""
     return match[1].lower() if (match := _HEX_ID.fullmatch(text)) else text
@@ -227,7 +238,7 @@ def _meaning(key: str) -> str | None:
 
 
 def _kind(fields: Fields, attributes: Attributes) -> str:
-    """Empty leaves it to the dialects."""
+    """The kind that a span states or is named for. Empty leaves it to the dialects."""
     kind = names.KIND_WORDS.get(squash(str(fields.get("kind", ""))))
     if kind is not None or attrs.OPERATION in attributes or "mlflow.spanType" in attributes:
         return kind or ""
@@ -279,11 +290,9 @@ def _note_usage(attributes: Attributes) -> None:
 
 
 def _note_name(span: Span) -> None:
-    """Without an attribute for it, the span's name is that of its model or tool."""
+    """Take the name of the model, tool or agent from the span's, unless an attribute gives it."""
     attributes = span.attributes
-    first, *rest = re.split(r"[ :]+", span.name, maxsplit=1)
-    name = rest[0] if rest and squash(first) in names.KIND_WORDS else span.name
-    if not name or squash(name) in names.KIND_WORDS:
+    if not (name := _without_kind(span.name)):
         return
     if span.kind == "llm" and attrs.RESPONSE_MODEL not in attributes:
         attributes.setdefault(attrs.REQUEST_MODEL, name)
@@ -291,6 +300,13 @@ def _note_name(span: Span) -> None:
         attributes.setdefault(attrs.TOOL_NAME, name)
     elif span.kind in ("run", "agent"):
         attributes.setdefault(attrs.AGENT_NAME, name)
+
+
+@lru_cache(maxsize=1024)
+def _without_kind(name: str) -> str:
+    first, *rest = re.split(r"[ :]+", name, maxsplit=1)
+    name = rest[0] if rest and squash(first) in names.KIND_WORDS else name
+    return "" if squash(name) in names.KIND_WORDS else name
 
 
 def _note_outcome(span: Span, status: Any) -> None:
@@ -305,6 +321,7 @@ def _note_outcome(span: Span, status: Any) -> None:
         error = error or status.get("description") or status.get("message")
         status = status.get("status_code", status.get("code"))
     word = squash("" if status is None else str(status))
+    is_http_error = word.isdigit() and (as_count(status) or 0) >= 400
     reported_failure = (
         as_flag(attributes.pop("ok", None)) is False
         or as_flag(attributes.pop("failed", None))
@@ -314,7 +331,7 @@ def _note_outcome(span: Span, status: Any) -> None:
     )
     if span.kind == "tool" and reported_failure:
         attributes[attrs.TOOL_OK] = False
-    elif reported_failure or (error and word != "ok") or _FAILED_STATUS.search(word) or (as_count(status) or 0) >= 400:
+    elif reported_failure or (error and word != "ok") or _FAILED_STATUS.search(word) or is_http_error:
         span.status = "error"
     elif span.kind == "tool" and not is_flagged and not _SOUND_STATUS.fullmatch(word):
         attributes[attrs.OUTCOME_UNKNOWN] = True

@@ -39,7 +39,7 @@ class JsonRecords:
         self._begun: homemade.Begun = {}
 
     def read(self, source: str) -> Decoded:
-        """Raises ValueError for a value that cannot be read at all."""
+        """Read one JSON value. Raises ValueError for a value that cannot be read at all."""
         from spanbook.otlp.from_json import SIGNAL_KEYS, decode_json_request
 
         self.characters += len(source)

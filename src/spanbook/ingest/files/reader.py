@@ -50,7 +50,7 @@ class FileReport(Struct):
     description: str | None = None
 
     def refuse(self, cause: str) -> None:
-        """Nothing of the file is stored."""
+        """Refuse the file, so that nothing of it is stored."""
         self.records, self.metrics, self.recognised, self.failure = 0, 0, True, cause
 
     def why_unusable(self) -> str | None:
@@ -168,7 +168,7 @@ def _decode(stream: "io.BufferedReader[Any]", report: FileReport, reader: JsonRe
 
 
 def _framed_protobuf(stream: IO[bytes], report: FileReport) -> Iterator[tuple[str, Decoded]]:
-    """The OpenTelemetry Collector's file exporter puts each request's length before it."""
+    """Read requests that each follow their length, as the OpenTelemetry Collector's file exporter writes them."""
     number = 0
     while size := int.from_bytes(stream.read(4)):
         number += 1

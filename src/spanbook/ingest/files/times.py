@@ -1,7 +1,7 @@
 """Times as home-made tracers write them."""
 
 import re
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, tzinfo
 from decimal import Decimal
 
 from msgspec import Struct
@@ -16,7 +16,7 @@ _EARLIEST_NS = 10**8 * SECOND
 
 
 class MissingZone(Exception):
-    """Unlike a bad record, this stops the whole file: the user can mend it with one option."""
+    """A time has no zone. This stops the whole file, since the user can mend it with one option."""
 
 
 class Zone(Struct, frozen=True):
@@ -34,11 +34,11 @@ class Instant(Struct, frozen=True, gc=False):
 
 
 def parse_instant(value: object, zone: Zone | None) -> Instant:
-    """Raises ValueError for anything but ISO 8601 or an epoch time."""
+    """Parse ISO 8601 or an epoch time. Raises ValueError for anything else."""
     if isinstance(value, list) and len(value) == 2 and all(type(part) is int for part in value):
         value = value[0] * SECOND + value[1]  # Node's seconds and nanoseconds
-    if isinstance(value, str) and not _NUMBER.fullmatch(value.strip()):
-        return _parse_iso(value.strip(), zone)
+    if isinstance(value, str) and not _NUMBER.fullmatch(text := value.strip()):
+        return _parse_iso(text, zone)
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         raise ValueError("is not a time")
     number = value if isinstance(value, int) else Decimal(str(value).strip())
@@ -64,7 +64,8 @@ def _parse_iso(text: str, zone: Zone | None) -> Instant:
         if moment.utcoffset() != moment.replace(fold=1).utcoffset():
             raise ValueError(f"is ambiguous in {zone.tz}, whose clocks changed then; give --tz as an offset")
     digits = (time_of_day[2] or "")[:9]
-    time_ns = (moment.replace(microsecond=0) - _EPOCH) // timedelta(seconds=1) * SECOND + int(digits.ljust(9, "0"))
+    since = moment - _EPOCH
+    time_ns = (since.days * 86400 + since.seconds) * SECOND + int(digits.ljust(9, "0"))
     if not 0 < time_ns < LATEST_TIME_NS:
         raise ValueError("is before 1970 or after 2200")
     return Instant(time_ns, 10 ** (9 - len(digits)) if time_of_day[1] else 60 * SECOND, revision)

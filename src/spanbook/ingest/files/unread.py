@@ -158,5 +158,5 @@ def _leaves(value: Any, skipped: frozenset[str], depth: int = _DEPTH, path: str 
 
 @lru_cache(maxsize=4096)
 def _is_content(key: str, skipped: frozenset[str]) -> bool:
-    """Also under a dialect's name, such as `input.value` or `gen_ai.input.messages`."""
+    """Whether a path holds content, also under a dialect's name such as `input.value`."""
     return not _IS_COUNT(key.lower()) and any(squash(part) in skipped for part in key.split("."))
