@@ -51,6 +51,7 @@ OTHERS = [
     *(["check", *options] for options in ([], ["--json"])),
     *(["audit", *options] for options in ([], ["--json"])),
     ["doctor"],
+    ["fields"],
     ["migrate"],
     ["reanalyze"],
     ["digest", ODD],

@@ -34,6 +34,7 @@ EXAMPLES = [
     ("diagnose", {"base": "v1", "new": "v2", "tz": "UTC"}, ["diagnose", "v1", "v2", "--tz=UTC"]),
     ("gate", {"tasks": TASKS, "release": "v1"}, ["gate", "tasks.toml", "--release=v1"]),
     ("overview", {"slice": "pay", "tz": "UTC"}, ["overview", "--slice=pay", "--tz=UTC"]),
+    ("fields", {}, ["fields"]),
     ("waterfall", {"run": LOOPING}, ["waterfall", LOOPING]),
 ]
 

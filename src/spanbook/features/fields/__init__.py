@@ -1,0 +1,1 @@
+"""The fields that runs can be filtered, grouped and sorted by."""
