@@ -1,11 +1,14 @@
 """`spanbook copy` moves an embedded store whole."""
 
+import time
+
 import pytest
 from support.fleet import KEY, contents, open_store
 from support.leaks import PROMPT
 from support.spans import TRACE, healthy_run, hex_id, root, span, tool, write_otlp
 
 import spanbook
+from spanbook.storage import appending
 
 FORGOTTEN = "cd" * 16
 PartitionSnapshot = pytest.importorskip("spanbook.storage.clickhouse.tables").PartitionSnapshot
@@ -30,6 +33,18 @@ def embedded(url, tmp_path, home, cli, monkeypatch):
     spanbook.init("live")
     spanbook.log("said", hits=3)
     return open_store(home, key=None)
+
+
+def test_a_run_that_is_behind_is_copied_with_all_its_spans(url, home, cli, monkeypatch):
+    monkeypatch.setattr(appending, "SMALL_RUN", 0)
+    source = open_store(home)
+    source.settle_key()
+    source.now_ns = lambda: time.time_ns() + 600 * 10**9
+    source.add(healthy_run())
+    source.add([tool("late", 1, 2)])
+    assert source.manifest().behind()
+    cli("copy")
+    assert cli.rows("SELECT behind, spans, (SELECT count(*) FROM spans) FROM runs") == [[False, 6, 6]]
 
 
 def test_it_all_arrives_and_the_store_goes_on_from_there(embedded, url, tmp_path, cli):

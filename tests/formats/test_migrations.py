@@ -3,17 +3,20 @@
 import json
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
-from support.spans import healthy_run, write_otlp
+from support.spans import healthy_run, tool, write_otlp
 
 from spanbook.analysis.summary import summarise
-from spanbook.storage import analysing, segments
+from spanbook.settings import Settings
+from spanbook.storage import analysing, appending, segments
 from spanbook.storage.manifest import FORMAT_VERSION, read_manifest, write_manifest
 from spanbook.storage.migrations import _COLUMNS_OF_VERSION_1
 from spanbook.storage.schema import column_names
+from spanbook.storage.store import Store
 
 SAMPLE = Path(__file__).with_name("version_1")
 ANSWERS = json.loads((SAMPLE / "answers.json").read_text())
@@ -47,6 +50,17 @@ def test_old_and_new_rows_are_read_and_merged_together(old, home, cli, tmp_path,
     cli("score", "last", "stars", "1")
     assert not [each for each in read_manifest(str(home)).segments if "runs" in each.lacks]
     assert cli.rows(EVERYTHING) == answer
+
+
+def test_a_run_of_version_1_gains_appended_spans(old, home, cli, monkeypatch):
+    monkeypatch.setattr(appending, "SMALL_RUN", 0)
+    [[run, spans]] = cli.rows("SELECT run, spans FROM runs WHERE name = 'recorded'")
+    store = Store(Settings(home=str(home)), lambda: time.time_ns() + 600 * 10**9)
+    store.add([tool("late", 1, 2, trace=run)])
+    counts = f"SELECT behind, spans, (SELECT count(*) FROM spans WHERE run = '{run}') FROM runs WHERE run = '{run}'"
+    assert cli.rows(counts) == [[True, spans, spans + 1]]
+    store.catch_up()
+    assert cli.rows(counts) == [[False, spans + 1, spans + 1]]
 
 
 def test_a_store_with_a_column_of_a_later_release_is_refused(old, home, cli):

@@ -24,7 +24,9 @@ class _Claimant(Struct, gc=False):
     call: Call | CallRow | None
 
 
-class Ownership:
+class Deduplicator:
+    """Decides which copy of each call counts, among the runs being ingested and those that are stored."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._ingesting: dict[int, list[tuple[Run | PrunedRun, Call | CallRow]]] = defaultdict(list)

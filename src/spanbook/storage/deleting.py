@@ -78,6 +78,6 @@ def _without_spans(tables: Iterable[str], reasons: Mapping[str, str]) -> dict[st
 
 
 def _drop_superseded(snapshot: Snapshot, gone: Collection[str]) -> None:
-    """A run that was folded more than once has earlier rows too, which are marked dead but are still on disk."""
+    """Remove these runs' earlier rows and appended spans, which are marked dead but are still on disk."""
     for segment in [each for each in snapshot.manifest.segments if any(run in gone for run in each.dead)]:
         replace_segments(snapshot, [segment])

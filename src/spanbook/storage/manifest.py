@@ -43,7 +43,7 @@ class Segment(msgspec.Struct, omit_defaults=True):
     writers: list[str] = []
     # In a folder: the CRC-32 of each table's file.
     checksums: dict[str, int] = {}
-    # On ClickHouse: the first and last turn in which rows of it were folded.
+    # On ClickHouse: the first and last turn in which rows of it were ingested.
     turns: tuple[int, int] | None = None
     # For each table whose columns have changed since this was written: those that it lacks, which read as defaults.
     lacks: dict[str, list[str]] = {}
@@ -129,7 +129,7 @@ class _Version(msgspec.Struct):
 
 
 def check_version(data: bytes | str, place: str) -> None:
-    """Before the rest of the JSON is read, which a newer format may have changed."""
+    """Refuse a newer format. Call it before reading the rest of the JSON, which that format may have changed."""
     if (version := msgspec.json.decode(data, type=_Version).version) > FORMAT_VERSION:
         raise newer_store(place, f"format {version}")
 

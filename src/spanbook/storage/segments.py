@@ -20,14 +20,14 @@ _DEAD_PER_SEGMENT = 32
 
 
 def add_segment(snapshot: Snapshot, tables: Mapping[str, Sequence[Any]]) -> Segment:
-    """`tables` holds each table's structs, in run order."""
+    """Write a segment and list it in the manifest. `tables` holds each table's structs, in run order."""
     segment = snapshot.write_rows({table: rows for table, rows in tables.items() if rows})
     snapshot.manifest.segments.append(segment)
     return segment
 
 
 def compact(snapshot: Snapshot) -> None:
-    """Bring the snapshot's manifest back into shape. The caller commits it."""
+    """Drop the segments that have no living rows, and merge small ones. The caller commits."""
     segments = snapshot.manifest.segments
     is_any_behind = any(each.behind for each in segments)
     segments[:] = [

@@ -74,7 +74,7 @@ class Status(msgspec.Struct):
 
 
 class Snapshot(ABC):
-    """Queries name the views in VIEWS, after an upper-case FROM or JOIN.
+    """Answers queries from one manifest. They name the views in VIEWS, after an upper-case FROM or JOIN.
 
     Only storage/ may use `manifest`, `within`, `segments_of`, `view`, the `write_` methods and the column `file`,
     which stands for a row's segment.
@@ -188,7 +188,7 @@ class Snapshot(ABC):
 
     @abstractmethod
     def view(self, name: str) -> str:
-        """In the engine's own SQL."""
+        """Return a view's definition, in the engine's own SQL."""
 
     @abstractmethod
     def write_rows(self, tables: Mapping[str, Sequence[Any]], *, beside: str = "") -> Segment:

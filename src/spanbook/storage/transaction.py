@@ -1,4 +1,4 @@
-"""The fold: merge new records into their runs, analyse each changed run once, and write its rows anew."""
+"""Merge new records into their runs, analyse each changed run once, and write its rows anew."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -20,7 +20,7 @@ from spanbook.storage import audit
 from spanbook.storage.analysing import examine, table_rows
 from spanbook.storage.annotations import adopt_waiting, append_scores, appended_verdicts
 from spanbook.storage.appending import StoredRun, append_spans, take_appended
-from spanbook.storage.deduplication import Ownership
+from spanbook.storage.deduplication import Deduplicator
 from spanbook.storage.list_prices import load_price_list, save_price_list
 from spanbook.storage.logs import write_logs
 from spanbook.storage.schema import HAS_SPANS, RUN_TABLES, AuditRow
@@ -30,7 +30,7 @@ from spanbook.storage.tombstones import Tombstones
 
 
 class Transaction:
-    """One pass under the writer's lock. It changes the snapshot's manifest, which the caller commits."""
+    """Ingests records under the writer's lock. It changes the snapshot's manifest, which the caller commits."""
 
     def __init__(self, snapshot: Snapshot, now_ns: int, settings: Settings, allowance: int) -> None:
         """`allowance` is how many stored spans of small runs it may analyse again, to keep those runs current."""
@@ -88,14 +88,14 @@ class Transaction:
                     span.writer, span.abandoned = "", True
         ready = {run.id: run for run in examined}
         runs: dict[str, Run] = {}
-        ownership = Ownership(self.snapshot)
+        deduplicator = Deduplicator(self.snapshot)
         pending = changed
         while pending:
             added = [self._examine(each, ready.get(each)) for each in pending if self._spans.get(each)]
             runs |= {run.id: run for run in added}
-            pending = ownership.add([*added, *(self._pruned[each] for each in pending & self._pruned.keys())])
+            pending = deduplicator.add([*added, *(self._pruned[each] for each in pending & self._pruned.keys())])
             changed = changed | self._load(pending, pending, self._find(pending))
-        ownership.settle()
+        deduplicator.settle()
         for run in runs.values():
             for call in run.calls:
                 if call.counted:
@@ -145,10 +145,13 @@ class Transaction:
         for segment in due:
             later = f"SELECT min(review_ns) FROM traces WHERE review_ns > {self.now_ns}"
             segment.review_ns = snapshot.within([segment]).rows(later)[0][0]
-        bereft = [each for each in snapshot.manifest.segments if any(w in dead_writers for w in each.writers)]
-        if bereft:
-            found += snapshot.within(bereft).rows(f"SELECT run FROM spans WHERE {one_of('writer', dead_writers)}")
-        for segment in bereft:
+        dead = set(dead_writers)
+        with_dead_writers = [each for each in snapshot.manifest.segments if dead.intersection(each.writers)]
+        if with_dead_writers:
+            found += snapshot.within(with_dead_writers).rows(
+                f"SELECT run FROM spans WHERE {one_of('writer', dead_writers)}"
+            )
+        for segment in with_dead_writers:
             segment.writers = [writer for writer in segment.writers if writer not in dead_writers]
         return {run_id for (run_id,) in found}
 
@@ -220,7 +223,7 @@ class Transaction:
             self.snapshot.segments_of([file])[0].dead += replaced
 
     def _examine(self, run_id: str, ready: Run | None) -> Run:
-        """`ready` holds only if no record has been added to those that it was made of, or taken from them."""
+        """Analyse a run, or reuse `ready` if it was made of exactly these records."""
         spans, scores = self._spans[run_id], self._scores.get(run_id, ())
         is_new = run_id not in self._files
         if ready is not None and is_new and (len(ready.tree.spans), len(ready.scores)) == (len(spans), len(scores)):
@@ -228,7 +231,7 @@ class Transaction:
         return examine(run_id, spans, scores, self.now_ns)
 
     def _price(self, run_id: str, span_id: str, call: Billable, anew: bool) -> Price | None:
-        """A call keeps the price that it was given, unless what it was billed on has changed."""
+        """Price a call. It keeps its stored price, unless what it was billed on has changed."""
         row = None if anew or run_id not in self._files else self._priced.get((run_id, span_id))
         if row is None or (row.charges, row.attempts, row.name) != (call.charges, call.attempts, call.name):
             return self._pricer.price(call)

@@ -104,7 +104,7 @@ def _begin(engine: ClickHouseEngine, pieces: Pieces, totals: dict[str, list[int]
             if _copied_totals(copy) == totals:
                 return None
             raise SpanbookError(f"{engine.place} holds other data already; copy into a new database")
-        # The source may have been folded into since an earlier attempt.
+        # The source may have changed since an earlier attempt.
         segments[:] = [each for each in segments if split_name(each.name)[1] in pieces]
         shared.copying = True
         engine.commit(copy, {})
@@ -113,11 +113,11 @@ def _begin(engine: ClickHouseEngine, pieces: Pieces, totals: dict[str, list[int]
 
 
 def _finish(engine: ClickHouseEngine, source: Store, original: Snapshot, totals: dict[str, list[int]]) -> None:
-    # A turn holds the home's lock too, so nothing is folded into the source meanwhile.
+    # A turn holds the home's lock too, so nothing is ingested into the source meanwhile.
     with engine.turn() as (copy, shared):
         if source.manifest() != original.manifest:
             raise SpanbookError(
-                f"{source.home} changed during the copy; stop what folds into it, and run `spanbook copy` again"
+                f"{source.home} changed during the copy; stop what writes to it, and run `spanbook copy` again"
             )
         originals = {each.name: each for each in original.manifest.segments}
         segments = [

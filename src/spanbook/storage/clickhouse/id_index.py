@@ -1,4 +1,4 @@
-"""An index from an id to the turn that wrote it, so that a fold reads only the segments that may hold its ids.
+"""An index from an id to the turn that wrote it, so that an ingest reads only the segments that may hold its ids.
 
 Ids are random, so without it each lookup would read a part of every segment. A merge leaves it alone: the merged
 segment covers the turns of those that it replaces.
@@ -15,7 +15,7 @@ from spanbook.storage.clickhouse.translation.values import constant
 from spanbook.storage.manifest import Manifest, Segment
 
 _INDEXED = {"runs": "run", "calls": "key", "logs": "id", "audit": "id", "content": "run", "scores": "run"}
-# An era is this many turns of one family: 24 days at a fold a second. It is dropped once no segment is of it.
+# An era is this many turns of one family: 24 days at a turn a second. It is dropped once no segment is of it.
 _ERA_TURNS = 2**21
 
 

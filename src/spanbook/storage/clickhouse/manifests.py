@@ -13,7 +13,7 @@ from spanbook.storage.clickhouse.servers import Server
 from spanbook.storage.clickhouse.tables import split_name
 from spanbook.storage.manifest import Manifest
 
-# A home that has not folded for this long is taken to be gone, and the programs that ran there to be dead.
+# A home that has not ingested for this long is taken to be gone, and the programs that ran there to be dead.
 _ABSENCE_NS = 7 * 1440 * MINUTE
 
 
@@ -23,7 +23,7 @@ class _Home(msgspec.Struct, array_like=True):
 
 
 class Shared(msgspec.Struct):
-    """A manifest, with the journal offsets of every home that folds into it."""
+    """A manifest, with the journal offsets of every home that ingests into it."""
 
     manifest: Manifest = msgspec.field(default_factory=Manifest)
     homes: dict[str, _Home] = {}

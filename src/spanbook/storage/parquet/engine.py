@@ -81,7 +81,7 @@ class EmbeddedEngine(Engine):
             raise SpanbookError(f"cannot read or write the store {self._home}: {cause}") from error
 
     def _remove_unlisted(self) -> bool:
-        """Delete replaced segments and those of failed folds, unless a reader may still be using them."""
+        """Delete replaced segments and those of failed transactions, unless a reader may still be using them."""
         with locked(os.path.join(self._home, "read.lock"), wait=False) as no_readers:
             if not no_readers:
                 return False

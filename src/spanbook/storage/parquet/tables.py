@@ -57,7 +57,7 @@ def scratch_folder(home: str) -> str:
 
 @contextmanager
 def interruptible(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
-    """At Ctrl-C, DuckDB raises an error of its own and leaves the query running, which closing then waits for."""
+    """Stop the query at Ctrl-C. DuckDB would raise an error of its own and leave it running."""
     try:
         yield
     except RuntimeError as error:
@@ -106,7 +106,7 @@ class ParquetSnapshot(Snapshot):
         return self._with_behind(name, ParquetSnapshot._stored)
 
     def view_in_one_scan(self, name: str) -> str:
-        """Slower, since it reads every row's run. But DuckDB can spill a grouping of it, and not one of a union."""
+        """Define a view without unions, so that DuckDB can spill a grouping of it. It is slower than `view`."""
         return self._with_behind(name, ParquetSnapshot._stored_in_one_scan)
 
     def _with_behind(self, name: str, stored: Callable[["ParquetSnapshot", str], str]) -> str:
@@ -227,7 +227,7 @@ def _read_rows_file(table: str, path: str, longest_line: int) -> str:
     for column in columns(table):
         value, sql_type = f'"{column.name}"', column.sql_type
         if column.name.endswith("_nanos"):
-            # Absurd counts can cost more than 64 bits hold. That is then unknown, rather than failing every fold.
+            # Absurd counts can cost more than 64 bits hold. That is then unknown, rather than failing every ingest.
             value, sql_type = f"try_cast({value} AS BIGINT)", "HUGEINT"
         if column.default is not None:
             value = f"coalesce({value}, {_default(column)})"
