@@ -37,9 +37,8 @@ def embedded(url, tmp_path, home, cli, monkeypatch):
 
 def test_a_run_that_is_behind_is_copied_with_all_its_spans(url, home, cli, monkeypatch):
     monkeypatch.setattr(appending, "SMALL_RUN", 0)
-    source = open_store(home)
-    source.settle_key()
-    source.now_ns = lambda: time.time_ns() + 600 * 10**9
+    monkeypatch.setenv("SPANBOOK_KEY", KEY)
+    source = open_store(home, now_ns=time.time_ns() + 600 * 10**9)
     source.add(healthy_run())
     source.add([tool("late", 1, 2)])
     assert source.manifest().behind()

@@ -171,6 +171,19 @@ def test_a_run_catches_up_when_its_writer_dies(home, all_runs_are_large):
     assert (row.stop_reason, row.spans, row.behind) == ("crashed", 21, False)
 
 
+def test_lists_and_totals_say_that_a_summary_is_behind(behind, cli):
+    [entry] = cli.json("runs")["runs"]
+    assert (entry["behind"], entry["llm_calls"], entry["tokens"]["at_least"]) == (True, 20, True)
+    for command in ("runs", "usage", "stats"):
+        text = cli(command).out
+        assert "≥" in text
+        assert "not yet counted" in " ".join(text.split())
+        assert "Records are missing" not in text
+    assert "not yet counted" in cli.json("usage", "--since", "1h")["notes"][-1]
+    assert cli.rows("SELECT behind, complete, spans FROM runs") == [[True, False, 22]]
+    assert cli.rows("SELECT count(*), count(end_ns) FROM spans") == [[24, 24]]
+
+
 @pytest.mark.parametrize("reference", ["last", TRACE[:8]])
 def test_a_question_about_one_run_sees_all_its_spans(behind, cli, reference):
     digest = cli.json("digest", reference)

@@ -71,6 +71,8 @@ class Status(msgspec.Struct):
     # How far the clock has leapt ahead, unconfirmed.
     doubted_ns: int
     audit: Chain
+    # How many runs have spans that their summaries do not count yet.
+    behind: int
 
 
 class Snapshot(ABC):
@@ -102,8 +104,9 @@ class Snapshot(ABC):
 
     @property
     def status(self) -> Status:
-        manifest = self.manifest
-        return Status(manifest.lost, manifest.damaged, manifest.deletions, manifest.clock.doubted_ns, manifest.audit)
+        manifest, doubted_ns = self.manifest, self.manifest.clock.doubted_ns
+        behind = len(manifest.behind())
+        return Status(manifest.lost, manifest.damaged, manifest.deletions, doubted_ns, manifest.audit, behind)
 
     def most_rows(self, view: str) -> int:
         """An upper bound on a view's rows, known without a query."""

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from spanbook.analysis.rows import RunRow
-from spanbook.features.shared.detail import recorded_content
+from spanbook.features.shared.detail import notes_on_lag, recorded_content
 from spanbook.features.shared.figures import (
     SPEND_SUMS,
     Cost,
@@ -53,6 +53,8 @@ class RunEntry(Struct):
     scenario: str | None
     project: str | None
     guard_triggers: int
+    # Whether its newest spans are not yet counted.
+    behind: bool
 
 
 class RunList(Struct):
@@ -122,11 +124,12 @@ def list_runs(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = NEWE
         key = (limit, offset, likely.revision("runs"))
         entries = _newest.get(key) or _entries(likely, where, limit, sort, offset)
         _newest = {key: entries}
-        return RunList(entries, total)
+        return RunList(entries, total, notes_on_lag(snapshot))
     entries = _entries(snapshot, where, limit, sort, offset)
     total = len(entries) if not offset and len(entries) < limit else count_runs(snapshot, where)
     notes = notes_on_model(snapshot, where, total)
-    return RunList(entries, total, notes if total or notes else notes_on_empty(snapshot, where))
+    notes = notes if total or notes else notes_on_empty(snapshot, where)
+    return RunList(entries, total, notes + notes_on_lag(snapshot))
 
 
 def _entries(snapshot: Snapshot, where: RunFilter, limit: int, sort: str, offset: int) -> list[RunEntry]:
@@ -277,4 +280,5 @@ def run_entry(row: RunRow) -> RunEntry:
         row.scenario,
         row.project,
         row.guard_triggers,
+        row.behind,
     )

@@ -45,7 +45,12 @@ def why_content_is_missing(snapshot: Snapshot, condition: str) -> str | None:
 
 
 def behind_note(runs: str) -> str:
-    return f"The newest spans of {runs} are stored but not yet counted, so figures and findings are behind."
+    return f"The newest spans of {runs} are stored but not yet counted, so figures and findings may change."
+
+
+def notes_on_lag(snapshot: Snapshot) -> list[str]:
+    """Say if any run is behind. One that a filter leaves out may match once it has caught up."""
+    return [behind_note(counted(behind, "run"))] if (behind := snapshot.status.behind) else []
 
 
 def detail_notes(row: RunRow) -> list[str]:

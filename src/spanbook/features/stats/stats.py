@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from spanbook.features.shared import metrics
+from spanbook.features.shared.detail import notes_on_lag
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.groupings import Grouping
 from spanbook.features.shared.metrics import CallGroup, RunGroup, ScoreSummary
@@ -26,7 +27,7 @@ _LATEST_SCORES = f"""SELECT run, name AS score, value, label FROM scores
 
 class Stats(Struct):
     groups: list[RunGroup] | list[CallGroup]
-    # Why no run matches.
+    # Why no run matches, or that some are behind.
     notes: list[str] = []
 
 
@@ -43,7 +44,7 @@ def stats(
     grouping = Grouping(snapshot, by, where, zone)
     groups: list[Any] = _call_groups(grouping) if grouping.call_kind else _run_groups(grouping, objective_ms)
     if any(group.runs for group in groups):
-        return Stats(sort_groups(groups, sort))
+        return Stats(sort_groups(groups, sort), notes_on_lag(snapshot))
     lack = (
         "none that is measured made such a call" if grouping.call_kind else "the metrics leave out those of ablations"
     )

@@ -16,11 +16,15 @@ _RUN_COLUMNS = ("runs", "passed", "latency p50", "latency p95", "cost", "cost pe
 
 
 def show_stats(screen: Screen, result: Stats, *, everything: bool = False) -> None:
-    groups = [group for group in result.groups if group.runs]
-    if not groups:
+    groups: list[RunGroup | CallGroup] = [group for group in result.groups if group.runs]
+    if groups:
+        _show_groups(screen, groups, everything)
+    else:
         screen.line("No runs.")
-        show_notes(screen, result.notes)
-        return
+    show_notes(screen, result.notes)
+
+
+def _show_groups(screen: Screen, groups: list[RunGroup | CallGroup], everything: bool) -> None:
     title = " / ".join(groups[0].by)
     if runs := [group for group in groups if isinstance(group, RunGroup)]:
         if everything or len(runs) <= _SIDE_BY_SIDE:

@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from spanbook.analysis.rows import Spend
 from spanbook.errors import SpanbookError
+from spanbook.features.shared.detail import behind_note
 from spanbook.features.shared.field_lookup import attribute_sql, field_named
 from spanbook.features.shared.figures import SPEND_SUMS, Cost, Tokens, spend_from, summed_cost, tokens_of
 from spanbook.features.shared.filters import RunFilter
@@ -123,17 +124,17 @@ def _group(row: dict[str, Any], by: dict[str, str | None]) -> UsageGroup:
 
 
 def _lacking_runs(snapshot: Snapshot, runs: RunFilter, spending: Spending) -> tuple[int, ...]:
-    """Count the runs that were read only in part, that lost records otherwise, and that are only a sample.
+    """Count the runs that were read only in part, that lost records otherwise, that are only a sample, or are behind.
 
     Last, count the senders' reports, since the period began, that a delivery queue dropped records.
     """
     condition, parameters = structs.replace(runs, until_ns=spending.until_ns).sql()
     if spending.since_ns is not None:
-        condition += f" AND start_ns + coalesce(duration_ns, 0) >= {spending.since_ns:d}"
+        condition += f" AND (behind OR start_ns + coalesce(duration_ns, 0) >= {spending.since_ns:d})"
     unreadable = "list_contains(codes, 'unreadable_source')"
     [counts] = snapshot.rows(
-        f"""SELECT count(*) FILTER ({unreadable}), count(*) FILTER (gaps > 0 AND NOT {unreadable}),
-            count(*) FILTER (weight <> 1)
+        f"""SELECT count(*) FILTER ({unreadable}), count(*) FILTER (gaps > behind::BIGINT AND NOT {unreadable}),
+            count(*) FILTER (weight <> 1), count(*) FILTER (behind)
             FROM traces WHERE {condition}""",
         parameters,
     )
@@ -142,8 +143,9 @@ def _lacking_runs(snapshot: Snapshot, runs: RunFilter, spending: Spending) -> tu
     return (*counts, drops)
 
 
-def _notes(total: UsageGroup, unreadable: int, lost: int, sampled: int, drops: int) -> list[str]:
+def _notes(total: UsageGroup, unreadable: int, lost: int, sampled: int, behind: int, drops: int) -> list[str]:
     notes = {
+        behind_note(counted(behind, "run")): behind,
         "A sender's delivery queue was full and dropped records, so whole runs may be missing.": drops,
         f"Records are missing from {counted(lost, 'run')}, so spend is at least what is shown.": lost,
         f"Part of {counted(unreadable, 'run')} could not be read, so spend may be missing; "
