@@ -59,7 +59,7 @@ def _recomputed(factor: str, symptom: Symptom, causes: Causes) -> Outcome:
     removed = effects.pop(factor)
     rival = max(effects.values(), default=0)
     rivalled = is_material(metric, shift, rival) and rival >= min(_TOLERATED * removed, _RIVAL * shift.base)
-    left = measure(cohort.anatomy.with_baseline(causes.owners[factor])[metric], cohort.design_for(metric), shift.cap)
+    left = measure(cohort.breakdown.with_baseline(causes.owners[factor])[metric], cohort.design_for(metric), shift.cap)
     remains = left is None or (
         left.z >= SUSPECT_LEVEL and is_material(metric, shift, left.rise / 2) and left.rise > _TOLERATED * shift.rise
     )

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct, structs
 
-from spanbook.features.releases.drivers import Anatomy
+from spanbook.features.releases.drivers import Breakdown
 from spanbook.features.releases.results import Basis
 from spanbook.features.releases.sample import NO_SLICE, OTHER_NAMES, Codes, Flags, Floats, Runs, Texts, codes_of
 from spanbook.features.releases.shifts import Design, Shift, comparable, measure, stratum_means
@@ -57,8 +57,8 @@ class Cohort:
         self.place = place
         self.label = place.label if place else None
         self.design = Design(runs.is_new, np.unique(strata, return_inverse=True)[1], runs.numbers["weight"])
-        self.anatomy = Anatomy(runs, self.design)
-        self.values = self.anatomy.metrics | self.anatomy.drivers
+        self.breakdown = Breakdown(runs, self.design)
+        self.values = self.breakdown.metrics | self.breakdown.drivers
         measured = {
             name: measure(values, self.design_for(name), rate=name in _RATES) for name, values in self.values.items()
         }
@@ -141,7 +141,7 @@ class Cohort:
     def effects(self, drivers: Collection[str], *, capped: bool = True) -> dict[str, float]:
         """Work out how much each metric's mean falls when the drivers are put back."""
         effects = {}
-        for name, restored in self.anatomy.with_baseline(drivers).items():
+        for name, restored in self.breakdown.with_baseline(drivers).items():
             if shift := self.shifts.get(name):
                 cap = shift.cap if capped else np.inf
                 saved = np.minimum(self.values[name], cap) - np.minimum(restored, cap)

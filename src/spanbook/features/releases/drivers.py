@@ -15,7 +15,7 @@ _USUAL_RATES = np.array([1, 0.1, 5])
 _PERSON_SHARE = 0.25
 
 
-class Anatomy:
+class Breakdown:
     """The METRICS and DRIVERS of each run of a cohort. For each of them, more is worse."""
 
     def __init__(self, runs: Runs, design: Design) -> None:

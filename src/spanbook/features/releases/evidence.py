@@ -65,7 +65,7 @@ def _usual(cohort: Cohort, name: str) -> Floats:
 def _saved(cohort: Cohort, metric: str, drivers: list[str]) -> Floats:
     if not drivers:
         return np.zeros(len(cohort.runs))
-    return np.nan_to_num(cohort.values[metric] - cohort.anatomy.with_baseline(drivers)[metric])
+    return np.nan_to_num(cohort.values[metric] - cohort.breakdown.with_baseline(drivers)[metric])
 
 
 def _fact(cohort: Cohort, row: int, metric: str, drivers: list[str]) -> str:

@@ -22,7 +22,7 @@ _WIDEST_CHANGE = 3
 
 
 class Interval(Struct):
-    """In percent of its drawing, whose middle is no change."""
+    """Where to draw an interval, in percent of a drawing whose middle is no change."""
 
     low: float
     at: float
@@ -50,7 +50,7 @@ def releases_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
 
 
 def report_values(comparison: Comparison, diagnosis: Diagnosis | None, visit: Visit) -> dict[str, Any]:
-    """What the page and the file of a diagnosis share."""
+    """Gather the values that the page and the file of a diagnosis share."""
     changes = [change for _, change in wording.listed_changes(comparison, every=diagnosis is None)]
     ends = [abs(end) for change in changes for end in (*(change.interval or ()), change.change or 0)]
     reach = min(max(ends, default=0) or 1, _WIDEST_CHANGE)
@@ -71,7 +71,7 @@ def report_values(comparison: Comparison, diagnosis: Diagnosis | None, visit: Vi
 
 
 def _slice_filter(label: str | None, comparison: Comparison) -> dict[str, str] | None:
-    """None for the slices that are pooled, which no filter selects."""
+    """Return the filter for a slice, or None for the pooled slices, which no filter selects."""
     from spanbook.features.releases.sample import NO_SLICE, OTHER_NAMES, OTHER_SLICES
 
     if label is None:

@@ -173,7 +173,7 @@ class Survey:
         return best
 
     def _mix_symptoms(self) -> Iterator[Symptom]:
-        for metric, values in self.whole.anatomy.metrics.items():
+        for metric, values in self.whole.breakdown.metrics.items():
             seen = measure_pooled(values, self.whole.design_for(metric))
             if seen is None or seen.z < _SOME_EVIDENCE:
                 continue

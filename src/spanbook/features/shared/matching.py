@@ -15,7 +15,7 @@ REDACTED = "[redacted:"
 
 
 class StoredForms:
-    """What the privacy gate has made of a value that is typed as it was sent."""
+    """Works out what the redactor has made of a value that is typed as it was sent."""
 
     def __init__(self, settings: Settings) -> None:
         try:
@@ -27,7 +27,7 @@ class StoredForms:
         return (self._redacted(LABEL_COLUMNS[field], text) if field in LABEL_COLUMNS else None) or text
 
     def of_attribute(self, name: str, text: str) -> tuple[str, ...]:
-        """Kept, scrubbed or fingerprinted, since the settings may have been different when it was stored."""
+        """Return it kept, scrubbed and fingerprinted, since the settings may have differed when it was stored."""
         fingerprints = map(self._redactor.hasher.fingerprint, (text, *_values_written_as(text)))
         return tuple(dict.fromkeys((text, self._redacted(name, text) or text, *fingerprints)))
 
@@ -38,12 +38,12 @@ class StoredForms:
 
 
 def json_spellings(text: str) -> tuple[str, ...]:
-    """How JSON writes the number, flag or list that this text stands for, if it stands for one."""
+    """Return how JSON writes the number, flag or list that this text stands for, if it stands for one."""
     return tuple(msgspec.json.encode(value).decode() for value in _values_written_as(text))
 
 
 def _values_written_as(text: str) -> list[Any]:
-    """7, 7.0 and 07 are each both the integer and the float."""
+    """Read a text as JSON values. 7, 7.0 and 07 are each both the integer and the float."""
     if text.lower() in ("true", "false"):
         return [text.lower() == "true"]
     with suppress(ValueError, OverflowError):

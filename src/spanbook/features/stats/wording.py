@@ -15,7 +15,7 @@ SAMPLED = "The senders kept only a sample. Figures are of that sample, unless ma
 
 
 def sections(group: RunGroup) -> dict[str, Figures]:
-    """What explains the headlines."""
+    """Word the figures that explain the headlines, by section."""
     return {
         "Faster": _faster(group),
         "Cheaper": cheaper(group),
@@ -193,5 +193,5 @@ def _rank(percentiles: Percentiles, rank: str, total: int) -> str | None:
 
 
 def _timed(milliseconds: float, count: int, total: int) -> str:
-    """With its n, where that is not the group's."""
+    """Write a time, with its n where that is not the group's."""
     return formatting.duration(milliseconds) + ("" if count == total else f" (n={count:,})")
