@@ -7,6 +7,7 @@ import pytest
 from spanbook.errors import SpanbookError
 from spanbook.journal.erasure import erase_records
 from spanbook.journal.format import VERSION, Header, entry_lines
+from spanbook.journal.outbox import Outbox
 from spanbook.journal.reader import Batch, Journal
 from spanbook.journal.synced import SyncedJournal
 from spanbook.journal.writer import JournalWriter
@@ -71,6 +72,17 @@ def test_a_record_that_fails_its_checksum_is_still_erased(path):
     path.write_bytes(path.read_bytes().replace(b"stars", b"scars"))
     erase_records(str(path.parents[1]), lambda record: isinstance(record, Score))
     assert b"scars" not in path.read_bytes()
+
+
+@pytest.mark.parametrize(("end", "delivered"), [(b":2,", [2, None]), (b":3,", [None, None])], ids=["whole", "damaged"])
+def test_delivery_skips_the_start_of_a_span_only_for_an_end_that_is_whole(end, delivered, tmp_path):
+    writer = JournalWriter(str(tmp_path), HEADER, print, "away")
+    for span_id, end_ns in (("1", None), ("1", 2), ("2", None)):
+        writer.append(Span("a" * 32, span_id * 16, None, "chat", "llm", 1, {}, end_ns, "error"))
+    [path] = tmp_path.glob("outbox/away/*.jsonl")
+    path.write_bytes(path.read_bytes().replace(b'"end_ns":2,', b'"end_ns"' + end))
+    Outbox(str(tmp_path), "away").read_file(path.name, batch := Batch(cursors={path.name: 0}), 2**20)
+    assert [span.end_ns for span in batch.records] == delivered
 
 
 def test_a_changed_token_count_is_counted_and_not_believed(home, cli):

@@ -7,7 +7,7 @@ import msgspec
 
 from spanbook.descriptors import HeldLock
 from spanbook.files import CANNOT_WRITE, replace_file
-from spanbook.journal.format import lock_path, outbox_folder
+from spanbook.journal.format import checked_json, lock_path, outbox_folder
 from spanbook.journal.reader import Journal
 
 
@@ -62,6 +62,18 @@ class Outbox(Journal):
                 is_old = os.stat(os.path.join(self.folder, names[-1])).st_mtime_ns < abandoned_before_ns
                 if is_old or all(cursor.has_passed(name, self.size(name)) for name in names):
                     self.remove_writer(writer)
+
+    def _wanted(self, lines: list[bytes]) -> list[bytes]:
+        """Leave out an open span's line if its end follows. Only that is delivered, and decoding both is costly."""
+        ended, wanted = set(), []
+        for line in reversed(lines):
+            type_and_ids = line[line.find(b"{") : line.find(b',"parent_id":')]
+            if b'"end_ns":' in line and type_and_ids.startswith(b'{"type":"span"') and checked_json(line):
+                ended.add(type_and_ids)
+            elif type_and_ids in ended:
+                continue
+            wanted.append(line)
+        return wanted[::-1]
 
     def _cursor_path(self, writer: str) -> str:
         return os.path.join(self.folder, f"{writer}.sent")

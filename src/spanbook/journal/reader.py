@@ -14,7 +14,6 @@ from spanbook.files import is_locked
 from spanbook.journal.format import (
     VERSION,
     Access,
-    Entry,
     Header,
     Loss,
     checked_json,
@@ -52,35 +51,31 @@ def closed(names: list[str]) -> list[str]:
     return names[:-2]
 
 
-def _check(line: Entry) -> None:
-    if not isinstance(line, (Loss, Access)):
-        check_ranges(line)
-    elif not 0 <= (line.records if isinstance(line, Loss) else line.time_ns) < LATEST_TIME_NS:
-        raise ValueError("a number is out of range")
-
-
 def read_lines(lines: Iterable[bytes], header: Header, writer: str, batch: Batch) -> None:
     """Add a writer's lines, each with its newline, to the batch. Damaged ones are skipped and counted."""
     for line in lines:
         try:
-            record = _decode(checked_json(line) or (line if header.version == 1 else b""))
-            _check(record)
+            entry = _decode(checked_json(line) or (line if header.version == 1 else b""))
+            if isinstance(entry, (Span, Log, Score)):
+                check_ranges(entry)
+            elif not 0 <= (entry.records if isinstance(entry, Loss) else entry.time_ns) < LATEST_TIME_NS:
+                raise ValueError("a number is out of range")
         except (ValueError, RecursionError):
             batch.damaged += bool(line.strip())  # an erased line is blank
             continue
-        if isinstance(record, (Span, Log)):
-            if not record.origin:
-                record.resource, record.origin = header.resource, header.origin
-                record.scope = record.scope or header.scope
-                if isinstance(record, Span) and record.end_ns is None:
-                    record.writer = writer
-            batch.records.append(record)
-        elif isinstance(record, Score):
-            batch.records.append(record)
-        elif isinstance(record, Loss):
-            batch.lost += record.records
+        if isinstance(entry, (Span, Log)):
+            if not entry.origin:
+                entry.resource, entry.origin = header.resource, header.origin
+                entry.scope = entry.scope or header.scope
+                if isinstance(entry, Span) and entry.end_ns is None:
+                    entry.writer = writer
+            batch.records.append(entry)
+        elif isinstance(entry, Score):
+            batch.records.append(entry)
+        elif isinstance(entry, Loss):
+            batch.lost += entry.records
         else:
-            batch.accesses.append(record)
+            batch.accesses.append(entry)
 
 
 class Journal:
@@ -176,8 +171,11 @@ class Journal:
         if checked_json(data[whole:-1] + b"\n"):  # or it is complete, and the newline itself is damaged
             whole = len(data)
         batch.cursors[name] = start + whole
-        read_lines(data[:whole].splitlines(keepends=True), header, writer, batch)
+        read_lines(self._wanted(data[:whole].splitlines(keepends=True)), header, writer, batch)
         return whole
+
+    def _wanted(self, lines: list[bytes]) -> list[bytes]:
+        return lines
 
     def _read_header(self, file: BinaryIO) -> Header | None:
         line = file.readline()

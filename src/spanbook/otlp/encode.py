@@ -114,7 +114,9 @@ def _fill(pairs: Any, attributes: Attributes) -> None:
 
 
 def _set(target: AnyValue, value: Any) -> None:
-    if isinstance(value, bool):
+    if type(value) is str:
+        target.string_value = value
+    elif isinstance(value, bool):
         target.bool_value = value
     elif isinstance(value, int) and -(2**63) <= value < 2**63:
         target.int_value = value

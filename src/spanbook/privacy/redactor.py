@@ -301,6 +301,11 @@ class Redactor:
         return self.scrubber.by_key("user" if how == "user" else rule_for_key(key) or "secret", value)
 
     def _metadata(self, value: Any) -> Any:
+        # Such as a finish reason. In a longer list, one item can name the next as a secret.
+        if type(value) is list and (
+            not value or (len(value) == 1 and type(value[0]) is str and self.scrubber.is_inert(value[0]))
+        ):
+            return value
         scrubbed = self.scrubber.value(value, VALUE_BYTES)
         if type(value) is str:
             self._remember_if_unchanged(value, scrubbed)

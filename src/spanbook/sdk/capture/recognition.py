@@ -1,6 +1,7 @@
 """Recognise a request's API by the end of its path and the shape of its body, so that gateways work."""
 
 import re
+from functools import lru_cache
 from urllib.parse import unquote
 
 from spanbook.model.values import decode_json
@@ -78,6 +79,7 @@ def recognise(path: str, body: bytes) -> Api | None:
     return None
 
 
+@lru_cache(maxsize=256)
 def provider_at(host: str, port: int | None, path: str, model: str | None) -> str | None:
     """Name the provider at an address. None for a gateway, whose calls are priced by the model's name."""
     if port == _OLLAMA_PORT:

@@ -81,9 +81,11 @@ class Chat(Api):
         self.response_model = body.get("model") or self.response_model
         self.service_tier = body.get("service_tier") or self.service_tier
         self.error = body.get("error") or self.error
-        self._count(body.get("usage") or as_object(body.get("x_groq")).get("usage"))
-        self._note_tools(body)
-        self._note_tools(as_object(body.get("x_groq")))
+        groq = as_object(body.get("x_groq"))
+        self._count(body.get("usage") or groq.get("usage"))
+        if groq or not TOOL_TRACES.isdisjoint(body):
+            self._note_tools(body)
+            self._note_tools(groq)
         if server := as_text(body.get("system_fingerprint")):
             self.provider = next((name for start, name in _LOCAL_SERVERS.items() if server.startswith(start)), None)
 
