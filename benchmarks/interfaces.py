@@ -28,6 +28,7 @@ from backends import Spanbook, running
 from harness import SPANBOOK, argument_parser, scratch_home, timed, watched_memory
 
 from spanbook.features.releases.cards import CONDITIONS, IDENTITY
+from spanbook.features.shared.discovery import pages
 from spanbook.interfaces.cli.main import build_parser
 from spanbook.interfaces.http.app import build_app
 from spanbook.interfaces.mcp.tools import TOOLS
@@ -46,11 +47,12 @@ STORES = {
     "small": (shapes.ordinary, 10_000),
 }
 ALIKE_ON_ANY_STORE = (
-    "demo", "run -- {python} -c pass", "cards card.json card.json", "skill --print", "mcp", "doctor",
+    "demo", "run -- {python} -c pass", "cards card.json card.json", "skill --print", "mcp", "doctor", "fields",
 )  # fmt: skip
 # Those that change the store come last.
 COMMANDS = (
     "digest {run}", "show {run}", "show {run} --span {span}", "check {run}", "replay {run}", "diff {run} {run}",
+    "span {run} {span}", "waterfall {run}", "overview",
     "check", "runs", "runs --search refund --sort slowest", "sessions", "logs", "stats", "stats --by model",
     "stats --by tool", "usage", "usage --by agent", "compare {base} {new}", "diagnose {base} {new}",
     "gate tasks.toml", "sql 'SELECT name, count(DISTINCT run) FROM spans GROUP BY name'", "export {run}",
@@ -61,6 +63,7 @@ COMMANDS = (
 )  # fmt: skip
 ROUTES = (
     "/healthz", "/metrics", "/api/openapi.json", "/static/{edition}/{name}", "/api/runs?limit=5{turn}", "/api/sessions",
+    "/api/fields",
     "/api/logs", "/api/stats", "/api/usage?by=model", "/api/overview", "/api/runs/{run}", "/api/digest?run={run}",
     "/api/show?run={run}", "/api/waterfall?run={run}", "/api/span?run={run}&span={span}", "/api/check",
     "/api/replay?run={run}", "/api/diff?before={other}&after={run}", "/api/compare?base={base}&new={new}",
@@ -88,6 +91,7 @@ _PROTOBUF = "application/x-protobuf"
 _REPEAT_SECONDS = 0.1
 _IDLE_SECONDS = 0.03
 _MANY_IMPORTS = """import sys
+from spanbook.features.shared.discovery import pages
 from spanbook.interfaces.cli.main import main
 sys.exit(max(main(["import", path]) for path in sys.argv[1:]))"""
 _TOOL_CALL = """import json, sys
@@ -101,7 +105,7 @@ sys.exit(is_error and text)"""
 def unlisted():
     [commands] = (action.choices for action in build_parser()._actions if isinstance(action.choices, dict))
     listed = {line.split()[0] for line in (*ALIKE_ON_ANY_STORE, *COMMANDS, "serve", "copy")}
-    routes = {route.path.replace(":path", "") for route in build_app(*[Mock()] * 5)._app.routes}
+    routes = {route.path.replace(":path", "") for route in (*build_app(*[Mock()] * 5)._app.routes, *pages().values())}
     # Another vendor's address for the same OTLP routes.
     routes = {path.removeprefix("/api/public/otel") for path in routes}
     return sorted({*commands} - listed | routes - {route.partition("?")[0] for route in ROUTES})
@@ -134,7 +138,7 @@ class Sweep:
             self._time(line, [*SPANBOOK, *shlex.split(line.format(**self.names))])
 
     def tools(self):
-        arguments = self.names | {"before": self.names["other"], "after": self.names["run"]}
+        arguments = self.names | {"before": self.names["other"], "after": self.names["run"], "tasks": TASKS}
         for name, kind in TOOLS.items():
             given = {key: arguments[key] for key in arguments.keys() - {"name"} if key in kind.__struct_fields__}
             self._time(f"MCP {name}", [sys.executable, "-c", _TOOL_CALL, name, json.dumps(given)])

@@ -14,7 +14,7 @@ from support.spans import TRACE, healthy_run, root, tool
 
 from spanbook.interfaces.mcp import tools
 from spanbook.interfaces.mcp.quoting import encode
-from spanbook.interfaces.mcp.truncation import CUT, Fitting, find_part
+from spanbook.interfaces.mcp.truncation import CUT, Truncated, find_part
 from spanbook.settings import load_settings
 from spanbook.storage.store import Store
 
@@ -102,7 +102,7 @@ def read_whole(answer, room, part=""):
     """As a client would, by following every mark."""
 
     def ask(part, skip):
-        shown = Fitting(answer, room, part, skip).shown
+        shown = Truncated(answer, room, part, skip).shown
         assert len(encode(shown).encode()) <= room
         return shown
 
@@ -148,9 +148,9 @@ def test_any_answer_fits_and_its_marks_lead_to_all_of_it(answer):
 
 def test_deep_nesting_is_cut_like_anything_else():
     answer = json.loads("[" * 600 + json.dumps("x" * 20_000) + "]" * 600)
-    assert len(encode(Fitting(answer, tools.MOST_BYTES).shown)) <= tools.MOST_BYTES
+    assert len(encode(Truncated(answer, tools.MOST_BYTES).shown)) <= tools.MOST_BYTES
 
 
 def test_a_recorded_key_is_no_mark_and_cannot_fill_the_answer():
-    shown = Fitting({CUT: 1, "k" * 50_000: 2, "next": 3}, 2000).shown
+    shown = Truncated({CUT: 1, "k" * 50_000: 2, "next": 3}, 2000).shown
     assert (CUT not in shown, list(shown.values())) == (True, [1, 2, 3])

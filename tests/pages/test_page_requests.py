@@ -27,7 +27,7 @@ def server(tmp_path_factory):
 
 def page(server, path, status=200, **headers):
     answer = eventually(
-        lambda: b"not folded yet" not in (got := server.read(path, accept="text/html", **headers)).body and got
+        lambda: b"not ingested yet" not in (got := server.read(path, accept="text/html", **headers)).body and got
     )
     assert answer.status == status, answer
     return Html(answer.body)

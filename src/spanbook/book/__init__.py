@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 
 def open(home: str | os.PathLike[str] | None = None, *, prices: str | os.PathLike[str] | None = None) -> "Book":
-    """The store in the folder `home` or, by default, the one that the command line uses."""
+    """Open the store in the folder `home` or, by default, the one that the command line uses."""
     from spanbook.book.book import Book
     from spanbook.errors import NotFound
     from spanbook.settings import load_settings

@@ -69,7 +69,7 @@ class _Method(Generic[P, R]):
 
 
 def _as_plain(value: Any) -> Any:
-    """For what a notebook has at hand and msgspec does not know, such as the times and numbers of pandas and NumPy."""
+    """Convert a value that msgspec does not know, such as the times and numbers of pandas and NumPy."""
     if isinstance(value, datetime):
         return value.isoformat()
     if isinstance(value, tzinfo):
@@ -122,7 +122,7 @@ class Book:
         return f"spanbook.open({self._store.home!r})"
 
     def sql(self, query: str) -> Table:
-        """One SELECT over the store's tables, of up to a million rows."""
+        """Run one SELECT over the store's tables, of up to a million rows."""
         from spanbook.features.sql.sql import run_sql
 
         with self._current() as store, store.read() as snapshot:

@@ -21,7 +21,7 @@ _PLAIN_TYPES = (bool, int, float, str, datetime, list[str])
 
 
 class Table:
-    """What is unknown is None, and stays missing in a data frame. Iterating gives each row as a dict."""
+    """Rows and columns. What is unknown is None, and stays missing in a data frame. Iterating gives dicts."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class Table:
         return [row[position] for row in self.rows]
 
     def to_pandas(self) -> Any:
-        """With nullable types, since a float cannot hold a time in nanoseconds."""
+        """Make a data frame. Its types are nullable, since a float cannot hold a time in nanoseconds."""
         pandas = _library("pandas")
         types = {bool: "boolean", int: "Int64", float: "Float64", str: "string", datetime: "datetime64[us, UTC]"}
         return pandas.DataFrame(
@@ -103,7 +103,7 @@ class Table:
         return printable(" ".join([size, *self.notes]))
 
     def _typed_columns(self) -> Iterator[tuple[str, Any, list[Any]]]:
-        """A column that is not of one plain type becomes JSON text."""
+        """Yield each column's name, type and cells. One that is not of one plain type becomes JSON text."""
         for name in self.columns:
             cells = self[name]
             kind = declared if (declared := self._types.get(name)) in _PLAIN_TYPES else _type_of(cells)
@@ -137,7 +137,7 @@ def _shown(cell: object) -> str:
 
 
 def _distinct(names: Sequence[str]) -> list[str]:
-    """SQL can give two columns one name, and a dict or a data frame would lose one."""
+    """Rename columns that share a name, since a dict or a data frame would lose one."""
     distinct: list[str] = []
     for name in names:
         while name in distinct:

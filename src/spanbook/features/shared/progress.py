@@ -11,7 +11,7 @@ _PATIENCE_SECONDS = 0.4
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Yields a function of the work done and the whole. The bar goes away when the two are equal."""
+    """Show a bar, moved by a function of the work done and the whole. It goes away when the two are equal."""
     show_at = time.monotonic() + _PATIENCE_SECONDS
     bar: Any = None
 

@@ -58,7 +58,7 @@ def result_type(kind: type[Operation[Any]]) -> Any:
 
 
 def _forms(answer: Any) -> list[Any]:
-    """msgspec cannot describe a field that is one of two lists, so an answer with one becomes two types."""
+    """Split a result into two types if a field is one of two lists, which msgspec cannot describe."""
     fields = {field.name: field.type for field in msgspec.structs.fields(answer)}
     for name, annotation in fields.items():
         options = get_args(annotation)

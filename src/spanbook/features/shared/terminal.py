@@ -45,13 +45,13 @@ class Screen:
         self._colour = self.is_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
     def line(self, *parts: Part) -> None:
-        """In a terminal, parts that do not fit go on indented lines, rather than being broken mid-word."""
+        """Print a line. In a terminal, parts that do not fit go on indented lines, and are not broken mid-word."""
         pieces = [_styled(part) for part in parts]
         for row in self._ingest(pieces) if self.is_terminal else [pieces]:
             self._write(row)
 
     def field(self, label: Part, text: str, style: str = "", *, wrap: bool = True) -> None:
-        """A labelled paragraph. Commands are not wrapped, so that they can be copied."""
+        """Print a labelled paragraph. Commands are not wrapped, so that they can be copied."""
         name, name_style = (label, "dim") if isinstance(label, str) else label
         room = max(30, self.width - _LABEL_WIDTH)
         text = printable(text)
@@ -60,7 +60,7 @@ class Screen:
             self._write([(printable("" if number else name).ljust(_LABEL_WIDTH), name_style), (each, style)])
 
     def table(self, headers: Sequence[str], rows: Sequence[Sequence[Part]], right: Collection[str] = ()) -> None:
-        """`right` names the columns to align right."""
+        """Print a table. `right` names the columns to align right."""
         cells = [[_styled(cell) for cell in row] for row in rows]
         titles = [[printable(header)] for header in headers]
         content = [max((width_of(row[column][0]) for row in cells), default=0) for column in range(len(headers))]

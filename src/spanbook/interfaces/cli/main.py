@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from spanbook.errors import SpanbookError
 from spanbook.model.printable import printable
+from spanbook.model.wording import nearest
 from spanbook.version import __version__
 
 if TYPE_CHECKING:
@@ -43,8 +44,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options, unknown = parser.parse_known_args(arguments)
         if unknown:
             flags = [each[2:].partition("=")[0].replace("-", "_") for each in unknown if each.startswith("--")]
-            if "operation" in options:
-                options.operation.check_names(flags)
+            if kind := getattr(options, "operation", None):
+                # A misspelt parameter gets the message of every other interface.
+                kind.check_names(name for name in flags if nearest(name, kind.__struct_fields__))
             parser.error(f"unrecognized arguments: {' '.join(unknown)}")
         if "handler" not in options:
             parser.print_help()

@@ -36,7 +36,7 @@ R = TypeVar("R")
 
 
 class Reader:
-    """A SpanbookError becomes a Refusal: 404 for what is not there, 400 for other bad input, 5xx for the store."""
+    """Runs work on the store. An error becomes 404 for what is not there, 400 for bad input, or 5xx for the store."""
 
     def __init__(self, settings: Settings, scheduler: IngestScheduler) -> None:
         self.settings = settings
@@ -45,7 +45,7 @@ class Reader:
         self._stores = threading.local()
 
     async def read(self, query: Callable[["Snapshot"], R]) -> tuple[R, bool]:
-        """The query's result, and whether it covers all that had been acknowledged."""
+        """Return the query's result, and whether it covers all that had been acknowledged."""
 
         def answer() -> R:
             with refusing(500), self._store().read() as snapshot, refusing(400):
@@ -54,7 +54,7 @@ class Reader:
         return await self._when_ingested(answer)
 
     async def write(self, change: Callable[["Store"], R]) -> R:
-        """The caller has checked who asks."""
+        """Change the store. The caller has checked the write token."""
 
         def answer() -> R:
             with refusing(500):

@@ -30,14 +30,14 @@ def skill_text() -> str:
 
 
 def usual_folders() -> list[Path]:
-    """Claude Code's, if it is in use here, and the one that other coding agents share."""
+    """List the folders of skills: Claude Code's, if it is in use here, and the one that other coding agents share."""
     theirs = Path((claude.folders() or ["~/.claude"])[0].strip()).expanduser()
     shared = Path.home() / ".agents" / "skills"
     return [theirs / "skills", shared] if theirs.is_dir() else [shared]
 
 
 def install_skill(folders: Sequence[Path], *, force: bool) -> Installed:
-    """Nothing is written if any copy has been edited, unless by `force`."""
+    """Write the skill to each folder. Nothing is written if any copy has been edited, unless by `force`."""
     text = _stamped(skill_text() + "\n")
     paths = [folder.expanduser().absolute() / "spanbook" / "SKILL.md" for folder in folders]
     try:

@@ -11,7 +11,7 @@ from spanbook.features.shared.discovery import operations
 from spanbook.features.shared.operation import Operation
 from spanbook.features.shared.schemas import Schema, parameters_schema, repeatable
 from spanbook.interfaces.mcp.quoting import marked
-from spanbook.interfaces.mcp.truncation import CUT, Fitting
+from spanbook.interfaces.mcp.truncation import CUT, Truncated
 from spanbook.model.values import as_structure, storable
 from spanbook.model.wording import shortened
 from spanbook.storage.store import Store
@@ -43,7 +43,7 @@ def input_schema(kind: type[Operation[Any]]) -> Schema:
 
 
 def call(name: str, arguments: Mapping[str, Any], open_store: Callable[[], Store]) -> tuple[str, bool]:
-    """The text of the answer, and whether it is an error."""
+    """Call a tool. Return the text of the answer, and whether it is an error."""
     try:
         return _answer(name, arguments, open_store), False
     except SpanbookError as error:
@@ -58,9 +58,9 @@ def _answer(name: str, arguments: Mapping[str, Any], open_store: Callable[[], St
     given = ({"limit": _LIMIT} if "limit" in kind.__struct_fields__ else {}) | _as_meant(kind, arguments)
     window = _Window.parse({key: given.pop(key) for key in _Window.__struct_fields__ if key in given}, from_text=True)
     answer = kind.parse(given, from_text=True).apply(open_store())
-    fitting = Fitting(msgspec.json.decode(msgspec.json.encode(answer)), MOST_BYTES, window.part, window.skip)
-    text = marked(fitting.shown)
-    return f"{text}\n{_HOW_TO_GO_ON}" if fitting.is_cut else text
+    truncated = Truncated(msgspec.json.decode(msgspec.json.encode(answer)), MOST_BYTES, window.part, window.skip)
+    text = marked(truncated.shown)
+    return f"{text}\n{_HOW_TO_GO_ON}" if truncated.is_cut else text
 
 
 def _as_meant(kind: type[Operation[Any]], arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -24,11 +24,11 @@ _LEAST_ITEMS = 6
 _SAMPLE_ITEMS = 30
 
 
-class Fitting:
-    """Sizes are bytes of `encode`. A `part` is a path such as /findings/0/spans."""
+class Truncated:
+    """An answer, cut to fit. Sizes are bytes of `encode`. A `part` is a path such as /findings/0/spans."""
 
     def __init__(self, answer: Any, room: int, part: str = "", skip: int = 0) -> None:
-        """`skip` leaves out the first items, fields or characters of the part."""
+        """Cut the answer to `room`. `skip` leaves out the first items, fields or characters of the part."""
         self.is_cut = False
         self._asked = part.rstrip("/")
         self.shown = self._fit(find_part(answer, part), room, self._asked, skip)
@@ -64,7 +64,7 @@ class Fitting:
         return kept
 
     def _fields(self, fields: dict[str, Any], room: int, part: str, skip: int) -> dict[str, Any]:
-        """Small fields are kept whole, and the large ones share what is left."""
+        """Fit an object. Small fields are kept whole, and the large ones share what is left."""
         # No field takes less than a few bytes, so the rest need not be looked at.
         entries = list(enumerate(islice(fields.items(), max(0, room) // 4), skip))
         names = [_name(key, number) for number, (key, _) in entries]
@@ -96,12 +96,12 @@ def _mark(part: str, shown: int, whole: int) -> dict[str, Any]:
 
 
 def _name(key: str, number: int) -> str:
-    """A recorded key cannot pass for a mark, or fill the answer."""
+    """Rename a recorded key that would pass for a mark or fill the answer."""
     return key if key != CUT and len(key) <= _KEY_CHARACTERS else f"{shortened(key, _KEY_CHARACTERS)} ({number})"
 
 
 def _share(sizes: Iterable[int], room: int) -> int:
-    """The most that each may take, for all to fit."""
+    """Find the most that each may take, for all to fit."""
     ordered = sorted(sizes)
     for number, size in enumerate(ordered):
         if size > (share := room // (len(ordered) - number)):
@@ -118,6 +118,6 @@ def _start_of(text: str, room: int) -> str:
 
 
 def _size(value: Any, room: int) -> int:
-    """Exact up to `room`. Escaping only adds, and is spared for what is too large anyway."""
+    """Measure a value, exactly up to `room`. Escaping only adds, and is spared for what is too large anyway."""
     size = len(msgspec.json.encode(value))
     return size if size > room else len(encode(value).encode())
