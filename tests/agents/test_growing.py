@@ -16,6 +16,7 @@ from spanbook.ingest.coding_agents.discovery import Scan, group_sessions, read_s
 from spanbook.ingest.coding_agents.spans import SessionSpans
 from spanbook.privacy.redactor import Redactor
 from spanbook.settings import Settings
+from spanbook.storage import appending
 
 IN_CORPUS = [each.parent.name for each in sorted(CORPUS.glob("coding-agents/c*/truth.json"))] or ["none"]
 
@@ -161,6 +162,15 @@ def test_only_the_end_is_read_and_only_what_changed_is_stored(imported, cli, mon
     assert cli.json("import", "logs")["spans"] == 3
     assert len(built) < 5
     assert cli.total()["tool_calls"] == 31
+
+
+def test_a_run_whose_summary_is_behind_is_still_read_from_its_bookmark(imported, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(appending, "SMALL_RUN", 0)
+    for _ in range(3):
+        assert cli.json("import", "logs")["spans"] <= 4
+        imported.tool("Bash")
+    assert cli.json("digest")["tool_calls"] == 34
+    assert_same_as_fresh(cli, tmp_path)
 
 
 def test_a_log_that_was_rewritten_before_the_bookmark_is_read_whole(imported, cli, tmp_path):

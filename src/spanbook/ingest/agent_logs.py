@@ -13,12 +13,11 @@ from spanbook.ingest.coding_agents.import_state import (
     read_import_state,
     write_import_state,
 )
+from spanbook.ingest.growing_logs import sessions_with_spans
 from spanbook.ingest.import_result import BadFile, ImportResult
 from spanbook.ingest.session_import import Job, import_sessions
 from spanbook.settings import Settings
 from spanbook.storage.address import store_place
-from spanbook.storage.schema import HAS_SPANS
-from spanbook.storage.snapshot import one_of
 from spanbook.storage.store import Progress, Store
 from spanbook.storage.tombstones import Tombstones
 
@@ -60,9 +59,8 @@ def read_again(store: Store, progress: Progress) -> tuple[ImportResult, int]:
         ]
         if not alike:
             return result, 0
-        with store.read() as snapshot:
-            stored = snapshot.rows(f"SELECT run FROM runs WHERE {one_of('run', alike)} AND {HAS_SPANS}")
-        return result, len(import_scanned(store, scan, result, progress, again={run for (run,) in stored}))
+        stored = sessions_with_spans(store, alike)
+        return result, len(import_scanned(store, scan, result, progress, again=stored))
 
 
 def import_scanned(

@@ -47,7 +47,8 @@ class Checkpoint:
             # Until `save`, or an import that dies would leave it older than the store.
             discard_checkpoint(store.home, session_id)
             saved = msgspec.msgpack.decode(data[8:], type=_Saved) if data[:8] == _digest(data[8:]) else self._saved
-            if is_trusted and saved.reading == self._saved.reading and _has_spans(store, session_id, saved):
+            is_trusted = is_trusted and saved.reading == self._saved.reading
+            if is_trusted and sessions_with_spans(store, [session_id], len(saved.digests)):
                 self._saved = saved
 
     def read(
@@ -90,8 +91,8 @@ def _digest(data: bytes) -> bytes:
     return blake2b(data, digest_size=8).digest()
 
 
-def _has_spans(store: Store, session_id: str, saved: _Saved) -> bool:
-    """Whether the store still has the session's spans, which `prune` may have deleted."""
+def sessions_with_spans(store: Store, session_ids: list[str], at_least: int = 0) -> set[str]:
+    """Those of these sessions whose spans are stored, and not pruned. A summary that is behind counts too few."""
+    condition = f"{one_of('run', session_ids)} AND {HAS_SPANS} AND (spans >= {at_least} OR behind)"
     with store.read() as snapshot:
-        whole = f"{one_of('run', [session_id])} AND {HAS_SPANS} AND spans >= {len(saved.digests)}"
-        return bool(snapshot.holding({session_id}).rows(f"SELECT run FROM traces WHERE {whole}"))
+        return {run for (run,) in snapshot.rows(f"SELECT run FROM runs WHERE {condition}")}
