@@ -107,6 +107,7 @@ def test_an_attribute_sorts_by_number_and_then_by_text(book):
         run for size in ("-3", "0.5", "9", "10", "big", "-") for run in sorted(ids(book, where=f"app.size={size}"))
     ]
     assert ids(book, sort="app.size") == expected
+    assert book.runs(sort="app.size", limit=1).sort_values == {expected[0]: "-3"}
 
 
 @pytest.mark.parametrize("sort", ["cost:asc", "user:desc", "host", "app.size:desc"])

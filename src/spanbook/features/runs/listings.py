@@ -22,7 +22,8 @@ from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.labels import is_missing
 from spanbook.features.shared.lookup import find_run
 from spanbook.features.shared.no_match import check_attributes, count_runs, notes_on_empty, notes_on_model
-from spanbook.features.shared.sorting import NEWEST, run_order, session_order
+from spanbook.features.shared.periods import PERIODS
+from spanbook.features.shared.sorting import NEWEST, parse_sort, run_order, session_order
 from spanbook.model.records import LOG_LEVELS, Attributes
 from spanbook.model.wording import counted
 from spanbook.storage.run_index import holding_latest
@@ -63,6 +64,8 @@ class RunList(Struct):
     total: int
     # Why none matches, or what a filter leaves out.
     notes: list[str] = []
+    # By run id: the value that it was sorted by, unless the entries have that anyway.
+    sort_values: dict[str, str | int | None] = {}
 
 
 class SessionEntry(Struct):
@@ -129,7 +132,14 @@ def list_runs(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = NEWE
     total = len(entries) if not offset and len(entries) < limit else count_runs(snapshot, where)
     notes = notes_on_model(snapshot, where, total)
     notes = notes if total or notes else notes_on_empty(snapshot, where)
-    return RunList(entries, total, notes + notes_on_lag(snapshot))
+    return RunList(entries, total, notes + notes_on_lag(snapshot), _sort_values(snapshot, entries, sort))
+
+
+def _sort_values(snapshot: Snapshot, entries: list[RunEntry], sort: str) -> dict[str, str | int | None]:
+    if not entries or parse_sort(sort)[0] in ("start", "duration", *PERIODS, *RunEntry.__struct_fields__):
+        return {}
+    order, listed = run_order(snapshot, sort), one_of("run", (each.run for each in entries))
+    return dict(snapshot.rows(f"SELECT run, {order.keys[-1]} FROM runs {order.join} WHERE {listed}"))
 
 
 def _entries(snapshot: Snapshot, where: RunFilter, limit: int, sort: str, offset: int) -> list[RunEntry]:

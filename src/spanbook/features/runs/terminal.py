@@ -2,17 +2,23 @@
 
 from collections.abc import Iterable
 
-from spanbook.features.runs.listings import LogEntry, LogList, RunList, SessionList
+from spanbook.features.runs.listings import LogEntry, LogList, RunEntry, RunList, SessionList
 from spanbook.features.shared import formatting
 from spanbook.features.shared.labels import NO_VALUE
 from spanbook.features.shared.lookup import short_id
-from spanbook.features.shared.sorting import NEWEST
+from spanbook.features.shared.periods import PERIODS
+from spanbook.features.shared.sorting import NEWEST, parse_sort
 from spanbook.features.shared.terminal import Part, Screen
 from spanbook.features.usage.wording import all_tokens
 from spanbook.model.wording import counted
 
+# What the table of runs shows whatever it is sorted by.
+_SHOWN = ("start", "name", "release", "stop_reason", "duration", "cost", "findings", *PERIODS)
+
 
 def show_runs(screen: Screen, result: RunList, sort: str = NEWEST) -> None:
+    name = parse_sort(sort)[0]
+    extra = [] if name in _SHOWN else [name]
     rows: list[list[Part]] = [
         [
             short_id(run.run),
@@ -21,17 +27,22 @@ def show_runs(screen: Screen, result: RunList, sort: str = NEWEST) -> None:
             run.release or NO_VALUE,
             formatting.stop_reason(run.stop_reason),
             formatting.duration(run.duration_ms, ended=run.ended),
-            *[all_tokens(run.tokens)] * (sort == "tokens"),
+            *(_sort_value(result, run, each) for each in extra),
             formatting.cost(run.cost, run.tokens),
             (", ".join(run.findings), "yellow"),
         ]
         for run in result.runs
     ]
     if rows:
-        figures = ["time", *["tokens"] * (sort == "tokens"), "cost"]
+        figures = ["time", *extra, "cost"]
         screen.table(["run", "started", "name", "release", "stop", *figures, "findings"], rows, figures)
     _footer(screen, len(rows), result.total, "run", sort)
     show_notes(screen, result.notes)
+
+
+def _sort_value(result: RunList, run: RunEntry, name: str) -> str:
+    value = all_tokens(run.tokens) if name == "tokens" else result.sort_values.get(run.run, getattr(run, name, None))
+    return formatting.count(value) if isinstance(value, int) else str(value or NO_VALUE)
 
 
 def show_sessions(screen: Screen, result: SessionList, sort: str = NEWEST) -> None:

@@ -40,7 +40,12 @@ def _show_groups(screen: Screen, groups: list[RunGroup | CallGroup], everything:
         _as_rows(screen, title, groups, [call_figures(group) for group in calls])
         if timed := [(group, route) for group in calls for route in group.routes]:
             screen.line()
-            _as_rows(screen, title, [group for group, _ in timed], [route_figures(route) for _, route in timed])
+            # By host or provider, a group has several models.
+            models: list[Figures] = [
+                {"model": None if each.model in group.by.values() else each.model} for group, each in timed
+            ]
+            figures = [model | route_figures(route) for model, (_, route) in zip(models, timed, strict=True)]
+            _as_rows(screen, title, [group for group, _ in timed], figures)
     if hidden := sorted({name for group in groups for name, value in group.by.items() if is_fingerprint(value)}):
         screen.line((f"Values are fingerprints. To keep them from now on, set SPANBOOK_KEEP={','.join(hidden)}", "dim"))
 
