@@ -57,7 +57,8 @@ COMMANDS = (
     "stats --by tool", "usage", "usage --by agent", "compare {base} {new}", "diagnose {base} {new}",
     "gate tasks.toml", "sql 'SELECT name, count(DISTINCT run) FROM spans GROUP BY name'", "export {run}",
     "export {run} --format otlp", "export {run} --format otlp-json", "export {run} --format perfetto",
-    "export {run} --format html", "export", "audit", "doctor", "reprice --check", "reprice --prices prices.toml",
+    "export {run} --format html", "export", "audit", "doctor",
+    "migrate", "reanalyze", "reprice --check", "reprice --prices prices.toml",
     "import few.pb", "score {run} helpful 1", "prune --sample 50% --dry-run", "forget {other}",
     "forget --user nobody", "prune --detail 1s", "prune --summaries 1s",
 )  # fmt: skip

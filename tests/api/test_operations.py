@@ -16,7 +16,7 @@ from support.server import Server
 import spanbook
 from spanbook.book.book import Book, Tables
 from spanbook.features.shared.discovery import operations, pages
-from spanbook.features.shared.page import Visit
+from spanbook.features.shared.page import PageRequest
 from spanbook.features.shared.schemas import result_type
 from spanbook.features.shared.time_zones import parse_zone
 from spanbook.interfaces.cli.main import build_parser, main
@@ -167,10 +167,12 @@ def shown_by_page(server, name, parameters):
     given = [
         (key, str(each)) for key, value in parameters.items() for each in (value if type(value) is list else [value])
     ]
-    visit = Visit(zone=parse_zone(parameters["tz"]), path=PAGE_OF[name], given=given, subject=parameters.get("run", ""))
+    request = PageRequest(
+        zone=parse_zone(parameters["tz"]), path=PAGE_OF[name], given=given, subject=parameters.get("run", "")
+    )
     store = Store(load_settings(home=str(server.home)))
     with store.read() as snapshot:
-        values = pages()[PAGE_OF[name]].show(snapshot, visit, store.settings).values
+        values = pages()[PAGE_OF[name]].show(snapshot, request, store.settings).values
     return [as_json(each) for each in values.values() if isinstance(each, result_type(operations()[name]))]
 
 

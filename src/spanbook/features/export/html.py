@@ -19,7 +19,7 @@ from spanbook.features.scores.scoring import NOTE_SCORE
 from spanbook.features.shared import assets
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.lookup import find_run, scores_of, short_id
-from spanbook.features.shared.page import Download, Page, Visit
+from spanbook.features.shared.page import Download, Page, PageRequest
 from spanbook.features.shared.rendering import render
 from spanbook.features.trace.pages import run_values
 from spanbook.features.trace.show import Inspection
@@ -65,18 +65,20 @@ def run_file(snapshot: Snapshot, reference: str, settings: Settings, zone: tzinf
         span.attributes = {name: value for name, value in span.attributes.items() if name != attrs.REASON}
     values = run_values(summary, inspection, lambda span: f"#span-{tree.index.get(span, 0)}")
     values["details"] = {span: inspection.described(number, {}) for span, number in tree.index.items()}
-    text = _file("run_file.html", values, Visit(zone=zone, is_file=True))
+    text = _file("run_file.html", values, PageRequest(zone=zone, is_file=True))
     return Download(f"run-{short_id(found.row.run)}.html", text)
 
 
 def diagnosis_file(diagnosis: Diagnosis, zone: tzinfo | None) -> Download:
-    visit = Visit(zone=zone, is_file=True)
-    text = _file("diagnosis_file.html", report_values(diagnosis.comparison, diagnosis, visit), visit)
+    request = PageRequest(zone=zone, is_file=True)
+    text = _file("diagnosis_file.html", report_values(diagnosis.comparison, diagnosis, request), request)
     return Download(f"diagnosis-{diagnosis.id}.html", text)
 
 
-def _file(template: str, values: dict[str, Any], visit: Visit) -> str:
+def _file(template: str, values: dict[str, Any], request: PageRequest) -> str:
     style = assets.files()["style.css"]
     allowed = b64encode(sha256(style.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'sha256-{allowed}'; img-src data:; base-uri 'none'; form-action 'none'"
-    return render(Page(template, values | {"style": Markup(style), "policy": policy, "now": datetime.now(UTC)}), visit)
+    return render(
+        Page(template, values | {"style": Markup(style), "policy": policy, "now": datetime.now(UTC)}), request
+    )

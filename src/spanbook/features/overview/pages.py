@@ -13,7 +13,7 @@ from spanbook.features.shared.empty_store import empty_store
 from spanbook.features.shared.filters import SPENT_FILTERS
 from spanbook.features.shared.labels import NO_VALUE
 from spanbook.features.shared.metrics import RunGroup
-from spanbook.features.shared.page import Page, PageRoute, Visit
+from spanbook.features.shared.page import Page, PageRequest, PageRoute
 from spanbook.features.stats import wording
 from spanbook.model.wording import counted
 from spanbook.settings import Settings
@@ -43,18 +43,18 @@ class Headline(Struct):
     counts: Sequence[tuple[str, str]] = ()
 
 
-def overview_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
-    result = overview(snapshot, visit.run_filter(settings), visit.zone)
+def overview_page(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Page:
+    result = overview(snapshot, request.run_filter(settings), request.zone)
     if not result.total.runs:
         return empty_store(snapshot) or Page("overview.html", {"result": result})
 
     def runs_of(**changes: object) -> str:
-        return visit.to_runs(**({"ablation": "no"} if result.ablation_runs else {}) | changes)
+        return request.to_runs(**({"ablation": "no"} if result.ablation_runs else {}) | changes)
 
     # Those that have nothing to show go last.
-    headlines = sorted(_headlines(result, visit.zone, runs_of), key=lambda each: each.chart is None)
+    headlines = sorted(_headlines(result, request.zone, runs_of), key=lambda each: each.chart is None)
     values = {"result": result, "headlines": headlines, "runs_of": runs_of, "gaps": _GAPS}
-    return Page("overview.html", values | {"slices": result.slices[: None if visit.get("more") else _FIRST_SLICES]})
+    return Page("overview.html", values | {"slices": result.slices[: None if request.get("more") else _FIRST_SLICES]})
 
 
 def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str]) -> list[Headline]:

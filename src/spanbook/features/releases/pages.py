@@ -12,7 +12,7 @@ from spanbook.features.releases.operations import Compare, Diagnose
 from spanbook.features.releases.results import Change, Comparison, Diagnosis
 from spanbook.features.shared.filters import SIDE_FILTERS
 from spanbook.features.shared.labels import NO_VALUE
-from spanbook.features.shared.page import Page, PageRoute, Visit
+from spanbook.features.shared.page import Page, PageRequest, PageRoute
 from spanbook.settings import Settings
 from spanbook.storage.snapshot import Snapshot
 
@@ -29,27 +29,29 @@ class Interval(Struct):
     high: float
 
 
-def releases_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
+def releases_page(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Page:
     """Compare or diagnose. By default, it is the latest release that had one before it, against that one."""
-    where = visit.run_filter(settings)
+    where = request.run_filter(settings)
     known = latest_releases(snapshot, structs.replace(where, release=None))
     earlier = {each.name: each.previous for each in known if each.previous}
-    new = visit.get("new", next(iter(earlier), "")).strip()
-    base = visit.get("base", earlier.get(new, "")).strip()
+    new = request.get("new", next(iter(earlier), "")).strip()
+    base = request.get("base", earlier.get(new, "")).strip()
     values: dict[str, Any] = {"known": known, "base": base, "new": new, "side_filters": NARROWING}
     values |= {"comparison": None, "problem": None}
     try:
-        if base and new and visit.path == "/diagnose":
-            diagnosis = visit.parse(Diagnose, base=base, new=new).answer(snapshot, settings)
-            values |= report_values(diagnosis.comparison, diagnosis, visit)
+        if base and new and request.path == "/diagnose":
+            diagnosis = request.parse(Diagnose, base=base, new=new).answer(snapshot, settings)
+            values |= report_values(diagnosis.comparison, diagnosis, request)
         elif base and new:
-            values |= report_values(visit.parse(Compare, base=base, new=new).answer(snapshot, settings), None, visit)
+            values |= report_values(
+                request.parse(Compare, base=base, new=new).answer(snapshot, settings), None, request
+            )
     except SpanbookError as error:
         values["problem"] = str(error)
     return Page("releases.html", values, 400 if values["problem"] else 200)
 
 
-def report_values(comparison: Comparison, diagnosis: Diagnosis | None, visit: Visit) -> dict[str, Any]:
+def report_values(comparison: Comparison, diagnosis: Diagnosis | None, request: PageRequest) -> dict[str, Any]:
     """Gather the values that the page and the file of a diagnosis share."""
     changes = [change for _, change in wording.listed_changes(comparison, every=diagnosis is None)]
     ends = [abs(end) for change in changes for end in (*(change.interval or ()), change.change or 0)]
@@ -64,7 +66,7 @@ def report_values(comparison: Comparison, diagnosis: Diagnosis | None, visit: Vi
         if chosen is None:
             return None
         deployment = {"service": extent.service or NO_VALUE, "environment": comparison.environment or NO_VALUE}
-        return visit.to_runs(**side | chosen | deployment | {"ablation": "no"})
+        return request.to_runs(**side | chosen | deployment | {"ablation": "no"})
 
     intervals = [_interval(change, reach) for change in changes]
     return {"comparison": comparison, "diagnosis": diagnosis, "intervals": intervals, "runs_of": runs_of}

@@ -9,7 +9,7 @@ from spanbook.features.runs.operations import Runs, Sessions
 from spanbook.features.runs.related_runs import neighbour
 from spanbook.features.shared.empty_store import empty_store
 from spanbook.features.shared.filters import FILTER_CHOICES, SPENT_FILTERS
-from spanbook.features.shared.page import LISTING, Page, PageRoute, Redirect, Visit
+from spanbook.features.shared.page import LISTING, Page, PageRequest, PageRoute, Redirect
 from spanbook.settings import Settings
 from spanbook.storage.snapshot import Snapshot
 
@@ -25,43 +25,43 @@ class Paging(Struct):
     next: str | None
 
 
-def runs_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
-    asked = visit.parse(Runs)
-    result = list_runs(snapshot, visit.run_filter(settings), asked.limit, asked.sort, _offset(visit, asked))
-    return _listing(snapshot, visit, asked, result, result.total)
+def runs_page(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Page:
+    asked = request.parse(Runs)
+    result = list_runs(snapshot, request.run_filter(settings), asked.limit, asked.sort, _offset(request, asked))
+    return _listing(snapshot, request, asked, result, result.total)
 
 
-def sessions_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
-    asked = visit.parse(Sessions)
-    result = list_sessions(snapshot, visit.run_filter(settings), asked.limit, asked.sort, _offset(visit, asked))
-    return _listing(snapshot, visit, asked, result, result.total)
+def sessions_page(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Page:
+    asked = request.parse(Sessions)
+    result = list_sessions(snapshot, request.run_filter(settings), asked.limit, asked.sort, _offset(request, asked))
+    return _listing(snapshot, request, asked, result, result.total)
 
 
-def beside(snapshot: Snapshot, visit: Visit, settings: Settings) -> Redirect:
+def beside(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Redirect:
     """Redirect to the run before or after one in its list or, from an end, back to the list."""
-    before = visit.get("before")
-    run = before or visit.required("after")
-    found = neighbour(snapshot, run, visit.run_filter(settings), visit.parse(Runs).sort, backwards=bool(before))
-    return Redirect(visit.to("/runs", LISTING) if found is None else visit.to_listed_run(found))
+    before = request.get("before")
+    run = before or request.required("after")
+    found = neighbour(snapshot, run, request.run_filter(settings), request.parse(Runs).sort, backwards=bool(before))
+    return Redirect(request.to("/runs", LISTING) if found is None else request.to_listed_run(found))
 
 
-def _listing(snapshot: Snapshot, visit: Visit, asked: Runs | Sessions, result: object, total: int) -> Page:
+def _listing(snapshot: Snapshot, request: PageRequest, asked: Runs | Sessions, result: object, total: int) -> Page:
     if not total and (empty := empty_store(snapshot)):
         return empty
-    offset = _offset(visit, asked)
+    offset = _offset(request, asked)
     number, pages = (offset - asked.offset) // asked.limit + 1, -(-max(total - asked.offset, 0) // asked.limit)
     paging = Paging(
         offset + 1,
         min(offset + asked.limit, total),
         total,
-        visit.here(page=min(number - 1, pages or 1)) if number > 1 else None,
-        visit.here(page=number + 1) if number < pages else None,
+        request.here(page=min(number - 1, pages or 1)) if number > 1 else None,
+        request.here(page=number + 1) if number < pages else None,
     )
     return Page(f"{asked.command}.html", {"result": result, "paging": paging, "choices": _CHOICES})
 
 
-def _offset(visit: Visit, asked: Runs | Sessions) -> int:
-    page = visit.get("page", "1")
+def _offset(request: PageRequest, asked: Runs | Sessions) -> int:
+    page = request.get("page", "1")
     if not (page.isdecimal() and len(page) < 8 and int(page)):
         raise SpanbookError(f"{page!r} is not a page number")
     return asked.offset + (int(page) - 1) * asked.limit

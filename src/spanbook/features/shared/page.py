@@ -24,7 +24,7 @@ FILTERS = (*LABEL_FILTERS, *SPENT_FILTERS, "since", "until", "where")
 LISTING = (*FILTERS, "sort", "tz")
 
 
-class Visit(Struct, kw_only=True):
+class PageRequest(Struct, kw_only=True):
     # None is this machine's.
     zone: tzinfo | None
     origin: str = ""
@@ -34,7 +34,7 @@ class Visit(Struct, kw_only=True):
     # The query, without what was left empty in a form.
     given: list[tuple[str, str]] = []
     theme: str | None = None
-    # Whether the server has one, and whether the visitor has yet to give it.
+    # Whether the server has one, and whether the viewer has yet to give it.
     has_write_token: bool = False
     needs_write_token: bool = False
     # A file has no server to link to.
@@ -62,7 +62,7 @@ class Visit(Struct, kw_only=True):
         return [(name, text) for name, text in self.given if name in FILTERS]
 
     def here(self, **changes: object) -> str:
-        """This page from its start, with other parameters. None removes one."""
+        """Link to this page from its start, with other parameters. None removes one."""
         return self._url(self.path, [pair for pair in self.given if pair[0] not in ("page", "seen")], changes)
 
     def again(self) -> str:
@@ -72,11 +72,11 @@ class Visit(Struct, kw_only=True):
         return self._url(self.path, [pair for pair in self.given if pair != (name, text)], {"page": None})
 
     def to(self, path: str, carry: tuple[str, ...] = (*FILTERS, "tz"), /, **changes: object) -> str:
-        """Another page, with the parameters of this one that `carry` names."""
+        """Link to another page, with the parameters of this one that `carry` names."""
         return self._url(path, [pair for pair in self.given if pair[0] in carry], changes)
 
     def to_runs(self, **narrowing: object) -> str:
-        """The runs that this page's filters keep and that also have these labels. A time or `sort` replaces its own."""
+        """Link to the runs that this page keeps and that have these labels. A time or `sort` replaces its own."""
         pairs, changes = [pair for pair in self.given if pair[0] in (*FILTERS, "tz")], {}
         for name, value in narrowing.items():
             # A parameter takes one value, so a second goes in `where`.
@@ -89,7 +89,7 @@ class Visit(Struct, kw_only=True):
         return self._url("/runs", pairs, changes)
 
     def to_section(self, path: str) -> str:
-        """What is being looked at stays chosen, but not a period that was picked from a chart."""
+        """Link to a section, keeping the service, environment and age, but not a period picked from a chart."""
         return self.to(path, ("tz", "service", "environment", *(() if self.get("until") else ("since",))))
 
     def to_run(self, run: str, span: str | None = None) -> str:
@@ -126,7 +126,7 @@ class Download(Struct):
     text: str
 
 
-# None says that nothing has changed since the visitor last looked.
+# None says that nothing has changed since the viewer last looked.
 Answer = Page | Redirect | Download | None
 
 
@@ -134,6 +134,6 @@ class PageRoute(Struct, frozen=True):
     """A page takes its operation's parameters, `tz`, and its own `extras`."""
 
     path: str
-    show: "Callable[[Snapshot, Visit, Settings], Answer]"
+    show: "Callable[[Snapshot, PageRequest, Settings], Answer]"
     operation: type[Operation[Any]]
     extras: tuple[str, ...] = ()

@@ -13,7 +13,7 @@ from spanbook.features.shared import assets, charts, formatting
 from spanbook.features.shared.discovery import FEATURES, features_with, load
 from spanbook.features.shared.filters import TYPED_FILTERS
 from spanbook.features.shared.lookup import short_id
-from spanbook.features.shared.page import Page, Visit
+from spanbook.features.shared.page import Page, PageRequest
 from spanbook.features.shared.sorting import SORT_NAMES, parse_sort
 from spanbook.model import wording
 from spanbook.model.printable import printable
@@ -22,8 +22,8 @@ from spanbook.version import __version__
 _TIME = Markup('<time datetime="{}">{}<small> {}</small></time>')
 
 
-def render(page: Page, visit: Visit, *, is_behind: bool = False) -> str:
-    return _environment().get_template(page.template).render(page.values, visit=visit, is_behind=is_behind)
+def render(page: Page, request: PageRequest, *, is_behind: bool = False) -> str:
+    return _environment().get_template(page.template).render(page.values, request=request, is_behind=is_behind)
 
 
 @cache
@@ -64,7 +64,7 @@ def _environment() -> Environment:
 
 @pass_context
 def _at(context: Context, moment: datetime, precision: str = "seconds") -> Markup:
-    local = moment.astimezone(context["visit"].zone)
+    local = moment.astimezone(context["request"].zone)
     time = local.replace(tzinfo=None).isoformat(" ", precision)
     return _TIME.format(local.isoformat(), time, charts.offset_of(local))
 
@@ -73,7 +73,7 @@ def _at(context: Context, moment: datetime, precision: str = "seconds") -> Marku
 def _link(context: Context, text: str, url: str | None, style: str = "") -> Markup:
     text = printable(text)
     styled = Markup(' class="{}"').format(style) if style else ""
-    if url is None or (context["visit"].is_file and not url.startswith("#")):
+    if url is None or (context["request"].is_file and not url.startswith("#")):
         return Markup("<span{}>{}</span>").format(styled, text)
     return Markup('<a{} href="{}">{}</a>').format(styled, url, text)
 

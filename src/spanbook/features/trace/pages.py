@@ -10,7 +10,7 @@ from spanbook.features.digest.digest import Digest, digest
 from spanbook.features.scores.scoring import NOTE_SCORE
 from spanbook.features.shared.detail import has_spans
 from spanbook.features.shared.lookup import find_run, scores_of
-from spanbook.features.shared.page import LISTING, Page, PageRoute, Visit
+from spanbook.features.shared.page import LISTING, Page, PageRequest, PageRoute
 from spanbook.features.trace.context_chart import context_chart
 from spanbook.features.trace.messages import cards
 from spanbook.features.trace.operations import Span
@@ -26,22 +26,24 @@ _recent = Recent()
 
 
 @without_gc()
-def run_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page | None:
+def run_page(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Page | None:
     """Show a run. A page that watches a running one says what it has `seen`, which spares work if nothing is new."""
-    found = find_run(snapshot, visit.subject)
+    found = find_run(snapshot, request.subject)
     row = found.row
     state = f"{row.stop_reason}-{row.spans}-{row.duration_ns}-{row.verdict}-{len(row.codes)}"
-    if visit.get("seen") == state:
+    if request.get("seen") == state:
         return None
     summary = digest(snapshot, row.run, settings=settings)
     inspection = _recent.fresh(found, settings) if has_spans(row) else None
-    values = run_values(summary, inspection, lambda span: visit.to_listed_run(row.run, span=span), visit.get("zoom"))
+    values = run_values(
+        summary, inspection, lambda span: request.to_listed_run(row.run, span=span), request.get("zoom")
+    )
     values |= {"state": state, "listing": LISTING, "view": None, "no_span": None}
     values["scores"] = counting_scores(row, scores_of(snapshot, row.run))
-    if inspection is not None and not visit.get("seen"):
+    if inspection is not None and not request.get("seen"):
         pointed = (span for finding in summary.findings for span in finding.spans if span in inspection.run.tree.index)
         try:
-            number = inspection.number_of(visit.get("span") or next(pointed, inspection.run.tree.spans[0].span_id))
+            number = inspection.number_of(request.get("span") or next(pointed, inspection.run.tree.spans[0].span_id))
             view = inspection.span(number, snapshot)
             values |= {"view": view, "cards": cards(view.content)}
         except NotFound as error:
@@ -62,8 +64,8 @@ def run_values(
     return values | {"timeline": timeline(drawn, zoom), "context": context, "stride": stride, "names": names}
 
 
-def span_panel(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
-    asked = visit.parse(Span)
+def span_panel(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Page:
+    asked = request.parse(Span)
     inspection = _recent.as_shown(find_run(snapshot, asked.run), settings)
     view = inspection.span(inspection.number_of(asked.span), snapshot)
     return Page("span.html", {"view": view, "cards": cards(view.content)})

@@ -15,7 +15,7 @@ from spanbook.features.shared.field_lookup import field_named
 from spanbook.features.shared.figures import moment
 from spanbook.features.shared.filters import SPENT_FILTERS, RunFilter, split_match
 from spanbook.features.shared.labels import NO_VALUE
-from spanbook.features.shared.page import Page, PageRoute, Visit
+from spanbook.features.shared.page import Page, PageRequest, PageRoute
 from spanbook.features.shared.periods import PERIODS, calendar_ends, epoch_ns
 from spanbook.features.shared.spending import CALL_LABELS
 from spanbook.features.usage.operations import Usage, usage_fields
@@ -32,18 +32,20 @@ _OF_CALLS = ("since", "until", *CALL_LABELS)
 _OFFERED = (*PERIODS, "model", "project", "agent", "session", "user")
 
 
-def usage_page(snapshot: Snapshot, visit: Visit, settings: Settings) -> Page:
-    asked = visit.parse(Usage)
-    where, by, sort = visit.run_filter(settings), usage_fields(asked.by), asked.sort
-    report = usage(snapshot, by, where, visit.zone, sort)
+def usage_page(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Page:
+    asked = request.parse(Usage)
+    where, by, sort = request.run_filter(settings), usage_fields(asked.by), asked.sort
+    report = usage(snapshot, by, where, request.zone, sort)
     if not report.groups and (empty := empty_store(snapshot)):
         return empty
     period = by[0] if by and by[0] in PERIODS else "day"
-    timed = report if by == [period] and not sort else usage(snapshot, [period], where, visit.zone)
-    if timed.groups and visit.get("by") not in PERIODS and (fitting := _fitting_period(timed, period)) != period:
-        period, timed = fitting, usage(snapshot, [fitting], where, visit.zone)
-    runs_url = _links_to_runs(where, visit)
-    drawn, models = _cost_chart(timed, usage(snapshot, [period, "model"], where, visit.zone), period, visit, runs_url)
+    timed = report if by == [period] and not sort else usage(snapshot, [period], where, request.zone)
+    if timed.groups and request.get("by") not in PERIODS and (fitting := _fitting_period(timed, period)) != period:
+        period, timed = fitting, usage(snapshot, [fitting], where, request.zone)
+    runs_url = _links_to_runs(where, request)
+    drawn, models = _cost_chart(
+        timed, usage(snapshot, [period, "model"], where, request.zone), period, request, runs_url
+    )
     # The latest periods come first, as the dearest of anything else do.
     groups = report.groups[::-1] if by[:1] == [period] and not sort else report.groups
     values = {
@@ -65,7 +67,7 @@ def _fitting_period(timed: UsageReport, period: str) -> str:
 
 
 def _cost_chart(
-    timed: UsageReport, split: UsageReport, period: str, visit: Visit, runs_url: Callable[[UsageGroup], str]
+    timed: UsageReport, split: UsageReport, period: str, request: PageRequest, runs_url: Callable[[UsageGroup], str]
 ) -> tuple[Chart | None, list[str]]:
     """Draw the cost of each period. The dearest models each get a colour, and the rest share one."""
     if not timed.groups:
@@ -84,7 +86,7 @@ def _cost_chart(
         tip += [
             f"{each.by['model'] or 'tools'}: {formatting.cost(each.cost, each.tokens)}" for each in parts[label][:6]
         ]
-        start, end = calendar_ends(period, label, visit.zone)
+        start, end = calendar_ends(period, label, request.zone)
         values = [*map(costs.get, named), rest or None]
         data.append(Datum(start.timestamp(), end.timestamp(), values, tip, runs_url(whole)))
         labels.append(f"{start:%b %d %H:%M}" if period == "hour" else label)
@@ -93,13 +95,13 @@ def _cost_chart(
     return drawn, named + ["other"] * any(datum.values[-1] for datum in data)
 
 
-def _links_to_runs(where: RunFilter, visit: Visit) -> Callable[[UsageGroup], str]:
+def _links_to_runs(where: RunFilter, request: PageRequest) -> Callable[[UsageGroup], str]:
     """Link each row to its runs. Here times and models choose calls, where the list's own would choose runs."""
     runs, spending = split_filter(where)
     of_runs = {(match.name, match.value) for match in runs.attributes or ()}
     kept = [
         (name, text)
-        for name, text in visit.given
+        for name, text in request.given
         if name not in _OF_CALLS and (name != "where" or split_match(text) in of_runs)
     ]
 
@@ -109,7 +111,7 @@ def _links_to_runs(where: RunFilter, visit: Visit) -> Callable[[UsageGroup], str
         attributes = []
         for field, label in group.by.items():
             if field in PERIODS:
-                start, end = map(epoch_ns, calendar_ends(field, label or "", visit.zone))
+                start, end = map(epoch_ns, calendar_ends(field, label or "", request.zone))
                 since_ns, until_ns = max(start, since_ns or start), min(end, until_ns or end)
             elif field_named(field) in LABELS:
                 spent[field_named(field)] = label or NO_VALUE
@@ -117,7 +119,7 @@ def _links_to_runs(where: RunFilter, visit: Visit) -> Callable[[UsageGroup], str
                 attributes.append(("where", f"{field}={label or NO_VALUE}"))
         spent |= {"since": since_ns and moment(since_ns), "until": until_ns and moment(until_ns)}
         chosen = {f"spent_{name}": value for name, value in spent.items() if value}
-        return structs.replace(visit, given=kept + attributes).to("/runs", **chosen, sort="costliest")
+        return structs.replace(request, given=kept + attributes).to("/runs", **chosen, sort="costliest")
 
     return runs_url
 

@@ -24,7 +24,7 @@ from spanbook.interfaces.http.reader import Reader, parameters
 from spanbook.model.values import storable
 
 if TYPE_CHECKING:
-    from spanbook.features.shared.page import Page, PageRoute, Visit
+    from spanbook.features.shared.page import Page, PageRequest, PageRoute
 
 VERDICT_PATH = "/verdict"
 STATIC_PREFIX = "/static/"
@@ -45,11 +45,15 @@ def page_app(reader: Reader, access: Access) -> ASGIApp:
 
         async def show(request: Request) -> Response:
             given = parameters(request, page.operation, (*page.extras, "tz"))
-            visit = _visit(request, [(name, text) for name, text in given if text and name not in request.path_params])
-            visit.subject = storable(request.path_params.get("run", ""))
-            visit.has_write_token = access.write_token is not None
-            visit.needs_write_token = not access.is_writer(request.cookies.get(cookie_name(request, "write"), ""))
-            answer, is_current = await reader.read(lambda snapshot: page.show(snapshot, visit, reader.settings))
+            page_request = _page_request(
+                request, [(name, text) for name, text in given if text and name not in request.path_params]
+            )
+            page_request.subject = storable(request.path_params.get("run", ""))
+            page_request.has_write_token = access.write_token is not None
+            page_request.needs_write_token = not access.is_writer(
+                request.cookies.get(cookie_name(request, "write"), "")
+            )
+            answer, is_current = await reader.read(lambda snapshot: page.show(snapshot, page_request, reader.settings))
             if answer is None:
                 return Response(status_code=204)
             if isinstance(answer, Redirect):
@@ -57,7 +61,7 @@ def page_app(reader: Reader, access: Access) -> ASGIApp:
             if isinstance(answer, Download):
                 name = re.sub(r"[^\w.-]", "_", answer.name, flags=re.ASCII)
                 return HTMLResponse(answer.text, headers={"Content-Disposition": f'attachment; filename="{name}"'})
-            return await _html(answer, visit, is_behind=not is_current)
+            return await _html(answer, page_request, is_behind=not is_current)
 
         return Route(page.path, show)
 
@@ -105,14 +109,14 @@ async def refusal_for(request: Request, refusal: Refusal) -> Response:
     values = {"status": refusal.status, "message": str(refusal), "gave_token": "token" in request.query_params}
     # A form replaces the address's query, so the one that signs in must send it again.
     values["asked"] = [(name, text) for name, text in request.query_params.multi_items() if name != "token"]
-    return await _html(Page("problem.html", values, refusal.status), _visit(request, []))
+    return await _html(Page("problem.html", values, refusal.status), _page_request(request, []))
 
 
-async def _html(page: "Page", visit: "Visit", *, is_behind: bool = False) -> Response:
+async def _html(page: "Page", page_request: "PageRequest", *, is_behind: bool = False) -> Response:
     def rendered() -> str:
         from spanbook.features.shared.rendering import render
 
-        return render(page, visit, is_behind=is_behind)
+        return render(page, page_request, is_behind=is_behind)
 
     return HTMLResponse(await asyncio.to_thread(rendered), page.status, _POLICY)
 
@@ -127,11 +131,11 @@ async def _static(request: Request) -> Response:
     return Response(files()[name], headers=headers, media_type=_MEDIA_TYPES[name.rpartition(".")[2]])
 
 
-def _visit(request: Request, given: list[tuple[str, str]]) -> "Visit":
-    from spanbook.features.shared.page import Visit
+def _page_request(request: Request, given: list[tuple[str, str]]) -> "PageRequest":
+    from spanbook.features.shared.page import PageRequest
 
     theme = request.cookies.get("spanbook-theme")
-    return Visit(
+    return PageRequest(
         zone=_zone(dict(given).get("tz"), request.cookies.get("spanbook-zone", "")),
         path=request.scope["path"],
         given=given,
