@@ -200,7 +200,7 @@ class Scrubber:
         if _may_hold_a_key(text):
             # After a private key, which may hold anything, and before the rules that go by context.
             at = len(rules) > 0 and rules[0].name == "private_key"
-            rules[at:at] = map(key_rule, filter(text.__contains__, _KEY_PREFIXES))
+            rules[at:at] = map(key_rule, filter(text.__contains__, api_keys.SHAPES))
         starts: dict[str, list[int]] = {}
         for rule in rules:
             if rule.starts and rule.starts not in starts:
