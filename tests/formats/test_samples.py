@@ -42,6 +42,13 @@ def test_it_can_still_be_changed(opened, cli):
     cli("audit")
 
 
+def test_its_scores_can_be_withdrawn_and_do_not_come_back(sample, opened, cli):
+    cli("score", opened["recorded"], "stars", "--withdraw")
+    cli("import", sample / "export.jsonl")
+    cli("reanalyze")
+    assert cli.rows("SELECT (SELECT count(*) FROM scores), count(*) FROM annotations") == [[0, 2]]
+
+
 def test_an_export_is_imported(sample, cli):
     cli("import", sample / "export.jsonl")
     assert cli.total()["tokens"]["cache_read"] == 2 * 2000

@@ -100,7 +100,8 @@ def _find(store: Store, reference: str) -> tuple[str, RunRow | None, list[Score]
 def _redacted(store: Store, score: Score, author: str) -> Score:
     store.settle_key()
     score.author = author
-    return open_redactor(store.settings).record(score)
+    open_redactor(store.settings).record(score)
+    return score
 
 
 def _append(store: Store, record: Score, score: Score) -> Scored:
