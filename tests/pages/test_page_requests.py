@@ -157,7 +157,7 @@ def test_a_row_of_the_ledger_leads_to_just_the_runs_that_spent_in_it(server):
     assert sorted(map(tuple, behind("by=session"))) == sorted((trace,) for trace in calls)
 
 
-def test_a_run_shows_its_dearest_model_however_quick_and_no_bytes_of_an_image(server):
+def test_a_run_shows_its_costliest_model_however_quick_and_no_bytes_of_an_image(server):
     image = {"gen_ai.input.messages": [{"role": "user", "parts": [{"type": "blob", "content": "iVBOR" * 9}]}]}
     trace = new_trace()
     slow = [tool(f"slow{n}", n * 100, n * 100 + 90, trace=trace) for n in range(1, 7)]
