@@ -87,6 +87,7 @@ def test_a_large_open_run_is_analysed_no_more_than_a_small_one(tmp_path, analyse
 
 def test_many_open_runs_catch_up_at_a_bounded_pace(home, analysed, monkeypatch):
     monkeypatch.setattr(store_module, "_COLLECTOR_ALLOWANCE", 100)
+    monkeypatch.setattr(appending, "_DUE_AT_ONCE", 100)
     store, runs = Store(Settings(home=str(home)), clock := Clock(T0), is_collector=True), range(40)
     for numbers in (range(9), [9]):
         analysed.clear()

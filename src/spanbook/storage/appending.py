@@ -20,8 +20,10 @@ SMALL_RUN = 2000
 # For each span of a run: how long it must be quiet to catch up, and how long it may stay behind if it never is.
 _QUIET_NS = MILLISECOND
 _LONGEST_LAG_NS = 10 * MILLISECOND
-# For each span that has caught up: the pause before the next do. Analysis takes a fifth of that.
+# For each span that has caught up: the pause before the next do. Analysis takes about a quarter of that.
 _PAUSE_NS = MILLISECOND // 4
+# The size of the runs that catch up between two pauses. A command that reads may have to wait for them.
+_DUE_AT_ONCE = 5000
 # The size of the runs that one transaction analyses because they have ended. It bounds memory when thousands do.
 ENDED_AT_ONCE = 50_000
 
@@ -87,7 +89,7 @@ def take_appended(snapshot: Snapshot, run_ids: Collection[str]) -> list[Span]:
 
 
 def due_runs(manifest: Manifest, allowance: int, now_ns: int) -> list[str]:
-    """The runs that should catch up next, as many as one transaction takes."""
+    """Choose the runs that catch up next: those that have ended, or else the small ones, or else the longest due."""
     behind = manifest.behind()
     sizes = {run_id: lag.size for run_id, lag in behind.items()}
     if ended := [run_id for run_id, lag in behind.items() if not lag.latest_ns]:
@@ -97,7 +99,7 @@ def due_runs(manifest: Manifest, allowance: int, now_ns: int) -> list[str]:
     if manifest.caught_up_ns <= now_ns < manifest.caught_up_ns + manifest.caught_up_size * _PAUSE_NS:
         return []
     due = sorted((lag.due_ns, run_id) for run_id, lag in behind.items() if lag.due_ns <= now_ns)
-    return _first((run_id for _, run_id in due), sizes, allowance)
+    return _first((run_id for _, run_id in due), sizes, _DUE_AT_ONCE)
 
 
 def in_batches(manifest: Manifest, run_ids: Collection[str] | None) -> Iterator[list[str]]:
