@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import structs
+from support.agent_logs import Claude
 from support.cli import codes
 from support.effort import examples
 from support.leaks import stored_text
@@ -16,7 +17,7 @@ from spanbook.features.scores.scoring import save_form
 from spanbook.ingest.dialects import evaluations
 from spanbook.ingest.dialects.translate import translate_records
 from spanbook.model.records import Score, make_score
-from spanbook.settings import Settings
+from spanbook.settings import Settings, load_settings
 from spanbook.storage import segments
 from spanbook.storage.manifest import read_manifest
 from spanbook.storage.retention import prune
@@ -74,12 +75,18 @@ def test_a_score_waits_for_its_run_and_goes_when_that_is_forgotten(engine, runs,
     assert "forgotten" in cli.error("score", OTHER, "stars", "1")
 
 
-def test_a_score_waits_for_a_session_whose_id_has_dashes(home, cli):
+def test_a_score_waits_for_a_session_whose_id_has_dashes_and_goes_with_age(engine, tmp_path, cli):
     session = "0b9f6c1e-52d7-4a83-9e10-7c3d5f2a8b64"
-    cli("score", session, "verdict", "fail")
-    open_store(home).add([structs.replace(each, run=session) for each in healthy_run()])
-    assert cli.rows("SELECT run, verdict FROM runs JOIN annotations USING (run)") == [[session, "fail"]]
-    assert cli.rows("SELECT count(*) FROM annotations") == [[1]]
+    for run in (session, OTHER):
+        cli("score", run, "verdict", "fail")
+    claude = Claude(tmp_path / "claude", session=session)
+    claude.ask()
+    claude.answer()
+    cli("import", tmp_path / "claude")
+    assert cli.rows("SELECT run, verdict FROM runs") == [[session, "fail"]]
+    assert cli.rows("SELECT run FROM scores ORDER BY run") == [[session], [OTHER]]
+    assert prune(Store(load_settings(retain_summaries="1d"), lambda: 2 * LONG_AFTER), trust_clock=True).summaries == 2
+    assert cli.rows("SELECT count(*) FROM annotations") == [[0]]
 
 
 def test_scores_neither_read_nor_write_the_runs_spans_or_calls(home, runs, cli):

@@ -44,9 +44,9 @@ def appended_verdicts(snapshot: Snapshot, run_ids: Collection[str]) -> dict[str,
     return _by_run(_stored(_apart(snapshot), run_ids, f"name = '{VERDICT_SCORE}'"))
 
 
-def adopt_waiting(snapshot: Snapshot, new_runs: Iterable[str]) -> None:
+def adopt_waiting(snapshot: Snapshot, new_runs: Collection[str]) -> None:
     """File early scores under their runs. They wait under bare hex digits, but a coding session's id has dashes."""
-    dashed = {run_id.replace("-", ""): run_id for run_id in new_runs if "-" in run_id}
+    dashed = {bare: run for run in new_runs if len(bare := run.replace("-", "")) == 32 and bare not in new_runs}
     early = _by_run(_stored(_apart(snapshot), dashed, "true"))
     for (taken,) in snapshot.rows(f"SELECT run FROM traces WHERE {one_of('run', early)}") if early else ():
         del early[taken]

@@ -97,6 +97,12 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
+def without_withdrawn(rows: str) -> str:
+    """Narrow a query of all scores and withdrawals to the scores that stand. The SQL suits both engines."""
+    withdrawn = f"SELECT run, name, coalesce(withdraws, 0) FROM ({rows}) WHERE withdraws IS NOT NULL"
+    return f"SELECT * FROM ({rows}) WHERE withdraws IS NULL AND (run, name, time_ns) NOT IN ({withdrawn})"
+
+
 def _column(field: msgspec.structs.FieldInfo) -> Column:
     options = get_args(field.type)
     sql_type = _SQL_TYPES.get(options[0] if type(None) in options else field.type, "JSON")

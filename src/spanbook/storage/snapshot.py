@@ -23,14 +23,14 @@ VIEWS = {
     "claims": ("calls", "true"),
     "spans": ("spans", "true"),
     "logs": ("logs", "true"),
-    # Each engine also leaves out the scores that were withdrawn.
-    "scores": ("scores", "withdraws IS NULL"),
+    # Each engine passes this one through `without_withdrawn`. The next has all the rows.
+    "scores": ("scores", "true"),
     "annotations": ("scores", "true"),
     "outlines": ("outlines", "true"),
     "audit": ("audit", "true"),
 }
 # The view that has all the rows of each stored table.
-WHOLE = {table: name for name, (table, condition) in VIEWS.items() if condition == "true"}
+WHOLE = {table: name for name, (table, condition) in VIEWS.items() if condition == "true" and name != "scores"}
 # Recorded content is a table only on ClickHouse. It is no view, since each read of it must reach the audit trail.
 WHOLE["content"] = "content"
 _VIEW_NAMES = re.compile(rf"\b(?:FROM|JOIN) ({'|'.join(VIEWS)})\b")
@@ -48,12 +48,6 @@ def one_of(column: str, values: Iterable[str | int]) -> str:
     item_type = "VARCHAR" if isinstance(listed[0], str) else "BIGINT"
     as_json = literal(msgspec.json.encode(listed).decode())
     return f"{column} IN (SELECT unnest(from_json({as_json}, '[\"{item_type}\"]')))"
-
-
-def without_withdrawn(scores: str, annotations: str) -> str:
-    """The view `scores`, from the two views as they are stored. The SQL suits both engines."""
-    withdrawn = f"SELECT run, name, coalesce(withdraws, 0) FROM ({annotations}) WHERE withdraws IS NOT NULL"
-    return f"SELECT * FROM ({scores}) WHERE (run, name, time_ns) NOT IN ({withdrawn})"
 
 
 def views_in(sql: str) -> list[str]:

@@ -18,8 +18,8 @@ from spanbook.storage.clickhouse.servers import Server
 from spanbook.storage.clickhouse.translation import Untranslatable, translate
 from spanbook.storage.clickhouse.translation.values import constant
 from spanbook.storage.manifest import Manifest, Segment
-from spanbook.storage.schema import column_list, row_decoder
-from spanbook.storage.snapshot import VIEWS, Parameters, Snapshot, without_withdrawn
+from spanbook.storage.schema import column_list, row_decoder, without_withdrawn
+from spanbook.storage.snapshot import VIEWS, Parameters, Snapshot
 
 T = TypeVar("T")
 
@@ -120,9 +120,7 @@ class PartitionSnapshot(Snapshot):
             constants = (f"{defaults(table)[name]} AS `{name}`" for name in lacking)
             selected = f"* EXCEPT (`{'`, `'.join(lacking)}`), {', '.join(constants)}"
         source = f"SELECT {selected} FROM {self._server.database}.{stored} WHERE {' AND '.join(conditions)}"
-        if name == "scores":
-            source = without_withdrawn(source, self.view("annotations", of_one_shard=of_one_shard)[1:-1])
-        return f"({source})"
+        return f"({without_withdrawn(source) if name == 'scores' else source})"
 
     def verify(self) -> None:
         """A shard that was restored from an older backup answers, but with too little."""

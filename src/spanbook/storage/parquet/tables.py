@@ -16,8 +16,17 @@ from spanbook.files import open_private, sync
 from spanbook.storage.manifest import Manifest, Segment, segments_folder
 from spanbook.storage.parquet import checksums
 from spanbook.storage.parquet.behind import marked, with_appended
-from spanbook.storage.schema import ORDER, ROW_TYPES, Column, column_list, columns, literal, row_decoder
-from spanbook.storage.snapshot import VIEWS, Parameters, Snapshot, one_of, views_in, without_withdrawn
+from spanbook.storage.schema import (
+    ORDER,
+    ROW_TYPES,
+    Column,
+    column_list,
+    columns,
+    literal,
+    row_decoder,
+    without_withdrawn,
+)
+from spanbook.storage.snapshot import VIEWS, Parameters, Snapshot, one_of, views_in
 
 # DuckDB otherwise takes most of the machine's memory before it spills to disk.
 _MEMORY_LIMIT = "640MB"
@@ -129,7 +138,7 @@ class ParquetSnapshot(Snapshot):
         if whole := [segment for segment in segments if not segment.dead]:
             parts.append(self._scan(whole, table, condition))
         source = " UNION ALL ".join(parts) or empty_table(table)
-        return without_withdrawn(source, self.view("annotations")) if name == "scores" else source
+        return without_withdrawn(source) if name == "scores" else source
 
     def _stored_in_one_scan(self, name: str) -> str:
         table, condition = VIEWS[name]
