@@ -49,7 +49,7 @@ def test_homes_that_ingest_at_once_give_the_rows_of_one_embedded_ingest(url, tmp
 
 
 def test_a_silent_folder_loses_its_turn_and_cannot_commit(one_server, tmp_path, monkeypatch, short_lease):
-    monkeypatch.setattr("spanbook.storage.clickhouse.lease.Turns._announce", lambda *_: None)
+    monkeypatch.setattr("spanbook.storage.clickhouse.lease.Lease._announce", lambda *_: None)
     paused, other = open_store(tmp_path / "a", one_server), open_store(tmp_path / "b", one_server)
     with paused.writing() as transaction:
         transaction.apply(healthy_run())
@@ -130,7 +130,7 @@ def test_a_long_reader_keeps_its_segments(one_server, clickhouse, tmp_path, monk
     writer, reader = open_store(tmp_path / "a", one_server), open_store(tmp_path / "b", one_server)
     writer.add(healthy_run())
     with reader.read() as snapshot:
-        eventually(reader.engine.cluster.turns.earliest_read)
+        eventually(reader.engine.cluster.lease.earliest_read)
         for label in "abc":
             writer.add([tool(label, 0, 1)])
         assert snapshot.rows("SELECT count(*) FROM spans") == [(5,)]
@@ -139,7 +139,7 @@ def test_a_long_reader_keeps_its_segments(one_server, clickhouse, tmp_path, monk
 
 
 def test_a_reader_whose_segments_are_gone_gets_an_error(one_server, tmp_path, monkeypatch):
-    monkeypatch.setattr("spanbook.storage.clickhouse.lease.Turns._announce", lambda *_: None)
+    monkeypatch.setattr("spanbook.storage.clickhouse.lease.Lease._announce", lambda *_: None)
     writer, reader = open_store(tmp_path / "a", one_server), open_store(tmp_path / "b", one_server)
     writer.add(healthy_run())
     with reader.read() as snapshot:
@@ -169,7 +169,7 @@ def test_commits_outlive_a_loss_of_power_that_undoes_their_renames(
 ):
     writer, other = open_store(tmp_path / "a", one_server), open_store(tmp_path / "b", one_server)
     writer.add(healthy_run())
-    head = writer.engine.cluster.turns.head
+    head = writer.engine.cluster.lease.head
     synced = head()
     writer.add(healthy_run(OTHER))
     with writer.writing() as transaction:

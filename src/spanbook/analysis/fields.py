@@ -154,7 +154,7 @@ _FIELDS = (
     ),
     _choice("telemetry", "what its record lacks", TELEMETRY_GAPS),
     _choice("has", "what it has", HAS_TESTS),
-    _choice("ablation", "whether an ablation made it", _ABLATION_TESTS),
+    _choice("ablation", "whether `diagnose --rerun` made it", _ABLATION_TESTS),
 )
 _METRICS = (
     Metric("start", "when it started; for a session, its latest run", "start_ns", total="max({})"),

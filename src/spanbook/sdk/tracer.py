@@ -132,7 +132,7 @@ class Tracer:
     def _on_unstored(self, error: OSError) -> None:
         if self.store_fault is None:
             self._note_store_fault(error)
-            warn(f"cannot write to the store ({error}); until that is mended, records go only to the endpoint")
+            warn(f"cannot write to the store ({error}); until that is fixed, records go only to the endpoint")
             # A process of `multiprocessing` runs no exit handler but these.
             if self.exporter is not None and (util := sys.modules.get("multiprocessing.util")):
                 util.Finalize(None, self._close_in_worker, exitpriority=-100)

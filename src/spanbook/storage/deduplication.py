@@ -11,7 +11,7 @@ from spanbook.analysis.pruned import PrunedRun
 from spanbook.analysis.rows import CallRow
 from spanbook.analysis.run import Run
 from spanbook.analysis.summary import call_row
-from spanbook.storage.deduplication_by_time import LoneCalls
+from spanbook.storage.deduplication_by_time import StandaloneCalls
 from spanbook.storage.snapshot import Snapshot, one_of
 
 # A cached answer can be claimed by any number of runs. Its owner is among the earliest.
@@ -32,7 +32,7 @@ class Deduplicator:
         self._ingesting: dict[int, list[tuple[Run | PrunedRun, Call | CallRow]]] = defaultdict(list)
         self._stored: dict[int, list[CallRow]] = defaultdict(list)
         self._run_ids: set[str] = set()
-        self._lone_calls = LoneCalls(snapshot)
+        self._standalone_calls = StandaloneCalls(snapshot)
 
     def add(self, runs: Sequence[Run | PrunedRun]) -> set[str]:
         """Add runs that are being ingested. Returns the stored runs that must be analysed again with them."""
@@ -45,8 +45,8 @@ class Deduplicator:
                         new_keys.add(call.key)
                     self._ingesting[call.key].append((run, call))
         self._fetch(new_keys)
-        self._lone_calls.add(run for run in runs if isinstance(run, Run))
-        self._lone_calls.add_rows(row for run in runs if isinstance(run, PrunedRun) for row in run.calls)
+        self._standalone_calls.add(run for run in runs if isinstance(run, Run))
+        self._standalone_calls.add_rows(row for run in runs if isinstance(run, PrunedRun) for row in run.calls)
         return {
             claimant.row.run
             for owner, *copies in self._duplicates()
@@ -81,7 +81,7 @@ class Deduplicator:
 
     def _duplicates(self) -> Iterable[list[_Claimant]]:
         """Yield the copies of each call that an incoming run shares with another run, the one that counts first."""
-        for owner, copy in self._lone_calls.pairs(self._run_ids):
+        for owner, copy in self._standalone_calls.pairs(self._run_ids):
             yield [_Claimant(*owner), _Claimant(*copy)]
         for key, incoming in self._ingesting.items():
             stored = [row for row in self._stored.get(key, ()) if row.run not in self._run_ids]

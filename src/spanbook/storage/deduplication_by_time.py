@@ -1,4 +1,4 @@
-"""Match a call that is a trace by itself (a lone call) with a framework's span of it that has no response id.
+"""Match a call that is a trace by itself (a standalone call) with a framework's span of it that has no response id.
 
 LangChain's streams are the usual case: they carry no id, and its callbacks do not pass the context on to the client.
 """
@@ -24,7 +24,7 @@ _IN_PROGRESS = 64
 Found = tuple[CallRow, Call | CallRow | None]
 
 
-class LoneCalls:
+class StandaloneCalls:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._lone: list[tuple[Run, Call]] = []
@@ -35,19 +35,21 @@ class LoneCalls:
     def add(self, runs: Iterable[Run]) -> None:
         metered = [(run, call) for run in runs for call in run.calls if call.kind == "llm" and call.last_usage]
         without_id = [(run, call) for run, call in metered if call.key is None]
-        lone = [(run, call) for run, call in metered if call.key is not None and owner_rank(run, call) == _LONE_RANK]
-        self._lone += lone
+        standalone = [
+            (run, call) for run, call in metered if call.key is not None and owner_rank(run, call) == _LONE_RANK
+        ]
+        self._lone += standalone
         self._without_id += without_id
-        self._fetch("key IS NULL", [call for _, call in lone])
+        self._fetch("key IS NULL", [call for _, call in standalone])
         self._fetch(f"rank = {_LONE_RANK}", [call for _, call in without_id])
 
     def add_rows(self, rows: Iterable[CallRow]) -> None:
         """Add the calls of runs whose spans are deleted, and which have only rows."""
         metered = [row for row in rows if row.charges and row.charges[-1].usage]
         without_id = [row for row in metered if row.key is None]
-        lone = [row for row in metered if row.rank == _LONE_RANK]
-        self._rows += without_id + lone
-        self._fetch("key IS NULL", lone)
+        standalone = [row for row in metered if row.rank == _LONE_RANK]
+        self._rows += without_id + standalone
+        self._fetch("key IS NULL", standalone)
         self._fetch(f"rank = {_LONE_RANK}", without_id)
 
     def pairs(self, ingesting: set[str]) -> Iterator[tuple[Found, Found]]:
@@ -77,17 +79,17 @@ class LoneCalls:
 
 
 def _pair(rows: Iterable[CallRow]) -> Iterator[tuple[CallRow, CallRow]]:
-    """Pair each lone call with the call without an id that lasts throughout it and has the same counts."""
+    """Pair each standalone call with the call without an id that lasts throughout it and has the same counts."""
     without_id: dict[object, list[CallRow]] = defaultdict(list)
-    lone = []
+    standalone = []
     for row in sorted(rows, key=lambda row: (row.start_ns, row.run, row.span_id)):
         usage = row.charges[-1].usage
         if usage is not None and usage.prompt and row.duration_ns is not None:
             if row.key is None:
                 without_id[usage.prompt, usage.output].append(row)
             else:
-                lone.append((row, (usage.prompt, usage.output)))
-    for row, counts in lone:
+                standalone.append((row, (usage.prompt, usage.output)))
+    for row, counts in standalone:
         alike = without_id.get(counts, [])
         begun = bisect_right(alike, row.start_ns + CLOCK_TOLERANCE_NS, key=lambda each: each.start_ns)
         for other in reversed(alike[max(0, begun - _IN_PROGRESS) : begun]):

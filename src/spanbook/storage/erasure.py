@@ -6,7 +6,7 @@ from spanbook.content.files import open_redactor
 from spanbook.ingest.coding_agents.import_state import forget_logs
 from spanbook.journal.erasure import erase_records
 from spanbook.model.records import MINUTE
-from spanbook.storage.deduplication_by_time import LoneCalls
+from spanbook.storage.deduplication_by_time import StandaloneCalls
 from spanbook.storage.deleting import delete_runs
 from spanbook.storage.reach import OUTSIDE, find_reach
 from spanbook.storage.schema import AuditRow, literal
@@ -120,9 +120,9 @@ def under_other_keys(snapshot: Snapshot, kind: str, pseudonym: str) -> int:
 def _mere_copies(snapshot: Snapshot, run_ids: set[str]) -> set[str]:
     """The traces that hold nothing but other descriptions of these runs' calls."""
     calls = list(snapshot.structs("calls", one_of("run", run_ids)))
-    lone_calls = LoneCalls(snapshot)
-    lone_calls.add_rows(calls)
-    lone = one_of("run", {copy.run for _, (copy, _) in lone_calls.pairs(run_ids)})
+    standalone_calls = StandaloneCalls(snapshot)
+    standalone_calls.add_rows(calls)
+    standalone = one_of("run", {copy.run for _, (copy, _) in standalone_calls.pairs(run_ids)})
     claimants = f"SELECT run FROM claims WHERE {one_of('key', {call.key for call in calls if call.key is not None})}"
-    found = snapshot.rows(f"SELECT run FROM traces WHERE NOT is_run AND ({lone} OR run IN ({claimants}))")
+    found = snapshot.rows(f"SELECT run FROM traces WHERE NOT is_run AND ({standalone} OR run IN ({claimants}))")
     return {run_id for (run_id,) in found}

@@ -15,7 +15,7 @@ def register(commands: Commands) -> None:
 
 
 def import_files(options: Options) -> None:
-    """Read coding agents' logs, OTLP files and JSON Lines spans, telling the format by content."""
+    """Read coding agents' logs, OTLP files and JSON Lines spans, detecting each format."""
     from spanbook.features.importing.terminal import show_import
     from spanbook.features.shared.progress import progress_bar
     from spanbook.features.shared.session import emit, open_store, show_rejections

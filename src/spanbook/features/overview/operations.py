@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Overview(FilteredByAnything["overview.Overview"], frozen=True):
-    """The metrics over time and by release and slice, the commonest findings, and the gaps in the telemetry."""
+    """Give the metrics over time, by release and by slice, the commonest findings, and the gaps in the telemetry."""
 
     command, rows = "overview", "points"
 

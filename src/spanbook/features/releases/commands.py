@@ -39,7 +39,7 @@ def register(commands: Commands) -> None:
 
     parser = commands.add("cards", cards, uses_store=False)
     parser.add_argument("first", metavar="A", help="a benchmark card, as JSON")
-    parser.add_argument("second", metavar="B", help="another")
+    parser.add_argument("second", metavar="B", help="the card to compare it with")
     parser.add_argument("--under-test", default="", metavar="FIELD,...", help="what is meant to differ, such as model")
 
 

@@ -4,7 +4,7 @@ from spanbook.features.shared.options import Commands, Options
 
 
 def register(commands: Commands) -> None:
-    commands.add("reprice", reprice).add_argument("--check", action="store_true", help="only compare")
+    commands.add("reprice", reprice).add_argument("--check", action="store_true", help="compare, and change nothing")
 
 
 def reprice(options: Options) -> None:

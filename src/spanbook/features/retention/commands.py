@@ -20,8 +20,8 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--sample", metavar="SHARE", help="keep the detail of only this share of ordinary runs, such as 5%%"
     )
-    parser.add_argument("--dry-run", action="store_true", help="only count")
-    parser.add_argument("--trust-clock", action="store_true", help="count ages up to now, though the clock has leapt")
+    parser.add_argument("--dry-run", action="store_true", help="only count what would be deleted")
+    parser.add_argument("--trust-clock", action="store_true", help="delete by age even if the clock has leapt")
 
     parser = commands.add("forget", forget)
     subject = parser.add_mutually_exclusive_group(required=True)
@@ -31,7 +31,7 @@ def register(commands: Commands) -> None:
 
     parser = commands.add("audit", audit)
     parser.add_argument("run", nargs="?", type=storable, metavar="RUN", help="list only this run's entries")
-    parser.add_argument("--head", metavar="HASH", help="a head printed earlier, which must still be in the trail")
+    parser.add_argument("--head", metavar="HASH", help="a hash from an earlier audit, to look for in the trail")
     parser.add_argument("--limit", type=_count, default=20, metavar="N", help="the most to list; default: 20")
 
 

@@ -57,7 +57,7 @@ class Logs(Timed["listings.LogList"], frozen=True):
 
     command, rows = "logs", "logs"
     run: Reference | None = None
-    level: Annotated[str, one_of(LOG_LEVELS, "this level and graver")] | None = None
+    level: Annotated[str, one_of(LOG_LEVELS, "this level and above")] | None = None
     event: Annotated[str, Meta(description="only this event")] | None = None
     unlinked: Annotated[bool, Meta(description="only logs made outside any span")] = False
     limit: Limit = 200

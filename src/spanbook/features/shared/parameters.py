@@ -18,14 +18,14 @@ from spanbook.settings import Settings
 
 STORED_RUN = "a run id, its prefix, or `last`"
 TIME = "a date, a month, an ISO time, or an age such as 90m, 12h or 7d"
-UNTIL = f"{TIME}. A date is included whole; a time is left out"
+UNTIL = f"{TIME}. It includes the whole of a date, and stops before a time"
 WHERE = "any field, a period such as week, or any attribute of the run; - means none"
 SIDE = "a release, or a time window such as 2027-01-01..2027-01-08, 14d..7d or 7d.."
 
 Texts = str | list[str]
 Reference = Annotated[str, Meta(min_length=1, description=STORED_RUN)]
 Limit = Annotated[int, Meta(ge=1, le=10**12, description="the most to list")]
-Offset = Annotated[int, Meta(ge=0, le=10**12, description="how many to leave out first")]
+Offset = Annotated[int, Meta(ge=0, le=10**12, description="how many to skip")]
 Time = Annotated[str, Meta(description=TIME)]
 Zone = Annotated[str, Meta(description="The zone of days and of times without an offset, such as Asia/Taipei")]
 GroupBy = Annotated[Texts, Meta(description="group by hour, day, week, month, fields such as release, or attributes")]

@@ -28,7 +28,7 @@ class Show(Query["show.TreeView"], frozen=True):
 
 
 class Waterfall(Query["waterfall.Waterfall"], frozen=True):
-    """A run's spans with what a drawing needs: the way down to each failure, the repeats and the model calls."""
+    """Give a run's spans for drawing, with the path to each failure, the repeats and the model calls."""
 
     command = "waterfall"
     run: Reference = "last"

@@ -17,7 +17,7 @@ def register(commands: Commands) -> None:
 
 
 def migrate(options: Options) -> None:
-    """Bring the store to this release's format now, instead of at its next change."""
+    """Upgrade the store to this version's format now, instead of at its next change."""
     from spanbook.features.shared.options import settings_from
     from spanbook.features.shared.session import emit
     from spanbook.storage.store import Store
@@ -26,7 +26,7 @@ def migrate(options: Options) -> None:
 
 
 def reanalyze(options: Options) -> None:
-    """Give the stored runs this release's findings and counts."""
+    """Analyse the stored runs again, to give them this version's findings and counts."""
     from spanbook.features.shared.progress import progress_bar
     from spanbook.features.shared.session import emit, open_store
     from spanbook.ingest.agent_logs import read_again

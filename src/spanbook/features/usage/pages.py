@@ -46,13 +46,13 @@ def usage_page(snapshot: Snapshot, request: PageRequest, settings: Settings) -> 
     drawn, models = _cost_chart(
         timed, usage(snapshot, [period, "model"], where, request.zone), period, request, runs_url
     )
-    # The latest periods come first, as the dearest of anything else do.
+    # The latest periods come first, as the costliest of anything else do.
     groups = report.groups[::-1] if by[:1] == [period] and not sort else report.groups
     values = {
         "report": report,
         "fields": _OFFERED,
         "rows": [(group, runs_url(group)) for group in groups[:_MOST_ROWS]],
-        "dearest": max((group.cost.usd or 0 for group in groups), default=0),
+        "costliest": max((group.cost.usd or 0 for group in groups), default=0),
     }
     return Page(
         "usage.html", values | {"chart": drawn, "models": models, "period": period, "periods": len(timed.groups)}
@@ -69,7 +69,7 @@ def _fitting_period(timed: UsageReport, period: str) -> str:
 def _cost_chart(
     timed: UsageReport, split: UsageReport, period: str, request: PageRequest, runs_url: Callable[[UsageGroup], str]
 ) -> tuple[Chart | None, list[str]]:
-    """Draw the cost of each period. The dearest models each get a colour, and the rest share one."""
+    """Draw the cost of each period. The costliest models each get a colour, and the rest share one."""
     if not timed.groups:
         return None, []
     spent = Counter[str | None]()

@@ -22,9 +22,9 @@ def show_usage(screen: Screen, report: UsageReport) -> None:
         show_notes(screen, report.notes)
         return
     fields, total = list(report.groups[0].by), report.total
-    dearest = max(group.cost.usd or 0 for group in report.groups)
+    costliest = max(group.cost.usd or 0 for group in report.groups)
     rows: list[list[Part]] = [
-        [*(value or "-" for value in group.by.values()), *figures(group), (_bar(group.cost.usd, dearest), "cyan")]
+        [*(value or "-" for value in group.by.values()), *figures(group), (_bar(group.cost.usd, costliest), "cyan")]
         for group in report.groups
     ]
     if len(rows) > 1:
@@ -50,8 +50,8 @@ def write_csv(file: IO[bytes], report: UsageReport, fields: list[str]) -> None:
     file.write(text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig"))
 
 
-def _bar(usd: float | None, dearest: float) -> str:
-    whole, rest = divmod(max(1, round(usd / dearest * _CHART_WIDTH * 8)) if usd else 0, 8)
+def _bar(usd: float | None, costliest: float) -> str:
+    whole, rest = divmod(max(1, round(usd / costliest * _CHART_WIDTH * 8)) if usd else 0, 8)
     return "█" * whole + _EIGHTHS[rest].strip()
 
 

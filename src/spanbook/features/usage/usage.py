@@ -36,7 +36,7 @@ class UsageGroup(Struct):
 
 
 class UsageReport(Struct):
-    # In order of time, and otherwise the dearest first.
+    # In order of time, and otherwise the costliest first.
     groups: list[UsageGroup]
     total: UsageGroup
     # What the figures leave out, or why nothing matches.

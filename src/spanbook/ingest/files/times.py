@@ -16,7 +16,7 @@ _EARLIEST_NS = 10**8 * SECOND
 
 
 class MissingZone(Exception):
-    """A time has no zone. This stops the whole file, since the user can mend it with one option."""
+    """A time has no zone. This stops the whole file, since the user can fix it with one option."""
 
 
 class Zone(Struct, frozen=True):

@@ -43,7 +43,7 @@ _TELLING_ID = 8
 
 
 def find_unread(readings: Sequence[Reading]) -> str | None:
-    """Why the records would misstate the file, and how to mend that. None if there is no sign that they would."""
+    """Why the records would misstate the file, and how to fix that. None if there is no sign that they would."""
     spans = [(item, record) for item, record in readings if isinstance(record, Span)]
     if not spans:
         return _usage_in_logs(readings)

@@ -19,7 +19,7 @@ from spanbook.sdk.export.transport import open_transport, request_body
 _RECORDS_PER_REQUEST = 2000
 _FIRST_BACK_OFF_SECONDS = 0.5
 _LONGEST_BACK_OFF_SECONDS = 30.0
-# Also the wait after a wrong address or token, which someone has to mend.
+# Also the wait after a wrong address or token, which someone has to fix.
 _LONGEST_PAUSE_SECONDS = 300.0
 # Values shorter than this are not worth cutting.
 _SMALL_VALUE_BYTES = 256
@@ -102,14 +102,14 @@ class Sender:
         delay = _LONGEST_PAUSE_SECONDS if reply.outcome == "misdirected" else self._back_off * self._jitter(0.5, 1)
         self._retry_at, self._paused_until = now + delay, now + min(reply.pause or 0, _LONGEST_PAUSE_SECONDS)
         self._back_off = min(2 * self._back_off, _LONGEST_BACK_OFF_SECONDS)
-        mend = "; check the endpoint and its token" if reply.outcome == "misdirected" else ""
-        self._warn_once(reply.outcome, f"cannot deliver to {target.shown} ({reply.reason}); records are kept{mend}")
+        fix = "; check the endpoint and its token" if reply.outcome == "misdirected" else ""
+        self._warn_once(reply.outcome, f"cannot deliver to {target.shown} ({reply.reason}); records are kept{fix}")
 
     def _count(self, target: Target, records: int, reason: str) -> None:
         if records:
             self.dropped += records
-            mend = "; if it takes no logs, set OTEL_LOGS_EXPORTER=none" if target.signal == "logs" else ""
-            message = f"{target.shown} refused {target.signal} ({reason}); spanbook.dropped() keeps count{mend}"
+            fix = "; if it takes no logs, set OTEL_LOGS_EXPORTER=none" if target.signal == "logs" else ""
+            message = f"{target.shown} refused {target.signal} ({reason}); spanbook.dropped() keeps count{fix}"
             self._warn_once(target.signal, message)
 
 

@@ -7,7 +7,7 @@ from spanbook.privacy.keys import Hasher, has_secret, load_secret
 from spanbook.settings import Settings
 from spanbook.storage.address import Address
 from spanbook.storage.clickhouse.layout import create, partitions, read_layout
-from spanbook.storage.clickhouse.lease import Turns
+from spanbook.storage.clickhouse.lease import Lease
 from spanbook.storage.clickhouse.manifests import Manifests
 from spanbook.storage.clickhouse.servers import Server, find_shards
 from spanbook.storage.clickhouse.tombstones import SharedTombstones
@@ -27,7 +27,7 @@ class Cluster:
         self.name = address.cluster if layout is None else layout.cluster
         self.shards = find_shards(named, self.name)
         self.first = self.shards[0]
-        self.turns, self.manifests = Turns(self.first), Manifests(self.shards)
+        self.lease, self.manifests = Lease(self.first), Manifests(self.shards)
         self.tombstones = SharedTombstones(self.first, settings.home)
         self._settings = settings
         self._size = len(self.shards) if layout is None else layout.shards

@@ -74,7 +74,7 @@ class ClickHouseEngine(Engine):
     def reading(self) -> Iterator[PartitionSnapshot]:
         committed, manifest = self._current()
         self.cluster.check_size()
-        with self.cluster.turns.staying(os.urandom(8).hex(), "reading", committed):
+        with self.cluster.lease.heartbeat(os.urandom(8).hex(), "reading", committed):
             yield self._verified(self._snapshot(manifest, committed))
 
     @contextmanager
@@ -91,10 +91,10 @@ class ClickHouseEngine(Engine):
             cluster.create()
             cluster.check_size()
             home_id = self._home_id(create=True)
-            mine = cluster.turns.take(home_id)
+            mine = cluster.lease.take(home_id)
             self._turn = (mine, Shared())
             try:
-                with cluster.turns.staying(mine.holder, "writing", mine.turn):
+                with cluster.lease.heartbeat(mine.holder, "writing", mine.turn):
                     shared = self._load(mine.committed)
                     if migrate(shared.manifest, self.place):
                         add_columns(cluster.shards, cluster.name)
@@ -118,7 +118,7 @@ class ClickHouseEngine(Engine):
     def remove_replaced(self) -> bool:
         if not self.exists():
             return True
-        cluster, head = self.cluster, self.cluster.turns.head()
+        cluster, head = self.cluster, self.cluster.lease.head()
         self._clearing = head.committed if self._clearing is None else self._clearing
         if head.horizon >= self._clearing:
             if cluster.manifests.sweep(head.horizon):
@@ -135,7 +135,7 @@ class ClickHouseEngine(Engine):
 
     def _end_turn(self, mine: Head, committed: int) -> None:
         horizon = self._horizon(mine)
-        self.cluster.turns.end(mine, committed, horizon)
+        self.cluster.lease.end(mine, committed, horizon)
         self._turn = None
         if horizon > mine.horizon:
             # The commit stands, and the next sweep takes what this one leaves.
@@ -148,7 +148,7 @@ class ClickHouseEngine(Engine):
         possible, overdue = self.cluster.manifests.current_ago(head.committed, *ages)
         if overdue <= head.horizon:
             return head.horizon
-        in_use = self.cluster.turns.earliest_read()
+        in_use = self.cluster.lease.earliest_read()
         return max(head.horizon, possible if in_use is None else min(possible, in_use))
 
     def _current(self) -> tuple[int, Manifest]:
@@ -161,9 +161,9 @@ class ClickHouseEngine(Engine):
         """The manifest may be ahead of the turn. A reader holds the horizon at that turn, which surely committed."""
         if not self.exists():
             return 0, Shared()
-        turns = self.cluster.turns
-        head = turns.head()
-        return head.committed, self._load(turns.recovered(head).committed)
+        lease = self.cluster.lease
+        head = lease.head()
+        return head.committed, self._load(lease.recovered(head).committed)
 
     def _load(self, committed: int) -> Shared:
         if (shared := self.cluster.manifests.load(committed)) is None:
@@ -174,7 +174,7 @@ class ClickHouseEngine(Engine):
         cluster = self.cluster
 
         def check() -> None:
-            if manifest.segments and cluster.turns.head().horizon > committed:
+            if manifest.segments and cluster.lease.head().horizon > committed:
                 raise Unavailable(f"the store {self.place} changed while this was paused or cut off; try again")
 
         return PartitionSnapshot(self._home, manifest, cluster.shards, bool(cluster.name), turn, check)

@@ -1,4 +1,4 @@
-"""The writer's lease and atomic commit, built on the only compare-and-swap that a lone ClickHouse has.
+"""The writer's lease and atomic commit, built on the only compare-and-swap that ClickHouse has without Keeper.
 
 That is RENAME, which fails if the old name is gone. The head's name holds the state, so a writer whose turn was taken
 from it, however long it was paused, cannot commit. Clocks and heartbeats only decide when a turn may be taken.
@@ -38,7 +38,9 @@ class Head(Struct, frozen=True):
         return "_".join(map(str, ("head", *structs.astuple(self))))
 
 
-class Turns:
+class Lease:
+    """The right to write. Each time that it is taken is a numbered turn, which may commit one manifest."""
+
     def __init__(self, server: Server) -> None:
         self._server = server
         self._presence = f"{server.database}.presence"
@@ -95,7 +97,7 @@ class Turns:
         return min(self._present("reading", LEASE_SECONDS).values(), default=None)
 
     @contextmanager
-    def staying(self, token: str, role: str, turn: int) -> Iterator[None]:
+    def heartbeat(self, token: str, role: str, turn: int) -> Iterator[None]:
         """Tell the others, from the first beat on, that this process is still writing or reading."""
         done = threading.Event()
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 def register(commands: Commands) -> None:
     parser = commands.add("serve", serve)
-    parser.add_argument("--host", default="127.0.0.1", help="any but loopback makes senders need a token")
+    parser.add_argument("--host", default="127.0.0.1", help="off loopback, senders need a token")
     parser.add_argument("--port", type=_port, default=4318, help="for HTTP (default: 4318); 0 takes a free one")
     grpc = parser.add_mutually_exclusive_group()
     grpc.add_argument("--grpc-port", type=_port, metavar="PORT", help="for gRPC (default: 4317); 0 takes a free one")
@@ -21,11 +21,11 @@ def register(commands: Commands) -> None:
     parser.add_argument("--tls-key", metavar="FILE", help="its key, if that is in another file")
     parser.add_argument("--allow-host", action="append", metavar="NAME", help="another name that the server goes by")
     parser.add_argument("--record", action="store_true", default=None, help="also keep content, scrubbed")
-    parser.add_argument("--keep", action="append", metavar="KEY", help="keep this foreign attribute's value")
+    parser.add_argument("--keep", action="append", metavar="KEY", help="keep this unknown attribute's value")
 
 
 def serve(options: Options) -> None:
-    """Collect OTLP from any sender, and answer the HTTP API and Prometheus."""
+    """Collect OTLP from any sender, and serve the pages, the HTTP API and metrics."""
     import logging
 
     import msgspec
