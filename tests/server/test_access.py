@@ -9,7 +9,7 @@ from support.server import PROTOBUF, Server, export_by_grpc, new_trace, protobuf
 from support.spans import healthy_run
 
 from spanbook.errors import SpanbookError
-from spanbook.interfaces.http.auth import Access
+from spanbook.interfaces.http.auth import Auth
 from spanbook.interfaces.http.limits import Refusal
 from spanbook.settings import Settings
 
@@ -53,7 +53,7 @@ def test_the_printed_link_moves_the_token_to_a_cookie(server):
 def test_a_web_page_can_neither_read_nor_write(server, headers):
     assert server.post(protobuf(healthy_run(trace := new_trace())), **headers).status == 403
     assert server.read("/api/runs", **headers).status == 403
-    assert "Access-Control-Allow-Origin" not in server.request("OPTIONS", "/v1/traces", **headers).headers
+    assert "Auth-Control-Allow-Origin" not in server.request("OPTIONS", "/v1/traces", **headers).headers
     assert server.read(f"/api/runs/{trace}").status == 404
 
 
@@ -64,32 +64,32 @@ def test_its_own_names_and_origin_are_taken(server):
 
 @pytest.mark.parametrize(("host", "names"), [("0.0.0.0", ()), ("192.0.2.7", ()), ("127.0.0.1", ("proxy.example",))])
 def test_off_loopback_writing_needs_a_lasting_token_of_its_own(tmp_path, host, names):
-    access = Access(Settings(home=str(tmp_path), allow_hosts=names), host)
-    for wrong in ("", f"Bearer {access.read_token}"):
+    auth = Auth(Settings(home=str(tmp_path), allow_hosts=names), host)
+    for wrong in ("", f"Bearer {auth.read_token}"):
         with pytest.raises(Refusal, match="write token"):
-            access.check_writer(wrong)
-    access.check_writer(f"Bearer {access.write_token}")
-    assert not access.is_reader(access.write_token)
-    again = Access(Settings(home=str(tmp_path), allow_hosts=names), host)
-    assert (again.read_token, again.write_token) == (access.read_token, access.write_token)
+            auth.check_writer(wrong)
+    auth.check_writer(f"Bearer {auth.write_token}")
+    assert not auth.is_reader(auth.write_token)
+    again = Auth(Settings(home=str(tmp_path), allow_hosts=names), host)
+    assert (again.read_token, again.write_token) == (auth.read_token, auth.write_token)
 
 
 def test_on_a_network_an_unknown_name_is_taken_only_with_a_token(tmp_path):
-    access = Access(Settings(home=str(tmp_path)), "0.0.0.0")
-    access.check_caller("collector:4318", None, f"Bearer {access.write_token}")
+    auth = Auth(Settings(home=str(tmp_path)), "0.0.0.0")
+    auth.check_caller("collector:4318", None, f"Bearer {auth.write_token}")
     with pytest.raises(Refusal, match="--allow-host"):
-        access.check_caller("collector:4318", None, "")
+        auth.check_caller("collector:4318", None, "")
 
 
 @pytest.mark.parametrize("tokens", [{"read_token": "short"}, {"read_token": WRITE_TOKEN, "write_token": WRITE_TOKEN}])
 def test_a_weak_or_shared_token_is_refused(tmp_path, tokens):
     with pytest.raises(SpanbookError, match="token"):
-        Access(Settings(home=str(tmp_path), **tokens), "127.0.0.1")
+        Auth(Settings(home=str(tmp_path), **tokens), "127.0.0.1")
 
 
 def test_a_token_file_saved_by_an_editor_is_read(tmp_path):
     (tmp_path / "read-token").write_bytes(b"\xef\xbb\xbfinvented-read-token \r\n")
-    assert Access(Settings(home=str(tmp_path)), "127.0.0.1").read_token == "invented-read-token"
+    assert Auth(Settings(home=str(tmp_path)), "127.0.0.1").read_token == "invented-read-token"
 
 
 @pytest.mark.slow

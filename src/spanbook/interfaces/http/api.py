@@ -10,7 +10,7 @@ from starlette.routing import Route
 from spanbook.features.shared.discovery import operations
 from spanbook.features.shared.operation import Operation, Query
 from spanbook.interfaces.http import limits
-from spanbook.interfaces.http.auth import Access
+from spanbook.interfaces.http.auth import Auth
 from spanbook.interfaces.http.bodies import at_most, media_type, read_body
 from spanbook.interfaces.http.limits import Refusal
 from spanbook.interfaces.http.openapi import BEHIND_HEADER, JSON, describe_api, path_of
@@ -23,11 +23,11 @@ _BODY_BYTES = limits.MIB
 Q = TypeVar("Q", bound=Operation[Any])
 
 
-def api_routes(reader: Reader, access: Access) -> list[Route]:
+def api_routes(reader: Reader, auth: Auth) -> list[Route]:
     def route(kind: type[Operation[Any]], path: str) -> Route:
         async def respond(request: Request) -> Response:
             if kind.writes:
-                access.check_writer(request.headers.get("authorization", ""))
+                auth.check_writer(request.headers.get("authorization", ""))
             operation = await _from_body(kind, request) if kind.has_body else _from_url(kind, request)
             if not isinstance(operation, Query):
                 return Response(_encode(await reader.write(operation.sent_by("API").apply)), media_type=JSON)

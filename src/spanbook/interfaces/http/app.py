@@ -8,7 +8,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from spanbook.interfaces.http.api import api_routes
-from spanbook.interfaces.http.auth import Access
+from spanbook.interfaces.http.auth import Auth
 from spanbook.interfaces.http.ingest_scheduler import IngestScheduler
 from spanbook.interfaces.http.limits import Refusal
 from spanbook.interfaces.http.metrics import Metrics
@@ -21,7 +21,7 @@ from spanbook.settings import Settings
 
 
 def build_app(
-    settings: Settings, access: Access, receiver: Receiver, scheduler: IngestScheduler, metrics: Metrics
+    settings: Settings, auth: Auth, receiver: Receiver, scheduler: IngestScheduler, metrics: Metrics
 ) -> ASGIApp:
     async def health(request: Request) -> Response:
         receiver.check_disk()
@@ -37,16 +37,16 @@ def build_app(
 
     reader = Reader(settings, scheduler)
     routes = [
-        *export_routes(receiver, access),
-        *api_routes(reader, access),
+        *export_routes(receiver, auth),
+        *api_routes(reader, auth),
         Route(HEALTH_PATH, health),
         Route("/metrics", scrape),
-        *page_routes(reader, access),
+        *page_routes(reader, auth),
     ]
     handlers = dict.fromkeys((Refusal, HTTPException, Exception), _explain)
     app = Starlette(routes=routes, exception_handlers=handlers)
-    app.router.default = page_app(reader, access)
-    return AuthMiddleware(app, access)
+    app.router.default = page_app(reader, auth)
+    return AuthMiddleware(app, auth)
 
 
 async def _explain(request: Request, error: Exception) -> Response:

@@ -24,7 +24,7 @@ _TOKEN = re.compile(r"[\w.~+/=-]{16,256}", re.ASCII)
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::\d{1,5})?")
 
 
-class Access:
+class Auth:
     def __init__(self, settings: Settings, host: str) -> None:
         self.is_local = is_loopback(host)
         self._names = {"localhost", host.lower(), *map(_allowed_name, settings.allow_hosts)}

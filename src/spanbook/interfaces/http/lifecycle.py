@@ -15,7 +15,7 @@ from starlette.types import ASGIApp
 from spanbook.errors import SpanbookError
 from spanbook.interfaces.http import limits
 from spanbook.interfaces.http.app import build_app
-from spanbook.interfaces.http.auth import Access, token_path
+from spanbook.interfaces.http.auth import Auth, token_path
 from spanbook.interfaces.http.connections import IdleTimeoutProtocol, allow_many_connections
 from spanbook.interfaces.http.ingest_scheduler import IngestScheduler
 from spanbook.interfaces.http.listening import GRPC_PORT, Listening, Serving, address
@@ -34,7 +34,7 @@ async def run(
     settings: Settings,
     where: Listening,
     sockets: list[socket.socket],
-    access: Access,
+    auth: Auth,
     worker: WorkerProcess,
     announce: Callable[[Serving], None],
 ) -> None:
@@ -44,10 +44,10 @@ async def run(
         stack.callback(scheduler.close)
         receiver = Receiver(settings, scheduler)
         metrics = Metrics(receiver, scheduler)
-        http = _http_server(build_app(settings, access, receiver, scheduler, metrics), where)
-        serving = _describe(settings, where, sockets[0].getsockname()[1], access)
+        http = _http_server(build_app(settings, auth, receiver, scheduler, metrics), where)
+        serving = _describe(settings, where, sockets[0].getsockname()[1], auth)
         if where.wants_grpc:
-            await _add_grpc(stack, where, receiver, access, serving)
+            await _add_grpc(stack, where, receiver, auth, serving)
         target = metrics_target(settings)
         exporter = MetricsExporter(target, metrics) if target is not None else None
         worker.wait_until_ready()
@@ -92,9 +92,7 @@ def _http_server(app: ASGIApp, where: Listening) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-async def _add_grpc(
-    stack: AsyncExitStack, where: Listening, receiver: Receiver, access: Access, serving: Serving
-) -> None:
+async def _add_grpc(stack: AsyncExitStack, where: Listening, receiver: Receiver, auth: Auth, serving: Serving) -> None:
     if find_spec("grpc") is None:
         serving.notes.append("gRPC is off, because it needs the `grpc` extra")
         return
@@ -104,7 +102,7 @@ async def _add_grpc(
 
     wanted = address(where.host, GRPC_PORT if where.grpc_port is None else where.grpc_port)
     try:
-        server, port = await start_grpc(wanted, where.tls, receiver, access)
+        server, port = await start_grpc(wanted, where.tls, receiver, auth)
     except OSError as error:
         cause = f"cannot listen for gRPC on {wanted}: {error.strerror}; choose another --grpc-port"
         if where.grpc_port is not None:
@@ -115,16 +113,16 @@ async def _add_grpc(
         serving.grpc = _url(where, port)
 
 
-def _describe(settings: Settings, where: Listening, port: int, access: Access) -> Serving:
+def _describe(settings: Settings, where: Listening, port: int, auth: Auth) -> Serving:
     url = _url(where, port)
     serving = Serving(
-        store_place(settings), url, None, f"{url}/?token={quote(access.read_token)}", access.read_token, None, []
+        store_place(settings), url, None, f"{url}/?token={quote(auth.read_token)}", auth.read_token, None, []
     )
-    if access.write_token is not None:
+    if auth.write_token is not None:
         serving.write_token_in = (
             "the setting write_token" if settings.write_token else token_path(settings.home, "write")
         )
-    if not access.is_local and where.tls is None:
+    if not auth.is_local and where.tls is None:
         serving.notes.append("without --tls-cert, tokens and telemetry cross the network as plain text")
     return serving
 

@@ -8,7 +8,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from spanbook.features.shared.discovery import operations
-from spanbook.interfaces.http.auth import Access, cookie_name, set_token_cookie, token_in
+from spanbook.interfaces.http.auth import Auth, cookie_name, set_token_cookie, token_in
 from spanbook.interfaces.http.limits import Refusal
 from spanbook.interfaces.http.openapi import path_of
 from spanbook.interfaces.http.otlp_http import EXPORT_PATHS, refused
@@ -34,9 +34,9 @@ _NEEDS_TOKEN = (
 
 
 class AuthMiddleware:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
+    def __init__(self, app: ASGIApp, auth: Auth) -> None:
         self._app = app
-        self._access = access
+        self._auth = auth
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -56,16 +56,16 @@ class AuthMiddleware:
     def _check(self, request: Request) -> Response | None:
         headers, path = request.headers, request.scope["path"]
         authorization = headers.get("authorization", "")
-        self._access.check_caller(
+        self._auth.check_caller(
             headers.get("host", ""), headers.get("origin"), authorization, is_probe=path == HEALTH_PATH
         )
         if path in EXPORT_PATHS or path == HEALTH_PATH or path.startswith(STATIC_PREFIX):
             return None
         bearer, linked = token_in(authorization), request.query_params.get("token", "").strip()
-        if self._access.is_reader(bearer, request.cookies.get(cookie_name(request, "read"), ""), linked):
+        if self._auth.is_reader(bearer, request.cookies.get(cookie_name(request, "read"), ""), linked):
             is_page = request.method == "GET" and not path.startswith(("/api/", "/metrics"))
             return self._sign_in(request) if is_page and linked else None
-        if (request.method, path) in _WRITING and self._access.write_token and self._access.is_writer(bearer):
+        if (request.method, path) in _WRITING and self._auth.write_token and self._auth.is_writer(bearer):
             return None
         if request.method == "POST" and not path.startswith(("/api/", VERDICT_PATH)):
             raise Refusal(404, "nothing is taken at that path; send OTLP to /v1/traces, /v1/logs or /v1/metrics")
@@ -77,5 +77,5 @@ class AuthMiddleware:
         # With two slashes at its start, the path would name another host.
         path = quote("/" + request.scope["path"].lstrip("/"))
         response = RedirectResponse(f"{path}?{query}" if query else path, 303)
-        set_token_cookie(response, request, "read", self._access.read_token)
+        set_token_cookie(response, request, "read", self._auth.read_token)
         return response

@@ -8,7 +8,7 @@ import grpc
 from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped]
 
 from spanbook.interfaces.http import limits
-from spanbook.interfaces.http.auth import Access
+from spanbook.interfaces.http.auth import Auth
 from spanbook.interfaces.http.limits import Refusal
 from spanbook.interfaces.http.listening import Tls
 from spanbook.interfaces.http.otlp_receiver import Receiver
@@ -25,11 +25,11 @@ _OPTIONS = (
 )
 
 
-async def start_grpc(address: str, tls: Tls | None, receiver: Receiver, access: Access) -> tuple[grpc.aio.Server, int]:
+async def start_grpc(address: str, tls: Tls | None, receiver: Receiver, auth: Auth) -> tuple[grpc.aio.Server, int]:
     """Start the gRPC server, and return it and its port. Raises OSError if it cannot listen on the address."""
     server = grpc.aio.server(options=_OPTIONS)
     reading = asyncio.Semaphore(_READ_AT_ONCE)
-    server.add_generic_rpc_handlers([_service(signal, receiver, access, reading) for signal in SIGNALS])
+    server.add_generic_rpc_handlers([_service(signal, receiver, auth, reading) for signal in SIGNALS])
     try:
         if tls is None:
             port = server.add_insecure_port(address)
@@ -42,10 +42,10 @@ async def start_grpc(address: str, tls: Tls | None, receiver: Receiver, access: 
     return server, port
 
 
-def _service(signal: Signal, receiver: Receiver, access: Access, reading: asyncio.Semaphore) -> grpc.GenericRpcHandler:
+def _service(signal: Signal, receiver: Receiver, auth: Auth, reading: asyncio.Semaphore) -> grpc.GenericRpcHandler:
     async def export(requests: AsyncIterator[bytes], context: Any) -> bytes:
         try:
-            access.check_writer(dict(context.invocation_metadata()).get("authorization", ""))
+            auth.check_writer(dict(context.invocation_metadata()).get("authorization", ""))
             receiver.check_room()
             body = await _body(requests, reading)
             with receiver.holding() as hold:

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from spanbook.interfaces.http import limits
-from spanbook.interfaces.http.auth import Access
+from spanbook.interfaces.http.auth import Auth
 from spanbook.interfaces.http.bodies import media_type, read_body
 from spanbook.interfaces.http.limits import Refusal, check_body_size
 from spanbook.interfaces.http.otlp_receiver import Receiver
@@ -22,11 +22,11 @@ _PREFIXES = ("", "/api/public/otel")
 EXPORT_PATHS = {f"{prefix}/v1/{signal.name}": signal for signal in SIGNALS for prefix in _PREFIXES}
 
 
-def export_routes(receiver: Receiver, access: Access) -> list[Route]:
+def export_routes(receiver: Receiver, auth: Auth) -> list[Route]:
     def route(path: str, signal: Signal) -> Route:
         async def export(request: Request) -> Response:
             try:
-                access.check_writer(request.headers.get("authorization", ""))
+                auth.check_writer(request.headers.get("authorization", ""))
                 response = _reply(request, await _export(request, signal, receiver))
             except Refusal as refusal:
                 response = refused(request, refusal)

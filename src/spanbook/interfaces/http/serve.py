@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from spanbook.errors import SpanbookError
 from spanbook.files import make_folder
-from spanbook.interfaces.http.auth import Access
+from spanbook.interfaces.http.auth import Auth
 from spanbook.interfaces.http.listening import Listening, Serving, listen
 from spanbook.interfaces.http.worker_process import WorkerProcess
 from spanbook.settings import Settings
@@ -20,7 +20,7 @@ def serve(settings: Settings, where: Listening, announce: Callable[[Serving], No
         sockets = [stack.enter_context(each) for each in listen(where.host, where.port)]
         try:
             make_folder(settings.home)
-            access = Access(settings, where.host)
+            auth = Auth(settings, where.host)
         except OSError as error:
             raise SpanbookError(f"cannot use the store {settings.home}: {error.strerror}") from None
         worker = WorkerProcess(settings)
@@ -31,4 +31,4 @@ def serve(settings: Settings, where: Listening, announce: Callable[[Serving], No
         if settings.store is not None:
             # The redactor needs the store's key, which that process fetches.
             worker.wait_until_ready()
-        asyncio.run(run(settings, where, sockets, access, worker, announce))
+        asyncio.run(run(settings, where, sockets, auth, worker, announce))

@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.discovery import pages
 from spanbook.features.shared.time_zones import parse_zone
-from spanbook.interfaces.http.auth import Access, cookie_name, set_token_cookie
+from spanbook.interfaces.http.auth import Auth, cookie_name, set_token_cookie
 from spanbook.interfaces.http.bodies import at_most, read_body
 from spanbook.interfaces.http.limits import Refusal
 from spanbook.interfaces.http.otlp_http import refused
@@ -37,7 +37,7 @@ _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xm
 _FORM_BYTES = 32 * 1024
 
 
-def page_app(reader: Reader, access: Access) -> ASGIApp:
+def page_app(reader: Reader, auth: Auth) -> ASGIApp:
     """Serve the features' pages, for any request that no other route takes."""
 
     def route(page: "PageRoute") -> Route:
@@ -49,10 +49,8 @@ def page_app(reader: Reader, access: Access) -> ASGIApp:
                 request, [(name, text) for name, text in given if text and name not in request.path_params]
             )
             page_request.subject = storable(request.path_params.get("run", ""))
-            page_request.has_write_token = access.write_token is not None
-            page_request.needs_write_token = not access.is_writer(
-                request.cookies.get(cookie_name(request, "write"), "")
-            )
+            page_request.has_write_token = auth.write_token is not None
+            page_request.needs_write_token = not auth.is_writer(request.cookies.get(cookie_name(request, "write"), ""))
             answer, is_current = await reader.read(lambda snapshot: page.show(snapshot, page_request, reader.settings))
             if answer is None:
                 return Response(status_code=204)
@@ -76,7 +74,7 @@ def page_app(reader: Reader, access: Access) -> ASGIApp:
     return app
 
 
-def page_routes(reader: Reader, access: Access) -> list[Route]:
+def page_routes(reader: Reader, auth: Auth) -> list[Route]:
     """Make the routes that the pages rely on: their form and their static files."""
 
     async def judge(request: Request) -> Response:
@@ -84,14 +82,14 @@ def page_routes(reader: Reader, access: Access) -> list[Route]:
 
         form = await _form(request)
         token = form.get("write_token", "").strip()
-        if not access.is_writer(token, request.cookies.get(cookie_name(request, "write"), "")):
+        if not auth.is_writer(token, request.cookies.get(cookie_name(request, "write"), "")):
             raise Refusal(403, "a verdict or a note needs the server's write token; go back and enter it")
         run = await reader.write(lambda store: save_form(store, form))
         # Only the query is taken from the form, so that it cannot lead anywhere but to the run.
         query = quote(form.get("back", "").partition("?")[2], safe="=&%:,+")
         response = RedirectResponse(f"/runs/{quote(run)}{query and '?'}{query}", 303)
-        if token and access.write_token:
-            set_token_cookie(response, request, "write", access.write_token)
+        if token and auth.write_token:
+            set_token_cookie(response, request, "write", auth.write_token)
         return response
 
     return [
