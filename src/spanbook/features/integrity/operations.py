@@ -3,9 +3,7 @@
 from typing import TYPE_CHECKING
 
 from spanbook.features.shared.operation import Query
-from spanbook.features.shared.parameters import (
-    Reference,
-)
+from spanbook.features.shared.parameters import Reference
 from spanbook.settings import Settings
 
 if TYPE_CHECKING:

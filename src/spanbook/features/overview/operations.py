@@ -2,9 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from spanbook.features.shared.parameters import (
-    FilteredByAnything,
-)
+from spanbook.features.shared.parameters import FilteredByAnything
 from spanbook.settings import Settings
 
 if TYPE_CHECKING:

@@ -6,15 +6,7 @@ from msgspec import Meta
 
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.filters import parse_period
-from spanbook.features.shared.parameters import (
-    FilteredByAnything,
-    Limit,
-    Offset,
-    Reference,
-    Sort,
-    Timed,
-    one_of,
-)
+from spanbook.features.shared.parameters import FilteredByAnything, Limit, Offset, Reference, Sort, Timed, one_of
 from spanbook.features.shared.sorting import NEWEST
 from spanbook.model.records import LOG_LEVELS, log_level
 from spanbook.settings import Settings

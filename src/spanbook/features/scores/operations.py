@@ -6,9 +6,7 @@ from msgspec import Meta, structs
 
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.operation import Change
-from spanbook.features.shared.parameters import (
-    Reference,
-)
+from spanbook.features.shared.parameters import Reference
 
 if TYPE_CHECKING:
     from spanbook.features.scores import scoring

@@ -5,9 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta
 
 from spanbook.features.shared.operation import Query
-from spanbook.features.shared.parameters import (
-    Reference,
-)
+from spanbook.features.shared.parameters import Reference
 from spanbook.settings import Settings
 
 if TYPE_CHECKING:
