@@ -75,6 +75,14 @@ class Segment(msgspec.Struct, omit_defaults=True):
             msgspec.structs.replace(self.amendment, dead=sorted({*self.dead} & {*self.amended})),
         ]
 
+    def parts_for(self, run_ids: set[str]) -> list["Segment"]:
+        """The segments to read these of its runs from, without a file of summaries that has none of theirs."""
+        plain = msgspec.structs.replace(self, amendment=None)
+        if self.amendment is None or run_ids.isdisjoint(self.amended):
+            return [plain]
+        plain.rows = {table: count for table, count in self.rows.items() if table != "runs"}
+        return [plain, self.amendment] if run_ids.issubset(self.amended) else [self]
+
     def file_name(self, table: str) -> str:
         return f"{self.name}.{table}.parquet"
 

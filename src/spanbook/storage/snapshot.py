@@ -113,10 +113,14 @@ class Snapshot(ABC):
     def choose_runs(self, view: str, choice: str, parameters: Parameters = None) -> tuple[list[str], Self]:
         """Find runs by a condition, which may end in ORDER BY and LIMIT.
 
-        Returns their ids, and tables that hold all of their rows and are quicker to read them from.
+        Returns their ids, and tables that are quicker to read their rows from, but may be wrong about other runs.
         """
         found = self.rows(f"SELECT run, file FROM {view} WHERE {choice}", parameters)
-        return [run_id for run_id, _ in found], self.within(self.segments_of({file for _, file in found}))
+        chosen: dict[str, set[str]] = {}
+        for run_id, file in found:
+            chosen.setdefault(os.path.basename(file).partition(".")[0], set()).add(run_id)
+        holders = (part for segment in self.segments_of(chosen) for part in segment.parts_for(chosen[segment.name]))
+        return [run_id for run_id, _ in found], self.within(holders)
 
     def parts(self) -> list[Self]:
         """Split the tables into parts of bounded size. All of a run's rows are in one part."""
