@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Iterator
 from msgspec import Struct
 
 from spanbook.content.files import ContentStore, count_runs
+from spanbook.errors import Unwritable
 from spanbook.journal.erasure import erase_ingested_runs
 from spanbook.journal.outbox import outboxes
 from spanbook.settings import age_ns
 from spanbook.storage import audit
 from spanbook.storage.clock import DAY
 from spanbook.storage.deleting import delete_runs, delete_spans, holders, run_ids
-from spanbook.storage.engine import Unwritable
 from spanbook.storage.manifest import Segment
 from spanbook.storage.sampling import Sampling
 from spanbook.storage.schema import HAS_SPANS, AuditRow
