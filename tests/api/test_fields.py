@@ -144,6 +144,12 @@ def test_an_unknown_field_is_an_error_that_names_the_nearest(book, typed, meant)
             report(**parameters)
 
 
+@pytest.mark.parametrize("parameters", [{"where": "cost=1"}, {"by": "cost"}])
+def test_a_metric_is_not_taken_for_a_misspelt_field(book, parameters):
+    with pytest.raises(SpanbookError, match="cost is a metric"):
+        book.stats(**parameters)
+
+
 def test_error_is_the_class_that_ended_the_run(cli, tmp_path):
     def run(number, status, **own):
         spans = [root(trace=f"{number:032x}", **own), tool("pay", 1, 2, trace=f"{number:032x}")]

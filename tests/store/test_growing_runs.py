@@ -9,6 +9,7 @@ import pytest
 from msgspec import structs
 from support.spans import T0, TRACE, chat, hex_id, root, span, tool
 
+from spanbook.features.usage import operations as usage_operations
 from spanbook.model.records import SECOND, Score
 from spanbook.settings import Settings
 from spanbook.storage import appending, segments, transaction
@@ -172,7 +173,9 @@ def test_a_run_catches_up_when_its_writer_dies(home, all_runs_are_large):
     assert (row.stop_reason, row.spans, row.behind) == ("crashed", 21, False)
 
 
-def test_lists_and_totals_say_that_a_summary_is_behind(behind, cli):
+def test_lists_and_totals_say_that_a_summary_is_behind(behind, cli, monkeypatch):
+    monkeypatch.setattr(usage_operations, "_MOST_SPANS_WAITED_FOR", 20)
+    assert "not yet counted" in cli.json("overview")["notes"][-1]
     [entry] = cli.json("runs")["runs"]
     assert (entry["behind"], entry["llm_calls"], entry["tokens"]["at_least"]) == (True, 20, True)
     for command in ("runs", "usage", "stats"):
@@ -183,6 +186,21 @@ def test_lists_and_totals_say_that_a_summary_is_behind(behind, cli):
     assert "not yet counted" in cli.json("usage", "--since", "1h")["notes"][-1]
     assert cli.rows("SELECT behind, complete, spans FROM runs") == [[True, False, 22]]
     assert cli.rows("SELECT count(*), count(end_ns) FROM spans") == [[24, 24]]
+
+
+def test_the_bill_counts_the_newest_calls(behind, cli):
+    report = cli.json("usage")
+    assert (report["total"]["llm_calls"], report["notes"]) == (22, [])
+    assert not behind.manifest().behind()
+
+
+def test_sessions_say_that_a_summary_is_behind(home, all_runs_are_large, cli):
+    store = Store(Settings(home=str(home)), Clock(time.time_ns() + 600 * SECOND))
+    store.add([root(session="s"), *calls(range(20))])
+    store.add(calls([20]))
+    result = cli.json("sessions")
+    assert result["total"] == 1
+    assert "not yet counted" in result["notes"][-1]
 
 
 @pytest.mark.parametrize("reference", ["last", TRACE[:8]])

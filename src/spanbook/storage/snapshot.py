@@ -91,10 +91,13 @@ class Snapshot(ABC):
         # Set by the store for a reader: brings runs' summaries up to date, and opens the tables again.
         self.reopen: Callable[[Collection[str]], Snapshot] | None = None
 
-    def caught_up(self, run_id: str | None = None) -> "Snapshot":
-        """Return tables in which a run, or every run, is not behind. If the store cannot be written, it may be."""
-        behind = [each for each in self.manifest.behind() if run_id in (None, each)]
-        return self.reopen(behind) if behind and self.reopen else self
+    def caught_up(self, run_id: str | None = None, *, most_spans: float = float("inf")) -> "Snapshot":
+        """Return tables in which a run, or every run, is not behind.
+
+        It may still be, if the store cannot be written or over `most_spans` would have to be analysed.
+        """
+        sizes = {each: lag.size for each, lag in self.manifest.behind().items() if run_id in (None, each)}
+        return self.reopen(list(sizes)) if self.reopen and 0 < sum(sizes.values()) <= most_spans else self
 
     @property
     def status(self) -> Status:

@@ -91,7 +91,7 @@ class Overview(Struct):
     release_count: int = 0
     slice_count: int = 0
     runs_without_release: int = 0
-    # Why no run matches.
+    # Why no run matches, or that some are behind.
     notes: list[str] = []
 
 
@@ -132,6 +132,7 @@ def overview(snapshot: Snapshot, where: RunFilter, zone: tzinfo | None = None) -
         counts["releases"],
         rows[0]["group_count"],
         counts["unreleased"],
+        whole.notes,
     )
 
 

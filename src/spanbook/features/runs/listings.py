@@ -208,7 +208,7 @@ def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = 
         )
         for row in rows
     ]
-    return SessionList(sessions, chosen[0][1])
+    return SessionList(sessions, chosen[0][1], notes_on_lag(snapshot))
 
 
 def _findings_of(snapshot: Snapshot, sessions: list[str]) -> dict[str, dict[str, int]]:

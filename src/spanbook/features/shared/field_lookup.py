@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from spanbook.analysis.fields import FIELDS, LABEL_COLUMNS, LABELS
+from spanbook.analysis.fields import FIELDS, LABEL_COLUMNS, LABELS, METRICS
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.labels import ATTRIBUTE_PREFIX, attribute_path
 from spanbook.features.shared.periods import PERIODS
@@ -39,6 +39,8 @@ def attribute_sql(snapshot: Snapshot, name: str, others: Iterable[str] = ()) -> 
         return sql
     if name in FIELDS:
         raise SpanbookError(f"{name} is only a filter; group or sort by one of {', '.join((*LABELS, *PERIODS))}")
+    if name in METRICS:
+        raise SpanbookError(f"{name} is a metric, which can be sorted by, but not filtered or grouped by")
     latest = snapshot.rows(f"SELECT attributes FROM runs ORDER BY start_ns DESC, run LIMIT {_RUNS_LOOKED_AT}")
     if not latest:
         return sql

@@ -10,6 +10,10 @@ from spanbook.settings import Settings
 if TYPE_CHECKING:
     from spanbook.features.usage import usage
     from spanbook.storage.snapshot import Snapshot
+    from spanbook.storage.store import Store
+
+# An exact bill is worth a few seconds, which is what analysing this many spans takes.
+_MOST_SPANS_WAITED_FOR = 100_000
 
 
 class Usage(FilteredByAnything["usage.UsageReport"], frozen=True):
@@ -18,6 +22,11 @@ class Usage(FilteredByAnything["usage.UsageReport"], frozen=True):
     command, rows = "usage", "groups"
     by: GroupBy = "day"
     sort: GroupSort | None = None
+
+    def apply(self, store: "Store") -> "usage.UsageReport":
+        """First count the runs that are behind. A server calls `answer`, and leaves that to its collector."""
+        with store.read() as snapshot:
+            return self.answer(snapshot.caught_up(most_spans=_MOST_SPANS_WAITED_FOR), store.settings)
 
     def answer(self, snapshot: "Snapshot", settings: Settings) -> "usage.UsageReport":
         from spanbook.features.usage.usage import usage
