@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from spanbook.storage.manifest import FORMAT_VERSION
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("version_*")), ids=lambda folder: folder.name)
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
 def sample(request):
-    return request.param
+    return Path(__file__).with_name(f"version_{request.param}")
 
 
 @pytest.fixture
