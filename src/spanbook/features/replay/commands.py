@@ -18,7 +18,7 @@ def register(commands: Commands) -> None:
 
 
 def replay(options: Options) -> int:
-    """Walk a run's record or, with a command, run that code against the run's recording.
+    """List a run's steps or, with a command, run that code against the run's recording.
 
     Nothing is called for real. Exits 1 if the replay is incomplete or diverges. The program's own output goes to
     standard error.
