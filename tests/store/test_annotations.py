@@ -196,3 +196,11 @@ def test_the_sdk_names_its_service_or_a_person_and_delivery_carries_that(cli):
     assert cli.rows("SELECT author FROM scores ORDER BY name") == [["shop"], ["reviewer"]]
     score = Score(TRACE, "stars", T0, 4.0, author="reviewer")
     assert score in translate_records([evaluations.as_log(score, {"service.name": "shop"})])
+
+
+def test_forget_removes_a_score_that_waits_for_its_run(cli, home):
+    cli("score", "ef" * 16, "note", "a private remark")
+    assert "Forgot 1 score" in cli("forget", "EFEFEFEF-EFEF-EFEF-EFEF-EFEFEFEFEFEF").out
+    assert cli.rows("SELECT count(*) FROM annotations") == [[0]]
+    assert not list(home.glob("segments/*.scores.parquet"))
+    assert "is not the start of a run id" in cli("forget", "ab" * 16, code=2).err

@@ -37,6 +37,8 @@ class Forgotten(Struct):
     unsure: list[str] = []
     # The other names that their runs gave the user, under which more runs are stored.
     aliases: list[str] = []
+    # Scores that waited for a run of which nothing was stored.
+    waiting_scores: int = 0
 
     @property
     def is_sure(self) -> bool:
@@ -104,11 +106,12 @@ def erase(transaction: Transaction, run_ids: set[str], kind: str = "run") -> For
     erase_records(snapshot.home, transaction.tombstones.covers)
     beside = f"run = '' AND coalesce({one_of(OUTSIDE, reach.activities)}, false)"
     logs = delete_rows(snapshot, "logs", f"{doomed} OR ({beside})")
-    delete_rows(snapshot, "scores", doomed)
+    scores = delete_rows(snapshot, "scores", doomed)
     delete_runs(transaction, doomed)
     transaction.audit([AuditRow("forget", transaction.now_ns, run_id) for run_id in sorted(run_ids)])
     snapshot.manifest.deletions += 1
-    return Forgotten(runs, stored - runs, spans, logs, shared_files=shared_files, unsure=sorted(reach.unsure - names))
+    unsure, waiting = sorted(reach.unsure - names), 0 if stored else scores
+    return Forgotten(runs, stored - runs, spans, logs, shared_files=shared_files, unsure=unsure, waiting_scores=waiting)
 
 
 def under_other_keys(snapshot: Snapshot, kind: str, pseudonym: str) -> int:

@@ -37,6 +37,8 @@ def show_forgotten(screen: Screen, result: "Forgotten") -> None:
         others = f" and {counted(result.other_traces, 'other trace')}" if result.other_traces else ""
         records = f"{counted(result.spans, 'span')}, {counted(result.logs, 'log')}"
         screen.line(f"Forgot {counted(result.runs, 'run')}{others} ({records}). Sent again, it will be refused.")
+    elif result.waiting_scores:
+        screen.line(f"Forgot {counted(result.waiting_scores, 'score')} of that run. If it comes, it will be refused.")
     else:
         screen.line("Nothing stored matches.")
     if result.shared_files:
