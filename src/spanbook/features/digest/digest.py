@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from spanbook.analysis.findings.catalog import BY_CODE
+from spanbook.analysis.findings.catalog import BY_CODE, RETIRED
 from spanbook.analysis.findings.finding import Finding
 from spanbook.analysis.rows import RunRow
 from spanbook.analysis.verdicts import counting_scores
@@ -233,7 +233,7 @@ def digest(snapshot: Snapshot, reference: str, run_argument: str = "{run}", sett
 
 
 def _finding_entry(snapshot: Snapshot, row: RunRow, finding: Finding, argument: str) -> FindingEntry:
-    detector = BY_CODE[finding.code]
+    detector = BY_CODE.get(finding.code, RETIRED)
     hypothesis = finding.hypothesis
     is_stray = finding.code == "broken_trace" and any(problem.code == "stray_root" for problem in row.problems)
     if is_stray and (owner := probable_run(snapshot, row)):
