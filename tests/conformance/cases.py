@@ -145,6 +145,8 @@ LOADING = [
     ("stats", "--by", "release"),
     ("import", "in/odd.json", "in/logs.json", "--keep", "app.*"),
     ("import", "in/recorded.json", "in/recorded-logs.json", "--record"),
+    ("score", "5e551011-0000-4000-8000-000000000001", "early", "1"),
+    ("score", run_id("never comes"), "early", "1"),
     ("import", "in/claude"),
     ("import", "in/late.json", "in/logs.json"),
     *(("score", run_id(f"stream {number}"), "quality", value) for number, value in enumerate(("0.25", "1", "good"))),
