@@ -50,7 +50,7 @@ def data_checks(store):
 
 
 def forget_with_work_outside(store):
-    """One user's two runs: one with an activity, and one whose recording names the file of a lone call."""
+    """One user's two runs: one with an activity, and one whose recording names the file of a standalone call."""
     program, content = "ab" * 8, ContentStore(store.home)
     new, old, lone, chained = (hex_id(name, 16) for name in ("new", "old", "lone", "chained"))
     outside, leaver = {OUTSIDE_RUN: program + "c" * 16}, {"user.id": "leaver"}
@@ -188,7 +188,7 @@ FILTERS = [
     ("--until", "2020-01"),
 ]
 
-SORTS = (*RUN_METRICS, "cost:asc", "release:desc", "model", "host:desc", "tool", "app.value", "app.tier:desc")
+SORTS = (*RUN_METRICS, "cost:asc", "release:desc", "model", "host:desc", "tool", "app.value", "app.tier:desc", "error")
 
 LISTS = [
     ("runs", "--limit", "500"),
@@ -213,6 +213,7 @@ METRICS = [
     ("stats", "--by", "model", *NOTHING),
     ("stats", "--slice", "empty"),
     ("stats", "--by", ",".join(name for name, field in LABELS.items() if not field.call_kind)),
+    ("stats", "--by", "provider,error"),
     ("stats", "--by", "host,model", "--sort", "cost"),
     ("usage", "--by", "host,tool,user,app.tier", "--host", "-"),
     *(("stats", "--by", by) for by in ("slice", "model", "release,tool", "app.tier,app.value", "day,model")),

@@ -26,12 +26,14 @@ _NOT_QUERIES = (
 _NOT_QUERIES += ("features/doctor/machine.py", "features/doctor/planting.py", "testing.py")
 # Only the embedded store is indexed so.
 _INDEX = "storage/run_index.py"
+# These hold prose, some of which looks like SQL.
+_NO_SQL = ("commands.py", "operations.py", "terminal.py", "options.py", "parameters.py")
 _ENGINES = ("spanbook.storage.parquet.tables", "spanbook.storage.clickhouse.tables")
 _SQL = re.compile(
     r"\b(SELECT|FROM|WHERE|JOIN|CASE|WHEN|FILTER|OVER|QUALIFY|HAVING|ORDER BY|GROUP BY|LIMIT|DESC|NULL|AND|OR|AS|IN)\b"
     r"|\b(sum|count|min|max|coalesce|nullif|round|contains|list_contains|json_extract_string)\(|::[A-Z]|[<>=] \$"
 )
-_FIELD = re.compile(r"\{\w*\}")
+_FIELD = re.compile(r"\{\w*\}|\$value")
 
 
 def note_sent(path, replace=setattr):
@@ -77,7 +79,7 @@ def never_sent(sent, source=SOURCE):
         docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
         patterns = {part for node in nodes if _calls(node, ("compile",)) for part in ast.walk(node)}
         not_sql = docstrings | patterns
-        may_hold_sql = name.startswith(("queries/", "storage/"))
+        may_hold_sql = name.startswith(("features/", "storage/", "analysis/fields.py")) and not name.endswith(_NO_SQL)
         for node in nodes:
             if _calls(node, SENDERS) and not any(
                 f"{path}:{n}" in reached for n in range(node.lineno, node.end_lineno + 1)

@@ -85,14 +85,14 @@ def test_the_engines_agree_on_the_corpus(engine, clickhouse, corpus):
 
 
 def test_a_query_without_a_case_is_noticed(tmp_path):
-    (tmp_path / "queries").mkdir()
-    (new := tmp_path / "queries/new.py").write_text(
+    (tmp_path / "features").mkdir()
+    (new := tmp_path / "features/new.py").write_text(
         "def ask(snapshot, order):\n"
         "    snapshot.rows('SELECT 1 FROM runs' + (' ORDER BY name' if order else ''))\n"
         "    snapshot.structs('spans', 'true')\n"
     )
     sent = [("rows", ["SELECT 1 FROM runs"], None, [f"{new}:2"])]
     assert set(never_sent(sent, tmp_path)) == {
-        "queries/new.py:2: ' ORDER BY name'",
-        "queries/new.py:3: snapshot.structs",
+        "features/new.py:2: ' ORDER BY name'",
+        "features/new.py:3: snapshot.structs",
     }
