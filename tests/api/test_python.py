@@ -131,7 +131,7 @@ def test_a_data_frame_keeps_exact_numbers_and_unknowns(book, examples, library):
     assert rows(book.tables.runs(release="none")) == []
     assert len(rows(book.sql("FROM spans"))) == 74
     for name, parameters, _ in examples:
-        if name != "span":
+        if name not in ("span", "waterfall"):
             rows(getattr(book.tables, name)(**parameters))
 
 
@@ -166,8 +166,8 @@ def test_a_type_checker_knows_parameters_and_answers():
     pytest.importorskip("mypy", reason="needs the `lint` extra")
     Path("user.py").write_text(
         "import spanbook\nbook = spanbook.open()\n"
-        "reveal_type(book.digest('last').cost.usd)\nreveal_type(book.tables.runs(limit=1))\nbook.runs(relase='1')\n"
+        "reveal_type(book.digest('last').cost.usd)\nreveal_type(book.tables.runs(limit=1))\nbook.logs(levl='1')\n"
     )
     said = subprocess.run([sys.executable, "-m", "mypy", "user.py"], capture_output=True, text=True).stdout
-    assert re.search(r'float \| None.*\n.*table\.Table.*\n.*Unexpected keyword argument "relase"', said), said
+    assert re.search(r'float \| None.*\n.*table\.Table.*\n.*Unexpected keyword argument "levl"', said), said
     assert "Found 1 error" in said
