@@ -125,7 +125,7 @@ def test_the_mcp_server_stops_though_its_input_is_open():
 def test_a_server_stops_quietly_while_its_worker_is_still_loading():
     def worker_is_loading():
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-        workers = [child for child in children if "server.worker" in Path(f"/proc/{child}/cmdline").read_text()]
+        workers = [child for child in children if "http.worker" in Path(f"/proc/{child}/cmdline").read_text()]
         return any("msgspec" in Path(f"/proc/{child}/maps").read_text() for child in workers)
 
     with started("serve", "--port", "0", "--no-grpc") as process:

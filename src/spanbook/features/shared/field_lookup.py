@@ -27,13 +27,16 @@ def field_named(name: str) -> str:
     return next((column for column, attribute in LABEL_COLUMNS.items() if attribute in ours), name)
 
 
-def label_sql(snapshot: Snapshot, field: str, others: Iterable[str] = ()) -> str:
-    """Return the SQL of a field or attribute. `others` are further names that the caller would have taken."""
-    return LABELS[field].sql if field in LABELS else attribute_sql(snapshot, field, others)
+def label_sql(snapshot: Snapshot, field: str) -> str:
+    """Return the SQL of a field or attribute."""
+    return LABELS[field].sql if field in LABELS else attribute_sql(snapshot, field)
 
 
 def attribute_sql(snapshot: Snapshot, name: str, others: Iterable[str] = ()) -> str:
-    """Return the SQL of an attribute of runs. It is an error if there are runs and none has it."""
+    """Return the SQL of an attribute of runs. It is an error if no run has it.
+
+    `others` are further names that the caller would have taken.
+    """
     sql = f"json_extract_string(attributes, {literal(attribute_path(name))})"
     if snapshot.rows(f"SELECT 1 FROM traces WHERE {sql} IS NOT NULL LIMIT 1"):
         return sql
@@ -42,8 +45,6 @@ def attribute_sql(snapshot: Snapshot, name: str, others: Iterable[str] = ()) -> 
     if name in METRICS:
         raise SpanbookError(f"{name} is a metric, which can be sorted by, but not filtered or grouped by")
     latest = snapshot.rows(f"SELECT attributes FROM runs ORDER BY start_ns DESC, run LIMIT {_RUNS_LOOKED_AT}")
-    if not latest:
-        return sql
     known = [*others, *LABELS, *PERIODS]
     attributes = sorted({key for (text,) in latest for key in msgspec.json.decode(text or "{}")})
     near = nearest(name.removeprefix(ATTRIBUTE_PREFIX).lower(), (*known, *FIELDS, *_BY_ALIAS, *attributes))

@@ -6,7 +6,7 @@ from spanbook.ingest.dialects import agent_sessions as sessions
 from spanbook.ingest.dialects.editing import discard, rename, set_missing
 from spanbook.model import attrs
 from spanbook.model.records import SECOND, Attributes, Log, Record, Span
-from spanbook.model.values import as_flag
+from spanbook.model.values import as_count, as_flag
 from spanbook.pricing.usage_reader import usage_attributes
 
 SCOPES = ("gemini-cli",)
@@ -79,7 +79,7 @@ def _log(log: Log) -> Iterator[Record]:
 
 def _note_response(attributes: Attributes) -> None:
     usage = {theirs: attributes.pop(name, None) for theirs, name in _COUNTS.items()}
-    if usage["promptTokenCount"] is not None:
+    if as_count(usage["promptTokenCount"]) is not None:
         set_missing(attributes, usage_attributes(usage) | {attrs.USAGE_AT_LEAST: False})
     is_helper = str(attributes.get("role")).startswith("utility")
     set_missing(attributes, {attrs.PROVIDER: "gcp.gemini", attrs.HELPER: is_helper or None})
