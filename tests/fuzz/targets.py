@@ -166,7 +166,7 @@ def journal(choices, folder):
 
 
 def recordings(choices, folder):
-    lines = edited(seeds.recording(), choices, words_in("content/recording.py", "content/deltas.py"))
+    lines = edited(seeds.recording(), choices, words_in("replay/format/entries.py", "replay/format/deltas.py"))
     (path := folder / "recording.jsonl").write_bytes(damaged(json_lines(lines), choices))
     with suppress(SpanbookError):
         recording = read_portable(str(path))
