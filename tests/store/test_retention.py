@@ -179,7 +179,7 @@ def test_a_verdict_still_changes_a_pruned_run(pruned, cli):
     assert (cli.json("digest")["verdict"], codes(cli.json("digest"))) == ("fail", ["false_success"])
     cli("score", "last", "verdict", "pass")
     judged = {"verdict": "pass", "scores": {"verdict": "pass"}, "checked": [*before["checked"], "verdict"]}
-    assert cli.json("digest") == before | judged
+    assert cli.json("digest") == before | judged | {"score_authors": {"verdict": "CLI"}}
 
 
 def test_a_pruned_run_is_repriced_like_a_whole_one(home, cli, tmp_path):
