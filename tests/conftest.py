@@ -8,6 +8,7 @@ from support.clickhouse import clickhouse, clickhouse_server  # noqa: F401
 from support.corpus import CORPUS
 from support.effort import IN_CI
 from support.model_server import ModelServer
+from support.postgres import each_control, postgres, postgres_server  # noqa: F401
 
 import spanbook
 import spanbook.interfaces.cli.main

@@ -20,6 +20,8 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     home: str
     # The URL of a ClickHouse database, which then holds the data. The home keeps journals.
     store: str | None = None
+    # The URL of a PostgreSQL database for data sets and jobs, where several servers share them.
+    control: str | None = None
     privacy: Literal["minimal", "standard"] = "standard"
     # `content` keeps messages, and `true` also the recording that a replay serves.
     record: bool | Literal["content"] = False
@@ -81,7 +83,7 @@ def load_settings(**given: Any) -> Settings:
         values["home"] = platformdirs.user_data_dir("spanbook", appauthor=False)
     if os.path.isfile(in_store := os.path.join(values["home"], FILE_NAME)):
         values = _from_file(in_store) | values
-    for name in ("endpoint", "store"):
+    for name in ("endpoint", "store", "control"):
         if values.get(name) == "":
             del values[name]
     if isinstance(level := values.get("privacy"), str):
@@ -194,6 +196,8 @@ def _check(settings: Settings) -> None:
             "the setting `store` (SPANBOOK_STORE) is a URL such as clickhouse://user:password@host:8123/database, "
             "or clickhouses:// for TLS; a folder is named with SPANBOOK_HOME"
         )
+    if settings.control is not None and not settings.control.startswith(("postgresql://", "postgres://")):
+        raise SpanbookError("the setting `control` (SPANBOOK_CONTROL) is a URL such as postgresql://user@host/database")
     if settings.record and settings.privacy == "minimal":
         raise SpanbookError("`record` keeps content, which `privacy = minimal` forbids; turn one of them off")
     if settings.key is not None and len(settings.key) < 16:

@@ -28,7 +28,7 @@ PLAN_FILE = "plan.json"
 NOTES_FILE = "notes.jsonl"
 # Without a temporary folder, this holds the plan. A program may print its variables, so some settings are left out.
 PLAN_VARIABLE = "SPANBOOK_LAUNCH"
-SECRET_SETTINGS = ("key", "store", "endpoint", "read_token", "write_token")
+SECRET_SETTINGS = ("key", "store", "control", "endpoint", "read_token", "write_token")
 # The span that started this process, as a `traceparent`.
 _PARENT_VARIABLE = "SPANBOOK_STARTED_IN"
 

@@ -82,7 +82,7 @@ class Store:
 
     def scratch(self, home: str) -> "Store":
         """Make an embedded store in a temporary folder, with this one's settings and prices."""
-        scratch = Store(structs.replace(self.settings, home=home, store=None, prices=None), self.now_ns)
+        scratch = Store(structs.replace(self.settings, home=home, store=None, control=None, prices=None), self.now_ns)
         scratch.prices = self.price_file()
         return scratch
 

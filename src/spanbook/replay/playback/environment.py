@@ -23,4 +23,4 @@ ENVIRONMENT = {
 
 def in_scratch(settings: Settings, home: str) -> Settings:
     """Point settings at a scratch store, so that spans never reach the user's store or collector."""
-    return msgspec.structs.replace(settings, home=home, store=None, record=False, endpoint=NO_ENDPOINT)
+    return msgspec.structs.replace(settings, home=home, store=None, control=None, record=False, endpoint=NO_ENDPOINT)

@@ -1,0 +1,1 @@
+"""The control database: data sets, jobs and whatever else changes by transactions."""
