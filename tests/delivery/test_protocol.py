@@ -136,6 +136,13 @@ def test_the_standard_variables_choose_the_url_headers_and_encoding(receiver, mo
         ("grpcs://host", {}, "grpcs://host:443"),
         (None, {"ENDPOINT": "http://host:4317"}, "grpc://host:4317"),
         (None, {"ENDPOINT": "host:1", "PROTOCOL": "grpc", "INSECURE": "true"}, "grpc://host:1"),
+        (None, {"ENDPOINT": "host:1", "PROTOCOL": "GRPC", "INSECURE": "TRUE"}, "grpc://host:1"),
+        (None, {"ENDPOINT": "HTTP://host:1", "PROTOCOL": "HTTP/JSON"}, "http://host:1/v1/traces"),
+        (None, {"ENDPOINT": "host:4317"}, "grpcs://host:4317"),
+        (None, {"ENDPOINT": "host:4318"}, "https://host:4318/v1/traces"),
+        (None, {"ENDPOINT": "localhost:4317"}, "grpc://localhost:4317"),
+        (None, {"ENDPOINT": "localhost:4317", "INSECURE": "false"}, "grpcs://localhost:4317"),
+        ("[::1]:4318/base", {}, "http://[::1]:4318/base/v1/traces"),
         (None, {"LOGS_ENDPOINT": "http://host"}, None),
         ("", {"TRACES_ENDPOINT": "http://host/as/given"}, "http://host:80/as/given"),
         ("off", {"ENDPOINT": "http://host"}, None),
@@ -146,6 +153,36 @@ def test_where_traces_go(monkeypatch, endpoint, variables, shown):
         monkeypatch.setenv(f"OTEL_EXPORTER_OTLP_{name}", value)
     target = find_target(load_settings(endpoint=endpoint), "traces")
     assert (target and target.shown) == shown
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "exporters", "protocol"),
+    [
+        (None, "Console, OTLP", "http/protobuf"),
+        (None, "console,otlp_proto_grpc", "grpc"),
+        (None, "console,zipkin", None),
+        ("http://host", "console", "http/protobuf"),
+        ("http://host", "NONE", None),
+    ],
+)
+def test_a_list_of_exporters_says_whether_to_send(monkeypatch, endpoint, exporters, protocol):
+    monkeypatch.delenv("SPANBOOK_ENDPOINT", raising=False)
+    monkeypatch.setenv("OTEL_TRACES_EXPORTER", exporters)
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT" if endpoint is None else "SPANBOOK_ENDPOINT", "http://host")
+    target = find_target(load_settings(), "traces")
+    assert (target and target.protocol) == protocol
+
+
+def test_a_bare_address_with_no_timeout_gets_the_spans_with_the_conventions_names(receiver, monkeypatch):
+    monkeypatch.delenv("SPANBOOK_ENDPOINT")
+    given = {"ENDPOINT": receiver.url.removeprefix("http://"), "TIMEOUT": "0", "PROTOCOL": "Http/Json"}
+    for name, value in given.items():
+        monkeypatch.setenv(f"OTEL_EXPORTER_OTLP_{name}", value)
+    spanbook.init("s", strict=True)
+    with spanbook.llm("gpt-4.1-mini") as call:
+        call.usage(input=100, output=5, cache_write=40)
+    assert spanbook.flush(30)
+    assert b'"gen_ai.usage.cache_write.input_tokens","value":{"intValue":"40"}' in receiver.requests[-1].body
 
 
 def test_another_endpoints_credentials_do_not_go_to_ours(monkeypatch):
@@ -159,6 +196,7 @@ def test_another_endpoints_credentials_do_not_go_to_ours(monkeypatch):
     [
         ("SPANBOOK_ENDPOINT", "user:hunter2@host:port"),
         ("OTEL_EXPORTER_OTLP_HEADERS", "key=hunter2%0d%0aother: 1"),
+        ("SPANBOOK_ENDPOINT", "false"),
         ("OTEL_EXPORTER_OTLP_PROTOCOL", "thrift"),
         ("OTEL_EXPORTER_OTLP_TIMEOUT", "soon"),
     ],

@@ -10,7 +10,7 @@ from support.spans import chat, healthy_run, otlp_json, root, tool
 
 from spanbook.interfaces.http import limits
 from spanbook.interfaces.http.limits import MIB
-from spanbook.interfaces.http.signals import SIGNALS, Export
+from spanbook.interfaces.http.signals import SIGNALS, Export, zstd
 from spanbook.model import attrs
 from spanbook.otlp.protobuf_bytes import has_more_parts
 
@@ -31,6 +31,8 @@ def test_a_body_past_the_limit_is_refused_before_it_is_sent(server):
 def test_the_limit_also_holds_after_decompression(server):
     # Ten gibibytes, were it all unpacked.
     assert server.post(gzip.compress(bytes(10 * MIB)) * 1024, content_encoding="gzip").status == 413
+    answer = server.post(zstd.compress(bytes(40 * MIB)) * 60, content_encoding="zstd")
+    assert (answer.status, "64 MiB" in Status.FromString(answer.body).message) == (413, True)
 
 
 def test_many_tiny_records_are_refused_whole(server):

@@ -15,20 +15,25 @@ from support.leaks import API_KEY, EMAIL, PROMPT, leaks
 from support.server import JSON, PROTOBUF, export_by_grpc, new_trace, protobuf
 from support.spans import T0, chat, healthy_run, hex_id, otlp_json, root, span, tool
 
+from spanbook.interfaces.http.signals import zstd
 from spanbook.model import attrs
 from spanbook.model.records import Event, Link, Log
 from spanbook.otlp.encode import logs_request
 
 
+def in_two_frames(body):
+    return zstd.compress(body[:100]) + zstd.compress(body[100:])
+
+
 @pytest.mark.parametrize("content_type", [PROTOBUF, JSON, "Application/JSON; charset=utf-8"])
-@pytest.mark.parametrize("form", ["identity", "gzip", "deflate", "chunked"])
+@pytest.mark.parametrize("form", ["identity", "gzip", "deflate", "zstd", "chunked"])
 def test_each_encoding_is_stored_and_answered_in_kind(server, content_type, form):
     run = healthy_run(trace := new_trace())
     body = protobuf(run) if content_type == PROTOBUF else json.dumps(otlp_json(run)).encode()
     if form == "chunked":
         answer = server.post(iter([body[:100], body[100:]]), content_type=content_type)
     else:
-        packed = {"gzip": gzip.compress, "deflate": zlib.compress}.get(form, bytes)(body)
+        packed = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": in_two_frames}.get(form, bytes)(body)
         answer = server.post(packed, content_type=content_type, content_encoding=form)
     expected = (PROTOBUF, b"") if content_type == PROTOBUF else (JSON, b"{}")
     assert (answer.status, answer.headers["Content-Type"], answer.body) == (200, *expected)
@@ -60,6 +65,9 @@ def test_what_cannot_be_read_gets_a_status_that_names_the_cause(server):
         (server.post(b"[" * 100_000, content_type=JSON), 400, "cannot read"),
         (server.post(gzip.compress(b"{}")[:-3], content_type=JSON, content_encoding="gzip"), 400, "gzip"),
         (server.post(zlib.compress(b"{}")[:-3], content_type=JSON, content_encoding="deflate"), 400, "deflate"),
+        (server.post(zstd.compress(b"{}")[:-1], content_type=JSON, content_encoding="zstd"), 400, "zstd"),
+        (server.post(b"{}" * 9, content_type=JSON, content_encoding="ZSTD"), 400, "zstd"),
+        (server.post(zstd.compress(b"") * 99, content_type=JSON, content_encoding="zstd"), 413, "frames"),
         (server.post(b"{}", content_type=JSON, content_encoding="br"), 415, "Content-Encoding"),
         (server.post(b"{}", content_type="text/plain"), 415, "Content-Type"),
         (server.request("POST", "/", b"{}", content_type=JSON), 404, "/v1/traces"),

@@ -42,6 +42,8 @@ class Plan(msgspec.Struct):
     # Shared, so that all the command's processes are on one clock.
     clock_offset: int
     settings: Settings
+    # From `--service`, `--release` and `--environment`.
+    resource: Attributes
 
 
 class Piped(msgspec.Struct):
@@ -117,7 +119,7 @@ class Launched:
             self.plan, own = self._pipe.plan, load_settings()
             secrets = {name: getattr(own, name) for name in SECRET_SETTINGS}
             self.plan.settings = msgspec.structs.replace(self.plan.settings, **secrets)
-        self.name, self.run_id = self.plan.name, self.plan.root.trace_id
+        self.name, self.run_id, self.resource = self.plan.name, self.plan.root.trace_id, self.plan.resource
         self._run: Span | None = None
         # When it first put work into the process run, on the monotonic clock.
         self.joined_ns = 0

@@ -15,6 +15,7 @@ from spanbook.sdk.api import version_attributes
 from spanbook.sdk.clocks import Clock
 from spanbook.sdk.daemons import DaemonAdoption, note_session
 from spanbook.sdk.hooks import hook_libraries
+from spanbook.sdk.resource import deployment_attributes, resource_from_environment
 from spanbook.sdk.stderr import warn
 from spanbook.sdk.tracer import Tracer
 from spanbook.sdk.workers import follow_workers
@@ -68,11 +69,10 @@ def init(
             exit_seconds=exit_seconds,
             head_sample=head_sample,
         )
-        named = {attrs.SERVICE: service, attrs.RELEASE: release, attrs.ENVIRONMENT: environment}
         described = {
             **(resource or {}),
             **version_attributes(versions),
-            **{name: value for name, value in named.items() if value is not None},
+            **deployment_attributes(service, release, environment),
         }
         start(interceptor.adopt(settings), described, clock, ids, strict)
     except Exception as error:
@@ -91,12 +91,14 @@ def start(
 ) -> Tracer:
     level = content_level(settings)
     defaults = {
-        attrs.SERVICE: os.environ.get("OTEL_SERVICE_NAME") or _program_name(),
+        attrs.SERVICE: _program_name(),
         attrs.PIN: ",".join(_pins()) or None,
         attrs.PROGRAM_KEEPS: level if level != "off" or has_endpoint(settings) else None,
         attrs.SENDS_CONTENT: settings.send_content or None,
     }
-    process.active = Tracer(settings, defaults | resource, clock, ids, strict, process.launch, _make_redactor)
+    flags = process.launch.resource if process.launch is not None else {}
+    resource = defaults | resource_from_environment() | resource | flags
+    process.active = Tracer(settings, resource, clock, ids, strict, process.launch, _make_redactor)
     note_session()
     follow_workers()
     hook_libraries()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import ParamSpec, Protocol, TypeVar
 
+from spanbook.model.records import Attributes
 from spanbook.sdk.span_state import SpanState
 from spanbook.sdk.tracer import LaunchNotes, Tracer
 
@@ -17,6 +18,8 @@ class Launch(LaunchNotes, Protocol):
     name: str
     run_id: str
     folder: str
+    # What its flags say of every run. It overrides what the program says.
+    resource: Attributes
 
     def run(self, tracer: Tracer) -> SpanState | None: ...
 

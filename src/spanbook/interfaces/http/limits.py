@@ -4,6 +4,8 @@ MIB = 1024 * 1024
 
 # One request, before and after decompression, as OTLP recommends.
 BODY_BYTES = 64 * MIB
+# Senders write one. Each costs a new decompressor, so millions of empty ones would take a minute.
+ZSTD_FRAMES = 64
 # JSON with NaN, control characters or lone surrogates takes fifteen times its size to repair.
 LOOSE_JSON_BYTES = 32 * MIB
 # Exporters send 512 records at a time, and the OpenTelemetry Collector 8,192.

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import sys
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,11 @@ from spanbook.otlp.from_json import decode_json_request
 from spanbook.otlp.from_protobuf import count_metrics, decode_logs, decode_traces
 from spanbook.otlp.protobuf_bytes import has_more_parts
 from spanbook.otlp.request import Decoded, TooManyRecords
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 _RPC_CODES = {
     401: code_pb2.UNAUTHENTICATED,
@@ -79,9 +85,11 @@ class Export(Struct, frozen=True):
             elif self.compression == "deflate":
                 stream = zlib.decompressobj()
                 data, is_whole = stream.decompress(self.body, limits.BODY_BYTES + 1), stream.eof
+            elif self.compression == "zstd":
+                data, is_whole = _decompress_zstd(self.body, limits.BODY_BYTES + 1)
             else:
-                raise Refusal(415, "the Content-Encoding must be gzip, deflate or none")
-        except (OSError, EOFError, zlib.error):
+                raise Refusal(415, "the Content-Encoding must be gzip, deflate, zstd or none")
+        except (OSError, EOFError, zlib.error, zstd.ZstdError):
             data, is_whole = b"", False
         check_body_size(len(data))
         if not is_whole:
@@ -110,6 +118,17 @@ class Export(Struct, frozen=True):
             return has_more_parts(self.signal.request_type, data, limits.REQUEST_PARTS)
         # An upper bound, which also counts the punctuation inside strings.
         return len(data) > limits.REQUEST_PARTS and data.count(b",") + data.count(b"{") > limits.REQUEST_PARTS
+
+
+def _decompress_zstd(body: bytes, most_bytes: int) -> tuple[bytes, bool]:
+    """Decompress up to `most_bytes`, and say whether that was the whole body."""
+    data = b""
+    for _ in range(limits.ZSTD_FRAMES):
+        frame = zstd.ZstdDecompressor()
+        data += frame.decompress(body, most_bytes - len(data))
+        if not (body := frame.unused_data):
+            return data, frame.eof
+    raise too_large(f"it has more than {limits.ZSTD_FRAMES} zstd frames")
 
 
 def _check_looseness(text: bytes) -> None:

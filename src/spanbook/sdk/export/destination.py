@@ -21,6 +21,10 @@ _PREFIX = "OTEL_EXPORTER_OTLP_"
 _PROTOCOLS = ("http/protobuf", "http/json", "grpc")
 _SCHEMES = ("http", "https", "grpc", "grpcs")
 _GRPC_PORT = 4317
+# The names of OTLP in a list of exporters. Python's SDK has two that also choose the protocol.
+_OTLP_EXPORTERS = {"otlp": None, "otlp_proto_grpc": "grpc", "otlp_proto_http": "http/protobuf"}
+# A timeout of 0 means no limit. A day stands for that, and still fits gRPC's header.
+_UNLIMITED_SECONDS = 24 * 3600
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+)\s*=\s*([ -~]*)", re.ASCII)
 
 
@@ -84,11 +88,17 @@ def find_target(settings: Settings, signal: Signal) -> Target | None:
     def option(name: str) -> str | None:
         return None if elsewhere else _variable(f"{_PREFIX}{signal.upper()}_{name}") or _variable(_PREFIX + name)
 
-    protocol = option("PROTOCOL")
+    def choice(name: str) -> str:
+        return (option(name) or "").lower()
+
+    implied = () if elsewhere else map(_OTLP_EXPORTERS.get, _exporters(signal))
+    protocol = choice("PROTOCOL") or next(filter(None, implied), None)
     if protocol is not None and protocol not in _PROTOCOLS:
         raise SpanbookError(f"{_PREFIX}PROTOCOL must be one of {', '.join(_PROTOCOLS)}")
-    if "://" not in url and protocol == "grpc":
-        url = ("grpc://" if (option("INSECURE") or "").lower() == "true" else "grpcs://") + url
+    if "://" not in url and (protocol == "grpc" or re.match(r"[^/]+:\d+(/|$)", url)):
+        is_local = is_loopback(_split(f"http://{url}").hostname or "") and not option("CERTIFICATE")
+        is_plain = choice("INSECURE") == "true" if choice("INSECURE") else is_local
+        url = ("http://" if is_plain else "https://") + url
     parts = _split(url)
     if parts.scheme.startswith("grpc") or (protocol is None and parts.port == _GRPC_PORT):
         protocol = "grpc"
@@ -102,7 +112,7 @@ def find_target(settings: Settings, signal: Signal) -> Target | None:
         path="" if protocol == "grpc" else _path(parts, signal, is_base=bool(settings.endpoint) or not own_url),
         headers=_credentials(parts, settings) | _headers(option("HEADERS") or ""),
         timeout=_timeout(option("TIMEOUT") or "10000"),
-        gzip=(option("COMPRESSION") or "").lower() == "gzip",
+        gzip=choice("COMPRESSION") == "gzip",
         certificate=option("CERTIFICATE"),
         client_certificate=option("CLIENT_CERTIFICATE"),
         client_key=option("CLIENT_KEY"),
@@ -132,7 +142,15 @@ def _variable(name: str) -> str | None:
 def _is_turned_off(signal: Signal, settings: Settings) -> bool:
     if settings.endpoint is None and (_variable("OTEL_SDK_DISABLED") or "").lower() == "true":
         return True
-    return (_variable(f"OTEL_{signal.upper()}_EXPORTER") or "").lower() == "none"
+    exporters = _exporters(signal)
+    # A list of other exporters describes the program's own set-up, so it does not turn off Spanbook's own setting.
+    is_left_out = "none" in exporters or settings.endpoint is None
+    return is_left_out and _OTLP_EXPORTERS.keys().isdisjoint(exporters)
+
+
+def _exporters(signal: Signal) -> list[str]:
+    names = _variable(f"OTEL_{signal.upper()}_EXPORTER") or "otlp"
+    return [name.strip() for name in names.lower().split(",")]
 
 
 def _split(url: str) -> SplitResult:
@@ -171,6 +189,6 @@ def _headers(text: str) -> dict[str, str]:
 
 def _timeout(text: str) -> float:
     milliseconds = as_number(text)
-    if milliseconds is None or not 0 < milliseconds < 10**9:
-        raise SpanbookError(f"{_PREFIX}TIMEOUT must be a positive number of milliseconds")
-    return milliseconds / 1000
+    if milliseconds is None or not milliseconds >= 0:
+        raise SpanbookError(f"{_PREFIX}TIMEOUT must be a number of milliseconds, or 0 for no limit")
+    return min(milliseconds / 1000, _UNLIMITED_SECONDS) or _UNLIMITED_SECONDS

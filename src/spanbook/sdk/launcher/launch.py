@@ -11,13 +11,14 @@ import msgspec
 
 from spanbook.journal.reader import Journal
 from spanbook.model import attrs
-from spanbook.model.records import MINUTE
+from spanbook.model.records import MINUTE, Attributes
 from spanbook.model.values import storable
 from spanbook.model.w3c import TraceContext
 from spanbook.sdk.launched import Exited, Joined, Note, Opened, Plan, Traced, Unstored, Untraced, open_root, unstored
 from spanbook.sdk.launcher.child import run_child
 from spanbook.sdk.launcher.handover import hand_over
 from spanbook.sdk.lifecycle import shutdown, start
+from spanbook.sdk.resource import resource_from_environment
 from spanbook.sdk.runs import Run
 from spanbook.settings import Settings
 
@@ -43,9 +44,9 @@ class Launch(msgspec.Struct):
     is_delivered: bool | None = None
 
 
-def launch(command: Sequence[str], settings: Settings) -> Launch:
+def launch(command: Sequence[str], settings: Settings, resource: Attributes) -> Launch:
     now, root = time.time_ns(), TraceContext(os.urandom(16).hex(), os.urandom(8).hex())
-    plan = Plan(storable(_program_name(command)), root, now, now - time.monotonic_ns(), settings)
+    plan = Plan(storable(_program_name(command)), root, now, now - time.monotonic_ns(), settings, resource)
     with hand_over(plan) as handover:
         if isinstance(handover, OSError):
             return launch_untraced(command, settings, f"cannot make a temporary folder ({handover}); set TMPDIR")
@@ -134,7 +135,7 @@ class _Follower:
             self._open(note)
 
     def _open(self, note: Joined) -> None:
-        resource = {attrs.SERVICE: self._plan.name} | note.resource
+        resource = {attrs.SERVICE: self._plan.name} | resource_from_environment() | self._plan.resource | note.resource
         self._root, self._home = open_root(self._plan, start(note.settings, resource)), note.settings.home
         # A later revision than the one of a process that may exit long before the command does.
         self._root.set()

@@ -8,6 +8,7 @@ import msgspec
 from spanbook.errors import SpanbookError, Unavailable, Unwritable
 from spanbook.features.shared.options import Commands, Options, add_record_options, settings_from, without_record_value
 from spanbook.model.printable import printable
+from spanbook.model.values import storable
 from spanbook.privacy.keys import has_secret
 from spanbook.settings import Settings, load_settings
 
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 def register(commands: Commands) -> None:
     parser = commands.add("run", run)
     add_record_options(parser, "keep prompts and answers, and the recording that a replay needs, scrubbed")
+    parser.add_argument("--service", metavar="NAME", help="label each run with this service, not the program's name")
+    parser.add_argument("--release", metavar="NAME", help="label each run with this release, such as 2027.1")
+    parser.add_argument("--environment", metavar="NAME", help="label each run with this environment, such as staging")
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="such as: python agent.py")
 
 
@@ -30,6 +34,7 @@ def run(options: Options) -> int:
 
     from spanbook.sdk.launcher.child import die_by
     from spanbook.sdk.launcher.launch import launch, launch_untraced
+    from spanbook.sdk.resource import deployment_attributes
 
     words = without_record_value(options, options.command, which)
     command = words[words[:1] == ["--"] :]
@@ -37,7 +42,10 @@ def run(options: Options) -> int:
         raise SpanbookError("name the command to trace, as in `spanbook run -- python agent.py`")
     settings = settings_from(options)
     fault = _prepare_store(options, settings)
-    result = launch(command, settings) if fault is None else launch_untraced(command, settings, fault)
+    # An empty value, as from an unset shell variable, counts as not given.
+    names = (storable(name or "").strip() or None for name in (options.service, options.release, options.environment))
+    resource = deployment_attributes(*names)
+    result = launch(command, settings, resource) if fault is None else launch_untraced(command, settings, fault)
     closing = msgspec.json.encode(result).decode() if options.json else printable(_closing_line(result))
     print(closing, file=sys.stderr, flush=True)
     if result.exit_code < 0:
