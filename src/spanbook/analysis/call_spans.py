@@ -44,4 +44,4 @@ def reports_outcome(tool: Span) -> bool:
 
 def source_of(span: Span) -> tuple[str, int]:
     """Identify a span's source: the result is equal for spans that one instrumentation made in one way."""
-    return span.scope, nearness(span)
+    return str(span.attributes.get(attrs.FRAMEWORK, span.scope)), nearness(span)

@@ -77,6 +77,7 @@ INPUT_MESSAGES = "gen_ai.input.messages"
 OUTPUT_MESSAGES = "gen_ai.output.messages"
 SYSTEM_INSTRUCTIONS = "gen_ai.system_instructions"
 TOOL_DEFINITIONS = "gen_ai.tool.definitions"
+RETRIEVAL_QUERY = "gen_ai.retrieval.query.text"
 REQUEST = "spanbook.request"
 # Events that each hold one message: of a prompt, with its role; of an answer; and of a coding agent's conversation.
 MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
@@ -126,6 +127,8 @@ GAVE_UP = "spanbook.retry.gave_up"
 UNNUMBERED_ATTEMPT = "spanbook.attempt.unnumbered"
 
 KIND = "spanbook.kind"
+# The framework whose callbacks reported this span.
+FRAMEWORK = "spanbook.framework"
 DEPENDS_ON = "spanbook.depends_on"
 BUDGET_STEPS = "spanbook.budget.steps"
 BUDGET_TOKENS = "spanbook.budget.tokens"

@@ -19,7 +19,7 @@ _STRUCTURE = frozenset(
         attrs.RESPONSE_MODEL, attrs.RESPONSE_ID, attrs.FINISH_REASONS, attrs.SERVICE_TIER, attrs.TOOL_CALL_ID,
         attrs.SIDE_EFFECT, attrs.ERROR_CLASS, attrs.GAVE_UP, attrs.RETRY_FALLBACK, attrs.DEPENDS_ON,
         attrs.DECISION, attrs.STOP_REASON, attrs.VERDICT, attrs.PIN, attrs.ASKED_TIER, OF_RUN, OUTSIDE_RUN,
-        attrs.PROGRAM_KEEPS, attrs.COLLECTOR_KEEPS, attrs.IMPORT_KEEPS, attrs.SENDS_CONTENT,
+        attrs.PROGRAM_KEEPS, attrs.COLLECTOR_KEEPS, attrs.IMPORT_KEEPS, attrs.SENDS_CONTENT, attrs.FRAMEWORK,
     }
 )  # fmt: skip
 # Configuration names these, so they may have spaces. Any of the others could be given a model's words.

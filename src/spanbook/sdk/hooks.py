@@ -4,6 +4,7 @@ from functools import cache, partial
 from importlib import import_module
 from types import ModuleType
 
+from spanbook.sdk.frameworks.catalog import hook_frameworks
 from spanbook.sdk.imports import when_imported
 
 # The library's module, then the module under `spanbook.sdk` and the function that patches it.
@@ -26,6 +27,7 @@ _HOOKS = (
 def hook_libraries() -> None:
     for library, module, function in _HOOKS:
         when_imported(library, partial(_patch, module, function))
+    hook_frameworks()
 
 
 def _patch(module: str, function: str, library: ModuleType) -> None:

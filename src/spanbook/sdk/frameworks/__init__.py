@@ -1,0 +1,1 @@
+"""Agents, tools and retrieval as frameworks report them: one module for each, listed in `catalog.py`."""

@@ -1,0 +1,25 @@
+"""The frameworks whose structure is recorded. Each one's module is loaded only when the program imports it."""
+
+from functools import partial
+from importlib import import_module
+from types import ModuleType
+
+from spanbook.sdk.imports import when_imported
+
+# Our module, the framework's module that its `hook` is given, the package, and the major version that is tested.
+_FRAMEWORKS: tuple[tuple[str, str, str, int], ...] = ()
+
+
+def hook_frameworks() -> None:
+    for name, library, package, major in _FRAMEWORKS:
+        when_imported(library, partial(_hook, name, package, major))
+
+
+def _hook(name: str, package: str, major: int, library: ModuleType) -> None:
+    from importlib.metadata import distributions
+
+    from spanbook.sdk.frameworks.reporter import Reporter
+
+    installed = next(iter(distributions(name=package)), None)
+    is_known = installed is not None and installed.version.startswith(f"{major}.")
+    import_module(f"spanbook.sdk.frameworks.{name}").hook(library, Reporter(name, is_known))
