@@ -37,6 +37,15 @@ def merge_scores(scores: Iterable[Score]) -> list[Score]:
 
 def standing_scores(scores: Iterable[Score]) -> list[Score]:
     """The scores of one run that have not been withdrawn, oldest first."""
+    return [each for each in _not_withdrawn(scores) if each.evaluation is None or each.has_value]
+
+
+def standing_evaluations(scores: Iterable[Score]) -> list[Score]:
+    """What evaluators have said of one run, oldest first. Those that failed or could not tell have no value."""
+    return [each for each in _not_withdrawn(scores) if each.evaluation is not None]
+
+
+def _not_withdrawn(scores: Iterable[Score]) -> list[Score]:
     merged = merge_scores(scores)
     withdrawn = {(each.name, each.withdraws) for each in merged}
     return [each for each in merged if each.withdraws is None and (each.name, each.time_ns) not in withdrawn]

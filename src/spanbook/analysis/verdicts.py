@@ -6,7 +6,7 @@ from spanbook.analysis.findings.catalog import BY_CODE
 from spanbook.analysis.findings.finding import gravest_first
 from spanbook.analysis.findings.stopping import false_success_of
 from spanbook.analysis.head_span import find_callees
-from spanbook.analysis.merge import standing_scores
+from spanbook.analysis.merge import standing_evaluations, standing_scores
 from spanbook.analysis.outline import Outline, is_in_callee
 from spanbook.analysis.rows import RunRow, VerdictBasis
 from spanbook.analysis.run import Run
@@ -82,11 +82,26 @@ def update_pruned_basis(row: RunRow, outline: Outline, scores: Iterable[Score]) 
 
 
 def _deciding_score(basis: VerdictBasis, scores: Iterable[Score]) -> Score | None:
+    """Choose the verdict that counts. Evaluators are heard only if nobody else has judged the run."""
+    verdicts = [each for each in scores if each.name == VERDICT_SCORE]
+    given = _given_verdict(basis, verdicts)
+    return given if given or basis.own else _evaluators_verdict(verdicts)
+
+
+def _evaluators_verdict(verdicts: list[Score]) -> Score | None:
+    """Fail a run that any evaluator failed. Pass it only if none of the others had an error or could not tell."""
+    standing = standing_evaluations(verdicts)
+    if failed := [each for each in standing if each.label == "fail"]:
+        return failed[-1]
+    return standing[-1] if standing and all(each.label == "pass" for each in standing) else None
+
+
+def _given_verdict(basis: VerdictBasis, verdicts: list[Score]) -> Score | None:
     """The latest verdict that stands. Another service is heard only if the run's own is silent, and a callee never."""
     given = [
         each
-        for each in reversed(standing_scores(each for each in scores if each.name == VERDICT_SCORE))
-        if verdict_of(each.label) and each.span_id not in basis.callees
+        for each in reversed(standing_scores(verdicts))
+        if each.evaluation is None and verdict_of(each.label) and each.span_id not in basis.callees
     ]
     if not basis.own or basis.is_own_foreign:
         return min(given, key=lambda each: each.span_id in basis.foreign, default=None)

@@ -99,6 +99,21 @@ class Log(Struct, tag="log", omit_defaults=True, gc=False):
     run: str = ""
 
 
+class Evaluation(Struct, frozen=True, omit_defaults=True, gc=False):
+    """How an evaluator came by a score, or why it gave none."""
+
+    version: str
+    # How many spans the run had. One that has grown is evaluated again.
+    spans: int = 0
+    # None if the evaluator called a model at an unknown price.
+    cost_nanos: int | None = 0
+    # At most one of these is set, and the score then has no value or label. Neither quotes the run.
+    error: str | None = None
+    unknown: str | None = None
+    # The fingerprint of a judge's reason or an error's message, which are content.
+    reason: str | None = None
+
+
 class Score(Struct, tag="score", omit_defaults=True, gc=False):
     run: str
     name: str
@@ -110,6 +125,12 @@ class Score(Struct, tag="score", omit_defaults=True, gc=False):
     author: str | None = None
     # Set on a withdrawal, which has no value: the time of the score of this run and name that it takes back.
     withdraws: int | None = None
+    # Set if an evaluator gave it, whose name is then the author.
+    evaluation: Evaluation | None = None
+
+    @property
+    def has_value(self) -> bool:
+        return self.value is not None or self.label is not None
 
 
 Record = Span | Log | Score

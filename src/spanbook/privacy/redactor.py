@@ -14,6 +14,7 @@ from spanbook.model.records import (
     OWN_SCOPE,
     VERDICT_SCORE,
     Attributes,
+    Evaluation,
     Event,
     Link,
     Log,
@@ -231,12 +232,23 @@ class Redactor:
         if score.author:
             author = self.first_line(score.author)
             score.author = LEFT_OUT if self.minimal and not is_label(author) else author
+        if score.evaluation is not None:
+            score.evaluation = self._evaluation(score.evaluation, score.run)
         if not self.minimal and score.name.partition(" ")[0] == NOTE_SCORE:
             score.label = score.label and self.text(score.label.strip(), VALUE_BYTES)
         elif not self.minimal or (score.name == VERDICT_SCORE and verdict_of(score.label)):
             score.label = score.label and self.first_line(score.label)
         elif score.label:
             score.label = LEFT_OUT if score.value is None else None
+
+    def _evaluation(self, evaluation: Evaluation, run: str) -> Evaluation:
+        return msgspec.structs.replace(
+            evaluation,
+            version=self.first_line(evaluation.version),
+            error=evaluation.error and self.first_line(evaluation.error),
+            unknown=evaluation.unknown and self.first_line(evaluation.unknown),
+            reason=self.content(evaluation.reason, run) if evaluation.reason and not self.minimal else None,
+        )
 
     def _event_name(self, name: str, default: str, own: bool) -> str:
         """Redact an event's or log's name. Some tracers put a whole message there, which is treated as an error."""

@@ -109,9 +109,10 @@ def literal(text: str) -> str:
 
 
 def without_withdrawn(rows: str) -> str:
-    """Narrow a query of all scores and withdrawals to the scores that stand. The SQL suits both engines."""
+    """Narrow a query of all annotations to the scores that stand. The SQL suits both engines."""
     withdrawn = f"SELECT run, name, coalesce(withdraws, 0) FROM ({rows}) WHERE withdraws IS NOT NULL"
-    return f"SELECT * FROM ({rows}) WHERE withdraws IS NULL AND (run, name, time_ns) NOT IN ({withdrawn})"
+    is_score = "withdraws IS NULL AND (evaluation IS NULL OR value IS NOT NULL OR label IS NOT NULL)"
+    return f"SELECT * FROM ({rows}) WHERE {is_score} AND (run, name, time_ns) NOT IN ({withdrawn})"
 
 
 def _column(field: msgspec.structs.FieldInfo) -> Column:
