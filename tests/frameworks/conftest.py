@@ -12,6 +12,8 @@ def offline(model, monkeypatch):
         proxies = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), proxy.url)
         for name, value in (OFFLINE | proxies).items():
             monkeypatch.setenv(name, value)
+        # LlamaIndex reads only this older name.
+        monkeypatch.setenv("OPENAI_API_BASE", f"{model.url}/v1")
         yield
         proxy.shutdown()
     assert proxy.refused == []

@@ -39,7 +39,11 @@ class Recipe:
 
 
 RECIPES = [
+    Recipe("LangGraph", raises=True),
     Recipe("LiteLLM", agents=(), runs_tools=False),
+    Recipe("LlamaIndex"),
+    Recipe("OpenAI Agents SDK"),
+    Recipe("Pydantic AI", raises=True),
 ]
 each_recipe = pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.name.replace(" ", "_"))
 

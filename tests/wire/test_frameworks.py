@@ -19,8 +19,9 @@ GPT = 2 * (200 * 2 + 800 * 0.5 + 50 * 8) / 1e6
 HAIKU = 2 * (200 * 1 + 800 * 0.1 + 50 * 5) / 1e6
 GEMINI = 2 * (200 * 0.3 + 800 * 0.03 + 50 * 2.5) / 1e6
 COSTS = {"anthropic": HAIKU, "botocore": HAIKU, "google_genai": GEMINI}
-PLAIN = ("openai", "anthropic", "google_genai", "botocore", "openai_agents", "pydantic_ai", "langgraph")
-INSTRUMENTED = ("openai", "openai_agents", "pydantic_ai", "langgraph")
+FRAMEWORKS = ("openai_agents", "pydantic_ai", "langgraph")
+PLAIN = ("openai", "anthropic", "google_genai", "botocore", *FRAMEWORKS)
+INSTRUMENTED = ("openai", *FRAMEWORKS)
 
 
 @pytest.fixture
@@ -55,9 +56,13 @@ def run_agent(model, cli, home):
 def test_an_untouched_agent_has_the_right_bill_and_tree(name, mode, run_agent):
     spans = run_agent(name, mode)
     root = next(iter(spans))
-    assert [span[:2] for span in spans.values()] == [
-        [None, "run"], [root, "llm"], [root, "tool"], [root, "tool"], [root, "llm"],
-    ]  # fmt: skip
+    if name in FRAMEWORKS:
+        [agent] = [span_id for span_id, span in spans.items() if span[0] == root]
+        assert spans[agent][1] == "agent"
+    else:
+        assert [span[:2] for span in spans.values()] == [
+            [None, "run"], [root, "llm"], [root, "tool"], [root, "tool"], [root, "llm"],
+        ]  # fmt: skip
 
 
 @pytest.mark.parametrize("mode", ["whole", "stream"])

@@ -7,7 +7,13 @@ from types import ModuleType
 from spanbook.sdk.imports import when_imported
 
 # Our module, the framework's module that its `hook` is given, the package, and the major version that is tested.
-_FRAMEWORKS: tuple[tuple[str, str, str, int], ...] = ()
+_FRAMEWORKS = (
+    ("crewai", "crewai.events.event_bus", "crewai", 1),
+    ("langchain", "langchain_core.tracers.context", "langchain-core", 1),
+    ("llama_index", "llama_index_instrumentation", "llama-index-core", 0),
+    ("openai_agents", "agents.tracing.spans", "openai-agents", 0),
+    ("pydantic_ai", "pydantic_ai.agent", "pydantic-ai-slim", 2),
+)
 
 
 def hook_frameworks() -> None:

@@ -94,15 +94,16 @@ class Reporter:
         call.is_version_known = self._is_version_known
         return call
 
-    def handoff(self, target: str) -> None:
-        """Record that the current agent hands the conversation to another."""
-        self._span(Span, f"handoff {target}", "step", {attrs.DECISION: HANDED_OFF}).start().end()
+    def handoff(self, target: str, source: Span | None = None) -> None:
+        """Record that an agent, by default the current one, hands the conversation to another."""
+        self._span(Span, f"handoff {target}", "step", {attrs.DECISION: HANDED_OFF}).start(source).end()
 
-    def begin(self, key: Hashable, span: Span, parent: Span | None = None) -> None:
+    def begin(self, key: Hashable, span: Span, parent: Span | None = None, *, is_current: bool = True) -> None:
         """Start a span under `parent`, or else the current span, and make it current until `end` is given its key."""
         if span.start(parent).record is None:
             return
-        context.variable.set(span)
+        if is_current:
+            context.variable.set(span)
         self._open[key] = span
         if len(self._open) > _MOST_OPEN:
             self._open.pop(next(iter(self._open)), None)
