@@ -41,6 +41,8 @@ SHOWING = [
     ["gate", "tasks.toml", "--junit", "out/junit.xml"],
     ["cards", "a.json", "b.json"],
     ["score", TRACE, ODD, ODD],
+    ["evaluate", "echoing.py", "--again"],
+    ["evaluators"],
     ["sql", f'SELECT name AS "{ODD}", attributes FROM spans'],
     ["reprice", "--check"],
     ["import", "in"],
@@ -93,6 +95,7 @@ def stored(tmp_path, cli):
     session.answer({"type": "text", "text": ODD}, model=ODD)
     cli("import", "in", "--record", "--keep", "app.*")
 
+    Path("echoing.py").write_text(f"def says(run): return {ODD!r}\ndef raises(run): raise ValueError({ODD!r})")
     quoted = json.dumps(ODD)
     Path("tasks.toml").write_text(f'[[task]]\nid = {quoted}\nslice = {quoted}\nmetric = "success_rate"\nmin = 1\n')
     card = dict.fromkeys((*IDENTITY, *CONDITIONS, "source"), ODD) | {"score": 1}

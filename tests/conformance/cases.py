@@ -4,6 +4,7 @@ A case is a command line, a function of the store, or a path on the server.
 """
 
 import json
+import threading
 from datetime import UTC
 from pathlib import Path
 from unittest.mock import patch
@@ -19,6 +20,11 @@ from spanbook.analysis.fields import METRICS as RUN_METRICS
 from spanbook.content.files import ContentStore
 from spanbook.content.recording import Process, Sibling, encode_lines
 from spanbook.features.doctor.data import content_room, one_key, stored_data
+from spanbook.features.evaluators import following
+from spanbook.features.evaluators.evaluating import evaluate
+from spanbook.features.evaluators.following import Follower
+from spanbook.features.evaluators.loading import load_evaluators
+from spanbook.features.evaluators.operations import Evaluators
 from spanbook.features.export import html
 from spanbook.features.prometheus.meter import Meter
 from spanbook.features.releases import sample
@@ -97,6 +103,23 @@ def searches_in_text(store):
     answers = {text: Runs(search=text, where="name=conversation").apply(store) for text in FOUND_BY}
     assert {text: sorted(each.run for each in listed.runs) for text, listed in answers.items()} == FOUND_BY
     return answers
+
+
+def evaluate_and_follow(store):
+    """One run is evaluated twice and then withdrawn, and another as the server would."""
+    (path := Path(store.home, "evaluators.toml")).write_text('[[evaluator]]\nname = "finds"\nmust_call = "find"')
+    evaluators = load_evaluators(path)
+    follower = Follower(store, evaluators[0], threading.Event())
+    follower.start_cursor()
+    store.add([root(trace=hex_id("evaluated", 16), name="evaluated")])
+    store.refresh()
+    with patch.object(following, "_SETTLE_SECONDS", 0):
+        follower.catch_up()
+    runs = Evaluators(where="name=evaluated")
+    reports = [evaluate(store, evaluators, runs, **each) for each in ({}, {"again": True}, {"withdraw": True})]
+    done = [(each.failed, each.evaluated, each.withdrawn) for report in reports for each in report.evaluators]
+    assert done == [(1, 0, 0), (1, 1, 0), (0, 0, 1)]
+    return reports, evaluate(store, evaluators, runs)
 
 
 def traces_without_runs(store):
@@ -317,6 +340,8 @@ TOTALS = [("stats", "--by", "release"), ("usage", "--by", "model"), ("runs", "--
 CHANGING = [
     undated_transcripts,
     searches_in_text,
+    evaluate_and_follow,
+    ("evaluators",),
     ("usage", "--by", "day"),
     ("stats", "--by", "month"),
     ("reprice", "--check", "--prices", "in/prices.toml"),

@@ -17,6 +17,7 @@ SENDERS = ("rows", "dicts", "structs", "write_selected")
 _NOT_QUERIES = (
     "ingest/coding_agents/",
     "ingest/files/tables.py",
+    "storage/control/",
     "storage/parquet/",
     "storage/clickhouse/",
     "storage/schema.py",

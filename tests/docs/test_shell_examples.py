@@ -58,6 +58,8 @@ def project(tmp_path, home, three_releases, model, monkeypatch):
     pytest.importorskip("openai", reason="needs the `frameworks` extra")
     shutil.copytree(three_releases, home)
     Path("agent.py").write_text(blocks("docs/quick-starts.md", "python")[0])
+    Path("evaluators.toml").write_text(blocks("docs/evaluators.md", "toml")[0])
+    Path("checks.py").write_text(blocks("docs/evaluators.md", "python")[0])
     Path("agent.js").write_text(SENDER)
     Path("run.pb").write_bytes(protobuf([root(0, 100)]))
     Path("tasks.toml").write_text('[[objective]]\nmetric = "broken_traces"\nmax = 0\n')

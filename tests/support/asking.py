@@ -1,6 +1,6 @@
 """A store with something for every operation to say, and one example of each operation."""
 
-from spanbook.model.records import Log
+from spanbook.model.records import Evaluation, Log, Score
 from spanbook.settings import load_settings
 from spanbook.storage.store import Store
 from support.spans import T0, chat, healthy_run, hex_id, root, span, tool
@@ -37,6 +37,7 @@ EXAMPLES = [
     ("gate", {"tasks": TASKS, "release": "v1"}, ["gate", "tasks.toml", "--release=v1"]),
     ("overview", {"slice": "pay", "tz": "UTC"}, ["overview", "--slice=pay", "--tz=UTC"]),
     ("fields", {}, ["fields"]),
+    ("evaluators", {"release": "v1"}, ["evaluators", "--release=v1"]),
     ("waterfall", {"run": LOOPING}, ["waterfall", LOOPING]),
 ]
 
@@ -51,6 +52,7 @@ def fill(home):
     records += [
         Log(time_ns=T0, level="WARN", event="slow", trace_id=LOOPING, span_id=hex_id("root")),
         Log(time_ns=T0 + 1, level="INFO", event="started"),
+        Score(hex_id("v1 0", 16), "polite", T0, 1, "pass", author="polite", evaluation=Evaluation("1", 4, 1500)),
     ]
     Store(load_settings(home=str(home))).add(records + release("v1", 1, 200) + release("v2", 2, 500))
     return home

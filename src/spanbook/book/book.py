@@ -4,7 +4,7 @@ import inspect
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, tzinfo
 from types import MethodType
@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from spanbook.features.conversations.operations import Transcript
     from spanbook.features.diff.operations import Diff
     from spanbook.features.digest.operations import Digest
+    from spanbook.features.evaluators.evaluating import EvaluationReport
+    from spanbook.features.evaluators.loading import Source
+    from spanbook.features.evaluators.operations import Evaluators
     from spanbook.features.integrity.operations import Check
     from spanbook.features.overview.operations import Overview
     from spanbook.features.releases.operations import Compare, Diagnose, Gate
@@ -109,6 +112,7 @@ class Book:
         replay = _Method(Replay)
         diff = _Method(Diff)
         score = _Method(Score)
+        evaluators = _Method(Evaluators)
         compare = _Method(Compare)
         diagnose = _Method(Diagnose)
         gate = _Method(Gate)
@@ -130,6 +134,26 @@ class Book:
 
         with self._current() as store, store.read() as snapshot:
             return Table(*run_user_sql(snapshot, storable(query)))
+
+    def evaluate(
+        self,
+        evaluators: "Source | Iterable[Source]",
+        *,
+        limit: int | None = None,
+        again: bool = False,
+        withdraw: bool = False,
+        **filters: Any,
+    ) -> "EvaluationReport":
+        """Score the runs that match with a TOML file of evaluators, a Python file, or functions."""
+        from spanbook.features.evaluators.evaluating import evaluate
+        from spanbook.features.evaluators.loading import load_evaluators
+        from spanbook.features.evaluators.operations import Evaluators
+
+        loaded, runs = load_evaluators(evaluators), Evaluators.parse(msgspec.to_builtins(filters, enc_hook=_as_plain))
+        # A store of its own, since this may take hours, and an evaluator may use this book.
+        store = Store(self._store.settings)
+        store.refresh()
+        return evaluate(store, loaded, runs, limit=limit, again=again, withdraw=withdraw)
 
     def _answer(self, operation: Operation[R]) -> R:
         with self._current() as store:
@@ -163,6 +187,7 @@ class Tables:
         compare = _tabled(Compare)
         diagnose = _tabled(Diagnose)
         gate = _tabled(Gate)
+        evaluators = _tabled(Evaluators)
 
         def __getattr__(self, name: str) -> Callable[..., Table]: ...
 

@@ -106,7 +106,7 @@ class Evaluation(Struct, frozen=True, omit_defaults=True, gc=False):
     # How many spans the run had. One that has grown is evaluated again.
     spans: int = 0
     # None if the evaluator called a model at an unknown price.
-    cost_nanos: int | None = 0
+    cost_nanos: int | None = None
     # At most one of these is set, and the score then has no value or label. Neither quotes the run.
     error: str | None = None
     unknown: str | None = None

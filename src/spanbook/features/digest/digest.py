@@ -14,6 +14,7 @@ from spanbook.analysis.verdicts import counting_scores
 from spanbook.features.conversations.previews import Preview, preview, previews
 from spanbook.features.digest.coding import Coding, describe_coding
 from spanbook.features.digest.coverage import Unchecked, checks_of
+from spanbook.features.evaluators.of_run import RunEvaluation, evaluations_of
 from spanbook.features.integrity.check import probable_run
 from spanbook.features.shared.detail import (
     detail_notes,
@@ -134,6 +135,7 @@ class Digest(Struct):
     reasons: list[Reason]
     scores: dict[str, float | str | None]
     score_authors: dict[str, str]
+    evaluations: list[RunEvaluation]
     # What the figures leave out.
     notes: list[str]
     # Whether its spans are kept, or why they are not.
@@ -189,7 +191,7 @@ def digest(
     calls = list(map(_Call._make, found.tables.rows(sql)))
     path, elapsed = row.critical_path_ns, row.duration_ns
     parts = (row.model_ns, row.tools_ns, row.person_ns, row.waiting_ns, row.unexplained_ns)
-    scores = counting_scores(row, scores_of(snapshot, row.run))
+    scores = counting_scores(row, annotations := scores_of(snapshot, row.run))
     coding, at_least = describe_coding(found, settings, log), sum(call.at_least for call in calls)
     said = said or _preview(snapshot, row, coding)
     checked, unchecked = checks_of(row)
@@ -216,6 +218,7 @@ def digest(
         reasons=_reasons(found),
         scores={name: each.label or each.value for name, each in scores.items()},
         score_authors={name: each.author for name, each in scores.items() if each.author},
+        evaluations=evaluations_of(snapshot, row.run, annotations),
         notes=_notes(row, at_least, missing),
         content_missing=missing,
         why_no_text=str(hint) if hint else None,

@@ -39,11 +39,27 @@ def show_digest(screen: Screen, digest: Digest) -> None:
         _work(screen, digest.coding)
     for number, (each, said) in enumerate(wording.last_reasons(digest.reasons, _REASONS)):
         screen.field("" if number else "Reasons", f"{each.name}: {said}")
-    if digest.scores:
-        by = {name: f" (by {author})" for name, author in digest.score_authors.items()}
-        scores = (f"{name} {formatting.value(value)}{by.get(name, '')}" for name, value in digest.scores.items())
-        screen.field("Scores", _GAP.join(scores))
+    _scores(screen, digest)
     screen.field("Next", digest.findings[0].next if digest.findings else digest.next, "bold", wrap=False)
+
+
+def _scores(screen: Screen, digest: Digest) -> None:
+    by = {name: f" (by {author})" for name, author in digest.score_authors.items()}
+    evaluated = {(each.evaluator, each.evaluator) for each in digest.evaluations}
+    scores = [
+        f"{name} {formatting.value(value)}{by.get(name, '')}"
+        for name, value in digest.scores.items()
+        if (name, digest.score_authors.get(name)) not in evaluated
+    ]
+    if scores:
+        screen.field("Scores", _GAP.join(scores))
+    for number, each in enumerate(digest.evaluations):
+        said = (
+            f"{each.evaluator} {each.outcome}",
+            each.reason and shortened(each.reason, _REQUEST_WIDTH),
+            each.details,
+        )
+        screen.field("" if number else "Evaluated", _GAP.join(filter(None, said)), "yellow" if each.error else "")
 
 
 def _status(screen: Screen, digest: Digest) -> None:

@@ -74,7 +74,7 @@ class HttpTransport:
             is_spanbook, keeps = SPANBOOK_HEADER in response.headers, response.headers.get(KEEPS_HEADER)
             return Reply("accepted", rejected=rejected, is_spanbook=is_spanbook, keeps=keeps)
         if status in _RETRYABLE:
-            return Reply("retry", reason, pause=_seconds(response.headers.get("retry-after", "").strip()))
+            return Reply("retry", reason, pause=retry_after_seconds(response.headers.get("retry-after", "").strip()))
         if status == 413:
             return Reply("too_large", reason)
         # Many back ends take traces only, and their missing path for logs must not hold the traces up.
@@ -91,7 +91,7 @@ def _rejected_in_json(data: bytes) -> int:
     return sum(max(0, as_count(count) or 0) for name, count in partial.items() if name.startswith("rejected"))
 
 
-def _seconds(retry_after: str) -> float | None:
+def retry_after_seconds(retry_after: str) -> float | None:
     if retry_after.isdecimal():
         return float(retry_after)
     with suppress(ValueError, OverflowError):

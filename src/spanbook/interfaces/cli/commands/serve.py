@@ -24,19 +24,26 @@ def register(commands: Commands) -> None:
     parser.add_argument("--record", nargs="?", const=True, metavar="content", help=record)
     parser.add_argument("--keep", action="append", metavar="KEY", help="keep this unknown attribute's value")
     parser.add_argument("--no-worker", action="store_true", help="on ClickHouse, leave the analysis to other processes")
+    parser.add_argument("--evaluators", metavar="FILE", help="run these evaluators over a sample of new runs")
 
 
 def serve(options: Options) -> None:
     """Collect OTLP from any sender, and serve the pages, the HTTP API and metrics."""
     import logging
+    from contextlib import nullcontext
 
     import msgspec
 
+    from spanbook.features.evaluators.job_process import evaluating_new_runs
     from spanbook.features.shared.options import settings_from
     from spanbook.interfaces.http.listening import Listening, Tls
     from spanbook.interfaces.http.serve import serve
 
     def announce(serving: "Serving") -> None:
+        if options.evaluators and settings.store is not None and settings.control is None:
+            serving.notes.append(
+                "give --evaluators to this server only, or set SPANBOOK_CONTROL so that servers take turns"
+            )
         if options.json:
             print(msgspec.json.encode(serving).decode())
         else:
@@ -56,7 +63,8 @@ def serve(options: Options) -> None:
         raise SpanbookError("--no-worker needs a store on ClickHouse; set SPANBOOK_STORE")
     logging.basicConfig(format="spanbook: %(message)s")
     where = Listening(host, options.port, options.grpc_port, not options.no_grpc, tls)
-    serve(settings, where, announce, analyses=not options.no_worker)
+    with evaluating_new_runs(settings, options.evaluators) if options.evaluators else nullcontext():
+        serve(settings, where, announce, analyses=not options.no_worker)
 
 
 def _show(screen: Screen, serving: "Serving") -> None:

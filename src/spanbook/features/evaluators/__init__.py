@@ -1,0 +1,1 @@
+"""`spanbook evaluate`: functions, rules and model judges that score runs."""

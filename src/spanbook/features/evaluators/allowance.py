@@ -1,0 +1,54 @@
+"""Keep an evaluator to its rate and its daily budget, across all the processes that share the control database."""
+
+import threading
+from datetime import UTC, datetime
+
+from spanbook.errors import SpanbookError
+from spanbook.features.evaluators.endpoint import Endpoint
+from spanbook.features.evaluators.subject import Evaluator
+from spanbook.model.wording import dollars
+from spanbook.pricing.pricer import Pricer
+from spanbook.pricing.usage import Usage
+from spanbook.settings import Settings
+from spanbook.storage.control import jobs
+
+
+class Stopped(SpanbookError):
+    """An evaluator may not go on for now. Its subject is left for later, and gets no error."""
+
+
+class OverBudget(Stopped):
+    pass
+
+
+class Allowance:
+    """What one thread may spend. A call is paid for in advance at the most that it can cost, and settled after."""
+
+    def __init__(self, evaluator: Evaluator, settings: Settings, pricer: Pricer, stop: threading.Event) -> None:
+        self.pricer = pricer
+        self._evaluator, self._settings, self._stop = evaluator, settings, stop
+        self._day, self._reserved_nanos = "", 0
+
+    def pause(self, seconds: float) -> None:
+        if self._stop.wait(seconds):
+            raise Stopped("it was interrupted")
+
+    def wait_for_turn(self) -> None:
+        rate = self._evaluator.calls_per_minute
+        while rate and (seconds := jobs.take_turn(self._settings, self._evaluator.job, 60 / rate)):
+            self.pause(seconds)
+
+    def reserve(self, endpoint: Endpoint, most: Usage) -> None:
+        if (budget := self._evaluator.usd_per_day) is None:
+            return
+        if (nanos := endpoint.cost_nanos(most, self.pricer)) is None:
+            raise OverBudget("its next call has no known price, so it cannot keep its budget")
+        self._day, self._reserved_nanos = datetime.now(UTC).date().isoformat(), nanos
+        if not jobs.spend(self._settings, self._evaluator.job, self._day, nanos, round(budget * 10**9)):
+            most_usd = dollars(nanos / 10**9)
+            raise OverBudget(f"its next call, of up to {most_usd}, could pass today's budget of {dollars(budget)}")
+
+    def settle(self, cost_nanos: int | None) -> None:
+        """Give back what the last call did not cost. If its cost is not known, the most counts."""
+        if self._evaluator.usd_per_day is not None and cost_nanos is not None:
+            jobs.spend(self._settings, self._evaluator.job, self._day, cost_nanos - self._reserved_nanos)

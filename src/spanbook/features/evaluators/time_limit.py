@@ -1,0 +1,22 @@
+"""Wait only so long for a call."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def within(seconds: float, call: Callable[[], T]) -> T:
+    """Make a call, or raise TimeoutError. A call that is late goes on in a thread that does not hold up an exit."""
+    outcome = Future[T]()
+
+    def make_call() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=make_call, daemon=True).start()
+    return outcome.result(seconds)
