@@ -59,8 +59,8 @@ def is_telemetry(request: Request) -> bool:
 
 
 def fills_a_cache(request: Request) -> bool:
-    """Whether tiktoken is fetching a vocabulary, which it keeps on disk and so will not ask for in a replay."""
-    return request.path.endswith(".tiktoken")
+    """Whether a library is fetching what a replay will not ask for: a vocabulary, or its own latest version."""
+    return request.path.endswith((".tiktoken", "/pypi/crewai/json"))
 
 
 def mcp_transport() -> str | None:

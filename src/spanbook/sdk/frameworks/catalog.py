@@ -10,6 +10,7 @@ from spanbook.sdk.imports import when_imported
 _FRAMEWORKS = (
     ("crewai", "crewai.events.event_bus", "crewai", 1),
     ("langchain", "langchain_core.tracers.context", "langchain-core", 1),
+    ("litellm", "litellm.rust_bridge.runtime", "litellm", 1),
     ("llama_index", "llama_index_instrumentation", "llama-index-core", 0),
     ("openai_agents", "agents.tracing.spans", "openai-agents", 0),
     ("pydantic_ai", "pydantic_ai.agent", "pydantic-ai-slim", 2),

@@ -3,6 +3,7 @@
 from functools import wraps
 from typing import Any
 
+from spanbook.model import attrs
 from spanbook.model.values import as_structure
 from spanbook.sdk.frameworks.reporter import FrameworkTool, Reporter
 from spanbook.sdk.process import if_tracing
@@ -26,6 +27,9 @@ def hook(event_bus: Any, reporter: Reporter) -> None:
 def _report(reporter: Reporter, source: Any, event: Any) -> None:
     if (span := _span_begun_by(reporter, source, event)) is not None:
         reporter.begin(event.event_id, span)
+        # CrewAI itself tries a failed tool again if the model asked for it in text.
+        if getattr(event, "run_attempts", 0) > 1:
+            span.set({attrs.ATTEMPT: event.run_attempts})
     elif (span := reporter.find(event.started_event_id)) is not None:
         if isinstance(span, FrameworkTool) and event.type == "tool_usage_finished":
             if event.failure is not None:

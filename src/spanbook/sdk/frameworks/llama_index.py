@@ -13,8 +13,8 @@ def hook(instrumentation: Any, reporter: Reporter) -> None:
     spans = _Spans(reporter)
     # The base class is a model with fields of its own, so our state stays outside it.
     base = import_module("llama_index_instrumentation.span_handlers").NullSpanHandler
-    callbacks = {"span_enter": spans.enter, "span_exit": spans.exit, "span_drop": spans.exit}
-    handler = type("SpanbookHandler", (base,), {name: staticmethod(each) for name, each in callbacks.items()})
+    begin, end = staticmethod(spans.enter), staticmethod(spans.exit)
+    handler = type("SpanbookHandler", (base,), {"span_enter": begin, "span_exit": end, "span_drop": end})
     instrumentation.get_dispatcher().add_span_handler(handler())
 
 
@@ -27,7 +27,8 @@ class _Spans:
     @if_tracing
     def enter(self, id_: str, bound_args: BoundArguments, instance: Any, parent_id: str, **details: Any) -> None:
         # The id is `Class.method-uuid`.
-        method, event = id_.partition("-")[0].rpartition(".")[2], bound_args.arguments.get("ev")
+        method = id_.partition("-")[0].rpartition(".")[2]
+        event: Any = bound_args.arguments.get("ev")
         reporter = self._reporter
         if method == "setup_agent" and hasattr(event, "current_agent_name"):
             self._give_turn(parent_id, event.current_agent_name)

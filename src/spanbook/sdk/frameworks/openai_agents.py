@@ -6,8 +6,11 @@ from functools import wraps
 from typing import Any
 
 from spanbook.model import attrs
+from spanbook.model.tool_errors import PAUSED
 from spanbook.model.values import as_structure
+from spanbook.sdk import context
 from spanbook.sdk.frameworks.reporter import FrameworkTool, Reporter
+from spanbook.sdk.imports import when_imported
 from spanbook.sdk.process import if_tracing
 
 Callback = Callable[..., None]
@@ -18,6 +21,11 @@ def hook(spans: Any, reporter: Reporter) -> None:
     for span_type in (spans.SpanImpl, spans.NoOpSpan):
         for method, callback in (("start", _start), ("set_error", _note_error), ("finish", _finish)):
             setattr(span_type, method, _reporting(getattr(span_type, method), callback, reporter))
+
+    def hook_results(tool: Any) -> None:
+        tool.FunctionToolResult.__init__ = _reporting(tool.FunctionToolResult.__init__, _note_pause, reporter)
+
+    when_imported("agents.tool", hook_results)
 
 
 def _reporting(method: Callback, callback: Callback, reporter: Reporter) -> Callback:
@@ -48,6 +56,17 @@ def _exception_in_hand() -> BaseException | None:
     error = sys.exception()
     handler = error and error.__traceback__ and error.__traceback__.tb_frame.f_globals.get("__name__")
     return error if str(handler).startswith("agents.") else None
+
+
+@if_tracing
+def _note_pause(reporter: Reporter, result: Any, *fields: Any) -> None:
+    """Make a tool's span an approval's if the SDK only stopped to ask for one. The tool gets another when it runs."""
+    call = context.current()
+    if isinstance(call, FrameworkTool) and call.record and getattr(result.run_item, "type", "") == "tool_approval_item":
+        call.kind = call.record.kind = "approval"
+        call.record.name = call.record.name.replace("execute_tool", "approval")
+        call.record.attributes.pop(attrs.OPERATION, None)
+        call.decide(PAUSED)
 
 
 @if_tracing
