@@ -72,6 +72,11 @@ def test_the_manuals_judge_is_read_and_has_a_price(cli, monkeypatch):
     assert [each["name"] for each in cli.json("evaluate", "a.toml")["evaluators"]] == ["resolved"]
 
 
+def test_a_version_that_would_be_scrubbed_is_refused(cli):
+    Path("spanbook.toml").write_text("[scrub]\norder = 'A[0-9]{4}'")
+    assert "would scrub the name or version" in cli.error("evaluate", evaluator_file(RULE | {"version": "A1234"}))
+
+
 def test_only_what_can_change_a_result_changes_the_version():
     changes = ({}, {"sample": 0.5, "usd_per_day": 1}, {"rubric": "It is kind."}, {"model": "n"}, {"version": 7})
     first, same, *others = (load_evaluators(evaluator_file(JUDGE | each))[0].version for each in changes)

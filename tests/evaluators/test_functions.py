@@ -1,6 +1,7 @@
 """Python functions, and what becomes of any evaluator's results."""
 
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,12 @@ from support.evaluating import evaluator_file, outcomes, store_talks, talk, verd
 from support.server import Server
 
 import spanbook
+from spanbook.features.evaluators.calling import Caller
 from spanbook.features.evaluators.loading import load_evaluators
 from spanbook.features.evaluators.subject import Subject
+from spanbook.features.scores.review_form import save_form
+from spanbook.settings import load_settings
+from spanbook.storage.store import Store
 
 MISBEHAVING = """
 import os, sys
@@ -114,6 +119,23 @@ def test_a_persons_verdict_counts_whether_it_came_before_or_after(cli):
     cli("reanalyze")
     cli("score", "before", "verdict", "--withdraw")
     assert verdicts(cli) == {"before": "fail", "after": "pass", "own": "pass", "nobody": "fail"}
+
+
+def test_a_person_who_agrees_on_the_page_has_given_a_verdict(cli):
+    store_talks(cli, talk("a"))
+    cli("evaluate", evaluator_file({"name": "finds", "must_call": "find"}))
+    save_form(Store(load_settings()), {"run": "a", "verdict": "fail"})
+    assert cli.json("evaluators")["evaluators"][0]["agreement"]["rate"] == 1
+
+
+def test_a_comment_keeps_the_version_and_edited_code_is_not_run_under_the_old_one():
+    Path("checks.py").write_text("def good(output): return False")
+    [evaluator] = load_evaluators("checks.py")
+    Path("checks.py").write_text("def good(output):\r\n    return False  # for now\r\n")
+    assert load_evaluators("checks.py")[0].version == evaluator.version
+    Path("checks.py").write_text("def good(output): return True")
+    with closing(Caller(evaluator, Store(load_settings()))) as caller:
+        assert "its file has changed" in caller.call(Subject(output="")).error
 
 
 def test_agreement_is_with_the_verdicts_that_no_evaluator_gave(cli):

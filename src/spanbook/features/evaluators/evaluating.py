@@ -13,14 +13,16 @@ from spanbook.features.evaluators import reading
 from spanbook.features.evaluators.allowance import Stopped
 from spanbook.features.evaluators.operations import Evaluators
 from spanbook.features.evaluators.recording import withdraw_results
+from spanbook.features.evaluators.rules import ToolRule
 from spanbook.features.evaluators.runner import Runner
 from spanbook.features.evaluators.subject import Evaluator
 from spanbook.features.evaluators.summary import EvaluatorSummary, summarise
 from spanbook.features.shared.figures import usd
 from spanbook.features.shared.no_match import check_attributes, notes_on_empty
 from spanbook.model.values import storable
+from spanbook.model.wording import nearest
 from spanbook.storage.control.jobs import LEASE_SECONDS
-from spanbook.storage.snapshot import one_of
+from spanbook.storage.snapshot import Snapshot, one_of
 from spanbook.storage.store import Store
 
 _POLL_SECONDS = 0.2
@@ -61,6 +63,7 @@ def evaluate(
         check_attributes(snapshot, where)
         matching = reading.finished_runs(snapshot, where.sql())
         notes = [] if matching else notes_on_empty(snapshot, where, "none has finished") or ["No run has finished."]
+        notes += _notes_on_tools(snapshot, evaluators) if matching else []
         chosen = [
             {run: spans for run, spans in reading.own_runs(snapshot, store.settings, each).items() if run in matching}
             if each.where
@@ -81,6 +84,21 @@ def evaluate(
         is_filtered = where.sql()[0] != "true"
         summaries = summarise(snapshot, (one_of("run", matching) if is_filtered else "true", {}))
     return EvaluationReport([task.report(summaries) for task in tasks], notes)
+
+
+def _notes_on_tools(snapshot: Snapshot, evaluators: list[Evaluator]) -> list[str]:
+    """Point out a tool that may be misspelt, since every run would keep a rule against calling it."""
+    named = [(each.name, tool) for each in evaluators if isinstance(each.check, ToolRule) for tool in each.check.names]
+    called = (
+        {tool for (tool,) in snapshot.rows("SELECT DISTINCT name FROM claims WHERE kind != 'llm'")} if named else ()
+    )
+    notes = []
+    for name, tool in named:
+        if tool not in called:
+            meant = nearest(tool.lower(), called)
+            advice = f" Did you mean `{meant}`?" if meant else ""
+            notes.append(f"No stored run has called `{tool}`, which `{name}` names.{advice}")
+    return notes
 
 
 class _Task:

@@ -1,5 +1,6 @@
 """A user's Python function as an evaluator."""
 
+import ast
 import inspect
 import math
 import os
@@ -7,7 +8,8 @@ import sys
 import traceback
 from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
-from importlib import import_module, util
+from functools import partial
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
@@ -22,6 +24,7 @@ class Function(Check):
     def __init__(self, function: Callable[..., Any], place: tuple[str, str] | None = None) -> None:
         """Wrap a function. `place` is the reference and folder by which another process can find it, if it can."""
         self.function, self._place, self.is_isolated = function, place, place is not None
+        self.source = _source_of(function)
         parameters = inspect.signature(function).parameters.values()
         for each in parameters:
             is_required = each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
@@ -35,7 +38,7 @@ class Function(Check):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return find_function, self._place
+        return _find_again, (self._place, self.source)
 
     def evaluate(self, subject: Subject) -> Result:
         arguments = {name: value for name in self.needs if (value := getattr(subject, name)) is not UNSET}
@@ -51,15 +54,12 @@ class Function(Check):
         except BaseException as error:  # also `sys.exit` and `pytest.fail`
             return Result(error=f"raised {type(error).__name__}{_place_of(error)}", reason=str(error) or None)
 
-    def source(self) -> bytes:
-        """Give what its version is a hash of: its whole file, since it may call whatever else is there."""
-        function = inspect.unwrap(self.function)
-        with suppress(OSError, TypeError), open(inspect.getfile(function), "rb") as file:
-            return file.read().replace(b"\r\n", b"\n")
-        with suppress(OSError, TypeError):
-            return inspect.getsource(function).encode()
-        # Nothing shows whether it has changed, so it counts as new.
-        return os.urandom(16)
+
+class _Edited(Check):
+    """Stands in for a function whose results would no longer be those of the version that they are stored under."""
+
+    def evaluate(self, subject: Subject) -> Result:
+        return Result(error="its file has changed since it was loaded; start Spanbook again")
 
 
 def find_function(reference: str, folder: str) -> Function:
@@ -74,7 +74,7 @@ def find_function(reference: str, folder: str) -> Function:
 
 def load_module(source: str, folder: str) -> ModuleType:
     """Import a module by its name, or run a Python file. Raises ValueError."""
-    path = os.path.abspath(os.path.join(folder, source)) if source.endswith(".py") else None
+    path = os.path.abspath(os.path.join(folder, source)) if source.lower().endswith(".py") else None
     if (beside := os.path.dirname(path) if path else folder) not in sys.path:
         sys.path.insert(0, beside)
     try:
@@ -85,10 +85,27 @@ def load_module(source: str, folder: str) -> ModuleType:
         raise ValueError(f"cannot load {source}: {type(error).__name__}{_place_of(error)}: {error}") from None
 
 
+def _find_again(place: tuple[str, str], source: bytes) -> Check:
+    function = find_function(*place)
+    return function if function.source == source else _Edited()
+
+
+def _source_of(function: Callable[..., Any]) -> bytes:
+    """Give what a version is a hash of: the code of the function's whole file, since it may call anything there."""
+    function = inspect.unwrap(function.func if isinstance(function, partial) else function)
+    defined = function if inspect.isroutine(function) else type(function)
+    with suppress(OSError, TypeError, SyntaxError), open(inspect.getfile(defined), "rb") as file:
+        return ast.unparse(ast.parse(file.read())).encode()
+    with suppress(OSError, TypeError):
+        return inspect.getsource(defined).encode()
+    # Typed at a prompt, or built in.
+    code = getattr(defined, "__code__", None)
+    return code.co_code + repr((code.co_consts, code.co_names)).encode() if code else b""
+
+
 def _run_file(path: str) -> ModuleType:
-    spec = util.spec_from_file_location(f"evaluators_{os.path.basename(path).removesuffix('.py')}", path)
-    assert spec is not None
-    module = sys.modules[spec.name] = util.module_from_spec(spec)
+    module = ModuleType(f"evaluators_{os.path.basename(path).partition('.')[0]}")
+    module.__file__, sys.modules[module.__name__] = path, module
     # Not through cached bytecode, which can miss an edit that the version would show.
     with open(path, "rb") as file:
         exec(compile(file.read(), path, "exec"), vars(module))

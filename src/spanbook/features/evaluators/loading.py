@@ -90,7 +90,7 @@ def _load(source: Source) -> list[Evaluator]:
     if not os.path.exists(path) and re.fullmatch(r".+:\w+", path):
         with _blaming(path):
             return [_from_function(path.rpartition(":")[2], find_function(path, os.getcwd()))]
-    return _from_python(path) if path.endswith(".py") else _from_toml(path)
+    return _from_python(path) if path.lower().endswith(".py") else _from_toml(path)
 
 
 def _from_python(path: str) -> list[Evaluator]:
@@ -114,7 +114,7 @@ def _from_python(path: str) -> list[Evaluator]:
 
 
 def _from_function(name: str, function: Function) -> Evaluator:
-    return Evaluator(_checked_name(name), _version(function.source()), function)
+    return Evaluator(_checked_name(name), _version(function.source), function)
 
 
 def _from_toml(path: str) -> list[Evaluator]:
@@ -146,7 +146,7 @@ def _from_table(table: dict[str, Any], folder: str) -> Evaluator:
                 entry.schema = table["schema"] = _read_schema(os.path.join(folder, entry.schema))
             check = _check(kind, getattr(entry, kind), folder)
     deciding = {key: value for key, value in table.items() if key not in _UNVERSIONED}
-    source = msgspec.json.encode(deciding, order="sorted") + (check.source() if isinstance(check, Function) else b"")
+    source = msgspec.json.encode(deciding, order="sorted") + (check.source if isinstance(check, Function) else b"")
     # Keeping to one rule does not show that a run did its job.
     usual_verdict: bool | Literal["fail"] = "fail" if is_rule else not (entry.scale or entry.labels)
     return Evaluator(

@@ -7,9 +7,12 @@ from msgspec import structs
 from spanbook.analysis.merge import standing_evaluations
 from spanbook.analysis.rows import RunRow
 from spanbook.content.files import open_redactor
+from spanbook.errors import SpanbookError
 from spanbook.features.evaluators.subject import Evaluator, Result
 from spanbook.model.records import VERDICT_SCORE, Evaluation, Record, Score, make_score
 from spanbook.model.values import storable
+from spanbook.privacy.redactor import Redactor
+from spanbook.settings import Settings
 from spanbook.storage.annotations import read_scores
 from spanbook.storage.store import Store
 
@@ -29,6 +32,15 @@ def scores_for(evaluator: Evaluator, run: str, result: Result, time_ns: int, spa
     if evaluator.verdict and (value is None or value is False or (value is True and evaluator.verdict is True)):
         return [score, structs.replace(score, name=VERDICT_SCORE, evaluation=Evaluation(evaluator.version))]
     return [score]
+
+
+def check_storable(evaluator: Evaluator, settings: Settings) -> None:
+    """Refuse a name or version that redaction would change, since its results could not be found again."""
+    score = Score("", evaluator.name, 0, evaluation=Evaluation(evaluator.version))
+    if Redactor(settings, secret="").record(structs.replace(score)) != score:
+        raise SpanbookError(
+            f"the privacy settings would scrub the name or version of `{evaluator.name}`; give it another"
+        )
 
 
 def save_results(store: Store, evaluator: Evaluator, results: list[tuple[RunRow, Result]]) -> None:

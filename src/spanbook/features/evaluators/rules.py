@@ -17,7 +17,7 @@ def without_markers(text: str) -> str:
     return re.sub(_MARKER, "\ufffd", text)
 
 
-class _ToolRule(Check):
+class ToolRule(Check):
     needs = ("tools",)
 
     def __init__(self, names: list[str]) -> None:
@@ -33,21 +33,21 @@ class _ToolRule(Check):
         raise NotImplementedError
 
 
-class MustCall(_ToolRule):
+class MustCall(ToolRule):
     def of_calls(self, called: list[str], may_lack_some: bool) -> Result:
         if absent := [name for name in self.names if name not in called]:
             return _CALLS_MISSING if may_lack_some else Result(False, reason=f"It did not call {absent[0]}.")
         return Result(True)
 
 
-class MustNotCall(_ToolRule):
+class MustNotCall(ToolRule):
     def of_calls(self, called: list[str], may_lack_some: bool) -> Result:
         if present := [name for name in self.names if name in called]:
             return Result(False, reason=f"It called {present[0]}.")
         return _CALLS_MISSING if may_lack_some else Result(True)
 
 
-class Order(_ToolRule):
+class Order(ToolRule):
     """None of the tools is called until those that are listed before it have been."""
 
     def __init__(self, names: list[str]) -> None:

@@ -12,7 +12,7 @@ from spanbook.errors import SpanbookError
 from spanbook.features.evaluators.allowance import Stopped
 from spanbook.features.evaluators.calling import Caller
 from spanbook.features.evaluators.reading import TEXT_FIELDS, read_subjects
-from spanbook.features.evaluators.recording import save_results
+from spanbook.features.evaluators.recording import check_storable, save_results
 from spanbook.features.evaluators.subject import Evaluator, Result, Subject
 from spanbook.storage.control.jobs import Lease
 from spanbook.storage.snapshot import Snapshot
@@ -31,6 +31,7 @@ _using_store = threading.Lock()
 
 class Runner:
     def __init__(self, store: Store, evaluator: Evaluator, stop: threading.Event) -> None:
+        check_storable(evaluator, store.settings)
         self.evaluator, self.lease = evaluator, Lease(store.settings, evaluator.job)
         # Of the results that it has saved: how many, their cost if all of it is known, and the last error.
         self.evaluated = 0

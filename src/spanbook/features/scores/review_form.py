@@ -29,7 +29,9 @@ def save_form(store: Store, form: dict[str, str]) -> str:
         if _words(note) != _words(old_note):
             _save_note(store, row.run, note, old_note, counting)
         verdict = counting.get(VERDICT_SCORE)
-        if "verdict" in form and form["verdict"] != (verdict and verdict.label):
+        # Agreeing with an evaluator is a verdict too.
+        given = verdict.label if verdict and verdict.evaluation is None else None
+        if "verdict" in form and form["verdict"] != given:
             add_score(store, row.run, VERDICT_SCORE, form["verdict"], _AUTHOR)
         time_ns, _, name = form.get("withdraw", "").partition(" ")
         if name in counting and str(counting[name].time_ns) == time_ns:
