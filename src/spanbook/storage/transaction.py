@@ -131,7 +131,7 @@ class Transaction(ABC):
         deduplicator, pending = Deduplicator(), changed
         while pending:
             added = batch.examine(pending)
-            stored, being_analysed = self._rivals(added, changed)
+            stored, being_analysed = self._rivals(added)
             pending = (deduplicator.add(added, stored) | being_analysed) - changed
             changed = changed | (self._load_rivals(batch, pending) if pending else set())
         deduplicator.settle()
@@ -149,7 +149,7 @@ class Transaction(ABC):
         self.audit(decisions)
 
     @abstractmethod
-    def _rivals(self, runs: Sequence[Run | PrunedRun], loaded: set[str]) -> tuple[Snapshot | None, set[str]]:
+    def _rivals(self, runs: Sequence[Run | PrunedRun]) -> tuple[Snapshot | None, set[str]]:
         """Return tables with every stored copy of these runs' calls, and the runs whose copies may not be there yet."""
 
     @abstractmethod

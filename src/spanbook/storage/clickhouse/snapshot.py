@@ -44,11 +44,15 @@ class ClickHouseSnapshot(Snapshot):
     is_shared = True
 
     def __init__(self, server: Server, home: str, home_id: str, *, marks_behind: bool | None = None) -> None:
-        """Unless `marks_behind` says, runs that are behind are marked if there were any at the first query."""
+        """Unless `marks_behind` says, runs that are behind are marked if there were any at the first query.
+
+        Those who say are writers, whose tables change under them, so nothing is remembered for them.
+        """
         super().__init__(home, str(server.address))
         self.server = server
         self._home_id = home_id
         self._marks_behind = marks_behind
+        self._remembers_sizes = marks_behind is None
         # By stored table: conditions on its sort key, and on its latest rows.
         self._keys: dict[str, str] = {}
         self._conditions: dict[str, str] = {}
@@ -80,7 +84,7 @@ class ClickHouseSnapshot(Snapshot):
 
     def structs(self, view: str, condition: str, parameters: Parameters = None) -> Iterator[Any]:
         table = VIEWS[view][0]
-        if table in _OFTEN_EMPTY and self._whole._marks_behind is None and not self.most_rows(view):
+        if table in _OFTEN_EMPTY and self._remembers_sizes and not self.most_rows(view):
             return iter(())
         whole = (_MARKS if self._is_marked else "as_json") if table == "runs" else as_json(table)
         fields = "as_json" if table == "runs" else column_list(table)
@@ -94,8 +98,7 @@ class ClickHouseSnapshot(Snapshot):
         return self.reopen(None if run_id is None else [run_id])
 
     def most_rows(self, view: str) -> int:
-        # A transaction's tables change under it.
-        if stored_table(view) in _OFTEN_EMPTY and self._whole._marks_behind is None:
+        if stored_table(view) in _OFTEN_EMPTY and self._remembers_sizes:
             return self._whole._sizes[stored_table(view)]
         count = "sum(`calls.span_id`.size0)" if VIEWS.get(view, ("",))[0] == "calls" else "count()"
         return int(self.server.rows(f"SELECT {count} FROM {self.server.table(stored_table(view))}")[0][0])

@@ -165,7 +165,7 @@ class ClickHouseTransaction(Transaction):
         if batch:
             yield batch
 
-    def _rivals(self, runs: Sequence[Run | PrunedRun], loaded: set[str]) -> tuple[Snapshot | None, set[str]]:
+    def _rivals(self, runs: Sequence[Run | PrunedRun]) -> tuple[Snapshot | None, set[str]]:
         return self._round.rivals(runs)
 
     def _load_rivals(self, batch: RunBatch, run_ids: set[str]) -> set[str]:

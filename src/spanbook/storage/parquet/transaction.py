@@ -179,7 +179,7 @@ class ParquetTransaction(Transaction):
             snapshot.segments_of([file])[0].dead += dead
         return (run_ids - files.keys()) | replaced
 
-    def _rivals(self, runs: Sequence[Run | PrunedRun], loaded: set[str]) -> tuple[Snapshot | None, set[str]]:
+    def _rivals(self, runs: Sequence[Run | PrunedRun]) -> tuple[Snapshot | None, set[str]]:
         return self.snapshot if self._manifest.segments else None, set()
 
     def _load_rivals(self, batch: RunBatch, run_ids: set[str]) -> set[str]:
