@@ -13,12 +13,12 @@ _FILTERS = (*LABEL_FILTERS, "where", "since", "until")
 
 
 def page() -> Iterator[str]:
-    [chooser] = [action for action in build_parser()._actions if isinstance(action, argparse._SubParsersAction)]
+    commands = dict(sorted(_commands(build_parser())))
     # `runs` takes every shared option.
-    shared = {action.dest: action for action in chooser.choices["runs"]._actions if action.dest in _COMMON + _FILTERS}
+    shared = {action.dest: action for action in commands["runs"]._actions if action.dest in _COMMON + _FILTERS}
     yield "# Command reference"
     yield "Made from the parser by `make docs`. [Commands](commands.md) explains output, exit codes and settings."
-    yield " · ".join(f"[{name}](#{name})" for name in sorted(chooser.choices))
+    yield " · ".join(f"[{name}](#{name.replace(' ', '-')})" for name in commands)
     yield "## Common options"
     yield _table([shared[name] for name in _COMMON])
     yield "## Filters"
@@ -28,7 +28,7 @@ def page() -> Iterator[str]:
     yield f"`--where`, `--by` and `--sort` take a period, a kept attribute, or a field: `{'`, `'.join(LABELS)}`."
     rows = (f"| `{name}` | {metric.about} |" for name, metric in METRICS.items())
     yield "\n".join(["| `--sort` also takes | Of a run |", "|---|---|", *rows])
-    for name, parser in sorted(chooser.choices.items()):
+    for name, parser in commands.items():
         actions = [action for action in parser._actions if action.dest != "help" and action.help != argparse.SUPPRESS]
         borrowed = {
             each.dest: each for each in actions if each.dest in shared and _row(each) == _row(shared[each.dest])
@@ -46,6 +46,15 @@ def page() -> Iterator[str]:
             if borrowed.keys() & set(names) and (names is _COMMON or not borrowed.keys() >= set(names))
         ]
         yield " ".join(also + ["Every [filter](#filters)."] * (borrowed.keys() >= set(_FILTERS)))
+
+
+def _commands(parser: argparse.ArgumentParser, name: str = "") -> Iterator[tuple[str, argparse.ArgumentParser]]:
+    choosers = [action for action in parser._actions if isinstance(action, argparse._SubParsersAction)]
+    if not choosers:
+        yield name, parser
+    for chooser in choosers:
+        for word, inner in chooser.choices.items():
+            yield from _commands(inner, f"{name} {word}".strip())
 
 
 def _table(actions: list[argparse.Action]) -> str:

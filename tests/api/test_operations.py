@@ -67,10 +67,12 @@ def test_every_interface_takes_an_operations_parameters(name):
     kind = operations()[name]
     expected = set(kind.__struct_fields__)
 
-    [chooser] = [each for each in build_parser(name)._actions if isinstance(each, argparse._SubParsersAction)]
+    parser = build_parser(kind.words()[0])
+    for word in kind.words():
+        [parser] = [each.choices[word] for each in parser._actions if isinstance(each, argparse._SubParsersAction)]
     extras = ONLY_FOR_COMMANDS | ({"span"} if name == "show" else set())
     # Every command takes a zone, for the times that it prints.
-    assert {each.dest for each in chooser.choices[name]._actions} - extras == expected | {"tz"}
+    assert {each.dest for each in parser._actions} - extras == expected | {"tz"}
 
     [route] = describe_api()["paths"][f"/api/{name}"].values()
     if kind.has_body:
@@ -103,7 +105,10 @@ def test_a_command_loads_no_other_features_commands():
             print(len({each.split(".")[2] for each in loaded}))
             for each in loaded:
                 del sys.modules[each]
-    """.replace("sys.argv[1:]", repr([*operations(), "import", "export", "forget", "run", "serve"]))
+    """.replace(
+        "sys.argv[1:]",
+        repr([*(each.words()[0] for each in operations().values()), "import", "export", "forget", "run", "serve"]),
+    )
     assert set(run_python(source).stdout.split()) == {"0", "1"}
 
 
@@ -120,7 +125,8 @@ def ask(server, capfd, monkeypatch):
     monkeypatch.setenv("SPANBOOK_HOME", str(server.home))
 
     def command(name, parameters):
-        kind, words = operations()[name], [name, "--json"]
+        kind = operations()[name]
+        words = [*kind.words(), "--json"]
         positional = {"run", *(each.name for each in msgspec.structs.fields(kind) if each.required)}
         for key, value in parameters.items():
             for each in value if isinstance(value, list) else ["tasks.toml" if key == "tasks" else value]:

@@ -46,6 +46,8 @@ SHOWING = [
     ["sql", f'SELECT name AS "{ODD}", attributes FROM spans'],
     ["reprice", "--check"],
     ["import", "in"],
+    ["dataset", "show", "odd"],
+    ["dataset", "show", "odd", "--case", ODD],
     ["skill", FILE],
 ]
 OTHERS = [
@@ -53,6 +55,9 @@ OTHERS = [
     ["diagnose", OLD, NEW, "--markdown", "--out", "out"],
     *(["check", *options] for options in ([], ["--json"])),
     *(["audit", *options] for options in ([], ["--json"])),
+    ["dataset", "add", "odd", TRACE],
+    ["dataset", "edit", "odd", "absent " + ODD, "--expected", ODD],
+    ["dataset", "export", "odd"],
     ["doctor"],
     ["fields"],
     ["migrate"],
@@ -97,6 +102,8 @@ def stored(tmp_path, cli):
 
     Path("echoing.py").write_text(f"def says(run): return {ODD!r}\ndef raises(run): raise ValueError({ODD!r})")
     quoted = json.dumps(ODD)
+    Path("cases.jsonl").write_text(json.dumps({"id": ODD, "input": ODD, "expected": [ODD], ODD: ODD}))
+    cli("dataset", "import", "odd", "cases.jsonl")
     Path("tasks.toml").write_text(f'[[task]]\nid = {quoted}\nslice = {quoted}\nmetric = "success_rate"\nmin = 1\n')
     card = dict.fromkeys((*IDENTITY, *CONDITIONS, "source"), ODD) | {"score": 1}
     Path("a.json").write_text(json.dumps(card))
@@ -125,8 +132,9 @@ def test_no_command_lets_recorded_text_act(stored, capfd, monkeypatch, where):
     assert not re.search(r"(?<!\\)(<img|\[red)", Path("out/report.md").read_text())
 
 
-def test_no_cell_of_a_spreadsheet_is_a_formula(stored, cli):
-    text = cli("usage", "--by", "model,project,agent,session", "--csv").out
+@pytest.mark.parametrize("command", ["usage --by model,project,agent,session --csv", "dataset export odd --format csv"])
+def test_no_cell_of_a_spreadsheet_is_a_formula(stored, cli, command):
+    text = cli(*command.split()).out
     assert "@odd" in text and not ACTIVE.search(text.replace("\r\n", "\n"))
     cells = [cell for row in csv.reader(io.StringIO(text)) for cell in row]
     assert [cell for cell in cells if cell.lstrip().startswith(("=", "+", "-", "@"))] == []

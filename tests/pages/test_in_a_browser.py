@@ -1,7 +1,6 @@
 """The pages in Chromium. Each test also fails on a console error, a dialog or a request to another address."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -9,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+from support.browser import PATIENCE_MS, check
 from support.cli import python_command
 from support.pages import SPELT_OUT, huge_run, marked_up_run
 from support.server import Server, new_trace
@@ -18,7 +18,6 @@ from support.talk import HOSTILE, assistant, exchange, long_talk, model_call, re
 pytestmark = pytest.mark.slow
 playwright = pytest.importorskip("playwright.sync_api", reason="needs the `browser` extra")
 expect = playwright.expect
-PATIENCE_MS = 90_000
 expect.set_options(timeout=PATIENCE_MS)
 
 
@@ -30,42 +29,6 @@ def demo(browser, tmp_path_factory):
     with Server(Path(json.loads(played.stdout)["home"]), "--record", "--keep", "*") as server:
         yield server
     assert server.errors() == ""
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a server's printed link, or a file."""
-    contexts, faults = [], []
-
-    def open_page(server, path="/", **options):
-        options = {"viewport": {"width": 1024, "height": 768}, "timezone_id": "Asia/Kolkata"} | options
-        contexts.append(context := browser.new_context(base_url=server.url, **options))
-        context.set_default_timeout(PATIENCE_MS)
-        allowed = (server.url + "/", "data:", "file:")
-        context.on("request", lambda each: each.url.startswith(allowed) or faults.append(each.url))
-        context.on("console", lambda each: faults.append(each.text))
-        context.on("weberror", lambda each: faults.append(each.error))
-        context.on("dialog", lambda each: faults.append(each.message))
-        page = context.new_page()
-        # The first page tells the server the zone, and is then loaded again.
-        page.goto(f"/sessions?token={server.token}&name=none")
-        page.goto(path)
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert faults == []
-
-
-def check(page):
-    """Nothing is too wide, and axe finds nothing serious."""
-    page.wait_for_load_state()
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), page.url
-    page.evaluate(Path(os.environ["TEST_AXE"]).read_text())
-    found = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")["violations"]
-    serious = [each for each in found if each["impact"] in ("serious", "critical")]
-    assert not serious, [(each["id"], each["nodes"][0]["html"], each["nodes"][0]["failureSummary"]) for each in serious]
 
 
 def chosen(page):

@@ -29,25 +29,9 @@ def run(server):
 
 
 @pytest.fixture
-def reviewer(browser, server):
+def reviewer(visit, server):
     """Opens a page in a browser of its own."""
-    contexts, faults = [], []
-
-    def open_page(path):
-        contexts.append(context := browser.new_context(base_url=server.url))
-        context.on("weberror", lambda each: faults.append(each.error))
-        page = context.new_page()
-        page.goto(f"/sessions?token={server.token}&name=none")
-        page.goto(path)
-        return page
-
-    yield open_page
-    for context in contexts:
-        # Closing a context in the middle of a navigation can hang.
-        for page in context.pages:
-            page.wait_for_load_state()
-        context.close()
-    assert faults == []
+    return lambda path: visit(server, path, expects_refusals=True)
 
 
 def scores_once(server, run, name):

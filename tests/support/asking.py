@@ -1,5 +1,6 @@
 """A store with something for every operation to say, and one example of each operation."""
 
+import spanbook
 from spanbook.model.records import Evaluation, Log, Score
 from spanbook.settings import load_settings
 from spanbook.storage.store import Store
@@ -36,6 +37,8 @@ EXAMPLES = [
     ("diagnose", {"base": "v1", "new": "v2", "tz": "UTC"}, ["diagnose", "v1", "v2", "--tz=UTC"]),
     ("gate", {"tasks": TASKS, "release": "v1"}, ["gate", "tasks.toml", "--release=v1"]),
     ("overview", {"slice": "pay", "tz": "UTC"}, ["overview", "--slice=pay", "--tz=UTC"]),
+    ("dataset_list", {}, ["dataset", "list"]),
+    ("dataset_show", {"dataset": "sums@1", "limit": 1}, ["dataset", "show", "sums@1", "--limit=1"]),
     ("fields", {}, ["fields"]),
     ("evaluators", {"release": "v1"}, ["evaluators", "--release=v1"]),
     ("waterfall", {"run": LOOPING}, ["waterfall", LOOPING]),
@@ -55,6 +58,7 @@ def fill(home):
         Score(hex_id("v1 0", 16), "polite", T0, 1, "pass", author="polite", evaluation=Evaluation("1", 4, 1500)),
     ]
     Store(load_settings(home=str(home))).add(records + release("v1", 1, 200) + release("v2", 2, 500))
+    spanbook.open(home).dataset_import("sums", [{"input": "1+1", "expected": 2}, {"input": "2+2", "expected": 4}])
     return home
 
 

@@ -106,6 +106,11 @@ def _matches_at(starts: list[int], pattern: re.Pattern[str], text: str) -> Itera
             yield match
 
 
+def has_marker(text: str) -> bool:
+    """Whether any part of a text was scrubbed or cut."""
+    return bool(_compiled(_MARKER).search(text))
+
+
 class Scrubber:
     def __init__(self, hasher: Hasher, custom_rules: Mapping[str, str]) -> None:
         self._hasher = hasher

@@ -7,6 +7,7 @@ from spanbook.ingest.coding_agents.import_state import forget_logs
 from spanbook.journal.erasure import erase_records
 from spanbook.journal.unsent_content import erase_unsent
 from spanbook.model.records import MINUTE
+from spanbook.storage.control.datasets import forget_cases
 from spanbook.storage.deduplication_by_time import StandaloneCalls
 from spanbook.storage.reach import OUTSIDE, find_reach
 from spanbook.storage.schema import AuditRow, literal
@@ -38,6 +39,8 @@ class Forgotten(Struct):
     aliases: list[str] = []
     # Scores that waited for a run of which nothing was stored.
     waiting_scores: int = 0
+    # Cases of data sets that were made from the runs.
+    cases: int = 0
 
     @property
     def is_sure(self) -> bool:
@@ -50,6 +53,7 @@ def forget_run(store: Store, run_id: str) -> Forgotten:
         forgotten = erase(transaction, {run_id}, "run")
         transaction.commit()
     _remove_the_rest(store, transaction)
+    forgotten.cases = forget_cases(store.settings, transaction.tombstones.has_run)
     return forgotten
 
 
@@ -76,6 +80,7 @@ def forget_subject(store: Store, kind: str, value: str) -> Forgotten:
         ]
         transaction.commit()
     _remove_the_rest(store, transaction)
+    forgotten.cases = forget_cases(store.settings, transaction.tombstones.has_run, kind, subject.forms)
     return forgotten
 
 

@@ -45,8 +45,10 @@ def show_forgotten(screen: Screen, result: "Forgotten") -> None:
         screen.line(f"Forgot {counted(result.runs, 'run')}{others} ({records}). Sent again, it will be refused.")
     elif result.waiting_scores:
         screen.line(f"Forgot {counted(result.waiting_scores, 'score')} of that run. If it comes, it will be refused.")
-    else:
+    elif not result.cases:
         screen.line("Nothing stored matches.")
+    if result.cases:
+        screen.line(f"Deleted {counted(result.cases, 'case')} from data sets. Files that you exported still have them.")
     if result.shared_files:
         files = counted(result.shared_files, "file")
         screen.line(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from spanbook.features.shared.operation import Operation
 
 if TYPE_CHECKING:
-    from spanbook.features.shared.page import PageRoute
+    from spanbook.features.shared.page import Form, PageRoute
 
 FEATURES = os.path.dirname(os.path.dirname(__file__))
 
@@ -39,3 +39,9 @@ def operations() -> dict[str, type[Operation[Any]]]:
 def pages() -> dict[str, "PageRoute"]:
     """Every page, by its path. This loads the queries and the templates' library."""
     return {route.path: route for feature in features_with("pages") for route in load(feature, "pages").PAGES}
+
+
+def forms() -> dict[str, "Form"]:
+    """Every form, by its name."""
+    modules = (load(feature, "pages") for feature in features_with("pages"))
+    return {form.name: form for module in modules for form in getattr(module, "FORMS", ())}

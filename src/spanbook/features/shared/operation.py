@@ -48,6 +48,11 @@ class Operation(msgspec.Struct, Generic[R], frozen=True):
         return self
 
     @classmethod
+    def words(cls) -> list[str]:
+        """Its name on the command line, where `dataset_add` is `dataset add`."""
+        return cls.command.split("_")
+
+    @classmethod
     def description(cls) -> str:
         return " ".join(inspect.cleandoc(cls.__doc__ or "").split())
 

@@ -34,11 +34,17 @@ class Commands:
         self, kind: type[Operation[Any]], handler: Handler, *, files: Collection[str] = (), own: Collection[str] = ()
     ) -> argparse.ArgumentParser:
         """Add an operation's command. `files` may also name a file here, and the caller adds the `own` ones itself."""
-        parser = self.add(kind.command, handler, summary=kind.description())
+        parser = self.add(kind.words()[-1], handler, summary=kind.description())
         parser.set_defaults(operation=kind)
-        if self._chosen in (None, kind.command):
+        if self._chosen in (None, kind.words()[0]):
             add_parameters(parser, kind, files=files, own=own)
         return parser
+
+    def add_group(self, name: str, summary: str) -> "Commands":
+        """Add a command that has commands of its own, such as `dataset`."""
+        group = Commands(self.subparsers.add_parser(name, help=summary, description=summary), self._chosen)
+        group.subparsers.required = True
+        return group
 
     def add(
         self, name: str, handler: Handler, *, uses_store: bool = True, reports: bool = True, summary: str = ""

@@ -16,6 +16,7 @@ from spanbook.settings import Settings
 
 if TYPE_CHECKING:
     from spanbook.storage.snapshot import Snapshot
+    from spanbook.storage.store import Store
 
 T = TypeVar("T", bound=Operation[Any])
 
@@ -126,6 +127,7 @@ class Redirect(Struct):
 class Download(Struct):
     name: str
     text: str
+    media_type: str = "text/html"
 
 
 # None says that nothing has changed since the viewer last looked.
@@ -139,3 +141,10 @@ class PageRoute(Struct, frozen=True):
     show: "Callable[[Snapshot, PageRequest, Settings], Answer]"
     operation: type[Operation[Any]]
     extras: tuple[str, ...] = ()
+
+
+class Form(Struct, frozen=True):
+    """A form that changes the store, posted to /forms/NAME. A feature lists them as `FORMS` in its `pages.py`."""
+
+    name: str
+    save: "Callable[[Store, dict[str, str]], Page | Redirect]"

@@ -79,7 +79,7 @@ class FilteredByWork(_ByWork[R], kw_only=True, frozen=True):
     where: Attributes | None = None
 
     def run_filter(self, snapshot: "Snapshot", settings: Settings) -> RunFilter:
-        return parse_filter(structs.asdict(self), snapshot, settings, self.zone(), _listed(self.where or []))
+        return parse_filter(structs.asdict(self), snapshot, settings, self.zone(), listed(self.where or []))
 
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ else:
 
 def field_names(given: Texts) -> list[str]:
     """Split texts into the field names that they hold, with commas between."""
-    return [name.strip() for text in _listed(given) for name in text.split(",") if name.strip()]
+    return [name.strip() for text in listed(given) for name in text.split(",") if name.strip()]
 
 
 def parse_milliseconds(text: str) -> float:
@@ -102,5 +102,5 @@ def parse_milliseconds(text: str) -> float:
     return float(match[1]) * {"ms": 1, "s": 1000, "m": 60_000}[match[2]]
 
 
-def _listed(given: Texts) -> list[str]:
+def listed(given: Texts) -> list[str]:
     return [given] if isinstance(given, str) else given

@@ -34,7 +34,8 @@ def repeatable(kind: type[Operation[Any]]) -> list[str]:
 
 
 def takes_list(schema: Schema) -> bool:
-    return any(option.get("type") == "array" for option in schema.get("anyOf", [schema]))
+    """Whether a parameter is a list of texts. A list of anything is one JSON value."""
+    return any(option.get("items", {}).get("type") == "string" for option in schema.get("anyOf", [schema]))
 
 
 def result_schemas(kinds: Iterable[type[Operation[Any]]], ref_template: str) -> tuple[dict[str, Schema], Schema]:

@@ -32,9 +32,13 @@ def _defines(path: str, command: str) -> bool:
     """Guess from the text, which is far quicker than importing. A wrong guess costs only time."""
     with open(path, encoding="utf-8") as file:
         text = file.read()
-    return (
-        f'add("{command}"' in text or f"add_operation({command.title()}," in text or f"class {command.title()}(" in text
+    signs = (
+        f'commands.add("{command}"',
+        f'add_group("{command}"',
+        f"add_operation({command.title()},",
+        f"class {command.title()}(",
     )
+    return any(sign in text for sign in signs)
 
 
 def _add_feature(feature: str, commands: Commands) -> None:
@@ -48,7 +52,7 @@ def _add_own(name: str, commands: Commands) -> None:
 def _add_operations(feature: str, commands: Commands) -> None:
     """Give each operation that has no command of its own one that prints its result as JSON."""
     for kind in operations_of(feature):
-        if kind.command not in commands.subparsers.choices:
+        if kind.words()[0] not in commands.subparsers.choices:
             commands.add_operation(kind, _json_printer(kind))
 
 

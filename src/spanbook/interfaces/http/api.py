@@ -29,7 +29,7 @@ def api_routes(reader: Reader, auth: Auth) -> list[Route]:
             if kind.writes:
                 auth.check_writer(request.headers.get("authorization", ""))
             operation = await _from_body(kind, request) if kind.has_body else _from_url(kind, request)
-            if not isinstance(operation, Query):
+            if operation.writes or not isinstance(operation, Query):
                 return Response(_encode(await reader.write(operation.sent_by("API").apply)), media_type=JSON)
             (is_analysed, body), is_ingested = await reader.read(
                 lambda snapshot: (

@@ -15,7 +15,7 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from spanbook.errors import SpanbookError
-from spanbook.features.shared.discovery import pages
+from spanbook.features.shared.discovery import forms, pages
 from spanbook.features.shared.time_zones import parse_zone
 from spanbook.interfaces.http.auth import Auth, cookie_name, set_token_cookie
 from spanbook.interfaces.http.bodies import at_most, read_body
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from spanbook.features.shared.page import Page, PageRequest, PageRoute
 
 VERDICT_PATH = "/verdict"
+FORMS_PREFIX = "/forms/"
 STATIC_PREFIX = "/static/"
 
 _POLICY = {
@@ -36,7 +37,9 @@ _POLICY = {
 }
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 # Room for a note and the one that it replaces, with every byte escaped.
-_FORM_BYTES = 32 * 1024
+_VERDICT_BYTES = 32 * 1024
+# Room for a case of a data set, whose input may be a whole prompt.
+_FORM_BYTES = 8 * 1024 * 1024
 # Each parameter of an address with a mistake in it is tried, up to this many.
 _MOST_PARAMETERS = 20
 
@@ -70,7 +73,8 @@ def page_app(reader: Reader, auth: Auth) -> ASGIApp:
                 return RedirectResponse(answer.url, 303)
             if isinstance(answer, Download):
                 name = re.sub(r"[^\w.-]", "_", answer.name, flags=re.ASCII)
-                return HTMLResponse(answer.text, headers={"Content-Disposition": f'attachment; filename="{name}"'})
+                headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+                return Response(answer.text, headers=headers, media_type=answer.media_type)
             return await _html(answer, page_request, is_behind=not is_current)
 
         return Route(page.path, show)
@@ -87,25 +91,44 @@ def page_app(reader: Reader, auth: Auth) -> ASGIApp:
 
 
 def page_routes(reader: Reader, auth: Auth) -> list[Route]:
-    """Make the routes that the pages rely on: their form and their static files."""
+    """Make the routes that the pages rely on: their forms and their static files."""
+
+    def check_writer(request: Request, form: dict[str, str], change: str) -> None:
+        if not auth.is_writer(
+            form.get("write_token", "").strip(), request.cookies.get(cookie_name(request, "write"), "")
+        ):
+            raise Refusal(403, f"{change} needs the server's write token; go back and enter it")
+
+    def remembering_token(response: Response, request: Request, form: dict[str, str]) -> Response:
+        if form.get("write_token", "").strip() and auth.write_token:
+            set_token_cookie(response, request, "write", auth.write_token)
+        return response
+
+    async def save(request: Request) -> Response:
+        from spanbook.features.shared.page import Redirect
+
+        if (kind := (await asyncio.to_thread(forms)).get(request.path_params["name"])) is None:
+            raise Refusal(404, "not found")
+        form = await _form(request, _FORM_BYTES, "its text")
+        check_writer(request, form, "this change")
+        answer = await reader.write(lambda store: kind.save(store, form))
+        if isinstance(answer, Redirect):
+            return remembering_token(RedirectResponse(answer.url, 303), request, form)
+        return remembering_token(await _html(answer, _page_request(request, [])), request, form)
 
     async def save_verdict(request: Request) -> Response:
         from spanbook.features.scores.review_form import save_form
 
-        form = await _form(request)
-        token = form.get("write_token", "").strip()
-        if not auth.is_writer(token, request.cookies.get(cookie_name(request, "write"), "")):
-            raise Refusal(403, "a verdict or a note needs the server's write token; go back and enter it")
+        form = await _form(request, _VERDICT_BYTES, "the note")
+        check_writer(request, form, "a verdict or a note")
         run = await reader.write(lambda store: save_form(store, form))
         # Only the query is taken from the form, so that it cannot lead anywhere but to the run.
         query = quote(form.get("back", "").partition("?")[2], safe="=&%:,+")
-        response = RedirectResponse(f"/runs/{quote(run)}{query and '?'}{query}", 303)
-        if token and auth.write_token:
-            set_token_cookie(response, request, "write", auth.write_token)
-        return response
+        return remembering_token(RedirectResponse(f"/runs/{quote(run)}{query and '?'}{query}", 303), request, form)
 
     return [
         Route(VERDICT_PATH, save_verdict, methods=["POST"]),
+        Route(FORMS_PREFIX + "{name}", save, methods=["POST"]),
         Route(STATIC_PREFIX + "{edition}/{name}", _static),
     ]
 
@@ -195,8 +218,8 @@ def _zone(asked: str | None, cookie: str) -> tzinfo | None:
     return None
 
 
-async def _form(request: Request) -> dict[str, str]:
+async def _form(request: Request, most_bytes: int, long_part: str) -> dict[str, str]:
     body = await read_body(
-        request, at_most(_FORM_BYTES, f"a form may have {_FORM_BYTES // 1024} KiB; shorten the note")
+        request, at_most(most_bytes, f"a form may have {most_bytes // 1024:,} KiB; shorten {long_part}")
     )
     return {name: storable(text) for name, text in parse_qsl(body.decode(errors="replace"), keep_blank_values=True)}

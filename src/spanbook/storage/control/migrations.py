@@ -9,5 +9,14 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         """CREATE TABLE cursors (
             job TEXT, hour BIGINT, checksum TEXT NOT NULL, older_runs TEXT NOT NULL, PRIMARY KEY (job, hour)
         )""",
+        """CREATE TABLE dataset_versions (
+            dataset TEXT, version BIGINT, time_ns BIGINT NOT NULL, change TEXT NOT NULL, PRIMARY KEY (dataset, version)
+        )""",
+        """CREATE TABLE cases (
+            dataset TEXT, id TEXT, since_version BIGINT, until_version BIGINT NOT NULL, place BIGINT NOT NULL,
+            body TEXT NOT NULL, run TEXT, run_user TEXT, run_session TEXT, PRIMARY KEY (dataset, id, since_version)
+        )""",
+        "CREATE INDEX cases_in_order ON cases (dataset, place, since_version, until_version)",
+        "CREATE INDEX cases_by_run ON cases (run, run_user, run_session)",
     ),
 )

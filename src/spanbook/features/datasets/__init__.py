@@ -1,0 +1,1 @@
+"""Data sets: the cases that an experiment tries."""

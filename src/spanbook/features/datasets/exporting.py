@@ -1,0 +1,36 @@
+"""Export a data set."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import IO
+
+from msgspec import Struct
+
+from spanbook.features.datasets.case_files import columns_for_json, write_csv, write_jsonl
+from spanbook.features.datasets.reading import drop_forgotten, find_dataset
+from spanbook.features.shared.detail import note_reads
+from spanbook.settings import Settings
+from spanbook.storage.control.database import read_control
+from spanbook.storage.control.datasets import all_cases, count_cases
+from spanbook.storage.snapshot import Snapshot
+
+
+class DatasetExport(Struct):
+    name: str
+    version: int
+    cases: int
+
+
+def export_cases(
+    snapshot: Snapshot, settings: Settings, reference: str, format: str
+) -> tuple[DatasetExport, Callable[[IO[bytes]], None]]:
+    """Find a data set, and return the function that writes it, so that a wrong name leaves a file as it was."""
+    drop_forgotten(settings)
+    with read_control(settings) as control:
+        name, version = find_dataset(control, reference)
+        result = DatasetExport(name, version, count_cases(control, name, version))
+    note_reads(snapshot, [""])
+    cases = partial(all_cases, settings, name, version)
+    if format == "csv":
+        return result, partial(write_csv, cases(), columns_for_json(cases()))
+    return result, partial(write_jsonl, cases())
