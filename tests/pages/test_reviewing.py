@@ -87,6 +87,9 @@ def test_a_note_outlives_a_server_that_does_not_answer(run, reviewer):
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("does not answer")
     expect(page.locator("#note")).to_have_value("Refunded twice")
+    # Chromium can hang in closing an offline page that still has a note to send.
+    page.context.set_offline(False)
+    save(page, "Refunded twice")
 
 
 def test_two_reviewers_at_once_both_keep_their_notes(server, run, reviewer):

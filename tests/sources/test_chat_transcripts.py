@@ -186,3 +186,11 @@ def test_prune_says_which_runs_no_age_reaches(cli, write):
         out = cli("prune", limit, "0s").out
         assert "1 run without a date" in out and "everything is kept" not in out
     assert cli.json("prune", "--summaries", "0s", "--dry-run")["undated"] == 1
+
+
+@pytest.mark.parametrize("identifier", ["c0", "call_Kx81bQ0pZ7wLmN3vRt5YcD2e"])
+def test_conversations_that_reuse_an_id_each_keep_their_call(cli, tmp_path, identifier):
+    talks = ({"messages": [said("user", f"Order {n}"), call(identifier), result(identifier)]} for n in range(3))
+    (tmp_path / "talks.jsonl").write_text("\n".join(map(json.dumps, talks)))
+    cli("import", "talks.jsonl")
+    assert cli.rows("SELECT tool_calls FROM runs") == [[1]] * 3

@@ -10,8 +10,8 @@ from spanbook.analysis.duplicate_ids import best_usage, call_key, with_splits
 from spanbook.analysis.grouping import group_calls
 from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.model import attrs
-from spanbook.model.records import CALL_KINDS, MILLISECOND, Attributes, Span
-from spanbook.model.values import as_count, as_flag, as_number, as_text
+from spanbook.model.records import CALL_KINDS, EARLIEST_TIME_NS, MILLISECOND, Attributes, Span
+from spanbook.model.values import as_count, as_flag, as_number, as_text, is_long_id
 from spanbook.pricing.charges import Charge, read_charge
 from spanbook.pricing.pricer import Price
 from spanbook.pricing.usage import Usage, add_known, read_usage
@@ -167,7 +167,9 @@ def _call(tree: Tree, usages: dict[int, Usage], lanes: list[int], group: Group, 
         call.name = as_text(attributes.get(attrs.TOOL_NAME)) or span.name.removeprefix("execute_tool ")
     for copy in group[-1]:
         if identifier := provider_id(spans[copy]):
-            call.key = call_key(kind, identifier, span.start_ns)
+            # Without times, nothing tells a copy from another call that was given the same id.
+            if span.start_ns >= EARLIEST_TIME_NS or (kind == "llm" and is_long_id(identifier)):
+                call.key = call_key(kind, identifier, span.start_ns)
             break
     return call
 

@@ -111,6 +111,11 @@ def has_marker(text: str) -> bool:
     return bool(_compiled(_MARKER).search(text))
 
 
+def without_markers(text: str) -> str:
+    """Put U+FFFD in place of each part that was scrubbed or cut."""
+    return _compiled(_MARKER).sub("\ufffd", text)
+
+
 class Scrubber:
     def __init__(self, hasher: Hasher, custom_rules: Mapping[str, str]) -> None:
         self._hasher = hasher

@@ -7,14 +7,10 @@ import msgspec
 
 from spanbook.features.evaluators.subject import Check, Result, Subject
 from spanbook.features.shared import formatting
-from spanbook.privacy.scrub import _MARKER
+from spanbook.privacy.scrub import without_markers
 
 _CALLS_MISSING = Result(unknown="some of its tool calls may not have been recorded")
 _TEXT_MISSING = Result(unknown="part of its answer was scrubbed or cut")
-
-
-def without_markers(text: str) -> str:
-    return re.sub(_MARKER, "\ufffd", text)
 
 
 class ToolRule(Check):
