@@ -113,7 +113,7 @@ def has_marker(text: str) -> bool:
 
 def without_markers(text: str) -> str:
     """Put U+FFFD in place of each part that was scrubbed or cut."""
-    return _compiled(_MARKER).sub("\ufffd", text)
+    return re.sub(_MARKER, "\ufffd", text)
 
 
 class Scrubber:
