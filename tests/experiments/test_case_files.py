@@ -30,7 +30,7 @@ SAVED = {
 }
 WRONG = [
     ("a.jsonl", b'{"input": "a"}\n{"input": "b",}', "line 2 is not JSON"),
-    ("a.jsonl", b'{"question": "a"}', "line 1: a case needs an `input`, and this has question"),
+    ("a.jsonl", b'{"question": "a"}', "line 1: its `input` is missing or empty; it has question"),
     ("a.jsonl", b'{"id": 1, "input": "a"}\n{"id": "1", "input": "b"}', "line 2: an earlier case has the id '1'"),
     ("a.jsonl", b"\n", "there are no cases"),
     ("a.jsonl", '{"input": "a"}'.encode("utf-16"), "not UTF-8"),

@@ -46,3 +46,18 @@ def test_a_run_becomes_a_case_that_can_be_edited_exported_and_removed(visit, hom
         form = {"authorization": f"Bearer {server.token}"}
         assert server.request("POST", "/forms/dataset_edit", "dataset=bad&case=odd&remove=1", **form).status == 403
         assert server.request("POST", "/api/dataset_add", "{}", content_type="application/json", **form).status == 401
+
+
+def test_a_filtered_list_adds_the_runs_that_it_shows(visit, home):
+    with Server(home, "--record") as server:
+        for session, question in (("a", "One?"), ("a", "Two?"), ("b", "Three?")):
+            server.send(exchange(new_trace(), [user(question)], "No.", session=session))
+        assert server.api("runs")["total"] == 3
+        page = visit(server, "/runs?session=a")
+        page.get_by_role("link", name="Add to data set").click()
+        page.get_by_label("Data set, old or new").fill("bad")
+        page.get_by_label("Expected answer").fill("Yes.")
+        page.get_by_role("button", name="Add").click()
+        expect(page.get_by_text("of 2 cases")).to_be_visible()
+        cases = server.api("dataset_show?dataset=bad")["cases"]
+        assert sorted((each["input"], each["expected"]) for each in cases) == [("One?", "Yes."), ("Two?", "Yes.")]

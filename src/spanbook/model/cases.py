@@ -36,7 +36,7 @@ def read_case(given: object) -> Case:
     if len(fields) < len(given):
         raise SpanbookError(f"two of its fields mean the same: it has {', '.join(map(str, given))}")
     if fields.get("input") is None:
-        raise SpanbookError(f"a case needs an `input`, and this has {', '.join(fields) or 'nothing'}")
+        raise SpanbookError(f"its `input` is missing or empty; it has {', '.join(fields) or 'nothing'}")
     name, asked, expected, metadata = (fields.pop(each, None) for each in ("id", "input", "expected", "metadata"))
     if not isinstance(metadata, dict | None):
         raise SpanbookError('`metadata` must be an object, such as {"topic": "refunds"}')

@@ -56,7 +56,10 @@ def list_page(kind: type[Runs | Sessions], snapshot: Snapshot, request: PageRequ
         request.here(page=min(number - 1, pages or 1)) if number > 1 else None,
         request.here(page=number + 1) if number < pages else None,
     )
-    return Page(f"{asked.command}.html", {"result": result, "paging": paging, "choices": _CHOICES, "watch": watch})
+    filters = dict(request.filters())
+    can_add = has_text and bool(filters) and filters.keys().isdisjoint(SPENT_FILTERS)
+    values = {"result": result, "paging": paging, "choices": _CHOICES, "watch": watch, "can_add": can_add}
+    return Page(f"{asked.command}.html", values)
 
 
 def beside(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Redirect:
