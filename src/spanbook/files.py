@@ -3,13 +3,20 @@
 import errno
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _BINARY = getattr(os, "O_BINARY", 0)
 APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 # The disk is full or read-only, or the files are.
 CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EPERM)
+# On Windows, how long to wait for another process, such as a reader or a virus scanner, to close a file.
+_IN_USE_SECONDS = 5
+_SHARING_VIOLATION = 32
 
 
 def make_folder(path: str | os.PathLike[str]) -> None:
@@ -30,9 +37,47 @@ def sync(path: str | os.PathLike[str]) -> None:
         return
     descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync_descriptor(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync_descriptor(descriptor: int) -> None:
+    """Force an open file to the disk. On macOS, `fsync` alone leaves it in the drive's cache."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            # Some file systems, such as network shares, lack it.
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):
+                raise
+    os.fsync(descriptor)
+
+
+def when_not_in_use(action: Callable[[], T]) -> T:
+    """Do something to a file. Windows refuses to replace one that is open, and to open one that is being replaced."""
+    if sys.platform == "win32":
+        for _ in range(_IN_USE_SECONDS * 100):
+            with suppress(PermissionError):
+                return action()
+            time.sleep(0.01)
+    return action()
+
+
+def remove_file(path: str) -> bool:
+    """Delete a file, which may be absent. False means that it stays, because it is open and this is Windows."""
+    try:
+        os.unlink(path)
+    except FileNotFoundError:
+        pass
+    except PermissionError as error:
+        if getattr(error, "winerror", None) != _SHARING_VIOLATION:
+            raise
+        return False
+    return True
 
 
 def replace_file(path: str, data: bytes, *, synced: bool = True) -> None:
@@ -41,18 +86,20 @@ def replace_file(path: str, data: bytes, *, synced: bool = True) -> None:
         file.write(data)
         if synced:
             file.flush()
-            os.fsync(file.fileno())
-    os.replace(f"{path}.new", path)
+            sync_descriptor(file.fileno())
+    when_not_in_use(lambda: os.replace(f"{path}.new", path))
 
 
 if sys.platform == "win32":
     import ctypes
     import msvcrt
+    import struct
 
     def take_lock(descriptor: int, *, shared: bool = False, wait: bool = True) -> bool:
         flags = (0 if shared else 2) | (0 if wait else 1)
         handle = ctypes.c_void_p(msvcrt.get_osfhandle(descriptor))
-        overlapped = ctypes.create_string_buffer(32)
+        # A locked byte can be neither read nor written, so it is one at 4 GiB, far past the file's end.
+        overlapped = ctypes.create_string_buffer(struct.pack("PPIIP", 0, 0, 0, 1, 0))
         return bool(ctypes.windll.kernel32.LockFileEx(handle, flags, 0, 1, 0, overlapped))
 
 else:
@@ -70,7 +117,7 @@ else:
 def is_locked(path: str) -> bool:
     """Whether anyone holds an exclusive lock on a file, which may be absent."""
     try:
-        with open(path, "rb") as file:
+        with when_not_in_use(lambda: open(path, "rb")) as file:
             return not take_lock(file.fileno(), shared=True, wait=False)
     except FileNotFoundError:
         return False

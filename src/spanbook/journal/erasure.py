@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import msgspec
 
+from spanbook.files import sync_descriptor
 from spanbook.journal.format import Access, Header, Loss
 from spanbook.journal.outbox import outboxes
 from spanbook.journal.reader import Cursors, Journal
@@ -50,7 +51,7 @@ def _erase(path: str, limit: int, is_gone: Callable[[Record], bool]) -> bool:
             offset += len(line) + 1
         if changed:
             file.flush()
-            os.fsync(file.fileno())
+            sync_descriptor(file.fileno())
         return True
     return False
 

@@ -1,6 +1,7 @@
 """The journal files that wait for one destination, and how far each writer's have been delivered."""
 
 import os
+import sys
 from contextlib import closing, suppress
 
 import msgspec
@@ -46,11 +47,14 @@ class Outbox(Journal):
     def save(self, writer: str, cursor: Cursor) -> None:
         replace_file(self._cursor_path(writer), msgspec.json.encode(cursor), synced=False)
 
-    def remove_writer(self, writer: str) -> None:
-        """Delete the files and cursor of a dead writer that the caller has claimed."""
+    def remove_writer(self, writer: str, claim: HeldLock) -> None:
+        """Delete the files, cursor and claim of a dead writer. The cursor stays for as long as a file does."""
         path = self._cursor_path(writer)
-        for name in (*self.files()[writer], path, f"{path}.new", lock_path(self.folder, writer)):
-            self.remove(name)
+        if not all(map(self.remove, (*self.files()[writer], path, f"{path}.new"))):
+            return
+        if sys.platform == "win32":
+            claim.close()  # an open file cannot be deleted there, which also protects the next claim
+        self.remove(lock_path(self.folder, writer))
         # Ingest would not remove the lock of a writer that has files only here.
         self.remove(lock_path(self._locks, writer))
 
@@ -69,7 +73,7 @@ class Outbox(Journal):
                 cursor = self.cursor(writer)
                 is_old = os.stat(os.path.join(self.folder, names[-1])).st_mtime_ns < abandoned_before_ns
                 if is_old or all(cursor.has_passed(name, self.size(name)) for name in names):
-                    self.remove_writer(writer)
+                    self.remove_writer(writer, claim)
 
     def _wanted(self, lines: list[bytes]) -> list[bytes]:
         """Leave out an open span's line if its end follows. Only that is delivered, and decoding both is costly."""

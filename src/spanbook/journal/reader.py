@@ -11,7 +11,7 @@ from typing import BinaryIO
 import msgspec
 
 from spanbook.errors import SpanbookError
-from spanbook.files import is_locked
+from spanbook.files import is_locked, remove_file
 from spanbook.journal.format import (
     VERSION,
     Access,
@@ -150,9 +150,9 @@ class Journal:
         except FileNotFoundError:  # another process has just ingested it, or dropped it at the disk cap
             return 0
 
-    def remove(self, name: str) -> None:
-        with suppress(FileNotFoundError):
-            os.unlink(os.path.join(self.folder, name))
+    def remove(self, name: str) -> bool:
+        """Delete a file, and say whether it is gone. One that stays keeps its cursor, and goes the next time."""
+        return remove_file(os.path.join(self.folder, name))
 
     def lives(self, writer: str) -> bool:
         return is_locked(lock_path(self._locks, writer))

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
-from spanbook.files import locked, make_folder, open_private, sync
+from spanbook.files import locked, make_folder, open_private, sync, sync_descriptor
 from spanbook.journal.format import Header, collector_name, file_name, header_line, journal_folder, lock_path
 
 
@@ -49,7 +49,7 @@ class SyncedJournal:
             for lines, _ in group:
                 file.writelines(lines)
             file.flush()
-            os.fsync(file.fileno())
+            sync_descriptor(file.fileno())
         except Exception as error:
             # The file may end in a torn line, and a second sync would not report what the first one lost.
             self._end_writer()

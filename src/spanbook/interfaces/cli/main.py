@@ -47,9 +47,17 @@ def _put_off_gc() -> None:
     atexit.register(gc.freeze)
 
 
+def _write_utf8_on_windows() -> None:
+    """Write pipes and files as UTF-8. Python would use the system's code page, which lacks most letters."""
+    if sys.platform == "win32":
+        for stream in (sys.stdout, sys.stderr):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         _put_off_gc()
+        _write_utf8_on_windows()
     try:
         parser = build_parser(next(iter(sys.argv[1:] if arguments is None else arguments), ""))
         options, unknown = parser.parse_known_args(arguments)
@@ -64,7 +72,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return 0
         code = options.handler(options)
         sys.stdout.flush()
-        return int(code or 0)
+        # The code of a program that crashed on Windows takes all 32 bits, which `sys.exit` wants signed.
+        return (int(code or 0) + 2**31) % 2**32 - 2**31
     except KeyboardInterrupt:
         print("spanbook: interrupted; what was already stored is safe", file=sys.stderr)
         return _INTERRUPTED

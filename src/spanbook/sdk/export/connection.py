@@ -29,7 +29,8 @@ class _OwnedSocket(_socket.socket):
     """A socket that is used and closed only while its descriptor is still ours."""
 
     def __init__(self, family: int) -> None:
-        super().__init__(fileno=moved_high(_socket.socket(family).detach()))
+        # Windows cannot tell the family of a socket that is not yet connected.
+        super().__init__(family, socket.SOCK_STREAM, fileno=moved_high(_socket.socket(family).detach()))
         self._opened = None if sys.platform == "win32" else os.fstat(self.fileno())
         self.setblocking(False)
         self.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -57,7 +57,7 @@ class Queue:
     def commit(self) -> None:
         """Save the cursor, and remove the files that it has passed. There must be no batches."""
         if self.is_exhausted:
-            self._outbox.remove_writer(self.writer)
+            self._outbox.remove_writer(self.writer, self._claim)
             return
         names = self.files()
         self._offsets = {name: self._offsets[name] for name in names if name in self._offsets}
@@ -86,7 +86,7 @@ class Queue:
         if not self.files():  # only a dead writer loses its last file
             dropped += sum(map(len, self.buffer.held().values()))
             self.buffer = SpanBuffer(1, 0)
-            self._outbox.remove_writer(self.writer)
+            self._outbox.remove_writer(self.writer, self._claim)
         return dropped
 
     def files(self) -> list[str]:

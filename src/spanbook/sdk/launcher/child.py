@@ -1,6 +1,8 @@
 """Run a command as if we were not there: the same streams, signals and exit status."""
 
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,8 +11,10 @@ from contextlib import suppress
 
 from spanbook.errors import SpanbookError
 
-_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
+_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGBREAK")
 _TICK_SECONDS = 0.2
+# The exit code of a program on Windows that Ctrl-C has ended.
+_CONTROL_C_EXIT = 0xC000013A
 
 
 def run_child(command: Sequence[str], environment: Mapping[str, str], tick: Callable[[], None]) -> int:
@@ -23,15 +27,17 @@ def run_child(command: Sequence[str], environment: Mapping[str, str], tick: Call
     handlers = {each: signal.signal(each, lambda number, frame: received.append(number)) for each in signals}
     try:
         try:
-            child = subprocess.Popen(command, env=environment, close_fds=False)
+            line = _windows_command_line(command) if sys.platform == "win32" else command
+            child = subprocess.Popen(line, env=environment, close_fds=False)
         except OSError as error:
             raise SpanbookError(f"cannot run {command[0]}: {error.strerror}") from None
         while child.poll() is None:
-            while received:
+            # On Windows, signals come only from the console, which sends them to the child too.
+            while received and sys.platform != "win32":
                 child.send_signal(received.pop(0))
             _wait(child, signals, received)
             tick()
-        return child.returncode
+        return -signal.SIGINT if child.returncode == _CONTROL_C_EXIT else child.returncode
     finally:
         for each, handler in handlers.items():
             signal.signal(each, handler)
@@ -39,12 +45,31 @@ def run_child(command: Sequence[str], environment: Mapping[str, str], tick: Call
 
 def die_by(number: int) -> None:
     """End by the signal that killed the child: a shell stops its loop on Ctrl-C only if the command died of it."""
+    if sys.platform == "win32":
+        sys.exit(_CONTROL_C_EXIT - 2**32)  # Python takes it as a signed number
     import resource
 
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError):  # SIGKILL has no handler to reset
         signal.signal(number, signal.SIG_DFL)
     os.kill(os.getpid(), number)
+
+
+def _windows_command_line(command: Sequence[str]) -> str:
+    """Find the program as a shell would. Windows itself looks beside this Python first, and only for `.exe`."""
+    program = shutil.which(command[0]) or command[0]
+    words = [program, *command[1:]]
+    if program.lower().endswith((".cmd", ".bat")):
+        return " ".join(map(_quoted_for_cmd, words))
+    return subprocess.list2cmdline(words)
+
+
+def _quoted_for_cmd(word: str) -> str:
+    """Quote a batch file's argument, since cmd.exe reads it and would act on `&` or `>`."""
+    if re.fullmatch(r"[\w.:/\\-]+", word):
+        return word
+    escaped = re.sub(r'(\\+)(?="|$)', r"\1\1", word).replace('"', '""')
+    return f'"{escaped}"'
 
 
 def _wait(child: "subprocess.Popen[bytes]", signals: list[signal.Signals], received: list[int]) -> None:

@@ -1,11 +1,12 @@
 """The manifest says which files are the store. Replacing it is the one step that commits a change."""
 
 import os
+from pathlib import Path
 
 import msgspec
 
 from spanbook.errors import SpanbookError
-from spanbook.files import replace_file, sync
+from spanbook.files import replace_file, sync, when_not_in_use
 from spanbook.pricing.price_file import PriceFile
 from spanbook.storage.checked_json import with_checksum, without_checksum
 from spanbook.storage.clock import ClockHistory
@@ -145,8 +146,7 @@ def read_manifest(home: str) -> Manifest:
     # Asked first: the folder is made only after the first manifest, so then that cannot be missing.
     has_segments = os.path.isdir(segments_folder(home))
     try:
-        with open(path, "rb") as file:
-            data = file.read()
+        data = when_not_in_use(Path(path).read_bytes)
         _check_version(data, home)
         return msgspec.json.decode(without_checksum(data) or data, type=Manifest)
     except FileNotFoundError:
