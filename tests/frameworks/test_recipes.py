@@ -39,6 +39,7 @@ class Recipe:
 
 
 RECIPES = [
+    Recipe("CrewAI"),
     Recipe("LangGraph", raises=True),
     Recipe("LiteLLM", agents=(), runs_tools=False),
     Recipe("LlamaIndex"),

@@ -7,6 +7,7 @@ from support.cli import codes
 from support.frameworks import command_for
 from support.leaks import leaks
 from support.model_server import Turn
+from support.replaying import record, replay
 from support.wire import traced
 
 pytestmark = pytest.mark.slow
@@ -253,3 +254,39 @@ def test_a_tool_that_the_program_marks_as_well_is_one_call(outline, model, cli):
     """
     outline("Pydantic AI", source)
     assert tools(cli) == [["weather", True, False]]
+
+
+def test_a_routers_retry_and_fallback_are_one_call(outline, model, cli):
+    model.script(Turn(status=500), Turn(status=500))
+    source = """
+        import asyncio
+        from litellm import Router
+        models = [{"model_name": name, "litellm_params": {"model": name}} for name in ("gpt-4.1", "claude-haiku-4-5")]
+        router = Router(models, num_retries=1, fallbacks=[{"gpt-4.1": ["claude-haiku-4-5"]}])
+        async def main():
+            async for _ in await router.acompletion("gpt-4.1", [{"role": "user", "content": "Hello"}], stream=True):
+                pass
+        asyncio.run(main())
+    """
+    assert outline("LiteLLM", source) == ["chat claude-haiku-4-5"]
+    digest = cli.json("digest")
+    assert [digest["llm_calls"], digest["retries"], digest["tokens"]["output"]] == [1, 2, 50]
+
+
+def test_a_call_that_litellm_makes_in_rust_is_counted_and_is_not_made_in_a_replay(model, cli):
+    source = """
+        import asyncio, litellm
+        request = {"model": "anthropic/claude-haiku-4-5", "messages": [{"role": "user", "content": "Hello"}]}
+        async def main():
+            await litellm.anthropic_messages(max_tokens=9, **request)
+            async for _ in await litellm.anthropic_messages(max_tokens=9, stream=True, **request):
+                pass
+        asyncio.run(main())
+    """
+    command = command_for("LiteLLM", source)
+    record(command)
+    calls = cli.rows("SELECT name, metered FROM calls ORDER BY start_ns")
+    assert calls == [["claude-haiku-4-5", True], ["claude-haiku-4-5", False]]
+    assert cli.json("digest")["cost"]["usd"] == pytest.approx((200 * 1 + 800 * 0.1 + 50 * 5) / 1e6)
+    assert "LiteLLM's Rust core" in replay(cli, command, status="diverged").stop["message"]
+    assert len(model.received) == 2

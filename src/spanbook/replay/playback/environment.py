@@ -15,6 +15,8 @@ ENVIRONMENT = {
     **dict.fromkeys(_KEYS, "spanbook-replay"),
     # A replay is no run for other tracing services either.
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "CREWAI_TRACING_ENABLED": "false",
+    "CREWAI_DISABLE_VERSION_CHECK": "true",
     "LANGSMITH_TRACING": "false",
     "LANGCHAIN_TRACING_V2": "false",
     "OTEL_SDK_DISABLED": "true",

@@ -36,6 +36,11 @@ _OTHER_EVENTS = ("open", "sqlite3.connect", "duckdb.connect", "os.kill", "os.kil
 _WATCHED = frozenset((*_FILE_EVENTS, *_SOCKET_EVENTS, *_LOOKUP_EVENTS, *_PROCESS_EVENTS, *_OTHER_EVENTS))
 # These start a process only to learn about the machine, as client libraries do for their headers.
 _INQUIRERS = ("platform", "ctypes.util", "uuid", "distro.distro")
+# These write only a library's own settings and caches, and none of the program's data.
+_HOUSEKEEPERS = (
+    "crewai_core.paths", "crewai_core.settings", "crewai_core.token_manager", "crewai_core.user_data",
+    "crewai.memory.storage.kickoff_task_outputs_storage",
+)  # fmt: skip
 
 # Stops the replay, given what was tried and the line of the user's code that tried it.
 Refuse = Callable[[str, str | None], NoReturn]
@@ -77,9 +82,7 @@ class Sandbox:
             return None if args[0] in (None, "", this_host) else f"reach {_address(args)}"
         if event in ("os.kill", "os.killpg"):
             return None if args[1] == 0 or args[0] == os.getpid() else "signal another process"
-        if any(frame.f_globals.get("__name__") in _INQUIRERS for frame, _ in walk_stack(sys._getframe())):
-            return None
-        return "start a process"
+        return None if _is_called_by(_INQUIRERS) else "start a process"
 
     def _database(self, name: str) -> str | None:
         if name.startswith("file:"):
@@ -95,7 +98,8 @@ class Sandbox:
                 path = os.path.join(os.readlink(f"/proc/self/fd/{folder}"), path)
             except OSError:
                 return None  # `rmtree` works so, and was judged as a whole
-        return None if os.path.join(os.path.realpath(path), "").startswith(self._writable) else f"write to {path}"
+        is_writable = os.path.join(os.path.realpath(path), "").startswith(self._writable)
+        return None if is_writable or _is_called_by(_HOUSEKEEPERS) else f"write to {path}"
 
 
 _active: Sandbox | None = None
@@ -107,6 +111,8 @@ def _install() -> None:
     # These act in C, where no audit event is raised.
     when_imported("multiprocessing.process", lambda module: _announce(module.BaseProcess, "start", _fork_event))
     when_imported("duckdb", lambda module: _announce(module, "connect", _duckdb_event))
+    when_imported("litellm.rust_bridge.runtime", lambda module: _announce(module, "attempt", _litellm_event))
+    when_imported("litellm.rust_bridge.runtime", lambda module: _announce(module, "aattempt", _litellm_event))
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
@@ -131,6 +137,14 @@ def _fork_event(process: Any) -> tuple[Any, ...]:
 
 def _duckdb_event(database: Any = "", read_only: bool = False, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
     return "duckdb.connect", ("" if read_only else database,)
+
+
+def _litellm_event(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
+    return "socket.connect", (None, "a model from LiteLLM's Rust core")
+
+
+def _is_called_by(modules: tuple[str, ...]) -> bool:
+    return any(frame.f_globals.get("__name__") in modules for frame, _ in walk_stack(sys._getframe()))
 
 
 def _address(address: Any) -> str:

@@ -1,6 +1,7 @@
 """Recognise retries and fallbacks: requests that repeat a failed one or its prompt, under the same span."""
 
 import re
+import sys
 from collections.abc import Callable, Hashable
 from weakref import WeakMethod, ref
 
@@ -86,6 +87,9 @@ class Attempt:
         if self._target != before._target:
             return False
         if (earlier := earlier_attempts(self._headers)) is None:
+            return is_transient(status)
+        # LiteLLM retries from above the client, which calls each of those attempts its first.
+        if earlier == 0 and "litellm" in sys.modules:
             return is_transient(status)
         # A client that counts calls this its first attempt when a transport beneath it is the one retrying.
         return earlier - 1 == before._earlier or self._original() is before._original()
