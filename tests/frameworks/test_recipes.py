@@ -32,6 +32,8 @@ class Recipe:
     raises: bool = False
     # The framework runs the tools, and so reports their outcomes.
     runs_tools: bool = True
+    # Of each prompt's 1,000 tokens, those that the API reports as read from its cache.
+    cache_read: int = 800
 
     def command(self):
         section = text_of("docs/recipes.md").split(f"\n## {self.name}\n")[1]
@@ -39,12 +41,18 @@ class Recipe:
 
 
 RECIPES = [
+    Recipe("Agno"),
+    Recipe("AutoGen"),
     Recipe("CrewAI"),
+    Recipe("DSPy", ("Forecaster",), closing=(Turn("", tools=[("submit", {"answer": ANSWER})]),)),
+    Recipe("Haystack"),
     Recipe("LangGraph", raises=True),
     Recipe("LiteLLM", agents=(), runs_tools=False),
     Recipe("LlamaIndex"),
+    Recipe("Ollama", agents=(), runs_tools=False, cache_read=0),
     Recipe("OpenAI Agents SDK"),
     Recipe("Pydantic AI", raises=True),
+    Recipe("smolagents", closing=(Turn("", tools=[("final_answer", {"answer": ANSWER})]),)),
 ]
 each_recipe = pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.name.replace(" ", "_"))
 
@@ -73,7 +81,7 @@ def test_a_healthy_run_has_its_agents_an_exact_bill_and_no_finding(recipe, model
     calls, digest = 2 + len(recipe.closing), cli.json("digest")
     assert (len(cli.json("runs")["runs"]), len(model.received), digest["llm_calls"]) == (1, calls, calls)
     tokens = [digest["tokens"][key] for key in ("uncached_input", "cache_read", "output")]
-    assert tokens == [200 * calls, 800 * calls, 50 * calls]
+    assert tokens == [(1000 - recipe.cache_read) * calls, recipe.cache_read * calls, 50 * calls]
     assert (digest["stop_reason"], findings(digest), digest["orphan_tool_calls"]) == ("done", set(), 0)
     assert weather_calls(cli) == [[False], [False]]
     agents = cli.rows("SELECT name FROM spans WHERE kind = 'agent' ORDER BY start_ns")

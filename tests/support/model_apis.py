@@ -70,6 +70,13 @@ def _embeddings(model, turn, text, calls, request):
     return {"object": "list", "model": model, "data": data, "usage": usage}, []
 
 
+def _ollama(model, turn, text, calls, request):
+    requests = [{"function": {"name": name, "arguments": arguments}} for _, name, arguments in calls]
+    message = {"role": "assistant", "content": text, "tool_calls": requests}
+    end = {"done": True, "done_reason": "stop", "prompt_eval_count": turn.prompt, "eval_count": turn.output}
+    return {"model": model, "message": message, **end}, []
+
+
 def _responses(model, turn, text, calls, request):
     head = {"id": _new_id("resp_"), "object": "response", "created_at": 1, "model": model, "tools": []}
     head |= {"parallel_tool_calls": True, "tool_choice": "auto"}
@@ -201,6 +208,7 @@ def amazon_frame(name, event):
 
 _APIS = {
     "/chat/completions": _chat,
+    "/api/chat": _ollama,
     "/embeddings": _embeddings,
     "/responses": _responses,
     "/messages": _anthropic,

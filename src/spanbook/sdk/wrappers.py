@@ -84,7 +84,7 @@ class _Resumption:
     """Makes a generator's span current while it runs, and gives the consumer its own back at each yield."""
 
     def __init__(self, span: Traced) -> None:
-        self._span = span.start()
+        self._span = span if span.record else span.start()
         self._inside: Any = span if span.record else context.current()
         self._yielded: list[Any] | None = [] if span.wants_result else None
 

@@ -55,11 +55,16 @@ def span_ids(ids: Iterable[str | Call]) -> list[str]:
 
 
 def by_lane(calls: list[Call]) -> Iterable[list[Call]]:
-    """Group calls by agent, and by conversation where wire capture showed one."""
-    lanes: dict[tuple[int, int | None], list[Call]] = {}
+    """Group calls by agent, and by conversation where wire capture showed one.
+
+    In AutoGen's teams each turn is an agent span, so one conversation goes on through many lanes.
+    """
+    lanes: dict[tuple[int | None, int | None], list[Call]] = {}
     conversations: dict[int, int | None] = {}
     for call in calls:
         if attrs.TOOL_CONVERSATION in call.attributes:
             conversations[call.lane] = as_count(call.attributes[attrs.TOOL_CONVERSATION])
-        lanes.setdefault((call.lane, conversations.get(call.lane)), []).append(call)
+        conversation = conversations.get(call.lane)
+        spans_turns = conversation is not None and call.attributes.get(attrs.FRAMEWORK) == "autogen"
+        lanes.setdefault((None if spans_turns else call.lane, conversation), []).append(call)
     return lanes.values()

@@ -70,14 +70,15 @@ def false_success_of(stop_reason: str, verdict: str | None, head_id: str) -> Fin
 
 
 def _stopped_callee(evidence: Evidence) -> Finding | None:
-    """Report a run inside this one that was cut short. Its caller may have taken a partial answer for a whole one."""
+    """Report a run or a framework's agent that was cut short. Its caller may have taken a partial answer as whole."""
     run = evidence.run
     for span in run.tree.spans:
-        if span.kind == "run" and span is not run.outcome.head:
+        if (span.kind == "run" or attrs.FRAMEWORK in span.attributes) and span is not run.outcome.head:
             reason = str(span.attributes.get(attrs.STOP_REASON))
             # An error reaches the caller, whose own call then shows whether it mattered.
             if reason in _ABNORMAL and reason != "error":
-                fact = f"A run that it called, {span.name}, stopped as {reason}."
+                callee = "A run" if span.kind == "run" else "An agent"
+                fact = f"{callee} that it called, {span.name}, stopped as {reason}."
                 return Finding("abnormal_stop", "medium", fact, [span.span_id])
     return None
 

@@ -14,8 +14,10 @@ from functools import cache, lru_cache, update_wrapper, wraps
 from types import CodeType, FrameType, SimpleNamespace
 from typing import Any, NamedTuple
 
+from spanbook.replay.recording.dspy_cache import patch_dspy_cache
 from spanbook.replay.recording.workers import call_unseen
 from spanbook.sdk import interceptor
+from spanbook.sdk.imports import when_imported
 
 # These only measure durations, so a program that reads them less often has not changed its inputs.
 STOPWATCHES = ("monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns")
@@ -69,6 +71,7 @@ def replace_function(module: Any, name: str, call: Callable[..., Any], *, in_lib
 
 @cache
 def patch_sources() -> None:
+    when_imported("dspy.clients.cache", lambda module: patch_dspy_cache(module, Reader("Cache.get", own=False)))
     for name in CLOCKS:
         replace_function(time, name, _clock(name, getattr(time, name)))
     _patch_calendar()

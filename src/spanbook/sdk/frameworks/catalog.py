@@ -8,12 +8,24 @@ from spanbook.sdk.imports import when_imported
 
 # Our module, the framework's module that its `hook` is given, the package, and the major version that is tested.
 _FRAMEWORKS = (
+    ("agno", "agno.agent.agent", "agno", 3),
+    ("agno", "agno.knowledge.knowledge", "agno", 3),
+    ("agno", "agno.team.team", "agno", 3),
+    ("agno", "agno.tools.function", "agno", 3),
+    ("agno", "agno.workflow.workflow", "agno", 3),
+    ("autogen", "autogen_agentchat.agents", "autogen-agentchat", 0),
+    ("autogen", "autogen_agentchat.teams", "autogen-agentchat", 0),
+    ("autogen", "autogen_core.tools", "autogen-core", 0),
     ("crewai", "crewai.events.event_bus", "crewai", 1),
+    ("dspy", "dspy.clients.cache", "dspy", 3),
+    ("dspy", "dspy.utils.callback", "dspy", 3),
+    ("haystack", "haystack.tracing.tracer", "haystack-ai", 3),
     ("langchain", "langchain_core.tracers.context", "langchain-core", 1),
     ("litellm", "litellm.rust_bridge.runtime", "litellm", 1),
     ("llama_index", "llama_index_instrumentation", "llama-index-core", 0),
     ("openai_agents", "agents.tracing.spans", "openai-agents", 0),
     ("pydantic_ai", "pydantic_ai.agent", "pydantic-ai-slim", 2),
+    ("smolagents", "smolagents.agents", "smolagents", 1),
 )
 
 

@@ -74,14 +74,14 @@ class Reporter:
 
     def agent(self, name: str) -> Span:
         known = {attrs.OPERATION: "invoke_agent", attrs.AGENT_NAME: name}
-        return self._span(Span, f"invoke_agent {name}", "agent", known)
+        return self.span(Span, f"invoke_agent {name}", "agent", known)
 
     def step(self, name: str = "") -> Span:
-        return self._span(Span, name, "step", {})
+        return self.span(Span, name, "step", {})
 
     def retrieval(self, name: str, query: Any = None) -> Span:
         known = {attrs.OPERATION: "retrieval", attrs.RETRIEVAL_QUERY: query}
-        return self._span(Span, f"retrieval {name}", "retrieval", known)
+        return self.span(Span, f"retrieval {name}", "retrieval", known)
 
     def tool(self, name: str, arguments: Any, call_id: str | None = None) -> FrameworkTool:
         known = {
@@ -90,13 +90,13 @@ class Reporter:
             attrs.TOOL_ARGUMENTS: arguments,
             attrs.TOOL_CALL_ID: call_id,
         }
-        call = self._span(FrameworkTool, f"execute_tool {name}", "tool", known)
+        call = self.span(FrameworkTool, f"execute_tool {name}", "tool", known)
         call.is_version_known = self._is_version_known
         return call
 
     def handoff(self, target: str, source: Span | None = None) -> None:
         """Record that an agent, by default the current one, hands the conversation to another."""
-        self._span(Span, f"handoff {target}", "step", {attrs.DECISION: HANDED_OFF}).start(source).end()
+        self.span(Span, f"handoff {target}", "step", {attrs.DECISION: HANDED_OFF}).start(source).end()
 
     def begin(self, key: Hashable, span: Span, parent: Span | None = None, *, is_current: bool = True) -> None:
         """Start a span under `parent`, or else the current span, and make it current until `end` is given its key."""
@@ -122,7 +122,7 @@ class Reporter:
         if context.variable.get() is span:
             context.variable.set(context.current())
 
-    def _span(self, span_type: type[S], name: str, kind: str, known: dict[str, Any]) -> S:
+    def span(self, span_type: type[S], name: str, kind: str, known: dict[str, Any]) -> S:
         if _BRIDGE in sys.modules:
             return cast(S, _Unrecorded(name, kind, None))
         return span_type(name, kind, {**known, attrs.FRAMEWORK: self._framework})
