@@ -59,6 +59,7 @@ OTHERS = [
     ["dataset", "edit", "odd", "absent " + ODD, "--expected", ODD],
     ["dataset", "export", "odd"],
     ["doctor"],
+    ["prompts"],
     ["fields"],
     ["migrate"],
     ["reanalyze"],

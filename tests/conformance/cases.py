@@ -229,6 +229,7 @@ ABOUT_ONE_RUN = [
     ("digest", run_id("asked in a log")),
     ("digest", run_id("rootless")),
     *((command, run_id("unseen")) for command in ("digest", "show")),
+    ("prompts",),
     ("diff", run_id("label 0"), run_id("host")),
     ("diff", "in/other.json", run_id("host")),
     fails("digest", AWKWARD[1]),

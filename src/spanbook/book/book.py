@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from spanbook.features.evaluators.operations import Evaluators
     from spanbook.features.integrity.operations import Check
     from spanbook.features.overview.operations import Overview
+    from spanbook.features.prompts.operations import Prompts
     from spanbook.features.releases.operations import Compare, Diagnose, Gate
     from spanbook.features.replay.operations import Replay
     from spanbook.features.runs.operations import Logs, Runs, Sessions
@@ -113,6 +114,7 @@ class Book:
         diff = _Method(Diff)
         score = _Method(Score)
         evaluators = _Method(Evaluators)
+        prompts = _Method(Prompts)
         compare = _Method(Compare)
         diagnose = _Method(Diagnose)
         gate = _Method(Gate)

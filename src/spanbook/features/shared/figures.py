@@ -1,5 +1,6 @@
 """The shapes that several results share. What is unknown is None."""
 
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
@@ -97,6 +98,15 @@ def summed_cost(spend: Spend, tokens: Tokens) -> Cost:
     if spend.cost_nanos is None:
         return Cost(None, None, None, tokens.at_least)
     return Cost(usd(spend.cost_nanos), usd(spend.estimated_nanos), usd(spend.saved_nanos), tokens.at_least)
+
+
+def spend_of_runs(runs: Sequence[Mapping[str, Any]]) -> tuple[Tokens, Cost]:
+    """Add up runs' rows, given by column."""
+    known = {name: [run[name] for run in runs if run[name] is not None] for name in Spend.__struct_fields__}
+    spend = spend_from({name: sum(values) if values else None for name, values in known.items()})
+    metered, billable = (sum(run[name] for run in runs) for name in ("metered_calls", "billable_calls"))
+    tokens = tokens_of(spend, metered, billable)
+    return tokens, summed_cost(spend, tokens)
 
 
 def percentiles_from(nanoseconds: Quantiles | None) -> Percentiles:

@@ -1,0 +1,57 @@
+"""`spanbook prompts`."""
+
+from random import Random
+
+import pytest
+
+import spanbook
+from spanbook.features.prompts.variables import blank_variables
+
+NAMES = ["Ann Lee", "Bo", "Cy de Wit", "Di", "Ed Fox", "Flo", "Gus Ng", "Hal"]
+SUPPORT = "You help {name} with orders. Today is 2027-01-{day:02}. Answer in at most {most} sentences."
+
+
+def record_two_releases(record):
+    for release, most in (("v1", 3), ("v2", 5)):
+        spanbook.init("shop", release=release, record=record, strict=True)
+        for day, name in enumerate(NAMES, 1):
+            with spanbook.run("support") as run:
+                for system in ("Route the request.", SUPPORT.format(name=name, day=day, most=most)):
+                    with spanbook.llm("gpt-4.1", provider="openai", system=system) as call:
+                        call.usage(input=1000, output=0)
+                run.finish(verdict=day <= most)
+        spanbook.shutdown()
+
+
+def test_filled_in_prompts_are_one_version_and_each_agent_has_its_own_history(cli):
+    record_two_releases("content")
+    new, old, router = cli.json("prompts")["prompts"]
+    assert new["text"] == "You help … with orders. Today is …. Answer in at most 5 sentences."
+    assert [each["previous"] for each in (new, old, router)] == [old["id"], None, None]
+    assert [(each["runs"], each["success"]["passed"]) for each in (new, old, router)] == [(8, 5), (8, 3), (16, 8)]
+    assert (new["variants"], new["cost_per_run_usd"]) == (8, pytest.approx(0.004))
+    assert [word for word in new["change"]["words"] if word[0] != "same"] == [["removed", "3"], ["added", "5"]]
+    assert "at most {+5+} sentences" in cli("prompts").out
+    assert cli.json("prompts", "--exact")["total"] == 17
+
+
+def test_without_text_prompts_are_told_apart_by_fingerprint_and_the_note_says_how_to_keep_it(cli):
+    record_two_releases(False)
+    result = cli.json("prompts")
+    new, old, router = result["prompts"]
+    assert (new["text"], new["variants"], new["previous"], router["variants"]) == (None, 8, old["id"], 1)
+    assert "SPANBOOK_RECORD=content" in result["notes"][0]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_variable_of_any_length_is_blanked_and_an_edit_is_not(seed):
+    random = Random(seed)
+    words = [f"w{number}" for number in range(500)]
+    parts = [f"t{number}" for number in range(20)]
+    parts.insert(random.randrange(21), "{}")
+    templates = [" ".join(parts), " ".join(parts).replace("t9 ", "edited ")]
+    filled = {
+        template.format(" ".join(random.choices(words, k=random.randint(1, 30)))): template
+        for template in templates * 12
+    }
+    assert blank_variables(filled) == {text: template.format("…") for text, template in filled.items()}
