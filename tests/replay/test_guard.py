@@ -138,4 +138,4 @@ with spanbook.tool("pay", side_effect="write"):
 """
     outcome = cli("replay", nothing, "--", *script(tmp_path, source), code=1)
     assert outcome.err == "looked\n"
-    assert ("1 tool block run" in outcome.out, "The tool pay writes" in outcome.out) == (True, True)
+    assert ("ran again: look (1 time)" in outcome.out, "The tool pay writes" in outcome.out) == (True, True)

@@ -143,6 +143,11 @@ class ToolCall(Span):
         # The span ends next, so it need not be written in between.
         record.attributes = self._redacted(outcome) | record.attributes
 
+    def _open(self, tracer: Tracer, parent: SpanState | None) -> None:
+        if interceptor.current is not None:
+            interceptor.current.tool_began(str((self._attributes or {}).get(attrs.TOOL_NAME)))
+        super()._open(tracer, parent)
+
     @if_tracing
     def _note_arguments(
         self, attributes: dict[str, Any], parameters: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -30,6 +30,9 @@ class Interceptor(Protocol):
     def enter_block(self, name: str, writes: bool) -> None:
         """Note that a `with` block marked as a tool begins. Python cannot skip it."""
 
+    def tool_began(self, name: str) -> None:
+        """Note the span of a tool call, marked or not."""
+
     async def mcp(self, method: str, params: Any, send: Callable[[], Any]) -> Any:
         """Return the result of an MCP request."""
 

@@ -43,9 +43,15 @@ def show_walk(screen: Screen, walk: "Walk") -> None:
 
 def show_replay(screen: Screen, result: "Replay") -> None:
     served = f"{result.calls_served:,} of {counted(result.calls_recorded, 'call')}{_of_run(result.run)} served"
-    ran = f"{counted(result.tools_executed, 'tool block')} run" if result.tools_executed else "no marked tool run"
     exited = f"; the program exited with {result.exit_code}" if result.exit_code else ""
-    screen.line(_status(result.status), f"  {served}, and {ran}{exited}.")
+    screen.line(_status(result.status), f"  {served}{exited}.")
+    if result.unmarked_tools:
+        ran = ", ".join(f"{name} ({counted(count, 'time')})" for name, count in result.unmarked_tools.items())
+        screen.line(("Unmarked tools ran again: ", "bold yellow"), ran)
+    if result.unseen_tools:
+        screen.line(("Unmarked tools may have run again: ", "bold yellow"), ", ".join(result.unseen_tools))
+    if result.unmarked_tools or result.unseen_tools:
+        screen.line(("Put @spanbook.tool on a tool's function and record again, and a replay will not run it.", "dim"))
     for line in result.stop.lines() if result.stop else ():
         screen.line((line, {"- ": "red", "+ ": "green"}.get(line[:2], "")))
 

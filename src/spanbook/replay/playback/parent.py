@@ -35,6 +35,10 @@ class Replay(msgspec.Struct):
     # The program's own, unless the replay stopped it.
     exit_code: int | None
     stop: Stop | None
+    # How often each tool ran that is not marked, or is a `with` block.
+    unmarked_tools: dict[str, int]
+    # Unmarked tools that were asked for, with no sign of whether code of their own ran.
+    unseen_tools: list[str]
 
 
 def replay_command(recording: Recording, command: Sequence[str], settings: Settings, writable: Sequence[str]) -> Replay:
@@ -74,7 +78,8 @@ def _conclude(
         stop = Stop("diverged" if recording.header.complete else "incomplete", "program_failed", f"The program {how}.")
     own_code = None if _was_stopped(outcome) else exit_code
     status, run = stop.status if stop else "replayed", recording.header.run
-    return Replay(status, run, outcome.tool_blocks_run, outcome.calls_served, recorded, own_code, stop)
+    counts = outcome.tool_blocks_run, outcome.calls_served, recorded
+    return Replay(status, run, *counts, own_code, stop, outcome.unmarked_tools, outcome.unseen_tools)
 
 
 def _was_stopped(outcome: Outcome) -> bool:

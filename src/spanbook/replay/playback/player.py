@@ -23,6 +23,7 @@ from spanbook.replay.playback.report import Outcome, ReplayStopped, Stop, stop_a
 from spanbook.replay.playback.responses import RecordedReply, Reply, sender_for
 from spanbook.replay.playback.scheduler import Scheduler
 from spanbook.replay.playback.serving import Serving
+from spanbook.replay.playback.unmarked import UnmarkedTools
 from spanbook.replay.playback.values import RecordedValues
 from spanbook.replay.recording import workers
 from spanbook.replay.recording.objects import comparable_arguments
@@ -65,6 +66,7 @@ class Player:
         self._serves_values = self._header.from_start
         self.is_complete = self._header.complete
         self.bindings = Bindings(settings.scrub)
+        self.unmarked = UnmarkedTools()
         self.scheduler = Scheduler(self._calls, self._stalled)
         patch_inputs()
         patch_mcp_transports()
@@ -80,6 +82,9 @@ class Player:
         return in_scratch(settings, self._home)
 
     def listen(self, request: Request, exchange: Exchange | None) -> Exchange | None:
+        if exchange is not None:
+            with self._lock:
+                self.unmarked.note_model_call(request, exchange)
         return exchange
 
     def sender(self, library: str, send: Function) -> Function:
@@ -113,6 +118,9 @@ class Player:
             message = f"The tool {self._masked(name)} writes, and is a `with` block, which a replay cannot skip."
             self.stop(Stop("diverged", "side_effect", message, _here(), advice=_MARK_IT))
         self._blocks_run += 1
+
+    def tool_began(self, name: str) -> None:
+        self.unmarked.note_span(name)
 
     async def mcp(self, method: str, params: Any, send: Callable[[], Any]) -> Any:
         return await self._serve("mcp", *describe_mcp(method, to_plain(params))).answer_async()
@@ -151,7 +159,10 @@ class Player:
         if stop is None and error is not None and not self._header.failed:
             message = f"The program raised {type(error).__name__}, which it did not when it was recorded."
             stop = Stop("diverged", "program_failed", message)
-        return Outcome(len(self._calls) - len(self._pending), self._blocks_run, stop or self._unused())
+        with self._lock:
+            ran = {self._masked(name): count for name, count in self.unmarked.ran().items()}
+            unseen = [self._masked(name) for name in self.unmarked.may_have_run()]
+        return Outcome(len(self._calls) - len(self._pending), self._blocks_run, stop or self._unused(), ran, unseen)
 
     def _paths_of(self, kind: str) -> set[str]:
         return {str(call.request.get("path")) for call in self._calls if call.ask.kind == kind}
@@ -178,6 +189,7 @@ class Player:
     def _serve(self, kind: str, name: str, request: Any) -> Serving:
         self.check()
         sleeps.note_call()
+        self.unmarked.note_call(kind, name)
         with self._lock:
             call = self._match(kind, name, request)
             if call is None:

@@ -50,6 +50,8 @@ class Outcome(Struct):
     calls_served: int
     tool_blocks_run: int
     stop: Stop | None
+    unmarked_tools: dict[str, int] = {}
+    unseen_tools: list[str] = []
 
 
 class ReplayStopped(BaseException):

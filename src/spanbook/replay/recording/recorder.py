@@ -135,6 +135,9 @@ class Recorder(EntryWriter):
     def enter_block(self, name: str, writes: bool) -> None:
         pass
 
+    def tool_began(self, name: str) -> None:
+        pass
+
     async def mcp(self, method: str, params: Any, send: Callable[[], Any]) -> Any:
         pending = self._begin("mcp", context.current(), lambda: _described(*describe_mcp(method, to_plain(params))))
         return await tools.awaited(pending, send)
