@@ -58,7 +58,7 @@ def test_markup_stays_text_on_every_page_and_in_both_files(server):
         server.send(marked_up_run(trace, (base, new)[number % 2], number * 1000))
     assert judge(server, run=traces[0], note=MARKUP).status == 303
     sides, only = urlencode({"base": base, "new": new}), urlencode({"release": base, "search": MARKUP})
-    paths = [f"{path}?{only}" for path in ("/", "/runs", "/sessions")] + ["/prompts"]
+    paths = [f"{path}?{only}" for path in ("/", "/runs", "/sessions")]
     paths += [f"/usage?by={field}" for field in ("model", "agent", "session")]
     paths += [f"/runs/{traces[0]}?span={hex_id(name)}&zoom={hex_id('step')}" for name in ("chat", "t1")]
     paths += [f"/diff?after={traces[0]}", f"/diff?before={traces[0]}&after={traces[1]}"]

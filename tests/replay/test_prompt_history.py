@@ -5,7 +5,12 @@ from random import Random
 import pytest
 
 import spanbook
+from spanbook.features.prompts.pages import prompts_page
 from spanbook.features.prompts.variables import blank_variables
+from spanbook.features.shared.page import PageRequest
+from spanbook.features.shared.rendering import render
+from spanbook.settings import Settings
+from spanbook.storage.store import Store
 
 NAMES = ["Ann Lee", "Bo", "Cy de Wit", "Di", "Ed Fox", "Flo", "Gus Ng", "Hal"]
 SUPPORT = "You help {name} with orders. Today is 2027-01-{day:02}. Answer in at most {most} sentences."
@@ -55,3 +60,16 @@ def test_a_variable_of_any_length_is_blanked_and_an_edit_is_not(seed):
         for template in templates * 12
     }
     assert blank_variables(filled) == {text: template.format("…") for text, template in filled.items()}
+
+
+def test_the_page_marks_the_changed_words_and_keeps_markup_as_text(home):
+    spanbook.init(record="content", strict=True)
+    for word in ("brief", "kind"):
+        with spanbook.run("support"), spanbook.llm("gpt-4.1", system=f"<img src=x> Be {word}."):
+            pass
+    spanbook.shutdown()
+    store, request = Store(Settings(home=str(home))), PageRequest(zone=None, path="/prompts")
+    store.refresh()
+    with store.read() as snapshot:
+        html = render(prompts_page(snapshot, request, store.settings), request)
+    assert ("<ins>kind</ins>" in html, "&lt;img src=x&gt;" in html, "<img" in html) == (True, True, False)
