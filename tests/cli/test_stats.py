@@ -116,6 +116,12 @@ def test_the_latest_score_of_each_run_is_a_metric(stored, cli):
     for number, name, value in ((0, "stars", 1), (0, "stars", 4), (1, "stars", 5), (1, "thumb", "up")):
         cli("score", hex_id(str(number), 16), name, value)
     assert cli.total()["scores"] == {
-        "stars": {"n": 2, "mean": 4.5, "labels": {}},
-        "thumb": {"n": 1, "mean": None, "labels": {"up": 1}},
+        "stars": {"n": 2, "mean": 4.5, "labels": {}, "numbers": 2, "coverage": pytest.approx(2 / cli.total()["runs"])},
+        "thumb": {
+            "n": 1,
+            "mean": None,
+            "labels": {"up": 1},
+            "numbers": 0,
+            "coverage": pytest.approx(1 / cli.total()["runs"]),
+        },
     }

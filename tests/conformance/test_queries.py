@@ -7,6 +7,7 @@ import pytest
 from conformance import cases
 from conformance.asking import KEY, Asker, differences, prepare
 from conformance.inputs import write_inputs
+from conformance.score_cases import SCORES
 from conformance.sent import never_sent, read_sent
 
 from spanbook.storage.clickhouse.translation import translate
@@ -33,6 +34,7 @@ def engine(tmp_path, home, capfd):
 def ask_everything(asker):
     asker.ask(cases.READING)
     asker.browse(cases.PATHS)
+    asker.ask(SCORES)
     asker.ask(cases.CHANGING)
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 
 from spanbook.analysis.fields import HAS_TESTS, TELEMETRY_GAPS
 from spanbook.analysis.rows import Spend
+from spanbook.features.overview.score_figures import add_scores
 from spanbook.features.releases.history import Release, latest_releases
 from spanbook.features.shared import metrics
 from spanbook.features.shared.figures import Cost, Percentiles, Tokens, moment, percentiles_from
@@ -17,6 +18,7 @@ from spanbook.features.shared.labels import NO_VALUE, is_missing, labelled
 from spanbook.features.shared.metrics import Rate, RunGroup, Success
 from spanbook.features.shared.percentiles import percentiles_by_key
 from spanbook.features.shared.periods import DAYS_IN, START, Calendar, calendar_ends
+from spanbook.features.shared.scores import ScoreSummary
 from spanbook.features.stats.stats import stats
 from spanbook.model.records import MINUTE, SECOND, STOP_REASONS
 from spanbook.storage.snapshot import Snapshot, one_of
@@ -57,6 +59,7 @@ class Headlines(Struct):
     # Runs with the finding `abnormal_stop`, which needs no verdict, and runs with any finding.
     abnormal_stops: int
     runs_with_findings: int
+    scores: dict[str, ScoreSummary]
 
 
 class Point(Struct):
@@ -174,6 +177,7 @@ def _grouped(
     if not rows:
         return []
     chosen = f"(SELECT * FROM {source} AS keyed WHERE {one_of('key', (row['key'] for row in rows))})"
+    add_scores(snapshot, (chosen, parameters), rows)
     latency = {"latency": metrics.RUN_TIMES["latency"]}
     found = percentiles_by_key(snapshot, latency, chosen, ["key"], parameters, sum(row["runs"] for row in rows))
     return [row | found.get((row["key"],), {}) for row in rows]
@@ -181,6 +185,7 @@ def _grouped(
 
 def _headlines(by: dict[str, str | None], row: dict[str, Any]) -> Headlines:
     whole = metrics.run_group(by, defaultdict(int, row))
+    whole.scores = row["scores"]
     shared = {name: getattr(whole, name) for name in Headlines.__struct_fields__ if name in whole.__struct_fields__}
     return Headlines(**shared, abnormal_stops=row["abnormal"], runs_with_findings=row["flagged"])
 

@@ -15,12 +15,15 @@ from spanbook.features.shared.filters import SPENT_FILTERS
 from spanbook.features.shared.labels import NO_VALUE
 from spanbook.features.shared.metrics import RunGroup
 from spanbook.features.shared.page import Page, PageRequest, PageRoute
+from spanbook.features.shared.scores import SCORE_PREFIX, ScoreSummary, commonest_scores
 from spanbook.features.stats import wording
-from spanbook.model.wording import counted
+from spanbook.model.wording import counted, shortened
 from spanbook.settings import Settings
 from spanbook.storage.snapshot import Snapshot
 
 _FIRST_SLICES = 8
+# The commonest scores get a chart, and a column among the slices and releases.
+_CHARTED_SCORES = 3
 _GAPS = {
     "incomplete": "Incomplete",
     "unmetered": "Usage missing",
@@ -56,6 +59,7 @@ def overview_page(snapshot: Snapshot, request: PageRequest, settings: Settings) 
     # Those that have nothing to show go last.
     headlines = sorted(_headlines(result, request.zone, runs_of), key=lambda each: each.chart is None)
     values = {"result": result, "headlines": headlines, "runs_of": runs_of, "gaps": _GAPS}
+    values["score_names"] = commonest_scores([result.total.scores])[:_CHARTED_SCORES]
     return Page("overview.html", values | {"slices": result.slices[: None if request.get("more") else _FIRST_SLICES]})
 
 
@@ -102,6 +106,33 @@ def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str
     def cost_over_time(field: str, colour: str, *labels: str) -> Chart | None:
         return over_time(
             lambda point: [getattr(point.metrics, field)], saying(*labels), [colour], axis_dollars, "costliest"
+        )
+
+    def of_score(name: str) -> Headline:
+        """Chart a score's mean or, if it has no numbers, the share of its commonest label."""
+        whole, lowest_first = total.scores[name], f"{SCORE_PREFIX}{name}:asc"
+        label = next(iter(whole.labels)) if whole.mean is None else None
+        say = formatting.score if label is None else formatting.percent
+
+        def value(summary: ScoreSummary | None) -> float | None:
+            if summary is None:
+                return None
+            return summary.mean if label is None else summary.labels.get(label, 0) / summary.n
+
+        def tip(point: Point) -> list[str]:
+            summary = point.metrics.scores.get(name)
+            return [wording.score(summary, point.metrics.runs) if summary else "not scored"]
+
+        is_negative = any((value(point.metrics.scores.get(name)) or 0) < 0 for point in points)
+        drawn = over_time(lambda point: [value(point.metrics.scores.get(name))], tip, ["accent"], say, lowest_first)
+        return Headline(
+            shortened(name, 40),
+            "mean score" if label is None else f"share of {shortened(label, 24)}",
+            say(value(whole) or 0),
+            f"{whole.n:,} of {counted(total.runs, 'run')} scored",
+            None if is_negative else drawn,
+            runs_of(sort=lowest_first),
+            "A mean below zero is not charted." if is_negative else _UNDATED,
         )
 
     success, guards, cached = total.success, total.guard_triggers, total.tokens.cache_hit_rate
@@ -200,6 +231,7 @@ def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str
             runs_of(),
             legend=["abnormal stop", "other"],
         ),
+        *map(of_score, commonest_scores([total.scores])[:_CHARTED_SCORES]),
     ]
 
 

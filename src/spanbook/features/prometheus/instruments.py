@@ -6,6 +6,9 @@ from msgspec import Struct
 
 from spanbook.analysis.fields import PROMPT_TOKENS
 
+# Senders choose the values of labels, so what is given out is bounded.
+MAX_SERIES = 500
+LABEL_LENGTH = 128
 _NANO = 10**9
 # The conventions' own bounds, doubled on until they cover calls of many minutes.
 _CALL_SECONDS = tuple(round(0.01 * 2**power, 2) for power in range(18))
@@ -42,12 +45,12 @@ class Instrument(Struct, frozen=True):
         return "histogram" if self.bounds else "gauge" if self.is_gauge else "counter"
 
 
-_SERVICE = {"service.name": "service", "service.version": "release", "deployment.environment.name": "environment"}
+SERVICE_LABELS = {"service.name": "service", "service.version": "release", "deployment.environment.name": "environment"}
 _FAILED = {"error.type": "CASE WHEN failed AND NOT expected_failure THEN '_OTHER' END"}
 _STOP_REASON = {"spanbook.stop_reason": "stop_reason"}
 # A run that went quiet may yet end, and would then be counted a second time.
-_STOPPED = Rows("runs", "stop_reason NOT IN ('running', 'unknown')", _SERVICE)
-_ENDED = Rows("runs", "ended AND stop_reason <> 'running'", _SERVICE)
+_STOPPED = Rows("runs", "stop_reason NOT IN ('running', 'unknown')", SERVICE_LABELS)
+_ENDED = Rows("runs", "ended AND stop_reason <> 'running'", SERVICE_LABELS)
 # A call counts as soon as it ends, so that a run that never stops still shows what it spends.
 _MODEL = Rows(
     "calls",
@@ -114,14 +117,14 @@ INSTRUMENTS = (
         "spanbook.unended_runs",
         "{run}",
         "Stored runs that are going, or went quiet with no end",
-        Rows("runs", "stop_reason IN ('running', 'unknown')", _SERVICE | _STOP_REASON),
+        Rows("runs", "stop_reason IN ('running', 'unknown')", SERVICE_LABELS | _STOP_REASON),
         is_gauge=True,
     ),
     Instrument(
         "spanbook.verdicts",
         "{run}",
         "Runs that were judged",
-        Rows("runs", "verdict IS NOT NULL", _SERVICE | {"spanbook.verdict": "verdict"}),
+        Rows("runs", "verdict IS NOT NULL", SERVICE_LABELS | {"spanbook.verdict": "verdict"}),
     ),
     Instrument(
         "spanbook.incomplete_runs",

@@ -10,17 +10,15 @@ from typing import Any
 
 from msgspec.structs import astuple
 
-from spanbook.features.prometheus.instruments import INSTRUMENTS, Instrument
+from spanbook.features.prometheus.instruments import INSTRUMENTS, LABEL_LENGTH, MAX_SERIES, Instrument
 from spanbook.features.prometheus.saved_counters import SavedCounters, SavedSeries
+from spanbook.features.prometheus.score_gauges import ScoreGauges
 from spanbook.model.metrics import Exemplar, Family, Series
 from spanbook.storage.snapshot import Snapshot
 
-# Senders choose the values of labels. The first limit bounds what is given out; the second bounds memory, and is
-# higher because the store's history, which is never given out, uses some of it.
-MAX_SERIES = 500
+# This bounds memory. It is above MAX_SERIES because the store's history, which is never given out, uses some of it.
 _MAX_TRACKED = 5000
 OVERFLOW_LABEL = "otel.metric.overflow"
-_LABEL_LENGTH = 128
 _TRACE_ID = re.compile(r"[0-9a-f]{32}")
 
 # None is the series for all that is past a limit.
@@ -39,6 +37,7 @@ class Meter:
         self._deletions = snapshot.status.deletions
         earlier = saved.series if saved else {}
         self._tallies = [_Tally(instrument, snapshot, earlier.get(instrument.name)) for instrument in INSTRUMENTS]
+        self._scores = ScoreGauges()
 
     def measure(self, snapshot: Snapshot) -> list[Family]:
         deletions = snapshot.status.deletions
@@ -48,6 +47,7 @@ class Meter:
         series = [Series({"reason": reason}, max(0, now - first)) for reason, now, first in losses]
         families.append(Family("spanbook.journal_drops", "counter", "{record}", "Records lost in a journal", series))
         families += _backlog_gauges(snapshot)
+        families += self._scores.measure(snapshot)
         for family in families:
             family.start_ns = self._start_ns
         return families
@@ -150,7 +150,7 @@ class _Tally:
     def _sql(self, with_exemplars: bool) -> tuple[str, str]:
         """Build the query: what it selects, and from what."""
         instrument, rows = self.instrument, self.instrument.rows
-        labels = "".join(f", nullif(left({sql}, {_LABEL_LENGTH}), '')" for sql in rows.labels.values())
+        labels = "".join(f", nullif(left({sql}, {LABEL_LENGTH}), '')" for sql in rows.labels.values())
         bucket, latest = "0", "NULL, NULL, NULL"
         if instrument.bounds:
             steps = (

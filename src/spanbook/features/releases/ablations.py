@@ -12,7 +12,7 @@ from spanbook.features.releases.survey import Survey
 from spanbook.features.releases.units import OUTCOMES, stated
 
 # A rerun must beat the new runs by more than chance would once in 100 times.
-_IMPROVEMENT_LEVEL = 2.33
+IMPROVEMENT_LEVEL = 2.33
 # An estimate must remove this share of a symptom, and a sure remainder must be under the other.
 _REMOVED = 0.4
 _TOLERATED = 0.25
@@ -44,7 +44,7 @@ def evaluate(factor: str, symptoms: list[Symptom], base: Sample, new: Sample, re
         remains = left.rise > symptom.shift.rise / 2 or (left.rise > tolerated and _shows(after, metric, SUSPECT_LEVEL))
         # Runs that now break off early are quick and cheap too.
         breaks = any(_shows(after, outcome, SUSPECT_LEVEL) for outcome in OUTCOMES if outcome != metric)
-        cleared = not (remains or breaks) and _shows(against, metric, _IMPROVEMENT_LEVEL)
+        cleared = not (remains or breaks) and _shows(against, metric, IMPROVEMENT_LEVEL)
         outcomes.append(_outcome(symptom, symptom.shift.true_base + left.true_rise, cleared=cleared))
     return Ablation(factor, "executed", all(outcome.cleared for outcome in outcomes), outcomes, len(rerun.rows))
 

@@ -10,6 +10,9 @@ from spanbook.features.releases.operations import Compare, Diagnose, Gate
 from spanbook.features.shared.options import FOUND_A_PROBLEM, Commands, Options, parse_options
 from spanbook.features.shared.parameters import field_names, parse_milliseconds
 
+# For `compare --exit-code`, by the comparison's status.
+EXIT_CODES = {"same": 0, "better": 0, "worse": FOUND_A_PROBLEM, "inconclusive": 3}
+
 
 class _PrintSchema(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
@@ -22,7 +25,10 @@ class _PrintSchema(argparse.Action):
 
 
 def register(commands: Commands) -> None:
-    commands.add_operation(Compare, compare)
+    parser = commands.add_operation(Compare, compare)
+    parser.add_argument("--markdown", action="store_true", help="print it as Markdown, for a pull request")
+    parser.add_argument("--exit-code", action="store_true", help="exit 1 if NEW is worse, and 3 if that cannot be told")
+
     parser = commands.add_operation(Diagnose, diagnose)
     parser.add_argument("--rerun", metavar="COMMAND", help="run your scenarios once for each factor, with SPANBOOK_PIN")
     parser.add_argument("--rerun-timeout", type=parse_milliseconds, metavar="TIME", help="stop a rerun after, say, 10m")
@@ -42,12 +48,19 @@ def register(commands: Commands) -> None:
     parser.add_argument("--under-test", default="", metavar="FIELD,...", help="what is meant to differ, such as model")
 
 
-def compare(options: Options) -> None:
-    """Say what changed between two releases or time windows, and in which slices."""
-    from spanbook.features.releases.terminal import show_comparison
+def compare(options: Options) -> int:
+    """Say what changed between two releases or time windows: in which slices, scores and cases."""
+    from spanbook.features.releases.terminal import comparison_as_markdown, show_comparison
     from spanbook.features.shared.session import emit, execute
 
-    emit(options, execute(Compare, options), show_comparison)
+    if options.json and options.markdown:
+        raise SpanbookError("--json and --markdown each print the whole comparison; choose one")
+    result = execute(Compare, options)
+    if options.markdown:
+        sys.stdout.buffer.write(comparison_as_markdown(result, options.tz).encode())
+    else:
+        emit(options, result, show_comparison)
+    return EXIT_CODES[result.status] if options.exit_code else 0
 
 
 def diagnose(options: Options) -> None:
@@ -67,9 +80,8 @@ def diagnose(options: Options) -> None:
     asked, store = parse_options(Diagnose, options), open_store(options)
     rerun = Rerun(options.rerun, store.settings, _announce, options.rerun_timeout) if options.rerun else None
     with store.read() as snapshot:
-        result = diagnose(
-            snapshot, asked.base, asked.new, asked.run_filter(snapshot, store.settings), options.tz, rerun
-        )
+        where = asked.run_filter(snapshot, store.settings)
+        result = diagnose(snapshot, asked.base, asked.new, where, options.tz, rerun, asked.declared())
     written = write_reports(options.out, result, options.tz, replace=options.force) if options.out else []
     if options.markdown:
         sys.stdout.buffer.write(as_markdown(result, options.tz).encode())
@@ -97,7 +109,7 @@ def gate(options: Options) -> int:
         raise SpanbookError(f"--junit would replace the tasks in {options.junit}; name another file")
     asked, store = parse_options(Gate, options), open_store(options)
     with store.read() as snapshot:
-        result = gate(snapshot, tasks, asked.run_filter(snapshot, store.settings), store.settings)
+        result = gate(snapshot, tasks, asked.run_filter(snapshot, store.settings), store.settings, asked.baseline)
     if options.junit:
         from spanbook.features.releases.report_files import write_junit
 

@@ -6,6 +6,8 @@ from statistics import NormalDist
 
 import numpy as np
 
+from spanbook.features.releases.case_details import add_details
+from spanbook.features.releases.cases import CaseSurvey
 from spanbook.features.releases.changes import LARGE_OVERALL, changes_of, failing_newcomer, mix_change, unsettled_rises
 from spanbook.features.releases.cohorts import MATERIAL, Cohort, Symptom, is_material
 from spanbook.features.releases.intervals import LEAST_RUNS
@@ -19,6 +21,8 @@ from spanbook.features.releases.results import (
     Status,
 )
 from spanbook.features.releases.sample import Flags, combine, draw, exact_means
+from spanbook.features.releases.score_directions import Declared
+from spanbook.features.releases.score_survey import ScoreSurvey
 from spanbook.features.releases.shifts import Shift, measure, measure_pooled
 from spanbook.features.releases.sides import Selection, Sides, choose_sides, filters_in_words
 from spanbook.features.releases.summary import of_others, summarise
@@ -30,6 +34,7 @@ from spanbook.features.shared.groupings import Grouping
 from spanbook.features.shared.metrics import RunGroup
 from spanbook.features.stats.stats import basic_groups
 from spanbook.model.wording import counted, listed
+from spanbook.settings import Settings
 from spanbook.storage.snapshot import Snapshot
 
 # With a smaller share of the runs comparable, finding nothing says nothing.
@@ -39,14 +44,26 @@ _MOST_UNFINISHED = 0.1
 _MOST_INCOMPLETE = 0.2
 
 
-def compare(snapshot: Snapshot, base: str, new: str, where: RunFilter, zone: tzinfo | None = None) -> Comparison:
-    return gravest_study(snapshot, base, new, where, zone).comparison
+def compare(
+    snapshot: Snapshot,
+    base: str,
+    new: str,
+    where: RunFilter,
+    zone: tzinfo | None = None,
+    settings: Settings | None = None,
+    declared: Declared | None = None,
+) -> Comparison:
+    study = gravest_study(snapshot, base, new, where, zone, declared or {})
+    study.comparison.unknowns += add_details(snapshot, study.comparison.flipped, study.sides, settings)
+    return study.comparison
 
 
-def gravest_study(snapshot: Snapshot, base: str, new: str, where: RunFilter, zone: tzinfo | None) -> "Study":
+def gravest_study(
+    snapshot: Snapshot, base: str, new: str, where: RunFilter, zone: tzinfo | None, declared: Declared
+) -> "Study":
     """Compare each deployment by itself. Returns the one that most needs a look, with the verdicts of the others."""
     selection = choose_sides(snapshot, base, new, where, zone)
-    studies = (Study(snapshot, sides, selection, where) for sides in selection.compared)
+    studies = (Study(snapshot, sides, selection, where, declared) for sides in selection.compared)
     # One at a time, since each holds its runs.
     gravest = next(studies)
     verdicts = {gravest.sides.deployment: gravest.verdict()}
@@ -67,11 +84,17 @@ def gravest_study(snapshot: Snapshot, base: str, new: str, where: RunFilter, zon
 class Study:
     """A comparison of one deployment, and all that it was worked out from."""
 
-    def __init__(self, snapshot: Snapshot, sides: Sides, selection: Selection, where: RunFilter) -> None:
+    def __init__(
+        self, snapshot: Snapshot, sides: Sides, selection: Selection, where: RunFilter, declared: Declared
+    ) -> None:
         self.sides, self.selection, self.where = sides, selection, where
         self.samples = draw(snapshot, sides.base.where), draw(snapshot, sides.new.where)
         self.survey = survey = Survey(combine(*self.samples), len(selection.compared))
         self.symptoms = survey.symptoms + survey.mix_symptoms
+        surveys = len(selection.compared)
+        self.scores = scores = ScoreSurvey(self.samples[0].scores, self.samples[1].scores, sides, surveys, declared)
+        cases = CaseSurvey(snapshot, sides, surveys, {name for each in scores.changes for name in each.scenarios})
+        self.regression = bool(self.symptoms or scores.regressions) or cases.flipped.regression
         # The exact metrics of each side, by the label of a cohort.
         self.groups = [self._groups(snapshot, side.where) for side in (sides.base, sides.new)]
         # What a summary must add about the other deployments.
@@ -85,10 +108,17 @@ class Study:
         affected = [each.slice for each in slices if each.status == "worse" and each.slice]
         if mix.changes and not survey.symptoms:
             affected = survey.grown_slices()
+        affected += sorted({each.slice for _, each in scores.regressions if each.slice}.difference(affected))
+        if cases.flipped.regression:
+            overall.status = "worse"
+        success = next((each for each in overall.changes if each.metric == "success"), None)
         self.blind_spots = [*self._blind_spots(), *self._unsettled(snapshot, overall, slices)]
+        self.blind_spots += [*scores.blind_spots, *cases.blind_spots(success)]
+        remarks = [*selection.remarks, *self._unknowns(slices), *scores.remarks, *cases.remarks(success)]
+        is_better = any(each.status == "better" for each in (overall, *slices))
         self.comparison = Comparison(
             summary="",
-            regression=bool(self.symptoms),
+            regression=self.regression,
             base=sides.base.extent,
             new=sides.new.extent,
             environment=sides.deployment.environment or None,
@@ -99,13 +129,16 @@ class Study:
             overall=overall,
             slices=slices,
             mix=mix,
-            unknowns=[*self.blind_spots, *selection.remarks, *self._unknowns(slices), *notes_on_lag(snapshot)],
+            unknowns=[*self.blind_spots, *remarks, *notes_on_lag(snapshot)],
             service=sides.deployment.service or None,
             filters=filters_in_words(where),
+            scores=scores.changes,
+            flipped=cases.flipped,
+            status="better" if is_better else "same",
         )
-        self.comparison.summary = summarise(
-            self.comparison, blind=bool(self.blind_spots), widespread=bool(self._widespread)
-        )
+        if self.regression or self.blind_spots:
+            self.comparison.status = "worse" if self.regression else "inconclusive"
+        self.comparison.summary = summarise(self.comparison, widespread=bool(self._widespread))
 
     def scoped(self, summary: str) -> str:
         """Where the sides hold several deployments, say which one a summary is about."""
@@ -127,18 +160,17 @@ class Study:
         """Rank a deployment by its need of a look. One with a handful of runs ranks low, unless it is production."""
         comparison = self.comparison
         has_enough = min(comparison.base.runs, comparison.new.runs) >= LEAST_RUNS
-        is_doubtful = bool(self.blind_spots) and not self.symptoms
+        is_doubtful = comparison.status == "inconclusive"
         is_production = self.sides.deployment.is_production
-        return bool(self.survey.symptoms), bool(self.symptoms), is_production, has_enough, is_doubtful
+        is_more_than_mix = bool(self.survey.symptoms or self.scores.regressions) or comparison.flipped.regression
+        return is_more_than_mix, self.regression, is_production, has_enough, is_doubtful
 
     def verdict(self) -> OtherDeployment:
         comparison = self.comparison
-        is_better = any(each.status == "better" for each in (comparison.overall, *comparison.slices))
-        status: Status = "worse" if self.symptoms else "better" if is_better else "same"
         return OtherDeployment(
             comparison.service,
             comparison.environment,
-            "not_comparable" if self.blind_spots and not self.symptoms else status,
+            "not_comparable" if comparison.status == "inconclusive" else comparison.status,
             comparison.base.runs,
             comparison.new.runs,
             comparison.summary,
@@ -167,11 +199,13 @@ class Study:
 
     def _slice(self, cohort: Cohort, symptoms: list[Symptom]) -> SliceComparison:
         changes = changes_of(cohort, symptoms, self.survey.level, self._widespread)
-        statuses = {change.status for change in changes}
+        scores = [each for each in self.scores.changes if each.slice == cohort.label]
+        statuses = {each.status for each in changes} | {"worse" if each.regression else each.status for each in scores}
         status: Status = "worse" if "worse" in statuses else "better" if "better" in statuses else "same"
         base, new = (_figures(groups.get(cohort.label)) for groups in self.groups)
         # That nothing showed in a handful of runs is no sign that nothing moved.
-        is_known = status != "same" or not (_is_few(changes) or any(each.unclear for each in changes))
+        is_unclear = any(each.unclear for each in changes) or any(each.is_unsettled for each in scores)
+        is_known = status != "same" or not (_is_few(changes) or is_unclear)
         return SliceComparison(cohort.label, status if is_known else "not_comparable", base, new, changes)
 
     def _blind_spots(self) -> Iterator[str]:

@@ -16,7 +16,9 @@ from spanbook.features.releases.evidence import countering, supporting
 from spanbook.features.releases.labels import relabelled
 from spanbook.features.releases.prompts import prompt_changes
 from spanbook.features.releases.rerun import Rerun
-from spanbook.features.releases.results import Ablation, Completeness, Conclusion, Diagnosis, Evidence, Role
+from spanbook.features.releases.results import Ablation, Completeness, Conclusion, Diagnosis, Evidence, Outcome, Role
+from spanbook.features.releases.score_diagnosis import ScoreSymptom
+from spanbook.features.releases.score_directions import Declared
 from spanbook.features.releases.task_writing import write_tasks
 from spanbook.features.releases.units import METRICS, OUTCOMES
 from spanbook.features.shared.filters import RunFilter
@@ -29,11 +31,17 @@ _NO_COUNTER = "Every run has the symptom, so none rules out a rival cause. Add s
 
 
 def diagnose(
-    snapshot: Snapshot, base: str, new: str, where: RunFilter, zone: tzinfo | None = None, rerun: Rerun | None = None
+    snapshot: Snapshot,
+    base: str,
+    new: str,
+    where: RunFilter,
+    zone: tzinfo | None = None,
+    rerun: Rerun | None = None,
+    declared: Declared | None = None,
 ) -> Diagnosis:
     """Compare two releases and look for the cause. With `rerun`, the ablations are also executed."""
-    inquiry = _Inquiry(snapshot, gravest_study(snapshot, base, new, where, zone))
-    if rerun and inquiry.study.survey.symptoms:
+    inquiry = _Inquiry(snapshot, gravest_study(snapshot, base, new, where, zone, declared or {}))
+    if rerun and (inquiry.study.survey.symptoms or inquiry.study.scores.regressions):
         inquiry.execute(rerun)
     return inquiry.report(zone)
 
@@ -47,12 +55,17 @@ class _Inquiry:
         order = list(METRICS)
         self._symptoms = sorted(study.symptoms, key=lambda each: (order.index(each.metric), -each.shift.growth))
         affected = dict.fromkeys(each.cohort for each in self._symptoms if each.basis != "mix")
+        self._scores = [ScoreSymptom(*each) for each in study.scores.regressions]
+        scored = {each.place for each in self._scores}
+        affected |= dict.fromkeys(each for each in (survey.whole, *survey.slices) if each.place in scored)
         self._causes = {cohort: Causes(snapshot, survey, cohort) for cohort in affected}
         components = {name for cohort in (survey.whole, *affected) for name in relabelled(cohort)}
         self._factors = [*FACTORS, *sorted(components.difference(FACTORS))]
         self._estimated = [
             estimate(factor, self._symptoms, self._causes, survey) for factor in self._factors if self._symptoms
         ]
+        for ablation in self._estimated:
+            _add_outcomes(ablation, [each.outcome() for each in self._scores])
         self._executed: list[Ablation] = []
         self._unknowns: list[str] = []
         places = [each for each in survey.slices if each.label in study.comparison.affected_slices]
@@ -62,9 +75,11 @@ class _Inquiry:
 
     def execute(self, rerun: Rerun) -> None:
         failed = []
+        base, new = self.study.samples
         for factor in (each for each in self._factors if each != "traffic_mix"):
             sample, code = rerun.execute(factor, self.study.sides.new.where)
-            self._executed.append(evaluate(factor, self._symptoms, *self.study.samples, sample))
+            self._executed.append(ablation := evaluate(factor, self._symptoms, base, new, sample))
+            _add_outcomes(ablation, [each.evaluate(base.scores, new.scores, sample.scores) for each in self._scores])
             failed += [factor] if code else []
         if failed:
             self._unknowns.append(f"The rerun exited with an error when it pinned {listed(failed)}.")
@@ -74,7 +89,7 @@ class _Inquiry:
         clearing = _clearing(self._executed or self._estimated)
         suspect = clearing[0] if len(clearing) == 1 else None
         evidence = self._evidence(suspect) if suspect else []
-        obstacles = list(self._obstacles(clearing, evidence)) if self._symptoms else study.blind_spots
+        obstacles = list(self._obstacles(clearing, evidence)) if study.regression else study.blind_spots
         conclusion: Conclusion = "inconclusive" if obstacles else "likely" if suspect else "no_regression"
         if conclusion == "likely" and self._executed:
             if _has(evidence, "counter"):
@@ -82,11 +97,11 @@ class _Inquiry:
             else:
                 self._unknowns.append(_NO_COUNTER)
         cause = None if obstacles else suspect
-        candidates = candidates_of(self._factors, self._causes, comparison) if self._symptoms else []
+        candidates = candidates_of(self._factors, self._causes, comparison) if study.regression else []
         if cause:
             mechanism = next((each.changes[0] for each in candidates if each.factor == cause and each.changes), "")
             summary = study.scoped(f"The {conclusion} cause is {cause}" + (f": {mechanism}." if mechanism else "."))
-        elif self._symptoms:
+        elif study.regression:
             summary = f"Inconclusive. {study.scoped(obstacles[0])}"
         elif obstacles:
             summary = f"Inconclusive. {comparison.summary} {obstacles[0]}"
@@ -112,11 +127,13 @@ class _Inquiry:
             completeness=self._completeness,
             unknowns=list(dict.fromkeys((*obstacles, *self._unknowns, *doubts, *comparison.unknowns))),
             actions=actions_for(conclusion, cause, comparison, executed=bool(self._executed), whole=is_whole),
-            tasks=write_tasks(study, self._causes, cause, report_id, sources),
+            tasks=write_tasks(study, self._causes, cause, report_id, sources, self._scores),
             prompt_changes=prompt_changes(self._snapshot, self._causes),
         )
 
     def _evidence(self, factor: str) -> list[Evidence]:
+        if not self._symptoms:
+            return list(self._scores[0].evidence())
         shown = (supporting(factor, each, self._causes.get(each.cohort), self._survey) for each in self._symptoms)
         return next(filter(None, shown), []) + countering(factor, self._symptoms, self._causes, self._survey)
 
@@ -151,6 +168,14 @@ class _Inquiry:
             yield _NO_COUNTER
 
     def _why_none_clears(self) -> str:
+        if not (self._symptoms or self._scores):
+            return "Cases broke, while others made up for them. `spanbook compare` shows both answers to each."
+        for score in self._scores:
+            tried = (one for each in self._executed for one in each.symptoms if one.metric == score.metric)
+            if not self._executed:
+                return f"Only an executed ablation can explain a change in {score.metric}."
+            if all(each.ablated is None for each in tried):
+                return f"The rerun's runs lack {score.metric}. Have the command score them too."
         if self._executed:
             hints = (
                 f' The records point to {each}: does the code ask `pinned("{each}")`?'
@@ -167,6 +192,11 @@ class _Inquiry:
         if named:
             return f"Putting {named[0]} back does not clear every symptom."
         return "No candidate changed in a way that accounts for the symptoms."
+
+
+def _add_outcomes(ablation: Ablation, outcomes: list[Outcome]) -> None:
+    ablation.symptoms += outcomes
+    ablation.clears = all(each.cleared for each in ablation.symptoms)
 
 
 def _clearing(ablations: list[Ablation]) -> list[str]:

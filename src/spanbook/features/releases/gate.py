@@ -6,16 +6,17 @@ from typing import Any, Literal
 
 from msgspec import Struct, structs
 
-from spanbook.errors import Unavailable
+from spanbook.errors import SpanbookError, Unavailable
 from spanbook.features.releases.deployments import Deployment, deployments_of
-from spanbook.features.releases.measures import MEASURES, BlindSpot
+from spanbook.features.releases.measures import BlindSpot, measure_named, score_in
+from spanbook.features.releases.score_checks import doubt_about_score
 from spanbook.features.releases.tasks import Task, number_namesakes
 from spanbook.features.shared.filters import LABEL_FILTERS, RunFilter, parse_filter
 from spanbook.features.shared.groupings import Grouping
 from spanbook.features.shared.metrics import RunGroup
 from spanbook.features.shared.percentiles import Key
 from spanbook.features.shared.waiting import with_every_run
-from spanbook.features.stats.stats import basic_groups
+from spanbook.features.stats.stats import add_scores, basic_groups
 from spanbook.model.wording import counted, listed
 from spanbook.settings import Settings
 from spanbook.storage.snapshot import Snapshot
@@ -39,8 +40,14 @@ class Gate(Struct):
     checks: list[Check]
 
 
-def gate(snapshot: Snapshot, tasks: list[Task], where: RunFilter, settings: Settings) -> Gate:
-    """Check each task against a release: the filter's, or one that a task names, or that of the latest run."""
+def gate(
+    snapshot: Snapshot, tasks: list[Task], where: RunFilter, settings: Settings, baseline: str | None = None
+) -> Gate:
+    """Check each task against a release: the filter's, or one that a task names, or that of the latest run.
+
+    `baseline` is the release for the relative limits of tasks that name none.
+    """
+    tasks = [_with_baseline(task, baseline) for task in tasks]
     if snapshot.missing:
         raise Unavailable(f"the gate cannot decide, since {snapshot.missing}")
     # The workers may not have reached the runs that were sent a moment ago.
@@ -60,7 +67,31 @@ def gate(snapshot: Snapshot, tasks: list[Task], where: RunFilter, settings: Sett
 
     @cache
     def measured(scope: RunFilter, *by: str) -> dict[Key, RunGroup]:
-        return basic_groups(Grouping(snapshot, by, scope, None), times)
+        groups = basic_groups(grouping := Grouping(snapshot, by, scope, None), times)
+        if any(score_in(task.metric) for task in tasks):
+            add_scores(grouping, groups)
+        return groups
+
+    def checked(task: Task, scope: RunFilter, key: Key, wanted: dict[str, Any]) -> Check:
+        """Check all the runs of a scope or, with a key, those of one service and environment."""
+        by = ("service", "environment") if key else ()
+        group, earlier = measured(scope, *by)[key], None
+        if task.baseline is None:
+            check = _check(task, group, wanted)
+        elif task.baseline == scope.release:
+            return Check(task, "insufficient", None, 0, f"{task.baseline} is its own baseline; name another --release")
+        else:
+            earlier = structs.replace(scope, release=task.baseline, since_ns=None, until_ns=None)
+            check = _against_baseline(task, group, measured(earlier, *by).get(key), wanted)
+        if (score := score_in(task.metric)) and group.runs and not key:
+            scored = summary.n if (summary := group.scores.get(score[0])) else 0
+            has_baseline = earlier and score[0] in measured(earlier)[()].scores
+            if doubt := doubt_about_score(snapshot, score[0], scored, scope, earlier if has_baseline else None):
+                check.status = "fail" if check.status == "fail" else "insufficient"
+                check.detail = f"{check.detail}, but {doubt}" if check.value is not None else doubt
+            elif scored < group.runs:
+                check.detail += f"; {scored:,} of {counted(group.runs, 'run')} have the score"
+        return check
 
     deployments = cache(partial(deployments_of, snapshot))
     checks = []
@@ -76,10 +107,10 @@ def gate(snapshot: Snapshot, tasks: list[Task], where: RunFilter, settings: Sett
         if task.source_environment and task.source_environment in ran_in and len(ran_in) > 1:
             scope = structs.replace(scope, environment=task.source_environment)
         wanted = asked | stated | task.where
-        check = _check(task, measured(scope)[()], wanted)
+        check = checked(task, scope, (), wanted)
         if len(found := deployments(scope)) > 1:
             groups = measured(scope, "service", "environment")
-            apart = {Deployment(*(name or "" for name in key)): _check(task, groups[key], wanted) for key in groups}
+            apart = {Deployment(*(name or "" for name in key)): checked(task, scope, key, wanted) for key in groups}
             check = _gravest(check, apart)
         elif len(ran_in) > 1:
             check = _about(next(iter(found)), check)
@@ -87,6 +118,31 @@ def gate(snapshot: Snapshot, tasks: list[Task], where: RunFilter, settings: Sett
             check.detail += f"; the store has {counted(snapshot.runs_behind, 'run')} not yet fully counted"
         checks.append(check)
     return Gate(all(check.status == "pass" for check in checks), where.release, checks)
+
+
+def _with_baseline(task: Task, baseline: str | None) -> Task:
+    if task.is_relative and not (task.baseline or baseline):
+        raise SpanbookError(f"{task.id} limits a fall or a rise, so it needs a release as `baseline`, or --baseline")
+    return structs.replace(task, baseline=task.baseline or baseline) if task.is_relative else task
+
+
+def _against_baseline(task: Task, group: RunGroup, before: RunGroup | None, scope: dict[str, Any]) -> Check:
+    """Turn the limits on a fall and a rise into a `min` and a `max`, which the check's task then has."""
+    if before is None or not before.runs:
+        return Check(task, "insufficient", None, 0, f"the baseline {task.baseline} has no such runs")
+    known = _check(structs.replace(task, min=-math.inf, max=None), before, scope)
+    if known.status != "pass" or known.value is None:
+        why = "its value is infinite" if known.status == "pass" else known.detail
+        return Check(task, "insufficient", None, 0, f"in the baseline {task.baseline}, {why}")
+    # Rounding errors must not fail a value that is just at its limit.
+    slack = 1e-12 * abs(known.value)
+    floors = [task.min, None if task.max_fall is None else known.value - task.max_fall - slack]
+    ceilings = [task.max, None if task.max_rise is None else known.value + task.max_rise + slack]
+    lowest = max((each for each in floors if each is not None), default=None)
+    highest = min((each for each in ceilings if each is not None), default=None)
+    check = _check(structs.replace(task, min=lowest, max=highest), group, scope)
+    check.detail += f" ({task.baseline} has {known.value:,.6g})"
+    return check
 
 
 def _gravest(pooled: Check, apart: dict[Deployment, Check]) -> Check:
@@ -113,7 +169,9 @@ def _about(deployment: Deployment, check: Check) -> Check:
 
 def _is_beyond_limit(check: Check) -> bool:
     task, value = check.task, check.value
-    return value is not None and not (task.min or 0) <= value <= (math.inf if task.max is None else task.max)
+    if value is None:
+        return False
+    return (task.min is not None and value < task.min) or (task.max is not None and value > task.max)
 
 
 def _own_scope(task: Task, snapshot: Snapshot, settings: Settings) -> RunFilter:
@@ -124,7 +182,8 @@ def _own_scope(task: Task, snapshot: Snapshot, settings: Settings) -> RunFilter:
 
 
 def _check(task: Task, group: RunGroup, scope: dict[str, Any]) -> Check:
-    measure = MEASURES[task.metric]
+    measure = measure_named(task.metric)
+    assert measure is not None, "`tasks_in` refuses any other"
     value, count = measure.of(group)
     finite = value if value is not None and math.isfinite(value) else None
     if not group.runs:
@@ -135,6 +194,8 @@ def _check(task: Task, group: RunGroup, scope: dict[str, Any]) -> Check:
     unseen = measure.blind_spot(group)
     if value is None:
         why = unseen.what if unseen else f"the {group.runs:,} runs do not record enough to measure it"
+        if score_in(task.metric):
+            why = "limit a score of numbers as score:NAME, and one of a few labels as score:NAME=LABEL"
         return Check(task, "insufficient", None, count, why)
     if unseen and not _is_settled(task, unseen):
         detail = f"{unseen.what}, so it is between {unseen.lowest:,.3g} and {unseen.highest:,.3g}"

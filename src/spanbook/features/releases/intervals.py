@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from spanbook.features.releases.sample import Floats
-from spanbook.features.releases.shifts import Design, dot, matched, side_means, stratum_means
+from spanbook.features.releases.shifts import Design, Shift, dot, matched, side_means, stratum_means
 
 Interval = tuple[float, float]
 
@@ -64,6 +64,14 @@ def of_mean(values: Floats, design: Design, level: float) -> tuple[Interval | No
         return None, None
     low, high = (new / base * math.exp(side * critical * error) - 1 for side in (-1, 1))
     return (low, high), math.expm1((critical + _POWER) * error)
+
+
+def of_difference(shift: Shift, freedom: int, level: float) -> Interval | None:
+    """Return Student's interval of the rise in a mean, for a figure whose zero means nothing."""
+    if min(shift.base_n, shift.new_n) < LEAST_RUNS or freedom < 1:
+        return None
+    reach = _student(level, freedom) * shift.error
+    return round(shift.rise - reach, 6), round(shift.rise + reach, 6)
 
 
 def _wilson(rate: float, runs: float, level: float) -> Interval:

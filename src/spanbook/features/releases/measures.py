@@ -1,11 +1,13 @@
 """What a task or objective can put a limit on."""
 
 from collections.abc import Callable
+from functools import partial
 
 from msgspec import Struct
 
 from spanbook.features.shared.figures import ratio
 from spanbook.features.shared.metrics import RunGroup
+from spanbook.features.shared.scores import MOST_LABELS, score_named
 from spanbook.model.wording import counted
 
 # A value, and the number of runs that it rests on.
@@ -63,6 +65,32 @@ def _abnormal_stops(group: RunGroup) -> Reading:
     reasons = group.stop_reasons
     over = group.runs - reasons.get("running", 0) - reasons.get("unknown", 0)
     return ratio(sum(count for reason, count in reasons.items() if reason not in _QUIET_STOPS), over), over
+
+
+def score_in(metric: str) -> tuple[str, str | None] | None:
+    """Return the name and label in `score:NAME` or `score:NAME=LABEL`, or None for any other metric."""
+    if (text := score_named(metric)) is None:
+        return None
+    name, equals, label = map(str.strip, text.partition("="))
+    return name, label if equals else None
+
+
+def measure_named(metric: str) -> Measure | None:
+    if (score := score_in(metric)) is None:
+        return MEASURES.get(metric)
+    return Measure(partial(_score, *score), is_rate=score[1] is not None, is_partial=True)
+
+
+def _score(name: str, label: str | None, group: RunGroup) -> Reading:
+    """Read a score's mean, or the share of the scored runs that have a label."""
+    if (summary := group.scores.get(name)) is None:
+        return None, 0
+    if label is None:
+        return summary.mean, summary.numbers or summary.n
+    count = sum(runs for each, runs in summary.labels.items() if each.lower() == label.lower())
+    # A summary has only the commonest labels.
+    is_known = summary.labels and (count or len(summary.labels) < MOST_LABELS)
+    return count / summary.n if is_known else None, summary.n
 
 
 MEASURES = {

@@ -5,19 +5,41 @@ from typing import TYPE_CHECKING, Annotated, Any
 from msgspec import Meta
 
 from spanbook.errors import SpanbookError
-from spanbook.features.shared.parameters import SIDE, FilteredByWork
+from spanbook.features.shared.operation import R
+from spanbook.features.shared.parameters import SIDE, FilteredByWork, Texts, field_names
+from spanbook.features.shared.scores import SCORE_PREFIX
 from spanbook.settings import Settings
 
 if TYPE_CHECKING:
     from spanbook.features.releases import gate, results
+    from spanbook.features.releases.score_directions import Better, Declared
     from spanbook.storage.snapshot import Snapshot
 
 Side = Annotated[str, Meta(description=SIDE)]
 Tasks = Annotated[str | list[Any], Meta(description="The text of a TOML file of tasks, or the `tasks` of a diagnosis")]
 
 
-class Compare(FilteredByWork["results.Comparison"], frozen=True):
-    """What changed between two releases or time windows, and in which slices."""
+class _WithDirections(FilteredByWork[R], kw_only=True, frozen=True):
+    higher_is_better: Annotated[Texts, Meta(description="scores that should be high; a label is NAME=LABEL")] = ""
+    lower_is_better: Annotated[Texts, Meta(description="scores that should be low, such as toxicity")] = ""
+    neutral: Annotated[Texts, Meta(description="scores that are no better either way, such as a length")] = ""
+
+    def declared(self) -> "Declared":
+        given: dict[Better, Texts] = {
+            "higher": self.higher_is_better,
+            "lower": self.lower_is_better,
+            "neither": self.neutral,
+        }
+        declared: dict[str, Better] = {}
+        for better, texts in given.items():
+            for name in field_names(texts):
+                if declared.setdefault(name.lower().removeprefix(SCORE_PREFIX), better) != better:
+                    raise SpanbookError(f"the score {name!r} is given two directions; keep one")
+        return declared
+
+
+class Compare(_WithDirections["results.Comparison"], frozen=True):
+    """What changed between two releases or time windows: in which slices, scores and cases."""
 
     command, rows = "compare", "slices"
     base: Side
@@ -26,10 +48,11 @@ class Compare(FilteredByWork["results.Comparison"], frozen=True):
     def answer(self, snapshot: "Snapshot", settings: Settings) -> "results.Comparison":
         from spanbook.features.releases.compare import compare
 
-        return compare(snapshot, self.base, self.new, self.run_filter(snapshot, settings), self.zone())
+        where = self.run_filter(snapshot, settings)
+        return compare(snapshot, self.base, self.new, where, self.zone(), settings, self.declared())
 
 
-class Diagnose(FilteredByWork["results.Diagnosis"], frozen=True):
+class Diagnose(_WithDirections["results.Diagnosis"], frozen=True):
     """The change that made a release worse, with the evidence for and against. It reruns nothing."""
 
     command, rows = "diagnose", "evidence"
@@ -39,7 +62,8 @@ class Diagnose(FilteredByWork["results.Diagnosis"], frozen=True):
     def answer(self, snapshot: "Snapshot", settings: Settings) -> "results.Diagnosis":
         from spanbook.features.releases.diagnose import diagnose
 
-        return diagnose(snapshot, self.base, self.new, self.run_filter(snapshot, settings), self.zone())
+        where = self.run_filter(snapshot, settings)
+        return diagnose(snapshot, self.base, self.new, where, self.zone(), declared=self.declared())
 
 
 class Gate(FilteredByWork["gate.Gate"], frozen=True):
@@ -48,13 +72,17 @@ class Gate(FilteredByWork["gate.Gate"], frozen=True):
     command, rows = "gate", "checks"
     has_body = True
     tasks: Tasks
+    baseline: (
+        Annotated[str, Meta(description="the release that `max_fall` and `max_rise` are measured from")] | None
+    ) = None
 
     def answer(self, snapshot: "Snapshot", settings: Settings) -> "gate.Gate":
         from spanbook.features.releases.gate import gate
         from spanbook.features.releases.tasks import tasks_in
 
         document = _toml(self.tasks) if isinstance(self.tasks, str) else {"task": self.tasks}
-        return gate(snapshot, tasks_in(document, "`tasks`"), self.run_filter(snapshot, settings), settings)
+        tasks = tasks_in(document, "`tasks`")
+        return gate(snapshot, tasks, self.run_filter(snapshot, settings), settings, self.baseline)
 
 
 def _toml(text: str) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from spanbook.features.conversations.text_changes import TextChange
 from spanbook.features.releases.deployments import Extent
+from spanbook.features.releases.score_results import Flipped, ScoreChange
 from spanbook.features.releases.tasks import Task
 from spanbook.features.shared.figures import Percentiles
 from spanbook.features.shared.metrics import Success
@@ -112,6 +113,10 @@ class Comparison(Struct):
     # The filters that were given, each as NAME=VALUE.
     filters: list[str] = []
     others: list[OtherDeployment] = []
+    scores: list[ScoreChange] = []
+    flipped: Flipped = msgspec.field(default_factory=Flipped)
+    # `inconclusive` if nothing is worse, but the runs could not have shown it.
+    status: Status | Literal["inconclusive"] = "same"
 
 
 class Candidate(Struct):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spanbook.analysis.fields import METRICS, PROMPT_TOKENS
+from spanbook.features.releases.score_sample import ScoreSample, draw_scores
 from spanbook.features.shared.filters import RunFilter
 from spanbook.model.activities import OF_RUN, OUTSIDE_RUN
 from spanbook.storage.schema import literal
@@ -101,6 +102,7 @@ class Sample(msgspec.Struct):
     rows: list[tuple[Any, ...]]
     # How many runs each row stands for, by its slice.
     weights: dict[str | None, float]
+    scores: ScoreSample
     default_weight: float = 1.0
 
 
@@ -110,7 +112,7 @@ def draw(snapshot: Snapshot, where: RunFilter, *, pinned: bool = False) -> Sampl
     largest = f"ORDER BY count(*) DESC, slice LIMIT {MAX_SLICES}"
     sql = f"SELECT slice, count(*), sum(count(*)) OVER () FROM runs WHERE {condition} GROUP BY slice {largest}"
     counts = snapshot.rows(sql, parameters)
-    sample = Sample([], {})
+    sample = Sample([], {}, draw_scores(snapshot, (condition, parameters)))
     if counts and (total := counts[0][2]) > MAX_RUNS:
         rest = total - sum(count for _, count, _ in counts)
         share = MAX_RUNS / (len(counts) + bool(rest))

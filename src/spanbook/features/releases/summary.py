@@ -3,18 +3,39 @@
 from spanbook.features.releases.changes import change_in_words
 from spanbook.features.releases.cohorts import MATERIAL
 from spanbook.features.releases.results import Change, Comparison, OtherDeployment, Share, SliceComparison
+from spanbook.features.releases.score_wording import cases_in_words, scores_in_words
 from spanbook.features.releases.units import METRICS
 from spanbook.model.wording import counted, listed
 
 _HEADLINE_METRICS = ("success", "latency", "cost")
 
 
-def summarise(comparison: Comparison, *, blind: bool, widespread: bool) -> str:
+def summarise(comparison: Comparison, *, widespread: bool) -> str:
     """Write the summary. `widespread` says that something is also worse outside the slices that show it."""
     base, new = comparison.base.label, comparison.new.label
-    worse, better = ([each for each in comparison.slices if each.status == status] for status in ("worse", "better"))
+    failing = [each for each in comparison.scores if each.regression]
+    moved = [each for each in comparison.scores if each.status in ("better", "changed") and not each.regression]
+    if (
+        not comparison.regression
+        or comparison.mix.changes
+        or any(map(_worse, (comparison.overall, *comparison.slices)))
+    ):
+        lead, moved = _of_metrics(comparison, widespread), failing + moved
+    elif failing:
+        verb = "is" if any(each.status == "worse" for each in failing) else "may be"
+        lead = f"{new} {verb} worse than {base}: {scores_in_words(failing)}."
+    else:
+        lead = f"{new} is worse than {base}: more cases broke than chance explains."
+    scores = scores_in_words(moved)
+    return " ".join(filter(None, (lead, scores and f"T{scores[1:]}.", cases_in_words(comparison.flipped))))
+
+
+def _of_metrics(comparison: Comparison, widespread: bool) -> str:
+    base, new = comparison.base.label, comparison.new.label
+    worse = [each for each in comparison.slices if _worse(each)]
+    better = [each for each in comparison.slices if each.status == "better"]
     repaired = f"; it is better in {_names(better)}" if better else ""
-    if worse or comparison.overall.status == "worse":
+    if worse or _worse(comparison.overall):
         worst = max(worse or [comparison.overall], key=lambda each: max(abs(one.change or 0) for one in _worse(each)))
         place = f" {'overall, most clearly ' * widespread}in {_names(worse)}" if worse else " overall"
         most = f"in {worst.slice}, " if len(worse) > 1 or (worse and widespread) else ""
@@ -24,7 +45,7 @@ def summarise(comparison: Comparison, *, blind: bool, widespread: bool) -> str:
         return f"{new} is worse than {base}{place}: {most}{_in_words(_worse(worst), worst)}{rest}{repaired}.{mix}"
     if comparison.mix.changes:
         return f"No slice is worse in {new} than in {base}, but {_mix(comparison, 'so')}."
-    if blind:
+    if comparison.status == "inconclusive":
         return f"There is too little to tell whether {new} is worse than {base}{repaired}."
     if not better and comparison.overall.status == "better":
         repaired = "; it is better overall"

@@ -11,6 +11,7 @@ from spanbook.features.releases.cohorts import Cohort
 from spanbook.features.releases.compare import Study
 from spanbook.features.releases.measures import MEASURES
 from spanbook.features.releases.sample import Floats
+from spanbook.features.releases.score_diagnosis import ScoreSymptom
 from spanbook.features.releases.sides import filter_values
 from spanbook.features.releases.tasks import MIN_RUNS, Task, number_namesakes
 from spanbook.features.shared.labels import NO_VALUE
@@ -48,9 +49,14 @@ _RUNS_FOR_A_TAIL = 100
 
 
 def write_tasks(
-    study: Study, causes: dict[Cohort, Causes], cause: str | None, report: str, sources: list[str]
+    study: Study,
+    causes: dict[Cohort, Causes],
+    cause: str | None,
+    report: str,
+    sources: list[str],
+    scores: list[ScoreSymptom],
 ) -> list[Task]:
-    tasks = []
+    placed = [(each.task(), each.place) for each in scores if not (each.place and each.place.is_unlabelled)]
     scope = {name: value for name, value in filter_values(study.where) if name not in _NOT_KEPT}
     if len({each.service for each in study.selection.found}) > 1:
         scope["service"] = study.sides.deployment.service or NO_VALUE
@@ -70,17 +76,19 @@ def write_tasks(
                 continue
             measure = MEASURES[metric]
             name = re.sub(r"[\W_]+", "-", f"{cohort.label or 'all'} {metric}").strip("-")
-            task = Task(metric, id=name, report=report, source_runs=sources)
+            task = Task(metric, id=name)
             task.min, task.max = (limit, None) if measure.is_floor else (None, limit)
             task.min_runs = min(MIN_RUNS, measure.of(base)[1], measure.of(new)[1])
-            task.slice, task.where = study.where.slice, dict(scope)
-            task.source_environment = study.sides.deployment.environment or None
-            if place and place.field == "slice":
-                task.slice = place.value
-            elif place:
-                task.where[place.field] = place.value
-            tasks.append(task)
-    return number_namesakes(tasks)
+            placed.append((task, place))
+    for task, place in placed:
+        task.report, task.source_runs = report, sources
+        task.slice, task.where = study.where.slice, dict(scope)
+        task.source_environment = study.sides.deployment.environment or None
+        if place and place.field == "slice":
+            task.slice = place.value
+        elif place:
+            task.where[place.field] = place.value
+    return number_namesakes(task for task, _ in placed)
 
 
 def _halfway(metric: str, base: RunGroup, new: RunGroup) -> float | None:

@@ -9,8 +9,9 @@ from typing import Any
 import msgspec
 
 from spanbook.errors import SpanbookError
-from spanbook.features.releases.measures import MEASURES
+from spanbook.features.releases.measures import MEASURES, measure_named, score_in
 from spanbook.model.printable import printable_json
+from spanbook.model.records import VERDICT_SCORE
 from spanbook.settings import explain_invalid, read_toml
 
 MIN_RUNS = 20
@@ -31,6 +32,14 @@ class Task(msgspec.Struct, forbid_unknown_fields=True):
     source_runs: list[str] = []
     # Where its limit was measured. A release that also ran elsewhere is checked there alone.
     source_environment: str | None = None
+    # How far the value may be below or above that of the release `baseline`, in the metric's own units.
+    max_fall: float | None = None
+    max_rise: float | None = None
+    baseline: str | None = None
+
+    @property
+    def is_relative(self) -> bool:
+        return self.max_fall is not None or self.max_rise is not None
 
 
 def read_tasks(path: str) -> list[Task]:
@@ -73,13 +82,22 @@ def format_tasks(tasks: Iterable[Task]) -> str:
 
 
 def _checked(task: Task) -> Task:
-    task.metric = task.metric.strip().lower()
-    if (measure := MEASURES.get(task.metric)) is None:
-        raise ValueError(f"unknown metric {task.metric!r}; use one of {', '.join(MEASURES)}")
-    if not (limits := [limit for limit in (task.min, task.max) if limit is not None]):
-        raise ValueError("it needs a `max` or a `min`")
-    if not all(math.isfinite(limit) and limit >= 0 for limit in limits) or limits != sorted(limits):
+    score = score_in(metric := task.metric.strip())
+    task.metric = metric if score else metric.lower()
+    if (measure := measure_named(task.metric)) is None:
+        raise ValueError(f"unknown metric {task.metric!r}; use score:NAME or one of {', '.join(MEASURES)}")
+    if score and score[0] in ("", VERDICT_SCORE):
+        raise ValueError("name a score, as in score:stars; for verdicts, the metric is success_rate")
+    bounds = [limit for limit in (task.min, task.max) if limit is not None]
+    margins = [limit for limit in (task.max_fall, task.max_rise) if limit is not None]
+    if not (limits := bounds + margins):
+        raise ValueError("it needs a `max` or a `min`, or a `max_fall` or `max_rise` from a baseline")
+    # Only a score's mean can be negative.
+    unsigned = margins if score and not measure.is_rate else limits
+    if not all(map(math.isfinite, limits)) or min(unsigned, default=0) < 0 or bounds != sorted(bounds):
         raise ValueError("limits must be finite and not negative, with `min` no more than `max`")
+    if task.baseline is not None and not margins:
+        raise ValueError("`baseline` needs a `max_fall` or a `max_rise`")
     if measure.is_rate and max(limits) > 1:
         raise ValueError(f"{task.metric} runs from 0 to 1, so write 95% as 0.95")
     if task.slice == "":

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import tzinfo
 
 from msgspec import Struct
@@ -12,11 +12,16 @@ from spanbook.features.releases import wording
 from spanbook.features.releases.results import Comparison, Diagnosis
 from spanbook.features.releases.wording import STYLES, Table
 from spanbook.features.shared.lookup import short_id
-from spanbook.features.shared.terminal import Screen
+from spanbook.features.shared.terminal import Part, Screen
 from spanbook.model.printable import printable
 from spanbook.model.wording import counted
 
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~#$]|(?<!\w)_|_(?!\w)")
+# What a forge acts on even when it is escaped: mentions, references to issues, and addresses.
+_LINKED = re.compile(r"@(?=\w)|#(?=\d)|:(?=//)|(?<=www)(?=\.)|(?<=\bGH)(?=-\d)", re.IGNORECASE)
+_WORD_JOINER = "\u2060"
+# Of each kind of case. A comment on a pull request holds 65,536 characters.
+_MOST_CASES = 10
 
 
 class _Text(Struct):
@@ -29,9 +34,20 @@ _Block = _Text | Table
 
 
 def show_comparison(screen: Screen, result: Comparison) -> None:
-    blocks = [_Text("Symptom", [result.summary], "bold"), *_scope(result, screen)]
-    tables = wording.slices(result), wording.means(result, every=True), wording.others(result)
-    _show(screen, [*blocks, *tables, _Text("Unknown", result.unknowns)])
+    _show(screen, list(_comparison(result, screen)))
+    for title, cases, more in wording.case_groups(result.flipped, _MOST_CASES):
+        for case in cases:
+            screen.line()
+            screen.field((title.split()[0], STYLES.get(title.lower(), "dim")), wording.case_title(case), "bold")
+            screen.field(
+                "", " · ".join(f"{each.title} {each.base} → {each.new}" for each in wording.case_figures(case))
+            )
+            if case.request:
+                screen.field("", f"> {case.request}")
+            for extent, side in ((result.base, case.base), (result.new, case.new)):
+                screen.field("", f"{extent.label} {short_id(side.run)}" + (f": {side.answer}" if side.answer else ""))
+        if more:
+            screen.field("", f"and {more:,} more; --json lists them", "dim")
     if result.regression:
         screen.field("Next", "To find the cause, run this again with `diagnose` in place of `compare`.")
 
@@ -51,8 +67,32 @@ def show_diagnosis(screen: Screen, result: Diagnosis, written: Sequence[str] = (
 
 def as_markdown(result: Diagnosis, zone: tzinfo | None) -> str:
     comparison = result.comparison
-    lines = [f"# Diagnosis {result.id}: {_escaped(comparison.base.label)} to {_escaped(comparison.new.label)}"]
-    for block in (*_diagnosis(result, Screen(io.StringIO(), zone)), wording.tasks(result)):
+    title = f"Diagnosis {result.id}: {comparison.base.label} to {comparison.new.label}"
+    return _markdown(title, [*_diagnosis(result, Screen(io.StringIO(), zone)), wording.tasks(result)])
+
+
+def comparison_as_markdown(result: Comparison, zone: tzinfo | None) -> str:
+    summary, *rest = _comparison(result, Screen(io.StringIO(), zone))
+    title = f"Comparison of {result.base.label} and {result.new.label}: {result.status}"
+    return _markdown(title, [summary, *_case_tables(result), *rest])
+
+
+def _case_tables(result: Comparison) -> Iterator[Table]:
+    """Give each case a row for its answers, if they were kept, and one for each figure."""
+    for title, cases, more in wording.case_groups(result.flipped, _MOST_CASES):
+        rows: list[list[Part]] = []
+        for case in cases:
+            rows.append([wording.case_title(case), "run", short_id(case.base.run), short_id(case.new.run)])
+            if case.base.answer or case.new.answer:
+                rows.append([case.request or "", "answer", case.base.answer or "-", case.new.answer or "-"])
+            rows += [["", each.title, each.base, each.new] for each in wording.case_figures(case)]
+        heading = f"{title}: the first {len(cases)} of {len(cases) + more:,}" if more else title
+        yield Table(heading, ["case", "", result.base.label, result.new.label], rows)
+
+
+def _markdown(title: str, blocks: Iterable[_Block]) -> str:
+    lines = [f"# {_escaped(title)}"]
+    for block in blocks:
         if isinstance(block, _Text) and block.lines:
             bullet = "- " * (len(block.lines) > 1)
             lines += ["", f"## {block.label}", "", *(bullet + _escaped(line) for line in block.lines)]
@@ -78,6 +118,15 @@ def _show(screen: Screen, blocks: Sequence[_Block]) -> None:
             after_table = False
 
 
+def _comparison(result: Comparison, screen: Screen) -> Iterator[_Block]:
+    yield _Text("Symptom", [result.summary], "bold")
+    yield from _scope(result, screen)
+    yield from (wording.slices(result), wording.scores(result), wording.means(result, every=True))
+    yield wording.others(result)
+    yield _Text("Cases", wording.case_facts(result.flipped))
+    yield _Text("Unknown", result.unknowns)
+
+
 def _diagnosis(result: Diagnosis, screen: Screen) -> Iterator[_Block]:
     comparison = result.comparison
     yield _Text("Result", [result.summary], STYLES[result.conclusion])
@@ -85,6 +134,7 @@ def _diagnosis(result: Diagnosis, screen: Screen) -> Iterator[_Block]:
     yield from _scope(comparison, screen)
     yield _Text("Complete", [wording.completeness(result)])
     yield wording.slices(comparison)
+    yield wording.scores(comparison)
     yield wording.means(comparison, every=False)
     yield _Text("Changed", [f"{factor}: {change}" for factor, change in wording.changed(result)])
     yield _Text("Same", [", ".join(same)] if (same := wording.unchanged(result)) else [])
@@ -107,4 +157,5 @@ def _scope(result: Comparison, screen: Screen) -> Iterator[_Block]:
 
 
 def _escaped(text: str) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", printable(text))
+    unlinked = _LINKED.sub(rf"\g<0>{_WORD_JOINER}", printable(text))
+    return _MARKDOWN.sub(r"\\\g<0>", unlinked)

@@ -66,6 +66,11 @@ DRIVERS = {
 }
 
 
+def figure_of(metric: str) -> Figure:
+    """Return the figure of one of METRICS, or of `score:NAME`."""
+    return METRICS.get(metric) or Figure(metric, "count")
+
+
 def stated(metric: str, measured: float) -> float:
     """Convert a measured figure for a result. Success is measured as failure, so that more is always worse."""
     return METRICS[metric].stated(1 - measured if metric == "success" else measured)

@@ -5,7 +5,13 @@ import math
 from msgspec import Struct
 
 from spanbook.features.releases.results import Ablation, Change, Comparison, Diagnosis, Figures, SliceComparison
-from spanbook.features.releases.units import METRICS
+from spanbook.features.releases.score_results import ScoreChange
+from spanbook.features.releases.score_wording import case_facts as case_facts
+from spanbook.features.releases.score_wording import case_figures as case_figures
+from spanbook.features.releases.score_wording import case_groups as case_groups
+from spanbook.features.releases.score_wording import case_title as case_title
+from spanbook.features.releases.score_wording import direction, score_difference, score_value
+from spanbook.features.releases.units import METRICS, figure_of
 from spanbook.features.shared import formatting
 from spanbook.features.shared.terminal import Part
 from spanbook.features.stats.wording import passed_of
@@ -15,6 +21,10 @@ STYLES = {
     "worse": "bold red",
     "better": "green",
     "unclear": "yellow",
+    "changed": "yellow",
+    "broken": "bold red",
+    "fixed": "green",
+    "flaky": "yellow",
     "likely": "bold yellow",
     "confirmed": "bold red",
     "no_regression": "bold green",
@@ -104,6 +114,28 @@ def means(result: Comparison, *, every: bool) -> Table:
     return Table("Means per run", ["slice", "mean per run", "base", "new", "change", interval, "n", ""], rows)
 
 
+def scores(result: Comparison) -> Table:
+    rows = list(map(_score_row, sorted(result.scores, key=lambda each: not each.regression)))
+    return Table("Scores", ["score", "", "base", "new", "change", "interval", "n", "scored", "better if"], rows)
+
+
+def _score_row(change: ScoreChange) -> list[Part]:
+    low, high = (score_difference(change, end) for end in change.interval) if change.interval else ("", "")
+    word = "unclear" if change.unclear else change.status
+    coverage = [formatting.percent(each) for each in (change.base_coverage, change.new_coverage) if each is not None]
+    return [
+        change.title + (f" in {change.slice}" if change.slice else ""),
+        (word.replace("_", " "), STYLES.get("worse" if change.regression else word, "dim")),
+        score_value(change, change.base),
+        score_value(change, change.new),
+        "-" if change.change is None else score_difference(change, change.change),
+        f"{low.removesuffix(' points')} to {high}" if low else "-",
+        f"{change.base_n:,} and {change.new_n:,}",
+        " → ".join(dict.fromkeys(coverage)) or "-",
+        direction(change),
+    ]
+
+
 def tasks(result: Diagnosis) -> Table:
     rows: list[list[Part]] = [
         [each.id, f"{each.metric} ≥ {each.min:g}" if each.max is None else f"{each.metric} ≤ {each.max:g}"]
@@ -156,7 +188,7 @@ def ablations(result: Diagnosis) -> Table:
 def _ablation_row(ablation: Ablation) -> list[Part]:
     left = sum(not each.cleared for each in ablation.symptoms)
     first = ablation.symptoms[0]
-    figure = METRICS[first.metric]
+    figure = figure_of(first.metric)
     ablated = formatting.UNKNOWN if first.ablated is None else figure.words(first.ablated)
     sides = f"base {figure.words(first.base)}, new {figure.words(first.new)}"
     return [

@@ -27,6 +27,7 @@ from spanbook.features.shared.lookup import find_run
 from spanbook.features.shared.missing_text import why_no_text
 from spanbook.features.shared.no_match import check_attributes, count_runs, notes_on_empty, notes_on_model
 from spanbook.features.shared.periods import PERIODS
+from spanbook.features.shared.scores import score_named, score_text
 from spanbook.features.shared.sorting import NEWEST, parse_sort, run_order, session_order
 from spanbook.model.records import LOG_LEVELS, Attributes, log_level
 from spanbook.model.wording import counted
@@ -158,7 +159,9 @@ def _sort_values(snapshot: Snapshot, entries: list[RunEntry], sort: str) -> dict
     if not entries or parse_sort(sort)[0] in ("start", "duration", *PERIODS, *RunEntry.__struct_fields__):
         return {}
     order, listed = run_order(snapshot, sort), one_of("run", (each.run for each in entries))
-    return dict(snapshot.rows(f"SELECT run, {order.keys[-1]} FROM runs {order.join} WHERE {listed}"))
+    rows = snapshot.rows(f"SELECT run, {', '.join(order.keys)} FROM runs {order.join} WHERE {listed}")
+    is_score = score_named(parse_sort(sort)[0]) is not None
+    return {run: score_text(*keys) if is_score else keys[-1] for run, *keys in rows}
 
 
 def _entries(snapshot: Snapshot, where: RunFilter, limit: int, sort: str, offset: int) -> list[RunEntry]:

@@ -21,7 +21,7 @@ _NONE = Preview()
 
 
 def runs_with_text(snapshot: Snapshot, listed: RunList, settings: Settings) -> RunList:
-    found, notes = _read(snapshot, [each.run for each in listed.runs], settings)
+    found, notes = read_previews(snapshot, [each.run for each in listed.runs], settings)
     runs = [
         structs.replace(each, **structs.asdict(found[each.run])) if each.run in found else each for each in listed.runs
     ]
@@ -30,7 +30,7 @@ def runs_with_text(snapshot: Snapshot, listed: RunList, settings: Settings) -> R
 
 def sessions_with_text(snapshot: Snapshot, listed: SessionList, settings: Settings) -> SessionList:
     """Give each session the request of its first run and the answer of its last."""
-    found, notes = _read(
+    found, notes = read_previews(
         snapshot, [run for each in listed.sessions for run in (each.first_run, each.last_run)], settings
     )
     sessions = [
@@ -42,7 +42,10 @@ def sessions_with_text(snapshot: Snapshot, listed: SessionList, settings: Settin
     return structs.replace(listed, sessions=sessions, notes=listed.notes + notes)
 
 
-def _read(snapshot: Snapshot, run_ids: Sequence[str], settings: Settings) -> tuple[dict[str, Preview], list[str]]:
+def read_previews(
+    snapshot: Snapshot, run_ids: Sequence[str], settings: Settings | None
+) -> tuple[dict[str, Preview], list[str]]:
+    """Read the previews of these runs, and say if some were too long to read."""
     if not (run_ids and may_have_text(snapshot)):
         return {}, []
     rows: list[RunRow] = sorted(snapshot.structs("runs", one_of("run", run_ids)), key=lambda row: row.spans)

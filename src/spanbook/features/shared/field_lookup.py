@@ -8,6 +8,7 @@ from spanbook.analysis.fields import FIELDS, LABEL_COLUMNS, LABELS, METRICS
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.labels import ATTRIBUTE_PREFIX, attribute_path
 from spanbook.features.shared.periods import PERIODS
+from spanbook.features.shared.scores import SCORE_PREFIX, score_named, score_names
 from spanbook.model.wording import nearest
 from spanbook.storage.schema import literal
 from spanbook.storage.snapshot import Snapshot
@@ -19,7 +20,7 @@ _RUNS_LOOKED_AT = 200
 
 def field_named(name: str) -> str:
     """Return the field that holds this attribute, under our name for it or a dialect's, or else the name itself."""
-    if name in _BY_ALIAS or "." not in name:
+    if name in _BY_ALIAS or "." not in name or score_named(name):
         return _BY_ALIAS.get(name, name)
     from spanbook.ingest.dialects.renames import names_for
 
@@ -35,6 +36,10 @@ def attribute_sql(snapshot: Snapshot, name: str, others: Iterable[str] = ()) -> 
     sql = f"json_extract_string(attributes, {literal(attribute_path(name))})"
     if snapshot.rows(f"SELECT 1 FROM traces WHERE {sql} IS NOT NULL LIMIT 1"):
         return sql
+    if score_named(name) is not None:
+        raise SpanbookError(f"a score cannot be used here; `spanbook stats --by {name}` groups runs by it")
+    if name in score_names(snapshot):
+        raise SpanbookError(f"{name} is a score, so write it as {SCORE_PREFIX}{name}")
     if name in FIELDS:
         raise SpanbookError(f"{name} is only a filter; group or sort by one of {', '.join((*LABELS, *PERIODS))}")
     if name in METRICS:

@@ -13,6 +13,7 @@ from spanbook.errors import SpanbookError
 from spanbook.features.shared.labels import ATTRIBUTE_PREFIX, Condition, attribute_path, is_missing, joined, label_test
 from spanbook.features.shared.periods import PERIODS, epoch_ns, period_ns
 from spanbook.features.shared.score_filter import score_test
+from spanbook.features.shared.scores import score_named
 from spanbook.features.shared.spending import Spending
 from spanbook.model.records import EARLIEST_TIME_NS
 from spanbook.model.values import storable
@@ -163,6 +164,8 @@ def parse_filter(
         name, value = split_match(storable(text))
         if name in PERIODS and (period := period_ns(name, value, zone)):
             periods.append(period)
+        elif (score := score_named(name)) is not None:
+            matches.append(Match("score", f"{score}={value}", "score", f"{score}={value}"))
         elif name == "search":
             labels["search"] = f"{labels.get('search', '')} {value}".strip()
         else:

@@ -42,6 +42,10 @@ def dollars(usd: float | None) -> str:
     return UNKNOWN if usd is None else wording.dollars(usd)
 
 
+def score(number: float) -> str:
+    return f"{number:,.0f}" if 100 <= abs(number) < 1e15 else f"{number + 0.0:.3g}"
+
+
 def percent(share: float) -> str:
     """Format a share, never rounding it to all or nothing."""
     return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"

@@ -12,6 +12,7 @@ from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.labels import labelled
 from spanbook.features.shared.percentiles import Key, Quantiles, percentiles_by_key
 from spanbook.features.shared.periods import PERIODS, START, Calendar
+from spanbook.features.shared.scores import score_join, score_named, score_text
 from spanbook.storage.snapshot import Snapshot
 
 # More groups than this are a list of ids, not a metric.
@@ -35,9 +36,17 @@ class Grouping:
             extent = f"SELECT min({START}), max({START}) FROM runs WHERE {self._condition}"
             [(first, last)] = snapshot.rows(extent, self._parameters)
             self._calendar = Calendar(first or 0, last or 0, zone)
-        self._columns = [f"k{number}" for number in range(len(self._fields))]
-        keys = dict(zip(self._columns, self._fields, strict=True))
-        self._run_keys = {key: self._sql(field) for key, field in keys.items() if field not in called}
+        keys = {f"k{number}": field for number, field in enumerate(self._fields)}
+        scores = {key: name for key, field in keys.items() if (name := score_named(field)) is not None}
+        self._joins = "".join(f" {score_join(snapshot, name, f'of_{key}')}" for key, name in scores.items())
+        # A score is a label or a number, and so takes a second column. Those come after all the first ones.
+        numbers = {f"{key}_number": f"CASE WHEN of_{key}_label IS NULL THEN of_{key}_value END" for key in scores}
+        self._columns = [*keys, *numbers]
+        self._run_keys = numbers | {
+            key: f"of_{key}_label" if key in scores else self._sql(field)
+            for key, field in keys.items()
+            if field not in called
+        }
         self._call_keys = {key: called[field].sql for key, field in keys.items() if field in called}
 
     def runs(self) -> str:
@@ -65,6 +74,12 @@ class Grouping:
         """Return the rows of a query with the keys of their runs."""
         return f"(SELECT * FROM ({query}) AS given JOIN {self._chosen('run')} AS chosen USING (run))"
 
+    def with_runs(self, query: str) -> str:
+        """Return the rows of a query, once for each group that their run is in."""
+        keys = ", ".join(("run", *self._columns))
+        grouped = f"SELECT {keys} FROM {self.runs()} AS grouped"
+        return f"(SELECT * FROM ({query}) AS given JOIN ({grouped}) AS keyed USING (run))"
+
     def select(self, figures: str, source: str, *also_by: str) -> Iterator[tuple[Key, dict[str, Any]]]:
         """Return each group's key and figures, in order."""
         keys = ", ".join([*self._columns, *also_by])
@@ -89,14 +104,17 @@ class Grouping:
         return {key: row | found.get(key, {}) for key, row in rows.items()}
 
     def labels(self, key: Key) -> dict[str, str | None]:
-        return {
-            name: self._calendar.label(field, value) if field in PERIODS and value is not None else value
-            for name, field, value in zip(self._by, self._fields, key, strict=True)
-        }
+        labels, numbers = {}, iter(key[len(self._by) :])
+        for name, field, value in zip(self._by, self._fields, key, strict=False):
+            if score_named(field) is not None:
+                labels[name] = score_text(next(numbers), value)
+            else:
+                labels[name] = self._calendar.label(field, value) if field in PERIODS and value is not None else value
+        return labels
 
     def _chosen(self, columns: str) -> str:
         keys = "".join(f", {sql} AS {key}" for key, sql in self._run_keys.items())
-        return f"(SELECT {columns}{keys} FROM runs WHERE {self._condition})"
+        return f"(SELECT {columns}{keys} FROM runs{self._joins} WHERE {self._condition})"
 
     @cached_property
     def _calls_suffice(self) -> bool:

@@ -20,6 +20,7 @@ from spanbook.features.shared.figures import (
     tokens_of,
     usd,
 )
+from spanbook.features.shared.scores import ScoreSummary
 from spanbook.features.stats.model_latency import FirstToken, Route
 from spanbook.model.records import STOP_REASONS
 
@@ -59,15 +60,6 @@ class TimeSplit(Struct):
     unexplained: float | None
 
 
-class ScoreSummary(Struct):
-    """A summary of each run's latest score of one name."""
-
-    n: int = 0
-    # Over those that are numbers.
-    mean: float | None = None
-    labels: dict[str, int] = {}
-
-
 class Weighted(Struct):
     """An estimate for all the traffic, from runs that their senders say are a sample."""
 
@@ -100,10 +92,11 @@ class Group(Struct, kw_only=True):
     retry_waste: Rate
     tool_first_attempt_failures: ToolRate
     tool_final_failures: ToolRate
+    scores: dict[str, ScoreSummary] = {}
 
 
 class CallGroup(Group, kw_only=True):
-    """A model's or tool's calls. `runs`, `spans`, `success` and the critical path are of the runs that made them."""
+    """A model's or tool's calls. `runs`, `spans`, `success`, `scores` and the critical path are of their runs."""
 
     llm_errors: int
     routes: list[Route] = []
@@ -148,7 +141,6 @@ class RunGroup(Group, kw_only=True):
     broken_traces: int
     # Runs in which tools ran and none has a span.
     runs_with_untraced_tools: int
-    scores: dict[str, ScoreSummary] = {}
     weighted: Weighted | None
 
 

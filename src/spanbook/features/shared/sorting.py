@@ -8,6 +8,7 @@ from spanbook.analysis.fields import LABELS, METRICS
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.labels import labelled
 from spanbook.features.shared.periods import PERIODS
+from spanbook.features.shared.scores import SCORE_PREFIX, score_join, score_named
 from spanbook.model.wording import nearest
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ NAMED_SORTS = {
 }
 SORT_NAMES = (*NAMED_SORTS, *METRICS, *LABELS)
 _DIRECTIONS = "add :asc or :desc for the direction"
-SORT_HELP = f"{', '.join(NAMED_SORTS)}, or any field, metric or attribute, such as tokens or user; {_DIRECTIONS}"
+SORT_HELP = f"{', '.join(NAMED_SORTS)}, or any field, metric, attribute or score:NAME, such as tokens; {_DIRECTIONS}"
 GROUP_SORT_HELP = f"a field that is grouped by, a metric such as cost, or a key such as tokens.output; {_DIRECTIONS}"
 _NUMBER = r"^(-?[0-9]+(?:\.[0-9]+)?(?:e-?[0-9]+)?)$"
 
@@ -44,14 +45,14 @@ class Order(Struct, frozen=True):
 
 
 def parse_sort(sort: str) -> tuple[str, bool]:
-    """Return the name, and whether it descends. By default a metric does, and a label does not."""
+    """Return the name, and whether it descends. By default a metric or a score does, and a label does not."""
     name, _, direction = sort.rpartition(":")
     if direction.lower() not in ("asc", "desc"):
         name, direction = sort, ""
     if name in NAMED_SORTS:
         name, descending = parse_sort(NAMED_SORTS[name])
     else:
-        descending = name in METRICS
+        descending = name in METRICS or score_named(name) is not None
     return name, direction.lower() == "desc" if direction else descending
 
 
@@ -60,6 +61,8 @@ def run_order(snapshot: "Snapshot", sort: str) -> Order:
     name, descending = parse_sort(sort)
     if name in METRICS or name in PERIODS:
         return Order((METRICS.get(name, METRICS["start"]).sql,), descending)
+    if (score := score_named(name)) is not None:
+        return Order(("sorted_value", "sorted_label"), descending, score_join(snapshot, score, "sorted"))
     from spanbook.features.shared.field_lookup import attribute_sql, field_named
 
     if (field := LABELS.get(field_named(name))) is None:
@@ -73,9 +76,11 @@ def run_order(snapshot: "Snapshot", sort: str) -> Order:
 
 
 def session_order(snapshot: "Snapshot", sort: str) -> Order:
-    """Sort sessions by the total of a metric, or by the label of the latest run that has it."""
-    order, metric = run_order(snapshot, sort), METRICS.get(parse_sort(sort)[0])
-    total = metric.total if metric else "arg_max({}, (start_ns, run))"
+    """Sort sessions by the total of a metric, the mean of a score, or the label of the latest run that has it."""
+    order, name = run_order(snapshot, sort), parse_sort(sort)[0]
+    if score_named(name) is not None:
+        return Order(("avg(sorted_value)", "arg_max(sorted_label, (start_ns, run))"), order.descending, order.join)
+    total = METRICS[name].total if name in METRICS else "arg_max({}, (start_ns, run))"
     return Order(tuple(map(total.format, order.keys)), order.descending, order.join)
 
 
@@ -107,7 +112,8 @@ def _figures(group: Any) -> dict[str, Any]:
 
     figures = _numbers(to_builtins(group)) | {"tokens": all_tokens_of(group.tokens)}
     figures |= {name: figures[metric.key] for name, metric in METRICS.items() if metric.key in figures}
-    return figures | dict(group.by)
+    means = {SCORE_PREFIX + name: each.mean for name, each in getattr(group, "scores", {}).items()}
+    return figures | dict(group.by) | {name: mean for name, mean in means.items() if mean is not None}
 
 
 def _numbers(document: dict[str, Any], path: str = "") -> dict[str, Any]:

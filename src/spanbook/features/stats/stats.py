@@ -1,6 +1,7 @@
 """Metrics across runs."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import tzinfo
 from typing import Any
 
@@ -10,19 +11,14 @@ from spanbook.features.shared import metrics
 from spanbook.features.shared.detail import notes_on_lag
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.groupings import Grouping
-from spanbook.features.shared.metrics import CallGroup, RunGroup, ScoreSummary
+from spanbook.features.shared.metrics import CallGroup, Group, RunGroup
 from spanbook.features.shared.no_match import check_attributes, notes_on_empty
 from spanbook.features.shared.percentiles import Key
+from spanbook.features.shared.scores import SCORE_FIGURES, SCORE_KEYS, latest_scores, summarise_scores
 from spanbook.features.shared.sorting import sort_groups
 from spanbook.features.stats.model_latency import all_routes, busiest_routes
-from spanbook.model.records import MILLISECOND, UNREADABLE_SCORE, VERDICT_SCORE
+from spanbook.model.records import MILLISECOND
 from spanbook.storage.snapshot import Snapshot
-
-# Free-text feedback has as many labels as runs.
-_MOST_LABELS = 10
-_LATEST_SCORES = f"""SELECT run, name AS score, value, label FROM scores
-    WHERE name NOT IN ('{VERDICT_SCORE}', '{UNREADABLE_SCORE}')
-    QUALIFY row_number() OVER (PARTITION BY run, name ORDER BY time_ns DESC, value, label) = 1"""
 
 
 class Stats(Struct):
@@ -70,8 +66,7 @@ def _run_groups(grouping: Grouping, objective_ms: float | None) -> list[RunGroup
     groups = basic_groups(grouping, metrics.RUN_TIMES, objective_ms)
     for key, first_token in busiest_routes(grouping, sum(group.llm_calls for group in groups.values())).items():
         groups[key].ttft = first_token
-    if grouping.snapshot.most_rows("scores"):
-        _add_scores(grouping, groups)
+    add_scores(grouping, groups)
     return list(groups.values())
 
 
@@ -79,19 +74,18 @@ def _call_groups(grouping: Grouping) -> list[CallGroup]:
     outcomes = grouping.measure(metrics.OUTCOME_FIGURES, metrics.OUTCOME_TIMES, grouping.runs())
     calls = grouping.measure(metrics.CALL_FIGURES, metrics.CALL_TIMES, grouping.calls(f"kind = '{grouping.call_kind}'"))
     groups = {key: metrics.call_group(grouping.labels(key), row | outcomes[key]) for key, row in calls.items()}
+    add_scores(grouping, groups)
     if grouping.call_kind == "llm":
         for key, routes in all_routes(grouping, sum(group.llm_calls for group in groups.values())).items():
             groups[key].routes = routes
     return list(groups.values())
 
 
-def _add_scores(grouping: Grouping, groups: dict[Key, RunGroup]) -> None:
-    scores = grouping.joined(_LATEST_SCORES)
-    rows = grouping.select("count(*) AS n, avg(value) AS mean", scores, "score", "label")
-    for key, row in sorted(rows, key=lambda entry: (entry[1]["score"], -entry[1]["n"])):
-        summary = groups[key].scores.setdefault(row["score"], ScoreSummary())
-        summary.n += row["n"]
-        if row["label"] is None:
-            summary.mean = row["mean"]
-        elif len(summary.labels) < _MOST_LABELS:
-            summary.labels[row["label"]] = row["n"]
+def add_scores(grouping: Grouping, groups: Mapping[Key, Group]) -> None:
+    if not grouping.snapshot.most_rows("scores"):
+        return
+    by_key = defaultdict(list)
+    for key, row in grouping.select(SCORE_FIGURES, grouping.with_runs(latest_scores()), *SCORE_KEYS):
+        by_key[key].append(row)
+    for key, group in groups.items():
+        group.scores = summarise_scores(by_key[key], group.runs)

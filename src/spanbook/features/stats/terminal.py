@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from spanbook.features.shared.metrics import CallGroup, Group, RunGroup
+from spanbook.features.shared.scores import commonest_scores
 from spanbook.features.shared.terminal import Part, Screen
 from spanbook.features.stats import wording
 from spanbook.features.stats.stats import Stats
@@ -11,6 +12,7 @@ from spanbook.privacy.keys import is_fingerprint
 
 # A few groups read best side by side, and many as rows.
 _SIDE_BY_SIDE = 4
+_SCORE_COLUMNS = 3
 _RUN_COLUMNS = ("runs", "passed", "latency p50", "latency p95", "cost", "cost per success", "attempts / operations")
 
 
@@ -31,12 +33,13 @@ def _show_groups(screen: Screen, groups: list[RunGroup | CallGroup], everything:
                 _side_by_side(screen, title, runs[first : first + _SIDE_BY_SIDE], spaced=first > 0)
         else:
             figures = [headlines(group) | cheaper(group) | right(group) for group in runs]
-            _as_rows(screen, title, groups, [{name: each[name] for name in _RUN_COLUMNS} for each in figures])
+            shown = [{name: each[name] for name in _RUN_COLUMNS} for each in figures]
+            _as_rows(screen, title, groups, _with_scores(groups, shown))
             screen.line(("--all prints every figure.", "dim"))
         if any(group.weighted for group in runs):
             screen.line((wording.SAMPLED, "dim"))
     if calls := [group for group in groups if isinstance(group, CallGroup)]:
-        _as_rows(screen, title, groups, [call_figures(group) for group in calls])
+        _as_rows(screen, title, groups, _with_scores(groups, [call_figures(group) for group in calls]))
         if timed := [(group, route) for group in calls for route in group.routes]:
             screen.line()
             # By host or provider, a group has several models.
@@ -47,6 +50,15 @@ def _show_groups(screen: Screen, groups: list[RunGroup | CallGroup], everything:
             _as_rows(screen, title, [group for group, _ in timed], figures)
     if hidden := sorted({name for group in groups for name, value in group.by.items() if is_fingerprint(value)}):
         screen.line((f"Values are fingerprints. To keep them from now on, set SPANBOOK_KEEP={','.join(hidden)}", "dim"))
+
+
+def _with_scores(groups: Sequence[Group], figures: list[Figures]) -> list[Figures]:
+    names = commonest_scores(group.scores for group in groups)[:_SCORE_COLUMNS]
+    columns = dict.fromkeys(f"score: {name}" for name in names)
+    return [
+        each | {column: wording.scores(group).get(column) for column in columns}
+        for group, each in zip(groups, figures, strict=True)
+    ]
 
 
 def _side_by_side(screen: Screen, title: str, groups: list[RunGroup], *, spaced: bool) -> None:

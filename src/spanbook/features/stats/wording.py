@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 from spanbook.features.shared import formatting
 from spanbook.features.shared.figures import Percentiles
-from spanbook.features.shared.metrics import CallGroup, Group, Rate, RunGroup, ScoreSummary, Success, ToolRate
+from spanbook.features.shared.metrics import CallGroup, Group, Rate, RunGroup, Success, ToolRate
+from spanbook.features.shared.scores import ScoreSummary
 from spanbook.features.stats.model_latency import FirstToken, Route
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ def right(group: RunGroup) -> Figures:
         "tokens wasted on retries": _share(group.retry_waste.rate),
         "spinning runs": rate_of(group.spinning),
         "calls between attempts": f"{group.redone_calls:,}" if group.retries else None,
-        **{f"score: {name}": _score(score) for name, score in group.scores.items()},
+        **scores(group),
     }
 
 
@@ -150,10 +151,25 @@ def passed_of(success: Success) -> str:
     return f"{success.passed:,}/{success.judged:,}" if success.judged else NONE
 
 
-def _score(score: ScoreSummary) -> str:
-    mean = [] if score.mean is None else [f"mean {score.mean:,.3g}"]
-    labels = [f"{count:,} {label[:16]}" for label, count in list(score.labels.items())[:3]]
-    return f"{', '.join(mean + labels)} (n={score.n:,})"
+def scores(group: Group) -> Figures:
+    return {f"score: {name}": score(each, group.runs) for name, each in group.scores.items()}
+
+
+def score(summary: ScoreSummary, runs: int) -> str:
+    mean = [] if summary.mean is None else [f"mean {formatting.score(summary.mean)}"]
+    labels = [f"{count:,} {label[:16]}" for label, count in list(summary.labels.items())[:3]]
+    of_runs = f" of {runs:,}" if summary.n < runs else ""
+    return f"{', '.join(mean + labels)} (n={summary.n:,}{of_runs})"
+
+
+def score_in_brief(summary: ScoreSummary | None) -> str:
+    """Give the mean, or else the commonest label with its share."""
+    if summary is None or not summary.n:
+        return NONE
+    if summary.mean is not None:
+        return formatting.score(summary.mean)
+    label, count = next(iter(summary.labels.items()))
+    return f"{formatting.percent(count / summary.n)} {label[:16]}"
 
 
 def rate_of(rate: Rate | None) -> str | None:
