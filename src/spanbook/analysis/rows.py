@@ -191,3 +191,9 @@ class RunRow(Spend, omit_defaults=True, gc=False):
     # When the summary changes if nothing more arrives.
     review_ns: int | None = None
     verdict_basis: VerdictBasis | None = None
+    # What it did, in the form that `actions.py` gives. Null if that is not known.
+    actions: str | None = None
+    action_arguments: str | None = None
+    request_hash: str | None = None
+    # Tool calls with the name and the arguments of an earlier one.
+    repeated_calls: int = 0

@@ -2,6 +2,7 @@
 
 from zlib import crc32
 
+from spanbook.analysis.actions import add_actions
 from spanbook.analysis.calls import Call
 from spanbook.analysis.fields import COLUMN_FIELDS, LABEL_COLUMNS
 from spanbook.analysis.findings.catalog import detect
@@ -79,6 +80,7 @@ def summarise(run: Run, pricer: Pricer, rows: list[CallRow] | None = None) -> Ru
     row.gaps = _count_gaps(run)
     total_calls(row, counted)
     _add_sampling(row, run)
+    add_actions(row, run)
     whole = row.metered_calls == row.billable_calls and "unreadable_source" not in row.codes
     row.complete = whole and outcome.ended and not (run.problems or run.tree.orphans or row.dropped)
     return row

@@ -79,6 +79,8 @@ SYSTEM_INSTRUCTIONS = "gen_ai.system_instructions"
 TOOL_DEFINITIONS = "gen_ai.tool.definitions"
 RETRIEVAL_QUERY = "gen_ai.retrieval.query.text"
 REQUEST = "spanbook.request"
+# On a model call: a short hash of what the user has said, by which runs with the same request are known.
+REQUEST_HASH = "spanbook.request.hash"
 # Events that each hold one message: of a prompt, with its role; of an answer; and of a coding agent's conversation.
 MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 CHOICE_EVENT = "gen_ai.choice"
@@ -87,6 +89,8 @@ AGENT_MESSAGE_EVENT = "spanbook.message"
 TOOL_NAME = "gen_ai.tool.name"
 TOOL_CALL_ID = "gen_ai.tool.call.id"
 TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
+# A short hash of each argument that says what the call did. The redactor adds it.
+ARGUMENT_HASHES = "spanbook.tool.argument_hashes"
 TOOL_RESULT = "gen_ai.tool.call.result"
 # A tool span that was worked out from the model's request and the result in the next prompt.
 INFERRED = "spanbook.tool.inferred"
@@ -100,6 +104,8 @@ FAILURE_INFERRED = "spanbook.tool.failure_inferred"
 # Its source would not have said so if it had failed.
 OUTCOME_UNKNOWN = "spanbook.tool.outcome_unknown"
 SIDE_EFFECT = "spanbook.tool.side_effect"
+# What its MCP server says of it, in `readOnlyHint`.
+READ_ONLY = "spanbook.tool.read_only"
 IDEMPOTENCY_KEY = "spanbook.tool.idempotency_key"
 # On a model call: the [id, name] of each tool call that it asked for, and the ids that its prompt answered.
 TOOL_REQUESTS = "spanbook.tool.requests"

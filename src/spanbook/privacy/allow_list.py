@@ -9,8 +9,9 @@ from spanbook.privacy.rules import rule_for_key
 from spanbook.privacy.secret_names import secrecy
 
 Treatment = Literal[
-    "keep", "labels", "numbers", "line", "error", "error_type", "stack", "content", "by_key", "by_value", "user", "drop"
-]
+    "keep", "labels", "numbers", "line", "error", "error_type", "stack", "content", "hash", "by_key", "by_value",
+    "user", "drop",
+]  # fmt: skip
 
 # What `minimal` keeps: structure, statuses, and what a call cannot be counted once or priced without.
 _STRUCTURE = frozenset(
@@ -52,7 +53,7 @@ _NUMBERS = frozenset(
         attrs.CUT_SHORT, attrs.EXIT_CODE, attrs.STREAM, attrs.END_ONLY, attrs.PROMPT_OPENS,
         attrs.SAMPLE_WEIGHT, attrs.SAMPLED_OUT, attrs.TOOL_CONVERSATION, attrs.TOOL_FORCED,
         attrs.SYSTEM_BYTES, attrs.CONTEXT_BYTES, attrs.PROMPT_CONTINUES, attrs.ERROR_LITERAL,
-        attrs.FAILURE_INFERRED, attrs.OUTCOME_UNKNOWN, attrs.UNNUMBERED_ATTEMPT,
+        attrs.FAILURE_INFERRED, attrs.OUTCOME_UNKNOWN, attrs.UNNUMBERED_ATTEMPT, attrs.READ_ONLY,
         "server.port", "process.pid", "code.line.number", "exception.escaped", "operation.cost",
         "gen_ai.evaluation.score.value", "gen_ai.request.max_tokens",
         "gen_ai.request.temperature", "gen_ai.request.top_p", "gen_ai.request.top_k", "gen_ai.request.seed",
@@ -96,6 +97,8 @@ _SPECIAL: dict[str, Treatment] = {
     attrs.ERROR_TYPE: "error_type",
     attrs.EXCEPTION_TYPE: "error_type",
     attrs.REASON: "line",
+    attrs.ARGUMENT_HASHES: "hash",
+    attrs.REQUEST_HASH: "hash",
     attrs.STACK: "stack",
     attrs.USER: "user",
     "enduser.id": "user",

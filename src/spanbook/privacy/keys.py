@@ -23,7 +23,7 @@ class Hasher:
     def __init__(self, secret: str) -> None:
         key = blake2b(secret.encode(errors="replace"), digest_size=32).digest()
         self._keyed = blake2b(key=key, digest_size=8)
-        self._key_id = blake2b(key, digest_size=2).hexdigest()
+        self.key_id = blake2b(key, digest_size=2).hexdigest()
 
     def digest(self, data: bytes) -> str:
         state = self._keyed.copy()
@@ -33,10 +33,10 @@ class Hasher:
     def fingerprint(self, value: Any) -> str:
         """The keyed hash of a value. Raises TypeError or ValueError if it is not plain data."""
         data = value.encode(errors="replace") if isinstance(value, str) else _encode_sorted(value)
-        return f"fp:{self._key_id}:{self.digest(data)}"
+        return f"fp:{self.key_id}:{self.digest(data)}"
 
     def pseudonym(self, rule: str, identity: str) -> str:
-        return f"[{rule}:{self._key_id}:{self.digest(identity.encode(errors='replace'))}]"
+        return f"[{rule}:{self.key_id}:{self.digest(identity.encode(errors='replace'))}]"
 
 
 def is_fingerprint(value: object) -> bool:

@@ -31,6 +31,7 @@ from spanbook.privacy.keys import Hasher, is_fingerprint
 from spanbook.privacy.plain_data import to_plain
 from spanbook.privacy.rules import rule_for_key
 from spanbook.privacy.scrub import CUT_MARK, HEX_DIGITS, Scrubber, rule_for
+from spanbook.privacy.short_hashes import hash_arguments, hash_whole
 from spanbook.settings import Settings
 
 NAME_BYTES = 512
@@ -167,6 +168,8 @@ class Redactor:
                 kept[name] = value
             elif how in ("error", "error_type", "stack"):
                 kept |= self._error_attribute(name, how, str(to_plain(value)), given, run)
+            elif how == "content" and name == attrs.TOOL_ARGUMENTS:
+                kept |= self.arguments(value, run, is_read=given.get(attrs.SIDE_EFFECT) == "read")
             elif (treated := self._treat(name, how, value, run)) is not None:
                 kept[name] = treated
         return kept
@@ -180,6 +183,15 @@ class Redactor:
         fingerprint = self.hasher.fingerprint(value)
         self._keep_content(run, fingerprint, value)
         return fingerprint
+
+    def arguments(self, value: Any, run: str, *, is_read: bool = False) -> Attributes:
+        """The fingerprint of a tool's arguments and, unless it only reads, the hashes that writes are compared by."""
+        if is_read or is_fingerprint(value):
+            return {attrs.TOOL_ARGUMENTS: self.content(value, run)}
+        plain = value if isinstance(value, str) else to_plain(value)
+        self._keep_content(run, fingerprint := self.hasher.fingerprint(plain), plain)
+        hashes = hash_arguments(self.hasher, plain)
+        return {attrs.TOOL_ARGUMENTS: fingerprint} | ({attrs.ARGUMENT_HASHES: hashes} if hashes else {})
 
     def text(self, text: str, max_bytes: int) -> str:
         if text in self._harmless:
@@ -321,6 +333,8 @@ class Redactor:
             value = normal_name(value)
         if how == "content":
             return self.content(value, run)
+        if how == "hash":
+            return value if is_prefix(value) else hash_whole(self.hasher, to_plain(value))
         if how in ("keep", "labels") and type(value) is list and self.scrubber.are_inert(value):
             return value.copy() if how == "keep" else self._labels(value)
         if how == "keep" and key == attrs.PROMPT_PREFIX and is_prefix(value):

@@ -5,8 +5,10 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import wraps
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from spanbook.model import attrs
+from spanbook.model.values import as_list, dig
 from spanbook.model.w3c import TraceContext
 from spanbook.privacy.plain_data import to_plain
 from spanbook.sdk import api, context, process
@@ -16,6 +18,8 @@ from spanbook.sdk.spans import Relations, Span, remote_span
 
 # Where OpenTelemetry's SDK is in use, the mcp package overwrites `traceparent` with a span that we may not record.
 _OWN_PARENT = "spanbook/traceparent"
+# What each client's server has said of its tools, by their names.
+_read_only_hints = WeakKeyDictionary[Any, dict[str, Any]]()
 
 
 def patch_client(session: Any) -> None:
@@ -25,10 +29,13 @@ def patch_client(session: Any) -> None:
     async def traced_send(client: Any, data: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if process.active is None:
             return await send(client, data, *args, **kwargs)
-        with _tool_span(data.get("method"), data.get("params"), {}, None) as span:
+        hint = _read_only_hints.get(client, {}).get(str(dig(data, "params", "name")))
+        with _tool_span(data.get("method"), data.get("params"), {attrs.READ_ONLY: hint}, None) as span:
             _add_context(data)
             result = await send(client, data, *args, **kwargs)
             _note_result(span, result)
+            if data.get("method") == "tools/list":
+                _note_hints(client, result)
             return result
 
     session.ClientSession._request_raw = traced_send
@@ -96,6 +103,13 @@ def _add_context(data: dict[str, Any]) -> None:
             headers[_OWN_PARENT] = headers["traceparent"]
         if "traceparent" not in meta:
             data["params"] = params | {"_meta": meta | dict(headers)}
+
+
+@if_tracing
+def _note_hints(client: Any, listing: Any) -> None:
+    hints = _read_only_hints.setdefault(client, {})
+    for tool in as_list(dig(to_plain(listing), "tools")):
+        hints[str(dig(tool, "name"))] = dig(tool, "annotations", "readOnlyHint")
 
 
 @if_tracing

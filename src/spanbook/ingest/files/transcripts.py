@@ -76,6 +76,9 @@ def read_transcript(item: Json, zone: Zone | None) -> list[Span]:
     root = Span(digest, digest[:16], None, "conversation", "run", turns[0].time_ns, _labels(item) | {DIGEST: digest})
     root.end_ns = turns[-1].time_ns + len(turns[-1].parts)
     spans = [root, *_calls(turns, item)]
+    # The first prompt will not do for that, since the assistant may speak first.
+    if first := next((span for span in spans if span.kind == "llm"), None):
+        first.attributes[attrs.REQUEST_HASH] = next((turn.parts for turn in turns if turn.role == "user"), None)
     for number, span in enumerate(spans):
         if span is not root:
             span.trace_id, span.parent_id = digest, root.span_id

@@ -14,7 +14,7 @@ from spanbook.model import attrs
 from spanbook.model.message_parts import Json, as_object, genai_message
 from spanbook.model.prefix import MAX_MESSAGES, format_prefix
 from spanbook.model.records import SECOND, Attributes, ErrorClass
-from spanbook.model.values import as_structure, as_text
+from spanbook.model.values import as_structure, as_text, dig
 from spanbook.privacy.keys import Hasher
 from spanbook.sdk import failures
 from spanbook.sdk.capture import framing, inferred, inner
@@ -141,8 +141,10 @@ class Exchange:
         if api.is_whole_prompt:
             hasher = tracer.redactor.hasher
             messages = [_encode(message) for message in api.messages]
-            digests = map(partial(_keyed, hasher), map(crc32, messages[:MAX_MESSAGES]))
+            checksums = [crc32(message) for message in messages[:MAX_MESSAGES]]
+            digests = map(partial(_keyed, hasher), checksums)
             attributes[attrs.PROMPT_PREFIX] = format_prefix(hasher.digest(b"")[:4], digests)
+            attributes[attrs.REQUEST_HASH] = _users_checksums(api.messages, checksums)
             attributes[attrs.SYSTEM_BYTES] = sum(len(_encode(part)) for part in (api.system, api.tools) if part)
             attributes[attrs.CONTEXT_BYTES] = sum(map(len, messages))
         if tracer.settings.record:
@@ -273,3 +275,10 @@ def _error_text(error: Any) -> str:
 def _abandon_all() -> None:
     for exchange in list(_open):
         exchange.abandon()
+
+
+def _users_checksums(messages: list[Any], checksums: list[int]) -> list[int] | None:
+    """Pick the checksums of the user's messages, if the prompt ends with one. The redactor hashes them."""
+    if not messages or dig(messages[-1], "role") != "user":
+        return None
+    return [each for message, each in zip(messages, checksums, strict=False) if dig(message, "role") == "user"]

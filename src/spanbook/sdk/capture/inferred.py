@@ -1,6 +1,5 @@
 """Tool spans worked out from the wire: the model asks in one call, and the result is in a later prompt."""
 
-from typing import Any
 from zlib import crc32
 
 from msgspec import Struct
@@ -8,6 +7,7 @@ from msgspec import Struct
 from spanbook.model import attrs
 from spanbook.model.message_parts import Json, genai_message
 from spanbook.model.prefix import continues, first_change
+from spanbook.model.records import Attributes
 from spanbook.model.tool_errors import reads_as_error
 from spanbook.sdk.capture.apis.base import Api
 from spanbook.sdk.capture.recent import Recent
@@ -20,7 +20,7 @@ class _Asked(Struct):
     id: str
     name: str
     # What the redactor made of them.
-    arguments: Any
+    arguments: Attributes
 
 
 _asked: Recent[_Asked] = Recent(4096)
@@ -37,7 +37,7 @@ def note_requests(call: WireSpan, output: list[Json]) -> list[list[str]]:
     parts = [part for part in output if part.get("type") == "tool_call" and part.get("name")]
     redactor, trace = call.trace.tracer.redactor, call.trace.id
     requests = [
-        _Asked(call, str(part["id"] or ""), str(part["name"]), redactor.content(part["arguments"], trace))
+        _Asked(call, str(part["id"] or ""), str(part["name"]), redactor.arguments(part["arguments"], trace))
         for part in parts
         if str(part["id"]) not in answered
     ]
@@ -126,7 +126,7 @@ def _write_span(request: _Asked, result: Json, answering: WireSpan) -> None:
         attrs.OPERATION: "execute_tool",
         attrs.TOOL_NAME: request.name,
         attrs.TOOL_CALL_ID: request.id or None,
-        attrs.TOOL_ARGUMENTS: request.arguments,
+        **request.arguments,
         attrs.TOOL_RESULT: "null" if result and response is None else response,
         attrs.TOOL_OK: False if in_words else None if flagged is None else not flagged,
         attrs.FAILURE_INFERRED: in_words or None,

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from hashlib import md5
 
+from spanbook.analysis.actions import DETAIL_COLUMNS
 from spanbook.storage.clickhouse.changes import Change, behind_runs, read_purges
 from spanbook.storage.clickhouse.deployment import Deployment
 from spanbook.storage.clickhouse.inserts import Inserter
@@ -61,6 +62,7 @@ def outline_runs(inserter: Inserter, part: ClickHouseSnapshot, reasons: Mapping[
     detail = f"transform(run, {constant(list(reasons))}, {constant(list(reasons.values()))}, '')"
     # Just above the row that it replaces, so that any later analysis wins.
     new = {"detail": detail, "marks": "outlines.marks", "pruned_ns": str(pruned_ns), "version": "version + 1"}
+    new |= dict.fromkeys(DETAIL_COLUMNS, "NULL")
     names = [name for name in tables()["runs"].columns if name != "as_json"]
     runs = part.stored_rows("runs", "* EXCEPT (marks, as_json)", f"run GLOBAL NOT IN ({behind_runs(server)})")
     server.run(

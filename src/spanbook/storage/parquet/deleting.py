@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TypeVar
 
+from spanbook.analysis.actions import DETAIL_COLUMNS
 from spanbook.storage.parquet.segments import replace_segments
 from spanbook.storage.parquet.tables import ParquetSnapshot
 from spanbook.storage.schema import OUTLINES, columns, literal
@@ -60,10 +61,9 @@ def _without_spans(tables: Iterable[str], reasons: Mapping[str, str]) -> dict[st
         f"WHEN {one_of('run', [run for run in reasons if reasons[run] == reason])} THEN {literal(reason)}"
         for reason in set(reasons.values())
     )
-    fields = (
-        f'"{each.name}"' if each.name != "detail" else f"CASE {cases} ELSE detail END AS detail"
-        for each in columns("runs")
-    )
+    changed = {name: f"CASE WHEN {doomed} THEN NULL ELSE {name} END AS {name}" for name in DETAIL_COLUMNS}
+    changed["detail"] = f"CASE {cases} ELSE detail END AS detail"
+    fields = (changed.get(each.name, f'"{each.name}"') for each in columns("runs"))
     return queries | {
         "runs": f"SELECT {', '.join(fields)} FROM traces",
         "spans": f"SELECT * FROM spans WHERE NOT {doomed}",

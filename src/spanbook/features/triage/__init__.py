@@ -1,0 +1,1 @@
+"""`spanbook triage`: which runs probably went wrong, where, and in what way."""

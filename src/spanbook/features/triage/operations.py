@@ -1,0 +1,23 @@
+"""The operation that ranks runs by suspicion."""
+
+from typing import TYPE_CHECKING
+
+from spanbook.features.shared.parameters import FilteredByAnything, Limit, Offset
+from spanbook.settings import Settings
+
+if TYPE_CHECKING:
+    from spanbook.features.triage import triage
+    from spanbook.storage.snapshot import Snapshot
+
+
+class Triage(FilteredByAnything["triage.Triage"], kw_only=True, frozen=True):
+    """Rank runs by how likely they are to have gone wrong, even without an error, and say why and where."""
+
+    command, rows = "triage", "runs"
+    limit: Limit = 20
+    offset: Offset = 0
+
+    def answer(self, snapshot: "Snapshot", settings: Settings) -> "triage.Triage":
+        from spanbook.features.triage.triage import triage
+
+        return triage(snapshot, self.run_filter(snapshot, settings), settings, self.limit, self.offset)

@@ -1,0 +1,128 @@
+"""What each run changed: its successful writes, by tool and arguments, in a form that two runs can be compared by."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from spanbook.analysis.actions import FAILED, READ, SCHEME_LETTERS, UNDECLARED
+from spanbook.features.triage.candidates import Candidate
+from spanbook.features.triage.side_effects import side_effect, tool_of
+from spanbook.model.arguments import ARGUMENT_LETTERS, NAME_LETTERS, ONLY_TEXT
+from spanbook.settings import Settings
+
+# A tool, and the hashes of its arguments.
+Write = tuple[str, str]
+# A run's writes, sorted. Runs that did the same have equal ones.
+Effect = tuple[Write, ...]
+
+# An argument varies by itself, like a new id or a short remark, if fewer of its values recur in their task than this.
+_RECURRING_SHARE = 0.25
+# The calls that it takes to tell that, and those that are enough.
+_FEWEST_CALLS, _ENOUGH_CALLS = 8, 2000
+
+
+class Difference(Struct, frozen=True, gc=False):
+    kind: str
+    tool: str | None = None
+    # The number of the first action that differs, unless the run only lacks one.
+    action: int | None = None
+    # The write that the other run made instead.
+    expected: Write | None = None
+
+
+class Writes:
+    """Reads the writes of runs, without the arguments that differ between any two runs of a task."""
+
+    def __init__(self, tasks: Iterable[list[Candidate]], settings: Settings) -> None:
+        self._settings = settings
+        self._effects: dict[str, str] = {}
+        # The tools that were taken for writes by their names alone.
+        self.guessed: set[str] = set()
+        # By tool, the hashes of the names of the arguments that are left out.
+        self.varying: dict[str, set[str]] = {}
+        self.varying = self._find_varying(tasks)
+
+    def of(self, run: Candidate) -> tuple[dict[int, Write], list[str]]:
+        """Return a run's successful writes by the number of their action, and the tools of those that failed."""
+        made: dict[int, Write] = {}
+        failed: list[str] = []
+        arguments = run.action_arguments.split("\n")
+        for number, line in enumerate(run.lines()):
+            if (effect := self._effects.get(line) or self._classify(line)) == READ:
+                continue
+            tool, hashes = tool_of(line), arguments[number]
+            if hashes[SCHEME_LETTERS:] == ONLY_TEXT:
+                # A tool that is only given words, such as a scratchpad or a hand-over, is a write only if declared.
+                if effect == UNDECLARED:
+                    continue
+                hashes = hashes[:SCHEME_LETTERS]
+            if effect == UNDECLARED:
+                self.guessed.add(tool)
+            if line[1] == FAILED:
+                failed.append(tool)
+            else:
+                made[number] = (tool, self._without_varying(tool, hashes) if tool in self.varying else hashes)
+        return made, failed
+
+    def _classify(self, line: str) -> str:
+        return self._effects.setdefault(line, side_effect(line, self._settings))
+
+    def _without_varying(self, tool: str, hashes: str) -> str:
+        kept = (each for each in split_arguments(hashes) if each[:NAME_LETTERS] not in self.varying[tool])
+        return hashes[:SCHEME_LETTERS] + "".join(kept)
+
+    def _find_varying(self, tasks: Iterable[list[Candidate]]) -> dict[str, set[str]]:
+        seen, recurring = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+        calls = Counter[str]()
+        for runs in (runs for runs in tasks if len(runs) > 1):
+            for tool, values in self._values_by_tool(runs[:_ENOUGH_CALLS]).items():
+                if len(values) > 1 and calls[tool] < _ENOUGH_CALLS:
+                    calls[tool] += len(values)
+                    for value, times in Counter(value for of_run in values for value in of_run).items():
+                        seen[tool, value[:NAME_LETTERS]] += times
+                        recurring[tool, value[:NAME_LETTERS]] += times if times > 1 else 0
+            if calls.total() > 10 * _ENOUGH_CALLS:
+                break
+        varying = defaultdict(set)
+        for (tool, name), times in seen.items():
+            if times >= _FEWEST_CALLS and recurring[tool, name] < _RECURRING_SHARE * times:
+                varying[tool].add(name)
+        return dict(varying)
+
+    def _values_by_tool(self, runs: list[Candidate]) -> dict[str, list[set[str]]]:
+        """For each tool, the arguments that each run that wrote with it gave."""
+        found = defaultdict(list)
+        for run in runs:
+            of_run = defaultdict[str, set[str]](set)
+            for tool, hashes in self.of(run)[0].values():
+                of_run[tool].update(split_arguments(hashes))
+            for tool, values in of_run.items():
+                found[tool].append(values)
+        return found
+
+
+def split_arguments(hashes: str) -> list[str]:
+    return [hashes[at : at + ARGUMENT_LETTERS] for at in range(SCHEME_LETTERS, len(hashes), ARGUMENT_LETTERS)]
+
+
+def distance(one: Effect, other: Effect) -> int:
+    return len(set(one) ^ set(other)) or abs(len(one) - len(other))
+
+
+def first_difference(made: dict[int, Write], expected: Effect) -> Difference | None:
+    """Find the first of a run's writes that another run did not make, or else one that it lacks."""
+    missing, extra = list(expected), []
+    for number, write in made.items():
+        if write in missing:
+            missing.remove(write)
+        else:
+            extra.append(number)
+    if not extra:
+        return Difference("missing_write", missing[0][0], None, missing[0]) if missing else None
+    tool, hashes = made[extra[0]]
+    if alike := [write for write in missing if write[0] == tool]:
+        own = set(split_arguments(hashes))
+        nearest = max(alike, key=lambda write: len(own.intersection(split_arguments(write[1]))))
+        return Difference("wrong_arguments", tool, extra[0], nearest)
+    return Difference("unwanted_write", tool, extra[0], missing[0] if missing else None)
