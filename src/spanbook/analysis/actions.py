@@ -1,6 +1,6 @@
 """What a run did, as the few columns by which many runs are compared without reading their spans.
 
-`actions` has a line for each action: a letter for its declared side effect, a sign for its outcome, and the tool's name.
+`actions` has a line for each action: a letter for its declared side effect, a sign for its outcome, and its tool.
 `action_arguments` has a line for each too: the id of the key, a sign for the way of hashing, and the hashes.
 """
 

@@ -14,10 +14,10 @@ _BACK_OFF_SECONDS = 0.02
 
 
 class SupportAgent:
-    def __init__(self, shop: Shop, sleep: Callable[[float], None] = time.sleep) -> None:
+    def __init__(self, shop: Shop, sleep: Callable[[float], None] = time.sleep, *, misreads: bool = False) -> None:
         self._shop = shop
         self._sleep = sleep
-        self._model = ScriptedModel(sleep)
+        self._model = ScriptedModel(sleep, misreads=misreads)
         self._messages: list[Message] = []
 
     def handle(self, request: str, order: str | None, slice: str = "refund", scenario: str | None = None) -> str | None:
@@ -30,6 +30,13 @@ class SupportAgent:
                 verifier.verdict(self._shop.refunds == due and self._shop.closed_tickets == set(due))
             run.finish("done" if finished else "max_steps")
         return run.id
+
+    def handle_unchecked(self, request: str, scenario: str) -> None:
+        """Handle a request as in production, where nothing knows the right outcome."""
+        self._messages = [{"role": "user", "content": request}]
+        with spanbook.run("unchecked support", scenario=scenario, request=request) as run:
+            finished = any(self._step(steps_left) for steps_left in range(MAX_STEPS, 0, -1))
+            run.finish("done" if finished else "max_steps")
 
     def _step(self, steps_left: int) -> bool:
         with spanbook.step() as step:

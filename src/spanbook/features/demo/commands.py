@@ -15,7 +15,7 @@ def demo(options: Options) -> None:
     import shlex
     import tempfile
 
-    from spanbook.features.demo.scenes import play, play_incident
+    from spanbook.features.demo.scenes import play, play_incident, play_silent_mistake
     from spanbook.features.demo.terminal import DemoResult, show_incident, show_runs
     from spanbook.features.digest.digest import digest
     from spanbook.features.releases.report_files import check_folder, write_reports
@@ -34,4 +34,4 @@ def demo(options: Options) -> None:
     diagnosis, gates = play_incident(store, options.tz)
     check_folder(folder := os.path.join(home, "report"), replace=False)
     written = write_reports(folder, diagnosis, options.tz, replace=False)
-    emit(options, DemoResult(home, digests, diagnosis, gates, written), show_incident)
+    emit(options, DemoResult(home, digests, diagnosis, gates, written, play_silent_mistake(store)), show_incident)

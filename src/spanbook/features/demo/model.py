@@ -32,12 +32,13 @@ class Reply:
 
 
 class ScriptedModel:
-    def __init__(self, sleep: Callable[[float], None]) -> None:
+    def __init__(self, sleep: Callable[[float], None], *, misreads: bool = False) -> None:
         self._sleep = sleep
+        self._misreads = misreads
         self._cached_tokens = 0
 
     def complete(self, messages: list[Message]) -> Reply:
-        reply = _decide(messages)
+        reply = _decide(messages, self._misreads)
         prompt_tokens = _PREAMBLE_TOKENS + len(json.dumps(messages)) // 4
         reply.usage = {
             "prompt_tokens": prompt_tokens,
@@ -49,8 +50,9 @@ class ScriptedModel:
         return reply
 
 
-def _decide(messages: list[Message]) -> Reply:
-    order = next(iter(re.findall(r"#(\d+)", messages[0]["content"])), None)
+def _decide(messages: list[Message], misreads: bool) -> Reply:
+    orders = re.findall(r"#(\d+)", messages[0]["content"])
+    order = orders[-1 if misreads else 0] if orders else None
     results = {message["name"]: message["content"] for message in messages if message["role"] == "tool"}
     if "search_policy" not in results:
         return Reply("the refund rules come first", "search_policy", {"query": "refund window"})

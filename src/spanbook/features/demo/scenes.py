@@ -12,10 +12,12 @@ from spanbook.features.demo.shop import Shop
 from spanbook.features.releases.gate import Gate, gate
 from spanbook.features.releases.results import Diagnosis
 from spanbook.features.shared.filters import RunFilter
+from spanbook.features.triage.results import Triage
 from spanbook.settings import NO_ENDPOINT, Settings
 from spanbook.storage.store import Store
 
 _SCENES = {"A good run": ("1042", False), "A bad run": ("1057", True)}
+_REPEATS, _MISTAKEN = 8, 5
 
 
 def play(home: str) -> tuple[Store, dict[str, str]]:
@@ -56,3 +58,25 @@ def play_incident(store: Store, zone: tzinfo | None) -> tuple[Diagnosis, dict[st
             for release in list(RELEASES)[1:]
         }
     return diagnosis, gates
+
+
+def play_silent_mistake(store: Store) -> Triage:
+    """Handle one request several times, with a model that once misreads it, and rank those runs."""
+    from spanbook.features.triage.triage import triage
+
+    spanbook.init(
+        "support-demo", release="demo", home=store.home, record="content", privacy="standard", endpoint=NO_ENDPOINT
+    )
+    try:
+        for number in range(_REPEATS):
+            agent = SupportAgent(Shop(sleep=_no_wait), _no_wait, misreads=number == _MISTAKEN)
+            agent.handle_unchecked("Please refund order #1063. I am keeping #1036.", scenario="two-orders")
+    finally:
+        spanbook.shutdown()
+    store.refresh()
+    with store.read() as snapshot:
+        return triage(snapshot, RunFilter(scenario="two-orders"), store.settings, limit=2)
+
+
+def _no_wait(seconds: float) -> None:
+    """Stand in for `time.sleep`."""

@@ -11,6 +11,8 @@ from spanbook.features.releases.gate_terminal import show_gate
 from spanbook.features.releases.results import Diagnosis
 from spanbook.features.releases.terminal import show_diagnosis
 from spanbook.features.shared.terminal import Screen
+from spanbook.features.triage.results import Triage
+from spanbook.features.triage.terminal import show_triage
 
 
 class DemoResult(Struct):
@@ -19,6 +21,7 @@ class DemoResult(Struct):
     diagnosis: Diagnosis
     gates: dict[str, Gate]
     reports: list[str]
+    triage: Triage
 
 
 def show_runs(screen: Screen, digests: dict[str, Digest]) -> None:
@@ -38,6 +41,10 @@ def show_incident(screen: Screen, result: DemoResult) -> None:
     for release, gate in result.gates.items():
         _heading(screen, f"The tasks from that diagnosis, on the release {release}")
         show_gate(screen, gate)
+    _heading(screen, "A run that raised no error, and did the wrong thing")
+    screen.line("The agent gets one request eight times. Every run ends as done, and none has a verdict.")
+    screen.line()
+    show_triage(screen, result.triage)
     screen.line()
     screen.line("All of it is in a temporary store: ", (f"spanbook runs --home {shlex.quote(result.home)}", "bold"))
     screen.line("To look around it in a browser:    ", (f"spanbook serve --home {shlex.quote(result.home)}", "bold"))

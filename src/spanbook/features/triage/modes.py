@@ -2,18 +2,10 @@
 
 from collections import defaultdict
 
-from msgspec import Struct
-
 from spanbook.features.triage.ranking import Ranking
+from spanbook.features.triage.results import Mode
 
 _EXAMPLES = 3
-
-
-class Mode(Struct):
-    kind: str
-    tool: str | None
-    runs: int
-    examples: list[str]
 
 
 def find_modes(ranking: Ranking) -> list[Mode]:

@@ -6,18 +6,18 @@ from spanbook.features.shared.parameters import FilteredByAnything, Limit, Offse
 from spanbook.settings import Settings
 
 if TYPE_CHECKING:
-    from spanbook.features.triage import triage
+    from spanbook.features.triage import results
     from spanbook.storage.snapshot import Snapshot
 
 
-class Triage(FilteredByAnything["triage.Triage"], kw_only=True, frozen=True):
+class Triage(FilteredByAnything["results.Triage"], kw_only=True, frozen=True):
     """Rank runs by how likely they are to have gone wrong, even without an error, and say why and where."""
 
     command, rows = "triage", "runs"
     limit: Limit = 20
     offset: Offset = 0
 
-    def answer(self, snapshot: "Snapshot", settings: Settings) -> "triage.Triage":
+    def answer(self, snapshot: "Snapshot", settings: Settings) -> "results.Triage":
         from spanbook.features.triage.triage import triage
 
         return triage(snapshot, self.run_filter(snapshot, settings), settings, self.limit, self.offset)

@@ -2,9 +2,8 @@
 
 from math import sqrt
 
-from msgspec import Struct
-
 from spanbook.features.triage.regression import Flags, Floats, auroc
+from spanbook.features.triage.results import AgentQuality
 from spanbook.model.wording import counted
 
 # Of each verdict, to learn from them or to measure by them.
@@ -13,28 +12,6 @@ _NEAR_CHANCE = 0.6
 # The standard errors by which a ranking that has only verdicts to go by must beat chance. Cross-validated figures
 # scatter more widely than the standard error says.
 _BEYOND_LUCK = 3
-
-
-class AgentQuality(Struct, kw_only=True):
-    agent: str
-    # Whether its runs are ranked.
-    can_tell: bool
-    # Cross-validated, with folds by scenario. Null without enough verdicts.
-    auroc: float | None = None
-    interval: tuple[float, float] | None = None
-    # The same for each kind of evidence alone.
-    evidence: dict[str, float] = {}
-    judged: int
-    failed: int
-    # Its runs that have another run of their task.
-    repeated: int
-    summary: str
-
-
-class Quality(AgentQuality, kw_only=True):
-    """That of the ranked agent with the most runs, and then that of each of the largest agents."""
-
-    agents: list[AgentQuality] = []
 
 
 def unmeasured(agent: str, judged: int, failed: int, repeated: int) -> AgentQuality:

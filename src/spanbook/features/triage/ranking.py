@@ -14,16 +14,15 @@ from msgspec import Struct
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.triage.agreement import BASE_RATE, Task, comparable_groups
 from spanbook.features.triage.candidates import TELLING_FINDINGS, Candidate, read_candidates
-from spanbook.features.triage.quality import FEWEST_VERDICTS, AgentQuality, measure, unmeasured
+from spanbook.features.triage.quality import FEWEST_VERDICTS, measure, unmeasured
 from spanbook.features.triage.ranker import Ranker, Training
 from spanbook.features.triage.regression import Floats, logistic, sigmoid
+from spanbook.features.triage.results import SUSPECT, AgentQuality
 from spanbook.features.triage.writes import Difference, Effect, Writes, first_difference
 from spanbook.settings import Settings
 from spanbook.storage.snapshot import Snapshot
 from spanbook.storage.store import without_gc
 
-# From this suspicion on, a run without a verdict is a suspect.
-SUSPECT = 0.5
 EVIDENCE = ("agreement", "findings", "length", "ranker")
 
 _BASE_LOG_ODDS = log(BASE_RATE / (1 - BASE_RATE))

@@ -2,8 +2,7 @@
 
 from spanbook.features.shared.lookup import short_id
 from spanbook.features.shared.terminal import Screen
-from spanbook.features.triage.ranking import SUSPECT
-from spanbook.features.triage.triage import Triage, TriagedRun
+from spanbook.features.triage.results import SUSPECT, Triage, TriagedRun
 from spanbook.model.wording import counted
 
 _MODES_SHOWN = 10

@@ -1,49 +1,22 @@
 """The answer of `triage`: the most suspect runs with their reasons, the failure modes, and the ranking's quality."""
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from spanbook.analysis.actions import SCHEME_LETTERS
 from spanbook.features.shared.detail import notes_on_lag
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.triage.candidates import notes_on_left_out
-from spanbook.features.triage.modes import Mode, find_modes
+from spanbook.features.triage.modes import find_modes
 from spanbook.features.triage.places import Place, find_places
-from spanbook.features.triage.quality import Quality
 from spanbook.features.triage.ranking import Assessment, Ranking
 from spanbook.features.triage.reasons import basis_of, explain
+from spanbook.features.triage.results import Quality, Triage, TriagedRun
 from spanbook.model.wording import counted, listed
 from spanbook.settings import Settings
 from spanbook.storage.snapshot import Snapshot
 from spanbook.storage.store import without_gc
 
 _MOST_AGENTS = 20
-
-
-class TriagedRun(Struct, kw_only=True):
-    run: str
-    # From 0 to 1, or null where triage cannot tell. It is never a verdict.
-    suspicion: float | None
-    basis: str | None
-    verdict: str | None
-    scenario: str | None
-    kind: str | None
-    tool: str | None
-    why: str
-    # The first action that differs, and the index of its message in an imported transcript.
-    span: str | None
-    message: int | None
-    # Its nearest passing run or, without one, a run that did what most did.
-    compared_with: str | None
-
-
-class Triage(Struct):
-    runs: list[TriagedRun]
-    total: int
-    modes: list[Mode]
-    quality: Quality
-    # The tools that were taken for writes by their names alone.
-    guessed_writes: list[str]
-    notes: list[str]
 
 
 @without_gc()

@@ -1,0 +1,81 @@
+"""Triage on real runs of agents, whose verdicts and first wrong writes are known."""
+
+import gzip
+import json
+import random
+
+import numpy as np
+import pytest
+
+from spanbook.features.triage.regression import auroc
+from support.corpus import CORPUS
+
+OUTCOMES = CORPUS / "outcomes"
+RETAIL = ("tau-retail", "tau2-retail")
+pytestmark = pytest.mark.skipif(not OUTCOMES.is_dir(), reason="the corpus is not there")
+
+
+def read(*names):
+    runs, labels = [], {}
+    for name in names:
+        with gzip.open(OUTCOMES / name / f"{name}.jsonl.gz") as file:
+            runs += map(json.loads, file)
+        labels |= json.loads((OUTCOMES / name / f"{name}.labels.json").read_text())
+    return runs, labels
+
+
+def judged(runs, labels):
+    return [run | {"verdict": labels[run["id"]]["verdict"]} for run in runs]
+
+
+@pytest.fixture
+def triage(cli, tmp_path):
+    def triage(runs, *flags):
+        (file := tmp_path / "runs.jsonl").write_text("\n".join(map(json.dumps, runs)))
+        cli("import", file, *flags)
+        return cli.json("triage", "--limit", 1000)
+
+    return triage
+
+
+def area(result, labels):
+    assert len(result["runs"]) == len(labels)
+    failed = [labels[run["run"]]["verdict"] == "fail" for run in result["runs"]]
+    return auroc(np.array([run["suspicion"] for run in result["runs"]]), np.array(failed))
+
+
+@pytest.mark.parametrize("flags", [(), ("--record=content",)])
+def test_repeats_alone_find_the_failed_runs(triage, flags):
+    runs, labels = read(*RETAIL)
+    print(found := area(triage(runs, *flags), labels))
+    assert found >= 0.92
+
+
+def test_a_passing_run_gives_the_step_and_the_kind(triage):
+    runs, labels = read(*RETAIL)
+    result = triage(judged(runs, labels))
+    passed = {run["scenario"] for run in result["runs"] if run["verdict"] == "pass"}
+    failed = [
+        (run, labels[run["run"]]) for run in result["runs"] if run["verdict"] == "fail" and run["scenario"] in passed
+    ]
+    steps = [run["message"] == label["derived_step"] for run, label in failed if "derived_step" in label]
+    kinds = [run["kind"] == label["derived_category"] for run, label in failed]
+    print(sum(steps), len(steps), sum(kinds), len(kinds), result["quality"])
+    assert np.mean(steps) >= 0.92
+    assert np.mean(kinds) >= 0.93
+
+
+def test_verdicts_find_the_failed_runs_where_agreement_does_not(triage):
+    runs, labels = read("tau2-telecom")
+    result = triage(judged(runs, labels))
+    print(result["quality"])
+    assert result["quality"]["auroc"] == pytest.approx(area(result, labels), abs=0.002)
+    assert result["quality"]["auroc"] >= 0.88
+
+
+def test_with_shuffled_verdicts_and_no_repeats_it_cannot_tell(triage):
+    runs = judged(*read("tau2-telecom"))
+    verdicts = random.Random(1).sample([run["verdict"] for run in runs], len(runs))
+    result = triage([run | {"task": run["id"], "verdict": each} for run, each in zip(runs, verdicts, strict=True)])
+    assert "cannot tell" in result["quality"]["summary"]
+    assert {run["suspicion"] for run in result["runs"]} == {None}
