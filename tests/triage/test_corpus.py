@@ -6,9 +6,9 @@ import random
 
 import numpy as np
 import pytest
+from support.corpus import CORPUS
 
 from spanbook.features.triage.regression import auroc
-from support.corpus import CORPUS
 
 OUTCOMES = CORPUS / "outcomes"
 RETAIL = ("tau-retail", "tau2-retail")

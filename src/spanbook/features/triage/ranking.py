@@ -16,7 +16,7 @@ from spanbook.features.triage.agreement import BASE_RATE, Task, comparable_group
 from spanbook.features.triage.candidates import TELLING_FINDINGS, Candidate, read_candidates
 from spanbook.features.triage.quality import FEWEST_VERDICTS, measure, unmeasured
 from spanbook.features.triage.ranker import Ranker, Training
-from spanbook.features.triage.regression import Floats, logistic, sigmoid
+from spanbook.features.triage.regression import Flags, Floats, auroc, logistic, sigmoid
 from spanbook.features.triage.results import SUSPECT, AgentQuality
 from spanbook.features.triage.writes import Difference, Effect, Writes, first_difference
 from spanbook.settings import Settings
@@ -30,6 +30,8 @@ _BASE_LOG_ODDS = log(BASE_RATE / (1 - BASE_RATE))
 _PRIOR = np.array([1, 0.5, 0.25, 1, _BASE_LOG_ODDS])
 # How firmly the weights are held there: one standard deviation is a half.
 _PRIOR_PENALTY = 4.0
+# Of the best evidence's AUROC above chance.
+_LEAST_SHARE_OF_SKILL = 0.5
 # A finding counts for this many failed writes or repeated calls.
 _FINDING = 3
 _FOLDS = 10
@@ -152,10 +154,22 @@ class Ranking:
             others = folds[judged] != fold
             seen = evidence[judged][others]
             seen[:, column] = training.held_out_scores(without=fold)
-            weights[fold] = logistic(seen, failed[others], _PRIOR, _PRIOR_PENALTY)
-        # Evidence may be useless, but none is taken to mean its opposite.
-        weights[:, :-1] = weights[:, :-1].clip(0)
+            weights[fold] = _learn_weights(seen, failed[others])
         return evidence * weights[folds]
+
+
+def _learn_weights(evidence: Floats, failed: Flags) -> Floats:
+    """Weigh the kinds of evidence by verdicts. One that is far weaker than the best is left out, as mostly noise."""
+    if failed.all() or not failed.any():
+        return _PRIOR
+    skills = np.array([auroc(column, failed) - 0.5 for column in evidence.T])
+    kept = skills >= _LEAST_SHARE_OF_SKILL * skills.max()
+    kept[-1] = True
+    weights = np.zeros(len(_PRIOR))
+    weights[kept] = logistic(evidence[:, kept], failed, _PRIOR[kept], _PRIOR_PENALTY)
+    # Evidence may be useless, but none is taken to mean its opposite.
+    weights[:-1] = weights[:-1].clip(0)
+    return weights
 
 
 def fold_of(run: Candidate) -> int:

@@ -1,0 +1,137 @@
+"""Triage on a made-up agent that books rooms."""
+
+import json
+import random
+
+import pytest
+from support.cli import run_python
+
+from spanbook.model.arguments import identifying_arguments
+
+LOOK, BOOK = ("list_rooms", {}), ("book_room", {"room": "R12", "guests": ["ann", "bo"]})
+WRONG_ROOM = ("book_room", {"room": "R99", "guests": ["ann", "bo"]})
+
+
+def talk(run, *calls, request="A room, please", **labels):
+    messages = [{"role": "assistant", "content": "Hello"}, {"role": "user", "content": request}]
+    for number, (tool, arguments) in enumerate(calls):
+        call = {"id": f"c{number}", "type": "function", "function": {"name": tool, "arguments": json.dumps(arguments)}}
+        messages += [
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": call["id"], "content": "ok"},
+        ]
+    return {"id": run, "messages": [*messages, {"role": "assistant", "content": f"Done, {run}"}], **labels}
+
+
+def usual(count=7, **labels):
+    return [talk(f"usual-{number}", LOOK, BOOK, **labels) for number in range(count)]
+
+
+@pytest.fixture
+def load(cli, tmp_path):
+    def load(runs, *flags):
+        (file := tmp_path / "runs.jsonl").write_text("\n".join(map(json.dumps, runs)))
+        cli("import", file, *flags)
+        return cli.json("triage", "--limit", 1000)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("calls", "kind", "message", "why"),
+    [
+        ([WRONG_ROOM], "wrong_arguments", 4, "called book_room with other arguments"),
+        ([("releaseRoom", {"room": "R12"})], "unwanted_write", 4, "called book_room; this one called releaseRoom"),
+        ([BOOK, BOOK], "unwanted_write", 6, "made 1 call of book_room; this one made 2"),
+        ([], "missing_write", None, "called book_room; this one did not"),
+    ],
+)
+def test_the_odd_run_of_a_request_comes_first_without_content(load, calls, kind, message, why):
+    result = load([*usual(), talk("odd", LOOK, *calls), talk("apart", LOOK, request="Only looking")])
+    odd, *rest = result["runs"]
+    assert (odd["run"], odd["basis"], odd["kind"], odd["message"]) == ("odd", "agreement", kind, message)
+    assert odd["why"].startswith(f"7 of 7 other runs {why}.")
+    assert odd["suspicion"] > 0.5 > max(run["suspicion"] for run in rest)
+    assert [(mode["kind"], mode["examples"]) for mode in result["modes"]] == [(kind, ["odd"])]
+    assert "book_room" in result["guessed_writes"]
+
+
+def test_kept_content_is_quoted_and_audited(cli, load):
+    result = load([*usual(), talk("odd", LOOK, WRONG_ROOM)], "--record=content")
+    assert 'with room "R12"; this one with room "R99"' in result["runs"][0]["why"]
+    assert "read" in cli("audit").out
+
+
+def test_free_text_list_order_and_ids_that_never_recur_make_no_difference(load):
+    def booking(number):
+        guests = random.Random(number).sample(["ann", "bo", "cy"], 3)
+        text = {"why": f"the guest asked for it {number} times", "note": f"Call {number}"}
+        return "book_room", {"room": "R12", "guests": guests, "nights": [2, 2.0][number % 2], "ref": number, **text}
+
+    result = load([talk(f"run-{number}", booking(number), task="one") for number in range(9)])
+    assert {run["kind"] for run in result["runs"]} == {None}
+
+
+def test_short_choices_addresses_and_nested_json_identify_a_call():
+    given = {"reason": "no longer needed", "to": "4 Elm Road Flat 2 York", "more": '{"id": 1, "note": "as told"}'}
+    assert identifying_arguments(given) == {"more.id": 1, "reason": given["reason"], "to": given["to"]}
+
+
+def test_a_passing_run_outside_the_filter_outweighs_the_majority(cli, load):
+    load([*usual(task="one"), talk("right", LOOK, WRONG_ROOM, task="one", verdict="pass")])
+    runs = cli.json("triage", "--unjudged")["runs"]
+    assert [(run["basis"], run["compared_with"], run["suspicion"] > 0.5) for run in runs] == 7 * [
+        ("passing_run", "right", True)
+    ]
+
+
+def test_a_runs_own_verdict_does_not_move_its_suspicion(cli, load):
+    chance, runs = random.Random(0), []
+    for number in range(80):
+        fails = chance.random() < 0.4
+        calls = [LOOK] * chance.randint(1, 3) + [WRONG_ROOM if fails else BOOK]
+        runs.append(talk(f"run-{number}", *calls, task=f"task {number // 4}", verdict="fail" if fails else "pass"))
+    before = load(runs)
+    first = before["runs"][0]
+    assert before["quality"]["auroc"] > 0.8 and first["verdict"] == "fail"
+    cli("score", first["run"], "verdict", "pass")
+    after = next(run for run in cli.json("triage", "--limit", 80)["runs"] if run["run"] == first["run"])
+    assert (after["verdict"], after["suspicion"]) == ("pass", first["suspicion"])
+
+
+def test_without_repeats_or_verdicts_nothing_is_ranked(cli, load):
+    result = load([talk(f"run-{number}", BOOK, request=f"Request {number}") for number in range(3)])
+    assert {run["suspicion"] for run in result["runs"]} == {None}
+    assert "cannot tell" in cli("triage").out
+
+
+AGENT = """
+import spanbook
+spanbook.init("rooms")
+
+@spanbook.tool(side_effect="write")
+def get_room(room): return "ok"
+
+for room in ("R12", "R12", "R99", "R12"):
+    with spanbook.run("rooms", request="A room, please") as run:
+        get_room(room)
+        run.finish("done")
+    if room == "R99":
+        print(run.id)
+"""
+
+
+def test_a_declared_write_counts_whatever_its_name_until_retention_deletes_it(cli):
+    odd = run_python(AGENT).stdout.strip()
+    result = cli.json("triage")
+    assert (result["runs"][0]["run"], result["runs"][0]["kind"]) == (odd, "wrong_arguments")
+    assert result["guessed_writes"] == []
+    cli("prune", "--detail", "0s")
+    assert cli.rows("SELECT count(action_arguments) + count(request_hash) AS kept FROM runs") in ([[0]], [{"kept": 0}])
+    assert "Left out 4 runs" in cli("triage").out
+
+
+def test_a_setting_overrules_the_name(cli, load, monkeypatch):
+    load([*usual(), talk("odd", LOOK, WRONG_ROOM)])
+    monkeypatch.setenv("SPANBOOK_READ_TOOLS", "book_*")
+    assert cli.json("triage")["modes"] == []
