@@ -23,6 +23,7 @@ from spanbook.features.stats.stats import Stats as Stats
 from spanbook.features.trace.show import SpanView as SpanView
 from spanbook.features.trace.show import TreeView as TreeView
 from spanbook.features.trace.waterfall import Waterfall as Waterfall
+from spanbook.features.triage.results import Triage as Triage
 from spanbook.features.usage.usage import UsageReport as UsageReport
 
 globals().update({each.__name__: each for each in map(result_type, operations().values())})
