@@ -14,7 +14,7 @@ _encode = msgspec.json.Encoder(order="sorted").encode
 
 def hash_arguments(hasher: Hasher, plain: Any) -> str | None:
     """Hash the name and the value of each argument that says what a call did. None if they cannot be encoded."""
-    digests = []
+    digests: list[str] = []
     try:
         for name, value in identifying_arguments(plain).items():
             encoded = name.encode()

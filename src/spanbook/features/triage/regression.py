@@ -26,7 +26,7 @@ def logistic(inputs: Floats, failed: Flags, prior: Floats, penalty: float) -> Fl
 
 
 def sigmoid(log_odds: Floats) -> Floats:
-    return (1 + np.tanh(log_odds / 2)) / 2
+    return np.asarray((1 + np.tanh(log_odds / 2)) / 2, np.float64)
 
 
 def auroc(scores: Floats, failed: Flags) -> float:
