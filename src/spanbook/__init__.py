@@ -28,6 +28,7 @@ from spanbook.sdk.api import (
     verifier,
 )
 from spanbook.sdk.calls import ModelCall, ToolCall
+from spanbook.sdk.labels import label
 from spanbook.sdk.lifecycle import dropped, flush, init, pinned, shutdown
 from spanbook.sdk.runs import Run, Verifier
 from spanbook.sdk.spans import Span
@@ -52,6 +53,7 @@ __all__ = [
     "guard",
     "init",
     "inject",
+    "label",
     "llm",
     "log",
     "logging_handler",

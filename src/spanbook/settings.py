@@ -33,6 +33,8 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     scrub: dict[str, str] = {}
     key: str | None = None
     prices: str | None = None
+    # Whether each web request, test, task and cell is a run. Unless it is set, that is so under `spanbook run` alone.
+    auto_runs: bool | None = None
     # The hosts that outgoing requests may carry `traceparent` to.
     propagate: tuple[str, ...] = ()
     # An OTLP collector that the SDK delivers to, the disk that its queue may take, and how long an exit waits for it.
@@ -66,6 +68,7 @@ _SWITCH_WORDS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(
 _SWITCHES: dict[str, Mapping[str, object]] = {
     "record": {**_SWITCH_WORDS, "content": "content"},
     "send_content": _SWITCH_WORDS,
+    "auto_runs": _SWITCH_WORDS,
 }
 
 

@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from _thread import get_ident
+from collections.abc import Mapping
 from contextvars import ContextVar
 from functools import cache, partial, wraps
 from typing import Any
@@ -12,19 +13,24 @@ from spanbook.model import attrs, records
 from spanbook.model.activities import AFTER_RUN, OF_RUN, OTHER, OUTSIDE_RUN, REQUEST, after_run, program_of
 from spanbook.sdk import context, process
 from spanbook.sdk.imports import when_imported
-from spanbook.sdk.span_state import worker
+from spanbook.sdk.span_state import SpanState, Trace, worker
 from spanbook.sdk.tracer import Tracer
 
 # The attribute of a Thread that holds the request that started it.
 INHERITED = "_spanbook_request"
+# The key that marks an ASGI scope whose request has begun.
+IN_REQUEST = "spanbook.request"
 
 # Forked workers keep it, since one user's requests may reach any of them.
 _program = os.urandom(8).hex()
 
 
 class Activity:
-    __slots__ = ("_id", "_run", "is_for_a_run", "kind", "worker")
+    """One line of a program's work. Only the subclass `AutoRun` has a run, and does anything with labels."""
 
+    __slots__ = ("_after", "_id", "end_ns", "is_for_a_run", "kind", "worker")
+
+    is_auto_run = False
     # Whether this process has opened a run in a request.
     serves_runs = False
 
@@ -32,16 +38,37 @@ class Activity:
         self.kind = kind
         self.is_for_a_run = is_for_a_run
         self.worker = worker()
-        self._run = run
+        # On the monotonic clock, where its end is known.
+        self.end_ns: int | None = None
+        self._after = run
         self._id = "" if run else program() + kind + os.urandom(8).hex()[1:]
 
     @property
     def id(self) -> str:
-        self._id = self._id or after_run(program(), self._run)
+        self._id = self._id or after_run(program(), self._after)
         return self._id
+
+    def open_run(self, tracer: Tracer) -> SpanState | None:
+        """Return the run for work outside any span, and open it if this is the first."""
+        return None
+
+    def opened_run(self) -> SpanState | None:
+        return None
+
+    def owns(self, trace: Trace) -> bool:
+        return (run := self.opened_run()) is not None and run.trace is trace
+
+    def label(self, labels: Mapping[str, Any]) -> bool:
+        """Keep labels for its run, and say whether it can have one."""
+        return False
+
+    def note_own_run(self, tracer: Tracer, root: records.Span) -> None:
+        """Hear that the program has opened a run in it."""
 
 
 variable: ContextVar[Activity | None] = ContextVar("spanbook.activity")
+# A process runs one test at a time, and all its work is that test's: a fixture's thread or loop may serve many.
+running_test: Activity | None = None
 
 
 def program() -> str:
@@ -50,6 +77,8 @@ def program() -> str:
 
 
 def known() -> Activity | None:
+    if running_test is not None:
+        return running_test
     try:
         return variable.get()
     except LookupError:
@@ -58,16 +87,31 @@ def known() -> Activity | None:
 
 
 def current() -> Activity:
-    activity = variable.get(None) or known()
+    activity = known()
     # Work that nothing else explains is one activity only within one thread or task.
     if activity is None or (activity.kind == OTHER and activity.worker != worker()):
         variable.set(activity := Activity(OTHER))
     return activity
 
 
-def is_for_a_run() -> bool:
-    """Whether work here may be one user's, and so must stay out of the run that `spanbook run` shares among all."""
-    return (activity := known()) is not None and activity.is_for_a_run
+def enclosing_run(tracer: Tracer) -> SpanState | None:
+    """Return the run for work outside any span: that of its request, test, task or cell, or else of the command."""
+    activity = known()
+    if activity is not None and (run := activity.open_run(tracer)) is not None:
+        return run
+    # Work that may be one user's stays out of the run that `spanbook run` shares among all.
+    if process.launch is None or (activity is not None and activity.is_for_a_run):
+        return None
+    return process.launch.run(tracer)
+
+
+def current_span() -> SpanState | None:
+    """Return the current span or, outside any, the run of this request, test, task or cell if it has one yet."""
+    return context.current() or (activity.opened_run() if (activity := known()) is not None else None)
+
+
+def owns(trace: Trace) -> bool:
+    return (activity := known()) is not None and activity.owns(trace)
 
 
 def mark_root(tracer: Tracer, root: records.Span, *, is_run: bool, is_caused: bool = False) -> None:
@@ -78,6 +122,7 @@ def mark_root(tracer: Tracer, root: records.Span, *, is_run: bool, is_caused: bo
     if activity.kind == REQUEST:
         if root.kind == "run":
             activity.is_for_a_run = Activity.serves_runs = True
+            activity.note_own_run(tracer, root)
     elif is_caused:
         activity = Activity(OTHER)
     elif is_run:
@@ -112,7 +157,7 @@ def _begin_request() -> None:
 
 def _leave_ended_run() -> None:
     # A connection that is kept alive can hand one request's context on to the next.
-    if (span := context.current()) is not None and span.trace.ended and span._open_record() is None:
+    if (span := context.current()) is not None and span.has_outlived_run():
         context.variable.set(None)
 
 
@@ -133,7 +178,7 @@ def _patch_starlette(module: Any) -> None:
     # The same parameters: uvicorn tells an application from its factory by calling it without any.
     @wraps(serve)
     async def call(self: Any, scope: Any, receive: Any, send: Any) -> None:
-        if scope.get("type") != "lifespan":
+        if scope.get("type") != "lifespan" and IN_REQUEST not in scope:
             _begin_request()
         await serve(self, scope, receive, send)
 
@@ -170,7 +215,10 @@ def _patch_queue(is_async: bool, module: Any) -> None:
 
 
 def _begin_job() -> None:
+    activity = known()
+    if activity is not None and activity.is_auto_run:
+        return  # `auto_runs.queues` decides when work leaves it
     if process.active is not None and process.active.settings.record is True:
         _leave_ended_run()
-        if (activity := known()) is not None and (activity.kind != REQUEST or activity.worker != worker()):
+        if activity is not None and (activity.kind != REQUEST or activity.worker != worker()):
             variable.set(None)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, overload
 from spanbook.model import attrs
 from spanbook.model.records import KINDS, OWN_SCOPE, Kind, make_score
 from spanbook.model.w3c import TraceContext, format_headers, parse_headers
-from spanbook.sdk import context, process
+from spanbook.sdk import activities, context, process
 from spanbook.sdk.calls import ModelCall, ToolBlock, ToolCall
 from spanbook.sdk.logs import write_log
 from spanbook.sdk.process import if_tracing
@@ -224,8 +224,9 @@ def score(name: str, value: bool | float | str, *, run: str | None = None, autho
     `author` names the person who gave it. The default is this service.
     """
     tracer, here = process.active, current().context
-    if tracer and process.launch and not (run or here) and (whole := process.launch.run(tracer)):
-        here = whole.context
+    if tracer and not (run or here):
+        whole = activities.enclosing_run(tracer) or (process.launch and process.launch.run(tracer))
+        here = whole.context if whole else None
     run_id = run or (here and here.trace_id)
     if tracer is None or not run_id:
         raise LookupError("a score needs a current run or a run id")
@@ -239,7 +240,7 @@ def score(name: str, value: bool | float | str, *, run: str | None = None, autho
 def inject(headers: MutableMapping[str, str] | None = None) -> MutableMapping[str, str]:
     """Add the current span's W3C headers to `headers`, or to a new dict."""
     headers = {} if headers is None else headers
-    if (here := current().context) is not None:
+    if (span := activities.current_span()) is not None and (here := span.context) is not None:
         _update(headers, format_headers(here))
     return headers
 

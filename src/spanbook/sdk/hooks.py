@@ -21,13 +21,39 @@ _HOOKS = (
     ("mcp.server.lowlevel.server", "mcp", "patch_server"),
     ("asyncio.events", "loop", "patch"),
 )
+# The same, for where a request, test, task or cell begins.
+_AUTO_RUN_HOOKS = (
+    ("uvicorn.server", "auto_runs.asgi", "patch_uvicorn"),
+    ("starlette.applications", "auto_runs.asgi", "patch_starlette"),
+    ("starlette.routing", "auto_runs.asgi", "patch_mounts"),
+    ("gunicorn.workers.sync", "auto_runs.wsgi", "patch_gunicorn"),
+    ("gunicorn.workers.gthread", "auto_runs.wsgi", "patch_gunicorn"),
+    ("gunicorn.workers.ggevent", "auto_runs.wsgi", "patch_gunicorn"),
+    ("flask", "auto_runs.wsgi", "patch_flask"),
+    ("django.core.handlers.asgi", "auto_runs.django_hook", "patch_asgi"),
+    ("django.core.handlers.wsgi", "auto_runs.django_hook", "patch_wsgi"),
+    ("django.core.handlers.base", "auto_runs.django_hook", "patch_routing"),
+    ("django.core.signals", "auto_runs.django_hook", "patch_signals"),
+    ("_pytest.runner", "auto_runs.pytest_hook", "patch"),
+    ("celery.signals", "auto_runs.celery_hook", "patch"),
+    ("IPython.core.interactiveshell", "auto_runs.ipython_hook", "patch"),
+)
 
 
 @cache
 def hook_libraries() -> None:
-    for library, module, function in _HOOKS:
-        when_imported(library, partial(_patch, module, function))
+    _hook(_HOOKS)
     hook_frameworks()
+
+
+@cache
+def hook_auto_runs() -> None:
+    _hook(_AUTO_RUN_HOOKS)
+
+
+def _hook(hooks: tuple[tuple[str, str, str], ...]) -> None:
+    for library, module, function in hooks:
+        when_imported(library, partial(_patch, module, function))
 
 
 def _patch(module: str, function: str, library: ModuleType) -> None:

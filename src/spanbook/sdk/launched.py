@@ -4,6 +4,7 @@ import atexit
 import os
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import wraps
 from typing import Any
@@ -15,7 +16,7 @@ from spanbook.journal.format import SENT_BY_PROGRAM
 from spanbook.model import attrs, records
 from spanbook.model.records import Attributes
 from spanbook.model.w3c import TraceContext, format_headers, parse_headers
-from spanbook.sdk import context, interceptor, loop, process
+from spanbook.sdk import activities, context, interceptor, loop, process
 from spanbook.sdk.imports import when_imported
 from spanbook.sdk.lifecycle import dropped, start
 from spanbook.sdk.process import if_tracing
@@ -71,6 +72,12 @@ class Opened(msgspec.Struct, tag=True):
     home: str
 
 
+class Labelled(msgspec.Struct, tag=True):
+    """The program gave the process run these attributes, which are redacted."""
+
+    attributes: Attributes
+
+
 class Joined(msgspec.Struct, tag=True):
     """A process put work into the process run. Its `init` may have changed the settings."""
 
@@ -93,7 +100,7 @@ class Unstored(msgspec.Struct, tag=True):
     is_delivered: bool | None
 
 
-Note = Traced | Untraced | Unstored | Opened | Joined | Exited
+Note = Traced | Untraced | Unstored | Opened | Labelled | Joined | Exited
 
 
 def open_root(plan: Plan, tracer: Tracer) -> Run:
@@ -137,6 +144,10 @@ class Launched:
                 tracer.journal.append(root)
             self._run = self.on_shared_clock(remote_span(tracer, self.plan.root))
         return self._run
+
+    def label(self, tracer: Tracer, labels: Mapping[str, Any]) -> None:
+        if tracer.clock is time:
+            self.note(Labelled(tracer.redactor.attributes(labels, self.run_id, True)))
 
     def on_shared_clock(self, span: Span) -> Span:
         if span.trace.id == self.plan.root.trace_id:
@@ -228,7 +239,7 @@ def _patch_subprocess(subprocess: Any) -> None:
 
 @if_tracing
 def _pass_span(options: dict[str, Any]) -> None:
-    span, given = context.current(), options.get("env")
+    span, given = activities.current_span(), options.get("env")
     environment = os.environ if given is None else given
     if process.launch and span and span.context and process.launch.folder in str(environment.get("PYTHONPATH")):
         options["env"] = {**environment, _PARENT_VARIABLE: format_headers(span.context)["traceparent"]}

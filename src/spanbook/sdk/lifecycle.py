@@ -12,9 +12,10 @@ from spanbook.model.records import Attributes
 from spanbook.privacy.redactor import Redactor
 from spanbook.sdk import backlog, interceptor, process
 from spanbook.sdk.api import version_attributes
+from spanbook.sdk.auto_runs.auto_run import is_enabled
 from spanbook.sdk.clocks import Clock
 from spanbook.sdk.daemons import DaemonAdoption, note_session
-from spanbook.sdk.hooks import hook_libraries
+from spanbook.sdk.hooks import hook_auto_runs, hook_libraries
 from spanbook.sdk.resource import deployment_attributes, resource_from_environment
 from spanbook.sdk.stderr import warn
 from spanbook.sdk.tracer import Tracer
@@ -30,6 +31,7 @@ def init(
     versions: Mapping[str, str] | None = None,
     resource: Mapping[str, Any] | None = None,
     home: str | os.PathLike[str] | None = None,
+    auto_runs: bool | None = None,
     record: bool | Literal["content"] | None = None,
     send_content: bool | None = None,
     content_mb: float | None = None,
@@ -55,6 +57,7 @@ def init(
     try:
         settings = load_settings(
             home=home,
+            auto_runs=auto_runs,
             record=record,
             send_content=send_content,
             content_mb=content_mb,
@@ -102,6 +105,8 @@ def start(
     note_session()
     follow_workers()
     hook_libraries()
+    if is_enabled(process.active):
+        hook_auto_runs()
     return process.active
 
 

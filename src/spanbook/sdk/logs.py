@@ -3,12 +3,12 @@
 from typing import Any
 
 from spanbook.model.records import Attributes, Log, log_level
-from spanbook.sdk import activities, context, process
+from spanbook.sdk import activities, process
 
 
 def write_log(event: str, level: str, fields: Attributes, body: Any, scope: str) -> None:
     """Journal a log against the current span. Outside a span its ids stay empty."""
-    tracer, span = process.active, context.current()
+    tracer, span = process.active, activities.current_span()
     if tracer is None:
         return
     log = Log(0, log_level(level) or "INFO", str(event), fields, body=body, scope=scope)

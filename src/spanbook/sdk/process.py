@@ -1,8 +1,8 @@
 """What is recording in this process, and how its faults are kept out of the program."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import ParamSpec, Protocol, TypeVar
+from typing import Any, ParamSpec, Protocol, TypeVar
 
 from spanbook.model.records import Attributes
 from spanbook.sdk.span_state import SpanState
@@ -22,6 +22,7 @@ class Launch(LaunchNotes, Protocol):
     resource: Attributes
 
     def run(self, tracer: Tracer) -> SpanState | None: ...
+    def label(self, tracer: Tracer, labels: Mapping[str, Any]) -> None: ...
 
 
 # None until `init`.

@@ -1,5 +1,8 @@
 """Runs, and the verifiers that judge them."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from spanbook.model import attrs, records
 from spanbook.model.records import StopReason, verdict_of
 from spanbook.model.tool_errors import PAUSED
@@ -18,6 +21,13 @@ class Run(Span):
     def finish(self, stop_reason: StopReason = "done", *, verdict: bool | str | None = None) -> None:
         """Say why the run stopped and, if that is known, whether it passed. The run ends with its block."""
         self.set({attrs.STOP_REASON: stop_reason, attrs.VERDICT: verdict_of(verdict)})
+
+    def _relabel(self, labels: Mapping[str, Any]) -> None:
+        """Add attributes and write the span again, even if it has ended."""
+        if (record := self.record) is not None:
+            record.attributes = record.attributes | self._redacted(labels)
+            record.revision += 1
+            self._journal.append(record)
 
     def _note_exception(self, record: records.Span, error: BaseException) -> None:
         super()._note_exception(record, error)

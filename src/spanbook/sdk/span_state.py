@@ -67,6 +67,10 @@ class SpanState:
             yield span
             span = span.parent
 
+    def has_outlived_run(self) -> bool:
+        """Whether both it and its run have ended, and only work that was left behind can still have it as current."""
+        return self.trace.ended and self._open_record() is None
+
     def _open_record(self) -> records.Span | None:
         record = self.record
         return record if record is not None and record.end_ns is None else None

@@ -195,9 +195,9 @@ class Span(SpanState):
     def _open(self, tracer: Tracer, parent: SpanState | None) -> None:
         links: tuple[Link, ...] = ()
         if parent is None:
-            if process.launch is not None and self._joins_launch():
-                parent = process.launch.run(tracer)
-        elif self.kind == "run" or (parent.trace.ended and parent._open_record() is None):
+            if self.kind != "run" and not (self._relations and self._relations.remote_parent):
+                parent = activities.enclosing_run(tracer)
+        elif self.kind == "run" or (parent.trace.ended and _is_left_behind(parent)):
             # A run begins a new trace, and so does work that has outlived its run.
             links, parent = _links([parent]), None
         if self._relations is not None and (remote := self._relations.remote_parent) is not None:
@@ -230,11 +230,6 @@ class Span(SpanState):
         self._journal = journal = tracer.journal
         self.record = record
         journal.append(record)
-
-    def _joins_launch(self) -> bool:
-        """Whether this span, which has no parent here, goes under the run of the command that was launched."""
-        has_remote_parent = self._relations and self._relations.remote_parent
-        return self.kind != "run" and not has_remote_parent and not activities.is_for_a_run()
 
     def _relate(self, record: records.Span, links: tuple[Link, ...]) -> None:
         relations = self._relations or Relations()
@@ -319,6 +314,11 @@ def remote_span(tracer: Tracer, remote: TraceContext) -> Span:
     span.trace = Trace(tracer, remote.trace_id, remote.flags, remote.state)
     span.record = records.Span(remote.trace_id, remote.span_id, None, "", "other", 0, {}, end_ns=0)
     return span
+
+
+def _is_left_behind(parent: SpanState) -> bool:
+    """Whether work under this span has outlived its run. A request's run lasts through its background work."""
+    return parent.has_outlived_run() and not activities.owns(parent.trace)
 
 
 def _links(spans: Iterable[SpanState | TraceContext | None]) -> tuple[Link, ...]:

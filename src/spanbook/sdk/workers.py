@@ -90,7 +90,8 @@ class _Task:
         return getattr(object.__getattribute__(self, "_function"), name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _task_in_process, (self._function, self._span and self._span.context)
+        span = self._span or (self._activity.opened_run() if self._activity else None)
+        return _task_in_process, (self._function, span and span.context)
 
 
 class _TaskInProcess(_Task):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
+from pathlib import PurePath
 from typing import IO
 
 from msgspec import structs
@@ -14,6 +15,7 @@ from spanbook.features.shared.detail import note_reads
 from spanbook.features.shared.lookup import find_run, short_id
 from spanbook.features.shared.missing_text import why_content_is_missing, why_no_text
 from spanbook.model.activities import REQUEST, kind_of, program_of
+from spanbook.model.records import Attributes
 from spanbook.privacy.keys import Hasher, load_secret
 from spanbook.privacy.placeholders import Placeholders
 from spanbook.replay.format.calls import read_calls
@@ -25,6 +27,7 @@ from spanbook.storage.snapshot import Snapshot, one_of
 # A process with more runs is a server, which nobody replays from its start.
 _MAX_SIBLINGS = 1000
 _CUT_OFF = ("crashed", "running", "unknown", "aborted")
+_SERVER_WORDS = ("uvicorn", "gunicorn", "hypercorn", "daphne", "granian", "fastapi", "flask", "runserver", "celery")
 
 
 def load_recording(snapshot: Snapshot, settings: Settings, reference: str, command: Sequence[str] = ()) -> Recording:
@@ -49,6 +52,7 @@ def load_recording(snapshot: Snapshot, settings: Settings, reference: str, comma
     own = files[process.process]
     has_siblings = bool(own.runs) or any(isinstance(entry, Sibling) for entry in entries)
     if _is_same_command(process, command, settings):
+        _refuse_if_served(row.run, row.attributes, command)
         entries = own.with_siblings(entries) + own.everything()
     else:
         entries += own.around_run(alone=not has_siblings, shared_too=bool(command))
@@ -143,6 +147,16 @@ class _Files:
 def _refuse_if_incomplete(snapshot: Snapshot, run: str, condition: str) -> None:
     if why := why_content_is_missing(snapshot, condition):
         raise SpanbookError(f"run {short_id(run)} was not recorded in full: {why}; put that right, and record it again")
+
+
+def _refuse_if_served(run: str, labels: Attributes, command: Sequence[str]) -> None:
+    """Refuse to start a server or worker again, since nothing would send it the run's request or task."""
+    is_served = "http.request.method" in labels or "celery.task_id" in labels
+    if is_served and any(PurePath(word).stem in _SERVER_WORDS for word in command):
+        raise SpanbookError(
+            f"run {short_id(run)} answered a request or task, which is not recorded, so its server cannot replay it. "
+            "Give a command that calls the same handler or task with the same arguments"
+        )
 
 
 def _stored(content: ContentStore, path: str) -> list[AnyEntry]:

@@ -17,6 +17,7 @@ from spanbook.content.recording import (
     encode_lines,
 )
 from spanbook.content.size_cap import NoRoom
+from spanbook.model.activities import REQUEST, kind_of
 from spanbook.sdk import activities, process
 from spanbook.sdk.span_state import SpanState
 from spanbook.sdk.tracer import Tracer
@@ -66,6 +67,7 @@ class RunFiles:
         return process.active is not None and process.active.settings.record is True
 
     def owner_of(self, span: SpanState | None) -> Owner:
+        span = span or activities.current().opened_run()
         if span is not None and span.record is not None:
             return Owner(span.trace.id)
         return Owner(None, activities.current().id)
@@ -84,10 +86,12 @@ class RunFiles:
             self._write(tracer, owner, self._lines(entries))
 
     def _keep_early(self, tracer: Tracer, owner: Owner, entries: list[AnyEntry]) -> None:
+        # What one request read would be served to every other in place of its own.
+        is_shared = kind_of(owner.activity) != REQUEST
         for entry in entries if len(self._set_up) < _MAX_SET_UP_ENTRIES else ():
             if isinstance(entry, Ask) and entry.kind == "mcp" and entry.name.endswith(_HANDSHAKES):
                 self._handshakes.add(entry.n)
-            if isinstance(entry, Values) or getattr(entry, "call", entry.n) in self._handshakes:
+            if (is_shared and isinstance(entry, Values)) or getattr(entry, "call", entry.n) in self._handshakes:
                 self._set_up.append(entry)
         self._early.append((owner, lines := self._lines(entries)))
         self._early_bytes += len(lines)

@@ -7,7 +7,7 @@ from weakref import WeakMethod, ref
 
 from spanbook.model.message_parts import genai_message
 from spanbook.model.records import MINUTE, SECOND
-from spanbook.sdk import context, process
+from spanbook.sdk import activities, context, process
 from spanbook.sdk.capture.apis.base import Api
 from spanbook.sdk.capture.recent import Recent
 from spanbook.sdk.capture.request import Headers, Request, header_text
@@ -33,8 +33,10 @@ class Attempt:
     _end: WeakMethod[Callable[[], None]]
 
     def __init__(self, request: Request, api: Api) -> None:
-        here = context.current()
-        self._place = (id(process.active), here and here.record and here.record.span_id)
+        here, activity = context.current(), activities.known()
+        # Outside any span, one user's request must not be taken for a retry of another's.
+        around = activity.id if activity is not None and activity.is_auto_run else None
+        self._place = (id(process.active), here.record.span_id if here and here.record else around)
         self._body, self._model, self._is_embedding = hash(request.body), api.model, api.operation == "embeddings"
         # Dropped once the key has been worked out, which few calls need.
         self._last_message = api.messages[-1] if api.messages else None

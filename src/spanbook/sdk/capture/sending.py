@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from types import TracebackType
 
 from spanbook.model.w3c import format_headers
-from spanbook.sdk import context, interceptor, process
+from spanbook.sdk import activities, interceptor, process
 from spanbook.sdk.capture.exchange import Exchange
 from spanbook.sdk.capture.recognition import reader_for
 from spanbook.sdk.capture.request import Request
@@ -48,7 +48,7 @@ class Sending:
             and _is_listed(request, hosts)
             and not request.headers.get("traceparent")
         ):
-            span = self._exchange.span if self._exchange else context.current()
+            span = self._exchange.span if self._exchange else activities.current_span()
             for name, value in format_headers(span.context).items() if span and span.context else ():
                 if not request.headers.get(name):
                     request.headers[name] = self.added[name] = value

@@ -14,7 +14,19 @@ from spanbook.model import attrs
 from spanbook.model.records import MINUTE, Attributes
 from spanbook.model.values import storable
 from spanbook.model.w3c import TraceContext
-from spanbook.sdk.launched import Exited, Joined, Note, Opened, Plan, Traced, Unstored, Untraced, open_root, unstored
+from spanbook.sdk.launched import (
+    Exited,
+    Joined,
+    Labelled,
+    Note,
+    Opened,
+    Plan,
+    Traced,
+    Unstored,
+    Untraced,
+    open_root,
+    unstored,
+)
 from spanbook.sdk.launcher.child import run_child
 from spanbook.sdk.launcher.handover import hand_over
 from spanbook.sdk.lifecycle import shutdown, start
@@ -84,6 +96,7 @@ class _Follower:
         self._opened_several = False
         self._last_exit: Exited | None = None
         self._last_failure: Exited | None = None
+        self._labels: Attributes = {}
         self._dropped = 0
         self._blocked_ms = 0
 
@@ -126,6 +139,9 @@ class _Follower:
         elif isinstance(note, Opened):
             self._opened_several |= self._opened is not None and self._opened.run != note.run
             self._opened = note
+        elif isinstance(note, Labelled):
+            self._labels |= note.attributes
+            self._write_root()
         elif isinstance(note, Exited):
             self._last_exit = note
             self._last_failure = note if note.root.status == "error" else self._last_failure
@@ -137,8 +153,13 @@ class _Follower:
     def _open(self, note: Joined) -> None:
         resource = {attrs.SERVICE: self._plan.name} | resource_from_environment() | self._plan.resource | note.resource
         self._root, self._home = open_root(self._plan, start(note.settings, resource)), note.settings.home
-        # A later revision than the one of a process that may exit long before the command does.
-        self._root.set()
+        self._write_root()
+
+    def _write_root(self) -> None:
+        if self._root is not None and (record := self._root.record) is not None:
+            record.attributes |= self._labels
+            # A later revision than the one of a process that may exit long before the command does.
+            self._root.set()
 
     def _end(self, root: Run, exit_code: int) -> None:
         record = root.record

@@ -4,7 +4,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
-from spanbook.sdk import process
+from spanbook.sdk import activities, process
 from spanbook.sdk.otel.mirror import Mirror
 from spanbook.sdk.otel.shared_context import mirrors, ours_for, share_context, their_ids
 from spanbook.sdk.process import if_tracing
@@ -23,8 +23,8 @@ class JournalProcessor(SpanProcessor):
         if (tracer := process.active) is not None:
             parent = ours_for(trace.get_current_span(parent_context))
             # A request that a server handles is a run of its own.
-            if span.parent is None and span.kind not in _REQUESTS and process.launch is not None:
-                parent = process.launch.run(tracer)
+            if span.parent is None and span.kind not in _REQUESTS:
+                parent = activities.enclosing_run(tracer) or (process.launch.run(tracer) if process.launch else None)
                 if parent is not None:
                     _move_under(span, their_ids(parent))
             vars(span)["_spanbook_mirror"] = mirrors[span.context.span_id] = Mirror(tracer, span, parent)
@@ -36,7 +36,7 @@ class JournalProcessor(SpanProcessor):
 
 
 def _move_under(root: Span, parent: trace.SpanContext) -> None:
-    """Make a root span a child of the process run, which opens on demand and so was not there to be its parent."""
+    """Make a root span a child of the run of its request or process, which opens on demand and so was not there yet."""
     own = root.context
     root._context = trace.SpanContext(parent.trace_id, own.span_id, False, own.trace_flags, own.trace_state)
     root._parent = parent

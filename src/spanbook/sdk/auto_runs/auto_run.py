@@ -1,0 +1,141 @@
+"""A request, test, task or cell, whose run is opened by the first span that needs it."""
+
+import os
+import time
+from _thread import RLock
+from collections.abc import Mapping
+from typing import Any
+
+from spanbook.model import attrs, records
+from spanbook.model.activities import OF_RUN, OUTSIDE_RUN, REQUEST
+from spanbook.model.records import MINUTE, Link
+from spanbook.sdk import activities, context, process
+from spanbook.sdk.activities import Activity
+from spanbook.sdk.auto_runs.queues import follow_shared_queues
+from spanbook.sdk.process import if_tracing
+from spanbook.sdk.runs import Run
+from spanbook.sdk.span_state import Trace
+from spanbook.sdk.tracer import Tracer
+
+# A loop that one request happened to start, such as a timer's, must not make its run grow for ever.
+_LONGEST_BACKGROUND_NS = 60 * MINUTE
+
+
+def is_enabled(tracer: Tracer | None) -> bool:
+    """Whether runs are opened automatically. Unless the setting says, they are under `spanbook run` alone."""
+    if tracer is None or tracer.clock is not time:
+        return False
+    setting = tracer.settings.auto_runs
+    return process.launch is not None if setting is None else setting
+
+
+def is_needed() -> bool:
+    """Whether a request, task or cell that begins now gets a run. In a test it is part of the test's."""
+    return activities.running_test is None and is_enabled(process.active)
+
+
+class AutoRun(Activity):
+    """Until it does agent work, it writes nothing. What it leaves running joins its run, even after that has ended."""
+
+    is_auto_run = True
+
+    def __init__(self, name: str = "", attributes: Mapping[str, Any] | None = None) -> None:
+        super().__init__(REQUEST, is_for_a_run=Activity.serves_runs)
+        self.name = name
+        self._attributes = attributes or {}
+        # From `spanbook.label`.
+        self._labels: dict[str, Any] = {}
+        self._run: Run | None = None
+        self._has_own_run = False
+        self._start_ns = time.monotonic_ns()
+        self._pid = os.getpid()
+        self._lock = RLock()
+
+    def begin(self) -> None:
+        """Make this the current activity."""
+        follow_shared_queues()
+        span, previous = context.current(), activities.known()
+        # A connection that is kept alive hands one request's context on to the next. And where no span was ever
+        # set, a pool's thread would give the one that started it.
+        if span is None or span.has_outlived_run() or (previous is not None and previous.owns(span.trace)):
+            context.variable.set(None)
+        activities.variable.set(self)
+
+    @if_tracing
+    def end(self, error: BaseException | None = None) -> None:
+        with self._lock:
+            if self.end_ns is None:
+                self.end_ns = time.monotonic_ns()
+                self._end_run(error)
+
+    @if_tracing
+    def fail(self, cause: BaseException | str) -> None:
+        """Note an error that the framework caught."""
+        if self._run is not None:
+            self._run.fail(cause)
+
+    def opened_run(self) -> Run | None:
+        return self._run if self._run is not None and self._takes_work() else None
+
+    def open_run(self, tracer: Tracer) -> Run | None:
+        if not (is_enabled(tracer) and self._takes_work()):
+            return None
+        with self._lock:
+            # Another `init` may have named another store.
+            if self._run is None or self._run.trace.tracer is not tracer:
+                self._end_run()
+                self._run = self._write_root(tracer)
+                if self.end_ns is not None:
+                    self._end_run()
+            return self._run
+
+    def label(self, labels: Mapping[str, Any]) -> bool:
+        if not self._takes_work():
+            return False
+        with self._lock:
+            self._labels |= labels
+            if self._run is not None:
+                self._run._relabel(labels)
+        return True
+
+    def note_own_run(self, tracer: Tracer, root: records.Span) -> None:
+        """Give the labels to a run that the program opened, and mark the rest as work that `forget` takes with it."""
+        root.attributes = tracer.redactor.attributes(self._labels, root.trace_id, True) | root.attributes
+        with self._lock:
+            self._has_own_run = True
+            if self._run and (record := self._run.record) and record.attributes.pop(OF_RUN, None):
+                record.attributes[OUTSIDE_RUN] = self.id
+                self._run._relabel({})
+
+    def _describe(self) -> dict[str, Any]:
+        """Return the run's attributes, which may be better known at its end than at its start."""
+        return dict(self._attributes)
+
+    def _links(self) -> tuple[Link, ...]:
+        return ()
+
+    def _takes_work(self) -> bool:
+        is_recent = self.end_ns is None or time.monotonic_ns() - self.end_ns < _LONGEST_BACKGROUND_NS
+        # A forked pool's workers serve every request, and could not end this run.
+        return is_recent and self._pid == os.getpid()
+
+    def _write_root(self, tracer: Tracer) -> Run:
+        run = Run("", "run", None)
+        run.parent, run.trace, run._journal = None, Trace(tracer, tracer.new_id() + tracer.new_id()), tracer.journal
+        start_ns = self._start_ns + run.trace.clock_offset
+        record = run.record = records.Span(run.trace.id, tracer.new_id(), None, "", "run", start_ns, {})
+        record.links = self._links()
+        record.attributes[OUTSIDE_RUN if self._has_own_run else OF_RUN] = self.id
+        self._fill_in(run, record)
+        tracer.journal.append(record)
+        return run
+
+    def _end_run(self, error: BaseException | None = None) -> None:
+        if self._run is not None and (record := self._run._open_record()) is not None:
+            self._fill_in(self._run, record)
+            self._run.end(error)
+
+    def _fill_in(self, run: Run, record: records.Span) -> None:
+        attributes = self._describe() | {attrs.OPERATION: "invoke_agent", attrs.AGENT_NAME: self.name} | self._labels
+        record.name = run.trace.tracer.redactor.name(f"invoke_agent {self.name}", "run")
+        record.attributes = record.attributes | run._redacted(attributes)

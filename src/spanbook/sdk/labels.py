@@ -1,0 +1,40 @@
+"""Label the current run, whoever opened it."""
+
+from typing import Any
+
+from spanbook.model import attrs
+from spanbook.sdk import activities, context, process
+from spanbook.sdk.process import if_tracing
+from spanbook.sdk.spans import Span
+
+
+@if_tracing
+def label(
+    *,
+    user: str | int | None = None,
+    session: str | int | None = None,
+    slice: str | None = None,
+    scenario: str | None = None,
+    task: str | None = None,
+    **attributes: Any,
+) -> None:
+    """Name the current run's user and session, and give it any other labels. `user` is stored as a pseudonym.
+
+    In a request, test, task or cell that has no run yet, they wait for one. The other labels are scrubbed and kept.
+    """
+    named = {attrs.USER: user, attrs.SESSION: session, attrs.SLICE: slice, attrs.SCENARIO: scenario, attrs.TASK: task}
+    labels = attributes | {name: str(value) for name, value in named.items() if value is not None}
+    tracer, here, activity, launch = process.active, context.current(), activities.known(), process.launch
+    if tracer is None:
+        return
+    if here is not None and not (activity is not None and activity.owns(here.trace)):
+        if launch is not None and here.trace.id == launch.run_id:
+            launch.label(tracer, labels)
+        elif still_open := [span for span in here.lineage() if isinstance(span, Span) and span._open_record()]:
+            still_open[-1].set(labels)
+        else:
+            raise LookupError("the run to label has ended, or is in another process")
+    elif activity is None or not activity.label(labels):
+        if launch is None:
+            raise LookupError("labels need a current run")
+        launch.label(tracer, labels)
