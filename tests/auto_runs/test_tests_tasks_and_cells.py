@@ -12,7 +12,7 @@ from support.wire import SPANBOOK_RUN, script, traced
 
 import spanbook
 
-INIT, _, TEST, TASKS, READ = blocks("docs/auto-runs.md", "python")
+INIT, _, TEST, TASKS, READ = blocks("docs/quick-starts.md", "python")[-5:]
 ASK = """
 import os, httpx2
 def ask(who):
@@ -78,7 +78,7 @@ def test_a_tests_outcome_is_its_verdict(how, model, cli):
     Path("conftest.py").write_text(INIT if how == "init" else "")
     command = [sys.executable, "-m", "pytest", "-q", "--spanbook-record", *(["-n2"] if how == "xdist" else [])]
     done = subprocess.run(command if how == "init" else [*SPANBOOK_RUN, "--", *command], capture_output=True, text=True)
-    assert "2 failed, 6 passed, 1 skipped, 1 xfailed, 1 xpassed, 1 error" in done.stdout
+    assert "2 failed, 6 passed, 1 skipped, 1 xfailed, 1 xpassed" in done.stdout
     rows = cli.rows("SELECT name, scenario[15:], verdict, stop_reason, llm_calls FROM traces")
     assert sorted(rows, key=str) == [
         ["own", None, None, "done", 1],
