@@ -5,7 +5,7 @@ BENCHMARKS ?= targets
 FUZZ_SECONDS ?= 60
 FUZZ ?= headers streams dialects otlp span_files agent_logs journal recordings
 
-.PHONY: demo test lint bench docs fuzz mutants
+.PHONY: demo test lint bench docs fuzz mutants windows
 
 demo: $(VENV)/installed-base
 	@$(BIN)/spanbook demo
@@ -33,6 +33,9 @@ fuzz: $(VENV)/installed-fuzz
 
 mutants: $(VENV)/installed-test
 	$(BIN)/python tests/mutants.py
+
+windows: $(VENV)/installed-base
+	PYTHON=$(BIN)/python tests/windows/under_wine.sh
 
 # The pages that are made from the code. Tests say when they are out of date.
 docs: $(VENV)/installed-base
