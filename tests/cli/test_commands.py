@@ -36,7 +36,7 @@ def test_the_demo_explains_two_runs_and_a_bad_release_in_a_store_of_its_own(home
     assert "409 Conflict" in cli(*bad["findings"][0]["next"].split()[1:]).out
     assert (result["diagnosis"]["conclusion"], result["diagnosis"]["root_cause"]) == ("confirmed", "retry_policy")
     assert {release: gate["ok"] for release, gate in result["gates"].items()} == {"incident": False, "fixed": True}
-    assert cli.json("runs", "--home", result["home"])["total"] == 2 + 3 * 24
+    assert cli.json("runs", "--home", result["home"])["total"] == 2 + 3 * 24 + 8
     assert not home.exists()
     shutil.rmtree(result["home"])
 

@@ -44,7 +44,7 @@ class _Action(Struct, gc=False):
 def find_places(snapshot: Snapshot, ranking: Ranking, comparisons: Mapping[str, Comparison]) -> dict[str, Place]:
     """Place the first action that differs in each of these runs that has one. Quoting is one audited read."""
     differing = [run for run, each in comparisons.items() if each.difference and each.difference.action is not None]
-    places = {}
+    places: dict[str, Place] = {}
     for first in range(0, len(differing), _RUNS_AT_ONCE):
         places |= _place(snapshot, ranking, {run: comparisons[run] for run in differing[first : first + _RUNS_AT_ONCE]})
     if any(place.arguments for place in places.values()):

@@ -155,7 +155,7 @@ class Ranking:
             seen = evidence[judged][others]
             seen[:, column] = training.held_out_scores(without=fold)
             weights[fold] = _learn_weights(seen, failed[others])
-        return evidence * weights[folds]
+        return np.asarray(evidence * weights[folds], np.float64)
 
 
 def _learn_weights(evidence: Floats, failed: Flags) -> Floats:
