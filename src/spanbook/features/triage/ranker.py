@@ -86,7 +86,7 @@ class Training:
         for fold in self._grams.keys() - {without}:
             weights, offset = self._fit(frozenset([without, fold]))
             scores[self._folds == fold] = self._shown[self._folds == fold] @ weights + offset
-        return scores[self._folds != without]
+        return np.compress(self._folds != without, scores)
 
     def failures_with(self, trait: Trait, without: int) -> tuple[int, int]:
         """Count the failed runs outside a fold that have a trait, and all that have it."""
