@@ -55,11 +55,14 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     retain_detail: str | None = None
     retain_summaries: str | None = None
     retain_audit: str | None = None
+    # The tools that `triage` takes to change something, and to only read. `*` matches anything.
+    write_tools: tuple[str, ...] = ()
+    read_tools: tuple[str, ...] = ()
 
 
 _NAMES = Settings.__struct_fields__
 _PATHS = ("home", "prices")
-_LISTS = ("keep", "propagate", "allow_hosts", "tail_releases")
+_LISTS = ("keep", "propagate", "allow_hosts", "tail_releases", "write_tools", "read_tools")
 _SHARES = ("head_sample", "tail_sample")
 _AGES = ("tail_wait", "tail_slow", "retain_content", "retain_detail", "retain_summaries", "retain_audit")
 _AGE_UNITS = {"s": SECOND, "m": MINUTE, "h": 60 * MINUTE, "d": 1440 * MINUTE, "w": 7 * 1440 * MINUTE}

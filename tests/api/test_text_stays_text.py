@@ -36,6 +36,7 @@ SHOWING = [
     ["span", TRACE, hex_id("root")],
     ["waterfall", TRACE],
     ["overview"],
+    ["triage"],
     *(["transcript", run, "--all"] for run in (TRACE, SESSION)),
     ["diff", TRACE, SESSION],
     ["gate", "tasks.toml", "--junit", "out/junit.xml"],

@@ -37,6 +37,7 @@ from spanbook.features.shared.lookup import has_traces
 from spanbook.features.shared.sorting import NAMED_SORTS
 from spanbook.features.shared.spending import Spending
 from spanbook.features.stats.stats import stats
+from spanbook.features.triage.operations import Triage
 from spanbook.ingest.importing import import_paths
 from spanbook.journal.format import VERSION, Header
 from spanbook.journal.writer import JournalWriter
@@ -89,6 +90,18 @@ def undated_transcripts(store):
         messages = [{"role": role, "content": text} for role in ("user", "assistant")]
         (path := Path(store.home, "chat.json")).write_text(json.dumps({"id": "chat", "messages": messages}))
         result = import_paths(store, [str(path)], None, lambda *_: None)
+    return result
+
+
+def run_with_a_wrong_argument(store):
+    def talk(number, room):
+        call = {"id": "c", "type": "function", "function": {"name": "book", "arguments": json.dumps({"room": room})}}
+        return {"id": f"booking-{number}", "task": "booking", "messages": [{"role": "assistant", "tool_calls": [call]}]}
+
+    (path := Path(store.home, "bookings.json")).write_text(json.dumps([*map(talk, range(3), "AAB")]))
+    import_paths(store, [str(path)], None, lambda *_: None)
+    result = Triage(scenario="booking").apply(store)
+    assert (result.runs[0].run, result.runs[0].message) == ("booking-2", 0)
     return result
 
 
@@ -260,6 +273,8 @@ SORTS = (*RUN_METRICS, "cost:asc", "release:desc", "model", "host:desc", "tool",
 
 LISTS = [
     ("runs", "--limit", "500"),
+    ("triage", "--limit", "500"),
+    ("triage", "--unjudged"),
     *(("runs", "--limit", "9", "--sort", order) for order in (*NAMED_SORTS, *SORTS)),
     *(("runs", *each) for each in FILTERS),
     *(("sessions", "--sort", order) for order in (*NAMED_SORTS, *SORTS)),
@@ -341,6 +356,7 @@ TOTALS = [("stats", "--by", "release"), ("usage", "--by", "model"), ("runs", "--
 CHANGING = [
     undated_transcripts,
     searches_in_text,
+    run_with_a_wrong_argument,
     evaluate_and_follow,
     ("evaluators",),
     ("usage", "--by", "day"),

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from spanbook.features.scores.operations import Score
     from spanbook.features.stats.operations import Stats
     from spanbook.features.trace.operations import Show, Span, Waterfall
+    from spanbook.features.triage.operations import Triage
     from spanbook.features.usage.operations import Usage
 
 P = ParamSpec("P")
@@ -102,6 +103,7 @@ class Book:
         sessions = _Method(Sessions)
         logs = _Method(Logs)
         stats = _Method(Stats)
+        triage = _Method(Triage)
         usage = _Method(Usage)
         overview = _Method(Overview)
         digest = _Method(Digest)
@@ -178,6 +180,7 @@ class Tables:
         sessions = _tabled(Sessions)
         logs = _tabled(Logs)
         stats = _tabled(Stats)
+        triage = _tabled(Triage)
         usage = _tabled(Usage)
         overview = _tabled(Overview)
         digest = _tabled(Digest)
