@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from spanbook.errors import SpanbookError
-from spanbook.files import make_folder, open_private
+from spanbook.files import make_folder, open_private, sync_descriptor
 from spanbook.settings import Settings
 
 # How a fingerprint or a pseudonym ends: the id of the key, and the hash.
@@ -68,7 +68,7 @@ def _create_secret(path: str, secret: str) -> None:
         with open(draft, "w", opener=open_private) as file:
             file.write(secret)
             file.flush()
-            os.fsync(file.fileno())
+            sync_descriptor(file.fileno())
         # Unlike a rename, a link fails if another process got there first, so all end up with one key.
         os.link(draft, path)
     except FileExistsError:

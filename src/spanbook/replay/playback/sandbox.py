@@ -76,7 +76,7 @@ class Sandbox:
         if event in ("sqlite3.connect", "duckdb.connect"):
             return self._database(os.fsdecode(args[0]))
         if event in _SOCKET_EVENTS:
-            return None if args[1] is None else f"open a connection to {_address(args[1])}"
+            return None if args[1] is None or _is_making_socket_pair() else f"open a connection to {_address(args[1])}"
         if event in _LOOKUP_EVENTS:
             this_host = os.uname().nodename if hasattr(os, "uname") else ""
             return None if args[0] in (None, "", this_host) else f"reach {_address(args)}"
@@ -111,6 +111,8 @@ def _install() -> None:
     # These act in C, where no audit event is raised.
     when_imported("multiprocessing.process", lambda module: _announce(module.BaseProcess, "start", _fork_event))
     when_imported("duckdb", lambda module: _announce(module, "connect", _duckdb_event))
+    if sys.platform == "win32":
+        when_imported("asyncio.windows_events", lambda module: _announce(module.IocpProactor, "connect", _connect_event))
     when_imported("litellm.rust_bridge.runtime", lambda module: _announce(module, "attempt", _litellm_event))
     when_imported("litellm.rust_bridge.runtime", lambda module: _announce(module, "aattempt", _litellm_event))
 
@@ -129,6 +131,18 @@ def _announce(owner: Any, name: str, event_of: Callable[..., tuple[Any, ...]]) -
         return original(*args, **kwargs)
 
     setattr(owner, name, announced)
+
+
+def _is_making_socket_pair() -> bool:
+    """Whether `socket.socketpair` is running. Every event loop needs one, and on Windows it connects over loopback."""
+    return any(
+        frame.f_globals.get("__name__") == "socket" and frame.f_code.co_name.endswith("socketpair")
+        for frame, _ in walk_stack(sys._getframe())
+    )
+
+
+def _connect_event(proactor: Any, socket: Any, address: Any) -> tuple[Any, ...]:
+    return "socket.connect", (socket, address)
 
 
 def _fork_event(process: Any) -> tuple[Any, ...]:

@@ -38,6 +38,8 @@ from spanbook.settings import Settings
 _STOP_REASONS = {"SIGINT": "interrupted"} | dict.fromkeys(
     ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGALRM", "SIGXCPU"), "aborted"
 )
+# On Windows a crash is one of these exit codes, such as 0xC0000005 for an access violation.
+_WINDOWS_FAULTS = range(0xC0000000, 0xD0000000)
 
 
 class Launch(msgspec.Struct):
@@ -165,7 +167,10 @@ class _Follower:
         record = root.record
         if record is None:
             return
-        if exit_code > 0 and self._last_failure is not None:
+        if exit_code in _WINDOWS_FAULTS:
+            root.fail(f"exit code 0x{exit_code:X}")
+            root.set({attrs.STOP_REASON: "crashed"})
+        elif exit_code > 0 and self._last_failure is not None:
             failed = self._last_failure.root
             record.status, record.message, record.events = failed.status, failed.message, failed.events
             record.attributes |= failed.attributes
