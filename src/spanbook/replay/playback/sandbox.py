@@ -112,7 +112,9 @@ def _install() -> None:
     when_imported("multiprocessing.process", lambda module: _announce(module.BaseProcess, "start", _fork_event))
     when_imported("duckdb", lambda module: _announce(module, "connect", _duckdb_event))
     if sys.platform == "win32":
-        when_imported("asyncio.windows_events", lambda module: _announce(module.IocpProactor, "connect", _connect_event))
+        when_imported(
+            "asyncio.windows_events", lambda module: _announce(module.IocpProactor, "connect", _connect_event)
+        )
     when_imported("litellm.rust_bridge.runtime", lambda module: _announce(module, "attempt", _litellm_event))
     when_imported("litellm.rust_bridge.runtime", lambda module: _announce(module, "aattempt", _litellm_event))
 
