@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from spanbook.features.releases.cases import CASE_KEY, CaseKey, runs_of_cases
-from spanbook.features.releases.score_results import Case, Flipped
+from spanbook.features.releases.score_results import ComparedCase, Flipped
 from spanbook.features.releases.score_wording import CASE_KINDS
 from spanbook.features.releases.sides import Sides
 from spanbook.features.runs.texts import read_previews
@@ -18,7 +18,7 @@ MOST_WITH_TEXT = 50
 
 def add_details(snapshot: Snapshot, flipped: Flipped, sides: Sides, settings: Settings | None) -> list[str]:
     """Fill the cases in, and return notes on text that was not read."""
-    lists: list[list[Case]] = [getattr(flipped, kind) for kind in CASE_KINDS]
+    lists: list[list[ComparedCase]] = [getattr(flipped, kind) for kind in CASE_KINDS]
     cases = {(case.slice or "", case.scenario): case for each in lists for case in each}
     if cases and snapshot.most_rows("scores"):
         base, new = (_scores(snapshot, side.where, list(cases)) for side in (sides.base, sides.new))

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from spanbook.features.releases.case_statistics import KINDS, Tally, chance_of_breaking, kind_of, pass_k
 from spanbook.features.releases.intervals import LEAST_RUNS
 from spanbook.features.releases.results import Change
-from spanbook.features.releases.score_results import Attempts, Case, Flipped
+from spanbook.features.releases.score_results import Attempts, ComparedCase, Flipped
 from spanbook.features.releases.score_wording import CASE_KINDS
 from spanbook.features.releases.sides import Sides
 from spanbook.features.shared.figures import milliseconds
@@ -99,7 +99,7 @@ def _verdicts(snapshot: Snapshot, where: RunFilter) -> dict[CaseKey, tuple[int, 
     return {(place, scenario): (passed, judged) for place, scenario, passed, judged in snapshot.rows(sql, parameters)}
 
 
-def _cases(snapshot: Snapshot, sides: Sides, keys: list[CaseKey]) -> dict[CaseKey, Case]:
+def _cases(snapshot: Snapshot, sides: Sides, keys: list[CaseKey]) -> dict[CaseKey, ComparedCase]:
     if not keys:
         return {}
     base, new = (_attempts(snapshot, side.where, keys) for side in (sides.base, sides.new))
@@ -110,7 +110,7 @@ def _cases(snapshot: Snapshot, sides: Sides, keys: list[CaseKey]) -> dict[CaseKe
         is_fixed = after.passed * before.judged > before.passed * after.judged
         before.run = base_runs["fail" if is_fixed else "pass"] or before.run
         after.run = new_runs["pass" if is_fixed else "fail"] or after.run
-        cases[key] = Case(key[1], key[0] or None, before, after)
+        cases[key] = ComparedCase(key[1], key[0] or None, before, after)
     return cases
 
 

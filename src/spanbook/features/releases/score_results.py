@@ -69,7 +69,7 @@ class Attempts(Struct):
     scores: dict[str, float | str] = {}
 
 
-class Case(Struct):
+class ComparedCase(Struct):
     scenario: str
     slice: str | None
     base: Attempts
@@ -92,12 +92,12 @@ class Flipped(Struct, kw_only=True):
     # Those with verdicts on both sides, and how many of them are of each kind. The lists below may be a part.
     cases: int = 0
     counts: dict[str, int] = {}
-    fixed: list[Case] = []
-    broken: list[Case] = []
+    fixed: list[ComparedCase] = []
+    broken: list[ComparedCase] = []
     # Neither of those, and a side has both passes and failures.
-    flaky: list[Case] = []
+    flaky: list[ComparedCase] = []
     # Of no kind above, but among those whose scores moved most.
-    rescored: list[Case] = []
+    rescored: list[ComparedCase] = []
     # The chance that this many cases would break if the sides were alike, by an exact paired test.
     p_value: float | None = None
     # Whether that is small enough to fail the comparison.

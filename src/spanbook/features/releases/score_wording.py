@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from spanbook.features.releases.score_results import Attempts, Case, Flipped, ScoreChange
+from spanbook.features.releases.score_results import Attempts, ComparedCase, Flipped, ScoreChange
 from spanbook.features.releases.units import Figure
 from spanbook.features.shared import formatting
 from spanbook.model.wording import counted, listed
@@ -55,7 +55,7 @@ def how_to_declare(change: ScoreChange) -> str:
 def cases_in_words(flipped: Flipped) -> str:
     """Say what broke and what was fixed, or nothing if no case did either."""
 
-    def some(kind: str, cases: list[Case], one: str, several: str) -> Iterator[str]:
+    def some(kind: str, cases: list[ComparedCase], one: str, several: str) -> Iterator[str]:
         if count := flipped.counts.get(kind):
             names = ", ".join(case.scenario for case in cases[:3]) + ", …" * (count > 3)
             yield f"{count:,} {one if count == 1 else several}" + (f" ({names})" if cases else "")
@@ -82,7 +82,7 @@ def case_facts(flipped: Flipped) -> list[str]:
     return [*facts, ", ".join(rates)]
 
 
-def case_groups(flipped: Flipped, most: int) -> list[tuple[str, list[Case], int]]:
+def case_groups(flipped: Flipped, most: int) -> list[tuple[str, list[ComparedCase], int]]:
     """Give each kind that has cases: its title, its first cases, and how many more there are."""
     groups = []
     for kind, title in CASE_KINDS.items():
@@ -91,11 +91,11 @@ def case_groups(flipped: Flipped, most: int) -> list[tuple[str, list[Case], int]
     return groups
 
 
-def case_title(case: Case) -> str:
+def case_title(case: ComparedCase) -> str:
     return f"{case.scenario} ({case.slice})" if case.slice else case.scenario
 
 
-def case_figures(case: Case) -> list[CaseFigure]:
+def case_figures(case: ComparedCase) -> list[CaseFigure]:
     """List what either side knows of a case."""
 
     def texts(side: Attempts) -> dict[str, str | None]:
