@@ -357,7 +357,6 @@ CHANGING = [
     undated_transcripts,
     searches_in_text,
     ("dataset", "add", "kept", "--since", "1970-01-02", "--limit", "2000"),
-    ("dataset", "export", "kept"),
     run_with_a_wrong_argument,
     evaluate_and_follow,
     ("evaluators",),

@@ -114,7 +114,8 @@ def test_forget_reaches_every_version_and_an_exported_copy_is_not_taken_back(cli
     recorded(asked("gone", "The canary sings"), asked("kept", "Hello"))
     cli("dataset", "add", "bad", hex_id("gone", 16), hex_id("kept", 16))
     cli("dataset", "edit", "bad", cases(cli)[0]["id"], "--expected", "The canary stops")
-    cli("dataset", "export", "bad", "copy.csv")
+    assert cli.json("dataset", "export", "bad", "copy.csv")["cases"] == 2
+    assert "name a file" in cli.error("dataset", "export", "bad", "--json")
     assert cli.json("forget", hex_id("gone", 16))["cases"] == 1
     assert "forgotten run" in cli("dataset", "import", "again", "copy.csv").out
     assert [each["input"] for name in ("bad@1", "bad", "again") for each in cases(cli, name)] == ["Hello"] * 3

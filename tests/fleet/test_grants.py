@@ -1,6 +1,7 @@
 """What the manual's grants allow, and what their lack costs."""
 
 import json
+import shutil
 from urllib.request import urlopen
 
 import pytest
@@ -25,6 +26,9 @@ def filled(url, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "tasks.toml").write_text(TASKS)
     fill(tmp_path / "writer")
+    # Data sets are each home's own, unless a control database is shared.
+    (home := tmp_path / "store").mkdir(exist_ok=True)
+    shutil.copy(tmp_path / "writer/control.sqlite", home)
 
 
 def test_select_is_enough_to_read_in_every_way(filled, clickhouse, cli, tmp_path, monkeypatch):

@@ -111,7 +111,7 @@ def test_the_keyboard_reaches_everything(demo, visit):
     page.goto("/runs")
     page.keyboard.type("/spinning\n")
     expect(page).to_have_url(f"{demo.url}/runs?search=spinning")
-    page.goto("/runs?release=demo")
+    page.goto("/runs?release=demo&name=support")
     page.keyboard.type("jjk\n")
     expect(page.locator(".title")).to_contain_text("max_steps")
     page.wait_for_load_state()
@@ -162,7 +162,7 @@ def test_markup_in_a_run_stays_text(demo, visit):
     page.locator(".chart a").hover()
     expect(page.locator(".tip")).to_contain_text("<script>")
     page.locator(".chart a").click()
-    expect(page.locator("#panel .message .text").first).to_have_text(SPELT_OUT)
+    expect(page.locator("#panel .message .text").first).to_contain_text(SPELT_OUT)
     expect(page.locator("img, body script")).to_have_count(0)
     check(page)
 

@@ -84,6 +84,8 @@ def export(options: Options) -> None:
     from spanbook.features.shared.session import emit, open_store
 
     path = options.file or options.output or "-"
+    if path == "-" and options.json:
+        raise SpanbookError("with --json the cases cannot go to standard output; name a file, or use `dataset show`")
     if os.path.isfile(path) and os.path.getsize(path) and not options.force:
         raise SpanbookError(f"{path} exists; add --force to replace it")
     store = open_store(options)
