@@ -195,6 +195,11 @@ class Store:
         runs = sum(transaction.is_run.values())
         return runs, len(transaction.is_run) - runs
 
+    def check_writable(self) -> None:
+        """Raise the error that opening a transaction would."""
+        with self.writing():
+            pass
+
     def leave(self) -> None:
         """Hand this process's share of the analysis to the other workers, before it ends."""
         self.engine.leave()

@@ -76,8 +76,7 @@ def evaluate(
             task.withdraw()
     elif matching:
         # Nothing is paid for unless it can be stored.
-        with store.writing():
-            pass
+        store.check_writable()
         _run_side_by_side(tasks, progress)
     with store.read() as snapshot:
         # By id, since a filter such as --unjudged no longer keeps the runs that it chose.
