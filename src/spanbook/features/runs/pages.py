@@ -39,7 +39,7 @@ def list_page(kind: type[Runs | Sessions], snapshot: Snapshot, request: PageRequ
     result = listing(snapshot, request.run_filter(snapshot, settings), asked.limit, asked.sort, offset)
     if not result.total and (empty := empty_store(snapshot)):
         return empty
-    state = f"{crc32(msgspec.json.encode(result)):x}"
+    state = f"{crc32(msgspec.json.encode(result, order='deterministic')):x}"
     if request.get("seen") == state:
         return None
     if isinstance(result, RunList):
