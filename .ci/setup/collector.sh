@@ -1,4 +1,3 @@
-command -v prometheus >/dev/null || { apt-get update -qq && apt-get install -y -qq --no-install-recommends prometheus; }
 command -v npm >/dev/null || { apt-get update -qq && apt-get install -y -qq --no-install-recommends npm; }
 
 node_exporter="${XDG_CACHE_HOME:-$HOME/.cache}/spanbook-ci/node-exporter"
