@@ -4,9 +4,10 @@ Call `init` once. Until then every other call is a cheap no-op. `open` reads wha
 The names below are the public API.
 """
 
-# Not in `__all__`, where `import *` would let it replace the built-in.
+# `open` is not in `__all__`, where `import *` would let it replace the built-in.
+from spanbook.book import live_replay
 from spanbook.book import open as open
-from spanbook.errors import NotFound, SpanbookError
+from spanbook.errors import NotFound, ReplayDiverged, SpanbookError
 from spanbook.model.w3c import TraceContext
 from spanbook.sdk import interceptor as _interceptor
 from spanbook.sdk.api import (
@@ -37,6 +38,7 @@ from spanbook.version import __version__
 __all__ = [
     "ModelCall",
     "NotFound",
+    "ReplayDiverged",
     "Run",
     "Span",
     "SpanbookError",
@@ -54,6 +56,7 @@ __all__ = [
     "init",
     "inject",
     "label",
+    "live_replay",
     "llm",
     "log",
     "logging_handler",

@@ -14,6 +14,10 @@ class Unwritable(SpanbookError):
     """The store's disk is full or read-only, or its user may not write to it."""
 
 
+class ReplayDiverged(SpanbookError):
+    """A live replay stopped, since it could not go on without doing what was not allowed."""
+
+
 def safe_cause(error: Exception) -> str:
     """Describe an error for a warning. Only an OSError's text is used, since others may quote unredacted data."""
     return str(error) if isinstance(error, OSError) else type(error).__name__

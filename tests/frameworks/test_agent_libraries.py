@@ -1,5 +1,6 @@
 """Teams, code, retrieval, limits and caches in Agno, AutoGen, DSPy, Haystack and smolagents."""
 
+import json
 import shutil
 import textwrap
 
@@ -147,8 +148,11 @@ def test_an_answer_from_dspys_cache_is_free_and_replays_without_the_cache(model,
     assert record([*command, "Oslo", "Lima"]) == "Sunny\nMisty\n"
     second = cli.json("digest")
     assert (len(model.received), second["llm_calls"], second["tokens"]) == (2, 2, first["tokens"])
+    model.script(*(Turn(f"<answer>{answer}</answer>") for answer in ("Rainy", "Windy")))
+    live = cli("replay", "--live", "--model", "gpt-4.1-mini", "--json", "--", *command, "Oslo", "Lima")
+    assert (json.loads(live.out)["live"]["model_calls_live"], len(model.received)) == (2, 4)
     shutil.rmtree(cache)
-    assert replay(cli, [*command, "Oslo", "Lima"]).output == "Sunny\nMisty\n"
+    assert replay(cli, [*command, "Oslo", "Lima"], second["run"]).output == "Sunny\nMisty\n"
     assert not cache.exists()
 
 

@@ -15,9 +15,14 @@ def has_failed(span: Span) -> bool:
     )
 
 
+def is_cached(span: Span) -> bool:
+    """Whether a local cache or a replay gave the answer."""
+    return attrs.CACHED_LOCALLY in span.attributes and bool(as_flag(span.attributes[attrs.CACHED_LOCALLY]))
+
+
 def provider_id(span: Span) -> str | None:
     """The id that the provider gave to this response or tool call. A cached answer only repeats another's."""
-    if attrs.CACHED_LOCALLY in span.attributes and as_flag(span.attributes[attrs.CACHED_LOCALLY]):
+    if is_cached(span):
         return None
     identifier = span.attributes.get(attrs.RESPONSE_ID if span.kind == "llm" else attrs.TOOL_CALL_ID)
     return identifier if isinstance(identifier, str) and identifier else None

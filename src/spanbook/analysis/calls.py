@@ -4,7 +4,16 @@ from bisect import bisect_left
 
 from msgspec import Struct, structs
 
-from spanbook.analysis.call_spans import Copies, Group, has_failed, is_inferred, nearness, provider_id, reports_outcome
+from spanbook.analysis.call_spans import (
+    Copies,
+    Group,
+    has_failed,
+    is_cached,
+    is_inferred,
+    nearness,
+    provider_id,
+    reports_outcome,
+)
 from spanbook.analysis.detached_spend import DetachedSpend
 from spanbook.analysis.duplicate_ids import best_usage, call_key, with_splits
 from spanbook.analysis.grouping import group_calls
@@ -165,6 +174,8 @@ def _call(tree: Tree, usages: dict[int, Usage], lanes: list[int], group: Group, 
             return call  # without a key, since it must never be taken for the call that it repeats
     else:
         call.name = as_text(attributes.get(attrs.TOOL_NAME)) or span.name.removeprefix("execute_tool ")
+        if is_cached(span):
+            call.charges = (Charge(None, cached=True),)
     for copy in group[-1]:
         if identifier := provider_id(spans[copy]):
             # Without times, nothing tells a copy from another call that was given the same id.

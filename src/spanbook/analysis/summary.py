@@ -91,11 +91,12 @@ def call_row(run: Run, call: Call) -> CallRow:
     duration = None if attrs.UNTIMED in span.attributes else elapsed_ns(call.start_ns, span.end_ns)
     row = CallRow(run.id, span.span_id, call.kind, call.name, call.start_ns, duration, call.attempts, call.failed)
     row.expected_failure, row.key, row.counted = call.is_expected_failure, call.key, call.counted
+    row.charges = call.charges
     if call.key is not None:
         row.rank, row.nearness = owner_rank(run, call), call.nearness
     if call.kind == "llm":
         last, attributes = call.charges[-1], call.attributes
-        row.charges, row.provider, row.route, row.billable = call.charges, last.provider, last.route, call.is_billable
+        row.provider, row.route, row.billable = last.provider, last.route, call.is_billable
         row.at_least = bool(as_flag(attributes.get(attrs.USAGE_AT_LEAST)))
         row.helper = bool(as_flag(attributes.get(attrs.HELPER)))
         for column, name in _SECONDS_COLUMNS.items():

@@ -1,10 +1,15 @@
 """The store from Python. This module is part of `import spanbook`, so it loads nothing until it is used."""
 
 import os
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     from spanbook.book.book import Book
+    from spanbook.content.recording import Recording
+    from spanbook.replay.playback.live.block import LiveReplay
 
 
 def open(home: str | os.PathLike[str] | None = None, *, prices: str | os.PathLike[str] | None = None) -> "Book":
@@ -19,3 +24,29 @@ def open(home: str | os.PathLike[str] | None = None, *, prices: str | os.PathLik
     if home is not None and not os.path.exists(settings.home):
         raise NotFound(f"there is no store at {settings.home}")
     return Book(settings)
+
+
+def live_replay(
+    source: "str | os.PathLike[str] | Recording",
+    *,
+    model: str | None = None,
+    system_prompt: str | Callable[[str], str] | None = None,
+    from_call: int | None = None,
+    allow: Sequence[str] = (),
+    allow_write: Sequence[str] = (),
+    run_reads: bool = True,
+) -> "AbstractContextManager[LiveReplay]":
+    """Serve a `with` block from a run's recording up to the first difference, and then ask the real model.
+
+    `source` is a run, or a recording's file. `allow` names the tools and hosts that may be called for real, and
+    `allow_write` paths. Anything else that the recording lacks, apart from reads, raises `ReplayDiverged`.
+    """
+    from spanbook.features.replay.sources import recording_of
+    from spanbook.replay.playback.live.block import replay_block
+    from spanbook.replay.playback.live.options import LiveOptions
+
+    allowed, writable = ([each] if isinstance(each, str) else list(each) for each in (allow, allow_write))
+    options = LiveOptions(
+        model=model, system_prompt=system_prompt, from_call=from_call, allow=allowed, run_reads=run_reads
+    )
+    return replay_block(recording_of(source), options, writable)

@@ -57,7 +57,8 @@ class Pricer:
         """A call's price. None for a model call whose usage is unknown, and for a tool without a fee."""
         if call.kind != "llm":
             fee = self._file.tools.get(call.name, self._file.tools.get("*"))
-            return None if fee is None else Price(round(fee * 10**9) * call.attempts, self._version)
+            paid = call.attempts - sum(charge.cached for charge in call.charges)
+            return None if fee is None else Price(round(fee * 10**9) * paid, self._version)
         prices = [price for charge in call.charges if (price := self._attempt_price(charge, call.start_ns))]
         if len(prices) < 2:
             return prices[0] if prices else None

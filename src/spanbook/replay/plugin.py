@@ -11,6 +11,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.getgroup("spanbook").addoption(
         "--spanbook-record", action="store_true", help=f"run the tests marked {MARKER} live, and record them again"
     )
+    parser.getgroup("spanbook").addoption(
+        "--spanbook-live",
+        action="store_true",
+        help="replay them up to the first difference, go on with the real model, and record that",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:

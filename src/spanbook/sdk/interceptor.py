@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from spanbook.model.records import Span
 from spanbook.settings import Settings
 
 Function = Callable[..., Any]
@@ -13,10 +14,25 @@ ToolDescriber = Callable[[tuple[Any, ...], dict[str, Any]], tuple[str, dict[str,
 class Interceptor(Protocol):
     """A recorder or a player."""
 
+    # Nothing is sent, so a program need not wait or connect.
     is_replay: bool
+
+    @property
+    def plays_back(self) -> bool:
+        """Whether this thread or task gets its inputs from a recording, wholly or until it goes live."""
+
+    @property
+    def fakes_mcp(self) -> bool:
+        """Whether MCP's transports stay idle, so that no server is started or reached."""
 
     def adopt(self, settings: Settings) -> Settings:
         """Return the settings for a tracer that is about to start."""
+
+    def label_root(self, root: Span) -> None:
+        """Add to the attributes of a trace's first span in this process."""
+
+    def rewrite(self, request: Any) -> Any:
+        """Return a `Request` as it is to be sent, which is what its span shows."""
 
     def listen(self, request: Any, exchange: Any) -> Any:
         """Return the `Exchange` that is to observe the response to a `Request`, if any."""
@@ -51,6 +67,10 @@ finish_recording: Callable[[], None] | None = None
 
 def is_replaying() -> bool:
     return current is not None and current.is_replay
+
+
+def is_playing_back() -> bool:
+    return current is not None and current.plays_back
 
 
 def sender(library: str, send: Function) -> Function:

@@ -227,6 +227,8 @@ class Span(SpanState):
             self._relate(record, links)
         if parent is None:
             activities.mark_root(tracer, record, is_run=self.kind == "run", is_caused=bool(links))
+            if interceptor.current is not None:
+                interceptor.current.label_root(record)
         self._journal = journal = tracer.journal
         self.record = record
         journal.append(record)

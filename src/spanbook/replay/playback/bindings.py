@@ -14,6 +14,7 @@ from spanbook.privacy.scrub import CUT_MARK
 _IN_JSON = re.compile(rf'(\\*")(\[redacted:number_\d{{1,9}}\])\1|{PLACEHOLDER.pattern}')
 _FIRST_NUMBER = 777_070_000
 _DUMMY_VALUE = re.compile(rf"({PLACEHOLDER.pattern[1:-1]}|77707\d{{4}})")
+_ANY_DUMMY_VALUE = re.compile(rf"{PLACEHOLDER.pattern}|\b77707\d{{4}}\b|(@|%40)redacted\.example\.com")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _OPENS_A_VALUE = re.compile(r"""(?i)(?:["']|(?:authorization|cookie)["']?\s*[:=]\s*)$""")
 
@@ -24,6 +25,10 @@ def dummy_value(placeholder: str) -> str:
     if kind == "email":
         return f"person{number}@redacted.example.com"
     return str(_FIRST_NUMBER + int(number)) if kind == "number" else placeholder
+
+
+def holds_dummy_value(request: Any) -> bool:
+    return _ANY_DUMMY_VALUE.search(repr(request)) is not None
 
 
 class Bindings:
@@ -41,6 +46,18 @@ class Bindings:
         self._live |= attempt.bound
         self._filled |= attempt.filled
         return True
+
+    def bind_parts(self, recorded: Any, live: Any) -> None:
+        """Remember the placeholders' values from whichever parts of a request still fit."""
+        if self.bind(recorded, live):
+            return
+        if isinstance(recorded, dict) and isinstance(live, dict):
+            for key in filter(live.__contains__, recorded):
+                self.bind_parts(recorded[key], live[key])
+        elif isinstance(recorded, list) and isinstance(live, list):
+            # From the end, since a system message may have been added or removed.
+            for old, new in zip(reversed(recorded), reversed(live), strict=False):
+                self.bind_parts(old, new)
 
     def fills(self, recorded: Any, live: Any) -> bool:
         return _Attempt(self._live, self._filled, self.rules).fills(recorded, live)

@@ -36,9 +36,16 @@ def boot(folder: str) -> None:
                 stream.flush()
         os._exit(1)
 
-    player = interceptor.current = Player(read_portable(os.path.join(folder, RECORDING_FILE)), plan.settings, leave)
-    start(plan.settings, {})
-    Sandbox([folder, *plan.writable], player.refuse).__enter__()
+    recording, writable = read_portable(os.path.join(folder, RECORDING_FILE)), [folder, *plan.writable]
+    player: Player
+    if plan.live is None:
+        player = interceptor.current = Player(recording, plan.settings, leave)
+        start(plan.settings, {})
+        Sandbox(writable, player.refuse).__enter__()
+    else:
+        from spanbook.replay.playback.live.child import start_live
+
+        player = start_live(recording, plan, folder, leave)
     # The first to be registered is the last to run.
     atexit.register(report)
     note(b"")

@@ -11,9 +11,8 @@ _KEYS = (
     "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY",
 )  # fmt: skip
 
-ENVIRONMENT = {
-    **dict.fromkeys(_KEYS, "spanbook-replay"),
-    # A replay is no run for other tracing services either.
+# A replay is no run for other tracing services.
+NO_OTHER_TRACING = {
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "CREWAI_TRACING_ENABLED": "false",
     "CREWAI_DISABLE_VERSION_CHECK": "true",
@@ -21,6 +20,7 @@ ENVIRONMENT = {
     "LANGCHAIN_TRACING_V2": "false",
     "OTEL_SDK_DISABLED": "true",
 }
+ENVIRONMENT = dict.fromkeys(_KEYS, "spanbook-replay") | NO_OTHER_TRACING
 
 
 def in_scratch(settings: Settings, home: str) -> Settings:

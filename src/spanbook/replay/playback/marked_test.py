@@ -15,6 +15,8 @@ from spanbook.content.recording import AnyEntry, Header, Recording, in_order, re
 from spanbook.errors import SpanbookError
 from spanbook.files import open_private
 from spanbook.replay.playback.environment import ENVIRONMENT, in_scratch
+from spanbook.replay.playback.live.block import replay_block
+from spanbook.replay.playback.live.options import LiveOptions
 from spanbook.replay.playback.player import Player
 from spanbook.replay.playback.sandbox import Sandbox
 from spanbook.replay.recording.recorder import Recorder
@@ -35,14 +37,18 @@ def replay_or_record(
     with tempfile.TemporaryDirectory(prefix="spanbook-replay-") as scratch:
         outer = process.active
         settings = in_scratch(outer.settings if outer else load_settings(), os.path.join(scratch, "store"))
+        given = [allow_write] if isinstance(allow_write, str | os.PathLike) else allow_write
+        # pytest has no public way to the folder that holds every `tmp_path`.
+        temporary = item.config._tmp_path_factory.getbasetemp()  # type: ignore[attr-defined]
+        writable = [scratch, str(temporary), *given]
         if item.config.getoption("spanbook_record"):
             with _recording(file, settings):
                 yield
+        elif item.config.getoption("spanbook_live"):
+            with _replaying_live(file, settings, writable):
+                yield
         else:
-            given = [allow_write] if isinstance(allow_write, str | os.PathLike) else allow_write
-            # pytest has no public way to the folder that holds every `tmp_path`.
-            temporary = item.config._tmp_path_factory.getbasetemp()  # type: ignore[attr-defined]
-            with _replaying(file, settings, scratch, [scratch, str(temporary), *given]):
+            with _replaying(file, settings, scratch, writable):
                 yield
 
 
@@ -64,12 +70,26 @@ def _playing(current: Any, settings: Settings) -> Iterator[None]:
         interceptor.current, process.active = outer
 
 
+def _read(file: Path) -> Recording:
+    if not file.exists():
+        raise SpanbookError(f"there is no recording at {file}; make it with {_FLAG}")
+    return read_portable(str(file))
+
+
+@contextmanager
+def _replaying_live(file: Path, settings: Settings, writable: list[str]) -> Iterator[None]:
+    try:
+        recording = _read(file)
+        with _recording(file, settings), replay_block(recording, LiveOptions(), writable):
+            yield
+    except SpanbookError as error:
+        raise pytest.fail.Exception(f"spanbook: {error}", pytrace=False) from None
+
+
 @contextmanager
 def _replaying(file: Path, settings: Settings, scratch: str, writable: list[str]) -> Iterator[None]:
     try:
-        if not file.exists():
-            raise SpanbookError(f"there is no recording at {file}; make it with {_FLAG}")
-        player = Player(read_portable(str(file)), settings)
+        player = Player(_read(file), settings)
     except SpanbookError as error:
         raise pytest.fail.Exception(f"spanbook: {error}", pytrace=False) from None
     try:

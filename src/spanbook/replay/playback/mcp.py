@@ -38,7 +38,8 @@ def _replace(owner: Any, name: str, replacement: interceptor.Function) -> None:
 
     @wraps(original)
     async def choose(*args: Any, **kwargs: Any) -> Any:
-        return await (replacement if interceptor.is_replaying() else original)(*args, **kwargs)
+        is_faked = interceptor.current is not None and interceptor.current.fakes_mcp
+        return await (replacement if is_faked else original)(*args, **kwargs)
 
     setattr(owner, name, choose)
 

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from spanbook.content.recording import Recording, write_portable
 from spanbook.errors import SpanbookError
 from spanbook.replay.format.calls import read_calls
 from spanbook.replay.playback.environment import ENVIRONMENT, in_scratch
-from spanbook.replay.playback.report import OUTCOMES_FILE, PLAN_FILE, RECORDING_FILE, Outcome, Plan, Stop
+from spanbook.replay.playback.report import OUTCOMES_FILE, PLAN_FILE, RECORDING_FILE, LiveResult, Outcome, Plan, Stop
 from spanbook.sdk.launched import NOTES_FILE, Untraced
 from spanbook.sdk.launcher.child import run_child
 from spanbook.sdk.launcher.handover import environment_for, prepare_startup
@@ -39,23 +39,40 @@ class Replay(msgspec.Struct):
     unmarked_tools: dict[str, int]
     # Unmarked tools that were asked for, with no sign of whether code of their own ran.
     unseen_tools: list[str]
+    live: LiveResult | None
 
 
 def replay_command(recording: Recording, command: Sequence[str], settings: Settings, writable: Sequence[str]) -> Replay:
+    def plan_in(folder: Path) -> Plan:
+        return Plan(in_scratch(settings, str(folder / "store")), [os.path.abspath(path) for path in writable])
+
+    def run(folder: Path, variables: dict[str, str]) -> int:
+        environment = environment_for(str(folder), plan_in(folder).settings)
+        return run_child(command, environment | ENVIRONMENT | variables, lambda: None)
+
+    return run_replay(recording, command, plan_in, run)
+
+
+def run_replay(
+    recording: Recording,
+    command: Sequence[str],
+    plan_in: Callable[[Path], Plan],
+    run: Callable[[Path, dict[str, str]], int],
+) -> Replay:
+    """Prepare a folder for the command's PYTHONPATH. `run` gets it, and variables to add, and gives the exit code."""
     _refuse_unguarded(command)
     recorded = len(read_calls(recording))  # so that damage is reported before the program starts
     with tempfile.TemporaryDirectory(prefix="spanbook-replay-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
-        plan = Plan(in_scratch(settings, str(folder / "store")), [os.path.abspath(path) for path in writable])
         prepare_startup(folder)
-        (folder / PLAN_FILE).write_bytes(msgspec.json.encode(plan))
+        (folder / PLAN_FILE).write_bytes(msgspec.json.encode(plan_in(folder)))
         (folder / OUTCOMES_FILE).touch()
         (folder / "scratch").mkdir()
         with open(folder / RECORDING_FILE, "wb") as file:
             write_portable(recording, file)
         scratch = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder / "scratch"))
         with _output_to_standard_error():
-            exit_code = run_child(command, environment_for(name, plan.settings) | ENVIRONMENT | scratch, lambda: None)
+            exit_code = run(folder, scratch)
         for line in (folder / NOTES_FILE).read_bytes().splitlines():
             note = msgspec.json.decode(line, type=Untraced)
             raise SpanbookError(f"{note.python} cannot replay ({note.reason}): install Spanbook in its environment")
@@ -79,7 +96,7 @@ def _conclude(
     own_code = None if _was_stopped(outcome) else exit_code
     status, run = stop.status if stop else "replayed", recording.header.run
     counts = outcome.tool_blocks_run, outcome.calls_served, recorded
-    return Replay(status, run, *counts, own_code, stop, outcome.unmarked_tools, outcome.unseen_tools)
+    return Replay(status, run, *counts, own_code, stop, outcome.unmarked_tools, outcome.unseen_tools, outcome.live)
 
 
 def _was_stopped(outcome: Outcome) -> bool:
@@ -87,7 +104,8 @@ def _was_stopped(outcome: Outcome) -> bool:
 
 
 def _weight(outcome: Outcome) -> tuple[bool, int, bool]:
-    return _was_stopped(outcome), outcome.calls_served, outcome.stop is None
+    live_calls = outcome.live.model_calls_live if outcome.live else 0
+    return _was_stopped(outcome), outcome.calls_served + live_calls, outcome.stop is None
 
 
 def _refuse_unguarded(command: Sequence[str]) -> None:

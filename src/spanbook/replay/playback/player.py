@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from urllib.parse import unquote
 
 from spanbook.content.recording import Recording
+from spanbook.model import records
 from spanbook.model.wording import counted
 from spanbook.privacy.placeholders import Placeholders
 from spanbook.privacy.plain_data import to_plain
@@ -31,6 +32,7 @@ from spanbook.replay.recording.recorder import patch_inputs
 from spanbook.replay.recording.requests import describe_http, describe_mcp, is_telemetry, mcp_transport
 from spanbook.replay.recording.sources import Reader
 from spanbook.sdk import context
+from spanbook.sdk.capture.apis.base import Api
 from spanbook.sdk.capture.exchange import Exchange
 from spanbook.sdk.capture.recognition import reader_for
 from spanbook.sdk.capture.request import Request
@@ -50,7 +52,7 @@ _MOST_COMPARED = 50
 
 
 class Player:
-    is_replay = True
+    is_replay = plays_back = fakes_mcp = True
 
     def __init__(self, recording: Recording, settings: Settings, on_stop: Callable[[], None] = lambda: None) -> None:
         """Prepare a replay. `settings` name a scratch store, and `on_stop` is called once, at the first stop."""
@@ -81,6 +83,12 @@ class Player:
         self.bindings.rules = settings.scrub
         return in_scratch(settings, self._home)
 
+    def label_root(self, root: records.Span) -> None:
+        pass
+
+    def rewrite(self, request: Request) -> Request:
+        return request
+
     def listen(self, request: Request, exchange: Exchange | None) -> Exchange | None:
         if exchange is not None:
             with self._lock:
@@ -95,28 +103,12 @@ class Player:
             name, arguments = describe(args, kwargs)
             return self._serve("tool", str(name), comparable_arguments(arguments))
 
-        def generate(*args: Any, **kwargs: Any) -> Any:
-            (serving := serve(args, kwargs)).answer()
-            return (yield from serving.parts(serving.decoded))
-
-        async def generate_async(*args: Any, **kwargs: Any) -> Any:
-            await (serving := serve(args, kwargs)).answer_async()
-            async with aclosing(serving.parts_async(serving.decoded)) as parts:
-                async for part in parts:
-                    yield part
-
-        if inspect.isgeneratorfunction(function):
-            return generate
-        if inspect.isasyncgenfunction(function):
-            return generate_async
-        if is_async(function):
-            return lambda *args, **kwargs: serve(args, kwargs).answer_async()
-        return lambda *args, **kwargs: serve(args, kwargs).answer()
+        return served_tool(function, serve)
 
     def enter_block(self, name: str, writes: bool) -> None:
         if writes:
             message = f"The tool {self._masked(name)} writes, and is a `with` block, which a replay cannot skip."
-            self.stop(Stop("diverged", "side_effect", message, _here(), advice=_MARK_IT))
+            self.stop(Stop("diverged", "side_effect", message, here(), advice=_MARK_IT))
         self._blocks_run += 1
 
     def tool_began(self, name: str) -> None:
@@ -138,7 +130,7 @@ class Player:
         elif attempt.startswith(("open", "reach")):
             advice += " Only the requests of httpx, aiohttp, requests, urllib3, urllib, DSPy and Bedrock are recorded."
         message = f"The program tried to {self._masked(attempt)}, which was refused."
-        self.stop(Stop("diverged", "side_effect", message, line or _here(), advice=advice))
+        self.stop(Stop("diverged", "side_effect", message, line or here(), advice=advice))
 
     def stop(self, stop: Stop) -> NoReturn:
         """Stop the replay. The first stop is the one reported, whatever the program makes of the exception."""
@@ -182,9 +174,12 @@ class Player:
             return Reply("application/json", b"{}")
         if mcp_transport() == "mcp.client.sse":
             return Reply("text/event-stream", b"event: endpoint\ndata: /messages\n\n", stays_open=True)
-        is_model_call = reader_for(request) is not None and unquote(request.path) not in self._plain_paths
+        is_model_call = self._model_api(request) is not None
         name, _, read_request = describe_http(request, is_model_call)
         return RecordedReply(self._serve("model" if is_model_call else "http", name, read_request()))
+
+    def _model_api(self, request: Request) -> Api | None:
+        return None if unquote(request.path) in self._plain_paths else reader_for(request)
 
     def _serve(self, kind: str, name: str, request: Any) -> Serving:
         self.check()
@@ -229,9 +224,9 @@ class Player:
             stop = stop_at(pending[0], "unrecorded_call", f"The program made {made} in place of this call.")
         elif self.is_complete:
             message = f"The program made {made} after the last recorded call."
-            stop = Stop("diverged", "unrecorded_call", message, _here())
+            stop = Stop("diverged", "unrecorded_call", message, here())
         else:
-            return Stop("incomplete", "recording_ends", f"The recording ends before {made}.", _here())
+            return Stop("incomplete", "recording_ends", f"The recording ends before {made}.", here())
         stop.differences, stop.advice = find_differences({}, request, self.bindings), _RECORD_AGAIN
         return stop
 
@@ -246,5 +241,27 @@ class Player:
                 self.stop(stop_at(earlier, "changed_order", message))
 
 
-def _here() -> str | None:
+def served_tool(function: Function, serve: Callable[[tuple[Any, ...], dict[str, Any]], Serving]) -> Function:
+    """Make a function of the same kind as a tool, which gives what `serve` finds for its arguments."""
+
+    def generate(*args: Any, **kwargs: Any) -> Any:
+        (serving := serve(args, kwargs)).answer()
+        return (yield from serving.parts(serving.decoded))
+
+    async def generate_async(*args: Any, **kwargs: Any) -> Any:
+        await (serving := serve(args, kwargs)).answer_async()
+        async with aclosing(serving.parts_async(serving.decoded)) as parts:
+            async for part in parts:
+                yield part
+
+    if inspect.isgeneratorfunction(function):
+        return generate
+    if inspect.isasyncgenfunction(function):
+        return generate_async
+    if is_async(function):
+        return lambda *args, **kwargs: serve(args, kwargs).answer_async()
+    return lambda *args, **kwargs: serve(args, kwargs).answer()
+
+
+def here() -> str | None:
     return workers.place_of(context.current()) or None

@@ -1,6 +1,6 @@
 """How a replay of code ended."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -16,13 +16,17 @@ class Difference(Struct):
     recorded: str | None
     replayed: str | None
 
+    def lines(self) -> list[str]:
+        sides = (("-", self.recorded), ("+", self.replayed))
+        return ["", f"  {self.path}", *(f"{sign} {text}" for sign, text in sides if text is not None)]
+
 
 class Stop(Struct):
     """Why a replay did not reach the end of its recording."""
 
     status: Status
     # changed_request, unrecorded_call, changed_order, unused_input, side_effect, program_failed,
-    # recording_ends or unusable_input.
+    # recording_ends, unusable_input or cannot_change.
     cause: str
     message: str
     # The recorded call that it is about, in words, and that call's span.
@@ -33,15 +37,37 @@ class Stop(Struct):
 
     def lines(self) -> list[str]:
         lines = [self.message, *([f"at {self.place}"] if self.place else [])]
-        for difference in self.differences:
-            lines += ["", f"  {difference.path}"]
-            sides = (("-", difference.recorded), ("+", difference.replayed))
-            lines += [f"{sign} {text}" for sign, text in sides if text is not None]
+        lines += [line for difference in self.differences for line in difference.lines()]
         return lines + (["", self.advice] if self.advice else [])
 
 
 def stop_at(call: Call, cause: str, message: str, status: Status = "diverged", advice: str | None = None) -> Stop:
     return Stop(status, cause, message, call.place, call.ask.span or None, advice=advice)
+
+
+class WentLive(Struct):
+    """The first model call of a live replay that was not served."""
+
+    # Its number among the model calls, from 1. Each attempt counts.
+    call: int
+    # changed_request, unrecorded_call, chosen (by its number) or replaced (its model or system prompt).
+    reason: str
+    place: str | None
+    differences: list[Difference] = []
+
+
+class LiveResult(Struct):
+    """What a live replay did for real."""
+
+    new_runs: list[str] = []
+    went_live: WentLive | None = None
+    model_calls_live: int = 0
+    # Those of them that got another model or system prompt.
+    calls_changed: int = 0
+    # How often each tool ran, and each method was sent to each host, that the recording could not serve.
+    ran_live: dict[str, int] = {}
+    # Whether a real model was sent a made-up value in place of one that was scrubbed.
+    sent_placeholders: bool = False
 
 
 class Outcome(Struct):
@@ -52,6 +78,7 @@ class Outcome(Struct):
     stop: Stop | None
     unmarked_tools: dict[str, int] = {}
     unseen_tools: list[str] = []
+    live: LiveResult | None = None
 
 
 class ReplayStopped(BaseException):
@@ -67,3 +94,5 @@ OUTCOMES_FILE = "outcomes.jsonl"
 class Plan(Struct):
     settings: Settings
     writable: list[str]
+    # The `LiveOptions` of a live replay.
+    live: dict[str, Any] | None = None

@@ -9,6 +9,7 @@ from traceback import walk_stack
 from typing import Any, NoReturn
 from urllib.parse import unquote, urlsplit
 
+from spanbook.replay.playback.callers import is_called_by
 from spanbook.replay.recording.sources import is_own_module
 from spanbook.sdk.imports import when_imported
 
@@ -28,14 +29,20 @@ _FILE_EVENTS: dict[str, tuple[tuple[int, int | None], ...]] = {
     **dict.fromkeys(("os.truncate", "os.setxattr", "os.removexattr", "shutil.rmtree"), ((0, None),)),
 }
 _SOCKET_EVENTS = ("socket.connect", "socket.sendto", "socket.sendmsg")
-_LOOKUP_EVENTS = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr")
+LOOKUP_EVENTS = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr")
 _PROCESS_EVENTS = (
     "subprocess.Popen", "os.system", "os.exec", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.startfile",
 )  # fmt: skip
 _OTHER_EVENTS = ("open", "sqlite3.connect", "duckdb.connect", "os.kill", "os.killpg")
-_WATCHED = frozenset((*_FILE_EVENTS, *_SOCKET_EVENTS, *_LOOKUP_EVENTS, *_PROCESS_EVENTS, *_OTHER_EVENTS))
+# These only announce the path that `tempfile` is about to make.
+TEMPORARY_EVENTS = ("tempfile.mkstemp", "tempfile.mkdtemp")
+_WATCHED = frozenset(
+    (*_FILE_EVENTS, *_SOCKET_EVENTS, *LOOKUP_EVENTS, *_PROCESS_EVENTS, *_OTHER_EVENTS, *TEMPORARY_EVENTS)
+)
 # These start a process only to learn about the machine, as client libraries do for their headers.
 _INQUIRERS = ("platform", "ctypes.util", "uuid", "distro.distro")
+# Every event loop needs a pair of sockets, which on Windows connect over loopback.
+_SOCKET_PAIRS = ("socket.socketpair", "socket._fallback_socketpair")
 # These write only a library's own settings and caches, and none of the program's data.
 _HOUSEKEEPERS = (
     "crewai_core.paths", "crewai_core.settings", "crewai_core.token_manager", "crewai_core.user_data",
@@ -62,7 +69,7 @@ class Sandbox:
         _active, sys.dont_write_bytecode = None, self._bytecode_setting
 
     def judge(self, event: str, args: tuple[Any, ...]) -> None:
-        if (attempt := self._attempt(event, args)) is not None:
+        if event not in TEMPORARY_EVENTS and (attempt := self._attempt(event, args)) is not None:
             self._refuse(attempt, _own_line())
 
     def _attempt(self, event: str, args: tuple[Any, ...]) -> str | None:
@@ -76,13 +83,15 @@ class Sandbox:
         if event in ("sqlite3.connect", "duckdb.connect"):
             return self._database(os.fsdecode(args[0]))
         if event in _SOCKET_EVENTS:
-            return None if args[1] is None or _is_making_socket_pair() else f"open a connection to {_address(args[1])}"
-        if event in _LOOKUP_EVENTS:
+            return (
+                None if args[1] is None or is_called_by(*_SOCKET_PAIRS) else f"open a connection to {_address(args[1])}"
+            )
+        if event in LOOKUP_EVENTS:
             this_host = os.uname().nodename if hasattr(os, "uname") else ""
             return None if args[0] in (None, "", this_host) else f"reach {_address(args)}"
         if event in ("os.kill", "os.killpg"):
             return None if args[1] == 0 or args[0] == os.getpid() else "signal another process"
-        return None if _is_called_by(_INQUIRERS) else "start a process"
+        return None if is_called_by(*_INQUIRERS) else "start a process"
 
     def _database(self, name: str) -> str | None:
         if name.startswith("file:"):
@@ -99,10 +108,18 @@ class Sandbox:
             except OSError:
                 return None  # `rmtree` works so, and was judged as a whole
         is_writable = os.path.join(os.path.realpath(path), "").startswith(self._writable)
-        return None if is_writable or _is_called_by(_HOUSEKEEPERS) else f"write to {path}"
+        return None if is_writable or is_called_by(*_HOUSEKEEPERS) else f"write to {path}"
 
 
 _active: Sandbox | None = None
+_find_sandbox: Callable[[], Sandbox | None] | None = None
+
+
+def ask_where_none_is_entered(find: Callable[[], Sandbox | None]) -> None:
+    """Have a function choose the sandbox, which may then be another in each thread or task."""
+    global _find_sandbox
+    _install()
+    _find_sandbox = find
 
 
 @cache
@@ -120,8 +137,8 @@ def _install() -> None:
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
-    if event in _WATCHED and _active is not None:
-        _active.judge(event, args)
+    if event in _WATCHED and (sandbox := _active or (_find_sandbox and _find_sandbox())) is not None:
+        sandbox.judge(event, args)
 
 
 def _announce(owner: Any, name: str, event_of: Callable[..., tuple[Any, ...]]) -> None:
@@ -133,14 +150,6 @@ def _announce(owner: Any, name: str, event_of: Callable[..., tuple[Any, ...]]) -
         return original(*args, **kwargs)
 
     setattr(owner, name, announced)
-
-
-def _is_making_socket_pair() -> bool:
-    """Whether `socket.socketpair` is running. Every event loop needs one, and on Windows it connects over loopback."""
-    return any(
-        frame.f_globals.get("__name__") == "socket" and frame.f_code.co_name.endswith("socketpair")
-        for frame, _ in walk_stack(sys._getframe())
-    )
 
 
 def _connect_event(proactor: Any, socket: Any, address: Any) -> tuple[Any, ...]:
@@ -157,10 +166,6 @@ def _duckdb_event(database: Any = "", read_only: bool = False, *args: Any, **kwa
 
 def _litellm_event(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
     return "socket.connect", (None, "a model from LiteLLM's Rust core")
-
-
-def _is_called_by(modules: tuple[str, ...]) -> bool:
-    return any(frame.f_globals.get("__name__") in modules for frame, _ in walk_stack(sys._getframe()))
 
 
 def _address(address: Any) -> str:

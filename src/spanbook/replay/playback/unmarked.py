@@ -22,10 +22,13 @@ class UnmarkedTools:
         self._unread: list[SpanState] = []
         self._asked: list[tuple[str, str]] = []
 
+    def note_marked(self, name: str) -> None:
+        self._marked.add(name)
+
     def note_call(self, kind: str, name: str) -> None:
         """Note a call that the replay intercepted."""
         if kind in ("tool", "mcp"):
-            self._marked.add(name.removeprefix(f"{attrs.MCP_TOOL_CALL} "))
+            self.note_marked(name.removeprefix(f"{attrs.MCP_TOOL_CALL} "))
             span = context.current()
             around = (each.record for each in span.lineage() if each.kind == "tool") if span else ()
             self._around_marked |= {str(record.attributes.get(attrs.TOOL_NAME)) for record in around if record}

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from spanbook.content.recording import AnyEntry, Ask, JobEnd, Values
+from spanbook.model import records
 from spanbook.privacy.plain_data import to_plain
 from spanbook.privacy.rules import rule_for_key
 from spanbook.replay.format.deltas import delta
@@ -77,7 +78,7 @@ def patch_inputs() -> None:
 
 
 class Recorder(EntryWriter):
-    is_replay = False
+    is_replay = plays_back = fakes_mcp = False
 
     def __init__(self, destination: Destination) -> None:
         super().__init__(destination)
@@ -98,6 +99,12 @@ class Recorder(EntryWriter):
         self.flush()
         self.placeholders.use_rules(settings.scrub)
         return self._destination.adopt(settings)
+
+    def label_root(self, root: records.Span) -> None:
+        pass
+
+    def rewrite(self, request: Request) -> Request:
+        return request
 
     @catch_faults
     def _listen(self, request: Request, exchange: Exchange | None) -> Exchange | None:

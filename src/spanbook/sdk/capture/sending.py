@@ -41,8 +41,9 @@ class Sending:
     @if_tracing
     def _begin(self, tracer: Tracer) -> None:
         request = self._request = self._describe()
-        if (api := reader_for(request)) is not None:
-            self._exchange = Exchange(tracer, request, api)
+        sent = request if interceptor.current is None else interceptor.current.rewrite(request)
+        if (api := reader_for(sent)) is not None:
+            self._exchange = Exchange(tracer, sent, api)
         if (
             (hosts := tracer.settings.propagate)
             and _is_listed(request, hosts)

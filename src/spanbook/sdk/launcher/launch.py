@@ -3,7 +3,7 @@
 import os
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from io import FileIO
 from pathlib import Path
 
@@ -58,19 +58,24 @@ class Launch(msgspec.Struct):
     is_delivered: bool | None = None
 
 
-def launch(command: Sequence[str], settings: Settings, resource: Attributes) -> Launch:
+# Changes the variables that the command gets.
+Amend = Callable[[Mapping[str, str]], Mapping[str, str]]
+
+
+def launch(command: Sequence[str], settings: Settings, resource: Attributes, amend: Amend = dict) -> Launch:
     now, root = time.time_ns(), TraceContext(os.urandom(16).hex(), os.urandom(8).hex())
     plan = Plan(storable(_program_name(command)), root, now, now - time.monotonic_ns(), settings, resource)
     with hand_over(plan) as handover:
         if isinstance(handover, OSError):
-            return launch_untraced(command, settings, f"cannot make a temporary folder ({handover}); set TMPDIR")
+            fault = f"cannot make a temporary folder ({handover}); set TMPDIR"
+            return launch_untraced(command, settings, fault, amend)
         follower = _Follower(plan, handover.notes)
-        return follower.finish(run_child(command, handover.environment, follower.read_notes))
+        return follower.finish(run_child(command, amend(handover.environment), follower.read_notes))
 
 
-def launch_untraced(command: Sequence[str], settings: Settings, fault: str) -> Launch:
+def launch_untraced(command: Sequence[str], settings: Settings, fault: str, amend: Amend = dict) -> Launch:
     """Run the command without recording, since the program matters more than its record."""
-    return Launch(run_child(command, os.environ, lambda: None), None, settings.home, False, [], fault=fault)
+    return Launch(run_child(command, amend(os.environ), lambda: None), None, settings.home, False, [], fault=fault)
 
 
 def _program_name(command: Sequence[str]) -> str:

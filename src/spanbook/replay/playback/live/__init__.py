@@ -1,0 +1,1 @@
+"""A replay that goes on with the real model once the program departs from its recording."""
