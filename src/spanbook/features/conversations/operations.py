@@ -17,6 +17,7 @@ class Transcript(Query["transcript.Transcript"], frozen=True):
     """What was said in a run or a session, oldest first: the user, the model, and each tool's arguments and result."""
 
     command, rows = "transcript", "messages"
+    needs = "reader"
     run: Reference = "last"
     session: Annotated[str, Meta(min_length=1, description="a session's id, in place of a run")] | None = None
     limit: Limit | None = None

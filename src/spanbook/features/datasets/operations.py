@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.operation import Change, Query
-from spanbook.features.shared.parameters import STORED_RUN, FilteredByAnything, Limit, Offset, Texts, listed
+from spanbook.features.shared.parameters import STORED_RUN, AllFilters, Limit, Offset, Texts, listed
 from spanbook.settings import Settings
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ class DatasetList(Query["reading.DatasetList"], frozen=True):
     """List the data sets, each with its latest version and its number of cases."""
 
     command, rows = "dataset_list", "datasets"
+    needs = "viewer"
 
     def answer(self, snapshot: "Snapshot", settings: Settings) -> "reading.DatasetList":
         from spanbook.features.datasets.reading import list_datasets
@@ -38,6 +39,7 @@ class DatasetShow(Query["reading.Dataset"], frozen=True):
     """Show a data set's cases and its versions."""
 
     command, rows = "dataset_show", "cases"
+    needs = "reader"
     dataset: Annotated[str, Meta(min_length=1, description=WITH_VERSION)]
     case: CaseId | None = None
     limit: Limit = 50
@@ -49,11 +51,11 @@ class DatasetShow(Query["reading.Dataset"], frozen=True):
         return show_dataset(snapshot, settings, self.dataset, self.case, self.limit, self.offset)
 
 
-class DatasetAdd(FilteredByAnything["editing.DatasetChange"], frozen=True):
+class DatasetAdd(AllFilters["editing.DatasetChange"], Change["editing.DatasetChange"], frozen=True):
     """Add runs to a data set as cases, each with its whole input. The data set is made if it is new."""
 
     command = "dataset_add"
-    writes = has_body = True
+    needs = "reviewer"
     dataset: Name
     runs: Annotated[Texts, Meta(description=RUNS)] | None = None
     expected: Annotated[Value, Meta(description="the right answer; by default, that of a run that passed")] | None = (
@@ -83,6 +85,7 @@ class DatasetImport(Change["editing.DatasetChange"], frozen=True):
     """Add cases to a data set, each in place of any that has its id. The data set is made if it is new."""
 
     command = "dataset_import"
+    needs = "reviewer"
     dataset: Name
     cases: Annotated[list[dict[str, Any]], Meta(description="each with `input`, and any of id, expected and metadata")]
     replace: Annotated[bool, Meta(description="also remove the cases that are not among these")] = False
@@ -98,6 +101,7 @@ class DatasetEdit(Change["editing.DatasetChange"], frozen=True):
     """Change a case's expected answer or its input."""
 
     command = "dataset_edit"
+    needs = "reviewer"
     dataset: Name
     case: CaseId
     expected: Annotated[Value, Meta(description="the right answer; an empty text removes it")] | None = None
@@ -116,6 +120,7 @@ class DatasetRemove(Change["editing.DatasetChange"], frozen=True):
     """Remove cases from a data set, or delete the data set."""
 
     command = "dataset_remove"
+    needs = "reviewer"
     dataset: Name
     cases: Annotated[Texts, Meta(description=CASES)] | None = None
 

@@ -91,4 +91,4 @@ PAGES = [
     PageRoute("/dataset/export", download, DatasetShow, ("format",)),
     PageRoute("/dataset/add", adding_page, DatasetAdd),
 ]
-FORMS = [Form("dataset_add", add), Form("dataset_edit", edit)]
+FORMS = [Form("dataset_add", add, "reviewer"), Form("dataset_edit", edit, "reviewer")]

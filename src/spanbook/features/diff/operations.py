@@ -15,6 +15,7 @@ class Diff(Query["diffing.Diff"], frozen=True):
     """Two runs aligned by path: the spans that were added, removed or changed, and how their texts differ."""
 
     command, rows = "diff", "spans"
+    needs = "viewer"
     before: Reference
     after: Reference
 

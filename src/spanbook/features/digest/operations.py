@@ -15,6 +15,7 @@ class Digest(Query["digest.Digest"], frozen=True):
     """What went wrong in a run, with the spans that show it; what could not be checked; where time and money went."""
 
     command, rows = "digest", "findings"
+    needs = "viewer"
     alias = "/api/runs/{run}"
     run: Reference = "last"
 

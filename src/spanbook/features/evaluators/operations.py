@@ -14,6 +14,7 @@ class Evaluators(FilteredByAnything["summary.EvaluatorList"], frozen=True):
     """List what evaluators have found: each one's counts, cost and agreement with people's verdicts."""
 
     command, rows = "evaluators", "evaluators"
+    needs = "viewer"
 
     def answer(self, snapshot: "Snapshot", settings: Settings) -> "summary.EvaluatorList":
         from spanbook.features.evaluators.summary import EvaluatorList, summarise

@@ -14,6 +14,7 @@ class Fields(Query["listing.FieldList"], frozen=True):
     """List the fields that runs can be filtered, grouped and sorted by. Any kept attribute can be used like them."""
 
     command, rows = "fields", "fields"
+    needs = "viewer"
 
     def answer(self, snapshot: "Snapshot", settings: Settings) -> "listing.FieldList":
         from spanbook.features.fields.listing import list_fields

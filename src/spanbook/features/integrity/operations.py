@@ -15,6 +15,7 @@ class Check(Query["check.CheckResult"], frozen=True):
     """The integrity of one run or, by default, of the whole store."""
 
     command, rows = "check", "problems"
+    needs = "viewer"
     run: Reference | None = None
 
     def answer(self, snapshot: "Snapshot", settings: Settings) -> "check.CheckResult":

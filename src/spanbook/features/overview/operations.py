@@ -14,6 +14,7 @@ class Overview(FilteredByAnything["overview.Overview"], frozen=True):
     """Give the metrics over time, by release and by slice, the commonest findings, and the gaps in the telemetry."""
 
     command, rows = "overview", "points"
+    needs = "viewer"
 
     def answer(self, snapshot: "Snapshot", settings: Settings) -> "overview.Overview":
         from spanbook.features.overview.overview import overview

@@ -16,6 +16,7 @@ class Prompts(FilteredByWork["history.PromptHistory"], frozen=True):
     """List each distinct system prompt, the newest first, with when it ran, its runs' figures and what changed."""
 
     command, rows = "prompts", "prompts"
+    needs = "viewer"
     limit: Limit = 20
     exact: Annotated[bool, Meta(description="keep apart prompts that differ only in a date or a name")] = False
 

@@ -42,6 +42,7 @@ class Compare(_WithDirections["results.Comparison"], frozen=True):
     """What changed between two releases or time windows: in which slices, scores and cases."""
 
     command, rows = "compare", "slices"
+    needs = "viewer"
     base: Side
     new: Side
 
@@ -56,6 +57,7 @@ class Diagnose(_WithDirections["results.Diagnosis"], frozen=True):
     """The change that made a release worse, with the evidence for and against. It reruns nothing."""
 
     command, rows = "diagnose", "evidence"
+    needs = "viewer"
     base: Side
     new: Side
 
@@ -70,6 +72,7 @@ class Gate(FilteredByWork["gate.Gate"], frozen=True):
     """Whether a release keeps to regression tasks and objectives. By default it is the release of the latest run."""
 
     command, rows = "gate", "checks"
+    needs = "viewer"
     has_body = True
     tasks: Tasks
     baseline: (

@@ -15,6 +15,7 @@ class Replay(Query["walking.Walk"], frozen=True):
     """A walk through a run's recorded decisions and results. It runs no code."""
 
     command, rows = "replay", "steps"
+    needs = "viewer"
     run: Reference = "last"
 
     def answer(self, snapshot: "Snapshot", settings: Settings) -> "walking.Walk":

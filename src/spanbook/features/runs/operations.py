@@ -18,6 +18,7 @@ class Runs(FilteredByAnything["listings.RunList"], kw_only=True, frozen=True):
     """List runs, by default the newest, each with its request, answer, stop reason, cost and findings' codes."""
 
     command, rows = "runs", "runs"
+    needs = "viewer"
     sort: Sort = NEWEST
     limit: Limit = 50
     offset: Offset = 0
@@ -34,6 +35,7 @@ class Sessions(FilteredByAnything["listings.SessionList"], kw_only=True, frozen=
     """List sessions, by default the newest, with the totals of their runs."""
 
     command, rows = "sessions", "sessions"
+    needs = "viewer"
     sort: Sort = NEWEST
     limit: Limit = 50
     offset: Offset = 0
@@ -50,6 +52,7 @@ class Logs(Timed["listings.LogList"], frozen=True):
     """List the latest logs, of one run or of all."""
 
     command, rows = "logs", "logs"
+    needs = "viewer"
     run: Reference | None = None
     level: Annotated[str, one_of(LOG_LEVELS, "this level and above")] | None = None
     event: Annotated[str, Meta(description="only this event")] | None = None

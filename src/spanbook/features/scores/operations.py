@@ -19,6 +19,7 @@ class Score(Change["scoring.Scored"], frozen=True):
     """Attach a verdict, score or feedback to a run, or withdraw one. The latest of each name counts."""
 
     command = "score"
+    needs = "feedback"
     run: Reference
     name: Annotated[str, Meta(description="`verdict`, or any name of your own")]
     value: Annotated[bool | int | float | str, Meta(description=VALUE)] | None = None

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 import msgspec
 
 from spanbook.errors import SpanbookError
+from spanbook.model.roles import Role
 from spanbook.model.values import storable
 from spanbook.model.wording import nearest
 from spanbook.settings import Settings, explain_invalid
@@ -32,6 +33,8 @@ class Operation(msgspec.Struct, Generic[R], frozen=True):
 
     # Its name in every interface.
     command: ClassVar[str]
+    # The least role that a server asks for. While it is None, the operation is denied to everybody.
+    needs: ClassVar[Role | None] = None
     writes: ClassVar[bool] = False
     # The field of the result that lists its rows, if it is a table.
     rows: ClassVar[str | None] = None
@@ -100,7 +103,7 @@ class Query(Operation[R], frozen=True):
 
 
 class Change(Operation[R], frozen=True):
-    """An operation that writes. HTTP asks for the write token, and MCP does not offer it."""
+    """An operation that writes. MCP does not offer it."""
 
     writes = has_body = True
 

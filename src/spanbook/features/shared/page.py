@@ -12,6 +12,7 @@ from spanbook.errors import SpanbookError
 from spanbook.features.shared.filters import LABEL_FILTERS, SPENT_FILTERS, RunFilter, parse_filter
 from spanbook.features.shared.operation import Operation
 from spanbook.features.shared.time_zones import zone_name
+from spanbook.model.roles import Role
 from spanbook.settings import Settings
 
 if TYPE_CHECKING:
@@ -135,7 +136,7 @@ Answer = Page | Redirect | Download | None
 
 
 class PageRoute(Struct, frozen=True):
-    """A page takes its operation's parameters, `tz`, and its own `extras`."""
+    """A page needs its operation's role. It takes that operation's parameters, `tz`, and its own `extras`."""
 
     path: str
     show: "Callable[[Snapshot, PageRequest, Settings], Answer]"
@@ -148,3 +149,5 @@ class Form(Struct, frozen=True):
 
     name: str
     save: "Callable[[Store, dict[str, str]], Page | Redirect]"
+    # The least role that may send it. While it is None, nobody may.
+    needs: Role | None = None

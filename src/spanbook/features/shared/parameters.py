@@ -11,7 +11,7 @@ from msgspec import Meta, structs
 from spanbook.analysis.fields import FLAGS, Field
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.filters import RunFilter, parse_filter
-from spanbook.features.shared.operation import Query, R
+from spanbook.features.shared.operation import Operation, Query, R
 from spanbook.features.shared.sorting import GROUP_SORT_HELP, SORT_HELP
 from spanbook.features.shared.time_zones import parse_zone
 from spanbook.settings import Settings
@@ -42,7 +42,7 @@ def one_of(choices: Iterable[str], description: str | None = None) -> Meta:
     return Meta(description=description, extra_json_schema={"enum": list(choices)})
 
 
-class Timed(Query[R], kw_only=True, frozen=True):
+class _TimeFilters(Operation[R], kw_only=True, frozen=True):
     since: Time | None = None
     until: Annotated[str, Meta(description=UNTIL)] | None = None
     tz: Zone | None = None
@@ -67,15 +67,13 @@ def _with_filters(base: Any, fields: list[Field]) -> Any:
 
 if TYPE_CHECKING:
     # A type checker cannot read the table of fields, so it is told to take any further keyword.
-    class _ByWork(Timed[R], Any, frozen=True): ...  # type: ignore[misc]
+    class _ByWork(_TimeFilters[R], Any, frozen=True): ...  # type: ignore[misc]
 
 else:
-    _ByWork = _with_filters(Timed, [field for field in FLAGS.values() if not field.is_outcome])
+    _ByWork = _with_filters(_TimeFilters, [field for field in FLAGS.values() if not field.is_outcome])
 
 
-class FilteredByWork(_ByWork[R], kw_only=True, frozen=True):
-    """Covers only the runs that match, with no parameter for how they went."""
-
+class _WorkFilters(_ByWork[R], kw_only=True, frozen=True):
     where: Attributes | None = None
 
     def run_filter(self, snapshot: "Snapshot", settings: Settings) -> RunFilter:
@@ -83,12 +81,26 @@ class FilteredByWork(_ByWork[R], kw_only=True, frozen=True):
 
 
 if TYPE_CHECKING:
-    FilteredByAnything = FilteredByWork
+    AllFilters = _WorkFilters
 else:
-    _ByOutcome = _with_filters(FilteredByWork, [field for field in FLAGS.values() if field.is_outcome])
+    _ByOutcome = _with_filters(_WorkFilters, [field for field in FLAGS.values() if field.is_outcome])
 
-    class FilteredByAnything(_ByOutcome[R], kw_only=True, frozen=True):
+    class AllFilters(_ByOutcome[R], kw_only=True, frozen=True):
+        """Every filter, to mix into a query or a change."""
+
         unjudged: Annotated[bool, Meta(description="only runs without a verdict")] = False
+
+
+class Timed(_TimeFilters[R], Query[R], frozen=True):
+    """A query that covers only a period."""
+
+
+class FilteredByWork(_WorkFilters[R], Query[R], frozen=True):
+    """A query that covers only the runs that match, with no parameter for how they went."""
+
+
+class FilteredByAnything(AllFilters[R], Query[R], frozen=True):
+    """A query that covers only the runs that match."""
 
 
 def field_names(given: Texts) -> list[str]:

@@ -16,6 +16,7 @@ class Stats(FilteredByAnything["stats.Stats"], frozen=True):
     """Measure success, latency, cost and retries across runs, as one group or by some fields."""
 
     command, rows = "stats", "groups"
+    needs = "viewer"
     by: GroupBy = ""
     objective: (
         Annotated[str, Meta(title="TIME", description="count the runs that took at most, say, 800ms or 5s")] | None

@@ -17,6 +17,7 @@ class Show(Query["show.TreeView"], frozen=True):
     """A run's spans, depth first, each with its id, time, status and cost."""
 
     command, rows = "show", "spans"
+    needs = "viewer"
     run: Reference = "last"
 
     def answer(self, snapshot: "Snapshot", settings: Settings) -> "show.TreeView":
@@ -29,6 +30,7 @@ class Waterfall(Query["waterfall.Waterfall"], frozen=True):
     """Give a run's spans for drawing, with the path to each failure, the repeats and the model calls."""
 
     command = "waterfall"
+    needs = "viewer"
     run: Reference = "last"
 
     def answer(self, snapshot: "Snapshot", settings: Settings) -> "waterfall.Waterfall":
@@ -42,6 +44,7 @@ class Span(Query["show.SpanView"], frozen=True):
     """Show one span in full: its attributes, its events and any content that was recorded."""
 
     command = "span"
+    needs = "viewer"
     run: Reference
     span: Annotated[str, Meta(min_length=1, description="a span id, or a unique prefix of one")]
 

@@ -14,6 +14,7 @@ class Triage(FilteredByAnything["results.Triage"], kw_only=True, frozen=True):
     """Rank runs by how likely they are to have gone wrong, even without an error, and say why and where."""
 
     command, rows = "triage", "runs"
+    needs = "viewer"
     limit: Limit = 20
     offset: Offset = 0
 

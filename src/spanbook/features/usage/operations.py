@@ -20,6 +20,7 @@ class Usage(FilteredByAnything["usage.UsageReport"], frozen=True):
     """Tokens and cost, counted when each call was made."""
 
     command, rows = "usage", "groups"
+    needs = "viewer"
     by: GroupBy = "day"
     sort: GroupSort | None = None
 
