@@ -44,6 +44,9 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     read_token: str | None = None
     write_token: str | None = None
     allow_hosts: tuple[str, ...] = ()
+    # The path under which a proxy serves the server, and the addresses whose forwarded headers are believed.
+    path_prefix: str | None = None
+    trusted_proxies: tuple[str, ...] = ()
     # The shares of runs whose detail is kept: by trace id alone, and of those that tail sampling finds ordinary.
     head_sample: float = 1
     tail_sample: float = 1
@@ -62,7 +65,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
 
 _NAMES = Settings.__struct_fields__
 _PATHS = ("home", "prices")
-_LISTS = ("keep", "propagate", "allow_hosts", "tail_releases", "write_tools", "read_tools")
+_LISTS = ("keep", "propagate", "allow_hosts", "trusted_proxies", "tail_releases", "write_tools", "read_tools")
 _SHARES = ("head_sample", "tail_sample")
 _AGES = ("tail_wait", "tail_slow", "retain_content", "retain_detail", "retain_summaries", "retain_audit")
 _AGE_UNITS = {"s": SECOND, "m": MINUTE, "h": 60 * MINUTE, "d": 1440 * MINUTE, "w": 7 * 1440 * MINUTE}

@@ -14,6 +14,7 @@ from spanbook.interfaces.http.auth import Auth
 from spanbook.interfaces.http.bodies import at_most, media_type, read_body
 from spanbook.interfaces.http.limits import Refusal
 from spanbook.interfaces.http.openapi import BEHIND_HEADER, JSON, describe_api, path_of
+from spanbook.interfaces.http.proxy import base_url
 from spanbook.interfaces.http.reader import Reader, parameters, refusing
 from spanbook.model.printable import printable_json
 from spanbook.model.values import decode_json
@@ -44,7 +45,7 @@ def api_routes(reader: Reader, auth: Auth) -> list[Route]:
         return Route(path, respond, methods=["POST" if kind.has_body else "GET"])
 
     def description(request: Request) -> Response:
-        return Response(_encode(describe_api()), media_type=JSON)
+        return Response(_encode(describe_api() | {"servers": [{"url": base_url(request)}]}), media_type=JSON)
 
     return [
         *(route(kind, path_of(kind)) for kind in operations().values()),

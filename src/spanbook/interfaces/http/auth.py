@@ -16,6 +16,7 @@ from starlette.responses import Response
 from spanbook.errors import SpanbookError
 from spanbook.files import locked, open_private, sync
 from spanbook.interfaces.http.limits import Refusal
+from spanbook.interfaces.http.listening import is_behind_proxy
 from spanbook.sdk.export.destination import is_loopback
 from spanbook.settings import Settings
 
@@ -29,8 +30,7 @@ class Auth:
         self.is_local = is_loopback(host)
         self._names = {"localhost", host.lower(), *map(_allowed_name, settings.allow_hosts)}
         self.read_token = _token(settings.home, "read", settings.read_token)
-        # Another name for a loopback server means a proxy, through which anybody may come.
-        is_open = self.is_local and not settings.allow_hosts and settings.write_token is None
+        is_open = self.is_local and not is_behind_proxy(settings) and settings.write_token is None
         self.write_token = None if is_open else _token(settings.home, "write", settings.write_token)
         if self.read_token == self.write_token:
             raise SpanbookError("the read and write tokens are the same, so every sender could read; change one")

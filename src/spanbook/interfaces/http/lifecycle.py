@@ -18,10 +18,11 @@ from spanbook.interfaces.http.app import build_app
 from spanbook.interfaces.http.auth import Auth, token_path
 from spanbook.interfaces.http.connections import IdleTimeoutProtocol, allow_many_connections
 from spanbook.interfaces.http.ingest_scheduler import IngestScheduler
-from spanbook.interfaces.http.listening import GRPC_PORT, Listening, Serving, address
+from spanbook.interfaces.http.listening import GRPC_PORT, Listening, Serving, address, path_prefix
 from spanbook.interfaces.http.metrics import Metrics
 from spanbook.interfaces.http.metrics_export import MetricsExporter, metrics_target
 from spanbook.interfaces.http.otlp_receiver import Receiver
+from spanbook.interfaces.http.proxy import behind_proxy
 from spanbook.interfaces.http.worker_process import WorkerProcess
 from spanbook.settings import Settings
 from spanbook.storage.address import store_place
@@ -44,7 +45,7 @@ async def run(
         stack.callback(scheduler.close)
         receiver = Receiver(settings, scheduler)
         metrics = Metrics(receiver, scheduler)
-        http = _http_server(build_app(settings, auth, receiver, scheduler, metrics), where)
+        http = _http_server(behind_proxy(build_app(settings, auth, receiver, scheduler, metrics), settings), where)
         serving = _describe(settings, where, sockets[0].getsockname()[1], auth)
         if where.wants_grpc:
             await _add_grpc(stack, where, receiver, auth, serving)
@@ -83,6 +84,8 @@ def _http_server(app: ASGIApp, where: Listening) -> uvicorn.Server:
         # A link holds the token.
         access_log=False,
         server_header=False,
+        # uvicorn would believe any program on this machine.
+        proxy_headers=False,
         timeout_keep_alive=limits.IDLE_SECONDS,
         timeout_graceful_shutdown=_STOP_SECONDS,
         ssl_certfile=where.tls.certificate if where.tls else None,
@@ -115,7 +118,7 @@ async def _add_grpc(stack: AsyncExitStack, where: Listening, receiver: Receiver,
 
 def _describe(settings: Settings, where: Listening, port: int, auth: Auth) -> Serving:
     url = _url(where, port)
-    link = f"{url}/?token={quote(auth.read_token)}"
+    link = f"{url}{path_prefix(settings)}/?token={quote(auth.read_token)}"
     kept_in = "the setting write_token" if settings.write_token else token_path(settings.home, "write")
     serving = Serving(store_place(settings), url, None, link, auth.read_token, auth.write_token and kept_in, [])
     if not auth.is_local and where.tls is None:

@@ -1,5 +1,7 @@
-"""Where the server listens, and with what certificate."""
+"""Where the server listens, with what certificate, and behind what proxy."""
 
+import ipaddress
+import re
 import socket
 import ssl
 from contextlib import suppress
@@ -7,9 +9,12 @@ from contextlib import suppress
 from msgspec import Struct
 
 from spanbook.errors import SpanbookError
+from spanbook.settings import Settings
 
 LOOPBACK = "127.0.0.1"
 GRPC_PORT = 4317
+# Nothing in it needs escaping in an address, a cookie or HTML.
+_PREFIX = re.compile(r"(/[\w~-][\w.~-]*)*", re.ASCII)
 
 
 class Tls(Struct, frozen=True):
@@ -69,6 +74,29 @@ def listen(host: str, port: int) -> list[socket.socket]:
 
 def address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def is_behind_proxy(settings: Settings) -> bool:
+    """Whether anybody may reach the server, even one that listens on loopback."""
+    return any((settings.allow_hosts, trusted_networks(settings), path_prefix(settings)))
+
+
+def path_prefix(settings: Settings) -> str:
+    """Return the prefix with a slash at its start and none at its end, or "" for none."""
+    prefix = f"/{(settings.path_prefix or '').strip().strip('/')}".rstrip("/")
+    if not _PREFIX.fullmatch(prefix):
+        raise SpanbookError(
+            f"{settings.path_prefix!r} is not a path prefix; give a path such as /spanbook, "
+            "of letters, digits and any of . _ ~ -"
+        )
+    return prefix
+
+
+def trusted_networks(settings: Settings) -> list[str]:
+    try:
+        return [str(ipaddress.ip_network(each.strip(), strict=False)) for each in settings.trusted_proxies]
+    except ValueError as error:
+        raise SpanbookError(f"{error}; name a proxy by an address such as 127.0.0.1 or 10.0.0.0/8") from None
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -21,6 +21,7 @@ from spanbook.interfaces.http.auth import Auth, cookie_name, set_token_cookie
 from spanbook.interfaces.http.bodies import at_most, read_body
 from spanbook.interfaces.http.limits import Refusal
 from spanbook.interfaces.http.otlp_http import refused
+from spanbook.interfaces.http.proxy import base_url
 from spanbook.interfaces.http.reader import Reader, parameters, refusing
 from spanbook.model.values import storable
 
@@ -202,7 +203,7 @@ def _page_request(request: Request, given: list[tuple[str, str]]) -> "PageReques
         zone=_zone(dict(given).get("tz"), request.cookies.get("spanbook-zone", "")),
         path=request.scope["path"],
         given=given,
-        origin=f"{request.scope['scheme']}://{request.headers.get('host', '')}",
+        origin=base_url(request),
         theme=theme if theme in ("light", "dark") else None,
     )
 

@@ -6,8 +6,11 @@ import { review } from "./review.js";
 import { Trace } from "./trace.js";
 import { transcript } from "./transcript.js";
 
+// This script is at PREFIX/static/EDITION/app.js.
+const COOKIE_PATH = new URL("../..", import.meta.url).pathname.slice(0, -1) || "/";
+
 function remember(name, value) {
-  document.cookie = `spanbook-${name}=${encodeURIComponent(value)}; path=/; max-age=31536000; samesite=lax`;
+  document.cookie = `spanbook-${name}=${encodeURIComponent(value)}; path=${COOKIE_PATH}; max-age=31536000; samesite=lax`;
 }
 
 // The server prints times, and cuts days, in the zone that the cookie names.

@@ -20,6 +20,9 @@ def register(commands: Commands) -> None:
     parser.add_argument("--tls-cert", metavar="FILE", help="a PEM certificate, for both ports")
     parser.add_argument("--tls-key", metavar="FILE", help="its key, if that is in another file")
     parser.add_argument("--allow-host", action="append", metavar="NAME", help="another name that the server goes by")
+    parser.add_argument("--path-prefix", metavar="PATH", help="the path under which a proxy serves it")
+    trust = "believe the X-Forwarded headers of this address or network"
+    parser.add_argument("--trust-proxy", action="append", metavar="ADDRESS", help=trust)
     record = "keep the content and the recordings that senders deliver, scrubbed; with `content`, no recordings"
     parser.add_argument("--record", nargs="?", const=True, metavar="content", help=record)
     parser.add_argument("--keep", action="append", metavar="KEY", help="keep this unknown attribute's value")
@@ -53,8 +56,12 @@ def serve(options: Options) -> None:
     if options.tls_key and not options.tls_cert:
         raise SpanbookError("--tls-key needs --tls-cert")
     settings = settings_from(options)
-    if options.allow_host:
-        settings = msgspec.structs.replace(settings, allow_hosts=tuple(options.allow_host))
+    settings = msgspec.structs.replace(
+        settings,
+        allow_hosts=tuple(options.allow_host or settings.allow_hosts),
+        trusted_proxies=tuple(options.trust_proxy or settings.trusted_proxies),
+        path_prefix=options.path_prefix or settings.path_prefix,
+    )
     tls = Tls(options.tls_cert, options.tls_key or options.tls_cert) if options.tls_cert else None
     host = options.host.strip().removeprefix("[").removesuffix("]")
     if not host:
