@@ -219,6 +219,8 @@ ON_AN_EMPTY_STORE = [
 LOADING = [
     ("import", "in/traffic.json"),
     ("stats", "--by", "release"),
+    ("stats", "--release", "tried"),
+    ("stats", "--experiment", "yes"),
     ("import", "in/odd.json", "in/logs.json", "--keep", "app.*"),
     ("import", "in/recorded.json", "in/recorded-logs.json", "--record"),
     ("score", "5e551011-0000-4000-8000-000000000001", "early", "1"),

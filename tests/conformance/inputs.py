@@ -101,6 +101,8 @@ def _unknowns():
     yield chat("rootless", 0, 10, "missing", trace=run_id("rootless"), input=None, output=None)
     yield from (root(trace=run_id("half"), slice="half"), chat("half", 0, 10, trace=run_id("half"), output=None))
     yield from (root(trace=run_id("pinned"), pin="model"), chat("pinned", 0, 10, trace=run_id("pinned")))
+    tried = {attrs.ENVIRONMENT: "experiment", attrs.RELEASE: "tried"}
+    yield from (root(trace=run_id("tried"), **tried), chat("tried", 0, 10, trace=run_id("tried")))
     yield root(trace=run_id("unseen"), slice="unseen")
     for number, ok in enumerate((None, None, False, True)):
         yield tool(f"unseen {number}", number, number + 1, trace=run_id("unseen"), ok=ok, **{attrs.INFERRED: True})

@@ -82,6 +82,9 @@ HAS_TESTS = {
     "guard_hit": "guard_triggers > 0",
 }
 _ABLATION_TESTS = {"yes": "pin IS NOT NULL", "no": "pin IS NULL"}
+IS_EXPERIMENT = f"coalesce(environment, '') = '{attrs.EXPERIMENT_ENVIRONMENT}'"
+NOT_EXPERIMENT = f"coalesce(environment, '') <> '{attrs.EXPERIMENT_ENVIRONMENT}'"
+_EXPERIMENT_TESTS = {"yes": IS_EXPERIMENT, "no": NOT_EXPERIMENT}
 
 
 def _choice(name: str, about: str, conditions: dict[str, str]) -> Predicate:
@@ -149,6 +152,7 @@ _FIELDS = (
     _choice("telemetry", "what its record lacks", TELEMETRY_GAPS),
     _choice("has", "what it has", HAS_TESTS),
     _choice("ablation", "whether `diagnose --rerun` made it", _ABLATION_TESTS),
+    _choice("experiment", "whether an experiment or a live replay made it", _EXPERIMENT_TESTS),
 )
 _METRICS = (
     Metric("start", "when it started; for a session, its latest run", "start_ns", total="max({})"),

@@ -53,6 +53,8 @@ class CallRow(Spend, omit_defaults=True, gc=False):
     redone: bool = False
     # Its run's, so that the commonest grouping needs no join.
     release: str | None = None
+    # Whether its run is an experiment's, so that the exported metrics need no join either.
+    experiment: bool = False
     provider: str | None = None
     route: str | None = None
     ttft_ns: int | None = None
@@ -102,7 +104,7 @@ class RunRow(Spend, omit_defaults=True, gc=False):
     scenario: str | None = None
     task: str | None = None
     project: str | None = None
-    # The factors that an ablation put back. Such a run is an experiment, and stays out of the metrics.
+    # The factors that an ablation put back. Such a run stays out of the metrics.
     pin: str | None = None
     # The model with the most tokens and, if there are several, all of them, one to a line.
     model: str | None = None

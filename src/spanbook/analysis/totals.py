@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from spanbook.analysis.calls import total_usage
 from spanbook.analysis.rows import CallRow, RunRow, Spend
+from spanbook.model.attrs import EXPERIMENT_ENVIRONMENT
 from spanbook.pricing.charges import Charge
 from spanbook.pricing.extras import RUN_TOTAL
 from spanbook.pricing.pricer import Price
@@ -42,6 +43,7 @@ def total_calls(row: RunRow, calls: Sequence[CallRow]) -> None:
     model_calls = []
     for call in calls:
         call.release, call.gaps = row.release, row.gaps
+        call.experiment = row.environment == EXPERIMENT_ENVIRONMENT
         row.attempts += call.attempts
         retry_nanos = _add_retry(row, call) if call.redone or call.attempts > 1 else 0
         if call.cost_nanos is not None:

@@ -3,6 +3,8 @@
 SERVICE = "service.name"
 RELEASE = "service.version"
 ENVIRONMENT = "deployment.environment.name"
+# The environment of an experiment's attempts and of live replays, which stay out of the metrics.
+EXPERIMENT_ENVIRONMENT = "experiment"
 USER = "user.id"
 SESSION = "gen_ai.conversation.id"
 

@@ -90,6 +90,8 @@ class Overview(Struct):
     telemetry: dict[str, Rate] = {}
     # Runs that the filter keeps, but that are left out because an ablation made them.
     ablation_runs: int = 0
+    # And those that are left out because an experiment or a live replay made them.
+    experiment_runs: int = 0
     # How many there are, of which `releases` and `slices` may be a part.
     release_count: int = 0
     slice_count: int = 0
@@ -132,6 +134,7 @@ def overview(snapshot: Snapshot, where: RunFilter, zone: tzinfo | None = None) -
         {code: metrics.rate(runs, total.runs) for code, runs in _findings(snapshot, where)},
         {gap: metrics.rate(counts[gap], total.runs) for gap in TELEMETRY_GAPS},
         counts["ablation_runs"],
+        counts["experiment_runs"],
         counts["releases"],
         rows[0]["group_count"],
         counts["unreleased"],
@@ -148,11 +151,13 @@ def _health(row: dict[str, Any]) -> tuple[float, ...]:
 def _counts(snapshot: Snapshot, where: RunFilter) -> dict[str, Any]:
     condition, parameters = where.sql()
     tests = TELEMETRY_GAPS | {"sliced": f"NOT ({is_missing('slice')})", "unreleased": is_missing("release")}
-    counts = metrics.counts_sql(**{name: f"pin IS NULL AND {test}" for name, test in tests.items()})
+    counts = metrics.counts_sql(**{name: f"is_measured AND {test}" for name, test in tests.items()})
+    kept = f"SELECT *, ({where.measured_sql()}) AS is_measured FROM runs WHERE {condition}"
     [row] = snapshot.dicts(
-        f"""SELECT {counts}, count(pin) AS ablation_runs, min({START}) FILTER (pin IS NULL) AS first_ns,
-            max({START}) FILTER (pin IS NULL) AS last_ns,
-            count(DISTINCT {labelled("release")}) FILTER (pin IS NULL) AS releases FROM runs WHERE {condition}""",
+        f"""SELECT {counts}, count(pin) AS ablation_runs,
+            count(*) FILTER (pin IS NULL AND NOT is_measured) AS experiment_runs,
+            min({START}) FILTER (is_measured) AS first_ns, max({START}) FILTER (is_measured) AS last_ns,
+            count(DISTINCT {labelled("release")}) FILTER (is_measured) AS releases FROM ({kept}) AS chosen""",
         parameters,
     )
     return row

@@ -54,7 +54,8 @@ def overview_page(snapshot: Snapshot, request: PageRequest, settings: Settings) 
         return empty_store(snapshot) or Page("overview.html", {"result": result})
 
     def runs_of(**changes: object) -> str:
-        return request.to_runs(**({"ablation": "no"} if result.ablation_runs else {}) | changes)
+        left_out = {"ablation": result.ablation_runs, "experiment": result.experiment_runs}
+        return request.to_runs(**{name: "no" for name, runs in left_out.items() if runs} | changes)
 
     # Those that have nothing to show go last.
     headlines = sorted(_headlines(result, request.zone, runs_of), key=lambda each: each.chart is None)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from spanbook.analysis.fields import PROMPT_TOKENS
+from spanbook.analysis.fields import NOT_EXPERIMENT, PROMPT_TOKENS
 
 # Senders choose the values of labels, so what is given out is bounded.
 MAX_SERIES = 500
@@ -16,6 +16,7 @@ _RUN_SECONDS = (0.1, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 1800, 36
 _TOKENS = tuple(4**power for power in range(14))
 _CALLS = tuple(2**power for power in range(11))
 _USD = (0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100)
+_NOT_EXPERIMENT = {"runs": NOT_EXPERIMENT, "calls": "NOT experiment"}
 
 
 class Rows(Struct, frozen=True):
@@ -26,6 +27,11 @@ class Rows(Struct, frozen=True):
 
     def by(self, labels: dict[str, str]) -> "Rows":
         return Rows(self.view, self.condition, self.labels | labels)
+
+    @property
+    def measured(self) -> str:
+        """The condition, but without the runs and calls of experiments."""
+        return f"{self.condition} AND {_NOT_EXPERIMENT.get(self.view, 'true')}"
 
 
 class Instrument(Struct, frozen=True):

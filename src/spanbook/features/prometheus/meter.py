@@ -159,7 +159,7 @@ class _Tally:
             bucket = f"CASE {' '.join(steps)} ELSE {len(instrument.bounds)} END"
         if instrument.bounds and with_exemplars:
             latest = "arg_max(run, (start_ns, run, v)), arg_max(v, (start_ns, run, v)), max(start_ns)"
-        source = f"SELECT *, {instrument.value} AS v FROM {rows.view} WHERE {rows.condition}"
+        source = f"SELECT *, {instrument.value} AS v FROM {rows.view} WHERE {rows.measured}"
         return f"{bucket}, sum(v), count(*), {latest}{labels}", f"({source}) WHERE v >= 0"
 
     def _family(self, totals: Totals) -> Family:

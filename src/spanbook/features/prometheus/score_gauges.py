@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from spanbook.features.prometheus.instruments import LABEL_LENGTH, MAX_SERIES, SERVICE_LABELS
+from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.scores import MOST_LABELS, is_note, latest_scores
 from spanbook.model.metrics import Family, Series
 from spanbook.privacy.redactor import is_label
@@ -19,7 +20,8 @@ _KEYED = ", ".join(
     f"nullif(left({sql}, {LABEL_LENGTH}), '') AS {key}" for sql, key in zip(_LABELS.values(), _KEYS, strict=True)
 )
 _SCORED = f"""(SELECT {_KEYED}, value, label, scored_ns FROM ({latest_scores()}) AS latest
-    JOIN (SELECT run, service, release, environment FROM runs WHERE pin IS NULL) AS chosen USING (run)) AS scored"""
+    JOIN (SELECT run, service, release, environment FROM runs WHERE {RunFilter().measured_sql()}) AS chosen
+    USING (run)) AS scored"""
 _BY = ", ".join(_KEYS)
 _TOTALS = f"""SELECT {_BY}, count(*) AS n, avg(value) AS mean FROM {_SCORED}
     GROUP BY {_BY} ORDER BY max(scored_ns) DESC, {_BY} LIMIT {MAX_SERIES}"""

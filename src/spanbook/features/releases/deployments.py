@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from spanbook.features.shared.figures import known_moment
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.labels import NO_VALUE, labelled
+from spanbook.model.attrs import EXPERIMENT_ENVIRONMENT
 from spanbook.storage.snapshot import Snapshot
 
 # Each takes its own queries. Any more are named as left out.
@@ -60,3 +61,10 @@ def deployments_of(snapshot: Snapshot, where: RunFilter, label: str = "") -> dic
         for service, environment, runs, first, last in rows
     }
     return {each: found[each] for each in sorted(found, key=lambda one: (not one.is_production, -found[one].runs, one))}
+
+
+def has_only_experiments(snapshot: Snapshot, where: RunFilter) -> bool:
+    """Whether the filter names a release whose measured runs are all attempts of experiments, or live replays."""
+    if where.release is None:
+        return False
+    return {each.environment for each in deployments_of(snapshot, where)} == {EXPERIMENT_ENVIRONMENT}

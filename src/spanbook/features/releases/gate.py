@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct, structs
 
 from spanbook.errors import SpanbookError, Unavailable
-from spanbook.features.releases.deployments import Deployment, deployments_of
+from spanbook.features.releases.deployments import Deployment, deployments_of, has_only_experiments
 from spanbook.features.releases.measures import BlindSpot, measure_named, score_in
 from spanbook.features.releases.score_checks import doubt_about_score
 from spanbook.features.releases.tasks import Task, number_namesakes
@@ -62,6 +62,9 @@ def gate(
         condition, parameters = structs.replace(where, service=service).metrics_sql()
         sql = f"SELECT release FROM runs WHERE {condition} ORDER BY start_ns DESC, run LIMIT 1"
         where = structs.replace(where, release=next((name for (name,) in snapshot.rows(sql, parameters)), None))
+    if has_only_experiments(snapshot, where):
+        # The baseline may have been deployed since it was tried.
+        where = structs.replace(where, experiment="yes")
 
     times = [name for name in ("latency", "active") if any(task.metric.startswith(name) for task in tasks)]
 

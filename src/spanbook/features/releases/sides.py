@@ -5,11 +5,17 @@ from datetime import tzinfo
 from msgspec import Struct, structs
 
 from spanbook.errors import SpanbookError
-from spanbook.features.releases.deployments import MOST_DEPLOYMENTS, Deployment, Extent, deployments_of
+from spanbook.features.releases.deployments import (
+    MOST_DEPLOYMENTS,
+    Deployment,
+    Extent,
+    deployments_of,
+    has_only_experiments,
+)
 from spanbook.features.shared.figures import moment
 from spanbook.features.shared.filters import RunFilter, parse_time
 from spanbook.features.shared.lookup import no_runs_message
-from spanbook.features.shared.no_match import notes_on_empty
+from spanbook.features.shared.no_match import LEFT_OUT, notes_on_empty
 from spanbook.model.wording import counted, listed
 from spanbook.storage.snapshot import Snapshot
 
@@ -43,6 +49,9 @@ def choose_sides(snapshot: Snapshot, base: str, new: str, where: RunFilter, zone
     if where.release is not None and not (".." in base and ".." in new):
         raise SpanbookError("--release narrows two time windows; leave it out when BASE or NEW is a release")
     filters = [_filter(snapshot, label, where, zone) for label in (base, new)]
+    if any(has_only_experiments(snapshot, each) for each in filters):
+        # The other side may have been deployed since it was tried.
+        filters = [structs.replace(each, experiment="yes") for each in filters]
     before, after = (_deployments(snapshot, label, each) for label, each in zip((base, new), filters, strict=True))
     if common := _common_runs(snapshot, *filters):
         raise SpanbookError(f"{base} and {new} share {counted(common, 'run')}; name sides that do not overlap")
@@ -131,7 +140,9 @@ def _why_empty(snapshot: Snapshot, label: str, where: RunFilter) -> str:
     is_release = where.release == label
     side = RunFilter(release=label) if is_release else RunFilter(since_ns=where.since_ns, until_ns=where.until_ns)
     if runs := _count(snapshot, side):
-        reasons = " ".join(notes_on_empty(snapshot, where, "ablations made them"))
+        if where.experiment == "yes" and not _count(snapshot, structs.replace(side, experiment="yes")):
+            return f"{label!r} has no experiment to compare with; run one on the same data set, with that release"
+        reasons = " ".join(notes_on_empty(snapshot, where, LEFT_OUT))
         return f"{label!r} has {counted(runs, 'run')}, but the filters keep none. {reasons}"
     if is_release or not _count(snapshot, RunFilter()):
         return f"no run matches {label!r}; {_releases_hint(snapshot)}"

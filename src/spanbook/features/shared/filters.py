@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import Struct, defstruct, structs
 
-from spanbook.analysis.fields import FIELDS, FLAGS, LABELS, NO_VALUE, Predicate
+from spanbook.analysis.fields import FIELDS, FLAGS, LABELS, NO_VALUE, NOT_EXPERIMENT, Predicate
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.labels import ATTRIBUTE_PREFIX, Condition, attribute_path, is_missing, joined, label_test
 from spanbook.features.shared.periods import PERIODS, epoch_ns, period_ns
 from spanbook.features.shared.score_filter import score_test
 from spanbook.features.shared.scores import score_named
 from spanbook.features.shared.spending import Spending
+from spanbook.model.attrs import EXPERIMENT_ENVIRONMENT
 from spanbook.model.records import EARLIEST_TIME_NS
 from spanbook.model.values import storable
 from spanbook.settings import Settings, age_ns
@@ -110,9 +111,23 @@ class RunFilter(_Labels, kw_only=True, frozen=True):  # type: ignore[misc, call-
         return joined(" AND ", tests) if tests else ("true", {})
 
     def metrics_sql(self) -> Condition:
-        """Return the condition of `sql`, but without the runs of ablations."""
+        """Return the condition of `sql`, but only for the runs that `measured_sql` keeps."""
         condition, parameters = self.sql()
-        return f"pin IS NULL AND {condition}", parameters
+        return f"{self.measured_sql()} AND {condition}", parameters
+
+    def measured_sql(self) -> str:
+        """Return the condition that leaves out ablations and experiments. It takes the parameters of `sql`.
+
+        Experiments are kept if the filter asks for them, or names a release that has no other runs.
+        """
+        asked = {*self.labels().items(), *((match.field, match.value) for match in self.attributes or ())}
+        if asked & {("environment", EXPERIMENT_ENVIRONMENT), ("experiment", "yes")}:
+            return "pin IS NULL"
+        ordinary = f"pin IS NULL AND {NOT_EXPERIMENT}"
+        if self.release in (None, NO_VALUE):
+            return ordinary
+        deployed = f"SELECT count(*) FROM runs WHERE release = $release AND {ordinary}"
+        return f"pin IS NULL AND ({NOT_EXPERIMENT} OR ({deployed}) = 0)"
 
 
 def _field_test(name: str, value: str, parameter: str) -> Condition:

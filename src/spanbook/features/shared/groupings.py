@@ -5,7 +5,7 @@ from datetime import tzinfo
 from functools import cached_property
 from typing import Any
 
-from spanbook.analysis.fields import LABELS
+from spanbook.analysis.fields import IS_EXPERIMENT, LABELS
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.field_lookup import attribute_sql, field_named
 from spanbook.features.shared.filters import RunFilter
@@ -122,7 +122,7 @@ class Grouping:
         return (
             self._where == RunFilter(release=self._where.release)
             and set(self._run_keys.values()) <= {labelled('"release"')}
-            and not self.snapshot.rows("SELECT 1 FROM runs WHERE pin IS NOT NULL LIMIT 1")
+            and not self.snapshot.rows(f"SELECT 1 FROM runs WHERE pin IS NOT NULL OR {IS_EXPERIMENT} LIMIT 1")
         )
 
     def _call_columns(self) -> str:

@@ -17,6 +17,7 @@ from spanbook.model.wording import counted, listed, shortened
 from spanbook.privacy.keys import is_fingerprint
 from spanbook.storage.snapshot import Snapshot
 
+LEFT_OUT = "the metrics leave out those of ablations, and those of experiments without `--environment experiment`"
 _EXAMPLES = 5
 _VALUE_CHARACTERS = 60
 

@@ -12,7 +12,7 @@ from spanbook.features.shared.detail import notes_on_lag
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.groupings import Grouping
 from spanbook.features.shared.metrics import CallGroup, Group, RunGroup
-from spanbook.features.shared.no_match import check_attributes, notes_on_empty
+from spanbook.features.shared.no_match import LEFT_OUT, check_attributes, notes_on_empty
 from spanbook.features.shared.percentiles import Key
 from spanbook.features.shared.scores import SCORE_FIGURES, SCORE_KEYS, latest_scores, summarise_scores
 from spanbook.features.shared.sorting import sort_groups
@@ -41,9 +41,7 @@ def stats(
     groups: list[Any] = _call_groups(grouping) if grouping.call_kind else _run_groups(grouping, objective_ms)
     if any(group.runs for group in groups):
         return Stats(sort_groups(groups, sort), notes_on_lag(snapshot))
-    lack = (
-        "none that is measured made such a call" if grouping.call_kind else "the metrics leave out those of ablations"
-    )
+    lack = "none that is measured made such a call" if grouping.call_kind else LEFT_OUT
     return Stats(groups, notes_on_empty(snapshot, where, lack))
 
 
