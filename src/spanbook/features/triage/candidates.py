@@ -15,9 +15,8 @@ TELLING_FINDINGS = ("abnormal_stop", "spinning", "repeated_write", "orphan_tool_
 
 # A run that is still going has not done all that it will.
 _COMPARABLE = "actions IS NOT NULL AND stop_reason <> 'running'"
-_COLUMNS = """run, name, scenario, request_hash, session, model, verdict, stop_reason, actions, action_arguments,
-    repeated_calls, codes"""
-_LATEST = f"ORDER BY start_ns DESC, run LIMIT {MOST_RUNS}"
+_COLUMNS = """run, name, scenario, request_hash, session, service, release, model, verdict, stop_reason,
+    actions, action_arguments, repeated_calls, codes"""
 
 
 class Candidate(Struct, gc=False):
@@ -26,6 +25,8 @@ class Candidate(Struct, gc=False):
     scenario: str | None
     request_hash: str | None
     session: str | None
+    service: str | None
+    release: str | None
     model: str | None
     verdict: str | None
     stop_reason: str
@@ -53,18 +54,19 @@ class Candidate(Struct, gc=False):
         return self.actions.split("\n") if self.actions else []
 
 
-def read_candidates(snapshot: Snapshot, where: RunFilter) -> list[Candidate]:
+def read_candidates(snapshot: Snapshot, where: RunFilter, most: int) -> list[Candidate]:
     """Read the runs that match, newest first, and then the others of their tasks and their agents' judged runs."""
     condition, parameters = where.metrics_sql()
     chosen = f"FROM runs WHERE {condition} AND {_COMPARABLE}"
-    candidates = [Candidate(*row) for row in snapshot.rows(f"SELECT {_COLUMNS} {chosen} {_LATEST}", parameters)]
+    latest = f"ORDER BY start_ns DESC, run LIMIT {most}"
+    candidates = [Candidate(*row) for row in snapshot.rows(f"SELECT {_COLUMNS} {chosen} {latest}", parameters)]
     if not candidates or where == RunFilter():
         return candidates
     related = f"""scenario IN (SELECT scenario {chosen})
         OR (scenario IS NULL AND request_hash IN (SELECT request_hash {chosen}))
         OR (verdict IS NOT NULL AND name IN (SELECT name {chosen}))"""
     others = f"pin IS NULL AND {_COMPARABLE} AND ({related}) AND run NOT IN (SELECT run {chosen})"
-    for row in snapshot.rows(f"SELECT {_COLUMNS} FROM runs WHERE {others} {_LATEST}", parameters):
+    for row in snapshot.rows(f"SELECT {_COLUMNS} FROM runs WHERE {others} {latest}", parameters):
         candidates.append(other := Candidate(*row))
         other.is_chosen = False
     return candidates

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.triage.agreement import BASE_RATE, Task, comparable_groups
-from spanbook.features.triage.candidates import TELLING_FINDINGS, Candidate, read_candidates
+from spanbook.features.triage.candidates import MOST_RUNS, TELLING_FINDINGS, Candidate, read_candidates
 from spanbook.features.triage.quality import FEWEST_VERDICTS, measure, unmeasured
 from spanbook.features.triage.ranker import Ranker, Training
 from spanbook.features.triage.regression import Flags, Floats, auroc, logistic, sigmoid
@@ -79,8 +79,8 @@ class Ranking:
     """The runs that match a filter, the most suspect first, and how good that order is for each agent."""
 
     @without_gc()
-    def __init__(self, snapshot: Snapshot, where: RunFilter, settings: Settings) -> None:
-        candidates = read_candidates(snapshot, where)
+    def __init__(self, snapshot: Snapshot, where: RunFilter, settings: Settings, most_runs: int = MOST_RUNS) -> None:
+        candidates = read_candidates(snapshot, where, most_runs)
         tasks = defaultdict(list)
         for run in candidates:
             tasks[run.task].append(run)

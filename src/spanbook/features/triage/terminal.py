@@ -1,37 +1,51 @@
 """Prints the most suspect runs, the failure modes and the ranking's quality."""
 
+from spanbook.features.shared import formatting
 from spanbook.features.shared.lookup import short_id
 from spanbook.features.shared.terminal import Screen
-from spanbook.features.triage.results import SUSPECT, Triage, TriagedRun
+from spanbook.features.triage import wording
+from spanbook.features.triage.results import SUSPECT, Mode, Triage, TriagedRun
 from spanbook.model.wording import counted
 
-_MODES_SHOWN = 10
+_MODES_SHOWN = 5
 
 
 def show_triage(screen: Screen, result: Triage) -> None:
-    # A list of runs in no order would pass for a ranking.
-    shown = [each for each in result.runs if each.suspicion is not None or each.verdict == "fail"]
+    shown = wording.worth_showing(result)
     for each in shown:
         _show_run(screen, each)
     if shown:
         screen.line((f"{len(shown):,} of {counted(result.total, 'run')}. A suspicion is not a verdict.", "dim"))
         screen.line()
-    if result.modes:
-        rows = [
-            [mode.kind, mode.tool or "", f"{mode.runs:,}", " ".join(map(short_id, mode.examples))]
-            for mode in result.modes[:_MODES_SHOWN]
-        ]
-        screen.table(["Mode", "Tool", "Runs", "Examples"], rows, right=["Runs"])
-        screen.line()
+    for heading, modes in wording.mode_groups(result.modes):
+        _show_modes(screen, heading, modes)
     agents = result.quality.agents
     for quality in agents or [result.quality]:
         screen.field("Quality", f"{quality.agent}: {quality.summary}" if agents[1:] else quality.summary)
     screen.notes(result.notes)
 
 
+def _show_modes(screen: Screen, heading: str, modes: list[Mode]) -> None:
+    screen.line((heading, "bold"), ("  --mode ID lists the runs of one", "dim"))
+    for mode in modes[:_MODES_SHOWN]:
+        screen.field((mode.id, "cyan"), wording.title(mode), "bold")
+        facts = [counted(mode.runs, "run"), formatting.labelled_cost(mode.cost, mode.tokens)]
+        if mode.first_seen:
+            facts.append(f"first {screen.time(mode.first_seen, 'minutes')}")
+            facts.append(f"last {screen.time(mode.last_seen, 'minutes')}")
+        screen.field("", " · ".join(facts))
+        if mode.trend:
+            screen.field("", wording.trend(mode))
+        screen.field("", f"Examples: {' '.join(map(short_id, mode.examples))}", "dim")
+    if more := modes[_MODES_SHOWN:]:
+        screen.field("", f"and {len(more):,} more; --json lists them", "dim")
+    screen.line()
+
+
 def _show_run(screen: Screen, run: TriagedRun) -> None:
     suspicion = "-" if run.suspicion is None else f"{run.suspicion:.2f}"
     facts = [short_id(run.run), run.scenario, run.kind, run.verdict and f"verdict {run.verdict}"]
+    facts += [f"mode {each}" for each in run.modes]
     screen.field((suspicion, "red" if (run.suspicion or 0) >= SUSPECT else "bold"), " · ".join(filter(None, facts)))
     screen.field("", run.why)
     if run.span:

@@ -6,11 +6,11 @@ from spanbook.analysis.actions import SCHEME_LETTERS
 from spanbook.features.shared.detail import notes_on_lag
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.triage.candidates import notes_on_left_out
-from spanbook.features.triage.modes import find_modes
+from spanbook.features.triage.modes import Modes
 from spanbook.features.triage.places import Place, find_places
 from spanbook.features.triage.ranking import Assessment, Ranking
 from spanbook.features.triage.reasons import basis_of, explain
-from spanbook.features.triage.results import Quality, Triage, TriagedRun
+from spanbook.features.triage.results import MOST_MODES, Quality, Triage, TriagedRun
 from spanbook.model.wording import counted, listed
 from spanbook.settings import Settings
 from spanbook.storage.snapshot import Snapshot
@@ -20,16 +20,23 @@ _MOST_AGENTS = 20
 
 
 @without_gc()
-def triage(snapshot: Snapshot, where: RunFilter, settings: Settings, limit: int, offset: int = 0) -> Triage:
+def triage(
+    snapshot: Snapshot, where: RunFilter, settings: Settings, limit: int, offset: int = 0, mode_id: str | None = None
+) -> Triage:
     ranking = Ranking(snapshot, where, settings)
-    return Triage(
-        describe(snapshot, ranking, ranking.runs[offset : offset + limit]),
-        len(ranking.runs),
-        find_modes(ranking),
-        _quality(ranking),
-        sorted(ranking.writes.guessed),
-        [*notes_on_left_out(snapshot, where), *_notes_on_writes(ranking), *notes_on_lag(snapshot)],
-    )
+    modes = Modes(snapshot, where, ranking)
+    runs, groups = ranking.runs, list(modes.groups.values())
+    if mode_id is not None:
+        groups = [modes.find(mode_id)]
+        runs = [each for each in runs if each.run.run in groups[0].runs]
+    shown = describe(snapshot, ranking, runs[offset : offset + limit])
+    for each in shown:
+        each.modes = modes.ids_of(each.run)
+    notes = [*notes_on_left_out(snapshot, where), *_notes_on_writes(ranking), *notes_on_lag(snapshot)]
+    if len(groups) > MOST_MODES:
+        notes.append(f"Of {len(groups):,} failure modes, only the commonest {MOST_MODES} are listed.")
+    listed_modes = modes.describe(groups[:MOST_MODES])
+    return Triage(shown, len(runs), listed_modes, _quality(ranking), sorted(ranking.writes.guessed), notes)
 
 
 def describe(snapshot: Snapshot, ranking: Ranking, runs: list[Assessment]) -> list[TriagedRun]:

@@ -1,0 +1,29 @@
+"""How triage's results are written, in the terminal and on the pages."""
+
+from spanbook.features.triage.results import Mode, Triage, TriagedRun
+
+
+def worth_showing(result: Triage) -> list[TriagedRun]:
+    """Leave out the runs that nothing speaks against, if they are in no order: that would pass for a ranking."""
+    return [each for each in result.runs if each.suspicion is not None or each.verdict == "fail" or each.modes]
+
+
+def mode_groups(modes: list[Mode]) -> list[tuple[str, list[Mode]]]:
+    """Keep errors apart, since an agent recovers from many of them."""
+    errors = [mode for mode in modes if mode.template is not None]
+    others = [mode for mode in modes if mode.template is None]
+    return [(heading, group) for heading, group in (("Failure modes", others), ("Errors", errors)) if group]
+
+
+def title(mode: Mode) -> str:
+    """Name a mode, as in `tool_error in get_fare: TimeoutError`."""
+    return mode.kind + (f" in {mode.tool}" if mode.tool else "") + (f": {mode.template}" if mode.template else "")
+
+
+def trend(mode: Mode, most: int = 4) -> str:
+    """Give the counts in the latest releases."""
+    return " → ".join(f"{each.release}: {share(each.runs, each.of)}" for each in mode.trend[-most:])
+
+
+def share(runs: int, of: int) -> str:
+    return f"{runs:,} of {of:,}" if of else "unknown"
