@@ -14,13 +14,16 @@ from spanbook.model.wording import nearest
 FILE_NAME = "spanbook.toml"
 # The value of `endpoint` that turns delivery off, whatever the OTEL_* variables say.
 NO_ENDPOINT = "off"
+DEFAULT_WORKSPACE = "default"
 
 
 class Settings(msgspec.Struct, kw_only=True, frozen=True):
+    # The workspace's own folder. That of `default` holds those of the others.
     home: str
+    workspace: str = DEFAULT_WORKSPACE
     # The URL of a ClickHouse database, which then holds the data. The home keeps journals.
     store: str | None = None
-    # The URL of a PostgreSQL database for data sets and jobs, where several servers share them.
+    # The URL of a PostgreSQL database for keys, data sets and jobs, where several servers share them.
     control: str | None = None
     privacy: Literal["minimal", "standard"] = "standard"
     # `content` keeps messages, and `true` also the recording that a replay serves.
@@ -47,6 +50,8 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     # The path under which a proxy serves the server, and the addresses whose forwarded headers are believed.
     path_prefix: str | None = None
     trusted_proxies: tuple[str, ...] = ()
+    # The spans and logs a second that a server takes for a workspace.
+    rate_limit: float | None = None
     # The shares of runs whose detail is kept: by trace id alone, and of those that tail sampling finds ordinary.
     head_sample: float = 1
     tail_sample: float = 1
@@ -68,6 +73,11 @@ _PATHS = ("home", "prices")
 _LISTS = ("keep", "propagate", "allow_hosts", "trusted_proxies", "tail_releases", "write_tools", "read_tools")
 _SHARES = ("head_sample", "tail_sample")
 _AGES = ("tail_wait", "tail_slow", "retain_content", "retain_detail", "retain_summaries", "retain_audit")
+# What a workspace's own file may set.
+_OF_WORKSPACE = (
+    *("store", "privacy", "record", "content_mb", "keep", "scrub", "key", "prices", "rate_limit"),
+    *("tail_releases", "write_tools", "read_tools", *_SHARES, *_AGES),
+)
 _AGE_UNITS = {"s": SECOND, "m": MINUTE, "h": 60 * MINUTE, "d": 1440 * MINUTE, "w": 7 * 1440 * MINUTE}
 _VARIABLES = {f"SPANBOOK_{name.upper()}": name for name in _NAMES if name != "scrub"}
 _SWITCH_WORDS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(("false", "0", "no", "off"), False)
@@ -92,7 +102,62 @@ def load_settings(**given: Any) -> Settings:
         values["home"] = platformdirs.user_data_dir("spanbook", appauthor=False)
     if os.path.isfile(in_store := os.path.join(values["home"], FILE_NAME)):
         values = _from_file(in_store) | values
-    for name in ("endpoint", "store", "control"):
+    workspace = values.pop("workspace", DEFAULT_WORKSPACE)
+    flags = {name: values[name] for name in _OF_WORKSPACE if given.get(name) is not None}
+    return in_workspace(_parse(values), str(workspace), **flags)
+
+
+def in_workspace(server: Settings, name: str, **given: Any) -> Settings:
+    """Give a workspace's settings: those `given`, then those of the file in its folder, then the server's."""
+    if (name := workspace_name(name)) == server.workspace:
+        return server
+    home = os.path.join(workspaces_folder(server), name)
+    values = msgspec.structs.asdict(server) | {"home": home, "workspace": name}
+    if server.store is not None:
+        address, mark, options = server.store.partition("?")
+        values["store"] = f"{address.rstrip('/')}__{name}{mark}{options}"
+    if server.key is not None:
+        from hashlib import sha256
+
+        values["key"] = sha256(f"{name} {server.key}".encode(errors="replace")).hexdigest()
+    own = _from_file(path) if os.path.isfile(path := os.path.join(home, FILE_NAME)) else {}
+    if shared := sorted(own.keys() - _OF_WORKSPACE):
+        raise SpanbookError(f"`{shared[0]}` is the same for every workspace, so {path} cannot set it")
+    if str(own.get("privacy")).strip().lower() == "minimal":
+        values["record"] = False
+    try:
+        return _parse(values | own | given)
+    except SpanbookError as error:
+        raise SpanbookError(f"in {path}, {error}") from None
+
+
+def workspace_name(text: str) -> str:
+    if not is_workspace_name(name := text.strip().lower()):
+        raise SpanbookError(f"{text!r} is no name for a workspace; use up to 40 letters, digits, _ and -")
+    return name
+
+
+def is_workspace_name(text: str) -> bool:
+    return re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", text) is not None
+
+
+def server_home(settings: Settings) -> str:
+    """The home of the workspace `default`."""
+    is_default = settings.workspace == DEFAULT_WORKSPACE
+    return settings.home if is_default else os.path.dirname(os.path.dirname(settings.home))
+
+
+def workspaces_folder(settings: Settings) -> str:
+    return os.path.join(server_home(settings), "workspaces")
+
+
+def in_folder(settings: Settings, home: str) -> Settings:
+    """Point settings at an embedded store in another folder, which shares nothing with theirs."""
+    return msgspec.structs.replace(settings, home=home, workspace=DEFAULT_WORKSPACE, store=None, control=None)
+
+
+def _parse(values: dict[str, Any]) -> Settings:
+    for name in ("endpoint", "store", "control", "rate_limit", *_AGES):
         if values.get(name) == "":
             del values[name]
     if isinstance(level := values.get("privacy"), str):
@@ -220,6 +285,8 @@ def _check(settings: Settings) -> None:
     for name in ("queue_mb", "content_mb"):
         if not 1 <= getattr(settings, name) < 10**9:
             raise SpanbookError(f"the setting `{name}` must be at least 1")
+    if settings.rate_limit is not None and not 0 < settings.rate_limit < 10**9:
+        raise SpanbookError("the setting `rate_limit` is a number of spans and logs a second, above 0")
     if not 0 <= settings.exit_seconds <= 3600:
         raise SpanbookError("the setting `exit_seconds` must be from 0 to 3600")
     for name, pattern in settings.scrub.items():

@@ -12,7 +12,7 @@ from spanbook.model.records import Log, Span
 from spanbook.sdk import process
 from spanbook.sdk.clocks import FakeClock
 from spanbook.sdk.lifecycle import init, shutdown
-from spanbook.settings import NO_ENDPOINT, Settings
+from spanbook.settings import DEFAULT_WORKSPACE, NO_ENDPOINT, Settings
 from spanbook.storage.store import Store
 
 __all__ = ["Capture", "FakeClock", "capture"]
@@ -58,7 +58,7 @@ def capture(*, seed: int = 0, prices: str | os.PathLike[str] | None = None, **op
         fixed: dict[str, Any] = {"service": "test", "key": _KEY, "record": False, "privacy": "standard", "strict": True}
         fixed["endpoint"] = NO_ENDPOINT
         try:
-            init(**fixed | options, home=home, clock=clock, ids=Random(seed).randbytes)
+            init(**fixed | options, home=home, workspace=DEFAULT_WORKSPACE, clock=clock, ids=Random(seed).randbytes)
             yield Capture(home, clock, (prices and os.fspath(prices)) or None)
         finally:
             shutdown()

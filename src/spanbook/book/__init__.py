@@ -12,17 +12,24 @@ if TYPE_CHECKING:
     from spanbook.replay.playback.live.block import LiveReplay
 
 
-def open(home: str | os.PathLike[str] | None = None, *, prices: str | os.PathLike[str] | None = None) -> "Book":
+def open(
+    home: str | os.PathLike[str] | None = None,
+    *,
+    workspace: str | None = None,
+    prices: str | os.PathLike[str] | None = None,
+) -> "Book":
     """Open the store in the folder `home` or, by default, the one that the command line uses."""
     from spanbook.book.book import Book
     from spanbook.errors import NotFound
-    from spanbook.settings import load_settings
+    from spanbook.settings import load_settings, server_home
+    from spanbook.storage.workspaces import check_workspace
 
     paths = {name: os.fspath(path) for name, path in (("home", home), ("prices", prices)) if path is not None}
-    settings = load_settings(**paths)
+    settings = load_settings(**paths, workspace=workspace)
     # A misspelt folder would otherwise read as a store with no runs.
-    if home is not None and not os.path.exists(settings.home):
-        raise NotFound(f"there is no store at {settings.home}")
+    if home is not None and not os.path.exists(server_home(settings)):
+        raise NotFound(f"there is no store at {server_home(settings)}")
+    check_workspace(settings)
     return Book(settings)
 
 

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec import Struct
+
 Role = Literal["sender", "feedback", "viewer", "reader", "reviewer", "admin"]
 
 _INCLUDED: dict[Role, tuple[Role, ...]] = {
@@ -18,3 +20,14 @@ ROLES = tuple(_INCLUDED)
 def includes(role: Role | None, needed: Role | None) -> bool:
     """Whether a role allows what needs another. What states no role is allowed to nobody."""
     return role is not None and needed is not None and (needed == role or needed in _INCLUDED[role])
+
+
+class Caller(Struct, frozen=True):
+    """Who is asking a server: a key, a person, or the holder of one of the two tokens, who has no name."""
+
+    name: str | None
+    # By workspace. A request that names none is for the first.
+    roles: dict[str, Role]
+    # For the role `feedback`: the sites whose pages may use the key, and its scores a minute.
+    origins: tuple[str, ...] = ()
+    rate: int = 0

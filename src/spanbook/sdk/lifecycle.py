@@ -31,6 +31,7 @@ def init(
     versions: Mapping[str, str] | None = None,
     resource: Mapping[str, Any] | None = None,
     home: str | os.PathLike[str] | None = None,
+    workspace: str | None = None,
     auto_runs: bool | None = None,
     record: bool | Literal["content"] | None = None,
     send_content: bool | None = None,
@@ -57,6 +58,7 @@ def init(
     try:
         settings = load_settings(
             home=home,
+            workspace=workspace,
             auto_runs=auto_runs,
             record=record,
             send_content=send_content,

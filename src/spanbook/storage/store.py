@@ -17,7 +17,7 @@ from spanbook.journal.erasure import erase_records
 from spanbook.journal.reader import Cursors, Journal
 from spanbook.model.records import Record
 from spanbook.pricing.price_file import PriceFile, read_price_file
-from spanbook.settings import Settings
+from spanbook.settings import Settings, in_folder
 from spanbook.storage.address import store_tag
 from spanbook.storage.clock import ClockHistory
 from spanbook.storage.content import waiting_files
@@ -82,7 +82,7 @@ class Store:
 
     def scratch(self, home: str) -> "Store":
         """Make an embedded store in a temporary folder, with this one's settings and prices."""
-        scratch = Store(structs.replace(self.settings, home=home, store=None, control=None, prices=None), self.now_ns)
+        scratch = Store(structs.replace(in_folder(self.settings, home), prices=None), self.now_ns)
         scratch.prices = self.price_file()
         return scratch
 

@@ -9,7 +9,7 @@ from spanbook.features.demo.agent import SupportAgent
 from spanbook.features.demo.shop import Shop
 from spanbook.model.records import MINUTE
 from spanbook.sdk.clocks import FakeClock
-from spanbook.settings import NO_ENDPOINT
+from spanbook.settings import DEFAULT_WORKSPACE, NO_ENDPOINT
 
 
 class ReplanningAgent(SupportAgent):
@@ -47,7 +47,14 @@ class _SkippingClock(FakeClock):
 def run_scenarios(release: str, home: str | None = None) -> None:
     clock = _SkippingClock((len(RELEASES) - list(RELEASES).index(release)) * 60 * MINUTE)
     spanbook.init(
-        "support-demo", release=release, home=home, privacy="standard", endpoint=NO_ENDPOINT, clock=clock, strict=True
+        "support-demo",
+        release=release,
+        home=home,
+        workspace=DEFAULT_WORKSPACE,
+        privacy="standard",
+        endpoint=NO_ENDPOINT,
+        clock=clock,
+        strict=True,
     )
     try:
         for name, scenarios in _TIMEOUTS.items():

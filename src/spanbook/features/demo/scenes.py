@@ -13,7 +13,7 @@ from spanbook.features.releases.gate import Gate, gate
 from spanbook.features.releases.results import Diagnosis
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.triage.results import Triage
-from spanbook.settings import NO_ENDPOINT, Settings
+from spanbook.settings import DEFAULT_WORKSPACE, NO_ENDPOINT, Settings
 from spanbook.storage.store import Store
 
 _SCENES = {"A good run": ("1042", False), "A bad run": ("1057", True)}
@@ -26,7 +26,14 @@ def play(home: str) -> tuple[Store, dict[str, str]]:
     with open(prices, "w", encoding="utf-8") as file:
         file.write(PRICES)
     spanbook.init(
-        "support-demo", release="demo", home=home, record=True, privacy="standard", endpoint=NO_ENDPOINT, strict=True
+        "support-demo",
+        release="demo",
+        home=home,
+        workspace=DEFAULT_WORKSPACE,
+        record=True,
+        privacy="standard",
+        endpoint=NO_ENDPOINT,
+        strict=True,
     )
     try:
         runs = {
@@ -65,7 +72,13 @@ def play_silent_mistake(store: Store) -> Triage:
     from spanbook.features.triage.triage import triage
 
     spanbook.init(
-        "support-demo", release="demo", home=store.home, record="content", privacy="standard", endpoint=NO_ENDPOINT
+        "support-demo",
+        release="demo",
+        home=store.home,
+        workspace=DEFAULT_WORKSPACE,
+        record="content",
+        privacy="standard",
+        endpoint=NO_ENDPOINT,
     )
     try:
         for number in range(_REPEATS):

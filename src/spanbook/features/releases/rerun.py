@@ -13,7 +13,7 @@ from spanbook.errors import SpanbookError
 from spanbook.features.releases.sample import Sample, draw
 from spanbook.features.shared.filters import RunFilter
 from spanbook.privacy.keys import load_secret
-from spanbook.settings import FILE_NAME, NO_ENDPOINT, Settings
+from spanbook.settings import DEFAULT_WORKSPACE, FILE_NAME, NO_ENDPOINT, Settings
 from spanbook.storage.store import Store
 
 _STANDARD_ERROR = 2
@@ -41,6 +41,7 @@ class Rerun(Struct):
             variables = {
                 "SPANBOOK_PIN": factor,
                 "SPANBOOK_HOME": home,
+                "SPANBOOK_WORKSPACE": DEFAULT_WORKSPACE,
                 "SPANBOOK_STORE": "",
                 "SPANBOOK_KEY": load_secret(self.settings),
                 "SPANBOOK_ENDPOINT": NO_ENDPOINT,

@@ -50,7 +50,9 @@ def prune(options: Options) -> int:
     from spanbook.storage.store import Store
 
     ages = {f"retain_{layer}": getattr(options, layer) for layer in _LAYERS}
-    settings = load_settings(home=options.home, prices=options.prices, tail_sample=options.sample, **ages)
+    settings = load_settings(
+        home=options.home, workspace=options.workspace, prices=options.prices, tail_sample=options.sample, **ages
+    )
     store = Store(settings)
     result = prune(store, apply=not options.dry_run, trust_clock=options.trust_clock, update=update_store)
     if result.applied and settings.store is not None:

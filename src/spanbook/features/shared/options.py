@@ -59,6 +59,7 @@ class Commands:
             parser.add_argument("--tz", type=parse_zone, metavar="ZONE", help=zone)
         if uses_store:
             parser.add_argument("--home", metavar="FOLDER", help="the store (default: SPANBOOK_HOME)")
+            parser.add_argument("--workspace", metavar="NAME", help="a workspace of that store")
             parser.add_argument("--prices", metavar="FILE", help="your price file, which the store then remembers")
         return parser
 
@@ -120,5 +121,5 @@ def without_record_value(options: Options, words: list[str], is_meant: Callable[
 
 
 def settings_from(options: Options) -> Settings:
-    given = {name: getattr(options, name, None) for name in ("home", "prices", "record", "keep")}
+    given = {name: getattr(options, name, None) for name in ("home", "workspace", "prices", "record", "keep")}
     return load_settings(**given)

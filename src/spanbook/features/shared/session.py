@@ -23,6 +23,7 @@ from spanbook.privacy.keys import load_secret
 from spanbook.settings import Settings
 from spanbook.storage.snapshot import Snapshot
 from spanbook.storage.store import Store
+from spanbook.storage.workspaces import check_workspace
 
 if TYPE_CHECKING:
     from spanbook.ingest.import_result import ImportResult
@@ -62,6 +63,7 @@ def open_store(options: Options, *, keep_prices: bool = True, catch_up: bool = T
     With `catch_up`, it first reads what coding agents have added to the folders that were imported before.
     """
     store = Store(settings_from(options))
+    check_workspace(store.settings)
     prices, store.prices = store.prices, store.prices if keep_prices else None
     store.make_current(lambda each: update_store(each, catch_up))
     store.prices = prices
@@ -100,7 +102,8 @@ def open_subject(
         store = open_store(options)
         with store.read() as snapshot:
             home = f" --home {shlex.quote(options.home)}" if options.home else ""
-            yield Subject(snapshot, store.settings, storable(reference), "{run}" + home)
+            workspace = f" --workspace {store.settings.workspace}" if options.workspace else ""
+            yield Subject(snapshot, store.settings, storable(reference), "{run}" + home + workspace)
         return
     from spanbook.ingest.importing import file_as_store
 

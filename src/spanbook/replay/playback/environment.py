@@ -2,7 +2,7 @@
 
 import msgspec
 
-from spanbook.settings import NO_ENDPOINT, Settings
+from spanbook.settings import NO_ENDPOINT, Settings, in_folder
 
 # Clients refuse to start without a key. These also replace real ones, so that nothing unguarded can spend.
 _KEYS = (
@@ -25,4 +25,4 @@ ENVIRONMENT = dict.fromkeys(_KEYS, "spanbook-replay") | NO_OTHER_TRACING
 
 def in_scratch(settings: Settings, home: str) -> Settings:
     """Point settings at a scratch store, so that spans never reach the user's store or collector."""
-    return msgspec.structs.replace(settings, home=home, store=None, control=None, record=False, endpoint=NO_ENDPOINT)
+    return msgspec.structs.replace(in_folder(settings, home), record=False, endpoint=NO_ENDPOINT)

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from spanbook.sdk.launched import NOTES_FILE, PLAN_FILE, PLAN_VARIABLE, SECRET_SETTINGS, Piped, Plan
-from spanbook.settings import Settings
+from spanbook.settings import Settings, server_home
 
 _STARTUP = Path(__file__).with_name("startup")
 # Room for the notes of some 10,000 runs between two readings.
@@ -49,9 +49,9 @@ def prepare_startup(folder: Path) -> None:
 def environment_for(folder: str, settings: Settings) -> dict[str, str]:
     path = os.pathsep.join(filter(None, (folder, os.environ.get("PYTHONPATH"))))
     # For a program that calls `init` itself.
-    flags = {"SPANBOOK_HOME": settings.home} | (
-        {"SPANBOOK_RECORD": str(settings.record).lower()} if settings.record else {}
-    )
+    flags = {"SPANBOOK_HOME": server_home(settings), "SPANBOOK_WORKSPACE": settings.workspace}
+    if settings.record:
+        flags["SPANBOOK_RECORD"] = str(settings.record).lower()
     return {**os.environ, **flags, "PYTHONPATH": path}
 
 

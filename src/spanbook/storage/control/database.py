@@ -1,4 +1,7 @@
-"""Open the control database, which is SQLite in the home, or PostgreSQL where the setting `control` names one."""
+"""Open the control database, which is SQLite in the home, or PostgreSQL where the setting `control` names one.
+
+Each workspace has tables of its own: a file in its folder, or a schema.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -58,7 +61,7 @@ def _transaction(settings: Settings, *, writes: bool) -> AbstractContextManager[
         from spanbook.storage.control import postgres
     except ModuleNotFoundError as error:
         raise SpanbookError(f"SPANBOOK_CONTROL needs the `postgres` extra: {error.name} is not installed") from None
-    return postgres.transaction(settings.control, writes=writes)
+    return postgres.transaction(settings.control, settings.workspace, writes=writes)
 
 
 def _version(control: Control) -> int:

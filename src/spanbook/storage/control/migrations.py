@@ -3,6 +3,12 @@
 # A database's version is how many of these it has had. One that is released never changes: add another.
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
+        """CREATE TABLE keys (
+            hash TEXT PRIMARY KEY, workspace TEXT NOT NULL, name TEXT NOT NULL, role TEXT NOT NULL,
+            origins TEXT NOT NULL, rate BIGINT NOT NULL, created_ns BIGINT NOT NULL, created_by TEXT,
+            expires_ns BIGINT NOT NULL, revoked_ns BIGINT, revoked_by TEXT
+        )""",
+        "CREATE TABLE sessions (hash TEXT PRIMARY KEY, caller TEXT NOT NULL, expires_ns BIGINT NOT NULL)",
         "CREATE TABLE leases (job TEXT PRIMARY KEY, holder TEXT NOT NULL, expires_ns BIGINT NOT NULL)",
         "CREATE TABLE paces (job TEXT PRIMARY KEY, next_call_ns BIGINT NOT NULL)",
         "CREATE TABLE spending (job TEXT, day TEXT, nanos BIGINT NOT NULL, PRIMARY KEY (job, day))",

@@ -5,8 +5,10 @@ from contextlib import contextmanager
 from typing import Any
 
 import psycopg
+from psycopg.sql import SQL, Identifier
 
 from spanbook.errors import SpanbookError, Unavailable, Unwritable
+from spanbook.settings import DEFAULT_WORKSPACE
 
 # The advisory lock that makes changes take turns, as they do in SQLite: "spanbook" in ASCII.
 _LOCK = int.from_bytes(b"spanbook")
@@ -30,7 +32,7 @@ class PostgresControl:
 
 
 @contextmanager
-def transaction(url: str, *, writes: bool) -> Iterator[PostgresControl]:
+def transaction(url: str, workspace: str, *, writes: bool) -> Iterator[PostgresControl]:
     try:
         with _connect(url) as connection:
             if writes:
@@ -38,11 +40,21 @@ def transaction(url: str, *, writes: bool) -> Iterator[PostgresControl]:
                 connection.execute("SELECT pg_advisory_xact_lock(%s)", [_LOCK])
             else:
                 connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            if workspace != DEFAULT_WORKSPACE:
+                _use_schema(connection, f"workspace_{workspace}", create=writes)
             yield PostgresControl(connection)
     except (psycopg.errors.InsufficientPrivilege, psycopg.errors.ReadOnlySqlTransaction) as error:
         raise Unwritable(f"cannot use the control database: {_first_line(error)}") from None
     except psycopg.OperationalError as error:
         raise Unavailable(f"cannot reach the control database: {_first_line(error)}") from None
+
+
+def _use_schema(connection: psycopg.Connection[tuple[Any, ...]], name: str, *, create: bool) -> None:
+    """Make this the only schema in which the transaction finds or makes tables."""
+    schema = Identifier(name)
+    if create and not connection.execute("SELECT 1 FROM pg_namespace WHERE nspname = %s", [name]).rowcount:
+        connection.execute(SQL("CREATE SCHEMA {}").format(schema))
+    connection.execute(SQL("SET LOCAL search_path = {}").format(schema))
 
 
 def _connect(url: str) -> psycopg.Connection[tuple[Any, ...]]:
