@@ -178,3 +178,12 @@ def test_an_agent_that_hits_its_step_limit_is_a_finding(framework, model, cli):
     model.script(ask("weather", city="Oslo"), ask("submit", answer="Sunny"))
     traced(*program(framework, LIMITED[framework]))
     assert findings(cli) == {"abnormal_stop"}
+
+
+def test_a_result_of_smolagents_own_string_type_is_recorded(model, home):
+    source = """
+        from smolagents import OpenAIModel, ToolCallingAgent, tool
+        ToolCallingAgent([tool(weather)], OpenAIModel("gpt-4.1")).run("Go")
+    """
+    model.script(ask("weather", city="Oslo"), ask("final_answer", answer="Fine"))
+    assert "dropped" not in traced(*program("smolagents", source), flags=["--record"]).stderr

@@ -178,7 +178,7 @@ class Redactor:
         """The fingerprint of a piece of content, which is recorded if the record switch is on."""
         if is_fingerprint(value):
             return str(value)
-        if not isinstance(value, str):
+        if type(value) is not str:
             value = to_plain(value)
         fingerprint = self.hasher.fingerprint(value)
         self._keep_content(run, fingerprint, value)
