@@ -71,7 +71,7 @@ ROUTES = (
     "/api/diagnose?base={base}&new={new}", "/api/gate", "/", "/runs?page={turn}", "/runs/{run}", "/beside?after={run}",
     "/span?run={run}&span={span}", "/diff?before={other}&after={run}", "/sessions", "/usage",
     "/compare?base={base}&new={new}", "/diagnose?base={base}&new={new}", "/export/run?run={run}",
-    "/export/diagnosis?base={base}&new={new}", "/api/score", "/verdict", "/v1/traces", "/v1/logs", "/v1/metrics",
+    "/export/diagnosis?base={base}&new={new}", "/api/score", "/forms/verdict", "/v1/traces", "/v1/logs", "/v1/metrics",
 )  # fmt: skip
 SDK_SHAPES = {
     "1 thread": {"times": 2000},
@@ -83,7 +83,7 @@ SDK_SHAPES = {
 # A tool adds to its route only the fitting of a long answer.
 _WITH_TOOLS = ("small", "large", "wide run")
 # These do the work of another row, so they are timed only on the small store and the large.
-_TWINS = ("/export/", "/verdict", "/compare", "/diagnose", "/api/digest")
+_TWINS = ("/export/", "/forms/verdict", "/compare", "/diagnose", "/api/digest")
 # The commands for which exit 1 is an answer, and not a crash.
 _JUDGING = ("check", "diff", "replay", "gate", "audit", "doctor")
 TASKS = '[[objective]]\nmetric = "latency_p95_ms"\nmax = 8000\n'
@@ -152,7 +152,7 @@ class Sweep:
         bodies = {
             "/api/gate": ({"tasks": TASKS},),
             "/api/score": ({"run": run, "name": "helpful", "value": 1},),
-            "/verdict": (f"run={run}&verdict=pass", "application/x-www-form-urlencoded"),
+            "/forms/verdict": (f"run={run}&verdict=pass", "application/x-www-form-urlencoded"),
             "/v1/traces": (traces_request(shapes.ordinary(512, seed="sent")).SerializeToString(), _PROTOBUF),
             "/v1/logs": (logs_request([Log(shapes.START_NS, "INFO", "seen")] * 512).SerializeToString(), _PROTOBUF),
             "/v1/metrics": (b"", _PROTOBUF),

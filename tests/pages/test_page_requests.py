@@ -35,7 +35,9 @@ def page(server, path, status=200, **headers):
 
 def judge(server, headers=(), **form):
     cookie = f"spanbook-{server.port}={server.token}"
-    return server.request("POST", "/verdict", urlencode(form), content_type=FORM, **{"cookie": cookie, **dict(headers)})
+    return server.request(
+        "POST", "/forms/verdict", urlencode(form), content_type=FORM, **{"cookie": cookie, **dict(headers)}
+    )
 
 
 def assert_is_inert(html, scripts):
@@ -233,7 +235,7 @@ def test_a_verdict_and_a_note_are_scores_and_cannot_come_from_another_site(serve
     assert judge(server, {"origin": "http://x.invalid"}, run=trace, verdict="pass").status == 403
     assert judge(server, {"cookie": ""}, run=trace, verdict="pass").status == 401
     assert judge(server, run=trace, verdict="maybe").status == 400
-    assert judge(server, run=trace, verdict="pass", note="x" * 40_000).status == 413
+    assert judge(server, run=trace, verdict="pass", note="x" * 40_000).status == 400
     assert server.api(f"runs/{trace}")["verdict"] is None
     answer = judge(server, run=trace, verdict="fail", note="007", back="//x.invalid/?sort=oldest")
     assert answer.headers["Location"] == f"/runs/{trace}?sort=oldest"

@@ -202,6 +202,6 @@ def test_silent_connections_that_take_every_descriptor_are_let_go(home):
 def test_a_stalled_form_or_api_request_is_let_go_too(home):
     with Server(home, program=with_limits(BODY_SECONDS=0.2)) as server:
         headers = {"content_type": "application/json", "authorization": f"Bearer {server.token}"}
-        for path in ("/verdict", "/api/gate"):
+        for path in ("/forms/verdict", "/api/gate"):
             stalled = server.request("POST", path, b"{", content_length="9", **headers)
             assert (stalled.status, b"did not arrive" in stalled.body) == (503, True)

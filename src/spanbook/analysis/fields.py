@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from spanbook.model import attrs
-from spanbook.model.records import STOP_REASONS
+from spanbook.model.records import STOP_REASONS, VERDICT_SCORE
 
 if TYPE_CHECKING:
     from spanbook.analysis.run import Run
@@ -81,6 +81,10 @@ HAS_TESTS = {
     "finding": "len(codes) > 0",
     "guard_hit": "guard_triggers > 0",
 }
+# A run's verdict, unless it is an evaluator's. Anyone else's comes first, so it is enough that there is one.
+# A summary of format 1 has no `verdict_basis`, and gets one with its first new verdict.
+GIVEN_VERDICT = f"""CASE WHEN verdict_basis IS NULL OR json_extract_string(verdict_basis, '$.own') IS NOT NULL
+    OR run IN (SELECT run FROM scores WHERE name = '{VERDICT_SCORE}' AND evaluation IS NULL) THEN verdict END"""
 _ABLATION_TESTS = {"yes": "pin IS NOT NULL", "no": "pin IS NULL"}
 IS_EXPERIMENT = f"coalesce(environment, '') = '{attrs.EXPERIMENT_ENVIRONMENT}'"
 NOT_EXPERIMENT = f"coalesce(environment, '') <> '{attrs.EXPERIMENT_ENVIRONMENT}'"
@@ -151,6 +155,13 @@ _FIELDS = (
     Predicate("score", "a test of its latest score of a name, such as stars<3 or tone=polite", is_outcome=True),
     _choice("telemetry", "what its record lacks", TELEMETRY_GAPS),
     _choice("has", "what it has", HAS_TESTS),
+    Predicate(
+        "unjudged",
+        "whether it lacks a verdict from a person or a program; an evaluator's does not count",
+        conditions={"yes": f"({GIVEN_VERDICT}) IS NULL", "no": f"({GIVEN_VERDICT}) IS NOT NULL"},
+        is_outcome=True,
+        is_flag=False,
+    ),
     _choice("ablation", "whether `diagnose --rerun` made it", _ABLATION_TESTS),
     _choice("experiment", "whether an experiment or a live replay made it", _EXPERIMENT_TESTS),
 )

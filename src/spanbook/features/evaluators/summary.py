@@ -5,15 +5,13 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from spanbook.analysis.fields import GIVEN_VERDICT
 from spanbook.features.shared.figures import ratio
 from spanbook.features.shared.labels import Condition
 from spanbook.model.records import VERDICT_SCORE
 from spanbook.storage.snapshot import Snapshot
 
 _MOST_LABELS = 10
-# A run's verdict, if it is not an evaluator's. Anyone else's comes first, so it is enough that there is one.
-_GIVEN_VERDICT = f"""CASE WHEN json_extract_string(verdict_basis, '$.own') IS NOT NULL
-    OR run IN (SELECT run FROM scores WHERE name = '{VERDICT_SCORE}' AND evaluation IS NULL) THEN verdict END"""
 _WITHDRAWALS = "SELECT DISTINCT run, name, withdraws AS time_ns, 1 AS gone FROM annotations WHERE withdraws IS NOT NULL"
 _RESULTS = f"""SELECT run, name, time_ns, value, label,
         json_extract_string(evaluation, '$.version') AS version,
@@ -91,7 +89,7 @@ def summarise(snapshot: Snapshot, where: Condition) -> list[EvaluatorSummary]:
         f"""SELECT name, version, coalesce(gone, 0), label, value IS NOT NULL, failure, doubt, given_verdict,
             count(*), sum(value), count(nanos), sum(nanos)
         FROM ({_RESULTS}) AS results
-        JOIN (SELECT run, {_GIVEN_VERDICT} AS given_verdict FROM runs WHERE {condition}) AS judged USING (run)
+        JOIN (SELECT run, {GIVEN_VERDICT} AS given_verdict FROM runs WHERE {condition}) AS judged USING (run)
         LEFT JOIN ({_WITHDRAWALS}) AS withdrawals USING (run, name, time_ns)
         GROUP BY ALL""",
         parameters,

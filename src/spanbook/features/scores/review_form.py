@@ -2,6 +2,7 @@
 
 import threading
 from itertools import count
+from urllib.parse import quote
 
 from spanbook.analysis.verdicts import counting_scores
 from spanbook.content.files import open_redactor
@@ -37,6 +38,12 @@ def save_form(store: Store, form: dict[str, str]) -> str:
         if name in counting and str(counting[name].time_ns) == time_ns:
             withdraw_score(store, row.run, name, _AUTHOR)
     return row.run
+
+
+def query_of(form: dict[str, str]) -> str:
+    """Give the query of the address to go back to. Only that is taken from a form, so that it cannot lead elsewhere."""
+    query = quote(form.get("back", "").partition("?")[2], safe="=&%:,+")
+    return query and f"?{query}"
 
 
 def earlier_notes(scores: list[Score], counting: dict[str, Score]) -> list[Score]:

@@ -174,7 +174,7 @@ def parse_filter(
     if "session" in labels and (session := _match("session", labels["session"], settings)).label != session.value:
         matches.append(Match("session", labels.pop("session"), "session", session.label))
     if str(given.get("unjudged")).lower() in ("true", "1"):
-        matches.append(Match("verdict", NO_VALUE, "verdict", NO_VALUE))
+        matches.append(Match("unjudged", "yes", "unjudged", "yes"))
     for text in where:
         name, value = split_match(storable(text))
         if name in PERIODS and (period := period_ns(name, value, zone)):

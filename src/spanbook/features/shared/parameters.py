@@ -88,7 +88,7 @@ else:
     class AllFilters(_ByOutcome[R], kw_only=True, frozen=True):
         """Every filter, to mix into a query or a change."""
 
-        unjudged: Annotated[bool, Meta(description="only runs without a verdict")] = False
+        unjudged: Annotated[bool, Meta(description="only runs with no verdict but an evaluator's")] = False
 
 
 class Timed(_TimeFilters[R], Query[R], frozen=True):

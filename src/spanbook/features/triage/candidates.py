@@ -72,7 +72,7 @@ def read_candidates(snapshot: Snapshot, where: RunFilter, most: int) -> list[Can
     return candidates
 
 
-def notes_on_left_out(snapshot: Snapshot, where: RunFilter) -> list[str]:
+def notes_on_left_out(snapshot: Snapshot, where: RunFilter, most: int = MOST_RUNS) -> list[str]:
     """Say which of the runs that match are not ranked, and why."""
     condition, parameters = where.metrics_sql()
     reason = f"""CASE WHEN stop_reason = 'running' THEN 'running' WHEN actions IS NOT NULL THEN 'ranked'
@@ -81,12 +81,12 @@ def notes_on_left_out(snapshot: Snapshot, where: RunFilter) -> list[str]:
     counts = dict(
         snapshot.rows(f"SELECT {reason} AS why, count(*) FROM runs WHERE {condition} GROUP BY why", parameters)
     )
-    counts["beyond"] = max(0, counts.get("ranked", 0) - MOST_RUNS)
+    counts["beyond"] = max(0, counts.get("ranked", 0) - most)
     reasons = {
         "old": "that an earlier release analysed; `spanbook reanalyze` adds what triage needs",
         "running": "still running",
         "pruned": "whose detail sampling or retention removed",
         "long": f"of over {MOST_CALLS:,} calls",
-        "beyond": f"older than the latest {MOST_RUNS:,}",
+        "beyond": f"older than the latest {most:,}",
     }
     return [f"Left out {counted(counts[key], 'run')} {why}." for key, why in reasons.items() if counts.get(key)]

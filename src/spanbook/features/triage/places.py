@@ -59,7 +59,7 @@ def _place(snapshot: Snapshot, ranking: Ranking, comparisons: dict[str, Comparis
         if each.difference and each.difference.kind == "wrong_arguments"
     }
     content = snapshot.content.read_runs([*quoted, *quoted.values()]) if quoted else {}
-    actions = _read_actions(snapshot, {*comparisons, *content})
+    actions = read_actions(snapshot, {*comparisons, *content})
     places = {}
     for run, comparison in comparisons.items():
         difference, other = comparison.difference, comparison.other
@@ -69,16 +69,16 @@ def _place(snapshot: Snapshot, ranking: Ranking, comparisons: dict[str, Comparis
             continue
         places[run] = place = Place(own.span, own.message)
         if run in quoted and run in content and other.run in content:
-            made = ranking.writes.of(other)[0]
-            number = next(number for number, write in made.items() if write == difference.expected)
-            if theirs := actions.get((other.run, number)):
+            number = ranking.expected_action(comparison)
+            if number is not None and (theirs := actions.get((other.run, number))):
                 left_out = ranking.writes.varying.get(difference.tool or "", set())
                 sides = _arguments(own, content[run], left_out), _arguments(theirs, content[other.run], left_out)
                 place.arguments = _quote(*sides)
     return places
 
 
-def _read_actions(snapshot: Snapshot, run_ids: Collection[str]) -> dict[tuple[str, int], _Action]:
+def read_actions(snapshot: Snapshot, run_ids: Collection[str]) -> dict[tuple[str, int], _Action]:
+    """Read the actions from the spans, by their run and their number."""
     spans = defaultdict(list)
     for span in snapshot.structs("spans", one_of("run", run_ids)):
         spans[span.run].append(span)

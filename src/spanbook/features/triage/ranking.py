@@ -113,6 +113,13 @@ class Ranking:
             return Comparison(other, effect, first_difference(self.writes.of(run)[0], effect))
         return Comparison(other, effect, Difference("wrong_answer_or_other") if assessed.is_suspect else None)
 
+    def expected_action(self, comparison: Comparison) -> int | None:
+        """Find the number of the action that the other run made in place of the first that differs."""
+        expected = comparison.difference and comparison.difference.expected
+        return next(
+            (number for number, write in self.writes.of(comparison.other)[0].items() if write == expected), None
+        )
+
     def _assess(self, run: Candidate) -> Assessment:
         made, failed = self.writes.of(run)
         return Assessment(run, tuple(sorted(made.values())), failed)

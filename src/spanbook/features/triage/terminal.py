@@ -43,10 +43,11 @@ def _show_modes(screen: Screen, heading: str, modes: list[Mode]) -> None:
 
 
 def _show_run(screen: Screen, run: TriagedRun) -> None:
-    suspicion = "-" if run.suspicion is None else f"{run.suspicion:.2f}"
     facts = [short_id(run.run), run.scenario, run.kind, run.verdict and f"verdict {run.verdict}"]
     facts += [f"mode {each}" for each in run.modes]
-    screen.field((suspicion, "red" if (run.suspicion or 0) >= SUSPECT else "bold"), " · ".join(filter(None, facts)))
+    screen.field(
+        (wording.suspicion(run), "red" if (run.suspicion or 0) >= SUSPECT else "bold"), " · ".join(filter(None, facts))
+    )
     screen.field("", run.why)
     if run.span:
         message = "" if run.message is None else f", in message {run.message}"

@@ -8,6 +8,10 @@ def worth_showing(result: Triage) -> list[TriagedRun]:
     return [each for each in result.runs if each.suspicion is not None or each.verdict == "fail" or each.modes]
 
 
+def suspicion(run: TriagedRun) -> str:
+    return "-" if run.suspicion is None else f"{run.suspicion:.2f}"
+
+
 def mode_groups(modes: list[Mode]) -> list[tuple[str, list[Mode]]]:
     """Keep errors apart, since an agent recovers from many of them."""
     errors = [mode for mode in modes if mode.template is not None]

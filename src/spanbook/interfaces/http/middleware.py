@@ -12,7 +12,7 @@ from spanbook.interfaces.http.auth import Auth, cookie_name, set_token_cookie, t
 from spanbook.interfaces.http.limits import Refusal
 from spanbook.interfaces.http.openapi import path_of
 from spanbook.interfaces.http.otlp_http import EXPORT_PATHS, refused
-from spanbook.interfaces.web.routes import FORMS_PREFIX, STATIC_PREFIX, VERDICT_PATH, refusal_for
+from spanbook.interfaces.web.routes import FORMS_PREFIX, STATIC_PREFIX, refusal_for
 from spanbook.version import __version__
 
 HEALTH_PATH = "/healthz"
@@ -67,7 +67,7 @@ class AuthMiddleware:
             return self._sign_in(request) if is_page and linked else None
         if (request.method, path) in _WRITING and self._auth.write_token and self._auth.is_writer(bearer):
             return None
-        if request.method == "POST" and not path.startswith(("/api/", VERDICT_PATH, FORMS_PREFIX)):
+        if request.method == "POST" and not path.startswith(("/api/", FORMS_PREFIX)):
             raise Refusal(404, "nothing is taken at that path; send OTLP to /v1/traces, /v1/logs or /v1/metrics")
         raise Refusal(401, _NEEDS_TOKEN)
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import tzinfo
 from functools import cache
 from typing import TYPE_CHECKING
-from urllib.parse import parse_qsl, quote, unquote
+from urllib.parse import parse_qsl, unquote
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
@@ -28,7 +28,6 @@ from spanbook.model.values import storable
 if TYPE_CHECKING:
     from spanbook.features.shared.page import Page, PageRequest, PageRoute
 
-VERDICT_PATH = "/verdict"
 FORMS_PREFIX = "/forms/"
 STATIC_PREFIX = "/static/"
 
@@ -37,8 +36,6 @@ _POLICY = {
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 }
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
-# Room for a note and the one that it replaces, with every byte escaped.
-_VERDICT_BYTES = 32 * 1024
 # Room for a case of a data set, whose input may be a whole prompt.
 _FORM_BYTES = 8 * 1024 * 1024
 # Each parameter of an address with a mistake in it is tried, up to this many.
@@ -94,11 +91,11 @@ def page_app(reader: Reader, auth: Auth) -> ASGIApp:
 def page_routes(reader: Reader, auth: Auth) -> list[Route]:
     """Make the routes that the pages rely on: their forms and their static files."""
 
-    def check_writer(request: Request, form: dict[str, str], change: str) -> None:
+    def check_writer(request: Request, form: dict[str, str]) -> None:
         if not auth.is_writer(
             form.get("write_token", "").strip(), request.cookies.get(cookie_name(request, "write"), "")
         ):
-            raise Refusal(403, f"{change} needs the server's write token; go back and enter it")
+            raise Refusal(403, "this change needs the server's write token; go back and enter it")
 
     def remembering_token(response: Response, request: Request, form: dict[str, str]) -> Response:
         if form.get("write_token", "").strip() and auth.write_token:
@@ -110,25 +107,14 @@ def page_routes(reader: Reader, auth: Auth) -> list[Route]:
 
         if (kind := (await asyncio.to_thread(forms)).get(request.path_params["name"])) is None:
             raise Refusal(404, "not found")
-        form = await _form(request, _FORM_BYTES, "its text")
-        check_writer(request, form, "this change")
+        form = await _form(request)
+        check_writer(request, form)
         answer = await reader.write(lambda store: kind.save(store, form))
         if isinstance(answer, Redirect):
             return remembering_token(RedirectResponse(answer.url, 303), request, form)
         return remembering_token(await _html(answer, _page_request(request, [])), request, form)
 
-    async def save_verdict(request: Request) -> Response:
-        from spanbook.features.scores.review_form import save_form
-
-        form = await _form(request, _VERDICT_BYTES, "the note")
-        check_writer(request, form, "a verdict or a note")
-        run = await reader.write(lambda store: save_form(store, form))
-        # Only the query is taken from the form, so that it cannot lead anywhere but to the run.
-        query = quote(form.get("back", "").partition("?")[2], safe="=&%:,+")
-        return remembering_token(RedirectResponse(f"/runs/{quote(run)}{query and '?'}{query}", 303), request, form)
-
     return [
-        Route(VERDICT_PATH, save_verdict, methods=["POST"]),
         Route(FORMS_PREFIX + "{name}", save, methods=["POST"]),
         Route(STATIC_PREFIX + "{edition}/{name}", _static),
     ]
@@ -219,8 +205,8 @@ def _zone(asked: str | None, cookie: str) -> tzinfo | None:
     return None
 
 
-async def _form(request: Request, most_bytes: int, long_part: str) -> dict[str, str]:
+async def _form(request: Request) -> dict[str, str]:
     body = await read_body(
-        request, at_most(most_bytes, f"a form may have {most_bytes // 1024:,} KiB; shorten {long_part}")
+        request, at_most(_FORM_BYTES, f"a form may have {_FORM_BYTES // 1024:,} KiB; shorten its text")
     )
     return {name: storable(text) for name, text in parse_qsl(body.decode(errors="replace"), keep_blank_values=True)}

@@ -1,5 +1,7 @@
 // Shortcuts. A control names its own, in `data-key`.
 let prefix = "";
+let isFormSent = false;
+addEventListener("submit", (event) => (isFormSent = !event.defaultPrevented));
 
 /** The key that was pressed, unless it is being typed or is the browser's. */
 export function shortcut(event) {
@@ -20,6 +22,8 @@ document.addEventListener("keydown", (event) => {
   prefix = key === "g" ? "g " : "";
   if (control) {
     event.preventDefault();
+    // A key that is held down, or pressed before the next page has come, must not judge a run unseen.
+    if (control.matches("form button") && (event.repeat || isFormSent)) return;
     if (control.matches("input")) control.select();
     // Typing adds to a note, where it replaces a search.
     if (control.matches("textarea")) control.selectionStart = control.value.length;

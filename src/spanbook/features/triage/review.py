@@ -1,0 +1,73 @@
+"""Choose the run whose verdict would be most useful, and lay it out beside the run to compare it with."""
+
+from collections.abc import Collection
+from math import log
+from zlib import crc32
+
+from msgspec import Struct
+
+from spanbook.features.shared.filters import RunFilter
+from spanbook.features.triage.agreement import BASE_RATE
+from spanbook.features.triage.candidates import notes_on_left_out
+from spanbook.features.triage.modes import Modes
+from spanbook.features.triage.ranking import Assessment, Ranking
+from spanbook.features.triage.results import SUSPECT, AgentQuality, TriagedRun
+from spanbook.features.triage.side_by_side import Side, side_by_side
+from spanbook.features.triage.triage import describe
+from spanbook.settings import Settings
+from spanbook.storage.snapshot import Snapshot
+from spanbook.storage.store import without_gc
+
+# The queue is of the latest so many unjudged runs, since it is ranked again after each verdict.
+_MOST_QUEUED = 5000
+
+
+class Review(Struct, kw_only=True):
+    # Those that are skipped are not waiting.
+    waiting: int
+    skipped: int
+    notes: list[str]
+    # These are None, or empty, once nothing is waiting.
+    run: TriagedRun | None = None
+    quality: AgentQuality | None = None
+    sides: list[Side] = []
+
+
+@without_gc()
+def next_review(
+    snapshot: Snapshot, unjudged: RunFilter, settings: Settings, skipped: Collection[str], first: str, mode_id: str
+) -> Review:
+    """`skipped` has the `skip_code` of the runs to pass over. The run `first` comes first, if it is waiting."""
+    ranking = Ranking(snapshot, unjudged, settings, _MOST_QUEUED)
+    queue = ranking.runs
+    if mode_id:
+        group = Modes(snapshot, unjudged, ranking).groups.get(mode_id)
+        queue = [each for each in queue if group and each.run.run in group.runs]
+    waiting = [each for each in queue if skip_code(each.run.run) not in skipped]
+    notes = notes_on_left_out(snapshot, unjudged, _MOST_QUEUED)
+    review = Review(waiting=len(waiting), skipped=len(queue) - len(waiting), notes=notes)
+    if waiting:
+        chosen = max(waiting, key=lambda each: (each.run.run == first, usefulness(each)))
+        [review.run] = describe(snapshot, ranking, [chosen])
+        review.quality = next(each for each in ranking.qualities if each.agent == chosen.run.agent)
+        review.sides = side_by_side(snapshot, settings, ranking, chosen)
+    return review
+
+
+def usefulness(assessed: Assessment) -> float:
+    """A verdict is worth most on a run that may well have failed, is in doubt, and stands for many unjudged ones."""
+    chance = BASE_RATE if assessed.suspicion is None else assessed.suspicion
+    if assessed.run.verdict == "fail":
+        # An evaluator says so.
+        chance = max(chance, SUSPECT)
+    worth = chance + 2 * min(chance, 1 - chance)
+    if assessed.task is None:
+        return worth
+    judged = sum(assessed.task.verdicts_on_the_same(assessed.run, assessed.effect))
+    alike = len(assessed.task.runs[assessed.effect]) - judged
+    return worth * (1 + log(alike) / 4) / (1 + judged)
+
+
+def skip_code(run: str) -> str:
+    """A short stand-in for a run's id, so that an address can hold hundreds."""
+    return f"{crc32(run.encode()):08x}"
