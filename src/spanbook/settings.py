@@ -202,17 +202,26 @@ def age_ns(text: str) -> int | None:
 
 
 def read_toml(path: str) -> dict[str, Any]:
+    return parse_toml(read_toml_text(path), path)
+
+
+def read_toml_text(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            return file.read()
+    except UnicodeDecodeError:
+        raise SpanbookError(f"{path} is not UTF-8 text, as TOML must be; save it as UTF-8") from None
+    except OSError as error:
+        raise SpanbookError(f"cannot read {path}: {error.strerror}") from None
+
+
+def parse_toml(text: str, source: str) -> dict[str, Any]:
     import tomllib
 
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            return tomllib.loads(text := file.read())
-    except UnicodeDecodeError:
-        raise SpanbookError(f"{path} is not UTF-8 text, as TOML must be; save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise SpanbookError(f"{path} is not valid TOML: {error}{_pasted_character(text, str(error))}") from None
-    except OSError as error:
-        raise SpanbookError(f"cannot read {path}: {error.strerror}") from None
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise SpanbookError(f"{source} is not valid TOML: {error}{_pasted_character(text, str(error))}") from None
 
 
 def explain_invalid(error: msgspec.ValidationError) -> str:

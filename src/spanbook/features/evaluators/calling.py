@@ -8,7 +8,7 @@ from spanbook.features.evaluators.functions import Function
 from spanbook.features.evaluators.isolation import CheckProcess, ProcessEnded
 from spanbook.features.evaluators.judge import Judge
 from spanbook.features.evaluators.subject import Evaluator, Result, Subject
-from spanbook.features.evaluators.time_limit import within
+from spanbook.features.shared.time_limit import within
 from spanbook.pricing.pricer import Pricer
 from spanbook.pricing.usage import Usage
 from spanbook.storage.store import Store

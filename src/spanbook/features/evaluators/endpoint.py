@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from http.client import HTTPConnection, HTTPException
+from http.client import HTTPException
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -11,7 +11,8 @@ import msgspec
 from msgspec import Struct
 
 from spanbook.analysis.rows import CallRow
-from spanbook.features.evaluators.time_limit import within
+from spanbook.features.shared.posting import JSON_HEADERS, connect, path_of
+from spanbook.features.shared.time_limit import within
 from spanbook.model.values import as_list, dig
 from spanbook.pricing.charges import Charge
 from spanbook.pricing.hosts import is_private
@@ -19,10 +20,7 @@ from spanbook.pricing.pricer import Pricer
 from spanbook.pricing.usage import Usage, read_usage
 from spanbook.pricing.usage_reader import usage_attributes
 from spanbook.sdk.capture.recognition import provider_at
-from spanbook.sdk.export.destination import Target
 from spanbook.sdk.export.over_http import retry_after_seconds
-from spanbook.sdk.export.route import Route
-from spanbook.version import __version__
 
 _BUSY = (408, 429, 500, 502, 503, 504, 529)
 _REPLY_BYTES = 1024 * 1024
@@ -101,19 +99,13 @@ class Endpoint(Struct, kw_only=True):
         return reply
 
     def _exchange(self, body: bytes) -> Reply:
-        """Post with `http.client`, which follows no redirect and which no tracer records."""
-        target = self._target()
-        route = Route(target)
-        # Without TLS, a proxy would read the run's text.
-        route.proxy = route.proxy if target.secure else None
-        connection = HTTPConnection(target.host, target.port)
-        connection.default_port = 443 if target.secure else 80
+        url, headers = self._address()
         try:
-            connection.sock = route.connect()
+            connection = connect(url, self.timeout_seconds)
         except OSError as error:
             cause = error.strerror or type(error).__name__
             return Reply("", _NOT_BILLED, f"cannot reach the endpoint: {cause}", isinstance(error, ConnectionError))
-        connection.request("POST", target.path, body, target.headers)
+        connection.request("POST", path_of(url), body, headers)
         with connection.getresponse() as response:
             status, data = response.status, response.read(_REPLY_BYTES)
         if status == 200:
@@ -137,29 +129,16 @@ class Endpoint(Struct, kw_only=True):
             return Reply(text, usage, f"the judge was cut off after {self.max_tokens} tokens; raise `max_tokens`")
         return Reply(text, usage) if text else Reply(data.decode(errors="replace"), usage, "the judge said nothing")
 
-    def _target(self) -> Target:
+    def _address(self) -> tuple[str, dict[str, str]]:
         parts, key = urlsplit(self.url), self._key()
-        headers = {"content-type": "application/json", "user-agent": f"spanbook/{__version__}"}
+        headers = dict(JSON_HEADERS)
         if self.api == "anthropic":
             path = parts.path.rstrip("/").removesuffix("/messages").removesuffix("/v1") + "/v1/messages"
             headers |= {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
         else:
             path = parts.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
             headers |= {"authorization": f"Bearer {key}"} if key else {}
-        return Target(
-            signal="traces",
-            protocol="http/json",
-            secure=parts.scheme == "https",
-            host=parts.hostname or "",
-            port=parts.port or (443 if parts.scheme == "https" else 80),
-            path=f"{path}?{parts.query}" if parts.query else path,
-            headers=headers,
-            timeout=self.timeout_seconds,
-            gzip=False,
-            certificate=None,
-            client_certificate=None,
-            client_key=None,
-        )
+        return parts._replace(path=path).geturl(), headers
 
     def _key(self) -> str | None:
         if self.key_env is None:

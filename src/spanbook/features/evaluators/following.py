@@ -1,15 +1,11 @@
-"""The process in which `serve` runs evaluators over a sample of new runs. It ends when its input closes."""
+"""The job of `serve` that runs evaluators over a sample of new runs."""
 
 import hashlib
-import os
-import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import closing, suppress
-
-import msgspec
 
 from spanbook.errors import SpanbookError, Unavailable, safe_cause
 from spanbook.features.evaluators import reading
@@ -18,7 +14,7 @@ from spanbook.features.evaluators.loading import load_evaluators
 from spanbook.features.evaluators.runner import Runner
 from spanbook.features.evaluators.subject import Evaluator
 from spanbook.features.shared.filters import RunFilter
-from spanbook.model.printable import printable
+from spanbook.features.shared.job_process import report
 from spanbook.model.records import MINUTE
 from spanbook.model.sampling import is_sampled
 from spanbook.settings import Settings
@@ -76,7 +72,7 @@ class Follower:
                 except Exception as error:
                     cause = str(error) if isinstance(error, SpanbookError) else safe_cause(error)
                     if cause != reported and not self._stop.is_set():
-                        print(printable(f"spanbook: {self._evaluator.job} waits: {cause}"), file=sys.stderr)
+                        report(f"{self._evaluator.job} waits: {cause}")
                     reported = cause
                     rest = _REST_OVER_BUDGET_SECONDS if isinstance(error, OverBudget) else _REST_AFTER_FAILURE_SECONDS
 
@@ -131,29 +127,13 @@ def _hashed(run: str, spans: int) -> str:
     return hashlib.blake2b(f"{run} {spans}".encode(), digest_size=8).hexdigest()
 
 
-def main() -> None:
-    """Read the settings, answer with a line that is empty or an error, and follow the store."""
-    path, stop = sys.argv[1], threading.Event()
-    settings = msgspec.json.decode(sys.stdin.buffer.readline(), type=Settings)
-    with open(os.dup(1), "w", encoding="utf-8") as answer:
-        # The user's code may print as it loads.
-        os.dup2(2, 1)
-        try:
-            store = Store(settings)
-            followers = [Follower(store, each, stop) for each in load_evaluators(path)]
-            # A collector starts even while its database is unreachable.
-            with suppress(Unavailable):
-                for follower in followers:
-                    follower.check()
-                    follower.start_cursor()
-        except SpanbookError as error:
-            print(printable(str(error)), file=answer)
-            return
-        print(file=answer)
-    threads = [threading.Thread(target=each.follow) for each in followers]
-    for thread in threads:
-        thread.start()
-    sys.stdin.buffer.read()
-    stop.set()
-    for thread in threads:
-        thread.join()
+def start(settings: Settings, arguments: list[str], stop: threading.Event) -> list[Callable[[], None]]:
+    """Load the evaluators of a file, and return what to run until `stop`."""
+    [path], store = arguments, Store(settings)
+    followers = [Follower(store, each, stop) for each in load_evaluators(path)]
+    # A collector starts even while its database is unreachable.
+    with suppress(Unavailable):
+        for follower in followers:
+            follower.check()
+            follower.start_cursor()
+    return [follower.follow for follower in followers]

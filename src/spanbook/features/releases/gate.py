@@ -10,8 +10,8 @@ from spanbook.errors import SpanbookError, Unavailable
 from spanbook.features.releases.deployments import Deployment, deployments_of, has_only_experiments
 from spanbook.features.releases.measures import BlindSpot, measure_named, score_in
 from spanbook.features.releases.score_checks import doubt_about_score
-from spanbook.features.releases.tasks import Task, number_namesakes
-from spanbook.features.shared.filters import LABEL_FILTERS, RunFilter, parse_filter
+from spanbook.features.releases.tasks import Task, number_namesakes, scope_of
+from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.groupings import Grouping
 from spanbook.features.shared.metrics import RunGroup
 from spanbook.features.shared.percentiles import Key
@@ -41,21 +41,28 @@ class Gate(Struct):
 
 
 def gate(
-    snapshot: Snapshot, tasks: list[Task], where: RunFilter, settings: Settings, baseline: str | None = None
+    snapshot: Snapshot,
+    tasks: list[Task],
+    where: RunFilter,
+    settings: Settings,
+    baseline: str | None = None,
+    *,
+    of_one_release: bool = True,
 ) -> Gate:
     """Check each task against a release: the filter's, or one that a task names, or that of the latest run.
 
-    `baseline` is the release for the relative limits of tasks that name none.
+    `baseline` is the release for the relative limits of tasks that name none. Without `of_one_release`, a task that
+    names no release is checked against them all.
     """
     tasks = [_with_baseline(task, baseline) for task in tasks]
     if snapshot.missing:
         raise Unavailable(f"the gate cannot decide, since {snapshot.missing}")
     # The workers may not have reached the runs that were sent a moment ago.
     snapshot = with_every_run(snapshot) if snapshot.is_shared else snapshot
-    scopes = [_own_scope(task, snapshot, settings) for task in tasks]
+    scopes = [scope_of(task.conditions(), snapshot, settings) for task in tasks]
     if where.release is None:
         where = structs.replace(where, release=next((each.release for each in scopes if each.release), None))
-    if where.release is None:
+    if where.release is None and of_one_release:
         # Another service's latest release is not the one that these tasks are about.
         services = {each.service for each in scopes}
         service = where.service or (services.pop() if len(services) == 1 else None)
@@ -175,13 +182,6 @@ def _is_beyond_limit(check: Check) -> bool:
     if value is None:
         return False
     return (task.min is not None and value < task.min) or (task.max is not None and value > task.max)
-
-
-def _own_scope(task: Task, snapshot: Snapshot, settings: Settings) -> RunFilter:
-    given = {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in task.where.items()}
-    attributes = [f"{name}={value}" for name, value in given.items() if name not in LABEL_FILTERS]
-    labels = {name: value for name, value in given.items() if name in LABEL_FILTERS}
-    return parse_filter({"slice": task.slice, **labels}, snapshot, settings, None, attributes)
 
 
 def _check(task: Task, group: RunGroup, scope: dict[str, Any]) -> Check:

@@ -14,7 +14,7 @@ from spanbook.model.wording import counted
 Reading = tuple[float | None, int]
 
 # A cost or a count of tokens is only a lower bound while calls lack their usage.
-_USAGE_NEEDED = 0.9
+USAGE_NEEDED = 0.9
 _QUIET_STOPS = ("done", "interrupted", "running", "unknown")
 
 
@@ -51,7 +51,7 @@ def _unseen_tools(group: RunGroup) -> BlindSpot | None:
 
 def _metered(value: float | None, group: RunGroup) -> Reading:
     coverage = group.tokens.coverage
-    is_known = coverage is None or coverage >= _USAGE_NEEDED
+    is_known = coverage is None or coverage >= USAGE_NEEDED
     return value if is_known else None, max(group.metered_runs, group.priced_runs)
 
 

@@ -3,16 +3,18 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
 
 from spanbook.errors import SpanbookError
 from spanbook.features.releases.measures import MEASURES, measure_named, score_in
+from spanbook.features.shared.filters import LABEL_FILTERS, RunFilter, parse_filter
 from spanbook.model.printable import printable_json
 from spanbook.model.records import VERDICT_SCORE
-from spanbook.settings import explain_invalid, read_toml
+from spanbook.settings import Settings, explain_invalid, read_toml
+from spanbook.storage.snapshot import Snapshot
 
 MIN_RUNS = 20
 _TABLES = ("task", "objective")
@@ -41,6 +43,10 @@ class Task(msgspec.Struct, forbid_unknown_fields=True):
     def is_relative(self) -> bool:
         return self.max_fall is not None or self.max_rise is not None
 
+    def conditions(self) -> dict[str, str]:
+        """Give its `slice` and its `where` as one."""
+        return ({"slice": self.slice} if self.slice else {}) | as_labels(self.where)
+
 
 def read_tasks(path: str) -> list[Task]:
     return tasks_in(read_toml(path), path)
@@ -55,7 +61,7 @@ def tasks_in(document: dict[str, Any], source: str) -> list[Task]:
     for table, entries in document.items():
         for number, entry in enumerate(entries if isinstance(entries, list) else [entries], 1):
             try:
-                tasks.append(_checked(msgspec.convert(entry, Task, strict=False)))
+                tasks.append(task_in(entry))
             except (msgspec.ValidationError, ValueError) as error:
                 cause = explain_invalid(error) if isinstance(error, msgspec.ValidationError) else error
                 raise SpanbookError(f"{source}, {table} {number}: {cause}") from None
@@ -81,7 +87,21 @@ def format_tasks(tasks: Iterable[Task]) -> str:
     return "\n".join("\n".join(_lines(task)) + "\n" for task in tasks)
 
 
-def _checked(task: Task) -> Task:
+def as_labels(where: Mapping[str, str | int | bool]) -> dict[str, str]:
+    """Write the values of a `where` as they would be typed in a filter."""
+    return {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in where.items()}
+
+
+def scope_of(where: Mapping[str, str | int | bool], snapshot: Snapshot, settings: Settings) -> RunFilter:
+    given = as_labels(where)
+    attributes = [f"{name}={value}" for name, value in given.items() if name not in LABEL_FILTERS]
+    labels = {name: value for name, value in given.items() if name in LABEL_FILTERS}
+    return parse_filter(labels, snapshot, settings, None, attributes)
+
+
+def task_in(entry: object) -> Task:
+    """Read one entry, or raise ValueError."""
+    task = msgspec.convert(entry, Task, strict=False)
     score = score_in(metric := task.metric.strip())
     task.metric = metric if score else metric.lower()
     if (measure := measure_named(task.metric)) is None:

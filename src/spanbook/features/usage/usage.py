@@ -41,6 +41,8 @@ class UsageReport(Struct):
     total: UsageGroup
     # What the figures leave out, or why nothing matches.
     notes: list[str]
+    # Runs that stand for others, which their senders sampled out and which are not counted.
+    sampled_runs: int = 0
 
 
 def usage(
@@ -84,13 +86,13 @@ def usage(
     named = list(zip(by, fields.items(), strict=True))
     groups = [_group(row, {name: _label(calendar, field, row[key]) for name, (key, field) in named}) for row in rows]
     # A run that lost all of its calls has no row above.
-    lacking = _lacking_runs(snapshot, runs, spending)
+    lacking = _, _, sampled, _, _ = _lacking_runs(snapshot, runs, spending)
     total = _group(_add_up(rows) | {"gaps": sum(lacking)}, {})
     notes = _notes(total, *lacking)
     if not groups and snapshot.rows(f"SELECT 1 FROM calls WHERE {SPENDING_CALLS} LIMIT 1"):
         asked = runs if spending == Spending() else structs.replace(runs, spent=spending)
         notes = notes_on_empty(snapshot, asked, "none made a model call") + notes
-    return UsageReport(sort_groups(groups, sort), total, notes)
+    return UsageReport(sort_groups(groups, sort), total, notes, sampled)
 
 
 def split_filter(where: RunFilter) -> tuple[RunFilter, Spending]:

@@ -24,5 +24,15 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         )""",
         "CREATE INDEX cases_in_order ON cases (dataset, place, since_version, until_version)",
         "CREATE INDEX cases_by_run ON cases (run, run_user, run_session)",
+        """CREATE TABLE alerts (
+            rule TEXT, subject TEXT, id TEXT NOT NULL, body TEXT NOT NULL, seen_ns BIGINT NOT NULL,
+            PRIMARY KEY (rule, subject)
+        )""",
+        """CREATE TABLE deliveries (
+            alert TEXT, status TEXT, receiver TEXT, rule TEXT NOT NULL, subject TEXT NOT NULL, body TEXT NOT NULL,
+            queued_ns BIGINT NOT NULL, due_ns BIGINT NOT NULL, state TEXT NOT NULL, attempts BIGINT NOT NULL,
+            cause TEXT NOT NULL, PRIMARY KEY (alert, status, receiver)
+        )""",
+        "CREATE TABLE alert_checks (rule TEXT PRIMARY KEY, time_ns BIGINT NOT NULL, problem TEXT NOT NULL)",
     ),
 )

@@ -9,6 +9,8 @@ from spanbook.features.shared.terminal import Screen
 if TYPE_CHECKING:
     from spanbook.interfaces.http.listening import Serving
 
+_EVALUATORS = "spanbook.features.evaluators.following"
+
 
 def register(commands: Commands) -> None:
     parser = commands.add("serve", serve)
@@ -33,20 +35,21 @@ def register(commands: Commands) -> None:
 def serve(options: Options) -> None:
     """Collect OTLP from any sender, and serve the pages, the HTTP API and metrics."""
     import logging
-    from contextlib import nullcontext
+    from contextlib import ExitStack
 
     import msgspec
 
-    from spanbook.features.evaluators.job_process import evaluating_new_runs
+    from spanbook.features.shared.job_process import running_job
     from spanbook.features.shared.options import settings_from
     from spanbook.interfaces.http.listening import Listening, Tls
     from spanbook.interfaces.http.serve import serve
 
     def announce(serving: "Serving") -> None:
-        if options.evaluators and settings.store is not None and settings.control is None:
-            serving.notes.append(
-                "give --evaluators to this server only, or set SPANBOOK_CONTROL so that servers take turns"
-            )
+        for job in ("evaluators",):
+            if getattr(options, job) and settings.store is not None and settings.control is None:
+                serving.notes.append(
+                    f"give --{job} to this server only, or set SPANBOOK_CONTROL so that servers take turns"
+                )
         if options.json:
             print(msgspec.json.encode(serving).decode())
         else:
@@ -70,7 +73,9 @@ def serve(options: Options) -> None:
         raise SpanbookError("--no-worker needs a store on ClickHouse; set SPANBOOK_STORE")
     logging.basicConfig(format="spanbook: %(message)s")
     where = Listening(host, options.port, options.grpc_port, not options.no_grpc, tls)
-    with evaluating_new_runs(settings, options.evaluators) if options.evaluators else nullcontext():
+    with ExitStack() as jobs:
+        if options.evaluators:
+            jobs.enter_context(running_job("evaluators", _EVALUATORS, settings, options.evaluators))
         serve(settings, where, announce, analyses=not options.no_worker)
 
 
