@@ -102,7 +102,7 @@ def both(clickhouse_server):
     "expression",
     [
         "a + b * 2 - -n, a / b, a // nullif(b, 0), a % nullif(b, 0), a + n % 7 * 2, n * 3 // 2 * 2",
-        "abs(a), abs(value), sqrt(n), sqrt(big)",
+        "abs(a), abs(value), sqrt(n), sqrt(big), round(ln(n + 1) * 1e11), round(ln(greatest(big, 2)) * 1e9)",
         "big // 86400000000000, big - 1800000000000, big::HUGEINT * 4",
         "CASE WHEN flag THEN 7258118400000000000 ELSE a END",
         "round(value), round(value)::HUGEINT, value::BIGINT, round(a), floor(value), ceil(value)",

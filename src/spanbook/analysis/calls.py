@@ -4,6 +4,7 @@ from bisect import bisect_left
 
 from msgspec import Struct, structs
 
+from spanbook.analysis.call_errors import was_refused
 from spanbook.analysis.call_spans import (
     Copies,
     Group,
@@ -85,7 +86,7 @@ class Call(Struct, gc=False):
     @property
     def is_billable(self) -> bool:
         """Whether it can have been billed. A request that the provider refused cannot, so it lacks no usage."""
-        return self.last_usage is not None or (as_count(self.attributes.get(attrs.HTTP_STATUS)) or 0) < 400
+        return self.last_usage is not None or not was_refused(self.attributes)
 
     @property
     def nearness(self) -> int:

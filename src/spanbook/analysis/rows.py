@@ -69,6 +69,10 @@ class CallRow(Spend, omit_defaults=True, gc=False):
     counted: bool = True
     rank: int = 0
     nearness: int = 0
+    # The HTTP status or class of its error or, if a retry mended it, of its last failed attempt.
+    error_type: str | None = None
+    # Ten bits of the fingerprint of a tool's result: enough to see one result take over, and too few to identify it.
+    result_mark: int | None = None
 
 
 class VerdictBasis(Struct, omit_defaults=True, gc=False):

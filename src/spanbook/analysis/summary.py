@@ -3,6 +3,7 @@
 from zlib import crc32
 
 from spanbook.analysis.actions import add_actions
+from spanbook.analysis.call_errors import error_type
 from spanbook.analysis.calls import Call
 from spanbook.analysis.fields import COLUMN_FIELDS, LABEL_COLUMNS
 from spanbook.analysis.findings.catalog import detect
@@ -106,6 +107,10 @@ def call_row(run: Run, call: Call) -> CallRow:
         row.failure_inferred = is_failure_inferred(call)
     else:
         row.outcome_unknown = is_outcome_unknown(call)
+        if isinstance(result := call.attributes.get(attrs.TOOL_RESULT), str):
+            row.result_mark = crc32(result.encode(errors="replace")) % 1024
+    if call.failed or call.retried:
+        row.error_type = error_type(call.attributes if call.failed else call.retried[-1].attributes)
     set_spend(row, call.price)
     return row
 

@@ -13,6 +13,8 @@ SCALARS: dict[tuple[str, int | None], str] = {
     ("floor", 1): "floor(toFloat64({0}))",
     ("ceil", 1): "ceil(toFloat64({0}))",
     ("sqrt", 1): "sqrt(toFloat64({0}))",
+    # ClickHouse's `log` is good to only nine digits.
+    ("ln", 1): "(log2(toFloat64({0})) * 0.6931471805599453)",
     # ClickHouse rounds a half to the even number.
     ("round", 1): "(trunc({0}) + if(abs({0} - trunc({0})) * 2 >= 1, sign({0}), 0))",
     ("lower", 1): "lowerUTF8({0})",
