@@ -1,5 +1,6 @@
 """pytest's tests. This is no plugin, since `spanbook run` also traces an environment that lacks Spanbook."""
 
+import hashlib
 import sys
 from functools import wraps
 from typing import Any
@@ -15,9 +16,10 @@ _VERDICTS = {"passed": "pass", "xpassed": "pass", "failed": "fail", "xfailed": "
 
 class _Test(AutoRun):
     def __init__(self, item: Any) -> None:
-        super().__init__(getattr(item, "originalname", None) or item.name, {attrs.SCENARIO: item.nodeid})
+        super().__init__(getattr(item, "originalname", None) or item.name, {attrs.SCENARIO: _scenario(item)})
         self.item = item
         self._outcome: str | None = None
+        self.has_failed_subtest = False
 
     def take_report(self, report: Any) -> None:
         """Note how one phase went: set-up, the call or tear-down."""
@@ -34,7 +36,29 @@ class _Test(AutoRun):
                 self.fail(error)
 
     def _describe(self) -> dict[str, Any]:
-        return super()._describe() | {_OUTCOME: self._outcome, attrs.VERDICT: _VERDICTS.get(self._outcome or "")}
+        outcome = "failed" if self.has_failed_subtest and self._outcome == "passed" else self._outcome
+        return super()._describe() | {_OUTCOME: outcome, attrs.VERDICT: _VERDICTS.get(outcome or "")}
+
+
+class _Subtests:
+    """A plugin that hears of subtests, since one of unittest's can fail in a test that is reported as passed."""
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        test = activities.running_test
+        if isinstance(test, _Test) and report.failed and hasattr(report, "context"):
+            test.has_failed_subtest = True
+
+
+def _scenario(item: Any) -> str:
+    """Return the node id, with a hash in place of any parameter that is prose, since that is often a prompt."""
+    scenario: str = item.nodeid
+    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    for text in sorted((each for each in values if isinstance(each, str)), key=len, reverse=True):
+        if len(text.split()) > 1 or not text.isascii():
+            escaped = text.encode("unicode_escape")
+            digest = "#" + hashlib.sha256(escaped).hexdigest()[:12]
+            scenario = scenario.replace(escaped.decode(), digest).replace(text, digest)
+    return scenario
 
 
 def patch(runner: Any) -> None:
@@ -46,6 +70,8 @@ def patch(runner: Any) -> None:
         # In any phase, since a fixture may be what calls `init`. A replayed test has a scratch store of its own.
         if is_needed() and item.get_closest_marker("spanbook_replay") is None:
             activities.running_test = _Test(item)
+            if not item.config.pluginmanager.has_plugin(__name__):
+                item.config.pluginmanager.register(_Subtests(), __name__)
         test = activities.running_test
         # A test may run pytest itself.
         if not isinstance(test, _Test) or test.item is not item:
