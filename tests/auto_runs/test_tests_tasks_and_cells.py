@@ -93,6 +93,26 @@ def test_a_tests_outcome_is_its_verdict(how, model, cli):
     ]
 
 
+MORE_TESTS = """
+import pytest, unittest
+@pytest.mark.parametrize("prompt", ["What is Ann Smith owed?", "Ann\\nSmith", "\\u9000\\u6b3e", "refund"])
+def test_prompt(prompt): ask("prompt")
+class TestParts(unittest.TestCase):
+    def test_parts(self):
+        with self.subTest(1): ask("parts"); self.fail()
+"""
+
+
+@pytest.mark.slow
+def test_a_prompt_is_not_in_the_scenario_and_a_subtest_counts(model, cli):
+    Path("test_shop.py").write_text(ASK + MORE_TESTS)
+    subprocess.run([*SPANBOOK_RUN, "--", sys.executable, "-m", "pytest"], capture_output=True)
+    rows = cli.rows("SELECT regexp_replace(scenario[15:], '#[0-9a-f]{12}', 'HASH'), verdict FROM runs ORDER BY 1")
+    hashed = [["test_prompt[HASH]", "pass"]] * 3
+    assert rows == [["TestParts::test_parts", "fail"], *hashed, ["test_prompt[refund]", "pass"]]
+    assert cli.rows("SELECT count(DISTINCT scenario) FROM runs") == [[5]]
+
+
 @pytest.mark.slow
 def test_the_pytest_recipe_is_recorded_and_replays(model, cli):
     pytest.importorskip("openai", reason="needs the `frameworks` extra")
@@ -120,6 +140,37 @@ def test_each_attempt_at_a_celery_task_is_a_run(pool, model, cli):
         "broken": ("tasks.broken", "error"),
     }
     assert cli.rows("SELECT error FROM runs WHERE error IS NOT NULL ORDER BY 1") == [["KeyError"], ["TimeoutError"]]
+
+
+@pytest.mark.slow
+def test_a_task_is_linked_to_the_run_that_queued_it_and_is_forgotten_with_its_user(model, cli):
+    pytest.importorskip("celery", reason="needs the `frameworks` extra")
+    Path("tasks.py").write_text(TASKS + ASK + MORE_TASKS)
+    Path("queue").mkdir()
+    send = "import spanbook, tasks\nwith spanbook.run('a', user='ann'): tasks.flaky.delay()\ntasks.nested.delay()"
+    traced(sys.executable, "-c", send)
+    with running("-m celery --quiet -A tasks worker --pool solo"):
+        wait_until(lambda: len(model.received) == 4)
+        wait_until(lambda: cli.rows("SELECT count(*) FROM runs WHERE ended") == [[4]])
+    cli("forget", "--user", "ann")
+    assert runs_by_models(cli) == {"nested": ("tasks.nested", "done")}
+
+
+@pytest.mark.slow
+def test_the_launchers_notes_do_not_grow_with_the_runs(cli):
+    source = """
+import os, pathlib, spanbook
+folder = pathlib.Path(os.environ["PYTHONPATH"].split(os.pathsep)[0])
+for _ in range(2):
+    for _ in range(50):
+        with spanbook.run("one of many") as run: pass
+    print(sum(file.stat().st_size for file in folder.glob("*.json*")))
+print(run.id[:12])
+"""
+    done = subprocess.run([*SPANBOOK_RUN, "--", sys.executable, "-c", source], capture_output=True, text=True)
+    earlier, later, last_run = done.stdout.split()
+    assert earlier == later
+    assert "several runs" in done.stderr and last_run in done.stderr
 
 
 @pytest.mark.slow

@@ -1,16 +1,18 @@
 """Each request to a real server is a run."""
 
 import json
+import shutil
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from support import web_servers
 from support.leaks import stored_text
 from support.manual import blocks
 from support.model_server import Turn
 from support.web_servers import runs_by_models, serving, wait_until
-from support.wire import SPANBOOK_RUN
+from support.wire import SPANBOOK_RUN, traced
 
 pytestmark = pytest.mark.slow
 for library in ("fastapi", "flask", "django", "gunicorn", "uvicorn_worker"):
@@ -137,6 +139,45 @@ def test_work_for_other_users_stays_out_of_a_requests_run(model, cli):
             client.get(path)
     names = {models: name for models, (name, _) in runs_by_models(cli).items()}
     assert names == {"ann": OTHERS, "bob": OTHERS, "cyd": OTHERS, "dee eve": "gunicorn"}
+
+
+READS = """
+import os, uuid, httpx2, web_apps
+from fastapi import FastAPI
+app = FastAPI()
+@app.get("/{who}")
+def answer(who: str):
+    httpx2.post(os.environ["MODEL_URL"] + "/profiles", json={"of": who + "'s profile"}, verify=False)
+    if who == "ann":
+        web_apps.ask(str(uuid.uuid4()))
+"""
+
+
+def test_a_request_without_a_run_leaves_no_recorded_inputs(model, cli, home):
+    Path("reads.py").write_text(READS)
+    model.script(*[Turn(chunks=[b"{}"])] * 2, Turn(), Turn(chunks=[b"{}"]))
+    with serving("-m uvicorn reads:app --port PORT", launcher=(*SPANBOOK_RUN, "--record", "--")) as client:
+        for who in ("bob", "ann", "cyd"):
+            client.get(f"/{who}")
+    assert [who for who in ("ann", "bob", "cyd") if f"{who}'s profile" in stored_text(home)] == ["ann"]
+    send = "import reads, fastapi.testclient as t; t.TestClient(reads.app).get('/ann')"
+    assert "2 of 2 calls" in cli("replay", "last", "--", sys.executable, "-c", send).out
+
+
+def test_a_script_replays_whole_with_its_test_clients_idle_requests(model, cli):
+    Path("reads.py").write_text(READS)
+    shutil.copy(Path(web_servers.__file__).with_name("web_apps.py"), ".")
+    model.script(*[Turn(chunks=[b"{}"])] * 2)
+    send = "import reads, fastapi.testclient as t; c = t.TestClient(reads.app); c.get('/bob'); c.get('/ann')"
+    traced(sys.executable, "-c", send, flags=["--record"])
+    assert "3 of 3 calls" in cli("replay", "last", "--", sys.executable, "-c", send).out
+
+
+def test_a_server_that_is_told_to_stop_has_not_failed(model, cli, monkeypatch):
+    monkeypatch.setenv("WARMS_UP", "1")
+    with serving(SERVERS["fastapi, uvicorn"]) as client:
+        client.get("/idle/ann")
+    assert cli.rows("SELECT name, stop_reason FROM runs") == [["uvicorn", "done"]]
 
 
 def test_forgetting_a_programs_own_run_takes_the_rest_of_its_request(model, cli):

@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from _thread import get_ident
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from functools import cache, partial, wraps
 from typing import Any
@@ -25,12 +25,32 @@ IN_REQUEST = "spanbook.request"
 _program = os.urandom(8).hex()
 
 
+class HeldInputs:
+    """A request's recorded inputs, which wait in memory for its run. If it opens none, they are never written."""
+
+    def __init__(self) -> None:
+        self.entries: list[Any] = []
+        self.size = 0
+        # What writes them, once there are any.
+        self.write: Callable[[], object] | None = None
+        self.is_released = False
+
+    def release(self) -> None:
+        self.is_released = True
+        if self.write is not None:
+            self.write()
+
+
 class Activity:
     """One line of a program's work. Only the subclass `AutoRun` has a run, and does anything with labels."""
 
     __slots__ = ("_after", "_id", "end_ns", "is_for_a_run", "kind", "worker")
 
     is_auto_run = False
+    # Of an `AutoRun`: the ids of the queues that it has asked for an item.
+    queues_read: set[int]
+    # What it has read while it has no run, if a recording needs that only once it has one.
+    held_inputs: "HeldInputs | None" = None
     # Whether this process has opened a run in a request.
     serves_runs = False
 

@@ -23,6 +23,7 @@ _HOOKS = (
 )
 # The same, for where a request, test, task or cell begins.
 _AUTO_RUN_HOOKS = (
+    ("queue", "auto_runs.queues", "replace_simple_queue"),
     ("uvicorn.server", "auto_runs.asgi", "patch_uvicorn"),
     ("starlette.applications", "auto_runs.asgi", "patch_starlette"),
     ("starlette.routing", "auto_runs.asgi", "patch_mounts"),

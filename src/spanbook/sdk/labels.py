@@ -37,4 +37,6 @@ def label(
     elif activity is None or not activity.label(labels):
         if launch is None:
             raise LookupError("labels need a current run")
+        if launch.is_serving and (user is not None or session is not None):
+            raise LookupError("a server's run is shared by all its users; open `spanbook.run` for this work")
         launch.label(tracer, labels)

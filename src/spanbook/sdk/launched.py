@@ -27,6 +27,8 @@ from spanbook.settings import Settings, load_settings
 
 PLAN_FILE = "plan.json"
 NOTES_FILE = "notes.jsonl"
+# One `Opened` note, which each new run overwrites, so that the notes of a server do not grow.
+LATEST_FILE = "latest.json"
 # Without a temporary folder, this holds the plan. A program may print its variables, so some settings are left out.
 PLAN_VARIABLE = "SPANBOOK_LAUNCH"
 SECRET_SETTINGS = ("key", "store", "control", "endpoint", "read_token", "write_token")
@@ -72,6 +74,10 @@ class Opened(msgspec.Struct, tag=True):
     home: str
 
 
+class Serving(msgspec.Struct, tag=True):
+    """A process took a request or task from outside. Such a program runs until it is told to stop."""
+
+
 class Labelled(msgspec.Struct, tag=True):
     """The program gave the process run these attributes, which are redacted."""
 
@@ -100,7 +106,7 @@ class Unstored(msgspec.Struct, tag=True):
     is_delivered: bool | None
 
 
-Note = Traced | Untraced | Unstored | Opened | Labelled | Joined | Exited
+Note = Traced | Untraced | Unstored | Opened | Serving | Labelled | Joined | Exited
 
 
 def open_root(plan: Plan, tracer: Tracer) -> Run:
@@ -130,6 +136,8 @@ class Launched:
         self._run: Span | None = None
         # When it first put work into the process run, on the monotonic clock.
         self.joined_ns = 0
+        self.is_serving = False
+        self._runs_opened = 0
 
     def run(self, tracer: Tracer) -> Span | None:
         """The parent for work outside any span. None under a test's clock, or once the command has ended."""
@@ -155,27 +163,29 @@ class Launched:
         return span
 
     def note_trace(self, tracer: Tracer, trace_id: str) -> None:
-        if trace_id != self.plan.root.trace_id and tracer.clock is time:
-            self.note(Opened(trace_id, tracer.settings.home))
+        if trace_id == self.plan.root.trace_id or tracer.clock is not time:
+            return
+        opened = Opened(trace_id, tracer.settings.home)
+        self._runs_opened += 1
+        # Two tell the launcher that there are several. A pipe is emptied as it is read.
+        if self._runs_opened <= 2 or self._pipe is not None:
+            self.note(opened)
+        if self._pipe is None:
+            _write(os.path.join(self.folder, LATEST_FILE), 0, opened)
+
+    def note_serving(self) -> None:
+        if not self.is_serving:
+            self.is_serving = True
+            self.note(Serving())
 
     def note_unstored(self, tracer: Tracer, *, is_final: bool = False) -> None:
         self.note(unstored(tracer, is_final=is_final))
 
     def note(self, note: Note) -> None:
         if self._pipe is None:
-            path, flags = os.path.join(self.folder, NOTES_FILE), os.O_APPEND
+            _write(os.path.join(self.folder, NOTES_FILE), os.O_APPEND, note)
         elif self._command_lives():
-            path, flags = self._pipe.notes, os.O_NONBLOCK
-        else:
-            return
-        # The folder is gone if this process has outlived the command.
-        with suppress(OSError):
-            descriptor = open_private(path, os.O_WRONLY | flags)
-            try:
-                # The first newline ends a line that a full disk or pipe left torn.
-                os.write(descriptor, b"\n" + msgspec.json.encode(note) + b"\n")
-            finally:
-                os.close(descriptor)
+            _write(self._pipe.notes, os.O_NONBLOCK, note)
 
     def _command_lives(self) -> bool:
         if self._pipe is None:
@@ -184,6 +194,17 @@ class Launched:
             return os.stat(self._pipe.notes).st_ino == self._pipe.inode
         except OSError:
             return False
+
+
+def _write(path: str, flags: int, note: Note) -> None:
+    # The folder is gone if this process has outlived the command.
+    with suppress(OSError):
+        descriptor = open_private(path, os.O_WRONLY | flags)
+        try:
+            # The first newline ends a line that a full disk or pipe left torn.
+            os.write(descriptor, b"\n" + msgspec.json.encode(note) + b"\n")
+        finally:
+            os.close(descriptor)
 
 
 def unstored(tracer: Tracer, *, is_final: bool) -> Unstored:

@@ -20,7 +20,10 @@ class Launch(LaunchNotes, Protocol):
     folder: str
     # What its flags say of every run. It overrides what the program says.
     resource: Attributes
+    # Whether this process has taken a request or task from outside.
+    is_serving: bool
 
+    def note_serving(self) -> None: ...
     def run(self, tracer: Tracer) -> SpanState | None: ...
     def label(self, tracer: Tracer, labels: Mapping[str, Any]) -> None: ...
 

@@ -19,7 +19,7 @@ held: dict[FrameType, "SpanState"] = {}
 class Trace:
     """What the spans of one trace share within a process."""
 
-    __slots__ = ("clock_offset", "dropped_before", "ended", "flags", "id", "last_error", "state", "tracer")
+    __slots__ = ("clock_offset", "dropped_before", "ended", "flags", "id", "last_error", "state", "tracer", "worker")
 
     def __init__(self, tracer: Tracer, trace_id: str, flags: int = SAMPLED | RANDOM_TRACE_ID, state: str = "") -> None:
         self.tracer = tracer
@@ -31,6 +31,7 @@ class Trace:
         self.dropped_before = tracer.journal.dropped + tracer.faults
         self.ended = False
         self.last_error = 0
+        self.worker = worker()
         if tracer.launch is not None:
             tracer.launch.note_trace(tracer, trace_id)
 

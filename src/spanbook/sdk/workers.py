@@ -19,6 +19,7 @@ def follow_workers() -> None:
     when_imported("threading", _patch_threads)
     when_imported("gevent", lambda module: module.Greenlet.add_spawn_callback(_carry_into_greenlet))
     when_imported("concurrent.futures.thread", lambda module: _patch_pool(module.ThreadPoolExecutor, "submit"))
+    when_imported("concurrent.futures._base", lambda module: _patch_pool(module.Future, "add_done_callback"))
     when_imported("concurrent.futures.process", lambda module: _patch_pool(module.ProcessPoolExecutor, "submit"))
     when_imported(
         "multiprocessing.pool",

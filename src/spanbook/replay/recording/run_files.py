@@ -2,6 +2,8 @@
 
 import os
 import sys
+from functools import partial
+from threading import RLock
 from time import monotonic, time_ns
 from typing import NamedTuple
 
@@ -19,6 +21,7 @@ from spanbook.content.recording import (
 from spanbook.content.size_cap import NoRoom
 from spanbook.model.activities import REQUEST, kind_of
 from spanbook.sdk import activities, process
+from spanbook.sdk.activities import HeldInputs
 from spanbook.sdk.span_state import SpanState
 from spanbook.sdk.tracer import Tracer
 from spanbook.settings import Settings
@@ -26,6 +29,8 @@ from spanbook.settings import Settings
 # What a process reads before its first run waits in memory, up to these limits, since it may never open one.
 _MAX_EARLY_BYTES = 16 * 1024 * 1024
 _MAX_SET_UP_ENTRIES = 2000
+# So does what a served request reads before its run. Each request in progress may hold this much.
+_MAX_HELD_BYTES = 4 * 1024 * 1024
 _HANDSHAKES = ("initialize", "discover", "/list")
 _REMEMBERED_FILES = 4096
 # An activity's file is listed again as it grows, or retention would delete the list long before the file.
@@ -37,6 +42,7 @@ class Owner(NamedTuple):
 
     run: str | None
     activity: str = ""
+    held: HeldInputs | None = None
 
 
 class RunFiles:
@@ -49,6 +55,7 @@ class RunFiles:
 
     def restart(self) -> None:
         self._process, self._started_ns = os.urandom(4).hex(), time_ns()
+        self._lock = RLock()
         self._command = ""
         self._listed: dict[Owner, float] = {}
         self._latest: str | None = None
@@ -70,11 +77,31 @@ class RunFiles:
         span = span or activities.current().opened_run()
         if span is not None and span.record is not None:
             return Owner(span.trace.id)
-        return Owner(None, activities.current().id)
+        activity = activities.current()
+        return Owner(None, activity.id, activity.held_inputs)
 
     def append(self, owner: Owner, entries: list[AnyEntry]) -> None:
         if (tracer := process.active) is None or not self.is_open():
             return
+        with self._lock:
+            if owner.held is None:
+                self._append(tracer, owner, entries)
+            else:
+                self._hold(owner._replace(held=None), owner.held, entries)
+
+    def _hold(self, owner: Owner, held: HeldInputs, entries: list[AnyEntry]) -> None:
+        held.entries += entries
+        held.size += len(self._lines(entries))
+        held.write = partial(self._write_held, owner, held.entries)
+        if held.is_released or held.size > _MAX_HELD_BYTES:
+            held.release()
+
+    def _write_held(self, owner: Owner, entries: list[AnyEntry]) -> None:
+        with self._lock:
+            self.append(owner, entries)
+            entries.clear()
+
+    def _append(self, tracer: Tracer, owner: Owner, entries: list[AnyEntry]) -> None:
         if owner.run is None and self._latest is None:
             self._keep_early(tracer, owner, entries)
             return

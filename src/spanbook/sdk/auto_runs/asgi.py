@@ -13,10 +13,14 @@ from spanbook.sdk.auto_runs.web_request import WebRequest, current_request
 Message = dict[str, Any]
 Application = Callable[[Any, Any, Any], Awaitable[None]]
 
+# The addresses that the test clients of Starlette and httpx make up.
+_TEST_CLIENTS = (("testclient", 50000), ("127.0.0.1", 123))
+
 
 class AsgiRequest(WebRequest):
     def __init__(self, scope: Message, receive: Callable[[], Awaitable[Message]], send: Callable[..., Any]) -> None:
-        super().__init__(scope.get("method", "WEBSOCKET"))
+        is_served = tuple(scope.get("client") or ()) not in _TEST_CLIENTS
+        super().__init__(scope.get("method", "WEBSOCKET"), is_served=is_served)
         self.scope = scope
         self._receive, self._send = receive, send
         self._is_answered = False

@@ -10,7 +10,7 @@ from spanbook.model import attrs, records
 from spanbook.model.activities import OF_RUN, OUTSIDE_RUN, REQUEST
 from spanbook.model.records import MINUTE, Link
 from spanbook.sdk import activities, context, process
-from spanbook.sdk.activities import Activity
+from spanbook.sdk.activities import Activity, HeldInputs
 from spanbook.sdk.auto_runs.queues import follow_shared_queues
 from spanbook.sdk.process import if_tracing
 from spanbook.sdk.runs import Run
@@ -39,7 +39,8 @@ class AutoRun(Activity):
 
     is_auto_run = True
 
-    def __init__(self, name: str = "", attributes: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, name: str = "", attributes: Mapping[str, Any] | None = None, *, is_served: bool = False) -> None:
+        """`is_served` if it came from outside the process, so that a replay of the command would not repeat it."""
         super().__init__(REQUEST, is_for_a_run=Activity.serves_runs)
         self.name = name
         self._attributes = attributes or {}
@@ -50,6 +51,11 @@ class AutoRun(Activity):
         self._start_ns = time.monotonic_ns()
         self._pid = os.getpid()
         self._lock = RLock()
+        self.queues_read = set()
+        if is_served:
+            self.held_inputs = HeldInputs()
+            if process.launch is not None:
+                process.launch.note_serving()
 
     def begin(self) -> None:
         """Make this the current activity."""
@@ -85,6 +91,7 @@ class AutoRun(Activity):
             if self._run is None or self._run.trace.tracer is not tracer:
                 self._end_run()
                 self._run = self._write_root(tracer)
+                self._release_inputs()
                 if self.end_ns is not None:
                     self._end_run()
             return self._run
@@ -103,6 +110,7 @@ class AutoRun(Activity):
         root.attributes = tracer.redactor.attributes(self._labels, root.trace_id, True) | root.attributes
         with self._lock:
             self._has_own_run = True
+            self._release_inputs()
             if self._run and (record := self._run.record) and record.attributes.pop(OF_RUN, None):
                 record.attributes[OUTSIDE_RUN] = self.id
                 self._run._relabel({})
@@ -113,6 +121,10 @@ class AutoRun(Activity):
 
     def _links(self) -> tuple[Link, ...]:
         return ()
+
+    def _release_inputs(self) -> None:
+        if self.held_inputs is not None:
+            self.held_inputs.release()
 
     def _takes_work(self) -> bool:
         is_recent = self.end_ns is None or time.monotonic_ns() - self.end_ns < _LONGEST_BACKGROUND_NS

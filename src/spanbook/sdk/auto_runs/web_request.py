@@ -13,8 +13,8 @@ _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"
 
 
 class WebRequest(AutoRun):
-    def __init__(self, method: object) -> None:
-        super().__init__()
+    def __init__(self, method: object, *, is_served: bool) -> None:
+        super().__init__(is_served=is_served)
         self._method = str(method) if method in _METHODS else "HTTP"
         # The templates of the applications that it passed through, and that of its route in the innermost one.
         self.prefix = ""

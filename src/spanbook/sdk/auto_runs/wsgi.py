@@ -15,7 +15,9 @@ Application = Callable[[Any, Any], Iterable[bytes]]
 
 class WsgiRequest(WebRequest):
     def __init__(self, environ: dict[str, Any], start_response: Callable[..., Any]) -> None:
-        super().__init__(environ.get("REQUEST_METHOD"))
+        # Servers set one of these, and test clients neither.
+        is_served = "SERVER_SOFTWARE" in environ or "REMOTE_PORT" in environ
+        super().__init__(environ.get("REQUEST_METHOD"), is_served=is_served)
         self._traceparent = environ.get("HTTP_TRACEPARENT", "")
         self._start_response = start_response
         self._headers: Iterable[tuple[str, str]] = ()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from spanbook.sdk.launched import NOTES_FILE, PLAN_FILE, PLAN_VARIABLE, SECRET_SETTINGS, Piped, Plan
+from spanbook.sdk.launched import LATEST_FILE, NOTES_FILE, PLAN_FILE, PLAN_VARIABLE, SECRET_SETTINGS, Piped, Plan
 from spanbook.settings import Settings, server_home
 
 _STARTUP = Path(__file__).with_name("startup")
@@ -22,6 +22,7 @@ _PIPE_BYTES = 1024 * 1024
 class Handover(msgspec.Struct):
     environment: dict[str, str]
     notes: FileIO
+    latest: FileIO | None = None
 
 
 @contextmanager
@@ -64,7 +65,9 @@ def _through_folder(plan: Plan, stack: ExitStack) -> Handover:
     Path(folder, PLAN_FILE).write_bytes(msgspec.json.encode(plan))
     # This takes a block, so that a disk with no room for the first notes fails now.
     Path(folder, NOTES_FILE).write_bytes(b"\n")
-    return Handover(environment_for(folder, plan.settings), stack.enter_context(FileIO(Path(folder, NOTES_FILE))))
+    Path(folder, LATEST_FILE).touch()
+    notes, latest = (stack.enter_context(FileIO(Path(folder, name))) for name in (NOTES_FILE, LATEST_FILE))
+    return Handover(environment_for(folder, plan.settings), notes, latest)
 
 
 def _through_pipe(plan: Plan, stack: ExitStack) -> Handover:

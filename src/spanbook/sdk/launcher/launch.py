@@ -21,6 +21,7 @@ from spanbook.sdk.launched import (
     Note,
     Opened,
     Plan,
+    Serving,
     Traced,
     Unstored,
     Untraced,
@@ -70,7 +71,9 @@ def launch(command: Sequence[str], settings: Settings, resource: Attributes, ame
             fault = f"cannot make a temporary folder ({handover}); set TMPDIR"
             return launch_untraced(command, settings, fault, amend)
         follower = _Follower(plan, handover.notes)
-        return follower.finish(run_child(command, amend(handover.environment), follower.read_notes))
+        exit_code = run_child(command, amend(handover.environment), follower.read_notes)
+        follower.read_notes(handover.latest.read() if handover.latest else b"")
+        return follower.finish(exit_code)
 
 
 def launch_untraced(command: Sequence[str], settings: Settings, fault: str, amend: Amend = dict) -> Launch:
@@ -101,14 +104,15 @@ class _Follower:
         self._unstored: dict[int, Unstored] = {}
         self._opened: Opened | None = None
         self._opened_several = False
+        self._is_serving = False
         self._last_exit: Exited | None = None
         self._last_failure: Exited | None = None
         self._labels: Attributes = {}
         self._dropped = 0
         self._blocked_ms = 0
 
-    def read_notes(self) -> None:
-        *lines, self._unfinished = (self._unfinished + (self._notes.read() or b"")).split(b"\n")
+    def read_notes(self, more: bytes = b"") -> None:
+        *lines, self._unfinished = (self._unfinished + (self._notes.read() or b"") + more).split(b"\n")
         for line in filter(None, lines):
             try:
                 self._take(msgspec.json.decode(line, type=Note))
@@ -116,14 +120,15 @@ class _Follower:
                 continue  # torn by a full disk
 
     def finish(self, exit_code: int) -> Launch:
-        self.read_notes()
+        # That is how a server is meant to end.
+        is_stopped = self._is_serving and exit_code in (-signal.SIGINT, -signal.SIGTERM)
         is_empty = self._root is None and self._traced and self._opened is None
         if is_empty:
             self._open(self._last_exit or Joined(self._plan.settings, {}))
         run, home = (self._opened.run, self._opened.home) if self._opened else (None, self._home)
         if self._root is not None:
-            self._end(self._root, exit_code)
-            if run is None or exit_code != 0:
+            self._end(self._root, exit_code, is_stopped)
+            if run is None or (exit_code != 0 and not is_stopped):
                 run, home = self._plan.root.trace_id, self._home
         several = self._opened_several or (self._opened is not None and self._root is not None)
         result = Launch(exit_code, run, home, several, list(self._untraced.values()), is_empty)
@@ -146,6 +151,8 @@ class _Follower:
         elif isinstance(note, Opened):
             self._opened_several |= self._opened is not None and self._opened.run != note.run
             self._opened = note
+        elif isinstance(note, Serving):
+            self._is_serving = True
         elif isinstance(note, Labelled):
             self._labels |= note.attributes
             self._write_root()
@@ -168,7 +175,7 @@ class _Follower:
             # A later revision than the one of a process that may exit long before the command does.
             self._root.set()
 
-    def _end(self, root: Run, exit_code: int) -> None:
+    def _end(self, root: Run, exit_code: int, is_stopped: bool) -> None:
         record = root.record
         if record is None:
             return
@@ -181,7 +188,7 @@ class _Follower:
             record.attributes |= failed.attributes
         elif exit_code > 0:
             root.fail(f"exit code {exit_code}")
-        elif exit_code < 0:
+        elif exit_code < 0 and not is_stopped:
             name = next((each.name for each in signal.Signals if each == -exit_code), f"signal {-exit_code}")
             root.fail(f"killed by {name}")
             root.set({attrs.STOP_REASON: _STOP_REASONS.get(name, "crashed")})

@@ -1,0 +1,153 @@
+"""A worker that one request started, and that serves others too, puts none of their calls in that request's run."""
+
+from pathlib import Path
+
+import pytest
+from support.leaks import stored_text
+from support.web_servers import runs_by_models, serving
+from support.wire import SPANBOOK_RUN
+
+pytestmark = pytest.mark.slow
+pytest.importorskip("fastapi", reason="needs the `frameworks` extra")
+
+APP = """
+import asyncio, contextlib, functools, queue, threading
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+from fastapi import FastAPI
+from fastapi.responses import StreamingResponse
+import spanbook, web_apps
+
+app, answered, tasks, over = FastAPI(), set(), [], asyncio.Event()
+
+@app.middleware("http")
+async def in_a_task_of_its_own(request, call_next):
+    return await call_next(request)
+
+def ask(who):
+    body = web_apps.question(who) | {"messages": [{"role": "user", "content": who + " asks in private"}]}
+    web_apps.client.post(web_apps.URL, json=body)
+    answered.add(who)
+
+def in_thread(jobs):
+    def work():
+        while True:
+            who = jobs.get()
+            spanbook.label(user=who)
+            ask(who)
+    threading.Thread(target=work, daemon=True).start()
+    return jobs.put_nowait
+
+def in_task(take):
+    jobs = asyncio.Queue()
+    async def work():
+        while True:
+            await asyncio.to_thread(ask, await take(jobs))
+    tasks.append(asyncio.create_task(work()))
+    return jobs.put_nowait
+
+async def poll(jobs):
+    while jobs.empty():
+        await asyncio.sleep(0.01)
+    return jobs.get_nowait()
+
+def in_callback(pool):
+    def submit(who):
+        may_end = threading.Event()
+        pool.submit(may_end.wait).add_done_callback(lambda future: ask(who))
+        may_end.set()
+    return submit
+
+WORKERS = {
+    "Queue": lambda: in_thread(queue.Queue()),
+    "SimpleQueue": lambda: in_thread(SimpleQueue()),
+    "PriorityQueue": lambda: in_thread(queue.PriorityQueue()),
+    "get": lambda: in_task(asyncio.Queue.get),
+    "wait_for": lambda: in_task(lambda jobs: asyncio.wait_for(jobs.get(), 120)),
+    "get_nowait": lambda: in_task(poll),
+    "callback": lambda: in_callback(ThreadPoolExecutor(1)),
+}
+worker = functools.cache(lambda kind, around: WORKERS[kind]())
+AROUND = {"nothing": contextlib.nullcontext, "step": spanbook.step, "run": lambda: spanbook.run("own")}
+
+@app.get("/ask/{kind}/{around}/{who}")
+async def send(kind: str, around: str, who: str):
+    spanbook.label(user=who)
+    async def body():
+        with AROUND[around]():
+            worker(kind, around)(who)
+            while who not in answered:
+                await asyncio.sleep(0.01)
+            yield "answered\\n"
+            if who.startswith("first"):
+                await over.wait()
+    return StreamingResponse(body())
+
+@app.get("/over")
+async def end(): over.set()
+
+connections = queue.Queue()
+
+@app.get("/pooled/{who}")
+def borrow(who: str):
+    try:
+        connection = connections.get_nowait()
+    except queue.Empty:
+        connection = object()
+    ask(who)
+    connections.put(connection)
+
+@app.get("/streamed/{who}")
+async def stream(who: str):
+    pieces = asyncio.Queue()
+    async def produce():
+        pieces.put_nowait(ask(who))
+    tasks.append(asyncio.create_task(produce()))
+    await asyncio.wait_for(pieces.get(), 120)
+    ask(who)
+"""
+SERVER = "-m uvicorn shared:app --port PORT"
+KINDS = ("Queue", "SimpleQueue", "PriorityQueue", "get", "wait_for", "get_nowait", "callback")
+
+
+@pytest.fixture(autouse=True)
+def application(model):
+    Path("shared.py").write_text(APP)
+
+
+@pytest.mark.parametrize("around", ["nothing", "step", "run"])
+def test_a_worker_leaves_the_request_that_started_it_while_that_still_lasts(around, cli):
+    with serving(SERVER) as client:
+        firsts = [client.build_request("GET", f"/ask/{kind}/{around}/first-{kind}") for kind in KINDS]
+        streams = [client.send(request, stream=True).iter_lines() for request in firsts]
+        assert {next(lines) for lines in streams} == {"answered"}
+        for kind in KINDS:
+            client.get(f"/ask/{kind}/{around}/second-{kind}")
+        client.get("/over")
+    calls_of_users = cli.rows(
+        """SELECT string_agg(spans.name[6:], ' ') FROM traces JOIN spans ON spans.run = traces.run
+        WHERE spans.kind = 'llm' AND traces.user IS NOT NULL GROUP BY traces.run"""
+    )
+    assert sorted(calls_of_users) == sorted([[f"first-{kind}"] for kind in KINDS] + [["second-callback"]])
+    assert cli.rows("SELECT count(*) FROM calls") == [[2 * len(KINDS)]]
+
+
+def test_forget_deletes_what_a_shared_worker_sent_for_a_user(cli, home):
+    with serving(SERVER, launcher=(*SPANBOOK_RUN, "--record", "--")) as client:
+        first = client.send(client.build_request("GET", "/ask/Queue/step/first"), stream=True).iter_lines()
+        next(first)
+        client.get("/ask/Queue/step/second")
+        client.get("/over")
+        assert list(first) == []
+    assert "second asks in private" in stored_text(home)
+    cli("forget", "--user", "second", code=1)
+    assert "second asks in private" not in stored_text(home)
+    assert "first asks in private" in stored_text(home)
+
+
+def test_a_pool_of_connections_and_a_requests_own_queue_take_nothing_out_of_its_run(cli):
+    with serving(SERVER) as client:
+        for path in ("/pooled/ann", "/pooled/bob", "/streamed/cyd"):
+            client.get(path)
+    pooled, streamed = ("GET /pooled/{who}", "done"), ("GET /streamed/{who}", "done")
+    assert runs_by_models(cli) == {"ann": pooled, "bob": pooled, "cyd cyd": streamed}
