@@ -17,6 +17,7 @@ CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACC
 # On Windows, how long to wait for another process, such as a reader or a virus scanner, to close a file.
 _IN_USE_SECONDS = 5
 _SHARING_VIOLATION = 32
+_COPY_BYTES = 1024 * 1024
 
 
 def make_folder(path: str | os.PathLike[str]) -> None:
@@ -88,6 +89,22 @@ def replace_file(path: str, data: bytes, *, synced: bool = True) -> None:
             file.flush()
             sync_descriptor(file.fileno())
     when_not_in_use(lambda: os.replace(f"{path}.new", path))
+
+
+def copy_file(path: str, target: str) -> None:
+    """Copy a file, which may be absent, to a private one on the disk. Of one that grows, take what it has now."""
+    try:
+        source = when_not_in_use(lambda: open(path, "rb"))  # noqa: SIM115
+    except FileNotFoundError:
+        return
+    with source, open(target, "wb", opener=open_private) as copy:
+        status = os.fstat(source.fileno())
+        while chunk := source.read(min(_COPY_BYTES, status.st_size - copy.tell())):
+            copy.write(chunk)
+        copy.flush()
+        sync_descriptor(copy.fileno())
+    # Retention goes by the age of content that waits.
+    os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 if sys.platform == "win32":

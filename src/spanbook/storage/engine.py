@@ -35,6 +35,8 @@ class State(Struct):
     # Whether a transaction has work besides the journals, and whether any run may be behind.
     has_news: bool
     may_be_behind: bool
+    # When a backup last asked every collector to ingest what it has.
+    flush_ns: int = 0
 
 
 class Migrated(Struct):
@@ -88,6 +90,9 @@ class Engine(ABC):
     def awaited_runs(self) -> Collection[str]:
         """Name the runs that this collector has stored spans of, and that its readers expect to be analysed."""
         return ()
+
+    def confirm_flush(self, flush_ns: int) -> None:  # noqa: B027
+        """Tell a backup that this collector has ingested all that it had at that time."""
 
     def leave(self) -> None:  # noqa: B027
         """Hand this process's share of the analysis to the others, if there are any."""

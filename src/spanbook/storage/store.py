@@ -159,6 +159,8 @@ class Store:
             if self.settings.store is None or has_new_prices or self._has_unstored_records():
                 raise
         self._move_content(progress)
+        with self.explained():
+            self.engine.confirm_flush(state.flush_ns)
 
     def has_summaries_due(self) -> bool:
         with self.explained():

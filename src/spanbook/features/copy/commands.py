@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from msgspec import structs
+
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.options import Commands, Options
 from spanbook.features.shared.terminal import Screen
@@ -26,9 +28,12 @@ def copy(options: Options) -> None:
     if target.settings.store is None:
         raise SpanbookError("set SPANBOOK_STORE to where the copy is to go: clickhouse://user:password@host:8123/name")
     from spanbook.storage.clickhouse.copying import copy_store
+    from spanbook.storage.control.copying import copy_control
 
     with progress_bar("Copying") as progress:
         result = copy_store(target, progress)
+    if target.settings.control is not None:
+        copy_control(structs.replace(target.settings, control=None), target.settings)
     emit(options, result, _show)
 
 

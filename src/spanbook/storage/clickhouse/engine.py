@@ -18,8 +18,9 @@ from spanbook.storage.clickhouse.changes import behind_runs, due_runs, of_runs
 from spanbook.storage.clickhouse.cluster import open_database
 from spanbook.storage.clickhouse.deleting import old_parts_are_gone
 from spanbook.storage.clickhouse.failures import explained
+from spanbook.storage.clickhouse.heartbeats import COLLECTORS
 from spanbook.storage.clickhouse.home import Home, respool_content
-from spanbook.storage.clickhouse.shared_state import SharedState, read_shared_state
+from spanbook.storage.clickhouse.shared_state import FLUSHED, SharedState, read_shared_state, share
 from spanbook.storage.clickhouse.snapshot import ClickHouseSnapshot
 from spanbook.storage.clock import ClockHistory
 from spanbook.storage.engine import Engine, Migrated, Progress, Role, State, Writing
@@ -49,6 +50,7 @@ class ClickHouseEngine(Engine):
         self._waiting: dict[str, float] = {}
         # When this process began to wait for replaced parts to go, by the server's clock.
         self._replaced_ns: int | None = None
+        self._flushed_ns = 0
 
     def open(self, *, create: bool = False) -> Home | None:
         if self._opened is None and (found := open_database(self.address, self.settings, create=create)):
@@ -112,8 +114,8 @@ class ClickHouseEngine(Engine):
         workers = min(home.membership.workers, _MOST_POLLS) or 1
         self._poll_at = (now := time.monotonic()) + _POLL_SECONDS * workers
         self._waiting = {run_id: until for run_id, until in self._waiting.items() if until > now}
-        share = home.membership.share()
-        due = due_runs(home.deployment.server, share, self._waiting, self.now_ns(), _RUNS_AT_ONCE) if share else []
+        hashes = home.membership.share()
+        due = due_runs(home.deployment.server, hashes, self._waiting, self.now_ns(), _RUNS_AT_ONCE) if hashes else []
         if not due:
             return False
         with home.membership.busy(), writing() as transaction:
@@ -138,6 +140,11 @@ class ClickHouseEngine(Engine):
     def awaited_runs(self) -> Collection[str]:
         received = self._opened.take_received() if self._opened and self.role == "collector" else ()
         return [run_id for run_id in received if run_id not in self._waiting]
+
+    def confirm_flush(self, flush_ns: int) -> None:
+        if self._opened is not None and self.role in COLLECTORS and flush_ns != self._flushed_ns:
+            share(self._opened.deployment.server, {FLUSHED + self._opened.id: flush_ns})
+            self._flushed_ns = flush_ns
 
     def leave(self) -> None:
         if self._opened is not None:
@@ -174,7 +181,8 @@ class ClickHouseEngine(Engine):
         sent = home.read_sent(shared)
         has_news = home.is_audit_due(shared) or home.has_news(shared, self.now_ns())
         has_news = has_news or home.inserter.lacks_tombstones(shared.tombstones)
-        return State(shared.prices, copy(shared.clock), sent.cursors, set(sent.report.writers), has_news, True)
+        writers = set(sent.report.writers)
+        return State(shared.prices, copy(shared.clock), sent.cursors, writers, has_news, True, shared.flush_ns)
 
     @contextmanager
     def _empty_tables(self) -> Iterator[Snapshot]:

@@ -13,6 +13,8 @@ from spanbook.storage.snapshot import Status
 
 HOME = "home "
 SENT = "sent "
+FLUSH = "flush"
+FLUSHED = "flushed "
 
 
 class HomeReport(msgspec.Struct, omit_defaults=True):
@@ -34,6 +36,9 @@ class SharedState(msgspec.Struct):
     deleted_ns: int = 0
     # Whether `spanbook copy` or `migrate` has begun and not ended.
     is_copying: bool = False
+    # When a backup last asked the collectors to insert their journals, and which such time each one has answered.
+    flush_ns: int = 0
+    flushed: dict[str, int] = {}
     shards: int = 0
     tombstones: int = 0
     # How long the oldest entry has waited for its place in the audit trail.
@@ -64,6 +69,10 @@ def read_shared_state(server: Server) -> SharedState:
             state.is_copying = msgspec.json.decode(value, type=bool)
         elif name == "deletion":
             state.deleted_ns = at_ns
+        elif name == FLUSH:
+            state.flush_ns = int(value)
+        elif name.startswith(FLUSHED):
+            state.flushed[name.removeprefix(FLUSHED)] = int(value)
         elif name.startswith(SENT):
             state.sent_before[name.removeprefix(SENT)] = value
         elif name.startswith(HOME):

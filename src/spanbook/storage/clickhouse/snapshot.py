@@ -20,7 +20,7 @@ from spanbook.storage.clickhouse.translation import Untranslatable, translate
 from spanbook.storage.clickhouse.translation.values import constant, listed
 from spanbook.storage.clickhouse.views import stored_table, view_source
 from spanbook.storage.schema import column_list, row_decoder
-from spanbook.storage.snapshot import VIEWS, Backlog, Chain, Parameters, Snapshot, Status, one_of
+from spanbook.storage.snapshot import ALL_VIEWS, VIEWS, Backlog, Chain, Parameters, Snapshot, Status, one_of
 
 _RUNS_IN_A_PART = 50_000
 # More than the two that are wanted, since some may have no spans.
@@ -83,7 +83,7 @@ class ClickHouseSnapshot(Snapshot):
         return list(self.server.client.query(self.translate(sql, parameters)).named_results())
 
     def structs(self, view: str, condition: str, parameters: Parameters = None) -> Iterator[Any]:
-        table = VIEWS[view][0]
+        table = ALL_VIEWS[view][0]
         if table in _OFTEN_EMPTY and self._remembers_sizes and not self.most_rows(view):
             return iter(())
         whole = (_MARKS if self._is_marked else "as_json") if table == "runs" else as_json(table)
@@ -190,9 +190,9 @@ class ClickHouseSnapshot(Snapshot):
             raise Untranslatable("its mix of types or names") from None
         return self.server.rows(query)
 
-    def fetch(self, view: str, path: str) -> None:
+    def fetch(self, view: str, path: str, condition: str = "true") -> None:
         """Save a view's rows as a Parquet file."""
-        query = f"SELECT {column_list(VIEWS[view][0])} FROM {self.view(view)}"
+        query = f"SELECT {column_list(VIEWS[view][0])} FROM {self.view(view)} WHERE {condition}"
         with self.server.client.raw_stream(query, fmt="Parquet") as rows, open(path, "wb") as file:
             file.writelines(rows)
 
