@@ -66,11 +66,15 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     # The tools that `triage` takes to change something, and to only read. `*` matches anything.
     write_tools: tuple[str, ...] = ()
     read_tools: tuple[str, ...] = ()
+    # Which way each score is better. A label is NAME=LABEL.
+    higher_is_better: tuple[str, ...] = ()
+    lower_is_better: tuple[str, ...] = ()
+    neutral_scores: tuple[str, ...] = ()
 
 
 _NAMES = Settings.__struct_fields__
 _PATHS = ("home", "prices")
-_LISTS = ("keep", "propagate", "allow_hosts", "trusted_proxies", "tail_releases", "write_tools", "read_tools")
+_LISTS = tuple(name for name, kind in Settings.__annotations__.items() if kind == tuple[str, ...])
 _SHARES = ("head_sample", "tail_sample")
 _AGES = ("tail_wait", "tail_slow", "retain_content", "retain_detail", "retain_summaries", "retain_audit")
 # What a workspace's own file may set.

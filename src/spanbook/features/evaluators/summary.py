@@ -58,6 +58,13 @@ class EvaluatorSummary(Struct):
     problems: dict[str, int] = {}
 
 
+class EvaluatorAgreement(Struct):
+    name: str
+    version: str
+    # Null if no run has both its score and a verdict from someone else.
+    agreement: Agreement | None
+
+
 class EvaluatorList(Struct):
     evaluators: list[EvaluatorSummary]
     notes: list[str]
@@ -99,6 +106,12 @@ def summarise(snapshot: Snapshot, where: Condition) -> list[EvaluatorSummary]:
         groups[name, version].append(_Group(*rest))
     summaries = [_summary(*key, groups[key]) for key in sorted(groups)]
     return [each for each in summaries if each.runs or each.cost_usd != 0]
+
+
+def agreements(snapshot: Snapshot, where: Condition) -> list[EvaluatorAgreement]:
+    """Say how far each version of each evaluator that scored these runs can be believed."""
+    summaries = summarise(snapshot, where)
+    return [EvaluatorAgreement(each.name, each.version, each.agreement) for each in summaries if each.scored]
 
 
 def _summary(name: str, version: str, groups: list[_Group]) -> EvaluatorSummary:

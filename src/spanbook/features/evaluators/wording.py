@@ -1,6 +1,8 @@
 """What the terminal and the pages say of evaluators' results."""
 
-from spanbook.features.evaluators.summary import Agreement, EvaluatorSummary
+from collections import Counter
+
+from spanbook.features.evaluators.summary import Agreement, EvaluatorAgreement, EvaluatorSummary
 from spanbook.features.shared.formatting import dollars, percent
 from spanbook.model.wording import counted
 
@@ -15,6 +17,15 @@ def cost(summary: EvaluatorSummary) -> str:
     if not summary.unpriced:
         return dollars(summary.cost_usd)
     return f"≥ {dollars(summary.cost_usd)}" if summary.cost_usd else dollars(None)
+
+
+def agreements(found: list[EvaluatorAgreement]) -> list[str]:
+    """Give a line for each evaluator, with its version if it has several."""
+    versions = Counter(each.name for each in found)
+    return [
+        f"{each.name}{f' version {each.version}' if versions[each.name] > 1 else ''}: {agreement(each.agreement)}"
+        for each in found
+    ]
 
 
 def agreement(found: Agreement | None) -> str:

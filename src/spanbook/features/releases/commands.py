@@ -81,7 +81,7 @@ def diagnose(options: Options) -> None:
     rerun = Rerun(options.rerun, store.settings, _announce, options.rerun_timeout) if options.rerun else None
     with store.read() as snapshot:
         where = asked.run_filter(snapshot, store.settings)
-        result = diagnose(snapshot, asked.base, asked.new, where, options.tz, rerun, asked.declared())
+        result = diagnose(snapshot, asked.base, asked.new, where, options.tz, rerun, asked.declared(store.settings))
     written = write_reports(options.out, result, options.tz, replace=options.force) if options.out else []
     if options.markdown:
         sys.stdout.buffer.write(as_markdown(result, options.tz).encode())

@@ -6,6 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from spanbook.features.evaluators.summary import EvaluatorAgreement, agreements
 from spanbook.features.releases.case_details import add_details
 from spanbook.features.releases.cases import CaseSurvey
 from spanbook.features.releases.changes import LARGE_OVERALL, changes_of, failing_newcomer, mix_change, unsettled_rises
@@ -21,7 +22,7 @@ from spanbook.features.releases.results import (
     Status,
 )
 from spanbook.features.releases.sample import Flags, combine, draw, exact_means
-from spanbook.features.releases.score_directions import Declared
+from spanbook.features.releases.score_directions import Declared, with_settings
 from spanbook.features.releases.score_survey import ScoreSurvey
 from spanbook.features.releases.shifts import Shift, measure, measure_pooled
 from spanbook.features.releases.sides import Selection, Sides, choose_sides, filters_in_words
@@ -33,6 +34,7 @@ from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.groupings import Grouping
 from spanbook.features.shared.metrics import RunGroup
 from spanbook.features.stats.stats import basic_groups
+from spanbook.features.triage.new_modes import new_modes
 from spanbook.model.wording import counted, listed
 from spanbook.settings import Settings
 from spanbook.storage.snapshot import Snapshot
@@ -53,9 +55,12 @@ def compare(
     settings: Settings | None = None,
     declared: Declared | None = None,
 ) -> Comparison:
-    study = gravest_study(snapshot, base, new, where, zone, declared or {})
-    study.comparison.unknowns += add_details(snapshot, study.comparison.flipped, study.sides, settings)
-    return study.comparison
+    settings = settings or Settings(home=snapshot.home)
+    study = gravest_study(snapshot, base, new, where, zone, with_settings(declared or {}, settings))
+    comparison, sides = study.comparison, study.sides
+    comparison.unknowns += add_details(snapshot, comparison.flipped, sides, settings)
+    comparison.new_modes = new_modes(snapshot, sides.base.where, sides.new.where, settings)
+    return comparison
 
 
 def gravest_study(
@@ -78,7 +83,14 @@ def gravest_study(
         unseen = sorted(each.title for each in selection.found - verdicts.keys() if each.is_production)
         gravest.aside += f" Only one side has runs of {listed(unseen)}." if unseen else ""
     comparison.summary = gravest.scoped(comparison.summary)
+    comparison.evaluators = _agreements(snapshot, comparison)
     return gravest
+
+
+def _agreements(snapshot: Snapshot, comparison: Comparison) -> list[EvaluatorAgreement]:
+    used = {(each.name, version) for each in comparison.scores for version in each.base_versions + each.new_versions}
+    found = agreements(snapshot, RunFilter().sql()) if used else []
+    return [each for each in found if (each.name, each.version) in used]
 
 
 class Study:

@@ -10,6 +10,7 @@ from spanbook.errors import SpanbookError, Unavailable
 from spanbook.features.releases.deployments import Deployment, deployments_of, has_only_experiments
 from spanbook.features.releases.measures import BlindSpot, measure_named, score_in
 from spanbook.features.releases.score_checks import doubt_about_score
+from spanbook.features.releases.score_directions import with_settings
 from spanbook.features.releases.tasks import Task, number_namesakes, scope_of
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.groupings import Grouping
@@ -54,7 +55,7 @@ def gate(
     `baseline` is the release for the relative limits of tasks that name none. Without `of_one_release`, a task that
     names no release is checked against them all.
     """
-    tasks = [_with_baseline(task, baseline) for task in tasks]
+    tasks = [_with_direction(_with_baseline(task, baseline), settings) for task in tasks]
     if snapshot.missing:
         raise Unavailable(f"the gate cannot decide, since {snapshot.missing}")
     # The workers may not have reached the runs that were sent a moment ago.
@@ -134,6 +135,18 @@ def _with_baseline(task: Task, baseline: str | None) -> Task:
     if task.is_relative and not (task.baseline or baseline):
         raise SpanbookError(f"{task.id} limits a fall or a rise, so it needs a release as `baseline`, or --baseline")
     return structs.replace(task, baseline=task.baseline or baseline) if task.is_relative else task
+
+
+def _with_direction(task: Task, settings: Settings) -> Task:
+    """Turn `max_worse` into a limit on a fall or a rise. A gate does not guess from a name which that is."""
+    if task.max_worse is None or (score := score_in(task.metric)) is None:
+        return task
+    name = score[0] if score[1] is None else f"{score[0]}={score[1]}"
+    if (better := with_settings({}, settings).get(name.lower())) not in ("higher", "lower"):
+        raise SpanbookError(
+            f"{task.id} has `max_worse`, so name {name} in the setting `higher_is_better` or `lower_is_better`"
+        )
+    return structs.replace(task, max_worse=None, **{"max_fall" if better == "higher" else "max_rise": task.max_worse})
 
 
 def _against_baseline(task: Task, group: RunGroup, before: RunGroup | None, scope: dict[str, Any]) -> Check:

@@ -7,12 +7,11 @@ from msgspec import Meta
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.operation import R
 from spanbook.features.shared.parameters import SIDE, FilteredByWork, Texts, field_names
-from spanbook.features.shared.scores import SCORE_PREFIX
 from spanbook.settings import Settings
 
 if TYPE_CHECKING:
     from spanbook.features.releases import gate, results
-    from spanbook.features.releases.score_directions import Better, Declared
+    from spanbook.features.releases.score_directions import Declared
     from spanbook.storage.snapshot import Snapshot
 
 Side = Annotated[str, Meta(description=SIDE)]
@@ -24,18 +23,12 @@ class _WithDirections(FilteredByWork[R], kw_only=True, frozen=True):
     lower_is_better: Annotated[Texts, Meta(description="scores that should be low, such as toxicity")] = ""
     neutral: Annotated[Texts, Meta(description="scores that are no better either way, such as a length")] = ""
 
-    def declared(self) -> "Declared":
-        given: dict[Better, Texts] = {
-            "higher": self.higher_is_better,
-            "lower": self.lower_is_better,
-            "neither": self.neutral,
-        }
-        declared: dict[str, Better] = {}
-        for better, texts in given.items():
-            for name in field_names(texts):
-                if declared.setdefault(name.lower().removeprefix(SCORE_PREFIX), better) != better:
-                    raise SpanbookError(f"the score {name!r} is given two directions; keep one")
-        return declared
+    def declared(self, settings: Settings) -> "Declared":
+        """Give the directions of scores: these, and then those of the settings."""
+        from spanbook.features.releases.score_directions import declare, with_settings
+
+        given = map(field_names, (self.higher_is_better, self.lower_is_better, self.neutral))
+        return with_settings(declare(*given), settings)
 
 
 class Compare(_WithDirections["results.Comparison"], frozen=True):
@@ -50,7 +43,7 @@ class Compare(_WithDirections["results.Comparison"], frozen=True):
         from spanbook.features.releases.compare import compare
 
         where = self.run_filter(snapshot, settings)
-        return compare(snapshot, self.base, self.new, where, self.zone(), settings, self.declared())
+        return compare(snapshot, self.base, self.new, where, self.zone(), settings, self.declared(settings))
 
 
 class Diagnose(_WithDirections["results.Diagnosis"], frozen=True):
@@ -65,7 +58,7 @@ class Diagnose(_WithDirections["results.Diagnosis"], frozen=True):
         from spanbook.features.releases.diagnose import diagnose
 
         where = self.run_filter(snapshot, settings)
-        return diagnose(snapshot, self.base, self.new, where, self.zone(), declared=self.declared())
+        return diagnose(snapshot, self.base, self.new, where, self.zone(), declared=self.declared(settings))
 
 
 class Gate(FilteredByWork["gate.Gate"], frozen=True):
@@ -76,7 +69,7 @@ class Gate(FilteredByWork["gate.Gate"], frozen=True):
     has_body = True
     tasks: Tasks
     baseline: (
-        Annotated[str, Meta(description="the release that `max_fall` and `max_rise` are measured from")] | None
+        Annotated[str, Meta(description="the release that limits such as `max_fall` are measured from")] | None
     ) = None
 
     def answer(self, snapshot: "Snapshot", settings: Settings) -> "gate.Gate":

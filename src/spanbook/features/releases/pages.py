@@ -69,8 +69,12 @@ def report_values(comparison: Comparison, diagnosis: Diagnosis | None, request: 
         deployment = {"service": extent.service or NO_VALUE, "environment": comparison.environment or NO_VALUE}
         return request.to_runs(**side | chosen | deployment | {"ablation": "no"})
 
+    def runs_of_mode(mode: str) -> str:
+        return f"/triage?{(runs_of(comparison.new.label) or '').partition('?')[2]}&mode={mode}"
+
     intervals = [_interval(change, reach) for change in changes]
-    return {"comparison": comparison, "diagnosis": diagnosis, "intervals": intervals, "runs_of": runs_of}
+    links = {"runs_of": runs_of, "runs_of_mode": runs_of_mode}
+    return {"comparison": comparison, "diagnosis": diagnosis, "intervals": intervals, **links}
 
 
 def _slice_filter(label: str | None, comparison: Comparison) -> dict[str, str] | None:

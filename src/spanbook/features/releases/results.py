@@ -6,11 +6,13 @@ import msgspec
 from msgspec import Struct
 
 from spanbook.features.conversations.text_changes import TextChange
+from spanbook.features.evaluators.summary import EvaluatorAgreement
 from spanbook.features.releases.deployments import Extent
 from spanbook.features.releases.score_results import Flipped, ScoreChange
 from spanbook.features.releases.tasks import Task
 from spanbook.features.shared.figures import Percentiles
 from spanbook.features.shared.metrics import Success
+from spanbook.features.triage.results import NewMode
 
 Status = Literal["worse", "better", "same"]
 Basis = Literal["significant", "structural", "part", "mix"]
@@ -117,6 +119,10 @@ class Comparison(Struct):
     flipped: Flipped = msgspec.field(default_factory=Flipped)
     # `inconclusive` if nothing is worse, but the runs could not have shown it.
     status: Status | Literal["inconclusive"] = "same"
+    # How the evaluators that gave the scores agree with the verdicts of people, on any runs of the store.
+    evaluators: list[EvaluatorAgreement] = []
+    # The failure modes that only the new side has. A diagnosis does not look for them, and has null.
+    new_modes: list[NewMode] | None = None
 
 
 class Candidate(Struct):

@@ -1,10 +1,14 @@
 """Whether more of a score is better, as far as the user, its labels or its name say."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Literal
 
 from msgspec import Struct
+
+from spanbook.errors import SpanbookError
+from spanbook.features.shared.scores import SCORE_PREFIX
+from spanbook.settings import Settings
 
 Better = Literal["higher", "lower", "neither"]
 # What the user said, by NAME or NAME=LABEL in lower case.
@@ -35,6 +39,21 @@ class Direction(Struct, frozen=True):
     # Null if nothing says.
     better: Better | None = None
     source: Literal["declared", "labels", "name"] | None = None
+
+
+def declare(higher: Iterable[str], lower: Iterable[str], neither: Iterable[str]) -> Declared:
+    given: dict[Better, Iterable[str]] = {"higher": higher, "lower": lower, "neither": neither}
+    declared: dict[str, Better] = {}
+    for better, names in given.items():
+        for name in names:
+            if declared.setdefault(name.strip().lower().removeprefix(SCORE_PREFIX), better) != better:
+                raise SpanbookError(f"the score {name!r} is given two directions; keep one")
+    return declared
+
+
+def with_settings(declared: Declared, settings: Settings) -> Declared:
+    """Add the directions of the other scores that the settings name."""
+    return {**declare(settings.higher_is_better, settings.lower_is_better, settings.neutral_scores), **declared}
 
 
 def of_number(name: str, labels: Collection[str | None], declared: Declared) -> Direction:

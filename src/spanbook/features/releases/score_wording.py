@@ -49,7 +49,7 @@ def direction(change: ScoreChange) -> str:
 
 
 def how_to_declare(change: ScoreChange) -> str:
-    return "Name it with --higher-is-better, --lower-is-better or --neutral."
+    return "Name it with --higher-is-better, --lower-is-better or --neutral, or in a setting such as `lower_is_better`."
 
 
 def cases_in_words(flipped: Flipped) -> str:

@@ -37,11 +37,13 @@ class Task(msgspec.Struct, forbid_unknown_fields=True):
     # How far the value may be below or above that of the release `baseline`, in the metric's own units.
     max_fall: float | None = None
     max_rise: float | None = None
+    # For a score: one of those two, whichever is for the worse.
+    max_worse: float | None = None
     baseline: str | None = None
 
     @property
     def is_relative(self) -> bool:
-        return self.max_fall is not None or self.max_rise is not None
+        return (self.max_fall, self.max_rise, self.max_worse) != (None, None, None)
 
     def conditions(self) -> dict[str, str]:
         """Give its `slice` and its `where` as one."""
@@ -108,8 +110,10 @@ def task_in(entry: object) -> Task:
         raise ValueError(f"unknown metric {task.metric!r}; use score:NAME or one of {', '.join(MEASURES)}")
     if score and score[0] in ("", VERDICT_SCORE):
         raise ValueError("name a score, as in score:stars; for verdicts, the metric is success_rate")
+    if task.max_worse is not None and (not score or (task.max_fall, task.max_rise) != (None, None)):
+        raise ValueError("`max_worse` is for a score, in place of `max_fall` and `max_rise`")
     bounds = [limit for limit in (task.min, task.max) if limit is not None]
-    margins = [limit for limit in (task.max_fall, task.max_rise) if limit is not None]
+    margins = [limit for limit in (task.max_fall, task.max_rise, task.max_worse) if limit is not None]
     if not (limits := bounds + margins):
         raise ValueError("it needs a `max` or a `min`, or a `max_fall` or `max_rise` from a baseline")
     # Only a score's mean can be negative.

@@ -8,6 +8,7 @@ from datetime import tzinfo
 from msgspec import Struct
 
 from spanbook.features.conversations.terminal import show_text_changes
+from spanbook.features.evaluators.wording import agreements
 from spanbook.features.releases import wording
 from spanbook.features.releases.results import Comparison, Diagnosis
 from spanbook.features.releases.wording import STYLES, Table
@@ -20,7 +21,7 @@ _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~#$]|(?<!\w)_|_(?!\w)")
 # What a forge acts on even when it is escaped: mentions, references to issues, and addresses.
 _LINKED = re.compile(r"@(?=\w)|#(?=\d)|:(?=//)|(?<=www)(?=\.)|(?<=\bGH)(?=-\d)", re.IGNORECASE)
 _WORD_JOINER = "\u2060"
-# Of each kind of case. A comment on a pull request holds 65,536 characters.
+# Of each kind of case, and of new failure modes. A comment on a pull request holds 65,536 characters.
 _MOST_CASES = 10
 
 
@@ -121,7 +122,9 @@ def _show(screen: Screen, blocks: Sequence[_Block]) -> None:
 def _comparison(result: Comparison, screen: Screen) -> Iterator[_Block]:
     yield _Text("Symptom", [result.summary], "bold")
     yield from _scope(result, screen)
-    yield from (wording.slices(result), wording.scores(result), wording.means(result, every=True))
+    yield from (wording.slices(result), wording.scores(result))
+    yield _Text("Agreement", agreements(result.evaluators))
+    yield from (wording.new_modes(result, _MOST_CASES), wording.means(result, every=True))
     yield wording.others(result)
     yield _Text("Cases", wording.case_facts(result.flipped))
     yield _Text("Unknown", result.unknowns)
@@ -135,6 +138,7 @@ def _diagnosis(result: Diagnosis, screen: Screen) -> Iterator[_Block]:
     yield _Text("Complete", [wording.completeness(result)])
     yield wording.slices(comparison)
     yield wording.scores(comparison)
+    yield _Text("Agreement", agreements(comparison.evaluators))
     yield wording.means(comparison, every=False)
     yield _Text("Changed", [f"{factor}: {change}" for factor, change in wording.changed(result)])
     yield _Text("Same", [", ".join(same)] if (same := wording.unchanged(result)) else [])

@@ -13,8 +13,10 @@ from spanbook.features.releases.score_wording import case_title as case_title
 from spanbook.features.releases.score_wording import direction, score_difference, score_value
 from spanbook.features.releases.units import METRICS, figure_of
 from spanbook.features.shared import formatting
+from spanbook.features.shared.lookup import short_id
 from spanbook.features.shared.terminal import Part
 from spanbook.features.stats.wording import passed_of
+from spanbook.features.triage import wording as triage
 from spanbook.model.wording import counted
 
 STYLES = {
@@ -117,6 +119,24 @@ def means(result: Comparison, *, every: bool) -> Table:
 def scores(result: Comparison) -> Table:
     rows = list(map(_score_row, sorted(result.scores, key=lambda each: not each.regression)))
     return Table("Scores", ["score", "", "base", "new", "change", "interval", "n", "scored", "better if"], rows)
+
+
+def new_modes(result: Comparison, most: int) -> Table:
+    modes = result.new_modes or []
+    rows: list[list[Part]] = [
+        [
+            mode.id,
+            triage.title(mode),
+            triage.share(0, mode.absent_from),
+            triage.share(mode.runs, mode.of),
+            formatting.cost(mode.cost, mode.tokens),
+            short_id(mode.examples[0]),
+        ]
+        for mode in modes[:most]
+    ]
+    if more := modes[most:]:
+        rows.append(["", f"and {len(more):,} more; --json lists them", "", "", "", ""])
+    return Table("New failure modes", ["id", "new failure mode", "base", "new", "cost", "example"], rows)
 
 
 def _score_row(change: ScoreChange) -> list[Part]:

@@ -24,9 +24,12 @@ class Stats(FilteredByAnything["stats.Stats"], frozen=True):
     sort: GroupSort | None = None
 
     def answer(self, snapshot: "Snapshot", settings: Settings) -> "stats.Stats":
+        from spanbook.features.evaluators.summary import agreements
         from spanbook.features.stats.stats import stats
 
         objective_ms = None if self.objective is None else parse_milliseconds(self.objective)
-        return stats(
-            snapshot, field_names(self.by), self.run_filter(snapshot, settings), self.zone(), objective_ms, self.sort
-        )
+        where = self.run_filter(snapshot, settings)
+        result = stats(snapshot, field_names(self.by), where, self.zone(), objective_ms, self.sort)
+        if any(group.scores for group in result.groups):
+            result.evaluators = agreements(snapshot, where.metrics_sql())
+        return result

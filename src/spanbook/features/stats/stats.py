@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from spanbook.features.evaluators.summary import EvaluatorAgreement
 from spanbook.features.shared import metrics
 from spanbook.features.shared.detail import notes_on_lag
 from spanbook.features.shared.filters import RunFilter
@@ -25,6 +26,8 @@ class Stats(Struct):
     groups: list[RunGroup] | list[CallGroup]
     # Why no run matches, or that some are behind.
     notes: list[str] = []
+    # Of those that scored any of the runs: how each agrees with the verdicts of people.
+    evaluators: list[EvaluatorAgreement] = []
 
 
 def stats(

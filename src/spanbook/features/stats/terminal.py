@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from spanbook.features.evaluators.wording import agreements
 from spanbook.features.shared.metrics import CallGroup, Group, RunGroup
 from spanbook.features.shared.scores import commonest_scores
 from spanbook.features.shared.terminal import Part, Screen
@@ -22,6 +23,8 @@ def show_stats(screen: Screen, result: Stats, *, everything: bool = False) -> No
         _show_groups(screen, groups, everything)
     else:
         screen.line("No runs.")
+    for number, line in enumerate(agreements(result.evaluators)):
+        screen.field("" if number else "Agreement", line)
     screen.notes(result.notes)
 
 

@@ -20,7 +20,11 @@ Error = tuple[str, str | None, str]
 
 _TEMPLATE_CHARACTERS = 200
 # A number that says which error it is, and not which instance of it.
-_CODE = r"(?i:\b(?:errno|winerror|code|status|signal|http|error|ora)\W{1,3}\d+)|\b[45]\d\d\b(?=$|[:)]|[., ] ?[A-Z\[])"
+_CODE = (
+    r"(?i:\b(?:errno|winerror|code|status|signal|http|error|ora)\W{1,3}\d+)"
+    r"|\b(?:returned|responded|with|got) [45]\d\d\b"
+    r"|\b[45]\d\d(?=:? \(?[A-Z][a-z])|^[45]\d\d(?=$|:| \W)"
+)
 # The redactor's markers, and numbers that are not part of a name such as gpt-4o.
 _VARYING = r"\[(?:cut|[a-z_]+:[\w:]+)\]|(?<![\w.-])\d+(?:[.,]\d+)*"
 _PART = re.compile(f"(?P<code>{_CODE})|{_VARYING}")
