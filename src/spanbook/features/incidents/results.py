@@ -5,6 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+# The keys of `where` that say what went wrong, and not with whom.
+CLASSES = ("error", "stop_reason", "finding")
+
 
 class Change(Struct):
     """How one metric moved during an incident."""

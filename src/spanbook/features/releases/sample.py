@@ -25,6 +25,8 @@ MAX_SLICES = 40
 NO_SLICE = "(no slice)"
 OTHER_SLICES = "(other slices)"
 OTHER_NAMES = "(other names)"
+# Attributes that begin so tell of the release or of how a run went, not of the traffic that it was given.
+NOT_TRAFFIC = ("gen_ai.", "spanbook.", "error.", "exception.", "http.response.", "telemetry.", "process.")
 _MAX_ATTRIBUTES = 64
 _HASH_RANGE = 2**20
 

@@ -20,7 +20,7 @@ from spanbook.features.releases.cohorts import (
     traffic_kinds,
 )
 from spanbook.features.releases.results import Share
-from spanbook.features.releases.sample import NO_SLICE, Codes, Flags, Floats, Runs, Texts, codes_of
+from spanbook.features.releases.sample import NO_SLICE, NOT_TRAFFIC, Codes, Flags, Floats, Runs, Texts, codes_of
 from spanbook.features.releases.shifts import (
     Design,
     Shift,
@@ -39,11 +39,9 @@ ERROR_RATE = 0.02
 _ATTRIBUTE_ERROR_RATE = 0.005
 _MAX_VALUES = 12
 _MAX_ATTRIBUTES = 12
-# These tell of the release or of how a run went, not of the traffic that it was given.
 _IDS = frozenset({"run", "trace", "span", "user", "session", "task", "enduser", "request"})
 # An attribute with one of these names is the user's own, and no copy of the field.
 _OWN_NAMES = ("agent", "host", "provider")
-_NOT_TRAFFIC = ("gen_ai.", "spanbook.", "error.", "exception.", "http.response.", "telemetry.", "process.")
 # A mix explains a rise only if there is one to see.
 _SOME_EVIDENCE = 1.64
 
@@ -201,4 +199,4 @@ def _is_traffic(attribute: str) -> bool:
     """Whether an attribute may tell one kind of traffic from another. Ids cannot, and fields are looked at apart."""
     is_id = attribute.lower().removesuffix("id").rstrip("._-") in _IDS
     is_field = field_named(attribute) in (*LABELS, *PERIODS) and attribute not in _OWN_NAMES
-    return not (is_id or is_field or attribute.startswith(_NOT_TRAFFIC))
+    return not (is_id or is_field or attribute.startswith(NOT_TRAFFIC))

@@ -1,0 +1,79 @@
+"""Who or what a series is about: one user, host or tool, say, or all the traffic."""
+
+import re
+from collections import Counter, defaultdict
+
+import msgspec
+from msgspec import Struct
+
+from spanbook.analysis.fields import FIELDS
+from spanbook.features.incidents.metrics import Table
+from spanbook.features.incidents.traffic import Traffic
+from spanbook.features.releases.sample import NOT_TRAFFIC
+from spanbook.features.shared.labels import ATTRIBUTE_PREFIX, attribute_path
+from spanbook.storage.schema import literal
+
+_MOST_ATTRIBUTES = 4
+_RUNS_LOOKED_AT = 1000
+# Fields and attributes that name who the work is for.
+_WHO = re.compile(r"(?i)user|customer|tenant|account|client|org|team|company|workspace")
+_RUN_FIELDS = ("user", "service", "environment", "name", "slice", "project")
+
+
+class Dimension(Struct, frozen=True):
+    """A field or attribute that the traffic is split by."""
+
+    name: str
+    sql: str
+    table: Table = "runs"
+
+    @property
+    def names_who(self) -> bool:
+        return _WHO.search(self.name) is not None
+
+
+HOST, MODEL = Dimension("host", "route", "model_calls"), Dimension("model", "name", "model_calls")
+TOOL = Dimension("tool", "name", "tool_calls")
+RELEASE, SERVICE = Dimension("release", "release"), Dimension("service", "service")
+
+
+class Scope(Struct, frozen=True):
+    """The runs or calls that have one value."""
+
+    dimension: Dimension
+    value: str
+
+    def sql(self, traffic: Traffic, table: Table) -> str:
+        """Return the condition on a table. Another table's rows are in the scope if their run has a row that is."""
+        test = f"coalesce({self.dimension.sql} = {literal(self.value)}, false)"
+        if table == self.dimension.table or (table, self.dimension.table) == ("scores", "runs"):
+            return test
+        return f"run IN (SELECT run FROM {traffic.source(self.dimension.table)} AND {test})"
+
+
+def run_dimensions(traffic: Traffic) -> list[Dimension]:
+    """List the fields and attributes in which the runs differ."""
+    varies = ", ".join(f'min("{name}") <> max("{name}") OR count("{name}") % count(*) > 0' for name in _RUN_FIELDS)
+    [flags] = traffic.ask(f"SELECT {varies} FROM {traffic.source('runs')}")
+    fields = [Dimension(name, f'"{name}"') for name, flag in zip(_RUN_FIELDS, flags, strict=True) if flag]
+    return fields + _attributes(traffic)
+
+
+def _attributes(traffic: Traffic) -> list[Dimension]:
+    """Choose the attributes that name a customer, and then those that the most runs share values of."""
+    sample = f"{traffic.source('runs')} AND {traffic.sample(_RUNS_LOOKED_AT)}"
+    seen: defaultdict[str, Counter[str | int]] = defaultdict(Counter)
+    for (document,) in traffic.ask(f"SELECT attributes FROM {sample} LIMIT {4 * _RUNS_LOOKED_AT}"):
+        for name, value in msgspec.json.decode(document).items():
+            if isinstance(value, str | int) and not name.startswith(NOT_TRAFFIC):
+                seen[name][value] += 1
+    repeated = {name: sum(count for count in values.values() if count > 2) for name, values in seen.items()}
+    useful = [name for name, values in seen.items() if len(values) > 1 and (repeated[name] or _WHO.search(name))]
+    useful.sort(key=lambda name: (_WHO.search(name) is None, -repeated[name], name))
+    return [
+        Dimension(
+            ATTRIBUTE_PREFIX + name if name in FIELDS else name,
+            f"json_extract_string(attributes, {literal(attribute_path(name))})",
+        )
+        for name in useful[:_MOST_ATTRIBUTES]
+    ]
