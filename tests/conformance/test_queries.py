@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 from conformance import cases
 from conformance.asking import KEY, Asker, differences, prepare
+from conformance.incident_cases import day_of_incidents
 from conformance.inputs import write_inputs
 from conformance.score_cases import SCORES
 from conformance.sent import never_sent, read_sent
@@ -35,7 +36,7 @@ def ask_everything(asker):
     asker.ask(cases.READING)
     asker.browse(cases.PATHS)
     asker.ask(SCORES)
-    asker.ask(cases.CHANGING)
+    asker.ask([*cases.CHANGING, day_of_incidents])
 
 
 def assert_equal_answers(engine, url, ask):
