@@ -6,6 +6,10 @@ class NotFound(SpanbookError):
     """The run, span or other thing that was named is not in the store."""
 
 
+class Forbidden(SpanbookError):
+    """The role of the key or the person does not allow it."""
+
+
 class Unavailable(SpanbookError):
     """The store cannot answer for now. The same request may succeed later."""
 

@@ -30,7 +30,7 @@ from spanbook.storage.store import Store
 # These choose how or where a result is written, or they name a file or a program.
 ONLY_FOR_COMMANDS = {
     *("help", "json", "all", "csv", "markdown", "html", "schema", "out", "force", "junit"),
-    *("home", "prices", "rerun", "rerun_timeout", "exit_code", "allow_write"),
+    *("home", "workspace", "prices", "rerun", "rerun_timeout", "exit_code", "allow_write"),
 }
 # The page that shows each operation's result.
 PAGE_OF = {"overview": "/", "digest": "/runs/{run:path}"} | {
@@ -80,7 +80,7 @@ def test_every_interface_takes_an_operations_parameters(name):
     else:
         assert {each["name"] for each in route["parameters"]} == expected
 
-    assert (name in tools.TOOLS) != kind.writes
+    assert (name in tools.TOOLS) != (kind.writes or kind.needs == "admin")
     assert tools.input_schema(kind)["properties"].keys() - {"part", "skip"} == expected
     assert inspect.signature(getattr(Book, name)).parameters.keys() - {"self"} == expected
     assert hasattr(Tables, name) == (kind.rows is not None)

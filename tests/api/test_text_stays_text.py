@@ -59,6 +59,8 @@ OTHERS = [
     ["dataset", "add", "odd", TRACE],
     ["dataset", "edit", "odd", "absent " + ODD, "--expected", ODD],
     ["dataset", "export", "odd"],
+    ["keys", "create", ODD, "--role", ODD],
+    ["keys", "revoke", ODD],
     ["doctor"],
     ["prompts"],
     ["fields"],

@@ -89,11 +89,14 @@ def test_a_page_may_load_only_from_its_own_server(server):
 
 def test_a_browser_without_the_token_is_asked_for_it_and_then_led_on(server):
     answer = server.request("GET", "/runs", accept="text/html")
-    assert (answer.status, Html(answer.body).values("name", tag="input")) == (401, ["token"])
+    assert (answer.status, Html(answer.body).values("name", tag="input")) == (401, ["next", "token"])
     asked = {"base": MARKUP[:30], "new": "a&b", "tz": "Mars"}
     form = Html(server.request("GET", f"/compare?{urlencode(asked)}&token=wrong", accept="text/html").body)
-    assert dict(zip(form.values("name", type="hidden"), form.values("value"), strict=True)) == asked
-    assert form.values("action") == []
+    then = f"/compare?{urlencode(asked)}"
+    assert form.values("value") == [then]
+    for given, location in ((then, then), ("//x.invalid/", "/x.invalid/"), ("/\\x.invalid", "/%5Cx.invalid")):
+        answer = server.request("POST", *form.values("action"), urlencode({"token": server.token, "next": given}))
+        assert (answer.status, answer.headers["Location"]) == (303, location)
     for path, location in (("/runs?sort=oldest&", "/runs?sort=oldest"), ("//x.invalid/?", "/x.invalid/")):
         answer = server.request("GET", f"{path}token={server.token}")
         assert (answer.status, answer.headers["Location"]) == (303, location)

@@ -1,16 +1,20 @@
+import asyncio
 import ssl
 import subprocess
 from base64 import b64encode
 from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
 import grpc
+import httpx2 as httpx
 import pytest
+from starlette.responses import Response
 from support.server import PROTOBUF, Server, export_by_grpc, new_trace, protobuf
 from support.spans import healthy_run
 
 from spanbook.errors import SpanbookError
 from spanbook.interfaces.http.auth import Auth
-from spanbook.interfaces.http.limits import Refusal
+from spanbook.interfaces.http.callers import Callers
+from spanbook.interfaces.http.middleware import AuthMiddleware
 from spanbook.settings import Settings
 
 WRITE_TOKEN = "invented-write-token"
@@ -65,20 +69,23 @@ def test_its_own_names_and_origin_are_taken(server):
 @pytest.mark.parametrize(("host", "names"), [("0.0.0.0", ()), ("192.0.2.7", ()), ("127.0.0.1", ("proxy.example",))])
 def test_off_loopback_writing_needs_a_lasting_token_of_its_own(tmp_path, host, names):
     auth = Auth(Settings(home=str(tmp_path), allow_hosts=names), host)
-    for wrong in ("", f"Bearer {auth.read_token}"):
-        with pytest.raises(Refusal, match="write token"):
-            auth.check_writer(wrong)
-    auth.check_writer(f"Bearer {auth.write_token}")
+    assert [auth.is_writer(token) for token in ("", auth.read_token, auth.write_token)] == [False, False, True]
     assert not auth.is_reader(auth.write_token)
     again = Auth(Settings(home=str(tmp_path), allow_hosts=names), host)
     assert (again.read_token, again.write_token) == (auth.read_token, auth.write_token)
 
 
 def test_on_a_network_an_unknown_name_is_taken_only_with_a_token(tmp_path):
-    auth = Auth(Settings(home=str(tmp_path)), "0.0.0.0")
-    auth.check_caller("collector:4318", None, f"Bearer {auth.write_token}")
-    with pytest.raises(Refusal, match="--allow-host"):
-        auth.check_caller("collector:4318", None, "")
+    settings = Settings(home=str(tmp_path))
+    auth = Auth(settings, "0.0.0.0")
+    app = AuthMiddleware(Response(), Callers(settings, auth))
+
+    async def ask(token):
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:
+            return await client.post("http://collector:4318/v1/traces", headers={"Authorization": f"Bearer {token}"})
+
+    assert asyncio.run(ask(auth.write_token)).status_code == 200
+    assert "--allow-host" in asyncio.run(ask("wrong")).text
 
 
 @pytest.mark.parametrize("tokens", [{"read_token": "short"}, {"read_token": WRITE_TOKEN, "write_token": WRITE_TOKEN}])

@@ -10,18 +10,13 @@ from spanbook.settings import load_settings
 class Backlog:
     """An ingest process with some rounds of analysis to do."""
 
-    lives = True
-
     def __init__(self, rounds):
         self.rounds, self.jobs = rounds, []
 
-    def call(self, job):
+    async def call(self, settings, job):
         self.rounds -= job.update_summaries
         self.jobs.append(job)
         return Report(has_summaries_due=self.rounds > 0)
-
-    def stop(self):
-        pass
 
 
 def test_analysis_goes_on_without_a_pause_until_its_backlog_is_gone(monkeypatch):

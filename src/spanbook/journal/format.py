@@ -39,6 +39,8 @@ class Access(Struct, tag="access"):
 
     run: str
     time_ns: int
+    # The name of the key or the person, on a server.
+    who: str = ""
 
 
 Entry = Record | Loss | Access

@@ -127,6 +127,8 @@ class Score(Struct, tag="score", omit_defaults=True, gc=False):
     withdraws: int | None = None
     # Set if an evaluator gave it, whose name is then the author.
     evaluation: Evaluation | None = None
+    # The fingerprint of a comment, which is content.
+    comment: str | None = None
 
     @property
     def has_value(self) -> bool:

@@ -26,7 +26,7 @@ class Caller(Struct, frozen=True):
     """Who is asking a server: a key, a person, or the holder of one of the two tokens, who has no name."""
 
     name: str | None
-    # By workspace. A request that names none is for the first.
+    # By workspace.
     roles: dict[str, Role]
     # For the role `feedback`: the sites whose pages may use the key, and its scores a minute.
     origins: tuple[str, ...] = ()

@@ -23,7 +23,7 @@ _PREFIXES = {
     _ALPHANUMERIC + "{20}" + _URL_SAFE + "*": "jina_",
     _ALPHANUMERIC + "{12,}": "sk_live_ sk_test_ sk_prod_ rk_live_ rk_test_ rk_prod_",
     _ALPHANUMERIC + "{20,}": "ghp_ gho_ ghu_ ghs_ ghr_",
-    _ALPHANUMERIC + "{24,}": "hf_ api_org_ gsk_ xai- npm_ pplx- r8_ ntn_ pnu_ pul- rdme_",
+    _ALPHANUMERIC + "{24,}": "hf_ api_org_ gsk_ xai- npm_ pplx- r8_ ntn_ sbk_ pnu_ pul- rdme_",
     _ALPHANUMERIC + "{28,}": "squ_ sqp_ sqa_ ico- dp.pt. dp.st.",
     _ALPHANUMERIC + "{40,}": "secret_ sk_ AKCp cmVmd EZAK EZTK EAAM EAAC",
     _BASE64 + "{24,}": "whsec_ glc_ sntrys_ ops_eyJ fm1a_ fm1r_ fm2_ bedrock-api-key- ATATT3 eyJrIjoi atlasv1.",

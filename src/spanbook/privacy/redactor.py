@@ -244,6 +244,7 @@ class Redactor:
         if score.author:
             author = self.first_line(score.author)
             score.author = LEFT_OUT if self.minimal and not is_label(author) else author
+        score.comment = self.content(score.comment, score.run) if score.comment and not self.minimal else None
         if score.evaluation is not None:
             score.evaluation = self._evaluation(score.evaluation, score.run)
         if not self.minimal and score.name.partition(" ")[0] == NOTE_SCORE:

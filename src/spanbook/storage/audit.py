@@ -49,7 +49,9 @@ def chained(snapshot: Snapshot, chain: Chain, entries: list[AuditRow], now_ns: i
 
 
 def link(previous: str, entry: AuditRow) -> str:
-    return sha256(msgspec.json.encode((previous, *msgspec.structs.astuple(entry)[:-1]))).hexdigest()
+    *covered, _, who = msgspec.structs.astuple(entry)
+    # An entry without a name hashes as it does in a trail that has no such column.
+    return sha256(msgspec.json.encode((previous, *covered, *filter(None, [who])))).hexdigest()
 
 
 def expired(snapshot: Snapshot, before_ns: int) -> tuple[int, int, str]:

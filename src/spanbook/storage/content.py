@@ -73,6 +73,25 @@ class TableContent(ContentStore):
         return found
 
 
+class HiddenContent(TableContent):
+    """The content as a viewer finds it: there is none."""
+
+    def has_any(self) -> bool:
+        return False
+
+    def existing(self, paths: Iterable[str]) -> set[str]:
+        return set()
+
+    def lines(self, path: str) -> Iterator[bytes]:
+        return iter(())
+
+    def read_runs(self, runs: Collection[str]) -> dict[str, dict[str, Any]]:
+        return {}
+
+    def pieces_saying(self, runs: Collection[str], wanted: Sequence[str]) -> dict[str, Any]:
+        return {}
+
+
 def waiting_files(home: str, *, is_shared: bool) -> dict[str, int]:
     """List the spool's files, with the time of each one's last write.
 

@@ -28,6 +28,8 @@ class AuditRow(msgspec.Struct, gc=False):
     number: int = 0
     logged_ns: int = 0
     hash: str = ""
+    # The name of the key or the person that read content on a server.
+    who: str = ""
 
 
 class ContentRow(msgspec.Struct, gc=False):

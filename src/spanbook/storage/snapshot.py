@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import msgspec
 
 from spanbook.analysis.rows import RunRow
+from spanbook.storage.reading_as import may_see_content
 from spanbook.storage.schema import literal
 
 if TYPE_CHECKING:
@@ -111,9 +112,9 @@ class Snapshot(ABC):
 
     @property
     def content(self) -> "TableContent":
-        from spanbook.storage.content import TableContent
+        from spanbook.storage.content import HiddenContent, TableContent
 
-        return TableContent(self)
+        return TableContent(self) if may_see_content() else HiddenContent(self)
 
     @abstractmethod
     def content_files(self, names: Collection[str]) -> tuple[set[str], Self]:

@@ -16,6 +16,7 @@ from spanbook.features.digest.coding import Coding, describe_coding
 from spanbook.features.digest.coverage import Unchecked, checks_of
 from spanbook.features.evaluators.of_run import RunEvaluation, evaluations_of
 from spanbook.features.integrity.check import probable_run
+from spanbook.features.scores.comments import comments_on
 from spanbook.features.shared.detail import (
     detail_notes,
     has_spans,
@@ -135,6 +136,8 @@ class Digest(Struct):
     reasons: list[Reason]
     scores: dict[str, float | str | None]
     score_authors: dict[str, str]
+    # By score, where content is kept.
+    score_comments: dict[str, str]
     evaluations: list[RunEvaluation]
     # What the figures leave out.
     notes: list[str]
@@ -218,6 +221,7 @@ def digest(
         reasons=_reasons(found),
         scores={name: each.label or each.value for name, each in scores.items()},
         score_authors={name: each.author for name, each in scores.items() if each.author},
+        score_comments=comments_on(snapshot, row.run, scores),
         evaluations=evaluations_of(snapshot, row.run, annotations),
         notes=_notes(row, at_least, missing),
         content_missing=missing,

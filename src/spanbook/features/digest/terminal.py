@@ -53,6 +53,8 @@ def _scores(screen: Screen, digest: Digest) -> None:
     ]
     if scores:
         screen.field("Scores", _GAP.join(scores))
+    for name, comment in digest.score_comments.items():
+        screen.field("Comment", f"{name}: {shortened(comment, _REQUEST_WIDTH)}")
     for number, each in enumerate(digest.evaluations):
         said = (
             f"{each.evaluator} {each.outcome}",

@@ -144,7 +144,9 @@ def _batches(rows: Iterator[Any]) -> Iterator[list[Any]]:
 def refuse_if_forbidden(records: Iterable[Record], settings: Settings) -> None:
     scanner = Rescanner(settings)
     for record in records:
-        if scanner.record(structs.replace(record)) != record:
+        # A server writes the name of whoever signed in, which may be an email address.
+        scanned = structs.replace(record, author=None) if isinstance(record, Score) else record
+        if scanner.record(structs.replace(scanned)) != scanned:
             raise SpanbookError(
                 f"export refused: a {type(record).__name__.lower()} of run {run_of(record) or '(none)'} holds text "
                 "that the scrub rules now forbid; export other runs, or import that run's source into a new store"

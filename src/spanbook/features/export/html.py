@@ -58,6 +58,7 @@ def run_file(snapshot: Snapshot, reference: str, settings: Settings, zone: tzinf
         summary,
         whole_error=None,
         score_authors={},
+        score_comments={},
         reasons=[structs.replace(each, reason=None) for each in summary.reasons if each.decision],
         scores={
             name: score

@@ -28,6 +28,8 @@ class AuditEntry(Struct):
     span: str | None
     decision: str | None
     count: int | None
+    # The key or the person that read content on a server.
+    who: str | None
 
 
 class Audit(Struct):
@@ -80,7 +82,14 @@ def _verify(chain: Chain, snapshot: Snapshot, keyed_run: str | None, earlier_hea
     chosen = "true" if keyed_run is None else f"run = {literal(keyed_run)}"
     latest = [
         AuditEntry(
-            e.number, moment(e.time_ns), e.event, e.run or None, e.span or None, e.decision or None, e.count or None
+            e.number,
+            moment(e.time_ns),
+            e.event,
+            e.run or None,
+            e.span or None,
+            e.decision or None,
+            e.count or None,
+            e.who or None,
         )
         for e in snapshot.structs("audit", f"{chosen} ORDER BY number DESC LIMIT {limit}")
     ]

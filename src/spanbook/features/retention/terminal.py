@@ -76,11 +76,18 @@ def show_forgotten(screen: Screen, result: "Forgotten") -> None:
 
 def show_audit(screen: Screen, result: "Audit") -> None:
     rows = [
-        [f"{each.number:,}", screen.time(each.time), each.event, each.decision or f"{each.count or ''}", each.run or ""]
+        [
+            f"{each.number:,}",
+            screen.time(each.time),
+            each.event,
+            each.decision or f"{each.count or ''}",
+            each.who or "",
+            each.run or "",
+        ]
         for each in result.latest
     ]
     if rows:
-        screen.table(["entry", "time", "event", "decision or count", "run, keyed"], rows, ["entry"])
+        screen.table(["entry", "time", "event", "decision or count", "who", "run, keyed"], rows, ["entry"])
     for problem in result.problems:
         screen.line(("Tampered with or damaged: ", "red"), problem)
     if result.ok and result.head is None:

@@ -141,7 +141,7 @@ def list_runs(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = NEWE
     is_plain = where == RunFilter() and sort == NEWEST
     likely, total = snapshot.holding_latest(offset + limit) if is_plain else (snapshot, None)
     if total is not None:
-        key = (limit, offset, likely.revision("runs"))
+        key = (snapshot.place, limit, offset, likely.revision("runs"))
         entries = _newest.get(key) or _entries(likely, where, limit, sort, offset)
         _newest = {key: entries}
         return RunList(entries, total, notes_on_lag(snapshot))

@@ -13,5 +13,7 @@ def show_score(screen: Screen, result: Scored) -> None:
     elif result.withdrawn and result.name == VERDICT_SCORE and not result.waiting:
         said += f". Its verdict is now {result.verdict}" if result.verdict else ". It now has no verdict"
     screen.line(f"Run {result.run}: {said}.")
+    if result.comment_kept is False:
+        screen.line("The comment was not kept: it is content, and `record` is off.")
     if result.cut:
         screen.line("The rest of the text was not kept: a note may have 4 KiB, and a label one line of 512 bytes.")

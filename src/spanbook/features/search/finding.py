@@ -7,11 +7,12 @@ from spanbook.features.search.terms import Hit, Term, parse_terms
 from spanbook.features.shared.detail import note_reads
 from spanbook.features.shared.labels import Condition, joined
 from spanbook.features.shared.matching import StoredForms
-from spanbook.features.shared.missing_text import why_no_text
+from spanbook.features.shared.missing_text import HIDDEN, why_no_text
 from spanbook.ingest.coding_agents import AGENT_LOGS_FILE
 from spanbook.model import attrs
 from spanbook.model.wording import counted
 from spanbook.settings import Settings
+from spanbook.storage.reading_as import may_see_content
 from spanbook.storage.snapshot import Snapshot, one_of
 
 LABELS = (
@@ -37,7 +38,7 @@ class Search:
             if term.words and has_content:
                 places.insert(0, snapshot.runs_saying(term.words, f"search{number}_words"))
             tests[term] = _any_of(places)
-        if os.path.exists(os.path.join(snapshot.home, AGENT_LOGS_FILE)):
+        if may_see_content() and os.path.exists(os.path.join(snapshot.home, AGENT_LOGS_FILE)):
             from spanbook.features.search.agent_logs import search_logs
 
             found = search_logs(snapshot, settings, tests, among)
@@ -51,6 +52,8 @@ class Search:
     def notes_on_empty(self, snapshot: Snapshot, among: Condition) -> list[str]:
         """Say what was not searched, of the runs that the other filters keep."""
         notes = [f"No run matches {self.text!r}. In a message, a word is matched from its start."]
+        if not may_see_content():
+            return [f"No run matches {self.text!r}. Messages were not searched, since {HIDDEN}."]
         if wordless := [term.typed for term in self.terms if not term.words]:
             notes.append(f"Messages were not searched for {wordless[0]!r}, which has no letter or digit.")
         lacks_text = f"NOT (run IN (SELECT owner FROM content)) AND NOT ({one_of('run', self.in_logs)})"

@@ -5,7 +5,17 @@ from hashlib import blake2b
 from pathlib import Path
 
 _FOLDER = Path(__file__).with_name("static")
-_STYLES = ("base.css", "icons.css", "parts.css", "charts.css", "trace.css", "transcript.css", "cases.css", "triage.css")
+_STYLES = (
+    "base.css",
+    "icons.css",
+    "parts.css",
+    "charts.css",
+    "trace.css",
+    "transcript.css",
+    "cases.css",
+    "team.css",
+    "triage.css",
+)
 
 
 @cache

@@ -10,6 +10,7 @@ from spanbook.errors import SpanbookError
 from spanbook.journal.format import VERSION, Access, Header
 from spanbook.journal.writer import JournalWriter
 from spanbook.model.wording import counted
+from spanbook.storage.reading_as import asker_name, may_see_content
 from spanbook.storage.snapshot import Snapshot
 
 _CAUSES = {"head": "head sampling", "tail": "tail sampling", "age": "retention"}
@@ -30,7 +31,7 @@ def require_spans(row: RunRow) -> None:
 def may_have_lost_content(snapshot: Snapshot, row: RunRow) -> bool:
     """Whether retention may have deleted a run's content. The audit trail says when it pruned, but not whose."""
     content = snapshot.content
-    if content.has(row.run):
+    if content.has(row.run) or not may_see_content():
         return False
     return bool(
         snapshot.rows(f"SELECT 1 FROM audit WHERE event = 'prune_content' AND time_ns > {row.start_ns} LIMIT 1")
@@ -75,11 +76,11 @@ def recorded_content(snapshot: Snapshot, wanted: dict[str, set[str]]) -> dict[st
 def note_reads(snapshot: Snapshot, runs: Iterable[str]) -> None:
     """Note that these runs' text was shown. A snapshot serves one command or request, which is one read of each."""
     noted = _noted.setdefault(snapshot, set())
-    if not (runs := set(runs) - noted):
+    if not (runs := set(runs) - noted) or not may_see_content():
         return
     noted |= runs
     # A store that cannot be written to, such as a backup, can still be read.
     journal = JournalWriter(snapshot.home, Header(VERSION, {}, "", "read"), lambda error: None)
     for run_id in runs:
-        journal.append(Access(run_id, time.time_ns()))
+        journal.append(Access(run_id, time.time_ns(), asker_name() or ""))
     journal.close()

@@ -20,6 +20,7 @@ from spanbook.model.records import END_OF_TIME_NS, Log, Span
 from spanbook.privacy.keys import load_secret
 from spanbook.privacy.redactor import CONTENT_BYTES, VALUE_BYTES, Redactor
 from spanbook.settings import Settings
+from spanbook.storage.reading_as import may_see_content
 
 
 class LogText:
@@ -116,6 +117,8 @@ def _last_answer(session: Session) -> str | None:
 
 
 def _sessions(rows: Iterable[RunRow], settings: Settings) -> Iterator[Session]:
+    if not may_see_content():
+        return
     logs = group_sessions(read_import_state(settings.home).files)
     for row in rows:
         with suppress(OSError):

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from spanbook.analysis.rows import RunRow
 from spanbook.errors import NotFound, SpanbookError
+from spanbook.features.shared.scores import visible_scores
 from spanbook.model.records import MINUTE, Score
 from spanbook.model.values import storable
 from spanbook.storage.schema import literal
@@ -50,7 +51,7 @@ def _find(snapshot: Snapshot, reference: str) -> Found:
 
 def scores_of(snapshot: Snapshot, run_id: str) -> list[Score]:
     """Read all of a run's scores and withdrawals."""
-    return list(snapshot.structs("annotations", f"run = {literal(run_id)}"))
+    return list(snapshot.structs("annotations", f"run = {literal(run_id)} AND {visible_scores()}"))
 
 
 def has_traces(snapshot: Snapshot) -> bool:

@@ -12,6 +12,7 @@ from spanbook.ingest.coding_agents import AGENTS
 from spanbook.model import attrs
 from spanbook.model.records import OWN_SCOPE, Attributes, Event, Span
 from spanbook.privacy.allow_list import is_known_content
+from spanbook.storage.reading_as import may_see_content
 from spanbook.storage.snapshot import Snapshot, one_of
 
 # A run's first model calls stand for the rest.
@@ -31,6 +32,7 @@ class Hint(Struct, frozen=True):
         return f"{self.why}; {self.cure}" if self.cure else self.why
 
 
+HIDDEN = Hint("role", "the role `viewer` sees no content", "ask for the role `reader`")
 _HEAD_SAMPLED = Hint("sampled", "head sampling left it out", "raise `head_sample` in the program")
 _BY_DETAIL = {
     "head": _HEAD_SAMPLED,
@@ -64,6 +66,8 @@ def why_no_text(
 
     `tables` are those that the run was found with, from which its spans are read sooner.
     """
+    if not may_see_content():
+        return HIDDEN
     if hint := _BY_DETAIL.get(row.detail):
         return hint
     of_run = one_of("run", [row.run])

@@ -120,6 +120,6 @@ def without_record_value(options: Options, words: list[str], is_meant: Callable[
     return words
 
 
-def settings_from(options: Options) -> Settings:
+def settings_from(options: Options, **replaced: Any) -> Settings:
     given = {name: getattr(options, name, None) for name in ("home", "workspace", "prices", "record", "keep")}
-    return load_settings(**given)
+    return load_settings(**given | replaced)

@@ -12,8 +12,8 @@ from spanbook.errors import SpanbookError
 from spanbook.features.shared.filters import LABEL_FILTERS, SPENT_FILTERS, RunFilter, parse_filter
 from spanbook.features.shared.operation import Operation
 from spanbook.features.shared.time_zones import zone_name
-from spanbook.model.roles import Role
-from spanbook.settings import Settings
+from spanbook.model.roles import Role, includes
+from spanbook.settings import DEFAULT_WORKSPACE, Settings
 
 if TYPE_CHECKING:
     from spanbook.storage.snapshot import Snapshot
@@ -38,11 +38,20 @@ class PageRequest(Struct, kw_only=True):
     # The name and text of each parameter that was left out because it is wrong, and why.
     mistakes: list[tuple[str, str, str]] = []
     theme: str | None = None
+    # The key or the person who asks, their role in this workspace, and each workspace whose pages they may open.
+    name: str | None = None
+    role: Role | None = "reviewer"
+    workspace: str = DEFAULT_WORKSPACE
+    workspaces: list[str] = []
     # Whether the server has one, and whether the viewer has yet to give it.
     has_write_token: bool = False
     needs_write_token: bool = False
     # A file has no server to link to.
     is_file: bool = False
+
+    def may(self, needed: Role) -> bool:
+        """Whether to offer what needs this role. A form asks the holder of the read token for the write token."""
+        return includes("reviewer" if self.needs_write_token else self.role, needed)
 
     def get(self, name: str, default: str = "") -> str:
         return dict(self.given).get(name, default)

@@ -10,6 +10,7 @@ from spanbook.errors import SpanbookError
 from spanbook.features.shared.labels import Condition
 from spanbook.model.records import NOTE_SCORE, UNREADABLE_SCORE, VERDICT_SCORE
 from spanbook.model.wording import listed, nearest
+from spanbook.storage.reading_as import may_see_content
 
 if TYPE_CHECKING:
     from spanbook.storage.snapshot import Snapshot
@@ -39,10 +40,16 @@ class ScoreSummary(Struct):
     coverage: float | None = None
 
 
+def visible_scores() -> str:
+    """Give the condition that hides notes from a viewer, since a note often quotes the run."""
+    return "true" if may_see_content() else f"name != '{NOTE_SCORE}' AND NOT starts_with(name, '{NOTE_SCORE} ')"
+
+
 def latest_scores(condition: str = _IS_FIGURE) -> str:
     """Return a query of the score of each run and name that counts, whoever gave it."""
     return f"""SELECT run, name AS score, value, label, author, evaluation, time_ns AS scored_ns FROM scores
-        WHERE {condition} QUALIFY row_number() OVER (PARTITION BY run, name ORDER BY time_ns DESC, value, label) = 1"""
+        WHERE {condition} AND {visible_scores()}
+        QUALIFY row_number() OVER (PARTITION BY run, name ORDER BY time_ns DESC, value, label) = 1"""
 
 
 def evaluator_errors(snapshot: "Snapshot", runs: Condition) -> dict[str, int]:

@@ -1,21 +1,22 @@
 """The HTTP API. Each route answers with the JSON of the command of the same name."""
 
+import asyncio
 from typing import Any, TypeVar
 
 import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
 from spanbook.features.shared.discovery import operations
 from spanbook.features.shared.operation import Operation, Query
 from spanbook.interfaces.http import limits
-from spanbook.interfaces.http.auth import Auth
+from spanbook.interfaces.http.access import GuardedRoute, guarded, visit_of
 from spanbook.interfaces.http.bodies import at_most, media_type, read_body
 from spanbook.interfaces.http.limits import Refusal
 from spanbook.interfaces.http.openapi import BEHIND_HEADER, JSON, describe_api, path_of
 from spanbook.interfaces.http.proxy import base_url
 from spanbook.interfaces.http.reader import Reader, parameters, refusing
+from spanbook.interfaces.http.workspaces import Workspaces
 from spanbook.model.printable import printable_json
 from spanbook.model.values import decode_json
 
@@ -24,34 +25,36 @@ _BODY_BYTES = limits.MIB
 Q = TypeVar("Q", bound=Operation[Any])
 
 
-def api_routes(reader: Reader, auth: Auth) -> list[Route]:
-    def route(kind: type[Operation[Any]], path: str) -> Route:
+def api_routes(workspaces: Workspaces) -> list[GuardedRoute]:
+    def route(kind: type[Operation[Any]], path: str) -> GuardedRoute:
         async def respond(request: Request) -> Response:
-            if kind.writes:
-                auth.check_writer(request.headers.get("authorization", ""))
             operation = await _from_body(kind, request) if kind.has_body else _from_url(kind, request)
-            if operation.writes or not isinstance(operation, Query):
-                return Response(_encode(await reader.write(operation.sent_by("API").apply)), media_type=JSON)
-            (is_analysed, body), is_ingested = await reader.read(
-                lambda snapshot: (
-                    not (snapshot.is_shared and snapshot.runs_behind),
-                    _encode(operation.answer(snapshot, reader.settings)),
-                )
-            )
-            return Response(
-                body, headers={} if is_ingested and is_analysed else {BEHIND_HEADER: "true"}, media_type=JSON
-            )
+            async with workspaces.using(visit_of(request).workspace) as workspace:
+                return await _answer(operation, workspace.reader)
 
-        return Route(path, respond, methods=["POST" if kind.has_body else "GET"])
+        return guarded(path, respond, kind.needs, "POST" if kind.has_body else "GET")
 
-    def description(request: Request) -> Response:
-        return Response(_encode(describe_api() | {"servers": [{"url": base_url(request)}]}), media_type=JSON)
+    async def description(request: Request) -> Response:
+        described = await asyncio.to_thread(describe_api)
+        return Response(_encode(described | {"servers": [{"url": base_url(request)}]}), media_type=JSON)
 
     return [
         *(route(kind, path_of(kind)) for kind in operations().values()),
         *(route(kind, kind.alias.replace("}", ":path}")) for kind in operations().values() if kind.alias),
-        Route("/api/openapi.json", description),
+        guarded("/api/openapi.json", description, "viewer"),
     ]
+
+
+async def _answer(operation: Operation[Any], reader: Reader) -> Response:
+    if not isinstance(operation, Query):
+        return Response(_encode(await reader.write(operation.sent_by("API").apply)), media_type=JSON)
+    (is_analysed, body), is_ingested = await reader.read(
+        lambda snapshot: (
+            not (snapshot.is_shared and snapshot.runs_behind),
+            _encode(operation.answer(snapshot, reader.settings)),
+        )
+    )
+    return Response(body, headers={} if is_ingested and is_analysed else {BEHIND_HEADER: "true"}, media_type=JSON)
 
 
 def _from_url(kind: type[Q], request: Request) -> Q:

@@ -4,27 +4,32 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from spanbook.interfaces.http.access import ANYBODY, GuardedRoute, guarded, visit_of
 from spanbook.interfaces.http.api import api_routes
-from spanbook.interfaces.http.auth import Auth
-from spanbook.interfaces.http.ingest_scheduler import IngestScheduler
+from spanbook.interfaces.http.callers import Callers
 from spanbook.interfaces.http.limits import Refusal
-from spanbook.interfaces.http.metrics import Metrics
 from spanbook.interfaces.http.middleware import HEALTH_PATH, AuthMiddleware
 from spanbook.interfaces.http.otlp_http import export_routes
-from spanbook.interfaces.http.otlp_receiver import Receiver
-from spanbook.interfaces.http.reader import Reader
+from spanbook.interfaces.http.signing_in import sign_in_routes
+from spanbook.interfaces.http.workspaces import Workspaces
 from spanbook.interfaces.web.routes import page_app, page_routes, refusal_for
-from spanbook.settings import Settings
 
 
-def build_app(
-    settings: Settings, auth: Auth, receiver: Receiver, scheduler: IngestScheduler, metrics: Metrics
-) -> ASGIApp:
+def build_app(workspaces: Workspaces, callers: Callers) -> ASGIApp:
+    handlers = dict.fromkeys((Refusal, HTTPException, Exception), _explain)
+    app = Starlette(routes=server_routes(workspaces, callers), exception_handlers=handlers)
+    app.router.default = page_app(workspaces, callers.auth)
+    return AuthMiddleware(app, callers)
+
+
+def server_routes(workspaces: Workspaces, callers: Callers) -> list[GuardedRoute]:
+    """List every route but the pages."""
+
     async def health(request: Request) -> Response:
-        receiver.check_disk()
+        workspaces.default.receiver.check_disk()
+        scheduler = workspaces.default.scheduler
         if scheduler.error is not None and not scheduler.is_unreachable:
             raise Refusal(503, "the collector cannot ingest; its standard error says why")
         return JSONResponse({"status": "ok"})
@@ -32,21 +37,19 @@ def build_app(
     async def scrape(request: Request) -> Response:
         from spanbook.interfaces.http.prometheus import render
 
-        body, content_type = render(await metrics.collect(), request.headers.get("accept", ""))
+        async with workspaces.using(visit_of(request).workspace) as workspace:
+            families = await workspace.metrics.collect()
+        body, content_type = render(families, request.headers.get("accept", ""))
         return Response(body, headers={"Content-Type": content_type})
 
-    reader = Reader(settings, scheduler)
-    routes = [
-        *export_routes(receiver, auth),
-        *api_routes(reader, auth),
-        Route(HEALTH_PATH, health),
-        Route("/metrics", scrape),
-        *page_routes(reader, auth),
+    return [
+        *export_routes(workspaces, callers),
+        *api_routes(workspaces),
+        guarded(HEALTH_PATH, health, ANYBODY),
+        guarded("/metrics", scrape, "viewer"),
+        *sign_in_routes(callers),
+        *page_routes(workspaces, callers.auth),
     ]
-    handlers = dict.fromkeys((Refusal, HTTPException, Exception), _explain)
-    app = Starlette(routes=routes, exception_handlers=handlers)
-    app.router.default = page_app(reader, auth)
-    return AuthMiddleware(app, auth)
 
 
 async def _explain(request: Request, error: Exception) -> Response:

@@ -1,4 +1,4 @@
-"""Authentication: the read and write tokens, and checks that stop web pages from using the user's browser."""
+"""The read and write tokens of the workspace `default`, their cookies, and the names that the server answers to."""
 
 import hmac
 import ipaddress
@@ -15,10 +15,10 @@ from starlette.responses import Response
 
 from spanbook.errors import SpanbookError
 from spanbook.files import locked, open_private, sync
-from spanbook.interfaces.http.limits import Refusal
 from spanbook.interfaces.http.listening import is_behind_proxy
 from spanbook.sdk.export.destination import is_loopback
 from spanbook.settings import Settings
+from spanbook.storage.control.keys import PREFIX
 
 # What needs no escaping in a header, a link or a cookie.
 _TOKEN = re.compile(r"[\w.~+/=-]{16,256}", re.ASCII)
@@ -35,30 +35,16 @@ class Auth:
         if self.read_token == self.write_token:
             raise SpanbookError("the read and write tokens are the same, so every sender could read; change one")
 
-    def check_caller(self, host: str, origin: str | None, authorization: str, *, is_probe: bool = False) -> None:
-        """Refuse an unknown Host or another Origin: a web page can point its own name here, or post here."""
-        host = host.lower()
-        name = _name_in(host)
-        is_known = name is not None and (name in self._names or _is_address(name))
-        # On a network, senders use names that the server cannot know, and a page has no token to send.
-        if not is_known and (self.is_local or not (is_probe or self._has_any_token(authorization))):
-            raise Refusal(403, "this server does not answer to that Host; name it with --allow-host")
-        if origin is not None and origin.lower().partition("://")[2] != host:
-            raise Refusal(403, "requests from another origin are refused")
-
-    def check_writer(self, authorization: str) -> None:
-        if not self.is_writer(token_in(authorization)):
-            raise Refusal(401, "writing needs the server's write token, as the header `Authorization: Bearer TOKEN`")
+    def answers_to(self, host: str) -> bool:
+        """Whether a Host is known. A web page can point its own name here."""
+        name = _name_in(host.lower())
+        return name is not None and (name in self._names or _is_address(name))
 
     def is_writer(self, *tokens: str) -> bool:
         return self.write_token is None or _matches(tokens, self.write_token)
 
     def is_reader(self, *tokens: str) -> bool:
         return _matches(tokens, self.read_token)
-
-    def _has_any_token(self, authorization: str) -> bool:
-        given = token_in(authorization)
-        return self.is_reader(given) or _matches([given], self.write_token or self.read_token)
 
 
 def token_in(authorization: str) -> str:
@@ -103,6 +89,8 @@ def _token(home: str, use: str, configured: str | None) -> str:
                 sync(source)
     if not _TOKEN.fullmatch(token):
         raise SpanbookError(f"{source} must hold 16 to 256 letters, digits or any of . ~ + / = _ -")
+    if token.startswith(PREFIX):
+        raise SpanbookError(f"{source} holds a key, which only a client needs; unset it for the server")
     return token
 
 

@@ -6,7 +6,6 @@ import time
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 
-from spanbook.errors import SpanbookError
 from spanbook.interfaces.http.limits import MIB
 from spanbook.interfaces.http.worker_process import Job, Report, WorkerProcess
 from spanbook.journal.format import VERSION, Header
@@ -26,7 +25,7 @@ _SUMMARIES_WAIT_SECONDS = 0.5
 _MOST_POSTPONEMENTS = 20
 # While it has a backlog, it gets this many times as long as the last ingest took, which is more than that one's share.
 _ANALYSIS_PER_INGEST = 5
-_PRUNE_SECONDS = 300
+PRUNE_SECONDS = 300
 _LONGEST_PAUSE_SECONDS = 30
 _OUTAGE_PAUSE_SECONDS = 2
 
@@ -34,7 +33,7 @@ _log = logging.getLogger("spanbook.server")
 
 
 class IngestScheduler:
-    """Journals requests and sends jobs to the ingest process. Use it only from the event loop."""
+    """Journals one workspace's requests and sends jobs to the ingest process. Use it only from the event loop."""
 
     def __init__(self, settings: Settings, worker: WorkerProcess) -> None:
         # Acknowledged or about to be, and not yet in the tables. An earlier server may have left some.
@@ -50,13 +49,18 @@ class IngestScheduler:
         self._taken_since: float | None = None
         self._left_since: float | None = None
         # On ClickHouse, other collectors may first have a backlog to ingest, and sampling would judge runs without it.
-        self._prune_at = time.monotonic() + (0 if settings.store is None else _PRUNE_SECONDS)
+        self._prune_at = time.monotonic() + (0 if settings.store is None else PRUNE_SECONDS)
         self._wanted = asyncio.Event()
         self._next_job = Job()
         self._next_done = asyncio.Event()
         self._postponements = 0
         self._analysis_error: str | None = None
         self._is_updating_summaries = False
+        self._has_summaries_due = False
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.backlog_bytes) or self._has_summaries_due
 
     @property
     def lag_seconds(self) -> float:
@@ -73,10 +77,11 @@ class IngestScheduler:
             self._wanted.set()
         return asyncio.wrap_future(self._journal.append(lines))
 
-    async def catch_up(self, seconds: float, *, measure: bool = False) -> bool:
+    async def catch_up(self, seconds: float, *, measure: bool = False, prune: bool = False) -> bool:
         """Wait until all that has been acknowledged can be queried. Returns whether it now can."""
         if self.error is None:
             self._next_job.measure |= measure
+            self._next_job.prune |= prune
             self._next_job.is_awaited = True
             self._wanted.set()
             # On ClickHouse every run is analysed that way, and a reader would often miss what was just sent.
@@ -96,6 +101,7 @@ class IngestScheduler:
             while has_backlog and (has_backlog := await self._update_summaries()):
                 if self._next_job.is_awaited or time.monotonic() > until:
                     break
+            self._has_summaries_due = has_backlog
             if self.error is None:
                 pause = _INGEST_SECONDS
                 with suppress(TimeoutError):
@@ -106,7 +112,6 @@ class IngestScheduler:
 
     def close(self) -> None:
         self._journal.close()
-        self._worker.stop()
 
     async def _update_summaries(self) -> bool:
         """Analyse some runs, unless a reader waits. Returns whether more are due."""
@@ -114,7 +119,7 @@ class IngestScheduler:
             self._postponements += 1
             return True
         self._postponements, self._is_updating_summaries = 0, True
-        report = await asyncio.to_thread(self._call, Job(update_summaries=True))
+        report = await self._worker.call(self._settings, Job(update_summaries=True))
         self._is_updating_summaries = False
         if report.error is not None:
             self.failures += 1
@@ -129,9 +134,9 @@ class IngestScheduler:
         self._wanted.clear()
         self._taken_since, self._left_since = self._taken_since or self._left_since, None
         if time.monotonic() >= self._prune_at:
-            job.prune, self._prune_at = True, time.monotonic() + _PRUNE_SECONDS
+            job.prune, self._prune_at = True, time.monotonic() + PRUNE_SECONDS
         await asyncio.wrap_future(self._journal.seal())
-        report = await asyncio.to_thread(self._call, job)
+        report = await self._worker.call(self._settings, job)
         if report.families is not None:
             self.families = report.families
         if report.error is None:
@@ -140,18 +145,9 @@ class IngestScheduler:
         else:
             self.failures += 1
             if report.is_unreachable:
-                self._prune_at = time.monotonic() + _PRUNE_SECONDS
+                self._prune_at = time.monotonic() + PRUNE_SECONDS
             if report.error != self.error:
                 _log.error("cannot ingest, and will try again; what was acknowledged is safe: %s", report.error)
         self.error, self.is_unreachable = report.error, report.is_unreachable
         done.set()
         return report
-
-    def _call(self, job: Job) -> Report:
-        try:
-            if not self._worker.lives:
-                self._worker = WorkerProcess(self._settings, analyses=self._worker.analyses)
-                self._worker.wait_until_ready()
-        except (SpanbookError, OSError) as error:
-            return Report(str(error))
-        return self._worker.call(job)

@@ -16,14 +16,13 @@ from spanbook.errors import SpanbookError
 from spanbook.interfaces.http import limits
 from spanbook.interfaces.http.app import build_app
 from spanbook.interfaces.http.auth import Auth, token_path
+from spanbook.interfaces.http.callers import Callers
 from spanbook.interfaces.http.connections import IdleTimeoutProtocol, allow_many_connections
-from spanbook.interfaces.http.ingest_scheduler import IngestScheduler
 from spanbook.interfaces.http.listening import GRPC_PORT, Listening, Serving, address, path_prefix
-from spanbook.interfaces.http.metrics import Metrics
 from spanbook.interfaces.http.metrics_export import MetricsExporter, metrics_target
-from spanbook.interfaces.http.otlp_receiver import Receiver
 from spanbook.interfaces.http.proxy import behind_proxy
 from spanbook.interfaces.http.worker_process import WorkerProcess
+from spanbook.interfaces.http.workspaces import Workspaces
 from spanbook.settings import Settings
 from spanbook.storage.address import store_place
 
@@ -41,22 +40,20 @@ async def run(
 ) -> None:
     allow_many_connections()
     async with AsyncExitStack() as stack:
-        scheduler = IngestScheduler(settings, worker)
-        stack.callback(scheduler.close)
-        receiver = Receiver(settings, scheduler)
-        metrics = Metrics(receiver, scheduler)
-        http = _http_server(behind_proxy(build_app(settings, auth, receiver, scheduler, metrics), settings), where)
+        workspaces, callers = Workspaces(settings, worker), Callers(settings, auth)
+        stack.callback(workspaces.close)
+        http = _http_server(behind_proxy(build_app(workspaces, callers), settings), where)
         serving = _describe(settings, where, sockets[0].getsockname()[1], auth)
         if where.wants_grpc:
-            await _add_grpc(stack, where, receiver, auth, serving)
+            await _add_grpc(stack, where, workspaces, callers, serving)
         target = metrics_target(settings)
-        exporter = MetricsExporter(target, metrics) if target is not None else None
+        exporter = MetricsExporter(target, workspaces.default.metrics) if target is not None else None
         worker.wait_until_ready()
 
         def stop(*_: object) -> None:
             http.should_exit = True
 
-        tasks = [asyncio.create_task(each.run()) for each in (scheduler, exporter) if each is not None]
+        tasks = [asyncio.create_task(each.run()) for each in (workspaces, exporter) if each is not None]
         for task in tasks:
             # These end only through a fault, after which acknowledging more would be a lie.
             task.add_done_callback(stop)
@@ -95,7 +92,9 @@ def _http_server(app: ASGIApp, where: Listening) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-async def _add_grpc(stack: AsyncExitStack, where: Listening, receiver: Receiver, auth: Auth, serving: Serving) -> None:
+async def _add_grpc(
+    stack: AsyncExitStack, where: Listening, workspaces: Workspaces, callers: Callers, serving: Serving
+) -> None:
     if find_spec("grpc") is None:
         serving.notes.append("gRPC is off, because it needs the `grpc` extra")
         return
@@ -105,7 +104,7 @@ async def _add_grpc(stack: AsyncExitStack, where: Listening, receiver: Receiver,
 
     wanted = address(where.host, GRPC_PORT if where.grpc_port is None else where.grpc_port)
     try:
-        server, port = await start_grpc(wanted, where.tls, receiver, auth)
+        server, port = await start_grpc(wanted, where.tls, workspaces, callers)
     except OSError as error:
         cause = f"cannot listen for gRPC on {wanted}: {error.strerror}; choose another --grpc-port"
         if where.grpc_port is not None:

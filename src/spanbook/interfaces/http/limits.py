@@ -29,14 +29,19 @@ SPARE_DISK_BYTES = 16 * MIB
 RETRY_SECONDS = 1
 # Longer than senders keep an idle connection, so that they never write to one as it is being closed.
 IDLE_SECONDS = 120
+# A workspace is closed after this long without a request, or sooner if more than so many are open and idle.
+WORKSPACE_IDLE_SECONDS = 30
+IDLE_WORKSPACES = 4
 
 
 class Refusal(Exception):
     """Rejects a whole request with an HTTP status, which gRPC maps to a code of its own."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, retry_seconds: int = RETRY_SECONDS) -> None:
         super().__init__(message)
         self.status = status
+        # How long the sender should wait, if it is to send the request again.
+        self.retry_seconds = retry_seconds if status in (429, 503) else None
 
 
 def too_large(why: str) -> Refusal:

@@ -1,23 +1,26 @@
-"""Checks each request's token and adds security headers. A route needs the read token unless it is named here."""
+"""Finds who made each request and for which workspace, keeps other sites out, and adds security headers.
 
-from urllib.parse import quote, urlencode
+The routes check the role.
+"""
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from spanbook.features.shared.discovery import operations
-from spanbook.interfaces.http.auth import Auth, cookie_name, set_token_cookie, token_in
+from spanbook.interfaces.http.access import VISIT_IN_SCOPE, Visit, visit_of
+from spanbook.interfaces.http.auth import token_in
+from spanbook.interfaces.http.callers import Callers, first_workspace, linked_token
 from spanbook.interfaces.http.limits import Refusal
-from spanbook.interfaces.http.openapi import path_of
+from spanbook.interfaces.http.origins import FEEDBACK_PATH, Origins
 from spanbook.interfaces.http.otlp_http import EXPORT_PATHS, refused
-from spanbook.interfaces.web.routes import FORMS_PREFIX, STATIC_PREFIX, refusal_for
+from spanbook.interfaces.http.proxy import prefixing
+from spanbook.interfaces.http.signing_in import may_open_pages, sign_in_by_link
+from spanbook.interfaces.http.workspace_paths import SHARED_PATHS, path_in, split_workspace
+from spanbook.settings import DEFAULT_WORKSPACE
 from spanbook.version import __version__
 
 HEALTH_PATH = "/healthz"
-# It only writes, and reveals nothing, so the write token is enough.
-_WRITING = {("POST", path_of(kind)) for kind in operations().values() if kind.writes}
 
 _HEADERS = {
     # By this the SDK knows that it may send spans that are still open.
@@ -28,54 +31,63 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-_NEEDS_TOKEN = (
-    "reading needs the token that `spanbook serve` printed: open its link, or send `Authorization: Bearer TOKEN`"
-)
 
 
 class AuthMiddleware:
-    def __init__(self, app: ASGIApp, auth: Auth) -> None:
+    def __init__(self, app: ASGIApp, callers: Callers) -> None:
         self._app = app
-        self._auth = auth
+        self._callers = callers
+        self._origins = Origins(callers)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        added = dict(_HEADERS)
+
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
-                for name, value in _HEADERS.items():
+                for name, value in added.items():
                     headers.setdefault(name, value)
             await send(message)
 
+        named, scope["path"] = split_workspace(scope["path"])
+        scope[VISIT_IN_SCOPE] = Visit(None, named or DEFAULT_WORKSPACE, named)
         request = Request(scope)
         try:
-            answer = self._check(request)
+            answer = await self._check(request, added)
         except Refusal as refusal:
-            answer = await refusal_for(request, refusal) if refusal.status == 401 else refused(request, refusal)
-        await (answer or self._app)(scope, receive, send_with_headers)
+            answer = refused(request, refusal)
+        visit = visit_of(request)
+        if visit.role is not None and (named or visit.workspace != DEFAULT_WORKSPACE):
+            await (answer or self._app)(
+                scope, receive, prefixing(send_with_headers, path_in(visit.workspace), SHARED_PATHS)
+            )
+        else:
+            await (answer or self._app)(scope, receive, send_with_headers)
 
-    def _check(self, request: Request) -> Response | None:
-        headers, path = request.headers, request.scope["path"]
-        authorization = headers.get("authorization", "")
-        self._auth.check_caller(
-            headers.get("host", ""), headers.get("origin"), authorization, is_probe=path == HEALTH_PATH
-        )
-        if path in EXPORT_PATHS or path == HEALTH_PATH or path.startswith(STATIC_PREFIX):
+    async def _check(self, request: Request, added: dict[str, str]) -> Response | None:
+        """Note the caller in the request. Returns an answer if the request goes no further."""
+        path, named = request.scope["path"], visit_of(request).named
+        await self._check_host(request)
+        if preflight := await self._origins.admit(request, added):
+            return preflight
+        # An export checks its own header, as it does over gRPC.
+        if path in EXPORT_PATHS or path == HEALTH_PATH or path.startswith(SHARED_PATHS):
             return None
-        bearer, linked = token_in(authorization), request.query_params.get("token", "").strip()
-        if self._auth.is_reader(bearer, request.cookies.get(cookie_name(request, "read"), ""), linked):
-            is_page = request.method == "GET" and not path.startswith(("/api/", "/metrics"))
-            return self._sign_in(request) if is_page and linked else None
-        if (request.method, path) in _WRITING and self._auth.write_token and self._auth.is_writer(bearer):
+        if (caller := await self._callers.find(request, named)) is None:
             return None
-        if request.method == "POST" and not path.startswith(("/api/", FORMS_PREFIX)):
-            raise Refusal(404, "nothing is taken at that path; send OTLP to /v1/traces, /v1/logs or /v1/metrics")
-        raise Refusal(401, _NEEDS_TOKEN)
+        request.scope[VISIT_IN_SCOPE] = visit = Visit(caller, named or first_workspace(caller), named)
+        if path == FEEDBACK_PATH and visit.role == "feedback":
+            self._origins.limit_feedback(request, caller)
+        is_page = request.method == "GET" and not path.startswith(("/api/", "/metrics"))
+        if is_page and (linked := linked_token(request)) and may_open_pages(await self._callers.holder_of(linked)):
+            return sign_in_by_link(request, linked)
+        return None
 
-    def _sign_in(self, request: Request) -> Response:
-        """Move the token from the address bar to a cookie."""
-        query = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
-        # With two slashes at its start, the path would name another host.
-        path = quote("/" + request.scope["path"].lstrip("/"))
-        response = RedirectResponse(f"{path}?{query}" if query else path, 303)
-        set_token_cookie(response, request, "read", self._auth.read_token)
-        return response
+    async def _check_host(self, request: Request) -> None:
+        auth, headers = self._callers.auth, request.headers
+        if auth.answers_to(headers.get("host", "")):
+            return
+        # On a network, senders use names that the server cannot know, and a page has no token to send.
+        is_probe, token = request.scope["path"] == HEALTH_PATH, token_in(headers.get("authorization", ""))
+        if auth.is_local or not (is_probe or await self._callers.holder_of(token)):
+            raise Refusal(403, "this server does not answer to that Host; name it with --allow-host")

@@ -19,7 +19,8 @@ _ERROR = {
 }
 _FAILURES = {
     "400": "A parameter is wrong, or what is stored cannot give an answer",
-    "401": "The token is missing or wrong",
+    "401": "The key or token is missing or wrong",
+    "403": "The key lacks the role",
     "404": "There is no such run or span",
     "default": "Any other refusal or fault",
 }
@@ -44,7 +45,7 @@ def describe_api() -> Schema:
     token = {
         "type": "http",
         "scheme": "bearer",
-        "description": "The read token. An operation that writes needs the write token, if the server has one",
+        "description": "A key with the operation's role, or else the read token; `score` also takes the write token",
     }
     return {
         "openapi": "3.1.0",
@@ -65,6 +66,7 @@ def _operation(kind: type[Operation[Any]], answer: Schema) -> Schema:
     operation: Schema = {
         "operationId": kind.command,
         "summary": kind.description(),
+        "description": f"Needs the role `{kind.needs}`, or one that includes it.",
         "responses": {
             "200": {"description": "The answer", "headers": {BEHIND_HEADER: _BEHIND}, **_json(answer)},
             **{status: {"description": meaning, **failure} for status, meaning in _FAILURES.items()},

@@ -8,11 +8,11 @@ import grpc
 from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped]
 
 from spanbook.interfaces.http import limits
-from spanbook.interfaces.http.auth import Auth
+from spanbook.interfaces.http.callers import Callers
 from spanbook.interfaces.http.limits import Refusal
 from spanbook.interfaces.http.listening import Tls
-from spanbook.interfaces.http.otlp_receiver import Receiver
 from spanbook.interfaces.http.signals import CONTENT, SIGNALS, Export, Signal, status_of
+from spanbook.interfaces.http.workspaces import Workspaces
 from spanbook.version import __version__
 
 # A message's size is known only once it has been read, so this bounds the memory of those on their way.
@@ -25,11 +25,13 @@ _OPTIONS = (
 )
 
 
-async def start_grpc(address: str, tls: Tls | None, receiver: Receiver, auth: Auth) -> tuple[grpc.aio.Server, int]:
+async def start_grpc(
+    address: str, tls: Tls | None, workspaces: Workspaces, callers: Callers
+) -> tuple[grpc.aio.Server, int]:
     """Start the gRPC server, and return it and its port. Raises OSError if it cannot listen on the address."""
     server = grpc.aio.server(options=_OPTIONS)
     reading = asyncio.Semaphore(_READ_AT_ONCE)
-    server.add_generic_rpc_handlers([_service(signal, receiver, auth, reading) for signal in (*SIGNALS, CONTENT)])
+    server.add_generic_rpc_handlers([_service(signal, workspaces, callers, reading) for signal in (*SIGNALS, CONTENT)])
     try:
         if tls is None:
             port = server.add_insecure_port(address)
@@ -42,15 +44,20 @@ async def start_grpc(address: str, tls: Tls | None, receiver: Receiver, auth: Au
     return server, port
 
 
-def _service(signal: Signal, receiver: Receiver, auth: Auth, reading: asyncio.Semaphore) -> grpc.GenericRpcHandler:
+def _service(
+    signal: Signal, workspaces: Workspaces, callers: Callers, reading: asyncio.Semaphore
+) -> grpc.GenericRpcHandler:
     async def export(requests: AsyncIterator[bytes], context: Any) -> bytes:
+        receiver = workspaces.default.receiver
         try:
-            auth.check_writer(dict(context.invocation_metadata()).get("authorization", ""))
-            receiver.check_room()
-            body = await _body(requests, reading)
-            with receiver.holding() as hold:
-                hold(len(body))
-                response = await receiver.accept(Export(signal, body))
+            name = await callers.sender_workspace(dict(context.invocation_metadata()).get("authorization", ""))
+            async with workspaces.using(name) as workspace:
+                receiver = workspace.receiver
+                receiver.check_room()
+                body = await _body(requests, reading)
+                with receiver.holding() as hold:
+                    hold(len(body))
+                    response = await receiver.accept(Export(signal, body))
         except Refusal as refusal:
             receiver.requests[signal.name, refusal.status] += 1
             await context.abort(_CODES[status_of(refusal).code], str(refusal), _details(refusal))
@@ -76,9 +83,9 @@ async def _body(requests: AsyncIterator[bytes], reading: asyncio.Semaphore) -> b
 
 
 def _details(refusal: Refusal) -> tuple[tuple[str, bytes], ...]:
-    if refusal.status != 503:
+    if refusal.retry_seconds is None:
         return ()
-    status, retry = status_of(refusal), RetryInfo(retry_delay={"seconds": limits.RETRY_SECONDS})
+    status, retry = status_of(refusal), RetryInfo(retry_delay={"seconds": refusal.retry_seconds})
     status.details.add().Pack(retry)
     # The first is the standard place, and the second is where Python's exporter looks.
     places = {"grpc-status-details-bin": status, "google.rpc.retryinfo-bin": retry}

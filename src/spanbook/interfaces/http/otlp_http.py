@@ -7,14 +7,14 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
-from spanbook.interfaces.http import limits
-from spanbook.interfaces.http.auth import Auth
+from spanbook.interfaces.http.access import ANYBODY, GuardedRoute, guarded, visit_of
 from spanbook.interfaces.http.bodies import media_type, read_body
+from spanbook.interfaces.http.callers import Callers
 from spanbook.interfaces.http.limits import Refusal, check_body_size
 from spanbook.interfaces.http.otlp_receiver import Receiver
 from spanbook.interfaces.http.signals import CONTENT, SIGNALS, Export, Signal, status_of
+from spanbook.interfaces.http.workspaces import Workspaces
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 # Langfuse's SDK adds the second to whatever address it is given.
@@ -23,12 +23,16 @@ EXPORT_PATHS = {f"{prefix}/v1/{signal.name}": signal for signal in SIGNALS for p
 EXPORT_PATHS["/v1/content"] = CONTENT
 
 
-def export_routes(receiver: Receiver, auth: Auth) -> list[Route]:
-    def route(path: str, signal: Signal) -> Route:
+def export_routes(workspaces: Workspaces, callers: Callers) -> list[GuardedRoute]:
+    def route(path: str, signal: Signal) -> GuardedRoute:
         async def export(request: Request) -> Response:
+            # A request without a workspace is counted in the server's own.
+            receiver = workspaces.default.receiver
             try:
-                auth.check_writer(request.headers.get("authorization", ""))
-                response = _reply(request, await _export(request, signal, receiver))
+                name = await callers.sender_workspace(request.headers.get("authorization", ""), visit_of(request).named)
+                async with workspaces.using(name) as workspace:
+                    receiver = workspace.receiver
+                    response = _reply(request, await _export(request, signal, receiver))
                 response.headers["Spanbook-Content"] = receiver.keeps
             except Refusal as refusal:
                 response = refused(request, refusal)
@@ -38,7 +42,7 @@ def export_routes(receiver: Receiver, auth: Auth) -> list[Route]:
             receiver.requests[signal.name, response.status_code] += 1
             return response
 
-        return Route(path, export, methods=["POST"])
+        return guarded(path, export, ANYBODY, "POST")
 
     return [route(path, signal) for path, signal in EXPORT_PATHS.items()]
 
@@ -46,8 +50,8 @@ def export_routes(receiver: Receiver, auth: Auth) -> list[Route]:
 def refused(request: Request, refusal: Refusal) -> Response:
     """The error response for a refusal: a google.rpc.Status, in the encoding of the request."""
     response = _reply(request, status_of(refusal), refusal.status)
-    if refusal.status == 503:
-        response.headers["Retry-After"] = str(limits.RETRY_SECONDS)
+    if refusal.retry_seconds is not None:
+        response.headers["Retry-After"] = str(refusal.retry_seconds)
     elif refusal.status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
     return response

@@ -13,11 +13,18 @@ from spanbook.interfaces.http import limits
 from spanbook.interfaces.http.ingest_scheduler import IngestScheduler
 from spanbook.interfaces.http.limits import Refusal
 from spanbook.interfaces.http.otlp_decoding import RequestDecoder
+from spanbook.interfaces.http.rates import RateLimit
 from spanbook.interfaces.http.signals import Export
 from spanbook.settings import Settings, content_level
 
 
 class Receiver:
+    """Receives for one workspace. The decoding thread and the limit on memory are shared by all."""
+
+    # Off the event loop, so that a large request stalls no other, and one at a time, which bounds memory.
+    _thread = ThreadPoolExecutor(1, "decoder")
+    _in_flight = 0
+
     def __init__(self, settings: Settings, scheduler: IngestScheduler) -> None:
         # By signal, and by outcome or HTTP status.
         self.records: Counter[tuple[str, str]] = Counter()
@@ -29,10 +36,12 @@ class Receiver:
         # With ClickHouse, the journal is also the queue while that is unreachable.
         self._backlog_limit = limits.BACKLOG_BYTES if settings.store is None else settings.queue_mb * limits.MIB
         self._decoder = RequestDecoder(settings)
-        # Off the event loop, so that a large request stalls no other, and one at a time, which bounds memory.
-        self._thread = ThreadPoolExecutor(1, "decoder")
         self._lock = asyncio.Lock()
-        self._in_flight = 0
+        self._rate = settings.rate_limit and RateLimit(settings.rate_limit, 1)
+
+    @property
+    def is_over_rate(self) -> bool:
+        return bool(self._rate and self._rate.wait_seconds)
 
     def check_disk(self) -> None:
         try:
@@ -44,6 +53,8 @@ class Receiver:
 
     def check_room(self) -> None:
         self.check_disk()
+        if self._rate:
+            self._rate.check("this workspace is over its `rate_limit`")
         if self._scheduler.backlog_bytes > self._backlog_limit:
             raise Refusal(503, "the collector is behind; nothing was stored, so send it again later")
 
@@ -54,15 +65,15 @@ class Receiver:
 
         def hold(size: int) -> None:
             nonlocal held
-            if self._in_flight + size > limits.IN_FLIGHT_BYTES:
+            if Receiver._in_flight + size > limits.IN_FLIGHT_BYTES:
                 raise Refusal(503, "the collector is busy; nothing was stored, so send it again later")
             held += size
-            self._in_flight += size
+            Receiver._in_flight += size
 
         try:
             yield hold
         finally:
-            self._in_flight -= held
+            Receiver._in_flight -= held
 
     async def accept(self, export: Export) -> Message:
         """Store a request and return the response, or raise a Refusal."""
@@ -71,6 +82,8 @@ class Receiver:
                 self.check_room()
                 result = await asyncio.wrap_future(self._thread.submit(self._decoder.decode, export))
                 synced = self._scheduler.append(result.lines)
+                if self._rate:
+                    self._rate.spend(result.accepted)
             await synced
         except OSError as error:
             raise _unwritable(error) from None

@@ -61,29 +61,41 @@ class _PathPrefix:
             path = path.removeprefix(self._prefix)
         # For a slash at the end, Starlette would redirect to an address without the prefix.
         scope = {**scope, "path": path.rstrip("/") or "/", _PREFIX_IN_SCOPE: self._prefix}
-        page_start: Message | None = None
 
-        async def send_prefixed(message: Message) -> None:
-            nonlocal page_start
+        async def send_with_cookies(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
-                self._prefix_headers(headers)
-                if headers.get("content-type", "").startswith("text/html") and "content-disposition" not in headers:
-                    # Held back until the page's new length is known. A page is sent in one piece.
-                    page_start = message
-                    return
-            elif page_start is not None:
-                message["body"] = _BEFORE_PATH.sub(rb"\g<1>" + self._prefix.encode(), message["body"])
-                MutableHeaders(scope=page_start)["content-length"] = str(len(message["body"]))
-                await send(page_start)
+                cookies = headers.getlist("set-cookie")
+                del headers["set-cookie"]
+                for cookie in cookies:
+                    headers.append("set-cookie", _COOKIE_PATH.sub(rf"\g<1>{self._prefix}", cookie))
             await send(message)
 
-        await self._app(scope, receive, send_prefixed)
+        await self._app(scope, receive, prefixing(send_with_cookies, self._prefix))
 
-    def _prefix_headers(self, headers: MutableHeaders) -> None:
-        if headers.get("location", "").startswith("/"):
-            headers["location"] = self._prefix + headers["location"]
-        cookies = headers.getlist("set-cookie")
-        del headers["set-cookie"]
-        for cookie in cookies:
-            headers.append("set-cookie", _COOKIE_PATH.sub(rf"\g<1>{self._prefix}", cookie))
+
+def prefixing(send: Send, prefix: str, but: tuple[str, ...] = ()) -> Send:
+    """Put a prefix on the paths in a redirect or a page, `but` not on those that begin with one of these."""
+    page_start: Message | None = None
+    spared = tuple(each.encode() for each in but)
+
+    def prefixed(match: re.Match[bytes]) -> bytes:
+        return match[0] if match.string.startswith(spared, match.end()) else match[0] + prefix.encode()
+
+    async def send_prefixed(message: Message) -> None:
+        nonlocal page_start
+        if message["type"] == "http.response.start":
+            headers = MutableHeaders(scope=message)
+            if (location := headers.get("location", "")).startswith("/") and not location.startswith(but):
+                headers["location"] = prefix + location
+            if headers.get("content-type", "").startswith("text/html") and "content-disposition" not in headers:
+                # Held back until the page's new length is known. A page is sent in one piece.
+                page_start = message
+                return
+        elif page_start is not None:
+            message["body"] = _BEFORE_PATH.sub(prefixed, message["body"])
+            MutableHeaders(scope=page_start)["content-length"] = str(len(message["body"]))
+            await send(page_start)
+        await send(message)
+
+    return send_prefixed

@@ -7,12 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 from starlette.requests import Request
 
-from spanbook.errors import NotFound, SpanbookError, Unavailable
+from spanbook.errors import Forbidden, NotFound, SpanbookError, Unavailable
 from spanbook.features.shared.operation import Operation
 from spanbook.features.shared.schemas import repeatable
 from spanbook.interfaces.http.ingest_scheduler import IngestScheduler
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 # After this long, a read is answered from what has been ingested.
 _CATCH_UP_SECONDS = 10
 _THREADS = 2
-_STATUSES: dict[type[SpanbookError], int] = {NotFound: 404, Unavailable: 503}
+_STATUSES: dict[type[SpanbookError], int] = {Forbidden: 403, NotFound: 404, Unavailable: 503}
 # A URL turns the plus sign of an offset, typed as it is, into a space.
 _LOST_PLUS = re.compile(r"(^|\d\dT[\d:.]{2,20}) (?=\d\d)")
 _WITH_OFFSETS = ("tz", "since", "until", "base", "new")
@@ -56,7 +57,7 @@ class Reader:
         return await self._when_ingested(answer)
 
     async def write(self, change: Callable[["Store"], R]) -> R:
-        """Change the store. The caller has checked the write token."""
+        """Change the store. The caller has checked the role."""
 
         def answer() -> R:
             store = self._store()
@@ -65,10 +66,14 @@ class Reader:
 
         return (await self._when_ingested(answer))[0]
 
+    def close(self) -> None:
+        self._threads.shutdown(wait=False)
+
     async def _when_ingested(self, work: Callable[[], R]) -> tuple[R, bool]:
         is_current = await self._scheduler.catch_up(_CATCH_UP_SECONDS)
         with refusing(500):
-            return await asyncio.wrap_future(self._threads.submit(work)), is_current
+            # The context says who is asking, and so whether content may be read.
+            return await asyncio.wrap_future(self._threads.submit(copy_context().run, work)), is_current
 
     def _store(self) -> "Store":
         # Imported late, so that a collector that nobody reads never loads DuckDB.

@@ -25,27 +25,43 @@ _LONGEST_REST_SECONDS = 30
 
 
 def main() -> None:
-    settings = msgspec.json.decode(sys.stdin.buffer.readline(), type=Settings)
+    ingests: dict[str, _Ingest] = {}
     try:
-        store = Store(settings, role="collector" if sys.argv[1] == "collector" else "collector_only")
-        meter_loader = _MeterLoader(settings)
+        for line in sys.stdin.buffer:
+            settings, job = msgspec.json.decode(line, type=tuple[Settings, Job])
+            ingest = ingests.get(settings.workspace)
+            if ingest is not None and (job.only_close or ingest.store.settings != settings):
+                ingests.pop(settings.workspace).store.leave()
+                ingest = None
+            try:
+                if ingest is None and not job.only_close:
+                    ingest = ingests[settings.workspace] = _Ingest(settings)
+                report = Report() if ingest is None or job.only_open else ingest.run(job)
+            except SpanbookError as error:
+                report = Report(str(error), is_unreachable=isinstance(error, Unavailable))
+            _send(report)
+    finally:
+        for ingest in ingests.values():
+            ingest.store.leave()
+
+
+class _Ingest:
+    """What this process keeps for one open workspace."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.store = Store(settings, role="collector" if sys.argv[1] == "collector" else "collector_only")
+        self._meter_loader = _MeterLoader(settings)
+        self._log_watcher = _AgentLogWatcher(self.store)
         try:
-            store.settle_key()
-            meter_loader.start()
+            self.store.settle_key()
+            self._meter_loader.start()
         except Unavailable:
             # With a key to redact with, a collector can take requests while ClickHouse is unreachable.
             if not has_secret(settings):
                 raise
-    except SpanbookError as error:
-        _send(Report(str(error)))
-        return
-    _send(Report())
-    log_watcher = _AgentLogWatcher(store)
-    try:
-        for line in sys.stdin.buffer:
-            _send(_run_job(msgspec.json.decode(line, type=Job), store, meter_loader, log_watcher))
-    finally:
-        store.leave()
+
+    def run(self, job: Job) -> Report:
+        return _run_job(job, self.store, self._meter_loader, self._log_watcher)
 
 
 class _MeterLoader:

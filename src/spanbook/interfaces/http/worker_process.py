@@ -1,7 +1,9 @@
 """The server's handle on the ingest process: one line of JSON in, one line out."""
 
+import asyncio
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import msgspec
@@ -28,6 +30,9 @@ class Job(msgspec.Struct):
     is_awaited: bool = False
     # Instead of all that, only analyse the runs that are due.
     update_summaries: bool = False
+    # Or only open the workspace's store, or let go of it.
+    only_open: bool = False
+    only_close: bool = False
 
 
 class Report(msgspec.Struct):
@@ -40,31 +45,49 @@ class Report(msgspec.Struct):
 
 
 class WorkerProcess:
-    """Starts and calls the ingest process, which exits when its input closes, as when the server dies. Calls block."""
+    """Starts and calls the ingest process, which exits when its input closes, as when the server dies.
+
+    The jobs of all workspaces take turns in it.
+    """
+
+    _is_ready: bool
 
     def __init__(self, settings: Settings, *, analyses: bool) -> None:
-        self.analyses = analyses
-        command = [sys.executable, "-P", "-c", _START, "collector" if analyses else "collector_only"]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self._is_ready = False
-        # Not as arguments, where other users could read the key.
-        self._send(settings)
-
-    @property
-    def lives(self) -> bool:
-        return self._process.poll() is None
+        self._command = [sys.executable, "-P", "-c", _START, "collector" if analyses else "collector_only"]
+        self._settings = settings
+        self._thread = ThreadPoolExecutor(1, "ingest")
+        self._start()
 
     def wait_until_ready(self) -> None:
         if not self._is_ready and (error := self._receive().error):
-            self.stop()
+            self._end()
             raise SpanbookError(error)
         self._is_ready = True
 
-    def call(self, job: Job) -> Report:
-        self._send(job)
-        return self._receive()
+    async def call(self, settings: Settings, job: Job) -> Report:
+        return await asyncio.wrap_future(self._thread.submit(self._call, settings, job))
 
     def stop(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+        self._end()
+
+    def _start(self) -> None:
+        self._process = subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._is_ready = False
+        # Not as arguments, where other users could read the key.
+        self._send(self._settings, Job(only_open=True))
+
+    def _call(self, settings: Settings, job: Job) -> Report:
+        try:
+            if self._process.poll() is not None:
+                self._start()
+                self.wait_until_ready()
+        except (SpanbookError, OSError) as error:
+            return Report(str(error))
+        self._send(settings, job)
+        return self._receive()
+
+    def _end(self) -> None:
         assert self._process.stdin is not None
         with suppress(OSError):
             self._process.stdin.close()
@@ -74,10 +97,10 @@ class WorkerProcess:
             self._process.kill()
             self._process.wait()
 
-    def _send(self, message: Settings | Job) -> None:
+    def _send(self, settings: Settings, job: Job) -> None:
         assert self._process.stdin is not None
         with suppress(OSError, ValueError):  # it has ended, which reading its answer reports
-            self._process.stdin.write(msgspec.json.encode(message) + b"\n")
+            self._process.stdin.write(msgspec.json.encode((settings, job)) + b"\n")
             self._process.stdin.flush()
 
     def _receive(self) -> Report:

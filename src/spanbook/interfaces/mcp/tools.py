@@ -16,7 +16,7 @@ from spanbook.model.values import as_structure, storable
 from spanbook.model.wording import shortened
 from spanbook.storage.store import Store
 
-TOOLS = {name: kind for name, kind in operations().items() if not kind.writes}
+TOOLS = {name: kind for name, kind in operations().items() if not kind.writes and kind.needs != "admin"}
 # Of an answer's JSON.
 MOST_BYTES = 16_000
 

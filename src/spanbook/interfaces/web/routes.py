@@ -7,23 +7,30 @@ from contextlib import suppress
 from datetime import tzinfo
 from functools import cache
 from typing import TYPE_CHECKING
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qsl, quote, unquote, urlencode
 
+from msgspec import structs
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
-from starlette.routing import Route, Router
+from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.discovery import forms, pages
 from spanbook.features.shared.time_zones import parse_zone
-from spanbook.interfaces.http.auth import Auth, cookie_name, set_token_cookie
+from spanbook.interfaces.http.access import ANYBODY, VISIT_IN_SCOPE, GuardedRoute, guarded, require, visit_of
+from spanbook.interfaces.http.auth import Auth, set_token_cookie
 from spanbook.interfaces.http.bodies import at_most, read_body
+from spanbook.interfaces.http.callers import BOTH_TOKENS
 from spanbook.interfaces.http.limits import Refusal
 from spanbook.interfaces.http.otlp_http import refused
 from spanbook.interfaces.http.proxy import base_url
-from spanbook.interfaces.http.reader import Reader, parameters, refusing
+from spanbook.interfaces.http.reader import parameters, refusing
+from spanbook.interfaces.http.workspace_paths import path_in
+from spanbook.interfaces.http.workspaces import Workspaces
+from spanbook.model.roles import includes
 from spanbook.model.values import storable
+from spanbook.storage.reading_as import reading_as
 
 if TYPE_CHECKING:
     from spanbook.features.shared.page import Page, PageRequest, PageRoute
@@ -44,10 +51,10 @@ _MOST_PARAMETERS = 20
 _Mistakes = list[tuple[str, str, str]]
 
 
-def page_app(reader: Reader, auth: Auth) -> ASGIApp:
+def page_app(workspaces: Workspaces, auth: Auth) -> ASGIApp:
     """Serve the features' pages, for any request that no other route takes."""
 
-    def route(page: "PageRoute") -> Route:
+    def route(page: "PageRoute") -> GuardedRoute:
         from spanbook.features.shared.page import Download, Redirect
 
         async def show(request: Request) -> Response:
@@ -63,8 +70,10 @@ def page_app(reader: Reader, auth: Auth) -> ASGIApp:
             page_request.subject = storable(request.path_params.get("run", ""))
             page_request.mistakes = mistakes
             page_request.has_write_token = auth.write_token is not None
-            page_request.needs_write_token = not auth.is_writer(request.cookies.get(cookie_name(request, "write"), ""))
-            answer, is_current = await reader.read(lambda snapshot: page.show(snapshot, page_request, reader.settings))
+            async with workspaces.using(page_request.workspace) as workspace:
+                answer, is_current = await workspace.reader.read(
+                    lambda snapshot: page.show(snapshot, page_request, workspace.settings)
+                )
             if answer is None:
                 return Response(status_code=204)
             if isinstance(answer, Redirect):
@@ -75,61 +84,84 @@ def page_app(reader: Reader, auth: Auth) -> ASGIApp:
                 return Response(answer.text, headers=headers, media_type=answer.media_type)
             return await _html(answer, page_request, is_behind=not is_current)
 
-        return Route(page.path, show)
+        return guarded(page.path, show, page.operation.needs)
 
     @cache
     def router() -> Router:
         return Router([route(page) for page in pages().values()])
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        if (
+            scope["method"] == "POST"
+            and visit_of(Request(scope)).caller is None
+            and not scope["path"].startswith("/api/")
+        ):
+            raise Refusal(404, "nothing is taken at that path; send OTLP to /v1/traces, /v1/logs or /v1/metrics")
+        require(Request(scope), "viewer")
         # Loaded in a thread, because the event loop is taking spans meanwhile.
         await (await asyncio.to_thread(router))(scope, receive, send)
 
     return app
 
 
-def page_routes(reader: Reader, auth: Auth) -> list[Route]:
+def page_routes(workspaces: Workspaces, auth: Auth) -> list[GuardedRoute]:
     """Make the routes that the pages rely on: their forms and their static files."""
-
-    def check_writer(request: Request, form: dict[str, str]) -> None:
-        if not auth.is_writer(
-            form.get("write_token", "").strip(), request.cookies.get(cookie_name(request, "write"), "")
-        ):
-            raise Refusal(403, "this change needs the server's write token; go back and enter it")
-
-    def remembering_token(response: Response, request: Request, form: dict[str, str]) -> Response:
-        if form.get("write_token", "").strip() and auth.write_token:
-            set_token_cookie(response, request, "write", auth.write_token)
-        return response
 
     async def save(request: Request) -> Response:
         from spanbook.features.shared.page import Redirect
 
+        require(request, "viewer")
         if (kind := (await asyncio.to_thread(forms)).get(request.path_params["name"])) is None:
             raise Refusal(404, "not found")
-        form = await _form(request)
-        check_writer(request, form)
-        answer = await reader.write(lambda store: kind.save(store, form))
-        if isinstance(answer, Redirect):
-            return remembering_token(RedirectResponse(answer.url, 303), request, form)
-        return remembering_token(await _html(answer, _page_request(request, [])), request, form)
+        form, visit = await read_form(request), visit_of(request)
+        if gives_write_token := visit.has_only_read_token:
+            if not auth.is_writer(form.get("write_token", "").strip()):
+                raise Refusal(403, "this change needs the server's write token; go back and enter it")
+            request.scope[VISIT_IN_SCOPE] = structs.replace(visit, caller=BOTH_TOKENS)
+        with reading_as(visit.name, require(request, kind.needs)):
+            async with workspaces.using(visit.workspace) as workspace:
+                answer = await workspace.reader.write(lambda store: kind.save(store, form))
+            if isinstance(answer, Redirect):
+                response: Response = RedirectResponse(answer.url, 303)
+            else:
+                response = await _html(answer, _page_request(request, []))
+        if gives_write_token and auth.write_token:
+            set_token_cookie(response, request, "write", auth.write_token)
+        return response
 
     return [
-        Route(FORMS_PREFIX + "{name}", save, methods=["POST"]),
-        Route(STATIC_PREFIX + "{edition}/{name}", _static),
+        # Each form states its own role.
+        guarded(FORMS_PREFIX + "{name}", save, ANYBODY, "POST"),
+        guarded(STATIC_PREFIX + "{edition}/{name:path}", _static, ANYBODY),
     ]
 
 
-async def refusal_for(request: Request, refusal: Refusal) -> Response:
-    """Refuse with a page if a browser is going to one, and otherwise with the usual error."""
+async def refusal_for(request: Request, refusal: Refusal, *, then: str | None = None) -> Response:
+    """Refuse with a page if a browser is going to one, and otherwise with the usual error.
+
+    `then` is the address that a sign-in which has failed was to lead to.
+    """
     if "text/html" not in request.headers.get("accept", "") or request.scope["path"].startswith(("/api/", "/v1/")):
         return refused(request, refusal)
     from spanbook.features.shared.page import Page
 
-    values = {"status": refusal.status, "message": str(refusal), "gave_token": "token" in request.query_params}
-    # A form replaces the address's query, so the one that signs in must send it again.
-    values["asked"] = [(name, text) for name, text in request.query_params.multi_items() if name != "token"]
+    visit = visit_of(request)
+    values = {
+        "status": refusal.status,
+        "message": str(refusal),
+        "signs_in": refusal.status == 401 or (refusal.status == 403 and visit.role is None),
+        "gave_token": then is not None or "token" in request.query_params,
+        "then": _address(request) if then is None else then,
+    }
     return await _html(Page("problem.html", values, refusal.status), _page_request(request, []))
+
+
+def _address(request: Request) -> str:
+    """The page to go to after signing in."""
+    named = visit_of(request).named
+    path = request.scope["path"] if request.method == "GET" else "/"
+    query = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
+    return quote(path_in(named, path) if named else path) + (query and f"?{query}")
 
 
 async def _despite_mistakes(
@@ -184,13 +216,19 @@ async def _static(request: Request) -> Response:
 def _page_request(request: Request, given: list[tuple[str, str]]) -> "PageRequest":
     from spanbook.features.shared.page import PageRequest
 
-    theme = request.cookies.get("spanbook-theme")
+    theme, visit = request.cookies.get("spanbook-theme"), visit_of(request)
+    roles = visit.caller.roles if visit.caller else {}
     return PageRequest(
         zone=_zone(dict(given).get("tz"), request.cookies.get("spanbook-zone", "")),
         path=request.scope["path"],
         given=given,
         origin=base_url(request),
         theme=theme if theme in ("light", "dark") else None,
+        name=visit.name,
+        role=visit.role,
+        workspace=visit.workspace,
+        workspaces=sorted(name for name, role in roles.items() if includes(role, "viewer")),
+        needs_write_token=visit.has_only_read_token,
     )
 
 
@@ -205,8 +243,8 @@ def _zone(asked: str | None, cookie: str) -> tzinfo | None:
     return None
 
 
-async def _form(request: Request) -> dict[str, str]:
+async def read_form(request: Request, most_bytes: int = _FORM_BYTES) -> dict[str, str]:
     body = await read_body(
-        request, at_most(_FORM_BYTES, f"a form may have {_FORM_BYTES // 1024:,} KiB; shorten its text")
+        request, at_most(most_bytes, f"a form may have {most_bytes // 1024:,} KiB; shorten its text")
     )
     return {name: storable(text) for name, text in parse_qsl(body.decode(errors="replace"), keep_blank_values=True)}

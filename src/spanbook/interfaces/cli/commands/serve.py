@@ -1,4 +1,5 @@
 import argparse
+import os
 import sys
 from typing import TYPE_CHECKING
 
@@ -29,7 +30,8 @@ def register(commands: Commands) -> None:
     parser.add_argument("--record", nargs="?", const=True, metavar="content", help=record)
     parser.add_argument("--keep", action="append", metavar="KEY", help="keep this unknown attribute's value")
     parser.add_argument("--no-worker", action="store_true", help="on ClickHouse, leave the analysis to other processes")
-    parser.add_argument("--evaluators", metavar="FILE", help="run these evaluators over a sample of new runs")
+    evaluators = "run these evaluators over a sample of the workspace's new runs"
+    parser.add_argument("--evaluators", action="append", metavar="[WORKSPACE=]FILE", help=evaluators)
 
 
 def serve(options: Options) -> None:
@@ -43,6 +45,8 @@ def serve(options: Options) -> None:
     from spanbook.features.shared.options import settings_from
     from spanbook.interfaces.http.listening import Listening, Tls
     from spanbook.interfaces.http.serve import serve
+    from spanbook.settings import DEFAULT_WORKSPACE, in_workspace
+    from spanbook.storage.workspaces import check_workspace
 
     def announce(serving: "Serving") -> None:
         for job in ("evaluators",):
@@ -50,6 +54,8 @@ def serve(options: Options) -> None:
                 serving.notes.append(
                     f"give --{job} to this server only, or set SPANBOOK_CONTROL so that servers take turns"
                 )
+        if chosen != DEFAULT_WORKSPACE:
+            serving.notes.append(f"only keys reach the workspace {chosen}; the tokens and the link are for `default`")
         if options.json:
             print(msgspec.json.encode(serving).decode())
         else:
@@ -58,7 +64,8 @@ def serve(options: Options) -> None:
 
     if options.tls_key and not options.tls_cert:
         raise SpanbookError("--tls-key needs --tls-cert")
-    settings = settings_from(options)
+    # A server is for every workspace.
+    chosen, settings = settings_from(options).workspace, settings_from(options, workspace=DEFAULT_WORKSPACE)
     settings = msgspec.structs.replace(
         settings,
         allow_hosts=tuple(options.allow_host or settings.allow_hosts),
@@ -74,8 +81,10 @@ def serve(options: Options) -> None:
     logging.basicConfig(format="spanbook: %(message)s")
     where = Listening(host, options.port, options.grpc_port, not options.no_grpc, tls)
     with ExitStack() as jobs:
-        if options.evaluators:
-            jobs.enter_context(running_job("evaluators", _EVALUATORS, settings, options.evaluators))
+        for given in options.evaluators or ():
+            name, path = (chosen, given) if "=" not in given or os.path.exists(given) else given.split("=", 1)
+            check_workspace(of_workspace := in_workspace(settings, name))
+            jobs.enter_context(running_job("evaluators", _EVALUATORS, of_workspace, path))
         serve(settings, where, announce, analyses=not options.no_worker)
 
 
