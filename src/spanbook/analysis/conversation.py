@@ -190,9 +190,11 @@ class _Reader:
             )
             for message in asked:
                 self._add(message, number, span.start_ns - 1)  # before a call that starts with it
-        if "assistant" not in roles and span.end_ns is not None:
+        # What an experiment's task returns is its answer, even where the model said something else.
+        if ("assistant" not in roles or attrs.DATASET in span.attributes) and span.end_ns is not None:
+            last = next((each.message.text for each in reversed(self._said) if each.message.role == "assistant"), None)
             for message in read_messages(_first(said, _OUTPUTS), "assistant")[-1:]:
-                if message.role == "assistant" and message.text:
+                if message.role == "assistant" and message.text and message.text.strip() != (last or "").strip():
                     self._add(message, number, span.end_ns)
 
     def add_tools(self, calls: list[Call]) -> None:

@@ -59,12 +59,14 @@ def own_roots(tree: Tree, head: int) -> list[Span]:
 def find_callees(tree: Tree, head: int) -> set[int]:
     """The numbers of the spans in other runs of the head's trace, and in other services' agents."""
     owner, callees = tree.spans[head], set()
+    # In an experiment's attempt, the run that the task opens is the attempt's own work.
+    runs_are_callees = attrs.DATASET not in owner.attributes
     for number, span in enumerate(tree.spans):
         if tree.parents[number] in callees or (
             span.kind in OWNER_KINDS
             and number != head
             and span.trace_id == owner.trace_id
-            and (span.kind == "run" or span.remote_parent or not same_service(span, owner))
+            and ((span.kind == "run" and runs_are_callees) or span.remote_parent or not same_service(span, owner))
         ):
             callees.add(number)
     return callees

@@ -43,7 +43,7 @@ def find_outcome(tree: Tree, now_ns: int) -> Outcome:
     head, top, roots = spans[number], spans[top_of(tree, number)], own_roots(tree, number)
     last_event = max(map(_last_event_ns, spans))
     ended = bool(roots) and all(root.end_ns is not None for root in roots)
-    stated = head.attributes.get(attrs.STOP_REASON)
+    stated = spans[_stating(tree, number, attrs.STOP_REASON)].attributes.get(attrs.STOP_REASON)
     review = None
     flat = is_flat(spans)
     if ended and flat and head.kind not in ("run", "agent"):
@@ -103,14 +103,22 @@ def _end(spans: list[Span], roots: list[Span]) -> int:
     return max((span.end_ns or 0 for span in later if span.resource == last.resource), default=root_end)
 
 
+def _stating(tree: Tree, head: int, attribute: str) -> int:
+    """Find the span that states this of the run: the head or, in an attempt, the last run that the task opened."""
+    if attrs.DATASET not in tree.spans[head].attributes or attribute in tree.spans[head].attributes:
+        return head
+    opened = [number for number, span in enumerate(tree.spans) if span.kind == "run" and tree.parents[number] == head]
+    return max(opened, key=lambda number: tree.spans[number].start_ns, default=head)
+
+
 def _verdict(tree: Tree, head: int) -> tuple[str | None, int]:
     """Find the verdict: the run's own score, attribute or last verifier, in that order, or else another service's.
 
     What a callee says inside a run or agent of its own is about that alone.
     """
     spans, owner = tree.spans, tree.spans[head]
-    judge = head
-    if attrs.VERDICT not in owner.attributes:
+    judge = _stating(tree, head, attrs.VERDICT)
+    if attrs.VERDICT not in spans[judge].attributes:
         judges = [n for n, span in enumerate(spans) if span.kind == "verifier" and attrs.VERDICT in span.attributes]
         callees = find_callees(tree, head) if judges else ()
         judges = [number for number in judges if number not in callees]

@@ -32,6 +32,9 @@ if TYPE_CHECKING:
     from spanbook.features.evaluators.evaluating import EvaluationReport
     from spanbook.features.evaluators.loading import Source
     from spanbook.features.evaluators.operations import Evaluators
+    from spanbook.features.experiments.operations import Experiments
+    from spanbook.features.experiments.plan import TaskSource
+    from spanbook.features.experiments.report import Experiment
     from spanbook.features.integrity.operations import Check
     from spanbook.features.overview.operations import Overview
     from spanbook.features.prompts.operations import Prompts
@@ -116,6 +119,7 @@ class Book:
         diff = _Method(Diff)
         score = _Method(Score)
         evaluators = _Method(Evaluators)
+        experiments = _Method(Experiments)
         prompts = _Method(Prompts)
         compare = _Method(Compare)
         diagnose = _Method(Diagnose)
@@ -158,6 +162,33 @@ class Book:
         store = Store(self._store.settings)
         store.refresh()
         return evaluate(store, loaded, runs, limit=limit, again=again, withdraw=withdraw)
+
+    def experiment(
+        self,
+        dataset: str | os.PathLike[str],
+        task: "TaskSource",
+        evaluators: "Source | Iterable[Source]" = (),
+        **options: Any,
+    ) -> "Experiment":
+        """Run a function, or a command given as a list of words, on each case of a data set or a file.
+
+        The options are release, repeats, concurrency, timeout (in seconds), budget (in dollars), restart, and
+        live with its model, system_prompt and allow.
+        """
+        from spanbook.features.evaluators.loading import load_evaluators
+        from spanbook.features.experiments.dispatching import INTERRUPTED
+        from spanbook.features.experiments.experiment import run_experiment
+        from spanbook.features.experiments.plan import parse_plan
+        from spanbook.features.shared.progress import progress_bar
+
+        plan, loaded = parse_plan(options), load_evaluators(evaluators) if evaluators else []
+        store = Store(self._store.settings)
+        store.refresh()
+        with progress_bar("Trying cases") as progress:
+            result = run_experiment(store, os.fspath(dataset), task, loaded, plan, progress)
+        if result.stopped == INTERRUPTED:
+            raise KeyboardInterrupt(f"to go on, run the experiment again with release={result.release!r}")
+        return result
 
     def _answer(self, operation: Operation[R]) -> R:
         with self._current() as store:

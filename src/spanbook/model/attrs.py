@@ -159,6 +159,12 @@ PROJECT = "spanbook.project"
 SOURCE_PREFIX = "spanbook.source."
 # The source says when this call was made, but not how long it took.
 UNTIMED = SOURCE_PREFIX + "untimed"
+# The run that a live replay was made from.
+REPLAYED_RUN = SOURCE_PREFIX + "replayed_run"
+# On an experiment's attempt: its data set as NAME@VERSION, its number among the repeats, and its case's run.
+DATASET = SOURCE_PREFIX + "dataset"
+REPEAT = SOURCE_PREFIX + "repeat"
+CASE_RUN = SOURCE_PREFIX + "case_run"
 
 # On a resource: the `content_level` of each process that redacted its records, which tells why text is missing.
 PROGRAM_KEEPS = "spanbook.content.program"

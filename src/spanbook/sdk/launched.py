@@ -47,6 +47,8 @@ class Plan(msgspec.Struct):
     settings: Settings
     # From `--service`, `--release` and `--environment`.
     resource: Attributes
+    # Whether the command is an experiment's attempt, of which any run that it opens is a part.
+    is_attempt: bool = False
 
 
 class Piped(msgspec.Struct):
@@ -133,6 +135,7 @@ class Launched:
             secrets = {name: getattr(own, name) for name in SECRET_SETTINGS}
             self.plan.settings = msgspec.structs.replace(self.plan.settings, **secrets)
         self.name, self.run_id, self.resource = self.plan.name, self.plan.root.trace_id, self.plan.resource
+        self.is_attempt = self.plan.is_attempt
         self._run: Span | None = None
         # When it first put work into the process run, on the monotonic clock.
         self.joined_ns = 0
@@ -159,7 +162,7 @@ class Launched:
 
     def on_shared_clock(self, span: Span) -> Span:
         if span.trace.id == self.plan.root.trace_id:
-            span.trace.clock_offset = self.plan.clock_offset
+            span.trace.clock_offset, span.trace.is_attempt = self.plan.clock_offset, self.is_attempt
         return span
 
     def note_trace(self, tracer: Tracer, trace_id: str) -> None:

@@ -20,6 +20,8 @@ class Launch(LaunchNotes, Protocol):
     folder: str
     # What its flags say of every run. It overrides what the program says.
     resource: Attributes
+    # Whether the command is an experiment's attempt.
+    is_attempt: bool
     # Whether this process has taken a request or task from outside.
     is_serving: bool
 

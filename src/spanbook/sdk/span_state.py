@@ -19,7 +19,18 @@ held: dict[FrameType, "SpanState"] = {}
 class Trace:
     """What the spans of one trace share within a process."""
 
-    __slots__ = ("clock_offset", "dropped_before", "ended", "flags", "id", "last_error", "state", "tracer", "worker")
+    __slots__ = (
+        "clock_offset",
+        "dropped_before",
+        "ended",
+        "flags",
+        "id",
+        "is_attempt",
+        "last_error",
+        "state",
+        "tracer",
+        "worker",
+    )
 
     def __init__(self, tracer: Tracer, trace_id: str, flags: int = SAMPLED | RANDOM_TRACE_ID, state: str = "") -> None:
         self.tracer = tracer
@@ -30,6 +41,8 @@ class Trace:
         self.clock_offset = tracer.clock.time_ns() - tracer.clock.monotonic_ns()
         self.dropped_before = tracer.journal.dropped + tracer.faults
         self.ended = False
+        # Whether it is an experiment's attempt, of which any run that the task opens is a part.
+        self.is_attempt = False
         self.last_error = 0
         self.worker = worker()
         if tracer.launch is not None:

@@ -195,9 +195,10 @@ class Span(SpanState):
     def _open(self, tracer: Tracer, parent: SpanState | None) -> None:
         links: tuple[Link, ...] = ()
         if parent is None:
-            if self.kind != "run" and not (self._relations and self._relations.remote_parent):
+            joins = self.kind != "run" or (process.launch is not None and process.launch.is_attempt)
+            if joins and not (self._relations and self._relations.remote_parent):
                 parent = activities.enclosing_run(tracer)
-        elif self.kind == "run" or (parent.trace.ended and _is_left_behind(parent)):
+        elif (self.kind == "run" or (parent.trace.ended and _is_left_behind(parent))) and not parent.trace.is_attempt:
             # A run begins a new trace, and so does work that has outlived its run.
             links, parent = _links([parent]), None
         if self._relations is not None and (remote := self._relations.remote_parent) is not None:

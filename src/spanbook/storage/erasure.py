@@ -2,12 +2,14 @@
 
 from msgspec import Struct, structs
 
+from spanbook.analysis.fields import IS_EXPERIMENT
 from spanbook.content.files import open_redactor
 from spanbook.ingest.coding_agents.import_state import forget_logs
 from spanbook.journal.erasure import erase_records
 from spanbook.journal.unsent_content import erase_unsent
+from spanbook.model import attrs
 from spanbook.model.records import MINUTE
-from spanbook.storage.control.datasets import forget_cases
+from spanbook.storage.control.datasets import forget_cases, runs_of_owner
 from spanbook.storage.deduplication_by_time import StandaloneCalls
 from spanbook.storage.reach import OUTSIDE, find_reach
 from spanbook.storage.schema import AuditRow, literal
@@ -21,6 +23,7 @@ from spanbook.storage.transaction import Transaction
 _KEY_ID = r":([0-9a-f]{4}):[0-9a-f]{16}\]"
 # A reply may still be streaming. After this long, a thread that never opens another run is at other work.
 _STILL_GOING_NS = 60 * MINUTE
+_SOURCE_RUN = f"""coalesce(attributes ->> '$."{attrs.CASE_RUN}"', attributes ->> '$."{attrs.REPLAYED_RUN}"')"""
 
 
 class Forgotten(Struct):
@@ -72,7 +75,9 @@ def forget_subject(store: Store, kind: str, value: str) -> Forgotten:
         if unlinked := transaction.delete_rows("logs", f"run = '' AND {subject.logs}"):
             snapshot.content.delete([""])
             erase_unsent(store.home, lambda log: not log.trace_id)
-        forgotten = erase(transaction, subject.runs, kind)
+        # Retention may have deleted a run whose case is still tried.
+        tried = _made_from(snapshot, runs_of_owner(store.settings, kind, subject.forms))
+        forgotten = erase(transaction, subject.runs | tried, kind)
         forgotten.logs += unlinked
         forgotten.unsearched = sum(not transaction.tombstones.has_run(run) for run in subject.unsearched)
         forgotten.aliases = [
@@ -94,7 +99,7 @@ def erase(transaction: Transaction, run_ids: set[str], kind: str = "run") -> For
     """The tables go last, so that after a crash the runs can still be found and forgotten again."""
     snapshot = transaction.snapshot
     transaction.catch_up(run_ids)
-    reach = find_reach(snapshot, run_ids, kind)
+    reach = find_reach(snapshot, run_ids | _made_from(snapshot, run_ids), kind)
     run_ids = reach.traces = reach.traces | _mere_copies(snapshot, reach.traces)
     # Where a run groups several traces, a log may be filed under one of those.
     traces = f"SELECT DISTINCT trace_id FROM spans WHERE {one_of('run', run_ids)} AND trace_id != run"
@@ -124,6 +129,16 @@ def under_other_keys(snapshot: Snapshot, kind: str, pseudonym: str) -> int:
     """How many traces name their session or user by a pseudonym from another key than this one."""
     theirs, ours = (f"nullif(regexp_extract({each}, '{_KEY_ID}', 1), '')" for each in (f'"{kind}"', literal(pseudonym)))
     return int(snapshot.rows(f"SELECT count(*) FROM traces WHERE {theirs} != {ours}")[0][0])
+
+
+def _made_from(snapshot: Snapshot, run_ids: set[str]) -> set[str]:
+    """Find the attempts and live replays that were made from these runs, and those made from them in turn."""
+    # The runs' own attributes, since the spans of a pruned run are gone.
+    query = f"SELECT run, {_SOURCE_RUN} FROM traces WHERE {IS_EXPERIMENT} AND {_SOURCE_RUN} IS NOT NULL"
+    sources, found, fresh = snapshot.rows(query), set[str](), run_ids
+    while fresh := {run for run, source in sources if source in fresh} - found:
+        found |= fresh
+    return found
 
 
 def _mere_copies(snapshot: Snapshot, run_ids: set[str]) -> set[str]:

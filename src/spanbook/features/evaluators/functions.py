@@ -11,7 +11,7 @@ from contextlib import redirect_stdout, suppress
 from functools import partial
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from msgspec import UNSET
 
@@ -24,7 +24,7 @@ class Function(Check):
     def __init__(self, function: Callable[..., Any], place: tuple[str, str] | None = None) -> None:
         """Wrap a function. `place` is the reference and folder by which another process can find it, if it can."""
         self.function, self._place, self.is_isolated = function, place, place is not None
-        self.source = _source_of(function)
+        self.source = source_of(function)
         parameters = inspect.signature(function).parameters.values()
         for each in parameters:
             is_required = each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
@@ -63,13 +63,17 @@ class _Edited(Check):
 
 
 def find_function(reference: str, folder: str) -> Function:
+    return Function(find_callable(reference, folder), (reference, folder))
+
+
+def find_callable(reference: str, folder: str) -> Callable[..., Any]:
     """Load `module:function` or `file.py:function`, looking in `folder` first. Raises ValueError."""
     source, _, name = reference.rpartition(":")
     if not (source and name):
         raise ValueError(f"write a function as module:function or file.py:function, not {reference!r}")
     if not callable(function := getattr(load_module(source, folder), name, None)):
         raise ValueError(f"{source} has no function `{name}`")
-    return Function(function, (reference, folder))
+    return cast(Callable[..., Any], function)
 
 
 def load_module(source: str, folder: str) -> ModuleType:
@@ -90,7 +94,7 @@ def _find_again(place: tuple[str, str], source: bytes) -> Check:
     return function if function.source == source else _Edited()
 
 
-def _source_of(function: Callable[..., Any]) -> bytes:
+def source_of(function: Callable[..., Any]) -> bytes:
     """Give what a version is a hash of: the code of the function's whole file, since it may call anything there."""
     function = inspect.unwrap(function.func if isinstance(function, partial) else function)
     defined = function if inspect.isroutine(function) else type(function)

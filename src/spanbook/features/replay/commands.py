@@ -1,12 +1,12 @@
 """The `replay` command."""
 
-import argparse
 import os
 from typing import TYPE_CHECKING
 
 from spanbook.errors import SpanbookError
 from spanbook.features.replay.operations import Replay
 from spanbook.features.shared.options import FOUND_A_PROBLEM, Commands, Options, settings_from
+from spanbook.features.shared.program_options import read_prompt, take_command
 
 if TYPE_CHECKING:
     from spanbook.content.recording import Recording
@@ -29,7 +29,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--allow", action="append", metavar="NAME", help=allow)
     reads = "stop at a declared read or GET request that the recording lacks, too"
     parser.add_argument("--no-reads", action="store_true", default=None, help=reads)
-    _take_command(parser)
+    take_command(parser)
 
 
 def replay(options: Options) -> int:
@@ -84,7 +84,7 @@ def _replay_live(options: Options, recording: "Recording") -> int:
 
     live = LiveOptions(
         model=options.model,
-        system_prompt=None if options.system_prompt is None else _read_prompt(options.system_prompt),
+        system_prompt=None if options.system_prompt is None else read_prompt(options.system_prompt),
         from_call=options.from_call,
         allow=options.allow or [],
         run_reads=not options.no_reads,
@@ -97,28 +97,3 @@ def _replay_live(options: Options, recording: "Recording") -> int:
     is_changing = options.model is not None or options.system_prompt is not None
     emit(options, result, lambda screen, result: show_live_replay(screen, result, is_changing))
     return 0 if result.status == "replayed" else FOUND_A_PROBLEM
-
-
-def _read_prompt(path: str) -> str:
-    try:
-        with open(path, encoding="utf-8-sig") as file:
-            return file.read().strip()
-    except OSError as error:
-        raise SpanbookError(f"--system-prompt takes a file, and {path} cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise SpanbookError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-
-
-def _take_command(parser: argparse.ArgumentParser) -> None:
-    """Split the arguments at `--`. argparse would mix the command's words with RUN and with our options."""
-    parse = parser.parse_known_args
-
-    def parse_around(arguments: list[str], namespace: Options | None = None) -> tuple[Options, list[str]]:
-        end = arguments.index("--") if "--" in arguments else None
-        options, unknown = parse(arguments[:end], namespace)
-        options.command = None if end is None else arguments[end + 1 :]
-        if unknown and not unknown[0].startswith("-"):
-            parser.error("put -- before the command")
-        return options, unknown
-
-    parser.parse_known_args = parse_around  # type: ignore[assignment, method-assign]

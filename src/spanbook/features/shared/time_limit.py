@@ -10,6 +10,10 @@ T = TypeVar("T")
 
 def within(seconds: float, call: Callable[[], T]) -> T:
     """Make a call, or raise TimeoutError. A call that is late goes on in a thread that does not hold up an exit."""
+    return in_background(call).result(seconds)
+
+
+def in_background(call: Callable[[], T]) -> Future[T]:
     outcome = Future[T]()
 
     def make_call() -> None:
@@ -19,4 +23,12 @@ def within(seconds: float, call: Callable[[], T]) -> T:
             outcome.set_exception(error)
 
     threading.Thread(target=make_call, daemon=True).start()
-    return outcome.result(seconds)
+    return outcome
+
+
+def interrupt(thread: threading.Thread) -> None:
+    """Raise SystemExit in a thread as soon as it runs Python code, so that it neither spins nor spends any more."""
+    import ctypes
+
+    if thread.ident is not None and thread.is_alive():
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), ctypes.py_object(SystemExit))

@@ -71,7 +71,7 @@ def run_replay(
         with open(folder / RECORDING_FILE, "wb") as file:
             write_portable(recording, file)
         scratch = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder / "scratch"))
-        with _output_to_standard_error():
+        with output_to_standard_error():
             exit_code = run(folder, scratch)
         for line in (folder / NOTES_FILE).read_bytes().splitlines():
             note = msgspec.json.decode(line, type=Untraced)
@@ -123,7 +123,7 @@ def _refuse_unguarded(command: Sequence[str]) -> None:
 
 
 @contextmanager
-def _output_to_standard_error() -> Iterator[None]:
+def output_to_standard_error() -> Iterator[None]:
     sys.stdout.flush()
     saved = os.dup(1)
     os.dup2(2, 1)

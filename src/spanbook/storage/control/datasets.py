@@ -55,14 +55,18 @@ def find_case(control: Control, dataset: str, version: int, case_id: str) -> Cas
 
 
 def all_cases(settings: Settings, dataset: str, version: int) -> Iterator[Case]:
-    """Yield a version's cases in order. They are read a page at a time, so a slow consumer holds up no change."""
-    query, place = f"SELECT place, body FROM cases WHERE {_IN_VERSION} AND place > ? ORDER BY place LIMIT ?", 0
+    return (case for page in cases_with_runs(settings, dataset, version) for case, _ in page)
+
+
+def cases_with_runs(settings: Settings, dataset: str, version: int) -> Iterator[list[tuple[Case, str | None]]]:
+    """Yield a version's cases in order, a page at a time, so that a slow consumer holds up no change."""
+    query, place = f"SELECT place, body, run FROM cases WHERE {_IN_VERSION} AND place > ? ORDER BY place LIMIT ?", 0
     while True:
         with read_control(settings) as control:
             rows = control.rows(query, dataset, version, version, place, _PAGE_CASES)
-        yield from (_CASE.decode(body) for _, body in rows)
-        if len(rows) < _PAGE_CASES:
+        if not rows:
             return
+        yield [(_CASE.decode(body), run) for _, body, run in rows]
         place = rows[-1][0]
 
 
@@ -130,6 +134,13 @@ def delete_dataset(control: Control, dataset: str) -> None:
 def has_cases(settings: Settings, run_id: str) -> bool:
     with read_control(settings) as control:
         return bool(control.rows("SELECT 1 FROM cases WHERE run = ? LIMIT 1", run_id))
+
+
+def runs_of_owner(settings: Settings, kind: str, names: Collection[str]) -> set[str]:
+    """List the runs of a `user` or `session` that cases were made from, whether or not they are still stored."""
+    with read_control(settings) as control:
+        rows = control.rows("SELECT DISTINCT run, run_user, run_session FROM cases WHERE run IS NOT NULL")
+    return {run for run, *owner in rows if getattr(Owner(*owner), kind) in names}
 
 
 def forget_cases(

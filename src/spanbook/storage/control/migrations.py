@@ -24,6 +24,11 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         )""",
         "CREATE INDEX cases_in_order ON cases (dataset, place, since_version, until_version)",
         "CREATE INDEX cases_by_run ON cases (run, run_user, run_session)",
+        "CREATE TABLE experiments (dataset TEXT, release TEXT, setup TEXT NOT NULL, PRIMARY KEY (dataset, release))",
+        """CREATE TABLE attempts (
+            dataset TEXT, release TEXT, trial TEXT, repeat BIGINT NOT NULL, run TEXT NOT NULL, nanos BIGINT NOT NULL,
+            PRIMARY KEY (dataset, release, trial)
+        )""",
         """CREATE TABLE alerts (
             rule TEXT, subject TEXT, id TEXT NOT NULL, body TEXT NOT NULL, seen_ns BIGINT NOT NULL,
             PRIMARY KEY (rule, subject)

@@ -40,7 +40,6 @@ from spanbook.sdk.wrappers import is_async
 from spanbook.settings import Settings
 
 # The attribute that names the run that a new one was replayed from.
-_SOURCE = attrs.SOURCE_PREFIX + "replayed_run"
 _MCP_HANDSHAKES = ("initialize", "server/discover")
 # Between the results of tools in a thread pool. At the same instant, the new recording could get their order wrong.
 _GAP_SECONDS = 0.01
@@ -312,7 +311,7 @@ class LivePlayer(Player):
 
 def labels_for(source: str | None) -> records.Attributes:
     """Return the attributes that keep a trial run out of production's figures, and link it to its source."""
-    return {attrs.ENVIRONMENT: "experiment"} | ({_SOURCE: source} if source else {})
+    return {attrs.ENVIRONMENT: attrs.EXPERIMENT_ENVIRONMENT} | ({attrs.REPLAYED_RUN: source} if source else {})
 
 
 def _is_whole(call: Call) -> bool:

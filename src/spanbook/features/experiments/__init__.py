@@ -1,0 +1,1 @@
+"""Experiments: the user's code, tried on each case of a data set."""

@@ -1,0 +1,34 @@
+"""Keep an experiment within what it may spend."""
+
+from spanbook.model.wording import dollars
+
+_NANOS = 10**9
+
+
+class Budget:
+    """An attempt starts only if it fits, and those under way too, should each cost as much as the dearest so far."""
+
+    def __init__(self, usd: float | None, spent_nanos: int, dearest_nanos: int | None) -> None:
+        self.usd = usd
+        self._spent_nanos, self._dearest_nanos = spent_nanos, dearest_nanos
+        self._is_known = True
+
+    def spend(self, nanos: int | None) -> None:
+        self._is_known &= nanos is not None
+        self._spent_nanos += nanos or 0
+        self._dearest_nanos = max(nanos or 0, self._dearest_nanos or 0)
+
+    def has_room(self, unsettled: int) -> bool:
+        """Whether another attempt may start, beside those whose cost is not yet known."""
+        if self.usd is None:
+            return True
+        # Until one has cost something, nothing says how many would fit.
+        if not self._dearest_nanos:
+            return self._is_known and not unsettled
+        return self._is_known and self._spent_nanos + (unsettled + 1) * self._dearest_nanos <= round(self.usd * _NANOS)
+
+    def why_full(self) -> str:
+        if not self._is_known:
+            return "the cost of an attempt is unknown, so the budget cannot be kept; price its model with --prices"
+        spent, budget = dollars(self._spent_nanos / _NANOS), dollars(self.usd or 0)
+        return f"it has spent {spent}, and another attempt could pass the budget of {budget}"
