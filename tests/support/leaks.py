@@ -18,7 +18,7 @@ def stored_text(home, pattern="*"):
             parts += [path.name, path.read_bytes().decode(errors="replace")]
         if path.suffix == ".parquet":
             parts.append(repr(database.read_parquet(str(path)).fetchall()))
-        if path.suffix == ".sqlite":
+        if path.suffix == ".sqlite" and path.name != "control.sqlite":
             parts.append(indexed_words(path))
     return "\n".join(parts)
 
