@@ -259,6 +259,16 @@ def test_it_goes_on_after_a_signal_and_each_case_counts_once(cli, book, sent):
     assert sent == signal.SIGKILL or Path("calls").read_text().split() == list("0123345")
 
 
+def test_it_runs_and_restarts_on_clickhouse(clickhouse, monkeypatch):
+    monkeypatch.setenv("SPANBOOK_STORE", clickhouse.url)
+    monkeypatch.setenv("SPANBOOK_KEY", "k" * 32)
+    book = spanbook.open()
+    book.dataset_import("sums", SUMS)
+    assert book.experiment("sums", spend, right, release="v1", budget=2).success.passed == 2
+    result = book.experiment("sums", abs, right, release="v1", restart=True)
+    assert (result.attempts, result.success.passed, result.failures[0].why) == (6, 1, "failed right")
+
+
 def test_a_release_is_not_mixed_from_two_tasks_or_versions(book):
     book.experiment("sums", double, right, release="v1")
     assert "Nothing was run" in book.experiment("sums", double, right, release="v1").notes[0]

@@ -9,7 +9,7 @@ from contextlib import contextmanager, redirect_stdout
 
 from spanbook.errors import SpanbookError
 from spanbook.features.experiments.operations import Experiments
-from spanbook.features.experiments.plan import TIMEOUT_SECONDS, Plan
+from spanbook.features.experiments.plan import TIMEOUT_SECONDS, Plan, parse_plan
 from spanbook.features.shared.options import FOUND_A_PROBLEM, Commands, Options, add_record_options
 from spanbook.features.shared.program_options import read_prompt, take_command
 from spanbook.model.records import SECOND
@@ -66,7 +66,7 @@ def experiment(options: Options) -> int:
     if (options.task is None) == (options.command is None):
         raise SpanbookError("name either a function, as in --task agent:answer, or a command after --")
     prompt = None if options.system_prompt is None else read_prompt(options.system_prompt)
-    plan = Plan(**{name: getattr(options, name) for name in Plan.__struct_fields__} | {"system_prompt": prompt})
+    plan = parse_plan({name: getattr(options, name) for name in Plan.__struct_fields__} | {"system_prompt": prompt})
     store = open_store(options)
     with _running_users_code(options.home), progress_bar("Trying cases") as progress:
         evaluators = load_evaluators(options.evaluator) if options.evaluator else []
