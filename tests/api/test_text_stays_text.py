@@ -49,6 +49,8 @@ SHOWING = [
     ["import", "in"],
     ["dataset", "show", "odd"],
     ["dataset", "show", "odd", "--case", ODD],
+    ["experiment", "odd", "--task", "builtins:int", "--release", ODD, "--restart"],
+    ["experiments"],
     ["skill", FILE],
 ]
 OTHERS = [

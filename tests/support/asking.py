@@ -40,6 +40,7 @@ EXAMPLES = [
     ("overview", {"slice": "pay", "tz": "UTC"}, ["overview", "--slice=pay", "--tz=UTC"]),
     ("dataset_list", {}, ["dataset", "list"]),
     ("dataset_show", {"dataset": "sums@1", "limit": 1}, ["dataset", "show", "sums@1", "--limit=1"]),
+    ("experiments", {"dataset": "sums"}, ["experiments", "--dataset=sums"]),
     ("prompts", {}, ["prompts"]),
     ("fields", {}, ["fields"]),
     ("evaluators", {"release": "v1"}, ["evaluators", "--release=v1"]),
