@@ -103,6 +103,26 @@ def test_labels_are_bounded_and_stay_text(monkeypatch):
     assert scraped("gen_ai_execute_tool_duration_seconds_count", gen_ai_tool_name=odd) == 1
 
 
+def test_each_series_of_work_names_its_service_and_findings_are_counted():
+    run = healthy_run(new_trace(), status="error")
+    loose = Log(T0, "INFO", "loose")
+    for record in (*run, loose):
+        record.resource = {"service.name": "shop"}
+    scraped = Metered().after([*run, loose])
+    assert scraped("spanbook_findings_total", spanbook_finding="abnormal_stop") == 1
+    unnamed = {each.name for each in scraped.samples if each.labels.get("service_name") != "shop"}
+    assert unnamed == {"spanbook_journal_drops_total", "spanbook_runs_behind"}
+
+
+def test_the_types_of_errors_are_given_up_to_a_limit(monkeypatch):
+    monkeypatch.setattr(meter, "MAX_ERROR_TYPES", 2)
+    metered = Metered()
+    for error in ("KeyError", "not a class", None, "429", "OneTooMany", "429"):
+        scraped = metered.after([tool("find", 0, 1, None, trace=new_trace(), status="error", error_type=error)])
+    counts = scraped.find("gen_ai_execute_tool_duration_seconds_count")
+    assert {each.labels["error_type"]: each.value for each in counts} == {"KeyError": 1, "429": 2, "_OTHER": 3}
+
+
 def test_the_server_gives_its_own_health_and_counts_what_another_process_ingested(server, cli):
     def scrape():
         return Scraped(server.read("/metrics", accept=OPEN_METRICS).body)

@@ -53,6 +53,7 @@ class CallRow(Spend, omit_defaults=True, gc=False):
     redone: bool = False
     # Its run's, so that the commonest grouping needs no join.
     release: str | None = None
+    service: str | None = None
     # Whether its run is an experiment's, so that the exported metrics need no join either.
     experiment: bool = False
     provider: str | None = None

@@ -34,7 +34,7 @@ def prompt_size(charge: Charge) -> int | None:
 
 
 def total_calls(row: RunRow, calls: Sequence[CallRow]) -> None:
-    """Set every column that comes from the counted calls, in order of start. They take its release and gaps."""
+    """Set every column that comes from the counted calls, in order of start. They take its labels and gaps."""
     row.cost_nanos = None
     row.estimated_nanos = row.saved_nanos = row.fee_nanos = row.attempts = row.retrievals = 0
     row.tool_calls = row.tool_errors = row.tool_first_errors = row.tool_unknown = row.expected_failures = 0
@@ -42,7 +42,7 @@ def total_calls(row: RunRow, calls: Sequence[CallRow]) -> None:
     row.retry_nanos = row.retry_prompt = row.retry_cache_read = row.retry_output = 0
     model_calls = []
     for call in calls:
-        call.release, call.gaps = row.release, row.gaps
+        call.service, call.release, call.gaps = row.service, row.release, row.gaps
         call.experiment = row.environment == EXPERIMENT_ENVIRONMENT
         row.attempts += call.attempts
         retry_nanos = _add_retry(row, call) if call.redone or call.attempts > 1 else 0

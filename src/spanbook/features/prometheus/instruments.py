@@ -5,10 +5,14 @@ from typing import Literal
 from msgspec import Struct
 
 from spanbook.analysis.fields import NOT_EXPERIMENT, PROMPT_TOKENS
+from spanbook.model import attrs
 
 # Senders choose the values of labels, so what is given out is bounded.
 MAX_SERIES = 500
 LABEL_LENGTH = 128
+# Of one metric. Any more are OTHER_ERROR, so that errors cannot crowd out the other series.
+MAX_ERROR_TYPES = 50
+OTHER_ERROR = "_OTHER"
 _NANO = 10**9
 # The conventions' own bounds, doubled on until they cover calls of many minutes.
 _CALL_SECONDS = tuple(round(0.01 * 2**power, 2) for power in range(18))
@@ -24,9 +28,11 @@ class Rows(Struct, frozen=True):
     condition: str
     # The SQL for each label. Null leaves the label out.
     labels: dict[str, str] = {}
+    # More columns for the labels to use, as they would follow `SELECT *`.
+    columns: str = ""
 
     def by(self, labels: dict[str, str]) -> "Rows":
-        return Rows(self.view, self.condition, self.labels | labels)
+        return Rows(self.view, self.condition, self.labels | labels, self.columns)
 
     @property
     def measured(self) -> str:
@@ -52,7 +58,10 @@ class Instrument(Struct, frozen=True):
 
 
 SERVICE_LABELS = {"service.name": "service", "service.version": "release", "deployment.environment.name": "environment"}
-_FAILED = {"error.type": "CASE WHEN failed AND NOT expected_failure THEN '_OTHER' END"}
+_SERVICE = {"service.name": "service"}
+_FAILED = {
+    attrs.ERROR_TYPE: f"CASE WHEN failed AND NOT expected_failure THEN coalesce(error_type, '{OTHER_ERROR}') END"
+}
 _STOP_REASON = {"spanbook.stop_reason": "stop_reason"}
 # A run that went quiet may yet end, and would then be counted a second time.
 _STOPPED = Rows("runs", "stop_reason NOT IN ('running', 'unknown')", SERVICE_LABELS)
@@ -61,10 +70,14 @@ _ENDED = Rows("runs", "ended AND stop_reason <> 'running'", SERVICE_LABELS)
 _MODEL = Rows(
     "calls",
     "kind = 'llm' AND duration_ns IS NOT NULL",
-    {"gen_ai.provider.name": "provider", "gen_ai.response.model": "name", "server.address": "route"},
+    _SERVICE | {"gen_ai.provider.name": "provider", "gen_ai.response.model": "name", "server.address": "route"},
 )
 _UNSEEN = {"spanbook.tool.outcome": "CASE WHEN outcome_unknown THEN 'unknown' END"}
-_TOOL = Rows("calls", "kind = 'tool' AND duration_ns IS NOT NULL", {"gen_ai.tool.name": "name"} | _FAILED | _UNSEEN)
+_TOOL = Rows(
+    "calls", "kind = 'tool' AND duration_ns IS NOT NULL", _SERVICE | {"gen_ai.tool.name": "name"} | _FAILED | _UNSEEN
+)
+_FINDINGS = Rows("runs", _STOPPED.condition, SERVICE_LABELS | {"spanbook.finding": "code"}, ", unnest(codes) AS code")
+_UNLINKED = Rows("logs", "trace_id = ''", {"service.name": f"""json_extract_string(resource, '$."{attrs.SERVICE}"')"""})
 _INFERENCE = "gen_ai.client.inference"
 
 
@@ -103,6 +116,7 @@ INSTRUMENTS = (
     ),
     Instrument("spanbook.run.cost", "USD", "Cost of a run", _ENDED, "cost_nanos", _NANO, _USD),
     Instrument("spanbook.runs", "{run}", "Runs that have stopped", _STOPPED.by(_STOP_REASON)),
+    Instrument("spanbook.findings", "{run}", "Stopped runs that have a finding", _FINDINGS),
     Instrument(
         "spanbook.weighted_runs",
         "{run}",
@@ -142,5 +156,5 @@ INSTRUMENTS = (
     Instrument(
         "spanbook.sender_drops", "{item}", "Attributes, events and records lost at the source", _STOPPED, "dropped"
     ),
-    Instrument("spanbook.unlinked_logs", "{record}", "Logs made outside any span", Rows("logs", "trace_id = ''")),
+    Instrument("spanbook.unlinked_logs", "{record}", "Logs made outside any span", _UNLINKED),
 )

@@ -10,9 +10,17 @@ from typing import Any
 
 from msgspec.structs import astuple
 
-from spanbook.features.prometheus.instruments import INSTRUMENTS, LABEL_LENGTH, MAX_SERIES, Instrument
+from spanbook.features.prometheus.instruments import (
+    INSTRUMENTS,
+    LABEL_LENGTH,
+    MAX_ERROR_TYPES,
+    MAX_SERIES,
+    OTHER_ERROR,
+    Instrument,
+)
 from spanbook.features.prometheus.saved_counters import SavedCounters, SavedSeries
 from spanbook.features.prometheus.score_gauges import ScoreGauges
+from spanbook.model import attrs
 from spanbook.model.metrics import Exemplar, Family, Series
 from spanbook.storage.snapshot import Snapshot
 
@@ -20,6 +28,8 @@ from spanbook.storage.snapshot import Snapshot
 _MAX_TRACKED = 5000
 OVERFLOW_LABEL = "otel.metric.overflow"
 _TRACE_ID = re.compile(r"[0-9a-f]{32}")
+# A status, a code or a class. Some senders put a sentence there.
+_ERROR_TYPE = re.compile(r"[\w.$:<>-]{1,100}", re.ASCII)
 
 # None is the series for all that is past a limit.
 Labels = tuple[str | None, ...] | None
@@ -70,7 +80,10 @@ class _Tally:
     def __init__(self, instrument: Instrument, snapshot: Snapshot, saved: list[SavedSeries] | None) -> None:
         self.instrument = instrument
         self._width = len(instrument.bounds) + 2 if instrument.bounds else 1
-        if saved and len(saved[0].base) != self._width:
+        names = len(instrument.rows.labels)
+        if saved and any(
+            len(each.base) != self._width or (each.labels is not None and len(each.labels) != names) for each in saved
+        ):
             saved = None
         self._tracked: set[Labels] = {each.labels for each in saved or ()}
         # Only the parts of the store that have changed are read again.
@@ -81,6 +94,7 @@ class _Tally:
         self._base = self._totals(snapshot, with_exemplars=False)
         self._counted: Totals = {each.labels: each.counted for each in saved or () if any(each.counted)}
         self._given_out: set[Labels] = set()
+        self._error_types: set[str] = set()
         if saved is not None:
             # Less than was given out is there if rows have been deleted since.
             self._base = {
@@ -159,14 +173,14 @@ class _Tally:
             bucket = f"CASE {' '.join(steps)} ELSE {len(instrument.bounds)} END"
         if instrument.bounds and with_exemplars:
             latest = "arg_max(run, (start_ns, run, v)), arg_max(v, (start_ns, run, v)), max(start_ns)"
-        source = f"SELECT *, {instrument.value} AS v FROM {rows.view} WHERE {rows.measured}"
+        source = f"SELECT *, {instrument.value} AS v{rows.columns} FROM {rows.view} WHERE {rows.measured}"
         return f"{bucket}, sum(v), count(*), {latest}{labels}", f"({source}) WHERE v >= 0"
 
     def _family(self, totals: Totals) -> Family:
         instrument = self.instrument
         bounded: Totals = {}
         for labels, numbers in totals.items():
-            _add(bounded, _within(self._given_out, labels, MAX_SERIES), numbers)
+            _add(bounded, _within(self._given_out, self._with_bounded_error(labels), MAX_SERIES), numbers)
         series = []
         for labels, (total, *counts) in bounded.items():
             named = (
@@ -181,6 +195,14 @@ class _Tally:
         return Family(
             instrument.name, instrument.kind, instrument.unit, instrument.description, series, instrument.bounds
         )
+
+    def _with_bounded_error(self, labels: Labels) -> Labels:
+        named = dict(zip(self.instrument.rows.labels, labels or (), strict=False))
+        if (error := named.get(attrs.ERROR_TYPE) or OTHER_ERROR) == OTHER_ERROR:
+            return labels
+        if len(self._error_types) < MAX_ERROR_TYPES and _ERROR_TYPE.fullmatch(error):
+            self._error_types.add(error)
+        return labels if error in self._error_types else tuple((named | {attrs.ERROR_TYPE: OTHER_ERROR}).values())
 
     def _in_unit(self, number: int) -> float:
         return number / self.instrument.per_unit
