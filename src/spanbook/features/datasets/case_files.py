@@ -11,6 +11,7 @@ from typing import IO, Any
 import msgspec
 
 from spanbook.errors import SpanbookError
+from spanbook.features.shared.spreadsheets import escape_formulas, unescape_formulas
 from spanbook.model.cases import CASE_BYTES, Case, read_case
 from spanbook.model.printable import printable_json, printable_lines
 from spanbook.model.values import as_structure, decode_json
@@ -20,9 +21,6 @@ _COLUMNS = Case.__struct_fields__
 _DELIMITERS = ",;\t"
 # The end of the name of a column whose every cell is JSON.
 _AS_JSON = ".json"
-# A spreadsheet runs a cell that begins so, and some begin a cell at each semicolon. An apostrophe keeps it text.
-_FORMULA = re.compile(r"""(^|;)(?='*[\s"]*[=+\-@])""")
-_KEPT_TEXT = re.compile(r"""(^|;)'(?='*[\s"]*[=+\-@])""")
 # How far down a sheet its header may be, under a title.
 _HEADER_LINES = 10
 
@@ -76,7 +74,7 @@ def write_csv(cases: Iterable[Case], json_columns: set[str], file: IO[bytes]) ->
     rows.writerow(name + _AS_JSON * (name in json_columns) for name in _COLUMNS)
     for case in cases:
         cells = (_as_json(value) if name in json_columns else _as_cell(value) for name, value in _fields(case))
-        rows.writerow(_FORMULA.sub(r"\1'", cell) for cell in cells)
+        rows.writerow(map(escape_formulas, cells))
     text.detach()
 
 
@@ -159,7 +157,7 @@ def _find_header(file: IO[str]) -> tuple[int, str, str]:
 
 def _csv_row(names: list[str], cells: list[str], place: str) -> dict[str, Any]:
     row: dict[str, Any] = {}
-    for column, cell in enumerate(_KEPT_TEXT.sub(r"\1", each) for each in cells):
+    for column, cell in enumerate(map(unescape_formulas, cells)):
         if not cell.strip():
             continue
         if column >= len(names) or not (name := names[column]):

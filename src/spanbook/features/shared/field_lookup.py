@@ -1,6 +1,6 @@
 """Find the field or attribute that a typed name stands for, or say which name is nearest."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
@@ -10,6 +10,7 @@ from spanbook.features.shared.labels import ATTRIBUTE_PREFIX, attribute_path
 from spanbook.features.shared.periods import PERIODS
 from spanbook.features.shared.scores import SCORE_PREFIX, score_named, score_names
 from spanbook.model.wording import nearest
+from spanbook.privacy.keys import is_fingerprint
 from spanbook.storage.schema import literal
 from spanbook.storage.snapshot import Snapshot
 
@@ -54,3 +55,13 @@ def attribute_sql(snapshot: Snapshot, name: str, others: Iterable[str] = ()) -> 
         else f"use one of {', '.join(known)}, or a kept attribute of a run's own span or its resource"
     )
     raise SpanbookError(f"unknown field {name!r}: no run has such an attribute; {advice}")
+
+
+def notes_on_fingerprints(groups: Iterable[Mapping[str, str | None]]) -> list[str]:
+    """Name the attributes that label some of these groups with a fingerprint, and say how to keep their values."""
+    hidden = (name for labels in groups for name, value in labels.items() if is_fingerprint(value))
+    return [
+        f"{name} was stored as a fingerprint, not as its value. To keep new values, give `--keep {name}` to `serve` "
+        "or `import`, or name it in the setting `keep`. A value that is stored both ways has two rows."
+        for name in dict.fromkeys(name.removeprefix(ATTRIBUTE_PREFIX) for name in hidden)
+    ]

@@ -160,14 +160,7 @@ def parse_filter(
     """
     labels: dict[str, Any] = {name: storable(value) for name in LABEL_FILTERS if (value := given.get(name)) is not None}
     labels |= {name: labels[name].strip() for name in _PASTED if name in labels}
-    for name, choices in FILTER_CHOICES.items():
-        if name in labels and labels[name] not in choices:
-            raise SpanbookError(f"unknown {name} {labels[name]!r}; use one of {', '.join(choices)}")
-    if "finding" in labels:
-        from spanbook.analysis.findings.catalog import BY_CODE
-
-        if labels["finding"] not in BY_CODE:
-            raise SpanbookError(f"unknown finding {labels['finding']!r}; the codes are {', '.join(BY_CODE)}")
+    check_choices(labels)
     periods, matches = [parse_period(given.get("since"), given.get("until"), zone)], []
     if "user" in labels:
         labels["user"] = _match("user", labels["user"], settings).label
@@ -198,6 +191,18 @@ def parse_filter(
     from spanbook.features.search.finding import Search
 
     return structs.replace(run_filter, search=search, found=Search(search, snapshot, settings, run_filter.sql()))
+
+
+def check_choices(labels: Mapping[str, str]) -> None:
+    """Refuse a value that its field can never have."""
+    for name, choices in FILTER_CHOICES.items():
+        if name in labels and labels[name] not in choices:
+            raise SpanbookError(f"unknown {name} {labels[name]!r}; use one of {', '.join(choices)}")
+    if "finding" in labels:
+        from spanbook.analysis.findings.catalog import BY_CODE
+
+        if labels["finding"] not in BY_CODE:
+            raise SpanbookError(f"unknown finding {labels['finding']!r}; the codes are {', '.join(BY_CODE)}")
 
 
 def split_match(text: str) -> tuple[str, str]:

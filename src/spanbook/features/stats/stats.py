@@ -10,6 +10,7 @@ from msgspec import Struct
 from spanbook.features.evaluators.summary import EvaluatorAgreement
 from spanbook.features.shared import metrics
 from spanbook.features.shared.detail import notes_on_lag
+from spanbook.features.shared.field_lookup import notes_on_fingerprints
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.groupings import Grouping
 from spanbook.features.shared.metrics import CallGroup, Group, RunGroup
@@ -43,7 +44,9 @@ def stats(
     grouping = Grouping(snapshot, by, where, zone)
     groups: list[Any] = _call_groups(grouping) if grouping.call_kind else _run_groups(grouping, objective_ms)
     if any(group.runs for group in groups):
-        return Stats(sort_groups(groups, sort), notes_on_lag(snapshot))
+        return Stats(
+            sort_groups(groups, sort), notes_on_fingerprints(group.by for group in groups) + notes_on_lag(snapshot)
+        )
     lack = "none that is measured made such a call" if grouping.call_kind else LEFT_OUT
     return Stats(groups, notes_on_empty(snapshot, where, lack))
 

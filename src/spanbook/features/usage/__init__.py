@@ -1,1 +1,1 @@
-"""`spanbook usage`: tokens and cost by period, model, project, agent or session."""
+"""`spanbook usage`: tokens and cost by period, or by any field or attribute."""

@@ -15,10 +15,11 @@ from spanbook.features.shared.field_lookup import field_named
 from spanbook.features.shared.figures import moment
 from spanbook.features.shared.filters import SPENT_FILTERS, RunFilter, split_match
 from spanbook.features.shared.labels import NO_VALUE
-from spanbook.features.shared.page import Page, PageRequest, PageRoute
+from spanbook.features.shared.page import FILTERS, Download, Page, PageRequest, PageRoute
 from spanbook.features.shared.periods import PERIODS, calendar_ends, epoch_ns
 from spanbook.features.shared.spending import CALL_LABELS
 from spanbook.features.usage.operations import Usage, usage_fields
+from spanbook.features.usage.spreadsheet import as_csv
 from spanbook.features.usage.usage import UsageGroup, UsageReport, split_filter, usage
 from spanbook.settings import Settings
 from spanbook.storage.snapshot import Snapshot
@@ -29,7 +30,7 @@ _MOST_TICKS = 9
 _MOST_COLUMNS = 120
 _OF_CALLS = ("since", "until", *CALL_LABELS)
 # The groupings that have a button. The address takes any.
-_OFFERED = (*PERIODS, "model", "project", "agent", "session", "user")
+_OFFERED = (*PERIODS, "model", "project", "agent", "session", "user", "service")
 
 
 def usage_page(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Page:
@@ -52,12 +53,20 @@ def usage_page(snapshot: Snapshot, request: PageRequest, settings: Settings) -> 
     values = {
         "report": report,
         "fields": _OFFERED,
+        "csv_url": request.to("/usage.csv", (*FILTERS, "tz", "by", "sort")),
         "rows": [(group, runs_url(group)) for group in groups[:_MOST_ROWS]],
         "costliest": max((group.cost.usd or 0 for group in groups), default=0),
     }
     return Page(
         "usage.html", values | {"chart": drawn, "models": models, "period": period, "periods": len(timed.groups)}
     )
+
+
+def usage_file(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Download:
+    asked = request.parse(Usage)
+    by = usage_fields(asked.by)
+    report = usage(snapshot, by, request.run_filter(snapshot, settings), request.zone, asked.sort)
+    return Download("usage.csv", as_csv(report, by), "text/csv")
 
 
 def _dated(report: UsageReport, period: str) -> UsageReport:
@@ -131,4 +140,7 @@ def _links_to_runs(where: RunFilter, request: PageRequest) -> Callable[[UsageGro
     return runs_url
 
 
-PAGES = [PageRoute("/usage", usage_page, Usage, SPENT_FILTERS)]
+PAGES = [
+    PageRoute("/usage", usage_page, Usage, SPENT_FILTERS),
+    PageRoute("/usage.csv", usage_file, Usage, SPENT_FILTERS),
+]

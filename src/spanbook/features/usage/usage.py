@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from spanbook.analysis.rows import Spend
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.detail import behind_note
-from spanbook.features.shared.field_lookup import attribute_sql, field_named
+from spanbook.features.shared.field_lookup import attribute_sql, field_named, notes_on_fingerprints
 from spanbook.features.shared.figures import SPEND_SUMS, Cost, Tokens, spend_from, summed_cost, tokens_of
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.labels import labelled
@@ -88,7 +88,7 @@ def usage(
     # A run that lost all of its calls has no row above.
     lacking = _, _, sampled, _, _ = _lacking_runs(snapshot, runs, spending)
     total = _group(_add_up(rows) | {"gaps": sum(lacking)}, {})
-    notes = _notes(total, *lacking)
+    notes = notes_on_fingerprints(group.by for group in groups) + _notes(total, *lacking)
     if not groups and snapshot.rows(f"SELECT 1 FROM calls WHERE {SPENDING_CALLS} LIMIT 1"):
         asked = runs if spending == Spending() else structs.replace(runs, spent=spending)
         notes = notes_on_empty(snapshot, asked, "none made a model call") + notes
