@@ -1,6 +1,5 @@
 """Print tokens and cost as a table with a chart."""
 
-
 from spanbook.features.shared.terminal import Part, Screen
 from spanbook.features.usage.usage import UsageReport
 from spanbook.features.usage.wording import FIGURES, NOTHING, figures, remarks_on
