@@ -21,6 +21,7 @@ from spanbook.content.files import ContentStore
 from spanbook.content.recording import Process, Sibling, encode_lines
 from spanbook.features.doctor.data import content_room, one_key, stored_data
 from spanbook.features.evaluators import following
+from spanbook.features.evaluators.allowance import count_stored_costs
 from spanbook.features.evaluators.evaluating import evaluate
 from spanbook.features.evaluators.following import Follower
 from spanbook.features.evaluators.loading import load_evaluators
@@ -124,6 +125,8 @@ def evaluate_and_follow(store):
     evaluators = load_evaluators(path)
     follower = Follower(store, evaluators[0], threading.Event())
     follower.start_cursor()
+    with store.read() as snapshot:
+        count_stored_costs(snapshot, store.settings, evaluators[0])
     store.add([root(trace=hex_id("evaluated", 16), name="evaluated")])
     store.refresh()
     with patch.object(following, "_SETTLE_SECONDS", 0):

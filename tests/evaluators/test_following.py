@@ -15,6 +15,7 @@ from support.spans import hex_id, root, tool
 
 from spanbook.features.evaluators import following
 from spanbook.features.evaluators.loading import load_evaluators
+from spanbook.interfaces.cli.main import main
 from spanbook.settings import load_settings
 from spanbook.storage.control import jobs
 from spanbook.storage.store import Store
@@ -90,12 +91,14 @@ def test_serve_refuses_a_wrong_file(cli):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("engine", ["embedded", "clickhouse"])
+@pytest.mark.parametrize("engine", ["embedded", "clickhouse", "clickhouse and postgres"])
 def test_two_servers_judge_each_run_once_while_a_function_hangs(cli, model, home, request, monkeypatch, engine):
     settings, homes = {}, [home, home]
-    if engine == "clickhouse":
+    if engine != "embedded":
         settings = {"SPANBOOK_STORE": request.getfixturevalue("clickhouse").url, "SPANBOOK_KEY": "k" * 32}
-        settings["SPANBOOK_CONTROL"], homes = request.getfixturevalue("postgres"), [home, home.with_name("second")]
+        homes = [home, home.with_name("second")]
+    if "postgres" in engine:
+        settings["SPANBOOK_CONTROL"] = request.getfixturevalue("postgres")
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
     store_talks(cli, talk("older"))
@@ -110,6 +113,25 @@ def test_two_servers_judge_each_run_once_while_a_function_hangs(cli, model, home
         assert [server.stop() for server in servers] == [0, 0]
         assert [server.errors() for server in servers] == ["", ""]
     assert len(model.received) == 6
+
+
+def test_homes_on_one_clickhouse_store_share_a_lease_and_a_budget(cli, model, home, clickhouse, monkeypatch):
+    monkeypatch.setenv("SPANBOOK_STORE", clickhouse.url)
+    monkeypatch.setenv("SPANBOOK_KEY", "k" * 32)
+    store_talks(cli, *(talk(f"run {number}") for number in range(20)))
+    homes = [str(home), str(home.with_name("second"))]
+    first, second = (Store(load_settings(home=each)).lease("job") for each in homes)
+    assert (first.hold(), second.hold()) == (True, False)
+    first.release()
+    assert (second.hold(), first.hold()) == (True, False)
+
+    model.script(*[says("pass")] * 20)
+    path = evaluator_file(judge(model, usd_per_day=0.004, concurrency=1))
+    paid = []
+    for each in homes:
+        main(["evaluate", path, "--home", each])
+        paid.append(len(model.received))
+    assert 0 < paid[0] == paid[1] < 20
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ from spanbook.storage.clock import ClockHistory
 from spanbook.storage.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from spanbook.storage.control.jobs import Lease
     from spanbook.storage.transaction import Transaction
 
 # Who has the store open. On ClickHouse a `collector` is a worker too, and a `collector_only` is not.
@@ -93,6 +94,12 @@ class Engine(ABC):
 
     def confirm_flush(self, flush_ns: int) -> None:  # noqa: B027
         """Tell a backup that this collector has ingested all that it had at that time."""
+
+    def lease(self, job: str) -> "Lease":
+        """Make a lease that one process has at a time, of all that use these tables."""
+        from spanbook.storage.control.jobs import Lease
+
+        return Lease(self.settings, job)
 
     def leave(self) -> None:  # noqa: B027
         """Hand this process's share of the analysis to the others, if there are any."""

@@ -29,6 +29,7 @@ from spanbook.storage.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from spanbook.analysis.run import Run
+    from spanbook.storage.control.jobs import Lease
     from spanbook.storage.transaction import Transaction
 
 # How much of the journals one transaction takes.
@@ -201,6 +202,9 @@ class Store:
         """Raise the error that opening a transaction would."""
         with self.writing():
             pass
+
+    def lease(self, job: str) -> "Lease":
+        return self.engine.lease(job)
 
     def leave(self) -> None:
         """Hand this process's share of the analysis to the other workers, before it ends."""

@@ -1,4 +1,4 @@
-"""Keep an evaluator to its rate and its daily budget, across all the processes that share the control database."""
+"""Keep an evaluator to its rate and its daily budget, across all the processes that run it."""
 
 import threading
 from datetime import UTC, datetime
@@ -6,11 +6,13 @@ from datetime import UTC, datetime
 from spanbook.errors import SpanbookError
 from spanbook.features.evaluators.endpoint import Endpoint
 from spanbook.features.evaluators.subject import Evaluator
+from spanbook.features.shared.periods import epoch_ns
 from spanbook.model.wording import dollars
 from spanbook.pricing.pricer import Pricer
 from spanbook.pricing.usage import Usage
 from spanbook.settings import Settings
 from spanbook.storage.control import jobs
+from spanbook.storage.snapshot import Snapshot
 
 
 class Stopped(SpanbookError):
@@ -19,6 +21,17 @@ class Stopped(SpanbookError):
 
 class OverBudget(Stopped):
     pass
+
+
+def count_stored_costs(snapshot: Snapshot, settings: Settings, evaluator: Evaluator) -> None:
+    """Count today's results against the budget, since a home with another control database may have paid for some."""
+    midnight = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    [(nanos,)] = snapshot.rows(
+        """SELECT sum(json_extract_string(evaluation, '$.cost_nanos')::DOUBLE) FROM annotations
+        WHERE name = $evaluator AND time_ns >= $midnight""",
+        {"evaluator": evaluator.name, "midnight": epoch_ns(midnight)},
+    )
+    jobs.spent_at_least(settings, evaluator.job, midnight.date().isoformat(), round(nanos or 0))
 
 
 class Allowance:

@@ -9,12 +9,11 @@ from typing import TypeVar
 
 from spanbook.analysis.rows import RunRow
 from spanbook.errors import SpanbookError
-from spanbook.features.evaluators.allowance import Stopped
+from spanbook.features.evaluators.allowance import Stopped, count_stored_costs
 from spanbook.features.evaluators.calling import Caller
 from spanbook.features.evaluators.reading import TEXT_FIELDS, read_subjects
 from spanbook.features.evaluators.recording import check_storable, save_results
 from spanbook.features.evaluators.subject import Evaluator, Result, Subject
-from spanbook.storage.control.jobs import Lease
 from spanbook.storage.snapshot import Snapshot
 from spanbook.storage.store import Store
 
@@ -32,7 +31,7 @@ _using_store = threading.Lock()
 class Runner:
     def __init__(self, store: Store, evaluator: Evaluator, stop: threading.Event) -> None:
         check_storable(evaluator, store.settings)
-        self.evaluator, self.lease = evaluator, Lease(store.settings, evaluator.job)
+        self.evaluator, self.lease = evaluator, store.lease(evaluator.job)
         # Of the results that it has saved: how many, their cost if all of it is known, and the last error.
         self.evaluated = 0
         self.cost_nanos: int | None = 0
@@ -50,6 +49,9 @@ class Runner:
 
     def run(self, run_ids: list[str]) -> None:
         """Evaluate the runs, under the lease. Raises Stopped if some are left."""
+        if self.evaluator.usd_per_day is not None:
+            with self.reading() as snapshot:
+                count_stored_costs(snapshot, self._store.settings, self.evaluator)
         needs = self.evaluator.check.needs
         size = _BATCH if TEXT_FIELDS.isdisjoint(needs) else _BATCH_WITH_TEXT
         for start in range(0, len(run_ids), size):

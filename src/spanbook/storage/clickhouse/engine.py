@@ -29,6 +29,7 @@ from spanbook.storage.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from spanbook.storage.clickhouse.transaction import ClickHouseTransaction
+    from spanbook.storage.control.jobs import Lease
 
 _RUNS_AT_ONCE = 4000
 # How long a worker waits for more changes, unless it has a backlog. Each round has a fixed cost.
@@ -145,6 +146,11 @@ class ClickHouseEngine(Engine):
         if self._opened is not None and self.role in COLLECTORS and flush_ns != self._flushed_ns:
             share(self._opened.deployment.server, {FLUSHED + self._opened.id: flush_ns})
             self._flushed_ns = flush_ns
+
+    def lease(self, job: str) -> "Lease":
+        from spanbook.storage.clickhouse.lease import ClickHouseLease
+
+        return ClickHouseLease(self, job)
 
     def leave(self) -> None:
         if self._opened is not None:

@@ -69,6 +69,16 @@ def spend(settings: Settings, job: str, day: str, nanos: int, budget_nanos: int 
     return True
 
 
+def spent_at_least(settings: Settings, job: str, day: str, nanos: int) -> None:
+    """Raise what the job has spent on a day to a sum that is known from elsewhere."""
+    with change_control(settings) as control:
+        control.execute(
+            """INSERT INTO spending VALUES (?, ?, ?) ON CONFLICT (job, day) DO UPDATE SET nanos = excluded.nanos
+            WHERE spending.nanos < excluded.nanos""",
+            *(job, day, nanos),
+        )
+
+
 class Cursor:
     """For each hour in which runs began, a checksum of those that a job has dealt with.
 
