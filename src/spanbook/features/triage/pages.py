@@ -1,8 +1,7 @@
 """The page of suspect runs and failure modes, and the one on which runs are judged in turn."""
 
 from typing import Any
-
-from msgspec import structs
+from urllib.parse import quote, unquote
 
 from spanbook.analysis.verdicts import counting_scores
 from spanbook.features.scores.review_form import query_of, save_form
@@ -27,7 +26,7 @@ def triage_page(snapshot: Snapshot, request: PageRequest, settings: Settings) ->
 def review_page(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Page:
     unjudged = request.parse(Triage, unjudged="true").run_filter(snapshot, settings)
     skipped = request.get("skip").split()
-    done = [run for name, run in request.given if name == "done"]
+    done = [unquote(run) for run in request.get("done").split()]
     review = next_review(snapshot, unjudged, settings, set(skipped), request.get("run"), request.get("mode"))
     values: dict[str, Any] = {"review": review, "filters": FILTERS, "last": None}
     if review.run:
@@ -47,8 +46,8 @@ def judge(store: Store, form: dict[str, str]) -> Redirect:
 
 
 def _address(request: PageRequest, skipped: list[str], done: list[str], first: str | None = None) -> str:
-    given = [pair for pair in request.given if pair[0] != "done"] + [("done", run) for run in done[-_MOST_UNDONE:]]
-    return structs.replace(request, given=given).here(skip=" ".join(skipped[-_MOST_SKIPPED:]) or None, run=first)
+    codes, runs = " ".join(skipped[-_MOST_SKIPPED:]), " ".join(map(quote, done[-_MOST_UNDONE:]))
+    return request.here(skip=codes or None, done=runs or None, run=first)
 
 
 def _given_verdict(snapshot: Snapshot, run: str) -> Score | None:
