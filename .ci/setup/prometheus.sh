@@ -8,3 +8,5 @@ export TEST_ALERTMANAGER="$alertmanager/usr/bin/prometheus-alertmanager"
     mkdir -p "$alertmanager" && cd "$alertmanager" && apt-get update -qq &&
         apt-get download -qq prometheus-alertmanager && dpkg -x prometheus-alertmanager_*.deb .
 )
+# Debian's build looks for its templates only here.
+[ -d /usr/share/prometheus/alertmanager ] || cp -r "$alertmanager/usr/share/prometheus" /usr/share/

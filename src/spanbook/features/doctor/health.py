@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from spanbook.errors import SpanbookError
+from spanbook.features.alerts.health import alert_checks
 from spanbook.features.doctor import machine
 from spanbook.features.doctor.check import Check
 from spanbook.features.doctor.data import analysis, content_room, one_key, stored_data
@@ -37,4 +38,8 @@ def doctor(store: Store) -> Health:
                 checks.append(one_key(snapshot, store.settings))
     except SpanbookError as error:
         checks.append(Check("store", "failed", str(error), serious=True))
+    try:
+        checks += alert_checks(store.settings)
+    except SpanbookError as error:
+        checks.append(Check("alerts", "not_checked", str(error)))
     return Health(not any(check.serious for check in checks), checks)

@@ -10,7 +10,7 @@ from spanbook.features.shared.terminal import Screen
 if TYPE_CHECKING:
     from spanbook.interfaces.http.listening import Serving
 
-_EVALUATORS = "spanbook.features.evaluators.following"
+_EVALUATORS, _ALERTS = "spanbook.features.evaluators.following", "spanbook.features.alerts.watching"
 
 
 def register(commands: Commands) -> None:
@@ -32,6 +32,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--no-worker", action="store_true", help="on ClickHouse, leave the analysis to other processes")
     evaluators = "run these evaluators over a sample of the workspace's new runs"
     parser.add_argument("--evaluators", action="append", metavar="[WORKSPACE=]FILE", help=evaluators)
+    parser.add_argument("--alerts", action="append", metavar="FILE", help="follow these rules, and send their alerts")
 
 
 def serve(options: Options) -> None:
@@ -43,13 +44,17 @@ def serve(options: Options) -> None:
 
     from spanbook.features.shared.job_process import running_job
     from spanbook.features.shared.options import settings_from
-    from spanbook.interfaces.http.listening import Listening, Tls
+    from spanbook.interfaces.http.listening import Listening, Tls, path_prefix
     from spanbook.interfaces.http.serve import serve
     from spanbook.settings import DEFAULT_WORKSPACE, in_workspace
     from spanbook.storage.workspaces import check_workspace
 
     def announce(serving: "Serving") -> None:
-        for job in ("evaluators",):
+        if options.alerts:
+            # Only now is the address known, which their links need.
+            address, watched = serving.http + path_prefix(settings), in_workspace(settings, chosen)
+            jobs.enter_context(running_job("alerts", _ALERTS, watched, address, *options.alerts))
+        for job in ("evaluators", "alerts"):
             if getattr(options, job) and settings.store is not None and settings.control is None:
                 serving.notes.append(
                     f"give --{job} to this server only, or set SPANBOOK_CONTROL so that servers take turns"

@@ -1,0 +1,1 @@
+"""Alerts: the rules that `serve --alerts` follows and `spanbook alerts` checks once, and their messages."""
