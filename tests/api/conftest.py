@@ -22,6 +22,6 @@ def examples(filled, capfd, monkeypatch):
     Path("tasks.toml").write_text(TASKS)
     for number, (_, _, command) in enumerate(EXAMPLES):
         if number not in _printed:
-            assert main([*command, "--json"]) in (0, 1)
+            assert main([*command, "--json"]) in (0, 1, 3)
             _printed[number] = json.loads(capfd.readouterr().out)
     return [(name, parameters, _printed[number]) for number, (name, parameters, _) in enumerate(EXAMPLES)]

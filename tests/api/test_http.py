@@ -26,7 +26,7 @@ def post(server, name, value, token=None, content_type=JSON):
 def test_each_route_gives_the_json_of_its_command_as_described(server, examples):
     description = server.api("openapi.json")
     for name, parameters, printed in examples:
-        if name == "gate":
+        if name in ("gate", "alerts"):
             assert post(server, name, parameters).json() == printed
         else:
             assert server.api(f"{name}?{urlencode(parameters, doseq=True)}") == printed

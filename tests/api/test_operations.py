@@ -129,7 +129,7 @@ def ask(server, capfd, monkeypatch):
         words = [*kind.words(), "--json"]
         positional = {"run", *(each.name for each in msgspec.structs.fields(kind) if each.required)}
         for key, value in parameters.items():
-            for each in value if isinstance(value, list) else ["tasks.toml" if key == "tasks" else value]:
+            for each in value if isinstance(value, list) else ["tasks.toml" if key in ("tasks", "rules") else value]:
                 flag = f"--{key.replace('_', '-')}"
                 words.append(each if key in positional else flag if each is True else f"{flag}={each}")
         code = main(words)

@@ -40,6 +40,7 @@ SHOWING = [
     *(["transcript", run, "--all"] for run in (TRACE, SESSION)),
     ["diff", TRACE, SESSION],
     ["gate", "tasks.toml", "--junit", "out/junit.xml"],
+    ["alerts", "tasks.toml"],
     ["cards", "a.json", "b.json"],
     ["score", TRACE, ODD, ODD],
     ["evaluate", "echoing.py", "--again"],

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 from conformance import cases
+from conformance.alert_cases import alerts_on_an_outage
 from conformance.asking import KEY, Asker, differences, prepare
 from conformance.incident_cases import day_of_incidents
 from conformance.inputs import write_inputs
@@ -36,7 +37,7 @@ def ask_everything(asker):
     asker.ask(cases.READING)
     asker.browse(cases.PATHS)
     asker.ask(SCORES)
-    asker.ask([*cases.CHANGING, day_of_incidents])
+    asker.ask([*cases.CHANGING, day_of_incidents, alerts_on_an_outage])
 
 
 def assert_equal_answers(engine, url, ask):

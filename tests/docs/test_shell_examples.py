@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from support.agent_logs import Claude, just_now
+from support.alerting import Inbox
 from support.manual import PAGES, blocks
 from support.server import Server, protobuf
 from support.spans import root
@@ -60,6 +61,7 @@ def project(tmp_path, home, three_releases, model, monkeypatch):
     Path("agent.py").write_text(blocks("docs/quick-starts.md", "python")[0])
     Path("evaluators.toml").write_text(blocks("docs/evaluators.md", "toml")[0])
     Path("checks.py").write_text(blocks("docs/evaluators.md", "python")[0])
+    Path("alerts.toml").write_text(blocks("docs/alerts.md", "toml")[0])
     Path("agent.js").write_text(SENDER)
     Path("run.pb").write_bytes(protobuf([root(0, 100)]))
     Path("tasks.toml").write_text('[[objective]]\nmetric = "broken_traces"\nmax = 0\n')
@@ -84,6 +86,8 @@ def test_each_command_of_an_example_succeeds(name, project, home, request, monke
     if "localhost:4318" in example and "spanbook serve" not in example:
         example = f"spanbook serve\n{example}"
     with ExitStack() as stack:
+        if "alerts.toml" in example:
+            monkeypatch.setenv("SLACK_WEBHOOK_URL", stack.enter_context(Inbox()).url)
         for command in commands(example):
             words = shlex.split(command, comments=True)
             if words[:2] == ["spanbook", "serve"]:

@@ -37,6 +37,7 @@ EXAMPLES = [
     ("compare", {"base": "v1", "new": "v2"}, ["compare", "v1", "v2"]),
     ("diagnose", {"base": "v1", "new": "v2", "tz": "UTC"}, ["diagnose", "v1", "v2", "--tz=UTC"]),
     ("gate", {"tasks": TASKS, "release": "v1"}, ["gate", "tasks.toml", "--release=v1"]),
+    ("alerts", {"rules": TASKS}, ["alerts", "tasks.toml"]),
     ("overview", {"slice": "pay", "tz": "UTC"}, ["overview", "--slice=pay", "--tz=UTC"]),
     ("dataset_list", {}, ["dataset", "list"]),
     ("dataset_show", {"dataset": "sums@1", "limit": 1}, ["dataset", "show", "sums@1", "--limit=1"]),

@@ -26,6 +26,7 @@ from spanbook.storage.store import Store
 
 # Every operation becomes a method at the end of this file. Naming one here only tells type checkers of it.
 if TYPE_CHECKING:
+    from spanbook.features.alerts.operations import Alerts
     from spanbook.features.conversations.operations import Transcript
     from spanbook.features.diff.operations import Diff
     from spanbook.features.digest.operations import Digest
@@ -124,6 +125,7 @@ class Book:
         compare = _Method(Compare)
         diagnose = _Method(Diagnose)
         gate = _Method(Gate)
+        alerts = _Method(Alerts)
 
         # The rest, untyped.
         def __getattr__(self, name: str) -> Callable[..., Any]: ...
