@@ -8,7 +8,11 @@ import numpy as np
 import pytest
 from support.corpus import CORPUS
 
+from spanbook.features.triage.operations import Triage
 from spanbook.features.triage.regression import auroc
+from spanbook.features.triage.review import Progress, next_review
+from spanbook.settings import load_settings
+from spanbook.storage.store import Store
 
 OUTCOMES = CORPUS / "outcomes"
 RETAIL = ("tau-retail", "tau2-retail")
@@ -79,3 +83,21 @@ def test_with_shuffled_verdicts_and_no_repeats_it_cannot_tell(triage):
     result = triage([run | {"task": run["id"], "verdict": each} for run, each in zip(runs, verdicts, strict=True)])
     assert "cannot tell" in result["quality"]["summary"]
     assert {run["suspicion"] for run in result["runs"]} == {None}
+
+
+def test_reviewing_finds_failures_and_improves_the_ranking_of_the_rest(cli, triage):
+    runs, labels = read("tau2-retail")
+    before, store, done, spot_checks = triage(runs), Store(load_settings()), [], 0
+    for _ in range(40):
+        with store.read() as snapshot:
+            unjudged = Triage(unjudged=True).run_filter(snapshot, store.settings)
+            review = next_review(snapshot, unjudged, store.settings, Progress([], done), "")
+        done.append(run := review.run.run)
+        spot_checks += review.is_spot_check
+        cli("score", run, "verdict", labels[run]["verdict"])
+    rest = {run: label for run, label in labels.items() if run not in done}
+    before["runs"] = [each for each in before["runs"] if each["run"] in rest]
+    areas = area(before, rest), area(cli.json("triage", "--unjudged", "--limit", 1000), rest)
+    print(areas, failures := sum(labels[run]["verdict"] == "fail" for run in done), spot_checks)
+    assert areas[1] > areas[0]
+    assert failures >= 15 and 0 < spot_checks < 20

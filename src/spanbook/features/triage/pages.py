@@ -8,7 +8,7 @@ from spanbook.features.scores.review_form import query_of, save_form
 from spanbook.features.shared.lookup import scores_of
 from spanbook.features.shared.page import FILTERS, Form, Page, PageRequest, PageRoute, Redirect
 from spanbook.features.triage.operations import Triage
-from spanbook.features.triage.review import next_review, skip_code
+from spanbook.features.triage.review import Progress, next_review, skip_code
 from spanbook.model.records import VERDICT_SCORE, Score
 from spanbook.settings import Settings
 from spanbook.storage.snapshot import Snapshot, one_of
@@ -27,7 +27,7 @@ def review_page(snapshot: Snapshot, request: PageRequest, settings: Settings) ->
     unjudged = request.parse(Triage, unjudged="true").run_filter(snapshot, settings)
     skipped = request.get("skip").split()
     done = [unquote(run) for run in request.get("done").split()]
-    review = next_review(snapshot, unjudged, settings, set(skipped), request.get("run"), request.get("mode"))
+    review = next_review(snapshot, unjudged, settings, Progress(skipped, done, request.get("run")), request.get("mode"))
     values: dict[str, Any] = {"review": review, "filters": FILTERS, "last": None}
     if review.run:
         values["after_verdict"] = _address(request, skipped, [*done, review.run.run])
