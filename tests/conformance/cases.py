@@ -15,6 +15,7 @@ from msgspec import structs
 from support.spans import T0, hex_id, root, tool
 from support.talks import FOUND_BY, TALKS
 
+import spanbook
 from spanbook.analysis.fields import HAS_TESTS, LABELS
 from spanbook.analysis.fields import METRICS as RUN_METRICS
 from spanbook.content.files import ContentStore
@@ -136,6 +137,19 @@ def evaluate_and_follow(store):
     done = [(each.failed, each.evaluated, each.withdrawn) for report in reports for each in report.evaluators]
     assert done == [(1, 0, 0), (1, 1, 0), (0, 0, 1)]
     return reports, evaluate(store, evaluators, runs)
+
+
+def experiment_and_restart(store):
+    """Its runs have new ids and times, so it comes last, and only its counts are compared."""
+
+    def is_even(output):
+        return output % 2 == 0
+
+    book = spanbook.open()
+    book.dataset_import("numbers", [{"id": f"n{number}", "input": number} for number in range(3)])
+    results = [book.experiment("numbers", abs, is_even, release="tried", restart=again) for again in (False, True)]
+    assert [(each.attempts, each.success.passed) for each in results] == [(3, 2), (3, 2)]
+    return [[failure.why for failure in each.failures] for each in results], len(book.experiments().experiments)
 
 
 def traces_without_runs(store):
@@ -387,6 +401,7 @@ CHANGING = [
     ("prune", "--summaries", "170d", "--audit", "1s"),
     *TOTALS,
     ("audit", "--limit", "500"),
+    experiment_and_restart,
 ]
 
 ON_ANY_STORE = [

@@ -130,3 +130,16 @@ def test_forget_reaches_a_case_whose_run_retention_has_deleted(cli, recorded, ea
     assert cli.json("runs")["total"] == 0 and len(cases(cli)) == 1
     assert "Deleted 1 case" in cli("forget", *subject).out
     assert cases(cli, "bad@1") == []
+
+
+def test_the_runs_of_a_failure_mode_become_cases(cli):
+    spanbook.init(record="content")
+    for number in range(6):
+        with spanbook.run("shop", request=f"question {number}"), spanbook.tool("find") as call:
+            if number < 4:
+                call.fail(TimeoutError() if number else KeyError())
+    spanbook.shutdown()
+    [mode] = [each for each in cli.json("triage")["modes"] if each["runs"] == 3]
+    cli("dataset", "add", "slow", "--mode", mode["id"])
+    assert [case["input"][-1] for case in cli.json("dataset", "show", "slow")["cases"]] == ["1", "2", "3"]
+    assert "00000000" in cli.error("dataset", "add", "slow", "--mode", "00000000")

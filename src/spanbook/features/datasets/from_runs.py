@@ -21,19 +21,25 @@ from spanbook.model.wording import counted
 from spanbook.privacy.scrub import has_marker
 from spanbook.settings import Settings
 from spanbook.storage.control.datasets import Draft, Owner
-from spanbook.storage.snapshot import Snapshot
+from spanbook.storage.snapshot import Snapshot, one_of
 from spanbook.storage.store import Store
 
 # The text of this many runs is in memory at once.
 _BATCH_RUNS = 50
 
 
-def matching_runs(snapshot: Snapshot, where: RunFilter, limit: int) -> tuple[list[RunRow], int]:
+def matching_runs(
+    snapshot: Snapshot, settings: Settings, where: RunFilter, mode: str | None, limit: int
+) -> tuple[list[RunRow], int]:
     """Return the newest runs that match, oldest first, and how many match in all."""
-    condition, parameters = where.sql()
+    condition, parameters = where.metrics_sql()
+    if mode is not None:
+        from spanbook.features.triage.modes import runs_of_mode
+
+        condition, parameters = one_of("run", runs_of_mode(snapshot, where, settings, mode)), {}
     [(total,)] = snapshot.rows(f"SELECT count(*) FROM runs WHERE {condition}", parameters)
     if not total:
-        raise SpanbookError("no run matches; try the same filters with `spanbook runs`")
+        raise SpanbookError("no run matches, experiments aside; try the same filters with `spanbook runs`")
     newest = snapshot.structs("runs", f"{condition} ORDER BY start_ns DESC, run LIMIT {limit}", parameters)
     return sorted(newest, key=lambda row: (row.start_ns, row.run)), total
 

@@ -61,6 +61,9 @@ class DatasetAdd(AllFilters["editing.DatasetChange"], Change["editing.DatasetCha
     expected: Annotated[Value, Meta(description="the right answer; by default, that of a run that passed")] | None = (
         None
     )
+    mode: Annotated[str, Meta(description="only the runs of the failure mode with this id, from `triage`")] | None = (
+        None
+    )
     limit: Annotated[int, Meta(ge=1, le=100_000, description="the most runs that filters add, the newest")] = 1000
 
     def apply(self, store: "Store") -> "editing.DatasetChange":
@@ -69,12 +72,12 @@ class DatasetAdd(AllFilters["editing.DatasetChange"], Change["editing.DatasetCha
 
         with store.read() as snapshot:
             where = self.run_filter(snapshot, store.settings)
-            if bool(self.runs) == (where != type(where)()):
-                raise SpanbookError("name some runs, or else choose them with filters, such as --verdict fail")
+            if bool(self.runs) == (where != type(where)() or self.mode is not None):
+                raise SpanbookError("name some runs, or choose them with --mode or filters, such as --verdict fail")
             if self.runs:
                 rows, matching = [find_run(snapshot, each).row for each in listed(self.runs)], 0
             else:
-                rows, matching = matching_runs(snapshot, where, self.limit)
+                rows, matching = matching_runs(snapshot, store.settings, where, self.mode, self.limit)
             result = add_runs(store, snapshot, self.dataset, rows, self.expected)
         if matching > len(rows):
             result.notes.append(f"Those are the newest {len(rows):,} of {matching:,} runs; raise --limit for more.")

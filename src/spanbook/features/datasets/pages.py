@@ -13,6 +13,7 @@ from spanbook.features.datasets.editing import edit_case
 from spanbook.features.datasets.exporting import export_cases
 from spanbook.features.datasets.operations import DatasetAdd, DatasetList, DatasetRemove, DatasetShow
 from spanbook.features.datasets.wording import whole
+from spanbook.features.experiments.operations import Experiments
 from spanbook.features.shared.page import Download, Form, Page, PageRequest, PageRoute, Redirect
 from spanbook.model.printable import printable_lines
 from spanbook.model.values import as_structure, decode_json
@@ -27,9 +28,11 @@ def datasets_page(snapshot: Snapshot, request: PageRequest, settings: Settings) 
 
 def dataset_page(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Page:
     asked = request.parse(DatasetShow, dataset=request.required("dataset"))
-    return Page(
-        "case.html" if asked.case else "dataset.html", {"result": asked.answer(snapshot, settings), "asked": asked}
-    )
+    result = asked.answer(snapshot, settings)
+    if asked.case:
+        return Page("case.html", {"result": result, "asked": asked})
+    tried = Experiments(result.name).answer(snapshot, settings).experiments
+    return Page("dataset.html", {"result": result, "asked": asked, "tried": tried})
 
 
 def download(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Download:

@@ -1,20 +1,19 @@
 """A user's Python function as an evaluator."""
 
-import ast
 import inspect
 import math
 import os
 import sys
 import traceback
 from collections.abc import Callable
-from contextlib import redirect_stdout, suppress
-from functools import partial
+from contextlib import redirect_stdout
 from importlib import import_module
 from types import ModuleType
 from typing import Any, cast
 
 from msgspec import UNSET
 
+from spanbook.features.evaluators.sources import source_of
 from spanbook.features.evaluators.subject import Check, Result, Subject
 
 ARGUMENTS = ("input", "output", "expected", "run", "messages", "tools")
@@ -92,19 +91,6 @@ def load_module(source: str, folder: str) -> ModuleType:
 def _find_again(place: tuple[str, str], source: bytes) -> Check:
     function = find_function(*place)
     return function if function.source == source else _Edited()
-
-
-def source_of(function: Callable[..., Any]) -> bytes:
-    """Give what a version is a hash of: the code of the function's whole file, since it may call anything there."""
-    function = inspect.unwrap(function.func if isinstance(function, partial) else function)
-    defined = function if inspect.isroutine(function) else type(function)
-    with suppress(OSError, TypeError, SyntaxError), open(inspect.getfile(defined), "rb") as file:
-        return ast.unparse(ast.parse(file.read())).encode()
-    with suppress(OSError, TypeError):
-        return inspect.getsource(defined).encode()
-    # Typed at a prompt, or built in.
-    code = getattr(defined, "__code__", None)
-    return code.co_code + repr((code.co_consts, code.co_names)).encode() if code else b""
 
 
 def _run_file(path: str) -> ModuleType:

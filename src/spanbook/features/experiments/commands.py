@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 
 from spanbook.errors import SpanbookError
 from spanbook.features.experiments.operations import Experiments
@@ -34,6 +34,8 @@ def register(commands: Commands) -> None:
     timeout = "give an attempt up after this long, such as 30s; default: 10m"
     add("--timeout", type=_seconds, default=TIMEOUT_SECONDS, metavar="TIME", help=timeout)
     add("--budget", type=_usd, metavar="USD", help="start no attempt that could take the whole cost past this")
+    least = "exit 1 unless this share of the attempts passed, such as 0.9"
+    add("--min-success", type=_share, metavar="SHARE", help=least)
     add("--restart", action="store_true", help="replace this release's earlier attempts, and do not go on from them")
     add_record_options(parser, "keep all of each attempt's text, and the recording that a replay needs, scrubbed")
     add("--live", action="store_true", help="serve tools from the recording of each case's run, and ask the real model")
@@ -54,7 +56,7 @@ def experiments(options: Options) -> None:
 def experiment(options: Options) -> int:
     """Run a function or a command on each case of a data set, and evaluate its answers.
 
-    The same command goes on from where it stopped. Exits 1 if attempts are left, and not because some failed.
+    The same command goes on from where it stopped. Exits 1 if attempts are left, or --min-success is missed.
     """
     from spanbook.features.evaluators.loading import load_evaluators
     from spanbook.features.experiments.dispatching import INTERRUPTED
@@ -75,6 +77,9 @@ def experiment(options: Options) -> int:
     emit(options, result, show_experiment)
     if result.stopped == INTERRUPTED:
         return _INTERRUPTED
+    if options.min_success is not None and (shortfall := result.shortfall(options.min_success)):
+        print(f"spanbook: {shortfall}", file=sys.stderr)
+        return FOUND_A_PROBLEM
     return FOUND_A_PROBLEM if result.left or result.stopped else 0
 
 
@@ -99,6 +104,13 @@ def _seconds(text: str) -> float:
         return float(text) if (nanoseconds := age_ns(text)) is None else nanoseconds / SECOND
     except ValueError:
         raise argparse.ArgumentTypeError(f"cannot read the time {text!r}; write it like 30s or 5m") from None
+
+
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (share := float(text[:-1]) / 100 if text.endswith("%") else float(text)) <= 1:
+            return share
+    raise argparse.ArgumentTypeError(f"cannot read {text!r} as a share; write it like 0.9 or 90%")
 
 
 def _usd(text: str) -> float:

@@ -36,7 +36,7 @@ class Dispatcher:
     ) -> None:
         # By how they ended, or `untried`.
         self.counts = Counter[str]()
-        self.failures: list[Failure] = []
+        self.failures: dict[str, Failure] = {}
         self.stopped: str | None = None
         self._plan, self._task, self._recorder, self._settler, self._budget = plan, task, recorder, settler, budget
         self._recording_of = recording_of
@@ -107,7 +107,7 @@ class Dispatcher:
     def _count(self, ending: str, problem: Failure | None) -> None:
         self.counts[ending] += 1
         if problem and len(self.failures) < MOST_LISTED:
-            self.failures.append(problem)
+            self.failures.setdefault(problem.case, problem)
 
     def _give_up_overdue(self) -> None:
         seconds = self._plan.timeout

@@ -17,6 +17,7 @@ class Experiments(Query["summary.ExperimentList"], frozen=True):
     """List the experiments, the latest first, each with its verdicts, scores, cost and time."""
 
     command, rows = "experiments", "experiments"
+    needs = "viewer"
     dataset: Annotated[str, Meta(description="only those on this data set")] | None = None
     limit: Limit = 20
 

@@ -35,39 +35,47 @@ class Experiment(ExperimentFigures, kw_only=True):
     # The attempts that are still to be made, and why they were not.
     left: int = 0
     stopped: str | None = None
-    # The first few.
+    # One for each of the first few cases that have any.
     failures: list[Failure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def assert_passed(self, at_least: float = 1.0) -> None:
-        """Fail a test unless this share of all the attempts passed. One without a verdict has not passed."""
-        __tracebackhide__ = True
+    def shortfall(self, at_least: float) -> str | None:
+        """Say so if less than this share of all the attempts passed. One that has no verdict has not passed."""
         passed, planned = self.success.passed, self.attempts + self.left
-        if self.stopped or not planned or passed / planned < at_least:
-            lines = [f"{passed:,} of {counted(planned, 'attempt')} passed, where {at_least:.0%} must"]
+        if planned and passed / planned >= at_least:
+            return None
+        return f"{passed:,} of {counted(planned, 'attempt')} passed, where {at_least * 100:g}% must"
+
+    def assert_passed(self, at_least: float = 1.0) -> None:
+        """Fail a test, with the cases at fault, unless this share of all the attempts passed."""
+        __tracebackhide__ = True
+        if shortfall := self.shortfall(at_least):
+            lines = [shortfall]
             lines += [f"It stopped, since {self.stopped}."] if self.stopped else []
             lines += [f"{each.case}: {each.why}" + (f" (run {each.run})" if each.run else "") for each in self.failures]
             raise AssertionError("\n".join([*lines, *self.notes]))
 
 
-def read_experiment(snapshot: Snapshot, dataset: str, version: int, release: str, known: list[Failure]) -> Experiment:
-    """Measure an experiment. Its failures are the `known` ones, and then the other runs that failed."""
+def read_experiment(
+    snapshot: Snapshot, dataset: str, version: int, release: str, known: dict[str, Failure]
+) -> Experiment:
+    """Measure an experiment. Its failures are those that are `known`, by case, and then the other cases that failed."""
     found = list_experiments(snapshot, dataset, release, 1).experiments
     figures = found[0] if found else _no_figures(snapshot, dataset, version, release)
     condition, parameters = attempts_filter(dataset, release).sql()
     failed = snapshot.rows(
-        f"""SELECT run, scenario, error FROM runs WHERE {condition} AND verdict = 'fail'
-        ORDER BY start_ns, run LIMIT {MOST_LISTED}""",
+        f"""SELECT arg_min(run, start_ns), scenario, arg_min(coalesce(error, ''), start_ns) FROM runs
+        WHERE {condition} AND verdict = 'fail' GROUP BY scenario
+        ORDER BY min(start_ns), scenario LIMIT {MOST_LISTED}""",
         parameters,
     )
-    listed = {each.run for each in known}
     judges = _failing_evaluators(snapshot, [run for run, _, _ in failed])
     others = [
         Failure(case or "", run, error or f"failed {', '.join(judges.get(run, ['by its own verdict']))}")
         for run, case, error in failed
-        if run not in listed
+        if case not in known
     ]
-    return Experiment(**structs.asdict(figures), failures=[*known, *others][:MOST_LISTED])
+    return Experiment(**structs.asdict(figures), failures=[*known.values(), *others][:MOST_LISTED])
 
 
 def _no_figures(snapshot: Snapshot, dataset: str, version: int, release: str) -> ExperimentFigures:

@@ -10,7 +10,8 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from spanbook.errors import ReplayDiverged, SpanbookError
-from spanbook.features.evaluators.functions import find_callable, source_of
+from spanbook.features.evaluators.functions import find_callable
+from spanbook.features.evaluators.sources import source_of
 from spanbook.features.experiments.attempt import Attempt
 from spanbook.features.experiments.event_loop import shared_loop
 from spanbook.features.shared.time_limit import interrupt
@@ -65,7 +66,7 @@ class FunctionTask(Task):
         except ValueError as error:
             raise SpanbookError(str(error)) from None
         name = getattr(self._function, "__qualname__", type(self._function).__name__)
-        self.source = name.encode() + source_of(self._function)
+        self.source = name.encode() + source_of(self._function, whole_file=True)
         try:
             inspect.signature(self._function).bind("input")
         except TypeError as error:
