@@ -34,3 +34,5 @@ def test_the_page_gives_the_csv_of_the_command(cli, home, traces):
         link = "/usage.csv?by=service,app.customer"
         assert f'href="{link}"' in server.read(link.replace(".csv", "")).body.decode()
         assert server.read(link).body.decode() == printed.out
+        # A page is shown without a wrong filter, and says so. A file could not say it.
+        assert server.read(link + "&since=lately").status == 400

@@ -24,7 +24,7 @@ from spanbook.features.shared.detail import (
     note_reads,
     recorded_content,
 )
-from spanbook.features.shared.figures import Cost, Tokens, from_run, milliseconds, usd
+from spanbook.features.shared.figures import Cost, Tokens, from_run, last_heard, milliseconds, usd
 from spanbook.features.shared.lookup import Found, find_run, scores_of, short_id
 from spanbook.features.shared.missing_text import why_content_is_missing, why_no_text
 from spanbook.ingest.coding_agents import AGENTS
@@ -101,6 +101,8 @@ class Digest(Struct):
     duration_ms: float | None
     # If the run's end was not recorded, its duration is a lower bound.
     ended: bool
+    # For a run that is going, or went quiet. Whether one from another machine is alive cannot be asked.
+    last_heard: datetime | None
     model: str | None
     spans: int
     llm_calls: int
@@ -204,6 +206,7 @@ def digest(
     return from_run(
         Digest,
         row,
+        last_heard=last_heard(row),
         retries=row.attempts - len(calls),
         critical_path_ms=milliseconds(path),
         critical_path_inferred=None if path is None else row.path_inferred,

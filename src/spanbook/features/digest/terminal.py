@@ -83,6 +83,8 @@ def _status(screen: Screen, digest: Digest) -> None:
         formatting.labelled_cost(digest.cost, digest.tokens),
     ]
     screen.line(_GAP.join(filter(None, figures)))
+    if digest.last_heard is not None:
+        screen.line((f"Last heard from at {screen.time(digest.last_heard)}.", "dim"))
     if digest.request is not None:
         screen.field("Asked", digest.request)
     elif digest.why_no_text:

@@ -31,6 +31,7 @@ _MOST_SLICES = 50
 # Those of RUN_FIGURES that the headlines are made from. An engine skips the work for the others.
 _HEADLINE_FIGURES = (
     *("runs", "passed", "judged", "priced_runs", "metered_runs", "metered_calls", "billable_calls"),
+    *("llm_calls", "llm_errors"),
     *("abnormal", "failed", "flagged", "guarded", "triggered", *Spend.__struct_fields__),
 )
 _OVER_TIME = (*_HEADLINE_FIGURES, *(f"stop_{reason}" for reason in STOP_REASONS))
@@ -48,6 +49,8 @@ class Headlines(Struct):
 
     by: dict[str, str | None]
     runs: int
+    llm_calls: int
+    llm_errors: int
     success: Success
     latency_ms: Percentiles
     tokens: Tokens

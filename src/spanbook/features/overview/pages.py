@@ -1,5 +1,6 @@
 """The first page: the headlines over time, each leading to its runs."""
 
+import time
 from collections.abc import Callable, Sequence
 from datetime import datetime, tzinfo
 from typing import Any
@@ -7,16 +8,19 @@ from typing import Any
 from msgspec import Struct
 
 from spanbook.features.overview import operations
+from spanbook.features.overview.current_incidents import SCANNED_BY, current_incidents
 from spanbook.features.overview.overview import Overview, Point, overview
 from spanbook.features.shared import formatting
 from spanbook.features.shared.charts import Chart, Datum, axis_dollars, chart, time_ticks
 from spanbook.features.shared.empty_store import empty_store
+from spanbook.features.shared.figures import moment, ratio
 from spanbook.features.shared.filters import SPENT_FILTERS
 from spanbook.features.shared.labels import NO_VALUE
 from spanbook.features.shared.metrics import RunGroup
 from spanbook.features.shared.page import Page, PageRequest, PageRoute
 from spanbook.features.shared.scores import SCORE_PREFIX, ScoreSummary, commonest_scores
 from spanbook.features.stats import wording
+from spanbook.model.records import SECOND
 from spanbook.model.wording import counted, shortened
 from spanbook.settings import Settings
 from spanbook.storage.snapshot import Snapshot
@@ -30,6 +34,8 @@ _GAPS = {
     "dropped": "Sender dropped data",
     "deleted": "Spans not kept",
 }
+# An open page is drawn again after this long, or after so many times as long as drawing it took.
+_REDRAW_SECONDS, _REST_PER_DRAW = 10, 20
 _UNDATED = "These runs have no dates."
 
 
@@ -48,23 +54,36 @@ class Headline(Struct):
     counts: Sequence[tuple[str, str]] = ()
 
 
-def overview_page(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Page:
+def overview_page(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Page | None:
+    """Show the overview. An open page gives, as `seen`, the second until which it is to be left as it is."""
+    began = time.time_ns() / SECOND
+    if request.get("seen").isdecimal() and began < float(request.get("seen")):
+        return None
     result = overview(snapshot, request.run_filter(snapshot, settings), request.zone)
+    if not result.total.runs and (empty := empty_store(snapshot)):
+        return empty
+    incidents = current_incidents(snapshot, request, settings)
+    rest = max(_REDRAW_SECONDS, (time.time_ns() / SECOND - began) * _REST_PER_DRAW) if incidents else 0
+    values: dict[str, Any] = {"result": result, "incidents": incidents, "scanned_by": SCANNED_BY}
+    values |= {"drawn": moment(time.time_ns()), "watch": request.here(seen=int(began + rest))}
     if not result.total.runs:
-        return empty_store(snapshot) or Page("overview.html", {"result": result})
+        return Page("overview.html", values)
 
     def runs_of(**changes: object) -> str:
         left_out = {"ablation": result.ablation_runs, "experiment": result.experiment_runs}
         return request.to_runs(**{name: "no" for name, runs in left_out.items() if runs} | changes)
 
     # Those that have nothing to show go last.
-    headlines = sorted(_headlines(result, request.zone, runs_of), key=lambda each: each.chart is None)
-    values = {"result": result, "headlines": headlines, "runs_of": runs_of, "gaps": _GAPS}
+    bands = incidents.bands() if incidents else []
+    headlines = sorted(_headlines(result, request.zone, runs_of, bands), key=lambda each: each.chart is None)
+    values |= {"headlines": headlines, "runs_of": runs_of, "gaps": _GAPS}
     values["score_names"] = commonest_scores([result.total.scores])[:_CHARTED_SCORES]
     return Page("overview.html", values | {"slices": result.slices[: None if request.get("more") else _FIRST_SLICES]})
 
 
-def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str]) -> list[Headline]:
+def _headlines(
+    result: Overview, zone: tzinfo | None, runs_of: Callable[..., str], bands: list[tuple[float, float]]
+) -> list[Headline]:
     total, points = result.total, result.points
     by_day = result.period in ("day", "week", "month")
     ticks = time_ticks(points[0].since, points[-1].until, zone, by_day=by_day) if points else []
@@ -89,7 +108,7 @@ def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str
             )
             for point in points
         ]
-        return chart(data, series, say, ticks=ticks, flags=flags, **style) if data else None
+        return chart(data, series, say, ticks=ticks, flags=flags, bands=bands, **style) if data else None
 
     def saying(*labels: str) -> Callable[[Point], list[str]]:
         return lambda point: [
@@ -207,6 +226,24 @@ def _headlines(result: Overview, zone: tzinfo | None, runs_of: Callable[..., str
             "No run has a known cost.",
         ),
         Headline(
+            "Model errors",
+            "calls that failed",
+            formatting.percent(total.llm_errors / total.llm_calls) if total.llm_calls else None,
+            f"{total.llm_errors:,} of {counted(total.llm_calls, 'model call')}, after any retries",
+            over_time(
+                lambda point: [ratio(point.metrics.llm_errors, point.metrics.llm_calls)],
+                lambda point: [
+                    f"{point.metrics.llm_errors:,} of {counted(point.metrics.llm_calls, 'model call')} failed"
+                ],
+                ["bad"],
+                formatting.percent,
+                "llm_errors",
+                most=1,
+            ),
+            runs_of(sort="llm_errors"),
+            _UNDATED if total.llm_calls else "No model call was captured.",
+        ),
+        Headline(
             "Safer",
             "runs that hit a guard",
             None if guards.rate is None else formatting.percent(guards.rate),
@@ -249,4 +286,4 @@ def _when(moment: datetime, zone: tzinfo | None, by_day: bool) -> str:
     return local.date().isoformat() if by_day else local.isoformat(" ", "minutes")
 
 
-PAGES = [PageRoute("/", overview_page, operations.Overview, (*SPENT_FILTERS, "more"))]
+PAGES = [PageRoute("/", overview_page, operations.Overview, (*SPENT_FILTERS, "more", "seen"))]

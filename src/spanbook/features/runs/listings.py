@@ -16,6 +16,7 @@ from spanbook.features.shared.figures import (
     Tokens,
     from_run,
     known_moment,
+    last_heard,
     moment,
     spend_from,
     summed_cost,
@@ -46,6 +47,7 @@ class RunEntry(Struct):
     started: datetime | None
     duration_ms: float | None
     ended: bool
+    last_heard: datetime | None
     verdict: str | None
     service: str | None
     slice: str | None
@@ -318,5 +320,13 @@ def latest_logs(snapshot: Snapshot, condition: str, limit: int) -> list[LogEntry
 def run_entry(row: RunRow) -> RunEntry:
     severities = {finding.code: finding.severity for finding in row.findings}
     return from_run(
-        RunEntry, row, findings=row.codes, severities=severities, request=None, answer=None, match=None, match_in=None
+        RunEntry,
+        row,
+        last_heard=last_heard(row),
+        findings=row.codes,
+        severities=severities,
+        request=None,
+        answer=None,
+        match=None,
+        match_in=None,
     )

@@ -14,6 +14,7 @@ TOP = 20
 # In percent: of a bar, and of a character in the narrowest chart.
 _WIDEST_BAR = 9
 _CHARACTER = 2.4
+_NARROWEST_BAND = 1
 _ROUND_TOPS = (1, 1.2, 1.6, 2, 2.4, 3, 4, 5, 6, 8, 10)
 
 
@@ -51,6 +52,8 @@ class Chart(Struct):
     ticks: list[tuple[float, str]]
     # Also whether the text goes before its line.
     flags: list[tuple[float, str, bool]]
+    # The start and width of each shaded stretch.
+    bands: list[tuple[float, float]]
 
     def lines(self) -> list[tuple[int, float, float, float, float, bool]]:
         """List the line from each dot to the next of its series, and whether there is a gap between the two."""
@@ -78,6 +81,7 @@ def chart(
     most: float | None = None,
     ticks: Sequence[tuple[float, str]] = (),
     flags: Sequence[tuple[float, str]] = (),
+    bands: Sequence[tuple[float, float]] = (),
 ) -> Chart | None:
     """Lay out a chart, if any value is known. `series` are class names, and `say` puts a value in words."""
     known = [[value for value in datum.values if value is not None] for datum in data]
@@ -110,7 +114,14 @@ def chart(
     if levels[1][1] in (levels[0][1], levels[2][1]) or (are_counts and top % 2):
         del levels[1]
     placed_ticks, placed_flags = ([(across(place), text) for place, text in each] for each in (ticks, flags))
-    return Chart(stacked, TOP + height, series, columns, levels, placed_ticks, _spaced(placed_flags))
+    shaded = [_band(across(start), across(end)) for start, end in bands if end > first]
+    return Chart(stacked, TOP + height, series, columns, levels, placed_ticks, _spaced(placed_flags), shaded)
+
+
+def _band(start: float, end: float) -> tuple[float, float]:
+    """Fit a stretch into the chart, wide enough to be seen."""
+    start = min(max(start, 0), 100 - _NARROWEST_BAND)
+    return start, round(max(min(end, 100) - start, _NARROWEST_BAND), 2)
 
 
 def end_to_end(shares: Iterable[float]) -> list[tuple[float, float]]:

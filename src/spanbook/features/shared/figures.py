@@ -94,6 +94,13 @@ def from_run(kind: type[S], row: RunRow, **given: Any) -> S:
     return kind(**given, **{name: getattr(row, name) for name in kind.__struct_fields__ if name not in given})
 
 
+def last_heard(row: RunRow) -> datetime | None:
+    """Give the time of the last event of a run that has no end, and may yet get one."""
+    if row.ended or row.stop_reason not in ("running", "unknown") or row.duration_ns is None:
+        return None
+    return known_moment(row.start_ns + row.duration_ns)
+
+
 def summed_cost(spend: Spend, tokens: Tokens) -> Cost:
     if spend.cost_nanos is None:
         return Cost(None, None, None, tokens.at_least)
