@@ -37,6 +37,7 @@ SHOWING = [
     ["waterfall", TRACE],
     ["overview"],
     ["triage"],
+    ["incidents"],
     *(["transcript", run, "--all"] for run in (TRACE, SESSION)),
     ["diff", TRACE, SESSION],
     ["gate", "tasks.toml", "--junit", "out/junit.xml"],

@@ -25,6 +25,7 @@ EXAMPLES = [
     ("stats", {"by": ["model", "day"], "tz": "+12:00"}, ["stats", "--by=model,day", "--tz=+12:00"]),
     ("usage", {"since": "2026-09-21T15:00Z"}, ["usage", "--since=2026-09-21T15:00Z"]),
     ("digest", {"run": "a1a1"}, ["digest", "a1a1"]),
+    ("incidents", {"until": "2026-10"}, ["incidents", "--until=2026-10"]),
     ("triage", {"limit": 3}, ["triage", "--limit=3"]),
     ("transcript", {"run": "a1a1"}, ["transcript", "a1a1"]),
     ("transcript", {"session": "chat-2", "limit": 5}, ["transcript", "--session=chat-2", "--limit=5"]),

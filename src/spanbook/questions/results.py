@@ -7,6 +7,7 @@ from spanbook.features.conversations.transcript import Transcript as Transcript
 from spanbook.features.diff.diffing import Diff as Diff
 from spanbook.features.digest.digest import Digest as Digest
 from spanbook.features.evaluators.summary import EvaluatorList as EvaluatorList
+from spanbook.features.incidents.results import Incidents as Incidents
 from spanbook.features.integrity.check import CheckResult as CheckResult
 from spanbook.features.overview.overview import Overview as Overview
 from spanbook.features.releases.gate import Gate as Gate
