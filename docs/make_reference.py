@@ -8,7 +8,7 @@ from spanbook.analysis.fields import LABELS, METRICS
 from spanbook.features.shared.filters import LABEL_FILTERS
 from spanbook.interfaces.cli.main import build_parser
 
-_COMMON = ("json", "tz", "home", "workspace", "prices")
+_COMMON = ("json", "tz", "home", "workspace", "remote", "prices")
 _FILTERS = (*LABEL_FILTERS, "where", "since", "until")
 
 

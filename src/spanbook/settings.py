@@ -25,6 +25,9 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     store: str | None = None
     # The URL of a PostgreSQL database for keys, data sets and jobs, where several servers share them.
     control: str | None = None
+    # The address of a server that answers in place of the store, and the key to give it.
+    remote: str | None = None
+    remote_key: str | None = None
     privacy: Literal["minimal", "standard"] = "standard"
     # `content` keeps messages, and `true` also the recording that a replay serves.
     record: bool | Literal["content"] = False
@@ -106,6 +109,9 @@ def load_settings(**given: Any) -> Settings:
         values["home"] = platformdirs.user_data_dir("spanbook", appauthor=False)
     if os.path.isfile(in_store := os.path.join(values["home"], FILE_NAME)):
         values = _from_file(in_store) | values
+    # A folder that is named outright is meant, whatever server the other settings name.
+    if values.get("remote") in ("", "off") or (given.get("home") is not None and given.get("remote") is None):
+        values["remote"] = None
     workspace = values.pop("workspace", DEFAULT_WORKSPACE)
     flags = {name: values[name] for name in _OF_WORKSPACE if given.get(name) is not None}
     return in_workspace(_parse(values), str(workspace), **flags)
@@ -155,9 +161,20 @@ def workspaces_folder(settings: Settings) -> str:
     return os.path.join(server_home(settings), "workspaces")
 
 
+def refuse_if_remote(settings: Settings, action: str = "this") -> None:
+    """Refuse what only a local store can do, since its answer would pass for the server's."""
+    if settings.remote is not None:
+        raise SpanbookError(
+            f"{action} does not work with a remote server; do it on the server's machine or, for this machine's own "
+            "store, add `--remote off` or unset SPANBOOK_REMOTE"
+        )
+
+
 def in_folder(settings: Settings, home: str) -> Settings:
     """Point settings at an embedded store in another folder, which shares nothing with theirs."""
-    return msgspec.structs.replace(settings, home=home, workspace=DEFAULT_WORKSPACE, store=None, control=None)
+    return msgspec.structs.replace(
+        settings, home=home, workspace=DEFAULT_WORKSPACE, store=None, control=None, remote=None
+    )
 
 
 def _parse(values: dict[str, Any]) -> Settings:

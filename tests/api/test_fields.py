@@ -113,7 +113,7 @@ def test_an_attribute_sorts_by_number_and_then_by_text(book):
 @pytest.mark.parametrize("sort", ["cost:asc", "user:desc", "host", "app.size:desc"])
 def test_the_next_and_previous_run_follow_the_list(book, sort):
     listed = ids(book, sort=sort)
-    with book._store.read() as snapshot:
+    with book._source.read() as snapshot:
         for before, after in list(zip([None, *listed], [*listed, None], strict=True))[::4]:
             assert not before or neighbour(snapshot, before, RunFilter(), sort, backwards=False) == after
             assert not after or neighbour(snapshot, after, RunFilter(), sort, backwards=True) == before

@@ -161,5 +161,5 @@ def test_an_empty_store_is_not_the_filters_fault(cli):
 def test_every_interface_gives_the_reason(book):
     [reason] = book.runs(slice="none such").notes
     assert book.tables.runs(slice="none such").notes == book.overview(slice="none such").notes == [reason]
-    assert "No run has slice" in call("stats", {"slice": "none such"}, lambda: book._store)[0]
+    assert "No run has slice" in call("stats", {"slice": "none such"}, lambda: book._source)[0]
     assert "leave out those of ablations" in book.stats(ablation="yes").notes[0]

@@ -30,7 +30,7 @@ from spanbook.storage.store import Store
 # These choose how or where a result is written, or they name a file or a program.
 ONLY_FOR_COMMANDS = {
     *("help", "json", "all", "csv", "markdown", "html", "schema", "out", "force", "junit"),
-    *("home", "workspace", "prices", "rerun", "rerun_timeout", "exit_code", "allow_write"),
+    *("home", "workspace", "remote", "prices", "rerun", "rerun_timeout", "exit_code", "allow_write"),
 }
 # The page that shows each operation's result.
 PAGE_OF = {"overview": "/", "digest": "/runs/{run:path}"} | {

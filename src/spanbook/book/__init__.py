@@ -17,15 +17,27 @@ def open(
     *,
     workspace: str | None = None,
     prices: str | os.PathLike[str] | None = None,
+    key: str | None = None,
 ) -> "Book":
-    """Open the store in the folder `home` or, by default, the one that the command line uses."""
+    """Open the store in the folder `home`, or the server at that URL with its `key`.
+
+    By default it is the one that the command line uses.
+    """
     from spanbook.book.book import Book
-    from spanbook.errors import NotFound
-    from spanbook.settings import load_settings, server_home
+    from spanbook.errors import NotFound, SpanbookError
+    from spanbook.settings import load_settings, refuse_if_remote, server_home
     from spanbook.storage.workspaces import check_workspace
 
     paths = {name: os.fspath(path) for name, path in (("home", home), ("prices", prices)) if path is not None}
-    settings = load_settings(**paths, workspace=workspace)
+    if "://" in paths.get("home", ""):
+        paths["remote"] = paths.pop("home")
+    settings = load_settings(**paths, workspace=workspace, remote_key=key)
+    if settings.remote is not None:
+        if prices is not None:
+            refuse_if_remote(settings, "`prices`")
+        return Book(settings)
+    if key is not None:
+        raise SpanbookError("`key` is for a server; give its address too, as in spanbook.open('https://...', key=...)")
     # A misspelt folder would otherwise read as a store with no runs.
     if home is not None and not os.path.exists(server_home(settings)):
         raise NotFound(f"there is no store at {server_home(settings)}")

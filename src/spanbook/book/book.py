@@ -18,10 +18,11 @@ from spanbook.errors import SpanbookError
 from spanbook.features.shared.discovery import operations
 from spanbook.features.shared.operation import Operation
 from spanbook.features.shared.parameters import field_names
+from spanbook.features.shared.remote import Remote
 from spanbook.features.shared.schemas import parameters_schema
 from spanbook.features.shared.time_zones import zone_name
 from spanbook.model.values import storable
-from spanbook.settings import Settings
+from spanbook.settings import Settings, refuse_if_remote
 from spanbook.storage.store import Store
 
 # Every operation becomes a method at the end of this file. Naming one here only tells type checkers of it.
@@ -97,7 +98,7 @@ def _tabled(kind: Callable[P, Operation[Any]]) -> _Method[P, Table]:
 
 
 class Book:
-    """A store. Each method gives the answer of the command of the same name, as of the moment it is called.
+    """A store or a server. Each method gives the answer of the command of the same name, as of the moment it is called.
 
     Threads may share it, and it needs no closing.
     """
@@ -132,11 +133,12 @@ class Book:
 
     def __init__(self, settings: Settings) -> None:
         self.tables = Tables(self)
-        self._store = Store(settings)
+        self._settings = settings
+        self._source = Store(settings) if settings.remote is None else Remote(settings)
         self._lock = threading.Lock()
 
     def __repr__(self) -> str:
-        return f"spanbook.open({self._store.home!r})"
+        return f"spanbook.open({self._settings.remote or self._settings.home!r})"
 
     def sql(self, query: str) -> Table:
         """Run one SELECT over the store's tables, of up to a million rows."""
@@ -161,7 +163,7 @@ class Book:
 
         loaded, runs = load_evaluators(evaluators), Evaluators.parse(msgspec.to_builtins(filters, enc_hook=_as_plain))
         # A store of its own, since this may take hours, and an evaluator may use this book.
-        store = Store(self._store.settings)
+        store = Store(self._settings)
         store.refresh()
         return evaluate(store, loaded, runs, limit=limit, again=again, withdraw=withdraw)
 
@@ -184,7 +186,7 @@ class Book:
         from spanbook.features.shared.progress import progress_bar
 
         plan, loaded = parse_plan(options), load_evaluators(evaluators) if evaluators else []
-        store = Store(self._store.settings)
+        store = Store(self._settings)
         store.refresh()
         with progress_bar("Trying cases") as progress:
             result = run_experiment(store, os.fspath(dataset), task, loaded, plan, progress)
@@ -193,16 +195,23 @@ class Book:
         return result
 
     def _answer(self, operation: Operation[R]) -> R:
-        with self._current() as store:
-            return operation.apply(store)
+        if isinstance(self._source, Store):
+            with self._current() as store:
+                return operation.apply(store)
+        result = self._source.ask(operation.sent_by("Python"))
+        if self._source.missing:
+            warnings.warn(f"spanbook: {self._source.missing}", RuntimeWarning, stacklevel=3)
+        return result
 
     @contextmanager
     def _current(self) -> Iterator[Store]:
+        refuse_if_remote(self._settings)
+        store = cast(Store, self._source)
         with self._lock:
-            self._store.make_current(Store.refresh)
-            if self._store.missing:
-                warnings.warn(f"spanbook: {self._store.missing}", RuntimeWarning, stacklevel=5)
-            yield self._store
+            store.make_current(Store.refresh)
+            if store.missing:
+                warnings.warn(f"spanbook: {store.missing}", RuntimeWarning, stacklevel=5)
+            yield store
 
 
 class Tables:

@@ -184,11 +184,15 @@ def is_portable(path: str) -> bool:
 def read_portable(path: str) -> Recording:
     try:
         with open(path, encoding="utf-8-sig") as file:
-            lines = [(number, line) for number, line in enumerate(file, 1) if line.strip()]
+            return parse_portable(file, path)
     except OSError as error:
         raise SpanbookError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise SpanbookError(f"{path} is not UTF-8 text, as a recording is; write it with `export --output`") from None
+
+
+def parse_portable(text: Iterable[str], path: str) -> Recording:
+    lines = [(number, line) for number, line in enumerate(text, 1) if line.strip()]
     if not any(f'"{MARK}"' in line for _, line in lines[:8]):
         raise SpanbookError(f"{path} is not a recording; make one with `spanbook export RUN --format recording`")
     number, first = lines[0]

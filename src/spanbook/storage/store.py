@@ -17,7 +17,7 @@ from spanbook.journal.erasure import erase_records
 from spanbook.journal.reader import Cursors, Journal
 from spanbook.model.records import Record
 from spanbook.pricing.price_file import PriceFile, read_price_file
-from spanbook.settings import Settings, in_folder
+from spanbook.settings import Settings, in_folder, refuse_if_remote
 from spanbook.storage.address import store_tag
 from spanbook.storage.clock import ClockHistory
 from spanbook.storage.content import waiting_files
@@ -43,6 +43,7 @@ _READERS_SECONDS = 120.0
 class Store:
     def __init__(self, settings: Settings, now_ns: Callable[[], int] = time.time_ns, *, role: Role = "command") -> None:
         """Open a store. A collector also ingests journals that were meant for another, so that none is stranded."""
+        refuse_if_remote(settings)
         self.settings = settings
         self.home = settings.home
         self.now_ns = now_ns

@@ -5,6 +5,8 @@ import sys
 from functools import partial
 from typing import Any
 
+import msgspec
+
 from spanbook.errors import SpanbookError
 from spanbook.features.datasets.operations import (
     CASES,
@@ -58,39 +60,47 @@ def show(options: Options) -> None:
 
 def change(kind: type[Operation[Any]], options: Options) -> None:
     from spanbook.features.datasets.terminal import show_change
-    from spanbook.features.shared.session import emit, open_store
+    from spanbook.features.shared.session import emit, perform
 
     given = vars(options)
     values = {name: as_structure(given[name]) for name in ("input", "expected") if name in given}
     lists = {name: given[name] or None for name in ("runs", "cases") if name in given}
-    emit(options, parse_options(kind, options, **values, **lists).apply(open_store(options)), show_change)
+    emit(options, perform(parse_options(kind, options, **values, **lists), options), show_change)
 
 
 def import_file(options: Options) -> None:
     from spanbook.features.datasets.case_files import read_case_file
     from spanbook.features.datasets.editing import import_cases
     from spanbook.features.datasets.terminal import show_change
-    from spanbook.features.shared.session import emit, open_store
+    from spanbook.features.shared.session import emit, open_remote, open_store
 
     cases = read_case_file(options.cases)
-    emit(options, import_cases(open_store(options), options.dataset, cases, replace=options.replace), show_change)
+    if remote := open_remote(options):
+        result = remote.ask(parse_options(DatasetImport, options, cases=msgspec.to_builtins(list(cases))))
+    else:
+        result = import_cases(open_store(options), options.dataset, cases, replace=options.replace)
+    emit(options, result, show_change)
 
 
 def export(options: Options) -> None:
     """Write a data set's cases as JSON Lines or CSV."""
     from spanbook.features.datasets.case_files import format_of
-    from spanbook.features.datasets.exporting import export_cases
+    from spanbook.features.datasets.exporting import download_cases, export_cases
     from spanbook.features.datasets.terminal import show_export
-    from spanbook.features.shared.session import emit, open_store
+    from spanbook.features.shared.session import emit, open_remote, open_store
 
     path = options.file or options.output or "-"
     if path == "-" and options.json:
         raise SpanbookError("with --json the cases cannot go to standard output; name a file, or use `dataset show`")
     if os.path.isfile(path) and os.path.getsize(path) and not options.force:
         raise SpanbookError(f"{path} exists; add --force to replace it")
-    store = open_store(options)
-    with store.read() as snapshot:
-        result, write = export_cases(snapshot, store.settings, options.dataset, options.format or format_of(path))
+    format = options.format or format_of(path)
+    if remote := open_remote(options):
+        result, write = download_cases(remote, options.dataset, format)
+    else:
+        store = open_store(options)
+        with store.read() as snapshot:
+            result, write = export_cases(snapshot, store.settings, options.dataset, format)
     if path == "-":
         write(sys.stdout.buffer)
         return

@@ -15,7 +15,14 @@ def digest(options: Options) -> None:
     from spanbook.features.shared.session import emit, open_subject
 
     with open_subject(options, options.run) as subject:
-        run = parse_options(Digest, options, run=subject.reference).run
-        # The commands that it suggests name the same file or store.
-        emit(options, digest(subject.snapshot, run, subject.argument, subject.settings), show_digest)
+        asked = parse_options(Digest, options, run=subject.reference)
+        # The commands that it suggests name the same file, store or server.
+        if subject.settings.remote is None:
+            result = digest(subject.snapshot, asked.run, subject.argument, subject.settings)
+        else:
+            result, flags = subject.ask(asked), subject.argument.removeprefix("{run}")
+            result.next += flags
+            for finding in result.findings:
+                finding.next += flags
+        emit(options, result, show_digest)
         subject.say_if_one_of_many()

@@ -4,12 +4,18 @@ import os
 import shutil
 import sys
 import tempfile
+from typing import IO, TYPE_CHECKING
 
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.options import Commands, Options, add_parameters, parse_options
 from spanbook.features.shared.parameters import FilteredByAnything
 from spanbook.files import open_private
 from spanbook.model.values import storable
+from spanbook.settings import refuse_if_remote
+
+if TYPE_CHECKING:
+    from spanbook.features.export.exporting import ExportResult
+    from spanbook.features.shared.remote import Remote
 
 _FORMATS = ("jsonl", "otlp", "otlp-json", "perfetto", "recording", "html")
 
@@ -25,10 +31,8 @@ def register(commands: Commands) -> None:
 
 def export(options: Options) -> None:
     """Write stored records as JSON Lines, OTLP or a Perfetto timeline, or one run's recording or page."""
-    from spanbook.features.export.exporting import export
     from spanbook.features.export.terminal import show_export, show_left_out
-    from spanbook.features.shared.progress import progress_bar
-    from spanbook.features.shared.session import emit, open_store
+    from spanbook.features.shared.session import emit, open_remote
     from spanbook.features.shared.terminal import Screen
 
     path = None if options.output == "-" else options.output
@@ -37,26 +41,11 @@ def export(options: Options) -> None:
     if path is not None and os.path.isfile(path) and os.path.getsize(path) and not options.force:
         raise SpanbookError(f"{path} exists; add --force to replace it")
     filters: FilteredByAnything[None] = parse_options(FilteredByAnything, options)
-    store = open_store(options)
+    remote = open_remote(options)
     try:
         # Nothing leaves until all of it has been scanned.
         with tempfile.TemporaryFile() as draft:
-            with store.read() as snapshot, progress_bar("Exporting") as progress:
-                where = filters.run_filter(snapshot, store.settings)
-                if options.format == "html":
-                    from spanbook.features.export.html import export_page
-
-                    result = export_page(snapshot, store.settings, draft, options.run, where, options.tz)
-                else:
-                    result = export(
-                        snapshot,
-                        store.settings,
-                        draft,
-                        format=options.format,
-                        reference=options.run,
-                        where=where,
-                        progress=progress,
-                    )
+            result = _download(remote, options, filters, draft) if remote else _write(options, filters, draft)
             show_left_out(Screen(sys.stderr), result)
             draft.seek(0)
             if path is None:
@@ -69,3 +58,39 @@ def export(options: Options) -> None:
     except OSError as error:
         raise SpanbookError(f"cannot write {path or 'the export'}: {error.strerror}") from None
     emit(options, result, show_export)
+
+
+def _write(options: Options, filters: FilteredByAnything[None], draft: IO[bytes]) -> "ExportResult":
+    from spanbook.features.export.exporting import export
+    from spanbook.features.shared.progress import progress_bar
+    from spanbook.features.shared.session import open_store
+
+    store = open_store(options)
+    with store.read() as snapshot, progress_bar("Exporting") as progress:
+        where = filters.run_filter(snapshot, store.settings)
+        if options.format == "html":
+            from spanbook.features.export.html import export_page
+
+            return export_page(snapshot, store.settings, draft, options.run, where, options.tz)
+        return export(
+            snapshot,
+            store.settings,
+            draft,
+            format=options.format,
+            reference=options.run,
+            where=where,
+            progress=progress,
+        )
+
+
+def _download(
+    remote: "Remote", options: Options, filters: FilteredByAnything[None], draft: IO[bytes]
+) -> "ExportResult":
+    from spanbook.content.recording import Ask, write_portable
+    from spanbook.features.export.exporting import ExportResult
+    from spanbook.features.replay.download import download_recording
+
+    if options.format != "recording" or options.run is None or filters != FilteredByAnything(tz=filters.tz):
+        refuse_if_remote(remote.settings, "an export other than `export RUN --format recording`")
+    write_portable(recording := download_recording(remote, options.run), draft)
+    return ExportResult("recording", calls=sum(isinstance(entry, Ask) for entry in recording.entries))

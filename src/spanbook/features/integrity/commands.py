@@ -15,6 +15,6 @@ def check(options: Options) -> int:
 
     with open_subject(options, options.run) as subject:
         run = options.run if subject.runs_in_file is None else None
-        result = parse_options(Check, options, run=run).answer(subject.snapshot, subject.settings)
+        result = subject.ask(parse_options(Check, options, run=run))
     emit(options, result, show_check)
     return 0 if result.ok else FOUND_A_PROBLEM

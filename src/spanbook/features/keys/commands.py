@@ -16,18 +16,22 @@ def register(commands: Commands) -> None:
 
 def create(options: Options) -> None:
     from spanbook.features.keys.terminal import show_new_key
-    from spanbook.features.shared.session import emit
+    from spanbook.features.shared.session import emit, open_remote
     from spanbook.storage.store import Store
 
-    emit(options, parse_options(KeysCreate, options).apply(Store(settings_from(options))), show_new_key)
+    asked, remote = parse_options(KeysCreate, options), open_remote(options)
+    emit(options, remote.ask(asked) if remote else asked.apply(Store(settings_from(options))), show_new_key)
 
 
 def list_all(options: Options) -> None:
     from spanbook.features.keys.managing import list_keys
     from spanbook.features.keys.terminal import show_keys
-    from spanbook.features.shared.session import emit
+    from spanbook.features.shared.session import emit, open_remote
     from spanbook.storage.workspaces import check_workspace
 
+    if remote := open_remote(options):
+        emit(options, remote.ask(KeysList()), show_keys)
+        return
     check_workspace(settings := settings_from(options))
     emit(options, list_keys(settings, of_all=_names_no_workspace(options, settings)), show_keys)
 
@@ -35,8 +39,11 @@ def list_all(options: Options) -> None:
 def revoke(options: Options) -> None:
     from spanbook.features.keys.managing import revoke_key
     from spanbook.features.keys.terminal import show_revoked
-    from spanbook.features.shared.session import emit
+    from spanbook.features.shared.session import emit, open_remote
 
+    if remote := open_remote(options):
+        emit(options, remote.ask(parse_options(KeysRevoke, options)), show_revoked)
+        return
     settings, name = settings_from(options), parse_options(KeysRevoke, options).name
     emit(options, revoke_key(settings, name, of_all=_names_no_workspace(options, settings)), show_revoked)
 

@@ -5,6 +5,8 @@ import os
 import sys
 from typing import Any
 
+import msgspec
+
 from spanbook.errors import SpanbookError
 from spanbook.features.releases.operations import Compare, Diagnose, Gate
 from spanbook.features.shared.options import FOUND_A_PROBLEM, Commands, Options, parse_options
@@ -69,7 +71,7 @@ def diagnose(options: Options) -> None:
     from spanbook.features.releases.report_files import check_folder, write_reports
     from spanbook.features.releases.rerun import Rerun
     from spanbook.features.releases.terminal import as_markdown, show_diagnosis
-    from spanbook.features.shared.session import emit, open_store
+    from spanbook.features.shared.session import emit, execute, open_store
 
     if len(forms := [f"--{form}" for form in ("json", "markdown", "html") if getattr(options, form)]) > 1:
         raise SpanbookError(f"{' and '.join(forms)} each print the whole report; choose one, or use --out for all")
@@ -77,11 +79,14 @@ def diagnose(options: Options) -> None:
         raise SpanbookError("--rerun is empty; give the command that runs your scenarios")
     if options.out:
         check_folder(options.out, replace=options.force)
-    asked, store = parse_options(Diagnose, options), open_store(options)
-    rerun = Rerun(options.rerun, store.settings, _announce, options.rerun_timeout) if options.rerun else None
-    with store.read() as snapshot:
-        where = asked.run_filter(snapshot, store.settings)
-        result = diagnose(snapshot, asked.base, asked.new, where, options.tz, rerun, asked.declared(store.settings))
+    if options.rerun:
+        asked, store = parse_options(Diagnose, options), open_store(options)
+        rerun = Rerun(options.rerun, store.settings, _announce, options.rerun_timeout)
+        with store.read() as snapshot:
+            where = asked.run_filter(snapshot, store.settings)
+            result = diagnose(snapshot, asked.base, asked.new, where, options.tz, rerun, asked.declared(store.settings))
+    else:
+        result = execute(Diagnose, options)
     written = write_reports(options.out, result, options.tz, replace=options.force) if options.out else []
     if options.markdown:
         sys.stdout.buffer.write(as_markdown(result, options.tz).encode())
@@ -98,18 +103,15 @@ def gate(options: Options) -> int:
 
     Without --release, it is the release of the latest run.
     """
-    from spanbook.features.releases.gate import gate
     from spanbook.features.releases.gate_terminal import show_gate
     from spanbook.features.releases.tasks import read_tasks
-    from spanbook.features.shared.session import emit, open_store
+    from spanbook.features.shared.session import emit, perform
 
     tasks = [task for path in options.tasks for task in read_tasks(path)]
     is_there = options.junit and os.path.exists(options.junit)
     if is_there and any(os.path.samefile(options.junit, path) for path in options.tasks):
         raise SpanbookError(f"--junit would replace the tasks in {options.junit}; name another file")
-    asked, store = parse_options(Gate, options), open_store(options)
-    with store.read() as snapshot:
-        result = gate(snapshot, tasks, asked.run_filter(snapshot, store.settings), store.settings, asked.baseline)
+    result = perform(parse_options(Gate, options, tasks=msgspec.to_builtins(tasks)), options)
     if options.junit:
         from spanbook.features.releases.report_files import write_junit
 

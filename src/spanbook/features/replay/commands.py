@@ -1,12 +1,14 @@
 """The `replay` command."""
 
 import os
+import sys
 from typing import TYPE_CHECKING
 
 from spanbook.errors import SpanbookError
 from spanbook.features.replay.operations import Replay
-from spanbook.features.shared.options import FOUND_A_PROBLEM, Commands, Options, settings_from
+from spanbook.features.shared.options import FOUND_A_PROBLEM, Commands, Options, remote_settings, settings_from
 from spanbook.features.shared.program_options import read_prompt, take_command
+from spanbook.settings import DEFAULT_WORKSPACE
 
 if TYPE_CHECKING:
     from spanbook.content.recording import Recording
@@ -40,7 +42,7 @@ def replay(options: Options) -> int:
     """
     from spanbook.content.recording import is_portable, read_portable
     from spanbook.features.replay.terminal import show_replay, show_walk
-    from spanbook.features.shared.session import emit, open_subject
+    from spanbook.features.shared.session import emit, open_remote, open_subject
 
     if not options.live and (given := [name for name in _LIVE_ONLY if getattr(options, name) is not None]):
         raise SpanbookError(f"--{given[0].replace('_', '-')} is for a replay that asks the real model; add --live")
@@ -62,15 +64,22 @@ def replay(options: Options) -> int:
 
     from spanbook.replay.playback.parent import replay_command
 
-    if recording is None:
+    if recording is None and (remote := open_remote(options)):
+        from spanbook.features.replay.download import download_recording
+
+        recording = download_recording(remote, "last" if options.run is None else options.run, options.command)
+    elif recording is None:
         # Imported late, since a portable recording needs no store.
         from spanbook.features.replay.recordings import load_recording
 
         with open_subject(options, options.run) as subject:
             recording = load_recording(subject.snapshot, subject.settings, subject.reference, options.command)
+    if options.live and remote_settings(options):
+        print("spanbook: the new run is recorded on this machine; read it with `--remote off`", file=sys.stderr)
+        options.remote, options.workspace = "off", DEFAULT_WORKSPACE
     if options.live:
         return _replay_live(options, recording)
-    result = replay_command(recording, options.command, settings_from(options), options.allow_write)
+    result = replay_command(recording, options.command, settings_from(options, remote="off"), options.allow_write)
     emit(options, result, show_replay)
     return 0 if result.status == "replayed" else FOUND_A_PROBLEM
 

@@ -64,9 +64,11 @@ def load_recording(snapshot: Snapshot, settings: Settings, reference: str, comma
     return Recording(header, inputs)
 
 
-def export_recording(snapshot: Snapshot, settings: Settings, reference: str, file: IO[bytes]) -> int:
+def export_recording(
+    snapshot: Snapshot, settings: Settings, reference: str, file: IO[bytes], command: Sequence[str] = ()
+) -> int:
     """Scan a run's recording for secrets, write it as a portable file, and return the number of its calls."""
-    loaded = load_recording(snapshot, settings, reference)
+    loaded = load_recording(snapshot, settings, reference, command)
     _refuse_if_forbidden(loaded, settings)
     recording.write_portable(loaded, file)
     return sum(isinstance(entry, Ask) for entry in loaded.entries)

@@ -23,6 +23,8 @@ R = TypeVar("R", covariant=True)
 
 # The highest `limit` that a server takes.
 MOST_LISTED = 10_000
+# A server sends it with an answer that lacks something that was acknowledged.
+BEHIND_HEADER = "Spanbook-Behind"
 
 
 class Operation(msgspec.Struct, Generic[R], frozen=True):

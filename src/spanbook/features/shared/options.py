@@ -8,7 +8,7 @@ from spanbook.errors import SpanbookError
 from spanbook.features.shared.operation import Operation
 from spanbook.features.shared.schemas import Schema, parameters_schema, takes_list
 from spanbook.features.shared.time_zones import parse_zone, zone_name
-from spanbook.settings import Settings, load_settings
+from spanbook.settings import Settings, load_settings, refuse_if_remote
 
 T = TypeVar("T", bound=Operation[Any])
 Options = argparse.Namespace
@@ -60,6 +60,7 @@ class Commands:
         if uses_store:
             parser.add_argument("--home", metavar="FOLDER", help="the store (default: SPANBOOK_HOME)")
             parser.add_argument("--workspace", metavar="NAME", help="a workspace of that store")
+            parser.add_argument("--remote", metavar="URL", help="ask this server, with the key in SPANBOOK_REMOTE_KEY")
             parser.add_argument("--prices", metavar="FILE", help="your price file, which the store then remembers")
         return parser
 
@@ -121,5 +122,21 @@ def without_record_value(options: Options, words: list[str], is_meant: Callable[
 
 
 def settings_from(options: Options, **replaced: Any) -> Settings:
-    given = {name: getattr(options, name, None) for name in ("home", "workspace", "prices", "record", "keep")}
+    """Give the settings of the local store, or refuse if a server is meant."""
+    refuse_if_remote(settings := _load(options, **replaced))
+    return settings
+
+
+def remote_settings(options: Options) -> Settings | None:
+    """Give the settings if they name a server to ask."""
+    if (settings := _load(options)).remote is None:
+        return None
+    for name in ("home", "prices"):
+        if getattr(options, name) is not None:
+            refuse_if_remote(settings, f"--{name}")
+    return settings
+
+
+def _load(options: Options, **replaced: Any) -> Settings:
+    given = {name: getattr(options, name, None) for name in ("home", "workspace", "remote", "prices", "record", "keep")}
     return load_settings(**given | replaced)

@@ -40,7 +40,7 @@ def takes_list(schema: Schema) -> bool:
 
 def result_schemas(kinds: Iterable[type[Operation[Any]]], ref_template: str) -> tuple[dict[str, Schema], Schema]:
     """Each result's schema by its command, and the definitions that those refer to."""
-    forms = {kind.command: _forms(result_type(kind)) for kind in kinds}
+    forms = {kind.command: result_forms(result_type(kind)) for kind in kinds}
     types = [form for each in forms.values() for form in each]
     references, definitions = msgspec.json.schema_components(types, ref_template=ref_template)
     by_type = dict(zip(types, references, strict=True))
@@ -58,7 +58,7 @@ def result_type(kind: type[Operation[Any]]) -> Any:
     return getattr(import_module(f"..{module}", kind.__module__), result)
 
 
-def _forms(answer: Any) -> list[Any]:
+def result_forms(answer: Any) -> list[Any]:
     """Split a result into two types if a field is one of two lists, which msgspec cannot describe."""
     fields = {field.name: field.type for field in msgspec.structs.fields(answer)}
     for name, annotation in fields.items():

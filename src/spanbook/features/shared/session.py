@@ -5,13 +5,13 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import msgspec
 
 from spanbook.features.shared.lookup import LAST
 from spanbook.features.shared.operation import Operation, Query
-from spanbook.features.shared.options import Options, parse_options, settings_from
+from spanbook.features.shared.options import Options, parse_options, remote_settings, settings_from
 from spanbook.features.shared.progress import progress_bar
 from spanbook.features.shared.terminal import Screen
 from spanbook.features.shared.time_zones import zone_name
@@ -20,12 +20,13 @@ from spanbook.model.printable import printable_json
 from spanbook.model.values import storable
 from spanbook.model.wording import counted
 from spanbook.privacy.keys import load_secret
-from spanbook.settings import Settings
+from spanbook.settings import Settings, refuse_if_remote
 from spanbook.storage.snapshot import Snapshot
 from spanbook.storage.store import Store
 from spanbook.storage.workspaces import check_workspace
 
 if TYPE_CHECKING:
+    from spanbook.features.shared.remote import Remote
     from spanbook.ingest.import_result import ImportResult
 
 R = TypeVar("R")
@@ -34,7 +35,7 @@ R = TypeVar("R")
 class Subject(msgspec.Struct):
     """What a RUN argument names."""
 
-    snapshot: Snapshot
+    source: "Snapshot | Remote"
     settings: Settings
     reference: str
     # How a suggested command should name it. `{run}` stands for its id.
@@ -42,8 +43,18 @@ class Subject(msgspec.Struct):
     # For a file: how many runs it holds.
     runs_in_file: int | None = None
 
+    @property
+    def snapshot(self) -> Snapshot:
+        refuse_if_remote(self.settings)
+        return cast(Snapshot, self.source)
+
     def answer(self, kind: type[Query[R]], options: Options) -> R:
-        return parse_options(kind, options, run=self.reference).answer(self.snapshot, self.settings)
+        return self.ask(parse_options(kind, options, run=self.reference))
+
+    def ask(self, query: Query[R]) -> R:
+        if isinstance(self.source, Snapshot):
+            return query.answer(self.source, self.settings)
+        return _ask_server(self.source, query)
 
     def say_if_one_of_many(self) -> None:
         if (runs := self.runs_in_file or 0) > 1:
@@ -53,8 +64,36 @@ class Subject(msgspec.Struct):
 
 
 def execute(kind: type[Operation[R]], options: Options) -> R:
-    """Run an operation on the store, with the parameters that the command line gives."""
-    return parse_options(kind, options).apply(open_store(options))
+    """Run an operation with the parameters that the command line gives."""
+    return perform(parse_options(kind, options), options)
+
+
+def perform(operation: Operation[R], options: Options) -> R:
+    """Run an operation on the server that the settings name, or else on the store."""
+    if remote := open_remote(options):
+        return _ask_server(remote, operation)
+    return operation.apply(open_store(options))
+
+
+def open_remote(options: Options) -> "Remote | None":
+    if (settings := remote_settings(options)) is None:
+        return None
+    from spanbook.features.shared.remote import Remote
+
+    return Remote(settings)
+
+
+def _ask_server(remote: "Remote", operation: Operation[R]) -> R:
+    result = remote.ask(operation)
+    if remote.missing:
+        Screen(sys.stderr).line(("spanbook: ", "yellow"), remote.missing)
+    return result
+
+
+def names_a_file(reference: str) -> bool:
+    # A folder named like the start of a run id, such as `db`, does not hide the run.
+    is_like_id = os.path.isdir(reference) and not reference.strip("0123456789abcdef")
+    return reference != LAST and os.path.exists(reference) and not is_like_id
 
 
 def open_store(options: Options, *, keep_prices: bool = True, catch_up: bool = True) -> Store:
@@ -96,18 +135,19 @@ def open_subject(
     A `comparable` file is fingerprinted with the store's key. `with_text` keeps its content while it is open.
     """
     reference = LAST if reference is None else reference
-    # A folder named like the start of a run id, such as `db`, does not hide the run.
-    is_path = os.path.exists(reference) and not (os.path.isdir(reference) and not reference.strip("0123456789abcdef"))
-    if reference == LAST or not is_path:
+    if not names_a_file(reference):
+        given = {name: getattr(options, name) for name in ("home", "remote", "workspace")}
+        argument = "{run}" + "".join(f" --{name} {shlex.quote(text)}" for name, text in given.items() if text)
+        if remote := open_remote(options):
+            yield Subject(remote, remote.settings, storable(reference), argument)
+            return
         store = open_store(options)
         with store.read() as snapshot:
-            home = f" --home {shlex.quote(options.home)}" if options.home else ""
-            workspace = f" --workspace {store.settings.workspace}" if options.workspace else ""
-            yield Subject(snapshot, store.settings, storable(reference), "{run}" + home + workspace)
+            yield Subject(snapshot, store.settings, storable(reference), argument)
         return
     from spanbook.ingest.importing import file_as_store
 
-    settings = settings_from(options)
+    settings = settings_from(options, remote="off")
     settings = msgspec.structs.replace(settings, record=True) if with_text else settings
     store = Store(msgspec.structs.replace(settings, key=load_secret(settings)) if comparable else settings)
     with (

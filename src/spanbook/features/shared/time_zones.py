@@ -1,5 +1,7 @@
 """Time zones as users name them."""
 
+import os
+from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 
 from spanbook.errors import SpanbookError
@@ -19,3 +21,13 @@ def parse_zone(name: str) -> tzinfo:
 def zone_name(zone: tzinfo) -> str:
     """Name a zone as `parse_zone` takes it."""
     return str(zone).removeprefix("UTC") or "UTC"
+
+
+def local_zone_name() -> str:
+    """Name this machine's zone for another machine. Where it has no name, as on Windows, give today's offset."""
+    now = datetime.now().astimezone()
+    name = os.environ.get("TZ", os.path.realpath("/etc/localtime")).rpartition("zoneinfo/")[2].lstrip(":")
+    with suppress(SpanbookError):
+        if now.astimezone(parse_zone(name)).utcoffset() == now.utcoffset():
+            return name
+    return now.isoformat()[-6:]

@@ -7,13 +7,14 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
+from spanbook.features.replay.download import DownloadRecording
 from spanbook.features.shared.discovery import operations
-from spanbook.features.shared.operation import Operation, Query
+from spanbook.features.shared.operation import BEHIND_HEADER, Operation, Query
 from spanbook.interfaces.http import limits
 from spanbook.interfaces.http.access import GuardedRoute, guarded, visit_of
 from spanbook.interfaces.http.bodies import at_most, media_type, read_body
 from spanbook.interfaces.http.limits import Refusal
-from spanbook.interfaces.http.openapi import BEHIND_HEADER, JSON, describe_api, path_of
+from spanbook.interfaces.http.openapi import JSON, describe_api, path_of
 from spanbook.interfaces.http.proxy import base_url
 from spanbook.interfaces.http.reader import Reader, parameters, refusing
 from spanbook.interfaces.http.workspaces import Workspaces
@@ -21,6 +22,7 @@ from spanbook.model.printable import printable_json
 from spanbook.model.values import decode_json
 
 _BODY_BYTES = limits.MIB
+_JSON_LINES = "application/jsonl"
 
 Q = TypeVar("Q", bound=Operation[Any])
 
@@ -41,6 +43,7 @@ def api_routes(workspaces: Workspaces) -> list[GuardedRoute]:
     return [
         *(route(kind, path_of(kind)) for kind in operations().values()),
         *(route(kind, kind.alias.replace("}", ":path}")) for kind in operations().values() if kind.alias),
+        route(DownloadRecording, path_of(DownloadRecording)),
         guarded("/api/openapi.json", description, "viewer"),
     ]
 
@@ -54,7 +57,8 @@ async def _answer(operation: Operation[Any], reader: Reader) -> Response:
             _encode(operation.answer(snapshot, reader.settings)),
         )
     )
-    return Response(body, headers={} if is_ingested and is_analysed else {BEHIND_HEADER: "true"}, media_type=JSON)
+    headers = {} if is_ingested and is_analysed else {BEHIND_HEADER: "true"}
+    return Response(body, headers=headers, media_type=_JSON_LINES if isinstance(operation, DownloadRecording) else JSON)
 
 
 def _from_url(kind: type[Q], request: Request) -> Q:
@@ -80,4 +84,4 @@ async def _from_body(kind: type[Q], request: Request) -> Q:
 
 
 def _encode(answer: object) -> bytes:
-    return printable_json(msgspec.json.encode(answer))
+    return answer if isinstance(answer, bytes) else printable_json(msgspec.json.encode(answer))

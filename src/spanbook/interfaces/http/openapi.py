@@ -4,12 +4,11 @@ from functools import cache
 from typing import Any
 
 from spanbook.features.shared.discovery import operations
-from spanbook.features.shared.operation import MOST_LISTED, Operation
+from spanbook.features.shared.operation import BEHIND_HEADER, MOST_LISTED, Operation
 from spanbook.features.shared.schemas import Schema, parameters_schema, result_schemas, takes_list
 from spanbook.version import __version__
 
 JSON = "application/json"
-BEHIND_HEADER = "Spanbook-Behind"
 
 _SCHEMAS = "#/components/schemas/{name}"
 _ERROR = {

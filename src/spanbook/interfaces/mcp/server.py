@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-from collections.abc import Callable
 from typing import Any
 
 from mcp import types
@@ -10,7 +9,6 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from spanbook.interfaces.mcp import tools
-from spanbook.storage.store import Store
 from spanbook.version import __version__
 
 _INSTRUCTIONS = (
@@ -21,14 +19,14 @@ _INSTRUCTIONS = (
 _READ_ONLY = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
 
 
-def serve(open_store: Callable[[], Store]) -> None:
-    """Serve until standard input closes. `open_store` is called for each tool call, so that its answer is current."""
+def serve(open_source: tools.OpenSource) -> None:
+    """Serve until standard input closes. `open_source` is called for each tool call, so that its answer is current."""
     # An orderly stop would wait for the thread that reads standard input, and being killed loses nothing.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    asyncio.run(_serve(open_store))
+    asyncio.run(_serve(open_source))
 
 
-async def _serve(open_store: Callable[[], Store]) -> None:
+async def _serve(open_source: tools.OpenSource) -> None:
     # A large run takes much memory to analyse, so calls run one at a time.
     lock = asyncio.Lock()
 
@@ -43,7 +41,7 @@ async def _serve(open_store: Callable[[], Store]) -> None:
 
     async def call_tool(context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
         async with lock:
-            text, is_error = await asyncio.to_thread(tools.call, call.name, call.arguments or {}, open_store)
+            text, is_error = await asyncio.to_thread(tools.call, call.name, call.arguments or {}, open_source)
         # No structured content, which a client would hand to its model without the marking.
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=is_error)
 

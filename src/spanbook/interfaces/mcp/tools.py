@@ -9,6 +9,7 @@ from msgspec import Meta
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.discovery import operations
 from spanbook.features.shared.operation import Operation
+from spanbook.features.shared.remote import Remote
 from spanbook.features.shared.schemas import Schema, parameters_schema, repeatable
 from spanbook.interfaces.mcp.quoting import marked
 from spanbook.interfaces.mcp.truncation import CUT, Truncated
@@ -19,11 +20,12 @@ from spanbook.storage.store import Store
 TOOLS = {name: kind for name, kind in operations().items() if not kind.writes and kind.needs != "admin"}
 # Of an answer's JSON.
 MOST_BYTES = 16_000
+OpenSource = Callable[[], Store | Remote]
 
 # The default of any `limit`, since the command's 50 runs would never fit.
 _LIMIT = 20
 _ERROR_CHARACTERS = 1000
-_IS_PARTIAL = "Records that wait on this machine could not be stored, so this answer leaves them out."
+_IS_PARTIAL = "Records that were received have not all been stored yet, so this answer leaves them out."
 _HOW_TO_GO_ON = (
     f'This answer was cut to fit. Each "{CUT}" says how many items, fields or characters are `left`. For those, call '
     "again with the same arguments and that mark's `part` and `skip`, naming a run by its id rather than `last`."
@@ -43,25 +45,25 @@ def input_schema(kind: type[Operation[Any]]) -> Schema:
     return schema
 
 
-def call(name: str, arguments: Mapping[str, Any], open_store: Callable[[], Store]) -> tuple[str, bool]:
+def call(name: str, arguments: Mapping[str, Any], open_source: OpenSource) -> tuple[str, bool]:
     """Call a tool. Return the text of the answer, and whether it is an error."""
     try:
-        return _answer(name, arguments, open_store), False
+        return _answer(name, arguments, open_source), False
     except SpanbookError as error:
         # An error can quote what was recorded, such as the names of releases.
         return "The call failed. " + marked({"error": shortened(storable(str(error)), _ERROR_CHARACTERS)}), True
 
 
-def _answer(name: str, arguments: Mapping[str, Any], open_store: Callable[[], Store]) -> str:
+def _answer(name: str, arguments: Mapping[str, Any], open_source: OpenSource) -> str:
     if name not in TOOLS:
         raise SpanbookError(f"unknown tool {name!r}; the tools are {', '.join(TOOLS)}")
     kind = TOOLS[name]
     given = ({"limit": _LIMIT} if "limit" in kind.__struct_fields__ else {}) | _as_meant(kind, arguments)
     window = _Window.parse({key: given.pop(key) for key in _Window.__struct_fields__ if key in given}, from_text=True)
-    operation, store = kind.parse(given, from_text=True), open_store()
-    answer = operation.apply(store)
+    operation, source = kind.parse(given, from_text=True), open_source()
+    answer = source.ask(operation) if isinstance(source, Remote) else operation.apply(source)
     truncated = Truncated(msgspec.json.decode(msgspec.json.encode(answer)), MOST_BYTES, window.part, window.skip)
-    text = marked(truncated.shown) + (f"\n{_IS_PARTIAL}" if store.missing else "")
+    text = marked(truncated.shown) + (f"\n{_IS_PARTIAL}" if source.missing else "")
     return f"{text}\n{_HOW_TO_GO_ON}" if truncated.is_cut else text
 
 

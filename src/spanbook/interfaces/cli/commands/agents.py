@@ -4,7 +4,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from spanbook.errors import SpanbookError
-from spanbook.features.shared.options import Commands, Options, settings_from
+from spanbook.features.shared.options import Commands, Options
 from spanbook.features.shared.terminal import Screen
 
 if TYPE_CHECKING:
@@ -25,17 +25,17 @@ def mcp(options: Options) -> None:
     """Give a coding agent read-only tools, over MCP on standard input and output."""
     from importlib.util import find_spec
 
-    from spanbook.features.shared.session import open_store
+    from spanbook.features.shared.session import open_remote, open_store
 
     if find_spec("mcp") is None:
         raise SpanbookError("this needs the `mcp` extra; install Spanbook again with it, or run `pip install mcp`")
     from spanbook.interfaces.mcp.server import serve
 
     # A wrong setting is better said now than in every answer.
-    settings_from(options)
+    remote = open_remote(options)
     if sys.stdin.isatty():
         Screen(sys.stderr).line("Waiting for an MCP client. To add it to one: claude mcp add spanbook -- spanbook mcp")
-    serve(lambda: open_store(options))
+    serve(lambda: remote or open_store(options))
 
 
 def skill(options: Options) -> None:
