@@ -41,13 +41,17 @@ def postgres_server():
                 process.send_signal(signal.SIGINT)
 
 
-@pytest.fixture
-def postgres(postgres_server, monkeypatch):
-    """A new database, which SPANBOOK_CONTROL names."""
+def new_database(postgres_server):
     name = f"test_{uuid.uuid4().hex}"
     with psycopg.connect(f"{postgres_server}/postgres", autocommit=True) as connection:
         connection.execute(f"CREATE DATABASE {name}")
-    monkeypatch.setenv("SPANBOOK_CONTROL", url := f"{postgres_server}/{name}")
+    return f"{postgres_server}/{name}"
+
+
+@pytest.fixture
+def postgres(postgres_server, monkeypatch):
+    """A new database, which SPANBOOK_CONTROL names."""
+    monkeypatch.setenv("SPANBOOK_CONTROL", url := new_database(postgres_server))
     return url
 
 

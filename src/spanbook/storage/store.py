@@ -259,7 +259,7 @@ class Store:
             cursors = transaction.state.cursors
             batch = self._journal.read(cursors, transaction.state.open_writers, max_bytes, goal)
             transaction.ingest(batch)
-            transaction.audit([AuditRow("read", each.time_ns, each.run) for each in batch.accesses])
+            transaction.audit([AuditRow("read", each.time_ns, each.run, who=each.who) for each in batch.accesses])
             if transaction.refused:
                 fresh = [name for name, offset in batch.cursors.items() if offset != cursors.get(name)]
                 erase_records(self.home, transaction.tombstones.covers, fresh)

@@ -14,6 +14,7 @@ class Incidents(FilteredByWork["results.Incidents"], frozen=True):
     """Find when errors, latency, cost or traffic changed, who or what accounts for it, and whether it has ended."""
 
     command, rows = "incidents", "incidents"
+    needs = "viewer"
 
     def answer(self, snapshot: "Snapshot", settings: Settings) -> "results.Incidents":
         from spanbook.features.incidents.finding import find_incidents

@@ -14,7 +14,7 @@ from spanbook.storage.control.keys import hashed, read_callers
 # A request starts a new read of an older copy, and waits for it if the copy is past trusting.
 _REFRESH_SECONDS, _TRUSTED_SECONDS = 1, 4
 # Between two reads, so that a flood of wrong keys cannot burden the database.
-_PAUSE_SECONDS = 0.1
+_PAUSE_SECONDS = 0.02
 
 _log = logging.getLogger("spanbook.server")
 
