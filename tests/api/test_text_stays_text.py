@@ -78,7 +78,7 @@ OTHERS = [
     ["forget", "--session", ODD],
 ]
 # These print no recorded text, or only through a protocol that has tests of its own.
-ELSEWHERE = {"demo", "serve", "worker", "mcp", "copy"}
+ELSEWHERE = {"demo", "serve", "worker", "mcp", "copy", "backup"}
 
 
 @pytest.fixture

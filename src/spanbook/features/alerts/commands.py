@@ -27,10 +27,14 @@ def alerts(options: Options) -> int:
     from spanbook.features.alerts.checking import check_rules
     from spanbook.features.alerts.rule_file import read_rule_file
     from spanbook.features.alerts.trying import missing_secrets, try_receivers
-    from spanbook.features.shared.session import emit, update_store
+    from spanbook.features.shared.session import emit, open_remote, update_store
+    from spanbook.settings import read_toml_text
     from spanbook.storage.store import Store
 
     file = read_rule_file(options.rules, with_secrets=options.test)
+    if not options.test and (remote := open_remote(options)):
+        emit(options, states := remote.ask(Alerts(read_toml_text(options.rules))), _show_states)
+        return _EXIT_CODES[states.status]
     settings = file.watched(settings_from(options))
     if options.test:
         if not file.receivers:

@@ -1,0 +1,1 @@
+"""`spanbook backup`."""
