@@ -16,11 +16,14 @@ NO_OTHER_TRACING = {
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "CREWAI_TRACING_ENABLED": "false",
     "CREWAI_DISABLE_VERSION_CHECK": "true",
+    "HAYSTACK_TELEMETRY_ENABLED": "false",
     "LANGSMITH_TRACING": "false",
     "LANGCHAIN_TRACING_V2": "false",
     "OTEL_SDK_DISABLED": "true",
 }
-ENVIRONMENT = dict.fromkeys(_KEYS, "spanbook-replay") | NO_OTHER_TRACING
+# LiteLLM fetches its price list in native code, which the sandbox does not see. Older versions know only the second.
+_NO_DOWNLOADS = {"LITELLM_OFFLINE_MODE": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "true"}
+ENVIRONMENT = dict.fromkeys(_KEYS, "spanbook-replay") | NO_OTHER_TRACING | _NO_DOWNLOADS
 
 
 def in_scratch(settings: Settings, home: str) -> Settings:

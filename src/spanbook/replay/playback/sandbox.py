@@ -46,7 +46,7 @@ _SOCKET_PAIRS = ("socket.socketpair", "socket._fallback_socketpair")
 # These write only a library's own settings and caches, and none of the program's data.
 _HOUSEKEEPERS = (
     "crewai_core.paths", "crewai_core.settings", "crewai_core.token_manager", "crewai_core.user_data",
-    "crewai.memory.storage.kickoff_task_outputs_storage",
+    "crewai.memory.storage.kickoff_task_outputs_storage", "crewai.memory.storage.lancedb_storage",
 )  # fmt: skip
 
 # Stops the replay, given what was tried and the line of the user's code that tried it.
@@ -108,6 +108,8 @@ class Sandbox:
             except OSError:
                 return None  # `rmtree` works so, and was judged as a whole
         is_writable = os.path.join(os.path.realpath(path), "").startswith(self._writable)
+        # CrewAI indexes its knowledge anew in each process, in a folder that it removes at the exit.
+        is_writable |= f"qdrant-pid{os.getpid()}" in path.split(os.sep)
         return None if is_writable or is_called_by(*_HOUSEKEEPERS) else f"write to {path}"
 
 

@@ -15,7 +15,12 @@ from spanbook.sdk.capture.request import Request, header_text
 from spanbook.sdk.imports import when_imported
 
 # Exporters send on a timer of their own, and their answers are no input to the program.
-_TELEMETRY = re.compile(r"/v1/(traces(/ingest)?|logs|metrics)$|/runs/(batch|multipart)$|^/telemetry/(runs|evals|os)$")
+_TELEMETRY = re.compile(
+    r"/v1/(traces(/ingest)?|logs|metrics)$"  # OpenTelemetry, OpenAI Agents
+    r"|/runs/(batch|multipart)$"  # LangSmith
+    r"|^/telemetry/(runs|evals|os)$"  # Agno
+    r"|^/i/v1/(analytics|ai)/events$"  # PostHog, to which Haystack reports
+)
 # Query parameters that are secrets, though the same words as keys elsewhere are not.
 _SECRET_PARAMETER = re.compile(r"(?i)key|sig|code|appid|.*signature")
 # Credentials, the account's ids, and what is no longer true once a body is decompressed and masked.

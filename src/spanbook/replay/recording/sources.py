@@ -15,6 +15,7 @@ from types import CodeType, FrameType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from spanbook.replay.recording.dspy_cache import patch_dspy_cache
+from spanbook.replay.recording.frameworks import patch_agno_documents, patch_crewai_memory
 from spanbook.replay.recording.workers import call_unseen
 from spanbook.sdk import interceptor
 from spanbook.sdk.imports import when_imported
@@ -72,6 +73,8 @@ def replace_function(module: Any, name: str, call: Callable[..., Any], *, in_lib
 @cache
 def patch_sources() -> None:
     when_imported("dspy.clients.cache", lambda module: patch_dspy_cache(module, Reader("Cache.get", own=False)))
+    when_imported("crewai.memory.storage.lancedb_storage", patch_crewai_memory)
+    when_imported("agno.knowledge.document.base", patch_agno_documents)
     for name in CLOCKS:
         replace_function(time, name, _clock(name, getattr(time, name)))
     _patch_calendar()
