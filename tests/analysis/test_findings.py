@@ -4,6 +4,7 @@ import pytest
 from support.spans import T0, analyse, chat, hex_id, retry, root, span, tool
 
 from spanbook.analysis.findings.catalog import BY_CODE
+from spanbook.model import attrs
 from spanbook.model.records import MINUTE
 
 
@@ -47,6 +48,12 @@ def cut_off(*durations):
 ASKS = chat("asks", 0, 1, requests=[["id1", "search"]])
 
 
+def agents(first, second):
+    """A framework's two agents, one after the other, with these statuses."""
+    framework = {attrs.FRAMEWORK: "agno"}
+    return [span("a", "agent", 0, 1, status=first, **framework), span("b", "agent", 2, 3, status=second, **framework)]
+
+
 def refused(name, start, model="big", **given):
     return span(name, "llm", start, start + 1, status="error", **{"gen_ai.request.model": model}, **given)
 
@@ -61,6 +68,7 @@ FIRES = [
     ("abnormal_stop", "high", "inside t", [root(0, None, abandoned=True), tool("t", 0, None, abandoned=True)]),
     ("abnormal_stop", "high", "in t (boom)", [root(status="error"), tool("t", 0, 9, status="error", message="boom")]),
     ("abnormal_stop", "high", "(KeyError)", [root(status="error", message="[…]", error_type="KeyError")]),
+    ("abnormal_stop", "medium", "last agent, b, failed", [root(stop_reason="done"), *agents("ok", "error")]),
     ("abnormal_stop", "medium", "aborted", [root(stop_reason="aborted")]),
     ("orphan_tool_call", "high", "search", [root(), ASKS, chat("next", 2, 3, answers=[])]),
     ("orphan_tool_call", "high", "search", [root(0, None), ASKS]),
@@ -101,6 +109,8 @@ QUIET = [
     ("usage_mismatch", [root(input=100, output=10), chat("c", 0, 1), tool("t", 1, 9), chat("inner", 2, 3, "t")]),
     ("abnormal_stop", [root(stop_reason="interrupted")]),
     ("abnormal_stop", [root(0, None)]),
+    ("abnormal_stop", [root(stop_reason="done"), *agents("error", "ok")]),
+    ("abnormal_stop", [root(stop_reason="done", verdict="pass"), *agents("ok", "error")]),
     ("orphan_tool_call", [root(), ASKS, tool("search", 1, 2), chat("next", 2, 3)]),
     ("orphan_tool_call", [root(), ASKS, chat("next", 2, 3, answers=["id1"])]),
     ("orphan_tool_call", [root(), ASKS, chat("next", 2, 3)]),

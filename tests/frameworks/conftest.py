@@ -1,5 +1,3 @@
-import threading
-
 import pytest
 from support.frameworks import OFFLINE, RefusingProxy
 
@@ -8,12 +6,10 @@ from support.frameworks import OFFLINE, RefusingProxy
 def offline(model, monkeypatch):
     """Turn off what frameworks fetch and send by themselves, and fail if one tries all the same."""
     with RefusingProxy() as proxy:
-        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
         proxies = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), proxy.url)
         for name, value in (OFFLINE | proxies).items():
             monkeypatch.setenv(name, value)
         # LlamaIndex reads only this older name.
         monkeypatch.setenv("OPENAI_API_BASE", f"{model.url}/v1")
         yield
-        proxy.shutdown()
     assert proxy.refused == []

@@ -2,11 +2,9 @@
 
 import json
 import shutil
-import textwrap
 
 import pytest
-from support.cli import codes
-from support.frameworks import command_for
+from support.frameworks import ask, findings, program
 from support.leaks import leaks
 from support.model_server import Turn
 from support.replaying import record, replay
@@ -14,31 +12,9 @@ from support.wire import traced
 
 pytestmark = pytest.mark.slow
 
-WEATHER = '''
-def weather(city: str) -> str:
-    """Tell the weather in a city.
-
-    Args:
-        city: The city's name.
-    """
-    return {"Oslo": "Sunny in Oslo"}[city]
-'''
-
-
-def program(framework, source):
-    return command_for(framework, WEATHER + textwrap.dedent(source))
-
-
-def ask(name, **arguments):
-    return Turn(text="", tools=[(name, arguments)])
-
 
 def calls(cli):
     return cli.rows("SELECT name, failed FROM calls WHERE kind <> 'llm' ORDER BY start_ns")
-
-
-def findings(cli):
-    return set(codes(cli.json("digest"))) - {"unexplained_time"}
 
 
 def parents(cli, kind):

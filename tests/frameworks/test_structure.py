@@ -1,10 +1,8 @@
 """Hand-offs, retrieval, concurrency and pauses, as each framework reports them."""
 
-import textwrap
-
 import pytest
 from support.cli import codes
-from support.frameworks import command_for
+from support.frameworks import ask, command_for, outline_of, program
 from support.leaks import leaks
 from support.model_server import Turn
 from support.replaying import record, replay
@@ -12,37 +10,15 @@ from support.wire import traced
 
 pytestmark = pytest.mark.slow
 
-WEATHER = '''
-def weather(city: str) -> str:
-    """Tell the weather in a city."""
-    return {"Oslo": "Sunny in Oslo"}[city]
-'''
-
-
-def ask(name="weather", **arguments):
-    return Turn(text="", tools=[(name, arguments or {"city": "Oslo"})])
-
 
 @pytest.fixture
 def outline(cli):
-    """Run a program, and return its spans as indented lines. Inferred tools are left out."""
+    """Run a program, and return its outline."""
 
     def run(framework, source, **options):
-        command = command_for(framework, WEATHER + textwrap.dedent(source))
-        finished = traced(*command, **options)
+        finished = traced(*program(framework, source), **options)
         assert finished.stderr.count("spanbook: ") == 1, finished.stderr
-        spans = cli.rows(
-            "SELECT span_id, parent_id, name, status FROM spans "
-            """WHERE (attributes ->> '$."spanbook.tool.inferred"') IS NULL ORDER BY start_ns"""
-        )
-
-        def under(parent, depth):
-            for span_id, parent_id, name, status in spans:
-                if parent_id == parent:
-                    yield "  " * depth + name.removesuffix(" gpt-4.1") + " failed" * (status == "error")
-                    yield from under(span_id, depth + 1)
-
-        return list(under(spans[0][0], 0))
+        return outline_of(cli)
 
     return run
 
@@ -53,7 +29,7 @@ def tools(cli):
 
 def test_crewai_puts_a_coworker_inside_the_delegation_and_keeps_inputs_out_of_names(outline, model, cli, home):
     delegation = ask("delegate_work_to_coworker", task="Look", context="None", coworker="Bergen scout")
-    model.script(delegation, ask(city="Atlantis"), Turn(), Turn())
+    model.script(delegation, ask("weather", city="Atlantis"), Turn(), Turn())
     source = """
         from crewai import Agent, Crew, Task
         from crewai.tools import tool
@@ -80,7 +56,7 @@ def test_crewai_puts_a_coworker_inside_the_delegation_and_keeps_inputs_out_of_na
 
 
 def test_crewai_ends_an_agent_that_a_failure_passes_through(outline, model, cli):
-    model.script(ask(city="Atlantis"))
+    model.script(ask("weather", city="Atlantis"))
     source = """
         import asyncio
         from crewai import Agent, Crew, Task
@@ -146,7 +122,7 @@ def test_llama_index_has_hand_offs_and_retrieval(outline, model, cli, home):
 
 def test_openai_agents_has_hand_offs_and_leaves_the_programs_processors_alone(outline, model, cli, monkeypatch):
     monkeypatch.delenv("OPENAI_AGENTS_DISABLE_TRACING")
-    model.script(Turn(text="", tools=[("transfer_to_forecaster", {})]), ask(city="Atlantis"))
+    model.script(Turn(text="", tools=[("transfer_to_forecaster", {})]), ask("weather", city="Atlantis"))
     source = """
         from unittest.mock import Mock
         from agents import Agent, Runner, function_tool, set_trace_processors
@@ -169,7 +145,7 @@ def test_openai_agents_has_hand_offs_and_leaves_the_programs_processors_alone(ou
 
 
 def test_openai_agents_counts_a_tool_that_waited_for_approval_once(outline, model, cli):
-    model.script(ask())
+    model.script(ask("weather", city="Oslo"))
     source = """
         from agents import Agent, Runner, function_tool
         agent = Agent(name="a", model="gpt-4.1", tools=[function_tool(weather, needs_approval=True)])
@@ -183,7 +159,7 @@ def test_openai_agents_counts_a_tool_that_waited_for_approval_once(outline, mode
 
 
 def test_pydantic_ai_keeps_concurrent_agents_apart_and_infers_their_names(outline, model, cli):
-    model.script(ask("look"), ask("look"))
+    model.script(ask("look", city="Oslo"), ask("look", city="Oslo"))
     source = """
         import asyncio
         from pydantic_ai import Agent, ModelRetry
@@ -213,7 +189,7 @@ def test_pydantic_ai_keeps_concurrent_agents_apart_and_infers_their_names(outlin
     ids=["sync", "async"],
 )
 def test_langgraph_nests_graphs_and_gives_way_to_its_caller(consume, outline, model):
-    model.script(ask("look_up"))
+    model.script(ask("look_up", city="Oslo"))
     source = """
 import asyncio
 from langchain_core.retrievers import BaseRetriever
@@ -246,7 +222,7 @@ outer = StateGraph(MessagesState).add_node("read", inner).add_edge(START, "read"
 
 
 def test_a_tool_that_the_program_marks_as_well_is_one_call(outline, model, cli):
-    model.script(ask())
+    model.script(ask("weather", city="Oslo"))
     source = """
         import spanbook
         from pydantic_ai import Agent

@@ -4,10 +4,14 @@ import importlib.util
 import os
 import sys
 import textwrap
+import threading
 from pathlib import Path
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 
 import pytest
+
+from support.cli import codes
+from support.model_server import Turn
 
 # What each framework would otherwise fetch or send by itself.
 OFFLINE = {
@@ -28,6 +32,15 @@ OFFLINE = {
 }
 # These are in the `frameworks` extra. The others are in tests/frameworks/requirements.txt.
 _IN_THE_EXTRA = ("LangGraph", "OpenAI Agents SDK", "Pydantic AI")
+_WEATHER = '''
+def weather(city: str) -> str:
+    """Tell the weather in a city.
+
+    Args:
+        city: The city's name.
+    """
+    return {"Oslo": "Sunny in Oslo"}[city]
+'''
 
 
 def command_for(framework, source):
@@ -42,6 +55,36 @@ def command_for(framework, source):
     return [python, "agent.py"]
 
 
+def program(framework, source):
+    """Like `command_for`, for a program that is given the function `weather`, which raises for any city but Oslo."""
+    return command_for(framework, _WEATHER + textwrap.dedent(source))
+
+
+def ask(name, **arguments):
+    return Turn(text="", tools=[(name, arguments)])
+
+
+def findings(cli):
+    # A loaded machine can stall anywhere.
+    return set(codes(cli.json("digest"))) - {"unexplained_time"}
+
+
+def outline_of(cli):
+    """The spans under the only run, as indented lines. Inferred tools are left out."""
+    spans = cli.rows(
+        "SELECT span_id, parent_id, name, status FROM spans "
+        """WHERE (attributes ->> '$."spanbook.tool.inferred"') IS NULL ORDER BY start_ns"""
+    )
+
+    def under(parent, depth):
+        for span_id, parent_id, name, status in spans:
+            if parent_id == parent:
+                yield "  " * depth + name.removesuffix(" gpt-4.1") + " failed" * (status == "error")
+                yield from under(span_id, depth + 1)
+
+    return list(under(spans[0][0], 0))
+
+
 class RefusingProxy(ThreadingTCPServer):
     """Takes the requests for every host but this one, and only notes them."""
 
@@ -51,6 +94,14 @@ class RefusingProxy(ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _Refusal)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.refused = []
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        self.shutdown()
+        self.server_close()
 
 
 class _Refusal(StreamRequestHandler):

@@ -17,7 +17,7 @@ _OPENINGS = (
     r"Error: [Tt]ool (?:'[^'\n]+' )?not found",  # AutoGen
     r"I encountered an error(?::| while trying to use the tool)",  # CrewAI
     r"Encountered error: ",  # LlamaIndex
-    r"Error from MCP tool '|Error: The requested tool does not exist",  # Agno
+    r"Error from MCP tool '|Error: The requested tool does not exist|Error searching knowledge base: ",  # Agno
     r"Failed to invoke Tool `",  # Haystack
     r"Error: \w*(?:Error|Exception) - |Unknown tool: |Tool execution failed: ",  # Strands
     r"Invoking `[^`\n]+` failed ",  # ADK

@@ -22,7 +22,7 @@ def abnormal_stop(evidence: Evidence) -> Finding | None:
     run = evidence.run
     reason = run.outcome.stop_reason
     if reason not in _ABNORMAL:
-        return _stopped_callee(evidence)
+        return _stopped_callee(evidence) or _failed_last_agent(evidence)
     fact, hypothesis, named = _ABNORMAL[reason], None, [run.outcome.head]
     inferred = reason == "max_steps" and attrs.STOP_REASON not in named[0].attributes and not has_failed(named[0])
     if inferred:
@@ -81,6 +81,22 @@ def _stopped_callee(evidence: Evidence) -> Finding | None:
                 fact = f"{callee} that it called, {span.name}, stopped as {reason}."
                 return Finding("abnormal_stop", "medium", fact, [span.span_id])
     return None
+
+
+def _failed_last_agent(evidence: Evidence) -> Finding | None:
+    """Report a run that is done although its last agent failed. Some frameworks return an error as if an answer."""
+    run = evidence.run
+    tree, outcome = run.tree, run.outcome
+    agents = [
+        span
+        for span, parent in zip(tree.spans, tree.parents, strict=True)
+        if span.kind == "agent" and parent == outcome.head_number and attrs.FRAMEWORK in span.attributes
+    ]
+    last = max(agents, key=lambda span: span.end_ns or 0, default=None)
+    if last is None or not has_failed(last) or outcome.stop_reason != "done" or outcome.verdict == "pass":
+        return None
+    fact = f"The run ended as done, but its last agent, {last.name}, failed."
+    return Finding("abnormal_stop", "medium", fact, [last.span_id], "The framework or the program caught the error.")
 
 
 def _last_failure(evidence: Evidence) -> Span | None:

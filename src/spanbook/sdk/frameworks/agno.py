@@ -12,14 +12,27 @@ from spanbook.sdk.spans import Span
 _ERROR_EVENTS = ("RunError", "TeamRunError", "WorkflowError")
 
 
-def hook(library: Any, reporter: Reporter) -> None:
-    package = library.__name__.split(".")[1]
-    if package == "tools":
-        _trace_tools(library.FunctionCall, reporter)
-    elif package == "knowledge":
-        _trace_searches(library.Knowledge, reporter)
-    else:
-        _trace_runs(getattr(library, package.title()), reporter)
+def hook_agents(library: Any, reporter: Reporter) -> None:
+    _trace_runs(library.Agent, reporter)
+
+
+def hook_teams(library: Any, reporter: Reporter) -> None:
+    _trace_runs(library.Team, reporter)
+
+
+def hook_workflows(library: Any, reporter: Reporter) -> None:
+    def begin_step(step: Any, /, *args: Any, **kwargs: Any) -> Span:
+        return reporter.step(step.name or "")
+
+    _trace_runs(library.Workflow, reporter)
+    for method in ("execute", "execute_stream", "aexecute", "aexecute_stream"):
+        trace_method(library.Step, method, begin_step, _note_skipped_step)
+
+
+def _note_skipped_step(span: Span, step: Any, output: Any) -> None:
+    """Fail a step whose exception Agno caught, to go on with the next."""
+    if type(output).__name__ == "StepOutput" and not output.success:
+        span.fail(str(output.error))
 
 
 def _trace_runs(agent_type: type, reporter: Reporter) -> None:
@@ -38,15 +51,17 @@ def _note_error(span: Span, agent: Any, output: Any) -> None:
         span.fail(str(getattr(output, "error", None) or output.content))
 
 
-def _trace_searches(knowledge_type: type, reporter: Reporter) -> None:
+def hook_knowledge(library: Any, reporter: Reporter) -> None:
     def begin(knowledge: Any, /, query: str, *args: Any, **kwargs: Any) -> Span:
         return reporter.retrieval(knowledge.name or "knowledge", query)
 
     for method in ("search", "asearch"):
-        trace_method(knowledge_type, method, begin)
+        trace_method(library.Knowledge, method, begin)
 
 
-def _trace_tools(function_call: Any, reporter: Reporter) -> None:
+def hook_tools(library: Any, reporter: Reporter) -> None:
+    # Not `trace_method`, since a generator that is the result comes inside an object.
+    function_call = library.FunctionCall
     execute, execute_async = function_call.execute, function_call.aexecute
 
     @catch_faults

@@ -7,23 +7,17 @@ public methods are traced.
 from typing import Any
 
 from spanbook.model import attrs
-from spanbook.sdk import context
-from spanbook.sdk.frameworks.methods import trace_method
-from spanbook.sdk.frameworks.reporter import FrameworkTool, Reporter
+from spanbook.sdk.frameworks.methods import note_result, trace_method
+from spanbook.sdk.frameworks.reporter import FrameworkTool, Reporter, enclosing_record
 from spanbook.sdk.process import catch_faults
 from spanbook.sdk.spans import Span
 
 
-def hook(library: Any, reporter: Reporter) -> None:
-    trace = {"agents": _trace_agents, "teams": _trace_teams, "tools": _trace_tools}
-    trace[library.__name__.rpartition(".")[2]](reporter, library)
-
-
-def _trace_tools(reporter: Reporter, library: Any) -> None:
+def hook_tools(library: Any, reporter: Reporter) -> None:
     def begin_tool(tool: Any, /, args: Any, cancellation_token: Any, call_id: str | None = None) -> Span:
         return reporter.tool(tool.name, dict(args), call_id)
 
-    trace_method(library.BaseTool, "run_json", begin_tool, lambda call, tool, result: call.returned(result))
+    trace_method(library.BaseTool, "run_json", begin_tool, note_result)
     trace_method(library.BaseStreamTool, "run_json_stream", begin_tool, _note_streamed_result)
 
 
@@ -32,19 +26,18 @@ def _note_streamed_result(call: FrameworkTool, tool: Any, item: Any) -> None:
         call.returned(tool.return_value_as_string(item))
 
 
-def _trace_teams(reporter: Reporter, teams: Any) -> None:
+def hook_teams(teams: Any, reporter: Reporter) -> None:
     trace_method(teams.BaseGroupChat, "run_stream", lambda team, /, *args, **kwargs: reporter.agent(team.name))
 
 
-def _trace_agents(reporter: Reporter, agents: Any) -> None:
+def hook_agents(agents: Any, reporter: Reporter) -> None:
     """Trace the turns of each kind of agent, and of those that the program defines later."""
     from autogen_agentchat.base import Response  # type: ignore[import-not-found]
 
     def begin(agent: Any, /, *args: Any, **kwargs: Any) -> Span | None:
         # Each of the two methods may call the other, or that of a base class.
-        around = context.current()
-        known = around.record.attributes if around and around.record else {}
-        is_same_turn = attrs.FRAMEWORK in known and known.get(attrs.AGENT_NAME) == agent.name
+        around = enclosing_record()
+        is_same_turn = around is not None and around.attributes.get(attrs.AGENT_NAME) == agent.name
         return None if is_same_turn else reporter.agent(agent.name)
 
     def note(turn: Span, agent: Any, item: Any) -> None:

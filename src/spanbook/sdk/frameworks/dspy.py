@@ -4,9 +4,8 @@ from functools import wraps
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from spanbook.model import attrs
 from spanbook.sdk import api, context
-from spanbook.sdk.frameworks.reporter import FrameworkTool, Reporter
+from spanbook.sdk.frameworks.reporter import Reporter, enclosing_record, note_step_limit
 from spanbook.sdk.process import if_tracing
 from spanbook.sdk.span_state import SpanState
 from spanbook.sdk.spans import Span
@@ -19,6 +18,7 @@ _SUBMIT = "submit"
 class _Callback:
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
+        # For each agent. Every module that it calls directly is one turn.
         self._turns_left: WeakKeyDictionary[SpanState, int] = WeakKeyDictionary()
 
     @if_tracing
@@ -31,7 +31,7 @@ class _Callback:
         # ReAct forces an answer when its turns run out, but also after a reply that it cannot use.
         is_forced = getattr(outputs, "termination_reason", None) == "forced_submit"
         if is_forced and agent is not None and self._turns_left.get(agent, 0) < 0:
-            agent.set({attrs.STOP_REASON: "max_steps"})
+            note_step_limit(agent)
         self._reporter.end(call_id, exception)
 
     @if_tracing
@@ -41,7 +41,7 @@ class _Callback:
 
     @if_tracing
     def on_tool_end(self, call_id: str, outputs: Any, exception: BaseException | None = None) -> None:
-        if isinstance(call := self._reporter.find(call_id), FrameworkTool) and exception is None:
+        if (call := self._reporter.find_tool(call_id)) and exception is None:
             call.returned(outputs)
         self._reporter.end(call_id, exception)
 
@@ -57,24 +57,20 @@ class _Callback:
             return agent
         if around is not None and around in self._turns_left:
             self._turns_left[around] -= 1
-        is_outermost = not (around and around.record and attrs.FRAMEWORK in around.record.attributes)
-        if is_outermost and not is_dspys_own:
+        if enclosing_record() is None and not is_dspys_own:
             return self._reporter.agent(kind.__name__)
         return self._reporter.step(kind.__name__)
 
 
 def hook(library: Any, reporter: Reporter) -> None:
-    if library.__name__.endswith(".cache"):
-        _trace_cache(library.Cache)
-        return
     # Their base class ignores the events that ours does not handle.
     callback_type = type("SpanbookCallback", (_Callback, library.BaseCallback), {})
     library.register_callback(callback_type(reporter))
 
 
-def _trace_cache(cache_type: Any) -> None:
+def hook_cache(library: Any, reporter: Reporter) -> None:
     """Record the answers that DSPy's cache gives, which neither the wire nor a callback shows."""
-    get = cache_type.get
+    get = library.Cache.get
 
     @wraps(get)
     def get_and_note(cache: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
@@ -83,7 +79,7 @@ def _trace_cache(cache_type: Any) -> None:
             _note_cached_answer(request, answer)
         return answer
 
-    cache_type.get = get_and_note
+    library.Cache.get = get_and_note
 
 
 @if_tracing

@@ -7,9 +7,9 @@ from functools import wraps
 from typing import Any
 
 from spanbook.model import attrs
-from spanbook.sdk import context, process
+from spanbook.sdk import process
 from spanbook.sdk.frameworks.methods import Inside, started
-from spanbook.sdk.frameworks.reporter import FrameworkTool, Reporter
+from spanbook.sdk.frameworks.reporter import FrameworkTool, Reporter, enclosing_record, note_step_limit
 from spanbook.sdk.process import catch_faults, if_tracing
 from spanbook.sdk.spans import Span
 
@@ -42,7 +42,7 @@ class _Listener:
         elif key == "haystack.component.input" and span.kind == "retrieval":
             span.set({attrs.RETRIEVAL_QUERY: value.get("query")})
         elif key == "haystack.agent.output" and value.get("exit_reason") == "max_agent_steps":
-            span.set({attrs.STOP_REASON: "max_steps"})
+            note_step_limit(span)
 
 
 def hook(library: Any, reporter: Reporter) -> None:
@@ -85,7 +85,5 @@ def _span_for(reporter: Reporter, operation: str, tags: Any) -> Span | None:
 
 def _agent_name() -> str:
     """Name an agent after the component or tool that it is, since it has no name of its own."""
-    around = context.current()
-    if around is None or around.record is None or around.record.attributes.get(attrs.FRAMEWORK) != "haystack":
-        return "Agent"
-    return str(around.record.attributes.get(attrs.TOOL_NAME) or around.record.name)
+    around = enclosing_record()
+    return "Agent" if around is None else str(around.attributes.get(attrs.TOOL_NAME) or around.name)

@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from importlib import import_module
 from typing import Any
 
-from spanbook.sdk.frameworks.reporter import FrameworkTool, Reporter
+from spanbook.sdk.frameworks.reporter import Reporter
 from spanbook.sdk.process import if_tracing
 
 _NODE_TAG = "graph:step:"
@@ -61,7 +61,7 @@ class _Callbacks:
 
     @if_tracing
     def on_tool_end(self, output: Any, *, run_id: Any, **run: Any) -> None:
-        if isinstance(call := self._reporter.find(run_id), FrameworkTool):
+        if call := self._reporter.find_tool(run_id):
             is_message = getattr(output, "type", None) == "tool"
             if is_message and output.status == "error":
                 call.result(output.content, ok=False)

@@ -9,6 +9,7 @@ from typing import Any
 from weakref import finalize
 
 from spanbook.sdk import context, process
+from spanbook.sdk.frameworks.reporter import FrameworkTool
 from spanbook.sdk.process import catch_faults
 from spanbook.sdk.spans import Span
 from spanbook.sdk.wrappers import wrap
@@ -36,6 +37,11 @@ def trace_method(owner: type, name: str, begin: Begin, note: Note | None = None)
         return await call(self, *args, **kwargs)
 
     setattr(owner, name, call_async if inspect.iscoroutinefunction(method) else call)
+
+
+def note_result(call: FrameworkTool, tool: Any, result: Any) -> None:
+    """The `Note` for a method that returns a tool's result."""
+    call.returned(result)
 
 
 def started(span: Span | None) -> Span | None:
@@ -80,6 +86,7 @@ class Inside:
 
 
 def _in_given_span(function: Callable[..., Any]) -> Any:
+    """Run a generator in the span that is its first argument, which is current only while the generator runs."""
     return wrap(function, lambda args, kwargs: args[0])
 
 

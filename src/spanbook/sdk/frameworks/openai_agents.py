@@ -6,11 +6,9 @@ from functools import wraps
 from typing import Any
 
 from spanbook.model import attrs
-from spanbook.model.tool_errors import PAUSED
 from spanbook.model.values import as_structure
 from spanbook.sdk import context
 from spanbook.sdk.frameworks.reporter import FrameworkTool, Reporter
-from spanbook.sdk.imports import when_imported
 from spanbook.sdk.process import if_tracing
 
 Callback = Callable[..., None]
@@ -22,10 +20,9 @@ def hook(spans: Any, reporter: Reporter) -> None:
         for method, callback in (("start", _start), ("set_error", _note_error), ("finish", _finish)):
             setattr(span_type, method, _reporting(getattr(span_type, method), callback, reporter))
 
-    def hook_results(tool: Any) -> None:
-        tool.FunctionToolResult.__init__ = _reporting(tool.FunctionToolResult.__init__, _note_pause, reporter)
 
-    when_imported("agents.tool", hook_results)
+def hook_approvals(tool: Any, reporter: Reporter) -> None:
+    tool.FunctionToolResult.__init__ = _reporting(tool.FunctionToolResult.__init__, _note_pause, reporter)
 
 
 def _reporting(method: Callback, callback: Callback, reporter: Reporter) -> Callback:
@@ -60,13 +57,9 @@ def _exception_in_hand() -> BaseException | None:
 
 @if_tracing
 def _note_pause(reporter: Reporter, result: Any, *fields: Any) -> None:
-    """Make a tool's span an approval's if the SDK only stopped to ask for one. The tool gets another when it runs."""
     call = context.current()
-    if isinstance(call, FrameworkTool) and call.record and getattr(result.run_item, "type", "") == "tool_approval_item":
-        call.kind = call.record.kind = "approval"
-        call.record.name = call.record.name.replace("execute_tool", "approval")
-        call.record.attributes.pop(attrs.OPERATION, None)
-        call.decide(PAUSED)
+    if isinstance(call, FrameworkTool) and getattr(result.run_item, "type", "") == "tool_approval_item":
+        call.pause()
 
 
 @if_tracing
@@ -74,7 +67,7 @@ def _finish(reporter: Reporter, span: Any, *options: Any) -> None:
     data = span.span_data
     if data.type == "handoff" and data.to_agent:
         reporter.handoff(data.to_agent)
-    elif isinstance(call := reporter.find(span), FrameworkTool):
+    elif call := reporter.find_tool(span):
         call.set({attrs.TOOL_ARGUMENTS: as_structure(data.input)})
         if data.output is not None:
             call.returned(data.output)

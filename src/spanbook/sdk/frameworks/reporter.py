@@ -4,15 +4,17 @@ import sys
 from collections.abc import Hashable
 from typing import Any, Self, TypeVar, cast
 
-from spanbook.model import attrs
-from spanbook.model.tool_errors import HANDED_OFF, reads_as_error
+from spanbook.model import attrs, records
+from spanbook.model.tool_errors import HANDED_OFF, PAUSED, reads_as_error
 from spanbook.sdk import context
 from spanbook.sdk.calls import ToolCall
 from spanbook.sdk.process import if_tracing
+from spanbook.sdk.span_state import SpanState
 from spanbook.sdk.spans import Span
 
 S = TypeVar("S", bound=Span)
 
+# Loaded only by `spanbook.span_processor()`.
 _BRIDGE = "spanbook.sdk.otel.processor"
 # A framework may never report the end of work that was cancelled. Past this many open spans, the oldest is let go.
 _MOST_OPEN = 10_000
@@ -34,6 +36,15 @@ class FrameworkTool(ToolCall):
             record.attributes |= {attrs.TOOL_OK: False, attrs.FAILURE_INFERRED: True}
         elif self.is_version_known:
             record.attributes[attrs.TOOL_OK] = True
+
+    @if_tracing
+    def pause(self) -> None:
+        """Make this an approval, since the tool only stopped to wait for a person. It gets a new span when it runs."""
+        if (record := self._open_record()) is not None:
+            self.kind = record.kind = "approval"
+            record.name = record.name.replace("execute_tool", "approval")
+            record.attributes.pop(attrs.OPERATION, None)
+            self.decide(PAUSED)
 
     def end(self, error: BaseException | None = None) -> None:
         record = self._open_record()
@@ -62,6 +73,18 @@ class _Ended:
 
 
 _ENDED: Any = _Ended()
+
+
+def enclosing_record() -> records.Span | None:
+    """Return the current span's record, if a framework reported that span."""
+    span = context.current()
+    return span.record if span and span.record and attrs.FRAMEWORK in span.record.attributes else None
+
+
+def note_step_limit(agent: SpanState | None) -> None:
+    """Record that an agent was stopped, or made to answer, because its turns ran out."""
+    if isinstance(agent, Span) and agent.kind == "agent":
+        agent.set({attrs.STOP_REASON: "max_steps"})
 
 
 class Reporter:
@@ -111,6 +134,9 @@ class Reporter:
     def find(self, key: Hashable) -> Span | None:
         return self._open.get(key)
 
+    def find_tool(self, key: Hashable) -> FrameworkTool | None:
+        return span if isinstance(span := self._open.get(key), FrameworkTool) else None
+
     def end(self, key: Hashable, error: BaseException | str | None = None) -> None:
         """End the span with this key, if there is one, from any thread or task. Text is a failure's message."""
         if (span := self._open.pop(key, None)) is None:
@@ -123,6 +149,7 @@ class Reporter:
             context.variable.set(context.current())
 
     def span(self, span_type: type[S], name: str, kind: str, known: dict[str, Any]) -> S:
+        """Make an unstarted span with the `known` attributes."""
         if _BRIDGE in sys.modules:
             return cast(S, _Unrecorded(name, kind, None))
         return span_type(name, kind, {**known, attrs.FRAMEWORK: self._framework})
