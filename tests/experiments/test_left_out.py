@@ -62,6 +62,15 @@ def test_an_experiment_is_held_against_that_of_a_release_that_was_deployed_since
     assert check.status == "fail"
 
 
+@pytest.mark.parametrize(("took_ms", "status"), [(8, "same"), (40, "worse")])
+def test_a_few_milliseconds_more_are_the_machines_and_no_regression(home, took_ms, status):
+    spans = [*runs("v1", "experiment", "pass", 40), *runs("v2", "experiment", "pass", 40)]
+    for head in (heads := spans[::2]):
+        head.end_ns = head.start_ns + (took_ms if head.attributes[attrs.RELEASE] == "v2" else 2) * 10**6
+    Store(Settings(home=str(home))).add(heads)
+    assert spanbook.open(home).compare("v1", "v2").status == status
+
+
 def test_the_exported_metrics_leave_out_experiments_and_their_calls(home):
     store = Store(Settings(home=str(home)))
     with store.read() as snapshot:

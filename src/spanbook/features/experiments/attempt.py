@@ -63,6 +63,11 @@ class Attempt:
         self.id = self.run.trace.id
         recorder.keep(case.input, self.id)
 
+    def begin(self) -> None:
+        """Time the run from now, so that the wait for its thread is not taken for the task's."""
+        if self.run.record is not None and self.ending is None:
+            self.run.record.start_ns = self.run.now()
+
     def answer(self, output: Any) -> None:
         self._end("answered", output=output)
 

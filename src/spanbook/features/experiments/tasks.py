@@ -49,6 +49,7 @@ class Task:
 
     def _work(self, attempt: Attempt) -> None:
         try:
+            attempt.begin()
             attempt.answer(attempt.context.run(self.call, attempt))
         except ReplayDiverged as stop:
             attempt.fail(stop, "diverged")

@@ -7,7 +7,15 @@ from msgspec import structs
 
 from spanbook.features.releases import intervals
 from spanbook.features.releases.clues import SUSPECT_LEVEL
-from spanbook.features.releases.cohorts import MATERIAL, MATERIAL_POINTS, Cohort, Symptom, is_material
+from spanbook.features.releases.cohorts import (
+    JITTER_NS,
+    MATERIAL,
+    MATERIAL_POINTS,
+    Cohort,
+    Symptom,
+    is_jitter,
+    is_material,
+)
 from spanbook.features.releases.results import Basis, Change, Status
 from spanbook.features.releases.shifts import Design, Shift
 from spanbook.features.releases.units import METRICS, OUTCOMES, stated
@@ -31,7 +39,8 @@ def changes_of(cohort: Cohort, symptoms: list[Symptom], level: float, widespread
         if shift := cohort.shifts.get(name):
             status: Status = "worse" if name in bases else "better" if name in better else "same"
             change = _change(cohort, name, shift, cohort.design_for(name), level, status, bases.get(name))
-            change.unclear = status == "same" and (
+            is_open = status == "same" and not is_jitter(name, shift.true_rise)
+            change.unclear = is_open and (
                 abs(_size(name, shift)) >= _large(cohort)
                 or bool(_outliers(cohort, name))
                 or (name in widespread and is_material(name, shift, shift.true_rise))
@@ -86,6 +95,9 @@ def _change(
 ) -> Change:
     is_rate = METRICS[metric].unit == "share"
     ends, detectable = (intervals.of_rate if is_rate else intervals.of_mean)(cohort.values[metric], design, level)
+    least = MATERIAL_POINTS if is_rate else MATERIAL
+    if METRICS[metric].unit == "time" and shift.true_base:
+        least = max(least, JITTER_NS / shift.true_base)
     # Success is measured as failure.
     sign = -1 if metric == "success" else 1
     low, high = sorted(round(sign * end, 4) + 0.0 for end in ends or (0, 0))
@@ -99,7 +111,7 @@ def _change(
         shift.new_n,
         round(sign * _size(metric, shift), 4) + 0.0 if is_rate or shift.true_base else None,
         (low, high) if ends else None,
-        None if detectable is None else round(max(detectable, MATERIAL_POINTS if is_rate else MATERIAL), 4),
+        None if detectable is None else round(max(detectable, least), 4),
     )
 
 

@@ -12,10 +12,13 @@ from spanbook.features.releases.results import Basis
 from spanbook.features.releases.sample import NO_SLICE, OTHER_NAMES, Codes, Flags, Floats, Runs, Texts, codes_of
 from spanbook.features.releases.shifts import Design, Shift, comparable, measure, renumbered, stratum_means
 from spanbook.features.releases.units import DRIVERS, METRICS
+from spanbook.model.records import MILLISECOND
 
 # The least change that counts, however sure it is: relative, and for a rate in points.
 MATERIAL = 0.05
 MATERIAL_POINTS = 0.02
+# A busy machine adds this much to any run, so quick runs, as of an experiment with a scripted model, differ by it.
+JITTER_NS = 10 * MILLISECOND
 # Paired scenarios that all rise alike are more than chance from this many on.
 _STRUCTURAL_PAIRS = 5
 # A retry policy is a constant, so where the baseline keeps to one value, fewer pairs leave no doubt about a new one.
@@ -107,6 +110,8 @@ class Cohort:
         for name in METRICS:
             if (shift := self.shifts.get(name)) is None or not is_material(name, shift, shift.rise):
                 continue
+            if is_jitter(name, shift.rise):
+                continue
             effect = effects.get(name, 0.0)
             # Much less than the parts would give means that something else got better in exchange.
             borne_out = is_material(name, shift, effect) and shift.rise > effect / 3
@@ -123,6 +128,7 @@ class Cohort:
         fallen = {
             name for name in METRICS if (shift := self.shifts.get(name)) and is_material(name, shift, -shift.rise)
         }
+        fallen = {name for name in fallen if not is_jitter(name, self.shifts[name].rise)}
         if all(self.shifts[name].z <= -level for name in fallen):
             return fallen
         mirror = self.whole._mirror.within(self.place) if self.place else self._mirror
@@ -223,6 +229,10 @@ def scenario_pairs(runs: Runs) -> Codes | None:
 
 def is_material(metric: str, shift: Shift, change: float) -> bool:
     return change > 0 and change >= (MATERIAL_POINTS if METRICS[metric].unit == "share" else MATERIAL * shift.base)
+
+
+def is_jitter(metric: str, change: float) -> bool:
+    return METRICS[metric].unit == "time" and abs(change) < JITTER_NS
 
 
 def _mostly_shared(runs: Runs, strata: Codes, is_named: Flags) -> bool:

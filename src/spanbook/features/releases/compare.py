@@ -10,7 +10,7 @@ from spanbook.features.evaluators.summary import EvaluatorAgreement, agreements
 from spanbook.features.releases.case_details import add_details
 from spanbook.features.releases.cases import CaseSurvey
 from spanbook.features.releases.changes import LARGE_OVERALL, changes_of, failing_newcomer, mix_change, unsettled_rises
-from spanbook.features.releases.cohorts import MATERIAL, Cohort, Symptom, is_material
+from spanbook.features.releases.cohorts import MATERIAL, Cohort, Symptom, is_jitter, is_material
 from spanbook.features.releases.intervals import LEAST_RUNS
 from spanbook.features.releases.results import (
     Change,
@@ -252,7 +252,7 @@ class Study:
             return
         before, after = (exact_means(snapshot, side.where) for side in (self.sides.base, self.sides.new))
         for name in (each.metric for each in overall.changes if not each.unclear):
-            if not ((base := before.get(name)) and (new := after.get(name))):
+            if not ((base := before.get(name)) and (new := after.get(name))) or is_jitter(name, new - base):
                 continue
             growth, seen = new / base - 1, measure_pooled(survey.whole.values[name], survey.whole.design)
             rise = f"Over all the runs, {METRICS[name].title} rose {growth:.0%}"
