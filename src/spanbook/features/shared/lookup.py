@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from spanbook.analysis.rows import RunRow
 from spanbook.errors import NotFound, SpanbookError
+from spanbook.features.shared.large_runs import check_size
 from spanbook.features.shared.scores import visible_scores
 from spanbook.model.records import MINUTE, Score
 from spanbook.model.values import storable
@@ -34,6 +35,7 @@ class Found(Struct):
 def find_run(snapshot: Snapshot, reference: str) -> Found:
     """Find a run by its id, a unique prefix of that, or `last`. If its summary is behind, it catches up first."""
     found = _find(snapshot, storable(reference).strip())
+    check_size(found.row.spans)
     return _find(snapshot.caught_up(found.row.run), found.row.run) if found.row.behind else found
 
 

@@ -52,10 +52,11 @@ async def _answer(operation: Operation[Any], reader: Reader) -> Response:
     if not isinstance(operation, Query):
         return Response(_encode(await reader.write(operation.sent_by("API").apply)), media_type=JSON)
     (is_analysed, body), is_ingested = await reader.read(
+        operation.command,
         lambda snapshot: (
             not (snapshot.is_shared and snapshot.runs_behind),
             _encode(operation.answer(snapshot, reader.settings)),
-        )
+        ),
     )
     headers = {} if is_ingested and is_analysed else {BEHIND_HEADER: "true"}
     return Response(body, headers=headers, media_type=_JSON_LINES if isinstance(operation, DownloadRecording) else JSON)

@@ -33,6 +33,12 @@ IDLE_SECONDS = 120
 WORKSPACE_IDLE_SECONDS = 30
 IDLE_WORKSPACES = 4
 
+# The questions of one workspace that are answered at once, of any kind and of one kind. The rest wait.
+READS = 12
+READS_OF_ONE_QUESTION = 4
+# Those that open a large run have threads of their own, and few, since each holds its run in memory.
+LARGE_RUN_READS = 2
+
 
 class Refusal(Exception):
     """Rejects a whole request with an HTTP status, which gRPC maps to a code of its own."""

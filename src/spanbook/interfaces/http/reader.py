@@ -1,13 +1,10 @@
 """How the API and the pages reach the store: after ingest has caught up, and off the event loop."""
 
-import asyncio
 import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
@@ -18,6 +15,7 @@ from spanbook.features.shared.operation import Operation
 from spanbook.features.shared.schemas import repeatable
 from spanbook.interfaces.http.ingest_scheduler import IngestScheduler
 from spanbook.interfaces.http.limits import Refusal
+from spanbook.interfaces.http.read_threads import ReadThreads
 from spanbook.model.values import storable
 from spanbook.settings import Settings
 
@@ -27,7 +25,8 @@ if TYPE_CHECKING:
 
 # After this long, a read is answered from what has been ingested.
 _CATCH_UP_SECONDS = 10
-_THREADS = 2
+# Ingest waits while a reader analyses a growing run. Other reads do not wait for that, and are marked as behind.
+_CATCH_UP_WHILE_HELD_SECONDS = 0.5
 _STATUSES: dict[type[SpanbookError], int] = {Forbidden: 403, NotFound: 404, Unavailable: 503}
 # A URL turns the plus sign of an offset, typed as it is, into a space.
 _LOST_PLUS = re.compile(r"(^|\d\dT[\d:.]{2,20}) (?=\d\d)")
@@ -42,19 +41,30 @@ class Reader:
     def __init__(self, settings: Settings, scheduler: IngestScheduler) -> None:
         self.settings = settings
         self._scheduler = scheduler
-        self._threads = ThreadPoolExecutor(_THREADS, "reader")
+        self._threads = ReadThreads()
+        # The threads that are bringing a growing run's summary up to date.
+        self._analysing: set[int] = set()
         self._stores = threading.local()
 
-    async def read(self, query: Callable[["Snapshot"], R]) -> tuple[R, bool]:
-        """Return the query's result, and whether it covers all that had been acknowledged."""
+    async def read(self, question: str, query: Callable[["Snapshot"], R]) -> tuple[R, bool]:
+        """Return the query's result, and whether it covers all that had been acknowledged.
+
+        `question` names its kind, such as its route. Those of one kind share a few threads.
+        """
 
         def answer() -> R:
             with self._store().read() as snapshot, refusing(400):
                 if self._scheduler.error and self._scheduler.backlog_bytes:
                     snapshot.missing = f"what this server has received is not all stored: {self._scheduler.error}"
+                if snapshot.reopen is not None and not snapshot.is_shared:
+                    snapshot.reopen = self._noting_analysis()(snapshot.reopen)
                 return query(snapshot)
 
-        return await self._when_ingested(answer)
+        is_current = await self._scheduler.catch_up(
+            _CATCH_UP_WHILE_HELD_SECONDS if self._analysing else _CATCH_UP_SECONDS
+        )
+        with refusing(500):
+            return await self._threads.read(question, answer), is_current
 
     async def write(self, change: Callable[["Store"], R]) -> R:
         """Change the store. The caller has checked the role."""
@@ -64,16 +74,20 @@ class Reader:
             with refusing(400):
                 return change(store)
 
-        return (await self._when_ingested(answer))[0]
+        await self._scheduler.catch_up(_CATCH_UP_SECONDS)
+        with refusing(500):
+            return await self._threads.run("change", answer)
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False)
+        self._threads.close()
 
-    async def _when_ingested(self, work: Callable[[], R]) -> tuple[R, bool]:
-        is_current = await self._scheduler.catch_up(_CATCH_UP_SECONDS)
-        with refusing(500):
-            # The context says who is asking, and so whether content may be read.
-            return await asyncio.wrap_future(self._threads.submit(copy_context().run, work)), is_current
+    @contextmanager
+    def _noting_analysis(self) -> Iterator[None]:
+        self._analysing.add(threading.get_ident())
+        try:
+            yield
+        finally:
+            self._analysing.discard(threading.get_ident())
 
     def _store(self) -> "Store":
         # Imported late, so that a collector that nobody reads never loads DuckDB.

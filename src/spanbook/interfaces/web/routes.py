@@ -72,7 +72,7 @@ def page_app(workspaces: Workspaces, auth: Auth) -> ASGIApp:
             page_request.has_write_token = auth.write_token is not None
             async with workspaces.using(page_request.workspace) as workspace:
                 answer, is_current = await workspace.reader.read(
-                    lambda snapshot: page.show(snapshot, page_request, workspace.settings)
+                    page.path, lambda snapshot: page.show(snapshot, page_request, workspace.settings)
                 )
             if answer is None:
                 return Response(status_code=204)
