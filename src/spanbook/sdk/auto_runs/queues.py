@@ -55,7 +55,8 @@ def _patch_async_queue(module: Any) -> None:
     async def wait(queue: Any, caller: Any) -> Any:
         request = activities.known()
         item = await get(queue)
-        if activities.known() is not request and caller is not None and caller is not _current_task():
+        has_left = request is not None and request.is_auto_run and activities.known() is not request
+        if has_left and caller is not None and caller is not _current_task():
             _context_of(caller).run(_leave, request, (worker()[0], id(caller)))
         return item
 
