@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import random
+import zipfile
 
 import duckdb
 import pytest
@@ -103,6 +104,20 @@ def test_a_record_that_cannot_be_read_is_reported_and_marks_its_run(load, cli):
     [problem] = load(rows)["problems"]
     assert (problem["place"], problem["reason"][:14]) == ("line 1, item 4", "its start time")
     assert "unreadable_source" in codes(cli.json("digest"))
+
+
+@pytest.mark.parametrize("form", ["to_csv", "to_json"])
+@pytest.mark.parametrize("tool", ["langfuse", "langsmith"])
+def test_a_table_that_pandas_flattened_gives_the_same_run(load, cli, tool, form):
+    table = pytest.importorskip("pandas").json_normalize(getattr(exports, tool)())
+    assert load(getattr(table, form)())["rejected"] == 0
+    assert cli.rows(FIGURES) == TRUTH
+
+
+def test_a_zip_archive_is_to_be_unpacked(tmp_path, cli):
+    with zipfile.ZipFile(tmp_path / "traces.zip", "w") as archive:
+        archive.writestr("phoenix.csv", FILES["phoenix.csv"])
+    assert "unpack it" in cli.error("import", tmp_path / "traces.zip")
 
 
 def test_a_csv_row_that_is_cut_short_is_reported(load):

@@ -55,8 +55,9 @@ _AGENT_FOLDERS = {
 }  # fmt: skip
 _IN_AGENT_FOLDER = re.compile(r"[/\\](\.\w+)[/\\](?:projects|sessions|cli[/\\]db|tmp[/\\][^/\\]+[/\\]chats)[/\\]")
 _KILO_STORAGE = re.compile(r"[/\\]kilo(?:[\w.-]*\.db$|[/\\]storage[/\\]session[/\\])")
+ZIP_ARCHIVE = "a zip archive"
 # By the first four bytes of the file.
-BINARY_FORMATS = {b"PAR1": "a Parquet file", b"SQLi": "a SQLite database", b"PK\x03\x04": "a zip archive"}
+BINARY_FORMATS = {b"PAR1": "a Parquet file", b"SQLi": "a SQLite database", b"PK\x03\x04": ZIP_ARCHIVE}
 # How far below a document's top its records are looked for, and in how many of the fields at each level.
 _DEPTH = 3
 _WIDTH = 30

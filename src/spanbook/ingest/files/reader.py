@@ -60,6 +60,8 @@ class FileReport(Struct):
     def why_unusable(self) -> str | None:
         if self.records or self.metrics:
             return None
+        if self.description == foreign.ZIP_ARCHIVE:
+            return f"it seems to be {self.description}; unpack it, and import the folder"
         if self.description is not None and not self.recognised:
             return f"it seems to be {self.description}, which holds no spans that Spanbook reads"
         if self.failure is not None:

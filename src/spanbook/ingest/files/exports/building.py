@@ -130,6 +130,24 @@ def structure(value: Any) -> Any:
     return value
 
 
+def unflattened(row: Json) -> Json:
+    """Rebuild the objects that pandas' `json_normalize` spread over columns such as `usage.input`."""
+    whole = {name: value for name, value in row.items() if "." not in name}
+    for name, value in row.items():
+        if "." not in name or value is None:
+            continue
+        # The names of OpenTelemetry's attributes have dots of their own.
+        has_attributes = name.startswith(("metadata.attributes.", "metadata.resourceAttributes."))
+        *path, last = name.split(".", 2 if has_attributes else -1)
+        holder = whole
+        for part in path:
+            if not isinstance(holder.get(part), dict):
+                holder[part] = {}
+            holder = holder[part]
+        holder[last] = structure(value)
+    return whole
+
+
 def as_payload(value: Any) -> Any:
     """An input or output as the dialects get it from a sender: text, or JSON in a string."""
     return value if value is None or isinstance(value, str) else as_json(value)

@@ -69,7 +69,7 @@ def read(item: Json, source: Source) -> Iterator[Record]:
 
 def _fields(item: Json) -> Json:
     """The fields that are set, by a name that the API's `startTime` and the SDK's `start_time` share."""
-    return {_plain(key): value for key, value in item.items() if value not in (None, "")}
+    return {_plain(key): value for key, value in building.unflattened(item).items() if value not in (None, "")}
 
 
 @lru_cache(maxsize=512)

@@ -21,7 +21,7 @@ _UUID_LENGTH = 36
 
 def split(item: Json) -> list[Json]:
     """A run and all that are nested in it."""
-    runs = [item]
+    runs = [building.unflattened(item)]
     for run in runs:
         inherited = {"trace_id": _trace_id(run), "parent_run_id": first(run, "id", "run_id")}
         runs += [inherited | present(child) for child in objects(run.get("child_runs"))]
