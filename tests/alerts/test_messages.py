@@ -222,3 +222,13 @@ def test_a_costly_scan_is_put_off_but_not_during_an_outage(watch, inbox, monkeyp
     for _ in range(7):
         watch.after(15, lambda: runs(8, every=2, error="429"))
     assert inbox.told() == [("incident", "firing")]
+
+
+@pytest.mark.parametrize("second", [4, 25])
+def test_traffic_that_stops_alerts_within_two_minutes_whenever_in_a_minute_it_does(watch, inbox, second):
+    watch.now_ns += second * SECOND - watch.now_ns % (60 * SECOND)
+    watch.start("[[incident]]", inbox.as_receiver())
+    watch.after(0, lambda: runs(2400, every=1))
+    for _ in range(6):
+        watch.after(15)
+    assert inbox.told() == [("incident", "firing")]

@@ -73,10 +73,15 @@ def _silences(
         if gain < needed * spread / 2:
             return
         evidence[start:end] = -1e9
+        if start < _LEAST_HISTORY:
+            continue
+        if end - start > 1 and counts[start] and not counts[start + 1 : end].any():
+            # The runs of its first minute came before it began.
+            start += 1
         is_over = counts[end:].sum() > 0
         seen, expected = counts[start:end].sum(), _expected(counts, usual, start, end)
         surprise = expected - seen + seen * math.log(max(seen, 1) / max(expected, 1))
-        if start < _LEAST_HISTORY or seen > _LEFT * expected or surprise < needed * spread:
+        if seen > _LEFT * expected or surprise < needed * spread:
             continue
         start_ns = (first + start) * MINUTE if seen else int(latest[minutes < start].max())
         if _is_routine(counts, usual, start, end, first) or (not is_over and until_ns - start_ns < _LEAST_SILENCE_NS):
