@@ -2,8 +2,9 @@
 
     python benchmarks/alerts.py [RUNS] [--seconds SECONDS]
 
-The store is first filled with RUNS over the last week. The server then follows six rules, of every kind, while one sender
-posts new runs. The figure is the CPU time of the rules' process over that of the server's other processes.
+The store is first filled with RUNS over the last week. The server then follows six rules, of every kind, while one
+sender posts new runs. The figure is the CPU time of the rules' process, as a share of one core's. Ingest runs on one
+core, so that is the most that the collector's rate can lose.
 """
 
 import tempfile
@@ -58,14 +59,6 @@ def requests_ending(times_ns, copies):
         yield request.SerializeToString()
 
 
-def cpu_seconds(server):
-    """Of the rules' process, and of the others."""
-    seconds = {True: 0, False: 0}
-    for process in (server, *server.children()):
-        seconds["spanbook.features.alerts.watching" in process.cmdline()] += sum(process.cpu_times()[:2])
-    return seconds[True], seconds[False]
-
-
 def rows(runs=1_000_000, seconds=600):
     copies, requests = count(1), runs // RUNS_A_REQUEST
     with tempfile.TemporaryDirectory() as folder:
@@ -75,14 +68,16 @@ def rows(runs=1_000_000, seconds=600):
                 backend.export(body)
             backend.latest()
         with running(backend := Watching(folder)) as (server, _):
-            before, end = cpu_seconds(server), time.monotonic() + seconds
+            backend.latest()
+            [job] = [each for each in server.children() if "alerts.toml" in each.cmdline()]
+            before, end = sum(job.cpu_times()[:2]), time.monotonic() + seconds
             for body in requests_ending(iter(time.time_ns, None), copies):
                 backend.export(body)
                 if time.monotonic() > end:
                     break
-            watching, collecting = (now - then for now, then in zip(cpu_seconds(server), before, strict=True))
+            watching = sum(job.cpu_times()[:2]) - before
             assert "cannot be checked" not in Path(folder, "log.txt").read_text()
-    yield Row("CPU of watching, s", watching, collecting, "the collector", share=0.05)
+    yield Row("CPU of watching, s", watching, seconds, "one core", share=0.05)
 
 
 if __name__ == "__main__":
