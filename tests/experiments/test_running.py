@@ -9,10 +9,13 @@ import sys
 import textwrap
 import threading
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from support.evaluating import evaluator_file
 from support.leaks import API_KEY, EMAIL, leaks
+from support.model_server import Turn
 
 import spanbook
 from spanbook.errors import SpanbookError
@@ -86,6 +89,7 @@ def test_two_experiments_are_compared_by_case_with_both_answers(cli, book):
 
 def test_a_case_that_raises_exits_sleeps_or_spins_fails_alone(book):
     def task(number):
+        threads[number] = threading.current_thread()
         if number == 1:
             raise ValueError(f"no such user {EMAIL}")
         if number == 2:
@@ -96,7 +100,7 @@ def test_a_case_that_raises_exits_sleeps_or_spins_fails_alone(book):
             pass
         return 2 * number
 
-    released, threads = threading.Event(), set(threading.enumerate())
+    released, threads = threading.Event(), {}
     result = book.experiment("sums", task, right, release="v1", timeout=1, concurrency=3)
     released.set()
     assert (result.raised, result.timed_out, result.success.passed, result.success.judged) == (2, 2, 2, 6)
@@ -107,7 +111,7 @@ def test_a_case_that_raises_exits_sleeps_or_spins_fails_alone(book):
         "c4": "no answer in 1 s",
     }
     assert EMAIL not in repr(result)
-    for thread in set(threading.enumerate()) - threads:
+    for thread in (threads[3], threads[4]):
         thread.join(30)
         assert not thread.is_alive()
 
@@ -126,6 +130,26 @@ def test_async_attempts_share_a_loop_and_one_that_blocks_it_fails_alone(book):
     released.set()
     assert verdicts(book, "v1") == {"c0": "fail", "c1": "fail"} | {f"c{number}": "pass" for number in range(2, 6)}
     assert len({loops[number] for number in range(2, 6)}) == 1
+
+
+def test_without_concurrency_every_attempt_has_the_same_thread(book):
+    """`run_sync` in several frameworks keeps a loop for each thread, and ties a shared client to the first."""
+    threads = set()
+    for _ in range(2):
+        book.experiment("sums", lambda number: threads.add(threading.current_thread()))
+    assert len(threads) == 1
+
+
+def test_a_rule_reads_an_object_as_json_and_a_judge_is_paid_from_the_budget(book, model):
+    @dataclass
+    class Reply:
+        total: int
+
+    judge = {"name": "kind", "rubric": "It is kind.", "endpoint": f"{model.url}/v1", "model": "gpt-4.1"}
+    file = evaluator_file({"name": "even", "pattern": '"total":[024]'}, judge)
+    model.script(*[Turn(text='{"reason": "It is.", "result": "pass"}', cache_read=0, output=0)] * 6)
+    result = book.experiment("sums", Reply, file, budget=0.007)
+    assert (result.success.passed, result.success.judged, result.judges_usd, result.left) == (2, 3, 0.006, 3)
 
 
 def test_concurrency_is_kept_and_reached(book):

@@ -71,8 +71,9 @@ class Attempt:
     def answer(self, output: Any) -> None:
         self._end("answered", output=output)
 
-    def fail(self, error: BaseException, ending: Ending = "raised") -> None:
-        self._end(ending, error=error)
+    def fail(self, error: BaseException, ending: Ending = "raised") -> bool:
+        """End the run with an error, and say whether it was still going."""
+        return self._end(ending, error=error)
 
     def set_aside(self) -> bool:
         """Take the run out of its release, and say whether it was still going."""

@@ -68,6 +68,7 @@ class CommandTask(Task):
         return printed
 
     def stop(self, attempt: Attempt) -> list[Attempt]:
+        self._workers.pop(attempt).retire(at_once=False)
         if child := self._children.get(attempt):
             _kill(child)
         return []

@@ -60,10 +60,9 @@ class Dispatcher:
         except KeyboardInterrupt:
             self.stopped = INTERRUPTED
         finally:
-            for attempt in list(self._running):
-                if attempt.set_aside():
-                    self._task.stop(attempt)
-        self._collect(0)
+            self._set_aside(list(self._running))
+        while self._running:
+            self._collect(_TICK_SECONDS)
         while self._settling or self._waiting:
             self._settle_if_due(at_once=True)
             wait(filter(None, [self._settling]), _TICK_SECONDS)
@@ -94,6 +93,7 @@ class Dispatcher:
             while self._running or self._settling:
                 attempt, seconds = self._ended.get(timeout=seconds), 0
                 self._running.pop(attempt, None)
+                self._task.release(attempt)
                 if attempt.ending == "set_aside":
                     self._again.append(attempt.trial)
                     self._started -= 1
@@ -114,11 +114,15 @@ class Dispatcher:
         for attempt in self._running:
             if time.monotonic() < attempt.started + seconds:
                 return
-            if attempt.ending is None and not self._task.is_held_up(attempt):
-                attempt.fail(TimeoutError(f"no answer in {seconds:g} s"), "timed_out")
-                for other in self._task.stop(attempt):
-                    other.set_aside()
-                    self._task.stop(other)
+            if attempt.ending is not None or self._task.is_held_up(attempt):
+                continue
+            if attempt.fail(TimeoutError(f"no answer in {seconds:g} s"), "timed_out"):
+                self._set_aside(self._task.stop(attempt))
+
+    def _set_aside(self, attempts: list[Attempt]) -> None:
+        for attempt in attempts:
+            if attempt.set_aside():
+                self._task.stop(attempt)
 
     def _settle_if_due(self, *, at_once: bool = False) -> None:
         if self._settling is not None:

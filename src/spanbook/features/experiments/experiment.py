@@ -28,6 +28,7 @@ from spanbook.features.experiments.resuming import resume
 from spanbook.features.experiments.settling import Settler
 from spanbook.features.experiments.summary import attempts_filter
 from spanbook.features.experiments.tasks import FunctionTask, Task
+from spanbook.features.shared.figures import usd
 from spanbook.model import attrs
 from spanbook.model.wording import counted
 from spanbook.privacy.keys import load_secret
@@ -90,6 +91,7 @@ def run_experiment(
     for ending in ("raised", "timed_out", "diverged", "untried"):
         setattr(result, ending, dispatcher.counts[ending])
     result.ran, result.left = settler.settled, max(0, planned - ledger.count(plan.repeats))
+    result.judges_usd = usd(settler.judges_nanos)
     result.stopped = dispatcher.stopped or settler.stopped
     result.notes = list(_notes(result, settler, before, has_evaluators=bool(evaluators)))
     return result

@@ -32,6 +32,8 @@ class Experiment(ExperimentFigures, kw_only=True):
     # In a live replay: those that needed a call that the recording lacks, and those with no recording.
     diverged: int = 0
     untried: int = 0
+    # What judges cost, which `cost` leaves out. None if a price is not known.
+    judges_usd: float | None = 0
     # The attempts that are still to be made, and why they were not.
     left: int = 0
     stopped: str | None = None

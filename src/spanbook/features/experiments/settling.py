@@ -9,6 +9,7 @@ from spanbook.analysis.rows import RunRow
 from spanbook.content.files import open_redactor
 from spanbook.features.evaluators.allowance import Stopped
 from spanbook.features.evaluators.calling import Caller
+from spanbook.features.evaluators.functions import Function
 from spanbook.features.evaluators.reading import own_runs, read_subjects
 from spanbook.features.evaluators.recording import check_storable, scores_for
 from spanbook.features.evaluators.subject import Evaluator, Result, Subject
@@ -16,6 +17,7 @@ from spanbook.features.experiments.attempt import Attempt
 from spanbook.features.experiments.budget import Budget
 from spanbook.model.records import VERDICT_SCORE, Score, make_score
 from spanbook.model.values import storable
+from spanbook.privacy.plain_data import to_plain
 from spanbook.sdk import backlog
 from spanbook.storage.control.experiments import Ledger
 from spanbook.storage.snapshot import one_of
@@ -29,6 +31,7 @@ class Settler:
         for evaluator in evaluators:
             check_storable(evaluator, store.settings)
         self.settled = 0
+        self.judges_nanos: int | None = 0
         # Why no more attempts should start.
         self.stopped: str | None = None
         # For each evaluator that gave no result: how often, and the last reason.
@@ -66,8 +69,8 @@ class Settler:
             time_ns = max([self._store.now_ns(), *(score.time_ns + 1 for score in scores[-1:])])
             for (row, _), result in zip(its_own, results, strict=True):
                 scores += _scores(evaluator, row, result, time_ns)
-                known = costs[row.run]
-                costs[row.run] = None if known is None or result.cost_nanos is None else known + result.cost_nanos
+                costs[row.run] = _plus(costs[row.run], result.cost_nanos)
+                self.judges_nanos = _plus(self.judges_nanos, result.cost_nanos)
         if scores:
             self._store.add([self._redactor.record(score) for score in scores])
         self._ledger.add((by_run[run].trial, run, nanos or 0) for run, nanos in costs.items())
@@ -100,6 +103,9 @@ class Settler:
         return results
 
     def _call(self, evaluator: Evaluator, caller: Caller, subject: Subject) -> Result:
+        if not isinstance(evaluator.check, Function):
+            # A rule or a judge reads JSON, and may be in a process that cannot load the task's classes.
+            subject = structs.replace(subject, output=to_plain(subject.output))
         try:
             return caller.call(subject)
         except Stopped as stopped:
@@ -113,6 +119,10 @@ def _scores(evaluator: Evaluator, row: RunRow, result: Result, time_ns: int) -> 
         # Elsewhere a program's own verdict overrules an evaluator's. Here the program is what is being judged.
         scores.append(structs.replace(make_score(row.run, VERDICT_SCORE, False, time_ns + 1), author="experiment"))
     return scores
+
+
+def _plus(first: int | None, second: int | None) -> int | None:
+    return None if first is None or second is None else first + second
 
 
 def _cost_nanos(row: RunRow, attempt: Attempt) -> int | None:

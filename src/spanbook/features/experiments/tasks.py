@@ -4,9 +4,9 @@ import copy
 import inspect
 import os
 import sys
-import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 from spanbook.errors import ReplayDiverged, SpanbookError
@@ -14,27 +14,32 @@ from spanbook.features.evaluators.functions import find_callable
 from spanbook.features.evaluators.sources import source_of
 from spanbook.features.experiments.attempt import Attempt
 from spanbook.features.experiments.event_loop import shared_loop
-from spanbook.features.shared.time_limit import interrupt
+from spanbook.features.experiments.workers import Worker
 from spanbook.replay.playback.live.options import LiveOptions
 
 
 class Task:
-    """Makes each attempt in a thread of its own, so that one that hangs can be left behind."""
+    """Makes each attempt on a worker thread, so that one that hangs can be left behind."""
 
     # It changes if the code does.
     source: bytes
 
     def __init__(self, live: LiveOptions | None) -> None:
         self._live = live
-        self._threads: dict[Attempt, threading.Thread] = {}
+        self._workers: dict[Attempt, Worker] = {}
 
     def running(self) -> AbstractContextManager[None]:
         """Return what must hold while attempts are made."""
         return nullcontext()
 
     def start(self, attempt: Attempt) -> None:
-        thread = self._threads[attempt] = threading.Thread(target=self._work, args=(attempt,), daemon=True)
-        thread.start()
+        worker = self._workers[attempt] = Worker.take()
+        worker.run(partial(self._work, attempt))
+
+    def release(self, attempt: Attempt) -> None:
+        """Free the worker of an attempt that has ended, unless that was stopped."""
+        if worker := self._workers.pop(attempt, None):
+            worker.release()
 
     def call(self, attempt: Attempt) -> Any:
         raise NotImplementedError
@@ -55,8 +60,6 @@ class Task:
             attempt.fail(stop, "diverged")
         except BaseException as error:  # also `sys.exit` and `pytest.fail`
             attempt.fail(error)
-        finally:
-            del self._threads[attempt]
 
 
 class FunctionTask(Task):
@@ -87,8 +90,7 @@ class FunctionTask(Task):
         return shared_loop.is_held_up(attempt)
 
     def stop(self, attempt: Attempt) -> list[Attempt]:
-        if thread := self._threads.get(attempt):
-            interrupt(thread)
+        self._workers.pop(attempt).retire(at_once=True)
         _let_python_exit()
         return shared_loop.cancel(attempt)
 

@@ -22,7 +22,8 @@ def show_experiment(screen: Screen, result: Experiment) -> None:
         screen.field("Passed", passed_of(result.success) + unjudged if result.success.judged else "no verdicts")
         for number, (name, summary) in enumerate(result.scores.items()):
             screen.field("" if number else "Scores", f"{name} {score(summary, result.attempts)}")
-        screen.field("Cost", formatting.cost(result.cost, result.tokens))
+        judges = "" if result.judges_usd == 0 else f"; judges just now {formatting.dollars(result.judges_usd)}"
+        screen.field("Cost", formatting.cost(result.cost, result.tokens) + judges)
         screen.field("Time", f"{formatting.duration(result.latency_ms.p50)} at the median")
     endings = {"raised": result.raised, "timed out": result.timed_out}
     endings |= {"left the recording": result.diverged, "could not be tried": result.untried}
