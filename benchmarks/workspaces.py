@@ -2,8 +2,8 @@
 
     python benchmarks/workspaces.py [WORKSPACES]
 
-The check is timed in this process, and set against the CPU that the server's two processes take for one request. For the
-memory, `default` and then each workspace is sent some runs and read once, and the server is left idle for 45 seconds.
+The check is timed in this process, and set against the CPU that the server's two processes take for one request.
+For the memory, `default` and then each workspace is sent some runs and read once, and the server idles for 45 seconds.
 """
 
 import asyncio

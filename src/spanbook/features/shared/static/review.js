@@ -7,7 +7,7 @@ const ADVICE = {
 export function review(form) {
   const { note, run } = form.elements;
   const problem = form.querySelector("[role=alert]");
-  const key = `spanbook-note ${run.value}`;
+  const key = `spanbook-note ${form.action} ${run.value}`;
   const isEdited = () => note.value.trim() !== note.defaultValue.trim();
   const body = (button) => new URLSearchParams(new FormData(form, button));
   let wasRefused = false;
