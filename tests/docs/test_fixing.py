@@ -27,7 +27,9 @@ def test_six_commands_lead_from_a_wrong_answer_to_a_gate(model, monkeypatch, tmp
 
     monkeypatch.setenv("SPANBOOK_HOME", str(tmp_path / "in CI"))
     walk.take_step(6, RIGHT)
+    walk.shell("spanbook gate gate.toml")
     walk.take_step(6, WRONG, code=1)
+    walk.shell("spanbook gate gate.toml", code=1)
     Path("test_refunds.py").write_text(blocks("docs/experiments.md", "python")[0])
     model.script(*[Turn(text=RIGHT)] * 3)
     assert "3 of 5 attempts passed, where 80% must" in walk.shell("python -m pytest test_refunds.py", code=1)

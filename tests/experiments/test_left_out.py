@@ -60,6 +60,7 @@ def test_an_experiment_is_held_against_that_of_a_release_that_was_deployed_since
         [{"id": "keeps", "metric": "success_rate", "max_fall": 0.1, "min_runs": 10}], release="v2", baseline="v1"
     ).checks
     assert check.status == "fail"
+    assert book.gate([{"metric": "success_rate", "min": 1}]).release == "v1"
 
 
 @pytest.mark.parametrize(("took_ms", "status"), [(8, "same"), (40, "worse")])

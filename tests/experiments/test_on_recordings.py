@@ -24,6 +24,8 @@ def look(order):
 def answer(question):
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": question}]
     with spanbook.run("shop", request=question):
+        with spanbook.tool("count_words", side_effect="read"):
+            len(question.split())
         while True:
             body = {"model": "gpt-4.1", "messages": messages}
             reply = httpx.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body)
@@ -77,6 +79,7 @@ def test_a_new_prompt_is_tried_on_recorded_runs_and_no_tool_runs(cli, model, hom
         1,
         1,
     )
+    assert "were not served: count_words." in result["notes"][0]
     assert (result["cost"]["usd"] > 0, cli.json("runs")["total"]) == (True, 4)
 
     [[source]] = cli.rows("SELECT run FROM runs WHERE name = 'shop' ORDER BY start_ns LIMIT 1")

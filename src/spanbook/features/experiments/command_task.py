@@ -54,8 +54,9 @@ class CommandTask(Task):
             start(dict)
         else:
             settings = attempt.run.trace.tracer.settings
-            stop = replay_started_by(start, attempt.recording, self._command, settings, self._live).stop
-            if stop is not None and stop.cause != "program_failed":
+            replay = replay_started_by(start, attempt.recording, self._command, settings, self._live)
+            self.unmarked_tools.update(replay.unmarked_tools)
+            if (stop := replay.stop) is not None and stop.cause != "program_failed":
                 raise ReplayDiverged("\n".join(stop.lines()))
         [child] = ended
         printed, errors = (each.decode(errors="replace").strip() for each in (child.stdout, child.stderr))

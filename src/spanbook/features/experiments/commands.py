@@ -70,7 +70,7 @@ def experiment(options: Options) -> int:
     prompt = None if options.system_prompt is None else read_prompt(options.system_prompt)
     plan = parse_plan({name: getattr(options, name) for name in Plan.__struct_fields__} | {"system_prompt": prompt})
     store = open_store(options)
-    with _running_users_code(options.home), progress_bar("Trying cases") as progress:
+    with _running_users_code(options), progress_bar("Trying cases") as progress:
         evaluators = load_evaluators(options.evaluator) if options.evaluator else []
         task = options.command if options.task is None else options.task
         result = run_experiment(store, options.dataset, task, evaluators, plan, progress)
@@ -84,13 +84,13 @@ def experiment(options: Options) -> int:
 
 
 @contextmanager
-def _running_users_code(home: str | None) -> Iterator[None]:
+def _running_users_code(options: Options) -> Iterator[None]:
     """Keep standard output for the result, and take a request to end, as from a CI system, for Ctrl-C."""
     from spanbook.replay.playback.parent import output_to_standard_error
 
-    if home is not None:
-        # For a task that calls `init` itself.
-        os.environ["SPANBOOK_HOME"] = os.path.abspath(home)
+    # For a task that calls `init` itself.
+    place = {"SPANBOOK_HOME": options.home and os.path.abspath(options.home), "SPANBOOK_WORKSPACE": options.workspace}
+    os.environ.update({name: value for name, value in place.items() if value})
     usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with output_to_standard_error(), redirect_stdout(sys.stderr):

@@ -11,6 +11,7 @@ from spanbook.content.recording import Recording
 from spanbook.errors import SpanbookError
 from spanbook.features.experiments.attempt import Attempt, Recorder
 from spanbook.features.experiments.budget import Budget
+from spanbook.features.experiments.interruption import deferred_interrupt
 from spanbook.features.experiments.plan import Plan
 from spanbook.features.experiments.report import MOST_LISTED, Failure
 from spanbook.features.experiments.settling import Settler
@@ -51,16 +52,19 @@ class Dispatcher:
 
     def run(self, trials: Iterator[Trial], tick: Callable[[int], None]) -> None:
         """Try them all, unless something stops that. `tick` is called often, with how many are over."""
-        try:
-            while self._start_more(trials):
-                self._collect(_TICK_SECONDS)
-                self._give_up_overdue()
-                self._settle_if_due()
-                tick(self.counts.total())
-        except KeyboardInterrupt:
-            self.stopped = INTERRUPTED
-        finally:
-            self._set_aside(list(self._running))
+        with deferred_interrupt() as interrupted:
+            try:
+                while not interrupted.is_set() and self._start_more(trials):
+                    self._collect(_TICK_SECONDS)
+                    self._give_up_overdue()
+                    self._settle_if_due()
+                    tick(self.counts.total())
+            finally:
+                self._set_aside(list(self._running))
+            self._settle_the_rest(tick)
+        self.stopped = INTERRUPTED if interrupted.is_set() else self.stopped
+
+    def _settle_the_rest(self, tick: Callable[[int], None]) -> None:
         while self._running:
             self._collect(_TICK_SECONDS)
         while self._settling or self._waiting:

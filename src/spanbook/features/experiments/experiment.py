@@ -30,7 +30,7 @@ from spanbook.features.experiments.summary import attempts_filter
 from spanbook.features.experiments.tasks import FunctionTask, Task
 from spanbook.features.shared.figures import usd
 from spanbook.model import attrs
-from spanbook.model.wording import counted
+from spanbook.model.wording import counted, listed
 from spanbook.privacy.keys import load_secret
 from spanbook.replay.playback.live.options import LiveOptions
 from spanbook.sdk import interceptor, lifecycle, process
@@ -93,7 +93,7 @@ def run_experiment(
     result.ran, result.left = settler.settled, max(0, planned - ledger.count(plan.repeats))
     result.judges_usd = usd(settler.judges_nanos)
     result.stopped = dispatcher.stopped or settler.stopped
-    result.notes = list(_notes(result, settler, before, has_evaluators=bool(evaluators)))
+    result.notes = list(_notes(result, task, settler, before, has_evaluators=bool(evaluators)))
     return result
 
 
@@ -188,12 +188,15 @@ def _checksum(*parts: object) -> str:
     return hashlib.blake2b(msgspec.json.encode(parts), digest_size=8).hexdigest()
 
 
-def _notes(result: Experiment, settler: Settler, before: int, *, has_evaluators: bool) -> Iterator[str]:
+def _notes(result: Experiment, task: Task, settler: Settler, before: int, *, has_evaluators: bool) -> Iterator[str]:
     if before and not (result.ran or result.left):
         yield "Nothing was run, since this experiment had finished. Give a new --release, or add --restart."
     elif before:
         yield f"It went on from {counted(before, 'finished attempt')}."
     for name, (count, why) in settler.lapses.items():
         yield f"`{name}` gave no result for {counted(count, 'attempt')}. For the last: {why}."
+    if task.unmarked_tools:
+        names = listed(sorted(task.unmarked_tools), 8)
+        yield f"These tools ran again, in the sandbox, and were not served: {names}. Mark each with @spanbook.tool."
     if result.ran and not has_evaluators:
         yield "No evaluator was given, so nothing checked the answers. Add one with --evaluator."

@@ -25,6 +25,8 @@ class Task:
     source: bytes
 
     def __init__(self, live: LiveOptions | None) -> None:
+        # In live replays: the tools that are not marked, and so ran again in the sandbox.
+        self.unmarked_tools: set[str] = set()
         self._live = live
         self._workers: dict[Attempt, Worker] = {}
 
@@ -83,8 +85,11 @@ class FunctionTask(Task):
             return self._call_function(attempt)
         from spanbook.replay.playback.live.block import replay_block
 
-        with replay_block(attempt.recording, self._live, ()):
-            return self._call_function(attempt)
+        with replay_block(attempt.recording, self._live, ()) as replay:
+            try:
+                return self._call_function(attempt)
+            finally:
+                self.unmarked_tools.update(replay.unmarked_tools)
 
     def is_held_up(self, attempt: Attempt) -> bool:
         return shared_loop.is_held_up(attempt)

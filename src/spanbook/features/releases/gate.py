@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, structs
 
+from spanbook.analysis.fields import IS_EXPERIMENT
 from spanbook.errors import SpanbookError, Unavailable
 from spanbook.features.releases.deployments import Deployment, deployments_of, has_only_experiments
 from spanbook.features.releases.measures import BlindSpot, measure_named, score_in
@@ -67,8 +68,10 @@ def gate(
         # Another service's latest release is not the one that these tasks are about.
         services = {each.service for each in scopes}
         service = where.service or (services.pop() if len(services) == 1 else None)
-        condition, parameters = structs.replace(where, service=service).metrics_sql()
-        sql = f"SELECT release FROM runs WHERE {condition} ORDER BY start_ns DESC, run LIMIT 1"
+        condition, parameters = structs.replace(where, service=service).sql()
+        # An experiment is taken only where nothing else has run, as in CI.
+        latest = f"ORDER BY {IS_EXPERIMENT}, start_ns DESC, run LIMIT 1"
+        sql = f"SELECT release FROM runs WHERE pin IS NULL AND {condition} {latest}"
         where = structs.replace(where, release=next((name for (name,) in snapshot.rows(sql, parameters)), None))
     if has_only_experiments(snapshot, where):
         # The baseline may have been deployed since it was tried.
