@@ -4,14 +4,15 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from spanbook.analysis.verdicts import counting_scores
+from spanbook.errors import NotFound
 from spanbook.features.scores.review_form import query_of, save_form
-from spanbook.features.shared.lookup import scores_of
+from spanbook.features.shared.lookup import find_run, scores_of
 from spanbook.features.shared.page import FILTERS, Form, Page, PageRequest, PageRoute, Redirect
 from spanbook.features.triage.operations import Triage
 from spanbook.features.triage.review import Progress, next_review, skip_code
 from spanbook.model.records import VERDICT_SCORE, Score
 from spanbook.settings import Settings
-from spanbook.storage.snapshot import Snapshot, one_of
+from spanbook.storage.snapshot import Snapshot
 from spanbook.storage.store import Store
 
 # A review's state is in its address: `skip` has the codes of the skipped runs, and `done` the runs that can be undone.
@@ -52,8 +53,11 @@ def _address(request: PageRequest, skipped: list[str], done: list[str], first: s
 
 def _given_verdict(snapshot: Snapshot, run: str) -> Score | None:
     """Find the verdict that counts for a run, unless it is an evaluator's or the run's own."""
-    row = next(snapshot.structs("runs", one_of("run", [run])), None)
-    verdict = counting_scores(row, scores_of(snapshot, run)).get(VERDICT_SCORE) if row else None
+    try:
+        row = find_run(snapshot, run).row
+    except NotFound:
+        return None
+    verdict = counting_scores(row, scores_of(snapshot, row.run)).get(VERDICT_SCORE)
     return verdict if verdict and verdict.evaluation is None else None
 
 
