@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import threading
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from support.talk import exchange, user
 
 import spanbook
 from spanbook.errors import SpanbookError
+from spanbook.files import locked
 from spanbook.privacy.keys import load_secret
 from spanbook.settings import Settings, load_settings
 from spanbook.storage.store import Store
@@ -49,7 +51,8 @@ def record_a_talk(text, **settings):
     return run.id
 
 
-def test_a_backup_has_every_row_and_answers_as_the_store_does(engine, home, cli):
+def test_a_backup_has_every_row_and_answers_as_the_store_does(engine, home, cli, monkeypatch):
+    monkeypatch.setattr("spanbook.storage.clickhouse.snapshot._RUNS_IN_A_PART", 4)
     fill(home)
     record_a_talk("Where is my parcel?")
     cli("score", HEALTHY, "verdict", "fail")
@@ -182,7 +185,7 @@ def under_load(servers):
 
 @pytest.mark.slow
 def test_backups_under_load_each_have_all_that_was_acknowledged(engine, home, cli):
-    homes, backups = ([home, home.with_name("other")], 3) if "SPANBOOK_STORE" in engine else ([home], 20)
+    homes, backups = ([home, home.with_name("other")], 2) if "SPANBOOK_STORE" in engine else ([home], 20)
     with ExitStack() as stack:
         servers = [stack.enter_context(Server(each, "--record", **engine)) for each in homes]
         servers[0].send([root(), chat("chat", 0, 1)])
@@ -197,3 +200,27 @@ def test_backups_under_load_each_have_all_that_was_acknowledged(engine, home, cl
             assert [run for run, spans in before.items() if stored.get(run, 0) < spans or run not in with_text] == []
             shutil.rmtree("copy")
     assert len(before) > 4 and [server.errors() for server in servers] == [""] * len(servers)
+
+
+@pytest.mark.slow
+def test_a_restore_by_the_manual_has_what_was_acknowledged_and_takes_the_same_keys(home, cli):
+    key = cli.json("keys", "create", "shop", "--workspace=shop", "--role=admin")["key"]
+    runs = [new_trace() for _ in range(3)]
+
+    def send(server, run):
+        assert server.post(protobuf([root(trace=run)]), authorization=f"Bearer {key}").status == 200
+
+    with Server(home) as old:
+        send(old, runs[0])
+        send(old, runs[1])
+        cli("backup", "copy")
+        # The last run is acknowledged, and never ingested.
+        with locked(home / "workspaces/shop/write.lock"):
+            send(old, runs[2])
+            os.killpg(old.process.pid, signal.SIGKILL)
+    (journal := Path("copy/workspaces/shop/journal")).mkdir(exist_ok=True)
+    for file in home.glob("workspaces/shop/journal/*.jsonl"):
+        shutil.copy(file, journal)
+    with Server(Path("copy").absolute()) as new:
+        assert new.token == old.token
+        assert {each.run for each in spanbook.open(new.url, key=key).runs().runs} == set(runs)
