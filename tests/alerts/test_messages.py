@@ -222,6 +222,10 @@ def test_a_costly_scan_is_put_off_but_not_during_an_outage(watch, inbox, monkeyp
     for _ in range(7):
         watch.after(15, lambda: runs(8, every=2, error="429"))
     assert inbox.told() == [("incident", "firing")]
+    monkeypatch.setattr(watcher, "_REST_PER_CHECK", 0)
+    for _ in range(12):
+        watch.after(60, lambda: runs(30, every=2))
+    assert inbox.told() == [("incident", "firing"), ("incident", "resolved")]
 
 
 @pytest.mark.parametrize("second", [4, 25])

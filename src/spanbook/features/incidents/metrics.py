@@ -57,6 +57,8 @@ _CACHE_MISSES = f"CASE WHEN {PROMPT_TOKENS} > 0 THEN 1 - cache_read / {PROMPT_TO
 _LACKS = """CASE WHEN stop_reason = 'unknown' THEN 'an end' WHEN llm_errors > 0 THEN NULL
     WHEN llm_calls = 0 THEN 'model calls' WHEN metered_calls < billable_calls THEN 'usage'
     WHEN ended AND NOT complete THEN 'spans' WHEN tool_calls = 0 THEN 'tool calls' END"""
+# A run that failed early lacks nothing, and would make the runs after an outage look as if they did.
+_SHOWS_LACKS = f"{_IS_OVER} AND (llm_errors = 0 OR stop_reason = 'unknown')"
 
 # The share of a tool's calls that gave one result. Only its classes are watched.
 RESULTS = Metric(
@@ -105,7 +107,7 @@ METRICS = (
         effects=OUTCOMES,
     ),
     Metric("errors", "runs", _rate("llm_errors + tool_errors > 0", _IS_OVER), 0.1, effects=OUTCOMES),
-    Metric("telemetry", "runs", _rate(f"{_LACKS} IS NOT NULL", _IS_OVER), 0.15, _LACKS, effects=OUTCOMES | _TOKENS),
+    Metric("telemetry", "runs", _rate(f"{_LACKS} IS NOT NULL", _SHOWS_LACKS), 0.15, _LACKS, effects=OUTCOMES | _TOKENS),
     Metric("cost", "runs", _size("cost_nanos", _IS_METERED), effects=OUTCOMES),
     Metric("latency", "runs", _size("duration_ns - coalesce(person_ns, 0)", "ended"), effects=OUTCOMES),
     Metric("findings", "runs", _rate("len(codes) > 0", _IS_OVER), 0.05, "unnest(codes)", effects=OUTCOMES),
