@@ -84,7 +84,8 @@ def answering(status, headers=(), body=b""):
 @pytest.mark.parametrize(("name", "parameters", "command"), EXAMPLES, ids=[each[0] for each in EXAMPLES])
 def test_each_question_has_the_answer_that_it_has_locally(server, ask, capfd, monkeypatch, name, parameters, command):
     def answers(open_source):
-        printed = main(command), capfd.readouterr()
+        code, (text, errors) = main(command), capfd.readouterr()
+        printed = code, json.loads(text) if text.startswith("{") else text, errors
         as_json = main([*command, "--json"]), json.loads(capfd.readouterr().out)
         from_tool = json.loads(tools.call(name, parameters, open_source)[0].splitlines()[2])
         return printed, as_json, getattr(spanbook.open(), name)(**parameters), from_tool
@@ -94,7 +95,7 @@ def test_each_question_has_the_answer_that_it_has_locally(server, ask, capfd, mo
         locally.setenv("SPANBOOK_HOME", str(server.home))
         expected = answers(lambda: Store(load_settings()))
     ask(server.url, server.token)
-    assert expected[0][1].out
+    assert expected[0][1]
     assert answers(lambda: Remote(load_settings())) == expected
 
 

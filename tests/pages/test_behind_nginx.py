@@ -68,8 +68,12 @@ def kind_of(url):
     return re.sub(r"[0-9a-f]{32}", "RUN", parts.path), *sorted(shaping)
 
 
-def test_no_link_of_any_page_leaves_the_prefix(page, site):
-    waiting, kinds, reached = [site.url + path for path in STARTS], set(), set()
+@pytest.mark.parametrize("workspace", ["", "/w/default"])
+def test_no_link_of_any_page_leaves_the_prefix(page, site, cli, workspace):
+    key = cli.json("keys", "create", f"admin{len(workspace)}", "--role=admin", "--home", site.server.home)["key"]
+    page.context.clear_cookies(name=re.compile(r"spanbook-\d"))
+    page.goto(f"{site.url}/runs?token={key}")
+    waiting, kinds, reached = [site.url + workspace + path for path in STARTS], set(), set()
     page.on("request", lambda each: reached.add(each.url))
     while waiting:
         url = waiting.pop(0)
@@ -87,7 +91,7 @@ def test_no_link_of_any_page_leaves_the_prefix(page, site):
             assert address.startswith(f"{site.url}/"), (url, attribute, address)
             if attribute == "href" and "/static/" not in address:
                 waiting.append(address)
-    paths = {urlsplit(url).path.removeprefix("/spanbook") for url in reached}
+    paths = {urlsplit(url).path.removeprefix("/spanbook").removeprefix(workspace) for url in reached}
     assert [route for route in pages() if not any(map(compile_path(route)[0].match, paths))] == []
 
 
