@@ -20,7 +20,9 @@ def new_modes(snapshot: Snapshot, base: RunFilter, new: RunFilter, settings: Set
     after = Modes(snapshot, new, Ranking(snapshot, new, settings, MOST_RANKED))
     if not (groups := [group for group in after.groups.values() if group.kind != UNEXPLAINED]):
         return []
-    before = Modes(snapshot, base, Ranking(snapshot, base, settings, MOST_RANKED))
+    # Errors are found without a ranking.
+    ranked = MOST_RANKED if any(group.template is None for group in groups) else 0
+    before = Modes(snapshot, base, Ranking(snapshot, base, settings, ranked))
     described = after.describe([group for group in groups if group.id not in before.groups][:MOST_MODES])
     return [
         NewMode(
