@@ -10,9 +10,12 @@ from dataclasses import dataclass, field
 import duckdb
 import numpy as np
 
+from spanbook.features.incidents.finding import find_incidents
+from spanbook.features.shared.filters import RunFilter
 from spanbook.model.records import Score, Span
 from spanbook.privacy.keys import load_secret
 from spanbook.privacy.redactor import Redactor
+from spanbook.settings import Settings
 from spanbook.storage.parquet.manifest import Manifest
 from spanbook.storage.parquet.tables import ParquetSnapshot
 from spanbook.storage.schema import columns, literal
@@ -23,8 +26,8 @@ HOUR, DAY = 3600, 86400
 MONDAY = 1_789_948_800
 HOSTS, MODELS, TOOLS = ("api.north.test", "api.south.test"), ("large", "small"), ("search", "fetch", "lookup")
 KINDS = (
-    "longer_prompts", "refusing_host", "empty_results", "heavy_user", "slow_model", "failing_tool", "lost_cache",
-    "bad_release", "silence", "lost_usage", "falling_score",
+    "longer_prompts", "refusing_host", "empty_results", "heavy_user", "dear_user", "slow_model", "failing_tool",
+    "lost_cache", "bad_release", "silence", "lost_usage", "falling_score",
 )  # fmt: skip
 # The metric that each is found by, unless its culprit says more.
 _METRICS = {"lost_cache": "cache_hits", "silence": "traffic", "lost_usage": "telemetry", "falling_score": "score:stars"}
@@ -88,6 +91,7 @@ class World:
             "refusing_host": {"host": str(chance.choice(HOSTS)), "error": "429"},
             "empty_results": {"tool": "search"},
             "heavy_user": {"user": f"user-{chance.integers(5, self.users + 5)}"},
+            "dear_user": {"user": f"user-{chance.integers(5, self.users + 5)}"},
             "slow_model": {"model": str(chance.choice(MODELS))},
             "failing_tool": {"tool": str(chance.choice(TOOLS[1:])), "error": "ConnectionError"},
             "bad_release": {"release": "bad"},
@@ -118,14 +122,13 @@ class World:
             batch = np.repeat(nights, self.size // self.days // 25)
             parts.append(_burst(batch + chance.uniform(0, HOUR, len(batch)), self.users + 9, 39, 3))
         for each in self.planted:
-            if each.kind == "heavy_user":
-                # 39% of the runs, at times when the others are at least as busy as on average.
+            if size := {"heavy_user": 1, "dear_user": 3}.get(each.kind):
+                # About 39% of the spend, at times when the others are at least as busy as on average.
                 during = minutes[each.covers(minutes)]
-                extra = chance.poisson(
-                    np.maximum(self.busyness(during), weights.mean()) / weights.sum() * self.size * 0.64
-                )
-                times = np.repeat(during, extra) + chance.uniform(0, 60, extra.sum())
-                parts.append(_burst(times, int(each.where["user"][5:]), chance.integers(40, size=len(times)), 1))
+                others = np.maximum(self.busyness(during), weights.mean()) / weights.sum() * self.size
+                times = np.repeat(during, chance.poisson(others * 0.75 / size**0.8))
+                times = times + chance.uniform(0, 60, len(times))
+                parts.append(_burst(times, int(each.where["user"][5:]), chance.integers(40, size=len(times)), size))
         times, user, customer, size = (np.concatenate(column) for column in zip(*parts, strict=True))
         kept = np.flatnonzero((times >= self.start) & (times < self.end) & ~self._during("silence", times)[0])
         kept = kept[np.argsort(times[kept])]
@@ -302,6 +305,8 @@ class World:
             self.define_tables(connection)
             for table in ("runs", "calls", "scores", "spans"):
                 connection.execute(f"CREATE TABLE {table} AS FROM simulated_{table}")
+            connection.execute("CREATE VIEW annotations AS FROM scores; CREATE VIEW traces AS FROM runs")
+            connection.execute(f"CREATE VIEW content AS {_select('content', {})} WHERE false")
             yield _InMemory("", Manifest(), connection)
 
 
@@ -336,3 +341,20 @@ def _burst(times, user, customer, size):
 
 def _long_tailed(chance, count):
     return chance.lognormal(0, 0.4, count) * np.where(chance.random(count) < 0.02, 1 + 5 * chance.pareto(1.5, count), 1)
+
+
+def verdict(planted, incidents):
+    """Judge a scan's incidents against those that were planted."""
+    named = [next((each for each in incidents if one.is_named_by(each)), None) for one in planted]
+    if None in named:
+        return "missed" if len(incidents) < len(planted) else "wrong culprit"
+    if len(incidents) > len(planted):
+        return "one too many"
+    return "right" if all(map(Planted.is_timed_by, planted, named)) else "onset off"
+
+
+def trial(seed, kinds, **shape):
+    world = World(seed, kinds, **shape)
+    with world.tables() as tables:
+        result = find_incidents(tables, RunFilter(), Settings(home="", key="simulated"), now_ns=world.end * 10**9)
+    return verdict(world.planted, result.incidents)

@@ -16,7 +16,7 @@ from spanbook.features.incidents.statistics import (
     least_change,
     level_of,
 )
-from spanbook.features.incidents.traffic import DAY, HOUR
+from spanbook.features.incidents.traffic import DAY, HOUR, Traffic
 from spanbook.features.releases.sample import Codes, Flags, Floats
 
 # The fewest values that say what is usual, and the fewest that can be an incident.
@@ -28,6 +28,7 @@ _RECOVERY = 6.0
 # Until a series shows otherwise, the values of one bucket are taken to be this much alike, as a session's runs are.
 _LIKENESS, _LIKENESS_WEIGHT = 0.3, 10
 _BLOCKS = 16
+_SURELY_MANY_RUNS = 5000
 # In usual runs.
 _LEAST_SPEND = 50
 
@@ -61,6 +62,13 @@ class Signal(Struct, eq=False):
     def rise(self) -> float:
         return self.during.mean - self.usual.mean
 
+    def affected_sql(self, traffic: Traffic) -> str:
+        """Return the condition that a row is in its scope and, for a rate, is one of the bad ones."""
+        own = self.scope.sql(traffic, self.metric.table) if self.scope else "true"
+        if not self.metric.is_rate or self.metric is SPEND_SHARE:
+            return own
+        return f"{own} AND {self.metric.sql} > {(self.usual.mean + min(self.during.mean, 1)) / 2:.6e}"
+
 
 def detect(series: Series, edges: Codes, needed: float) -> list[Signal]:
     """Find the signals with the `needed` evidence. `edges` are the times between the buckets."""
@@ -69,6 +77,16 @@ def detect(series: Series, edges: Codes, needed: float) -> list[Signal]:
     if series.metric.is_rate and series.sums.sum() < LEAST_AFFECTED:
         return []
     return _Detector(series, edges, needed).signals()
+
+
+def is_in_enough_runs(traffic: Traffic, signal: Signal, needed: float) -> bool:
+    """Whether the evidence holds if each run counts once. One run that loops can make any number of bad calls."""
+    calls = signal.during.count * (signal.during.mean if signal.metric.is_rate else 1)
+    if signal.metric.table in ("runs", "scores") or (calls > _SURELY_MANY_RUNS and signal.evidence > 4 * needed):
+        return True
+    rows = traffic.source(signal.metric.table, signal.start_ns, signal.end_ns)
+    [(runs,)] = traffic.ask(f"SELECT count(DISTINCT run) FROM {rows} AND {signal.affected_sql(traffic)}")
+    return bool(runs >= LEAST_AFFECTED and signal.evidence * signal.clustering * runs / calls >= needed)
 
 
 class _Detector:
@@ -149,7 +167,7 @@ class _Detector:
         evidence = min(evidence_of_rise(self.metric, usual, during), 2 * evidence_of_rise(self.metric, before, during))
         if evidence / spread < self.needed or not self._is_material(usual.mean, during.mean):
             return None
-        if self._is_routine(stretch, (usual.mean + during.mean) / 2) or self._is_gradual(
+        if self._is_routine(stretch, (2 * usual.mean + during.mean) / 3) or self._is_gradual(
             stretch, during.mean - usual.mean
         ):
             return None
@@ -252,10 +270,13 @@ def rest_rise(signal: Signal, edges: Codes) -> float | None:
         return None
     inside = (edges[:-1] >= signal.start_ns) & (edges[:-1] < signal.end_ns)
     counts, sums = whole.counts - own.counts, whole.sums - own.sums
-    if counts[inside].sum() < LEAST_AFFECTED:
+    if counts[inside].sum() < max(LEAST_AFFECTED, signal.during.count / 20):
         return None
     earlier = edges[:-1] < signal.start_ns
     usual = (
         sums[earlier].sum() / counts[earlier].sum() if counts[earlier].sum() >= LEAST_AFFECTED else signal.usual.mean
     )
-    return float(sums[inside].sum() / counts[inside].sum() - usual)
+    # Each bucket counts by the scope's own values, which may all be in a small part of the time.
+    weights = np.minimum(own.counts, counts)[inside]
+    weights = weights if weights.sum() >= LEAST_AFFECTED else counts[inside]
+    return float(np.average(sums[inside] / np.maximum(counts[inside], 1), weights=weights) - usual)

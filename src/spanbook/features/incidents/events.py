@@ -11,6 +11,7 @@ from spanbook.features.incidents.traffic import HOUR, Traffic
 PAUSE_NS = 2 * HOUR
 # Each may cost a query to compare with each other, so only the strongest are kept.
 MOST_EVENTS = 40
+_ENOUGH_ROWS = 10_000
 
 
 class Event(Struct, eq=False):
@@ -25,28 +26,34 @@ class Event(Struct, eq=False):
 
     @property
     def parts(self) -> list[Signal]:
-        """List the stretches of the lead's own series, in order."""
-        return sorted(
-            (each for each in self.signals if each.series is self.lead.series), key=lambda each: each.start_ns
+        """List, in order, the stretches of the series that shows best when it was."""
+        own = (
+            each for each in self.signals if each.scope == self.lead.scope and _coincide(_span(each), _span(self.lead))
         )
+        # A share of spend also knows when a user had no runs.
+        clearest = max(own, key=lambda each: (each.metric is SPEND_SHARE, each.evidence))
+        return self.stretches_of(clearest)
+
+    def stretches_of(self, signal: Signal) -> list[Signal]:
+        return sorted((each for each in self.signals if each.series is signal.series), key=lambda each: each.start_ns)
 
     @property
     def span(self) -> tuple[int, int]:
         return self.parts[0].start_ns, self.parts[-1].end_ns
 
 
-def find_events(traffic: Traffic, signals: list[Signal]) -> list[Event]:
-    scoped = [each for each in signals if each.scope and _stands_out(traffic, each, signals)]
+def find_events(traffic: Traffic, signals: list[Signal], needed: float) -> list[Event]:
+    general = [each for each in signals if each.scope is None]
+    scoped = [each for each in signals if each.scope and _stands_out(traffic, each, general, needed)]
     strongest = sorted(_by_scope(scoped), key=lambda each: -max(signal.evidence for signal in each.signals))
     events: list[Event] = []
     for event in sorted(strongest[:MOST_EVENTS], key=lambda each: _order(each.lead)):
         _place(traffic, event, events)
-    unexplained = _explain(traffic, [each for each in signals if each.scope is None], events)
-    for general in _by_scope(unexplained):
+    for event in _by_scope(_explain(traffic, general, events)):
         # Longer prompts, say, make the calls of a model slower.
-        effects = [each for each in events if _follows_from(each, general)]
-        general.signals += [signal for each in effects for signal in each.signals]
-        events = [*(each for each in events if each not in effects), general]
+        effects = [each for each in events if _follows_from(each, event)]
+        event.signals += [signal for each in effects for signal in each.signals]
+        events = [*(each for each in events if each not in effects), event]
     return events
 
 
@@ -55,18 +62,21 @@ def _order(signal: Signal) -> tuple[int, bool, float]:
     return causal_rank(signal.metric), signal.scope is None, -round(signal.evidence * (1.05 if is_host else 1), 3)
 
 
-def _stands_out(traffic: Traffic, signal: Signal, signals: list[Signal]) -> bool:
+def _stands_out(traffic: Traffic, signal: Signal, general: list[Signal], needed: float) -> bool:
     """Whether its scope changed and the rest of the traffic did not, as far as there is a rest."""
     assert signal.scope is not None
-    rest, dimension, whole = rest_rise(signal, traffic.edges), signal.scope.dimension, signal.series.whole
-    if rest is not None and rest < signal.rise / 3:
-        return True
-    if rest is None and dimension.table != "runs":
-        return True
-    return dimension != RELEASE and not any(
-        each.scope is None and whole and each.metric.name == whole.metric.name and _overlap(_span(each), _span(signal))
-        for each in signals
+    rest, dimension = rest_rise(signal, traffic.edges), signal.scope.dimension
+    is_alone = rest is not None and rest < signal.rise / 3
+    is_general = any(
+        each.metric.name == signal.metric.name and _overlap(_span(each), _span(signal)) for each in general
     )
+    if dimension.table != "runs":
+        return is_alone or rest is None or not is_general
+    if dimension == RELEASE:
+        return is_alone
+    # When all of many users fare worse, one of them fares worst.
+    own_evidence = signal.evidence * max(0, 1 - max(0, rest or 0) / signal.rise) ** 2
+    return is_alone and own_evidence >= 2 * needed if is_general else own_evidence >= needed
 
 
 def _by_scope(signals: list[Signal]) -> list[Event]:
@@ -92,15 +102,26 @@ def _place(traffic: Traffic, event: Event, events: list[Event]) -> None:
     """Add an event to the others, unless one of them accounts for it. It takes in those that it accounts for."""
     for other in list(events):
         is_effect, is_cause = _accounts_for(traffic, other, event), _accounts_for(traffic, event, other)
-        if is_effect:
+        if is_effect and not (is_cause and _is_narrower(traffic, event.lead, other.lead)):
             other.signals += event.signals
-            if is_cause and event.lead.scope:
+            if is_cause and event.lead.scope and not _is_narrower(traffic, other.lead, event.lead):
                 other.aliases.append(event.lead.scope)
             return
         if is_cause:
             event.signals += other.signals
             events.remove(other)
     events.append(event)
+
+
+def _is_narrower(traffic: Traffic, one: Signal, other: Signal) -> bool:
+    """Of two that account for each other, whether the first says more. The only host or model there is says little."""
+    if one.metric == other.metric and _coincide(_span(one), _span(other)):
+        return one.during.mean > other.during.mean and one.during.count < 0.85 * other.during.count
+    return (
+        rest_rise(other, traffic.edges) is None
+        and rest_rise(one, traffic.edges) is not None
+        and other.series.whole is not None
+    )
 
 
 def _accounts_for(traffic: Traffic, cause: Event, effect: Event) -> bool:
@@ -115,8 +136,10 @@ def _accounts_for(traffic: Traffic, cause: Event, effect: Event) -> bool:
     if signal.metric is SPEND_SHARE:
         return _is_mostly_within(traffic, signal, scope)
     [rise] = _rises_outside(traffic, [signal], [scope])
+    if rise is not None:
+        return rise < signal.rise / 2
     # A host or tool that every run uses leaves nothing to compare with, so the times must agree.
-    return is_same or _coincide(cause.span, effect.span) if rise is None else rise < signal.rise / 2
+    return is_same or scope.dimension.table == "runs" or _coincide(cause.span, effect.span)
 
 
 def _explain(traffic: Traffic, signals: list[Signal], events: list[Event]) -> list[Signal]:
@@ -163,19 +186,30 @@ def _follows_from(event: Event, general: Event) -> bool:
 def _rises_outside(traffic: Traffic, signals: list[Signal], scopes: list[Scope]) -> list[float | None]:
     """Measure how far signals of one table and scope rose outside these scopes. None if too little is left."""
     table, own = signals[0].metric.table, signals[0].scope
-    tests = [f"NOT ({scope.sql(traffic, table)})" for scope in scopes] + ([own.sql(traffic, table)] if own else [])
     columns = []
     for each in signals:
         for period in (f"start_ns >= {each.start_ns} AND start_ns < {each.end_ns}", f"start_ns < {each.start_ns}"):
             columns += [f"{total}(CASE WHEN {period} THEN {each.metric.sql} END)" for total in ("count", "avg")]
-    rows = traffic.source(table, None, max(each.end_ns for each in signals))
+    # The first few thousand rows of a long signal say as much as all of them.
+    until = max(each.start_ns + int((each.end_ns - each.start_ns) * _part_read(each)) for each in signals)
+    since = min(each.start_ns - int(traffic.lookback_ns * _part_read(each)) for each in signals)
+    rows = traffic.source(table, since, until)
+    tests = [f"NOT ({scope.sql(traffic, table, since, until)})" for scope in scopes]
+    tests += [own.sql(traffic, table)] if own else []
     [found] = traffic.ask(f"SELECT {', '.join(columns)} FROM {rows} AND {' AND '.join(tests)}")
     rises = []
     for place, signal in enumerate(signals):
         count, during, earlier, usual = found[4 * place : 4 * place + 4]
         usual = usual if earlier >= LEAST_AFFECTED else signal.usual.mean
-        rises.append(during - usual if count >= max(LEAST_AFFECTED, signal.during.count / 50) else None)
+        rises.append(
+            during - usual if count >= max(LEAST_AFFECTED, signal.during.count * _part_read(signal) / 50) else None
+        )
     return rises
+
+
+def _part_read(signal: Signal) -> float:
+    # Its first bucket may be mostly from before the change.
+    return min(1, max(_ENOUGH_ROWS / signal.during.count, 3 * HOUR / (signal.end_ns - signal.start_ns)))
 
 
 def _is_mostly_within(traffic: Traffic, signal: Signal, scope: Scope) -> bool:

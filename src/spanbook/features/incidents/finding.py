@@ -7,7 +7,7 @@ from hashlib import blake2b
 
 from spanbook.features.incidents import wording
 from spanbook.features.incidents.describing import describe
-from spanbook.features.incidents.detection import LEAST_BASELINE, detect
+from spanbook.features.incidents.detection import LEAST_BASELINE, detect, is_in_enough_runs
 from spanbook.features.incidents.events import find_events
 from spanbook.features.incidents.results import CLASSES, Incident, Incidents
 from spanbook.features.incidents.series import Series, all_series
@@ -41,8 +41,9 @@ def find_incidents(
     series = list(all_series(traffic))
     needed = critical_z(ERROR_RATE, len(series) * len(traffic.edges)) ** 2 / 2
     signals = [signal for each in series for signal in detect(each, traffic.edges, needed)]
+    signals = [each for each in signals if is_in_enough_runs(traffic, each, needed)]
     hasher = Hasher(load_secret(settings)) if has_secret(settings) else None
-    found = [each for event in find_events(traffic, signals) if (each := describe(traffic, event, needed, hasher))]
+    found = [each for event in find_events(traffic, signals, needed) if (each := describe(traffic, event, hasher))]
 
     until_ns = _watched_until(traffic, where, known, now_ns)
     found += map(_of_silence, find_silences(traffic, until_ns, needed))

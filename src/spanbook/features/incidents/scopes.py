@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from spanbook.analysis.fields import FIELDS
 from spanbook.features.incidents.metrics import Table
-from spanbook.features.incidents.traffic import Traffic
+from spanbook.features.incidents.traffic import HOUR, Traffic
 from spanbook.features.releases.sample import NOT_TRAFFIC
 from spanbook.features.shared.labels import ATTRIBUTE_PREFIX, attribute_path
 from spanbook.storage.schema import literal
@@ -43,12 +43,14 @@ class Scope(Struct, frozen=True):
     dimension: Dimension
     value: str
 
-    def sql(self, traffic: Traffic, table: Table) -> str:
+    def sql(self, traffic: Traffic, table: Table, since_ns: int | None = None, until_ns: int | None = None) -> str:
         """Return the condition on a table. Another table's rows are in the scope if their run has a row that is."""
         test = f"coalesce({self.dimension.sql} = {literal(self.value)}, false)"
         if table == self.dimension.table or (table, self.dimension.table) == ("scores", "runs"):
             return test
-        return f"run IN (SELECT run FROM {traffic.source(self.dimension.table)} AND {test})"
+        # A call starts a little after its run.
+        rows = traffic.source(self.dimension.table, since_ns and since_ns - HOUR, until_ns and until_ns + HOUR)
+        return f"run IN (SELECT run FROM {rows} AND {test})"
 
 
 def run_dimensions(traffic: Traffic) -> list[Dimension]:

@@ -17,8 +17,6 @@ from spanbook.storage.snapshot import one_of
 # Of a dimension, the values with the largest share of the runs, cost or errors each get a series.
 MOST_VALUES = 150
 _MOST_CLASSES = 12
-# In a share of spend a run counts as at most this many usual ones, since one dear run is no incident.
-_DEAREST = 4
 # By key, an array whose rows are the query's columns and whose columns are the buckets.
 Totals = dict[tuple[Any, ...], Floats]
 
@@ -69,8 +67,7 @@ def _of_calls(traffic: Traffic, table: Table, dimensions: Sequence[Dimension]) -
 
 def _of_runs(traffic: Traffic) -> Iterator[Series]:
     metrics = _metrics_of("runs")
-    spend = f"sum(least(coalesce(cost_nanos / {max(1, round(traffic.mean_cost))}, 1), {_DEAREST}))"
-    columns, rows = [*_columns(metrics), spend], traffic.source("runs")
+    columns, rows = [*_columns(metrics), f"sum({traffic.spend})"], traffic.source("runs")
     by_release = _totals(traffic, rows, ("service", "release"), columns)
     everything = sum(by_release.values(), np.zeros(1))
     wholes = _unpack(metrics, None, everything)

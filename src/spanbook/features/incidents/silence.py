@@ -100,9 +100,7 @@ def _usual(counts: Floats) -> Floats:
 
 
 def _expected(counts: Floats, usual: Floats, start: int, end: int) -> float:
-    """Scale what is usual by how busy it was just before, which allows for growth and for a quiet day."""
-    near = slice(max(0, start - min(max(end - start, 15), 6 * 60)), start)
-    busyness = (counts[near].sum() + 2) / (usual[near].sum() + 2)
+    """Scale what is usual by how busy it was around then, which allows for growth and for a quiet day."""
     if start < _DAY and end + _DAY > len(counts):
         # The usual is then a plain mean, and only a sudden stop is no evening.
         rates = [each.mean() for each in (counts[max(0, start - 30) : start], counts[end : end + 30]) if each.sum()]
@@ -112,7 +110,9 @@ def _expected(counts: Floats, usual: Floats, start: int, end: int) -> float:
     # An hour's mean is too much for a part of it if a batch fills another part.
     on_other_days = [each.sum() for each in _other_days(counts, start, end).values()]
     typical = min(usual[start:end].sum(), np.median(on_other_days) if on_other_days else math.inf)
-    return float(typical * min(busyness, 2))
+    near = [slice(max(0, start - minutes), start) for minutes in (min(max(end - start, 15), 3 * 60), 6 * 60)]
+    near += [slice(end, end + 3 * 60)] if counts[end:].any() else []
+    return float(typical * min(2, *((counts[each].sum() + 2) / (usual[each].sum() + 2) for each in near)))
 
 
 def _other_days(counts: Floats, start: int, end: int) -> dict[int, Floats]:

@@ -20,6 +20,9 @@ _MOST_BUCKETS = 200
 _BUCKET_MINUTES = (1, 5, 15, 30)
 # A prime, so that its remainders are even however the times were rounded.
 _SAMPLE_RANGE = 10_007
+# In a share of spend a run counts as at most this many usual ones, since one dear run is no incident.
+_DEAREST = 4
+_RUNS_TO_COMPARE = 10_000
 _KINDS = {"model_calls": "kind = 'llm'", "tool_calls": "kind <> 'llm'"}
 
 
@@ -41,7 +44,11 @@ class Traffic:
         days = [day for day in days if day[1] >= earliest]
         self.first_ns: int = days[0][0] if days else now_ns
         self.runs: int = sum(day[2] for day in days)
-        self.mean_cost: float = sum(day[3] or 0 for day in days) / max(1, sum(day[4] for day in days))
+        mean_cost = sum(day[3] or 0 for day in days) // max(1, sum(day[4] for day in days))
+        # The SQL of a run's spend, in usual runs.
+        self.spend = f"least(coalesce(cost_nanos / {max(1, mean_cost)}, 1), {_DEAREST})"
+        # How far before an incident its runs are compared with others.
+        self.lookback_ns = DAY if self.runs > _RUNS_TO_COMPARE * len(days) else 7 * DAY
         others = f"SELECT run FROM runs WHERE NOT coalesce({self._chosen}, false)"
         # Joining every call to its run is most of a scan's time, so it is done only where some must be left out.
         self._of_chosen = f"AND run NOT IN ({others})" if self.ask(f"{others} LIMIT 1") else ""

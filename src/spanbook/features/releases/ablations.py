@@ -2,14 +2,17 @@
 
 import math
 
+import numpy as np
+
 from spanbook.features.releases.causes import Causes
 from spanbook.features.releases.clues import SUSPECT_LEVEL
 from spanbook.features.releases.cohorts import Cohort, Symptom, is_material, scenario_pairs, traffic_kinds
+from spanbook.features.releases.failing_calls import METRIC_OF, TOOL_ERRORS
 from spanbook.features.releases.results import Ablation, Outcome
 from spanbook.features.releases.sample import Sample, codes_of, combine
 from spanbook.features.releases.shifts import measure
 from spanbook.features.releases.survey import Survey
-from spanbook.features.releases.units import OUTCOMES, stated
+from spanbook.features.releases.units import CALL_FAILURES, OUTCOMES, stated
 
 # A rerun must beat the new runs by more than chance would once in 100 times.
 IMPROVEMENT_LEVEL = 2.33
@@ -51,6 +54,13 @@ def evaluate(factor: str, symptoms: list[Symptom], base: Sample, new: Sample, re
 
 def _recomputed(factor: str, symptom: Symptom, causes: Causes) -> Outcome:
     cohort, metric, shift = symptom.cohort, symptom.metric, symptom.shift
+    if metric in CALL_FAILURES:
+        # A model that was told to act differently can make its tools fail.
+        is_misuse = metric == METRIC_OF[TOOL_ERRORS] and factor == causes.behaviour_owner()
+        cleared = factor in causes.owners and (METRIC_OF.get(factor) == metric or is_misuse)
+        return _outcome(symptom, shift.true_base if cleared else shift.true_new, cleared=cleared)
+    if metric in OUTCOMES and factor in METRIC_OF and factor in causes.owners:
+        return _without_failures(symptom, METRIC_OF[factor])
     if metric in OUTCOMES:
         return _outcome(symptom, None, cleared=False)
     if factor not in causes.owners:
@@ -66,6 +76,15 @@ def _recomputed(factor: str, symptom: Symptom, causes: Causes) -> Outcome:
     cleared = removed >= _REMOVED * shift.rise and not rivalled and not remains
     truly_removed = cohort.effects(causes.owners[factor], capped=False)[metric]
     return _outcome(symptom, shift.true_new - truly_removed, cleared=cleared)
+
+
+def _without_failures(symptom: Symptom, failures: str) -> Outcome:
+    """Estimate how runs would end from those in which no such call failed."""
+    cohort, shift = symptom.cohort, symptom.shift
+    left = measure(np.where(cohort.values[failures] > 0, np.nan, cohort.values[symptom.metric]), cohort.design)
+    rise = left.true_rise if left else 0
+    remains = left is not None and left.z >= SUSPECT_LEVEL and rise > _TOLERATED * shift.true_rise
+    return _outcome(symptom, shift.true_base + rise, cleared=not remains and rise < shift.true_rise / 2)
 
 
 def _reweighted(factor: str, symptom: Symptom, survey: Survey) -> Outcome:

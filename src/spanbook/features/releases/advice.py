@@ -16,6 +16,8 @@ _FIXES = {
     "tool_latency": "Look at the service behind the slower tool, and at what the agent now asks of it.",
     "retry_policy": "Retry only the call that failed, with the old limit and back-off. Check its error rate too.",
     "cache": "Keep the start of the prompt the same from call to call; see `spanbook runs --finding cache_break`.",
+    "provider_errors": "Raise the quota, or route around that host; `spanbook incidents` says since when.",
+    "tool_errors": "Look at the service behind the failing tool; `spanbook incidents` says since when.",
     "queue": "Add capacity, or find what now holds the runs in the queue.",
     "traffic_mix": "Nothing in the release needs mending. Set objectives per slice, and plan for the new mix.",
 }
@@ -38,6 +40,7 @@ def _changes(factor: str | None, cohort: Cohort, causes: Causes) -> Iterator[str
     place = f"in {cohort.label}, " if cohort.label else ""
     if label := causes.relabelled.get(factor or ""):
         yield f"{place}{label.before} gave way to {label.after}"
+    yield from (place + each.words for each in causes.failing[:3] if each.factor == factor)
     drivers = [name for name in causes.owners.get(factor, ()) if factor or cohort.matters(name, "latency", "cost")]
     shifts = [(DRIVERS[name].title, DRIVERS[name], cohort.shifts[name]) for name in drivers]
     if factor == "tool_latency":
@@ -69,7 +72,7 @@ def actions_for(
         actions.append(
             "Have the code ask `spanbook.pinned` about each changed factor, or undo the changes one at a time."
         )
-    if not executed and cause != "traffic_mix":
+    if not executed and cause not in ("traffic_mix", "provider_errors"):
         purpose = "confirm it" if cause else "test each factor"
         actions.append(f"To {purpose}, add --rerun with a command that runs the scenarios{place}.")
     if any(each.status == "worse" for each in comparison.others):

@@ -17,6 +17,7 @@ from spanbook.features.releases.clues import (
     turns_add_more,
 )
 from spanbook.features.releases.cohorts import MATERIAL, Cohort
+from spanbook.features.releases.failing_calls import METRIC_OF, PROVIDER_ERRORS, TOOL_ERRORS, failing_calls
 from spanbook.features.releases.labels import relabelled
 from spanbook.features.releases.sample import Floats
 from spanbook.features.releases.shifts import Shift, measure, per
@@ -55,7 +56,11 @@ class Causes:
             if self.slower_tools:
                 self.moved = [name for name in DRIVERS if name in (*self.moved, "tool_speed")]
         self.doubts: list[str] = []
-        self.owners: dict[str | None, list[str]] = {}
+        has_errors = any(each.cohort is cohort and each.metric in METRIC_OF.values() for each in survey.symptoms)
+        self.failing = failing_calls(snapshot, cohort) if has_errors or "retry_rate" in self.moved else []
+        self.owners: dict[str | None, list[str]] = {each.factor: [] for each in self.failing}
+        if TOOL_ERRORS in self.owners and (changed := self.behaviour_owner()):
+            self.doubts.append(f"The {changed} changed too, so the tool may be failing because of how it is called.")
         self._owner: dict[str, str | None] = {}
         # In the order of DRIVERS, which puts each after those that it may follow.
         for driver in self.moved:
@@ -63,9 +68,11 @@ class Causes:
             self.owners.setdefault(self._owner[driver], []).append(driver)
 
     def _owner_of(self, driver: str) -> str | None:
+        if factor := self._failure_behind(driver):
+            return factor
         match driver:
             case "model_calls" | "tool_calls" | "output":
-                return self._behaviour_owner()
+                return self.behaviour_owner()
             case "input":
                 return self._input_owner()
             case "cache_miss":
@@ -90,6 +97,15 @@ class Causes:
                 return self._following("redone", "back_off", "retry_rate", *speeds, otherwise="retry_policy")
         return None
 
+    def _failure_behind(self, driver: str) -> str | None:
+        """Failed calls are made again, by a retry or by the agent. A client waits in between, often in no span."""
+        factor = self.failing[0].factor if self.failing else None
+        if driver in ("model_calls", "tool_calls"):
+            return None if self.behaviour_owner() else factor
+        # A provider that refuses a call also says how long to wait.
+        is_wait = driver in ("back_off", "gap") and factor == PROVIDER_ERRORS
+        return factor if driver == "retry_rate" or is_wait else None
+
     def _following(self, *leaders: str, otherwise: str | None = None) -> str | None:
         return next((self._owner[name] for name in leaders if name in self._owner), otherwise)
 
@@ -101,7 +117,7 @@ class Causes:
         allowed = np.where(cohort.runs.is_new, _LEEWAY * (1 + growth), 1)
         return self._rose(cohort.values["retry_time"] / allowed)
 
-    def _behaviour_owner(self) -> str | None:
+    def behaviour_owner(self) -> str | None:
         """Blame what the model chose to do on the one label that changed, or changed only here."""
         suspects = self.relabelled.keys() - _PLUMBING
         if len(suspects) > 1:

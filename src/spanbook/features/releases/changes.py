@@ -18,7 +18,7 @@ from spanbook.features.releases.cohorts import (
 )
 from spanbook.features.releases.results import Basis, Change, Status
 from spanbook.features.releases.shifts import Design, Shift
-from spanbook.features.releases.units import METRICS, OUTCOMES, stated
+from spanbook.features.releases.units import CALL_FAILURES, METRICS, OUTCOMES, stated
 from spanbook.features.shared.lookup import short_id
 from spanbook.model.wording import counted, listed
 
@@ -45,7 +45,8 @@ def changes_of(cohort: Cohort, symptoms: list[Symptom], level: float, widespread
                 or bool(_outliers(cohort, name))
                 or (name in widespread and is_material(name, shift, shift.true_rise))
             )
-            changes.append(change)
+            if name not in CALL_FAILURES or status != "same" or change.unclear:
+                changes.append(change)
     return changes
 
 
@@ -126,7 +127,8 @@ def _large(cohort: Cohort) -> float:
 def _outliers(cohort: Cohort, metric: str) -> list[str]:
     """List the new runs that are far beyond any of the baseline, largest first, if they alone raise the mean."""
     shift, least = cohort.shifts[metric], _LARGE_IN_A_SLICE if cohort.place else MATERIAL
-    if metric in OUTCOMES or shift.base_n < _RUNS_FOR_OUTLIERS or not shift.true_base or shift.true_growth < least:
+    is_rate = METRICS[metric].unit == "share"
+    if is_rate or shift.base_n < _RUNS_FOR_OUTLIERS or not shift.true_base or shift.true_growth < least:
         return []
     values, is_new, weights = cohort.values[metric], cohort.runs.is_new, cohort.design_for(metric).weights
     largest = np.nanmax(values[~is_new])

@@ -13,7 +13,7 @@ from spanbook.storage.snapshot import Snapshot, one_of
 SUSPECT_LEVEL = 2.75
 # Still less of what only bears a suspect out: about 1 in 100.
 SIDE_LEVEL = 2.33
-_RUNS_FOR_TOOLS = 2000
+_RUNS_FOR_CALLS = 2000
 # Inputs vary this much more only if the part of them that varies has grown.
 _WIDER = 0.3
 # Sizes speak for a side only if this share of its runs have them.
@@ -77,13 +77,18 @@ def time_per_token(cohort: Cohort, driver: str) -> tuple[float, float] | None:
     return slope(cohort.values["model_speed"], tokens_per_call(cohort, driver), beside, cells)
 
 
+def runs_for_calls(cohort: Cohort) -> dict[str, int]:
+    """Choose the runs whose calls are looked at. Returns each one's row by its id."""
+    ids, sides = cohort.runs.labels["run"], cohort.design.sides
+    return {ids[row]: row for side in sides for row in np.flatnonzero(side)[:_RUNS_FOR_CALLS].tolist()}
+
+
 def slower_tools(snapshot: Snapshot, cohort: Cohort, *, strictly: bool = False) -> dict[str, Shift]:
     """Find the tools that are themselves slower. Tool time also rises when parallel calls come to run in turn.
 
     `strictly` is for when nothing else points to the tools: it asks for more, and of calls with one attempt alone.
     """
-    ids, is_new = cohort.runs.labels["run"], cohort.runs.is_new
-    rows = {ids[row]: row for side in (~is_new, is_new) for row in np.flatnonzero(side)[:_RUNS_FOR_TOOLS]}
+    rows = runs_for_calls(cohort)
     sql = f"""SELECT name, run, avg(duration_ns) FILTER (attempts = 1), avg(duration_ns / attempts) FROM calls
         WHERE kind <> 'llm' AND NOT redone AND {one_of("run", rows)} GROUP BY name, run"""
     by_tool = defaultdict(list)
@@ -94,7 +99,7 @@ def slower_tools(snapshot: Snapshot, cohort: Cohort, *, strictly: bool = False) 
         table = np.array(by_tool[name], dtype=float)
         # Calls of one attempt come last, and so are the ones reported: the others' time includes their back-off.
         for column in (1,) if strictly else (2, 1):
-            times = np.full(len(ids), np.nan)
+            times = np.full(len(cohort.runs), np.nan)
             times[table[:, 0].astype(int)] = table[:, column]
             shift = measure(times, cohort.design)
             if shift and shift.growth >= 2 * MATERIAL and shift.z >= _level(shift, strictly=strictly):

@@ -11,7 +11,7 @@ from spanbook.features.releases.drivers import Breakdown
 from spanbook.features.releases.results import Basis
 from spanbook.features.releases.sample import NO_SLICE, OTHER_NAMES, Codes, Flags, Floats, Runs, Texts, codes_of
 from spanbook.features.releases.shifts import Design, Shift, comparable, measure, renumbered, stratum_means
-from spanbook.features.releases.units import DRIVERS, METRICS
+from spanbook.features.releases.units import CALL_FAILURES, DRIVERS, METRICS
 from spanbook.model.records import MILLISECOND
 
 # The least change that counts, however sure it is: relative, and for a rate in points.
@@ -23,7 +23,7 @@ JITTER_NS = 10 * MILLISECOND
 _STRUCTURAL_PAIRS = 5
 # A retry policy is a constant, so where the baseline keeps to one value, fewer pairs leave no doubt about a new one.
 _POLICY_PAIRS = {"redone": 2, "back_off": 2, "retry_depth": 3}
-_RATES = frozenset({"retry_rate", "cache_miss"})
+_RATES = frozenset({"retry_rate", "cache_miss", *CALL_FAILURES})
 
 
 class Symptom(Struct):
@@ -34,7 +34,7 @@ class Symptom(Struct):
 
 
 class Place(Struct, frozen=True):
-    """The runs whose slice, name or attribute has a value."""
+    """The runs whose slice, name, user or attribute has a value."""
 
     field: str
     value: str
@@ -48,7 +48,7 @@ class Place(Struct, frozen=True):
         return self.value in ("", NO_SLICE)
 
     def among(self, runs: Runs) -> Flags:
-        values = runs.labels[self.field] if self.field in ("slice", "name") else runs.attributes.get(self.field)
+        values = runs.labels[self.field] if self.field in ("slice", "name", "user") else runs.attributes.get(self.field)
         return np.zeros(len(runs), dtype=bool) if values is None else np.asarray(values == self.value)
 
 

@@ -13,6 +13,7 @@ from spanbook.features.releases.clues import SUSPECT_LEVEL
 from spanbook.features.releases.cohorts import Cohort
 from spanbook.features.releases.compare import Study, gravest_study
 from spanbook.features.releases.evidence import countering, supporting
+from spanbook.features.releases.failing_calls import constant_results
 from spanbook.features.releases.labels import relabelled
 from spanbook.features.releases.prompts import prompt_changes
 from spanbook.features.releases.rerun import Rerun
@@ -60,6 +61,8 @@ class _Inquiry:
         affected |= dict.fromkeys(each for each in (survey.whole, *survey.slices) if each.place in scored)
         self._causes = {cohort: Causes(snapshot, survey, cohort) for cohort in affected}
         components = {name for cohort in (survey.whole, *affected) for name in relabelled(cohort)}
+        components |= {each.factor for causes in self._causes.values() for each in causes.failing}
+        self._constant = list(constant_results(snapshot, survey.whole))
         self._factors = [*FACTORS, *sorted(components.difference(FACTORS))]
         self._estimated = [
             estimate(factor, self._symptoms, self._causes, survey) for factor in self._factors if self._symptoms
@@ -89,7 +92,9 @@ class _Inquiry:
         clearing = _clearing(self._executed or self._estimated)
         suspect = clearing[0] if len(clearing) == 1 else None
         evidence = self._evidence(suspect) if suspect else []
-        obstacles = list(self._obstacles(clearing, evidence)) if study.regression else study.blind_spots
+        obstacles = (
+            list(self._obstacles(clearing, evidence)) if study.regression else self._constant + study.blind_spots
+        )
         conclusion: Conclusion = "inconclusive" if obstacles else "likely" if suspect else "no_regression"
         if conclusion == "likely" and self._executed:
             if _has(evidence, "counter"):
@@ -102,7 +107,10 @@ class _Inquiry:
             mechanism = next((each.changes[0] for each in candidates if each.factor == cause and each.changes), "")
             summary = study.scoped(f"The {conclusion} cause is {cause}" + (f": {mechanism}." if mechanism else "."))
         elif study.regression:
-            summary = f"Inconclusive. {study.scoped(obstacles[0])}"
+            failing = [f"The {one.words}." for each in self._causes.values() for one in each.failing]
+            summary = " ".join(("Inconclusive.", study.scoped(obstacles[0]), *failing[:1], *self._constant[:1]))
+        elif self._constant:
+            summary = f"Inconclusive. {study.scoped(self._constant[0])}"
         elif obstacles:
             summary = f"Inconclusive. {comparison.summary} {obstacles[0]}"
         else:
@@ -125,7 +133,7 @@ class _Inquiry:
             counter_runs=[each.run for each in evidence if each.role == "counter"],
             evidence=evidence,
             completeness=self._completeness,
-            unknowns=list(dict.fromkeys((*obstacles, *self._unknowns, *doubts, *comparison.unknowns))),
+            unknowns=list(dict.fromkeys((*obstacles, *self._unknowns, *self._constant, *doubts, *comparison.unknowns))),
             actions=actions_for(conclusion, cause, comparison, executed=bool(self._executed), whole=is_whole),
             tasks=write_tasks(study, self._causes, cause, report_id, sources, self._scores),
             prompt_changes=prompt_changes(self._snapshot, self._causes),
@@ -138,7 +146,8 @@ class _Inquiry:
         return next(filter(None, shown), []) + countering(factor, self._symptoms, self._causes, self._survey)
 
     def _gaps(self) -> list[str]:
-        return [cohort.label or "the runs" for cohort in self._causes if cohort.lost_spans(SUSPECT_LEVEL)]
+        unexplained = (cohort for cohort, causes in self._causes.items() if "gap" in causes.owners.get(None, ()))
+        return [cohort.label or "the runs" for cohort in unexplained if cohort.lost_spans(SUSPECT_LEVEL)]
 
     def _incompleteness(self) -> Iterator[str]:
         overall, local = self._completeness.overall, self._completeness.affected_slices

@@ -31,6 +31,8 @@ class Breakdown:
             "cost": given["cost"],
             "steps": given["steps"],
             "retry_amplification": given["amplification"],
+            "model_errors": given["model_errors"],
+            "tool_errors": given["tool_errors"],
         }
         if np.nansum(given["person_time"]) > _PERSON_SHARE * np.nansum(given["latency"]):
             self.metrics["active_latency"] = given["latency"] - given["person_time"]

@@ -32,14 +32,18 @@ _HASH_RANGE = 2**20
 
 _METERED = "CASE WHEN metered_calls = billable_calls AND ended THEN {} END"
 _ENDED = "CASE WHEN ended THEN {} END"
+_ONLY_FAILED_CALLS_LACK_USAGE = """(llm_errors > 0 AND metered_calls + llm_errors >= llm_calls AND ended
+    AND gaps + dropped = 0 AND NOT list_has_any(codes, ['broken_trace', 'unreadable_source']))"""
 # What is not called `retry_` leaves out failed attempts, and all that came between two attempts.
 _NUMBERS = {
     "weight": "weight",
-    "complete": "complete::INT",
+    "complete": f"(complete OR {_ONLY_FAILED_CALLS_LACK_USAGE})::INT",
     "unfinished": "(stop_reason IN ('running', 'unknown'))::INT",
     "failed": "(verdict = 'fail')::INT",
     "stopped": "CASE WHEN stop_reason NOT IN ('running', 'unknown') "
     "THEN (stop_reason NOT IN ('done', 'interrupted'))::INT END",
+    "model_errors": "llm_errors / nullif(llm_calls, 0)",
+    "tool_errors": "tool_errors / nullif(tool_calls - tool_unknown, 0)",
     "latency": _ENDED.format("duration_ns"),
     "cost": _METERED.format("cost_nanos"),
     "steps": _ENDED.format("steps"),
@@ -75,7 +79,7 @@ _NUMBERS = {
     "blurred_tool_calls": "blurred_tool_calls",
     "blurred_tool_time": "blurred_tool_ns",
 }
-_LABELS = ("run", "slice", "scenario", "name", "model", "models", "prompt_id")
+_LABELS = ("run", "slice", "scenario", "name", "user", "model", "models", "prompt_id")
 
 
 class Runs(msgspec.Struct, eq=False):

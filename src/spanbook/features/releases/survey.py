@@ -19,6 +19,7 @@ from spanbook.features.releases.cohorts import (
     scenario_pairs,
     traffic_kinds,
 )
+from spanbook.features.releases.many_values import narrowed
 from spanbook.features.releases.results import Share
 from spanbook.features.releases.sample import NO_SLICE, NOT_TRAFFIC, Codes, Flags, Floats, Runs, Texts, codes_of
 from spanbook.features.releases.shifts import (
@@ -30,7 +31,7 @@ from spanbook.features.releases.shifts import (
     measure_pooled,
     stratum_means,
 )
-from spanbook.features.releases.units import METRICS, OUTCOMES
+from spanbook.features.releases.units import CALL_FAILURES, METRICS, OUTCOMES
 from spanbook.features.shared.field_lookup import field_named
 from spanbook.features.shared.periods import PERIODS
 
@@ -54,6 +55,8 @@ class Survey:
         self._weights = runs.numbers["weight"]
         slices, pairs = runs.labels["slice"], scenario_pairs(runs)
         self.paired = pairs is not None
+        # How many values each attribute has, before those with many are narrowed.
+        self._value_counts: dict[str, int] = {}
         self._attributes = dict(islice(self._traffic_attributes(), _MAX_ATTRIBUTES))
         self.mix_labels = self._mix_labels()
         self.mix_strata = codes_of(self.mix_labels)
@@ -108,7 +111,7 @@ class Survey:
 
     def _by_attribute(self) -> list[Symptom]:
         """Group by one attribute in place of the slices, if its values show the change more sharply."""
-        tests = self.whole.tests * sum(len(set(values)) for values in self._attributes.values())
+        tests = self.whole.tests * sum(self._value_counts[name] for name in self._attributes)
         level = max(self.level, critical_z(_ATTRIBUTE_ERROR_RATE, tests * self._surveys))
         sharpest, found = max(0, *(each.strength for each in (self.whole, *self.slices))) + 0.5, []
         for name, values in self._attributes.items():
@@ -144,12 +147,16 @@ class Survey:
         return measure(np.where(affected, np.nan, self.whole.values[figure]), self.whole.design_for(figure))
 
     def _traffic_attributes(self) -> Iterator[tuple[str, Texts]]:
-        """Yield the attributes with a few values, which both sides share."""
-        given = {"name": self.runs.labels["name"]} | {
-            name: values for name, values in self.runs.attributes.items() if _is_traffic(name)
-        }
-        for name, values in given.items():
-            if 1 < len(set(values)) <= _MAX_VALUES and self._on_both_sides(codes_of(values)).mean() >= 0.9:
+        """Yield the attributes with a few values that both sides share, or with a few that stand out among many."""
+        labels, attributes = self.runs.labels, self.runs.attributes
+        for name in ("name", *filter(_is_traffic, attributes), "user"):
+            columns = labels if name in ("name", "user") else attributes
+            count = self._value_counts[name] = len(set(values := columns[name]))
+            if count > _MAX_VALUES or name == "user":
+                if name != "name" and (few := narrowed(self.runs, values)) is not None:
+                    columns[name] = few
+                    yield name, few
+            elif count > 1 and self._on_both_sides(codes_of(values)).mean() >= 0.9:
                 yield name, values
 
     def _mix_labels(self) -> Texts:
@@ -170,7 +177,7 @@ class Survey:
     def _mix_symptoms(self) -> Iterator[Symptom]:
         for metric, values in self.whole.breakdown.metrics.items():
             seen = measure_pooled(values, self.whole.design_for(metric))
-            if seen is None or seen.z < _SOME_EVIDENCE:
+            if seen is None or metric in CALL_FAILURES or seen.z < _SOME_EVIDENCE:
                 continue
             mix = self.mix_effect(metric, seen)
             if mix and mix.z >= self.level and is_material(metric, seen, min(mix.rise, seen.rise)):

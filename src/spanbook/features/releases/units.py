@@ -42,9 +42,13 @@ METRICS = {
     "cost": Figure("cost per run", "money"),
     "steps": Figure("steps", "count"),
     "retry_amplification": Figure("retry amplification", "count"),
+    "model_errors": Figure("failed model calls", "share"),
+    "tool_errors": Figure("failed tool calls", "share"),
 }
 # How runs ended, which no recomputing of their times and tokens can change.
 OUTCOMES = ("success", "abnormal_stops")
+# The share of a run's calls that failed for good. These are reported only if they moved.
+CALL_FAILURES = ("model_errors", "tool_errors")
 # What the metrics are made of. Each comes after those that it may merely follow.
 DRIVERS = {
     "model_calls": Figure("model calls per run", "count"),

@@ -1,0 +1,148 @@
+"""What a scan says of plain traffic that is stored as spans: a run every 20 seconds, for some hours."""
+
+import shlex
+
+import pytest
+from support.spans import T0, chat, hex_id, root, tool, write_otlp
+
+from spanbook.features.incidents.finding import find_incidents
+from spanbook.features.incidents.pages import incidents_page
+from spanbook.features.shared.figures import moment
+from spanbook.features.shared.filters import RunFilter
+from spanbook.features.shared.page import PageRequest
+from spanbook.features.shared.rendering import render
+from spanbook.model.records import MILLISECOND, SECOND
+from spanbook.settings import Settings
+from spanbook.storage.store import Store
+
+STEP = 20_000
+REFUSED = {"status": "error", "error_type": "429", "input": None, "output": None}
+
+
+def runs(numbers, change=lambda number: {}, step=STEP):
+    """`change` gives more fields for the `run`, the `model` call or the `tool` call of each."""
+    spans = []
+    for number in numbers:
+        at, given = number * step, change(number)
+        resource = {"service.name": given.get("service", "shop"), "service.version": given.get("release", "v1")}
+        own = {"trace": hex_id(str(number), 16), "resource": resource}
+        model = {"server.address": "ab"[number % 2], "input": 1000 + number * 37 % 400} | given.get("model", {})
+        spans += [
+            root(at, at + 900, **own, **{"user.id": f"user-{number % 7}"}, **given.get("run", {})),
+            chat("ask", at, at + 500, **own, **model),
+            tool("search", at + 500, at + 900, **own, **{"result": f"page {number}"} | given.get("tool", {})),
+        ]
+    return spans
+
+
+def time_of(number, step=STEP):
+    return T0 + number * step * MILLISECOND
+
+
+@pytest.fixture
+def store(home):
+    return Store(Settings(home=str(home)))
+
+
+def scan(store, now_ns, known=(), **where):
+    with store.read() as snapshot:
+        return find_incidents(snapshot, RunFilter(**where), store.settings, known, now_ns)
+
+
+def host_refuses(number):
+    return {"model": REFUSED} if 400 <= number < 500 and number % 2 else {}
+
+
+def test_too_little_is_not_called_quiet(store, cli):
+    assert cli.json("incidents")["status"] == "unknown"
+    store.add(runs(range(50)))
+    assert cli("incidents").out.startswith("Cannot tell from 50 runs")
+    store.add(runs(range(50, 400)))
+    assert cli.json("incidents")["status"] == "quiet"
+    assert cli.json("incidents", "--since", "2026-10-01")["status"] == "unknown"
+
+
+def test_an_incident_keeps_its_id_from_its_start_to_its_end(store):
+    store.add(runs(range(700), host_refuses))
+    seen = [scan(store, time_of(last), until_ns=time_of(last)).incidents for last in (399, 430, 470, 500, 700)]
+    assert seen[0] == [] and len({each.id for [each] in seen[1:]}) == 1
+    assert [each.end is None for [each] in seen[1:]] == [True, True, True, False]
+    [last] = seen[-1]
+    assert (last.where, last.runs, last.share) == ({"host": "b", "error": "429"}, 50, 1)
+    assert abs((last.start - moment(time_of(400))).total_seconds()) < 120
+    assert abs((last.end - moment(time_of(500))).total_seconds()) < 120
+    assert scan(store, time_of(700), since_ns=time_of(600)).status == "quiet"
+
+
+def test_a_known_incident_keeps_its_id_when_it_spreads(store):
+    store.add(runs(range(600), lambda number: {"model": REFUSED} if number >= 430 else host_refuses(number)))
+    [first] = scan(store, time_of(430), until_ns=time_of(430)).incidents
+    [later] = scan(store, time_of(600), [first]).incidents
+    assert ("host" in first.where, "host" in later.where, later.id) == (True, False, first.id)
+
+
+def test_a_total_outage_shows_within_a_minute(store):
+    store.add(runs(range(330), lambda number: {"model": REFUSED} if number >= 300 else {}, step=2000))
+    [found] = scan(store, time_of(330, 2000)).incidents
+    assert (found.metric, found.end) == ("model_errors", None)
+
+
+def test_silence_shows_within_two_minutes_and_stays_while_it_is_known(store):
+    store.add(runs(range(1000), step=2000))
+    last = time_of(1000, 2000)
+    assert scan(store, last + 20 * SECOND).incidents == []
+    [found] = scan(store, last + 100 * SECOND).incidents
+    assert (found.metric, found.end) == ("traffic", None)
+    next_week = last + 7 * 86400 * SECOND
+    assert scan(store, next_week).incidents == []
+    assert [each.id for each in scan(store, next_week, [found]).incidents] == [found.id]
+
+
+def test_one_service_that_falls_silent_is_named(store):
+    numbers = [number for number in range(900) if number % 2 or number < 700]
+    store.add(runs(numbers, lambda number: {"service": ("billing", "shop")[number % 2]}))
+    [found] = scan(store, time_of(900)).incidents
+    assert (found.metric, found.where) == ("traffic", {"service": "billing"})
+
+
+def test_one_run_that_loops_is_no_incident(store):
+    spans = runs(range(400))
+    own = {"trace": spans[-1].trace_id, "resource": spans[-1].resource, "name": "search", "status": "error"}
+    store.add(spans + [tool(f"try {n}", 399 * STEP + n, 399 * STEP + n + 1, **own) for n in range(200)])
+    assert scan(store, time_of(400)).status == "quiet"
+
+
+def test_a_release_on_a_fifth_of_the_traffic_is_handed_to_diagnose(store, cli):
+    canary = {"release": "v2", "model": {"input": 6000}}
+    store.add(runs(range(700), lambda number: canary if number >= 400 and number % 5 == 0 else {}))
+    [found] = cli.json("incidents")["incidents"]
+    assert (found["where"], found["metric"]) == ({"release": "v2"}, "prompt_tokens")
+    assert "spanbook diagnose v1 v2 --service=shop" in cli("incidents").out
+
+
+def test_an_imported_user_is_named_as_the_filter_takes_it(tmp_path, cli):
+    grown = {"model": {"input": 9000}}
+    write_otlp(tmp_path / "runs.json", runs(range(700), lambda n: grown if n >= 400 and n % 7 == 3 else {}))
+    cli("import", tmp_path / "runs.json")
+    [found] = cli.json("incidents")["incidents"]
+    assert found["where"]["user"].startswith("[user:") and 0 < found["extra_usd"] < found["cost_usd"]
+    assert cli.json("runs", "--user", found["where"]["user"])["total"] == cli.json("runs", "--user", "user-3")["total"]
+    suggested = next(line for line in cli("incidents").out.splitlines() if line.startswith("Next"))
+    assert cli.json(*shlex.split(suggested)[2:])["total"] == found["runs"] == 43
+
+
+@pytest.mark.parametrize("result, words", [("[]", "Empty results"), ("Try later", "Calls with one and the same")])
+def test_a_result_is_known_by_its_fingerprint_alone(tmp_path, cli, result, words):
+    write_otlp(tmp_path / "runs.json", runs(range(500), lambda n: {"tool": {"result": result}} if n >= 400 else {}))
+    cli("import", tmp_path / "runs.json")
+    [found] = cli.json("incidents")["incidents"]
+    assert found["where"] == {"tool": "search"} and found["summary"].startswith(words)
+
+
+def test_the_page_shows_a_culprit_as_text_and_links_to_its_runs(store):
+    odd = {"server.address": "<b>'%"}
+    store.add(runs(range(500), lambda n: {"model": odd | (REFUSED if n >= 400 else {})} if n % 2 else {}))
+    request = PageRequest(zone=None, path="/incidents")
+    with store.read() as snapshot:
+        page = render(incidents_page(snapshot, request, store.settings), request)
+    assert "host &lt;b&gt;&#39;%" in page and "/runs?host=%3Cb%3E%27%25&amp;since=" in page
