@@ -106,7 +106,7 @@ class _Detector:
         if (first := self._suspect()) is None:
             return []
         self.daily = self._daily_cycle(~self._within(first))
-        suspects = []
+        suspects: list[Stretch] = []
         while len(suspects) < _MOST_STRETCHES and (stretch := self._suspect()):
             suspects.append(stretch)
             self.ordinary &= ~self._within(stretch)

@@ -69,6 +69,7 @@ RESULTS = Metric(
     "result_mark",
     effects=OUTCOMES | _TOKENS,
 )
+FINDINGS = Metric("findings", "runs", _rate("len(codes) > 0", _IS_OVER), 0.05, "unnest(codes)", effects=OUTCOMES)
 # One user's or customer's part of all spend. Its series is made from those of `cost`.
 SPEND_SHARE = Metric("spend_share", "runs", "cost_nanos", 0.15, effects=OUTCOMES | _TOKENS)
 
@@ -110,7 +111,7 @@ METRICS = (
     Metric("telemetry", "runs", _rate(f"{_LACKS} IS NOT NULL", _SHOWS_LACKS), 0.15, _LACKS, effects=OUTCOMES | _TOKENS),
     Metric("cost", "runs", _size("cost_nanos", _IS_METERED), effects=OUTCOMES),
     Metric("latency", "runs", _size("duration_ns - coalesce(person_ns, 0)", "ended"), effects=OUTCOMES),
-    Metric("findings", "runs", _rate("len(codes) > 0", _IS_OVER), 0.05, "unnest(codes)", effects=OUTCOMES),
+    FINDINGS,
     Metric("verdicts", "runs", _rate("verdict = 'fail'", "verdict IS NOT NULL"), 0.1, effects=OUTCOMES),
 )
 _ORDER = list(dict.fromkeys(metric.name for metric in METRICS))
@@ -124,5 +125,5 @@ def causal_rank(metric: Metric) -> int:
 def of_class(metric: Metric, value: str | int) -> Metric:
     """Narrow a rate to the events of one class."""
     written = literal(value) if isinstance(value, str) else str(value)
-    test = f"list_contains(codes, {written})" if metric.name == "findings" else f"{metric.classes} = {written}"
+    test = f"list_contains(codes, {written})" if metric is FINDINGS else f"{metric.classes} = {written}"
     return replace(metric, sql=f"({metric.sql}) * CASE WHEN {test} THEN 1 ELSE 0 END", classes=None, chosen=str(value))

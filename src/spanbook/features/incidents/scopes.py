@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 import msgspec
 from msgspec import Struct
@@ -14,7 +15,7 @@ from spanbook.features.shared.labels import ATTRIBUTE_PREFIX, attribute_path
 from spanbook.storage.schema import literal
 
 _MOST_ATTRIBUTES = 4
-_RUNS_LOOKED_AT = 1000
+_RUNS_LOOKED_AT = 4000
 # Fields and attributes that name who the work is for.
 _WHO = re.compile(r"(?i)user|customer|tenant|account|client|org|team|company|workspace")
 _RUN_FIELDS = ("user", "service", "environment", "name", "slice", "project")
@@ -54,18 +55,18 @@ class Scope(Struct, frozen=True):
 
 
 def run_dimensions(traffic: Traffic) -> list[Dimension]:
-    """List the fields and attributes in which the runs differ."""
-    varies = ", ".join(f'min("{name}") <> max("{name}") OR count("{name}") % count(*) > 0' for name in _RUN_FIELDS)
-    [flags] = traffic.ask(f"SELECT {varies} FROM {traffic.source('runs')}")
-    fields = [Dimension(name, f'"{name}"') for name, flag in zip(_RUN_FIELDS, flags, strict=True) if flag]
-    return fields + _attributes(traffic)
+    """List the fields and attributes in which a sample of the runs differ."""
+    columns = ", ".join(f'"{name}"' for name in _RUN_FIELDS)
+    sample = f"{traffic.source('runs')} AND {traffic.sample(_RUNS_LOOKED_AT)} ORDER BY run LIMIT {2 * _RUNS_LOOKED_AT}"
+    rows = traffic.ask(f"SELECT {columns}, attributes FROM {sample}")
+    varied = [name for place, name in enumerate(_RUN_FIELDS) if len({row[place] for row in rows}) > 1]
+    return [*(Dimension(name, f'"{name}"') for name in varied), *_attributes(row[-1] for row in rows)]
 
 
-def _attributes(traffic: Traffic) -> list[Dimension]:
+def _attributes(documents: Iterable[str]) -> list[Dimension]:
     """Choose the attributes that name a customer, and then those that the most runs share values of."""
-    sample = f"{traffic.source('runs')} AND {traffic.sample(_RUNS_LOOKED_AT)}"
     seen: defaultdict[str, Counter[str | int]] = defaultdict(Counter)
-    for (document,) in traffic.ask(f"SELECT attributes FROM {sample} LIMIT {4 * _RUNS_LOOKED_AT}"):
+    for document in documents:
         for name, value in msgspec.json.decode(document).items():
             if isinstance(value, str | int) and not name.startswith(NOT_TRAFFIC):
                 seen[name][value] += 1

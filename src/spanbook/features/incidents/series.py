@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct, structs
 
-from spanbook.features.incidents.metrics import METRICS, RESULTS, SPEND_SHARE, Metric, Table, of_class
+from spanbook.features.incidents.metrics import FINDINGS, METRICS, RESULTS, SPEND_SHARE, Metric, Table, of_class
 from spanbook.features.incidents.scopes import HOST, MODEL, RELEASE, TOOL, Dimension, Scope, run_dimensions
 from spanbook.features.incidents.score_metrics import score_metrics
 from spanbook.features.incidents.traffic import Traffic
@@ -43,12 +43,11 @@ def all_series(traffic: Traffic) -> Iterator[Series]:
 
 
 def _of_calls(traffic: Traffic, table: Table, dimensions: Sequence[Dimension]) -> Iterator[Series]:
-    metrics, keys = _metrics_of(table), [each.sql for each in dimensions]
-    totals = _totals(traffic, traffic.source(table), keys, _columns(metrics))
+    metrics = _metrics_of(table)
+    totals, classes = _totals_and_classes(traffic, table, [each.sql for each in dimensions])
     if not totals:
         return
     wholes = _unpack(metrics, None, sum(totals.values(), np.zeros(1)))
-    classes = [_class_totals(traffic, metric, keys) for metric in metrics]
     for whole, by_class in zip(wholes, classes, strict=True):
         if whole.metric is not RESULTS:
             yield whole
@@ -66,19 +65,17 @@ def _of_calls(traffic: Traffic, table: Table, dimensions: Sequence[Dimension]) -
 
 
 def _of_runs(traffic: Traffic) -> Iterator[Series]:
-    metrics = _metrics_of("runs")
-    columns, rows = [*_columns(metrics), f"sum({traffic.spend})"], traffic.source("runs")
-    by_release = _totals(traffic, rows, ("service", "release"), columns)
+    metrics, spend = _metrics_of("runs"), f"sum({traffic.spend})"
+    by_release, classes = _totals_and_classes(traffic, "runs", ("service", "release"), [spend])
     everything = sum(by_release.values(), np.zeros(1))
     wholes = _unpack(metrics, None, everything)
-    for whole in wholes:
+    for whole, by_class in zip(wholes, classes, strict=True):
         yield whole
-        by_class = _class_totals(traffic, whole.metric, ())
         yield from _by_class(whole, by_class, by_class)
     for release, totals in _new_releases(by_release):
         yield from _unpack(metrics, Scope(RELEASE, release), totals, wholes)
     for dimension in run_dimensions(traffic):
-        for (value,), totals in _by_value(traffic, dimension, columns).items():
+        for (value,), totals in _by_value(traffic, dimension, [*_columns(metrics), spend]).items():
             yield from _unpack(metrics, scope := Scope(dimension, value), totals, wholes)
             if dimension.names_who:
                 yield _spend_share(traffic, scope, totals[-1], everything[-1])
@@ -111,15 +108,32 @@ def _spend_share(traffic: Traffic, scope: Scope, own: Floats, everyone: Floats) 
     return Series(SPEND_SHARE, scope, own + np.maximum(others, others.sum() * widths / widths.sum()), own, own)
 
 
-def _class_totals(traffic: Traffic, metric: Metric, keys: Sequence[str]) -> Totals:
-    """Count a rate's events by the keys and then their class."""
-    if metric.classes is None:
-        return {}
-    events = f"{traffic.source(metric.table)} AND {metric.sql} = 1"
+def _totals_and_classes(
+    traffic: Traffic, table: Table, keys: Sequence[str], more: Sequence[str] = ()
+) -> tuple[Totals, list[Totals]]:
+    """Add up a table's metrics by the keys, and in the same pass each metric's events by the keys and their class."""
+    metrics, totals = _metrics_of(table), Totals()
+    classed = {metric: _class_sql(traffic, metric) for metric in metrics if metric.classes and metric is not FINDINGS}
+    events: dict[Metric, Totals] = {metric: {} for metric in metrics}
+    columns = [*_columns(metrics), *more]
+    for key, each in _totals(traffic, traffic.source(table), (*keys, *classed.values()), columns).items():
+        own, sums = key[: len(keys)], {series.metric: series.sums for series in _unpack(metrics, None, each)}
+        totals[own] = totals.get(own, 0) + each
+        for metric, value in zip(classed, key[len(keys) :], strict=True):
+            if value is not None:
+                events[metric][*own, value] = events[metric].get((*own, value), 0) + sums[metric][None]
+    if FINDINGS in events:
+        # A run may have several.
+        codes = f"(SELECT start_ns, {FINDINGS.classes} AS code FROM {traffic.source(table)} AND {FINDINGS.sql} = 1)"
+        events[FINDINGS] = _totals(traffic, f"{codes} AS findings", ("code",), ["count(*)"])
+    return totals, list(events.values())
+
+
+def _class_sql(traffic: Traffic, metric: Metric) -> str:
     if metric is RESULTS:
-        events += f" AND {one_of('result_mark', _common_results(traffic))}"
-    rows = f"(SELECT {', '.join(('start_ns', *keys))}, {metric.classes} AS class FROM {events}) AS events"
-    return _totals(traffic, f"{rows} WHERE class IS NOT NULL", (*keys, "class"), ["count(*)"])
+        marks = ", ".join(map(str, [-1, *sorted(_common_results(traffic))]))
+        return f"CASE WHEN result_mark IN ({marks}) THEN result_mark END"
+    return f"({metric.classes})"
 
 
 def _common_results(traffic: Traffic) -> set[int]:

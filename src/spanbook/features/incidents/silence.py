@@ -96,7 +96,8 @@ def _usual(counts: Floats) -> Floats:
         np.bincount(hours % 24, each)[hours % 24] - np.bincount(hours, each)[hours]
         for each in (counts, np.ones(len(counts)))
     )
-    return np.where(minutes >= 30, runs / np.maximum(minutes, 1), counts[: np.flatnonzero(counts)[-1] + 1].mean())
+    mean = counts[: np.flatnonzero(counts)[-1] + 1].mean()
+    return np.asarray(np.where(minutes >= 30, runs / np.maximum(minutes, 1), mean))
 
 
 def _expected(counts: Floats, usual: Floats, start: int, end: int) -> float:

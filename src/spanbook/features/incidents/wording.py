@@ -52,7 +52,8 @@ def change(signal: "Signal", levels: tuple[float, float] | None, *, is_empty: bo
     """Put a signal in the metric's own units and in words. `levels` replace its own, where they are more exact."""
     metric, name = signal.metric, signal.metric.name
     usual, during = levels or (signal.usual.mean, signal.during.mean)
-    subject, written = _RISES.get(name, name), percent
+    subject = _RISES.get(name, name)
+    written: Callable[[float], str] = percent
     if name in _UNITS:
         unit, written = _UNITS[name]
         usual, during = math.exp(usual) / unit, math.exp(during) / unit
