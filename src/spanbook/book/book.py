@@ -18,7 +18,6 @@ from spanbook.errors import SpanbookError
 from spanbook.features.shared.discovery import operations
 from spanbook.features.shared.operation import Operation
 from spanbook.features.shared.parameters import field_names
-from spanbook.features.shared.remote import Remote
 from spanbook.features.shared.schemas import parameters_schema
 from spanbook.features.shared.time_zones import zone_name
 from spanbook.model.values import storable
@@ -44,6 +43,7 @@ if TYPE_CHECKING:
     from spanbook.features.replay.operations import Replay
     from spanbook.features.runs.operations import Logs, Runs, Sessions
     from spanbook.features.scores.operations import Score
+    from spanbook.features.shared.remote import Remote
     from spanbook.features.stats.operations import Stats
     from spanbook.features.trace.operations import Show, Span, Waterfall
     from spanbook.features.triage.operations import Triage
@@ -93,6 +93,13 @@ def _as_plain(value: Any) -> Any:
     raise SpanbookError(f"a parameter cannot be of the type {type(value).__name__}; give text or a number")
 
 
+def _open_remote(settings: Settings) -> "Remote":
+    # Imported late, since it loads TLS and an HTTP client.
+    from spanbook.features.shared.remote import Remote
+
+    return Remote(settings)
+
+
 def _tabled(kind: Callable[P, Operation[Any]]) -> _Method[P, Table]:
     return _Method(kind)
 
@@ -134,7 +141,7 @@ class Book:
     def __init__(self, settings: Settings) -> None:
         self.tables = Tables(self)
         self._settings = settings
-        self._source = Store(settings) if settings.remote is None else Remote(settings)
+        self._source = Store(settings) if settings.remote is None else _open_remote(settings)
         self._lock = threading.Lock()
 
     def __repr__(self) -> str:
