@@ -70,7 +70,7 @@ def test_every_interface_takes_an_operations_parameters(name):
     parser = build_parser(kind.words()[0])
     for word in kind.words():
         [parser] = [each.choices[word] for each in parser._actions if isinstance(each, argparse._SubParsersAction)]
-    extras = ONLY_FOR_COMMANDS | ({"span"} if name == "show" else set())
+    extras = ONLY_FOR_COMMANDS | {"show": {"span"}, "alerts": {"test"}}.get(name, set())
     # Every command takes a zone, for the times that it prints.
     assert {each.dest for each in parser._actions} - extras == expected | {"tz"}
 
