@@ -12,6 +12,7 @@ from spanbook.errors import SpanbookError, Unavailable
 from spanbook.features.prometheus.meter import Meter
 from spanbook.features.prometheus.saved_counters import load_counters, save_counters
 from spanbook.ingest.coding_agents import AGENT_LOGS_FILE
+from spanbook.interfaces.http.memory import release_memory
 from spanbook.interfaces.http.worker_process import Job, Report
 from spanbook.model.printable import printable
 from spanbook.privacy.keys import has_secret
@@ -33,6 +34,8 @@ def main() -> None:
             if ingest is not None and (job.only_close or ingest.store.settings != settings):
                 ingests.pop(settings.workspace).store.leave()
                 ingest = None
+                if len(ingests) == 1:
+                    release_memory()
             try:
                 if ingest is None and not job.only_close:
                     ingest = ingests[settings.workspace] = _Ingest(settings)

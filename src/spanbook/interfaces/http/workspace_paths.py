@@ -9,7 +9,8 @@ _WITH_WORKSPACE = re.compile(r"/w/([a-z0-9_-]{1,40})(/.*)?", re.DOTALL)
 
 def split_workspace(path: str) -> tuple[str | None, str]:
     match = _WITH_WORKSPACE.fullmatch(path)
-    return (match[1], match[2] or "/") if match else (None, path)
+    # For a slash at the end, Starlette would redirect to a path without the workspace.
+    return (match[1], (match[2] or "").rstrip("/") or "/") if match else (None, path)
 
 
 def path_in(workspace: str, path: str = "") -> str:

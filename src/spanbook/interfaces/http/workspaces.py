@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator
@@ -13,6 +14,7 @@ from spanbook.errors import SpanbookError
 from spanbook.interfaces.http import limits
 from spanbook.interfaces.http.ingest_scheduler import PRUNE_SECONDS, IngestScheduler
 from spanbook.interfaces.http.limits import Refusal
+from spanbook.interfaces.http.memory import release_memory
 from spanbook.interfaces.http.metrics import Metrics
 from spanbook.interfaces.http.otlp_receiver import Receiver
 from spanbook.interfaces.http.reader import Reader
@@ -22,6 +24,8 @@ from spanbook.settings import DEFAULT_WORKSPACE, Settings, in_workspace
 from spanbook.storage.workspaces import workspace_names
 
 _TICK_SECONDS = 1
+# Memory is given back this long after the last of several workspaces has closed.
+_RELEASE_SECONDS = 2
 
 _log = logging.getLogger("spanbook.server")
 
@@ -63,6 +67,7 @@ class Workspaces:
         self._open = {DEFAULT_WORKSPACE: self.default}
         self._opening = defaultdict[str, asyncio.Lock](asyncio.Lock)
         self._closing: set[asyncio.Task[None]] = set()
+        self._release_at = math.inf
         self._errors: dict[str, str] = {}
 
     @asynccontextmanager
@@ -87,6 +92,9 @@ class Workspaces:
     async def _watch(self) -> None:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
+            if time.monotonic() > self._release_at:
+                self._release_at = math.inf
+                await asyncio.to_thread(release_memory)
             self._make_room()
             for workspace in list(self._open.values()):
                 if workspace.ingesting is not None and workspace.ingesting.done():
@@ -129,6 +137,7 @@ class Workspaces:
         del self._open[workspace.settings.workspace]
         self._closing.add(task := asyncio.create_task(self._close_when_unused(workspace)))
         task.add_done_callback(self._closing.discard)
+        self._release_at = time.monotonic() + _RELEASE_SECONDS
 
     async def _close_when_unused(self, workspace: Workspace) -> None:
         while workspace.requests:
