@@ -3,6 +3,7 @@
 from support.incident_traffic import World
 
 from spanbook.features.incidents.finding import find_incidents
+from spanbook.features.releases.diagnose import diagnose
 from spanbook.features.shared.filters import RunFilter
 from spanbook.model.records import Score
 
@@ -17,5 +18,7 @@ def day_of_incidents(store):
         result = find_incidents(snapshot, RunFilter(service="support"), store.settings)
         # This leaves out some runs, and with them their calls.
         narrowed = find_incidents(snapshot, RunFilter(service="support", stop_reason="done"), store.settings)
-    assert len(result.incidents) >= 3
-    return result, narrowed
+        start = min(each.start for each in result.incidents).isoformat()
+        report = diagnose(snapshot, f"..{start}", f"{start}..", RunFilter(service="support"))
+    assert len(result.incidents) >= 3 and "mostly with 429" in report.summary
+    return result, narrowed, report.summary

@@ -77,7 +77,7 @@ def with_bare_retry_events(seed):
     "release, cause",
     [
         (Release(longer_back_off=4), "retry_policy"),
-        (Release(model_retries=0.7), "retry_policy"),
+        (Release(model_retries=0.7), "provider_errors"),
         (Release(slower_tool=2), "tool_latency"),
         (Release(slower_tool=2, longer_back_off=4), None),
     ],

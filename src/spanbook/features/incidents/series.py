@@ -163,7 +163,7 @@ def _metrics_of(table: Table) -> list[Metric]:
 def _columns(metrics: Sequence[Metric]) -> list[str]:
     columns = []
     for metric in metrics:
-        columns += [f"count({metric.sql})", f"sum({metric.sql})"]
+        columns += [f"count({metric.sql})", f"sum(({metric.sql})::DOUBLE)"]
         columns += [] if metric.is_rate else [f"sum(({metric.sql}) * ({metric.sql}))"]
     return columns
 

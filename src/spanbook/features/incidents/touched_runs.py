@@ -34,9 +34,11 @@ class TouchedRuns:
             touched = (
                 f"run IN (SELECT run FROM {traffic.source(table, start_ns, end_ns)} AND {lead.affected_sql(traffic)})"
             )
-        found = traffic.ask(f"""SELECT {touched}, start_ns < {start_ns}, {own}, service, release, model,
-            count(*), count(cost_nanos), coalesce(sum(cost_nanos), 0), min(start_ns)
-            FROM {traffic.source("runs", start_ns - traffic.lookback_ns, end_ns)} GROUP BY ALL""")
+        rows = f"""SELECT {touched} AS is_touched, start_ns < {start_ns} AS is_before, {own} AS is_in_scope,
+            service, release, model, cost_nanos, start_ns
+            FROM {traffic.source("runs", start_ns - traffic.lookback_ns, end_ns)}"""
+        found = traffic.ask(f"""SELECT is_touched, is_before, is_in_scope, service, release, model, count(*),
+            count(cost_nanos), coalesce(sum(cost_nanos), 0), min(start_ns) FROM ({rows}) AS marked GROUP BY ALL""")
         self._groups = sorted(map(_Group._make, found), key=lambda each: each.first_ns)
         self._touched = [each for each in self._groups if each.is_touched]
         self._before = [each for each in self._groups if each.is_before and each.is_in_scope and not each.is_touched]

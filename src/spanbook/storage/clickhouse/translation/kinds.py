@@ -30,7 +30,7 @@ def is_fraction(node: Node, followed: frozenset[str] = frozenset()) -> bool:
             return bool(node.to.this.name == "DOUBLE")
         case exp.Predicate() | exp.Connector() | exp.Not():
             return False
-        case exp.Anonymous() if called(node) in ("avg", "floor", "ceil", "sqrt", "count"):
+        case exp.Anonymous() if called(node) in ("avg", "floor", "ceil", "sqrt", "ln", "count"):
             return called(node) != "count"
         case exp.Anonymous() if called(node) in ("quantile_disc", "arg_min", "arg_max"):
             return is_fraction(node.expressions[0], followed)
