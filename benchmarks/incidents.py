@@ -17,7 +17,7 @@ from harness import SPANBOOK, argument_parser, scratch_home, timed
 from support.incident_traffic import DAY, KINDS, World, trial
 
 # Seeds below this one were used in developing the method, or by the tests.
-FIRST_SEED = 1_000_000
+FIRST_SEED = 2_000_000
 CASES = (*KINDS, "two at once", "quiet week")
 VERDICTS = ("right", "onset off", "one too many", "wrong culprit", "missed")
 # Each has a culprit of its own, so that they can be told apart.
@@ -66,8 +66,8 @@ def print_speed(runs, on_clickhouse):
         with running(Path(environment["HOME"])) if on_clickhouse else nullcontext() as server:
             if server:
                 environment["SPANBOOK_STORE"] = server.database().url
-                timed([SPANBOOK, "copy"], environment)
-            best = min(timed([SPANBOOK, "incidents"], environment) for _ in range(3))
+                timed([*SPANBOOK, "copy"], environment)
+            best = min(timed([*SPANBOOK, "incidents"], environment) for _ in range(3))
     print(best.output.decode())
     print(f"{best.seconds:.1f} s, {best.cpu_seconds:.1f} s of the command's CPU, {best.megabytes:,.0f} MB")
 

@@ -22,6 +22,9 @@ from spanbook.features.releases.sample import Codes, Flags, Floats
 # The fewest values that say what is usual, and the fewest that can be an incident.
 LEAST_BASELINE = 12
 LEAST_AFFECTED = 5
+_LEAST_SIZES = 8
+# A rate that rose by less than this needs more events.
+_STEEP, _LEAST_IF_SLIGHT = 0.15, 20
 _MOST_STRETCHES = 4
 # The evidence that it is over.
 _RECOVERY = 6.0
@@ -155,9 +158,10 @@ class _Detector:
         before = self._level(self.ordinary & (places < start))
         plain = level_of(self.counts[inside], self.sums[inside], self.squares[inside])
         affected = plain.count * plain.mean if self.metric.is_rate else plain.count
-        if affected < LEAST_AFFECTED or self.counts[self.ordinary & (places < start)].sum() < LEAST_BASELINE:
-            return None
-        if self.metric is SPEND_SHARE and affected < self._least_spend():
+        if (
+            affected < self._least_affected(plain.mean - usual.mean)
+            or self.counts[self.ordinary & (places < start)].sum() < LEAST_BASELINE
+        ):
             return None
         # Each level is now that for the stretch's time of day.
         for level in (usual, before):
@@ -167,9 +171,9 @@ class _Detector:
         evidence = min(evidence_of_rise(self.metric, usual, during), 2 * evidence_of_rise(self.metric, before, during))
         if evidence / spread < self.needed or not self._is_material(usual.mean, during.mean):
             return None
-        if self._is_routine(stretch, (2 * usual.mean + during.mean) / 3) or self._is_gradual(
-            stretch, during.mean - usual.mean
-        ):
+        # It is alike on another day if that has a good part of the rise, above either this hour's level or any hour's.
+        alike = min((2 * usual.mean + during.mean) / 3, (self._level(self.ordinary).mean + during.mean) / 2)
+        if self._is_routine(stretch, alike) or self._is_gradual(stretch, during.mean - usual.mean):
             return None
         later = self.ordinary & (places >= end)
         recovery = -self._gains(self._level(self.ordinary).mean, during.mean - usual.mean, usual.variance)[later].sum()
@@ -179,9 +183,15 @@ class _Detector:
         times = int(self.starts[start]), int(self.ends[end - 1])
         return Signal(self.series, *times, bool(is_over), usual, plain, evidence / spread, clustering, bounds)
 
-    def _least_spend(self) -> float:
-        """Return what all the traffic spends in an hour. Anyone can be most of the spend for some minutes."""
-        return max(_LEAST_SPEND, float(self.counts.sum() * HOUR / (self.ends[-1] - self.starts[0])) * 0.6)
+    def _least_affected(self, rise: float) -> float:
+        """Return the fewest values, or for a rate the fewest bad ones, that are more than a blip."""
+        if self.metric is SPEND_SHARE:
+            # Anyone can be most of the spend for some minutes.
+            hourly = float(self.counts.sum() * HOUR / (self.ends[-1] - self.starts[0]))
+            return max(_LEAST_SPEND, 0.6 * hourly)
+        if not self.metric.is_rate:
+            return _LEAST_SIZES
+        return LEAST_AFFECTED if rise > _STEEP else _LEAST_IF_SLIGHT
 
     def _is_material(self, usual: float, during: float) -> bool:
         scope = self.series.scope
