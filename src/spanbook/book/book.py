@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from spanbook.features.experiments.operations import Experiments
     from spanbook.features.experiments.plan import TaskSource
     from spanbook.features.experiments.report import Experiment
+    from spanbook.features.incidents.operations import Incidents
     from spanbook.features.integrity.operations import Check
     from spanbook.features.overview.operations import Overview
     from spanbook.features.prompts.operations import Prompts
@@ -116,6 +117,7 @@ class Book:
         logs = _Method(Logs)
         stats = _Method(Stats)
         triage = _Method(Triage)
+        incidents = _Method(Incidents)
         usage = _Method(Usage)
         overview = _Method(Overview)
         digest = _Method(Digest)
@@ -230,6 +232,7 @@ class Tables:
         logs = _tabled(Logs)
         stats = _tabled(Stats)
         triage = _tabled(Triage)
+        incidents = _tabled(Incidents)
         usage = _tabled(Usage)
         overview = _tabled(Overview)
         digest = _tabled(Digest)
