@@ -3,7 +3,7 @@
     python benchmarks/experiments.py [CASES] [--many CASES] [--peers 0]
 
 The task returns its input in capitals, and one evaluator compares that with the expected answer. Each runner traces
-the task and stores its answers and scores, with its default concurrency. The cost of a case is the difference between
+the task and stores its answers and scores, one case at a time. The cost of a case is the difference between
 CASES and 10 cases, so that it leaves out starting up. It covers reading the cases and, for Phoenix, its server too.
 """
 
@@ -55,10 +55,13 @@ assert len(done["evaluation_runs"]) == len(cases)
 """
 QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": "", "PHOENIX_TELEMETRY_ENABLED": "false"}
 QUIET |= {"PHOENIX_ALLOW_EXTERNAL_RESOURCES": "false", "DO_NOT_TRACK": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "true"}
+# By default MLflow limits its own rate, and has so many workers that they time out waiting for its database.
+FASTEST = {f"MLFLOW_GENAI_EVAL_{name}": "1" for name in ("MAX_WORKERS", "MAX_SCORER_WORKERS")}
+FASTEST |= {f"MLFLOW_GENAI_EVAL_{name}_RATE_LIMIT": "0" for name in ("PREDICT", "SCORER")}
 
 
 def run(command, cases):
-    with scratch_home(**QUIET) as environment:
+    with scratch_home(**QUIET, **FASTEST) as environment:
         folder = Path(environment["HOME"])
         (folder / "task.py").write_text(TASK)
         with open(folder / "cases.jsonl", "w") as file:
@@ -75,6 +78,7 @@ def ours(cases):
 
 def for_each_case(measure, cases):
     """Milliseconds of CPU, and of wall time."""
+    measure(FEW)  # which compiles its modules
     few, many = measure(FEW), measure(cases)
     return [(more - less) * 1000 / (cases - FEW) for less, more in zip(few, many, strict=True)]
 

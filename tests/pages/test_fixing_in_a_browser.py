@@ -40,7 +40,8 @@ def test_a_wrong_answer_becomes_a_case_whose_fix_is_compared_and_kept(visit, mod
         page.locator("#fixed a.id").last.click()
         expect(page.get_by_text(RIGHT, exact=True).first).to_be_visible()
 
+        walk.take_step(6, RIGHT)
         page.goto("/")
-        expect(page.get_by_text("that experiments or live replays made")).to_contain_text("10 runs")
+        expect(page.get_by_text("that experiments or live replays made")).to_contain_text("15 runs")
+        page.goto("/datasets")
         check(visit(server, "/dataset?dataset=refunds", viewport={"width": 390, "height": 800}))
-    walk.take_step(6, RIGHT)
