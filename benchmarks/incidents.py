@@ -2,11 +2,12 @@
 
 import sys
 from collections import Counter
-from contextlib import nullcontext
+from contextlib import ExitStack
 from multiprocessing import Pool
 from pathlib import Path
 from random import Random
 
+from spanbook.privacy.keys import load_secret
 from spanbook.settings import Settings
 from spanbook.storage.parquet.manifest import Segment, write_manifest
 from spanbook.storage.parquet.segments import replace_segments
@@ -45,6 +46,7 @@ def print_table(trials, processes):
 def build(home, runs):
     """Store the rows of a week with two incidents, without their spans."""
     store = Store(Settings(home=home))
+    load_secret(store.settings)
     store.add([])
     with store.read() as snapshot:
         world = World(FIRST_SEED, ("refusing_host", "longer_prompts"), runs=runs, days=7, users=3000)
@@ -63,9 +65,10 @@ def print_speed(runs, on_clickhouse):
     with scratch_home() as environment:
         with Pool(1) as pool:
             pool.apply(build, (environment["SPANBOOK_HOME"], runs))
-        with running(Path(environment["HOME"])) if on_clickhouse else nullcontext() as server:
-            if server:
-                environment["SPANBOOK_STORE"] = server.database().url
+        with ExitStack() as stack:
+            if on_clickhouse:
+                server = stack.enter_context(running(Path(environment["HOME"])))
+                environment["SPANBOOK_STORE"] = stack.enter_context(server.database()).url
                 timed([*SPANBOOK, "copy"], environment)
             best = min(timed([*SPANBOOK, "incidents"], environment) for _ in range(3))
     print(best.output.decode())

@@ -107,8 +107,11 @@ class _Inquiry:
             mechanism = next((each.changes[0] for each in candidates if each.factor == cause and each.changes), "")
             summary = study.scoped(f"The {conclusion} cause is {cause}" + (f": {mechanism}." if mechanism else "."))
         elif study.regression:
-            failing = [f"The {one.words}." for each in self._causes.values() for one in each.failing]
-            summary = " ".join(("Inconclusive.", study.scoped(obstacles[0]), *failing[:1], *self._constant[:1]))
+            clues = [f"The {one.words}." for each in self._causes.values() for one in each.failing]
+            # What one user or customer does differently needs no factor to be worth saying.
+            if any(each.place and each.place.field not in ("slice", "name") for each in self._causes):
+                clues += [f"But {each.changes[0]}." for each in candidates if each.factor is None]
+            summary = " ".join(("Inconclusive.", study.scoped(obstacles[0]), *clues[:1], *self._constant[:1]))
         elif self._constant:
             summary = f"Inconclusive. {study.scoped(self._constant[0])}"
         elif obstacles:

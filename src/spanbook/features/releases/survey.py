@@ -19,7 +19,7 @@ from spanbook.features.releases.cohorts import (
     scenario_pairs,
     traffic_kinds,
 )
-from spanbook.features.releases.many_values import narrowed
+from spanbook.features.releases.many_values import OTHER_VALUES, narrowed
 from spanbook.features.releases.results import Share
 from spanbook.features.releases.sample import NO_SLICE, NOT_TRAFFIC, Codes, Flags, Floats, Runs, Texts, codes_of
 from spanbook.features.releases.shifts import (
@@ -118,7 +118,9 @@ class Survey:
             cohorts = self._cohorts(name, values)
             symptoms = [symptom for each in cohorts for symptom in each.symptoms(level)]
             lead = max((symptom.cohort for symptom in symptoms), key=lambda each: each.strength, default=None)
-            if lead and lead.strength > sharpest and self._stands_out(lead, symptoms):
+            # One of many that also took over the traffic shows more sharply in the whole than against its own past.
+            is_singled_out = OTHER_VALUES in values and not self.slices
+            if lead and (lead.strength > sharpest or is_singled_out) and self._stands_out(lead, symptoms):
                 sharpest, found, self.slices = lead.strength, symptoms, cohorts
         return found
 
