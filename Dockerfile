@@ -1,7 +1,7 @@
 FROM python:3.13-slim AS build
 COPY . /source
 RUN python -m venv /opt/spanbook \
-    && /opt/spanbook/bin/pip install --no-cache-dir "/source[clickhouse,grpc]"
+    && /opt/spanbook/bin/pip install --no-cache-dir "/source[clickhouse,grpc,oidc]"
 
 FROM python:3.13-slim
 COPY --from=build /opt/spanbook /opt/spanbook

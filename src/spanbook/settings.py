@@ -53,6 +53,8 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     # The path under which a proxy serves the server, and the addresses whose forwarded headers are believed.
     path_prefix: str | None = None
     trusted_proxies: tuple[str, ...] = ()
+    # The table for signing in through OpenID Connect. The server checks it, so that a mistake stops nothing else.
+    oidc: Any = None
     # The spans and logs a second that a server takes for a workspace.
     rate_limit: float | None = None
     # The shares of runs whose detail is kept: by trace id alone, and of those that tail sampling finds ordinary.
@@ -86,7 +88,7 @@ _OF_WORKSPACE = (
     *("tail_releases", "write_tools", "read_tools", *_SHARES, *_AGES),
 )
 _AGE_UNITS = {"s": SECOND, "m": MINUTE, "h": 60 * MINUTE, "d": 1440 * MINUTE, "w": 7 * 1440 * MINUTE}
-_VARIABLES = {f"SPANBOOK_{name.upper()}": name for name in _NAMES if name != "scrub"}
+_VARIABLES = {f"SPANBOOK_{name.upper()}": name for name in _NAMES if name not in ("scrub", "oidc")}
 _SWITCH_WORDS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(("false", "0", "no", "off"), False)
 _SWITCHES: dict[str, Mapping[str, object]] = {
     "record": {**_SWITCH_WORDS, "content": "content"},

@@ -20,6 +20,7 @@ from spanbook.features.shared.discovery import forms, operations, pages
 from spanbook.interfaces.cli.main import main
 from spanbook.interfaces.http.access import ANYBODY, GuardedRoute
 from spanbook.interfaces.http.app import server_routes
+from spanbook.interfaces.http.oidc.routes import SingleSignOn
 from spanbook.interfaces.http.otlp_http import EXPORT_PATHS
 from spanbook.model.roles import ROLES
 from spanbook.settings import load_settings
@@ -98,9 +99,13 @@ def team(request, tmp_path_factory):
     assert server.errors() == ""
 
 
+def all_routes():
+    return server_routes(Mock(), Mock(), SingleSignOn(Mock(oidc=None), Mock()))
+
+
 def everything():
     """Each way in, with the role that it needs. No parameters are given, so nothing is changed."""
-    routes = [route for route in server_routes(Mock(), Mock()) if route.needs != ANYBODY]
+    routes = [route for route in all_routes() if route.needs != ANYBODY]
     return [
         *((min(route.methods), re.sub("{.*}", TALK, route.path), route.needs) for route in routes),
         *(("GET", re.sub("{.*}", TALK, path), page.operation.needs) for path, page in pages().items()),
@@ -136,11 +141,12 @@ def pages_of(name):
 
 
 def test_everything_states_its_role():
-    routes = server_routes(Mock(), Mock())
+    routes = all_routes()
     assert all(isinstance(route, GuardedRoute) for route in routes)
     assert [each for each in everything() if each[2] not in ROLES] == []
-    assert {route.path for route in routes if route.needs == ANYBODY and not route.path.startswith("/signin")} == {
-        *(*EXPORT_PATHS, "/healthz", "/signout", "/forms/{name}", "/static/{edition}/{name:path}")
+    assert {route.path for route in routes if route.needs == ANYBODY} == {
+        *(*EXPORT_PATHS, "/healthz", "/forms/{name}", "/static/{edition}/{name:path}"),
+        *("/signin", "/signin/oidc", "/signin/callback", "/signout"),
     }
     assert {kind.needs for kind in operations().values() if kind.writes} <= {"feedback", "reviewer", "admin"}
     assert {form.needs for form in forms().values()} <= {"reviewer", "admin"}
@@ -151,6 +157,13 @@ def test_a_role_is_let_in_exactly_where_it_is_enough(team, role):
     for method, path, needs in everything():
         status = team["shop"][role].request(method, path).status
         assert (status not in (401, 403) and status < 500) if role in ALLOWED[needs] else status == 403, (path, status)
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_no_key_gets_a_session_from_the_routes_of_single_sign_on(team, role):
+    for path, status in (("/signin/oidc", 404), ("/signin/callback?code=a&state=b", 400)):
+        answer = team["shop"][role].request("GET", path)
+        assert (answer.status, answer.headers["set-cookie"]) == (status, None)
 
 
 @pytest.mark.parametrize("key", ["none", "unknown", "expired", "revoked"])

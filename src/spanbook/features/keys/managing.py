@@ -61,6 +61,8 @@ def create_key(
 ) -> NewKey:
     if not _NAME.fullmatch(name := name.strip()):
         raise SpanbookError("a key's name has up to 64 letters, digits, spaces and any of . @ + _ -")
+    if "@" in name and settings.oidc is not None:
+        raise SpanbookError("people sign in here under their email addresses, so a key's name cannot have an @")
     if (known_role := _role(role)) != "feedback" and (origins or rate):
         raise SpanbookError("only a key with the role `feedback` has origins and a rate")
     rate = rate or (FEEDBACK_A_MINUTE if known_role == "feedback" else 0)

@@ -11,20 +11,22 @@ from spanbook.interfaces.http.api import api_routes
 from spanbook.interfaces.http.callers import Callers
 from spanbook.interfaces.http.limits import Refusal
 from spanbook.interfaces.http.middleware import HEALTH_PATH, AuthMiddleware
+from spanbook.interfaces.http.oidc.routes import SingleSignOn
 from spanbook.interfaces.http.otlp_http import export_routes
 from spanbook.interfaces.http.signing_in import sign_in_routes
 from spanbook.interfaces.http.workspaces import Workspaces
 from spanbook.interfaces.web.routes import page_app, page_routes, refusal_for
 
 
-def build_app(workspaces: Workspaces, callers: Callers) -> ASGIApp:
+def build_app(workspaces: Workspaces, callers: Callers, sign_on: SingleSignOn) -> ASGIApp:
     handlers = dict.fromkeys((Refusal, HTTPException, Exception), _explain)
-    app = Starlette(routes=server_routes(workspaces, callers), exception_handlers=handlers)
+    app = Starlette(routes=server_routes(workspaces, callers, sign_on), exception_handlers=handlers)
+    app.state.has_single_sign_on = sign_on.is_wanted
     app.router.default = page_app(workspaces, callers.auth)
     return AuthMiddleware(app, callers)
 
 
-def server_routes(workspaces: Workspaces, callers: Callers) -> list[GuardedRoute]:
+def server_routes(workspaces: Workspaces, callers: Callers, sign_on: SingleSignOn) -> list[GuardedRoute]:
     """List every route but the pages."""
 
     async def health(request: Request) -> Response:
@@ -48,6 +50,7 @@ def server_routes(workspaces: Workspaces, callers: Callers) -> list[GuardedRoute
         guarded(HEALTH_PATH, health, ANYBODY),
         guarded("/metrics", scrape, "viewer"),
         *sign_in_routes(callers),
+        *sign_on.routes(),
         *page_routes(workspaces, callers.auth),
     ]
 

@@ -57,8 +57,12 @@ def token_in(authorization: str) -> str:
 
 
 def cookie_name(request: Request, use: str) -> str:
-    """Name a token's cookie. It has the port, or two servers would overwrite each other's cookies."""
-    return f"spanbook-{request.scope['server'][1]}" + ("" if use == "read" else f"-{use}")
+    """Name a token's cookie. It has the port, or two servers would overwrite each other's cookies.
+
+    The port is the one that the visitor sees, so that servers behind one address share the cookie.
+    """
+    port = re.search(r":(\d{1,5})$", request.headers.get("host", ""), re.ASCII)
+    return "spanbook" + (f"-{port[1]}" if port else "") + ("" if use == "read" else f"-{use}")
 
 
 def set_token_cookie(response: Response, request: Request, use: str, token: str) -> None:

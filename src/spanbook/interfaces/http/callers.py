@@ -1,17 +1,19 @@
 """Find who is asking, from a request's header, link or cookie: a key, a session, or one of the two tokens."""
 
 import asyncio
+import logging
 
 from msgspec import structs
 from starlette.requests import Request
 from starlette.responses import Response
 
+from spanbook.errors import SpanbookError
 from spanbook.interfaces.http.auth import Auth, cookie_name, set_token_cookie, token_in
 from spanbook.interfaces.http.key_cache import KeyCache
 from spanbook.interfaces.http.limits import Refusal
 from spanbook.model.roles import Caller, includes
 from spanbook.settings import DEFAULT_WORKSPACE, Settings
-from spanbook.storage.control.keys import PREFIX, end_sessions
+from spanbook.storage.control.keys import PREFIX, end_sessions, start_session
 
 WRITE_TOKEN = Caller(None, {DEFAULT_WORKSPACE: "sender"})
 READ_TOKEN = Caller(None, {DEFAULT_WORKSPACE: "reader"})
@@ -22,6 +24,8 @@ NEEDS_WRITE_TOKEN = "writing needs a key or the server's write token, as the hea
 # A browser's cookie holds each secret that it signed in with, the latest first.
 _SEPARATOR = ":"
 _MOST_SECRETS = 30
+
+_log = logging.getLogger("spanbook.server")
 
 
 class Callers:
@@ -65,13 +69,27 @@ class Callers:
             raise Refusal(403, f"sending needs a key with the role `sender` in the workspace {workspace}")
         return workspace
 
+    async def sign_in(self, response: Response, request: Request, person: Caller, seconds: float) -> None:
+        """Give a browser a session in place of any that it has, so that nobody inherits another person's roles."""
+        try:
+            await self._end_sessions(request)
+            session = await asyncio.to_thread(start_session, self._settings, person, seconds)
+        except SpanbookError as error:
+            _log.error("cannot store a session: %s", error)
+            raise Refusal(503, "the server cannot store your session, and its log says why; try again later") from None
+        keys = [secret for secret in held_secrets(request) if await self.holder_of(secret)]
+        set_token_cookie(response, request, "read", _SEPARATOR.join([session, *keys][:_MOST_SECRETS]))
+
     async def sign_out(self, response: Response, request: Request) -> None:
+        await self._end_sessions(request)
+        for use in ("read", "write"):
+            response.delete_cookie(cookie_name(request, use))
+
+    async def _end_sessions(self, request: Request) -> None:
         if held := [secret for secret in held_secrets(request) if secret.startswith(PREFIX)]:
             await asyncio.to_thread(end_sessions, self._settings, held)
         for secret in held:
             self.keys.forget(secret)
-        for use in ("read", "write"):
-            response.delete_cookie(cookie_name(request, use))
 
 
 def first_workspace(caller: Caller) -> str:
@@ -88,6 +106,6 @@ def held_secrets(request: Request) -> list[str]:
 
 
 def remember(response: Response, request: Request, secret: str) -> None:
-    """Sign a browser in with a key, a session or the read token, beside those that it has."""
+    """Sign a browser in with a key or the read token, beside those that it has."""
     secrets = list(dict.fromkeys(filter(None, (secret, *held_secrets(request)))))
     set_token_cookie(response, request, "read", _SEPARATOR.join(secrets[:_MOST_SECRETS]))

@@ -20,6 +20,7 @@ from spanbook.interfaces.http.callers import Callers
 from spanbook.interfaces.http.connections import IdleTimeoutProtocol, allow_many_connections
 from spanbook.interfaces.http.listening import GRPC_PORT, Listening, Serving, address, path_prefix
 from spanbook.interfaces.http.metrics_export import MetricsExporter, metrics_target
+from spanbook.interfaces.http.oidc.routes import SingleSignOn
 from spanbook.interfaces.http.proxy import behind_proxy
 from spanbook.interfaces.http.worker_process import WorkerProcess
 from spanbook.interfaces.http.workspaces import Workspaces
@@ -42,8 +43,11 @@ async def run(
     async with AsyncExitStack() as stack:
         workspaces, callers = Workspaces(settings, worker), Callers(settings, auth)
         stack.callback(workspaces.close)
-        http = _http_server(behind_proxy(build_app(workspaces, callers), settings), where)
+        sign_on = SingleSignOn(settings, callers)
+        http = _http_server(behind_proxy(build_app(workspaces, callers, sign_on), settings), where)
         serving = _describe(settings, where, sockets[0].getsockname()[1], auth)
+        if sign_on.fault:
+            serving.notes.append(sign_on.fault)
         if where.wants_grpc:
             await _add_grpc(stack, where, workspaces, callers, serving)
         target = metrics_target(settings)

@@ -6,6 +6,7 @@ from starlette.responses import Response
 from spanbook.interfaces.http.auth import token_in
 from spanbook.interfaces.http.callers import INVALID_KEY, Callers
 from spanbook.interfaces.http.limits import Refusal
+from spanbook.interfaces.http.oidc.attempts import CALLBACK_PATH
 from spanbook.interfaces.http.rates import RateLimit
 from spanbook.model.roles import Caller
 from spanbook.storage.control.keys import PREFIX
@@ -27,6 +28,9 @@ class Origins:
         """Refuse a request from another site, or else add the headers that it needs. Returns a preflight's answer."""
         origin = request.headers.get("origin", "").lower()
         if "origin" not in request.headers or origin.partition("://")[2] == request.headers.get("host", "").lower():
+            return None
+        # A browser comes here from the provider's site, and `state` shows that it set out from ours.
+        if request.scope["path"] == CALLBACK_PATH:
             return None
         if request.scope["path"] == FEEDBACK_PATH:
             if await self._keys.lists_origin(origin):

@@ -19,17 +19,12 @@ _FORM_BYTES = 32 * 1024
 def sign_in_routes(callers: Callers) -> list[GuardedRoute]:
     async def sign_in(request: Request) -> Response:
         form = await read_form(request, _FORM_BYTES)
-        secret, (path, _, query) = form.get("token", "").strip(), form.get("next", "").partition("?")
+        secret, then = form.get("token", "").strip(), form.get("next", "")
         if not may_open_pages(caller := await callers.holder_of(secret)):
             refusal = Refusal(401, "that is no valid key that may read, nor this server's read token")
-            return await refusal_for(request, refusal, then=form.get("next", ""))
+            return await refusal_for(request, refusal, then=then)
         assert caller is not None
-        named, rest = split_workspace(unquote(path))
-        if named is not None and named not in caller.roles:
-            named, rest, query = None, "/", ""
-        workspace = named or first_workspace(caller)
-        path = local_path(rest) if workspace == DEFAULT_WORKSPACE else path_in(workspace, local_path(rest))
-        response = RedirectResponse(f"{path}?{query}" if query else path, 303)
+        response = return_to(then, caller)
         remember(response, request, secret)
         return response
 
@@ -38,6 +33,17 @@ def sign_in_routes(callers: Callers) -> list[GuardedRoute]:
         return response
 
     return [guarded("/signin", sign_in, ANYBODY, "POST"), guarded("/signout", sign_out, ANYBODY, "POST")]
+
+
+def return_to(address: str, caller: Caller) -> Response:
+    """Go to the page that was asked for before signing in, if it is of this server and of the caller's workspaces."""
+    path, _, query = address.partition("?")
+    named, rest = split_workspace(unquote(path))
+    if named is not None and named not in caller.roles:
+        named, rest, query = None, "/", ""
+    workspace = named or first_workspace(caller)
+    path = local_path(rest) if workspace == DEFAULT_WORKSPACE else path_in(workspace, local_path(rest))
+    return RedirectResponse(f"{path}?{query}" if query else path, 303)
 
 
 def may_open_pages(caller: Caller | None) -> bool:

@@ -149,8 +149,9 @@ async def refusal_for(request: Request, refusal: Refusal, *, then: str | None = 
     values = {
         "status": refusal.status,
         "message": str(refusal),
-        "signs_in": refusal.status == 401 or (refusal.status == 403 and visit.role is None),
-        "gave_token": then is not None or "token" in request.query_params,
+        "signs_in": then is not None or refusal.status == 401 or (refusal.status == 403 and visit.role is None),
+        "has_single_sign_on": request.app.state.has_single_sign_on,
+        "gave_token": (refusal.status == 401 and then is not None) or "token" in request.query_params,
         "then": _address(request) if then is None else then,
     }
     return await _html(Page("problem.html", values, refusal.status), _page_request(request, []))

@@ -1,0 +1,1 @@
+"""People sign in through OpenID Connect. Only `provider` loads Authlib."""
