@@ -31,6 +31,7 @@ from spanbook.features.releases.cards import CONDITIONS, IDENTITY
 from spanbook.features.shared.discovery import pages
 from spanbook.interfaces.cli.main import build_parser
 from spanbook.interfaces.http.app import server_routes
+from spanbook.interfaces.http.oidc.routes import SingleSignOn
 from spanbook.interfaces.mcp.tools import TOOLS
 from spanbook.model.records import Log
 from spanbook.otlp.encode import logs_request, traces_request
@@ -106,7 +107,8 @@ sys.exit(is_error and text)"""
 def unlisted():
     [commands] = (action.choices for action in build_parser()._actions if isinstance(action.choices, dict))
     listed = {line.split()[0] for line in (*ALIKE_ON_ANY_STORE, *COMMANDS, "serve", "copy")}
-    routes = {route.path.replace(":path", "") for route in (*server_routes(Mock(), Mock()), *pages().values())}
+    served = server_routes(Mock(), Mock(), SingleSignOn(Mock(oidc=None), Mock()))
+    routes = {route.path.replace(":path", "") for route in (*served, *pages().values())}
     # Another vendor's address for the same OTLP routes.
     routes = {path.removeprefix("/api/public/otel") for path in routes}
     return sorted({*commands} - listed | routes - {route.partition("?")[0] for route in ROUTES})

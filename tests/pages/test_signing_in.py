@@ -68,8 +68,7 @@ def test_a_person_signs_in_gives_a_verdict_under_their_name_and_signs_out(browse
         page.get_by_role("button", name="ann").click()
         expect(page).to_have_url(asked)
         page.get_by_role("button", name="Fail", exact=True).click()
-        scores = eventually(lambda: admin.get("/api/scores", run=run).json()["scores"])
-        assert [(each["label"], each["author"]) for each in scores] == [("fail", "ann@example.org")]
+        expect(page.get_by_text("fail by ann@example.org")).to_be_visible()
         [session] = [each for each in context.cookies(asked) if each["httpOnly"]]
         assert (session["path"], session["secure"]) == ("/spanbook", True)
 

@@ -268,8 +268,8 @@ def test_a_fault_in_the_setup_is_explained_and_stops_neither_ingest_nor_keys(hom
         visitor = Visitor(server, None)
         assert_refused(visitor, visitor.get("/signin/oidc"), status, why)
         assert any(why in note for note in server.serving["notes"]) == (status == 503)
-        admin = Holder(server, make_key(home, "default", "admin"))
-        assert admin.send(talk(run := new_trace(), "Hello")).status == 200
+        admin, run = Holder(server, make_key(home, "default", "admin")), new_trace()
+        assert admin.send(talk(run, "Hello")).status == 200
         eventually(lambda: run in admin.runs())
 
 
