@@ -52,6 +52,8 @@ class Signal(Struct, eq=False):
     clustering: float
     # The times between which it may have started, and ended.
     bounds: tuple[int, int]
+    # The end of its second bucket that has values, by when it had surely started.
+    started_by_ns: int
 
     @property
     def metric(self) -> Metric:
@@ -181,7 +183,10 @@ class _Detector:
         is_over = recovery > _RECOVERY or self.last_ns - self.ends[end - 1] > DAY
         clustering = plain.count / during.count * spread
         times = int(self.starts[start]), int(self.ends[end - 1])
-        return Signal(self.series, *times, bool(is_over), usual, plain, evidence / spread, clustering, bounds)
+        started_by = int(self.ends[min(start + 1, end - 1)])
+        return Signal(
+            self.series, *times, bool(is_over), usual, plain, evidence / spread, clustering, bounds, started_by
+        )
 
     def _least_affected(self, rise: float) -> float:
         """Return the fewest values, or for a rate the fewest bad ones, that are more than a blip."""

@@ -31,7 +31,8 @@ class Event(Struct, eq=False):
             each for each in self.signals if each.scope == self.lead.scope and _coincide(_span(each), _span(self.lead))
         )
         # A share of spend also knows when a user had no runs.
-        clearest = max(own, key=lambda each: (each.metric is SPEND_SHARE, each.evidence))
+        by_ns = self.lead.started_by_ns
+        clearest = max(own, key=lambda each: (each.metric is SPEND_SHARE and each.start_ns <= by_ns, each.evidence))
         return self.stretches_of(clearest)
 
     def stretches_of(self, signal: Signal) -> list[Signal]:
