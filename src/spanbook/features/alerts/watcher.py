@@ -19,6 +19,8 @@ from spanbook.storage.store import Store
 
 # The rules together rest this many times as long as their checks take, so that the collector hardly feels them.
 _REST_PER_CHECK = 40
+# One slow answer of a busy database must not put a rule off for much longer than the file asks.
+_MOST_ROUNDS_SKIPPED = 20
 # A store that is away for less than this wakes nobody.
 _FAILING_NS = 2 * MINUTE
 
@@ -90,7 +92,8 @@ class Watcher:
         except Exception as error:
             state = failed_check(rule, error)
         rest_ns = (clock() - began) * _REST_PER_CHECK * len(self.file.rules)
-        self._due_ns[rule.id] = now_ns + (0 if state.has_failed else min(rest_ns, rule.longest_rest_ns()))
+        rest_ns = min(rest_ns, rule.longest_rest_ns(), self.file.every_ns * _MOST_ROUNDS_SKIPPED)
+        self._due_ns[rule.id] = now_ns + (0 if state.has_failed else rest_ns)
         self._note_failure(state, now_ns)
         return state
 
