@@ -295,7 +295,8 @@ def test_it_runs_and_restarts_on_clickhouse(clickhouse, monkeypatch):
 
 def test_a_release_is_not_mixed_from_two_tasks_or_versions(book):
     book.experiment("sums", double, right, release="v1")
-    assert "Nothing was run" in book.experiment("sums", double, right, release="v1").notes[0]
+    with pytest.raises(SpanbookError, match="no attempt is left to make"):
+        book.experiment("sums", double, right, release="v1")
     assert book.experiment("sums", double, right, release="v1", repeats=2).ran == 6
     with pytest.raises(SpanbookError, match="another task"):
         book.experiment("sums", spend, right, release="v1")

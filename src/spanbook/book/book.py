@@ -185,8 +185,8 @@ class Book:
     ) -> "Experiment":
         """Run a function, or a command given as a list of words, on each case of a data set or a file.
 
-        The options are release, repeats, concurrency, timeout (in seconds), budget (in dollars), restart, and
-        live with its model, system_prompt and allow.
+        The options are release, repeats, concurrency, timeout (in seconds), budget (in dollars), restart,
+        resume, and live with its model, system_prompt and allow.
         """
         from spanbook.features.evaluators.loading import load_evaluators
         from spanbook.features.experiments.dispatching import INTERRUPTED

@@ -71,7 +71,7 @@ def run_experiment(
         settings = _tracer_settings(store.settings, plan, evaluators)
         recorder = stack.enter_context(_recording(store, settings, dataset, version.number, release))
         keep_lease = stack.enter_context(_leased(store.settings, dataset, release))
-        resume(store, ledger, attempts_filter(dataset, release), setup, restart=plan.restart)
+        resume(store, ledger, attempts_filter(dataset, release), setup, plan, planned)
         budget, before = Budget(plan.budget, *ledger.spending()), ledger.count(plan.repeats)
         # A store of its own, for its thread, and with the program's rules of privacy.
         settler = stack.enter_context(closing(Settler(Store(settings), evaluators, ledger, budget)))
@@ -189,9 +189,7 @@ def _checksum(*parts: object) -> str:
 
 
 def _notes(result: Experiment, task: Task, settler: Settler, before: int, *, has_evaluators: bool) -> Iterator[str]:
-    if before and not (result.ran or result.left):
-        yield "Nothing was run, since this experiment had finished. Give a new --release, or add --restart."
-    elif before:
+    if before:
         yield f"It went on from {counted(before, 'finished attempt')}."
     for name, (count, why) in settler.lapses.items():
         yield f"`{name}` gave no result for {counted(count, 'attempt')}. For the last: {why}."

@@ -29,6 +29,8 @@ class Plan(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     # In dollars, for the whole experiment, however often it is resumed.
     budget: float | None = None
     restart: bool = False
+    # Whether to go on even if the project's files have changed.
+    resume: bool = False
     # Whether tools are served from the recording of each case's run, and what is changed or allowed then.
     live: bool = False
     model: str | None = None
@@ -44,6 +46,8 @@ class Plan(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
                 raise SpanbookError(f"`{name}` must be more than 0")
         if self.release is not None and self.release.strip() in ("", "-"):
             raise SpanbookError("the release has no name; give one such as `before` or a commit's id")
+        if self.resume and (self.restart or self.release is None):
+            raise SpanbookError("--resume needs the --release to go on with, and cannot be given with --restart")
         if not self.live and (self.model is not None or self.system_prompt is not None or self.allow):
             raise SpanbookError("a model, a system prompt and allowed tools are for a live replay; add --live")
 

@@ -4,30 +4,44 @@ from msgspec import structs
 
 from spanbook.analysis.fields import NO_VALUE
 from spanbook.errors import SpanbookError
+from spanbook.features.experiments import project_files
+from spanbook.features.experiments.plan import Plan
 from spanbook.features.shared.filters import RunFilter
 from spanbook.model import attrs
+from spanbook.model.wording import listed
 from spanbook.storage.control.experiments import Ledger, Setup
 from spanbook.storage.snapshot import one_of
 from spanbook.storage.store import Store
 
 _RUNS_AT_ONCE = 5000
+_START_ANEW = "give a new --release, or add --restart to replace those attempts"
 
 
-def resume(store: Store, ledger: Ledger, where: RunFilter, setup: Setup, *, restart: bool) -> None:
+def resume(store: Store, ledger: Ledger, where: RunFilter, setup: Setup, plan: Plan, planned: int) -> None:
     """Leave in the release only the attempts that were finished, and with `restart` none."""
-    if restart or (earlier := ledger.setup()) is None:
-        ledger.begin(setup)
-    elif earlier != setup:
-        raise SpanbookError(
-            f"{where.service} was tried as {where.release} with {_difference(earlier, setup)}; "
-            "give a new --release, or add --restart to replace those attempts"
-        )
+    tried = f"{where.service} was tried as {where.release}"
+    if plan.restart or (earlier := ledger.setup()) is None:
+        ledger.begin(structs.replace(setup, files=project_files.checksums(store.settings.home)))
+    elif structs.replace(earlier, files=None) != setup:
+        raise SpanbookError(f"{tried} with {_difference(earlier, setup)}; {_START_ANEW}")
+    elif ledger.count(plan.repeats) >= planned:
+        # The old result may not hold: a variable, a library or a prompt on a server can change unseen.
+        raise SpanbookError(f"{tried} already, and no attempt is left to make; {_START_ANEW}")
+    elif not plan.resume and (doubt := _why_files_may_differ(earlier)):
+        raise SpanbookError(f"{tried}, and {doubt}; {_START_ANEW}. If the task is still the same, add --resume")
     condition, parameters = where.sql()
     with store.read() as snapshot:
         stored = {run for (run,) in snapshot.rows(f"SELECT run FROM runs WHERE {condition}", parameters)}
     unwanted = sorted(stored - ledger.runs())
     for start in range(0, len(unwanted), _RUNS_AT_ONCE):
         _set_aside(store, unwanted[start : start + _RUNS_AT_ONCE])
+
+
+def _why_files_may_differ(earlier: Setup) -> str | None:
+    if earlier.files is None:
+        return f"its folder has over {project_files.MOST_FILES:,} files, too many to check for changes"
+    changed = project_files.changed_since(earlier.files)
+    return f"{listed(changed, 3)} changed since" if changed else None
 
 
 def _difference(earlier: Setup, setup: Setup) -> str:

@@ -23,6 +23,8 @@ class Setup(Struct, frozen=True):
     # Checksums.
     task: str
     evaluators: str
+    # The checksums of the project's files, by path. None if they are not known.
+    files: dict[str, str] | None = None
 
 
 class Trial(Struct):
