@@ -30,7 +30,7 @@ def test_haystacks_telemetry_is_not_recorded_and_is_off_in_a_replay(cli, monkeyp
     assert len(analytics.received) == 1
 
 
-def test_litellm_fetches_no_price_list_in_a_replay(cli, monkeypatch):
+def test_litellm_fetches_no_price_list_in_a_replay_or_a_live_one(cli, monkeypatch):
     source = """
         import litellm
         # Importing it starts the same download, but does not wait for it.
@@ -44,4 +44,5 @@ def test_litellm_fetches_no_price_list_in_a_replay(cli, monkeypatch):
         record(command)
         fetched = len(prices.refused)
         replay(cli, command)
+        cli("replay", "last", "--live", "--", *command)
     assert len(prices.refused) == fetched > 0

@@ -22,8 +22,8 @@ NO_OTHER_TRACING = {
     "OTEL_SDK_DISABLED": "true",
 }
 # LiteLLM fetches its price list in native code, which the sandbox does not see. Older versions know only the second.
-_NO_DOWNLOADS = {"LITELLM_OFFLINE_MODE": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "true"}
-ENVIRONMENT = dict.fromkeys(_KEYS, "spanbook-replay") | NO_OTHER_TRACING | _NO_DOWNLOADS
+NO_DOWNLOADS = {"LITELLM_OFFLINE_MODE": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "true"}
+ENVIRONMENT = dict.fromkeys(_KEYS, "spanbook-replay") | NO_OTHER_TRACING | NO_DOWNLOADS
 
 
 def in_scratch(settings: Settings, home: str) -> Settings:

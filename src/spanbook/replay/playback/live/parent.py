@@ -9,7 +9,7 @@ import msgspec
 from spanbook.content.recording import Recording
 from spanbook.errors import SpanbookError
 from spanbook.replay.format.calls import read_calls
-from spanbook.replay.playback.environment import NO_OTHER_TRACING
+from spanbook.replay.playback.environment import NO_DOWNLOADS, NO_OTHER_TRACING
 from spanbook.replay.playback.live.options import LiveOptions
 from spanbook.replay.playback.live.player import labels_for
 from spanbook.replay.playback.parent import Replay, run_replay
@@ -52,7 +52,7 @@ def replay_started_by(
     def run(folder: Path, variables: dict[str, str]) -> int:
         def guarded(environment: Mapping[str, str]) -> dict[str, str]:
             path = os.pathsep.join(filter(None, (str(folder), environment.get("PYTHONPATH"))))
-            return {**environment, **NO_OTHER_TRACING, **variables, "PYTHONPATH": path}
+            return {**environment, **NO_OTHER_TRACING, **NO_DOWNLOADS, **variables, "PYTHONPATH": path}
 
         return start(guarded)
 
