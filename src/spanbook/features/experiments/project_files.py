@@ -54,7 +54,8 @@ def _files_below(store_folder: str) -> Iterator[str]:
 
 def _is_part_of_project(folder: Path, store: Path) -> bool:
     is_environment = os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta")
-    return not (folder.name.startswith(".") or folder.name in _MADE_BY_TOOLS or is_environment or folder.resolve() == store)
+    is_made_by_tool = folder.name.startswith(".") or folder.name in _MADE_BY_TOOLS
+    return not (is_environment or is_made_by_tool or folder.resolve() == store)
 
 
 def _checksum(path: str) -> str | None:
