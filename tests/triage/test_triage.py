@@ -135,3 +135,35 @@ def test_a_setting_overrules_the_name(cli, load, monkeypatch):
     load([*usual(), talk("odd", LOOK, WRONG_ROOM)])
     monkeypatch.setenv("SPANBOOK_READ_TOOLS", "book_*")
     assert cli.json("triage")["modes"] == []
+
+
+def trips(*optional, write="bookFlight"):
+    """Six tasks of four runs, which call each optional tool or not. One run leaves out the write."""
+    chance = random.Random(0)
+    for task in range(6):
+        for trial in range(4):
+            calls = [(tool, {"about": chance.randrange(2)}) for tool in optional if chance.random() < 0.6]
+            calls += [(write, {"flight": task})] if task or trial else []
+            yield talk(f"{task}-{trial}", *calls, task=f"task-{task}")
+
+
+def suspects(result):
+    return [run["run"] for run in result["runs"] if run["suspicion"] > 0.5]
+
+
+@pytest.mark.parametrize("write", ["bookFlight", "checkIn", "mcp__air__reset_plan"])
+def test_lookups_without_a_verb_make_no_run_suspect(load, write):
+    result = load(trips("weather", "mcp__air__order_status", "Bash", "TodoWrite", write=write))
+    assert suspects(result) == ["0-0"]
+    assert result["guessed_writes"] == [write]
+    assert any("guessed to be reads" in note and "weather" in note for note in result["notes"])
+
+
+def test_a_write_that_only_some_runs_make_stays_one_if_its_name_or_a_setting_says_so(load, monkeypatch):
+    monkeypatch.setenv("SPANBOOK_WRITE_TOOLS", "goodwill")
+    result = load(trips("goodwill", "refundFare"))
+    assert {mode["tool"] for mode in result["modes"]} >= {"goodwill", "refundFare"}
+
+
+def test_a_memo_of_one_word_does_not_identify_a_call():
+    assert identifying_arguments({"memo": "Rent", "note": "CN-12", "to": "bo"}) == {"note": "CN-12", "to": "bo"}

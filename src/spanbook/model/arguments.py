@@ -19,7 +19,11 @@ _SENTENCE_WORDS = 4
 _LONGEST_VALUE = 200
 # The same for scripts that put no space between words.
 _LONGEST_UNSPACED = 40
-_REMARK = re.compile(r"(?i)(note|comment|summary|message|description|thought|explanation|rationale|text|body)s?$")
+_REMARK = re.compile(
+    r"(?i)(note|comment|memo|remark|summary|message|description|thought|explanation|rationale|text|body)s?$"
+)
+# Under these names, even a single word is the model's own.
+_SHORT_REMARK = re.compile(r"(?i)(note|comment|memo|remark)s?")
 _NEW_EACH_TIME = frozenset({"idempotency_key", "idempotencyKey", "nonce", "timestamp"})
 _encode = msgspec.json.Encoder(order="sorted").encode
 
@@ -61,7 +65,8 @@ def _normal(name: str, value: Any, depth: int) -> Any:
 
 def _is_free_text(name: str, text: str) -> bool:
     if " " not in text:
-        return len(text) > _LONGEST_UNSPACED and not text.isascii()
+        is_word = text.isalpha() and _SHORT_REMARK.fullmatch(name) is not None
+        return is_word or (len(text) > _LONGEST_UNSPACED and not text.isascii())
     if len(text) > _LONGEST_VALUE or _REMARK.search(name):
         return True
     return sum(word.islower() and word.rstrip(".,!?").isalpha() for word in text.split()) >= _SENTENCE_WORDS

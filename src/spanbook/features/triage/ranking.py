@@ -84,7 +84,7 @@ class Ranking:
         tasks = defaultdict(list)
         for run in candidates:
             tasks[run.task].append(run)
-        self.writes = Writes((runs for task, runs in tasks.items() if task), settings)
+        self.writes = Writes([runs for task, runs in tasks.items() if task], settings)
         assessed = {run.run: self._assess(run) for run in candidates}
         for runs in (runs for task, runs in tasks.items() if task and len(runs) > 1):
             for group in comparable_groups([(run, assessed[run.run].effect) for run in runs]):

@@ -79,6 +79,11 @@ def _notes_on_writes(ranking: Ranking) -> list[str]:
             f"These tools were guessed to be writes from their names: {listed(sorted(writes.guessed))}. "
             "To say which are, use `side_effect`, or the settings `write_tools` and `read_tools`."
         )
+    if writes.optional:
+        notes.append(
+            "These tools were guessed to be reads, since only some runs of a task call them: "
+            f"{listed(sorted(writes.optional))}. Name any that writes in the setting `write_tools`."
+        )
     if writes.varying:
         arguments = counted(sum(map(len, writes.varying.values())), "argument")
         notes.append(f"Ignored {arguments} of {listed(sorted(writes.varying))} that runs of a task seldom agree on.")

@@ -1,13 +1,12 @@
 """What each run changed: its successful writes, by tool and arguments, in a form that two runs can be compared by."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 
 from msgspec import Struct
 
 from spanbook.analysis.actions import FAILED, READ, SCHEME_LETTERS, UNDECLARED
 from spanbook.features.triage.candidates import Candidate
-from spanbook.features.triage.side_effects import side_effect, tool_of
+from spanbook.features.triage.side_effects import is_named_like_a_write, side_effect, tool_of
 from spanbook.model.arguments import ARGUMENT_LETTERS, NAME_LETTERS, ONLY_TEXT
 from spanbook.settings import Settings
 
@@ -20,6 +19,9 @@ Effect = tuple[Write, ...]
 _RECURRING_SHARE = 0.25
 # The calls that it takes to tell that, and those that are enough.
 _FEWEST_CALLS, _ENOUGH_CALLS = 8, 2000
+# A tool whose name does not say what it does is a lookup if, where one run calls it, the share of the task's other
+# runs that do is in this range. Nearly all make a write that the task needs, and few make one that is a mistake.
+_OPTIONAL_SHARES = (0.15, 0.8)
 
 
 class Difference(Struct, frozen=True, gc=False):
@@ -34,14 +36,19 @@ class Difference(Struct, frozen=True, gc=False):
 class Writes:
     """Reads the writes of runs, without the arguments that differ between any two runs of a task."""
 
-    def __init__(self, tasks: Iterable[list[Candidate]], settings: Settings) -> None:
+    def __init__(self, tasks: list[list[Candidate]], settings: Settings) -> None:
         self._settings = settings
         self._effects: dict[str, str] = {}
         # The tools that were taken for writes by their names alone.
         self.guessed: set[str] = set()
         # By tool, the hashes of the names of the arguments that are left out.
         self.varying: dict[str, set[str]] = {}
-        self.varying = self._find_varying(tasks)
+        # The tools that were taken for reads, since the runs of a task call them or not as they please.
+        self.optional: set[str] = set()
+        repeated = [runs[:_ENOUGH_CALLS] for runs in tasks if len(runs) > 1]
+        self.optional = self._find_optional(repeated)
+        self.guessed -= self.optional
+        self.varying = self._find_varying(repeated)
 
     def of(self, run: Candidate) -> tuple[dict[int, Write], list[str]]:
         """Return a run's successful writes by the number of their action, and the tools of those that failed."""
@@ -52,6 +59,8 @@ class Writes:
             if (effect := self._effects.get(line) or self._classify(line)) == READ:
                 continue
             tool, hashes = tool_of(line), arguments[number]
+            if effect == UNDECLARED and tool in self.optional:
+                continue
             if hashes[SCHEME_LETTERS:] == ONLY_TEXT:
                 # A tool that is only given words, such as a scratchpad or a hand-over, is a write only if declared.
                 if effect == UNDECLARED:
@@ -72,11 +81,27 @@ class Writes:
         kept = (each for each in split_arguments(hashes) if each[:NAME_LETTERS] not in self.varying[tool])
         return hashes[:SCHEME_LETTERS] + "".join(kept)
 
-    def _find_varying(self, tasks: Iterable[list[Candidate]]) -> dict[str, set[str]]:
+    def _find_optional(self, tasks: list[list[Candidate]]) -> set[str]:
+        callers, pairs, alike = Counter[str](), Counter[str](), Counter[str]()
+        for runs in tasks:
+            for tool, values in self._values_by_tool(runs).items():
+                callers[tool] += len(values)
+                pairs[tool] += len(values) * (len(runs) - 1)
+                alike[tool] += len(values) * (len(values) - 1)
+            if callers.total() > 10 * _ENOUGH_CALLS:
+                break
+        unclear = {tool for tool in self.guessed if not is_named_like_a_write(tool)}
+        # Names say nothing of an agent that has no clear write, such as one whose tools are named in another language.
+        if callers.keys() <= unclear:
+            return set()
+        least, most = _OPTIONAL_SHARES
+        return {tool for tool in unclear if callers[tool] >= _FEWEST_CALLS and least < alike[tool] / pairs[tool] < most}
+
+    def _find_varying(self, tasks: list[list[Candidate]]) -> dict[str, set[str]]:
         seen, recurring = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
         calls = Counter[str]()
-        for runs in (runs for runs in tasks if len(runs) > 1):
-            for tool, values in self._values_by_tool(runs[:_ENOUGH_CALLS]).items():
+        for runs in tasks:
+            for tool, values in self._values_by_tool(runs).items():
                 if len(values) > 1 and calls[tool] < _ENOUGH_CALLS:
                     calls[tool] += len(values)
                     for value, times in Counter(value for of_run in values for value in of_run).items():
