@@ -6,8 +6,6 @@ import json
 import pytest
 from support.corpus import CORPUS
 
-# The formats that have no reader, by the start of their cases' names, and what a refusal must call them.
-NOT_READ = {"copilot": "Copilot", "pi-": "session of pi"}
 # Where a truth was counted too simply, what the file shows.
 CORRECTIONS = {
     # The inner span of each call has the cache reads.
@@ -40,11 +38,9 @@ def cases(folder):
 
 def check(case, cli):
     truth = json.loads((case / "truth.json").read_text()) | CORRECTIONS.get(case.name, {})
-    name = next((name for opening, name in NOT_READ.items() if case.name.startswith(opening)), None)
-    if name or truth.get("may_be_refused"):
+    if truth.get("may_be_refused"):
         outcome = cli("import", case / "input", code=2)
         assert "it seems to be" in outcome.err
-        assert (name or "") in outcome.err.partition("it seems to be")[2]
         assert cli.rows("SELECT count(*) FROM spans") == [[0]]
         return
     assert cli.json("import", case / "input")["rejected"] == 0

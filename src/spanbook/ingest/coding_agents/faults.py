@@ -15,6 +15,7 @@ NO_COUNTS = "no response has token counts"
 NAMELESS_CALL = "a tool call has no id or no name"
 NAMELESS_RESULT = "a tool result names no call"
 UNASKED_RESULT = "a tool has a result, but no response asks for one"
+NEW_VERSION = "the version of its format is not known"
 NOT_JSON = "it is not valid JSON"
 
 _CACHE_COUNT = re.compile(rb'"(\w*[cC]ach\w*)":\s*[1-9]')

@@ -1,5 +1,6 @@
 """What the readers know of a log before reading it."""
 
+import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, Protocol
@@ -79,6 +80,11 @@ class Head:
                     yield value
             except ValueError:
                 continue
+
+
+def folders_in(variable: str) -> list[str]:
+    """The folder that an environment variable names, if it is set."""
+    return [folder] if (folder := os.environ.get(variable)) else []
 
 
 def by_thread(session: Session, logs: Sequence[Log]) -> dict[str, list[str]]:

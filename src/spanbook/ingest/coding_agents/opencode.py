@@ -9,6 +9,7 @@ from hashlib import blake2b
 from spanbook.ingest.coding_agents import OPENCODE
 from spanbook.ingest.coding_agents import opencode_storage as storage
 from spanbook.ingest.coding_agents.logs import Head, Log, by_thread
+from spanbook.ingest.coding_agents.opencode_2 import rewrite_messages
 from spanbook.ingest.coding_agents.opencode_messages import note_unreadable, read_messages
 from spanbook.ingest.coding_agents.opencode_storage import Row
 from spanbook.ingest.coding_agents.session import Session
@@ -18,7 +19,7 @@ PLACES: tuple[str, ...] = ("opencode*.db", "storage/session")
 HOMES: tuple[str, ...] = (".local/share/opencode",)
 
 _IN_TREE = re.compile(r"[/\\]session[/\\][^/\\]+[/\\](ses_\w+)\.json$")
-# Stands for a database whose sessions cannot be listed, so that it shows as an unreadable run.
+# Stands for a database of which some sessions cannot be listed, so that it shows as an unreadable run.
 _UNREADABLE = "opencode-unreadable-"
 
 
@@ -40,10 +41,11 @@ def identify(path: str, head: Head) -> list[Log] | None:
         is_database = ".json" not in path[-13:] and b"".join(head.lines[:1]).startswith(b"SQLite format 3")
         if not (is_database and storage.has_tables(path)):
             return None
-    try:
-        return [Log(NAME, path, *session) for session in storage.list_database(path)]
-    except ValueError:
-        return [Log(NAME, path, _UNREADABLE + blake2b(os.fsencode(path), digest_size=4).hexdigest())]
+    stamps, error = storage.list_database(path)
+    logs = [Log(NAME, path, session_id, parent, stamp) for session_id, (parent, stamp) in stamps.items()]
+    if error is not None:
+        logs.append(Log(NAME, path, _UNREADABLE + blake2b(os.fsencode(path), digest_size=4).hexdigest()))
+    return logs
 
 
 def relatives(log: Log) -> list[str]:
@@ -64,14 +66,16 @@ def read(session: Session, logs: Sequence[Log]) -> None:
                 session.project = session.project or stored.directory
                 session.version = session.version or stored.version
                 created_ms = stored.created_ms
-                rows |= {message.id: (message, parts) for message, parts in stored.messages}
+                # OpenCode 2 copies the older messages under the same ids, and leaves some of their usage out.
+                for messages in (rewrite_messages(session, stored.messages_2), stored.messages):
+                    rows |= {message.id: (message, parts) for message, parts in messages}
         read_messages(session, session.add_thread(thread_id), rows.values(), created_ms)
 
 
 def _load(session: Session, path: str, thread_id: str) -> storage.Stored | None:
     try:
         if thread_id.startswith(_UNREADABLE):
-            storage.list_database(path)
+            raise storage.list_database(path)[1] or ValueError("its tables have changed")
         stored = storage.load_from_tree(path) if is_in_tree(path) else storage.load_from_database(path, thread_id)
         if stored is not None:
             session.clock(stored.updated_ms)

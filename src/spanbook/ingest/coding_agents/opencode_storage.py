@@ -1,9 +1,10 @@
 """OpenCode's sessions, messages and parts: as rows of SQLite or, in 1.1, as a tree of JSON files.
 
-The database also holds credentials, so only those three tables are ever read.
+The database also holds credentials, so only those tables are ever read.
 """
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from glob import escape, glob
@@ -17,10 +18,8 @@ from spanbook.ingest.coding_agents.lines import decode
 from spanbook.ingest.coding_agents.session import Place
 from spanbook.model.values import as_text
 
-_SESSIONS = """SELECT id, coalesce(parent_id, ''), time_updated
-    || ' ' || (SELECT count(*) || ' ' || total(time_updated) FROM message WHERE session_id = session.id)
-    || ' ' || (SELECT count(*) || ' ' || total(time_updated) FROM part WHERE session_id = session.id)
-    FROM session"""
+# Those of OpenCode 1 and 2. An upgraded database can have a session in both.
+_SESSION_TABLES = ("session", "session_v2")
 
 
 class Row(Struct, gc=False):
@@ -37,20 +36,46 @@ class Stored(Struct):
     created_ms: int
     updated_ms: int
     messages: list[tuple[Row, list[Row]]]
+    # Those that OpenCode 2 wrote, each with its type.
+    messages_2: list[tuple[str, Row, list[Row]]] = []
 
 
-def list_database(path: str) -> list[tuple[str, str, str]]:
-    """Each session's id, parent and stamp. Raises ValueError if its tables are not the known ones."""
-    with _database(path) as database:
-        tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
-        if "session_v2" in tables and database.execute("SELECT 1 FROM session_v2 LIMIT 1").fetchone():
-            raise ValueError("it is from OpenCode 2, whose tables are not known")
-        return list(database.execute(_SESSIONS)) if tables else []
+def list_database(path: str) -> tuple[dict[str, tuple[str, str]], ValueError | None]:
+    """Each session's parent and stamp, by its id. With them, why some tables could not be read, if that is so."""
+    sessions: dict[str, tuple[str, str]] = {}
+    failure = None
+    for table in _SESSION_TABLES:
+        try:
+            with _database(path) as database:
+                tables = _tables(database)
+                # A database with neither has changed its format, which the query then says.
+                if table in tables or (tables and tables.isdisjoint(_SESSION_TABLES)):
+                    for session_id, parent, stamp in database.execute(_listing_sql(table, tables)):
+                        sessions[session_id] = parent, sessions.get(session_id, ("", ""))[1] + str(stamp)
+        except ValueError as error:
+            failure = error
+    return sessions, failure
+
+
+def _listing_sql(table: str, tables: set[str]) -> str:
+    children = ["message", "part"] if table == "session" else ["session_message", *tables & {"session_part"}]
+    counts = "".join(
+        f" || ' ' || (SELECT count(*) || ' ' || total(time_updated) FROM {child} WHERE session_id = {table}.id)"
+        for child in children
+    )
+    return f"SELECT id, coalesce(parent_id, ''), time_updated{counts} FROM {table}"
+
+
+def _tables(database: Any) -> set[str]:
+    return {name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
 
 
 def has_tables(path: str) -> bool:
     """Whether a database, under whatever name, has OpenCode's tables."""
     with suppress(OSError, ValueError), _database(path) as database:
+        tables = _tables(database)
+        if tables >= {"session_v2", "session_message"}:
+            return True
         database.execute("SELECT slug, directory FROM session LIMIT 0")
         database.execute("SELECT message_id, session_id, data FROM part LIMIT 0")
         return True
@@ -59,23 +84,44 @@ def has_tables(path: str) -> bool:
 
 def load_from_database(path: str, session_id: str) -> Stored | None:
     with _database(path) as database:
-        # One transaction, so that the three tables agree while OpenCode writes.
+        # One transaction, so that the tables agree while OpenCode writes.
         database.execute("BEGIN")
-        sql = "SELECT directory, version, time_created, time_updated FROM session WHERE id = ?"
-        if (found := database.execute(sql, [session_id]).fetchone()) is None:
+        tables = _tables(database)
+        old, new = (_find_session(database, table, session_id) for table in _SESSION_TABLES)
+        if (stored := old or new) is None:
             return None
-        stored = Stored(as_text(found[0]), as_text(found[1]), _milliseconds(found[2]), _milliseconds(found[3]), [])
-        parts: dict[str, list[Row]] = {}
-        for table, owner in (("part", "message_id"), ("message", "id")):
-            sql = f"SELECT id, {owner}, CAST(data AS BLOB), time_updated FROM {table} WHERE session_id = ? ORDER BY id"
-            for row_id, message_id, data, updated in database.execute(sql, [session_id]):
-                row, siblings = Row(row_id, data or b"", (path, 0)), parts.setdefault(message_id, [])
+
+        def select(table: str, owner: str, order: str) -> Iterator[tuple[str, Row]]:
+            row_id = "message_id" if table == "session_part" else "id"
+            columns = f"{owner}, {row_id}, CAST(data AS BLOB), time_updated"
+            sql = f"SELECT {columns} FROM {table} WHERE session_id = ? ORDER BY {order}"
+            for label, name, data, updated in database.execute(sql, [session_id]) if table in tables else ():
                 stored.updated_ms = max(stored.updated_ms, _milliseconds(updated))
-                if table == "part":
-                    siblings.append(row)
-                else:
-                    stored.messages.append((row, siblings))
+                yield label, Row(name, data or b"", (path, 0))
+
+        parts = _by_message(select("part", "message_id", "id"))
+        stored.messages = [(row, parts[row.id]) for _, row in select("message", "id", "id")]
+        if new is not None:
+            parts = _by_message(select("session_part", "message_id", "ordinal"))
+            stored.messages_2 = [(kind, row, parts[row.id]) for kind, row in select("session_message", "type", "seq")]
         return stored
+
+
+def _find_session(database: Any, table: str, session_id: str) -> Stored | None:
+    """Read a session's own row. A table that is absent or has changed has none: `list_database` reports that."""
+    if not {name for _, name, *_ in database.execute(f"PRAGMA table_info({table})")} >= {"id", "time_updated"}:
+        return None
+    sql = f"SELECT directory, version, time_created, time_updated FROM {table} WHERE id = ?"
+    if (found := database.execute(sql, [session_id]).fetchone()) is None:
+        return None
+    return Stored(as_text(found[0]), as_text(found[1]), _milliseconds(found[2]), _milliseconds(found[3]), [])
+
+
+def _by_message(parts: Iterator[tuple[str, Row]]) -> dict[str, list[Row]]:
+    grouped = defaultdict[str, list[Row]](list)
+    for message_id, part in parts:
+        grouped[message_id].append(part)
+    return grouped
 
 
 def tree_stamp(path: str) -> str:

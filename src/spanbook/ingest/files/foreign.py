@@ -21,13 +21,12 @@ _TRACES = {
 }  # fmt: skip
 _SESSIONS = {
     "iFlow CLI": ("sessionId=session- uuid parentUuid",),
-    "Qwen Code": ("sessionId uuid message/parts", "sessionId projectHash messages/type=qwen"),
+    "an early Qwen Code": ("sessionId projectHash messages/type=qwen",),
     "Qoder": ("sessionId type=runtime-config",),
     "CodeBuddy": ("sessionId providerData",),
     "Cursor": ("role message/content !type !sessionId !trace_id",),
-    "GitHub Copilot": ("type=session.start data/sessionId", "requests responderUsername"),
+    "GitHub Copilot Chat": ("requests responderUsername",),
     "Cline or Roo Code": ("ts type=say say", "ts type=ask ask"),
-    "pi": ("type=session id cwd timestamp !trace_id !span_id",),
     "Factory's Droid": ("type=session_start id owner",),
 }
 # These say too little to overrule a reader. They only describe a file in which nothing could be read.
@@ -41,7 +40,9 @@ _OTHERS = {
         "type=step_start sessionID",
     ),
     "an export of a coding agent's session, and not its log": ("info/id=ses_ messages",),
-    "a log of Claude Code that no longer has one record to a line": ("sessionId uuid parentUuid message",),
+    "a coding agent's log that no longer has one record to a line": (
+        "sessionId uuid parentUuid message", "type=session.start data/sessionId", "type=session id cwd timestamp",
+    ),
     "a chat transcript of another form": ("role content", "role parts", "from value", "mapping title", "chat_messages"),
     "a model's replies": ("choices usage", "type=message usage", "usageMetadata", "custom_id response"),
     "a Chrome or Perfetto trace": ("traceEvents",),
@@ -49,12 +50,13 @@ _OTHERS = {
 }  # fmt: skip
 # Forks keep their parent's formats, so the folder may be all that tells them apart.
 _AGENT_FOLDERS = {
-    ".iflow": "iFlow CLI", ".qwen": "Qwen Code", ".qoder": "Qoder", ".qoderwork": "Qoder", ".codebuddy": "CodeBuddy",
+    ".iflow": "iFlow CLI", ".qoder": "Qoder", ".qoderwork": "Qoder", ".codebuddy": "CodeBuddy",
     ".workbuddy": "WorkBuddy", ".cursor": "Cursor", ".commandcode": "Command Code", ".factory": "Factory's Droid",
     ".openclaude": "OpenClaude", ".code": "Every Code", ".zcode": "ZCode",
 }  # fmt: skip
 _IN_AGENT_FOLDER = re.compile(r"[/\\](\.\w+)[/\\](?:projects|sessions|cli[/\\]db|tmp[/\\][^/\\]+[/\\]chats)[/\\]")
 _KILO_STORAGE = re.compile(r"[/\\]kilo(?:[\w.-]*\.db$|[/\\]storage[/\\]session[/\\])")
+_EARLY_QWEN = re.compile(r"[/\\]\.qwen[/\\]tmp[/\\][^/\\]+[/\\]chats[/\\]")
 ZIP_ARCHIVE = "a zip archive"
 # By the first four bytes of the file.
 BINARY_FORMATS = {b"PAR1": "a Parquet file", b"SQLi": "a SQLite database", b"PK\x03\x04": ZIP_ARCHIVE}
@@ -88,6 +90,8 @@ def agent_at(path: str) -> str | None:
     """The coding agent that is not read, and that keeps its sessions at this absolute path."""
     if _KILO_STORAGE.search(path):
         return "Kilo Code"
+    if _EARLY_QWEN.search(path):
+        return "an early Qwen Code"
     return next(filter(None, map(_AGENT_FOLDERS.get, _IN_AGENT_FOLDER.findall(path))), None)
 
 

@@ -1,0 +1,206 @@
+"""Qwen Code: one file for each session. A call is logged as telemetry, and again as a message if it is the agent's."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from spanbook.ingest.coding_agents import QWEN_CODE, faults
+from spanbook.ingest.coding_agents.dialogue import Dialogue
+from spanbook.ingest.coding_agents.lines import read_lines, text_of
+from spanbook.ingest.coding_agents.logs import Head, Log, folders_in
+from spanbook.ingest.coding_agents.session import (
+    FAILED,
+    REFUSED,
+    Place,
+    Response,
+    Session,
+    exit_failure,
+    token_attributes,
+)
+from spanbook.ingest.files.foreign import fits
+from spanbook.model import attrs
+from spanbook.model.records import MILLISECOND, Attributes
+from spanbook.model.values import UUID_PATTERN, as_text, dig
+
+NAME = QWEN_CODE
+PLACES: tuple[str, ...] = ("projects/*/chats",)
+HOMES: tuple[str, ...] = (".qwen",)
+
+_AT_HOME = re.compile(rf"[/\\]projects[/\\][^/\\]+[/\\]chats[/\\]({UUID_PATTERN})\.jsonl$")
+_EXIT_CODE = re.compile(r"^Exit Code: (-?\d{1,10})$", re.MULTILINE)
+_TYPES = ("user", "assistant", "tool_result", "system")
+
+
+class _Usage(Struct, rename="camel", gc=False):
+    prompt_token_count: int
+    candidates_token_count: int = 0
+    cached_content_token_count: int = 0
+    thoughts_token_count: int = 0
+    total_token_count: int = 0
+
+
+class _Telemetry(Struct, gc=False):
+    model: str
+    input_token_count: int
+    output_token_count: int
+    cached_content_token_count: int
+    thoughts_token_count: int = 0
+    total_token_count: int = 0
+    duration_ms: float = 0
+    prompt_id: str = ""
+    subagent_name: str | None = None
+
+
+class _Message(Struct, gc=False):
+    parts: list[dict[str, Any]]
+
+
+class _Record(Struct, rename="camel", gc=False):
+    type: str
+    uuid: str
+    timestamp: datetime
+    subtype: str | None = None
+    cwd: str | None = None
+    version: str | None = None
+    message: _Message | None = None
+    model: str | None = None
+    usage_metadata: _Usage | None = None
+    tool_call_result: Any = None
+    system_payload: Any = None
+    forked_from: Any = None
+
+
+_RECORD = msgspec.json.Decoder(_Record)
+
+
+def folders() -> list[str]:
+    return folders_in("QWEN_RUNTIME_DIR") or folders_in("QWEN_HOME")
+
+
+def identify(path: str, head: Head) -> list[Log] | None:
+    for line in head.objects(b'"sessionId"'):
+        if fits(line, "sessionId uuid message/parts") or fits(line, "sessionId uuid systemPayload"):
+            # The calls in a sub-agent's own log are also in its session's.
+            return [Log(NAME, path, "" if line.get("isSidechain") else as_text(line["sessionId"]) or "")]
+    return [Log(NAME, path, named[1])] if (named := _AT_HOME.search(path)) else None
+
+
+def relatives(log: Log) -> list[str]:
+    return []
+
+
+def read(session: Session, logs: Sequence[Log]) -> None:
+    read_lines(session, [log.path for log in logs], _RECORD, _Records(session), _TYPES)
+
+
+class _Records:
+    def __init__(self, session: Session) -> None:
+        self._session, self._main = session, Dialogue(session, session.add_thread(session.id))
+        self._sub_agents: dict[str, Dialogue] = {}
+        # How many helper calls came before the last answer, and so are not the next one.
+        self._settled = 0
+
+    def take(self, record: _Record, place: Place) -> None:
+        session, now = self._session, self._session.clock(record.timestamp)
+        session.project, session.version = session.project or record.cwd, session.version or record.version
+        parts = record.message.parts if record.message else []
+        if record.type == "user":
+            prompt = None if record.subtype else text_of(parts)
+            self._main.ask(record.uuid, now, place, prompt, is_copy=bool(record.forked_from))
+        elif record.type == "assistant":
+            self._answer(record, parts, now, place)
+        elif record.type == "tool_result":
+            self._finish_tools(parts, dig(record.tool_call_result, "status"), now)
+        elif record.subtype == "chat_compression":
+            self._main.thread.compactions.append(now)
+        elif record.subtype == "ui_telemetry":
+            self._telemetry(record, dig(record.system_payload, "uiEvent"), now, place)
+        elif record.usage_metadata:
+            raise ValueError("a response is on a line of an unknown type")
+
+    def _telemetry(self, record: _Record, event: Any, now: int, place: Place) -> None:
+        name = dig(event, "event.name")
+        if name == "qwen-code.api_error" and not event.get("subagent_name"):
+            # After an answer, it is that of a helper call, such as the one for a title.
+            if not any(turn.ending == "done" for turn in self._main.thread.turns[-1:]):
+                self._main.fail(now, as_text(event.get("error_message")) or "", place)
+        elif name == "qwen-code.api_response":
+            call = msgspec.convert(event, _Telemetry)
+            counts = _counts(
+                _Usage(
+                    call.input_token_count, call.output_token_count, call.cached_content_token_count,
+                    call.thoughts_token_count, call.total_token_count,
+                )
+            )  # fmt: skip
+            start = now - round(min(max(call.duration_ms, 0) * MILLISECOND, now - 1))
+            response = Response(record.uuid, call.model, start, now, counts, place, bool(record.forked_from))
+            if call.subagent_name:
+                self._sub_agent(call.subagent_name, call.prompt_id).answer(response)
+            else:
+                response.attributes[attrs.HELPER] = True
+                self._session.helper_calls.append(response)
+
+    def _sub_agent(self, name: str, prompt_id: str) -> Dialogue:
+        key = f"{name} {prompt_id.rpartition('#')[0]}"
+        if key not in self._sub_agents:
+            self._sub_agents[key] = Dialogue(self._session, self._session.add_thread(key))
+            self._sub_agents[key].thread.name = name
+        return self._sub_agents[key]
+
+    def _answer(self, record: _Record, parts: list[dict[str, Any]], now: int, place: Place) -> None:
+        main, counts = self._main, _counts(record.usage_metadata)
+        if (response := self._claim_telemetry(counts)) is None:
+            start = min(main.ready_ns or now, now)
+            response = Response(record.uuid, record.model, start, now, counts, place, bool(record.forked_from))
+        response.end_ns = now
+        main.answer(response)
+        # An error before an answer was retried.
+        main.thread.turns[-1].failure = None
+        thoughts = [part for part in parts if part.get("thought")]
+        main.say(response, text_of([part for part in parts if not part.get("thought")]), text_of(thoughts))
+        calls = [call for part in parts if isinstance(call := part.get("functionCall"), dict)]
+        for call in calls:
+            name = as_text(call.get("name")) or ""
+            main.call_tool(response, as_text(call.get("id")) or name, name, call.get("args"), place)
+        if not calls:
+            main.end("done", now)
+
+    def _claim_telemetry(self, counts: Attributes) -> Response | None:
+        """Take the call that an answer repeats from among the helper calls, so that it keeps its span."""
+        helpers, found = self._session.helper_calls, None
+        for number in reversed(range(self._settled, len(helpers))):
+            theirs = helpers[number].attributes
+            if not counts or theirs.get(attrs.INPUT_TOKENS) == counts[attrs.INPUT_TOKENS]:
+                found = helpers.pop(number)
+                del theirs[attrs.HELPER]
+                break
+        self._settled = len(helpers)
+        return found
+
+    def _finish_tools(self, parts: list[dict[str, Any]], status: Any, now: int) -> None:
+        results = [result for part in parts if isinstance(result := part.get("functionResponse"), dict)]
+        if not results:
+            raise ValueError(faults.NAMELESS_RESULT)
+        for result in results:
+            error = dig(result, "response", "error")
+            text = as_text(error or dig(result, "response", "output")) or ""
+            exited = _EXIT_CODE.findall(text) if result.get("name") == "run_shell_command" else []
+            failure = exit_failure(int(exited[-1])) if exited else None
+            call_id = as_text(result.get("id") or result.get("name")) or ""
+            reason = REFUSED if status == "cancelled" else failure or (FAILED if error else None)
+            self._main.finish_tool(call_id, now, text, reason)
+
+
+def _counts(usage: _Usage | None) -> Attributes:
+    """Usage attributes. Empty for the zeros that are logged where a host gave no usage."""
+    if usage is None or not usage.prompt_token_count + usage.candidates_token_count:
+        return {}
+    prompt, output, thoughts = usage.prompt_token_count, usage.candidates_token_count, usage.thoughts_token_count
+    # Google counts thoughts apart from the output, and other hosts as part of it.
+    if usage.total_token_count == prompt + output + thoughts:
+        output += thoughts
+    return token_attributes(msgspec.to_builtins(usage), prompt, output, usage.cached_content_token_count, 0, thoughts)

@@ -1,0 +1,252 @@
+"""Copilot CLI, pi, Qwen Code and OpenCode 2, in logs written after their makers' schemas."""
+
+import json
+import sqlite3
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+ID, OTHER = "11111111-1111-4111-8111-111111111111", "22222222-2222-4222-8222-222222222222"
+MODEL = "claude-sonnet-4-5"
+START_MS = 1_790_000_000_000
+
+
+def at(second):
+    return datetime.fromtimestamp(START_MS / 1000 + second, UTC).isoformat()
+
+
+def write(name, lines):
+    path = Path.home() / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return path
+
+
+def bill(cli):
+    total = cli.json("usage")["total"]
+    return total["llm_calls"], *(total["tokens"][name] for name in ("uncached_input", "cache_read", "output"))
+
+
+def pi_lines(session=ID, began=0, **header):
+    usage = {"input": 10, "output": 5, "cacheRead": 100, "cacheWrite": 0}
+    answer = {"role": "assistant", "provider": "anthropic", "model": MODEL, "usage": usage}
+    call = {"type": "toolCall", "id": "c", "name": "bash", "arguments": {"command": "make"}}
+    messages = [
+        {"role": "user", "content": "Build it"},
+        answer | {"content": [call], "stopReason": "toolUse"},
+        {"role": "toolResult", "toolCallId": "c", "content": "Command exited with code 2", "isError": True},
+        answer | {"content": [{"type": "text", "text": "It is broken."}], "stopReason": "stop"},
+    ]
+    return [
+        {"type": "session", "version": 3, "id": session, "timestamp": at(began), "cwd": "/shop"} | header,
+        *({"type": "message", "timestamp": at(second), "message": each} for second, each in enumerate(messages, 1)),
+    ]
+
+
+def copilot_events(events, since=0):
+    return [
+        {"type": kind, "id": f"e{second}", "timestamp": at(second), "data": data}
+        for second, (kind, data) in enumerate(events, since)
+    ]
+
+
+def shutdown(calls):
+    usage = {"inputTokens": 110 * calls, "outputTokens": 5 * calls, "cacheReadTokens": 100 * calls}
+    metrics = {"requests": {"count": calls}, "usage": usage | {"cacheWriteTokens": 0}}
+    return "session.shutdown", {"modelMetrics": {MODEL: metrics}}
+
+
+def copilot_lines(session=ID):
+    call = {"toolCallId": "c", "name": "bash", "arguments": {"command": "make"}}
+    result = {"toolCallId": "c", "success": True, "result": {"content": "<exited with exit code 2>"}}
+    events = [
+        ("session.start", {"sessionId": session, "version": 1, "selectedModel": "auto"}),
+        ("user.message", {"content": "Build it"}),
+        ("assistant.message", {"messageId": f"{session}1", "content": "", "outputTokens": 3, "toolRequests": [call]}),
+        ("tool.execution_complete", result),
+        ("assistant.message", {"messageId": f"{session}2", "content": "It is broken.", "outputTokens": 7}),
+        shutdown(2),
+    ]
+    return copilot_events(events)
+
+
+def qwen_telemetry(prompt=110, **more):
+    counts = {"input_token_count": prompt, "output_token_count": 5, "cached_content_token_count": 100}
+    event = {"event.name": "qwen-code.api_response", "model": MODEL, "duration_ms": 500} | counts | more
+    return {"type": "system", "subtype": "ui_telemetry", "systemPayload": {"uiEvent": event}}
+
+
+def qwen_lines(session=ID, more=()):
+    usage = {"promptTokenCount": 110, "candidatesTokenCount": 5, "cachedContentTokenCount": 100}
+    answer = {"type": "assistant", "model": MODEL, "usageMetadata": usage}
+    call = {"id": "c", "name": "run_shell_command"}
+    result = call | {"response": {"output": "Output: no\nExit Code: 2\nSignal: (none)"}}
+    records = [
+        {"type": "user", "message": {"parts": [{"text": "Build it"}]}},
+        qwen_telemetry(),
+        answer | {"message": {"parts": [{"functionCall": call | {"args": {"command": "make"}}}]}},
+        {"type": "tool_result", "message": {"parts": [{"functionResponse": result}]}},
+        qwen_telemetry(),
+        answer | {"message": {"parts": [{"text": "It is broken."}]}},
+        *more,
+    ]
+    return [
+        {"uuid": f"{session}{second}", "sessionId": session, "timestamp": at(second), "cwd": "/shop"} | record
+        for second, record in enumerate(records)
+    ]
+
+
+LOGS = {
+    "pi": (".pi/agent/sessions/--shop--/2026-09-21T14-13-20-000Z_{}.jsonl", pi_lines),
+    "copilot-cli": (".copilot/session-state/{}/events.jsonl", copilot_lines),
+    "qwen-code": (".qwen/projects/-shop/chats/{}.jsonl", qwen_lines),
+}
+each_agent = pytest.mark.parametrize("agent", LOGS)
+
+
+def write_log(agent, lines=None, session=ID):
+    name, make = LOGS[agent]
+    return write(name.format(session), make(session) if lines is None else lines)
+
+
+def check_session(cli, session=ID):
+    assert bill(cli) == (2, 20, 200, 10)
+    digest = cli.json("digest", session)
+    assert (digest["stop_reason"], digest["tool_calls"], digest["tool_errors"]) == ("done", 1, 1)
+    said = [message["text"] for message in cli.json("transcript", session)["messages"]]
+    assert (said[0], said[-1]) == ("Build it", "It is broken.")
+
+
+@each_agent
+def test_a_session_is_found_and_read(agent, cli):
+    write_log(agent)
+    assert cli.json("import")["sessions"] == {agent: 1}
+    check_session(cli)
+
+
+@each_agent
+def test_a_log_that_is_imported_as_it_grows_gives_what_the_whole_does(agent, cli):
+    path = write_log(agent)
+    whole = path.read_bytes()
+    for size in range(250, len(whole), 250):
+        path.write_bytes(whole[:size])
+        assert cli.json("import")["rejected"] == 0
+    path.write_bytes(whole)
+    check_session(cli)
+
+
+@each_agent
+@pytest.mark.parametrize("line", [0, 2])
+def test_a_damaged_line_is_named_and_loses_no_other_session(agent, line, cli):
+    write_log(agent)
+    path = write_log(agent, session=OTHER)
+    lines = path.read_text().splitlines()
+    lines[line] = lines[line][:30]
+    path.write_text("\n".join(lines) + "\n")
+    assert f"line {line + 1}" in cli("import").err
+    found = {run["run"]: run["findings"] for run in cli.json("runs")["runs"]}
+    assert ("unreadable_source" in found[OTHER], "unreadable_source" in found[ID]) == (True, False)
+
+
+def test_an_unknown_version_is_named(cli):
+    write_log("pi", pi_lines(version=4))
+    assert "the version of its format is not known" in cli("import").err
+
+
+def test_what_a_fork_of_pi_copied_counts_once(cli):
+    write_log("pi")
+    write_log("pi", pi_lines(OTHER, began=60, parentSession="original.jsonl"), OTHER)
+    cli("import")
+    assert bill(cli)[1:] == (20, 200, 10)
+
+
+@pytest.mark.parametrize("counted", [1, 3], ids=["from 0", "counting on"])
+def test_the_totals_of_a_resumed_copilot_count_once(counted, cli):
+    answer = {"messageId": "m3", "content": "Yes.", "outputTokens": 5}
+    events = [("session.resume", {}), ("user.message", {"content": "Sure?"}), ("assistant.message", answer)]
+    write_log("copilot-cli", copilot_lines() + copilot_events([*events, shutdown(counted)], 60))
+    cli("import")
+    assert bill(cli) == (3, 30, 300, 15)
+
+
+def test_until_copilot_exits_its_input_is_unknown(cli):
+    write_log("copilot-cli", copilot_lines()[:-1])
+    cli("import")
+    tokens = cli.json("usage")["total"]["tokens"]
+    assert (tokens["uncached_input"], tokens["output"], tokens["at_least"]) == (None, 10, True)
+
+
+def test_qwens_helpers_and_sub_agents_are_in_the_bill(cli):
+    write_log("qwen-code", qwen_lines(more=[qwen_telemetry(101), qwen_telemetry(102, subagent_name="Explore")]))
+    cli("import")
+    assert bill(cli) == (4, 23, 400, 20)
+
+
+@pytest.fixture
+def database():
+    """A database of OpenCode 2, with the columns that are read."""
+    path = Path.home() / ".local/share/opencode/opencode.db"
+    path.parent.mkdir(parents=True)
+    connection = sqlite3.connect(path, isolation_level=None)
+    connection.executescript(
+        f"""CREATE TABLE session_v2 (id, parent_id, directory, version, time_created, time_updated);
+        CREATE TABLE session_message (id, session_id, type, seq, time_updated, data);
+        INSERT INTO session_v2 VALUES ('ses_1', NULL, '/shop', '2.0.3', {START_MS}, {START_MS})"""
+    )
+    state = {"status": "completed", "input": {"command": "make"}, "content": [], "metadata": {"exit": 2}}
+    tool = {"type": "tool", "id": "c", "name": "shell", "state": state, "time": {"created": START_MS + 1500}}
+    answer = {"model": {"id": MODEL, "providerID": "anthropic"}, "tokens": TOKENS}
+    messages = [
+        ("user", {"text": "Build it"}),
+        ("assistant", answer | {"content": [tool], "finish": "tool-calls"}),
+        ("assistant", answer | {"content": [{"type": "text", "text": "It is broken."}], "finish": "stop"}),
+        ("idle", {"outcome": "succeeded"}),
+    ]
+    for seq, (kind, data) in enumerate(messages):
+        now = START_MS + seq * 1000
+        row = (f"msg_{seq}", kind, seq, now, json.dumps(data | {"time": {"created": now, "completed": now + 900}}))
+        connection.execute("INSERT INTO session_message VALUES (?, 'ses_1', ?, ?, ?, ?)", row)
+    yield connection
+    connection.close()
+
+
+TOKENS = {"input": 10, "output": 3, "reasoning": 2, "cache": {"read": 100, "write": 0}}
+
+
+def add_older_session(database, session, message):
+    database.executescript(
+        f"""CREATE TABLE session (id, parent_id, directory, version, time_created, time_updated);
+        CREATE TABLE message (id, session_id, time_updated, data);
+        CREATE TABLE part (id, message_id, session_id, time_updated, data);
+        INSERT INTO session VALUES ('{session}', NULL, '/shop', '1.19.0', {START_MS}, {START_MS})"""
+    )
+    data = {"role": "assistant", "time": {"created": START_MS + 1001}, "modelID": MODEL, "tokens": TOKENS}
+    database.execute("INSERT INTO message VALUES (?, ?, ?, ?)", (message, session, START_MS, json.dumps(data)))
+
+
+@pytest.mark.parametrize("has_part_rows", [False, True])
+def test_a_session_of_opencode_2_is_read(has_part_rows, database, cli):
+    if has_part_rows:
+        database.executescript(
+            """CREATE TABLE session_part AS SELECT m.id AS message_id, session_id, key AS ordinal, time_updated,
+                value AS data FROM session_message AS m, json_each(m.data, '$.content');
+            UPDATE session_message SET data = json_remove(data, '$.content')"""
+        )
+    cli("import")
+    check_session(cli, "ses_1")
+
+
+@pytest.mark.parametrize(("session", "message", "calls"), [("ses_0", "msg_old", 3), ("ses_1", "msg_1", 2)])
+def test_older_messages_in_the_same_database_count_once(session, message, calls, database, cli):
+    add_older_session(database, session, message)
+    cli("import")
+    assert bill(cli) == (calls, 10 * calls, 100 * calls, 5 * calls)
+
+
+@pytest.mark.parametrize("change", ["DROP TABLE session_message", "ALTER TABLE session_v2 DROP time_updated"])
+def test_newer_tables_that_have_changed_hide_no_older_session(change, database, cli):
+    add_older_session(database, "ses_0", "msg_old")
+    database.execute(change)
+    assert "its format has changed" in cli("import").err
+    assert bill(cli) == (1, 10, 100, 5)
