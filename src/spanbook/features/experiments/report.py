@@ -61,23 +61,32 @@ class Experiment(ExperimentFigures, kw_only=True):
 def read_experiment(
     snapshot: Snapshot, dataset: str, version: int, release: str, known: dict[str, Failure]
 ) -> Experiment:
-    """Measure an experiment. Its failures are those that are `known`, by case, and then the other cases that failed."""
+    """Measure an experiment. It lists the cases that are `known` to have no answer, then those that failed or have no verdict."""
     found = list_experiments(snapshot, dataset, release, 1).experiments
     figures = found[0] if found else _no_figures(snapshot, dataset, version, release)
+    failed = _first_attempts(snapshot, dataset, release, "verdict = 'fail'")
+    unjudged = _first_attempts(snapshot, dataset, release, "verdict IS NULL")
+    failures = dict(known)
+    judges = _evaluators_that_said(snapshot, [run for run, _, _ in failed], "fail")
+    for run, case, error in failed:
+        why = error or f"failed {', '.join(judges.get(run, ['by its own verdict']))}"
+        failures.setdefault(case, Failure(case, run, why))
+    silent = _evaluators_that_said(snapshot, [run for run, _, _ in unjudged], None)
+    for run, case, _ in unjudged:
+        if run in silent:
+            failures.setdefault(case, Failure(case, run, f"no verdict from {', '.join(silent[run])}"))
+    return Experiment(**structs.asdict(figures), failures=list(failures.values())[:MOST_LISTED])
+
+
+def _first_attempts(snapshot: Snapshot, dataset: str, release: str, test: str) -> list[tuple[str, str, str]]:
+    """Return the run, the case and the error of each case's first attempt that meets the test."""
     condition, parameters = attempts_filter(dataset, release).sql()
-    failed = snapshot.rows(
-        f"""SELECT arg_min(run, start_ns), scenario, arg_min(coalesce(error, ''), start_ns) FROM runs
-        WHERE {condition} AND verdict = 'fail' GROUP BY scenario
+    return snapshot.rows(
+        f"""SELECT arg_min(run, start_ns), coalesce(scenario, ''), arg_min(coalesce(error, ''), start_ns) FROM runs
+        WHERE {condition} AND {test} GROUP BY scenario
         ORDER BY min(start_ns), scenario LIMIT {MOST_LISTED}""",
         parameters,
     )
-    judges = _failing_evaluators(snapshot, [run for run, _, _ in failed])
-    others = [
-        Failure(case or "", run, error or f"failed {', '.join(judges.get(run, ['by its own verdict']))}")
-        for run, case, error in failed
-        if case not in known
-    ]
-    return Experiment(**structs.asdict(figures), failures=[*known.values(), *others][:MOST_LISTED])
 
 
 def _no_figures(snapshot: Snapshot, dataset: str, version: int, release: str) -> ExperimentFigures:
@@ -86,10 +95,10 @@ def _no_figures(snapshot: Snapshot, dataset: str, version: int, release: str) ->
     return measured(group, **named, started=None, cases=0, previous=None)
 
 
-def _failing_evaluators(snapshot: Snapshot, run_ids: list[str]) -> dict[str, list[str]]:
+def _evaluators_that_said(snapshot: Snapshot, run_ids: list[str], verdict: str | None) -> dict[str, list[str]]:
     names: dict[str, list[str]] = {}
     for run, scores in read_scores(snapshot, run_ids).items():
         for score in standing_evaluations(scores):
-            if score.name == VERDICT_SCORE and score.label == "fail":
+            if score.name == VERDICT_SCORE and score.label == verdict:
                 names.setdefault(run, []).append(str(score.author))
     return names

@@ -1,7 +1,8 @@
 """Settle attempts that have ended: store their runs, evaluate them, and note them as finished."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError
+from functools import partial
 
 from msgspec import UNSET, structs
 
@@ -15,6 +16,7 @@ from spanbook.features.evaluators.recording import check_storable, scores_for
 from spanbook.features.evaluators.subject import Evaluator, Result, Subject
 from spanbook.features.experiments.attempt import Attempt
 from spanbook.features.experiments.budget import Budget
+from spanbook.features.shared.time_limit import in_background
 from spanbook.model.records import VERDICT_SCORE, Score, make_score
 from spanbook.model.values import storable
 from spanbook.privacy.plain_data import to_plain
@@ -92,8 +94,10 @@ class Settler:
         def every_nth(first: int) -> list[Result]:
             return [self._call(evaluator, callers[first], subject) for subject in subjects[first :: len(callers)]]
 
-        with ThreadPoolExecutor(len(callers)) as pool:
-            shares = list(pool.map(every_nth, range(len(callers))))
+        # Not a thread pool, which Python would wait for after a second Ctrl-C.
+        working = [in_background(partial(every_nth, first)) for first in range(len(callers))]
+        shares = [each.result() for each in working]
+        self._stop_if_closed()
         results = [shares[number % len(callers)][number // len(callers)] for number in range(len(subjects))]
         for result in results:
             if why := result.error or result.unknown:
@@ -103,6 +107,7 @@ class Settler:
         return results
 
     def _call(self, evaluator: Evaluator, caller: Caller, subject: Subject) -> Result:
+        self._stop_if_closed()
         if not isinstance(evaluator.check, Function):
             # A rule or a judge reads JSON, and may be in a process that cannot load the task's classes.
             subject = structs.replace(subject, output=to_plain(subject.output))
@@ -111,6 +116,11 @@ class Settler:
         except Stopped as stopped:
             self.stopped = f"the evaluator `{evaluator.name}` cannot go on, since {stopped}"
             return Result(error=str(stopped))
+
+    def _stop_if_closed(self) -> None:
+        """Ask no more judges, and note nothing as finished, once the experiment has been left."""
+        if self._closed.is_set():
+            raise CancelledError
 
 
 def _scores(evaluator: Evaluator, row: RunRow, result: Result, time_ns: int) -> list[Score]:
