@@ -1,5 +1,7 @@
 """`spanbook prompts`."""
 
+import re
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -38,6 +40,29 @@ def test_filled_in_prompts_are_one_version_and_each_agent_has_its_own_history(cl
     assert [word for word in new["change"]["words"] if word[0] != "same"] == [["removed", "3"], ["added", "5"]]
     assert "at most {+5+} sentences" in cli("prompts").out
     assert cli.json("prompts", "--exact")["total"] == 17
+
+
+def test_a_prompt_that_was_only_tried_is_not_in_productions_history(cli):
+    record_two_releases("content")
+    before = cli.json("prompts")
+    spanbook.init("shop", release="v2", environment="experiment", record="content", strict=True)
+    with spanbook.run("support"), spanbook.llm("gpt-4.1", provider="openai", system="Be kind."):
+        pass
+    spanbook.shutdown()
+    assert cli.json("prompts") == before
+    assert [each["text"] for each in cli.json("prompts", "--environment", "experiment")["prompts"]] == ["Be kind."]
+
+
+def test_the_manual_shows_real_output(cli, monkeypatch):
+    def steady(text):
+        return re.sub(r"\b[0-9a-f]{8,16}\b|\d{4}-\d\d-\d\d \S+|median \S+ m?s", "X", text)
+
+    monkeypatch.setenv("COLUMNS", "120")
+    record_two_releases("content")
+    page = (Path(__file__).parents[2] / "docs/prompts.md").read_text(encoding="utf-8")
+    shown = page.partition("$ spanbook prompts --service shop\n")[2].partition("...\n```")[0]
+    assert shown
+    assert steady(cli("prompts", "--service", "shop").out)[: len(steady(shown))] == steady(shown)
 
 
 def test_without_text_prompts_are_told_apart_by_fingerprint_and_the_note_says_how_to_keep_it(cli):

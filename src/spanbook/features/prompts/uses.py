@@ -37,7 +37,8 @@ def read_runs(snapshot: Snapshot, run_filter: RunFilter) -> list[Row]:
     """Read the latest runs that called a model, the latest first."""
     condition, parameters = run_filter.sql()
     return snapshot.dicts(
-        f"""SELECT {_COLUMNS}, {", ".join(Spend.__struct_fields__)} FROM runs WHERE llm_calls > 0 AND ({condition})
+        f"""SELECT {_COLUMNS}, {", ".join(Spend.__struct_fields__)} FROM runs
+        WHERE llm_calls > 0 AND ({condition}) AND {run_filter.measured_sql()}
         ORDER BY start_ns DESC, run LIMIT {MOST_RUNS}""",
         parameters,
     )
