@@ -61,7 +61,7 @@ class Experiment(ExperimentFigures, kw_only=True):
 def read_experiment(
     snapshot: Snapshot, dataset: str, version: int, release: str, known: dict[str, Failure]
 ) -> Experiment:
-    """Measure an experiment. It lists the cases that are `known` to have no answer, then those that failed or have no verdict."""
+    """Measure an experiment. Its failures are those that are `known`, then failed cases, then unjudged ones."""
     found = list_experiments(snapshot, dataset, release, 1).experiments
     figures = found[0] if found else _no_figures(snapshot, dataset, version, release)
     failed = _first_attempts(snapshot, dataset, release, "verdict = 'fail'")
