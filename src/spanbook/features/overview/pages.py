@@ -60,7 +60,7 @@ def overview_page(snapshot: Snapshot, request: PageRequest, settings: Settings) 
     if request.get("seen").isdecimal() and began < float(request.get("seen")):
         return None
     result = overview(snapshot, request.run_filter(snapshot, settings), request.zone)
-    if not result.total.runs and (empty := empty_store(snapshot)):
+    if not result.total.runs and (empty := empty_store(snapshot, settings)):
         return empty
     incidents = current_incidents(snapshot, request, settings)
     rest = max(_REDRAW_SECONDS, (time.time_ns() / SECOND - began) * _REST_PER_DRAW) if incidents else 0

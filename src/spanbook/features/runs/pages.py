@@ -37,7 +37,7 @@ def list_page(kind: type[Runs | Sessions], snapshot: Snapshot, request: PageRequ
     offset = asked.offset + (number - 1) * asked.limit
     listing = list_runs if kind is Runs else list_sessions
     result = listing(snapshot, request.run_filter(snapshot, settings), asked.limit, asked.sort, offset)
-    if not result.total and (empty := empty_store(snapshot)):
+    if not result.total and (empty := empty_store(snapshot, settings)):
         return empty
     state = f"{crc32(msgspec.json.encode(result, order='deterministic')):x}"
     if request.get("seen") == state:

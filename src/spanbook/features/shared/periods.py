@@ -33,14 +33,14 @@ class Calendar:
             minutes = self._offset(self._first) % 3600 * SECOND
             return f"(({column} + {minutes}) // {_HOUR} * {_HOUR} - {minutes})"
         offsets = [(second * SECOND, self._offset(second) * SECOND) for second in (self._first, *self._changes())]
-        day = f"(({column} + {_steps(column, offsets)}) // {_DAY})"
+        day = f"(({column} + {steps_sql(column, offsets)}) // {_DAY})"
         if period != "month":
             # Day 0 was a Thursday, and a week begins on Monday.
             return day if period == "day" else f"(({day} + 3) // 7 * 7 - 3)"
         first, last = self._local(self._first), self._local(self._last)
         months = range(first.year * 12 + first.month - 1, last.year * 12 + last.month)
         starts = [datetime(month // 12, month % 12 + 1, 1, tzinfo=self._zone) for month in months]
-        return _steps(column, [(_nanoseconds(start), (start.date() - _EPOCH).days) for start in starts])
+        return steps_sql(column, [(_nanoseconds(start), (start.date() - _EPOCH).days) for start in starts])
 
     def label(self, period: str, key: int) -> str:
         """Name a period: `2027-01-02T09:00+08:00`, `2027-01-02` for a day or the Monday of a week, or `2027-01`."""
@@ -97,10 +97,10 @@ def _nanoseconds(moment: datetime) -> int:
     return int(moment.timestamp()) * SECOND if (moment.year, moment.month) > (1970, 1) else 0
 
 
-def _steps(column: str, values: list[tuple[int, int]]) -> str:
+def steps_sql(column: str, values: list[tuple[int, int]]) -> str:
     """The SQL for the last of the (from, value) pairs that the column has reached."""
     if len(values) == 1:
         return f"({values[0][1]})::BIGINT"
     middle = len(values) // 2
-    before, after = _steps(column, values[:middle]), _steps(column, values[middle:])
+    before, after = steps_sql(column, values[:middle]), steps_sql(column, values[middle:])
     return f"CASE WHEN {column} < {values[middle][0]} THEN {before} ELSE {after} END"

@@ -1,9 +1,11 @@
 """The operation that adds up tokens and cost."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from msgspec import Meta
 
 from spanbook.analysis.fields import LABELS
-from spanbook.features.shared.parameters import FilteredByAnything, GroupBy, GroupSort, Texts, field_names
+from spanbook.features.shared.parameters import FilteredByAnything, GroupSort, Texts, field_names
 from spanbook.features.shared.periods import PERIODS
 from spanbook.settings import Settings
 
@@ -15,13 +17,15 @@ if TYPE_CHECKING:
 # An exact bill is worth a few seconds, which is what analysing this many spans takes.
 _MOST_SPANS_WAITED_FOR = 100_000
 
+_GroupBy = Annotated[Texts, Meta(description="group by hour, block (5 hours), day, week, month, fields or attributes")]
+
 
 class Usage(FilteredByAnything["usage.UsageReport"], frozen=True):
     """Tokens and cost, counted when each call was made."""
 
     command, rows = "usage", "groups"
     needs = "viewer"
-    by: GroupBy = "day"
+    by: _GroupBy = "day"
     sort: GroupSort | None = None
 
     def apply(self, store: "Store") -> "usage.UsageReport":
@@ -38,5 +42,7 @@ class Usage(FilteredByAnything["usage.UsageReport"], frozen=True):
 def usage_fields(by: Texts) -> list[str]:
     """List the names to group by. A field may be written in any case, but an attribute may not."""
     return list(
-        dict.fromkeys(name.lower() if name.lower() in (*LABELS, *PERIODS) else name for name in field_names(by))
+        dict.fromkeys(
+            name.lower() if name.lower() in (*LABELS, *PERIODS, "block") else name for name in field_names(by)
+        )
     )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from datetime import UTC
+from datetime import UTC, datetime, tzinfo
 from itertools import groupby
 
 from msgspec import structs
@@ -18,6 +18,7 @@ from spanbook.features.shared.labels import NO_VALUE
 from spanbook.features.shared.page import FILTERS, Download, Page, PageRequest, PageRoute
 from spanbook.features.shared.periods import PERIODS, calendar_ends, epoch_ns
 from spanbook.features.shared.spending import CALL_LABELS
+from spanbook.features.usage.blocks import BLOCK
 from spanbook.features.usage.operations import Usage, usage_fields
 from spanbook.features.usage.spreadsheet import as_csv
 from spanbook.features.usage.usage import UsageGroup, UsageReport, split_filter, usage
@@ -37,7 +38,7 @@ def usage_page(snapshot: Snapshot, request: PageRequest, settings: Settings) -> 
     asked = request.parse(Usage)
     where, by, sort = request.run_filter(snapshot, settings), usage_fields(asked.by), asked.sort
     report = usage(snapshot, by, where, request.zone, sort)
-    if not report.groups and (empty := empty_store(snapshot)):
+    if not report.groups and (empty := empty_store(snapshot, settings)):
         return empty
     period = by[0] if by and by[0] in PERIODS else "day"
     timed = report if by == [period] and not sort else usage(snapshot, [period], where, request.zone)
@@ -49,7 +50,7 @@ def usage_page(snapshot: Snapshot, request: PageRequest, settings: Settings) -> 
         timed, usage(snapshot, [period, "model"], where, request.zone), period, request, runs_url
     )
     # The latest periods come first, as the costliest of anything else do.
-    groups = report.groups[::-1] if by[:1] == [period] and not sort else report.groups
+    groups = report.groups[::-1] if by[:1] in ([period], [BLOCK]) and not sort else report.groups
     values = {
         "report": report,
         "fields": _OFFERED,
@@ -124,11 +125,10 @@ def _links_to_runs(where: RunFilter, request: PageRequest) -> Callable[[UsageGro
         spent: dict[str, object] = dict(spending.labels)
         attributes = []
         for field, label in group.by.items():
-            if field in PERIODS and not label:
-                continue
-            if field in PERIODS:
-                start, end = map(epoch_ns, calendar_ends(field, label or "", request.zone))
-                since_ns, until_ns = max(start, since_ns or start), min(end, until_ns or end)
+            if field in (*PERIODS, BLOCK):
+                if label:
+                    start, end = map(epoch_ns, _ends(group, field, label, request.zone))
+                    since_ns, until_ns = max(start, since_ns or start), min(end, until_ns or end)
             elif field_named(field) in LABELS:
                 spent[field_named(field)] = label or NO_VALUE
             else:
@@ -138,6 +138,12 @@ def _links_to_runs(where: RunFilter, request: PageRequest) -> Callable[[UsageGro
         return structs.replace(request, given=kept + attributes).to("/runs", **chosen, sort="costliest")
 
     return runs_url
+
+
+def _ends(group: UsageGroup, period: str, label: str, zone: tzinfo | None) -> tuple[datetime, datetime]:
+    if period == BLOCK and group.block:
+        return datetime.fromisoformat(group.block.start), datetime.fromisoformat(group.block.end)
+    return calendar_ends(period, label, zone)
 
 
 PAGES = [

@@ -12,9 +12,11 @@ def as_csv(report: UsageReport, fields: list[str]) -> str:
     """Write the groups. An empty cell is unknown. There is no total row, so a column can be summed."""
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow([*map(_text, fields), *_numbers(report.total)])
+    rates = ("tokens_per_minute", "usd_per_hour") if "block" in fields else ()
+    writer.writerow([*map(_text, fields), *_numbers(report.total), *rates])
     for group in report.groups:
-        writer.writerow([*map(_text, group.by.values()), *map(_plain, _numbers(group).values())])
+        numbers = [*_numbers(group).values(), *(getattr(group.block, name, None) for name in rates)]
+        writer.writerow([*map(_text, group.by.values()), *map(_plain, numbers)])
     # Without the byte order mark, Excel reads other alphabets wrongly.
     return text.getvalue() if text.getvalue().isascii() else "\ufeff" + text.getvalue()
 

@@ -17,6 +17,7 @@ from spanbook.features.shared.no_match import check_attributes, notes_on_empty
 from spanbook.features.shared.periods import PERIODS, START, Calendar
 from spanbook.features.shared.sorting import sort_groups
 from spanbook.features.shared.spending import CALL_LABELS, SPENDER_LABELS, SPENDING_CALLS, Spending
+from spanbook.features.usage.blocks import BLOCK, Block, block_sql, describe_block
 from spanbook.model.wording import counted
 from spanbook.pricing.usage import add_known
 from spanbook.storage.snapshot import Snapshot
@@ -25,7 +26,7 @@ from spanbook.storage.snapshot import Snapshot
 MOST_GROUPS = 100_000
 
 
-class UsageGroup(Struct):
+class UsageGroup(Struct, omit_defaults=True):
     by: dict[str, str | None]
     llm_calls: int
     tokens: Tokens
@@ -33,6 +34,7 @@ class UsageGroup(Struct):
     # Calls whose counts are only a lower bound, and calls with none.
     at_least_calls: int
     unmetered_calls: int
+    block: Block | None = None
 
 
 class UsageReport(Struct):
@@ -51,14 +53,16 @@ def usage(
     """Add up the spend of each group. The times and the fields of calls in `where` select calls, and the rest runs."""
     check_attributes(snapshot, where)
     by = list(dict.fromkeys(by))
-    fields = {f"k{number}": field_named(name) for number, name in enumerate(by)}
-    periods = [key for key, field in fields.items() if field in PERIODS]
+    fields = {f"k{number}": name if name == BLOCK else field_named(name) for number, name in enumerate(by)}
+    periods = [key for key, field in fields.items() if field in (*PERIODS, BLOCK)]
     first, last = snapshot.rows(f"SELECT min({START}), max({START}) FROM calls")[0] if periods else (0, 0)
     calendar = Calendar(first or 0, last or 0, zone)
     keys, labels = [], ["run"]
     for key, field in fields.items():
         if field in PERIODS:
             keys.append(f"{calendar.sql(field, 'start_ns')} AS {key}")
+        elif field == BLOCK:
+            keys.append(f"{block_sql(snapshot, where.labels().get('service'))} AS {key}")
         elif field in CALL_LABELS:
             keys.append(f"{CALL_LABELS[field]} AS {key}")
         else:
@@ -75,6 +79,8 @@ def usage(
         count(CASE WHEN kind = 'llm' AND billable THEN 1 END) AS billable,
         count(CASE WHEN metered THEN 1 END) AS whole,
         count(CASE WHEN at_least THEN uncached_input + output END) AS at_least"""
+    if BLOCK in by:
+        sums += ", min(start_ns) AS first_call_ns, max(start_ns) AS last_call_ns"
     grouping = f"GROUP BY {', '.join(fields)}" if by else "HAVING count(*) > 0"
     parameters |= call_parameters
     grouped = f"SELECT {', '.join([*keys, sums])} FROM {calls} {grouping}"
@@ -85,6 +91,10 @@ def usage(
         )
     named = list(zip(by, fields.items(), strict=True))
     groups = [_group(row, {name: _label(calendar, field, row[key]) for name, (key, field) in named}) for row in rows]
+    if BLOCK in by:
+        for group, row in zip(groups, rows, strict=True):
+            if (start_ns := row[f"k{by.index(BLOCK)}"]) is not None:
+                group.block = describe_block(calendar, start_ns, row, group.tokens, group.cost)
     # A run that lost all of its calls has no row above.
     lacking = _, _, sampled, _, _ = _lacking_runs(snapshot, runs, spending)
     total = _group(_add_up(rows) | {"gaps": sum(lacking)}, {})
@@ -107,7 +117,11 @@ def split_filter(where: RunFilter) -> tuple[RunFilter, Spending]:
 
 
 def _label(calendar: Calendar, field: str, key: Any) -> str | None:
-    return None if key is None else calendar.label(field, key) if field in PERIODS else str(key)
+    if key is None:
+        return None
+    if field == BLOCK:
+        return calendar.label("hour", key)
+    return calendar.label(field, key) if field in PERIODS else str(key)
 
 
 def _add_up(rows: list[dict[str, Any]]) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""`spanbook statusline`: one line for the foot of Claude Code."""
