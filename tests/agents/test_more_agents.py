@@ -1,7 +1,8 @@
-"""Copilot CLI, pi, Qwen Code and OpenCode 2, in logs written after their makers' schemas."""
+"""Copilot CLI, pi, Qwen Code, Kilo Code and OpenCode 2, in logs written after their makers' schemas."""
 
 import json
 import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -250,3 +251,16 @@ def test_newer_tables_that_have_changed_hide_no_older_session(change, database, 
     database.execute(change)
     assert "its format has changed" in cli("import").err
     assert bill(cli) == (1, 10, 100, 5)
+
+
+def test_kilo_codes_cost_of_a_sub_agent_is_not_taken_for_its_parents(cli):
+    path = Path.home() / ".local/share/kilo/kilo.db"
+    path.parent.mkdir(parents=True)
+    part = {"type": "tool", "tool": "task", "callID": "c", "state": {"status": "completed"}}
+    with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        add_older_session(database, "ses_0", "msg_0")
+        database.execute("UPDATE message SET data = json_set(data, '$.cost', 9, '$.providerID', 'kilo')")
+        assert cli.json("import")["sessions"] == {"kilo-code": 1}
+        assert cli.json("usage")["total"]["cost"]["usd"] == 9
+        database.execute("INSERT INTO part VALUES ('p', 'msg_0', 'ses_0', ?, ?)", (START_MS + 2000, json.dumps(part)))
+    assert (cli.json("usage")["total"]["cost"]["usd"] or 0) < 1

@@ -41,10 +41,14 @@ def identify(path: str, head: Head) -> list[Log] | None:
         is_database = ".json" not in path[-13:] and b"".join(head.lines[:1]).startswith(b"SQLite format 3")
         if not (is_database and storage.has_tables(path)):
             return None
+    return database_logs(NAME, path)
+
+
+def database_logs(agent: str, path: str) -> list[Log]:
     stamps, error = storage.list_database(path)
-    logs = [Log(NAME, path, session_id, parent, stamp) for session_id, (parent, stamp) in stamps.items()]
+    logs = [Log(agent, path, session_id, parent, stamp) for session_id, (parent, stamp) in stamps.items()]
     if error is not None:
-        logs.append(Log(NAME, path, _UNREADABLE + blake2b(os.fsencode(path), digest_size=4).hexdigest()))
+        logs.append(Log(agent, path, _UNREADABLE + blake2b(os.fsencode(path), digest_size=4).hexdigest()))
     return logs
 
 

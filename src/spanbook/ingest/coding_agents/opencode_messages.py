@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from spanbook.ingest.coding_agents import faults
+from spanbook.ingest.coding_agents import KILO_CODE, faults
 from spanbook.ingest.coding_agents.lines import decode
 from spanbook.ingest.coding_agents.opencode_storage import Row
 from spanbook.ingest.coding_agents.session import (
@@ -140,7 +140,9 @@ def _take(
     turn.tools += tools
     session.faults += [Fault(place, faults.MOVED_TOOL) for part, place in parts if part.type != "tool" and part.call_id]
     counts = _counts(message.tokens, session.version)
-    if counts and (usd := _real_cost(message, counts)) is not None:
+    # Kilo Code adds a sub-agent's cost to that of the message that started it.
+    is_own_cost = session.agent != KILO_CODE or all(tool.name != "task" for tool in tools)
+    if counts and is_own_cost and (usd := _real_cost(message, counts)) is not None:
         counts[attrs.REPORTED_USD] = usd
     if counts or any(part.type in _OUTPUT_PARTS for part, _ in parts):
         # The message is completed only once its tools are. Each of them starts as the model finishes asking for it.

@@ -41,7 +41,7 @@ _OTHERS = {
     ),
     "an export of a coding agent's session, and not its log": ("info/id=ses_ messages",),
     "a coding agent's log that no longer has one record to a line": (
-        "sessionId uuid parentUuid message", "type=session.start data/sessionId", "type=session id cwd timestamp",
+        "sessionId uuid message", "type=session.start data/sessionId", "type=session id cwd timestamp",
     ),
     "a chat transcript of another form": ("role content", "role parts", "from value", "mapping title", "chat_messages"),
     "a model's replies": ("choices usage", "type=message usage", "usageMetadata", "custom_id response"),
@@ -55,7 +55,7 @@ _AGENT_FOLDERS = {
     ".openclaude": "OpenClaude", ".code": "Every Code", ".zcode": "ZCode",
 }  # fmt: skip
 _IN_AGENT_FOLDER = re.compile(r"[/\\](\.\w+)[/\\](?:projects|sessions|cli[/\\]db|tmp[/\\][^/\\]+[/\\]chats)[/\\]")
-_KILO_STORAGE = re.compile(r"[/\\]kilo(?:[\w.-]*\.db$|[/\\]storage[/\\]session[/\\])")
+_KILO_STORAGE = re.compile(r"[/\\]kilo[/\\]storage[/\\]session[/\\]")
 _EARLY_QWEN = re.compile(r"[/\\]\.qwen[/\\]tmp[/\\][^/\\]+[/\\]chats[/\\]")
 ZIP_ARCHIVE = "a zip archive"
 # By the first four bytes of the file.
@@ -89,7 +89,7 @@ def describe(value: Any) -> str | None:
 def agent_at(path: str) -> str | None:
     """The coding agent that is not read, and that keeps its sessions at this absolute path."""
     if _KILO_STORAGE.search(path):
-        return "Kilo Code"
+        return "an early Kilo Code"
     if _EARLY_QWEN.search(path):
         return "an early Qwen Code"
     return next(filter(None, map(_AGENT_FOLDERS.get, _IN_AGENT_FOLDER.findall(path))), None)
