@@ -10,15 +10,17 @@ from pathlib import Path
 import pytest
 from support.asking import HEALTHY, fill
 from support.fleet import KEY, contents
-from support.server import Server, new_trace, protobuf
+from support.server import Server, eventually, free_port, new_trace, protobuf
 from support.spans import chat, root, tool
 from support.talk import exchange, user
 
 import spanbook
 from spanbook.errors import SpanbookError
+from spanbook.features.backup.backup import back_up
 from spanbook.files import locked
 from spanbook.privacy.keys import load_secret
 from spanbook.settings import Settings, load_settings
+from spanbook.storage.erasure import forget_run
 from spanbook.storage.store import Store
 
 
@@ -146,14 +148,32 @@ def test_a_backup_that_fails_leaves_nothing(home, cli, tmp_path):
 
 
 def test_a_collector_that_does_not_insert_its_journal_fails_the_backup(clickhouse, home, monkeypatch):
-    from spanbook.features.backup.backup import back_up
-
     monkeypatch.setattr("spanbook.storage.clickhouse.backup._COLLECTORS_SECONDS", 0.5)
     monkeypatch.setenv("SPANBOOK_STORE", clickhouse.url)
     fill(home)
     Store(load_settings(home="other"), role="collector").check_writable()
     with pytest.raises(SpanbookError, match="1 collector did not insert"):
         back_up(load_settings(), "copy", lambda *_: None)
+
+
+def test_a_backup_says_that_a_collector_is_down(clickhouse, home, cli, monkeypatch):
+    monkeypatch.setenv("SPANBOOK_STORE", clickhouse.url)
+    fill(home)
+    Store(load_settings(home="other"), role="collector").check_writable()
+    monkeypatch.setattr("spanbook.storage.clickhouse.heartbeats.SILENCE_SECONDS", 0)
+    [note] = cli.json("backup", "copy")["notes"]
+    assert note.startswith("default: 1 collector stopped")
+
+
+def test_a_backup_says_that_it_could_not_compare_totals(clickhouse, home, cli, monkeypatch):
+    monkeypatch.setenv("SPANBOOK_STORE", clickhouse.url)
+    fill(home)
+
+    def forget_meanwhile(*_):
+        forget_run(Store(load_settings()), HEALTHY)
+
+    [note] = back_up(load_settings(), "copy", forget_meanwhile).notes
+    assert "were not compared" in note
 
 
 @contextmanager
@@ -224,3 +244,24 @@ def test_a_restore_by_the_manual_has_what_was_acknowledged_and_takes_the_same_ke
     with Server(Path("copy").absolute()) as new:
         assert new.token == old.token
         assert {each.run for each in spanbook.open(new.url, key=key).runs().runs} == set(runs)
+
+
+@pytest.mark.slow
+def test_an_upgrade_by_the_manual_loses_no_span(home, cli, tmp_path):
+    """The first release's store has a journal waiting, and a program sends while no server is up."""
+    sample = Path(__file__).parents[1] / "formats/version_1"
+    shutil.copytree(sample / "store", home)
+    shutil.copytree(sample / "store", "before")
+    with on_another_machine("before"):
+        old_spans = cli.rows("SELECT run, span_id FROM spans")
+    port = free_port()
+    spanbook.init(home=str(tmp_path / "program"), endpoint=f"http://127.0.0.1:{port}")
+    with spanbook.run("meanwhile") as run:
+        pass
+    assert not spanbook.flush(0.1)
+    with Server(home, port=port) as new:
+        eventually(lambda: spanbook.flush(1))
+        new.api("runs")
+    spanbook.shutdown()
+    assert sorted(cli.rows(f"SELECT run, span_id FROM spans WHERE run != '{run.id}'")) == sorted(old_spans) != []
+    assert cli.json("digest", run.id)["name"] == "meanwhile"

@@ -4,7 +4,7 @@ from spanbook.storage.store import Progress, Store
 
 
 def copy_telemetry(source: Store, copy: Store, progress: Progress) -> list[str]:
-    """Copy all that has been acknowledged by now. Returns notes on whatever could not be reached."""
+    """Copy all that has been acknowledged by now. Returns notes on whatever could not be reached or checked."""
     if source.settings.store is None:
         from spanbook.storage.parquet.backup import copy_files
 
@@ -17,8 +17,8 @@ def copy_telemetry(source: Store, copy: Store, progress: Progress) -> list[str]:
     with source.read() as snapshot:
         if not isinstance(snapshot, ClickHouseSnapshot):
             return []
-        notes = wait_for_collectors(snapshot.server)
+        notes = wait_for_collectors(snapshot.server, source.home)
         # As a writer sees them, with no size remembered and no run marked as behind.
         tables = ClickHouseSnapshot(snapshot.server, source.home, "", marks_behind=False)
-        copy_tables(tables, copy.writing, progress)
-    return notes
+        notes += copy_tables(tables, copy.writing, progress)
+    return [f"{source.settings.workspace}: {note}" for note in notes]

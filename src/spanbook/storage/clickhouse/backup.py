@@ -15,6 +15,7 @@ from spanbook.model.records import UNREADABLE_SCORE
 from spanbook.model.wording import counted
 from spanbook.storage.clickhouse import heartbeats
 from spanbook.storage.clickhouse.changes import behind_runs
+from spanbook.storage.clickhouse.home import home_id
 from spanbook.storage.clickhouse.servers import Server
 from spanbook.storage.clickhouse.shared_state import FLUSH, read_shared_state, share
 from spanbook.storage.clickhouse.snapshot import ClickHouseSnapshot
@@ -34,26 +35,28 @@ _BATCH_BYTES = 32 * 1024 * 1024
 _BYTES_PER_ROW = 500
 
 
-def wait_for_collectors(server: Server) -> list[str]:
-    """Have each collector insert all that it has acknowledged by now. Returns a note if one fell silent instead."""
+def wait_for_collectors(server: Server, home: str) -> list[str]:
+    """Have each collector insert all that it has acknowledged by now. Returns a note if any is down instead."""
     asked_ns, give_up_at = server.now_ns(), time.monotonic() + _COLLECTORS_SECONDS
-    if waiting := {name for name, role in heartbeats.alive(server).items() if role in heartbeats.COLLECTORS}:
+    if waiting := {name for name, role in heartbeats.not_left(server).items() if role in heartbeats.COLLECTORS}:
         share(server, {FLUSH: asked_ns})
     while waiting:
         time.sleep(_PAUSE_SECONDS)
         flushed = read_shared_state(server).flushed
         waiting = {name for name in waiting if flushed.get(name, 0) < asked_ns}
         living = heartbeats.alive(server)
-        if waiting and not any(living.get(name) in heartbeats.COLLECTORS for name in waiting):
-            return [
-                f"{counted(len(waiting), 'collector')} stopped; what is left in their journals is not in the backup."
-            ]
-        if waiting and time.monotonic() > give_up_at:
+        if not any(living.get(name) in heartbeats.COLLECTORS for name in waiting):
+            break
+        if time.monotonic() > give_up_at:
             raise Unavailable(f"{counted(len(waiting), 'collector')} did not insert their journals in two minutes")
+    # The backup has inserted the journal of its own home.
+    if down := waiting - {home_id(home)}:
+        return [f"{counted(len(down), 'collector')} stopped; what is left in their journals is not in the backup."]
     return []
 
 
-def copy_tables(source: ClickHouseSnapshot, writing: Writing, progress: Progress) -> None:
+def copy_tables(source: ClickHouseSnapshot, writing: Writing, progress: Progress) -> list[str]:
+    """Copy every table. Returns a note if the copy could not be compared with the source."""
     server = source.server
     began_ns, changed = server.now_ns(), _behind(server)
     [(runs_before,)] = source.rows("SELECT count(*) FROM traces")
@@ -72,7 +75,7 @@ def copy_tables(source: ClickHouseSnapshot, writing: Writing, progress: Progress
     for table in ("logs", "content"):
         _append(writing, table, source.structs(table, "true"))
     with writing() as transaction:
-        _verify(source, transaction.snapshot, runs_before, began_ns)
+        return _verify(source, transaction.snapshot, runs_before, began_ns)
 
 
 def _behind(server: Server) -> set[str]:
@@ -151,11 +154,11 @@ def _copy_again(source: ClickHouseSnapshot, writing: Writing, run_ids: list[str]
             transaction.commit()
 
 
-def _verify(source: ClickHouseSnapshot, copy: Snapshot, runs_before: int, began_ns: int) -> None:
+def _verify(source: ClickHouseSnapshot, copy: Snapshot, runs_before: int, began_ns: int) -> list[str]:
     """Compare the runs' totals. If the source has changed meanwhile, the copy must have as many runs as it had."""
     server, expected, found = source.server, totals_of(source), totals_of(copy)
     if read_shared_state(server).deleted_ns >= began_ns:
-        return
+        return ["Rows were deleted during the backup, so its totals were not compared with the source. Take another."]
     if _behind(server) or _analysed_since(server, began_ns) or found["outlines"] != expected["outlines"]:
         is_whole = found["traces"][0] >= runs_before
     else:
@@ -164,6 +167,7 @@ def _verify(source: ClickHouseSnapshot, copy: Snapshot, runs_before: int, began_
         is_whole = all(found[view] == expected[view] for view in views)
     if not is_whole:
         raise SpanbookError(f"the copy's totals differ from those of {source.place}")
+    return []
 
 
 def _tables(transaction: Transaction) -> ParquetSnapshot:

@@ -34,6 +34,11 @@ def alive(server: Server) -> dict[str, str]:
     )
 
 
+def not_left(server: Server) -> dict[str, str]:
+    """Give the role of each process that has been heard within about an hour, and has not said that it is leaving."""
+    return dict(server.rows(f"SELECT name, role FROM {server.table('heartbeats')} FINAL WHERE role != 'gone'"))
+
+
 class Membership:
     """One process's place among the collectors and workers. It beats as it works, so one that stalls falls silent."""
 
