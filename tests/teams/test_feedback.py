@@ -80,3 +80,12 @@ def test_past_its_rate_it_is_told_when_to_come_back(server, run):
     first, second = (slow.post("/api/score", {"run": run, "name": "stars", "value": 1}) for _ in range(2))
     assert (first.status, second.status) == (200, 429)
     assert 1 <= int(second.headers["Retry-After"]) <= 60
+
+
+def test_it_replaces_other_feedback_but_not_a_reviewers_score(server, admin, page, run):
+    admin.post("/api/score", {"run": run, "name": "quality", "value": 1})
+    assert page.post("/api/score", {"run": run, "name": "quality", "value": 5}, origin=SITE).status == 403
+    page.post("/api/score", {"run": run, "name": "stars", "value": 2}, origin=SITE)
+    rotated = Holder(server, make_key(server.home, "shop", "feedback", "next"))
+    rotated.post("/api/score", {"run": run, "name": "stars", "value": 3})
+    assert admin.get(f"/api/runs/{run}").json()["scores"] == {"verdict": "fail", "quality": 1, "stars": 3}
