@@ -107,7 +107,8 @@ def test_scores_notes_and_the_audit_trail_say_who(cli, home):
         assert digest["score_authors"] == {"stars": "ann@example.org", "verdict": "bob"}
         assert bob.get(f"/api/runs/{trace}").json()["score_authors"]["note"] == "bob"
         assert ann.get("/export/run", run=trace).status == 200
-        revoked = ann.post("/api/keys_revoke", {"name": "bob"}).json()
+        ann.post("/api/keys_revoke", {"name": "bob"})
+        revoked = ann.get("/api/keys_list").json()["keys"][-1]
         assert (revoked["created_by"], revoked["revoked_by"]) == ("ann@example.org",) * 2
     trail = cli.json("audit", "--workspace=shop")
     assert trail["ok"]

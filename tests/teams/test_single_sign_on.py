@@ -299,3 +299,20 @@ def test_a_server_without_the_table_offers_no_single_sign_on_and_needs_no_authli
     with Server(home, program=("-c", _WITHOUT_AUTHLIB)) as server:
         page = Visitor(server, None).get("/runs")
         assert page.status == 401 and "single sign-on" not in text(page) and server.serving["notes"] == []
+
+
+def test_an_admin_ends_a_persons_sessions_in_their_own_workspace_and_the_operator_in_all(site, provider, cli):
+    provider.claims |= {"email": "gone@example.org", "groups": ["shop-leads"]}
+    browsers, home = [Visitor(*site) for _ in range(2)], site[0].home
+    for each in browsers:
+        each.sign_in()
+    admin = Holder(site[0], make_key(home, "shop", "admin", "staying"))
+    assert "gone@example.org" in text(admin.get("/keys"))
+    assert admin.post("/api/keys_revoke", {"name": "Gone@example.org"}).json()["state"] == "revoked"
+    eventually(lambda: [each.get("/w/shop/runs").status for each in browsers] == [403, 403])
+    assert "gone@example.org" not in text(admin.get("/keys"))
+    assert browsers[0].get("/w/bank/runs").status == 200
+    assert "signed in" in cli("keys", "list", "--home", home, "--workspace", "bank").out
+    browsers[1].sign_in()
+    assert "bank, shop" in cli("keys", "revoke", "gone@example.org", "--home", home).out
+    eventually(lambda: [each.get("/w/bank/runs").status for each in browsers] == [401, 401])

@@ -1,4 +1,4 @@
-"""Make, list and revoke keys."""
+"""Make, list and revoke keys, and list and end the sessions of people who have signed in."""
 
 import re
 import time
@@ -46,8 +46,24 @@ class NewKey(KeyEntry):
     key: str
 
 
+class SignedIn(Struct):
+    name: str
+    workspace: str
+    role: str
+    expires: datetime
+
+
 class KeyList(Struct):
     keys: list[KeyEntry]
+    people: list[SignedIn]
+
+
+class Revoked(Struct):
+    kind: Literal["key", "person"]
+    name: str
+    workspaces: list[str]
+    # A key may have expired before.
+    state: str = "revoked"
 
 
 def create_key(
@@ -76,27 +92,44 @@ def create_key(
 
 
 def list_keys(settings: Settings, *, of_all: bool = False) -> KeyList:
-    """List the keys of the settings' workspace, or `of_all` workspaces. Those that are valid come first."""
+    """List the keys and people of the settings' workspace, or `of_all` workspaces. Valid keys come first."""
     entries = map(_entry, _keys(settings, of_all))
-    return KeyList(sorted(entries, key=lambda each: (each.state != "valid", each.workspace, each.name)))
+    valid_first = sorted(entries, key=lambda each: (each.state != "valid", each.workspace, each.name))
+    return KeyList(valid_first, _people(settings, of_all))
 
 
-def revoke_key(settings: Settings, name: str, *, of_all: bool = False) -> KeyEntry:
-    now_ns = time.time_ns()
-    named = [key for key in _keys(settings, of_all) if key.name == name.strip()]
-    if not named:
-        raise NotFound(f"there is no key named {name!r}; see `spanbook keys list`")
+def revoke_key(settings: Settings, name: str, *, of_all: bool = False) -> Revoked:
+    """Revoke the valid key of this name, or else sign out the person who has it."""
+    name, now_ns = name.strip(), time.time_ns()
+    named = [key for key in _keys(settings, of_all) if key.name == name]
     if len(valid := [key for key in named if key.is_valid(now_ns)]) > 1:
         workspaces = listed([key.workspace for key in valid], 8)
         raise SpanbookError(f"there are keys named {name!r} in {workspaces}; choose one with --workspace")
-    if not valid:
-        return _entry(named[-1])
-    keys.revoke_key(settings, revoked := structs.replace(valid[0], revoked_ns=now_ns, revoked_by=asker_name()))
-    return _entry(revoked)
+    if valid:
+        keys.revoke_key(settings, structs.replace(valid[0], revoked_ns=now_ns, revoked_by=asker_name()))
+        return Revoked("key", name, [valid[0].workspace])
+    if sessions := [each for each in _people(settings, of_all) if each.name.lower() == name.lower()]:
+        signed_out = Revoked("person", sessions[0].name, sorted({each.workspace for each in sessions}))
+        keys.remove_from_sessions(settings, signed_out.name, signed_out.workspaces)
+        return signed_out
+    if not named:
+        raise NotFound(f"there is no key named {name!r}, nor a person signed in so; see `spanbook keys list`")
+    return Revoked("key", name, [named[-1].workspace], _entry(named[-1]).state)
 
 
 def _keys(settings: Settings, of_all: bool) -> list[Key]:
     return [key for key in keys.read_keys(settings) if of_all or key.workspace == settings.workspace]
+
+
+def _people(settings: Settings, of_all: bool) -> list[SignedIn]:
+    """List who is signed in, once for each workspace and role, with the end of their last session."""
+    last_ends = {
+        (workspace, person.name or "", role): expires_ns
+        for person, expires_ns in sorted(keys.read_sessions(settings), key=lambda session: session[1])
+        for workspace, role in person.roles.items()
+        if of_all or workspace == settings.workspace
+    }
+    return [SignedIn(name, workspace, role, moment(end)) for (workspace, name, role), end in sorted(last_ends.items())]
 
 
 def _entry(key: Key) -> KeyEntry:

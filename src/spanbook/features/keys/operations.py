@@ -38,7 +38,7 @@ class KeysCreate(Change["managing.NewKey"], frozen=True):
 
 
 class KeysList(Query["managing.KeyList"], frozen=True):
-    """List the keys, also those that have expired or been revoked."""
+    """List the keys, also those that have expired or been revoked, and the people who are signed in."""
 
     command, rows = "keys_list", "keys"
     needs = "admin"
@@ -49,14 +49,14 @@ class KeysList(Query["managing.KeyList"], frozen=True):
         return list_keys(settings)
 
 
-class KeysRevoke(Change["managing.KeyEntry"], frozen=True):
-    """Revoke a key. Every server refuses it within five seconds."""
+class KeysRevoke(Change["managing.Revoked"], frozen=True):
+    """Revoke a key, or sign a person out. It holds on every server within five seconds."""
 
     command = "keys_revoke"
     needs = "admin"
-    name: Name
+    name: Annotated[str, Meta(min_length=1, description="the name of the key, or of a person who is signed in")]
 
-    def apply(self, store: "Store") -> "managing.KeyEntry":
+    def apply(self, store: "Store") -> "managing.Revoked":
         from spanbook.features.keys.managing import revoke_key
 
         return revoke_key(store.settings, self.name)

@@ -1,7 +1,7 @@
 """Keys in the terminal."""
 
 from spanbook.features.keys import wording
-from spanbook.features.keys.managing import KeyEntry, KeyList, NewKey
+from spanbook.features.keys.managing import KeyList, NewKey, Revoked
 from spanbook.features.shared.terminal import Screen
 
 
@@ -17,7 +17,7 @@ def show_new_key(screen: Screen, result: NewKey) -> None:
 
 
 def show_keys(screen: Screen, result: KeyList) -> None:
-    if not result.keys:
+    if not (result.keys or result.people):
         screen.line(wording.NO_KEYS)
         return
     rows = [
@@ -27,8 +27,16 @@ def show_keys(screen: Screen, result: KeyList) -> None:
         ]
         for key in result.keys
     ]
+    rows += [
+        [each.workspace, each.name, each.role, "signed in", "", screen.time(each.expires), ""] for each in result.people
+    ]
     screen.table(["workspace", "name", "role", "state", "made", "expires", "limits"], rows, [])
 
 
-def show_revoked(screen: Screen, result: KeyEntry) -> None:
-    screen.line(f"The key {result.name} of the workspace {result.workspace} is {result.state}.")
+def show_revoked(screen: Screen, result: Revoked) -> None:
+    workspaces = ", ".join(result.workspaces)
+    if result.kind == "key":
+        screen.line(f"The key {result.name} of the workspace {workspaces} is {result.state}.")
+    else:
+        screen.line(f"{result.name} is signed out of {workspaces}.")
+        screen.notes(["They can sign in again while the provider has them in a group. Keys that they made stay valid."])

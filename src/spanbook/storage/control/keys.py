@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from hashlib import sha256
 
@@ -92,6 +93,24 @@ def end_sessions(settings: Settings, held: list[str]) -> None:
         control.execute_many("DELETE FROM sessions WHERE hash = ?", [(hashed(secret),) for secret in held])
 
 
+def read_sessions(settings: Settings) -> list[tuple[Caller, int]]:
+    """Give the person and the expiry of each session that is valid now."""
+    with _reading(settings) as control:
+        return list(_sessions(control).values())
+
+
+def remove_from_sessions(settings: Settings, name: str, workspaces: Collection[str]) -> None:
+    """Take a person's roles in these workspaces out of their sessions. A session that is left with none ends."""
+    with _changing(settings) as control:
+        theirs = {session: person for session, (person, _) in _sessions(control).items() if person.name == name}
+        for session, person in theirs.items():
+            if roles := {workspace: role for workspace, role in person.roles.items() if workspace not in workspaces}:
+                caller = msgspec.json.encode(structs.replace(person, roles=roles)).decode()
+                control.execute("UPDATE sessions SET caller = ? WHERE hash = ?", caller, session)
+            else:
+                control.execute("DELETE FROM sessions WHERE hash = ?", session)
+
+
 def read_callers(settings: Settings) -> dict[str, tuple[Caller, int]]:
     """Give the holder and the expiry of each key and session that is valid now, by its hash."""
     now_ns = time.time_ns()
@@ -99,12 +118,16 @@ def read_callers(settings: Settings) -> dict[str, tuple[Caller, int]]:
         keys = {
             row[0]: Key(*row[1:]) for row in control.rows(f"SELECT hash, {_COLUMNS} FROM keys WHERE {_VALID}", now_ns)
         }
-        sessions = control.rows("SELECT hash, caller, expires_ns FROM sessions WHERE expires_ns > ?", now_ns)
-    callers = {name: (msgspec.json.decode(caller, type=Caller), expires_ns) for name, caller, expires_ns in sessions}
-    return callers | {
+        sessions = _sessions(control)
+    return sessions | {
         name: (Caller(key.name, {key.workspace: key.role}, tuple(key.origins.split()), key.rate), key.expires_ns)
         for name, key in keys.items()
     }
+
+
+def _sessions(control: Control) -> dict[str, tuple[Caller, int]]:
+    rows = control.rows("SELECT hash, caller, expires_ns FROM sessions WHERE expires_ns > ?", time.time_ns())
+    return {session: (msgspec.json.decode(caller, type=Caller), expires_ns) for session, caller, expires_ns in rows}
 
 
 def _new_secret() -> str:
