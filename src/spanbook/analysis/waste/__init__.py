@@ -1,0 +1,1 @@
+"""What a run spent needlessly. docs/waste.md gives the method."""

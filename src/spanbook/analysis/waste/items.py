@@ -1,0 +1,37 @@
+"""A run's waste, as the column `waste` of `runs` holds it."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+Kind = Literal[
+    "large_output", "repeated_read", "failing_command", "loop", "cache_break", "cache_expired", "large_preamble",
+    "unused_tools",
+]  # fmt: skip
+NO_WASTE = "[]"
+
+
+class RunWaste(Struct, omit_defaults=True, gc=False):
+    kind: Kind
+    # The tool or model.
+    name: str
+    # The fingerprint of a tool's arguments, which is the same in every run.
+    arguments: str
+    # Where it first happened.
+    span: str
+    nanos: int = 0
+    times: int = 0
+    tokens: int = 0
+
+
+_decoder = msgspec.json.Decoder(list[RunWaste])
+
+
+def encode_waste(items: list[RunWaste]) -> str:
+    return msgspec.json.encode(items).decode()
+
+
+def decode_waste(column: str | None) -> list[RunWaste]:
+    """Read a run's items, the dearest first."""
+    return _decoder.decode(column or NO_WASTE)

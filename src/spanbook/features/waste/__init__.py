@@ -1,0 +1,1 @@
+"""What the money was wasted on, across sessions."""
