@@ -38,6 +38,7 @@ SHOWING = [
     ["overview"],
     ["triage"],
     ["incidents"],
+    ["waste"],
     *(["transcript", run, "--all"] for run in (TRACE, SESSION)),
     ["diff", TRACE, SESSION],
     ["gate", "tasks.toml", "--junit", "out/junit.xml"],

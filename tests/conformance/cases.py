@@ -228,6 +228,7 @@ ON_AN_EMPTY_STORE = [
     ("sessions",),
     ("logs",),
     ("usage",),
+    ("waste",),
     fails("digest"),
     fails("check"),
     ("audit",),

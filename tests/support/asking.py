@@ -24,6 +24,7 @@ EXAMPLES = [
     ("stats", {"by": "release,slice", "objective": "350ms"}, ["stats", "--by=release,slice", "--objective=350ms"]),
     ("stats", {"by": ["model", "day"], "tz": "+12:00"}, ["stats", "--by=model,day", "--tz=+12:00"]),
     ("usage", {"since": "2026-09-21T15:00Z"}, ["usage", "--since=2026-09-21T15:00Z"]),
+    ("waste", {"limit": 3}, ["waste", "--limit=3"]),
     ("digest", {"run": "a1a1"}, ["digest", "a1a1"]),
     ("incidents", {"until": "2026-10"}, ["incidents", "--until=2026-10"]),
     ("triage", {"limit": 3}, ["triage", "--limit=3"]),

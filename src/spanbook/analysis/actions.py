@@ -23,7 +23,7 @@ MOST_CALLS = 1000
 # The length of the key's id and the sign after it. Only hashes that begin alike can be compared.
 SCHEME_LETTERS = 5
 # The columns that are made from fingerprints, and so are deleted with the spans.
-DETAIL_COLUMNS = ("actions", "action_arguments", "request_hash")
+DETAIL_COLUMNS = ("actions", "action_arguments", "request_hash", "waste")
 
 
 def find_actions(run: Run) -> list[Call]:

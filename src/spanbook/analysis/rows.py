@@ -204,3 +204,5 @@ class RunRow(Spend, omit_defaults=True, gc=False):
     request_hash: str | None = None
     # Tool calls with the name and the arguments of an earlier one.
     repeated_calls: int = 0
+    # What it spent needlessly, in the form that `waste/items.py` gives. Null if that was not measured.
+    waste: str | None = None

@@ -18,6 +18,8 @@ from spanbook.analysis.timing import TimeSplit
 from spanbook.analysis.tool_outcomes import is_failure_inferred, is_outcome_unknown
 from spanbook.analysis.totals import set_spend, total_calls
 from spanbook.analysis.tree import NO_PARENT
+from spanbook.analysis.waste.items import encode_waste
+from spanbook.analysis.waste.measuring import measure_waste
 from spanbook.model import attrs
 from spanbook.model.records import SECOND, Attributes, elapsed_ns
 from spanbook.model.values import as_count, as_flag, as_number, as_text
@@ -82,6 +84,8 @@ def summarise(run: Run, pricer: Pricer, rows: list[CallRow] | None = None) -> Ru
     total_calls(row, counted)
     _add_sampling(row, run)
     add_actions(row, run)
+    if row.detail != "bare":
+        row.waste = encode_waste(measure_waste(run, pricer))
     whole = row.metered_calls == row.billable_calls and "unreadable_source" not in row.codes
     row.complete = whole and outcome.ended and not (run.problems or run.tree.orphans or row.dropped)
     return row

@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from spanbook.features.trace.operations import Show, Span, Waterfall
     from spanbook.features.triage.operations import Triage
     from spanbook.features.usage.operations import Usage
+    from spanbook.features.waste.operations import Waste
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -119,6 +120,7 @@ class Book:
         triage = _Method(Triage)
         incidents = _Method(Incidents)
         usage = _Method(Usage)
+        waste = _Method(Waste)
         overview = _Method(Overview)
         digest = _Method(Digest)
         transcript = _Method(Transcript)
@@ -234,6 +236,7 @@ class Tables:
         triage = _tabled(Triage)
         incidents = _tabled(Incidents)
         usage = _tabled(Usage)
+        waste = _tabled(Waste)
         overview = _tabled(Overview)
         digest = _tabled(Digest)
         transcript = _tabled(Transcript)

@@ -186,3 +186,9 @@ RECORD_FIELDS = {
     "resolution_ns": "spanbook.record.resolution_ns",
     "abandoned": "spanbook.record.abandoned",
 }
+
+# From a coding agent's log: the characters in a turn's request or a tool's result, whether a tool call reads a file,
+# and the characters that define the tools of MCP servers that the session never called.
+TEXT_LENGTH = SOURCE_PREFIX + "text_length"
+READS_FILE = SOURCE_PREFIX + "reads_file"
+UNUSED_TOOLS_LENGTH = SOURCE_PREFIX + "unused_tools_length"

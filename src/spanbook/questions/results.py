@@ -26,5 +26,6 @@ from spanbook.features.trace.show import TreeView as TreeView
 from spanbook.features.trace.waterfall import Waterfall as Waterfall
 from spanbook.features.triage.results import Triage as Triage
 from spanbook.features.usage.usage import UsageReport as UsageReport
+from spanbook.features.waste.report import WasteReport as WasteReport
 
 globals().update({each.__name__: each for each in map(result_type, operations().values())})

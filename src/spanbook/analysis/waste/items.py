@@ -9,6 +9,8 @@ Kind = Literal[
     "large_output", "repeated_read", "failing_command", "loop", "cache_break", "cache_expired", "large_preamble",
     "unused_tools",
 ]  # fmt: skip
+# These say something of a project's set-up only if most of its sessions have them.
+SETUP_KINDS = ("large_preamble", "unused_tools")
 NO_WASTE = "[]"
 
 

@@ -7,9 +7,9 @@ from spanbook.analysis.context import History, find_histories
 from spanbook.analysis.run import Run
 from spanbook.analysis.waste.costs import Costs, PromptCost, cache_misses
 from spanbook.analysis.waste.items import Kind, RunWaste
-from spanbook.analysis.waste.repeats import arguments_of, find_repeats
+from spanbook.analysis.waste.repeats import Needless, arguments_of, find_repeats
 from spanbook.model import attrs
-from spanbook.model.records import HOUR, MINUTE
+from spanbook.model.records import MINUTE
 from spanbook.model.values import as_count
 from spanbook.pricing.pricer import Pricer
 
@@ -52,24 +52,25 @@ class _Ledger:
             item.nanos += int(tokens * rate)
             item.times, item.tokens = 1, tokens
 
-    def _add_needless_calls(self, history: History, costs: list[PromptCost], repeats: dict[int, Kind]) -> None:
+    def _add_needless_calls(self, history: History, costs: list[PromptCost], repeats: Needless) -> None:
         """Charge whole the model calls that asked only for a loop's step or a failing command. Nothing else may."""
         for place, prompt in enumerate(history):
-            if prompt.asked and all(repeats.get(tool.number) in ("loop", "failing_command") for tool in prompt.asked):
-                for tool in prompt.asked:
-                    self._item(repeats[tool.number], tool).nanos += costs[place].whole // len(prompt.asked)
+            needless = [repeats[tool.number] for tool in prompt.asked if tool.number in repeats]
+            if 0 < len(prompt.asked) == sum(kind != "repeated_read" for kind, _ in needless):
+                for kind, tool in needless:
+                    self._item(kind, tool).nanos += costs[place].whole // len(needless)
                 costs[place] = PromptCost()
 
-    def _add_results(self, history: History, costs: list[PromptCost], kinds: dict[int, Kind]) -> None:
+    def _add_results(self, history: History, costs: list[PromptCost], needless: Needless) -> None:
         """Charge each needless result for the prompt that first held it, and for all that followed."""
         rates_until = list(accumulate(cost.history_rate for cost in costs))
         for place, prompt in enumerate(history):
             for tool in prompt.asked:
-                if tool.number in kinds:
-                    self._item(kinds[tool.number], tool).times += 1
+                if tool.number in needless:
+                    self._item(*needless[tool.number]).times += 1
             for tool, tokens in prompt.arrived:
-                if tool.number in kinds:
-                    item = self._item(kinds[tool.number], tool)
+                if tool.number in needless:
+                    item = self._item(*needless[tool.number])
                     item.nanos += int(tokens * (costs[place].new_rate + rates_until[-1] - rates_until[place]))
                     item.tokens += tokens
 
@@ -83,11 +84,12 @@ class _Ledger:
                 item.times += 1
                 item.tokens += misses[place]
             if (usage := prompt.call.last_usage) and usage.cache_write:
-                life_ns = HOUR if usage.cache_write_1h else _CACHE_LIFE_NS
+                life_ns = 60 * MINUTE if usage.cache_write_1h else _CACHE_LIFE_NS
 
     def _needless_preamble(self, history: History) -> list[tuple[Kind, str, int]]:
         """The kind, name and tokens of what every prompt of the main agent begins with, and may not need."""
         head, first = self._run.outcome, history[0]
+        # Only a coding agent's session has the attribute, and only for those is the usual size known.
         if first.call.lane != head.head_number or attrs.UNUSED_TOOLS_LENGTH not in head.head.attributes:
             return []
         length = as_count(head.head.attributes[attrs.UNUSED_TOOLS_LENGTH]) or 0
@@ -106,7 +108,7 @@ class _Ledger:
         return self.items[key]
 
 
-def _large_results(history: History) -> dict[int, Kind]:
+def _large_results(history: History) -> Needless:
     carried = history[: 1 - _CARRYING_CALLS]
     large = (tool for prompt in carried for tool, tokens in prompt.arrived if tokens >= LARGE_OUTPUT_TOKENS)
-    return {tool.number: "large_output" for tool in large}
+    return {tool.number: ("large_output", tool) for tool in large}

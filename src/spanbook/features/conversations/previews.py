@@ -19,10 +19,14 @@ _CHARACTERS = 400
 class Preview(Struct):
     request: str | None = None
     answer: str | None = None
+    # Of a coding agent's session.
+    title: str | None = None
+    branch: str | None = None
 
 
-def preview(request: str | None, answer: str | None) -> Preview:
-    lines = (" ".join((text or "").split(maxsplit=_CHARACTERS)[:_CHARACTERS]) for text in (request, answer))
+def preview(*texts: str | None) -> Preview:
+    """Shorten each text to a line. They come in the order of the fields."""
+    lines = (" ".join((text or "").split(maxsplit=_CHARACTERS)[:_CHARACTERS]) for text in texts)
     return Preview(*(shortened(line, _CHARACTERS) or None for line in lines))
 
 
@@ -33,7 +37,7 @@ def may_have_text(snapshot: Snapshot) -> bool:
 @without_gc()
 def previews(snapshot: Snapshot, rows: Sequence[RunRow], settings: Settings | None) -> dict[str, Preview]:
     """Return the previews of the runs that have one, by run id. The caller notes the read."""
-    found: dict[str, tuple[str | None, str | None]] = {}
+    found: dict[str, tuple[str | None, ...]] = {}
     if settings is not None and (coding := [row for row in rows if row.origin in AGENTS]):
         from spanbook.features.shared.log_text import requests_and_answers
 

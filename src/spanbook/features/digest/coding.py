@@ -7,6 +7,7 @@ from msgspec import Struct
 from spanbook.analysis.rows import RunRow
 from spanbook.features.shared.excerpts import Excerpt, open_log_text
 from spanbook.features.shared.lookup import Found
+from spanbook.features.waste.finding import dearest_waste
 from spanbook.ingest.coding_agents import AGENTS, WORK_FIGURES
 from spanbook.model.values import as_count
 from spanbook.settings import Settings
@@ -67,6 +68,8 @@ def describe_coding(found: Found, settings: Settings | None, log: "LogText | Non
             distinct.setdefault(excerpt.text, excerpt)
         if distinct:
             coding.evidence[finding.code] = list(distinct.values())[:_EXCERPTS_PER_FINDING]
+    if (waste := dearest_waste(row)) and (excerpt := text.excerpt(waste.span)):
+        coding.evidence["waste"] = [excerpt]
     return coding
 
 

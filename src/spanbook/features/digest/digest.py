@@ -3,12 +3,12 @@
 from datetime import datetime
 from itertools import groupby
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from msgspec import Struct
 
 from spanbook.analysis.findings.catalog import BY_CODE, RETIRED
-from spanbook.analysis.findings.finding import Finding
+from spanbook.analysis.findings.finding import Finding, Severity
 from spanbook.analysis.rows import RunRow
 from spanbook.analysis.verdicts import counting_scores
 from spanbook.features.conversations.previews import Preview, preview, previews
@@ -27,6 +27,8 @@ from spanbook.features.shared.detail import (
 from spanbook.features.shared.figures import Cost, Tokens, from_run, last_heard, milliseconds, usd
 from spanbook.features.shared.lookup import Found, find_run, scores_of, short_id
 from spanbook.features.shared.missing_text import why_content_is_missing, why_no_text
+from spanbook.features.waste.finding import dearest_waste, waste_fact
+from spanbook.features.waste.wording import advice
 from spanbook.ingest.coding_agents import AGENTS
 from spanbook.model import attrs
 from spanbook.model.records import is_dated
@@ -203,6 +205,7 @@ def digest(
     missing = why_content_is_missing(snapshot, found.condition)
     has_text = said.request or (coding and coding.has_log)
     hint = None if has_text else why_no_text(snapshot, row, tables=found.tables)
+    findings = [_finding_entry(snapshot, row, finding, argument) for finding in row.findings]
     return from_run(
         Digest,
         row,
@@ -216,7 +219,7 @@ def digest(
         answer=said.answer,
         coding=coding,
         at_least_calls=at_least,
-        findings=[_finding_entry(snapshot, row, finding, argument) for finding in row.findings],
+        findings=sorted(findings + _waste_entries(row), key=lambda each: get_args(Severity).index(each.severity)),
         checked=checked,
         unchecked=unchecked,
         shares=_shares(calls),
@@ -254,6 +257,14 @@ def _finding_entry(snapshot: Snapshot, row: RunRow, finding: Finding, argument: 
         "strong" if finding.inferred else detector.reliability,
         command,
     )
+
+
+def _waste_entries(row: RunRow) -> list[FindingEntry]:
+    if (item := dearest_waste(row)) is None:
+        return []
+    cure = advice(item.kind, row.origin if row.origin in AGENTS else None)
+    fact, disproof = f"{waste_fact(row, item)} {cure}", "The task could not be done with less."
+    return [FindingEntry("waste", "medium", [item.span], fact, None, disproof, "heuristic", "spanbook waste")]
 
 
 def _shares(calls: list[_Call]) -> list[CallShare]:

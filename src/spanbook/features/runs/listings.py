@@ -71,6 +71,9 @@ class RunEntry(Struct):
     # With a search: the text around what matched, and its message's role or its label's name.
     match: str | None
     match_in: str | None
+    # Of a coding agent's session, from its log.
+    title: str | None
+    branch: str | None
 
 
 class RunList(Struct):
@@ -102,9 +105,12 @@ class SessionEntry(Struct):
     # How many of its runs the filter keeps.
     matching_runs: int
     first_run: str
+    project: str | None
     # The first run's, and the last run's.
     request: str | None = None
     answer: str | None = None
+    title: str | None = None
+    branch: str | None = None
 
 
 class SessionList(Struct):
@@ -229,7 +235,7 @@ def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = 
         f"""SELECT session, count(*) AS runs, min(start_ns) AS first_ns, max(start_ns) AS last_ns,
             arg_max(run, (start_ns, run)) AS last_run, count(*) FILTER (len(codes) > 0) AS flagged,
             arg_min(run, (start_ns, run)) AS first_run, arg_max(name, (start_ns, run)) AS last_name,
-            arg_max(stop_reason, (start_ns, run)) AS last_stop_reason,
+            arg_max(stop_reason, (start_ns, run)) AS last_stop_reason, max(project) AS project,
             sum(llm_calls) AS llm_calls, sum(metered_calls) AS metered, sum(billable_calls) AS billable,
             {SPEND_SUMS}
         FROM runs WHERE {listed} GROUP BY session"""
@@ -253,6 +259,7 @@ def list_sessions(snapshot: Snapshot, where: RunFilter, limit: int, sort: str = 
             findings.get(row["session"], {}),
             matching.get(row["session"], row["runs"]),
             row["first_run"],
+            row["project"],
         )
         for row in rows
     ]
@@ -326,6 +333,8 @@ def run_entry(row: RunRow) -> RunEntry:
         findings=row.codes,
         severities=severities,
         request=None,
+        title=None,
+        branch=None,
         answer=None,
         match=None,
         match_in=None,

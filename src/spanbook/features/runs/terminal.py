@@ -45,15 +45,19 @@ def show_runs(screen: Screen, result: RunList, sort: str = NEWEST) -> None:
 
 
 def _said(entries: Sequence[RunEntry | SessionEntry]) -> list[list[Part]]:
-    """The lines below each row: its request and its answer."""
+    """The lines below each row: its title, project and branch, its request, and its answer."""
     return [
         [
             (f"{mark} {text}", style)
-            for mark, text, style in ((">", each.request, ""), ("<", each.answer, "dim"))
+            for mark, text, style in (("#", _heading(each), "cyan"), (">", each.request, ""), ("<", each.answer, "dim"))
             if text
         ]
         for each in entries
     ]
+
+
+def _heading(entry: RunEntry | SessionEntry) -> str:
+    return " · ".join(filter(None, (entry.title, entry.project, entry.branch)))
 
 
 def _sort_value(result: RunList, run: RunEntry, name: str) -> str:

@@ -35,7 +35,8 @@ def sessions_with_text(snapshot: Snapshot, listed: SessionList, settings: Settin
     )
     sessions = [
         structs.replace(
-            each, request=found.get(each.first_run, _NONE).request, answer=found.get(each.last_run, _NONE).answer
+            each,
+            **structs.asdict(found.get(each.first_run, _NONE)) | {"answer": found.get(each.last_run, _NONE).answer},
         )
         for each in listed.sessions
     ]

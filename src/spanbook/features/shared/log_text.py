@@ -96,17 +96,27 @@ class LogText:
 
 
 def read_log_text(row: RunRow, settings: Settings) -> LogText | None:
-    return next((LogText(session, settings) for session in _sessions([row], settings)), None)
+    return next((LogText(session, settings) for session in _sessions([(row.origin, row.run)], settings)), None)
 
 
-def requests_and_answers(rows: Iterable[RunRow], settings: Settings) -> dict[str, tuple[str | None, str | None]]:
-    """Read the first request and the last answer of each session whose log is there, without making its spans."""
+def requests_and_answers(rows: Iterable[RunRow], settings: Settings) -> dict[str, tuple[str | None, ...]]:
+    """Read the first request, last answer, title and branch of each session whose log is there, making no spans."""
     scrubber, found = Redactor(settings, load_secret(settings)).scrubber, {}
-    for session in _sessions(rows, settings):
+    for session in _sessions(((row.origin, row.run) for row in rows), settings):
         asked = spans.requests(session.main.turns if session.main else [])
-        texts = asked[0].prompt if asked else None, _last_answer(session)
-        request, answer = (text and scrubber.value(text, VALUE_BYTES) for text in texts)
-        found[session.id] = request, answer
+        texts = asked[0].prompt if asked else None, _last_answer(session), session.title, session.branch
+        found[session.id] = tuple(text and scrubber.value(text, VALUE_BYTES) for text in texts)
+    return found
+
+
+def tool_subjects(wanted: dict[tuple[str, str], list[str]], settings: Settings) -> dict[tuple[str, str], str]:
+    """Read the command or file of tool calls, by run and span. `wanted` has their spans, by agent and run."""
+    found = {}
+    for session in _sessions(wanted, settings, with_speech=False):
+        log = LogText(session, settings)
+        for span_id in wanted[session.agent, session.id]:
+            if (excerpt := log.excerpt(span_id)) and excerpt.text:
+                found[session.id, span_id] = excerpt.text
     return found
 
 
@@ -116,11 +126,11 @@ def _last_answer(session: Session) -> str | None:
     return next((each.text for each in said if each.role == "assistant" and each.text), None)
 
 
-def _sessions(rows: Iterable[RunRow], settings: Settings) -> Iterator[Session]:
+def _sessions(runs: Iterable[tuple[str, str]], settings: Settings, *, with_speech: bool = True) -> Iterator[Session]:
     if not may_see_content():
         return
     logs = group_sessions(read_import_state(settings.home).files)
-    for row in rows:
+    for agent, run_id in runs:
         with suppress(OSError):
-            if present := [log for log in logs.get((row.origin, row.run), []) if os.path.exists(log.path)]:
-                yield read_session(row.origin, row.run, present, with_speech=True)
+            if present := [log for log in logs.get((agent, run_id), []) if os.path.exists(log.path)]:
+                yield read_session(agent, run_id, present, with_speech=with_speech)

@@ -15,7 +15,7 @@ from spanbook.features.shared.detail import has_spans
 from spanbook.features.shared.excerpts import open_log_text
 from spanbook.features.shared.lookup import find_run, scores_of
 from spanbook.features.shared.page import LISTING, Page, PageRequest, PageRoute
-from spanbook.features.trace.context_chart import context_chart
+from spanbook.features.trace.context_chart import contents_chart, context_chart
 from spanbook.features.trace.messages import cards
 from spanbook.features.trace.operations import Span
 from spanbook.features.trace.recent import Recent
@@ -28,6 +28,8 @@ from spanbook.storage.snapshot import Snapshot
 from spanbook.storage.store import without_gc
 
 _recent = Recent()
+# Beside a transcript, the spans are read only for a chart, which is not worth a wait.
+_MOST_SPANS_CHARTED = 20_000
 
 
 @without_gc()
@@ -53,6 +55,8 @@ def run_page(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Pa
     values = run_values(
         summary, inspection, lambda span: request.to_listed_run(row.run, span=span), request.get("zoom")
     )
+    if said and has_spans(row) and row.llm_calls > 1 and row.spans <= _MOST_SPANS_CHARTED:
+        values["contents"] = contents_chart(_recent.fresh(found, settings).run, values["span_url"])
     values |= {"state": state, "listing": LISTING, "view": None, "no_span": None}
     values |= transcript_values(snapshot, said, request) if said else {}
     values["has_spans"] = has_spans(row)
@@ -74,9 +78,10 @@ def run_values(
     """What the page and the file of a run share."""
     values: dict[str, Any] = {"digest": summary, "span_url": span_url, "note_score": NOTE_SCORE, "transcript": None}
     if inspection is None:
-        return values | {"timeline": None, "context": None, "names": {}}
+        return values | {"timeline": None, "context": None, "contents": None, "names": {}}
     drawn = waterfall(inspection)
     context, stride = context_chart(drawn, span_url)
+    values["contents"] = contents_chart(inspection.run, span_url)
     names = {span.span_id: span.name for span in inspection.run.tree.spans}
     return values | {"timeline": timeline(drawn, zoom), "context": context, "stride": stride, "names": names}
 

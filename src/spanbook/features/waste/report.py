@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from spanbook.analysis.waste.items import NO_WASTE, Kind, RunWaste, decode_waste
+from spanbook.analysis.waste.items import NO_WASTE, SETUP_KINDS, Kind, RunWaste, decode_waste
 from spanbook.features.shared.detail import behind_note, note_reads
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.formatting import dollars, percent
@@ -19,8 +19,6 @@ from spanbook.storage.snapshot import Snapshot
 _NANOS_PER_DOLLAR = 10**9
 _MOST_RUNS = 100
 _SUBJECT_CHARACTERS = 200
-# These say something of a project's set-up only if most of its sessions have them.
-SETUP_KINDS = ("large_preamble", "unused_tools")
 
 
 class WasteItem(Struct):

@@ -14,7 +14,7 @@ _FACTS: dict[Kind, str] = {
     "large_output": "About {tokens:,} tokens of output, from {calls}, were sent again with each later model call.",
     "repeated_read": "It was read again {times} while the context held the same text, adding about {tokens:,} tokens.",
     "failing_command": "It was run again {times} after failing, and failed each time.",
-    "loop": "It was repeated {times} with the same result, and nothing new in between.",
+    "loop": "From this step on, {calls} repeated earlier ones with the same results, and nothing new in between.",
     "cache_break": "The cache was missed {times} before it was due to expire, for {tokens:,} tokens.",
     "cache_expired": "The cache expired {times} in a pause, and {tokens:,} tokens were paid for again.",
     "large_preamble": "Every call began with about {each:,} tokens more than a coding agent needs as it comes. "

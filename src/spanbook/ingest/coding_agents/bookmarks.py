@@ -100,6 +100,7 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Session):
             ids = recent_ids(value.first_responses)
+            value = replace(value, title=None, branch=None)
             value = replace(
                 value, earlier=self._earlier(value), first_responses=ids, speeches=[], position=None, mask=str
             )
@@ -113,6 +114,7 @@ class _Pickler(pickle.Pickler):
                 *value.settled,
                 *(time_ns for call in calls for time_ns in (call.start_ns, call.end_ns) if time_ns),
             ]
+            value = replace(value, prompt_length=value.prompt_length or len(value.prompt or ""))
             kept = {"prompt": self._mask(value.prompt), "responses": value.responses[-1:], "tools": [], "failure": None}
             value = replace(value, settled=(min(times), max(times)) if times else (), **kept)
         elif isinstance(value, ToolCall):

@@ -22,6 +22,10 @@ class Line(Struct, rename="camel", gc=False):
     is_sidechain: bool | None = None
     cwd: str | None = None
     version: Any = None
+    git_branch: Any = None
+    custom_title: Any = None
+    ai_title: Any = None
+    shape: Raw = _NOTHING
     message: Raw = _NOTHING
     attachment: Raw = _NOTHING
     tool_use_result: Raw = _NOTHING

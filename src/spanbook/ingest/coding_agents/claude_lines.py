@@ -8,6 +8,7 @@ from msgspec import Raw
 from spanbook.ingest.coding_agents import faults
 from spanbook.ingest.coding_agents.claude_format import ANSWER, ATTACHMENT, QUESTION, Answer, Attachment, Block, Line
 from spanbook.ingest.coding_agents.claude_responses import AnswerLine, Responses, read_counts
+from spanbook.ingest.coding_agents.claude_tools import offered_servers, server_of
 from spanbook.ingest.coding_agents.lines import decode, text_of
 from spanbook.ingest.coding_agents.session import (
     FAILED,
@@ -31,6 +32,7 @@ _SKIPPED_TYPES = frozenset(
     {
         "api-request-blob", "api-request-shape", "api-request-route", "last-prompt", "atis-latch", "mode",
         "tools-used", "summary", "file-history-snapshot", "permission-mode", "cost-state", "custom-title",
+        "ai-title",
     }
 )  # fmt: skip
 CORE_TYPES = frozenset({"assistant", "user", "system", "attachment", "api-request"})
@@ -86,6 +88,7 @@ class Transcript:
         kind = line.type
         if kind in _SKIPPED_TYPES:
             self._known_lines += 1
+            self._note_setup(line)
         elif kind not in KNOWN_TYPES:
             self._unknown(line, place)
         elif line.is_sidechain and self._thread is self._session.main:
@@ -237,6 +240,8 @@ class Transcript:
         if not block.id or not block.name:
             raise ValueError(faults.NAMELESS_CALL)
         if (known := self.tools.get(block.id)) is None or known.key != key:
+            if (unused := self._session.unused_servers) and (server := server_of(block.name)):
+                unused.pop(server, None)
             self.tools[block.id] = ToolCall(key, block.id, block.name, block.input, now, place, is_copy)
             (self._turn or self._working_turn(line, now, place)).tools.append(self.tools[block.id])
 
@@ -342,10 +347,18 @@ class Transcript:
         if version < _WRITES_STOP_REASONS and response.attributes.get(attrs.OUTPUT_TOKENS, 0) > placeholder:
             self._turn.ending = "done"
 
+    def _note_setup(self, line: Line) -> None:
+        session = self._session
+        if line.custom_title or line.ai_title:
+            session.title = as_text(line.custom_title or session.title or line.ai_title)
+        elif line.type == "api-request-shape" and session.unused_servers is None and self._thread is session.main:
+            session.unused_servers = offered_servers(line.shape)
+
     def _note_origin(self, line: Line) -> None:
         session = self._session
         self._version = line.version
         session.project, session.version = session.project or line.cwd, session.version or as_text(line.version)
+        session.branch = session.branch or as_text(line.git_branch)
 
 
 def _text(content: list[Block] | str) -> str:

@@ -185,6 +185,7 @@ class Rollout:
         self._thread.name = as_text(about.get("agent_role") or about.get("agent_nickname")) or self._thread.name
         session.project = session.project or as_text(about.get("cwd"))
         session.version = session.version or as_text(about.get("cli_version"))
+        session.branch = session.branch or as_text(dig(about, "git", "branch"))
 
     def _configure(self, settings: dict[str, Any]) -> None:
         self._model = as_text(settings.get("model")) or self._model

@@ -86,6 +86,8 @@ class Turn(Struct):
     last_ns: int = 0
     # The start and end of the calls that a bookmark left out.
     settled: tuple[int, ...] = ()
+    # Set by a bookmark, which keeps only a fingerprint of the prompt.
+    prompt_length: int = 0
 
     def extent(self) -> tuple[int, int]:
         """Its start and end. Times in a log can run backwards, so a turn is stretched around what it holds."""
@@ -189,6 +191,11 @@ class Session(Struct):
     # Whether to collect `speeches`, which no figure needs.
     with_speech: bool = False
     speeches: list[Speech] = []
+    # For lists, which read them from the log. Neither is stored.
+    title: str | None = None
+    branch: str | None = None
+    # The length of each MCP server's tool definitions, until one of them is called. None if the log has not said.
+    unused_servers: dict[str, int] | None = None
 
     @property
     def threads(self) -> list[Thread]:

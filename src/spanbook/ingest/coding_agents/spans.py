@@ -12,7 +12,7 @@ import msgspec
 
 from spanbook.ingest.coding_agents import WORK_FIGURES
 from spanbook.ingest.coding_agents.session import FAILED, Failure, Response, Session, Thread, ToolCall, Turn
-from spanbook.ingest.coding_agents.work import QUESTION_TOOLS, essential_arguments, find_work
+from spanbook.ingest.coding_agents.work import QUESTION_TOOLS, essential_arguments, find_work, reads_a_file
 from spanbook.model import attrs
 from spanbook.model.records import MILLISECOND, MINUTE, UNREADABLE_SCORE, Attributes, Event, Log, Record, Score, Span
 
@@ -21,7 +21,7 @@ _SIZE_STEP = 64
 _CALL_WEIGHT = 16
 _AMOUNT_BITS = 20
 # Raised by 2 when the same log comes to be read differently, so that the new reading replaces a stored one.
-_READING = 2
+_READING = 4
 # A background agent that stays silent for this long, while its session goes on, has died.
 _SILENCE_NS = 30 * MINUTE
 
@@ -52,6 +52,7 @@ class SessionSpans:
         edits = work.first_edits
         figures = (len(edits), sum(edits.values()), len(work.changed), work.compactions, len(work.read_again))
         root.attributes |= {attrs.PROJECT: session.project, **dict(zip(WORK_FIGURES, figures, strict=True))}
+        root.attributes[attrs.UNUSED_TOOLS_LENGTH] = sum((session.unused_servers or {}).values())
         turns = session.main.turns if session.main else []
         asked = requests(session.earlier.requests + turns)
         root.attributes[attrs.REQUEST] = asked[0].prompt if asked else None
@@ -126,6 +127,7 @@ class SessionSpans:
             is_open = turn.ending is None and turn is thread.turns[-1] and not is_over
             step = self._span(f"turn {key}", parent, f"turn {number}", "step", start, None if is_open else last, {})
             step.attributes[attrs.REQUEST] = turn.prompt
+            step.attributes[attrs.TEXT_LENGTH] = turn.prompt_length or len(turn.prompt or "")
             self.sources[step.span_id] = turn
             steps.append(step)
             self._fill_turn(thread, turn, step)
@@ -162,8 +164,11 @@ class SessionSpans:
         attributes: Attributes = {
             attrs.TOOL_CALL_ID: tool.id,
             attrs.TOOL_ARGUMENTS: _as_text(essential_arguments(tool)),
-            attrs.TOOL_RESULT: _as_text(tool.result),
+            attrs.TOOL_RESULT: (result := _as_text(tool.result)),
+            attrs.TEXT_LENGTH: len(result or ""),
         }
+        if reads_a_file(tool):
+            attributes[attrs.READS_FILE] = True
         if tool.is_copy:
             attributes[attrs.COPY] = True
         span = self._span(f"tool {tool.key}", step, tool.name, "tool", tool.start_ns, tool.end_ns, attributes)

@@ -134,6 +134,10 @@ def _edited(tool: ToolCall) -> list[str]:
     return [name.strip() for text in texts for name in _PATCHED_FILE.findall(text)]
 
 
+def reads_a_file(tool: ToolCall) -> bool:
+    return tool.name in _READ_TOOLS or bool(_read(tool))
+
+
 def _read(tool: ToolCall) -> list[str]:
     if tool.name in _READ_TOOLS and isinstance(tool.arguments, dict):
         return [name] if (name := _first(tool.arguments, _FILE_KEYS)) else []
