@@ -5,8 +5,8 @@
 LARGE_STORE is the folder that `targets.py --keep` fills, and is left as it is. A cell is CPU seconds and peak MB: of a
 whole command, or of one request to a running server. `>` marks a command that was stopped, still at work, after
 `--patience` CPU seconds. To see growth, run it at two scales. It refuses to start if the product has a command, route,
-tool or SDK function that is not listed here. The Python API is the routes' code without the server, and `copy` needs
-ClickHouse, so those two are left out. It runs on Linux.
+tool or SDK function that is not listed here. The Python API is the routes' code without the server, so it is left
+out, as is `NOT_TIMED`. It runs on Linux.
 """
 
 import json
@@ -49,7 +49,17 @@ STORES = {
 }
 ALIKE_ON_ANY_STORE = (
     "demo", "run -- {python} -c pass", "cards card.json card.json", "skill --print", "mcp", "doctor", "fields",
+    "keys list",
 )  # fmt: skip
+NOT_TIMED = {
+    # These need ClickHouse, recorded text or a coding agent's logs.
+    "copy", "worker", "statusline", "/v1/content", "/api/recording", "/api/dataset_add", "/dataset/add",
+    # These change a row of the control database, whatever the store holds.
+    "/signin", "/signin/oidc", "/signin/callback", "/signout", "/keys", "/api/keys_create", "/api/keys_list",
+    "/api/keys_revoke", "/api/dataset_edit", "/api/dataset_import", "/api/dataset_remove",
+    # These do the work of a command or form that is timed.
+    "/transcript", "/forms/{name}",
+}  # fmt: skip
 # Those that change the store come last.
 COMMANDS = (
     "digest {run}", "show {run}", "show {run} --span {span}", "check {run}", "replay {run}", "diff {run} {run}",
@@ -59,6 +69,9 @@ COMMANDS = (
     "gate tasks.toml", "sql 'SELECT name, count(DISTINCT run) FROM spans GROUP BY name'", "export {run}",
     "export {run} --format otlp", "export {run} --format otlp-json", "export {run} --format perfetto",
     "export {run} --format html", "export", "audit", "doctor",
+    "transcript {run}", "triage", "prompts", "incidents", "alerts alerts.toml", "waste", "evaluators", "experiments",
+    "backup copied", "dataset export cases exported.csv", "evaluate rules.toml --limit 1000",
+    "experiment cases --task builtins:len --release timed",
     "migrate", "reanalyze", "reprice --check", "reprice --prices prices.toml",
     "import few.pb", "score {run} helpful 1", "prune --sample 50% --dry-run", "forget {other}",
     "forget --user nobody", "prune --detail 1s", "prune --summaries 1s",
@@ -73,6 +86,10 @@ ROUTES = (
     "/span?run={run}&span={span}", "/diff?before={other}&after={run}", "/sessions", "/usage",
     "/compare?base={base}&new={new}", "/diagnose?base={base}&new={new}", "/export/run?run={run}",
     "/export/diagnosis?base={base}&new={new}", "/api/score", "/forms/verdict", "/v1/traces", "/v1/logs", "/v1/metrics",
+    "/api/transcript?run={run}", "/api/triage", "/triage", "/review", "/api/prompts", "/prompts", "/api/incidents",
+    "/incidents", "/api/alerts", "/api/waste", "/waste", "/usage.csv", "/api/evaluators", "/api/experiments",
+    "/api/dataset_list", "/api/dataset_show?dataset=cases", "/datasets", "/dataset?dataset=cases",
+    "/dataset/export?dataset=cases",
 )  # fmt: skip
 SDK_SHAPES = {
     "1 thread": {"times": 2000},
@@ -85,10 +102,13 @@ SDK_SHAPES = {
 _WITH_TOOLS = ("small", "large", "wide run")
 # These do the work of another row, so they are timed only on the small store and the large.
 _TWINS = ("/export/", "/forms/verdict", "/compare", "/diagnose", "/api/digest")
-# The commands for which exit 1 is an answer, and not a crash.
-_JUDGING = ("check", "diff", "replay", "gate", "audit", "doctor")
+# The commands for which exit 1 or 3 is an answer, and not a crash.
+_JUDGING = ("check", "diff", "replay", "gate", "audit", "doctor", "alerts")
 TASKS = '[[objective]]\nmetric = "latency_p95_ms"\nmax = 8000\n'
 PRICES = 'version = "1"\n[models."gpt-4.1-mini"]\ninput = 1\noutput = 2\n'
+ALERTS = TASKS + 'window = "1h"\n[[incident]]\n'
+RULES = '[[evaluator]]\nname = "looks_first"\nmust_call = "search"\n'
+CASES = "".join(f'{{"input": "case {number}"}}\n' for number in range(1000))
 _PROTOBUF = "application/x-protobuf"
 _REPEAT_SECONDS = 0.1
 _IDLE_SECONDS = 0.03
@@ -106,12 +126,12 @@ sys.exit(is_error and text)"""
 
 def unlisted():
     [commands] = (action.choices for action in build_parser()._actions if isinstance(action.choices, dict))
-    listed = {line.split()[0] for line in (*ALIKE_ON_ANY_STORE, *COMMANDS, "serve", "copy")}
+    listed = {line.split()[0] for line in (*ALIKE_ON_ANY_STORE, *COMMANDS, "serve")}
     served = server_routes(Mock(), Mock(), SingleSignOn(Mock(oidc=None), Mock()))
     routes = {route.path.replace(":path", "") for route in (*served, *pages().values())}
     # Another vendor's address for the same OTLP routes.
     routes = {path.removeprefix("/api/public/otel") for path in routes}
-    return sorted({*commands} - listed | routes - {route.partition("?")[0] for route in ROUTES})
+    return sorted(({*commands} - listed | routes - {route.partition("?")[0] for route in ROUTES}) - NOT_TIMED)
 
 
 class Sweep:
@@ -123,13 +143,15 @@ class Sweep:
 
     def fill(self):
         card = dict.fromkeys((*IDENTITY, *CONDITIONS, "source"), "unknown") | {"score": 1}
-        for file, text in {"tasks.toml": TASKS, "prices.toml": PRICES, "card.json": json.dumps(card)}.items():
+        files = {"tasks.toml": TASKS, "prices.toml": PRICES, "alerts.toml": ALERTS, "rules.toml": RULES}
+        for file, text in (files | {"card.json": json.dumps(card), "cases.jsonl": CASES}).items():
             (self.home / file).write_text(text)
         shapes.write_spans(self.home / "few.pb", shapes.ordinary(100, seed="few"))
         first = self._link_large() if self.name == "large" else self._import_shape()
         # Something to compare in any store, and a run that is not the one looked at.
         other = shapes.write_spans(self.home / "other.pb", shapes.ordinary(1100, seed="other"))
         timed([*SPANBOOK, "import", "other.pb"], self.environment)
+        timed([*SPANBOOK, "dataset", "import", "cases", "cases.jsonl"], self.environment)
         [[low, middle, high]] = self._ask("SELECT min(start_ns), median(start_ns), max(start_ns) + 2e9 FROM runs")
         low, middle, high = (f"{datetime.fromtimestamp(each // 1e9, UTC):%FT%TZ}" for each in (low, middle + 1e9, high))
         first = first or self._ask("SELECT run, span_id FROM spans WHERE kind = 'llm' LIMIT 1")[0]
@@ -142,6 +164,7 @@ class Sweep:
 
     def tools(self):
         arguments = self.names | {"before": self.names["other"], "after": self.names["run"], "tasks": TASKS}
+        arguments |= {"rules": ALERTS, "dataset": "cases"}
         for name, kind in TOOLS.items():
             given = {key: arguments[key] for key in arguments.keys() - {"name"} if key in kind.__struct_fields__}
             self._time(f"MCP {name}", [sys.executable, "-c", _TOOL_CALL, name, json.dumps(given)])
@@ -153,6 +176,7 @@ class Sweep:
         run = self.names["run"]
         bodies = {
             "/api/gate": ({"tasks": TASKS},),
+            "/api/alerts": ({"rules": ALERTS},),
             "/api/score": ({"run": run, "name": "helpful", "value": 1},),
             "/forms/verdict": (f"run={run}&verdict=pass", "application/x-www-form-urlencoded"),
             "/v1/traces": (traces_request(shapes.ordinary(512, seed="sent")).SerializeToString(), _PROTOBUF),
@@ -213,7 +237,7 @@ class Sweep:
         if self._is_wanted(title):
             patience = self.options.patience
             limited = ["prlimit", f"--cpu={patience}:{patience}", *command]
-            codes = (0, -signal.SIGKILL, int(title.startswith(_JUDGING)))
+            codes = (0, -signal.SIGKILL, *((1, 3) if title.startswith(_JUDGING) else ()))
             try:
                 finished = timed(limited, self.environment, codes, DEVNULL)
             except SystemExit as failure:
