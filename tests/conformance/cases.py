@@ -36,6 +36,7 @@ from spanbook.features.shared import lookup, percentiles
 from spanbook.features.shared.figures import moment
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.lookup import has_traces
+from spanbook.features.shared.scores import latest_scores
 from spanbook.features.shared.sorting import NAMED_SORTS
 from spanbook.features.shared.spending import Spending
 from spanbook.features.stats.stats import stats
@@ -46,6 +47,7 @@ from spanbook.journal.writer import JournalWriter
 from spanbook.model.activities import OF_RUN, OUTSIDE_RUN
 from spanbook.model.records import Log
 from spanbook.storage.erasure import forget_run, forget_subject
+from spanbook.storage.reading_as import reading_as
 from spanbook.storage.store import Store
 
 NEW_YORK, KATHMANDU = ("--tz", "America/New_York"), ("--tz", "Asia/Kathmandu")
@@ -150,6 +152,11 @@ def experiment_and_restart(store):
     results = [book.experiment("numbers", abs, is_even, release="tried", restart=again) for again in (False, True)]
     assert [(each.attempts, each.success.passed) for each in results] == [(3, 2), (3, 2)]
     return [[failure.why for failure in each.failures] for each in results], len(book.experiments().experiments)
+
+
+def scores_for_a_viewer(store):
+    with reading_as("dashboard", "viewer"), store.read() as snapshot:
+        return snapshot.rows(f"SELECT run, score FROM ({latest_scores('true')}) AS latest ORDER BY run, score")
 
 
 def traces_without_runs(store):
@@ -380,6 +387,7 @@ CHANGING = [
     run_with_a_wrong_argument,
     evaluate_and_follow,
     ("evaluators",),
+    scores_for_a_viewer,
     ("usage", "--by", "day"),
     ("stats", "--by", "month"),
     ("reprice", "--check", "--prices", "in/prices.toml"),

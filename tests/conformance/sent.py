@@ -23,8 +23,8 @@ _NOT_QUERIES = (
     "storage/schema.py",
     "storage/user_sql.py",
 )
-# These read a scratch store of their own, which is always embedded.
-_NOT_QUERIES += ("features/doctor/machine.py", "features/doctor/planting.py", "testing.py")
+# These read a store of their own, which is always embedded.
+_NOT_QUERIES += ("features/backup/", "features/doctor/machine.py", "features/doctor/planting.py", "testing.py")
 # Only the embedded store is indexed so.
 _INDEX = "storage/parquet/run_index.py"
 # These hold prose, some of which looks like SQL.

@@ -33,7 +33,6 @@ ALL_VIEWS = VIEWS | {"content": ("content", "true")}
 # The view that has all the rows of each stored table.
 WHOLE = {table: name for name, (table, condition) in ALL_VIEWS.items() if condition == "true" and name != "scores"}
 _VIEW_NAMES = re.compile(rf"\b(?:FROM|JOIN) ({'|'.join(ALL_VIEWS)})\b")
-_LAST_CHARACTER = "\U0010ffff"
 
 Parameters = Mapping[str, Any] | None
 
@@ -48,10 +47,6 @@ def one_of(column: str, values: Iterable[str | int]) -> str:
     item_type = "VARCHAR" if isinstance(listed[0], str) else "BIGINT"
     as_json = literal(msgspec.json.encode(listed).decode())
     return f"{column} IN (SELECT unnest(from_json({as_json}, '[\"{item_type}\"]')))"
-
-
-def run_starts_with(prefix: str) -> str:
-    return f"run >= {literal(prefix)} AND run < {literal(prefix + _LAST_CHARACTER)}"
 
 
 def views_in(sql: str) -> list[str]:

@@ -14,10 +14,12 @@ from msgspec import Struct
 from spanbook.analysis.rows import RunRow
 from spanbook.storage.parquet.manifest import Segment
 from spanbook.storage.parquet.segment_snapshot import SegmentSnapshot
-from spanbook.storage.snapshot import one_of, run_starts_with
+from spanbook.storage.schema import literal
+from spanbook.storage.snapshot import one_of
 
 _PREFIX_LENGTH = 8
 _LATEST = 200
+_LAST_CHARACTER = "\U0010ffff"
 
 Tables = TypeVar("Tables", bound=SegmentSnapshot)
 
@@ -44,7 +46,7 @@ def keep_index(home: str) -> None:
 
 def traces_with_prefix(snapshot: Tables, prefix: str) -> tuple[list[RunRow], Tables]:
     """Find the first two traces whose id starts with `prefix`. Returns them, and tables that hold all their rows."""
-    choice = f"{run_starts_with(prefix)} AND spans > 0"
+    choice = f"run >= {literal(prefix)} AND run < {literal(prefix + _LAST_CHARACTER)} AND spans > 0"
     holders = snapshot.manifest.segments
     if snapshot.place in _remembered:
         holders = [segment for segment, facts in _facts(snapshot) if facts.has_prefix(prefix[:_PREFIX_LENGTH])]
