@@ -16,7 +16,7 @@ from spanbook.features.triage.agreement import BASE_RATE, Task, comparable_group
 from spanbook.features.triage.candidates import MOST_RUNS, TELLING_FINDINGS, Candidate, read_candidates
 from spanbook.features.triage.quality import FEWEST_VERDICTS, measure, unmeasured
 from spanbook.features.triage.ranker import Ranker, Training
-from spanbook.features.triage.regression import Flags, Floats, auroc, logistic, sigmoid
+from spanbook.features.triage.regression import Flags, Floats, auroc, logistic, one_blas_thread, sigmoid
 from spanbook.features.triage.results import SUSPECT, AgentQuality
 from spanbook.features.triage.writes import Difference, Effect, Writes, first_difference
 from spanbook.settings import Settings
@@ -147,6 +147,7 @@ class Ranking:
                 each.suspicion, each.evidence = suspicion, parts
         return quality
 
+    @one_blas_thread()
     def _weigh(self, agent: str, runs: list[Assessment], evidence: Floats, judged: list[int]) -> Floats:
         """Fill in the ranker's evidence, and return all of it as weighted. Each fold goes by the others' verdicts."""
         folds = np.array([fold_of(each.run) for each in runs])

@@ -1,12 +1,26 @@
 """Penalised regressions, solved by numpy's LAPACK, and the measure of a ranking."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Lock
+
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 _STEPS = 50
+# The limit is the whole process's, so two threads that overlapped would not put it back.
+_limiting = Lock()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS to one thread for a while. On matrices this small, more threads only burn CPU as they wait."""
+    with _limiting, threadpool_limits(1, "blas"):
+        yield
 
 
 def ridge(gram: Floats, moments: Floats, penalty: float) -> Floats:
