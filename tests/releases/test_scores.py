@@ -160,3 +160,13 @@ def test_the_metrics_have_a_bounded_number_of_scores_and_no_sentences(home):
     assert [each.labels["gen_ai.evaluation.score.label"] for each in found["spanbook.score.labels"]] == ["rude"]
     many = gauges(store_releases(home, v2=[{f"s{number}": 1 for number in range(MAX_SERIES + 9)}]))
     assert len(many["spanbook.score.runs"]) == MAX_SERIES
+
+
+@pytest.mark.parametrize(("rude", "is_doubted"), [(3, True), (12, False)])
+def test_a_failed_limit_on_a_share_says_if_the_change_could_be_chance(home, cli, rude, is_doubted):
+    def tones(rude):
+        return [{"tone": "rude" if number < rude else "polite"} for number in range(20)]
+
+    store_releases(home, v1=tones(1), v2=tones(rude))
+    check = gate(cli, 'metric = "score:tone=rude"\nmax_rise = 0.05\nbaseline = "v1"', code=1)
+    assert (check["status"], "could be chance" in check["detail"]) == ("fail", is_doubted)

@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 from spanbook.analysis.fields import IS_EXPERIMENT
 from spanbook.errors import SpanbookError, Unavailable
 from spanbook.features.releases.deployments import Deployment, deployments_of, has_only_experiments
+from spanbook.features.releases.intervals import wilson
 from spanbook.features.releases.measures import BlindSpot, measure_named, score_in
 from spanbook.features.releases.score_checks import doubt_about_score
 from spanbook.features.releases.score_directions import with_settings
@@ -25,6 +26,9 @@ from spanbook.storage.snapshot import Snapshot
 
 # The runs that have no value may be just the bad ones.
 _MEASURED_SHARE = 0.8
+# The normal score of a 95% interval.
+_LEVEL = 1.96
+_NOT_SHARES_OF_RUNS = ("cache_hit_rate", "tool_error_rate")
 
 
 class Check(Struct):
@@ -168,7 +172,20 @@ def _against_baseline(task: Task, group: RunGroup, before: RunGroup | None, scop
     highest = min((each for each in ceilings if each is not None), default=None)
     check = _check(structs.replace(task, min=lowest, max=highest), group, scope)
     check.detail += f" ({task.baseline} has {known.value:,.6g})"
+    if check.status == "fail" and _could_be_chance(known, check):
+        check.detail += "; with so few runs, the change from the baseline could be chance"
     return check
+
+
+def _could_be_chance(before: Check, after: Check) -> bool:
+    """Whether two shares of runs differ by less than Newcombe's interval of their difference."""
+    measure = measure_named(after.task.metric)
+    is_share = measure is not None and measure.is_rate and after.task.metric not in _NOT_SHARES_OF_RUNS
+    if not is_share or before.value is None or after.value is None:
+        return False
+    (low, low_runs), (high, high_runs) = sorted([(before.value, before.n), (after.value, after.n)])
+    reach = math.hypot(wilson(low, low_runs, _LEVEL)[1] - low, high - wilson(high, high_runs, _LEVEL)[0])
+    return high - low < reach
 
 
 def _gravest(pooled: Check, apart: dict[Deployment, Check]) -> Check:

@@ -25,7 +25,7 @@ def of_rate(values: Floats, design: Design, level: float) -> tuple[Interval, flo
     known, design = matched(values, design)
     base, new = (min(1.0, mean) for mean in side_means(values[known], design))
     base_n, new_n = (1 / dot(weights, weights) for weights in design.weights * design.sides)
-    (base_low, base_high), (new_low, new_high) = _wilson(base, base_n, level), _wilson(new, new_n, level)
+    (base_low, base_high), (new_low, new_high) = wilson(base, base_n, level), wilson(new, new_n, level)
     low = new - base - math.hypot(new - new_low, base_high - base)
     high = new - base + math.hypot(new_high - new, base - base_low)
 
@@ -74,7 +74,7 @@ def of_difference(shift: Shift, freedom: int, level: float) -> Interval | None:
     return round(shift.rise - reach, 6), round(shift.rise + reach, 6)
 
 
-def _wilson(rate: float, runs: float, level: float) -> Interval:
+def wilson(rate: float, runs: float, level: float) -> Interval:
     pull = level**2 / runs
     reach = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
     return (rate + pull / 2 - reach) / (1 + pull), (rate + pull / 2 + reach) / (1 + pull)
