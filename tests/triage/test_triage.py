@@ -3,8 +3,10 @@
 import json
 import random
 
+import numpy as np
 import pytest
 from support.cli import run_python
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from spanbook.model.arguments import identifying_arguments
 
@@ -167,3 +169,45 @@ def test_a_write_that_only_some_runs_make_stays_one_if_its_name_or_a_setting_say
 
 def test_a_memo_of_one_word_does_not_identify_a_call():
     assert identifying_arguments({"memo": "Rent", "note": "CN-12", "to": "bo"}) == {"note": "CN-12", "to": "bo"}
+
+
+def test_a_failure_that_only_a_result_shows_has_a_template_without_private_text(cli, load):
+    runs = usual(4)
+    results = [
+        "Error: permission denied for Zelda",
+        "Error: permission denied for Quux",
+        '{"error": "rate limit exceeded"}',
+    ]
+    for run, result in zip(runs, results, strict=False):
+        run["messages"][3]["content"] = result
+    errors = {mode["template"]: len(mode["examples"]) for mode in load(runs)["modes"] if mode["kind"] == "tool_error"}
+    assert errors == {"permission denied": 2, "rate limit exceeded": 1}
+    assert "Zelda" not in str(cli.rows("SELECT * FROM spans"))
+
+
+def test_learning_takes_one_blas_thread_and_gives_the_others_back(load, monkeypatch):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    seen, solve = [], np.linalg.solve
+    monkeypatch.setattr(np.linalg, "solve", lambda *given: seen.append(seen[0] if seen else threads()) or solve(*given))
+    with threadpool_limits(2, "blas"):
+        load(talk(f"run-{n}", BOOK, task=f"task-{n}", verdict=["pass", "fail"][n % 2]) for n in range(20))
+        assert (seen[0], threads()) == ({1}, {2})
+
+
+@pytest.mark.parametrize(
+    ("said", "cause"),
+    [
+        ("Request timeout", "timed out"),
+        ("No such order", "not found"),
+        ("Duplicate key", "already exists"),
+        ("Connection refused", "service unavailable"),
+        ("Invalid date", "invalid input"),
+        ("The room is taken", ""),
+    ],
+)
+def test_a_cause_in_a_result_comes_through_the_redactor(load, said, cause):
+    runs = usual(1)
+    runs[0]["messages"][3]["content"] = f"Error: {said}"
+    assert [mode["template"] for mode in load(runs)["modes"]] == [cause]

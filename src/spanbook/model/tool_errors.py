@@ -31,6 +31,20 @@ _ENDINGS = (
 )
 # An error is short, and decoding every large result would slow the traced program.
 _LONGEST_STRUCTURE = 8192
+ERROR_MESSAGE = "error.message"
+# A result is content, so none of its words are kept: only the first of these phrases whose pattern it has.
+_CAUSES = {
+    "rate limit exceeded": r"rate.?limit|too many requests|quota|throttl",
+    "timed out": r"timed.?out|timeout|deadline",
+    "permission denied": r"permission|forbidden|unauthori[sz]ed|access denied|not (?:allowed|authori[sz]ed|permitted)",
+    "not found": r"not.?found|no such|does not exist|unknown tool",
+    "already exists": r"already exists|duplicate|conflict",
+    "service unavailable": r"service unavailable|connection|bad gateway|internal server error",
+    "invalid input": r"invalid|validation|not a valid|malformed|is required",
+}
+# The keys under which a result has its error's words, and how deep those may lie.
+_MESSAGE_KEYS, _DEEPEST = ("error", "error_message", "message", "content", "text", "value"), 4
+_LONGEST_MESSAGE = 300
 
 PAUSED, HANDED_OFF = "paused", "handed off"
 # By the name of the class.
@@ -106,3 +120,16 @@ def reads_as_error(result: Any, *, only_evidence: bool) -> bool:
         or _opening().match(result) is not None
         or result[-200:].rstrip().endswith(_ENDINGS)
     )
+
+
+def error_in(result: Any) -> dict[str, str]:
+    """Return the cause that a failed tool's result names, as an attribute, or nothing if it names no known one."""
+    if type(result) is str and len(result) <= _LONGEST_STRUCTURE:
+        result = as_structure(result)
+    for _ in range(_DEEPEST):
+        if type(result) is list and result:
+            result = result[0]
+        elif type(result) is dict:
+            result = next(filter(None, map(result.get, _MESSAGE_KEYS)), None)
+    words = result[:_LONGEST_MESSAGE].lower() if type(result) is str else ""
+    return next(({ERROR_MESSAGE: cause} for cause, pattern in _CAUSES.items() if re.search(pattern, words)), {})

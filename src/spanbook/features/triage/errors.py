@@ -7,7 +7,9 @@ from functools import lru_cache
 from spanbook.features.search.finding import ERROR_TYPE
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.triage.candidates import MOST_RUNS
+from spanbook.model import attrs
 from spanbook.model.records import CALL_KINDS
+from spanbook.model.tool_errors import ERROR_MESSAGE
 from spanbook.model.wording import shortened
 from spanbook.privacy.error_text import LEFT_OUT
 from spanbook.storage.schema import HAS_SPANS
@@ -17,6 +19,10 @@ TOOL_ERROR, MODEL_ERROR, RUN_ERROR = "tool_error", "model_error", "run_error"
 
 # The kind of error, its tool if it has one, and its template.
 Error = tuple[str, str | None, str]
+
+# A tool that reports its failure in its result has no error status.
+_REPORTS_FAILURE = f"""kind = 'tool' AND json_extract_string(attributes, '$."{attrs.TOOL_OK}"') = 'false'"""
+_MESSAGE = f"""coalesce(nullif(message, ''), json_extract_string(attributes, '$."{ERROR_MESSAGE}"'), '')"""
 
 _TEMPLATE_CHARACTERS = 200
 # A number that says which error it is, and not which instance of it.
@@ -51,7 +57,8 @@ def find_errors(snapshot: Snapshot, where: RunFilter) -> dict[Error, set[str]]:
         return {}
     of_chosen = f"run IN (SELECT run {chosen})"
     failed_spans = snapshot.rows(
-        f"""SELECT run, span_id, kind, {ERROR_TYPE}, message FROM spans WHERE status = 'error' AND {of_chosen}
+        f"""SELECT run, span_id, kind, {ERROR_TYPE}, {_MESSAGE} FROM spans
+        WHERE (status = 'error' OR ({_REPORTS_FAILURE})) AND {of_chosen}
         ORDER BY coalesce(end_ns, 0), start_ns DESC, run, span_id""",
         parameters,
     )

@@ -4,7 +4,7 @@ import re
 
 from spanbook.model import attrs
 from spanbook.model.records import OWN_SCOPE, Span
-from spanbook.model.tool_errors import PAUSED, control_flow, reads_as_error
+from spanbook.model.tool_errors import PAUSED, control_flow, error_in, reads_as_error
 
 # Some instrumentations give an exception only in the status, as `Type: text` or `Type(...)`.
 _leading_type = re.compile(r"([\w.]{1,100})(?:[:(]|$)").match
@@ -17,6 +17,7 @@ def note_error_result(span: Span) -> None:
         return
     if reads_as_error(attributes.get(attrs.TOOL_RESULT), only_evidence=attrs.OUTCOME_UNKNOWN in attributes):
         attributes[attrs.TOOL_OK], attributes[attrs.FAILURE_INFERRED] = False, True
+        attributes |= error_in(attributes[attrs.TOOL_RESULT])
 
 
 def clear_control_flow(span: Span) -> None:

@@ -14,7 +14,7 @@ from spanbook.model import attrs
 from spanbook.model.message_parts import Json, genai_message, objects
 from spanbook.model.messages import read_messages
 from spanbook.model.records import Attributes, Span, is_dated, verdict_of
-from spanbook.model.tool_errors import reads_as_error
+from spanbook.model.tool_errors import error_in, reads_as_error
 from spanbook.model.values import as_flag, as_number, as_text
 
 ORIGIN = "transcript"
@@ -222,6 +222,8 @@ def _answer(tool: Span, part: Json, turn: _Turn) -> None:
         tool.attributes[attrs.TOOL_OK] = not failed
     elif reads_as_error(part["response"], only_evidence=True):
         tool.attributes |= {attrs.TOOL_OK: False, attrs.FAILURE_INFERRED: True}
+    if tool.attributes.get(attrs.TOOL_OK) is False:
+        tool.attributes |= error_in(part["response"])
 
 
 def _wait_for_user(turn: _Turn, start_ns: int, *, is_unanswered: bool) -> Span:

@@ -8,7 +8,7 @@ from spanbook.model import attrs
 from spanbook.model.message_parts import Json, genai_message
 from spanbook.model.prefix import continues, first_change
 from spanbook.model.records import Attributes
-from spanbook.model.tool_errors import reads_as_error
+from spanbook.model.tool_errors import error_in, reads_as_error
 from spanbook.sdk.capture.apis.base import Api
 from spanbook.sdk.capture.recent import Recent
 from spanbook.sdk.capture.span import WireSpan
@@ -130,6 +130,7 @@ def _write_span(request: _Asked, result: Json, answering: WireSpan) -> None:
         attrs.TOOL_RESULT: "null" if result and response is None else response,
         attrs.TOOL_OK: False if in_words else None if flagged is None else not flagged,
         attrs.FAILURE_INFERRED: in_words or None,
+        **(error_in(response) if flagged or in_words else {}),
         attrs.INFERRED: True,
         attrs.TOOL_CONVERSATION: answering.conversation,
         attrs.NEARNESS: attrs.INFERRED_FROM_THE_WIRE,

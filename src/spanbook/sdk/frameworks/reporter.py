@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from typing import Any, Self, TypeVar, cast
 
 from spanbook.model import attrs, records
-from spanbook.model.tool_errors import HANDED_OFF, PAUSED, reads_as_error
+from spanbook.model.tool_errors import HANDED_OFF, PAUSED, error_in, reads_as_error
 from spanbook.sdk import context
 from spanbook.sdk.calls import ToolCall
 from spanbook.sdk.process import if_tracing
@@ -33,7 +33,7 @@ class FrameworkTool(ToolCall):
         if record is None or record.status == "error" or attrs.TOOL_OK in record.attributes:
             return
         if reads_as_error(value, only_evidence=not self.is_version_known):
-            record.attributes |= {attrs.TOOL_OK: False, attrs.FAILURE_INFERRED: True}
+            self.set({attrs.TOOL_OK: False, attrs.FAILURE_INFERRED: True, **error_in(value)})
         elif self.is_version_known:
             record.attributes[attrs.TOOL_OK] = True
 
