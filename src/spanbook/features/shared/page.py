@@ -103,6 +103,8 @@ class PageRequest(Struct, kw_only=True):
 
     def to_section(self, path: str) -> str:
         """Link to a section, keeping the service, environment and age, but not a period picked from a chart."""
+        if path == "/datasets":  # It lists no runs, and would refuse their filters.
+            return self.to(path, ("tz",))
         return self.to(path, ("tz", "service", "environment", *(() if self.get("until") else ("since",))))
 
     def to_run(self, run: str, span: str | None = None) -> str:
