@@ -113,3 +113,18 @@ def test_scores_notes_and_the_audit_trail_say_who(cli, home):
     trail = cli.json("audit", "--workspace=shop")
     assert trail["ok"]
     assert {(entry["event"], entry["who"]) for entry in trail["latest"]} == {("read", "bob")}
+
+
+def test_a_sender_or_the_write_token_cannot_score_under_a_reviewers_name(home, tmp_path):
+    token, trace = "the-servers-write-token", new_trace()
+    with Server(home, SPANBOOK_WRITE_TOKEN=token) as server:
+        ann = Holder(server, make_key(home, "default", "admin", "ann"))
+        ann.send(talk(trace, "hello"))
+        Holder(server, token).post("/api/score", {"run": trace, "name": "verdict", "value": "pass", "author": "ann"})
+        key = make_key(home, "default", "sender")
+        spanbook.init(home=str(tmp_path / "program"), endpoint=server.url, write_token=key)
+        spanbook.score("stars", 5, run=trace, author="ann")
+        assert spanbook.flush(60)
+        spanbook.shutdown()
+        authors = server.api(f"runs/{trace}")["score_authors"]
+    assert authors == {"verdict": "the write token, as ann", "stars": "a sender, as ann"}

@@ -8,11 +8,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from spanbook.features.replay.download import DownloadRecording
+from spanbook.features.scores.operations import Score
 from spanbook.features.shared.discovery import operations
 from spanbook.features.shared.operation import BEHIND_HEADER, Operation, Query
 from spanbook.interfaces.http import limits
 from spanbook.interfaces.http.access import GuardedRoute, guarded, visit_of
 from spanbook.interfaces.http.bodies import at_most, media_type, read_body
+from spanbook.interfaces.http.callers import Callers
 from spanbook.interfaces.http.limits import Refusal
 from spanbook.interfaces.http.openapi import JSON, describe_api, path_of
 from spanbook.interfaces.http.proxy import base_url
@@ -27,11 +29,15 @@ _JSON_LINES = "application/jsonl"
 Q = TypeVar("Q", bound=Operation[Any])
 
 
-def api_routes(workspaces: Workspaces) -> list[GuardedRoute]:
+def api_routes(workspaces: Workspaces, callers: Callers) -> list[GuardedRoute]:
     def route(kind: type[Operation[Any]], path: str) -> GuardedRoute:
         async def respond(request: Request) -> Response:
             operation = await _from_body(kind, request) if kind.has_body else _from_url(kind, request)
-            async with workspaces.using(visit_of(request).workspace) as workspace:
+            visit = visit_of(request)
+            if isinstance(operation, Score) and operation.author and not visit.name and callers.guards(visit.workspace):
+                # No key's name has a comma, so this cannot pass for one.
+                operation = msgspec.structs.replace(operation, author=f"the write token, as {operation.author}")
+            async with workspaces.using(visit.workspace) as workspace:
                 return await _answer(operation, workspace.reader)
 
         return guarded(path, respond, kind.needs, "POST" if kind.has_body else "GET")

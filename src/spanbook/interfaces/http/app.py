@@ -46,7 +46,7 @@ def server_routes(workspaces: Workspaces, callers: Callers, sign_on: SingleSignO
 
     return [
         *export_routes(workspaces, callers),
-        *api_routes(workspaces),
+        *api_routes(workspaces, callers),
         guarded(HEALTH_PATH, health, ANYBODY),
         guarded("/metrics", scrape, "viewer"),
         *sign_in_routes(callers),

@@ -69,6 +69,10 @@ class Callers:
             raise Refusal(403, f"sending needs a key with the role `sender` in the workspace {workspace}")
         return workspace
 
+    def guards(self, workspace: str) -> bool:
+        """Whether writing to this workspace needs a key or the write token."""
+        return workspace != DEFAULT_WORKSPACE or self.auth.write_token is not None
+
     async def sign_in(self, response: Response, request: Request, person: Caller, seconds: float) -> None:
         """Give a browser a session in place of any that it has, so that nobody inherits another person's roles."""
         try:

@@ -91,7 +91,10 @@ class RequestDecoder:
             record.resource[attrs.COLLECTOR_KEEPS] = self._level  # type: ignore[union-attr]
         size = 0
         for first in range(0, len(records), _CHUNK):
-            result.lines.append(entry_lines(self._redact(records[first : first + _CHUNK], rejections, result)))
+            redacted = self._redact(records[first : first + _CHUNK], rejections, result)
+            if export.is_guarded:
+                _mark_authors(redacted)
+            result.lines.append(entry_lines(redacted))
             if (size := size + len(result.lines[-1])) > limits.STORED_BYTES:
                 raise too_large(f"its records, each with its resource, take over {limits.STORED_BYTES // MIB} MiB")
         result.reasons.update(self._redactor.first_line(each.reason) for each in rejections)
@@ -166,6 +169,13 @@ class RequestDecoder:
         except NoRoom as refusal:
             self._refusal_logs += self._refusals.logs(run, str(refusal), time_ns())
         self._recorded.add(run)
+
+
+def _mark_authors(records: list[Record]) -> None:
+    """Keep a score's author from passing for a key or a person. It omits the key, so a resent score stays the same."""
+    for record in records:
+        if type(record) is Score and record.author:
+            record.author = f"a sender, as {record.author}"
 
 
 def _within_limits(records: list[Record], body_size: int, rejections: list[Rejection], notes: set[str]) -> list[Record]:

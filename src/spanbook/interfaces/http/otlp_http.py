@@ -32,7 +32,7 @@ def export_routes(workspaces: Workspaces, callers: Callers) -> list[GuardedRoute
                 name = await callers.sender_workspace(request.headers.get("authorization", ""), visit_of(request).named)
                 async with workspaces.using(name) as workspace:
                     receiver = workspace.receiver
-                    response = _reply(request, await _export(request, signal, receiver))
+                    response = _reply(request, await _export(request, signal, receiver, callers.guards(name)))
                 response.headers["Spanbook-Content"] = receiver.keeps
             except Refusal as refusal:
                 response = refused(request, refusal)
@@ -57,7 +57,7 @@ def refused(request: Request, refusal: Refusal) -> Response:
     return response
 
 
-async def _export(request: Request, signal: Signal, receiver: Receiver) -> Message:
+async def _export(request: Request, signal: Signal, receiver: Receiver, is_guarded: bool) -> Message:
     content_type = _content_type(request)
     if content_type not in (PROTOBUF, JSON):
         raise Refusal(415, f"the Content-Type must be {PROTOBUF} or {JSON}")
@@ -66,7 +66,7 @@ async def _export(request: Request, signal: Signal, receiver: Receiver) -> Messa
     compression = request.headers.get("content-encoding", "").strip().lower()
     with receiver.holding() as hold:
         body = await read_body(request, check_body_size, hold)
-        return await receiver.accept(Export(signal, body, content_type == JSON, compression))
+        return await receiver.accept(Export(signal, body, content_type == JSON, compression, is_guarded))
 
 
 def _content_type(request: Request) -> str:

@@ -76,6 +76,8 @@ class Export(Struct, frozen=True):
     body: bytes
     is_json: bool = False
     compression: str = ""
+    # Whether it needed a key or a token, so that its sender may be one of several parties.
+    is_guarded: bool = False
 
     def decompressed(self) -> bytes:
         if self.compression in ("", "identity") or not self.body:
