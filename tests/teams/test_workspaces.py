@@ -1,7 +1,9 @@
 """Each workspace is a store of its own, with its own settings."""
 
+import re
 import sys
 import time
+from html import unescape
 
 import pytest
 from support.server import Server, eventually, new_trace, with_limits
@@ -109,3 +111,26 @@ def test_retention_reaches_a_workspace_that_nobody_asks_about(cli, home):
     with Server(home):
         eventually(lambda: not spanbook.open(workspace="shop").runs().runs)
     assert spanbook.open(workspace="bank").runs().runs
+
+
+def test_forget_finds_a_user_by_the_senders_key_and_names_the_workspaces_that_it_left(cli, home, monkeypatch):
+    monkeypatch.setenv("SPANBOOK_KEY", "the key that the senders have")
+    sender = make_key(home, "shop", "sender")
+    with Server(home) as server:
+        spanbook.init(home=str(home.with_name("program")), endpoint=server.url, write_token=sender)
+        for user in ("leaver", "stayer"):
+            with spanbook.run(user, user=user):
+                pass
+        assert spanbook.flush(60)
+        spanbook.shutdown()
+    assert "--workspace for shop" in cli("forget", "--user", "leaver").out
+    assert "Forgot 1 run" in cli("forget", "--user", "leaver", "--workspace", "shop").out
+    assert [each["name"] for each in cli.json("runs", "--workspace", "shop")["runs"]] == ["stayer"]
+
+
+def test_every_link_of_the_header_opens_from_a_filtered_list(home):
+    with Server(home) as server:
+        admin = Holder(server, make_key(home, "default", "admin"))
+        header = admin.get("/runs", since="1h", service="shop").body.decode().partition("</nav>")[0]
+        links = map(unescape, re.findall('<a href="([^"]+)"', header))
+        assert {admin.get(link).status for link in links} == {200}

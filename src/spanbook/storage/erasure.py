@@ -44,6 +44,8 @@ class Forgotten(Struct):
     waiting_scores: int = 0
     # Cases of data sets that were made from the runs.
     cases: int = 0
+    # The server's other workspaces, which were not searched.
+    other_workspaces: list[str] = []
 
     @property
     def is_sure(self) -> bool:
@@ -60,15 +62,15 @@ def forget_run(store: Store, run_id: str) -> Forgotten:
     return forgotten
 
 
-def forget_subject(store: Store, kind: str, value: str) -> Forgotten:
-    """Every run and log of a session or a user. A user may be given by id or by pseudonym."""
+def forget_subject(store: Store, kind: str, value: str, senders_key: str | None = None) -> Forgotten:
+    """Forget every run and log of a session or a user, given by id or by pseudonym, under our key or the senders'."""
     store.catch_up()
     with store.writing() as transaction:
-        snapshot, redactor = (
-            transaction.snapshot,
-            open_redactor(structs.replace(store.settings, privacy="standard", record=False)),
-        )
-        subject = find_subject(snapshot, redactor, kind, value)
+        snapshot, settings = transaction.snapshot, structs.replace(store.settings, privacy="standard", record=False)
+        redactors = [open_redactor(settings)]
+        if senders_key is not None:
+            redactors.append(open_redactor(structs.replace(settings, key=senders_key)))
+        subject = find_subject(snapshot, redactors, kind, value)
         transaction.forget(kind, subject.forms, transaction.now_ns)
         transaction.audit([AuditRow(f"forget_{kind}", transaction.now_ns, subject.forms[0], count=len(subject.runs))])
         # Content outside any run shares one file, in which a piece does not say whose it is.

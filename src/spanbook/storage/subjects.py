@@ -1,7 +1,7 @@
 """Find the runs and logs that name a user or a session, however the name was spelt or stored."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations, compress, islice, product
 
 from msgspec import Struct
@@ -27,19 +27,19 @@ class Subject(Struct):
     aliases: dict[str, set[str]]
 
 
-def find_subject(snapshot: Snapshot, redactor: Redactor, kind: str, given: str) -> Subject:
-    """Find what names a user or session. A user may be given by any id or address, or by a pseudonym."""
+def find_subject(snapshot: Snapshot, redactors: Sequence[Redactor], kind: str, given: str) -> Subject:
+    """Find what names a user or session, given by any id, address or pseudonym. The store's own redactor is first."""
     search = _Search(snapshot, kind)
-    today = str(redactor.attributes({NAMES[kind][0]: given}, "", True)[NAMES[kind][0]])
-    usual = _stored_forms(redactor, given) | _stored_forms(redactor, normal_name(given))
-    found = {form for each in _spellings(given) for form in _hashed_forms(redactor, each) if form in search.names}
+    today = str(redactors[0].attributes({NAMES[kind][0]: given}, "", True)[NAMES[kind][0]])
+    usual = {form for pair in product(redactors, (given, normal_name(given))) for form in _stored_forms(*pair)}
+    found = {form for pair in product(redactors, _spellings(given)) for form in _hashed_forms(*pair)} & search.names
     # A pseudonym keeps the spaces that were around the address.
     found |= {name for name in search.names if name.strip() in usual}
     forms = [today, *sorted((usual | found) - {today})]
     runs = search.runs(found)
-    ours = _key_id(redactor.hasher.fingerprint(""))
+    searched_keys = (None, *(redactor.hasher.key_id for redactor in redactors))
     is_keyed = _key_id(given) is None and (kind == "user" or today != given)
-    foreign = {name for name in search.names if is_keyed and _key_id(name) not in (None, ours)}
+    foreign = {name for name in search.names if is_keyed and _key_id(name) not in searched_keys}
     others = search.beside(found) if kind == "user" else set()
     aliases = {name: rest for name in sorted(others) if (rest := search.runs({name}) - runs)}
     return Subject(forms, runs, search.condition("logs", found), search.runs(foreign) - runs, aliases)

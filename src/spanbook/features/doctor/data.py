@@ -13,7 +13,7 @@ from spanbook.model.records import KINDS, OWN_SCOPE
 from spanbook.model.wording import counted, listed
 from spanbook.privacy.allow_list import is_known_content
 from spanbook.privacy.keys import Hasher, is_fingerprint, load_secret
-from spanbook.settings import Settings
+from spanbook.settings import DEFAULT_WORKSPACE, Settings
 from spanbook.storage.clock import DAY
 from spanbook.storage.erasure import under_other_keys
 from spanbook.storage.snapshot import Snapshot
@@ -99,7 +99,9 @@ def one_key(snapshot: Snapshot, settings: Settings) -> Check:
     """Count the runs with a pseudonym from another key, which `--user` and `forget` cannot match here."""
     others = under_other_keys(snapshot, "user", Hasher(load_secret(settings)).pseudonym("user", ""))
     detail = f"{counted(others, 'run')} with a user's pseudonym from another key"
-    return judge("keys", not others, detail, "give every sender the same SPANBOOK_KEY")
+    if settings.workspace == DEFAULT_WORKSPACE:
+        return judge("keys", not others, detail, "give every sender the same SPANBOOK_KEY")
+    return judge("keys", not others, detail, "give its senders this workspace's own `key` as their SPANBOOK_KEY")
 
 
 def content_room(snapshot: Snapshot, settings: Settings) -> Iterator[Check]:

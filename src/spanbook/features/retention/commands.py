@@ -4,6 +4,7 @@ from spanbook.errors import SpanbookError
 from spanbook.features.shared.options import Commands, Options
 from spanbook.features.shared.parameters import STORED_RUN
 from spanbook.model.values import storable
+from spanbook.settings import DEFAULT_WORKSPACE, load_settings, server_home
 
 _LAYERS = {
     "content": "recorded content",
@@ -68,12 +69,20 @@ def forget(options: Options) -> int:
     from spanbook.features.retention.terminal import show_forgotten
     from spanbook.features.shared.session import emit, open_store
     from spanbook.storage.erasure import forget_run, forget_subject
+    from spanbook.storage.workspaces import workspace_names
 
     kind = next(name for name in ("run", "session", "user") if getattr(options, name) is not None)
     if not (value := getattr(options, kind).strip()):
         raise SpanbookError(f"the {kind} to forget is empty")
     store = open_store(options)
-    result = forget_run(store, run_id_of(store, value)) if kind == "run" else forget_subject(store, kind, value)
+    # A workspace derives its key from SPANBOOK_KEY, which a sender uses as it is.
+    server = load_settings(home=server_home(store.settings), workspace=DEFAULT_WORKSPACE)
+    others = workspace_names(server)[1:] if options.workspace is None and store.settings.home == server.home else []
+    if kind == "run":
+        result = forget_run(store, run_id_of(store, value))
+    else:
+        result = forget_subject(store, kind, value, server.key)
+    result.other_workspaces = others
     emit(options, result, show_forgotten)
     return int(not result.is_sure)
 

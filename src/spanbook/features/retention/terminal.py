@@ -72,6 +72,9 @@ def show_forgotten(screen: Screen, result: "Forgotten") -> None:
             f"{counted(result.unsearched, 'run')} with pseudonyms made under another key. "
             "Give the pseudonym, or repeat this with SPANBOOK_KEY set to the sender's key.",
         )
+    if result.other_workspaces:
+        names = listed(result.other_workspaces, 8)
+        screen.line(f"This searched only the workspace default. Repeat it with --workspace for {names}.")
 
 
 def show_audit(screen: Screen, result: "Audit") -> None:
