@@ -17,7 +17,15 @@ from spanbook.storage.store import Store
 
 NAME = "a-private-name"
 OTHER = "cd" * 16
-NO_DOUBT = {"unsearched": 0, "shared_files": 0, "unsure": [], "aliases": [], "waiting_scores": 0, "cases": 0}
+NO_DOUBT = {
+    "unsearched": 0,
+    "shared_files": 0,
+    "unsure": [],
+    "aliases": [],
+    "waiting_scores": 0,
+    "cases": 0,
+    "other_workspaces": [],
+}
 UNIQUE = "msg_01a2b3c4d5e6f7"
 
 
