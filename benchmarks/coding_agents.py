@@ -7,6 +7,7 @@ ccusage is installed with npm, once, under the user's cache folder. The totals o
 
 import json
 import subprocess
+import time
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -18,6 +19,7 @@ CCUSAGE = "ccusage@20.0.24"
 RESULT_BYTES = 4000
 ROUNDS = 5
 LINES_PER_CALL = 3
+STATUS = b'{"model": {"display_name": "Opus"}, "cost": {"total_cost_usd": 1.5}}'
 
 
 def find_ccusage():
@@ -65,6 +67,18 @@ def long_session_rows(calls, result_bytes, rounds):
     yield Row(f"One more call in a session of {calls:,}, CPU s", median(grown), first.cpu_seconds, "its first import")
 
 
+def statusline_seconds(environment, rounds):
+    """Time the line once its totals are saved. The count that it starts in the background is not waited for."""
+    timed([*SPANBOOK, "statusline", "--json"], environment)
+    Path(environment["SPANBOOK_HOME"], "statusline.lock").touch()
+    seconds = []
+    for _ in range(rounds):
+        began = time.perf_counter()
+        subprocess.run([*SPANBOOK, "statusline"], input=STATUS, env=environment, check=True, capture_output=True)
+        seconds.append(time.perf_counter() - began)
+    return median(seconds)
+
+
 def rows(megabytes, result_bytes=RESULT_BYTES, rounds=ROUNDS):
     quarter = first_import_memory(megabytes // 4, result_bytes)
     with scratch_home() as environment:
@@ -78,13 +92,21 @@ def rows(megabytes, result_bytes=RESULT_BYTES, rounds=ROUNDS):
             return usage()
 
         first = timed([*SPANBOOK, "import"], environment)
-        grown, same, theirs = in_turns(rounds, usage_after_growth, usage, ccusage)
+        first_answer = first.seconds + usage().seconds
+        waste = partial(timed, [*SPANBOOK, "waste", "--json"], environment)
+        search = partial(timed, [*SPANBOOK, "runs", "--search", "no such words", "--json"], environment)
+        grown, same, wasted, found, theirs = in_turns(rounds, usage_after_growth, usage, waste, search, ccusage)
+        line = statusline_seconds(environment, rounds)
         check_totals(json.loads(usage().output), json.loads(ccusage().output))
     yield Row(f"First import of {megabytes:,} MB of logs, s", first.seconds, theirs.seconds, "ccusage", share=4)
-    yield Row("  Its CPU, s", first.cpu_seconds)
+    yield Row("  Its CPU, s", first.cpu_seconds, theirs.cpu_seconds, "ccusage", share=4)
     yield from memory_rows("  Its peak memory, MB", first.megabytes, quarter, "a quarter of it")
-    yield Row("`usage`, nothing new, s", same.seconds, theirs.seconds, "ccusage", share=0.5)
-    yield Row("`usage`, one session has grown, s", grown.seconds, theirs.seconds, "ccusage", share=0.5)
+    yield Row("That import and the first `usage`, s", first_answer, theirs.seconds, "ccusage", share=2)
+    yield Row("`usage`, nothing new, s", same.seconds, theirs.seconds, "ccusage", share=0.33)
+    yield Row("`usage`, one session has grown, s", grown.seconds, theirs.seconds, "ccusage", share=0.33)
+    yield Row("`waste`, s", wasted.seconds, theirs.seconds, "ccusage", share=0.33)
+    yield Row("A search, s", found.seconds, theirs.seconds, "ccusage", share=0.33)
+    yield Row("`statusline`, s", line, 0.1, "its limit", share=1)
     yield from long_session_rows(megabytes * 20, result_bytes, rounds)
 
 
