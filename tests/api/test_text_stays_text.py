@@ -79,7 +79,7 @@ OTHERS = [
     ["forget", "--session", ODD],
 ]
 # These print no recorded text, or only through a protocol that has tests of its own.
-ELSEWHERE = {"demo", "serve", "worker", "mcp", "copy", "backup"}
+ELSEWHERE = {"demo", "statusline", "serve", "worker", "mcp", "copy", "backup"}
 
 
 @pytest.fixture

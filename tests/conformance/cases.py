@@ -335,6 +335,8 @@ METRICS = [
     ("usage", "--until", "2020-01", "--where", "model=-"),
     ("usage", "--by", "", "--model", "home-grown", "--since", "2026-01-01"),
     ("usage", "--by", "model"),
+    ("usage", "--by", "block,model"),
+    ("usage", "--by", "block", "--service", "-"),
     ("usage", "--by", "project,agent,session"),
     *(("usage", "--by", "month,week,day,hour", *zone) for zone in (NEW_YORK, KATHMANDU)),
 ]

@@ -16,13 +16,13 @@ SPAWNING_TOOLS = ("Task", "Agent")
 QUESTION_TOOLS = frozenset(
     {"AskUserQuestion", "ExitPlanMode", "request_user_input", "ask_user", "exit_plan_mode", "question", "plan_exit"}
 )
-_READ_TOOLS = frozenset({"Read", "read", "read_file", "NotebookRead"})
+_READ_TOOLS = frozenset({"Read", "read", "read_file", "NotebookRead", "view"})
 _EDIT_TOOLS = frozenset(
-    {"Edit", "MultiEdit", "Write", "NotebookEdit", "replace", "write_file", "edit", "multiedit", "write"}
+    {"Edit", "MultiEdit", "Write", "NotebookEdit", "replace", "write_file", "edit", "multiedit", "write", "create"}
 )
 _PATCH_TOOLS = frozenset({"apply_patch", "patch"})
 _SHELL_TOOLS = frozenset(
-    {"Bash", "bash", "shell", "shell_command", "local_shell", "exec_command", "exec", "run_shell_command"}
+    {"Bash", "bash", "shell", "shell_command", "local_shell", "exec_command", "exec", "run_shell_command", "powershell"}
 )
 _FILE_KEYS = ("file_path", "filePath", "absolute_path", "notebook_path", "path")
 _SUBJECT_KEYS = ("pattern", *_FILE_KEYS, "query", "url", "description", "message", "prompt")
@@ -145,7 +145,7 @@ def _read(tool: ToolCall) -> list[str]:
 
 
 def _changes_nothing(arguments: Any) -> bool:
-    pairs = (("old_string", "new_string"), ("oldString", "newString"))
+    pairs = (("old_string", "new_string"), ("oldString", "newString"), ("oldText", "newText"), ("old_str", "new_str"))
     return isinstance(arguments, dict) and any(arguments.get(old, 0) == arguments.get(new, 1) for old, new in pairs)
 
 
