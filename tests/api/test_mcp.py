@@ -42,7 +42,7 @@ def test_the_real_client_lists_and_calls_every_tool(filled, examples):
     )
 
     async def use():
-        async with mcp.Client(program) as client:
+        async with mcp.Client(mcp.stdio_client(program, sys.__stderr__)) as client:
             listed = {each.name: each for each in (await client.list_tools()).tools}
             assert listed.keys() >= {"runs", "digest", "show", "span", "stats", "diff", "diagnose"}
             assert "score" not in listed

@@ -32,6 +32,11 @@ ONLY_FOR_COMMANDS = {
     *("help", "json", "all", "csv", "markdown", "html", "schema", "out", "force", "junit"),
     *("home", "workspace", "remote", "prices", "rerun", "rerun_timeout", "exit_code", "allow_write"),
 }
+ONLY_FOR_ONE_COMMAND = {
+    "show": {"span"},
+    "alerts": {"test"},
+    "replay": {"live", "from_call", "model", "system_prompt", "allow", "no_reads"},
+}
 # The page that shows each operation's result.
 PAGE_OF = {"overview": "/", "digest": "/runs/{run:path}"} | {
     name: f"/{name}" for name in ("runs", "sessions", "usage", "span", "diff", "compare", "diagnose")
@@ -70,7 +75,7 @@ def test_every_interface_takes_an_operations_parameters(name):
     parser = build_parser(kind.words()[0])
     for word in kind.words():
         [parser] = [each.choices[word] for each in parser._actions if isinstance(each, argparse._SubParsersAction)]
-    extras = ONLY_FOR_COMMANDS | {"show": {"span"}, "alerts": {"test"}}.get(name, set())
+    extras = ONLY_FOR_COMMANDS | ONLY_FOR_ONE_COMMAND.get(name, set())
     # Every command takes a zone, for the times that it prints.
     assert {each.dest for each in parser._actions} - extras == expected | {"tz"}
 

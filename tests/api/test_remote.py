@@ -258,9 +258,9 @@ def test_an_mcp_client_reaches_the_server(server):
     async def digest():
         arguments = ["-m", "spanbook", "mcp", "--remote", server.url]
         environment = os.environ | {"SPANBOOK_REMOTE_KEY": server.token}
-        async with mcp.Client(
-            mcp.StdioServerParameters(command=sys.executable, args=arguments, env=environment)
-        ) as client:
+        program = mcp.StdioServerParameters(command=sys.executable, args=arguments, env=environment)
+        # The default log is the captured stream of whichever test first imported `mcp`.
+        async with mcp.Client(mcp.stdio_client(program, sys.__stderr__)) as client:
             return await client.call_tool("digest", {"run": LOOPING})
 
     assert "spinning" in asyncio.run(digest()).content[0].text
