@@ -7,7 +7,7 @@ import pytest
 from conformance import cases
 from conformance.alert_cases import alerts_on_an_outage
 from conformance.asking import KEY, Asker, differences, prepare
-from conformance.incident_cases import day_of_incidents
+from conformance.incident_cases import batch_and_lost_usage, day_of_incidents
 from conformance.inputs import write_inputs
 from conformance.score_cases import SCORES
 from conformance.sent import never_sent, read_sent
@@ -37,7 +37,7 @@ def ask_everything(asker):
     asker.ask(cases.READING)
     asker.browse(cases.PATHS)
     asker.ask(SCORES)
-    asker.ask([*cases.CHANGING, day_of_incidents, alerts_on_an_outage])
+    asker.ask([*cases.CHANGING, day_of_incidents, alerts_on_an_outage, batch_and_lost_usage])
 
 
 def assert_equal_answers(engine, url, ask):

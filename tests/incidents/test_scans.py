@@ -146,3 +146,62 @@ def test_the_page_shows_a_culprit_as_text_and_links_to_its_runs(store):
     with store.read() as snapshot:
         page = render(incidents_page(snapshot, request, store.settings), request)
     assert "host &lt;b&gt;&#39;%" in page and "/runs?host=%3Cb%3E%27%25&amp;since=" in page
+
+
+def test_one_model_s_longer_answers_are_not_also_an_incident_of_each_host(store):
+    spans = []
+    for number in range(900):
+        host, at = "ab"[number % 2], number * STEP
+        model = "large" if number // 2 % 10 < (2 if host == "a" else 6) else "small"
+        output = (100 + number * 37 % 40) * (3 if model == "large" and 400 <= number < 600 else 1)
+        own, given = {"trace": hex_id(str(number), 16)}, {"server.address": host, "output": output, "model": model}
+        spans += [root(at, at + 9000, **own), chat("ask", at, at + 10 * output, **own, **given)]
+    store.add(spans)
+    [incident] = scan(store, time_of(900)).incidents
+    assert (incident.metric, incident.where) == ("output_tokens", {"model": "large"})
+
+
+def test_a_short_outage_has_its_own_rate_and_not_that_of_its_hours(store):
+    step = 300_000
+    store.add(runs(range(1500), lambda number: {"model": REFUSED} if 1000 <= number < 1016 else {}, step))
+    [incident] = scan(store, time_of(1500, step)).incidents
+    assert incident.changes[0].during > 0.93
+
+
+def test_the_host_that_stopped_reporting_usage_is_named(store):
+    silent = {"model": {"input": None, "output": None}}
+    store.add(runs(range(700), lambda number: silent if 400 <= number < 500 and number % 2 else {}))
+    [incident] = scan(store, time_of(700)).incidents
+    assert (incident.metric, incident.where) == ("telemetry", {"host": "b"})
+
+
+@pytest.mark.parametrize("others_go_on", [False, True])
+def test_a_first_batch_in_quiet_hours_is_only_a_note(store, others_go_on):
+    numbers = [each for each in range(900) if others_go_on or not 380 <= each < 500 or each % 4 == 0]
+    spans = runs(numbers)
+    for number in range(400):
+        own, at = {"trace": hex_id(f"batch {number}", 16)}, 400 * STEP + number * 4000
+        spans += [root(at, at + 900, **own, **{"user.id": "cron"}), chat("ask", at, at + 500, **own, input=1200)]
+    store.add(spans + runs(range(900, 910), step=STEP + 200))
+    result = scan(store, time_of(920))
+    assert [each.metric for each in result.incidents] == ["spend_share"] * others_go_on
+    assert any("taken for a scheduled job" in each for each in result.notes) != others_go_on
+
+
+def test_a_customer_that_is_a_fingerprint_comes_with_the_way_to_keep_it(cli, tmp_path):
+    def change(number):
+        grown = {"model": {"input": 9000}} if number >= 400 and number % 5 == 0 else {}
+        return {"run": {"app.customer": f"customer-{number % 5}"}} | grown
+
+    write_otlp(tmp_path / "runs.json", runs(range(600), change))
+    cli("import", str(tmp_path / "runs.json"))
+    assert any("--keep app.customer" in each for each in cli.json("incidents")["notes"])
+
+
+def test_a_user_whose_calls_all_fail_has_not_taken_over_the_spend(store):
+    spans = runs(range(700))
+    for number in range(400):
+        own, at = {"trace": hex_id(f"refused {number}", 16)}, 400 * STEP + number * 10_000
+        spans += [root(at, at + 900, **own, **{"user.id": "new"}), chat("ask", at, at + 500, **own, **REFUSED)]
+    store.add(spans)
+    assert [each.metric for each in scan(store, time_of(700)).incidents] == ["model_errors"]

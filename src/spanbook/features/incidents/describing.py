@@ -6,10 +6,11 @@ import numpy as np
 
 from spanbook.analysis.fields import FIELDS
 from spanbook.features.incidents import wording
-from spanbook.features.incidents.detection import Signal, rest_rise
+from spanbook.features.incidents.detection import LEAST_AFFECTED, Signal, rest_rise
 from spanbook.features.incidents.events import Event
 from spanbook.features.incidents.metrics import RESULTS, SPEND_SHARE
 from spanbook.features.incidents.results import Incident
+from spanbook.features.incidents.scopes import HOST, MODEL
 from spanbook.features.incidents.statistics import gains, likeliest_start
 from spanbook.features.incidents.touched_runs import TouchedRuns
 from spanbook.features.incidents.traffic import HOUR, Traffic
@@ -21,6 +22,8 @@ from spanbook.privacy.keys import Hasher
 from spanbook.storage.schema import literal
 
 _EXAMPLES = 3
+# The part of its buckets that an incident must fill for their mean to be its own.
+_EXACT_ENOUGH = 0.95
 # Fewer are one long conversation.
 _LEAST_RUNS_IN_A_SHARE = 20
 _EMPTY_RESULTS: tuple[Any, ...] = ("", "[]", "{}", "null", "None", '""', {"results": []}, '{"results": []}')
@@ -44,11 +47,15 @@ def describe(traffic: Traffic, event: Event, hasher: Hasher | None) -> Incident 
         start_ns = arrived_ns if start_ns < arrived_ns + HOUR else start_ns
     if lead.scope is None and lead.metric.table == "runs" and (model := runs.new_model()):
         where.setdefault("model", model)
+    if lead.scope is None and lead.metric.name == "telemetry":
+        where |= _source_without_usage(traffic, start_ns, end_ns)
     is_empty = lead.metric.name == RESULTS.name and _is_empty(traffic, affected, hasher)
-    levels = {id(lead): runs.spend_shares()} if lead.metric is SPEND_SHARE else {}
+    shares = runs.spend_shares() if lead.metric is SPEND_SHARE else None
     distinct = {(each.metric.name, each.metric.scale): each for each in reversed(event.signals)}
     changes = [
-        wording.change(each, levels.get(id(each)), is_empty=is_empty)
+        wording.change(
+            each, shares if shares and each is lead else _levels(traffic, each, start_ns, end_ns), is_empty=is_empty
+        )
         for each in event.signals
         if distinct[each.metric.name, each.metric.scale] is each
     ]
@@ -95,6 +102,17 @@ def _times(traffic: Traffic, first: Signal, last: Signal) -> tuple[int, int]:
     return start, max(end, start) + MINUTE
 
 
+def _levels(traffic: Traffic, signal: Signal, start_ns: int, end_ns: int) -> tuple[float, float]:
+    """Return the usual level and that during the incident, which buckets much wider than the incident understate."""
+    since, until = max(start_ns, signal.start_ns), min(end_ns, signal.end_ns)
+    metric, count, during = signal.metric, 0, 0.0
+    if metric is not SPEND_SHARE and 0 < until - since < _EXACT_ENOUGH * (signal.end_ns - signal.start_ns):
+        own = signal.scope.sql(traffic, metric.table, since, until) if signal.scope else "true"
+        rows = f"{traffic.source(metric.table, since, until)} AND {own}"
+        [(count, during)] = traffic.ask(f"SELECT count({metric.sql}), avg({metric.sql}) FROM {rows}")
+    return signal.usual.mean, max(during, signal.during.mean) if count >= LEAST_AFFECTED else signal.during.mean
+
+
 def _classes(traffic: Traffic, lead: Signal, affected: str) -> dict[str, str]:
     """Name the error, stop reason or finding that most of the events have."""
     name, chosen = lead.metric.name, lead.metric.chosen
@@ -109,6 +127,21 @@ def _classes(traffic: Traffic, lead: Signal, affected: str) -> dict[str, str]:
         if counts and counts[0][0] and counts[0][1] > sum(count for _, count in counts) / 2:
             named[field] = counts[0][0]
     return named
+
+
+def _source_without_usage(traffic: Traffic, start_ns: int, end_ns: int) -> dict[str, str]:
+    """Name the host or model that has nearly all the calls without usage, if others reported theirs meanwhile."""
+    rows = f"{traffic.source('model_calls', start_ns, end_ns)} AND billable AND NOT failed"
+    for dimension in (HOST, MODEL):
+        groups = traffic.ask(f"""SELECT {dimension.sql}, sum((NOT metered)::INT), count(*) FROM {rows}
+            GROUP BY 1 ORDER BY 2 DESC, 1""")
+        if len(groups) < 2:
+            continue
+        (value, lacking, _), *others = groups
+        others_lacking, others_calls = (sum(each[place] for each in others) for place in (1, 2))
+        if value and others_calls >= LEAST_AFFECTED and others_lacking < min(lacking, others_calls) / 10:
+            return {dimension.name: value}
+    return {}
 
 
 def _share(traffic: Traffic, lead: Signal) -> float | None:

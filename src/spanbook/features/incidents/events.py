@@ -132,7 +132,10 @@ def _accounts_for(traffic: Traffic, cause: Event, effect: Event) -> bool:
     if scope.dimension == signal.scope.dimension or _overlap(cause.span, effect.span) < 0.3:
         return False
     is_same = signal.metric.name == cause.lead.metric.name
-    if scope.dimension.table != "runs" and not (is_same or signal.metric.name in OUTCOMES):
+    is_indirect = scope.dimension.table != "runs" and not (is_same or signal.metric.name in OUTCOMES)
+    # A model's longer answers, say, slow the calls of each host that serves it.
+    is_of_same_calls = scope.dimension.table == signal.metric.table and signal.metric.name in cause.lead.metric.effects
+    if is_indirect and not is_of_same_calls:
         return False
     if signal.metric is SPEND_SHARE:
         return _is_mostly_within(traffic, signal, scope)
@@ -140,7 +143,7 @@ def _accounts_for(traffic: Traffic, cause: Event, effect: Event) -> bool:
     if rise is not None:
         return rise < signal.rise / 2
     # A host or tool that every run uses leaves nothing to compare with, so the times must agree.
-    return is_same or scope.dimension.table == "runs" or _coincide(cause.span, effect.span)
+    return is_same or scope.dimension.table == "runs" or (not is_indirect and _coincide(cause.span, effect.span))
 
 
 def _explain(traffic: Traffic, signals: list[Signal], events: list[Event]) -> list[Signal]:

@@ -6,6 +6,7 @@ from datetime import timedelta
 from hashlib import blake2b
 
 from spanbook.features.incidents import wording
+from spanbook.features.incidents.batches import may_be_first_batch
 from spanbook.features.incidents.describing import describe
 from spanbook.features.incidents.detection import LEAST_BASELINE, detect, is_in_enough_runs
 from spanbook.features.incidents.events import find_events
@@ -14,6 +15,7 @@ from spanbook.features.incidents.series import Series, all_series
 from spanbook.features.incidents.silence import Silence, find_silences
 from spanbook.features.incidents.traffic import DAY, HOUR, LONGEST, Traffic
 from spanbook.features.releases.shifts import critical_z
+from spanbook.features.shared.field_lookup import notes_on_fingerprints
 from spanbook.features.shared.figures import moment
 from spanbook.features.shared.filters import RunFilter
 from spanbook.model import attrs
@@ -50,6 +52,8 @@ def find_incidents(
     _identify(found, known)
     since_ns = max(traffic.first_ns, where.since_ns or 0)
     found = [each for each in found if each.end is None or each.end > moment(since_ns)]
+    batches = [each for each in found if may_be_first_batch(traffic, each)]
+    found = [each for each in found if each not in batches]
     found.sort(key=lambda each: (each.end is not None, -each.start.timestamp(), each.id))
     result = Incidents(
         status="incidents",
@@ -60,6 +64,7 @@ def find_incidents(
         until=moment(until_ns),
         notes=list(_notes(traffic, where, series, min(now_ns, where.until_ns or now_ns) - until_ns)),
     )
+    result.notes += [*map(_note_on_batch, batches), *notes_on_fingerprints(each.where for each in found)]
     _conclude(result, traffic, since_ns)
     return result
 
@@ -137,6 +142,13 @@ def _notes(traffic: Traffic, where: RunFilter, series: list[Series], unwatched_n
             "No tool's result is recorded, even as a fingerprint, so results that turn empty are not seen. "
             "Runs that an earlier release stored need `spanbook reanalyze`."
         )
+
+
+def _note_on_batch(batch: Incident) -> str:
+    return (
+        f"The burst of runs on {batch.start:%Y-%m-%d at %H:%M} UTC is taken for a scheduled job, until that time of "
+        f"another day is seen. {batch.summary}"
+    )
 
 
 def _conclude(result: Incidents, traffic: Traffic, since_ns: int) -> None:

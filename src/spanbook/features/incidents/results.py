@@ -9,7 +9,7 @@ from msgspec import Struct
 CLASSES = ("error", "stop_reason", "finding")
 
 
-class Change(Struct):
+class MetricChange(Struct):
     """How one metric moved during an incident."""
 
     metric: str
@@ -43,7 +43,7 @@ class Incident(Struct, kw_only=True):
     cost_usd: float | None = None
     extra_usd: float | None = None
     examples: list[str] = []
-    changes: list[Change] = []
+    changes: list[MetricChange] = []
     diagnose: Handover | None = None
 
 

@@ -45,8 +45,8 @@ class Traffic:
         self.first_ns: int = days[0][0] if days else now_ns
         self.runs: int = sum(day[2] for day in days)
         mean_cost = sum(day[3] or 0 for day in days) // max(1, sum(day[4] for day in days))
-        # The SQL of a run's spend, in usual runs.
-        self.spend = f"least(coalesce(cost_nanos / {max(1, mean_cost)}, 1), {_DEAREST})"
+        # The SQL of a run's spend, in usual runs. One with no price counts as usual, unless its calls failed.
+        self.spend = f"least(coalesce(cost_nanos / {max(1, mean_cost)}, (llm_errors = 0)::INT::DOUBLE), {_DEAREST})"
         # How far before an incident its runs are compared with others.
         self.lookback_ns = DAY if self.runs > _RUNS_TO_COMPARE * len(days) else 7 * DAY
         others = f"SELECT run FROM runs WHERE NOT coalesce({self._chosen}, false)"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from spanbook.analysis.fields import FLAGS
-from spanbook.features.incidents.results import CLASSES, Change, Incident
+from spanbook.features.incidents.results import CLASSES, Incident, MetricChange
 from spanbook.features.shared.formatting import percent, score
 from spanbook.model.wording import counted, dollars, duration
 
@@ -24,7 +24,7 @@ _RISES = {
     "model_calls": "the model calls of a typical run",
     "abnormal_stops": "abnormal stops",
     "errors": "runs with a failed call",
-    "telemetry": "runs with incomplete telemetry",
+    "telemetry": "runs that lack an end, usage, spans or a kind of call",
     "cost": "the cost of a typical run",
     "latency": "the time of a typical run",
     "findings": "runs with a finding",
@@ -48,10 +48,10 @@ _UNITS: dict[str, tuple[float, Callable[[float], str]]] = {
 }
 
 
-def change(signal: "Signal", levels: tuple[float, float] | None, *, is_empty: bool) -> Change:
-    """Put a signal in the metric's own units and in words. `levels` replace its own, where they are more exact."""
+def change(signal: "Signal", levels: tuple[float, float], *, is_empty: bool) -> MetricChange:
+    """Put a signal in the metric's own units and in words. `levels` are the usual one and that during it."""
     metric, name = signal.metric, signal.metric.name
-    usual, during = levels or (signal.usual.mean, signal.during.mean)
+    usual, during = levels
     subject = _RISES.get(name, name)
     written: Callable[[float], str] = percent
     if name in _UNITS:
@@ -69,10 +69,10 @@ def change(signal: "Signal", levels: tuple[float, float] | None, *, is_empty: bo
     elif name in _OF_CLASS and metric.chosen:
         subject = _OF_CLASS[name].format(metric.chosen)
     moved = f"{subject} {'rose' if during > usual else 'fell'} from {written(usual)} to {written(during)}"
-    return Change(name, moved, float(f"{usual:.4g}"), float(f"{during:.4g}"))
+    return MetricChange(name, moved, float(f"{usual:.4g}"), float(f"{during:.4g}"))
 
 
-def summary(lead: Change, where: Mapping[str, str]) -> str:
+def summary(lead: MetricChange, where: Mapping[str, str]) -> str:
     unsaid = {name: value for name, value in where.items() if name not in CLASSES or value not in lead.summary}
     places = ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in unsaid.items())
     return _sentence(f"{lead.summary} ({places})" if places else lead.summary)
@@ -102,7 +102,7 @@ def _sentence(text: str) -> str:
     return f"{text[0].upper()}{text[1:]}."
 
 
-def silence(runs: int, expected: float, *, is_over: bool) -> Change:
+def silence(runs: int, expected: float, *, is_over: bool) -> MetricChange:
     came = f"{'no runs' if not runs else f'only {runs:,} runs' if runs > 1 else 'only 1 run'}"
     moved = f"{came} {'came' if is_over else 'have come'}, where about {expected:,.0f} were to be expected"
-    return Change("traffic", moved, round(expected), runs)
+    return MetricChange("traffic", moved, round(expected), runs)
