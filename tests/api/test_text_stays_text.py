@@ -37,7 +37,7 @@ SHOWING = [
     ["waterfall", TRACE],
     ["overview"],
     ["triage"],
-    ["incidents"],
+    ["incidents", "--until", "2026-09"],
     ["waste"],
     *(["transcript", run, "--all"] for run in (TRACE, SESSION)),
     ["diff", TRACE, SESSION],
@@ -82,6 +82,16 @@ OTHERS = [
 ELSEWHERE = {"demo", "statusline", "serve", "worker", "mcp", "copy", "backup"}
 
 
+def runs_with_a_failing_tool():
+    """A run a minute, the day before the others. In the last half hour its tool fails."""
+    spans = []
+    for minute in range(200):
+        at, trace = (minute - 1440) * 60_000, hex_id(f"minute {minute}", 16)
+        failure = {"status": "error", "error_type": ODD} if minute >= 170 else {}
+        spans += [root(at, at + 9, trace=trace), tool("look", at, at + 5, trace=trace, name=ODD, tool=ODD, **failure)]
+    return spans
+
+
 @pytest.fixture
 def stored(tmp_path, cli):
     resource = {"service.name": ODD, "service.version": ODD, "deployment.environment.name": ODD}
@@ -102,9 +112,11 @@ def stored(tmp_path, cli):
     (folder / "logs.json").write_bytes(as_json(logs_request([log])))
     path = write_otlp(folder / f"{FILE}.json", spans + release(OLD, 1, 200, ODD) + release(NEW, 2, 500, ODD))
     path.write_bytes(path.read_bytes() + b"{broken\n")
+    write_otlp(folder / "outage.json", runs_with_a_failing_tool())
     session = Claude(folder, session=SESSION, cwd=f"/home/{FILE}")
     session.ask(ODD)
-    session.tool("Bash", ODD, failed=True, command=ODD)
+    for _ in range(3):
+        session.tool("Bash", ODD, failed=True, command=ODD)
     session.tool("Edit", file_path=ODD)
     session.answer({"type": "text", "text": ODD}, model=ODD)
     cli("import", "in", "--record", "--keep", "app.*")
