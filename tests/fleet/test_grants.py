@@ -36,7 +36,7 @@ def test_select_is_enough_to_read_in_every_way(filled, clickhouse, cli, tmp_path
     monkeypatch.setenv("SPANBOOK_STORE", url)
     others = [["sql", "FROM runs"], ["audit"], ["export", HEALTHY, "-o", tmp_path / "out.jsonl"]]
     for command in [*{name: command for name, _, command in EXAMPLES}.values(), *others]:
-        assert "grant" not in cli(*command, code=int(command[0] == "diff")).err, command
+        assert "grant" not in cli(*command, code={"diff": 1, "alerts": 3}.get(command[0], 0)).err, command
     assert spanbook.open().runs().total == 18
     with Server(tmp_path / "pages", SPANBOOK_STORE=url, SPANBOOK_KEY=KEY) as server:
         assert server.api("runs")["total"] == 18

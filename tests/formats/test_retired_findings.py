@@ -38,7 +38,7 @@ def test_the_digest_shows_it_until_the_run_is_analysed_again(cli):
 def test_every_command_answers(cli, tmp_path):
     (tmp_path / "tasks.toml").write_text(TASKS)
     for *_, command in EXAMPLES:
-        assert main(command) in (0, 1), command
+        assert main(command) in (0, 1, 3), command
     assert cli.json("runs", "--search", CODE)["total"] == cli.json("runs")["total"]
 
 
