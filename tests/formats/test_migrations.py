@@ -95,6 +95,15 @@ def test_reanalyze_gives_todays_findings_and_keeps_the_prices(cli, tmp_path, mon
     assert (cli.total()["cost"], cli.json("reanalyze")["changed"]) == (cost, 0)
 
 
+def test_a_digest_says_that_waste_is_unchecked_until_the_run_is_analysed_again(cli, tmp_path, monkeypatch):
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(analysing, "summarise", lambda *given: replace(summarise(*given), waste=None))
+        cli("import", write_otlp(tmp_path / "in.json", healthy_run()))
+    assert [gap["check"] for gap in cli.json("digest")["unchecked"]] == ["waste"]
+    cli("reanalyze")
+    assert cli.json("digest")["unchecked"] == []
+
+
 def test_reanalyze_says_which_runs_it_could_not_reach(old, cli):
     assert "Left 1 run alone, whose spans are deleted" in cli("reanalyze").out
     assert cli.total()["cost"]["usd"] == pytest.approx(2 * 0.001095)

@@ -3,9 +3,11 @@
 import random
 
 import pytest
-from support.agent_logs import Claude
+from support.agent_logs import LONG_AGO, Claude, Transcript
 
 import spanbook
+from spanbook.features.waste.wording import advice
+from spanbook.ingest.coding_agents import AGENTS
 
 # Sonnet 4.5, in dollars for a token.
 READ, WRITE, OUTPUT = 0.30e-6, 3.75e-6, 15e-6
@@ -192,3 +194,85 @@ def test_no_mixture_of_habits_wastes_more_than_its_bill(cli, tmp_path):
     reports = [book.waste(session=run.run) for run in book.runs(limit=25).runs]
     assert len(reports) == 25 and all(0 <= report.usd <= report.bill_usd for report in reports)
     assert max(report.usd / report.bill_usd for report in reports) > 0.8
+
+
+def test_a_command_that_fails_with_other_arguments_is_one_item_and_is_not_stored(waste, cli, tmp_path):
+    attempts = ["npm test", "npm test -- --runInBand", "cd web && npm test", "CI=1 npm test 2>&1 | tail -20"]
+    sessions = [Billed(tmp_path / "logs") for _ in range(2)]
+    for session, commands in zip(sessions, (attempts, attempts[::-1]), strict=True):
+        for command in commands:
+            session.tool(tokens=len(command), failed=True, command=command)
+        session.end()
+    [item] = waste()["items"]
+    assert (item["kind"], item["run_count"], item["times"]) == ("failing_command", 2, 6)
+    assert item["usd"] == pytest.approx(sum(sum(session.costs[1:4]) for session in sessions), rel=0.02)
+    assert "npm" not in str(cli.json("sql", "SELECT attributes FROM spans"))
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ["rg cart", "rg basket", "rg trolley"],
+        ["npm run build", "npm run lint", "npm run test:unit"],
+        ["python a.py", "python b.py", "python c.py"],
+        ["uv run python -c 'import a'", "uv run python -c 'import b'", "uv run python -c 'import c'"],
+    ],
+)
+def test_failures_of_different_things_are_no_waste(commands, waste, tmp_path):
+    session = Billed(tmp_path / "logs")
+    for command in commands:
+        session.tool(failed=True, command=command)
+    session.end()
+    assert waste()["items"] == []
+
+
+@pytest.mark.parametrize(("lengths", "kinds"), [((90, 70, 40, 20), []), ((90, 90, 90, 90), ["failing_command"])])
+def test_a_test_that_fails_in_a_new_way_after_each_edit_is_progress(lengths, kinds, waste, tmp_path):
+    session = Billed(tmp_path / "logs")
+    for tokens in lengths:
+        session.tool("Edit", 20, file_path="cart.py", new_string=str(len(session.costs)))
+        session.tool(tokens=tokens, failed=True, command="pytest -q")
+    session.end()
+    assert list(waste()["kinds"]) == kinds
+
+
+def test_an_empty_store_says_how_to_fill_it(cli):
+    assert "spanbook import" in " ".join(cli.json("waste")["notes"])
+
+
+def test_a_damaged_log_is_noted(waste, tmp_path):
+    session = Billed(tmp_path / "logs")
+    session.work(2)
+    with session.log.path.open("a") as file:
+        file.write('{"type":"assistant","mess\n')
+    session.end()
+    assert "Part of 1 run could not be read" in " ".join(waste()["notes"])
+
+
+def test_copilots_averaged_prompts_show_no_cache_break_or_preamble(waste, tmp_path):
+    log = Transcript(tmp_path / "logs/session-state/one/events.jsonl", LONG_AGO)
+    model = "claude-sonnet-4.5"
+    usage = {"inputTokens": 240_000, "outputTokens": 200, "cacheReadTokens": 150_000, "cacheWriteTokens": 90_000}
+    events = [
+        ("session.start", {"sessionId": "one", "version": 1, "producer": "copilot-agent", "selectedModel": model}),
+        ("user.message", {"content": "Fix the build"}),
+        *(("assistant.message", {"messageId": str(n), "content": "Done.", "outputTokens": 50}) for n in range(4)),
+        ("session.shutdown", {"modelMetrics": {model: {"requests": {"count": 4}, "usage": usage}}}),
+    ]
+    for number, (kind, data) in enumerate(events):
+        log.write({"type": kind, "data": data, "id": str(number)})
+    report = waste()
+    assert report["bill_usd"] > 0 and report["items"] == []
+    assert "Copilot CLI" in " ".join(report["notes"])
+
+
+def test_each_coding_agent_is_advised_in_its_own_terms():
+    assert all(".md" in advice("large_output", agent) and "`/comp" in advice("large_output", agent) for agent in AGENTS)
+
+
+def test_commands_that_the_user_turned_down_are_no_failing_command(waste, tmp_path):
+    log = Claude(tmp_path / "logs", version="2.0.55")
+    for branch in "abc":
+        log.tool("Bash", "The user doesn't want to proceed with this tool use.", True, command=f"git push -u {branch}")
+    log.answer()
+    assert waste()["items"] == []

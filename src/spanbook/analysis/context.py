@@ -35,6 +35,11 @@ class Prompt(Struct, gc=False):
     def conversation(self) -> int:
         return self.size - self.preamble - self.tool_calls - self.results
 
+    @property
+    def is_averaged(self) -> bool:
+        """Whether its size is only an equal part of a total."""
+        return attrs.AVERAGED_INPUT in self.call.attributes
+
 
 # Prompts of one agent, each of which holds the one before. A compaction begins another history.
 History = list[Prompt]
@@ -96,7 +101,7 @@ def _following(before: Prompt, call: Call, size: int, compactions: list[int]) ->
     ):
         return None
     prompt = Prompt(call, size, before.preamble, before.tool_calls, before.results)
-    if before.asked and (growth := size - before.size) > 0:
+    if before.asked and not prompt.is_averaged and (growth := size - before.size) > 0:
         usage = earlier.last_usage
         said = min(growth, usage.output or 0) if usage else 0
         prompt.arrived = _share_out(growth - said, before.asked)

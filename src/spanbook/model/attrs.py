@@ -93,6 +93,8 @@ TOOL_CALL_ID = "gen_ai.tool.call.id"
 TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
 # A short hash of each argument that says what the call did. The redactor adds it.
 ARGUMENT_HASHES = "spanbook.tool.argument_hashes"
+# Of a shell command without its flags and paths.
+COMMAND_HASH = "spanbook.tool.command_hash"
 TOOL_RESULT = "gen_ai.tool.call.result"
 # A tool span that was worked out from the model's request and the result in the next prompt.
 INFERRED = "spanbook.tool.inferred"
@@ -187,8 +189,11 @@ RECORD_FIELDS = {
     "abandoned": "spanbook.record.abandoned",
 }
 
-# From a coding agent's log: the characters in a turn's request or a tool's result, whether a tool call reads a file,
-# and the characters that define the tools of MCP servers that the session never called.
+# From a coding agent's log: the characters in a turn's request or a tool's result, whether a tool call reads or edits a
+# file, and the characters that define the tools of MCP servers that the session never called.
 TEXT_LENGTH = SOURCE_PREFIX + "text_length"
 READS_FILE = SOURCE_PREFIX + "reads_file"
+EDITS_FILE = SOURCE_PREFIX + "edits_file"
 UNUSED_TOOLS_LENGTH = SOURCE_PREFIX + "unused_tools_length"
+# A model call's input is an equal part of a total, so its own prompt's size is not known.
+AVERAGED_INPUT = SOURCE_PREFIX + "averaged_input"

@@ -98,6 +98,7 @@ _SPECIAL: dict[str, Treatment] = {
     attrs.EXCEPTION_TYPE: "error_type",
     attrs.REASON: "line",
     attrs.ARGUMENT_HASHES: "hash",
+    attrs.COMMAND_HASH: "hash",
     attrs.REQUEST_HASH: "hash",
     attrs.STACK: "stack",
     attrs.USER: "user",

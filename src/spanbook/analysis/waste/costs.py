@@ -41,7 +41,7 @@ def cache_misses(history: History) -> list[int]:
         usage = prompt.call.last_usage
         assert usage is not None
         missed = min(warm, prompt.size) - usage.cache_read if prompt.call.name == model else 0
-        is_miss = missed >= _SMALLEST_MISS_TOKENS and missed >= warm * _SMALLEST_MISS_SHARE
+        is_miss = missed >= max(_SMALLEST_MISS_TOKENS, warm * _SMALLEST_MISS_SHARE) and not prompt.is_averaged
         misses.append(missed if is_miss else 0)
         warm = min(prompt.size, max(usage.cache_read + usage.cache_write, warm if is_miss else 0))
         model = prompt.call.name

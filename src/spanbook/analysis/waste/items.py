@@ -18,7 +18,7 @@ class RunWaste(Struct, omit_defaults=True, gc=False):
     kind: Kind
     # The tool or model.
     name: str
-    # The fingerprint of a tool's arguments, which is the same in every run.
+    # The fingerprint of a tool's arguments or of a failing command's name, which is the same in every run.
     arguments: str
     # Where it first happened.
     span: str

@@ -7,7 +7,7 @@ from spanbook.analysis.context import History, find_histories
 from spanbook.analysis.run import Run
 from spanbook.analysis.waste.costs import Costs, PromptCost, cache_misses
 from spanbook.analysis.waste.items import Kind, RunWaste
-from spanbook.analysis.waste.repeats import Needless, arguments_of, find_repeats
+from spanbook.analysis.waste.repeats import Needless, arguments_of, command_of, find_repeats
 from spanbook.model import attrs
 from spanbook.model.records import MINUTE
 from spanbook.model.values import as_count
@@ -92,6 +92,8 @@ class _Ledger:
         # Only a coding agent's session has the attribute, and only for those is the usual size known.
         if first.call.lane != head.head_number or attrs.UNUSED_TOOLS_LENGTH not in head.head.attributes:
             return []
+        if first.is_averaged:
+            return []
         length = as_count(head.head.attributes[attrs.UNUSED_TOOLS_LENGTH]) or 0
         unused = min(first.preamble, length // 4)
         found: list[tuple[Kind, str, int]] = []
@@ -102,7 +104,7 @@ class _Ledger:
         return found
 
     def _item(self, kind: Kind, call: Call, name: str = "") -> RunWaste:
-        key = kind, name or call.name, arguments_of(call)
+        key = kind, name or call.name, command_of(call) if kind == "failing_command" else arguments_of(call)
         if key not in self.items:
             self.items[key] = RunWaste(*key, call.span.span_id)
         return self.items[key]

@@ -22,12 +22,18 @@ def find_repeats(history: History) -> Needless:
     """Find needless tool calls. The first of its like is never one, and a loop is named for its first step."""
     found: Needless = {tool.number: ("loop", loop[0]) for loop in _loops(history) for tool in loop}
     found.update({tool.number: ("repeated_read", tool) for tool in _read_again(history)})
-    found.update({tool.number: ("failing_command", tool) for tool in _failing_again(history)})
+    for first, *again in _failing_streaks(history):
+        found.update({tool.number: ("failing_command", first) for tool in again})
     return found
 
 
 def arguments_of(tool: Call) -> str:
     return str(tool.attributes.get(attrs.TOOL_ARGUMENTS) or "")
+
+
+def command_of(tool: Call) -> str:
+    """What attempts at the same thing share: a shell command without its flags and paths, or else the arguments."""
+    return str(tool.attributes.get(attrs.COMMAND_HASH) or arguments_of(tool))
 
 
 def _signature(tool: Call) -> object:
@@ -71,15 +77,27 @@ def _is_read(tool: Call) -> bool:
     return bool(is_declared or tool.kind == "retrieval" or _READING_TOOL.search(tool.name))
 
 
-def _failing_again(history: History) -> list[Call]:
-    """Failures of a command that kept failing, with no success of it in between."""
+def _failing_streaks(history: History) -> list[list[Call]]:
+    """The failures of each command that kept failing, with no success of it and no progress in between."""
     streaks: list[list[Call]] = []
     unbroken: dict[tuple[str, str], list[Call]] = {}
+    edited_ns = 0
     for prompt in history:
         for tool in prompt.asked:
-            if tool.failed and not tool.is_expected_failure and arguments_of(tool):
-                unbroken.setdefault((tool.name, arguments_of(tool)), []).append(tool)
-            elif unbroken:
-                streaks.append(unbroken.pop((tool.name, arguments_of(tool)), []))
-    long = (streak for streak in (*streaks, *unbroken.values()) if len(streak) >= _FAILURES_IN_A_ROW)
-    return [tool for streak in long for tool in streak[1:]]
+            command = tool.name, command_of(tool)
+            if not tool.failed or tool.is_expected_failure or not arguments_of(tool):
+                unbroken.pop(command, None)
+                edited_ns = tool.start_ns if attrs.EDITS_FILE in tool.attributes else edited_ns
+            elif (streak := unbroken.get(command)) is None or _is_progress(streak[-1], tool, edited_ns):
+                streaks.append([tool])
+                unbroken[command] = streaks[-1]
+            # Calls that were asked for together are no answer to each other's failure.
+            elif streak[-1].number < prompt.asked[0].number:
+                streak.append(tool)
+    return [streak for streak in streaks if len(streak) >= _FAILURES_IN_A_ROW]
+
+
+def _is_progress(before: Call, after: Call, edited_ns: int) -> bool:
+    """Whether a command fails in a new way since a file was edited, as tests do while they are being fixed."""
+    is_new = before.attributes.get(attrs.TOOL_RESULT) != after.attributes.get(attrs.TOOL_RESULT)
+    return is_new and edited_ns > before.start_ns

@@ -59,6 +59,8 @@ def _unchecked(row: RunRow) -> Iterator[Unchecked]:
     elif (missing := row.billable_calls - row.metered_calls) > 0:
         calls = f"{missing:,} of {counted(row.billable_calls, 'model call')}"
         yield Unchecked(_SPEND, f"no full usage for {calls}", row.metered_calls > 0)
+    if row.llm_calls and row.waste is None and row.detail == "kept":
+        yield Unchecked("waste", "an earlier release stored this run; run `spanbook reanalyze`")
     if row.tool_unknown:
         calls = f"{row.tool_unknown:,} of {counted(row.tool_calls, 'tool call')}"
         yield Unchecked(_TOOLS, f"the outcome of {calls} was not seen", row.tool_unknown < row.tool_calls)

@@ -46,7 +46,7 @@ def contents_chart(run: Run, span_url: Callable[[str], str]) -> dict[str, Any]:
         parts = (f"{name} {size:,}" for name, size in zip(_PARTS.values(), sizes, strict=True))
         tip = [f"Call {number + 1:,} · {prompt.call.name}", *parts]
         data.append(Datum(place, place + 1, sizes, tip, span_url(prompt.call.span.span_id)))
-    if len(data) < 2:
+    if len(data) < 2 or any(prompt.is_averaged for prompt in prompts):
         return {}
     ticks = column_ticks(data, labels, _MOST_TICKS)
     drawn = chart(data, list(_PARTS), lambda value: f"{value:,.0f}", stacked=True, ticks=ticks)

@@ -11,7 +11,7 @@ from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.formatting import dollars, percent
 from spanbook.features.shared.no_match import check_attributes, notes_on_empty
 from spanbook.features.waste import wording
-from spanbook.ingest.coding_agents import AGENTS
+from spanbook.ingest.coding_agents import AGENTS, COPILOT_CLI
 from spanbook.model.wording import counted, shortened
 from spanbook.settings import Settings
 from spanbook.storage.snapshot import Snapshot
@@ -67,6 +67,8 @@ class _Coverage(Struct):
     outdated: int
     pruned: int
     unmetered: int
+    unreadable: int
+    averaged: int
     behind: int
 
 
@@ -85,7 +87,7 @@ def report_waste(snapshot: Snapshot, where: RunFilter, limit: int, settings: Set
     if len(groups) > limit:
         notes.insert(0, f"These are the dearest {limit:,} of {len(groups):,} items; `--limit` lists more.")
     if not (coverage.measured or notes):
-        notes = notes_on_empty(snapshot, where, "none made a model call")
+        notes = notes_on_empty(snapshot, where, "none made a model call") or [wording.NO_CALLS]
     by_kind = {kind: nanos / _NANOS_PER_DOLLAR for kind, nanos in kinds.most_common()}
     summary = _summary(usd, bill, coverage.measured)
     return WasteReport(summary, items, len(groups), usd, bill, by_kind, coverage.measured, wording.METHOD, notes)
@@ -98,6 +100,7 @@ def _coverage(snapshot: Snapshot, where: RunFilter) -> _Coverage:
         f"""SELECT count(*) FILTER ({measured}), sum(CASE WHEN {measured} THEN cost_nanos END),
             sum(CASE WHEN {measured} THEN estimated_nanos END), count(*) FILTER (waste IS NULL AND detail = 'kept'),
             count(*) FILTER (waste IS NULL AND detail <> 'kept'), count(*) FILTER (metered_calls < billable_calls),
+            count(*) FILTER (list_contains(codes, 'unreadable_source')), count(*) FILTER (origin = '{COPILOT_CLI}'),
             count(*) FILTER (behind)
         FROM runs WHERE llm_calls > 0 AND {condition}""",
         parameters,
@@ -180,6 +183,10 @@ def _notes(coverage: _Coverage) -> list[str]:
         "run `spanbook reanalyze`.": coverage.outdated,
         f"Waste is unknown in {counted(coverage.pruned, 'run')} whose spans are not kept.": coverage.pruned,
         f"Some usage is missing from {counted(coverage.unmetered, 'run')}, so there may be more.": coverage.unmetered,
+        f"Part of {counted(coverage.unreadable, 'run')} could not be read, so waste may be missing or misplaced; "
+        "see `spanbook runs --finding unreadable_source`.": coverage.unreadable,
+        f"Only loops and failing commands can be seen in {counted(coverage.averaged, 'run')} of Copilot CLI, "
+        "which does not log the size of each prompt.": coverage.averaged,
         f"{estimated} of the bill has no firm price, so the waste in it has none either.": coverage.estimated_nanos,
         behind_note(counted(coverage.behind, "run")): coverage.behind,
     }

@@ -2,7 +2,7 @@
 
 from spanbook.analysis.waste.items import Kind
 from spanbook.features.shared.formatting import dollars
-from spanbook.ingest.coding_agents import CLAUDE_CODE, CODEX, GEMINI_CLI, OPENCODE
+from spanbook.ingest.coding_agents import CLAUDE_CODE, GEMINI_CLI, QWEN_CODE
 from spanbook.model.wording import counted
 
 METHOD = (
@@ -10,10 +10,11 @@ METHOD = (
     "A loop or failing command also costs the model calls that asked for it again, and a cache miss costs what was "
     "paid above a cache read. No dollar is in two items."
 )
+NO_CALLS = "The store has no model calls. `spanbook import` reads the logs of your coding agents."
 _FACTS: dict[Kind, str] = {
     "large_output": "About {tokens:,} tokens of output, from {calls}, were sent again with each later model call.",
     "repeated_read": "It was read again {times} while the context held the same text, adding about {tokens:,} tokens.",
-    "failing_command": "It was run again {times} after failing, and failed each time.",
+    "failing_command": "It was run again {times} after failing, as it was or varied, and failed each time.",
     "loop": "From this step on, {calls} repeated earlier ones with the same results, and nothing new in between.",
     "cache_break": "The cache was missed {times} before it was due to expire, for {tokens:,} tokens.",
     "cache_expired": "The cache expired {times} in a pause, and {tokens:,} tokens were paid for again.",
@@ -45,11 +46,10 @@ _ADVICE_FOR_AUTHORS: dict[Kind, str] = {
 # Each agent's file of instructions, and its command that shortens the history.
 _AGENTS = {
     CLAUDE_CODE: ("CLAUDE.md", "`/compact`"),
-    CODEX: ("AGENTS.md", "`/compact`"),
     GEMINI_CLI: ("GEMINI.md", "`/compress`"),
-    OPENCODE: ("AGENTS.md", "`/compact`"),
+    QWEN_CODE: ("QWEN.md", "`/compress`"),
 }
-_ANY_AGENT = ("the agent's instructions", "its command that compacts the history")
+_OTHER_AGENTS = ("AGENTS.md", "`/compact`")
 
 
 def fact(kind: Kind, times: int, tokens: int) -> str:
@@ -61,7 +61,7 @@ def fact(kind: Kind, times: int, tokens: int) -> str:
 def advice(kind: Kind, coding_agent: str | None) -> str:
     if coding_agent is None and kind in _ADVICE_FOR_AUTHORS:
         return _ADVICE_FOR_AUTHORS[kind]
-    rules, compact = _AGENTS.get(coding_agent or "", _ANY_AGENT)
+    rules, compact = _AGENTS.get(coding_agent or "", _OTHER_AGENTS)
     return _ADVICE[kind].format(rules=rules, compact=compact)
 
 

@@ -44,6 +44,8 @@ _INJECTED = re.compile(
 )
 _COMMAND = re.compile(r"<command-(?:name|args)>([^<]*)<")
 _EXIT_CODE = re.compile(r"Exit code -?\d{1,10}\b")
+# Older versions mark a refusal only by these words.
+_TURNED_DOWN = "The user doesn't want to "
 _FINAL_REASONS = ("end_turn", "stop_sequence", "refusal")
 # Earlier versions mostly leave the stop reason out, and those before 2.1 write the true output count last.
 _WRITES_STOP_REASONS = (2, 1, 43)
@@ -286,8 +288,10 @@ class Transcript:
             return
         failure = None
         if block.is_error:
-            exited = _EXIT_CODE.match(block.content) if isinstance(block.content, str) else None
-            failure = exited[0].lower() if exited else REFUSED if line.tool_denial_kind else FAILED
+            text = block.content if isinstance(block.content, str) else ""
+            is_refused = line.tool_denial_kind or text.startswith(_TURNED_DOWN)
+            exited = _EXIT_CODE.match(text)
+            failure = exited[0].lower() if exited else REFUSED if is_refused else FAILED
         tool.finish(now, block.content or "", failure)
         self._ready_ns = max(self._ready_ns, now)
         if tool.name in SPAWNING_TOOLS and isinstance(about := decode(line.tool_use_result), dict):

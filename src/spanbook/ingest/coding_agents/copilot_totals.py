@@ -68,3 +68,4 @@ def _share(usage: _Usage, calls: list[Response]) -> None:
         reasoning = min(output, reasoning_left)
         reasoning_left -= reasoning
         call.attributes |= token_attributes(None, fresh + read + write, output, read, write, reasoning)
+        call.attributes[attrs.AVERAGED_INPUT] = True

@@ -12,7 +12,7 @@ import msgspec
 
 from spanbook.ingest.coding_agents import WORK_FIGURES
 from spanbook.ingest.coding_agents.session import FAILED, Failure, Response, Session, Thread, ToolCall, Turn
-from spanbook.ingest.coding_agents.work import QUESTION_TOOLS, essential_arguments, find_work, reads_a_file
+from spanbook.ingest.coding_agents.work import QUESTION_TOOLS, essential_arguments, find_work, purpose_of
 from spanbook.model import attrs
 from spanbook.model.records import MILLISECOND, MINUTE, UNREADABLE_SCORE, Attributes, Event, Log, Record, Score, Span
 
@@ -166,9 +166,8 @@ class SessionSpans:
             attrs.TOOL_ARGUMENTS: _as_text(essential_arguments(tool)),
             attrs.TOOL_RESULT: (result := _as_text(tool.result)),
             attrs.TEXT_LENGTH: len(result or ""),
+            **purpose_of(tool),
         }
-        if reads_a_file(tool):
-            attributes[attrs.READS_FILE] = True
         if tool.is_copy:
             attributes[attrs.COPY] = True
         span = self._span(f"tool {tool.key}", step, tool.name, "tool", tool.start_ns, tool.end_ns, attributes)

@@ -9,7 +9,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from spanbook.ingest.coding_agents.session import Edit, Read, Session, Thread, ToolCall
+from spanbook.ingest.coding_agents.command_names import command_name
+from spanbook.ingest.coding_agents.session import REFUSED, Edit, Read, Session, Thread, ToolCall
+from spanbook.model import attrs
+from spanbook.model.records import Attributes
 from spanbook.model.values import as_text
 
 SPAWNING_TOOLS = ("Task", "Agent")
@@ -134,8 +137,14 @@ def _edited(tool: ToolCall) -> list[str]:
     return [name.strip() for text in texts for name in _PATCHED_FILE.findall(text)]
 
 
-def reads_a_file(tool: ToolCall) -> bool:
-    return tool.name in _READ_TOOLS or bool(_read(tool))
+def purpose_of(tool: ToolCall) -> Attributes:
+    """The attribute that says whether a call reads a file or edits one, or else which command it runs."""
+    if tool.name in _READ_TOOLS or _read(tool):
+        return {attrs.READS_FILE: True}
+    if _edited(tool):
+        return {attrs.EDITS_FILE: True}
+    name = None if tool.failure == REFUSED else command_name("; ".join(_commands(tool)))
+    return {attrs.COMMAND_HASH: name} if name else {}
 
 
 def _read(tool: ToolCall) -> list[str]:
