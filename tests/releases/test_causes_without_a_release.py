@@ -33,7 +33,20 @@ def test_one_of_forty_customers_is_named():
 
 def test_a_tool_that_turned_empty_is_not_passed_as_no_regression():
     _, report = diagnosed("empty_results")
-    assert report.conclusion == "inconclusive" and "The calls of search that give one and the same" in report.summary
+    assert (report.conclusion, report.root_cause) == ("likely", "tool_results") and report.supporting_runs
+    assert "the calls of search that give one and the same" in report.summary
+
+
+def test_a_user_who_took_over_with_ordinary_runs_is_named():
+    where, report = diagnosed("heavy_user", seed=4)
+    assert (report.conclusion, report.root_cause) == ("likely", "user_traffic") and report.supporting_runs
+    assert f"user={where['user']} went from" in report.summary
+
+
+def test_two_takeovers_are_both_told_and_neither_is_the_cause():
+    _, report = diagnosed("empty_results", "heavy_user")
+    assert report.conclusion == "inconclusive"
+    assert "calls of search" in report.summary and "share of spend" in report.summary
 
 
 def test_a_user_with_dear_runs_who_took_over_is_a_change_of_mix():

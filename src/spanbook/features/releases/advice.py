@@ -18,6 +18,8 @@ _FIXES = {
     "cache": "Keep the start of the prompt the same from call to call; see `spanbook runs --finding cache_break`.",
     "provider_errors": "Raise the quota, or route around that host; `spanbook incidents` says since when.",
     "tool_errors": "Look at the service behind the failing tool; `spanbook incidents` says since when.",
+    "tool_results": "Look at what the tool now returns, and at the service behind it.",
+    "user_traffic": "Ask that user what changed, or limit them; an alert can watch a budget by user.",
     "queue": "Add capacity, or find what now holds the runs in the queue.",
     "traffic_mix": "Nothing in the release needs mending. Set objectives per slice, and plan for the new mix.",
 }
@@ -58,7 +60,7 @@ def actions_for(
 ) -> list[str]:
     if conclusion == "no_regression":
         return []
-    if not comparison.regression:
+    if not (comparison.regression or cause):
         return ["Record more whole runs of the same slices or scenarios on both sides; `spanbook check` names faults."]
     place = f" of {listed(comparison.affected_slices)}" if comparison.affected_slices else ""
     actions = []
@@ -72,7 +74,7 @@ def actions_for(
         actions.append(
             "Have the code ask `spanbook.pinned` about each changed factor, or undo the changes one at a time."
         )
-    if not executed and cause not in ("traffic_mix", "provider_errors"):
+    if not executed and cause not in ("traffic_mix", "provider_errors", "tool_results", "user_traffic"):
         purpose = "confirm it" if cause else "test each factor"
         actions.append(f"To {purpose}, add --rerun with a command that runs the scenarios{place}.")
     if any(each.status == "worse" for each in comparison.others):

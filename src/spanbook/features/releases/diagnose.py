@@ -1,4 +1,4 @@
-"""Why a release got worse. It names a cause only when exactly one ablation clears every symptom."""
+"""Why a release got worse. It names a cause only when exactly one ablation or takeover explains every symptom."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, tzinfo
@@ -13,13 +13,22 @@ from spanbook.features.releases.clues import SUSPECT_LEVEL
 from spanbook.features.releases.cohorts import Cohort
 from spanbook.features.releases.compare import Study, gravest_study
 from spanbook.features.releases.evidence import countering, supporting
-from spanbook.features.releases.failing_calls import constant_results
 from spanbook.features.releases.labels import relabelled
 from spanbook.features.releases.prompts import prompt_changes
 from spanbook.features.releases.rerun import Rerun
-from spanbook.features.releases.results import Ablation, Completeness, Conclusion, Diagnosis, Evidence, Outcome, Role
+from spanbook.features.releases.results import (
+    Ablation,
+    Candidate,
+    Completeness,
+    Conclusion,
+    Diagnosis,
+    Evidence,
+    Outcome,
+    Role,
+)
 from spanbook.features.releases.score_diagnosis import ScoreSymptom
 from spanbook.features.releases.score_directions import Declared
+from spanbook.features.releases.takeovers import Takeover, constant_results, heavy_users
 from spanbook.features.releases.task_writing import write_tasks
 from spanbook.features.releases.units import METRICS, OUTCOMES
 from spanbook.features.shared.filters import RunFilter
@@ -62,7 +71,10 @@ class _Inquiry:
         self._causes = {cohort: Causes(snapshot, survey, cohort) for cohort in affected}
         components = {name for cohort in (survey.whole, *affected) for name in relabelled(cohort)}
         components |= {each.factor for causes in self._causes.values() for each in causes.failing}
-        self._constant = list(constant_results(snapshot, survey.whole))
+        self._takeovers = list(constant_results(snapshot, survey.whole))
+        # Who spends what is no property of a release.
+        if study.sides.base.where.release == study.sides.new.where.release:
+            self._takeovers += heavy_users(survey.runs)
         self._factors = [*FACTORS, *sorted(components.difference(FACTORS))]
         self._estimated = [
             estimate(factor, self._symptoms, self._causes, survey) for factor in self._factors if self._symptoms
@@ -92,9 +104,12 @@ class _Inquiry:
         clearing = _clearing(self._executed or self._estimated)
         suspect = clearing[0] if len(clearing) == 1 else None
         evidence = self._evidence(suspect) if suspect else []
-        obstacles = (
-            list(self._obstacles(clearing, evidence)) if study.regression else self._constant + study.blind_spots
-        )
+        takeovers = [each.sentence for each in self._takeovers]
+        obstacles = list(self._obstacles(clearing, evidence)) if study.regression else takeovers + study.blind_spots
+        candidates = candidates_of(self._factors, self._causes, comparison) if study.regression else []
+        if not clearing and (takeover := self._sole_takeover()):
+            suspect, evidence, obstacles, takeovers = takeover.factor, takeover.evidence, [], []
+            candidates.insert(0, Candidate(takeover.factor, [takeover.words]))
         conclusion: Conclusion = "inconclusive" if obstacles else "likely" if suspect else "no_regression"
         if conclusion == "likely" and self._executed:
             if _has(evidence, "counter"):
@@ -102,7 +117,6 @@ class _Inquiry:
             else:
                 self._unknowns.append(_NO_COUNTER)
         cause = None if obstacles else suspect
-        candidates = candidates_of(self._factors, self._causes, comparison) if study.regression else []
         if cause:
             mechanism = next((each.changes[0] for each in candidates if each.factor == cause and each.changes), "")
             summary = study.scoped(f"The {conclusion} cause is {cause}" + (f": {mechanism}." if mechanism else "."))
@@ -111,9 +125,9 @@ class _Inquiry:
             # What one user or customer does differently needs no factor to be worth saying.
             if any(each.place and each.place.field not in ("slice", "name") for each in self._causes):
                 clues += [f"But {each.changes[0]}." for each in candidates if each.factor is None]
-            summary = " ".join(("Inconclusive.", study.scoped(obstacles[0]), *clues[:1], *self._constant[:1]))
-        elif self._constant:
-            summary = f"Inconclusive. {study.scoped(self._constant[0])}"
+            summary = " ".join(("Inconclusive.", study.scoped(obstacles[0]), *clues[:1], *takeovers[:3]))
+        elif takeovers:
+            summary = " ".join(("Inconclusive.", study.scoped(takeovers[0]), *takeovers[1:3]))
         elif obstacles:
             summary = f"Inconclusive. {comparison.summary} {obstacles[0]}"
         else:
@@ -136,11 +150,19 @@ class _Inquiry:
             counter_runs=[each.run for each in evidence if each.role == "counter"],
             evidence=evidence,
             completeness=self._completeness,
-            unknowns=list(dict.fromkeys((*obstacles, *self._unknowns, *self._constant, *doubts, *comparison.unknowns))),
+            unknowns=list(dict.fromkeys((*obstacles, *self._unknowns, *takeovers, *doubts, *comparison.unknowns))),
             actions=actions_for(conclusion, cause, comparison, executed=bool(self._executed), whole=is_whole),
             tasks=write_tasks(study, self._causes, cause, report_id, sources, self._scores),
             prompt_changes=prompt_changes(self._snapshot, self._causes),
         )
+
+    def _sole_takeover(self) -> Takeover | None:
+        """Return the only takeover, if the records are whole and all that got worse is within its runs."""
+        if len(self._takeovers) != 1 or self._executed or self._scores or any(self._incompleteness()):
+            return None
+        [takeover], places = self._takeovers, [each.place for each in self._causes if each.place]
+        is_within = bool(places) and all(takeover.covers(each, self._survey.runs) for each in places)
+        return takeover if is_within or not self.study.regression else None
 
     def _evidence(self, factor: str) -> list[Evidence]:
         if not self._symptoms:

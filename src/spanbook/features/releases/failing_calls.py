@@ -1,7 +1,6 @@
-"""The hosts and tools whose calls fail more often than in the baseline, or have come to give one result."""
+"""The hosts and tools whose calls fail more often than in the baseline."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 
 import numpy as np
 from msgspec import Struct
@@ -15,9 +14,7 @@ from spanbook.storage.snapshot import Snapshot, one_of
 PROVIDER_ERRORS, TOOL_ERRORS = "provider_errors", "tool_errors"
 # The metric that each of them shows in, unless retries mend the calls.
 METRIC_OF = {PROVIDER_ERRORS: "model_errors", TOOL_ERRORS: "tool_errors"}
-_MOST_SUBJECTS = 100
-# One result has taken over if its share of a tool's calls rose by this much.
-_TAKEOVER = 0.3
+MOST_SUBJECTS = 100
 _SHARE = Figure("calls", "share")
 
 
@@ -33,7 +30,7 @@ class Failing(Struct):
     @property
     def words(self) -> str:
         calls = f"calls {'to' if self.factor == PROVIDER_ERRORS else 'of'} {self.subject}"
-        return f"failed {calls} {_moved(self.shift)}" + (f", mostly with {self.error}" if self.error else "")
+        return f"failed {calls} {moved(self.shift)}" + (f", mostly with {self.error}" if self.error else "")
 
 
 def failing_calls(snapshot: Snapshot, cohort: Cohort) -> list[Failing]:
@@ -51,8 +48,8 @@ def failing_calls(snapshot: Snapshot, cohort: Cohort) -> list[Failing]:
         if error and is_new[rows[run]]:
             errors[key][error] += 1
     found = []
-    for key in sorted(shares, key=lambda key: (-len(shares[key]), key))[:_MOST_SUBJECTS]:
-        shift = _shift(cohort, shares[key])
+    for key in sorted(shares, key=lambda key: (-len(shares[key]), key))[:MOST_SUBJECTS]:
+        shift = shift_of_share(cohort, shares[key])
         if shift and shift.z >= SUSPECT_LEVEL + 0.5 and shift.rise >= max(MATERIAL_POINTS, shift.base / 2):
             found.append(
                 Failing(*key, shift, min(errors[key], key=lambda each: (-errors[key][each], each), default=None))
@@ -60,29 +57,11 @@ def failing_calls(snapshot: Snapshot, cohort: Cohort) -> list[Failing]:
     return sorted(found, key=lambda each: -each.shift.rise * each.shift.new_n)
 
 
-def constant_results(snapshot: Snapshot, cohort: Cohort) -> Iterator[str]:
-    """Say which tools have come to give one result. That is no error, and may even make runs cheaper."""
-    rows, is_new = runs_for_calls(cohort), cohort.runs.is_new
-    sql = f"SELECT name, run, result_mark FROM calls WHERE result_mark IS NOT NULL AND {one_of('run', rows)}"
-    marks: defaultdict[str, defaultdict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for name, run, mark in snapshot.rows(sql):
-        marks[name][rows[run]].append(mark)
-    for name in sorted(marks, key=lambda name: (-len(marks[name]), name))[:_MOST_SUBJECTS]:
-        new = Counter(mark for row, own in marks[name].items() if is_new[row] for mark in own)
-        commonest = min(new, key=lambda mark: (-new[mark], mark), default=-1)
-        shift = _shift(cohort, {row: own.count(commonest) / len(own) for row, own in marks[name].items()})
-        # A tool that always gave one result, and now gives another, has not stopped varying.
-        before = Counter(mark for row, own in marks[name].items() if not is_new[row] for mark in own)
-        usual = max(before.values(), default=0) / max(before.total(), 1)
-        if shift and shift.z >= 2 * SUSPECT_LEVEL and shift.true_new - usual >= _TAKEOVER:
-            yield f"The calls of {name} that give one and the same result {_moved(shift)}. It may have turned empty."
-
-
-def _shift(cohort: Cohort, by_row: dict[int, float]) -> Shift | None:
+def shift_of_share(cohort: Cohort, by_row: dict[int, float]) -> Shift | None:
     values = np.full(len(cohort.runs), np.nan)
     values[list(by_row)] = list(by_row.values())
     return measure(values, cohort.design, 1, rate=True)
 
 
-def _moved(shift: Shift) -> str:
+def moved(shift: Shift) -> str:
     return f"went from {_SHARE.words(shift.true_base)} to {_SHARE.words(shift.true_new)}"
