@@ -7,6 +7,7 @@ from support.spans import T0, chat, hex_id, root, tool, write_otlp
 
 from spanbook.features.incidents.finding import find_incidents
 from spanbook.features.incidents.pages import incidents_page
+from spanbook.features.incidents.traffic import HOUR
 from spanbook.features.shared.figures import moment
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.page import PageRequest
@@ -205,3 +206,44 @@ def test_a_user_whose_calls_all_fail_has_not_taken_over_the_spend(store):
         spans += [root(at, at + 900, **own, **{"user.id": "new"}), chat("ask", at, at + 500, **own, **REFUSED)]
     store.add(spans)
     assert [each.metric for each in scan(store, time_of(700)).incidents] == ["model_errors"]
+
+
+def days_and_nights(hours, extra):
+    """Sixty runs an hour by day and six by night. `extra` gives, for an hour, more runs as (minute, user, tokens)."""
+    spans = []
+    for hour in range(hours):
+        step = 1 if 8 <= (T0 // HOUR + hour) % 24 < 20 else 10
+        usual = [(minute, f"user-{(hour + minute) % 11}", 1000 + minute * 37 % 400) for minute in range(0, 60, step)]
+        for number, (minute, user, tokens) in enumerate(usual + extra(hour, usual)):
+            own, at = {"trace": hex_id(f"{hour} {number}", 16)}, round((hour * 60 + minute) * 60_000) + number
+            spans += [root(at, at + 900, **own, **{"user.id": user}), chat("ask", at, at + 500, **own, input=tokens)]
+    return spans
+
+
+def hour_of(day, hour):
+    return day * 24 + (hour - T0 // HOUR) % 24
+
+
+@pytest.mark.parametrize("hours", [20, 26])
+def test_a_user_s_share_of_spend_lasts_through_the_night(store, hours):
+    start = hour_of(2, 11)
+
+    def extra(hour, usual):
+        doubled = [each for each in usual if each[0] % 3] if len(usual) > 6 else usual[1:3]
+        return [(minute, "user-3", tokens) for minute, _, tokens in doubled if hour >= start]
+
+    store.add(days_and_nights(start + hours, extra))
+    [incident] = scan(store, T0 + (start + hours) * HOUR).incidents
+    assert (incident.metric, incident.end) == ("spend_share", None)
+
+
+def test_the_last_minutes_of_the_nightly_batch_are_routine(store):
+    last = hour_of(4, 2)
+
+    def extra(hour, usual):
+        past = 60 - T0 % HOUR / HOUR * 60
+        minutes = range(-30, 3 if hour == last - 1 else 0) if hour % 24 == (last - 1) % 24 else ()
+        return [(past + minute, f"user-{each}", 5000 + each) for minute in minutes for each in range(4)]
+
+    store.add(days_and_nights(last + 1, extra))
+    assert scan(store, T0 + (last + 1) * HOUR).incidents == []

@@ -22,6 +22,7 @@ from spanbook.privacy.keys import Hasher
 from spanbook.storage.schema import literal
 
 _EXAMPLES = 3
+_LONGEST_NIGHT = 16 * HOUR
 # The part of its buckets that an incident must fill for their mean to be its own.
 _EXACT_ENOUGH = 0.95
 # Fewer are one long conversation.
@@ -33,6 +34,8 @@ def describe(traffic: Traffic, event: Event, hasher: Hasher | None) -> Incident 
     """Describe an event, unless it is a share of spend that the exact costs do not bear out."""
     lead, parts = event.lead, event.parts
     start_ns, end_ns = _times(traffic, parts[0], parts[-1])
+    is_over = parts[-1].is_over and not _kept_its_share(traffic, lead, end_ns)
+    end_ns = end_ns if is_over else traffic.last_ns + 1
     affected = f"{traffic.source(lead.metric.table, start_ns, end_ns)} AND {lead.affected_sql(traffic)}"
     runs = TouchedRuns(traffic, lead, start_ns, end_ns)
     if lead.metric is SPEND_SHARE:
@@ -64,7 +67,7 @@ def describe(traffic: Traffic, event: Event, hasher: Hasher | None) -> Incident 
         summary=wording.summary(changes[0], where),
         metric=changes[0].metric,
         start=moment(start_ns),
-        end=moment(end_ns) if parts[-1].is_over else None,
+        end=moment(end_ns) if is_over else None,
         where=where,
         share=_share(traffic, lead),
         runs=runs.count,
@@ -100,6 +103,14 @@ def _times(traffic: Traffic, first: Signal, last: Signal) -> tuple[int, int]:
         return start, traffic.last_ns + 1
     end = -likeliest_start(-np.concatenate([[until], times[late][::-1]]), evidence(last)[late][::-1])
     return start, max(end, start) + MINUTE
+
+
+def _kept_its_share(traffic: Traffic, lead: Signal, end_ns: int) -> bool:
+    """Whether a share of spend only seems to have ended, because all the traffic has since been low."""
+    if lead.metric is not SPEND_SHARE or not 0 < traffic.last_ns - end_ns < _LONGEST_NIGHT:
+        return False
+    _, since_then = TouchedRuns(traffic, lead, end_ns, traffic.last_ns + 1).spend_shares()
+    return since_then >= lead.usual.mean + lead.rise / 2
 
 
 def _levels(traffic: Traffic, signal: Signal, start_ns: int, end_ns: int) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """Find the stretches of time in which one series was above what is usual for it. docs/incidents.md has the method."""
 
 import math
+from itertools import product
 
 import numpy as np
 from msgspec import Struct
@@ -117,6 +118,9 @@ class _Detector:
             self.ordinary &= ~self._within(stretch)
         if not suspects:
             return []
+        if (self._within(first) & self._within(suspects[0])).any():
+            # A change that went on into another day must not pass for that day's cycle.
+            self.daily = self._daily_cycle(~self._within(first) & ~self._within(suspects[0]))
         self.weights = 1 / (1 + self._likeness() * np.maximum(self.counts - 1, 0))
         return [signal for stretch in suspects if (signal := self._judge(stretch))]
 
@@ -208,11 +212,14 @@ class _Detector:
     def _is_routine(self, stretch: Stretch, high: float) -> bool:
         """Whether it was as high at the same time of another week, or on a good part of the other days."""
         start, end = self.starts[stretch[0]], self.ends[stretch[1] - 1]
-        count, seen = self.counts[slice(*stretch)].sum(), {}
-        for days in range(-14, 15):
-            then = (self.ends > start + days * DAY) & (self.starts < end + days * DAY)
+        count = self.counts[slice(*stretch)].sum()
+        seen: dict[int, bool] = {}
+        # The last minutes of a batch may, on other days, be a small part of an hour's bucket.
+        leeways = (0, -HOUR // 2) if end - start < HOUR // 2 and not self.metric.is_rate else (0,)
+        for days, leeway in product(range(-14, 15), leeways):
+            then = (self.ends > start + days * DAY + leeway) & (self.starts < end + days * DAY + leeway)
             if abs(days) * DAY >= end - start and self.counts[then].sum() >= max(3, count / 4):
-                seen[days] = self.sums[then].sum() / self.counts[then].sum() >= high
+                seen[days] = seen.get(days) or self.sums[then].sum() / self.counts[then].sum() >= high
         alike = sum(seen.values())
         return bool(seen.get(7) or seen.get(-7)) or alike >= max(min(2, len(seen)), len(seen) / 3, 1)
 
