@@ -113,6 +113,8 @@ READ_ONLY = "spanbook.tool.read_only"
 IDEMPOTENCY_KEY = "spanbook.tool.idempotency_key"
 # On a model call: the [id, name] of each tool call that it asked for, and the ids that its prompt answered.
 TOOL_REQUESTS = "spanbook.tool.requests"
+# The bytes and name of each tool that a request defines, as in "812 search,640 refund,".
+TOOL_SIZES = "spanbook.tool.sizes"
 TOOL_ANSWERS = "spanbook.tool.answers"
 
 ERROR_TYPE = "error.type"

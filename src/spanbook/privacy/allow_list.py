@@ -29,7 +29,7 @@ _DEPLOYMENT = (attrs.SERVICE, attrs.RELEASE, attrs.ENVIRONMENT, attrs.REQUEST_MO
 _METADATA = frozenset(
     {
         attrs.SESSION, attrs.AGENT_NAME, attrs.WORKFLOW_NAME, attrs.ROUTE, attrs.TOOL_NAME, attrs.TOOL_REQUESTS,
-        attrs.TOOL_ANSWERS, attrs.IDEMPOTENCY_KEY, attrs.TIMEOUT_LAYER, attrs.UNRECOGNISED,
+        attrs.TOOL_ANSWERS, attrs.IDEMPOTENCY_KEY, attrs.TIMEOUT_LAYER, attrs.UNRECOGNISED, attrs.TOOL_SIZES,
         attrs.SLICE, attrs.SCENARIO, attrs.TASK, attrs.PROJECT, attrs.PROMPT_PREFIX,
         "service.namespace", "service.instance.id", "host.name", "host.arch", "os.type", "cloud.provider",
         "cloud.region", "k8s.namespace.name", "k8s.pod.name", "process.runtime.name", "process.runtime.version",

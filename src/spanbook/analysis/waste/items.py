@@ -12,6 +12,7 @@ Kind = Literal[
 # These say something of a project's set-up only if most of its sessions have them.
 SETUP_KINDS = ("large_preamble", "unused_tools")
 NO_WASTE = "[]"
+SMALLEST_UNUSED_TOKENS = 1000
 
 
 class RunWaste(Struct, omit_defaults=True, gc=False):
@@ -25,6 +26,8 @@ class RunWaste(Struct, omit_defaults=True, gc=False):
     nanos: int = 0
     times: int = 0
     tokens: int = 0
+    # Of a program's `unused_tools`: the tokens of each. Empty if it used them all, which clears them in other runs.
+    tools: dict[str, int] | None = None
 
 
 _decoder = msgspec.json.Decoder(list[RunWaste])

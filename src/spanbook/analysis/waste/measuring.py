@@ -6,7 +6,8 @@ from spanbook.analysis.calls import Call
 from spanbook.analysis.context import History, find_histories
 from spanbook.analysis.run import Run
 from spanbook.analysis.waste.costs import Costs, PromptCost, cache_misses
-from spanbook.analysis.waste.items import Kind, RunWaste
+from spanbook.analysis.waste.definitions import unused_definitions
+from spanbook.analysis.waste.items import SMALLEST_UNUSED_TOKENS, Kind, RunWaste
 from spanbook.analysis.waste.repeats import Needless, arguments_of, command_of, find_repeats
 from spanbook.model import attrs
 from spanbook.model.records import MINUTE
@@ -19,7 +20,6 @@ USUAL_PREAMBLE_TOKENS = 25_000
 # A result that fewer prompts hold has been used, rather than carried.
 _CARRYING_CALLS = 3
 _CACHE_LIFE_NS = 5 * MINUTE
-_SMALLEST_UNUSED_TOKENS = 1000
 
 
 def measure_waste(run: Run, pricer: Pricer) -> list[RunWaste]:
@@ -27,19 +27,22 @@ def measure_waste(run: Run, pricer: Pricer) -> list[RunWaste]:
     ledger = _Ledger(run, pricer)
     for history in find_histories(run):
         ledger.add_history(history)
-    return sorted((item for item in ledger.items.values() if item.nanos > 0), key=lambda item: -item.nanos)
+    items = [item for item in ledger.items.values() if item.nanos > 0] + ledger.definitions
+    return sorted(items, key=lambda item: -item.nanos)
 
 
 class _Ledger:
     def __init__(self, run: Run, pricer: Pricer) -> None:
         self.items: dict[tuple[Kind, str, str], RunWaste] = {}
+        self.definitions: list[RunWaste] = []
         self._run, self._costs = run, Costs(pricer)
 
     def add_history(self, history: History) -> None:
         misses, preambles = cache_misses(history), self._needless_preamble(history)
         repeats = find_repeats(history) if len(history) > 2 else {}
         results = _large_results(history) | repeats
-        if not (results or preambles or any(misses)):
+        unused = unused_definitions(history)
+        if not (results or preambles or any(misses)) and unused is None:
             return
         sizes_before = [0, *(prompt.size for prompt in history)]
         costs = [self._costs.of(*each) for each in zip(history, sizes_before, misses, strict=False)]
@@ -51,6 +54,14 @@ class _Ledger:
             item = self._item(kind, history[0].call, name)
             item.nanos += int(tokens * rate)
             item.times, item.tokens = 1, tokens
+        if unused is not None:
+            self._add_definitions(history[0].call, unused, rate)
+
+    def _add_definitions(self, call: Call, unused: dict[str, int], rate: float) -> None:
+        """Add an item for each history, because which tools were never used is known only across runs."""
+        tokens, offered = sum(unused.values()), str(call.attributes.get(attrs.TOOL_DEFINITIONS))
+        item = RunWaste("unused_tools", "", offered, call.span.span_id, int(tokens * rate), 1, tokens, unused)
+        self.definitions.append(item)
 
     def _add_needless_calls(self, history: History, costs: list[PromptCost], repeats: Needless) -> None:
         """Charge whole the model calls that asked only for a loop's step or a failing command. Nothing else may."""
@@ -97,7 +108,7 @@ class _Ledger:
         length = as_count(head.head.attributes[attrs.UNUSED_TOOLS_LENGTH]) or 0
         unused = min(first.preamble, length // 4)
         found: list[tuple[Kind, str, int]] = []
-        if unused >= _SMALLEST_UNUSED_TOKENS:
+        if unused >= SMALLEST_UNUSED_TOKENS:
             found.append(("unused_tools", "MCP tools", unused))
         if (excess := first.preamble - max(0, unused) - USUAL_PREAMBLE_TOKENS) > 0:
             found.append(("large_preamble", "instructions and tool definitions", excess))

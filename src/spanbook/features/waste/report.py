@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from spanbook.analysis.waste.items import NO_WASTE, SETUP_KINDS, Kind, RunWaste, decode_waste
+from spanbook.analysis.waste.items import NO_WASTE, SETUP_KINDS, SMALLEST_UNUSED_TOKENS, Kind, RunWaste, decode_waste
 from spanbook.features.shared.detail import behind_note, note_reads
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.formatting import dollars, percent
@@ -122,12 +122,27 @@ def _groups(snapshot: Snapshot, where: RunFilter) -> list[list[_Occurrence]]:
     counts = f"""SELECT origin, project, count(*) FROM runs WHERE llm_calls > 0 AND waste IS NOT NULL AND {condition}
         GROUP BY origin, project"""
     sessions = {(origin, project): count for origin, project, count in snapshot.rows(counts, parameters)}
-    kept = [
-        sorted(group, key=lambda each: -each.waste.nanos)
-        for group in groups.values()
-        if group[0].waste.kind not in SETUP_KINDS or 2 * len(group) > sessions[group[0].origin, group[0].project]
-    ]
-    return sorted(kept, key=_nanos, reverse=True)
+    kept = []
+    for group in groups.values():
+        _, origin, project, waste = group[0]
+        if waste.tools is not None:
+            kept.append(_never_used(group))
+        elif waste.kind not in SETUP_KINDS or 2 * len(group) > sessions[origin, project]:
+            kept.append(group)
+    ordered = [sorted(group, key=lambda each: -each.waste.nanos) for group in kept if _nanos(group)]
+    return sorted(ordered, key=_nanos, reverse=True)
+
+
+def _never_used(group: list[_Occurrence]) -> list[_Occurrence]:
+    """Narrow the unused tools of conversations that were offered the same ones to those that none of them used."""
+    names = set.intersection(*(set(each.waste.tools or ()) for each in group))
+    subject, narrowed = shortened(", ".join(sorted(names)), _SUBJECT_CHARACTERS), []
+    for each in group:
+        tokens = sum(size for name, size in (each.waste.tools or {}).items() if name in names)
+        if tokens >= SMALLEST_UNUSED_TOKENS:
+            nanos = each.waste.nanos * tokens // each.waste.tokens
+            narrowed.append(each._replace(waste=structs.replace(each.waste, name=subject, nanos=nanos, tokens=tokens)))
+    return narrowed
 
 
 def _nanos(group: list[_Occurrence]) -> int:
@@ -153,12 +168,13 @@ def _item(group: list[_Occurrence], text: str | None) -> WasteItem:
     _, origin, project, waste = group[0]
     times, tokens = sum(each.waste.times for each in group), sum(each.waste.tokens for each in group)
     subject = f"{waste.name} {shortened(text, _SUBJECT_CHARACTERS)}" if text else waste.name
+    runs = list(dict.fromkeys(each.run for each in group))
     return WasteItem(
         waste.kind,
         f"{subject} in {project}" if project and waste.kind in SETUP_KINDS else subject,
         _nanos(group) / _NANOS_PER_DOLLAR,
-        [each.run for each in group[:_MOST_RUNS]],
-        len(group),
+        runs[:_MOST_RUNS],
+        len(runs),
         waste.span,
         times,
         tokens,

@@ -20,7 +20,7 @@ _FACTS: dict[Kind, str] = {
     "cache_expired": "The cache expired {times} in a pause, and {tokens:,} tokens were paid for again.",
     "large_preamble": "Every call began with about {each:,} tokens more than a coding agent needs as it comes. "
     "The logs do not show how much of that was used.",
-    "unused_tools": "Every call carried about {each:,} tokens that define the tools of servers that were never called.",
+    "unused_tools": "Every call carried about {each:,} tokens that define tools that were never called.",
 }
 _ADVICE: dict[Kind, str] = {
     "large_output": "Say in {rules} to ask for less: a quiet flag, `| tail -50`, a search, or a range of lines. "
@@ -42,6 +42,7 @@ _ADVICE_FOR_AUTHORS: dict[Kind, str] = {
     "loop": "Have the tool wait for a change, and stop the run when a call repeats with the same result.",
     "cache_break": "Keep the tools, the system prompt and earlier messages the same from call to call.",
     "cache_expired": "Ask the provider for a longer-lived cache, or shorten the history before a long wait.",
+    "unused_tools": "Leave these tools out, or offer them only for the requests that need them.",
 }
 # Each agent's file of instructions, and its command that shortens the history.
 _AGENTS = {

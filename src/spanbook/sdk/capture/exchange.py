@@ -25,6 +25,7 @@ from spanbook.sdk.capture.estimate import estimated_usage
 from spanbook.sdk.capture.recognition import provider_at
 from spanbook.sdk.capture.request import Headers, Request, header_text
 from spanbook.sdk.capture.span import WireSpan
+from spanbook.sdk.capture.tool_sizes import tool_sizes
 from spanbook.sdk.process import if_tracing
 from spanbook.sdk.tracer import Tracer
 
@@ -123,6 +124,9 @@ class Exchange:
         span = WireSpan(name, "llm", attributes).start()
         if self._api.operation in ("chat", "generate_content"):
             inferred.note_results(span, self._api)
+            # The later calls of a tool loop define the same tools as its first.
+            if self._api.tools and span.record is not None and not span.record.attributes.get(attrs.TOOL_ANSWERS):
+                span.note({attrs.TOOL_SIZES: tool_sizes(self._api.tools)})
         return span
 
     def _describe(self, tracer: Tracer, request: Request) -> tuple[str, Attributes]:
