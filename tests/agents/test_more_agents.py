@@ -184,6 +184,46 @@ def test_qwens_helpers_and_sub_agents_are_in_the_bill(cli):
     assert bill(cli) == (4, 23, 400, 20)
 
 
+def test_the_tool_calls_of_qwens_sub_agents_are_read(cli):
+    def tool(prompt_id, status):
+        call = {"function_name": "read_file", "function_args": {"file_path": status}, "status": status}
+        return qwen_telemetry(prompt_id=prompt_id, **call, **{"event.name": "qwen-code.tool_call"})
+
+    theirs = f"{ID}#Explore-a1#0"
+    asked = qwen_telemetry(subagent_name="Explore", prompt_id=theirs)
+    more = [asked, tool(theirs, "success"), tool(theirs, "error"), tool(f"{ID}########0", "success"), asked]
+    write_log("qwen-code", qwen_lines(more=more))
+    cli("import")
+    digest = cli.json("digest", ID)
+    assert (digest["stop_reason"], digest["tool_calls"], digest["tool_errors"]) == ("done", 3, 2)
+
+
+@pytest.mark.parametrize(("message", "ending"), [("Request was aborted.", "interrupted"), ("Overloaded", "error")])
+def test_a_request_of_qwen_that_the_user_stopped_is_no_error(message, ending, cli):
+    error = qwen_telemetry(error_message=message, **{"event.name": "qwen-code.api_error"})
+    write_log("qwen-code", qwen_lines(more=[{"type": "user", "message": {"parts": [{"text": "Again"}]}}, error]))
+    cli("import")
+    assert cli.json("digest", ID)["stop_reason"] == ending
+
+
+def test_a_cancelled_tool_interrupts_qwen(cli):
+    lines = qwen_lines()[:4]
+    lines[3]["toolCallResult"] = {"status": "cancelled"}
+    write_log("qwen-code", lines)
+    cli("import")
+    assert cli.json("digest", ID)["stop_reason"] == "interrupted"
+
+
+@pytest.mark.parametrize("reason", ["aborted", "error"])
+def test_a_tool_call_that_pi_never_ran_is_no_orphan(reason, cli):
+    lines = pi_lines()[:3]
+    lines[2]["message"]["stopReason"] = reason
+    write_log("pi", lines)
+    cli("import")
+    (run,) = cli.json("runs")["runs"]
+    assert ("orphan_tool_call" in run["findings"], run["tool_calls"], run["llm_calls"]) == (False, 0, 1)
+
+
 @pytest.fixture
 def database():
     """A database of OpenCode 2, with the columns that are read."""

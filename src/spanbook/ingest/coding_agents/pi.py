@@ -139,7 +139,8 @@ class _Entries:
             )
             dialogue.say(response, text, "".join(block.thinking for block in blocks))
             for block in blocks:
-                if block.type == "toolCall":
+                # pi runs no tool of a response that was cut off.
+                if block.type == "toolCall" and reason not in ("aborted", "error"):
                     dialogue.call_tool(response, block.id, block.name, block.arguments, place)
         if reason == "error":
             dialogue.fail(now, message.error_message or "", place)

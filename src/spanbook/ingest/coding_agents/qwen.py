@@ -32,6 +32,8 @@ HOMES: tuple[str, ...] = (".qwen",)
 
 _AT_HOME = re.compile(rf"[/\\]projects[/\\][^/\\]+[/\\]chats[/\\]({UUID_PATTERN})\.jsonl$")
 _EXIT_CODE = re.compile(r"^Exit Code: (-?\d{1,10})$", re.MULTILINE)
+# What the clients of OpenAI and Anthropic raise when the user stops a request.
+_ABORTED = "Request was aborted"
 _TYPES = ("user", "assistant", "tool_result", "system")
 
 
@@ -53,6 +55,13 @@ class _Telemetry(Struct, gc=False):
     duration_ms: float = 0
     prompt_id: str = ""
     subagent_name: str | None = None
+
+
+class _ToolTelemetry(Struct, gc=False):
+    function_name: str
+    status: str
+    function_args: Any = None
+    duration_ms: float = 0
 
 
 class _Message(Struct, gc=False):
@@ -100,6 +109,7 @@ def read(session: Session, logs: Sequence[Log]) -> None:
 class _Records:
     def __init__(self, session: Session) -> None:
         self._session, self._main = session, Dialogue(session, session.add_thread(session.id))
+        # By what the ids of its prompts begin with.
         self._sub_agents: dict[str, Dialogue] = {}
         # How many helper calls came before the last answer, and so are not the next one.
         self._settled = 0
@@ -126,8 +136,16 @@ class _Records:
         name = dig(event, "event.name")
         if name == "qwen-code.api_error" and not event.get("subagent_name"):
             # After an answer, it is that of a helper call, such as the one for a title.
-            if not any(turn.ending == "done" for turn in self._main.thread.turns[-1:]):
-                self._main.fail(now, as_text(event.get("error_message")) or "", place)
+            if any(turn.ending == "done" for turn in self._main.thread.turns[-1:]):
+                return
+            if _ABORTED in (message := as_text(event.get("error_message")) or ""):
+                self._main.end("interrupted", now)
+            else:
+                self._main.fail(now, message, place)
+        elif name == "qwen-code.tool_call":
+            # The main agent's calls are read from its messages, which also have their results.
+            if agent := self._sub_agents.get((as_text(event.get("prompt_id")) or "").rpartition("#")[0]):
+                _add_sub_agents_tool(agent, record.uuid, msgspec.convert(event, _ToolTelemetry), now, place)
         elif name == "qwen-code.api_response":
             call = msgspec.convert(event, _Telemetry)
             counts = _counts(
@@ -145,9 +163,9 @@ class _Records:
                 self._session.helper_calls.append(response)
 
     def _sub_agent(self, name: str, prompt_id: str) -> Dialogue:
-        key = f"{name} {prompt_id.rpartition('#')[0]}"
+        key = prompt_id.rpartition("#")[0] or name
         if key not in self._sub_agents:
-            self._sub_agents[key] = Dialogue(self._session, self._session.add_thread(key))
+            self._sub_agents[key] = Dialogue(self._session, self._session.add_thread(f"{name} {key}"))
             self._sub_agents[key].thread.name = name
         return self._sub_agents[key]
 
@@ -193,6 +211,20 @@ class _Records:
             call_id = as_text(result.get("id") or result.get("name")) or ""
             reason = REFUSED if status == "cancelled" else failure or (FAILED if error else None)
             self._main.finish_tool(call_id, now, text, reason)
+        # The model is not asked again once every call of a response has been cancelled.
+        asked_ns = self._main.tools[call_id].start_ns
+        if status == "cancelled" and all(
+            tool.failure == REFUSED for tool in self._main.thread.turns[-1].tools if tool.start_ns == asked_ns
+        ):
+            self._main.end("interrupted", now)
+
+
+def _add_sub_agents_tool(agent: Dialogue, call_id: str, call: _ToolTelemetry, now: int, place: Place) -> None:
+    """Add a call from its telemetry, which has no result, and is written when the last of its batch ends."""
+    agent.call_tool(agent.thread.turns[-1].responses[-1], call_id, call.function_name, call.function_args, place)
+    end = min(agent.tools[call_id].start_ns + max(call.duration_ms, 0) * MILLISECOND, now)
+    failure = {"success": None, "cancelled": REFUSED}.get(call.status, FAILED)
+    agent.finish_tool(call_id, round(end), None, failure)
 
 
 def _counts(usage: _Usage | None) -> Attributes:
