@@ -213,6 +213,8 @@ def test_a_command_that_fails_with_other_arguments_is_one_item_and_is_not_stored
     "commands",
     [
         ["rg cart", "rg basket", "rg trolley"],
+        ["git grep cart", "git grep basket", "git grep trolley"],
+        ["git -C web pull", "git -C web stash pop", "git -C web push"],
         ["npm run build", "npm run lint", "npm run test:unit"],
         ["python a.py", "python b.py", "python c.py"],
         ["uv run python -c 'import a'", "uv run python -c 'import b'", "uv run python -c 'import c'"],

@@ -17,6 +17,8 @@ _PREPARATIONS = frozenset({"cd", "export", "source", ".", "set", "echo", "sleep"
 _QUESTIONS = frozenset(
     {"grep", "rg", "find", "ls", "cat", "head", "tail", "sed", "nl", "test", "[", "which", "command", "diff", "stat"}
 )
+# A bare `git` is one whose task is hidden behind a flag.
+_GIT_QUESTIONS = frozenset({"git", "git grep", "git diff", "git show"})
 # A longer command holds a script or a text, and so is like no other.
 _LONGEST_COMMAND = 500
 
@@ -34,7 +36,7 @@ def _name(command: str) -> str | None:
             continue
         name = step["program"] + step["task"]
         runs_script = _INTERPRETER.search(name)
-        if step["program"] in _QUESTIONS or (runs_script and not step["operand"]):
+        if step["program"] in _QUESTIONS or name in _GIT_QUESTIONS or (runs_script and not step["operand"]):
             return None
         names.append(name + step["operand"] if runs_script else name)
     return " && ".join(names) or None
