@@ -8,6 +8,7 @@ from spanbook.analysis.calls import Call
 from spanbook.analysis.run import Run
 from spanbook.analysis.totals import prompt_size
 from spanbook.model import attrs
+from spanbook.model.prefix import first_change
 from spanbook.model.values import as_count, as_flag
 
 _BYTES_PER_TOKEN = 4
@@ -62,6 +63,8 @@ def find_histories(run: Run) -> list[History]:
         history = by_model.get((call.lane, call.name))
         if history is None and latest and latest[-1].size <= size < 2 * latest[-1].size:
             history = latest  # the model was switched in mid-conversation
+        if history and is_new_topic(history[-1].call, call):
+            history = None
         if history and (prompt := _following(history[-1], call, size, compactions.get(call.lane, []))):
             history.append(prompt)
         else:
@@ -69,6 +72,15 @@ def find_histories(run: Run) -> list[History]:
             histories.append(history := [Prompt(call, size, preamble)])
         by_lane[call.lane] = by_model[call.lane, call.name] = history
     return histories
+
+
+def is_new_topic(before: Call, after: Call) -> bool:
+    """Whether `after` opens a new conversation: the same tools and system prompt, but another first message."""
+    old, new = before.attributes, after.attributes
+    if not new.get(attrs.PROMPT_OPENS):
+        return False
+    same_setup = all(old.get(name) == new.get(name) for name in (attrs.TOOL_DEFINITIONS, attrs.SYSTEM_INSTRUCTIONS))
+    return same_setup and first_change(old, new) == 1
 
 
 def _compactions(run: Run) -> dict[int, list[int]]:

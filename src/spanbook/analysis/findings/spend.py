@@ -4,6 +4,7 @@ from collections import Counter
 from itertools import pairwise
 
 from spanbook.analysis.calls import Call
+from spanbook.analysis.context import is_new_topic
 from spanbook.analysis.findings.finding import Evidence, Finding, span_ids
 from spanbook.analysis.rows import CallRow
 from spanbook.analysis.totals import prompt_size
@@ -141,14 +142,7 @@ def _breaks(calls: list[Call]) -> list[tuple[Call, Call]]:
 def _could_have_hit(warm: Call, call: Call) -> bool:
     """Whether a call could have read what `warm` cached. A shorter prompt, or one sent in parallel, could not."""
     continues = _prompt(call) >= _prompt(warm) and call.start_ns >= (warm.span.end_ns or 0)
-    return continues and not _is_new_topic(warm, call)
-
-
-def _is_new_topic(before: Call, after: Call) -> bool:
-    """Whether `after` opens a new conversation: the same tools and system prompt, but another first message."""
-    old, new = before.attributes, after.attributes
-    same_setup = all(old.get(name) == new.get(name) for name in _PREFIX_PARTS)
-    return same_setup and bool(new.get(attrs.PROMPT_OPENS)) and first_change(old, new) == 1
+    return continues and not is_new_topic(warm, call)
 
 
 def _changed_parts(before: Call, after: Call) -> list[str]:
