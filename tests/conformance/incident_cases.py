@@ -33,7 +33,7 @@ def batch_and_lost_usage(store):
         host = "ab"[at // 20_000 % 2]
         own = {"trace": hex_id(f"job {at}", 16), "resource": {"service.name": "jobs"}}
         usage = {"input": None, "output": None} if host == "b" and 6_100_000 <= at < 7_900_000 else {}
-        spans.append(root(at, at + 900, **own, **{"user.id": user}))
+        spans.append(root(at, at + 900, **own, **{"user.id": user, "app.customer": f"of-{user}"}))
         spans.append(chat("ask", at, at + 500, **own, **{"server.address": host}, **usage))
     store.add(spans)
     with store.read() as snapshot:
