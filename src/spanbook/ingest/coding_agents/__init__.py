@@ -5,8 +5,19 @@ from spanbook.model.attrs import SOURCE_PREFIX
 # In a store that has imported any, this file says which.
 AGENT_LOGS_FILE = "agent-logs.json"
 # The origin of a run that was read from each agent's logs.
-AGENTS = ("claude-code", "codex", "gemini-cli", "opencode", "copilot-cli", "pi", "qwen-code", "kilo-code")
-CLAUDE_CODE, CODEX, GEMINI_CLI, OPENCODE, COPILOT_CLI, PI, QWEN_CODE, KILO_CODE = AGENTS
+AGENTS = (
+    "claude-code",
+    "codex",
+    "gemini-cli",
+    "opencode",
+    "copilot-cli",
+    "pi",
+    "qwen-code",
+    "kilo-code",
+    "openclaw",
+    "kimi-code",
+)
+CLAUDE_CODE, CODEX, GEMINI_CLI, OPENCODE, COPILOT_CLI, PI, QWEN_CODE, KILO_CODE, OPENCLAW, KIMI_CODE = AGENTS
 # The attributes of such a run that count what it did to files.
 WORK_FIGURES = tuple(
     SOURCE_PREFIX + name

@@ -23,6 +23,14 @@ _BUFFER_BYTES = 256 * 1024
 _ANY = msgspec.json.Decoder()
 
 
+def zstd_module() -> Any:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    return zstd
+
+
 @contextmanager
 def open_log(path: str) -> Iterator[IO[bytes]]:
     """Open a log as UTF-8, whether or not it is compressed. Damage raises OSError."""
@@ -31,10 +39,7 @@ def open_log(path: str) -> Iterator[IO[bytes]]:
         damage: tuple[type[Exception], ...] = (EOFError, zlib.error)
         magic = file.peek(4)[:4]
         if magic == b"\x28\xb5\x2f\xfd":
-            if sys.version_info >= (3, 14):
-                from compression import zstd
-            else:
-                from backports import zstd
+            zstd = zstd_module()
             file, damage = stack.enter_context(zstd.ZstdFile(file)), (EOFError, zstd.ZstdError)
         elif magic[:2] == b"\x1f\x8b":
             file = stack.enter_context(gzip.GzipFile(fileobj=file))
@@ -119,13 +124,13 @@ def read_lines(
             except ValueError as error:
                 if not line.endswith(b"\n") and len(line) < MAX_REQUEST_BYTES and not _is_json(line):
                     break  # the agent is writing it now, or was when it died
-                if line.strip(b" \t\r\n\x00") and not _is_of_another_type(line, error, types):
+                if line.strip(b" \t\r\n\x00") and not is_of_another_type(line, error, types):
                     session.note_fault((path, number), explain(error))
             session.size += len(line)
         earlier |= here
 
 
-def _is_of_another_type(line: bytes, error: ValueError, types: Collection[str]) -> bool:
+def is_of_another_type(line: bytes, error: ValueError, types: Collection[str]) -> bool:
     if not isinstance(error, msgspec.ValidationError) or not _is_json(line):
         return False
     value = decode(line)

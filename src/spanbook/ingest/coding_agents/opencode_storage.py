@@ -46,7 +46,7 @@ def list_database(path: str) -> tuple[dict[str, tuple[str, str]], ValueError | N
     failure = None
     for table in _SESSION_TABLES:
         try:
-            with _database(path) as database:
+            with open_database(path) as database:
                 tables = _tables(database)
                 # A database with neither has changed its format, which the query then says.
                 if table in tables or (tables and tables.isdisjoint(_SESSION_TABLES)):
@@ -72,7 +72,7 @@ def _tables(database: Any) -> set[str]:
 
 def has_tables(path: str) -> bool:
     """Whether a database, under whatever name, has OpenCode's tables."""
-    with suppress(OSError, ValueError), _database(path) as database:
+    with suppress(OSError, ValueError), open_database(path) as database:
         tables = _tables(database)
         if tables >= {"session_v2", "session_message"}:
             return True
@@ -83,7 +83,7 @@ def has_tables(path: str) -> bool:
 
 
 def load_from_database(path: str, session_id: str) -> Stored | None:
-    with _database(path) as database:
+    with open_database(path) as database:
         # One transaction, so that the tables agree while OpenCode writes.
         database.execute("BEGIN")
         tables = _tables(database)
@@ -163,7 +163,7 @@ def _milliseconds(value: object) -> int:
 
 
 @contextmanager
-def _database(path: str) -> Iterator[Any]:
+def open_database(path: str) -> Iterator[Any]:
     import sqlite3
 
     # After a kill, every row may be in the write-ahead log. Without one, `ro` would create it beside the source.

@@ -26,7 +26,6 @@ HOMES: tuple[str, ...] = (".pi/agent",)
 
 _FILE_NAME = re.compile(rf"\d{{4}}-\d\d-\d\dT[\d-]+Z_({UUID_PATTERN})\.jsonl")
 _EXIT_CODE = re.compile(r"Command exited with code (\d{1,10})\s*$")
-_LATEST_VERSION = 3
 
 
 class _Usage(Struct, rename="camel", gc=False):
@@ -50,6 +49,7 @@ class _Message(Struct, rename="camel", gc=False):
     role: str
     content: list[_Block] | str = ""
     timestamp: float | None = None
+    api: str | None = None
     provider: str | None = None
     model: str | None = None
     usage: _Usage | None = None
@@ -59,9 +59,10 @@ class _Message(Struct, rename="camel", gc=False):
     is_error: bool = False
 
 
-class _Entry(Struct, rename="camel", gc=False):
+class Entry(Struct, rename="camel", gc=False):
     type: str
     timestamp: datetime
+    id: str | None = None
     message: _Message | None = None
     version: int = 1
     cwd: str | None = None
@@ -69,7 +70,8 @@ class _Entry(Struct, rename="camel", gc=False):
     branched_from: str | None = None
 
 
-_ENTRY = msgspec.json.Decoder(_Entry)
+TYPES = ("session", "message", "compaction")
+ENTRY = msgspec.json.Decoder(Entry)
 
 
 def folders() -> list[str]:
@@ -89,21 +91,23 @@ def relatives(log: Log) -> list[str]:
 
 
 def read(session: Session, logs: Sequence[Log]) -> None:
-    read_lines(session, [log.path for log in logs], _ENTRY, _Entries(session), ("session", "message", "compaction"))
+    read_lines(session, [log.path for log in logs], ENTRY, Entries(session), TYPES)
 
 
-class _Entries:
+class Entries:
+    LATEST_VERSION = 3
+
     def __init__(self, session: Session) -> None:
         self._session, self._dialogue = session, Dialogue(session, session.add_thread(session.id))
         # A fork's own entries begin here. What is older was copied.
         self._own_from_ns = 0
 
-    def take(self, entry: _Entry, place: Place) -> None:
+    def take(self, entry: Entry, place: Place) -> None:
         now = self._session.clock(entry.timestamp)
         if entry.type == "session":
             self._session.project = entry.cwd
             self._own_from_ns = now if entry.parent_session or entry.branched_from else 0
-            if entry.version > _LATEST_VERSION:
+            if entry.version > self.LATEST_VERSION:
                 raise ValueError(faults.NEW_VERSION)
         elif entry.type == "compaction":
             self._dialogue.thread.compactions.append(now)
