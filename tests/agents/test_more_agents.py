@@ -128,7 +128,8 @@ def test_a_tool_call_that_pi_never_ran_is_no_orphan(reason, cli):
     write_log("pi", lines)
     cli("import")
     (run,) = cli.json("runs")["runs"]
-    assert ("orphan_tool_call" in run["findings"], run["tool_calls"], run["llm_calls"]) == (False, 0, 1)
+    assert ("orphan_tool_call" in run["findings"], run["tool_calls"]) == (False, 1)
+    assert "1 of unknown outcome" in cli("digest", ID).out
 
 
 @pytest.fixture

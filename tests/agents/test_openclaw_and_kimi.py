@@ -78,11 +78,13 @@ def test_what_claude_code_did_for_openclaw_is_not_billed_again(cli):
 
 def test_kimis_helpers_and_sub_agents_are_in_the_bill_and_a_forks_copies_are_not(cli):
     path = write_log("kimi-code", kimi_lines(more=[kimi_usage("session")]))
-    write(path.parents[1] / "agent-0/wire.jsonl", kimi_lines("sub"))
+    header, *records = kimi_lines("sub")
+    write(path.parents[1] / "agent-0/wire.jsonl", [header, *(each | {"time": each["time"] + 5000} for each in records)])
     write(path.parents[2] / "state.json", [{"cwd": "/shop"}])
     write_log("kimi-code", kimi_lines(more=[kimi_usage("session"), {"type": "forked"}]), OTHER)
     assert cli.json("import")["sessions"] == {"kimi-code": 2}
     assert bill(cli)[1:] == (50, 500, 25)
+    assert {run["run"]: run["tool_calls"] for run in cli.json("runs")["runs"]} == {ID: 2, OTHER: 0}
     assert "mine" not in cli("usage", "--by", "model").out
     assert "/shop" in cli("usage", "--by", "project").out
 

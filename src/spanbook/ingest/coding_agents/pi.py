@@ -143,9 +143,10 @@ class Entries:
             )
             dialogue.say(response, text, "".join(block.thinking for block in blocks))
             for block in blocks:
-                # pi runs no tool of a response that was cut off.
-                if block.type == "toolCall" and reason not in ("aborted", "error"):
+                if block.type == "toolCall":
                     dialogue.call_tool(response, block.id, block.name, block.arguments, place)
+                    # pi runs no tool of a response that was cut off.
+                    dialogue.tools[block.id].never_ran = reason in ("aborted", "error")
         if reason == "error":
             dialogue.fail(now, message.error_message or "", place)
         elif reason == "aborted":

@@ -54,6 +54,8 @@ class ToolCall(Struct, gc=False):
     failure: str | None = None
     # From before a bookmark, and so without its text.
     is_settled: bool = False
+    # The model asked for it, and the agent is known not to have started it.
+    never_ran: bool = False
 
     def finish(self, end_ns: int, result: Any, failure: str | None) -> None:
         if self.is_settled:

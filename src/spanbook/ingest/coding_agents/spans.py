@@ -172,7 +172,10 @@ class SessionSpans:
             attributes[attrs.COPY] = True
         span = self._span(f"tool {tool.key}", step, tool.name, "tool", tool.start_ns, tool.end_ns, attributes)
         self.sources[span.span_id] = tool
-        if tool.end_ns is None:
+        if tool.never_ran:
+            # Known only from the request: it was not cut off, and neither worked nor failed.
+            span.end_ns, span.attributes[attrs.INFERRED] = tool.start_ns, True
+        elif tool.end_ns is None:
             span.abandoned = step.end_ns is not None
         elif tool.failure is not None:
             span.attributes[attrs.TOOL_OK], span.message = False, "" if tool.failure == FAILED else tool.failure
