@@ -45,7 +45,7 @@ def test_a_run_becomes_a_case_that_can_be_edited_exported_and_removed(visit, hom
 
         form = {"authorization": f"Bearer {server.token}"}
         assert server.request("POST", "/forms/dataset_edit", "dataset=bad&case=odd&remove=1", **form).status == 403
-        assert server.request("POST", "/api/dataset_add", "{}", content_type="application/json", **form).status == 401
+        assert server.request("POST", "/api/dataset_add", "{}", content_type="application/json", **form).status == 403
 
 
 def test_a_filtered_list_adds_the_runs_that_it_shows(visit, home):
