@@ -368,3 +368,15 @@ def test_forgetting_a_run_reaches_the_attempts_at_its_case(cli, home, whom):
     cli("forget", *(source.id if each == "SOURCE" else each for each in whom))
     assert leaks(home, ("parrot", "PARROT")) == []
     assert [run.answer for run in book.runs(release="v1").runs] == ["WHERE IS MY ORDER"]
+
+
+def test_attempts_that_another_home_stored_are_replaced_only_when_asked(book):
+    book.experiment("sums", double, right, release="v1")
+    # Homes may share a store, and each keep its own control database.
+    with change_control(load_settings()) as control:
+        for table in ("attempts", "experiments"):
+            control.execute(f"DELETE FROM {table}")
+    with pytest.raises(SpanbookError, match="the store has 6 attempts"):
+        book.experiment("sums", abs, right, release="v1")
+    assert book.runs(release="v1", verdict="pass").total == 6
+    assert book.experiment("sums", abs, right, release="v1", restart=True).success.passed == 1

@@ -8,7 +8,7 @@ from spanbook.features.experiments import project_files
 from spanbook.features.experiments.plan import Plan
 from spanbook.features.shared.filters import RunFilter
 from spanbook.model import attrs
-from spanbook.model.wording import listed
+from spanbook.model.wording import counted, listed
 from spanbook.storage.control.experiments import Ledger, Setup
 from spanbook.storage.snapshot import one_of
 from spanbook.storage.store import Store
@@ -20,6 +20,12 @@ _START_ANEW = "give a new --release, or add --restart to replace those attempts"
 def resume(store: Store, ledger: Ledger, where: RunFilter, setup: Setup, plan: Plan, planned: int) -> None:
     """Leave in the release only the attempts that were finished, and with `restart` none."""
     tried = f"{where.service} was tried as {where.release}"
+    condition, parameters = where.sql()
+    with store.read() as snapshot:
+        stored = {run for (run,) in snapshot.rows(f"SELECT run FROM runs WHERE {condition}", parameters)}
+    # They may be a colleague's, from a home with another control database.
+    if stored and not (plan.restart or ledger.has_begun()):
+        raise SpanbookError(f"{tried} before: the store has {counted(len(stored), 'attempt')}; {_START_ANEW}")
     if plan.restart or (earlier := ledger.setup()) is None:
         ledger.begin(structs.replace(setup, files=project_files.checksums(store.settings.home)))
     elif structs.replace(earlier, files=None) != setup:
@@ -29,9 +35,6 @@ def resume(store: Store, ledger: Ledger, where: RunFilter, setup: Setup, plan: P
         raise SpanbookError(f"{tried} already, and no attempt is left to make; {_START_ANEW}")
     elif not plan.resume and (doubt := _why_files_may_differ(earlier)):
         raise SpanbookError(f"{tried}, and {doubt}; {_START_ANEW}. If the task is still the same, add --resume")
-    condition, parameters = where.sql()
-    with store.read() as snapshot:
-        stored = {run for (run,) in snapshot.rows(f"SELECT run FROM runs WHERE {condition}", parameters)}
     unwanted = sorted(stored - ledger.runs())
     for start in range(0, len(unwanted), _RUNS_AT_ONCE):
         _set_aside(store, unwanted[start : start + _RUNS_AT_ONCE])

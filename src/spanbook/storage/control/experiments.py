@@ -53,6 +53,10 @@ class Ledger:
             rows = control.rows(query, *self._key, *self._key)
         return msgspec.json.decode(rows[0][0], type=Setup) if rows else None
 
+    def has_begun(self) -> bool:
+        with read_control(self._settings) as control:
+            return bool(control.rows(f"SELECT 1 FROM experiments WHERE {_ITS_OWN}", *self._key))
+
     def begin(self, setup: Setup) -> None:
         """Start from nothing."""
         with change_control(self._settings) as control:
