@@ -65,6 +65,8 @@ class Metric(Struct, frozen=True):
 
 # These hold for a run and for a call. The cache's counts are null only where there is no usage at all.
 PROMPT_TOKENS = "(uncached_input + cache_read + cache_write)"
+# Of a call: whether its first attempt failed, even if a retry then mended it.
+FAILED_AT_FIRST = "(failed OR attempts > 1) AND NOT expected_failure"
 ALL_TOKENS = "(coalesce(uncached_input, 0) + cache_read + cache_write + coalesce(output, 0))"
 
 TELEMETRY_GAPS = {

@@ -38,8 +38,9 @@ def describe(traffic: Traffic, event: Event, hasher: Hasher | None) -> Incident 
     end_ns = end_ns if is_over else traffic.last_ns + 1
     affected = f"{traffic.source(lead.metric.table, start_ns, end_ns)} AND {lead.affected_sql(traffic)}"
     runs = TouchedRuns(traffic, lead, start_ns, end_ns)
-    if lead.metric is SPEND_SHARE:
-        usual, during = runs.spend_shares()
+    shares = runs.spend_shares() if lead.metric is SPEND_SHARE else None
+    if shares:
+        usual, during = shares
         if runs.count < _LEAST_RUNS_IN_A_SHARE or during < max(3 * usual, usual + 0.15):
             return None
     where = {scope.dimension.name: scope.value for scope in (lead.scope, *event.aliases) if scope}
@@ -53,7 +54,6 @@ def describe(traffic: Traffic, event: Event, hasher: Hasher | None) -> Incident 
     if lead.scope is None and lead.metric.name == "telemetry":
         where |= _source_without_usage(traffic, start_ns, end_ns)
     is_empty = lead.metric.name == RESULTS.name and _is_empty(traffic, affected, hasher)
-    shares = runs.spend_shares() if lead.metric is SPEND_SHARE else None
     distinct = {(each.metric.name, each.metric.scale): each for each in reversed(event.signals)}
     changes = [
         wording.change(

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spanbook.analysis.fields import PROMPT_TOKENS
+from spanbook.analysis.fields import FAILED_AT_FIRST, PROMPT_TOKENS
 from spanbook.storage.schema import literal
 
 Table = Literal["runs", "model_calls", "tool_calls", "scores"]
@@ -51,7 +51,6 @@ def _size(value: str, known: str = "true") -> str:
 
 _IS_OVER = "stop_reason <> 'running'"
 _IS_METERED = "ended AND metered_calls = billable_calls"
-_FAILED = "(failed OR attempts > 1) AND NOT expected_failure"
 _WENT_WELL = "NOT failed AND attempts = 1"
 _CACHE_MISSES = f"CASE WHEN {PROMPT_TOKENS} > 0 THEN 1 - cache_read / {PROMPT_TOKENS} END"
 _LACKS = """CASE WHEN stop_reason = 'unknown' THEN 'an end' WHEN llm_errors > 0 THEN NULL
@@ -75,11 +74,13 @@ SPEND_SHARE = Metric("spend_share", "runs", "cost_nanos", 0.15, effects=OUTCOMES
 
 # Causes come before their effects.
 METRICS = (
-    Metric("model_errors", "model_calls", _rate(_FAILED), 0.03, "error_type", effects=_MODEL_TIME | {"cache_hits"}),
+    Metric(
+        "model_errors", "model_calls", _rate(FAILED_AT_FIRST), 0.03, "error_type", effects=_MODEL_TIME | {"cache_hits"}
+    ),
     Metric(
         "tool_errors",
         "tool_calls",
-        _rate(_FAILED, "NOT outcome_unknown"),
+        _rate(FAILED_AT_FIRST, "NOT outcome_unknown"),
         0.05,
         "error_type",
         effects=OUTCOMES | _TOKENS | {"tool_latency"},

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 import numpy as np
 from msgspec import Struct
 
+from spanbook.analysis.fields import FAILED_AT_FIRST
 from spanbook.features.releases.clues import SUSPECT_LEVEL, runs_for_calls
 from spanbook.features.releases.cohorts import MATERIAL_POINTS, Cohort
 from spanbook.features.releases.shifts import Shift, measure
@@ -36,9 +37,8 @@ class Failing(Struct):
 def failing_calls(snapshot: Snapshot, cohort: Cohort) -> list[Failing]:
     """Find them, the gravest first. A first attempt fails as often whatever the retry policy is."""
     rows, is_new = runs_for_calls(cohort), cohort.runs.is_new
-    failed = "(failed OR attempts > 1) AND NOT expected_failure"
     sql = f"""SELECT kind = 'llm', CASE WHEN kind = 'llm' THEN coalesce(route, provider, name) ELSE name END, run,
-        avg(({failed})::INT), max(error_type) FROM calls
+        avg(({FAILED_AT_FIRST})::INT), max(error_type) FROM calls
         WHERE NOT redone AND NOT outcome_unknown AND {one_of("run", rows)} GROUP BY 1, 2, 3"""
     shares: defaultdict[tuple[str, str], dict[int, float]] = defaultdict(dict)
     errors: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
