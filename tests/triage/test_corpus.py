@@ -32,16 +32,6 @@ def judged(runs, labels):
     return [run | {"verdict": labels[run["id"]]["verdict"]} for run in runs]
 
 
-@pytest.fixture
-def triage(cli, tmp_path):
-    def triage(runs, *flags):
-        (file := tmp_path / "runs.jsonl").write_text("\n".join(map(json.dumps, runs)))
-        cli("import", file, *flags)
-        return cli.json("triage", "--limit", 1000)
-
-    return triage
-
-
 def area(result, labels):
     assert len(result["runs"]) == len(labels)
     failed = [labels[run["run"]]["verdict"] == "fail" for run in result["runs"]]
@@ -49,15 +39,15 @@ def area(result, labels):
 
 
 @pytest.mark.parametrize("flags", [(), ("--record=content",)])
-def test_repeats_alone_find_the_failed_runs(triage, flags):
+def test_repeats_alone_find_the_failed_runs(load, flags):
     runs, labels = read(*RETAIL)
-    print(found := area(triage(runs, *flags), labels))
+    print(found := area(load(runs, *flags), labels))
     assert found >= 0.92
 
 
-def test_a_passing_run_gives_the_step_and_the_kind(triage):
+def test_a_passing_run_gives_the_step_and_the_kind(load):
     runs, labels = read(*RETAIL)
-    result = triage(judged(runs, labels))
+    result = load(judged(runs, labels))
     passed = {run["scenario"] for run in result["runs"] if run["verdict"] == "pass"}
     failed = [
         (run, labels[run["run"]]) for run in result["runs"] if run["verdict"] == "fail" and run["scenario"] in passed
@@ -69,25 +59,25 @@ def test_a_passing_run_gives_the_step_and_the_kind(triage):
     assert np.mean(kinds) >= 0.93
 
 
-def test_verdicts_find_the_failed_runs_where_agreement_does_not(triage):
+def test_verdicts_find_the_failed_runs_where_agreement_does_not(load):
     runs, labels = read("tau2-telecom")
-    result = triage(judged(runs, labels))
+    result = load(judged(runs, labels))
     print(result["quality"])
     assert result["quality"]["auroc"] == pytest.approx(area(result, labels), abs=0.002)
     assert result["quality"]["auroc"] >= 0.88
 
 
-def test_with_shuffled_verdicts_and_no_repeats_it_cannot_tell(triage):
+def test_with_shuffled_verdicts_and_no_repeats_it_cannot_tell(load):
     runs = judged(*read("tau2-telecom"))
     verdicts = random.Random(1).sample([run["verdict"] for run in runs], len(runs))
-    result = triage([run | {"task": run["id"], "verdict": each} for run, each in zip(runs, verdicts, strict=True)])
+    result = load([run | {"task": run["id"], "verdict": each} for run, each in zip(runs, verdicts, strict=True)])
     assert "cannot tell" in result["quality"]["summary"]
     assert {run["suspicion"] for run in result["runs"]} == {None}
 
 
-def test_reviewing_finds_failures_and_improves_the_ranking_of_the_rest(cli, triage):
+def test_reviewing_finds_failures_and_improves_the_ranking_of_the_rest(cli, load):
     runs, labels = read("tau2-retail")
-    before, store, done, spot_checks = triage(runs), Store(load_settings()), [], 0
+    before, store, done, spot_checks = load(runs), Store(load_settings()), [], 0
     for _ in range(40):
         with store.read() as snapshot:
             unjudged = Triage(unjudged=True).run_filter(snapshot, store.settings)

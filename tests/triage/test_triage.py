@@ -29,16 +29,6 @@ def usual(count=7, **labels):
     return [talk(f"usual-{number}", LOOK, BOOK, **labels) for number in range(count)]
 
 
-@pytest.fixture
-def load(cli, tmp_path):
-    def load(runs, *flags):
-        (file := tmp_path / "runs.jsonl").write_text("\n".join(map(json.dumps, runs)))
-        cli("import", file, *flags)
-        return cli.json("triage", "--limit", 1000)
-
-    return load
-
-
 @pytest.mark.parametrize(
     ("calls", "kind", "message", "why"),
     [
