@@ -9,7 +9,7 @@ import msgspec
 
 from spanbook.errors import SpanbookError
 from spanbook.model.records import DAY, HOUR, MINUTE, SECOND
-from spanbook.model.wording import nearest
+from spanbook.model.wording import key_advice, nearest
 
 FILE_NAME = "spanbook.toml"
 # The value of `endpoint` that turns delivery off, whatever the OTEL_* variables say.
@@ -288,9 +288,7 @@ def _from_file(path: str) -> dict[str, Any]:
     values = read_toml(path)
     for name, value in values.items():
         if name not in _NAMES:
-            meant = nearest(name.lower(), _NAMES)
-            hint = f"did you mean `{meant}`?" if meant else f"the settings are {', '.join(_NAMES)}"
-            raise SpanbookError(f"unknown setting `{name}` in {path}; {hint}")
+            raise SpanbookError(f"unknown setting `{name}` in {path}; {key_advice(name, _NAMES)}")
         if name in _PATHS and isinstance(value, str):
             values[name] = os.path.join(os.path.dirname(path), os.path.expanduser(value))
     return values

@@ -56,7 +56,7 @@ def test_a_run_whose_tools_are_not_all_known_does_not_pass(cli, tmp_path, monkey
 def test_a_misspelt_tool_is_pointed_out(cli):
     store_talks(cli, talk("a", tools=["delete"]))
     report = cli.json("evaluate", evaluator_file({"name": "safe", "must_not_call": "Delete"}))
-    assert report["notes"] == ["No stored run has called `Delete`, which `safe` names. Did you mean `delete`?"]
+    assert report["notes"] == ["No stored run has called `Delete`, which `safe` names; did you mean `delete`?"]
 
 
 def test_patterns_and_schemas_read_the_answer(cli):

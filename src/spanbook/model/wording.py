@@ -1,6 +1,6 @@
-"""Formats counts, durations, dollars and lists for findings and views."""
+"""Formats counts, durations, dollars, lists and suggestions for findings and views."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from spanbook.model.records import HOUR, MILLISECOND, MINUTE, SECOND
 
@@ -44,3 +44,14 @@ def nearest(name: str, names: Iterable[str]) -> str | None:
     import difflib
 
     return next(iter(difflib.get_close_matches(name, list(names), n=1, cutoff=0.75)), None)
+
+
+def did_you_mean(name: str, names: Iterable[str], otherwise: str = "", form: str = "{!r}") -> str:
+    """Suggest the name that a mistyped one probably means, written in `form`. If none is near, return `otherwise`."""
+    meant = nearest(name, names)
+    return f"did you mean {form.format(meant)}?" if meant else otherwise
+
+
+def key_advice(key: str, known: Collection[str]) -> str:
+    """Say what to write in place of an unknown key of a configuration file."""
+    return did_you_mean(key.lower(), known, f"use one of {', '.join(dict.fromkeys(known))}", "`{}`")

@@ -14,7 +14,7 @@ from spanbook.features.alerts.receivers import Receiver, check_url
 from spanbook.features.alerts.rules import CHECKS_FAIL, Budget, NewFailureMode, NewIncident, Objective, Rule, parse_age
 from spanbook.features.releases.tasks import Task, task_in
 from spanbook.features.shared.time_zones import parse_zone
-from spanbook.model.wording import listed, nearest
+from spanbook.model.wording import key_advice, listed
 from spanbook.settings import (
     DEFAULT_WORKSPACE,
     Settings,
@@ -98,8 +98,7 @@ def _entries(document: dict[str, Any], table: str) -> list[Any]:
 def _set(file: RuleFile, name: str, value: object) -> None:
     if name not in _SETTINGS:
         known = (*_RULES, "receiver", *_SETTINGS)
-        near = nearest(name.lower(), known)
-        raise ValueError(f"unknown key `{name}`; " + (f"did you mean `{near}`?" if near else f"use {', '.join(known)}"))
+        raise ValueError(f"unknown key `{name}`; {key_advice(name, known)}")
     if not isinstance(value, str):
         raise ValueError(f"`{name}` takes text in quotes")
     if name == "link":
@@ -158,9 +157,7 @@ def _check_keys(entry: dict[str, Any], known: list[str]) -> None:
         if name in _SETTINGS:
             raise ValueError(f"`{name}` is for the whole file, so it goes above the first [[table]]")
         if name not in known:
-            near = nearest(name.lower(), known)
-            advice = f"did you mean `{near}`?" if near else f"it takes {', '.join(dict.fromkeys(known))}"
-            raise ValueError(f"unknown key `{name}`; {advice}")
+            raise ValueError(f"unknown key `{name}`; {key_advice(name, known)}")
 
 
 class _Lines:

@@ -20,7 +20,7 @@ from spanbook.features.shared.figures import usd
 from spanbook.features.shared.no_match import check_attributes, notes_on_empty
 from spanbook.model.batches import batched
 from spanbook.model.values import storable
-from spanbook.model.wording import nearest
+from spanbook.model.wording import did_you_mean
 from spanbook.storage.snapshot import Snapshot, one_of
 from spanbook.storage.store import Store
 
@@ -93,9 +93,9 @@ def _notes_on_tools(snapshot: Snapshot, evaluators: list[Evaluator]) -> list[str
     notes = []
     for name, tool in named:
         if tool not in called:
-            meant = nearest(tool.lower(), called)
-            advice = f" Did you mean `{meant}`?" if meant else ""
-            notes.append(f"No stored run has called `{tool}`, which `{name}` names.{advice}")
+            note = f"No stored run has called `{tool}`, which `{name}` names"
+            advice = did_you_mean(tool.lower(), called, form="`{}`")
+            notes.append(f"{note}; {advice}" if advice else f"{note}.")
     return notes
 
 

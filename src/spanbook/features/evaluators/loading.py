@@ -19,7 +19,7 @@ from spanbook.features.evaluators.judge import Judge
 from spanbook.features.evaluators.subject import Check, Evaluator
 from spanbook.features.shared.parameters import Texts, as_texts
 from spanbook.model.records import NOTE_SCORE, UNREADABLE_SCORE, VERDICT_SCORE
-from spanbook.model.wording import nearest
+from spanbook.model.wording import key_advice
 from spanbook.settings import explain_invalid, read_toml
 
 Source = str | os.PathLike[str] | Callable[..., Any]
@@ -167,8 +167,7 @@ def _kind_of(table: dict[str, Any]) -> str:
     """Check an entry's keys, and return the one that says what it does."""
     for key in table:
         if key not in _Entry.__struct_fields__:
-            meant = "key_env" if "key" in key.lower() else nearest(key.lower(), _Entry.__struct_fields__)
-            advice = f"did you mean `{meant}`?" if meant else f"the keys are {', '.join(_Entry.__struct_fields__)}"
+            advice = key_advice("key_env" if "key" in key.lower() else key, _Entry.__struct_fields__)
             raise ValueError(f"unknown key `{key}`; {advice}")
     kinds = [key for key in table if key in _KINDS]
     if len(kinds) > 1:

@@ -2,7 +2,7 @@
 
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.scores import EVALUATOR_VERSION, evaluator_errors, latest_scores, score_names
-from spanbook.model.wording import counted, listed, nearest
+from spanbook.model.wording import counted, did_you_mean, listed
 from spanbook.storage.snapshot import Snapshot
 
 # The runs that an evaluator failed on may be just the bad ones.
@@ -17,8 +17,8 @@ def doubt_about_score(
     if errors > _MOST_ERRORS * (errors + scored):
         return f"its evaluator failed on {errors:,} of {counted(errors + scored, 'run')}"
     if not scored:
-        near = nearest(name, set(score_names(snapshot)) - {name})
-        return f"no run has the score {name}" + (f"; did you mean {near}?" if near else "")
+        advice = did_you_mean(name, set(score_names(snapshot)) - {name}, form="{}")
+        return f"no run has the score {name}" + (f"; {advice}" if advice else "")
     if baseline is not None:
         before, after = (_versions(snapshot, name, each) for each in (baseline, scope))
         if before != after:

@@ -9,7 +9,7 @@ from spanbook.errors import SpanbookError
 from spanbook.features.shared.labels import ATTRIBUTE_PREFIX, attribute_path
 from spanbook.features.shared.periods import PERIODS
 from spanbook.features.shared.scores import SCORE_PREFIX, score_named, score_names
-from spanbook.model.wording import nearest
+from spanbook.model.wording import did_you_mean
 from spanbook.privacy.keys import is_fingerprint
 from spanbook.storage.schema import literal
 from spanbook.storage.snapshot import Snapshot
@@ -48,11 +48,10 @@ def attribute_sql(snapshot: Snapshot, name: str, others: Iterable[str] = ()) -> 
     latest = snapshot.rows(f"SELECT attributes FROM runs ORDER BY start_ns DESC, run LIMIT {_RUNS_LOOKED_AT}")
     known = [*others, *LABELS, *PERIODS]
     attributes = sorted({key for (text,) in latest for key in msgspec.json.decode(text or "{}")})
-    near = nearest(name.removeprefix(ATTRIBUTE_PREFIX).lower(), (*known, *FIELDS, *_BY_ALIAS, *attributes))
-    advice = (
-        f"did you mean {near!r}?"
-        if near
-        else f"use one of {', '.join(known)}, or a kept attribute of a run's own span or its resource"
+    advice = did_you_mean(
+        name.removeprefix(ATTRIBUTE_PREFIX).lower(),
+        (*known, *FIELDS, *_BY_ALIAS, *attributes),
+        f"use one of {', '.join(known)}, or a kept attribute of a run's own span or its resource",
     )
     raise SpanbookError(f"unknown field {name!r}: no run has such an attribute; {advice}")
 

@@ -12,7 +12,7 @@ import msgspec
 from spanbook.errors import SpanbookError
 from spanbook.model.roles import Role
 from spanbook.model.values import storable
-from spanbook.model.wording import nearest
+from spanbook.model.wording import did_you_mean
 from spanbook.settings import Settings, explain_invalid
 
 if TYPE_CHECKING:
@@ -88,8 +88,7 @@ class Operation(msgspec.Struct, Generic[R], frozen=True):
         known = cls.__struct_fields__
         for name in names:
             if name not in known:
-                near = nearest(name, known)
-                advice = f"did you mean {near!r}?" if near else f"`{cls.command}` takes {', '.join(known) or 'none'}"
+                advice = did_you_mean(name, known, f"`{cls.command}` takes {', '.join(known) or 'none'}")
                 raise SpanbookError(f"unknown parameter {storable(name)!r}; {advice}")
 
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.labels import Condition
 from spanbook.model.records import NOTE_SCORE, UNREADABLE_SCORE, VERDICT_SCORE
-from spanbook.model.wording import listed, nearest
+from spanbook.model.wording import did_you_mean, listed
 from spanbook.storage.reading_as import may_see_content
 
 if TYPE_CHECKING:
@@ -89,8 +89,7 @@ def score_join(snapshot: "Snapshot", name: str, alias: str) -> str:
     if not snapshot.rows(f"SELECT 1 FROM scores WHERE {condition} LIMIT 1"):
         names = score_names(snapshot)
         advice = f"the scores are {listed(names, 8)}" if names else "there are no scores"
-        near = nearest(name, names)
-        raise SpanbookError(f"no run has the score {name!r}; {f'did you mean {near!r}?' if near else advice}")
+        raise SpanbookError(f"no run has the score {name!r}; {did_you_mean(name, names, advice)}")
     columns = f"run, value AS {alias}_value, label AS {alias}_label"
     return f"LEFT JOIN (SELECT {columns} FROM ({latest_scores(condition)}) AS latest) AS {alias} USING (run)"
 

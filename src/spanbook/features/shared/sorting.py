@@ -9,7 +9,7 @@ from spanbook.errors import SpanbookError
 from spanbook.features.shared.labels import labelled
 from spanbook.features.shared.periods import PERIODS
 from spanbook.features.shared.scores import SCORE_PREFIX, score_join, score_named
-from spanbook.model.wording import nearest
+from spanbook.model.wording import did_you_mean
 
 if TYPE_CHECKING:
     from spanbook.storage.snapshot import Snapshot
@@ -92,11 +92,9 @@ def sort_groups(groups: list[Group], sort: str | None) -> list[Group]:
     rows = [_figures(group) for group in groups]
     known = {key: None for row in rows for key in row}
     if name not in known:
-        near = nearest(name, known)
         plain = ", ".join(key for key in known if "." not in key)
-        raise SpanbookError(
-            f"cannot sort these groups by {name!r}; " + (f"did you mean {near!r}?" if near else f"use one of {plain}")
-        )
+        advice = did_you_mean(name, known, f"use one of {plain}")
+        raise SpanbookError(f"cannot sort these groups by {name!r}; {advice}")
     values: list[Any] = [row.get(name) for row in rows]
     if not sort.lower().endswith(":asc") and any(isinstance(value, int | float) for value in values):
         descending = True
