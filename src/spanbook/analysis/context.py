@@ -4,8 +4,8 @@ from bisect import bisect_right
 
 from msgspec import Struct
 
+from spanbook.analysis.call_tree import CallTree
 from spanbook.analysis.calls import Call
-from spanbook.analysis.run import Run
 from spanbook.analysis.totals import prompt_size
 from spanbook.model import attrs
 from spanbook.model.prefix import first_change
@@ -49,7 +49,7 @@ class Prompt(Struct, gc=False):
 History = list[Prompt]
 
 
-def find_histories(run: Run) -> list[History]:
+def find_histories(run: CallTree) -> list[History]:
     """Divide a run's model calls into histories. Helper calls, and those without usage, are in none."""
     histories: list[History] = []
     by_lane: dict[int, History] = {}
@@ -86,7 +86,7 @@ def is_new_topic(before: Call, after: Call) -> bool:
     return same_setup and first_change(old, new) == 1
 
 
-def _compactions(run: Run) -> dict[int, list[int]]:
+def _compactions(run: CallTree) -> dict[int, list[int]]:
     """The times of compactions, in order, by the number of the span that they are in."""
     times: dict[int, list[int]] = {}
     for span, parent in zip(run.tree.spans, run.tree.parents, strict=True):
@@ -95,7 +95,7 @@ def _compactions(run: Run) -> dict[int, list[int]]:
     return times
 
 
-def _first_preamble(run: Run, call: Call, size: int) -> int:
+def _first_preamble(run: CallTree, call: Call, size: int) -> int:
     """The first prompt without its request, where the size of that is known."""
     system, rest = (as_count(call.attributes.get(name)) for name in (attrs.SYSTEM_BYTES, attrs.CONTEXT_BYTES))
     if system is not None and rest is not None and system >= 0 and rest > 0:

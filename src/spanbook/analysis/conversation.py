@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from spanbook.analysis.call_tree import CallTree
 from spanbook.analysis.calls import Call
 from spanbook.analysis.history import History, Key, key
 from spanbook.analysis.message_logs import logged_content, recorded
-from spanbook.analysis.run import Run
 from spanbook.analysis.threads import Thread, Threads
 from spanbook.analysis.tool_requests import ToolRequests
 from spanbook.model import attrs
@@ -46,7 +46,7 @@ class _Said(Struct, gc=False):
     message: Message
 
 
-def read_conversation(run: Run, logs: Iterable[Log], content: Mapping[str, Any]) -> Conversation:
+def read_conversation(run: CallTree, logs: Iterable[Log], content: Mapping[str, Any]) -> Conversation:
     """Work out a run's conversation. `content` is by fingerprint, and a list in it may be a `Chain`."""
     logs, spans = list(logs), run.tree.spans
     reader = _Reader(run, content)
@@ -84,7 +84,7 @@ def _request(messages: list[Message]) -> str | None:
     return next((each.text for each in reversed(asked) if each.span == asked[0].span), None)
 
 
-def _answer(run: Run, messages: list[Message]) -> str | None:
+def _answer(run: CallTree, messages: list[Message]) -> str | None:
     forced = {call.span.span_id for call in run.calls if call.attributes.get(attrs.TOOL_FORCED)}
     for message in reversed(messages):
         if message.role == "assistant" and message.text:
@@ -117,7 +117,7 @@ class _Progress(Struct):
 
 
 class _Reader:
-    def __init__(self, run: Run, content: Mapping[str, Any]) -> None:
+    def __init__(self, run: CallTree, content: Mapping[str, Any]) -> None:
         self._run, self._content = run, content
         self._threads = Threads(run.tree, run.calls)
         self._history = History()

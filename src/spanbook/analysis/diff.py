@@ -10,7 +10,8 @@ from msgspec import Struct, structs
 
 from spanbook.analysis.alignment import Alignment, Branch, Siblings, align
 from spanbook.analysis.call_spans import has_failed
-from spanbook.analysis.run import Run
+from spanbook.analysis.call_tree import CallTree
+from spanbook.analysis.integrity import find_problems
 from spanbook.analysis.tool_outcomes import hides_outcome
 from spanbook.analysis.tree import NO_PARENT
 from spanbook.model import attrs
@@ -81,12 +82,12 @@ def _without_number(name: str) -> str:
     return _NUMBER.sub("", name)
 
 
-def roots_of(run: Run) -> list[Node]:
+def roots_of(run: CallTree) -> list[Node]:
     # A call's copies each know a part of it.
     combined = {call.number: call.attributes for call in run.calls}
     nodes = [Node(span, _facts(span, combined.get(n, span.attributes))) for n, span in enumerate(run.tree.spans)]
     roots: list[Node] = []
-    echoes = {number for call in run.calls for number in call.echoes}
+    echoes = run.echoes()
     for number, parent in enumerate(run.tree.parents):
         if number not in echoes:
             (roots if parent == NO_PARENT else nodes[parent].children).append(nodes[number])
@@ -94,7 +95,7 @@ def roots_of(run: Run) -> list[Node]:
             scenario = run.tree.spans[number].attributes.get(attrs.SCENARIO)
             nodes[number].key = (nodes[number].key, scenario and str(scenario))
     nodes[run.tree.index[run.outcome.head.span_id]].facts["stop reason"] = run.outcome.stop_reason
-    for problem in run.problems:
+    for problem in find_problems(run.tree, run.outcome):
         if problem.offset_ms is not None and problem.span is not None:
             nodes[run.tree.index[problem.span]].is_mistimed = True
     batch, asked = 0, 0

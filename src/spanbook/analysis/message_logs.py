@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from operator import attrgetter
 from typing import Any
 
-from spanbook.analysis.run import Run
+from spanbook.analysis.call_tree import CallTree
 from spanbook.analysis.tree import NO_PARENT
 from spanbook.model import attrs
 from spanbook.model.records import Attributes, Log
@@ -17,7 +17,7 @@ def recorded(attributes: Attributes, content: Mapping[str, Any]) -> Attributes:
     return {name: content[value] for name, value in attributes.items() if type(value) is str and value in content}
 
 
-def logged_content(run: Run, logs: Iterable[Log], content: Mapping[str, Any]) -> dict[int, Attributes]:
+def logged_content(run: CallTree, logs: Iterable[Log], content: Mapping[str, Any]) -> dict[int, Attributes]:
     """Gather each model call's logs into the attributes that its span would have had, by the call's number."""
     by_span: dict[str, Attributes] = {}
     prompts: dict[str, list[Any]] = {}
@@ -47,7 +47,7 @@ def _may_hold_messages(log: Log) -> bool:
     return log.event.startswith("gen_ai.") or not _MESSAGES.isdisjoint(log.attributes)
 
 
-def _enclosing_calls(run: Run) -> list[int]:
+def _enclosing_calls(run: CallTree) -> list[int]:
     """For each span, the number of the model call that it is a copy or a part of."""
     own = {copy: call.number for call in run.calls if call.kind == "llm" for copy in (call.number, *call.echoes)}
     calls: list[int] = []

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from spanbook.analysis.call_tree import CallTree
 from spanbook.analysis.calls import Call
+from spanbook.analysis.integrity import find_problems
 from spanbook.analysis.orphan_tool_calls import find_orphans
-from spanbook.analysis.run import Run
 from spanbook.analysis.tree import NO_PARENT
 from spanbook.model.records import CALL_KINDS, Span
 from spanbook.model.wording import counted
@@ -28,7 +29,7 @@ class Gap(Struct):
     detail: str
 
 
-def walk_spans(run: Run) -> list[WalkedSpan]:
+def walk_spans(run: CallTree) -> list[WalkedSpan]:
     """Each call once, and each span that decides or holds something, depth first."""
     calls = {call.number: call for call in run.calls}
     # How many listed spans are around each span, itself included.
@@ -43,8 +44,9 @@ def walk_spans(run: Run) -> list[WalkedSpan]:
     return found
 
 
-def gaps(run: Run) -> Iterator[Gap]:
-    yield from (Gap(problem.span, problem.detail) for problem in run.problems if problem.code in _LOST_STEPS)
+def gaps(run: CallTree) -> Iterator[Gap]:
+    problems = find_problems(run.tree, run.outcome)
+    yield from (Gap(problem.span, problem.detail) for problem in problems if problem.code in _LOST_STEPS)
     unended = run.open_spans()
     yield from (Gap(span.span_id, f"{span.name} has no end") for span in unended)
     if not unended and not run.outcome.ended:
@@ -58,7 +60,7 @@ def gaps(run: Run) -> Iterator[Gap]:
     yield from _skipped_numbers(run)
 
 
-def _skipped_numbers(run: Run) -> Iterator[Gap]:
+def _skipped_numbers(run: CallTree) -> Iterator[Gap]:
     steps: dict[int, dict[int, Span]] = defaultdict(dict)
     for span, parent in zip(run.tree.spans, run.tree.parents, strict=True):
         if match := _NUMBERED_STEP.fullmatch(span.name):

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from spanbook.analysis.call_tree import CallTree
 from spanbook.analysis.conversation import Conversation, read_conversation
 from spanbook.analysis.rows import RunRow
-from spanbook.analysis.run import Run
 from spanbook.features.shared.detail import has_spans
 from spanbook.features.shared.excerpts import open_log_text
 from spanbook.features.shared.stored_run import analysed_spans, sharing_values
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 class RunText(Struct):
     row: RunRow
-    run: Run
+    run: CallTree
     # By fingerprint.
     content: dict[str, Any]
     conversation: Conversation

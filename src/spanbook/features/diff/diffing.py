@@ -5,9 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from spanbook.analysis.call_tree import CallTree
 from spanbook.analysis.diff import Node, Row, SpanChange, diff, differences_in_time, roots_of
 from spanbook.analysis.rows import RunRow
-from spanbook.analysis.run import Run
 from spanbook.features.conversations.reading import read_runs
 from spanbook.features.conversations.text_changes import TextChange, text_change, texts_by_span
 from spanbook.features.shared.content_reads import note_reads
@@ -68,7 +68,7 @@ def side(snapshot: Snapshot, reference: str | None, settings: Settings) -> Side:
         is_live_replay = attrs.REPLAYED_RUN in run.outcome.head.attributes
         return Side(roots_of(run), _texts(snapshot, found.row, settings), is_live_replay)
     runs = groupby(snapshot.structs("spans", "true ORDER BY run"), run_of)
-    roots = [root for run_id, spans in runs for root in roots_of(Run(run_id, spans, (), END_OF_TIME_NS))]
+    roots = [root for run_id, spans in runs for root in roots_of(CallTree(run_id, spans, END_OF_TIME_NS))]
     rows = list(snapshot.structs("runs", "true"))
     texts = _texts(snapshot, rows[0], settings) if len(rows) == 1 else {}
     return Side(sorted(roots, key=lambda root: root.span.start_ns), texts)

@@ -63,14 +63,16 @@ def cache_savings(digest: Digest) -> str | None:
 
 def tool_steps(repeats: list[Repeat], ends: int) -> list[tuple[str, str]]:
     """Each step and its outcome. Past `ends` steps from either end, the middle is left out."""
-    steps = []
-    for each in repeats:
-        outcome = "failed, inferred" if each.inferred else _OUTCOMES.get(each.outcome)
-        remarks = ", ".join(filter(None, (outcome, retries(each.retries) if each.retries else None)))
-        steps.append((times(each.name, each.calls) + (f" ({remarks})" if remarks else ""), each.outcome))
-    if len(steps) > 2 * ends + 1:
-        steps[ends:-ends] = [(f"… {sum(each.calls for each in repeats[ends:-ends]):,} more …", "")]
-    return steps
+    if len(repeats) <= 2 * ends + 1:
+        return list(map(_tool_step, repeats))
+    middle = f"… {sum(each.calls for each in repeats[ends:-ends]):,} more …", ""
+    return [*map(_tool_step, repeats[:ends]), middle, *map(_tool_step, repeats[-ends:])]
+
+
+def _tool_step(repeat: Repeat) -> tuple[str, str]:
+    outcome = "failed, inferred" if repeat.inferred else _OUTCOMES.get(repeat.outcome)
+    remarks = ", ".join(filter(None, (outcome, retries(repeat.retries) if repeat.retries else None)))
+    return times(repeat.name, repeat.calls) + (f" ({remarks})" if remarks else ""), repeat.outcome
 
 
 def last_reasons(reasons: list[Reason], most: int) -> list[tuple[Reason, str]]:

@@ -6,9 +6,9 @@ from contextlib import suppress
 from copy import copy
 from typing import Any
 
+from spanbook.analysis.call_tree import CallTree
 from spanbook.analysis.conversation import Conversation, read_conversation
 from spanbook.analysis.rows import RunRow
-from spanbook.analysis.run import Run
 from spanbook.features.shared.excerpts import Excerpt
 from spanbook.ingest.coding_agents import spans
 from spanbook.ingest.coding_agents.discovery import group_sessions, read_session
@@ -39,7 +39,7 @@ class LogText:
         held, logs, content = self.as_recorded()
         if not held:
             return Conversation([], None, None)
-        return read_conversation(Run(self._session.id, held, (), END_OF_TIME_NS), logs, content)
+        return read_conversation(CallTree(self._session.id, held, END_OF_TIME_NS), logs, content)
 
     def as_recorded(self) -> tuple[list[Span], list[Log], dict[str, Any]]:
         """Return the session's spans, logs and content, just as they would have been recorded."""

@@ -2,22 +2,22 @@
 
 from collections.abc import Iterable, Iterator
 
+from spanbook.analysis.call_tree import CallTree
 from spanbook.analysis.rows import RunRow
-from spanbook.analysis.run import Run
 from spanbook.features.shared.detail import require_spans
 from spanbook.features.shared.lookup import Found
 from spanbook.model.records import END_OF_TIME_NS, Attributes, Span
 
 
-def analysed(found: Found) -> Run:
+def analysed(found: Found) -> CallTree:
     require_spans(found.row)
     return analysed_spans(found.row, sharing_values(found.tables.structs("spans", found.condition)))
 
 
-def analysed_spans(row: RunRow, spans: Iterable[Span]) -> Run:
+def analysed_spans(row: RunRow, spans: Iterable[Span]) -> CallTree:
     # As of a time that gives the stored stop reason again.
     as_of = row.start_ns if row.stop_reason == "running" else END_OF_TIME_NS
-    return Run(row.run, spans, (), as_of)
+    return CallTree(row.run, spans, as_of)
 
 
 def sharing_values(spans: Iterable[Span]) -> Iterator[Span]:

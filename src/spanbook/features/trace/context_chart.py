@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from spanbook.analysis.call_tree import CallTree
 from spanbook.analysis.context import BYTES_PER_TOKEN, History, find_histories
-from spanbook.analysis.run import Run
 from spanbook.analysis.waste.definitions import definition_tokens
 from spanbook.features.shared.charts import Chart, Datum, chart, column_ticks
 from spanbook.features.trace import wording
@@ -40,7 +40,7 @@ def context_chart(waterfall: Waterfall, span_url: Callable[[str], str]) -> tuple
     return drawn, stride
 
 
-def contents_chart(run: Run, span_url: Callable[[str], str]) -> dict[str, Any]:
+def contents_chart(run: CallTree, span_url: Callable[[str], str]) -> dict[str, Any]:
     """The chart of what fills the prompts, its legend, and how many calls each column covers."""
     histories = find_histories(run)
     prompts = sorted((each for history in histories for each in history), key=lambda each: each.call.start_ns)
@@ -63,7 +63,7 @@ def contents_chart(run: Run, span_url: Callable[[str], str]) -> dict[str, Any]:
     return {"chart": drawn, "legend": legend, "stride": stride}
 
 
-def _parts(run: Run, history: History) -> dict[int, dict[str, int]]:
+def _parts(run: CallTree, history: History) -> dict[int, dict[str, int]]:
     """The tokens in each part of each prompt, by the number of its call."""
     whole, tools = history[0].preamble, _tool_definitions(run, history)
     setup = {"instructions and tools": whole}
@@ -76,7 +76,7 @@ def _parts(run: Run, history: History) -> dict[int, dict[str, int]]:
     }
 
 
-def _tool_definitions(run: Run, history: History) -> int | None:
+def _tool_definitions(run: CallTree, history: History) -> int | None:
     """How many tokens of the preamble define tools. None if the source does not tell."""
     if (defined := definition_tokens(history)) is not None:
         return sum(defined.values())

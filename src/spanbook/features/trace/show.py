@@ -7,9 +7,11 @@ from typing import Any
 from msgspec import Struct
 
 from spanbook.analysis.call_spans import has_failed, is_inferred
+from spanbook.analysis.call_tree import CallTree
+from spanbook.analysis.critical_path import find_critical_path
 from spanbook.analysis.integrity import is_background
 from spanbook.analysis.rows import CallRow
-from spanbook.analysis.run import Run
+from spanbook.analysis.timing import find_work
 from spanbook.analysis.tree import NO_PARENT
 from spanbook.errors import NotFound
 from spanbook.features.runs.listings import LogEntry, latest_logs
@@ -138,15 +140,14 @@ class Inspection:
         self._text = open_log_text(found.row, settings)
 
     def tree(self) -> TreeView:
-        row, path = self.row, self.run.path
-        echoes = {number for call in self.run.calls for number in call.echoes}
+        row, echoes = self.row, self.run.echoes()
         return TreeView(
             row.run,
             row.name,
             known_moment(row.start_ns),
             row.stop_reason,
             milliseconds(row.duration_ns),
-            path.inferred if path else None,
+            None if row.critical_path_ns is None else row.path_inferred,
             [self._node(number) for number in range(len(self._nodes)) if number not in echoes],
         )
 
@@ -213,12 +214,12 @@ def inspect(snapshot: Snapshot, reference: str, settings: Settings) -> Inspectio
     return Inspection(find_run(snapshot, reference), settings)
 
 
-def _nodes(found: Found, problems: dict[str, dict[str, str]]) -> tuple[Run, list[Node], dict[str, _Call]]:
+def _nodes(found: Found, problems: dict[str, dict[str, str]]) -> tuple[CallTree, list[Node], dict[str, _Call]]:
     row = found.row
     run = analysed(found)
     calls = {call.span_id: _Call.of(call) for call in found.tables.structs("calls", found.condition)}
-    critical = set(run.path.numbers if run.path else ())
     tree = run.tree
+    critical = set(() if row.timing_withheld else find_critical_path(tree, find_work(tree, run.outcome)).numbers)
     for each in run.calls:
         # A call's span has the true end of its stream, which a later span may have supplied.
         tree.spans[each.number] = each.span

@@ -31,7 +31,7 @@ from spanbook.storage.snapshot import ALL_VIEWS, Parameters, latest_first, one_o
 
 # DuckDB otherwise takes most of the machine's memory before it spills to disk.
 _MEMORY_LIMIT = "640MB"
-_FETCH_ROWS = 10_000
+_FETCH_ROWS = 1000
 _LINES_AT_ONCE = 2000
 # Rows are in run order, so reading one run touches one group of this many.
 _ROW_GROUP = defaultdict(lambda: 32768, runs=8192, calls=16384, spans=8192, outlines=2048, content=2048)
