@@ -106,6 +106,14 @@ def send_unseen(around: str, who: str, is_labelling: bool = False):
     with AROUND[around]():
         unseen_queue(is_labelling).append(who)
 
+@app.get("/job/{who}")
+async def leave_a_job(who: str):
+    spanbook.label(user=who)
+    async def job():
+        await over.wait()
+        await asyncio.to_thread(ask, who)
+    tasks.append(asyncio.create_task(job()))
+
 @app.get("/answered")
 def count(): return len(answered)
 
@@ -163,7 +171,7 @@ def test_forget_deletes_what_a_shared_worker_sent_for_a_user(cli, home):
         client.get("/over")
         assert list(first) == []
     assert "second asks in private" in stored_text(home)
-    cli("forget", "--user", "second", code=1)
+    cli("forget", "--user", "second", "--shared")
     assert "second asks in private" not in stored_text(home)
     assert "first asks in private" in stored_text(home)
 
@@ -185,21 +193,41 @@ def feed_an_unseen_queue(around, query=""):
 
 
 @pytest.mark.parametrize("around", ["step", "run"])
-def test_work_that_outlives_a_request_is_no_users_and_any_users_text_in_it_is_forgotten(around, cli, home):
+def test_work_that_outlives_a_request_is_no_users_and_its_text_is_deleted_only_on_request(around, cli, home):
     feed_an_unseen_queue(around)
     with_calls = cli.rows('SELECT name, "user", llm_calls FROM runs WHERE llm_calls > 0')
     assert with_calls == [["GET /unseen/{around}/{who} (background)", None, 2]]
+    for who in ("first", "second"):
+        assert (
+            cli.json("forget", "--user", who, code=1)["unsure"]
+            == cli.rows("SELECT run FROM runs WHERE llm_calls > 0")[0]
+        )
     assert "second asks in private" in stored_text(home)
-    cli("forget", "--user", "second", code=1)
+    cli("forget", "--user", "second", "--shared")
     assert "second asks in private" not in stored_text(home)
 
 
-def test_background_work_goes_with_the_requests_user_and_is_named_for_a_user_without_a_run(cli, home):
+def test_a_worker_is_named_for_users_without_a_run_and_is_the_only_run(cli, home):
     feed_an_unseen_queue("nothing")
-    [[background]] = cli.rows("SELECT run FROM runs WHERE llm_calls > 0")
-    assert cli.json("forget", "--user", "second", code=1)["unsure"] == [background]
-    cli("forget", "--user", "first")
+    [[background]] = cli.rows("SELECT run FROM runs")
+    for who in ("second", "first"):
+        assert cli.json("forget", "--user", who, code=1)["unsure"] == [background]
+    assert "second asks in private" in stored_text(home)
+    cli("forget", background)
     assert "asks in private" not in stored_text(home)
+
+
+def test_where_each_request_leaves_a_job_a_user_takes_only_their_own(cli, home):
+    with serving(SERVER, launcher=(*SPANBOOK_RUN, "--record", "--")) as client:
+        for who in ("ann", "bob", "cyd"):
+            client.get(f"/job/{who}")
+        client.get("/over")
+        wait_until(lambda: client.get("/answered").json() == 3)
+    assert len(cli.json("forget", "--user", "bob", code=1)["unsure"]) == 2
+    text = stored_text(home)
+    assert [who for who in ("ann", "bob", "cyd") if f"{who} asks in private" in text] == ["ann", "cyd"]
+    root, call = cli.json("show", "last")["spans"]
+    assert root["duration_ms"] >= call["duration_ms"] > 0
 
 
 def test_a_worker_that_names_each_jobs_user_gets_a_run_for_each(cli, home):

@@ -78,9 +78,10 @@ def forget_with_work_outside(store):
         first = Process(version=1, run=run, started_ns=T0, command="", from_start=True)
         content.append_recording(run, encode_lines([first, Sibling(file=content.recording_path(other))]))
     content.put("", "fp:0000:0000000000000000", "a log's text")
-    store.add([*spans, Log(T0, "INFO", "outside", outside)])
-    forgotten = [forget_run(store, new), forget_subject(store, "user", "leaver")]
-    assert [(each.runs, each.shared_files, each.unsure) for each in forgotten] == [(1, 1, [lone]), (1, 1, [chained])]
+    store.add([*spans, Log(T0, "INFO", "outside", outside, body="fp:0000:0000000000000000")])
+    forgotten = [forget_run(store, new), forget_subject(store, "user", "leaver"), forget_run(store, new, shared=True)]
+    assert [(each.runs, each.unsure) for each in forgotten] == [(1, [lone]), (1, [chained]), (0, [])]
+    assert forgotten[2].shared_deleted == forgotten[0].shared_kept == 1
     with store.read() as snapshot:
         return (
             forgotten,

@@ -19,7 +19,8 @@ NAME = "a-private-name"
 OTHER = "cd" * 16
 NO_DOUBT = {
     "unsearched": 0,
-    "shared_files": 0,
+    "shared_deleted": 0,
+    "shared_kept": 0,
     "unsure": [],
     "aliases": [],
     "waiting_scores": 0,

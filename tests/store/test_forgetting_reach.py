@@ -46,11 +46,12 @@ def test_all_of_one_users_request_goes_and_all_of_the_others_stays(server, by, h
         assert [each for each in ("ann", "bob", "cyd") if planted(exported, each)] == [user]
         assert "before" in planted(exported, user)
 
-    cli("forget", *{"user": ["--user", BOB], "session": ["--session", "talk-bob"], "run": [run_of(cli, "bob")]}[by])
+    subject = {"user": ["--user", BOB], "session": ["--session", "talk-bob"], "run": [run_of(cli, "bob")]}[by]
+    # The threaded server also logs for a request that has no run.
+    cli("forget", *subject, code=int(server.startswith("threaded")))
     text = stored_text(home)
     assert planted(text, "bob") == set()
-    # The content of logs outside any run is in one file.
-    assert planted(text, "ann") | {"log"} == planted(text, "cyd") | {"log"} == everything | {"log"}
+    assert planted(text, "ann") == planted(text, "cyd") == everything
     assert cli.total()["llm_calls"] == calls * 2 // 3
 
 
@@ -62,6 +63,8 @@ def test_between_two_runs_on_a_thread_nothing_is_either_ones_and_both_reach_it(h
     assert (planted(exported, "ann"), planted(exported, "cyd")) == (set(), set())
     # Ann's streamed call came just before Bob's run, so it may have been for him.
     assert len(cli.json("forget", "--user", BOB, code=1)["unsure"]) == 1
+    assert "streamed" in planted(stored_text(home), "ann")
+    cli("forget", "--user", BOB, "--shared")
     text = stored_text(home)
     assert planted(text, "bob") == set()
     assert planted(text, "ann") >= {"before", "inside", "late-call"}
@@ -70,12 +73,23 @@ def test_between_two_runs_on_a_thread_nothing_is_either_ones_and_both_reach_it(h
 
 @pytest.mark.slow
 @pytest.mark.parametrize("how", ["", "init"])
-def test_a_worker_that_the_first_user_started_loses_its_content_and_is_named(how, home, cli):
+def test_a_worker_that_the_first_user_started_is_named_and_loses_its_text_only_on_request(how, home, cli):
     serve_users("threaded", "queue", how)
-    assert "queued" in planted(stored_text(home), "bob")
-    answer = cli("forget", "--user", BOB, code=1)
-    assert ("Not sure" in answer.out, "shared work" in answer.out) == (True, True)
+    for _ in range(2):
+        answer = cli("forget", "--user", BOB, code=1)
+        assert ("Not sure" in answer.out, "repeat this with --shared" in answer.out) == (True, True)
+    assert "queued" in planted(stored_text(home), "cyd")
+    assert "Deleted the text of" in cli("forget", "--user", BOB, "--shared").out
+    assert "Nothing stored matches" in cli("forget", "--user", BOB).out
     assert planted(stored_text(home), "bob") == set()
+
+
+def test_the_logs_of_other_users_keep_their_text(home, cli):
+    spanbook.init("live", record=True)
+    for user in ("ann", "bob"):
+        spanbook.log("asked", question=f"{user} asks in private", **{"user.id": user})
+    assert cli.json("forget", "--user", "ann")["logs"] == 1
+    assert leaks(home, ["ann asks in private", "bob asks in private"]) == ["bob asks in private"]
 
 
 def test_work_that_begins_after_the_command_is_refused_too(home, cli):
@@ -179,6 +193,8 @@ def test_recordings_that_hold_the_next_users_input_lose_it(home, cli):
     assert planted(stored_text(home), "bob") >= {"before", "streamed", "late-call", "log"}
     forgotten = json.loads(cli("forget", "--user", BOB, "--json", code=1).out)
     assert (forgotten["runs"], len(forgotten["unsure"])) == (2, 3)
+    assert "streamed" in planted(stored_text(home), "ann")
+    cli("forget", "--user", BOB, "--shared")
     assert planted(stored_text(home), "bob") == set()
     assert "inside" in planted(cli("export", run_of(cli, "ann"), "--format", "recording").out, "ann")
 

@@ -6,7 +6,10 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
 
+from msgspec import structs
+
 from spanbook.model import attrs
+from spanbook.model.activities import BACKGROUND
 from spanbook.model.records import CALL_KINDS, END_OF_TIME_NS, Span
 from spanbook.model.values import as_list
 
@@ -55,6 +58,8 @@ class Tree:
             children = {parent: _dependency_order(siblings) for parent, siblings in children.items()}
         for top in tops:
             is_root = top.parent_id is None or top.remote_parent
+            if BACKGROUND in top.attributes:
+                top = _lengthened(top, ordered)
             (self.roots if is_root else self.orphans).append(len(self.spans))
             self._add_branch(top, children)
         for parent_id in filter(children.__contains__, list(children)):
@@ -115,6 +120,11 @@ class Tree:
 def _time_order(span: Span) -> tuple[int, int, str, str, str]:
     end = span.end_ns if span.end_ns is not None else END_OF_TIME_NS
     return span.start_ns, end, span.span_id, span.name, span.parent_id or ""
+
+
+def _lengthened(root: Span, spans: list[Span]) -> Span:
+    """End the root of background work with its last span. It was written as ended, since nothing says when it will."""
+    return structs.replace(root, end_ns=max(span.end_ns or span.start_ns for span in spans))
 
 
 def _depends_on(span: Span) -> list[str]:

@@ -134,6 +134,10 @@ class ContentStore:
     def files_of(self, runs: Iterable[str]) -> set[str]:
         return self.existing(self._paths(runs)) if self.has_any() else set()
 
+    def owners_with_files(self, owners: Collection[str], but: Collection[str] = ()) -> set[str]:
+        files = self.files_of(owners).difference(but)
+        return {owner for owner in owners if not files.isdisjoint(self._paths([owner]))}
+
     def files_older_than(self, time_ns: int) -> set[str]:
         """The files last written before a time, which includes content whose run never arrived."""
         return {file.path.removesuffix(LEAVING) for file in self.files() if file.stat().st_mtime_ns < time_ns}

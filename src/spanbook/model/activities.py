@@ -10,6 +10,8 @@ OF_RUN = "spanbook.activity"
 OUTSIDE_RUN = "spanbook.outside_run"
 # True on a run whose work may be for any of a server's users.
 SHARED = "spanbook.shared"
+# On the run of the work that a request left going: the id of the process.
+BACKGROUND = "spanbook.background"
 
 PROGRAM_DIGITS = 16
 # A request to a web server; a thread's or task's work between the end of one run and its next; and any other.

@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from spanbook.model import attrs
-from spanbook.model.activities import OF_RUN, OUTSIDE_RUN, SHARED
+from spanbook.model.activities import BACKGROUND, OF_RUN, OUTSIDE_RUN, SHARED
 from spanbook.privacy.rules import rule_for_key
 from spanbook.privacy.secret_names import secrecy
 
@@ -21,7 +21,7 @@ _STRUCTURE = frozenset(
         attrs.SIDE_EFFECT, attrs.ERROR_CLASS, attrs.GAVE_UP, attrs.RETRY_FALLBACK, attrs.DEPENDS_ON,
         attrs.DECISION, attrs.STOP_REASON, attrs.VERDICT, attrs.PIN, attrs.ASKED_TIER, OF_RUN, OUTSIDE_RUN,
         attrs.PROGRAM_KEEPS, attrs.COLLECTOR_KEEPS, attrs.IMPORT_KEEPS, attrs.SENDS_CONTENT, attrs.FRAMEWORK,
-        SHARED,
+        SHARED, BACKGROUND,
     }
 )  # fmt: skip
 # Configuration names these, so they may have spaces. Any of the others could be given a model's words.

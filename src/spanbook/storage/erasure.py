@@ -6,14 +6,14 @@ from spanbook.analysis.fields import IS_EXPERIMENT
 from spanbook.content.files import open_redactor
 from spanbook.ingest.coding_agents.import_state import forget_logs
 from spanbook.journal.erasure import erase_records
-from spanbook.journal.unsent_content import erase_unsent
 from spanbook.model import attrs
 from spanbook.model.records import HOUR
+from spanbook.storage import shared_content
 from spanbook.storage.control.datasets import forget_cases, runs_of_owner
 from spanbook.storage.deduplication_by_time import StandaloneCalls
-from spanbook.storage.reach import OUTSIDE, find_reach
+from spanbook.storage.reach import Reach, find_reach
 from spanbook.storage.schema import AuditRow, literal
-from spanbook.storage.shared_content import delete_shared_content
+from spanbook.storage.shared_content import SharedText
 from spanbook.storage.snapshot import Snapshot, one_of
 from spanbook.storage.store import Store
 from spanbook.storage.subjects import find_subject
@@ -26,6 +26,17 @@ _STILL_GOING_NS = HOUR
 _SOURCE_RUN = f"""coalesce(attributes ->> '$."{attrs.CASE_RUN}"', attributes ->> '$."{attrs.REPLAYED_RUN}"')"""
 
 
+class Request(Struct):
+    """What someone asked to forget."""
+
+    kind: str
+    # The run's id, or the pseudonym. It is empty for the runs of a forgotten subject that came late.
+    subject: str = ""
+    # The condition for the logs that name the subject.
+    logs: str = "false"
+    shared: bool = False
+
+
 class Forgotten(Struct):
     runs: int
     # Traces with no agent work of their own, such as those that only repeat one of the runs' calls.
@@ -34,8 +45,9 @@ class Forgotten(Struct):
     logs: int
     # Runs that may be the subject's too, but name theirs by a pseudonym that was made with another key.
     unsearched: int = 0
-    # Files of content that the same programs recorded outside any run, which went too since they may have been theirs.
-    shared_files: int = 0
+    # Pieces of work that may have been for them or for others: those whose text was deleted, and those that keep it.
+    shared_deleted: int = 0
+    shared_kept: int = 0
     # Traces that are still stored, and may be theirs.
     unsure: list[str] = []
     # The other names that their runs gave the user, under which more runs are stored.
@@ -49,20 +61,23 @@ class Forgotten(Struct):
 
     @property
     def is_sure(self) -> bool:
-        return not (self.unsearched or self.unsure or self.aliases)
+        return not (self.unsearched or self.unsure or self.shared_kept or self.aliases)
 
 
-def forget_run(store: Store, run_id: str) -> Forgotten:
+def forget_run(store: Store, run_id: str, *, shared: bool = False) -> Forgotten:
+    """Forget a run. With `shared`, also delete the text of the work that may have been for it or for others."""
     store.catch_up()
     with store.writing() as transaction:
-        forgotten = erase(transaction, {run_id}, "run")
+        forgotten = erase(transaction, {run_id}, Request("run", run_id, shared=shared))
         transaction.commit()
     _remove_the_rest(store, transaction)
     forgotten.cases = forget_cases(store.settings, transaction.tombstones.has_run)
     return forgotten
 
 
-def forget_subject(store: Store, kind: str, value: str, senders_key: str | None = None) -> Forgotten:
+def forget_subject(
+    store: Store, kind: str, value: str, senders_key: str | None = None, *, shared: bool = False
+) -> Forgotten:
     """Forget every run and log of a session or a user, given by id or by pseudonym, under our key or the senders'."""
     store.catch_up()
     with store.writing() as transaction:
@@ -73,14 +88,9 @@ def forget_subject(store: Store, kind: str, value: str, senders_key: str | None 
         subject = find_subject(snapshot, redactors, kind, value)
         transaction.forget(kind, subject.forms, transaction.now_ns)
         transaction.audit([AuditRow(f"forget_{kind}", transaction.now_ns, subject.forms[0], count=len(subject.runs))])
-        # Content outside any run shares one file, in which a piece does not say whose it is.
-        if unlinked := transaction.delete_rows("logs", f"run = '' AND {subject.logs}"):
-            snapshot.content.delete([""])
-            erase_unsent(store.home, lambda log: not log.trace_id)
         # Retention may have deleted a run whose case is still tried.
         tried = _made_from(snapshot, runs_of_owner(store.settings, kind, subject.forms))
-        forgotten = erase(transaction, subject.runs | tried, kind)
-        forgotten.logs += unlinked
+        forgotten = erase(transaction, subject.runs | tried, Request(kind, subject.forms[0], subject.logs, shared))
         forgotten.unsearched = sum(not transaction.tombstones.has_run(run) for run in subject.unsearched)
         forgotten.aliases = [
             name for name, runs in subject.aliases.items() if not all(map(transaction.tombstones.has_run, runs))
@@ -97,9 +107,9 @@ def _remove_the_rest(store: Store, transaction: Transaction) -> None:
     store.remove_replaced_files()
 
 
-def erase(transaction: Transaction, run_ids: set[str], kind: str = "run") -> Forgotten:
-    """The tables go last, so that after a crash the runs can still be found and forgotten again."""
-    snapshot = transaction.snapshot
+def erase(transaction: Transaction, run_ids: set[str], request: Request) -> Forgotten:
+    """Erase runs and what goes with them. The tables go last, so that after a crash they can be found again."""
+    snapshot, kind = transaction.snapshot, request.kind
     transaction.catch_up(run_ids)
     reach = find_reach(snapshot, run_ids, kind)
     # A case may have been made from any run that goes with these, such as a request's background work.
@@ -116,18 +126,40 @@ def erase(transaction: Transaction, run_ids: set[str], kind: str = "run") -> For
         f"SELECT count(*) FILTER (is_run), count(*), coalesce(sum(spans), 0) FROM traces WHERE {doomed}"
     )
     transaction.forget("run", names, transaction.now_ns)
-    transaction.forget("activity", reach.activities, transaction.now_ns + _STILL_GOING_NS)
-    shared_files = delete_shared_content(snapshot, reach)
+    ended = reach.activities - reach.still_working
+    transaction.forget("activity", ended, transaction.now_ns + _STILL_GOING_NS)
+    reach.unsure -= names
+    own_logs = f"{shared_content.logs_of(reach.activities)} OR {request.logs}"
+    text = _erase_text_outside_runs(snapshot, reach, request, own_logs)
     # An activity is marked like a run only where it may have a file, since a mark is a file too.
-    snapshot.content.forget(names | reach.activities if snapshot.content.has_any() else names)
+    snapshot.content.forget(names | ended if snapshot.content.has_any() else names)
     erase_records(snapshot.home, transaction.tombstones.covers)
-    beside = f"run = '' AND coalesce({one_of(OUTSIDE, reach.activities)}, false)"
-    logs = transaction.delete_rows("logs", f"{doomed} OR ({beside})")
+    logs = transaction.delete_rows("logs", f"{doomed} OR (run = '' AND ({own_logs}))")
     scores = transaction.delete_rows("scores", doomed)
     transaction.delete_runs(doomed)
     transaction.audit([AuditRow("forget", transaction.now_ns, run_id) for run_id in sorted(run_ids)])
-    unsure, waiting = sorted(reach.unsure - names), 0 if stored else scores
-    return Forgotten(runs, stored - runs, spans, logs, shared_files=shared_files, unsure=unsure, waiting_scores=waiting)
+    forgotten = Forgotten(runs, stored - runs, spans, logs, waiting_scores=0 if stored else scores)
+    if request.shared:
+        forgotten.shared_deleted = text.count()
+    else:
+        forgotten.shared_kept, forgotten.unsure = text.count(), sorted(text.unsure)
+    return forgotten
+
+
+def _erase_text_outside_runs(snapshot: Snapshot, reach: Reach, request: Request, own_logs: str) -> SharedText:
+    """Delete what is the subject's. What may be another's is returned, and deleted only on request."""
+    text, theirs = shared_content.find_shared_text(snapshot, reach)
+    text.add(shared_content.noted_shared_text(snapshot, request.subject))
+    doomed = SharedText(owners=theirs | reach.activities)
+    if request.shared:
+        doomed.add(text)
+    shared_content.delete_shared_text(snapshot, doomed)
+    shared_content.delete_text_of_logs(snapshot, f"{own_logs} OR {shared_content.logs_of(doomed.logs)}")
+    if request.shared:
+        shared_content.delete_note(snapshot, request.subject)
+    elif request.subject and text.count():
+        shared_content.note_shared_text(snapshot, request.subject, text)
+    return text
 
 
 def under_other_keys(snapshot: Snapshot, kind: str, pseudonym: str) -> int:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from spanbook.model import activities
-from spanbook.model.activities import OF_RUN, OUTSIDE_RUN, PROGRAM_DIGITS, SHARED, around_run, kind_of, program_of
+from spanbook.model.activities import OF_RUN, OUTSIDE_RUN, PROGRAM_DIGITS, around_run, kind_of, program_of
 from spanbook.model.records import MINUTE, Link
 from spanbook.storage.snapshot import Snapshot, one_of
 from spanbook.storage.tombstones import is_late_work
@@ -15,7 +15,9 @@ from spanbook.storage.tombstones import is_late_work
 # Work that nothing ties to a run is not taken for its preparation if it was longer before it than this.
 _LEAD_NS = 10 * MINUTE
 _USER = """coalesce("user", attributes ->> '$."user.email"', attributes ->> '$."enduser.id"')"""
-_OF_RUN, OUTSIDE = (f"""(attributes ->> '$."{name}"')""" for name in (OF_RUN, OUTSIDE_RUN))
+_OF_RUN, OUTSIDE, _SHARED, _BACKGROUND = (
+    f"""(attributes ->> '$."{name}"')""" for name in (OF_RUN, OUTSIDE_RUN, activities.SHARED, activities.BACKGROUND)
+)
 
 
 class Reach(Struct):
@@ -25,8 +27,14 @@ class Reach(Struct):
     programs: set[str] = set()
     # The activities of those programs that are other runs' own, and stay.
     of_others: set[str] = set()
-    # Traces outside any run, of which nothing says whom they were for. They lose their content.
+    # Among `activities`: the requests that started what may be a worker for everyone, which must go on being recorded.
+    still_working: set[str] = set()
+    # The traces of those programs that are outside any run, and of which nothing says whom they were for.
     unowned: set[str] = set()
+    # Whether those programs show no work for anyone else.
+    is_alone: bool = False
+    # Work that ended before this was not for these runs.
+    since_ns: int = 0
     # Traces that stay, though they may be these runs' too.
     unsure: set[str] = set()
 
@@ -35,7 +43,7 @@ def find_reach(snapshot: Snapshot, run_ids: set[str], kind: str) -> Reach:
     """Find the traces and activities that go with these runs. `kind` is what is forgotten: run, session or user."""
     reach, subjects = Reach(set(run_ids)), _Subjects(snapshot, run_ids, kind)
     links = _links_to(snapshot)
-    programs = _Programs(snapshot)
+    programs, shared = _Programs(snapshot), _SharedRuns(snapshot)
     fresh = set(run_ids)
     while fresh:
         caused = {run: is_late for each in fresh for run, is_late in links.get(each, ())}
@@ -56,23 +64,25 @@ def find_reach(snapshot: Snapshot, run_ids: set[str], kind: str) -> Reach:
             if program_of(run) in commands:  # the id of a command's run begins with its program's
                 reach.programs.add(program_of(run))
         candidates = subjects.not_others((sure | likely) - reach.traces)
-        fresh = candidates & sure if kind == "run" else candidates
+        fresh = (candidates & sure if kind == "run" else candidates) - shared.workers
         reach.traces |= fresh
         reach.unsure |= candidates
+    [(first_ns,)] = snapshot.rows(f"SELECT min(start_ns) FROM traces WHERE {one_of('run', reach.traces)}")
+    reach.since_ns = (first_ns or 0) - _LEAD_NS
     _add_unowned(snapshot, reach, programs, subjects)
+    # What is left of a program that worked for nobody else is the run of its command.
+    for_anyone = set(shared.requests).union(*programs.outside.values())
+    reach.is_alone = not reach.of_others and reach.unowned.isdisjoint(for_anyone)
+    reach.still_working = {shared.requests[run] for run in shared.workers - reach.traces} & reach.activities
     if kind != "run":
-        _add_shared(snapshot, reach)
+        _add_shared(snapshot, reach, shared)
     reach.unsure -= reach.traces
     return reach
 
 
-def since_shortly_before(snapshot: Snapshot, candidates: set[str], run_ids: set[str]) -> set[str]:
-    """Keep the candidates that worked at any time from shortly before the first of the runs."""
-    if not candidates:
-        return set()
-    [(first_ns,)] = snapshot.rows(f"SELECT min(start_ns) FROM traces WHERE {one_of('run', run_ids)}")
-    recent = f"kind != 'run' AND start_ns >= {(first_ns or 0) - _LEAD_NS} AND {one_of('run', candidates)}"
-    return {run for (run,) in snapshot.rows(f"SELECT DISTINCT run FROM spans WHERE {recent}")}
+def at_work_since(snapshot: Snapshot, candidates: set[str], since_ns: int) -> set[str]:
+    recent = f"kind != 'run' AND start_ns >= {since_ns} AND {one_of('run', candidates)}"
+    return {run for (run,) in snapshot.rows(f"SELECT DISTINCT run FROM spans WHERE {recent}")} if candidates else set()
 
 
 def _add_unowned(snapshot: Snapshot, reach: Reach, programs: "_Programs", subjects: "_Subjects") -> None:
@@ -88,16 +98,15 @@ def _add_unowned(snapshot: Snapshot, reach: Reach, programs: "_Programs", subjec
         commands = snapshot.rows(f"SELECT run FROM traces WHERE {of_programs('run', reach.programs)}")
         reach.unowned.update(run for (run,) in commands)
     reach.unowned = subjects.not_others(reach.unowned - reach.traces)
-    reach.unsure |= since_shortly_before(snapshot, reach.unowned, reach.traces)
+    reach.unsure |= at_work_since(snapshot, reach.unowned, reach.since_ns)
 
 
-def _add_shared(snapshot: Snapshot, reach: Reach) -> None:
-    """Add the runs of work for any user. In the subject's programs they lose their text; elsewhere they are named."""
-    shared = snapshot.rows(f"""SELECT run, {OUTSIDE} FROM traces WHERE (attributes ->> '$."{SHARED}"') IS NOT NULL""")
-    nearby = {run for run, activity in shared if program_of(activity or run) in reach.programs} - reach.traces
-    reach.unowned |= (recent := since_shortly_before(snapshot, nearby, reach.traces))
-    paths = {snapshot.content.content_path(run): run for run, _ in shared if run not in nearby}
-    reach.unsure |= recent | {paths[path] for path in snapshot.content.existing(paths)}
+def _add_shared(snapshot: Snapshot, reach: Reach, shared: "_SharedRuns") -> None:
+    """Name the runs of work for any user: the recent ones of the subject's programs, and any other with content."""
+    nearby = {run for run, request in shared.requests.items() if program_of(request or run) in reach.programs}
+    paths = {snapshot.content.content_path(run): run for run in shared.requests.keys() - nearby}
+    reach.unsure |= at_work_since(snapshot, nearby, reach.since_ns)
+    reach.unsure.update(paths[path] for path in snapshot.content.existing(paths))
 
 
 def activities_of_runs(snapshot: Snapshot, program: str, run_id: str) -> tuple[set[str], set[str]]:
@@ -120,6 +129,24 @@ def _with_recordings(snapshot: Snapshot, programs: set[str]) -> set[str]:
 
 def _is_request(activity: str) -> bool:
     return kind_of(activity) == activities.REQUEST
+
+
+class _SharedRuns:
+    """The runs whose work may be for any user: a server's own, and what requests left going that names nobody."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        rows = snapshot.rows(f"SELECT run, {OUTSIDE}, name, {_BACKGROUND} FROM traces WHERE {_SHARED} IS NOT NULL")
+        # By run, the request that started it, if any did.
+        self.requests: dict[str, str] = {run: request or "" for run, request, _, _ in rows}
+        by_route = defaultdict(set)
+        for run, request, route, process in rows:
+            if request:
+                by_route[program_of(request), process, route].add(run)
+        # A process starts a worker once. Where several requests to a route left work, each left a job of its own.
+        self.workers: set[str] = set()
+        for runs in by_route.values():
+            if len({self.requests[run] for run in runs}) == 1:
+                self.workers |= runs
 
 
 class _Subjects:

@@ -1,73 +1,169 @@
-"""Delete the content that a forgotten run's program recorded outside any run, unless it is surely another run's."""
+"""Find the content that a forgotten run's program recorded outside any run, and delete it if that is wanted."""
 
-from spanbook.content.files import ContentStore
+import os
+import re
+
+import msgspec
+from msgspec import Struct
+
+from spanbook.content.files import ContentStore, decoded, hashed_run
 from spanbook.content.recording import AnyEntry, Ask, Listed, Process, Sibling, encode_lines, stored_entries
 from spanbook.journal.unsent_content import erase_unsent
 from spanbook.model import attrs
-from spanbook.storage.reach import OUTSIDE, Reach, of_programs, since_shortly_before
+from spanbook.model.activities import REQUEST, kind_of
+from spanbook.storage.reach import OUTSIDE, Reach, at_work_since, of_programs
 from spanbook.storage.snapshot import Snapshot, one_of
 
 # Rewriting recordings holds about this much of them in memory.
 _BATCH_BYTES = 64 * 1024 * 1024
+_FINGERPRINT = re.compile(r"fp:[0-9a-f]{4}:[0-9a-f]{16}")
+# The activity of a log outside any run. Those of an earlier release have none.
+_LOG_ACTIVITY = f"coalesce({OUTSIDE}, '')"
 
 
-def delete_shared_content(snapshot: Snapshot, reach: Reach) -> int:
-    """Delete or rewrite the shared files of content, and return how many."""
-    content = snapshot.content
+class SharedText(Struct):
+    """Where there is text that may be a forgotten subject's, or somebody else's."""
+
+    # Traces and activities, each with files of its own.
+    owners: set[str] = set()
+    # Activities whose logs are outside any run.
+    logs: set[str] = set()
+    # The files of an earlier release's recordings that hold what was read outside their run.
+    recordings: set[str] = set()
+    # The traces that are named to the user.
+    unsure: set[str] = set()
+
+    def add(self, other: "SharedText") -> None:
+        self.owners |= other.owners
+        self.logs |= other.logs
+        self.recordings |= other.recordings
+        self.unsure |= other.unsure
+
+    def count(self) -> int:
+        """Count it by trace, activity or recording. The logs count as one."""
+        return len(self.owners) + len(self.recordings) + bool(self.logs)
+
+
+def find_shared_text(snapshot: Snapshot, reach: Reach) -> tuple[SharedText, set[str]]:
+    """Find the text that may be these runs'. Also returns the owners whose text is, as their programs had no others."""
+    content, found = snapshot.content, SharedText(unsure=set(reach.unsure))
     if not content.has_any():
-        return 0
-    chained, is_chained = _clean_chained_recordings(snapshot, reach)
+        return found, set()
     listed = {
         entry.activity
         for program in reach.programs
         for entry in stored_entries(content.lines(content.outside_path(program)))
         if isinstance(entry, Listed) and entry.activity
     }
-    owners = (listed - reach.of_others - reach.activities) | reach.unowned
-    # The content of all logs outside a run shares one file, in which a piece does not say whose it is.
-    if is_chained:
-        owners.add("")
-    elif reach.programs and content.has(""):
-        logs = f"SELECT DISTINCT {OUTSIDE} FROM logs WHERE run = '' AND {of_programs(OUTSIDE, reach.programs)}"
-        if any(activity not in reach.of_others for (activity,) in snapshot.rows(logs)):
-            owners.add("")
-    unsent = owners | reach.activities
-    erase_unsent(snapshot.home, lambda log: log.trace_id in unsent)
-    content.remove(files := content.files_of(owners))
-    return chained + len(files)
+    activities = listed - reach.of_others - reach.activities
+    is_alone = reach.is_alone and not any(kind_of(activity) == REQUEST for activity in activities)
+    theirs = activities | reach.unowned if is_alone else set()
+    if nearby := (activities | reach.unowned) - theirs:
+        nearby = content.owners_with_files(nearby, but=content.files_older_than(reach.since_ns))
+    found.unsure -= theirs
+    found.owners = {owner for owner in nearby - found.unsure if _has_text(content, owner)}
+    found.owners |= content.owners_with_files(found.unsure)
+    logging = f"""SELECT DISTINCT {_LOG_ACTIVITY} FROM logs WHERE run = '' AND time_ns >= {reach.since_ns}
+        AND {of_programs(OUTSIDE, reach.programs)}"""
+    if reach.programs and content.has(""):
+        found.logs = {activity for (activity,) in snapshot.rows(logging)} - reach.of_others - reach.activities
+    _add_chained_recordings(snapshot, reach, found)
+    return found, theirs
 
 
-def _clean_chained_recordings(snapshot: Snapshot, reach: Reach) -> tuple[int, bool]:
-    """Remove from these runs' sibling recordings what was read outside any run, which may be any user's.
+def delete_shared_text(snapshot: Snapshot, text: SharedText) -> None:
+    content = snapshot.content
+    erase_unsent(snapshot.home, lambda log: log.trace_id in text.owners)
+    content.remove(content.files_of(text.owners))
+    rewritten: dict[str, tuple[str, bytes]] = {}
+    size = 0
+    for path in map(content.path_named, sorted(text.recordings)):
+        entries = list(stored_entries(content.lines(path)))
+        if run := _run_of(entries):
+            rewritten[path] = run, (lines := encode_lines(_inside_run(entries)))
+            size += len(lines)
+        if size > _BATCH_BYTES:
+            _rewrite(content, rewritten)
+            rewritten, size = {}, 0
+    _rewrite(content, rewritten)
 
-    Returns how many were rewritten, and whether the runs had any such sibling.
-    """
+
+def logs_of(activities: set[str]) -> str:
+    """Give the condition for the logs that these activities wrote outside any run."""
+    return one_of(_LOG_ACTIVITY, activities)
+
+
+def delete_text_of_logs(snapshot: Snapshot, condition: str) -> None:
+    """Delete the text of some logs outside any run. All such logs share one file, so the rest is written again."""
+    if not (doomed := _fingerprints_in_logs(snapshot, condition)):
+        return
+    erase_unsent(snapshot.home, lambda log: not log.trace_id and not doomed.isdisjoint(_FINGERPRINT.findall(log.body)))
+    kept = snapshot.content.read("", _fingerprints_in_logs(snapshot, f"NOT ({condition})"))
+    snapshot.content.remove(snapshot.content.files_of([""]))
+    spool = ContentStore(snapshot.home)
+    for fingerprint, value in kept.items():
+        spool.put("", fingerprint, value)
+
+
+def note_shared_text(snapshot: Snapshot, subject: str, text: SharedText) -> None:
+    """Note where the text is, since the runs that led to it will be gone. The note is pruned like other content."""
+    ContentStore(snapshot.home).append_outside(_note_owner(subject), msgspec.json.encode(text))
+
+
+def noted_shared_text(snapshot: Snapshot, subject: str) -> SharedText:
+    """Read what earlier commands for this subject left, without the owners that have lost their text since."""
+    content, noted = snapshot.content, SharedText()
+    for line in content.lines(content.outside_path(_note_owner(subject))):
+        for note in decoded(line, SharedText):
+            noted.add(note)
+    noted.owners = content.owners_with_files(noted.owners)
+    noted.unsure &= noted.owners
+    return noted
+
+
+def delete_note(snapshot: Snapshot, subject: str) -> None:
+    snapshot.content.remove(snapshot.content.files_of([_note_owner(subject)]))
+
+
+def _has_text(content: ContentStore, owner: str) -> bool:
+    """Whether it has content, or recorded a call. Recorded times and random values are nobody's text."""
+    paths = (content.recording_path(owner), content.outside_path(owner))
+    entries = (entry for path in paths for entry in stored_entries(content.lines(path)))
+    return content.has(owner) or any(isinstance(entry, Ask) for entry in entries)
+
+
+def _note_owner(subject: str) -> str:
+    return hashed_run(f"shared text of {subject}")
+
+
+def _fingerprints_in_logs(snapshot: Snapshot, condition: str) -> set[str]:
+    rows = snapshot.rows(f"SELECT DISTINCT body, attributes FROM logs WHERE run = '' AND ({condition})")
+    return {fingerprint for row in rows for text in row for fingerprint in _FINGERPRINT.findall(text or "")}
+
+
+def _add_chained_recordings(snapshot: Snapshot, reach: Reach, found: SharedText) -> None:
+    """Add what these runs' sibling recordings read outside any run, which may be any user's."""
     content = snapshot.content
     paths = [*content.existing(map(content.recording_path, reach.traces))]
     own, seen, siblings = set(paths), set(paths), set[str]()
-    rewritten: dict[str, tuple[str, bytes]] = {}
-    count = size = 0
     for path in paths:
         entries = list(stored_entries(content.lines(path)))
         named = {content.path_named(entry.file) for entry in entries if isinstance(entry, Sibling)}
         paths += named - seen
         seen |= named
-        run = next((entry.run for entry in entries if isinstance(entry, Process)), None)
-        if path in own or run is None:
-            continue
-        siblings.add(run)
-        if len(kept := _inside_run(entries)) < len(entries):
-            rewritten[path] = run, (lines := encode_lines(kept))
-            count, size = count + 1, size + len(lines)
-        if size > _BATCH_BYTES:
-            _rewrite(content, rewritten)
-            rewritten, size = {}, 0
-    _rewrite(content, rewritten)
+        if path not in own and (run := _run_of(entries)):
+            siblings.add(run)
+            if len(_inside_run(entries)) < len(entries):
+                found.recordings.add(os.path.basename(path))
     if siblings:
         unowned = _in_no_run(snapshot, siblings)
-        reach.unowned |= unowned
-        reach.unsure |= since_shortly_before(snapshot, unowned, reach.traces)
-    return count, bool(siblings)
+        found.owners |= unowned
+        found.unsure |= at_work_since(snapshot, unowned, reach.since_ns)
+        found.logs.add("")
+
+
+def _run_of(entries: list[AnyEntry]) -> str | None:
+    return next((entry.run for entry in entries if isinstance(entry, Process)), None)
 
 
 def _inside_run(entries: list[AnyEntry]) -> list[AnyEntry]:

@@ -109,9 +109,9 @@ class Transaction(ABC):
 
     def commit(self) -> None:
         if self._to_erase:
-            from spanbook.storage.erasure import erase
+            from spanbook.storage.erasure import Request, erase
 
-            erase(self, set(self._to_erase))
+            erase(self, set(self._to_erase), Request("run"))
         save_price_list(self._settings.home, self._price_list)
         self._commit()
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from spanbook.analysis.fields import METRICS, PROMPT_TOKENS
 from spanbook.features.releases.score_sample import ScoreSample, draw_scores
 from spanbook.features.shared.filters import RunFilter
-from spanbook.model.activities import OF_RUN, OUTSIDE_RUN, SHARED
+from spanbook.model.activities import BACKGROUND, OF_RUN, OUTSIDE_RUN, SHARED
 from spanbook.storage.schema import literal
 from spanbook.storage.snapshot import Snapshot
 
@@ -173,7 +173,7 @@ def codes_of(*columns: Texts | Codes) -> Codes:
 def _attributes(documents: tuple[str, ...]) -> dict[str, Texts]:
     decoded = [msgspec.json.decode(document) for document in documents]
     # An activity's id differs between programs, and so between releases, but says nothing of either.
-    names = (name for each in decoded for name in each if name not in (OF_RUN, OUTSIDE_RUN, SHARED))
+    names = (name for each in decoded for name in each if name not in (OF_RUN, OUTSIDE_RUN, SHARED, BACKGROUND))
     commonest = Counter(names).most_common(_MAX_ATTRIBUTES)
     return {name: _texts([_as_text(each.get(name)) for each in decoded]) for name in sorted(dict(commonest))}
 

@@ -1,5 +1,7 @@
 """Commands that delete, and the trail that they leave."""
 
+from functools import partial
+
 from spanbook.errors import SpanbookError
 from spanbook.features.shared.options import Commands, Options, settings_from
 from spanbook.features.shared.parameters import STORED_RUN
@@ -29,6 +31,9 @@ def register(commands: Commands) -> None:
     subject.add_argument("run", nargs="?", type=storable, metavar="RUN", help=STORED_RUN)
     subject.add_argument("--session", type=storable, metavar="ID", help="all of a session")
     subject.add_argument("--user", type=storable, metavar="ID", help="all of a user, by id or pseudonym")
+    parser.add_argument(
+        "--shared", action="store_true", help="also delete the text of work that may be theirs or other users'"
+    )
 
     parser = commands.add("audit", audit)
     parser.add_argument("run", nargs="?", type=storable, metavar="RUN", help="list only this run's entries")
@@ -79,12 +84,13 @@ def forget(options: Options) -> int:
     server = load_settings(home=server_home(store.settings), workspace=DEFAULT_WORKSPACE)
     others = workspace_names(server)[1:] if options.workspace is None and store.settings.home == server.home else []
     if kind == "run":
-        result = forget_run(store, run_id_of(store, value))
+        value = run_id_of(store, value)
+        result = forget_run(store, value, shared=options.shared)
     else:
-        result = forget_subject(store, kind, value, server.key)
+        result = forget_subject(store, kind, value, server.key, shared=options.shared)
         forget_in_alerts(store.settings)
     result.other_workspaces = others
-    emit(options, result, show_forgotten)
+    emit(options, result, partial(show_forgotten, run_id=value if kind == "run" else None))
     return int(not result.is_sure)
 
 

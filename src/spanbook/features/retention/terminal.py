@@ -38,7 +38,7 @@ def show_pruned(screen: Screen, result: "Pruned") -> None:
         )
 
 
-def show_forgotten(screen: Screen, result: "Forgotten") -> None:
+def show_forgotten(screen: Screen, result: "Forgotten", run_id: str | None) -> None:
     if result.runs or result.other_traces or result.logs:
         others = f" and {counted(result.other_traces, 'other trace')}" if result.other_traces else ""
         records = f"{counted(result.spans, 'span')}, {counted(result.logs, 'log')}"
@@ -47,13 +47,19 @@ def show_forgotten(screen: Screen, result: "Forgotten") -> None:
         )
     elif result.waiting_scores:
         screen.line(f"Forgot {counted(result.waiting_scores, 'score')} of that run. If it comes, it will be refused.")
-    elif not result.cases:
+    elif not (result.cases or result.shared_deleted or result.shared_kept):
         screen.line("Nothing stored matches.")
     if result.cases:
         screen.line(f"Deleted {counted(result.cases, 'case')} from data sets. Files that you exported still have them.")
-    if result.shared_files:
-        files = counted(result.shared_files, "file")
-        screen.line(f"Also deleted the text of the same programs' shared work, which may have been theirs ({files}).")
+    if result.shared_deleted:
+        screen.line(f"Deleted the text of {counted(result.shared_deleted, 'piece')} of shared work.")
+    if result.shared_kept:
+        again = f"run `spanbook forget {run_id} --shared`" if run_id else "repeat this with --shared"
+        screen.line(
+            ("Kept: ", "red"),
+            f"the text of {counted(result.shared_kept, 'piece')} of shared work, which may be theirs or other users'. "
+            f"To delete that too, {again}.",
+        )
     if result.unsure:
         screen.line(
             ("Not sure: ", "red"),

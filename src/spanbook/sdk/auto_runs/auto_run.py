@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from spanbook.model import attrs, records
-from spanbook.model.activities import OF_RUN, OUTSIDE_RUN, REQUEST, SHARED
+from spanbook.model.activities import BACKGROUND, OF_RUN, OUTSIDE_RUN, REQUEST, SHARED
 from spanbook.model.records import MINUTE, Link
 from spanbook.sdk import activities, context, process
 from spanbook.sdk.activities import Activity, HeldInputs
@@ -38,6 +38,8 @@ class AutoRun(Activity):
     """Until it does agent work, it writes nothing. What it leaves running is `BackgroundWork`, and not in its run."""
 
     is_auto_run = True
+    # How many this process has begun.
+    begun = 0
 
     def __init__(self, name: str = "", attributes: Mapping[str, Any] | None = None, *, is_served: bool = False) -> None:
         """`is_served` if it came from outside the process, so that a replay of the command would not repeat it."""
@@ -48,6 +50,7 @@ class AutoRun(Activity):
         self._labels: dict[str, Any] = {}
         self._run: Run | None = None
         self._has_own_run = False
+        self._is_findable = False
         self._background: BackgroundWork | None = None
         self._start_ns = time.monotonic_ns()
         self._pid = os.getpid()
@@ -61,6 +64,7 @@ class AutoRun(Activity):
     def begin(self) -> None:
         """Make this the current activity."""
         follow_shared_queues()
+        AutoRun.begun += 1
         span, previous = context.current(), activities.known()
         # A connection that is kept alive hands one request's context on to the next. And where no span was ever
         # set, a pool's thread would give the one that started it.
@@ -150,9 +154,18 @@ class AutoRun(Activity):
         return self._background
 
     def _keep_findable(self, tracer: Tracer) -> None:
-        """Write the run of a request that named someone, since `forget` finds what it left running through that."""
-        if _names_someone(self._labels) and not self._has_own_run:
-            self._own_run(tracer)
+        """Write down whom a request without a run named, since `forget` finds what it left running through that."""
+        if self._run or self._has_own_run or self._is_findable or not _names_someone(self._labels):
+            return
+        self._is_findable = True
+        self._describe()  # which settles its name
+        trace = Trace(tracer, tracer.new_id() + tracer.new_id())
+        attributes = tracer.redactor.attributes(self._labels, trace.id, True) | self._activity_attributes()
+        name, start_ns = tracer.redactor.name(self.name, "run"), self._start_ns + trace.clock_offset
+        # It is no agent's work, so its trace does not count as a run.
+        record = records.Span(trace.id, tracer.new_id(), None, name, "other", start_ns, attributes)
+        record.end_ns = (self.end_ns or self._start_ns) + trace.clock_offset
+        tracer.journal.append(record)
 
     def _activity_attributes(self) -> dict[str, Any]:
         return {OUTSIDE_RUN if self._has_own_run else OF_RUN: self.id}
@@ -194,6 +207,13 @@ class BackgroundWork(AutoRun):
         self._request = request
         self._labels = dict(labels)
 
+    def open_run(self, tracer: Tracer) -> Run | None:
+        run = super().open_run(tracer)
+        may_serve_others = AutoRun.begun > 1 and not _names_someone(self._labels)
+        if may_serve_others and run and run.record and SHARED not in run.record.attributes:
+            run._relabel({SHARED: True})
+        return run
+
     def label(self, labels: Mapping[str, Any]) -> bool:
         """A user or session begins a new job, which gets a run of its own in this thread or task."""
         if not _names_someone(labels) or labels.items() <= self._labels.items():
@@ -214,9 +234,8 @@ class BackgroundWork(AutoRun):
         return (Link(started_in.trace_id, started_in.span_id),) if started_in else ()
 
     def _activity_attributes(self) -> dict[str, Any]:
-        if _names_someone(self._labels):
-            return super()._activity_attributes()
-        return {OUTSIDE_RUN: self._request.id, SHARED: True}
+        owner = super()._activity_attributes() if _names_someone(self._labels) else {OUTSIDE_RUN: self._request.id}
+        return owner | {BACKGROUND: self._pid}
 
 
 def _names_someone(labels: Mapping[str, Any]) -> bool:
