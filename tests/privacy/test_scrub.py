@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spanbook.privacy.keys import Hasher
+from spanbook.privacy.placeholders import Placeholders
 from spanbook.privacy.rules import RULES
 from spanbook.privacy.scrub import Scrubber
 
@@ -179,3 +180,11 @@ ITEMS = ["stop", "a b", "cookie", "x-api-key", "--password", "--api-token-value"
 @given(st.lists(st.sampled_from(ITEMS), max_size=4))
 def test_a_list_that_passes_the_quick_test_needs_no_scrubbing(items):
     assert not scrubber.are_inert(items) or scrubber.value(items, 4096) == items
+
+
+@pytest.mark.parametrize("rest", ['"cc": "x"', '"cc": "al@example.com"'])
+def test_json_that_repeats_a_key_is_scrubbed_under_each(rest):
+    text = f'{{"to": "jo.doe@example.com", "to": "nobody", {rest}}}'
+    for scrubbed in (scrubber.value(text, 4096), Placeholders({}).mask(text)):
+        assert "jo.doe" not in scrubbed
+        assert json.loads(scrubbed)["to"] == "nobody"

@@ -13,7 +13,7 @@ from typing import Any
 from spanbook.model.values import as_structure, decode_json
 from spanbook.privacy.keys import Hasher
 from spanbook.privacy.rules import Rule
-from spanbook.privacy.scrub import MAX_DEPTH, Scrubber, holds_nothing
+from spanbook.privacy.scrub import MAX_DEPTH, Scrubber, holds_nothing, repeats_a_key
 
 PLACEHOLDER = re.compile(r"(\[redacted:[a-z0-9_]{1,30}_\d{1,9}\])")
 # The key that names a recorded object's type, which is never a secret.
@@ -111,7 +111,10 @@ class Placeholders(Scrubber):
             if structure is text:
                 masked = self.text(text, _UNCUT)
             else:
-                masked = respell(text, structure, self.value(structure, _UNCUT, depth + 1))
+                masked_structure = self.value(structure, _UNCUT, depth + 1)
+                masked = respell(text, structure, masked_structure)
+                if repeats_a_key(masked, masked_structure):
+                    masked = self.text(masked, _UNCUT)
             self._masked_characters += len(text) + 64
             if self._masked_characters > _REMEMBERED_CHARACTERS:
                 self._forget_masked()

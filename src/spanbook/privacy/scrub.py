@@ -75,6 +75,11 @@ def _matches_at(starts: list[int], pattern: re.Pattern[str], text: str) -> Itera
             yield match
 
 
+def repeats_a_key(text: str, structure: Any) -> bool:
+    """Whether JSON text holds strings that it did not decode to, as under a repeated key. No rule has seen those."""
+    return text.count('"') > msgspec.json.encode(structure).count(b'"')
+
+
 def has_marker(text: str) -> bool:
     """Whether any part of a text was scrubbed or cut."""
     return bool(_compiled(_MARKER).search(text))
@@ -180,6 +185,8 @@ class Scrubber:
         scrubbed = self.value(structure, max_bytes, depth + 1)
         if scrubbed != structure:
             text = msgspec.json.encode(scrubbed).decode()
+        elif repeats_a_key(text, structure):
+            return self.text(text, max_bytes)
         return storable(text) if len(text.encode(errors="replace")) <= max_bytes else self.text(text, max_bytes)
 
     def _settle(self, text: str) -> str:
