@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Raw, Struct
 
 from spanbook.model import attrs
-from spanbook.model.records import Attributes, Event, Link, Log, Span, severity_level
+from spanbook.model.records import Attributes, Event, Link, Log, Span, log_level, severity_level
 from spanbook.model.sampling import sample_weight
-from spanbook.model.values import decode_json
+from spanbook.model.values import as_count, decode_json
 from spanbook.otlp.request import ORIGIN, REMOTE_PARENT, STATUS_ERROR, Decoded, check_count
 
 SIGNAL_KEYS = ("resourceSpans", "resourceLogs", "resourceMetrics")
@@ -177,11 +177,9 @@ def _span(given: _Span, resource: Attributes, scope: str) -> Span:
 
 
 def _log(given: _Log, resource: Attributes, scope: str) -> Log:
-    severity = given.severity_number
-    word = severity.removeprefix("SEVERITY_NUMBER_").rstrip("234") if isinstance(severity, str) else None
     return Log(
         given.time_unix_nano or given.observed_time_unix_nano or 0,
-        severity_level(severity if isinstance(severity, int) else 0, word or given.severity_text or ""),
+        _level(given),
         given.event_name or "",
         _attributes(given.attributes),
         _id(given.trace_id),
@@ -191,6 +189,13 @@ def _log(given: _Log, resource: Attributes, scope: str) -> Log:
         scope,
         ORIGIN,
     )
+
+
+def _level(given: _Log) -> str:
+    """Read a log's level from its severity, which is a number or that number's name, or else from its text."""
+    severity = given.severity_number
+    named = log_level(str(severity).removeprefix("SEVERITY_NUMBER_").rstrip("234"))
+    return named or severity_level(as_count(severity) or 0, given.severity_text or "")
 
 
 def _ids_of(raw: Raw) -> tuple[str, str]:
