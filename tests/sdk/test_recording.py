@@ -1,4 +1,5 @@
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -243,3 +244,17 @@ def test_the_logging_handler_keeps_templates_but_not_their_arguments(captured):
     assert formatted.event.startswith("shop at test_recording.py:")
     assert private not in repr([template, formatted])
     assert (unlinked.event, unlinked.trace_id, unlinked.span_id, unlinked.body) == ("started", "", "", None)
+
+
+def test_each_of_several_exceptions_has_its_stack_on_the_innermost_span_only():
+    with capture() as captured, spanbook.run("support"):
+        for _ in range(20):
+            with suppress(ValueError), spanbook.step("outer"), spanbook.span("inner"):
+                raise ValueError
+        with suppress(KeyError), spanbook.step("raises its own"):
+            with suppress(KeyError), spanbook.span("inner"):
+                raise KeyError
+            raise KeyError
+        with_stack = [span.name for span in captured.spans() if span.events]
+
+    assert sorted(with_stack) == ["inner"] * 21 + ["raises its own"]

@@ -1,6 +1,8 @@
 """What is recorded about an exception."""
 
 import sys
+from collections.abc import Iterator
+from types import TracebackType
 
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
@@ -9,6 +11,7 @@ from spanbook.model.tool_errors import control_flow
 # Causes can form a ring, and a group can hold an error for each of many tasks.
 _DEEPEST_CAUSE = 4
 _MOST_MEMBERS = 15
+_OWN_MODULES = ("spanbook.sdk.", "spanbook.replay.recording.")
 
 
 def is_failure(error: BaseException) -> bool:
@@ -51,6 +54,7 @@ def whole(cause: BaseException | str, depth: int = 0) -> str:
 
 
 def classify(cause: BaseException | str, error_class: str | None) -> Attributes:
+    """Return the attributes for a failure's type and class. Built-in exceptions suggest a class if none is given."""
     if isinstance(cause, str):
         return {attrs.ERROR_TYPE: cause.strip().partition("\n")[0], attrs.ERROR_CLASS: error_class}
     if error_class is None and isinstance(cause, TimeoutError | ConnectionError):
@@ -60,14 +64,25 @@ def classify(cause: BaseException | str, error_class: str | None) -> Attributes:
     return {attrs.ERROR_TYPE: type(cause).__name__, attrs.ERROR_CLASS: error_class}
 
 
+def identify(error: BaseException) -> tuple[int, ...]:
+    """Identify an exception without keeping it alive. Its `id` alone is soon given to the next one."""
+    places = [(id(entry.tb_frame.f_code), entry.tb_lasti) for entry in traceback_entries(error)]
+    return (id(error), *places[-1]) if places else (id(error),)
+
+
+def traceback_entries(error: BaseException) -> Iterator[TracebackType]:
+    """Yield the entries of an exception's traceback, and last the one that raised it."""
+    entry = error.__traceback__
+    while entry is not None:
+        yield entry
+        entry = entry.tb_next
+
+
 def describe(error: BaseException) -> Attributes:
-    frames = []
-    traceback = error.__traceback__
-    while traceback is not None:
-        code = traceback.tb_frame.f_code
-        if not str(traceback.tb_frame.f_globals.get("__name__")).startswith(
-            ("spanbook.sdk.", "spanbook.replay.recording.")
-        ):
-            frames.append(f'File "{code.co_filename}", line {traceback.tb_lineno}, in {code.co_name}')
-        traceback = traceback.tb_next
+    """Return an exception's type and its stack, without Spanbook's own frames."""
+    frames = [
+        f'File "{entry.tb_frame.f_code.co_filename}", line {entry.tb_lineno}, in {entry.tb_frame.f_code.co_name}'
+        for entry in traceback_entries(error)
+        if not str(entry.tb_frame.f_globals.get("__name__")).startswith(_OWN_MODULES)
+    ]
     return {attrs.EXCEPTION_TYPE: type(error).__name__, attrs.STACK: "\n".join(frames)}

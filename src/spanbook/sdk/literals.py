@@ -8,6 +8,7 @@ from types import CodeType, FrameType
 from typing import TYPE_CHECKING
 
 from spanbook.privacy.error_text import Source
+from spanbook.sdk.failures import traceback_entries
 
 if TYPE_CHECKING:
     from dis import Instruction
@@ -23,13 +24,12 @@ def source_of(cause: BaseException | str) -> Source:
     places: list[tuple[CodeType, int]] = []
     names: set[str] = set()
     error = cause if isinstance(cause, BaseException) else None
-    while error is not None and (traceback := error.__traceback__) is not None and len(places) < _MOST_CAUSES:
-        while traceback.tb_next is not None:
-            if isinstance(error, AttributeError):
-                names |= _names(traceback.tb_frame.f_code)
-            traceback = traceback.tb_next
-        places.append((traceback.tb_frame.f_code, traceback.tb_lasti))
-        names |= _names(traceback.tb_frame.f_code)
+    while error is not None and (entries := list(traceback_entries(error))) and len(places) < _MOST_CAUSES:
+        raising = entries[-1]
+        places.append((raising.tb_frame.f_code, raising.tb_lasti))
+        # A missing attribute may have been named further out, and passed on by `__getattr__`.
+        for entry in entries if isinstance(error, AttributeError) else [raising]:
+            names |= _names(entry.tb_frame.f_code)
         error = error.__cause__ or error.__context__
     if not places and (frame := _calling_frame()) is not None:
         places.append((frame.f_code, frame.f_lasti))

@@ -26,9 +26,9 @@ class Trace:
         "flags",
         "id",
         "is_attempt",
-        "last_error",
         "state",
         "tracer",
+        "unwinding",
         "worker",
     )
 
@@ -43,7 +43,8 @@ class Trace:
         self.ended = False
         # Whether it is an experiment's attempt, of which any run that the task opens is a part.
         self.is_attempt = False
-        self.last_error = 0
+        # The exception that last ended a span, and the id of the span that it would leave next.
+        self.unwinding: tuple[object, str | None] | None = None
         self.worker = worker()
         if tracer.launch is not None:
             tracer.launch.note_trace(tracer, trace_id)

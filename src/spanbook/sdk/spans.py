@@ -273,9 +273,10 @@ class Span(SpanState):
         self._note_failure(record, failures.whole(error), source_of(error))
         record.attributes = self._redacted(failures.classify(error, None)) | record.attributes
         # The stack goes on calls and the innermost span, not on each one that the exception unwinds.
-        if self.trace.last_error != id(error) or self.kind in CALL_KINDS:
+        identity = failures.identify(error)
+        if self.trace.unwinding != (identity, record.span_id) or self.kind in CALL_KINDS:
             self._add_event(record, "exception", failures.describe(error))
-        self.trace.last_error = id(error)
+        self.trace.unwinding = (identity, record.parent_id)
 
     def _note_failure(self, record: records.Span, text: str, source: Source | None = None) -> None:
         record.status = "error"
