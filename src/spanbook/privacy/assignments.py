@@ -104,6 +104,7 @@ def is_template(value: str) -> bool:
 
 
 def assigned_value(match: re.Match[str]) -> Place | None:
+    """The place of the value after a match of `PATTERN`, if it is a secret. The "joint" joins the name to it."""
     text, start = match.string, match.start("value")
     line = text[max(0, match.start() - _WINDOW) : match.start()].rpartition("\n")[2]
     name = _compiled(_NAME_START).search(line[-48:])[0] + match[0]  # type: ignore[index]
@@ -125,10 +126,11 @@ def assigned_value(match: re.Match[str]) -> Place | None:
     end = found.start() if (found := ends.search(text, start)) else len(text)
     # A bracket that was opened before the name closes after the value.
     is_closing = text[end - 1] in ")]}" and "([{"[")]}".index(text[end - 1])] in before
-    return start, end - is_closing
+    return start, (end - 1 if is_closing else end)
 
 
 def _is_joined(joint: str, name: str, before: str) -> bool:
+    """Whether the text before a name shows that the joint after it really assigns a value."""
     if joint == "pair":
         return _compiled(r"""(?i)(?:name|key)\\?["']? ?[:=] ?\\?["']?$""").search(before[-16:]) is not None
     if joint == "tag":
@@ -141,6 +143,7 @@ def _is_joined(joint: str, name: str, before: str) -> bool:
 
 
 def _quoted(name: str, joint: str, before: str, opener: re.Match[str]) -> Place | None:
+    """The place of a quoted value, if it is a secret."""
     text, start, quote = opener.string, opener.end(), opener["quote"]
     ends = _compiled(rf"(?<!\\){re.escape(quote)}|[\r\n]")
     value = ends.split(text[start : start + _WINDOW], 1)[0]

@@ -91,20 +91,25 @@ def _words(listed: str) -> frozenset[str]:
 def safe_text(line: str, source: Source | None = None) -> str:
     """The line with `[…]` in place of each stretch that is not known to be safe."""
     line = _compiled(_REPLY).sub(lambda reply: re.sub(r"\\(['\"])", r"\1", reply["message"]), line)
-    literal, code, value = (bytearray(len(line)) for _ in range(3))
-    for mask, spans in ((literal, _literals(line, source)), (code, _codes(line, source)), (value, _values(line, code))):
-        for start, end in spans:
-            mask[start:end] = b"\1" * (end - start)
-    unsafe = bytearray(value)
-    for start, end in _unknown_words(line, code, value, literal):
-        unsafe[start:end] = b"\1" * (end - start)
-    kept = (not unsafe[at] or bool(literal[at] or (code[at] and not value[at])) for at in range(len(line)))
+    literal, code = _mask(line, _literals(line, source)), _mask(line, _codes(line, source))
+    value = _mask(line, _values(line, code))
+    unknown = _mask(line, _unknown_words(line, code, value, literal))
+    kept = (bool(literal[at] or (not value[at] and (code[at] or not unknown[at]))) for at in range(len(line)))
     pieces = groupby(zip(kept, line, strict=True), lambda pair: pair[0])
     text = "".join("".join(char for _, char in piece) if is_kept else LEFT_OUT for is_kept, piece in pieces)
     return re.sub(r"\[…\](?:[ ,.:;'=!?]*\[…\])+", LEFT_OUT, text)
 
 
+def _mask(line: str, places: Iterator[tuple[int, int]]) -> bytearray:
+    """A byte for each character of the line: 1 inside one of the places, and 0 elsewhere."""
+    mask = bytearray(len(line))
+    for start, end in places:
+        mask[start:end] = b"\1" * (end - start)
+    return mask
+
+
 def _literals(line: str, source: Source | None) -> Iterator[tuple[int, int]]:
+    """The places of the raising statement's literals, in their order."""
     position = 0
     for literal in source.literals if source else ():
         start = line.find(literal, position)
@@ -112,10 +117,12 @@ def _literals(line: str, source: Source | None) -> Iterator[tuple[int, int]]:
             start = line.find(literal, start + 1)
         if start >= 0:
             position = start + len(literal)
-            # A literal key or argument is shown in quotes.
+            # The space beside a literal is kept with it, and so are the quotes around a literal key or argument.
             before, after = line[start - 1 : start], line[position : position + 1]
-            quotes = before == after == "'"
-            yield start - (quotes or before == " "), position + (quotes or after == " ")
+            if before == after == "'":
+                yield start - 1, position + 1
+            else:
+                yield (start - 1 if before == " " else start), (position + 1 if after == " " else position)
 
 
 def _splits_a_word(line: str, at: int) -> bool:
@@ -124,6 +131,7 @@ def _splits_a_word(line: str, at: int) -> bool:
 
 
 def _codes(line: str, source: Source | None) -> Iterator[tuple[int, int]]:
+    """The places of status codes, units, types and names in the program, which are kept."""
     for pattern in _CODES:
         yield from (match.span() for match in _compiled(pattern).finditer(line))
     for match in _compiled(_NAMED).finditer(line):
@@ -136,6 +144,7 @@ def _codes(line: str, source: Source | None) -> Iterator[tuple[int, int]]:
 
 
 def _values(line: str, code: bytearray) -> Iterator[tuple[int, int]]:
+    """The places of what is quoted or introduced as a value, which is left out."""
     position = 0
     while start := _compiled(_VALUE_START).search(line, position):
         position = start.end()

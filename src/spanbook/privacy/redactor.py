@@ -27,6 +27,7 @@ from spanbook.model.records import (
 )
 from spanbook.model.values import as_flag, as_number, as_structure
 from spanbook.privacy.allow_list import Treatment, treatment
+from spanbook.privacy.content_scrubber import ContentScrubber
 from spanbook.privacy.error_text import LEFT_OUT, Source, safe_text
 from spanbook.privacy.keys import Hasher, is_fingerprint
 from spanbook.privacy.plain_data import to_plain
@@ -40,10 +41,8 @@ NAME_BYTES = 512
 VALUE_BYTES = 4096
 # A nested value as a whole: room for the ids of a step that waited on thousands of others.
 STRUCTURE_BYTES = 256 * 1024
-CONTENT_BYTES = 1024 * 1024
 _STACK_FRAMES = 24
-# How much scrubbed content is remembered, and what each piece counts for besides its text.
-_REMEMBERED_BYTES, _ENTRY_BYTES = 16 * 1024 * 1024, 500
+_REMEMBERED_CONTENT_BYTES = 16 * 1024 * 1024
 # Labels repeat, so text that was found harmless is remembered. Both limits bound that memory.
 _REMEMBERED_TEXTS = 20_000
 _REMEMBERED_LENGTH = 200
@@ -81,9 +80,9 @@ class Redactor:
         self.scrubber = Scrubber(self.hasher, settings.scrub)
         self.minimal = settings.privacy == "minimal"
         self._keep = settings.keep
-        self._scrubbed_before: dict[bytes, Any] = {}
-        self._scrubbed_bytes = 0
         self._content = content
+        self._content_scrubber = ContentScrubber(self.scrubber, _REMEMBERED_CONTENT_BYTES)
+        # Both are indexed by `own`. They hold each key's name and treatment, and the keys that are simply kept.
         self._treatments: tuple[dict[str, tuple[str, Treatment]], ...] = ({}, {})
         self._plain_keys: tuple[set[str], ...] = (set(), set())
         self._harmless: set[str] = set()
@@ -116,6 +115,7 @@ class Redactor:
         return record
 
     def name(self, name: str, default: str) -> str:
+        """Scrub the name of a span or an event. Under `minimal` privacy, `default` takes its place."""
         if self.minimal:
             return default
         return name if type(name) is str and name in self._harmless else self.text(str(to_plain(name)), NAME_BYTES)
@@ -143,6 +143,7 @@ class Redactor:
         return Event(name, event.time_ns, self.attributes(event.attributes, run, own))
 
     def attributes(self, attributes: Mapping[str, Any], run: str, own: bool) -> Attributes:
+        """Redact attributes, each as the allow-list says. `own` means that they were set through Spanbook's SDK."""
         harmless, kept = self._harmless, {**attributes}
         # The usual case is decided in this loop, which is much of the cost of a span.
         if self._plain_keys[own].issuperset(kept):
@@ -211,22 +212,7 @@ class Redactor:
 
     def _keep_content(self, run: str, fingerprint: str, plain: Any) -> None:
         if self._content is not None:
-            value = as_structure(plain)
-            is_messages = type(value) is list and all(type(item) is dict for item in value)
-            self._content(run, fingerprint, [*map(self._scrubbed, value)] if is_messages else self._scrubbed(value))
-
-    def _scrubbed(self, value: Any) -> Any:
-        """Scrub a piece of content, or recall the result: each call of a conversation sends its messages again."""
-        try:
-            key = msgspec.json.encode(value)
-        except (UnicodeEncodeError, RecursionError):
-            return self.scrubber.value(value, CONTENT_BYTES)
-        if (scrubbed := self._scrubbed_before.get(key)) is None:
-            if (size := self._scrubbed_bytes + len(key) + _ENTRY_BYTES) > _REMEMBERED_BYTES:
-                self._scrubbed_before, size = {}, len(key)
-            scrubbed = self._scrubbed_before[key] = self.scrubber.value(value, CONTENT_BYTES)
-            self._scrubbed_bytes = size
-        return scrubbed
+            self._content(run, fingerprint, self._content_scrubber.scrub(plain))
 
     def _is_inert(self, text: str) -> bool:
         if (is_inert := self.scrubber.is_inert(text)) and len(text) <= _LABEL_LENGTH:
@@ -337,6 +323,7 @@ class Redactor:
         return name, how
 
     def _treat(self, key: str, how: Treatment, value: Any, run: str) -> Any:
+        """Apply a treatment to one attribute's value, and return what is to be stored, or None."""
         if key in _NAMING and isinstance(value, str):
             value = normal_name(value)
         if how == "content":
@@ -378,8 +365,9 @@ class Redactor:
         if type(value) in _SCALARS:
             return value
         if isinstance(value, str):
-            number = as_number(value)
-            return as_flag(value) if number is None else int(number) if number.is_integer() else number
+            if (number := as_number(value)) is None:
+                return as_flag(value)
+            return int(number) if number.is_integer() else number
         if depth < 4 and isinstance(value, list):
             return [each for item in value[:64] if (each := self._numbers(item, depth + 1)) is not None]
         if depth < 4 and isinstance(value, dict):

@@ -54,15 +54,16 @@ def _unless_an_id(match: re.Match[str]) -> Place | None:
 
 
 def _unless_a_template(match: re.Match[str]) -> Place | None:
+    """A credential's place, inside any quotes, unless it is only a template or the user of a Git remote."""
     given, (start, end) = match["it"], match.span("it")
-    quotes = len(given) > 2 and given[0] == given[-1] and given[0] in "\"'"
-    given = given[1:-1] if quotes else given
+    if len(given) > 2 and given[0] == given[-1] and given[0] in "\"'":
+        given, start, end = given[1:-1], start + 1, end - 1
     secret = given.partition(":")[2] or given
-    is_left = is_template(given) or is_template(secret) or secret in ("git", "hg")
-    return None if is_left else (start + quotes, end - quotes)
+    return None if is_template(given) or is_template(secret) or secret in ("git", "hg") else (start, end)
 
 
 def _unless_words(match: re.Match[str]) -> Place | None:
+    """An API key's place, unless its prefix is followed by plain lower-case words."""
     body = match["body"]
     return match.span() if re.search("[0-9A-Z]", body) or looks_random(body) else None
 

@@ -126,8 +126,7 @@ class Scrubber:
             cut = head + CUT_MARK
             text = self._settle(cut)
             if text != cut and len(text.encode()) > max_bytes:
-                text = head[: len(head) // 2] + CUT_MARK
-                text = self._settle(text)
+                text = self._settle(head[: len(head) // 2] + CUT_MARK)
         return text
 
     def value(self, value: Any, max_bytes: int, depth: int = 0) -> Any:
@@ -178,7 +177,7 @@ class Scrubber:
         return value if self.is_an_id(key, value) else self.value(value, max_bytes, depth)
 
     def _string(self, text: str, max_bytes: int, depth: int) -> str:
-        # Escapes in serialised JSON hide secrets from the rules, so scrub what it decodes to.
+        """Scrub a string. If it is JSON, whose escapes hide secrets from the rules, scrub what it decodes to."""
         structure = as_structure(text)
         if structure is text:
             return self.text(text, max_bytes)
@@ -190,7 +189,7 @@ class Scrubber:
         return storable(text) if len(text.encode(errors="replace")) <= max_bytes else self.text(text, max_bytes)
 
     def _settle(self, text: str) -> str:
-        # A replacement changes its neighbours' context, which can expose a second match.
+        """Apply the rules until nothing changes: a replacement can expose a second match beside it."""
         for _ in range(4):
             scrubbed = self._apply_rules(text)
             if scrubbed == text:
@@ -208,7 +207,7 @@ class Scrubber:
         rules = list(_rules_for(hints_in(text)))
         if may_hold_a_key(text):
             # After a private key, which may hold anything, and before the rules that go by context.
-            at = len(rules) > 0 and rules[0].name == "private_key"
+            at = 1 if rules and rules[0].name == "private_key" else 0
             rules[at:at] = map(key_rule, filter(text.__contains__, api_keys.SHAPES))
         starts: dict[str, list[int]] = {}
         for rule in rules:
@@ -224,7 +223,8 @@ class Scrubber:
         for match in pattern.finditer(text) if starts is None else _matches_at(starts, pattern, text):
             if match.start() < done:
                 continue
-            if place := rule.locate(match) if rule.locate else match.span(match.re.groupindex.get("it", 0)):
+            place = rule.locate(match) if rule.locate else match.span(match.re.groupindex.get("it", 0))
+            if place is not None:
                 pieces += [text[done : place[0]], self._replacement(rule, text[place[0] : place[1]])]
                 done = place[1]
         return "".join([*pieces, text[done:]]) if pieces else text

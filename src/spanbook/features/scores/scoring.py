@@ -10,7 +10,7 @@ from spanbook.content.files import open_redactor
 from spanbook.errors import NotFound, SpanbookError
 from spanbook.features.shared.lookup import find_run, scores_of
 from spanbook.model.records import LATEST_TIME_NS, VERDICT_SCORE, Score, make_score
-from spanbook.privacy.redactor import CONTENT_BYTES
+from spanbook.privacy.content_scrubber import CONTENT_BYTES
 from spanbook.storage.reading_as import asker_name
 from spanbook.storage.store import Store
 

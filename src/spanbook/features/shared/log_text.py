@@ -17,8 +17,9 @@ from spanbook.ingest.coding_agents.session import Failure, Response, Session, To
 from spanbook.ingest.coding_agents.work import find_work, subject_of
 from spanbook.model import attrs
 from spanbook.model.records import END_OF_TIME_NS, Log, Span
+from spanbook.privacy.content_scrubber import CONTENT_BYTES
 from spanbook.privacy.keys import load_secret
-from spanbook.privacy.redactor import CONTENT_BYTES, VALUE_BYTES, Redactor
+from spanbook.privacy.redactor import VALUE_BYTES, Redactor
 from spanbook.settings import Settings
 from spanbook.storage.reading_as import may_see_content
 

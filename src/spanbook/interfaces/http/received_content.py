@@ -17,9 +17,10 @@ from spanbook.files import sync
 from spanbook.journal.unsent_content import OUTSIDE, OWNER, PIECE, RECORDING
 from spanbook.model.activities import program_of
 from spanbook.model.records import Log
+from spanbook.privacy.content_scrubber import CONTENT_BYTES
 from spanbook.privacy.keys import is_fingerprint
 from spanbook.privacy.placeholders import Placeholders
-from spanbook.privacy.redactor import CONTENT_BYTES, Redactor
+from spanbook.privacy.redactor import Redactor
 from spanbook.replay.format.deltas import added_values
 from spanbook.replay.format.streams import mask_body
 from spanbook.settings import Settings
