@@ -23,7 +23,7 @@ def cost(cli):
 
 
 def test_a_price_that_was_looked_up_does_not_load_the_list_again(claude, cli, monkeypatch):
-    monkeypatch.delattr(price_list, "_bundled")
+    monkeypatch.delattr(price_list.PriceList, "_look_up")
     assert cost(cli)["usd"] == pytest.approx(2 * CALL_USD)
 
 

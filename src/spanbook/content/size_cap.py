@@ -9,6 +9,7 @@ from _thread import allocate_lock
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
+from math import ceil
 from time import monotonic
 
 from spanbook.files import APPEND, make_folder, open_private
@@ -62,6 +63,7 @@ class SizeCap:
         self._tally = os.path.join(folder, "tally")
         self._files = files
         self._limit_mb = limit_mb
+        # The bytes that this writer has added to the tally and not yet used, and those that it has used.
         self._drawn = self._taken = 0
         self._lock = allocate_lock()
         self._count: Iterator[None] | None = None
@@ -73,7 +75,7 @@ class SizeCap:
             if self._limit_mb is not None and (refusal := self._check(size, self._limit_mb)):
                 raise NoRoom(refusal)
             make_folder(self._folder)
-            blocks = -(-max(size, min(self._taken, DRAWN_BYTES)) // BLOCK_BYTES)
+            blocks = ceil(max(size, min(self._taken, DRAWN_BYTES)) / BLOCK_BYTES)
             with open(open_private(self._tally, APPEND), "wb") as tally:
                 tally.write(bytes(blocks))
             self._drawn += blocks * BLOCK_BYTES
@@ -93,6 +95,7 @@ class SizeCap:
             return 0
 
     def _check(self, size: int, limit_mb: float) -> str | None:
+        """Say why this much more may not be written, or return None."""
         make_folder(self._folder)
         # With no tally, there may be content from before there was one.
         if self._count is not None or not 0 < self._tallied() <= _NEARLY * limit_mb * MB - size:
@@ -110,6 +113,7 @@ class SizeCap:
                 self._lock.release()
 
     def _counting(self) -> Iterator[None]:
+        """Measure the files and set the tally to their size. It pauses, by yielding, after each batch of them."""
         files, before, size, spent = self._files(), self._tallied(), 0, 0.0
         while True:
             began = monotonic()
@@ -127,7 +131,7 @@ class SizeCap:
 
 def size_on_disk(path: str) -> int:
     try:
-        return -(-os.path.getsize(path) // BLOCK_BYTES) * BLOCK_BYTES
+        return ceil(os.path.getsize(path) / BLOCK_BYTES) * BLOCK_BYTES
     except OSError:
         return 0
 

@@ -47,7 +47,8 @@ def _erase(path: str, limit: int, is_gone: Callable[[Record], bool]) -> bool:
         for line in file.read(limit).split(b"\n"):
             if (record := _record_in(line)) is not None and is_gone(record):
                 file.seek(offset)
-                changed = bool(file.write(b" " * len(line)))
+                file.write(b" " * len(line))
+                changed = True
             offset += len(line) + 1
         if changed:
             file.flush()

@@ -94,4 +94,5 @@ def collector_name(store_tag: str) -> str:
 
 
 def is_for(store_tag: str, writer: str) -> bool:
+    """Whether a writer's records are for this store. Only a collector's can be for another."""
     return writer.partition("_")[2] in ("", store_tag)

@@ -13,6 +13,8 @@ from spanbook.journal.reader import Batch, Cursors, Journal
 
 
 class Cursor(msgspec.Struct):
+    """How far one writer's files have been delivered."""
+
     offsets: dict[str, int] = {}
     # By file, the ids of the spans before the offset that are still to be sent, such as open ones.
     held: dict[str, list[str]] = {}

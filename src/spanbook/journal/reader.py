@@ -36,6 +36,8 @@ _UNKNOWN_HEADER = Header(1, {}, "", "sdk")
 
 
 class Batch(msgspec.Struct):
+    """What one read of the journal found, and where the next is to begin."""
+
     records: list[Record] = []
     accesses: list[Access] = []
     cursors: dict[str, int] = {}
@@ -62,7 +64,8 @@ def read_lines(lines: Iterable[bytes], header: Header, writer: str, batch: Batch
             elif not 0 <= (entry.records if isinstance(entry, Loss) else entry.time_ns) < LATEST_TIME_NS:
                 raise ValueError("a number is out of range")
         except (ValueError, RecursionError):
-            batch.damaged += bool(line.strip())  # an erased line is blank
+            if line.strip():  # an erased line is blank
+                batch.damaged += 1
             continue
         if isinstance(entry, (Span, Log)):
             if not entry.origin:
@@ -129,13 +132,15 @@ class Journal:
     def remove_read(self, batch: Batch) -> None:
         """Delete the files that a committed batch has finished with."""
         for writer, names in self.files().items():
-            for name in names if writer in batch.dead_writers else closed(names):
-                if writer in batch.dead_writers or batch.cursors.get(name, 0) >= self.size(name):
+            is_dead = writer in batch.dead_writers
+            for name in names if is_dead else closed(names):
+                if is_dead or batch.cursors.get(name, 0) >= self.size(name):
                     self.remove(name)
         for writer in batch.dead_writers:
             self.remove(lock_path(self.folder, writer))
 
     def files(self) -> dict[str, list[str]]:
+        """The names of each writer's files, oldest first."""
         files = defaultdict(list)
         with suppress(FileNotFoundError):
             for name in sorted(os.listdir(self.folder)):
@@ -162,7 +167,8 @@ class Journal:
         writer, data, header = writer_of(name), b"", None
         with suppress(FileNotFoundError), open(os.path.join(self.folder, name), "rb") as file:
             header = self._read_header(file)
-            batch.damaged += header is _UNKNOWN_HEADER and not batch.cursors[name]
+            if header is _UNKNOWN_HEADER and not batch.cursors[name]:
+                batch.damaged += 1
             start = file.seek(max(batch.cursors[name], file.tell()))
             data = file.read(max_bytes) + file.readline()
         if header is None:

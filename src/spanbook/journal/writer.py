@@ -56,13 +56,13 @@ class JournalWriter:
         is_ingested: bool = True,
     ) -> None:
         self.dropped = 0
-        self.name = os.urandom(8).hex() + (destination and f"-{destination}")
+        self.name = os.urandom(8).hex() + (f"-{destination}" if destination else "")
         self.rotate_bytes = ROTATE_BYTES
         # Is offered each line that cannot be written, and says whether it has taken it.
         self.divert: Callable[[bytes, OSError], bool] | None = None
         # While it is set, it is called before each record.
         self.before_append: Callable[[], None] | None = None
-        self._outbox = destination and outbox_folder(home, destination)
+        self._outbox = outbox_folder(home, destination) if destination else ""
         self._on_drop = on_drop
         self._folder = journal_folder(home)
         self._files_folder = self._folder if is_ingested else self._outbox
@@ -162,6 +162,7 @@ class JournalWriter:
         return None
 
     def _ready_file(self) -> AppendedFile:
+        """Return the file to append to. It is opened, reopened or rotated as needed, and told of any lost records."""
         file = self._file
         if file is not None and not file.is_ours():
             file = self._reopen(file)
@@ -215,11 +216,14 @@ class JournalWriter:
             self._lock = HeldLock.take(lock_path(self._folder, self.name), wait=True)
 
     def _fail(self, line: bytes, error: OSError) -> None:
+        """Divert a line that could not be written, or else count it as dropped."""
         is_diverted = self.divert is not None and self.divert(line, error)
         with self._mutex:
             self._unreported += 1
-            self._diverted += is_diverted
-            self.dropped += not is_diverted
+            if is_diverted:
+                self._diverted += 1
+            else:
+                self.dropped += 1
             self._room = 0
         if not is_diverted:
             self._on_drop(error)

@@ -49,7 +49,9 @@ def _flatten(arguments: dict[str, Any], prefix: str, found: dict[str, Any]) -> N
 
 def _normal(name: str, value: Any, depth: int) -> Any:
     """Return a value's normal form, or None if it says nothing."""
-    if type(value) is str and type(value := as_structure(value)) is str:
+    if type(value) is str:
+        value = as_structure(value)
+    if type(value) is str:
         text = value.strip()
         return None if not text or _is_free_text(name, text) else text
     if type(value) is float and value.is_integer() and abs(value) < 2**53:

@@ -53,7 +53,9 @@ def input_hash(asked: Any) -> str:
 
 def _field_name(name: str) -> str:
     plain = "_".join(name.lower().split())
-    return "expected" if plain in _EXPECTED_NAMES else plain if plain in ("id", "input", "metadata") else name.strip()
+    if plain in _EXPECTED_NAMES:
+        return "expected"
+    return plain if plain in ("id", "input", "metadata") else name.strip()
 
 
 def _case_id(name: object, asked: Any) -> str:

@@ -24,10 +24,12 @@ _RESULT_KEYS = ("response", "result", "output", "content", "error")
 
 
 def as_object(value: object) -> Json:
+    """The value if it is a JSON object, or else an empty one."""
     return value if type(value) is dict else {}
 
 
 def objects(value: object) -> list[Json]:
+    """The JSON objects in a list, or none if the value is no list."""
     return [each for each in value if type(each) is dict] if type(value) is list else []
 
 
@@ -41,7 +43,7 @@ def _call_part(identifier: Any, name: Any, arguments: Any) -> Json:
 
 def _result_part(identifier: Any, result: Any, failed: bool | None = None, name: Any = None) -> Json:
     """Build the part for a tool's result. `failed` is None unless the message says."""
-    part = {"type": "tool_call_response", "id": identifier, "response": result}
+    part = {"type": _RESULT, "id": identifier, "response": result}
     if failed is not None:
         part["is_error"] = bool(failed)
     if name:
@@ -56,7 +58,7 @@ def genai_message(message: Json, default_role: str = "user") -> Json:
         role, message = _unwrap(message, default_role)
     role = _ROLES.get(role, role)
     content = message.get("parts") or message.get("content") or message.get("refusal")
-    if (role == "tool" and "parts" not in message) or (message.get("tool_call_id")):
+    if (role == "tool" and "parts" not in message) or message.get("tool_call_id"):
         return {"role": "tool", "parts": _results(message, content)}
     parts = content_parts(content)
     if len(message) > 2 or not parts:
@@ -94,6 +96,7 @@ def content_parts(content: Any) -> list[Json]:
 
 
 def genai_part(block: Json) -> Json:
+    """Convert one block of a message's content to a part."""
     kind = block.get("type") or block.get("part_kind")
     if "text" in block and (kind or block["text"] is not None):
         is_thought = kind == "reasoning" or ("thought" in block and block["thought"])
@@ -158,6 +161,6 @@ def tool_call_part(call: Json) -> Json:
 
 def _first(fields: Json, keys: tuple[str, ...]) -> Any:
     for key in keys:
-        if key in fields and fields[key] is not None:
-            return fields[key]
+        if (value := fields.get(key)) is not None:
+            return value
     return None

@@ -13,6 +13,8 @@ from spanbook.model.values import as_structure, as_text, dig
 Role = Literal["system", "user", "assistant", "tool"]
 
 _ROLES: dict[object, Role] = {"system": "system", "developer": "system", "assistant": "assistant", "tool": "tool"}
+# The roles of a message that is written as a pair, such as `["human", "Hello"]`.
+_PAIR_ROLES = ("system", "user", "human", "assistant", "ai")
 _TEXT_TYPES = ("text", "input_text", "output_text", "user-prompt", "system-prompt", "refusal")
 # Words in the type of a part that holds or points to bytes, and what the note in its place calls it.
 _MEDIA = {
@@ -70,10 +72,12 @@ def unchained(content: Any) -> Any:
 
 def read_messages(content: Any, role: Role = "user") -> list[Message]:
     """Read a message, a list of them or plain text. `role` is that of whatever names none."""
-    match content := content if type(content) is dict else as_structure(unchained(content)):
+    if type(content) is not dict:
+        content = as_structure(unchained(content))
+    match content:
         case {"role": "system" | "developer" | "user" | "assistant" | "model" | "tool"}:
             return _read_message(content, role)
-        case [str(named), str(text)] if named in ("system", "user", "human", "assistant", "ai"):
+        case [str(named), str(text)] if named in _PAIR_ROLES:
             return _read_message({"role": named, "content": text}, role)
         case list() if any(map(_holds_messages, content)):
             return [message for item in content for message in read_messages(item, role)]
@@ -102,8 +106,10 @@ def plain_text(value: Any) -> str:
 def _holds_messages(value: Any) -> bool:
     """Whether a value is a message or a list of them, and not data that a model gave as its answer."""
     match value:
-        case Chain() | [str(), str()]:
-            return isinstance(value, Chain) or value[0] in ("system", "user", "human", "assistant", "ai")
+        case Chain():
+            return True
+        case [str(named), str()]:
+            return named in _PAIR_ROLES
         case list():
             return any(map(_holds_messages, value))
         case {"role": "system" | "developer" | "user" | "assistant" | "model" | "tool"} | {"parts": list()}:
@@ -124,7 +130,7 @@ def _read_message(item: Json, role: Role) -> list[Message]:
         kind = part.get("type")
         if kind == "tool_call":
             name = as_text(part["name"]) or "tool"
-            calls.append(Message("assistant", None, None, name, part["arguments"], as_text(part["id"])))
+            calls.append(Message("assistant", tool=name, arguments=part["arguments"], call_id=as_text(part["id"])))
         elif kind == "tool_call_response":
             results.append(_result(part, item))
         elif kind == "reasoning" or "reasoningContent" in part:
@@ -143,7 +149,7 @@ def _result(part: Json, item: Json) -> Message:
     response, name = part["response"], as_text(part.get("name") or item.get("name"))
     failed = bool(part.get("is_error")) or as_object(response).get("type") in ("error-text", "error-json")
     text = None if response is None else plain_text(response)
-    return Message("tool", text, None, name, None, as_text(part["id"]), failed)
+    return Message("tool", text, tool=name, call_id=as_text(part["id"]), failed=failed)
 
 
 def _flattened(parts: list[Json]) -> Iterator[Json]:

@@ -30,8 +30,10 @@ def first_change(before: Attributes, after: Attributes) -> int | None:
     if (marks := _comparable(before, after)) is None:
         return None
     old, new = marks
-    changed = (at for at in range(0, len(old), _WIDTH) if old[at : at + _WIDTH] != new[at : at + _WIDTH])
-    return 0 if new.startswith(old) else next(changed) // _WIDTH + 1
+    if new.startswith(old):
+        return 0
+    first = next(at for at in range(0, len(old), _WIDTH) if old[at : at + _WIDTH] != new[at : at + _WIDTH])
+    return first // _WIDTH + 1
 
 
 def continues(before: Attributes, after: Attributes) -> bool | None:
@@ -43,7 +45,7 @@ def continues(before: Attributes, after: Attributes) -> bool | None:
 
 
 def _comparable(before: Attributes, after: Attributes) -> tuple[str, str] | None:
-    (old_key, _, old), (new_key, _, new) = (
-        str(each.get(attrs.PROMPT_PREFIX, "")).partition(":") for each in (before, after)
-    )
+    """The hashes of two calls' prompts, if both have them under the same key."""
+    old_key, _, old = str(before.get(attrs.PROMPT_PREFIX, "")).partition(":")
+    new_key, _, new = str(after.get(attrs.PROMPT_PREFIX, "")).partition(":")
     return (old, new) if old and new and old_key == new_key else None

@@ -13,7 +13,9 @@ def check_ranges(record: Record) -> None:
             raise ValueError("a time is out of range")
         if record.events and not all(0 <= event.time_ns < LATEST_TIME_NS for event in record.events):
             raise ValueError("an event's time is out of range")
-        if not (0 <= record.revision | record.resolution_ns < 2**63 and 0 <= record.dropped < _MOST_DROPPED):
+        if not (
+            0 <= record.revision < 2**63 and 0 <= record.resolution_ns < 2**63 and 0 <= record.dropped < _MOST_DROPPED
+        ):
             raise ValueError("a count is out of range")
     elif not all(0 <= (time_ns or 0) < LATEST_TIME_NS for time_ns in (record.time_ns, getattr(record, "withdraws", 0))):
         raise ValueError("a time is out of range")

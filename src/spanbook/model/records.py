@@ -1,5 +1,6 @@
 """The span, log and score records, which every source yields and the journal and the store hold."""
 
+from math import isfinite
 from typing import Any, Literal, get_args
 
 from msgspec import Struct
@@ -167,7 +168,7 @@ def is_dated(time_ns: int) -> bool:
 
 def elapsed_ns(start_ns: int, end_ns: int | None) -> int | None:
     """The time from a start to an end, or None if there is no end or the source has no times."""
-    return None if end_ns is None or end_ns < EARLIEST_TIME_NS > start_ns else end_ns - start_ns
+    return end_ns - start_ns if end_ns is not None and (is_dated(start_ns) or is_dated(end_ns)) else None
 
 
 def log_level(word: object) -> str | None:
@@ -198,6 +199,6 @@ def make_score(run: str, name: str, value: bool | float | str, time_ns: int) -> 
         return Score(run, name, time_ns, float(verdict == "pass"), verdict)
     if isinstance(value, str):
         return Score(run, name, time_ns, label=value)
-    if not abs(float(value)) < float("inf"):
+    if not isfinite(number := float(value)):
         raise ValueError(f"a score must be a finite number, not {value}")
-    return Score(run, name, time_ns, float(value))
+    return Score(run, name, time_ns, number)

@@ -18,7 +18,7 @@ ROLES = tuple(_INCLUDED)
 
 
 def includes(role: Role | None, needed: Role | None) -> bool:
-    """Whether a role allows what needs another. What states no role is allowed to nobody."""
+    """Whether a role may do what needs the role `needed`. If either is None, it may not."""
     return role is not None and needed is not None and (needed == role or needed in _INCLUDED[role])
 
 

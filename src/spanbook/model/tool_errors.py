@@ -43,7 +43,8 @@ _CAUSES = {
     "invalid input": r"invalid|validation|not a valid|malformed|is required",
 }
 # The keys under which a result has its error's words, and how deep those may lie.
-_MESSAGE_KEYS, _DEEPEST = ("error", "error_message", "message", "content", "text", "value"), 4
+_MESSAGE_KEYS = ("error", "error_message", "message", "content", "text", "value")
+_DEEPEST = 4
 _LONGEST_MESSAGE = 300
 
 PAUSED, HANDED_OFF = "paused", "handed off"
@@ -112,7 +113,8 @@ def reads_as_error(result: Any, *, only_evidence: bool) -> bool:
         if only_evidence and says_failed and (result.get("error") or result.get("error_message")):
             return True
         # A block of text, or the wrapping in which Gemini takes a result that is not an object.
-        result = result.get("text") or (result.get("result") or result.get("output") if len(result) == 1 else None)
+        wrapped = (result.get("result") or result.get("output")) if len(result) == 1 else None
+        result = result.get("text") or wrapped
     if type(result) is not str:
         return False
     return (

@@ -3,7 +3,7 @@
 from msgspec import Struct, structs
 
 from spanbook.model import attrs
-from spanbook.model.records import Attributes
+from spanbook.model.records import NANOS_PER_DOLLAR, Attributes
 from spanbook.model.values import as_count, as_flag, as_number, as_structure, as_text
 from spanbook.pricing import extras
 from spanbook.pricing.usage import Usage
@@ -46,9 +46,7 @@ def read_charge(attributes: Attributes, usage: Usage | None) -> Charge:
             others += (("application_inference_profile", 1.0),)
     tier = service_tier(attributes.get(attrs.SERVICE_TIER))
     if attrs.SERVICE_TIER not in attributes and (tier := service_tier(attributes.get(attrs.ASKED_TIER))):
-        others += (("unconfirmed_tier", 1.0),)
-    # What saw the reply itself knows more than a log does. A log's zero means that it had no price.
-    has_log = attrs.LOGGED_USD in attributes and attributes.get(attrs.NEARNESS) != attrs.AT_THE_WIRE
+        others += ((extras.UNCONFIRMED_TIER, 1.0),)
     return Charge(
         Usage(0, 0) if cached else usage,
         model or asked,
@@ -58,9 +56,16 @@ def read_charge(attributes: Attributes, usage: Usage | None) -> Charge:
         _nanos(attributes[attrs.REPORTED_USD]) if attrs.REPORTED_USD in attributes else None,
         cached,
         others,
-        _nanos(attributes[attrs.LOGGED_USD]) or None if has_log else None,
+        _logged_nanos(attributes) if attrs.LOGGED_USD in attributes else None,
         _estimate(attributes) if usage is None and attrs.ESTIMATED_INPUT_TOKENS in attributes else None,
     )
+
+
+def _logged_nanos(attributes: Attributes) -> int | None:
+    """The cost that a log gives. It is ignored if the reply itself was seen, and a zero means that it had no price."""
+    if attributes.get(attrs.NEARNESS) == attrs.AT_THE_WIRE:
+        return None
+    return _nanos(attributes[attrs.LOGGED_USD]) or None
 
 
 def _estimate(attributes: Attributes) -> Usage:
@@ -70,7 +75,7 @@ def _estimate(attributes: Attributes) -> Usage:
 
 def _nanos(usd: object) -> int | None:
     number = as_number(usd)
-    return None if number is None or not 0 <= number < 10**6 else round(number * 10**9)
+    return None if number is None or not 0 <= number < 10**6 else round(number * NANOS_PER_DOLLAR)
 
 
 def _extras(value: object) -> tuple[tuple[str, float], ...]:

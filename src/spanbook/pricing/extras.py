@@ -35,6 +35,8 @@ RUN_TOTAL = "run_total"
 UNREPORTED_CACHE = "unreported_cache_reads"
 # Its source may have counted cache writes, which cost more, as plain input.
 UNREPORTED_WRITES = "unreported_cache_writes"
+# A tier was asked for, and the reply does not say that the call was served at it.
+UNCONFIRMED_TIER = "unconfirmed_tier"
 US_ONLY = "us_only_inference"
 REGIONAL = "regional_endpoint"
 # A refusal that the provider does not bill, and one of which we cannot tell.

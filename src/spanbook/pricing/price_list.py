@@ -44,6 +44,8 @@ class _Excerpt(Struct):
 
 
 class PriceList:
+    """Looks up models and their rates. `kept` is what `news` returned in an earlier process."""
+
     def __init__(self, kept: bytes = b"") -> None:
         self._kept = kept
         self._found: dict[Name, ListedModel | None] = {}
@@ -53,7 +55,7 @@ class PriceList:
         if name not in self._found:
             key, models = blake2b(ascii(name).encode(), digest_size=12).hexdigest(), self._excerpt.models
             if key not in models:
-                model, self._has_new_lookups = _bundled(name), True
+                model = self._look_up(name)
                 models[key] = None if model is None else _listed(model)
             self._found[name] = models[key]
         return self._found[name]
@@ -64,7 +66,7 @@ class PriceList:
             return None
         by_service = model.tiers.setdefault(period := time_ns // model.period_ns, {})
         if (tiers := by_service.get(service_tier or "")) is None:
-            bundled, self._has_new_lookups = _bundled(name), True
+            bundled = self._look_up(name)
             tiers = by_service[service_tier or ""] = bundled.tiers(period, service_tier) if bundled else []
         for threshold, rates in tiers:
             if prompt > threshold:
@@ -80,6 +82,12 @@ class PriceList:
             model.tiers = {period: model.tiers[period] for period in sorted(model.tiers)[-_KEPT_PERIODS:]}
         return msgspec.json.encode(_Excerpt(self._excerpt.stamp, models))
 
+    def _look_up(self, name: Name) -> "BundledModel | None":
+        from spanbook.pricing.bundled import find_model
+
+        self._has_new_lookups = True
+        return find_model(*name)
+
     @cached_property
     def _excerpt(self) -> _Excerpt:
         stamp = _stamp()
@@ -87,12 +95,6 @@ class PriceList:
             if (kept := msgspec.json.decode(self._kept, type=_Excerpt)).stamp == stamp:
                 return kept
         return _Excerpt(stamp)
-
-
-def _bundled(name: Name) -> "BundledModel | None":
-    from spanbook.pricing.bundled import find_model
-
-    return find_model(*name)
 
 
 def _listed(model: "BundledModel") -> ListedModel:

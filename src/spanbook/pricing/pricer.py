@@ -4,6 +4,7 @@ from typing import Protocol
 
 from msgspec import Struct, structs
 
+from spanbook.model.records import NANOS_PER_DOLLAR, SECOND
 from spanbook.pricing import extras
 from spanbook.pricing.charges import Charge
 from spanbook.pricing.extras import Extras
@@ -24,7 +25,7 @@ _LOG_ROUNDING_NANOS = 1000
 # What Anthropic charges for inference that stays in the US, against the listed price.
 _US_ONLY_PERCENT = 110
 # 1 July 2026, from when Vertex AI charges more in a region for Gemini models that are out of preview.
-_GEMINI_REGIONS_FROM_NS = 1_782_864_000 * 10**9
+_GEMINI_REGIONS_FROM_NS = 1_782_864_000 * SECOND
 
 
 class Price(Struct, frozen=True, gc=False):
@@ -58,7 +59,7 @@ class Pricer:
         if call.kind != "llm":
             fee = self._file.tools.get(call.name, self._file.tools.get("*"))
             paid = call.attempts - sum(charge.cached for charge in call.charges)
-            return None if fee is None else Price(round(fee * 10**9) * paid, self._version)
+            return None if fee is None else Price(round(fee * NANOS_PER_DOLLAR) * paid, self._version)
         prices = [price for charge in call.charges if (price := self._attempt_price(charge, call.start_ns))]
         if len(prices) < 2:
             return prices[0] if prices else None
@@ -89,7 +90,8 @@ class Pricer:
         if (logged := charge.logged_nanos) is None:
             return listed
         if listed is None or listed.unpriced:
-            return Price(logged, "logged", 0, listed.saved_nanos if listed and listed.version != "estimate" else 0)
+            saved = listed.saved_nanos if listed and listed.version != "estimate" else 0
+            return Price(logged, "logged", saved_nanos=saved)
         if abs(logged - listed.nanos) <= logged // 1000 + _LOG_ROUNDING_NANOS:
             return listed
         return Price(logged, "logged", logged, listed.saved_nanos, ("a logged cost that differs from the list price",))
@@ -97,7 +99,7 @@ class Pricer:
     def _file_price(self, name: str, charge: Charge, usage: Usage, counts: Extras) -> Price:
         rates, stated = self._own_rates[name]
         # The user's own price is that of the region that they use.
-        counts = {key: count for key, count in counts.items() if key not in (extras.REGIONAL, extras.US_ONLY)}
+        counts = _without_region(counts)
         nanos, unpriced = min(rates.cost_nanos(usage, counts), _MAX_NANOS), rates.unpriced(usage, counts)
         if charge.service_tier is not None:
             unpriced.append(f"the {charge.service_tier} tier")
@@ -115,14 +117,8 @@ class Pricer:
         if not model or not rates:
             nanos = min(ESTIMATE.cost_nanos(usage, counts), _MAX_NANOS)
             return Price(nanos, "estimate", nanos, ESTIMATE.saved_nanos(usage, counts), ("the model",))
-        percent = model.regional_percent
-        if "gemini" in named[1] and ("preview" in named[1] or time_ns < _GEMINI_REGIONS_FROM_NS):
-            percent = 100
-        if not (counts.pop(extras.REGIONAL, None) or (charge.route and is_regional(charge.route))):
-            may_be_regional = charge.route is None and "vertex" in (charge.provider or "")
-            percent = None if may_be_regional and percent != 100 else 100
-        if counts.pop(extras.US_ONLY, None):
-            percent = _US_ONLY_PERCENT
+        percent = _region_percent(charge, counts, model.regional_percent, time_ns)
+        counts = _without_region(counts)
         unpriced = rates.unpriced(usage, counts)
         if model.doubt:
             unpriced.append(model.doubt)
@@ -148,6 +144,23 @@ class Pricer:
         if model is None or not self._own_rates:
             return None
         return next((name for name in (model.lower(), without_date(model.lower())) if name in self._own_rates), None)
+
+
+def _region_percent(charge: Charge, counts: Extras, regional_percent: int | None, time_ns: int) -> int | None:
+    """What a call's region charges, as a percentage of the listed price. None if that is not known."""
+    if extras.US_ONLY in counts:
+        return _US_ONLY_PERCENT
+    model = charge.model or ""
+    if "gemini" in model and ("preview" in model or time_ns < _GEMINI_REGIONS_FROM_NS):
+        return 100
+    if extras.REGIONAL in counts or (charge.route and is_regional(charge.route)):
+        return regional_percent
+    may_be_regional = charge.route is None and "vertex" in (charge.provider or "")
+    return None if may_be_regional and regional_percent != 100 else 100
+
+
+def _without_region(counts: Extras) -> Extras:
+    return {name: count for name, count in counts.items() if name not in (extras.REGIONAL, extras.US_ONLY)}
 
 
 def _is_local(charge: Charge) -> bool:

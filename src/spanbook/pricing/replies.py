@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from spanbook.model import attrs
+from spanbook.model.message_parts import objects
 from spanbook.model.records import Attributes
 from spanbook.model.values import as_count, as_list, as_text, dig
 from spanbook.pricing import extras
@@ -42,7 +43,7 @@ def reply_attributes(reply: Raw, usage: Any) -> Attributes:
         searches = _count_items(reply, others)
     if "candidates" in reply:
         searches = _count_grounding(reply, others)
-    for block in _objects(reply.get("content")):
+    for block in objects(reply.get("content")):
         if block.get("type") == "server_tool_use" and not str(block.get("name")).startswith(_COUNTED_OR_FREE_TOOLS):
             others[str(block.get("name"))] = 1
     if reply.get("stop_reason") == "refusal" and found.get(attrs.OUTPUT_TOKENS) == 0:
@@ -62,14 +63,14 @@ def inner_calls(usage: Any, content: Any = None) -> list[tuple[int, Raw, Attribu
     """
     if not isinstance(usage, dict) or not (entries := usage.get("iterations")):
         return []
-    entries = _objects(entries)
+    entries = objects(entries)
     served = next((each for each in entries if each.get("type") == _FALLBACK), None)
     # The output of each model that declined, in order. A block that gives the reason follows each.
     declined = Counter[str]()
     for each in entries if served is not None else ():
         if each.get("type") == _ANSWERS and each.get("model") != dig(served, "model"):
             declined[str(each.get("model"))] += as_count(each.get("output_tokens")) or 0
-    reasons = [block.get("trigger") for block in _objects(content) if block.get("type") == "fallback"]
+    reasons = [block.get("trigger") for block in objects(content) if block.get("type") == "fallback"]
     reason_of = dict(zip(declined, reasons, strict=False))
     calls = []
     for place, each in enumerate(entries):
@@ -94,12 +95,13 @@ def _refusal(details: Any) -> Extras:
 def _count_items(reply: Raw, others: Extras) -> int:
     """Note the tools in a Responses reply that have a fee. Returns the number of web searches."""
     searches = 0
-    for item in _objects(reply["output"]):
+    for item in objects(reply["output"]):
         kind = as_text(item.get("type")) or "message"
         if kind == "web_search_call":
-            searches += item.get("status") != "failed" and is_billed_search(item.get("action"))
+            if item.get("status") != "failed" and is_billed_search(item.get("action")):
+                searches += 1
         elif kind == "file_search_call":
-            others[extras.FILE_SEARCHES] = others.get(extras.FILE_SEARCHES, 0) + (item.get("status") != "failed")
+            others[extras.FILE_SEARCHES] = others.get(extras.FILE_SEARCHES, 0) + int(item.get("status") != "failed")
         elif kind == "shell_call" and dig(item, "environment", "type") in (None, "local"):
             continue
         elif kind not in _FREE_ITEMS and not kind.endswith("_output"):
@@ -108,7 +110,7 @@ def _count_items(reply: Raw, others: Extras) -> int:
         others |= {f"tool_usage.{name}": 1 for name, use in billed.items() if name != "web_search" and _any_count(use)}
         if (count := as_count(dig(billed, "web_search", "num_requests"))) is not None:
             searches = count
-    is_preview = any(str(tool.get("type")).startswith("web_search_preview") for tool in _objects(reply.get("tools")))
+    is_preview = any(str(tool.get("type")).startswith("web_search_preview") for tool in objects(reply.get("tools")))
     if searches and is_preview and str(reply.get("model")).startswith("gpt-4"):
         others["web_search_preview"] = 1  # costlier than the listed search, on models that do not reason
     return searches
@@ -117,7 +119,7 @@ def _count_items(reply: Raw, others: Extras) -> int:
 def _count_grounding(reply: Raw, others: Extras) -> int:
     """Note what a Gemini reply was grounded in. Returns the number of web searches."""
     queries: set[str] = set()
-    for candidate in _objects(reply["candidates"]):
+    for candidate in objects(reply["candidates"]):
         grounding = candidate.get("groundingMetadata") or candidate.get("grounding_metadata")
         for name, value in grounding.items() if isinstance(grounding, dict) else ():
             name = name.replace("_", "").lower()
@@ -126,7 +128,7 @@ def _count_grounding(reply: Raw, others: Extras) -> int:
             elif name.endswith("queries") and value:
                 others["grounding"] = 1
             elif name == "groundingchunks":
-                sources = {source for chunk in _objects(value) for source, given in chunk.items() if given}
+                sources = {source for chunk in objects(value) for source, given in chunk.items() if given}
                 others |= {f"grounding.{source}": 1 for source in sources - {"web"}}
     return len(queries)
 
@@ -137,7 +139,3 @@ def _is_set(trace: Any) -> bool:
 
 def _any_count(use: Any) -> bool:
     return any(as_count(each) for each in use.values()) if isinstance(use, dict) else bool(use)
-
-
-def _objects(value: object) -> list[Raw]:
-    return [each for each in value if type(each) is dict] if type(value) is list else []

@@ -32,8 +32,8 @@ def usage_attributes(raw: Any) -> Attributes:
     if isinstance(raw, dict):
         _sort_fields(raw, "", fields, others, _DEEPEST)
     get = fields.get
-    prompt, output = get("input", get("bare_input")), get("output")
-    if prompt is None and output is None:
+    prompt = get("input", get("bare_input"))
+    if prompt is None and "output" not in fields:
         return {}
     _fix_quirks(raw, fields, others)
     read, write = get("read", get("read_apart")), get("write", get("write_apart", get("write_1h")))
@@ -72,8 +72,7 @@ def reconcile(
     get = counts.get
     prompt, output = as_count(get(attrs.INPUT_TOKENS)), as_count(get(attrs.OUTPUT_TOKENS))
     reasoning, read, write = get(attrs.REASONING_TOKENS), get(attrs.CACHE_READ_TOKENS), get(attrs.CACHE_WRITE_TOKENS)
-    reasoning = (reasoning and as_count(reasoning)) or 0
-    cached = ((read and as_count(read)) or 0) + ((write and as_count(write)) or 0)
+    reasoning, cached = _count_or_zero(reasoning), _count_or_zero(read) + _count_or_zero(write)
     # No part is larger than its whole.
     more_input = cached if cache_apart or cached > (prompt or 0) else 0
     more_output = reasoning if reasoning_apart or reasoning > (output or 0) else 0
@@ -106,6 +105,10 @@ def service_tier(name: object) -> str | None:
     tier = (as_text(name) or "").lower().rpartition(".")[2].removeprefix("on_demand").strip("_")
     is_standard = tier in ("", "default", "standard", "standard_only", "normal", "auto") or tier.endswith("unspecified")
     return None if is_standard else tier
+
+
+def _count_or_zero(value: object) -> int:
+    return (as_count(value) or 0) if value else 0
 
 
 def _fix_quirks(raw: Raw, fields: Raw, others: Extras) -> None:

@@ -65,7 +65,7 @@ class Billing:
             if not (api.service_tier or self._tier or any(usage.get(name) for name in _TIER_FIELDS)):
                 # A provider may serve a call at the standard tier, whatever was asked for.
                 found.setdefault(attrs.SERVICE_TIER, asked)
-                api.extras["unconfirmed_tier"] = 1
+                api.extras[extras.UNCONFIRMED_TIER] = 1
         if is_regional(self._host):
             api.extras[extras.REGIONAL] = 1
         extras.add_extras(found, api.extras)
