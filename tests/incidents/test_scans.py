@@ -3,14 +3,16 @@
 import shlex
 
 import pytest
-from support.spans import T0, chat, hex_id, root, tool, write_otlp
+from support.spans import T0, chat, hex_id, retry, root, tool, write_otlp
 
 from spanbook.features.incidents.finding import find_incidents
 from spanbook.features.incidents.pages import incidents_page
+from spanbook.features.incidents.wording import extent
 from spanbook.features.shared.figures import moment
 from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.page import PageRequest
 from spanbook.features.shared.rendering import render
+from spanbook.model import attrs
 from spanbook.model.empty_results import is_empty_for_its_query
 from spanbook.model.records import HOUR, MILLISECOND, SECOND
 from spanbook.settings import Settings
@@ -119,6 +121,31 @@ def test_a_release_on_a_fifth_of_the_traffic_is_handed_to_diagnose(store, cli):
     [found] = cli.json("incidents")["incidents"]
     assert (found["where"], found["metric"]) == ({"release": "v2"}, "prompt_tokens")
     assert "spanbook diagnose v1 v2 --service=shop" in cli("incidents").out
+
+
+def test_a_fallback_counts_against_the_host_and_model_that_failed(store, cli):
+    spans = runs(range(560))
+    failed = {"error_type": "529", "server.address": "a", "model": "gpt-4.1-mini", attrs.RETRY_FALLBACK: "spare"}
+    for number in range(500, 560, 2):
+        call = spans[3 * number + 1]
+        call.attributes |= {"server.address": "c", attrs.REQUEST_MODEL: "spare"}
+        call.events = (retry(number * STEP + 100, **failed),)
+    store.add(spans)
+    [found] = scan(store, time_of(560)).incidents
+    assert (found.where["host"], found.where["error"], found.runs) == ("a", "529", 30)
+    assert cli.total("--host", "a")["runs"] == 280
+
+
+def test_sampled_runs_count_for_all_that_they_stand_for(store, cli):
+    def sampled(number):
+        return {part: {attrs.SAMPLE_WEIGHT: 10} for part in ("run", "model", "tool")}
+
+    store.add(runs(range(2000), step=3000) + runs(range(2000, 3000, 10), sampled, step=3000))
+    assert scan(store, time_of(2991, 3000)).incidents == []
+    store.add(runs(range(3000, 3300, 10), lambda n: sampled(n) | {"model": REFUSED | sampled(n)["model"]}, step=3000))
+    [found] = scan(store, time_of(3291, 3000)).incidents
+    assert (found.runs, found.weighted.runs) == (30, 300)
+    assert "a sample, of about 300 runs" in extent(found)
 
 
 def test_an_imported_user_is_named_as_the_filter_takes_it(tmp_path, cli):

@@ -55,7 +55,7 @@ def test_a_person_signs_in_gives_a_verdict_under_their_name_and_signs_out(browse
     with browser.new_context(ignore_https_errors=True, timezone_id="UTC") as context:
         context.set_default_timeout(PATIENCE_MS)
         page = context.new_page()
-        page.goto(asked := f"{site.url}/w/shop/runs/{run}?view=spans")
+        page.goto(asked := f"{site.url}/w/shop/runs/{run}?view=spans#main")
         check(page)
         page.get_by_role("link", name="Continue with single sign-on").click()
         page.get_by_role("button", name="bob").click()

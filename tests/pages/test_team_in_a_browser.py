@@ -47,6 +47,11 @@ def sign_in(page, server, path, key):
     page.wait_for_load_state("networkidle")
 
 
+def test_signing_in_keeps_the_anchor_of_an_alerts_link(server, page):
+    sign_in(page, server, "/w/shop/incidents?since=7d#c4c6dc76abea", make_key(server.home, "shop", "reader", "paged"))
+    assert page.url.endswith("/spanbook/w/shop/incidents?since=7d#c4c6dc76abea")
+
+
 def test_an_admin_makes_and_revokes_a_key(server, page):
     sign_in(page, server, "/keys", make_key(server.home, "shop", "admin", "ann"))
     page.get_by_label("Name").fill("new-reader")

@@ -33,6 +33,8 @@ class Field(Struct, frozen=True):
     expression: str | None = None
     # For a field of calls, and not of runs: their kind.
     call_kind: str | None = None
+    # The column that has its value for the first attempt of a call that fell back. A filter matches that too.
+    before_fallback: str | None = None
     choices: tuple[str, ...] = ()
     # Whether it says how a run went. A comparison offers no such flag, which would hide the change that it looks for.
     is_outcome: bool = False
@@ -126,8 +128,15 @@ _FIELDS = (
         aliases=(attrs.REQUEST_MODEL,),
         expression="name",
         call_kind="llm",
+        before_fallback="first_model",
     ),
-    Field("host", "the host that one of its model calls went to", expression="route", call_kind="llm"),
+    Field(
+        "host",
+        "the host that one of its model calls went to",
+        expression="route",
+        call_kind="llm",
+        before_fallback="first_route",
+    ),
     Field("provider", "the provider of one of its model calls, such as openai", call_kind="llm"),
     Field("tool", "a tool that it called", aliases=(attrs.TOOL_NAME,), expression="name", call_kind="tool"),
     Field("stop_reason", "how it stopped", aliases=(attrs.STOP_REASON,), choices=STOP_REASONS, is_outcome=True),

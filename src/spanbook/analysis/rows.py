@@ -76,6 +76,9 @@ class CallRow(Spend, omit_defaults=True, gc=False):
     result_mark: int | None = None
     # Whether its result may be empty without the mark for that, since an older release fingerprinted it.
     emptiness_unknown: bool = False
+    # If it fell back to another model: the one that it asked first, and that one's host.
+    first_model: str | None = None
+    first_route: str | None = None
 
 
 class VerdictBasis(Struct, omit_defaults=True, gc=False):

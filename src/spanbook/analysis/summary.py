@@ -105,6 +105,8 @@ def call_row(run: Run, call: Call) -> CallRow:
         row.provider, row.route, row.billable = last.provider, last.route, call.is_billable
         row.at_least = bool(as_flag(attributes.get(attrs.USAGE_AT_LEAST)))
         row.helper = bool(as_flag(attributes.get(attrs.HELPER)))
+        if call.retried:
+            _add_fallback(row, call)
         for column, name in _SECONDS_COLUMNS.items():
             if name in attributes and (seconds := as_number(attributes[name])) and 0 < seconds < 10**6:
                 setattr(row, column, round(seconds * SECOND))
@@ -121,6 +123,13 @@ def call_row(run: Run, call: Call) -> CallRow:
         row.error_type = error_type(call.attributes if call.failed else call.retried[-1].attributes)
     set_spend(row, call.price)
     return row
+
+
+def _add_fallback(row: CallRow, call: Call) -> None:
+    first = call.retried[0]
+    route = as_text(first.attributes.get(attrs.ROUTE)) or row.route
+    if route != row.route or first.model != as_text(call.attributes.get(attrs.REQUEST_MODEL)):
+        row.first_model, row.first_route = first.model, route
 
 
 def owner_rank(run: Run, call: Call) -> int:

@@ -7,15 +7,20 @@ from random import Random
 from typing import Any
 
 import spanbook
+from spanbook.model.records import MINUTE
 from spanbook.sdk.clocks import FakeClock
 from spanbook.settings import DEFAULT_WORKSPACE, NO_ENDPOINT
+
+# Every scene counts back from the same quarter of an hour, so that each demo's runs fall into the same buckets of time.
+_QUARTER_NS = 15 * MINUTE
+_NOW_NS = time.time_ns() // _QUARTER_NS * _QUARTER_NS
 
 
 class SkippingClock(FakeClock):
     """A clock that skips each wait, and moves on by a little more or less than was asked."""
 
     def __init__(self, ago_ns: int) -> None:
-        super().__init__(time.time_ns() - ago_ns)
+        super().__init__(_NOW_NS - ago_ns)
         self._chance = Random(ago_ns)
 
     def sleep(self, seconds: float) -> None:

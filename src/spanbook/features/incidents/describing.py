@@ -74,6 +74,7 @@ def describe(traffic: Traffic, event: Event, hasher: Hasher | None) -> Incident 
         runs=runs.count,
         cost_usd=runs.cost_usd,
         extra_usd=runs.extra_usd(),
+        weighted=runs.weighted(),
         examples=_examples(traffic, lead, affected),
         changes=changes,
         diagnose=handover,

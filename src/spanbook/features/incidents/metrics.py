@@ -52,6 +52,8 @@ def _size(value: str, known: str = "true") -> str:
 _IS_OVER = "stop_reason <> 'running'"
 _IS_METERED = "ended AND metered_calls = billable_calls"
 _WENT_WELL = "NOT failed AND attempts = 1"
+# The tokens of a call that fell back say nothing of the model that it counts for.
+_NO_FALLBACK = "first_model IS NULL AND first_route IS NULL"
 _CACHE_MISSES = f"CASE WHEN {PROMPT_TOKENS} > 0 THEN 1 - cache_read / {PROMPT_TOKENS} END"
 _LACKS = """CASE WHEN stop_reason = 'unknown' THEN 'an end' WHEN llm_errors > 0 THEN NULL
     WHEN llm_calls = 0 THEN 'model calls' WHEN metered_calls < billable_calls THEN 'usage'
@@ -92,9 +94,9 @@ METRICS = (
         _size(f"{PROMPT_TOKENS} / nullif(metered_calls, 0)", _IS_METERED),
         effects=_MODEL_TIME | _TOKENS,
     ),
-    Metric("cache_hits", "model_calls", _CACHE_MISSES, 0.2, effects=_MODEL_TIME),
+    Metric("cache_hits", "model_calls", f"CASE WHEN {_NO_FALLBACK} THEN {_CACHE_MISSES} END", 0.2, effects=_MODEL_TIME),
     Metric("cache_hits", "runs", _CACHE_MISSES, 0.2, effects=_MODEL_TIME),
-    Metric("output_tokens", "model_calls", _size("output", "metered"), effects=_MODEL_TIME),
+    Metric("output_tokens", "model_calls", _size("output", f"metered AND {_NO_FALLBACK}"), effects=_MODEL_TIME),
     Metric("output_tokens", "runs", _size("output / nullif(metered_calls, 0)", _IS_METERED), effects=_MODEL_TIME),
     SPEND_SHARE,
     Metric("model_latency", "model_calls", _size("duration_ns", _WENT_WELL), effects=OUTCOMES),

@@ -26,6 +26,13 @@ class Handover(Struct):
     service: str | None = None
 
 
+class Weighted(Struct):
+    """An estimate for all the traffic, of which senders kept only a sample."""
+
+    runs: int
+    cost_usd: float | None
+
+
 class Incident(Struct, kw_only=True):
     id: str
     summary: str
@@ -42,6 +49,7 @@ class Incident(Struct, kw_only=True):
     runs: int = 0
     cost_usd: float | None = None
     extra_usd: float | None = None
+    weighted: Weighted | None = None
     examples: list[str] = []
     changes: list[MetricChange] = []
     diagnose: Handover | None = None

@@ -34,7 +34,9 @@ class Dimension(Struct, frozen=True):
         return _WHO.search(self.name) is not None
 
 
-HOST, MODEL = Dimension("host", "route", "model_calls"), Dimension("model", "name", "model_calls")
+# A call that fell back is a failure of the host and model that it asked first.
+HOST = Dimension("host", "coalesce(first_route, route)", "model_calls")
+MODEL = Dimension("model", "coalesce(first_model, name)", "model_calls")
 TOOL = Dimension("tool", "name", "tool_calls")
 RELEASE, SERVICE = Dimension("release", "release"), Dimension("service", "service")
 

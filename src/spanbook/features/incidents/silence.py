@@ -37,9 +37,9 @@ class Silence(Struct):
 
 
 def find_silences(traffic: Traffic, until_ns: int, needed: float) -> list[Silence]:
-    """Find where all the traffic stopped, or else one service's."""
+    """Find where all the traffic stopped, or else one service's. A sampled run counts for all that it stands for."""
     first = traffic.first_ns // MINUTE
-    rows = traffic.ask(f"""SELECT coalesce(service, ''), start_ns // {MINUTE} - {first}, count(*), max(start_ns),
+    rows = traffic.ask(f"""SELECT coalesce(service, ''), start_ns // {MINUTE} - {first}, sum(weight), max(start_ns),
         coalesce(avg(duration_ns), 0) FROM {traffic.source("runs")} GROUP BY 1, 2""")
     by_service: dict[str, list[tuple[int, ...]]] = {}
     for service, *row in rows:

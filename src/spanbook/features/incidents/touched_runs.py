@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from spanbook.features.incidents.detection import LEAST_AFFECTED, Signal
 from spanbook.features.incidents.metrics import SPEND_SHARE
-from spanbook.features.incidents.results import Handover
+from spanbook.features.incidents.results import Handover, Weighted
 from spanbook.features.incidents.scopes import RELEASE
 from spanbook.features.incidents.traffic import Traffic
 from spanbook.model.records import HOUR, NANOS_PER_DOLLAR
@@ -25,6 +25,9 @@ class _Group(NamedTuple):
     priced: int
     cost_nanos: int
     first_ns: int
+    # With the runs that senders' sampling left out.
+    weighted_runs: float
+    weighted_nanos: float
 
 
 class TouchedRuns:
@@ -39,15 +42,23 @@ class TouchedRuns:
                 f"run IN (SELECT run FROM {traffic.source(table, start_ns, end_ns)} AND {lead.affected_sql(traffic)})"
             )
         rows = f"""SELECT {touched} AS is_touched, start_ns < {start_ns} AS is_before, {own} AS is_in_scope,
-            service, release, model, cost_nanos, start_ns
+            service, release, model, cost_nanos, start_ns, weight
             FROM {traffic.source("runs", start_ns - traffic.lookback_ns, end_ns)}"""
         found = traffic.ask(f"""SELECT is_touched, is_before, is_in_scope, service, release, model, count(*),
-            count(cost_nanos), coalesce(sum(cost_nanos), 0), min(start_ns) FROM ({rows}) AS marked GROUP BY ALL""")
+            count(cost_nanos), coalesce(sum(cost_nanos), 0), min(start_ns), sum(weight),
+            coalesce(sum(weight * cost_nanos), 0) FROM ({rows}) AS marked GROUP BY ALL""")
         self._groups = sorted(map(_Group._make, found), key=lambda each: each.first_ns)
         self._touched = [each for each in self._groups if each.is_touched]
         self._before = [each for each in self._groups if each.is_before and each.is_in_scope and not each.is_touched]
         self.count = sum(each.runs for each in self._touched)
         self.cost_usd = _usd(self._touched) if _priced(self._touched) else None
+
+    def weighted(self) -> Weighted | None:
+        """Estimate the runs and their cost in all the traffic, if senders kept only a sample."""
+        if (runs := round(sum(each.weighted_runs for each in self._touched))) == self.count:
+            return None
+        cost_usd = round(sum(each.weighted_nanos for each in self._touched)) / NANOS_PER_DOLLAR
+        return Weighted(runs, None if self.cost_usd is None else cost_usd)
 
     def extra_usd(self) -> float | None:
         """Estimate what the runs cost beyond the usual, where the earlier runs are a fair measure of that."""
@@ -66,7 +77,7 @@ class TouchedRuns:
 
         def share(own: list[_Group], is_before: bool) -> float:
             part, whole = (
-                sum(each.runs if self.cost_usd is None else each.cost_nanos for each in groups)
+                sum(each.weighted_runs if self.cost_usd is None else each.weighted_nanos for each in groups)
                 for groups in (own, [each for each in self._groups if each.is_before == is_before])
             )
             return part / max(whole, 1)

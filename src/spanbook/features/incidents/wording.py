@@ -86,6 +86,9 @@ def extent(incident: Incident) -> str:
     cost = "whose cost is unknown" if incident.cost_usd is None else f"which cost {dollars(incident.cost_usd)}"
     extra = f", about {dollars(extra)} more than usual" if (extra := incident.extra_usd or 0) > 0 else ""
     text = f"{counted(incident.runs, 'run')}{'' if incident.end else ' so far'}, {cost}{extra}."
+    if whole := incident.weighted:
+        spend = "" if whole.cost_usd is None else f" and {dollars(whole.cost_usd)}"
+        text += f" Those are a sample, of about {counted(whole.runs, 'run')}{spend}."
     if incident.share is None:
         return text
     return f"{text} This {next(iter(incident.where))} accounts for {percent(incident.share)} of the change."

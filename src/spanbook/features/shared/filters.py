@@ -148,6 +148,8 @@ def _field_test(name: str, value: str, parameter: str) -> Condition:
         # Every call has a name, so a run lacks one only if it made no such call.
         if value == NO_VALUE and field.sql == "name":
             return f"NOT (run IN ({callers}))", {}
+        if field.before_fallback and value != NO_VALUE:
+            test = f"({test} OR {label_test(field.before_fallback, value, parameter)[0]})"
         return f"run IN ({callers} AND {test})", parameters
     if name == "session" and value != NO_VALUE:
         # In `usage`, a run without a session is its own.

@@ -1,6 +1,6 @@
 """The routes by which a browser signs in with a key or the read token, and signs out."""
 
-from urllib.parse import quote, unquote, urlencode
+from urllib.parse import quote, unquote, urlencode, urlunsplit
 
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
@@ -40,13 +40,14 @@ def sign_in_routes(callers: Callers) -> list[RouteWithRole]:
 
 def return_to(address: str, caller: Caller) -> Response:
     """Go to the page that was asked for before signing in, if it is of this server and of the caller's workspaces."""
+    address, _, anchor = address.partition("#")
     path, _, query = address.partition("?")
     named, rest = split_workspace(unquote(path))
     if named is not None and named not in caller.roles:
         named, rest, query = None, "/", ""
     workspace = named or first_workspace(caller)
     path = local_path(rest) if workspace == DEFAULT_WORKSPACE else path_in(workspace, local_path(rest))
-    return RedirectResponse(f"{path}?{query}" if query else path, 303)
+    return RedirectResponse(urlunsplit(("", "", path, query, anchor)), 303)
 
 
 def may_open_pages(caller: Caller | None) -> bool:

@@ -26,6 +26,14 @@ function sendZone() {
 
 sendZone();
 
+// A browser does not send the anchor of the page that asked for a sign-in, so it is added to the way back.
+for (const field of document.querySelectorAll("form[action$='/signin'] [name=next]")) field.value += location.hash;
+for (const link of document.querySelectorAll("a[href*='/signin/oidc']")) {
+  const query = new URLSearchParams(link.search);
+  query.set("next", query.get("next") + location.hash);
+  link.search = query;
+}
+
 document.getElementById("theme").addEventListener("click", () => {
   const root = document.documentElement;
   const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
