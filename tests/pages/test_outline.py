@@ -31,36 +31,36 @@ def drawing(request, home):
 
 
 def random_view(drawing, chance):
-    entries = [*range(len(drawing.waterfall.parents)), *drawing.waterfall.repeats]
+    entries = [*range(len(drawing.layout.parents)), *drawing.layout.repeats]
     return View(tuple(drawing.outline.id_of(each) for each in entries[1:] if chance.random() < 0.2))
 
 
 def is_folded(drawing, view, number):
-    waterfall, id_of = drawing.waterfall, drawing.outline.id_of
-    if any(each.first <= number < each.end and id_of(each) not in view.toggled for each in waterfall.repeats):
+    layout, id_of = drawing.layout, drawing.outline.id_of
+    if any(each.first <= number < each.end and id_of(each) not in view.toggled for each in layout.repeats):
         return True
-    parent = waterfall.parents[number]
+    parent = layout.parents[number]
     return parent is not None and (id_of(parent) in view.toggled or is_folded(drawing, view, parent))
 
 
 def test_a_span_is_shown_unless_something_around_it_is_folded(drawing):
-    assert drawing.waterfall.repeats
+    assert drawing.layout.repeats
     for view in (random_view(drawing, Random(seed)) for seed in range(20)):
         shown = [each for each in drawing.outline.window(view, "").entries if isinstance(each, int)]
-        assert shown == [n for n in range(len(drawing.waterfall.parents)) if not is_folded(drawing, view, n)]
+        assert shown == [n for n in range(len(drawing.layout.parents)) if not is_folded(drawing, view, n)]
 
 
 def test_any_span_can_be_brought_into_the_window(drawing, monkeypatch):
     monkeypatch.setattr(outline, "WINDOW_ROWS", 6)
     chance = Random(1)
-    for number, node in enumerate(drawing.waterfall.tree.spans):
+    for number, node in enumerate(drawing.inspection.tree().spans):
         view = chance.choice([random_view(drawing, chance), View(text="STEP1"), View(only_failed=True)])
         window = drawing.outline.window(drawing.outline.revealing(view, node.span), node.span)
         assert window.entries[window.chosen_place - window.first] == number
 
 
 def test_the_next_failure_goes_through_them_all_and_then_begins_again(drawing):
-    nodes = drawing.waterfall.tree.spans
+    nodes = drawing.inspection.tree().spans
     failures, visited = [node.span for node in nodes if node.status == "error"], [nodes[0].span]
     for _ in range(len(failures) + 1):
         visited.append(drawing.outline.next_failure(visited[-1]))

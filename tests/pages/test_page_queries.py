@@ -20,7 +20,7 @@ from spanbook.features.stats.stats import stats
 from spanbook.features.trace.messages import cards
 from spanbook.features.trace.show import Inspection
 from spanbook.features.trace.timeline import Timeline, trunks_of
-from spanbook.features.trace.waterfall import waterfall
+from spanbook.features.trace.waterfall import Layout
 from spanbook.settings import Settings
 from spanbook.storage.store import Store
 
@@ -44,7 +44,7 @@ def run(number, start=0, took=1000, service="support", release=None, **labels):
 
 
 def drawn(snapshot):
-    return waterfall(Inspection(find_run(snapshot, TRACE), None))
+    return Layout(Inspection(find_run(snapshot, TRACE), None))
 
 
 def rows_of(drawing, zoom=""):

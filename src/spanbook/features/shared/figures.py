@@ -59,9 +59,15 @@ def spend_from(sums: dict[str, int | None]) -> Spend:
     return Spend(**{name: value for name in Spend.__struct_fields__ if (value := sums[name]) is not None})
 
 
+def prompt_of(spend: Spend) -> int | None:
+    """Add up the input tokens, cached or not."""
+    if spend.uncached_input is None:
+        return None
+    return spend.uncached_input + (spend.cache_read or 0) + (spend.cache_write or 0)
+
+
 def tokens_of(spend: Spend, metered_calls: int, billable_calls: int) -> Tokens:
-    read, write = spend.cache_read, spend.cache_write
-    prompt = None if spend.uncached_input is None else spend.uncached_input + (read or 0) + (write or 0)
+    read, write, prompt = spend.cache_read, spend.cache_write, prompt_of(spend)
     return Tokens(
         spend.uncached_input,
         read,

@@ -1,12 +1,13 @@
 """Chooses the rows of a waterfall to send: those around one place, with its branches folded and its filters applied."""
 
 from functools import cached_property
+from itertools import chain
 
 from msgspec import Struct
 
 from spanbook.features.trace.show import FAILED
 from spanbook.features.trace.timeline import remarks_on
-from spanbook.features.trace.waterfall import Repeats, Waterfall
+from spanbook.features.trace.waterfall import Layout, Repeats
 
 # Several screens, so that scrolling seldom waits.
 WINDOW_ROWS = 300
@@ -41,13 +42,13 @@ class Window(Struct):
 
 
 class Outline:
-    def __init__(self, waterfall: Waterfall) -> None:
-        self._waterfall = waterfall
-        self._nodes = waterfall.tree.spans
-        self._repeats_at = {each.first: each for each in waterfall.repeats}
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._ids = layout.ids
+        self._repeats_at = {each.first: each for each in layout.repeats}
 
     def id_of(self, entry: Entry) -> str:
-        return self._nodes[entry].span if isinstance(entry, int) else f"repeats of {self._nodes[entry.first].span}"
+        return self._ids[entry] if isinstance(entry, int) else f"repeats of {self._ids[entry.first]}"
 
     def window(self, view: View, chosen: str, around: int | None = None) -> Window:
         """Give the rows around a place or, without one, around the chosen row."""
@@ -59,58 +60,52 @@ class Outline:
 
     def revealing(self, view: View, span: str) -> View:
         """Open whatever hides a span, and clear the filters if they leave it out."""
-        if (number := self._number_of(span)) is None:
+        if (position := self._layout.position_of(span)) is None:
             return view
-        if view.is_filtered and number in self._matching(view):
+        if view.is_filtered and position in self._matching(view):
             return view
-        ancestors, outer = set(), self._waterfall.parents[number]
+        ancestors, outer = set(), self._layout.parents[position]
         while outer is not None:
-            ancestors.add(self._nodes[outer].span)
-            outer = self._waterfall.parents[outer]
-        repeats = [self.id_of(each) for each in self._waterfall.repeats if each.first <= number < each.end]
+            ancestors.add(self._ids[outer])
+            outer = self._layout.parents[outer]
+        repeats = [self.id_of(each) for each in self._layout.repeats if each.first <= position < each.end]
         return View(tuple(each for each in dict.fromkeys((*view.toggled, *repeats)) if each not in ancestors))
 
     def next_failure(self, after: str) -> str | None:
         """Find the first failed span below a row, going on from the top."""
-        repeats = next((each for each in self._waterfall.repeats if self.id_of(each) == after), None)
-        start = repeats.first if repeats else (self._number_of(after) or 0) + 1
-        return next((node.span for node in self._nodes[start:] + self._nodes[:start] if node.status in FAILED), None)
-
-    def _number_of(self, span: str) -> int | None:
-        return next((number for number, node in enumerate(self._nodes) if node.span == span), None)
+        repeats = next((each for each in self._layout.repeats if self.id_of(each) == after), None)
+        start = repeats.first if repeats else (self._layout.position_of(after) or 0) + 1
+        below_first = chain(range(start, len(self._ids)), range(start))
+        return next((self._ids[each] for each in below_first if self._layout.statuses[each] in FAILED), None)
 
     def _unfolded(self, toggled: set[str]) -> list[Entry]:
         shown: list[Entry] = []
-        closed_depth, repeats_end = None, 0
-        for number, node in enumerate(self._nodes):
-            if number < repeats_end or (closed_depth is not None and node.depth > closed_depth):
-                continue
-            closed_depth = None
-            if repeats := self._repeats_at.get(number):
+        position = 0
+        while position < len(self._ids):
+            if repeats := self._repeats_at.get(position):
                 shown.append(repeats)
                 if self.id_of(repeats) not in toggled:
-                    repeats_end = repeats.end
+                    position = repeats.end
                     continue
-            shown.append(number)
-            if node.span in toggled:
-                closed_depth = node.depth
+            shown.append(position)
+            position = self._layout.end_of(position) if self._ids[position] in toggled else position + 1
         return shown
 
     def _matching(self, view: View) -> list[Entry]:
-        text = view.text.lower()
+        text, inspection = view.text.lower(), self._layout.inspection
         return [
-            number
-            for number, node in enumerate(self._nodes)
-            if (node.status in FAILED or not view.only_failed)
-            and (node.critical or not view.only_critical)
-            and (not text or text in self._texts[number])
+            position
+            for position, number in enumerate(inspection.numbers)
+            if (self._layout.statuses[position] in FAILED or not view.only_failed)
+            and (number in inspection.critical or not view.only_critical)
+            and (not text or text in self._texts[position])
         ]
 
     @cached_property
     def _texts(self) -> list[str]:
         """What a search looks through: each span's id, and all that its row says."""
-        problems = self._waterfall.problems
+        inspection = self._layout.inspection
         return [
-            " ".join([node.span, node.name, *(text for text, _ in remarks_on(node, problems))]).lower()
-            for node in self._nodes
+            " ".join([node.span, node.name, *(text for text, _ in remarks_on(node, inspection.problems))]).lower()
+            for node in map(inspection.node, inspection.numbers)
         ]

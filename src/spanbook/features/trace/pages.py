@@ -62,7 +62,7 @@ def run_page(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Pa
     values["scores"] = counting_scores(row, scores := scores_of(snapshot, row.run))
     values["earlier_notes"] = earlier_notes(scores, values["scores"])
     if drawing is not None:
-        chosen = drawing.waterfall.tree.spans[0].span
+        chosen = drawing.layout.ids[0]
         try:
             if not request.get("seen"):
                 view = drawing.inspection.span(request.get("span") or next(iter(values["names"]), chosen), snapshot)

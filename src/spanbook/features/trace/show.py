@@ -1,7 +1,6 @@
 """One run's tree, and one span in full."""
 
 from datetime import datetime
-from sys import intern
 from typing import Any
 
 from msgspec import Struct
@@ -10,7 +9,7 @@ from spanbook.analysis.call_spans import has_failed, is_inferred
 from spanbook.analysis.call_tree import CallTree
 from spanbook.analysis.critical_path import find_critical_path
 from spanbook.analysis.integrity import is_background
-from spanbook.analysis.rows import CallRow
+from spanbook.analysis.rows import CallRow, RunRow
 from spanbook.analysis.timing import find_work
 from spanbook.analysis.tree import NO_PARENT
 from spanbook.errors import NotFound
@@ -31,6 +30,11 @@ from spanbook.storage.snapshot import Snapshot, one_of
 
 FAILED = ("error", "failed", "unended")
 _MOST_LOGS = 200
+_CALL_COLUMNS = (
+    "run", "span_id", "kind", "name", "start_ns", "duration_ns", "failed", "failure_inferred", "outcome_unknown",
+    "metered", "uncached_input", "cache_read", "cache_write", "cache_write_1h", "output", "reasoning", "cost_nanos",
+    "estimated_nanos", "price_version",
+)  # fmt: skip
 
 
 class Node(Struct, gc=False):
@@ -106,41 +110,33 @@ class SpanView(Struct):
     why_no_text: str | None = None
 
 
-class _Call(Struct, gc=False):
-    """What a span shows of its call. A run's whole rows of calls would take three times the memory."""
-
-    name: str
-    tokens: Tokens | None
-    cost_nanos: int | None
-    estimated_nanos: int
-    price_version: str | None
-    is_tool: bool
-    failed: bool
-    failure_inferred: bool
-    outcome_unknown: bool
-
-    @classmethod
-    def of(cls, row: CallRow) -> "_Call":
-        tokens = tokens_of(row, row.metered, 1) if row.kind == "llm" else None
-        money = row.cost_nanos, row.estimated_nanos, row.price_version and intern(row.price_version)
-        outcome = row.failed, row.failure_inferred, row.outcome_unknown
-        return cls(intern(row.name), tokens, *money, row.kind == "tool", *outcome)
-
-
 class Inspection:
-    """A run's spans, analysed once. With `settings`, a coding session's text is read from the agent's log."""
+    """A run's spans, by their numbers in its tree. A span's node is made only when it is asked for.
+
+    With `settings`, a coding session's text is read from the agent's log.
+    """
 
     def __init__(self, found: Found, settings: Settings | None) -> None:
-        self.row = found.row
+        self.row = row = found.row
+        self.run = run = analysed(found)
+        tree = run.tree
+        self.critical = _critical_numbers(run, row)
+        for call in run.calls:
+            # A call's span has the true end of its stream, which a later span may have supplied.
+            tree.spans[call.number] = call.span
+        echoes = run.echoes()
+        # The spans that a view lists.
+        self.numbers = [number for number in range(len(tree.spans)) if number not in echoes]
+        stored = found.tables.structs("calls", found.condition, fields=_CALL_COLUMNS)
+        self.calls: dict[str, CallRow] = {call.span_id: call for call in stored}
         # What is wrong with each span, by the problem's code.
         self.problems: dict[str, dict[str, str]] = {}
-        for problem in found.row.problems:
+        for problem in row.problems:
             self.problems.setdefault(problem.span, {})[problem.code] = problem.detail
-        self.run, self._nodes, self.calls = _nodes(found, self.problems)
-        self._text = open_log_text(found.row, settings)
+        self._text = open_log_text(row, settings)
 
     def tree(self) -> TreeView:
-        row, echoes = self.row, self.run.echoes()
+        row = self.row
         return TreeView(
             row.run,
             row.name,
@@ -148,8 +144,58 @@ class Inspection:
             row.stop_reason,
             milliseconds(row.duration_ns),
             None if row.critical_path_ns is None else row.path_inferred,
-            [self._node(number) for number in range(len(self._nodes)) if number not in echoes],
+            list(map(self.node, self.numbers)),
         )
+
+    def node(self, number: int) -> Node:
+        tree = self.run.tree
+        span, parent = tree.spans[number], tree.parents[number]
+        start_ms, duration_ms = self.times(span)
+        error, decision, retries = error_decision_and_retries(span)
+        node = Node(
+            span.span_id,
+            span.parent_id,
+            tree.depths[number],
+            span.name,
+            span.kind,
+            start_ms,
+            duration_ms,
+            self.status(span),
+            error,
+            decision,
+            retries,
+            number in self.critical,
+            parent != NO_PARENT and is_background(span, tree.spans[parent]),
+            list(self.problems.get(span.span_id, ())),
+            tokens=None,
+            usd=None,
+            source=self._text.excerpt(span.span_id) if self._text else None,
+        )
+        if (call := self.calls.get(span.span_id)) is not None:
+            node.tokens = tokens_of(call, call.metered, 1) if call.kind == "llm" else None
+            node.usd, node.estimated_usd = usd(call.cost_nanos), usd(call.estimated_nanos)
+            node.called, node.failure_inferred = call.name, call.kind == "tool" and call.failure_inferred
+        return node
+
+    def times(self, span: Span) -> tuple[float | None, float | None]:
+        """A span's start within the run, and its duration, in milliseconds."""
+        has_time = is_dated(span.start_ns) or is_dated(span.end_ns or 0)
+        start_ms = milliseconds(span.start_ns - self.row.start_ns) if has_time else None
+        return start_ms, milliseconds(elapsed_ns(span.start_ns, span.end_ns))
+
+    def status(self, span: Span) -> str:
+        if span.end_ns is None:
+            is_going = span.writer or (self.row.stop_reason == "running" and not span.abandoned)
+            return "running" if is_going else "unended"
+        if has_failed(span):
+            return "error" if span.status == "error" else "failed"
+        if span.status != "ok":
+            return span.status
+        if (call := self.calls.get(span.span_id)) is None or call.kind != "tool":
+            return "unknown" if is_inferred(span) and attrs.TOOL_OK not in span.attributes else "ok"
+        if call.outcome_unknown or call.failure_inferred:
+            return "failed" if call.failed else "unknown"
+        return "ok"
 
     def _number_of(self, span_prefix: str) -> int:
         index, span_prefix = self.run.tree.index, span_prefix.strip()
@@ -190,7 +236,7 @@ class Inspection:
         call = self.calls.get(span.span_id)
         return SpanView(
             self.row.run,
-            self._node(number),
+            self.node(number),
             known_moment(span.start_ns),
             span.scope,
             span.attributes,
@@ -204,61 +250,23 @@ class Inspection:
             self.problems.get(span.span_id, {}),
         )
 
-    def _node(self, number: int) -> Node:
-        node = self._nodes[number]
-        node.source = self._text.excerpt(node.span) if self._text else None
-        return node
-
 
 def inspect(snapshot: Snapshot, reference: str, settings: Settings) -> Inspection:
     return Inspection(find_run(snapshot, reference), settings)
 
 
-def _nodes(found: Found, problems: dict[str, dict[str, str]]) -> tuple[CallTree, list[Node], dict[str, _Call]]:
-    row = found.row
-    run = analysed(found)
-    calls = {call.span_id: _Call.of(call) for call in found.tables.structs("calls", found.condition)}
-    tree = run.tree
-    critical = set(() if row.timing_withheld else find_critical_path(tree, find_work(tree, run.outcome)).numbers)
-    for each in run.calls:
-        # A call's span has the true end of its stream, which a later span may have supplied.
-        tree.spans[each.number] = each.span
-        if critical.intersection(each.echoes):
-            critical.add(each.number)
-    nodes = []
-    for number, (span, parent) in enumerate(zip(tree.spans, tree.parents, strict=True)):
-        call = calls.get(span.span_id)
-        node = Node(
-            span.span_id,
-            span.parent_id,
-            tree.depths[number],
-            span.name,
-            span.kind,
-            milliseconds(span.start_ns - row.start_ns) if is_dated(max(span.start_ns, span.end_ns or 0)) else None,
-            milliseconds(elapsed_ns(span.start_ns, span.end_ns)),
-            _status(span, row.stop_reason == "running"),
-            span.message or as_text(span.attributes.get(attrs.ERROR_TYPE)),
-            as_text(span.attributes.get(attrs.DECISION) or span.attributes.get(attrs.VERDICT)),
-            sum(event.name == attrs.RETRY_EVENT for event in span.events) if span.events else 0,
-            number in critical,
-            parent != NO_PARENT and is_background(span, tree.spans[parent]),
-            list(problems.get(span.span_id, ())),
-            None if call is None else call.tokens,
-            None if call is None else usd(call.cost_nanos),
-            estimated_usd=None if call is None else usd(call.estimated_nanos),
-            called=None if call is None else call.name,
-        )
-        if call is not None and call.is_tool:
-            node.failure_inferred = call.failure_inferred
-            if node.status == "ok" and (call.outcome_unknown or call.failure_inferred):
-                node.status = "failed" if call.failed else "unknown"
-        elif node.status == "ok" and is_inferred(span) and attrs.TOOL_OK not in span.attributes:
-            node.status = "unknown"
-        nodes.append(node)
-    return run, nodes, calls
+def error_decision_and_retries(span: Span) -> tuple[str | None, str | None, int]:
+    attributes = span.attributes
+    return (
+        span.message or as_text(attributes.get(attrs.ERROR_TYPE)),
+        as_text(attributes.get(attrs.DECISION) or attributes.get(attrs.VERDICT)),
+        sum(event.name == attrs.RETRY_EVENT for event in span.events) if span.events else 0,
+    )
 
 
-def _status(span: Span, run_is_going: bool) -> str:
-    if span.end_ns is None:
-        return "running" if span.writer or (run_is_going and not span.abandoned) else "unended"
-    return span.status if span.status == "error" or not has_failed(span) else "failed"
+def _critical_numbers(run: CallTree, row: RunRow) -> set[int]:
+    """Find the spans on the critical path. A call is on it if one of its echoes is."""
+    if row.timing_withheld:
+        return set()
+    on_path = set(find_critical_path(run.tree, find_work(run.tree, run.outcome)).numbers)
+    return on_path | {call.number for call in run.calls if not on_path.isdisjoint(call.echoes)}

@@ -101,7 +101,8 @@ def _entries(screen: Screen, title: str, entries: Mapping[str, object]) -> None:
 def _branches(nodes: list[Node]) -> list[str]:
     """The lines that lead to each node."""
     branches = []
-    for node, passing in zip(nodes, spans.passing_lines(nodes, [1] * len(nodes)), strict=True):
+    lines = spans.passing_lines([node.depth for node in nodes], [1] * len(nodes))
+    for node, passing in zip(nodes, lines, strict=True):
         trunk = "".join("│ " if more else "  " for more in passing[:-1])
         depth = f"[{node.depth}] " if node.depth > formatting.MAX_INDENT else ""
         branches.append(trunk + ("├ " if passing[-1] else "└ ") + depth if passing else "")

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from html import escape
+from itertools import starmap
 
 from markupsafe import Markup
 from msgspec import Struct
@@ -9,10 +10,12 @@ from msgspec import Struct
 from spanbook.features.digest import wording as runs
 from spanbook.features.shared import formatting
 from spanbook.features.shared.charts import round_up, time_unit
+from spanbook.features.shared.figures import milliseconds
 from spanbook.features.trace import wording as spans
 from spanbook.features.trace.show import FAILED, Node
-from spanbook.features.trace.waterfall import Repeats, Waterfall
+from spanbook.features.trace.waterfall import Layout, Repeats
 from spanbook.model.printable import printable
+from spanbook.model.records import is_dated
 from spanbook.model.wording import shortened
 
 _INDENT_PIXELS = 14
@@ -20,6 +23,9 @@ _ROW_PIXELS = 28
 _THINNEST_BAR = 0.8
 _REMARK_CHARACTERS = 160
 _GREY, _RED = 1, 2
+
+# The colours of the lines that pass a span at each level, and of the one that leads to it.
+Trunk = tuple[tuple[int, ...], int]
 
 
 class Row(Struct, gc=False):
@@ -54,59 +60,62 @@ class Timeline:
     A span on a wrong clock is therefore pinned to an edge, and squeezes nothing.
     """
 
-    def __init__(self, waterfall: Waterfall, trunks: list[Markup], zoom: str = "") -> None:
-        self._waterfall, self._trunks = waterfall, trunks
-        self._nodes = nodes = waterfall.tree.spans
-        self._orphans = set(waterfall.orphans)
-        self._run_end: float = waterfall.tree.duration_ms or max(
-            (node.start_ms or 0) + (node.duration_ms or 0) for node in nodes
+    def __init__(self, layout: Layout, trunks: list[Trunk], zoom: str = "") -> None:
+        self._layout, self._trunks = layout, trunks
+        self._times = layout.inspection.times
+        self._orphans = set(layout.orphans)
+        self._run_end: float = milliseconds(layout.inspection.row.duration_ns) or max(
+            (start_ms or 0) + (duration_ms or 0) for start_ms, duration_ms in map(self._times, layout.spans)
         )
-        self.size = len(nodes)
-        self.zoomed = next((node for node in nodes if node.span == zoom), None) if zoom else None
-        self._origin, self._until = _extent(self.zoomed, self._run_end) if self.zoomed else (0.0, self._run_end)
+        self.size = len(layout.spans)
+        position = layout.position_of(zoom) if zoom else None
+        self.zoomed = None if position is None else layout.spans[position]
+        self._origin, self._until = self._extent(*self._times(self.zoomed)) if self.zoomed else (0.0, self._run_end)
         self._whole = max(self._until - self._origin, 0.001)
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
-        if not (self._waterfall.tree.started or self._run_end):
+        if not (is_dated(self._layout.inspection.row.start_ns) or self._run_end):
             return []
         unit = time_unit(self._whole / 4)
         step = round_up(self._whole / unit / 4) * unit
         times = [n * step for n in range(4) if n * step < self._whole * 0.75]
         return [(round(time / self._whole * 100, 2), formatting.duration(time)) for time in times]
 
-    def row(self, number: int) -> Row:
-        node = self._nodes[number]
+    def row(self, position: int) -> Row:
+        layout = self._layout
+        node = layout.node(position)
         classes = f"k-{node.kind}" + " failed" * (node.status in FAILED) + " critical" * node.critical
         classes += " open" * (node.duration_ms is None) + " faulty" * bool(node.problems)
-        is_parent = self._waterfall.parents[number + 1 : number + 2] == [number]
-        remarks = remarks_on(node, self._waterfall.problems)
+        is_parent = layout.parents[position + 1 : position + 2] == [position]
+        remarks = remarks_on(node, layout.inspection.problems)
         if node.span in self._orphans and not node.problems:
             remarks.insert(0, ("parent not here yet", "tag yellow"))
-        x, width = self._bar(node)
-        return Row(node, classes, self._trunks[number], x, width, remarks, spans.took(node), _spent(node), is_parent)
+        x, width = self._bar(node.start_ms, node.duration_ms)
+        trunk = _drawn_trunk(*self._trunks[position])
+        return Row(node, classes, trunk, x, width, remarks, spans.took(node), _spent(node), is_parent)
 
-    def parent_of(self, number: int) -> str:
-        parent = self._waterfall.parents[number]
-        return "" if parent is None else self._nodes[parent].span
+    def parent_of(self, position: int) -> str:
+        parent = self._layout.parents[position]
+        return "" if parent is None else self._layout.ids[parent]
 
     def repeats_bar(self, repeats: Repeats) -> tuple[float, float]:
-        bars = [(x, width) for x, width in map(self._bar, self._nodes[repeats.first : repeats.end]) if width]
+        members = self._layout.spans[repeats.first : repeats.end]
+        bars = [(x, width) for x, width in starmap(self._bar, map(self._times, members)) if width]
         left = min((x for x, _ in bars), default=0)
         return left, round(max((x + width for x, width in bars), default=0) - left, 2)
 
-    def _bar(self, node: Node) -> tuple[float, float]:
-        start, end = _extent(node, self._run_end)
+    def _bar(self, start_ms: float | None, duration_ms: float | None) -> tuple[float, float]:
+        start, end = self._extent(start_ms, duration_ms)
         x = min(max((start - self._origin) / self._whole * 100, 0), 100 - _THINNEST_BAR)
         width = min(max((end - self._origin) / self._whole * 100 - x, _THINNEST_BAR), 100 - x)
-        if node.start_ms is None or (self.zoomed and (end < self._origin or start > self._until)):
+        if start_ms is None or (self.zoomed and (end < self._origin or start > self._until)):
             width = 0
         return round(x, 2), round(width, 2)
 
-
-def _extent(node: Node, run_end_ms: float) -> tuple[float, float]:
-    start = node.start_ms or 0
-    return start, run_end_ms if node.duration_ms is None else start + node.duration_ms
+    def _extent(self, start_ms: float | None, duration_ms: float | None) -> tuple[float, float]:
+        start = start_ms or 0
+        return start, self._run_end if duration_ms is None else start + duration_ms
 
 
 def _spent(node: Node) -> str:
@@ -138,17 +147,17 @@ def remarks_on(node: Node, problems: dict[str, dict[str, str]]) -> list[tuple[st
     return remarks
 
 
-def trunks_of(waterfall: Waterfall) -> list[Markup]:
-    """Draw the lines that lead to each span. Those that lead on to a failure are red."""
-    nodes, inside = waterfall.tree.spans, waterfall.failures_inside
-    weights = [
-        _RED if failures or node.status in FAILED else _GREY for node, failures in zip(nodes, inside, strict=True)
+def trunks_of(layout: Layout) -> list[Trunk]:
+    """Find the lines that lead to each span. Those that lead on to a failure are red."""
+    colours = [
+        _RED if failures or status in FAILED else _GREY
+        for status, failures in zip(layout.statuses, layout.failures_inside, strict=True)
     ]
-    return list(map(_trunk, spans.passing_lines(nodes, weights), weights))
+    return list(zip(spans.passing_lines(layout.depths, colours), colours, strict=True))
 
 
 @lru_cache(1024)
-def _trunk(passing: tuple[int, ...], own: int) -> Markup:
+def _drawn_trunk(passing: tuple[int, ...], own: int) -> Markup:
     if not passing:
         return Markup()
     paths = ["", "", ""]

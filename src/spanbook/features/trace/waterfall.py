@@ -1,5 +1,6 @@
-"""What a drawing of one run needs besides its tree: the way to each error, the repeats, and each call's context."""
+"""What a drawing of one run needs besides its tree: the way to each error, the repeats, and the model calls."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import reduce
 
@@ -7,7 +8,7 @@ from msgspec import Struct
 
 from spanbook.analysis import diff
 from spanbook.features.shared.figures import usd
-from spanbook.features.trace.show import FAILED, Inspection, Node, TreeView
+from spanbook.features.trace.show import FAILED, Inspection, Node, TreeView, error_decision_and_retries
 from spanbook.model import attrs
 from spanbook.pricing.usage import add_known
 
@@ -47,57 +48,102 @@ class Waterfall(Struct):
     orphans: list[str]
 
 
+class Layout:
+    """The shape of a run's waterfall. Each list has an item for each listed span, whose position there names it."""
+
+    def __init__(self, inspection: Inspection) -> None:
+        self.inspection = inspection
+        tree, numbers = inspection.run.tree, inspection.numbers
+        self.spans = [tree.spans[number] for number in numbers]
+        self.ids = [span.span_id for span in self.spans]
+        self.depths = [tree.depths[number] for number in numbers]
+        self.parents = _parents(self.depths)
+        self.statuses = list(map(inspection.status, self.spans))
+        self.orphans = [tree.spans[number].span_id for number in tree.orphans]
+        self.failures_inside = failures = [0] * len(numbers)
+        for position in reversed(range(len(numbers))):
+            if (parent := self.parents[position]) is not None:
+                failures[parent] += failures[position] + (self.statuses[position] in FAILED)
+        self.repeats: list[Repeats] = []
+        for first, last, copies, cycle in sorted(self._stretches()):
+            if not self.repeats or first >= self.repeats[-1].end:
+                self.repeats.append(self._repeats(first, self.end_of(last), copies, cycle))
+
+    def node(self, position: int) -> Node:
+        return self.inspection.node(self.inspection.numbers[position])
+
+    def position_of(self, span_id: str) -> int | None:
+        return self.ids.index(span_id) if span_id in self.ids else None
+
+    def end_of(self, position: int) -> int:
+        """The position after a span and all that is inside it."""
+        end = position + 1
+        while end < len(self.depths) and self.depths[end] > self.depths[position]:
+            end += 1
+        return end
+
+    def model_calls(self) -> list[int]:
+        """The positions of the model calls, in order of their start."""
+        calls, times = self.inspection.calls, self.inspection.times
+        found = [position for position, each in enumerate(self.ids) if each in calls and calls[each].kind == "llm"]
+        return sorted(found, key=lambda position: times(self.spans[position])[0] or 0)
+
+    def _stretches(self) -> Iterator[tuple[int, int, int, list[int]]]:
+        """For each stretch of repeats: its first and last siblings, its copies, and the siblings that it copies."""
+        children: dict[int | None, list[int]] = defaultdict(list)
+        for position, parent in enumerate(self.parents):
+            children[parent].append(position)
+        shapes = [0] * len(self.spans)
+        for position in reversed(range(len(shapes))):
+            span = self.spans[position]
+            asked = diff.key_of(span), str(span.attributes.get(attrs.TOOL_ARGUMENTS))
+            outcome = self.statuses[position], error_decision_and_retries(span)
+            inside = tuple([shapes[child] for child in children[position]]) if position in children else ()
+            # A fault in the trace is never collapsed.
+            fault = position if span.span_id in self.inspection.problems else None
+            shapes[position] = hash((asked, outcome, fault, inside))
+        for siblings in (each for each in children.values() if len(each) >= _LEAST_COPIES):
+            for start, length, copies in _cycles([shapes[position] for position in siblings]):
+                last = siblings[start + length * copies - 1]
+                yield siblings[start + length], last, copies - 1, siblings[start : start + length]
+
+    def _repeats(self, first: int, end: int, copies: int, cycle: list[int]) -> Repeats:
+        calls = [call for each in self.ids[first:end] if (call := self.inspection.calls.get(each))]
+        times = list(map(self.inspection.times, self.spans[first:end]))
+        ends = [(start_ms or 0) + duration_ms for start_ms, duration_ms in times if duration_ms is not None]
+        return Repeats(
+            first,
+            end,
+            copies,
+            [self.spans[position].name for position in cycle],
+            sum(status in FAILED for status in self.statuses[first:end]),
+            round(max(ends) - (times[0][0] or 0), 3) if len(ends) == len(times) else None,
+            usd(reduce(add_known, (call.cost_nanos for call in calls), None)),
+            usd(sum(call.estimated_nanos for call in calls)),
+        )
+
+
 def waterfall(inspection: Inspection) -> Waterfall:
-    tree = inspection.tree()
-    nodes = tree.spans
-    parents = _parents(nodes)
-    failures, ends = [0] * len(nodes), list(range(1, len(nodes) + 1))
-    for number in reversed(range(len(nodes))):
-        if (parent := parents[number]) is not None:
-            failures[parent] += failures[number] + (nodes[number].status in FAILED)
-            ends[parent] = max(ends[parent], ends[number])
-    repeats: list[Repeats] = []
-    for first, end, copies, cycle in sorted(_stretches(inspection, nodes, parents, ends)):
-        if not repeats or first >= repeats[-1].end:
-            repeats.append(_repeats(inspection, nodes, first, end, copies, cycle))
-    calls = [number for number, node in enumerate(nodes) if node.tokens is not None]
-    calls.sort(key=lambda number: nodes[number].start_ms or 0)
-    orphans = [inspection.run.tree.spans[number].span_id for number in inspection.run.tree.orphans]
-    return Waterfall(tree, parents, failures, repeats, calls, inspection.problems, orphans)
+    layout = Layout(inspection)
+    return Waterfall(
+        inspection.tree(),
+        layout.parents,
+        layout.failures_inside,
+        layout.repeats,
+        layout.model_calls(),
+        inspection.problems,
+        layout.orphans,
+    )
 
 
-def _parents(nodes: list[Node]) -> list[int | None]:
+def _parents(depths: list[int]) -> list[int | None]:
     parents: list[int | None] = []
-    around: list[int] = []
-    for number, node in enumerate(nodes):
-        while around and nodes[around[-1]].depth >= node.depth:
-            around.pop()
-        parents.append(around[-1] if around else None)
-        around.append(number)
+    # The latest position at each depth.
+    latest: dict[int, int] = {}
+    for position, depth in enumerate(depths):
+        parents.append(latest.get(depth - 1))
+        latest[depth] = position
     return parents
-
-
-def _stretches(
-    inspection: Inspection, nodes: list[Node], parents: list[int | None], ends: list[int]
-) -> Iterator[tuple[int, int, int, list[int]]]:
-    """For each stretch of repeats: its first and end positions, its copies, and the siblings that it copies."""
-    tree = inspection.run.tree
-    children: dict[int | None, list[int]] = {}
-    for number, parent in enumerate(parents):
-        children.setdefault(parent, []).append(number)
-    shapes = [0] * len(nodes)
-    for number in reversed(range(len(nodes))):
-        node = nodes[number]
-        span = tree.spans[tree.index[node.span]]
-        asked = diff.key_of(span), str(span.attributes.get(attrs.TOOL_ARGUMENTS))
-        outcome = node.status, node.error, node.retries, node.decision
-        inside = (shapes[child] for child in children.get(number, ()))
-        # A fault in the trace is never collapsed.
-        shapes[number] = hash((asked, outcome, number if node.problems else None, *inside))
-    for siblings in children.values():
-        for start, length, copies in _cycles([shapes[number] for number in siblings]):
-            last = siblings[start + length * copies - 1]
-            yield siblings[start + length], ends[last], copies - 1, siblings[start : start + length]
 
 
 def _cycles(shapes: list[int]) -> Iterator[tuple[int, int, int]]:
@@ -114,19 +160,3 @@ def _cycles(shapes: list[int]) -> Iterator[tuple[int, int, int]]:
                 break
         else:
             start += 1
-
-
-def _repeats(inspection: Inspection, nodes: list[Node], first: int, end: int, copies: int, cycle: list[int]) -> Repeats:
-    members = nodes[first:end]
-    calls = [call for node in members if (call := inspection.calls.get(node.span))]
-    ends = [(node.start_ms or 0) + node.duration_ms for node in members if node.duration_ms is not None]
-    return Repeats(
-        first,
-        end,
-        copies,
-        [nodes[number].name for number in cycle],
-        sum(node.status in FAILED for node in members),
-        round(max(ends) - (members[0].start_ms or 0), 3) if len(ends) == len(members) else None,
-        usd(reduce(add_known, (call.cost_nanos for call in calls), None)),
-        usd(sum(call.estimated_nanos for call in calls)),
-    )

@@ -41,12 +41,11 @@ def plain_attributes(view: SpanView) -> Attributes:
     return {name: value for name, value in view.attributes.items() if name not in hidden}
 
 
-def passing_lines(nodes: Sequence[Node], weights: Sequence[int]) -> list[tuple[int, ...]]:
-    """For each node and each level of its indent: the greatest weight of the later siblings there, or 0 if none."""
+def passing_lines(depths: Sequence[int], weights: Sequence[int]) -> list[tuple[int, ...]]:
+    """For each span and each level of its indent: the greatest weight of the later siblings there, or 0 if none."""
     lines = []
     later: list[int] = []
-    for node, weight in zip(reversed(nodes), reversed(weights), strict=True):
-        depth = node.depth
+    for depth, weight in zip(reversed(depths), reversed(weights), strict=True):
         del later[depth + 1 :]
         later += [0] * (depth + 1 - len(later))
         lines.append((*later[1 : min(depth, formatting.MAX_INDENT)], later[depth]) if depth else ())
