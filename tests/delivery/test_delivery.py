@@ -107,7 +107,7 @@ def test_a_collector_that_never_answers_holds_up_neither_flush_nor_exit(receiver
 @pytest.mark.slow
 def test_a_long_backlog_does_not_hold_up_new_spans(stopped, monkeypatch):
     run_python(HUNDRED)
-    monkeypatch.setattr(queue, "_BATCH_BYTES", 1)
+    monkeypatch.setattr(queue, "BATCH_BYTES", 1)
 
     def answer(request):
         if len(stopped.requests) in (3, 20):

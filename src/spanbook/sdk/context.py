@@ -45,6 +45,12 @@ def current() -> SpanState | None:
     return _resumed(span) if held else span
 
 
+def lineage() -> list[SpanState]:
+    """List the current span, and then each one around it."""
+    span = current()
+    return [] if span is None else list(span.lineage())
+
+
 def _resumed(span: SpanState | None) -> SpanState | None:
     """The span of a generator that is running now, if its consumer's context has lost sight of it."""
     frame: FrameType | None = sys._getframe(2)

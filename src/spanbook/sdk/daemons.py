@@ -26,8 +26,7 @@ class DaemonAdoption:
     def __init__(self, journal: JournalWriter) -> None:
         self._journal = journal
         self._looks = _LOOKS
-        here = context.current()
-        self._spans = [span for span in (here.lineage() if here else ()) if span._open_record() is not None][::-1]
+        self._spans = [span for span in reversed(context.lineage()) if span._open_record() is not None]
         for span in self._spans:
             # The parent's journal is closed here. Adopting the span is what writes its record.
             span._journal.before_append = self._adopt

@@ -7,6 +7,7 @@ from types import TracebackType
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
 from spanbook.model.tool_errors import control_flow
+from spanbook.sdk.stack import module_of
 
 # Causes can form a ring, and a group can hold an error for each of many tasks.
 _DEEPEST_CAUSE = 4
@@ -83,6 +84,6 @@ def describe(error: BaseException) -> Attributes:
     frames = [
         f'File "{entry.tb_frame.f_code.co_filename}", line {entry.tb_lineno}, in {entry.tb_frame.f_code.co_name}'
         for entry in traceback_entries(error)
-        if not str(entry.tb_frame.f_globals.get("__name__")).startswith(_OWN_MODULES)
+        if not module_of(entry.tb_frame).startswith(_OWN_MODULES)
     ]
     return {attrs.EXCEPTION_TYPE: type(error).__name__, attrs.STACK: "\n".join(frames)}

@@ -1,14 +1,13 @@
 """The bridge from the `logging` module. It is a module of its own so that `logging` loads only on demand."""
 
 import logging
-import sys
-from types import FrameType
 
 from spanbook.model import attrs
 from spanbook.model.records import LOG_LEVELS
 from spanbook.sdk import failures
 from spanbook.sdk.logs import write_log
 from spanbook.sdk.process import if_tracing
+from spanbook.sdk.stack import frames
 
 _BUILT_IN_FIELDS = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
 
@@ -30,9 +29,7 @@ class JournalHandler(logging.Handler):
 
 def _is_literal(record: logging.LogRecord) -> bool:
     """Whether the message is written out in the caller's source. An f-string may hold anything."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
+    for frame in frames():
         if frame.f_lineno == record.lineno and frame.f_code.co_filename == record.pathname:
             return any(constant is record.msg for constant in frame.f_code.co_consts) and type(record.msg) is str
-        frame = frame.f_back
     return False

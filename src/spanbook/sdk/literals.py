@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from spanbook.privacy.error_text import Source
 from spanbook.sdk.failures import traceback_entries
+from spanbook.sdk.stack import frames, module_of
 
 if TYPE_CHECKING:
     from dis import Instruction
@@ -58,14 +59,12 @@ def _names(code: CodeType) -> frozenset[str]:
 
 
 def _calling_frame() -> FrameType | None:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and str(frame.f_globals.get("__name__")).startswith("spanbook."):
-        frame = frame.f_back
-    return frame
+    return next((frame for frame in frames() if not module_of(frame).startswith("spanbook.")), None)
 
 
 @lru_cache(maxsize=512)
 def _literals(code: CodeType, offset: int) -> tuple[str, ...]:
+    """Collect the literals of the statement that ends at an offset in some code."""
     import dis
 
     earlier = [each for each in dis.get_instructions(code) if each.offset <= offset]

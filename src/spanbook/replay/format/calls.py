@@ -95,6 +95,7 @@ def _request(ask: Ask, calls: dict[int, Call]) -> Any:
 
 
 def _mark_concurrent(calls: list[Call]) -> None:
+    """Mark each call that began before an earlier one had ended, and that earlier one."""
     longest, its_end = None, -1
     for call in calls:
         end = max(each.n for each in (call.ask, call.answer, call.stream, call.job_end) if each is not None)

@@ -66,6 +66,7 @@ def as_part(chunk: bytes) -> Any:
 
 
 def _mask_lines(lines: list[str], placeholders: Placeholders) -> list[str]:
+    """Mask the lines of a stream as events. Plain `data:` text is joined with the next, and other lines stand alone."""
     split = [match.groups("") for line in lines if (match := _DATA_LINE.fullmatch(line))]
     structures = [as_structure(text) for _, text, _ in split]
     events = [
@@ -79,6 +80,7 @@ def _mask_lines(lines: list[str], placeholders: Placeholders) -> list[str]:
 
 
 def mask_events(events: list[Any], placeholders: Placeholders) -> list[Any]:
+    """Mask a stream's events. The strings at one place in successive events are also masked as one text."""
     slots: dict[tuple[Any, ...], list[tuple[int, tuple[Any, ...], str]]] = defaultdict(list)
     for number, event in enumerate(events):
         for channel, path, text in _strings(event, (), ()):

@@ -88,6 +88,8 @@ class Bindings:
 
 
 class _Attempt:
+    """One try at matching. What it binds is kept apart, and is remembered only if the whole request fits."""
+
     def __init__(self, known: dict[str, str], known_filled: set[tuple[str, str]], rules: Mapping[str, str]) -> None:
         self._known, self._known_filled, self._rules = known, known_filled, rules
         self.bound: dict[str, str] = {}
@@ -125,6 +127,7 @@ class _Attempt:
         return _fits_around(_DUMMY_VALUE.split(live)[::2], known)
 
     def _fills_holes(self, recorded: str, live: str) -> bool:
+        """Whether the live text is the recorded one with a value in place of each placeholder."""
         first, *rest = PLACEHOLDER.split(recorded)
         if not live.startswith(first):
             return False
@@ -136,12 +139,14 @@ class _Attempt:
             value = next((each for each in options if live.startswith(each + after, position)), None)
             if value is None and known is None:
                 if found is None:
-                    (finder := Placeholders(self._rules)).mask(live)
+                    finder = Placeholders(self._rules)
+                    finder.mask(live)
                     found = sorted(finder.found, key=len, reverse=True)
                 # A secret that holds an earlier one is recorded as two placeholders with nothing between them.
                 until = after or self.bound.get(following) or self._known.get(following, "")
                 value = self._new_value(placeholder, live, position, until, found, is_whole=placeholder == recorded)
-                self.bound |= {placeholder: value} if value else {}
+                if value:
+                    self.bound[placeholder] = value
             if not value:
                 return False
             position += len(value) + len(after)
@@ -150,6 +155,7 @@ class _Attempt:
     def _new_value(
         self, placeholder: str, live: str, position: int, after: str, found: list[str], *, is_whole: bool
     ) -> str | None:
+        """Find the value that an unbound placeholder has at a position. `found` is what the rules see in the text."""
         value = next((each for each in found if live.startswith(each + after, position)), None)
         # A key, or a rule that this version or store lacks, may have given it away.
         between = live[position : live.find(after, position + 1)] if after else live[position:]

@@ -79,5 +79,6 @@ def _text(value: Any) -> str | None:
 
 
 def _around(text: str, same_start: int, same_end: int) -> str:
+    """Cut a text to the part that differs, with a little on each side."""
     start, end = max(0, same_start - _CONTEXT), len(text) - max(0, same_end - _CONTEXT)
-    return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
+    return ("…" if start else "") + text[start:end] + ("…" if end < len(text) else "")

@@ -19,6 +19,7 @@ import msgspec
 
 from spanbook.privacy.placeholders import TYPE_KEY
 from spanbook.replay.recording.objects import DEFAULT_FACTORIES, HTTPX
+from spanbook.sdk.stack import module_of
 
 # Stops the replay, given the name of a type that could not be kept.
 Unusable = Callable[[str], NoReturn]
@@ -163,7 +164,7 @@ def _opaque(name: str, unusable: Unusable) -> Any:
 
     def get(self: Any, attribute: str) -> Any:
         # Spanbook and frameworks probe values for their protocols.
-        if attribute.startswith("_") or str(sys._getframe(1).f_globals.get("__name__")).startswith("spanbook."):
+        if attribute.startswith("_") or module_of(sys._getframe(1)).startswith("spanbook."):
             raise AttributeError(attribute)
         unusable(name)
 

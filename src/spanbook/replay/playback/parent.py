@@ -73,8 +73,8 @@ def run_replay(
         scratch = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder / "scratch"))
         with output_to_standard_error():
             exit_code = run(folder, scratch)
-        for line in (folder / NOTES_FILE).read_bytes().splitlines():
-            note = msgspec.json.decode(line, type=Untraced)
+        if notes := (folder / NOTES_FILE).read_bytes().splitlines():
+            note = msgspec.json.decode(notes[0], type=Untraced)
             raise SpanbookError(f"{note.python} cannot replay ({note.reason}): install Spanbook in its environment")
         # A process writes an empty line as it starts, and its outcome as it ends.
         lines = (folder / OUTCOMES_FILE).read_bytes().splitlines()
@@ -93,10 +93,18 @@ def _conclude(
     if not all_reported and not _was_stopped(outcome):
         how = f"was killed by signal {-exit_code}" if exit_code < 0 else "left without Python's orderly exit"
         stop = Stop("diverged" if recording.header.complete else "incomplete", "program_failed", f"The program {how}.")
-    own_code = None if _was_stopped(outcome) else exit_code
-    status, run = stop.status if stop else "replayed", recording.header.run
-    counts = outcome.tool_blocks_run, outcome.calls_served, recorded
-    return Replay(status, run, *counts, own_code, stop, outcome.unmarked_tools, outcome.unseen_tools, outcome.live)
+    return Replay(
+        status=stop.status if stop else "replayed",
+        run=recording.header.run,
+        tools_executed=outcome.tool_blocks_run,
+        calls_served=outcome.calls_served,
+        calls_recorded=recorded,
+        exit_code=None if _was_stopped(outcome) else exit_code,
+        stop=stop,
+        unmarked_tools=outcome.unmarked_tools,
+        unseen_tools=outcome.unseen_tools,
+        live=outcome.live,
+    )
 
 
 def _was_stopped(outcome: Outcome) -> bool:
@@ -109,6 +117,7 @@ def _weight(outcome: Outcome) -> tuple[bool, int, bool]:
 
 
 def _refuse_unguarded(command: Sequence[str]) -> None:
+    """Raise if a Python in the command has an option that would make it skip the sandbox."""
     for position, word in enumerate(command):
         if not _PYTHON.fullmatch(os.path.basename(word)):
             continue

@@ -160,6 +160,7 @@ class Player:
         return {str(call.request.get("path")) for call in self._calls if call.ask.kind == kind}
 
     def _unused(self) -> Stop | None:
+        """Describe the first recorded input that the program did not read, if there is one."""
         if calls := [call for call in self._pending if call.required]:
             message = f"The program ended without making {counted(len(calls), 'recorded call')}."
             return stop_at(calls[0], "unused_input", message)
@@ -208,6 +209,7 @@ class Player:
         return first
 
     def _mismatch(self, kind: str, name: str, request: Any) -> Stop:
+        """Explain why no recorded call matches a live one."""
         pending = [call for call in self._pending if call.required]
         due = pending[:1] + list(takewhile(lambda call: call.concurrent, pending[1:_MOST_COMPARED]))
         for call in (*due, *(call for call in self._pending if not call.required)):

@@ -5,13 +5,12 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial, wraps
-from traceback import walk_stack
 from typing import Any, NoReturn
 from urllib.parse import unquote, urlsplit
 
-from spanbook.replay.playback.callers import is_called_by
 from spanbook.replay.recording.sources import is_own_module
 from spanbook.sdk.imports import when_imported
+from spanbook.sdk.stack import frames, is_called_by
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _HARMLESS_FILES = (os.devnull, "/dev/stdout", "/dev/stderr", "/dev/tty")
@@ -86,6 +85,7 @@ class Sandbox:
             self._refuse(attempt, _own_line())
 
     def _attempt(self, event: str, args: tuple[Any, ...]) -> str | None:
+        """Say in words what an audit event would do outside the process, or return None if it is harmless."""
         if event == "open":
             return self._write(args[0]) if args[2] & _WRITING else None
         if event in _FILE_EVENTS:
@@ -96,9 +96,8 @@ class Sandbox:
         if event in ("sqlite3.connect", "duckdb.connect"):
             return self._database(os.fsdecode(args[0]))
         if event in _SOCKET_EVENTS:
-            return (
-                None if args[1] is None or is_called_by(*_SOCKET_PAIRS) else f"open a connection to {_address(args[1])}"
-            )
+            is_harmless = args[1] is None or is_called_by(*_SOCKET_PAIRS)
+            return None if is_harmless else f"open a connection to {_address(args[1])}"
         if event in LOOKUP_EVENTS:
             this_host = os.uname().nodename if hasattr(os, "uname") else ""
             return None if args[0] in (None, "", this_host) else f"reach {_address(args)}"
@@ -130,8 +129,8 @@ _active: Sandbox | None = None
 _find_sandbox: Callable[[], Sandbox | None] | None = None
 
 
-def ask_where_none_is_entered(find: Callable[[], Sandbox | None]) -> None:
-    """Have a function choose the sandbox, which may then be another in each thread or task."""
+def choose_sandbox_with(find: Callable[[], Sandbox | None]) -> None:
+    """Let a function choose the sandbox while none is entered, so that each thread or task can have its own."""
     global _find_sandbox
     _install()
     _find_sandbox = find
@@ -159,6 +158,7 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
 
 
 def _announce(owner: Any, name: str, event_of: Callable[..., tuple[Any, ...]]) -> None:
+    """Patch a function so that each call is first judged as the audit event that `event_of` makes of its arguments."""
     is_class_method = isinstance(vars(owner).get(name), classmethod)
     original = getattr(owner, name).__func__ if is_class_method else getattr(owner, name)
 
@@ -203,10 +203,11 @@ def _address(address: Any) -> str:
 
 
 def _own_line() -> str | None:
-    for frame, line in walk_stack(sys._getframe()):
+    """Describe the innermost line of the user's own code that is running."""
+    for frame in frames():
         if is_own_module(frame.f_globals):
             file = frame.f_code.co_filename
             with suppress(ValueError):
                 file = min(file, os.path.relpath(file), key=len)
-            return f"{frame.f_code.co_qualname}, {file} line {line}"
+            return f"{frame.f_code.co_qualname}, {file} line {frame.f_lineno}"
     return None

@@ -50,13 +50,15 @@ class Scheduler:
         self._is_open = False
 
     def passed(self, *numbers: int, at: int = 0) -> None:
+        """Mark events as having happened, and wake whoever waits for the next. `at` is their recorded time."""
         with self._lock:
             self._passed.update(numbers)
             self._moved_at, self._recorded_ms = time.monotonic(), max(at, self._recorded_ms)
             while self._cursor < len(self._order) and self._order[self._cursor] in self._passed:
                 self._cursor += 1
             if self._wakers:
-                for n in [n for n in self._wakers if self._is_due(n)] if len(numbers) > 1 else self._next():
+                due = [n for n in self._wakers if self._is_due(n)] if len(numbers) > 1 else self._next()
+                for n in due:
                     if wake := self._wakers.get(n):
                         wake()
 
@@ -68,6 +70,7 @@ class Scheduler:
                 wake()
 
     def wait(self, call: Call, n: int, at: int) -> None:
+        """Block until event `n` of a call is due, and then mark it as passed."""
         # To block an event loop would hold up the very tasks that are awaited.
         if not self._is_due(n) and (is_alone() or not running_loop()):
             self._wakers[n] = (woken := threading.Event()).set
@@ -116,6 +119,7 @@ class Scheduler:
         return self._is_open or all(first >= n for first in self._next())
 
     def _gives_up(self, call: Call, n: int, at: int) -> bool:
+        """Whether to stop waiting for the events before `n`. If so, they are reported and passed over."""
         is_stuck = is_alone() or self.is_overdue(at) or (self.is_overdue(at, _IDLE_SECONDS) and not self._busy())
         if is_stuck and not self._is_open:
             missed = [
@@ -129,6 +133,7 @@ class Scheduler:
         return call.concurrent and self._latest is not call and not self._is_open
 
     def _settle_threads(self) -> None:
+        """Wait a while for the other threads to come to rest."""
         since: dict[tuple[Any, int], float] = {}
         deadline = time.monotonic() + _SETTLE_SECONDS
         while threading.active_count() > 1 and (now := time.monotonic()) < deadline:

@@ -29,8 +29,7 @@ class UnmarkedTools:
         """Note a call that the replay intercepted."""
         if kind in ("tool", "mcp"):
             self.note_marked(name.removeprefix(f"{attrs.MCP_TOOL_CALL} "))
-            span = context.current()
-            around = (each.record for each in span.lineage() if each.kind == "tool") if span else ()
+            around = (span.record for span in context.lineage() if span.kind == "tool")
             self._around_marked |= {str(record.attributes.get(attrs.TOOL_NAME)) for record in around if record}
 
     def note_span(self, name: str) -> None:

@@ -83,7 +83,8 @@ class PendingCall:
         self._finish(None, None, left=True)
 
     def _hold(self, size: int) -> bool:
-        self._held += size if (has_room := backlog.hold(size)) else 0
+        if has_room := backlog.hold(size):
+            self._held += size
         return has_room
 
     def _release(self) -> None:

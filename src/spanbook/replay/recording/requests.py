@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Awaitable, Callable
 from functools import cache, wraps
-from traceback import walk_stack
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -13,6 +12,7 @@ from spanbook.model.values import as_structure
 from spanbook.sdk import interceptor
 from spanbook.sdk.capture.request import Request, header_text
 from spanbook.sdk.imports import when_imported
+from spanbook.sdk.stack import frames, module_of
 
 # Exporters send on a timer of their own, and their answers are no input to the program.
 _TELEMETRY = re.compile(
@@ -72,8 +72,7 @@ def mcp_transport() -> str | None:
     """Name the module of the MCP transport that is sending, if one is. Its messages are recorded above it."""
     if "mcp.client.session" not in sys.modules:
         return None
-    modules = (str(frame.f_globals.get("__name__")) for frame, _ in walk_stack(sys._getframe()))
-    return next((name for name in modules if name.startswith("mcp.client.s")), None)
+    return next((name for name in map(module_of, frames()) if name.startswith("mcp.client.s")), None)
 
 
 @cache
@@ -101,7 +100,9 @@ def _body(original: Any) -> bytes | None:
     """Return a request's body, or None if it is streamed, since reading would use it up."""
     body = getattr(original, "_content", None) or getattr(original, "body", None)
     body = getattr(body, "_value", body)
-    return body.encode(errors="replace") if isinstance(body, str) else body if isinstance(body, bytes) else None
+    if isinstance(body, str):
+        return body.encode(errors="replace")
+    return body if isinstance(body, bytes) else None
 
 
 def _begins_as_binary(body: bytes) -> bool:
@@ -118,8 +119,10 @@ def _boundary(content_type: str) -> bytes:
 
 
 def _binary(body: bytes, content_type: str) -> dict[str, int]:
-    excess = len(boundary := _boundary(content_type)) - len(b"boundary")
-    return {"bytes": len(body) - (excess and excess * body.count(boundary))}
+    """Describe a binary body by its size, as it would be with the fixed boundary."""
+    boundary = _boundary(content_type)
+    excess = len(boundary) - len(b"boundary")
+    return {"bytes": len(body) - excess * body.count(boundary) if excess else len(body)}
 
 
 def _decoded(body: bytes, content_type: str) -> Any:

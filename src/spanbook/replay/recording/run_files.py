@@ -113,6 +113,7 @@ class RunFiles:
             self._write(tracer, owner, self._lines(entries))
 
     def _keep_early(self, tracer: Tracer, owner: Owner, entries: list[AnyEntry]) -> None:
+        """Keep in memory what is read before the first run, and pick out of it what every run will need."""
         # What one request read would be served to every other in place of its own.
         is_shared = kind_of(owner.activity) != REQUEST
         for entry in entries if len(self._set_up) < _MAX_SET_UP_ENTRIES else ():

@@ -36,6 +36,7 @@ def call_unseen(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> A
 
 
 def is_inside_tool(span: SpanState | None) -> bool:
+    """Whether work under a span is inside a tool whose result is recorded, so that its own inputs need not be."""
     if in_tool.get():
         return True
     while span is not None:
@@ -54,11 +55,8 @@ def worker() -> tuple[int, int, int]:
 
 def place_of(span: SpanState | None) -> str:
     """Join the names of the spans around a call."""
-    names = []
-    while span is not None:
-        if span.record is not None and span.record.name and span.kind not in ("llm", "tool"):
-            names.append(span.record.name)
-        span = span.parent
+    around = (each.record for each in span.lineage() if each.kind not in ("llm", "tool")) if span else ()
+    names = [record.name for record in around if record is not None and record.name]
     return _PSEUDONYM.sub(r"[\1]", " > ".join(reversed(names[:8])))
 
 

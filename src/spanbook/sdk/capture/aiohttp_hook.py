@@ -19,7 +19,7 @@ def patch(aiohttp: Any) -> None:
     request = aiohttp.ClientSession._request
     if "middlewares" not in inspect.signature(request).parameters:
         raise NotImplementedError("3.12 or later is needed")
-    reader = _telling_reader(aiohttp)
+    reader = _reporting_reader(aiohttp)
 
     @wraps(request)
     async def traced_request(session: Any, *args: Any, **options: Any) -> Any:
@@ -59,7 +59,7 @@ def _tap(content: Any, reader: type, exchange: Exchange) -> None:
         _exchanges[id(content)] = exchange
 
 
-def _telling_reader(aiohttp: Any) -> type:
+def _reporting_reader(aiohttp: Any) -> type:
     base = aiohttp.StreamReader
 
     def feed_data(reader: Any, data: bytes, *rest: Any) -> Any:

@@ -49,6 +49,7 @@ class Attempt:
         self._number = 1
 
     def retried_span(self) -> WireSpan | None:
+        """Return the span of the failed attempt that this one retries or takes over, if there is one."""
         if not _failed:
             return None
         before = _failed.take(self._key(), self._follows) or _failed.take(self._key(), self._replaces)
@@ -75,10 +76,12 @@ class Attempt:
         return self._place, self._is_embedding, self._body if self._prompt is None else self._prompt
 
     def _replaces(self, before: "Attempt") -> bool:
+        """Whether this is a fallback: the same prompt, sent to another model soon after a failure."""
         is_soon = before._span.now() - before._failed_ns <= _LONGEST_FALLBACK_NS and before._number < _MAX_ATTEMPTS
         return is_soon and bool(self._model and before._model) and self._model != before._model
 
     def _follows(self, before: "Attempt") -> bool:
+        """Whether this is a retry or a redirect of the same request."""
         status = before._status or 0
         if before._span.now() - before._failed_ns > _LONGEST_DELAY_NS or before._number >= _MAX_ATTEMPTS:
             return False

@@ -133,6 +133,7 @@ class Exchange:
         return span
 
     def _describe(self, tracer: Tracer, request: Request) -> tuple[str, Attributes]:
+        """Return the span's name, and the attributes that the request gives."""
         api, hasher = self._api, tracer.redactor.hasher
         attributes = {
             attrs.OPERATION: api.operation,
@@ -197,12 +198,13 @@ class Exchange:
         span, api = self.span, self._api
         try:
             self._read_rest()
-            if not (api.has_last_event or error or closed_early or (self._status or 300) >= 300):
+            was_accepted = self._status is not None and self._status < 300
+            if was_accepted and not (api.has_last_event or error or closed_early):
                 api.is_complete = True
-            cut_short = not api.is_complete and self._status is not None and self._status < 300
+            cut_short = was_accepted and not api.is_complete and not api.error
             # An error after the last event, such as the program's own, does not undo the answer.
             failure = self._failure(None if closed_early or api.is_complete else error, closed_early)
-            span.note(self._outcome() | ({attrs.CUT_SHORT: True} if cut_short and not api.error else {}))
+            span.note(self._outcome() | ({attrs.CUT_SHORT: True} if cut_short else {}))
             if failure is not None:
                 kind, error_class, message = failure
                 span.mark_failed(message, {attrs.ERROR_TYPE: kind, attrs.ERROR_CLASS: error_class})
@@ -228,6 +230,7 @@ class Exchange:
                 api.is_complete = True
 
     def _failure(self, error: BaseException | None, closed_early: bool) -> tuple[str, ErrorClass | None, str] | None:
+        """Return the type, class and message of the attempt's failure, or None if it did not fail."""
         status, api = self._status, self._api
         if status is not None and status >= 300:
             error_class: ErrorClass = "transport" if is_transient(status) else "business"

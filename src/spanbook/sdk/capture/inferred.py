@@ -102,6 +102,8 @@ def _read_observation(call: WireSpan, message: Json, messages: int) -> list[str]
 
 
 def _request_for(call: WireSpan, result: Json, *, by_name: bool) -> _Asked | None:
+    """Take the remembered request that a result answers, preferring one of the same conversation."""
+
     def in_this_conversation(request: _Asked) -> bool:
         asking, answering = request.call.record, call.record
         return bool(asking and answering and continues(asking.attributes, answering.attributes))
@@ -115,6 +117,7 @@ def _request_for(call: WireSpan, result: Json, *, by_name: bool) -> _Asked | Non
 
 
 def _write_span(request: _Asked, result: Json, answering: WireSpan) -> None:
+    """Write a tool's span, which lasts from the end of the call that asked to the start of the one that answers."""
     parent = _around_both(request.call, answering)
     asked, answered = request.call.record, answering.record
     if parent is None or parent.record is None or asked is None or answered is None:
@@ -122,13 +125,14 @@ def _write_span(request: _Asked, result: Json, answering: WireSpan) -> None:
     answering.conversation = request.call.conversation or crc32(asked.span_id.encode())
     flagged, response = result.get("is_error"), result.get("response")
     in_words = not flagged and reads_as_error(response, only_evidence=flagged is None)
+    is_known = in_words or flagged is not None
     attributes = {
         attrs.OPERATION: "execute_tool",
         attrs.TOOL_NAME: request.name,
         attrs.TOOL_CALL_ID: request.id or None,
         **request.arguments,
         attrs.TOOL_RESULT: "null" if result and response is None else response,
-        attrs.TOOL_OK: False if in_words else None if flagged is None else not flagged,
+        attrs.TOOL_OK: not (flagged or in_words) if is_known else None,
         attrs.FAILURE_INFERRED: in_words or None,
         **(error_in(response) if flagged or in_words else {}),
         attrs.INFERRED: True,

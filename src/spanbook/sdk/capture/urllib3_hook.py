@@ -3,13 +3,13 @@
 Many programs import urllib3 and never call a model with it, so the rest of capture is loaded by the first request.
 """
 
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial, wraps
 from typing import Any
 
 from spanbook.sdk import interceptor, process
 from spanbook.sdk.capture.request import PlainHeaders, Request, plain_request
+from spanbook.sdk.stack import is_called_by
 
 # The attribute of a response that holds its exchange.
 _EXCHANGE = "_spanbook_exchange"
@@ -65,10 +65,7 @@ def _traced(make_request: Callable[..., Any]) -> Callable[..., Any]:
 def _is_not_ours_to_see(pool: Any, options: dict[str, Any]) -> bool:
     """Whether botocore's hook has seen this request, or Spanbook itself is asking its ClickHouse."""
     if "clickhouse-connect" in str((options.get("headers") or {}).get("User-Agent")):
-        from traceback import walk_stack
-
-        modules = (str(frame.f_globals.get("__name__")) for frame, _ in walk_stack(sys._getframe()))
-        return any(name.startswith("spanbook.storage") for name in modules)
+        return is_called_by("spanbook.storage")
     return type(pool).__module__.startswith("botocore")
 
 

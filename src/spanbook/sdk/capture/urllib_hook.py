@@ -29,7 +29,7 @@ def patch(module: Any) -> None:
                     del req.unredirected_hdrs[name]
         if exchange is not None:
             exchange.respond(response.status, PlainHeaders(response.headers.items()))
-            response.__class__ = _telling(response.__class__)
+            response.__class__ = _reporting(response.__class__)
             response._spanbook_exchange, response._spanbook_is_reading = exchange, False
         return response
 
@@ -41,7 +41,7 @@ def describe(request: Any) -> Request:
 
 
 @cache
-def _telling(base: Any) -> type:
+def _reporting(base: Any) -> type:
     """Derive a class of response that reports what is read from it."""
 
     def close(response: Any) -> None:

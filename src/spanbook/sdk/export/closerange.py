@@ -23,5 +23,15 @@ def pause_delivery() -> Iterator[None]:
             opening_files.release()
 
 
+@contextmanager
+def no_file_open() -> Iterator[None]:
+    """Let go of `opening_files` while the delivery thread waits for the network, so that the program need not wait."""
+    opening_files.release()
+    try:
+        yield
+    finally:
+        opening_files.acquire()
+
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=opening_files._at_fork_reinit)

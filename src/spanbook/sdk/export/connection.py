@@ -110,7 +110,8 @@ class Connection:
     def _is_ready(self, timeout: float, *, writing: bool) -> bool:
         number = self._socket.fileno()
         if (poll := unpatched(select, "poll")) is None:
-            return any(unpatched(select, "select")([number] * (not writing), [number] * writing, [number], timeout))
+            readers, writers = ([], [number]) if writing else ([number], [])
+            return any(unpatched(select, "select")(readers, writers, [number], timeout))
         poller = poll()
         poller.register(number, select.POLLOUT if writing else select.POLLIN)
         return bool(poller.poll(timeout * 1000))

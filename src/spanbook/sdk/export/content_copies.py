@@ -11,13 +11,12 @@ from spanbook.journal.unsent_content import OUTSIDE, PIECE, RECORDING, content_l
 from spanbook.journal.writer import JournalWriter
 from spanbook.model.records import OWN_SCOPE, Log
 from spanbook.model.sampling import is_sampled
+from spanbook.sdk.export.disk_cap import FILES_PER_CAP
 from spanbook.sdk.stderr import warn
 from spanbook.settings import Settings
 
 # A collector takes 64 MiB in a request.
 _LARGEST_BYTES = 48 * MB
-# Delivered content counts until its file goes, and a writer's newest two stay. So each is a small part of the cap.
-_FILES_PER_CAP = 8
 _MEASURE_SECONDS = 1.0
 
 
@@ -32,7 +31,7 @@ class SentContent(ContentStore):
         self._outbox = Outbox(settings.home, name := content_outbox(destination))
         header = Header(VERSION, {}, OWN_SCOPE, "sdk")
         self.journal = JournalWriter(settings.home, header, lambda error: None, name, is_ingested=False)
-        self.journal.rotate_bytes = min(self.journal.rotate_bytes, self._cap // _FILES_PER_CAP)
+        self.journal.rotate_bytes = min(self.journal.rotate_bytes, self._cap // FILES_PER_CAP)
         self._refusals = {NOT_KEPT: Refusals(), NOT_DELIVERED: Refusals(NOT_DELIVERED)}
         self._queued_bytes, self._measure_at = 0, 0.0
 
@@ -62,7 +61,8 @@ class SentContent(ContentStore):
             self._measure_at = now + max(_MEASURE_SECONDS, 100 * (time.monotonic() - now))
         if self._queued_bytes + size > self._cap:
             return f"the program's queue reached the limit of {self._settings.queue_mb:,g} MB that `queue_mb` sets"
-        self._queued_bytes, dropped = self._queued_bytes + size, self.journal.dropped
+        self._queued_bytes += size
+        dropped = self.journal.dropped
         self.journal.append(log)
         return "the program's store cannot be written to" if self.journal.dropped > dropped else None
 

@@ -8,7 +8,7 @@ from spanbook.journal.format import writer_of
 from spanbook.journal.outbox import Outbox
 from spanbook.journal.reader import Cursors
 from spanbook.journal.unsent_content import PIECE, content_outbox
-from spanbook.sdk.export.closerange import opening_files
+from spanbook.sdk.export.closerange import no_file_open
 from spanbook.sdk.export.destination import Destination, Target, content_target
 from spanbook.sdk.export.queue import Queue
 from spanbook.sdk.export.sender import ExportBatch, Sender
@@ -35,7 +35,7 @@ class ContentDelivery:
     def deliver(self, own: str, *, hurry: bool) -> tuple[bool, bool]:
         """Deliver for one round. Returns whether nothing failed, and whether the writer `own` has no more waiting."""
         goal, deadline = self._outbox.sizes(), time.monotonic() + _ROUND_SECONDS
-        for writer in sorted(set(map(writer_of, goal)), key=own.__ne__):
+        for writer in sorted(set(map(writer_of, goal)), key=lambda name: name != own):
             if self._outbox.lives(writer) and (self._outbox.has_passed(writer, goal) or not (hurry or writer == own)):
                 continue
             if not self.sender.is_due() or not self._deliver_writer(writer, goal, deadline):
@@ -63,8 +63,7 @@ class ContentDelivery:
     def _send(self, batches: deque[ExportBatch]) -> bool:
         """Ask with an empty request what the receiver keeps, and send that. The rest is given up."""
         sender, logs = self.sender, [log for batch in batches for log in batch.records]
-        opening_files.release()
-        try:
+        with no_file_open():
             sender.keeps = None
             if not sender.send(deque([ExportBatch("traces", [])])):
                 return False
@@ -74,8 +73,6 @@ class ContentDelivery:
             if len(wanted) < len(logs):
                 self._warn_once("declined", self._declined(sender.keeps))
             return not wanted or sender.send(deque([ExportBatch("content", wanted)]))
-        finally:
-            opening_files.acquire()
 
     def _declined(self, keeps: str | None) -> str:
         if keeps is None:

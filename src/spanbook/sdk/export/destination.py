@@ -55,7 +55,7 @@ class Target(Struct, kw_only=True):
     @property
     def shown(self) -> str:
         """The URL without any credentials."""
-        scheme = ("grpc" if self.protocol == "grpc" else "http") + "s" * self.secure
+        scheme = ("grpc" if self.protocol == "grpc" else "http") + ("s" if self.secure else "")
         return f"{scheme}://{self.address}{self.path.partition('?')[0]}"
 
 
@@ -96,19 +96,18 @@ def find_target(settings: Settings, signal: Signal) -> Target | None:
     if protocol is not None and protocol not in _PROTOCOLS:
         raise SpanbookError(f"{_PREFIX}PROTOCOL must be one of {', '.join(_PROTOCOLS)}")
     if "://" not in url and (protocol == "grpc" or re.match(r"[^/]+:\d+(/|$)", url)):
-        is_local = is_loopback(_split(f"http://{url}").hostname or "") and not option("CERTIFICATE")
-        is_plain = choice("INSECURE") == "true" if choice("INSECURE") else is_local
-        url = ("http://" if is_plain else "https://") + url
+        url = _with_scheme(url, insecure=choice("INSECURE"), has_certificate=bool(option("CERTIFICATE")))
     parts = _split(url)
     if parts.scheme.startswith("grpc") or (protocol is None and parts.port == _GRPC_PORT):
         protocol = "grpc"
     secure = parts.scheme.endswith("s")
+    plain_port = _GRPC_PORT if protocol == "grpc" else 80
     return Target(
         signal=signal,
         protocol=protocol or "http/protobuf",
         secure=secure,
         host=parts.hostname or "",
-        port=parts.port or (443 if secure else _GRPC_PORT if protocol == "grpc" else 80),
+        port=parts.port or (443 if secure else plain_port),
         path="" if protocol == "grpc" else _path(parts, signal, is_base=bool(settings.endpoint) or not own_url),
         headers=_credentials(parts, settings) | _headers(option("HEADERS") or ""),
         timeout=_timeout(option("TIMEOUT") or "10000"),
@@ -153,6 +152,13 @@ def _exporters(signal: Signal) -> list[str]:
     return [name.strip() for name in names.lower().split(",")]
 
 
+def _with_scheme(address: str, *, insecure: str, has_certificate: bool) -> str:
+    """Make a URL of a bare host and port. Unless the INSECURE variable says, only loopback goes without TLS."""
+    is_local = is_loopback(_split(f"http://{address}").hostname or "") and not has_certificate
+    is_plain = insecure == "true" if insecure else is_local
+    return ("http://" if is_plain else "https://") + address
+
+
 def _split(url: str) -> SplitResult:
     try:
         parts = urlsplit(url)
@@ -166,7 +172,7 @@ def _split(url: str) -> SplitResult:
 
 def _path(parts: SplitResult, signal: Signal, *, is_base: bool) -> str:
     path = f"{parts.path.rstrip('/').removesuffix('/v1/traces')}/v1/{signal}" if is_base else parts.path or "/"
-    return path + (parts.query and f"?{parts.query}")
+    return f"{path}?{parts.query}" if parts.query else path
 
 
 def _credentials(parts: SplitResult, settings: Settings) -> dict[str, str]:

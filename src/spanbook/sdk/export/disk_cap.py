@@ -12,6 +12,8 @@ from spanbook.journal.outbox import Outbox
 from spanbook.journal.reader import Journal, closed
 from spanbook.sdk.export.queue import Queue
 
+# Files are removed whole, and never a writer's newest two, so each must be a small part of the cap.
+FILES_PER_CAP = 8
 _LOSS = re.compile(rb'\n\d*\{"type":"loss","records":(\d+)\}')
 
 

@@ -16,10 +16,10 @@ from spanbook.journal.outbox import Outbox
 from spanbook.journal.reader import Cursors, Journal
 from spanbook.journal.writer import JournalWriter
 from spanbook.model.records import Log
-from spanbook.sdk.export.closerange import opening_files, pause_delivery
+from spanbook.sdk.export.closerange import no_file_open, opening_files, pause_delivery
 from spanbook.sdk.export.content_delivery import ContentDelivery
 from spanbook.sdk.export.destination import Destination
-from spanbook.sdk.export.disk_cap import trim
+from spanbook.sdk.export.disk_cap import FILES_PER_CAP, trim
 from spanbook.sdk.export.overflow import Overflow
 from spanbook.sdk.export.queue import Queue
 from spanbook.sdk.export.sender import ExportBatch, Sender, export_batches
@@ -32,8 +32,6 @@ _FLUSH_TICK_SECONDS = 0.05
 # A flush polls, since a sleep lets other greenlets run and a wait for the thread would not.
 _POLL_SECONDS = 0.002
 _TRIM_SECONDS = 2.0
-# Files are dropped whole, and never a writer's newest two, so each must be a small part of the cap.
-_FILES_PER_CAP = 8
 # Each claim takes a descriptor from the program's allowance.
 _MAX_QUEUES = 16
 
@@ -98,7 +96,7 @@ class Exporter:
         """
         self.leave_parent()
         journal = JournalWriter(self._settings.home, header, on_drop, self.name)
-        journal.rotate_bytes = min(journal.rotate_bytes, self._cap // _FILES_PER_CAP)
+        journal.rotate_bytes = min(journal.rotate_bytes, self._cap // FILES_PER_CAP)
         # Held weakly: once a later `init` has replaced the journal and its last span has ended, the thread ends.
         self._own, self._journal = journal.name, weakref.ref(journal)
         overflow = self._overflow = Overflow(header, journal.name, self._settings.head_sample, self._cap)
@@ -172,6 +170,7 @@ class Exporter:
             self._alarm.release()
 
     def _work(self) -> None:
+        """The delivery thread: deliver a round at each tick or flush, until the exporter is closed."""
         # Not at once: a daemon closes its descriptors just after it has started or forked.
         self._alarm.acquire(timeout=TICK_SECONDS)
         while not self._is_closed:
@@ -187,8 +186,10 @@ class Exporter:
                     is_sent, has_all = self._deliver_content(self._content, hurry=ticket > self._served)
                     is_served &= has_all
             self._tried = ticket
-            self._served = ticket if is_served else self._served
-            self._failed = self._failed if is_sent else ticket
+            if is_served:
+                self._served = ticket
+            if not is_sent:
+                self._failed = ticket
             if is_last and not self.has_unsent_in_memory:
                 self._is_closed = True
             elif not self._is_closed:
@@ -247,12 +248,8 @@ class Exporter:
         return False
 
     def _send(self, waiting: deque[ExportBatch]) -> bool:
-        """Send batches. No file is open meanwhile, so the program may close its descriptors without waiting."""
-        opening_files.release()
-        try:
+        with no_file_open():
             return self._sender.send(waiting)
-        finally:
-            opening_files.acquire()
 
     def _deliver(self, goal: Cursors, *, hurry: bool) -> bool:
         """Send from each queue in rotation until all have reached the goal. False if the rest must wait."""
@@ -279,8 +276,9 @@ class Exporter:
         return False
 
     def _claim(self, goal: Cursors, done: set[str], *, hurry: bool) -> None:
+        """Open a queue for each writer that can be claimed, this process's first. The others are added to `done`."""
         own, outbox = self._own, self._outbox
-        for writer in sorted(set(map(writer_of, goal)) - done - self._queues.keys(), key=own.__ne__):
+        for writer in sorted(set(map(writer_of, goal)) - done - self._queues.keys(), key=lambda name: name != own):
             is_full = len(self._queues.keys() - done) >= _MAX_QUEUES
             if writer != own and is_full:
                 return
@@ -297,6 +295,7 @@ class Exporter:
                 done.add(writer)
 
     def _show_open_spans(self, queue: Queue) -> bool:
+        """Send the spans that have long been open, if the receiver is Spanbook's. False if that must wait."""
         sender = self._sender
         if sender.is_spanbook is None and queue.buffer.long_open():
             queue.batches.append(ExportBatch("traces", []))  # its reply says who the receiver is

@@ -25,7 +25,7 @@ from h2.exceptions import H2Error
 
 from spanbook.sdk.export.connection import Connection, TlsConnection
 from spanbook.sdk.export.destination import Target
-from spanbook.sdk.export.reply import KEEPS_HEADER, SPANBOOK_HEADER, Reply, rejected_in
+from spanbook.sdk.export.reply import KEEPS_HEADER, RESPONSE_BYTES, SPANBOOK_HEADER, Reply, rejected_in
 from spanbook.sdk.export.route import Route
 from spanbook.version import __version__
 
@@ -46,7 +46,6 @@ _CODES_OF_HTTP = {"401": "UNAUTHENTICATED", "403": "PERMISSION_DENIED", "413": "
 _CODES_OF_HTTP |= {"404": "UNIMPLEMENTED"} | dict.fromkeys(("429", "502", "503", "504"), "UNAVAILABLE")
 _RETRYABLE = ("CANCELLED", "DEADLINE_EXCEEDED", "ABORTED", "OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS")
 _WRONG_CREDENTIALS = ("UNAUTHENTICATED", "PERMISSION_DENIED")
-_RESPONSE_BYTES = 4 * 1024 * 1024
 _READ_BYTES = 64 * 1024
 
 
@@ -130,7 +129,7 @@ class _Channel:
                 if isinstance(event, events.ResponseReceived | events.TrailersReceived):
                     answer |= {str(name): str(value) for name, value in event.headers}
                 elif isinstance(event, events.DataReceived):
-                    data = (data + event.data)[:_RESPONSE_BYTES]
+                    data = (data + event.data)[:RESPONSE_BYTES]
                     http.acknowledge_received_data(event.flow_controlled_length, stream)
                 elif isinstance(event, events.StreamEnded):
                     return answer, data
@@ -151,7 +150,7 @@ class _Channel:
 def _message_in(data: bytes) -> bytes:
     """Return the message in a gRPC frame, after its compression flag and four bytes of length."""
     with suppress(zlib.error):
-        return zlib.decompressobj(31).decompress(data[5:], _RESPONSE_BYTES) if data[:1] == b"\1" else data[5:]
+        return zlib.decompressobj(31).decompress(data[5:], RESPONSE_BYTES) if data[:1] == b"\1" else data[5:]
     return b""
 
 

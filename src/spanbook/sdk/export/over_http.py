@@ -11,14 +11,13 @@ import msgspec
 
 from spanbook.model.values import as_count
 from spanbook.sdk.export.destination import Target
-from spanbook.sdk.export.reply import KEEPS_HEADER, SPANBOOK_HEADER, Reply, rejected_in
+from spanbook.sdk.export.reply import KEEPS_HEADER, RESPONSE_BYTES, SPANBOOK_HEADER, Reply, rejected_in
 from spanbook.sdk.export.route import Route
 from spanbook.version import __version__
 
 _RETRYABLE = (429, 502, 503, 504)
 _WRONG_CREDENTIALS = (401, 403, 407)
 _WRONG_PATH = (404, 405)
-_RESPONSE_BYTES = 4 * 1024 * 1024
 
 
 class _JsonResponse(msgspec.Struct, rename="camel"):
@@ -62,8 +61,8 @@ class HttpTransport:
         with suppress(ConnectionError, ssl.SSLEOFError):
             connection.request("POST", self._path, body, self._headers)
         with connection.getresponse() as response:
-            data = response.read(_RESPONSE_BYTES)
-        if response.status >= 300 or len(data) == _RESPONSE_BYTES:
+            data = response.read(RESPONSE_BYTES)
+        if response.status >= 300 or len(data) == RESPONSE_BYTES:
             connection.close()
         return self._reply(response, data)
 

@@ -5,12 +5,12 @@ from collections import deque
 from spanbook.journal.format import Header
 from spanbook.journal.reader import Batch, read_lines
 from spanbook.model.records import Span
+from spanbook.sdk.export.queue import BATCH_BYTES
 from spanbook.sdk.export.sender import ExportBatch, export_batches
 from spanbook.sdk.export.span_buffer import SpanBuffer
 
 # Some 80,000 records. It is the program's memory, so it is far less than the disk's cap.
 MAX_BYTES = 32 * 1024 * 1024
-_BATCH_BYTES = 512 * 1024
 
 
 class Overflow:
@@ -41,7 +41,7 @@ class Overflow:
         """
         lines: list[bytes] = []
         size, self._is_loading = 0, True
-        while len(lines) < most and size < _BATCH_BYTES:
+        while len(lines) < most and size < BATCH_BYTES:
             lines.append(self.lines.popleft())
             size += len(lines[-1])
         self._taken_bytes += size
@@ -59,7 +59,7 @@ class Overflow:
         return self._added_bytes > 0
 
     def has_full_batch(self) -> bool:
-        return self._added_bytes - self._taken_bytes >= _BATCH_BYTES
+        return self._added_bytes - self._taken_bytes >= BATCH_BYTES
 
     def is_empty(self) -> bool:
         return not (self.lines or self._is_loading or self.batches)

@@ -11,7 +11,7 @@ from spanbook.sdk.export.sender import ExportBatch, export_batches
 from spanbook.sdk.export.span_buffer import SpanBuffer
 
 # How much of the journal goes into one request. This bounds the delivery's memory.
-_BATCH_BYTES = 512 * 1024
+BATCH_BYTES = 512 * 1024
 
 
 class Queue:
@@ -39,7 +39,7 @@ class Queue:
             while size >= 0 and self._outbox.read_file(name, batch, size):
                 latest |= {r.span_id: r for r in batch.records if isinstance(r, Span) and r.span_id in wanted}
                 batch.records.clear()
-                size = min(end - batch.cursors[name] - 1, _BATCH_BYTES)
+                size = min(end - batch.cursors[name] - 1, BATCH_BYTES)
             self.buffer.add(latest.values(), name)
 
     def load(self, goal: Cursors, *, hurry: bool) -> bool:
@@ -113,7 +113,7 @@ class Queue:
         batch = Batch(cursors={name: self._offsets.get(name, 0)})
         if self._outbox.size(name) <= batch.cursors[name]:
             return False
-        size = self._outbox.read_file(name, batch, _BATCH_BYTES)
+        size = self._outbox.read_file(name, batch, BATCH_BYTES)
         self._offsets |= batch.cursors
         self.buffer.add(batch.records, name)
         return size > 0

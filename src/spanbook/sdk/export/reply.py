@@ -10,6 +10,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 SPANBOOK_HEADER = "spanbook-version"
 # With this one, it says what it keeps of content: its `content_level`.
 KEEPS_HEADER = "spanbook-content"
+# No more of a response is read.
+RESPONSE_BYTES = 4 * 1024 * 1024
 
 
 class Reply(Struct):

@@ -81,13 +81,15 @@ class Sender:
             waiting.popleft()
             self._back_off = _FIRST_BACK_OFF_SECONDS
             if reply.outcome == "accepted":
-                self.is_spanbook = reply.is_spanbook if batch.signal == "traces" else self.is_spanbook
+                if batch.signal == "traces":
+                    self.is_spanbook = reply.is_spanbook
                 self.keeps = reply.keeps
                 self._count(target, min(reply.rejected, len(batch.records)), "a partial success")
             elif reply.outcome == "too_large" and (smaller := _smaller(batch)):
                 waiting.extendleft(reversed(smaller))
             else:
-                self.is_spanbook = self.is_spanbook if batch.records else False
+                if not batch.records:  # it only asked who the receiver is
+                    self.is_spanbook = False
                 self._count(target, len(batch.records), reply.reason)
         return True
 
@@ -128,6 +130,7 @@ def _smaller(batch: ExportBatch) -> list[ExportBatch]:
 
 
 def _cut(record: Span | Log) -> Span | Log | None:
+    """Copy a record without its largest attributes or events. None if it has no large ones."""
     sizes = {key: len(msgspec.json.encode(value)) for key, value in record.attributes.items()}
     events = len(msgspec.json.encode(record.events)) if isinstance(record, Span) else 0
     threshold = max(_SMALL_VALUE_BYTES, max([events, *sizes.values()]) // 2)

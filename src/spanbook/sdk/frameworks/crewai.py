@@ -79,8 +79,7 @@ def _span_begun_by(reporter: Reporter, source: Any, event: Any) -> Span | None:
 
 def _end(reporter: Reporter, event: Any) -> None:
     """End the innermost of our spans, if it is of the kind that the event ends."""
-    current = context.current()
-    span = next(filter(reporter.find, current.lineage()), None) if current else None
+    span = next(filter(reporter.find, context.lineage()), None)
     if span is None or span.kind != _ENDS[event.type]:
         return
     if event.type == "tool_usage_finished" and (call := reporter.find_tool(span)):

@@ -160,7 +160,8 @@ class _Follower:
             self._write_root()
         elif isinstance(note, Exited):
             self._last_exit = note
-            self._last_failure = note if note.root.status == "error" else self._last_failure
+            if note.root.status == "error":
+                self._last_failure = note
             self._dropped += note.root.dropped
             self._blocked_ms = max(self._blocked_ms, note.root.attributes.get(attrs.LOOP_BLOCKED_MS, 0))
         elif self._root is None:

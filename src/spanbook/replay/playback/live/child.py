@@ -22,8 +22,7 @@ def start_live(recording: Recording, plan: Plan, folder: str, leave: Callable[[]
     def end_run_and_leave() -> None:
         """End the open spans, or the new run would show as crashed."""
         try:
-            innermost = context.current()
-            for span in innermost.lineage() if innermost else ():
+            for span in context.lineage():
                 if isinstance(span, Span):
                     span.end(ReplayStopped("the replay was stopped"))
             recorder.finish()

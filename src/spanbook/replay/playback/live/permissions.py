@@ -3,11 +3,11 @@
 from fnmatch import fnmatchcase
 
 from spanbook.model import attrs
-from spanbook.replay.playback.callers import is_called_by
 from spanbook.replay.playback.live.options import LiveOptions
 from spanbook.sdk import context
 from spanbook.sdk.capture.request import Request
 from spanbook.sdk.span_state import SpanState
+from spanbook.sdk.stack import is_called_by
 
 _READ_METHODS = ("GET", "HEAD", "OPTIONS")
 # The modules that fetch a provider's access token. A recording has only a placeholder for it.
@@ -80,5 +80,4 @@ def signs_requests(reader: str) -> bool:
 
 
 def _open_tools() -> list[SpanState]:
-    span = context.current()
-    return [each for each in span.lineage() if each.kind == "tool"] if span else []
+    return [span for span in context.lineage() if span.kind == "tool"]

@@ -39,7 +39,6 @@ from spanbook.sdk.interceptor import Function, ToolDescriber
 from spanbook.sdk.wrappers import is_async
 from spanbook.settings import Settings
 
-# The attribute that names the run that a new one was replayed from.
 _MCP_HANDSHAKES = ("initialize", "server/discover")
 # Between the results of tools in a thread pool. At the same instant, the new recording could get their order wrong.
 _GAP_SECONDS = 0.01
@@ -197,6 +196,7 @@ class LivePlayer(Player):
         return self._permissions.lifts_sandbox() or (not self.fakes_mcp and mcp_transport() is not None)
 
     def _decide(self, request: Request) -> _Decision:
+        """Decide whether a request is served, sent or changed. One that may not be sent stops the replay."""
         self.check()
         is_mcp = mcp_transport() is not None
         if is_telemetry(request) or (is_mcp and self.fakes_mcp):
@@ -205,7 +205,8 @@ class LivePlayer(Player):
             return _Decision()
         api = self._model_api(request)
         if permissions.is_in_running_tool():
-            self._result.model_calls_live += api is not None
+            if api is not None:
+                self._result.model_calls_live += 1
             return _Decision()
         name, _, read_request = describe_http(request, api is not None)
         described = read_request()
@@ -223,16 +224,21 @@ class LivePlayer(Player):
             is_due = self._result.went_live is not None or self._model_calls >= (self._from_call or 0)
             rewrite = self._rewritten(request, api) if is_due else None
             if self._result.went_live is None:
-                is_chosen = rewrite is not None or self._model_calls == self._from_call
-                if not is_chosen and (serving := self._take("model", name, described, again=False)) is not None:
+                if rewrite is not None:
+                    self._go_live(WentLive(self._model_calls, "replaced", here()))
+                elif self._model_calls == self._from_call:
+                    self._go_live(WentLive(self._model_calls, "chosen", here()))
+                elif (serving := self._take("model", name, described, again=False)) is not None:
                     return _Decision(RecordedReply(serving))
-                self._go_live(name, described, "replaced" if rewrite else "chosen" if is_chosen else None)
+                else:
+                    self._go_live(self._departure(name, described))
             if api.unrecognised:  # it only looks like a model call, and may be a write
                 is_allowed = self._permissions.allows_request(request)
                 self._let_through("http", f"{name} {request.host}", {}, is_allowed, request.host)
             self._bind_next_model_call(described)
             self._result.model_calls_live += 1
-            self._result.calls_changed += rewrite is not None
+            if rewrite is not None:
+                self._result.calls_changed += 1
             self._result.sent_placeholders |= holds_dummy_value(described)
         return _Decision(rewrite=rewrite)
 
@@ -243,12 +249,14 @@ class LivePlayer(Player):
             advice = "Nothing was sent. Make the change in the code, and replay live without that option."
             self.stop(Stop("incomplete", "cannot_change", str(error), here(), advice=advice))
 
-    def _go_live(self, name: str, described: Any, reason: str | None) -> None:
-        went_live = WentLive(self._model_calls, reason or "", here())
-        if reason is None:
-            mismatch = self._mismatch("model", name, described)
-            went_live.reason = "changed_request" if mismatch.cause == "changed_request" else "unrecorded_call"
-            went_live.differences = mismatch.differences if mismatch.cause == "changed_request" else []
+    def _departure(self, name: str, described: Any) -> WentLive:
+        """Describe how a model call that the recording cannot serve departs from it."""
+        mismatch = self._mismatch("model", name, described)
+        if mismatch.cause == "changed_request":
+            return WentLive(self._model_calls, "changed_request", here(), mismatch.differences)
+        return WentLive(self._model_calls, "unrecorded_call", here())
+
+    def _go_live(self, went_live: WentLive) -> None:
         self._result.went_live = went_live
         self.scheduler.open()
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from itertools import takewhile
 from typing import Any
 from urllib.parse import quote
 
@@ -19,7 +18,7 @@ from spanbook.sdk.capture.apis.cohere import CohereChat, CohereChatV1
 from spanbook.sdk.capture.apis.gemini import GenerateContent
 from spanbook.sdk.capture.apis.gemini_interactions import Interactions
 from spanbook.sdk.capture.apis.ollama import OllamaChat, OllamaGenerate
-from spanbook.sdk.capture.apis.openai_chat import Chat
+from spanbook.sdk.capture.apis.openai_chat import Chat, split_system
 from spanbook.sdk.capture.apis.openai_responses import Responses
 from spanbook.sdk.capture.recognition import reader_for
 from spanbook.sdk.capture.request import Request, header_text
@@ -98,8 +97,7 @@ def system_text(api: Api) -> str:
 
 
 def _after_system(messages: list[Any]) -> list[Any]:
-    leading = list(takewhile(lambda each: each.get("role") in ("system", "developer"), messages))
-    return messages[len(leading) :]
+    return split_system(messages)[1]
 
 
 def _set_first_message(body: Json, prompt: str) -> None:

@@ -8,7 +8,7 @@ from functools import cache, partial, wraps
 from typing import Any
 
 from spanbook.errors import ReplayDiverged
-from spanbook.model import records
+from spanbook.model import attrs, records
 from spanbook.replay.playback import sandbox
 from spanbook.replay.playback.live.permissions import declared_effect, tool_span
 from spanbook.replay.playback.live.player import LivePlayer
@@ -35,7 +35,7 @@ class Router:
         self._recorder, self._whole_process = recorder, whole_process
         self._open: set[LivePlayer] = set()
         _follow_workers()
-        sandbox.ask_where_none_is_entered(_current_sandbox)
+        sandbox.choose_sandbox_with(_current_sandbox)
 
     @property
     def player(self) -> LivePlayer | None:
@@ -100,7 +100,7 @@ class Router:
     async def mcp(self, method: str, params: Any, send: Callable[[], Any]) -> Any:
         if (player := self.player) is not None:
             send = partial(player.mcp, method, params, send)
-        elif self._open and method == "tools/call":
+        elif self._open and method == attrs.MCP_TOOL_CALL:
             self._refuse_stray(str(params.get("name")))
         return await self._recorder.mcp(method, params, send)
 

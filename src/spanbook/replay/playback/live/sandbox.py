@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from spanbook.replay.playback.callers import is_called_by
 from spanbook.replay.playback.live.permissions import is_fetching_token
 from spanbook.replay.playback.sandbox import LOOKUP_EVENTS, TEMPORARY_EVENTS, Refuse, Sandbox
+from spanbook.sdk.stack import is_called_by
 
 # None of these calls the program's code.
 _OWN_WRITERS = (

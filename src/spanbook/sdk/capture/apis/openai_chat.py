@@ -42,7 +42,7 @@ class Chat(Api):
                 self.finish_reason, self.is_complete = choice["finish_reason"], True
             delta = choice.get("delta") or {"content": choice.get("text")}
             has_content = self._extend("text", "text", delta.get("content"))
-            if len(delta) > has_content:
+            if len(delta) > 1 or not has_content:
                 has_content |= self._read_other_content(delta)
         return has_content
 
