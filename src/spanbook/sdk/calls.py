@@ -45,18 +45,7 @@ class ModelCall(Span):
 
         Usage is cumulative, as in a stream: a later value replaces an earlier one, and None replaces nothing.
         """
-        reported, reply = {}, {}
-        usage = None if self.record is None else to_plain(raw)
-        if isinstance(usage, dict) and (place := next(filter(usage.__contains__, _USAGE_PLACES), None)):
-            reply, usage = usage, usage[place]
-        if usage is not None and self.record is not None:
-            known = self.record.attributes
-            self._raw_usage = merge_usage(self._raw_usage if attrs.RAW_USAGE in known else None, usage)
-            reported = reply_attributes(reply, self._raw_usage)
-            if tier := reply.get("service_tier") or dig(reply, "serviceTier", "type"):
-                reported.setdefault(attrs.SERVICE_TIER, tier)
-            if attrs.USAGE_EXTRAS in known:
-                reported.setdefault(attrs.USAGE_EXTRAS, {})
+        reported = {} if raw is None else self._read_usage(raw)
         counts = {
             attrs.INPUT_TOKENS: input,
             attrs.OUTPUT_TOKENS: output,
@@ -66,6 +55,24 @@ class ModelCall(Span):
             attrs.REASONING_TOKENS: reasoning,
         }
         self.set(reported | {name: count for name, count in counts.items() if count is not None})
+
+    def _read_usage(self, raw: object) -> records.Attributes:
+        """Read a reply or its usage object, on top of the usage that was given before."""
+        if self.record is None:
+            return {}
+        reply, usage = {}, to_plain(raw)
+        if isinstance(usage, dict) and (place := next((key for key in _USAGE_PLACES if key in usage), None)):
+            reply, usage = usage, usage[place]
+        if usage is None:
+            return {}
+        known = self.record.attributes
+        self._raw_usage = merge_usage(self._raw_usage if attrs.RAW_USAGE in known else None, usage)
+        reported = reply_attributes(reply, self._raw_usage)
+        if tier := reply.get("service_tier") or dig(reply, "serviceTier", "type"):
+            reported.setdefault(attrs.SERVICE_TIER, tier)
+        if attrs.USAGE_EXTRAS in known:
+            reported.setdefault(attrs.USAGE_EXTRAS, {})
+        return reported
 
     @if_tracing
     def response(
