@@ -25,6 +25,8 @@ _OUTPUTS = {"result": attrs.TOOL_RESULT, "answer": attrs.OUTPUT_MESSAGES}
 _PROMPT = {"system prompt": attrs.SYSTEM_INSTRUCTIONS, "tools": attrs.TOOL_DEFINITIONS}
 _COUNTS = {"input tokens": attrs.INPUT_TOKENS, "output tokens": attrs.OUTPUT_TOKENS}
 _COMPARED = _LABELS | _INPUTS | _OUTPUTS | _PROMPT | _COUNTS
+_WORK, _CONTENT = (*_INPUTS, "decision"), (*_OUTPUTS, "status")
+_FINGERPRINTED = frozenset({"prompt", *_INPUTS, *_OUTPUTS, *_PROMPT})
 _KNOWN_AT_START = frozenset({"order", "name", "prompt", *_INPUTS, *_PROMPT})
 # A step's number only says where it is, and one step more would renumber all the later ones.
 _NUMBER = re.compile(r"[ _#:.-]\d+$")
@@ -105,15 +107,21 @@ def roots_of(run: CallTree) -> list[Node]:
         elif asked > 1:
             nodes[call.number].batch = batch
     for node in reversed(nodes):
-        facts, below = node.facts, node.children
-        _label_siblings(below)
-        node.size += sum(child.size for child in below)
-        node.shape = hash((node.key, *sorted(child.shape for child in below)))
-        node.work = hash((node.key, *map(facts.get, (*_INPUTS, "decision")), *sorted(child.work for child in below)))
-        node.content = hash(
-            (node.work, *map(facts.get, (*_OUTPUTS, "status")), *sorted(child.content for child in below))
-        )
+        _summarise_branch(node)
     return roots
+
+
+def _summarise_branch(node: Node) -> None:
+    """Set a node's size and hashes from those of its children, and label these."""
+    node.shape = hash(node.key)
+    node.work = hash((node.key, *map(node.facts.get, _WORK)))
+    node.content = hash((node.work, *map(node.facts.get, _CONTENT)))
+    if below := node.children:
+        _label_siblings(below)
+        node.size += sum([child.size for child in below])
+        node.shape = hash((node.shape, *sorted([child.shape for child in below])))
+        node.work = hash((node.work, *sorted([child.work for child in below])))
+        node.content = hash((node.content, *sorted([child.content for child in below])))
 
 
 def diff(before: list[Node], after: list[Node]) -> list[Row]:
@@ -141,6 +149,8 @@ def diff(before: list[Node], after: list[Node]) -> list[Row]:
         sides = _duration(old), _duration(new), old.span.span_id if old else None, new.span.span_id if new else None
         rows.append(Row(path, node.span.name, node.span.kind, depth, state, *sides, changes))
         olds, news = old.children if old else [], new.children if new else []
+        if not (olds or news):
+            continue
         alignment = _align(olds, news)
         moves = dict(_moves(olds, news, alignment))
         below = reversed(_merged(olds, news, alignment.pairs))
@@ -168,7 +178,7 @@ def _facts(span: Span, known: Attributes) -> dict[str, Any]:
         facts["prompt"] = str(prompt)
     ended = "failed" if has_failed(span) else "unknown" if hides_outcome(known) else "ok"
     facts["status"] = "unended" if span.end_ns is None else ended
-    facts["retries"] = sum(event.name == attrs.RETRY_EVENT for event in span.events)
+    facts["retries"] = sum(event.name == attrs.RETRY_EVENT for event in span.events) if span.events else 0
     return facts
 
 
@@ -260,11 +270,11 @@ def _merged(olds: list[Node], news: list[Node], pairs: dict[int, int]) -> list[t
 def _changes(old: Node, new: Node) -> Iterator[SpanChange]:
     if _without_number(old.span.name) != _without_number(new.span.name):
         yield SpanChange("", "name", old.span.name, new.span.name)
-    for field in dict.fromkeys((*old.facts, *new.facts)):
+    for field in old.facts | new.facts:
         before, after = old.facts.get(field), new.facts.get(field)
         if before == after:
             continue
-        if field in (*_INPUTS, *_OUTPUTS, *_PROMPT, "prompt"):
+        if field in _FINGERPRINTED:
             # What one source lacks, or what is under another key, is unknown.
             if before and after and before.rpartition(":")[0] == after.rpartition(":")[0]:
                 yield SpanChange("", field, None, None)
