@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from spanbook.privacy.keys import Hasher
 from spanbook.privacy.placeholders import Placeholders
+from spanbook.privacy.plain_data import to_plain
 from spanbook.privacy.rules import RULES
 from spanbook.privacy.scrub import Scrubber
 
@@ -188,3 +189,19 @@ def test_json_that_repeats_a_key_is_scrubbed_under_each(rest):
     for scrubbed in (scrubber.value(text, 4096), Placeholders({}).mask(text)):
         assert "jo.doe" not in scrubbed
         assert json.loads(scrubbed)["to"] == "nobody"
+
+
+def test_bytes_are_scrubbed_although_they_are_stored_as_base64():
+    harmless = to_plain([b"nothing private in here", b"\x89PNG" * 40])
+    scrubbed = scrubber.value(to_plain({"stdout": b"OPENAI_API_KEY=sk-proj-AbC0123456789defghijk\n"}), 4096)
+
+    assert scrubbed == {"stdout": "OPENAI_API_KEY=[redacted:api_key]\n"}
+    assert scrubber.value(harmless, 4096) == harmless
+
+
+def test_a_recordings_new_rules_apply_to_text_that_the_old_ones_passed():
+    placeholders = Placeholders({})
+    placeholders.mask("EMP-12345")
+    placeholders.use_rules({"employee": r"EMP-\d+"})
+
+    assert placeholders.mask("EMP-12345") == "[redacted:employee_1]"

@@ -51,6 +51,7 @@ class Placeholders(Scrubber):
         self._custom: list[Any] = [
             (partial(self._custom_placeholder, name), re.compile(pattern)) for name, pattern in custom_rules.items()
         ]
+        self._unchanged.clear()
         self._forget_masked()
 
     def mask(self, value: Any) -> Any:

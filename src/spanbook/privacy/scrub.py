@@ -1,6 +1,7 @@
 """Replace secrets with markers and identities with pseudonyms. Scrubbing twice changes nothing."""
 
 import re
+from binascii import a2b_base64
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any
@@ -20,6 +21,8 @@ CUT_MARK = "[cut]"
 MAX_DEPTH = 32
 _SHORT_TEXT, _MOST_UNCHANGED = 40, 10_000
 _KEY_BYTES = 256
+# Anything shorter holds no secret or identity.
+_is_base64 = re.compile("[A-Za-z0-9+/]{10,}+={0,2}").fullmatch
 # A longer text or list may have to be cut, whatever it holds.
 _INERT_LENGTH, _INERT_ITEMS = 4096, 64
 _MARKER = rf"(\[(?:redacted:[a-z0-9_]{{1,40}}|[a-z_]{{1,40}}:{KEYED_HASH}|cut)\])"
@@ -145,10 +148,12 @@ class Scrubber:
             for key, item in value.items():
                 key = str(key)
                 name = self.text(key, _KEY_BYTES)
-                if _is_ordinary(key[-_KEY_BYTES:]):
-                    scrubbed[name] = self.value(item, max_bytes, depth + 1)
-                else:
+                if not _is_ordinary(key[-_KEY_BYTES:]):
                     scrubbed[name] = self._entry(key, item, max_bytes, depth + 1)
+                elif type(item) is str:
+                    scrubbed[name] = self._string(item, max_bytes, depth + 1)
+                else:
+                    scrubbed[name] = self.value(item, max_bytes, depth + 1)
             return scrubbed
         if _is_header(value) and (rule := _rule_for_key(value[0])):
             value = [value[0], self.by_key(rule, value[1])]
@@ -180,6 +185,8 @@ class Scrubber:
         """Scrub a string. If it is JSON, whose escapes hide secrets from the rules, scrub what it decodes to."""
         structure = as_structure(text)
         if structure is text:
+            if len(text) % 4 == 0 and _is_base64(text):
+                text = self._scrubbed_base64(text)
             return self.text(text, max_bytes)
         scrubbed = self.value(structure, max_bytes, depth + 1)
         if scrubbed != structure:
@@ -187,6 +194,15 @@ class Scrubber:
         elif repeats_a_key(text, structure):
             return self.text(text, max_bytes)
         return storable(text) if len(text.encode(errors="replace")) <= max_bytes else self.text(text, max_bytes)
+
+    def _scrubbed_base64(self, encoded: str) -> str:
+        """Scrub the text in base64, which is how bytes arrive. It stays encoded unless a rule finds something."""
+        try:
+            decoded = a2b_base64(encoded).decode()
+        except ValueError:
+            return encoded
+        scrubbed = self._settle(decoded)
+        return encoded if scrubbed == decoded else scrubbed
 
     def _settle(self, text: str) -> str:
         """Apply the rules until nothing changes: a replacement can expose a second match beside it."""
