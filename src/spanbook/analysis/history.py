@@ -6,7 +6,7 @@ import msgspec
 
 from spanbook.model.messages import Chain, Message, read_messages
 
-Key = tuple[str, str]
+Key = int
 
 _START = 0
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
@@ -91,12 +91,15 @@ class History:
 
 
 def key(message: Message) -> Key:
-    """What stays the same when a message is sent again: not a call's id, a result's text, or white space."""
+    """What stays the same when a message is sent again: not a call's id, a result's text, or white space.
+
+    It is a hash, since a copy of each text would double a conversation's memory.
+    """
     if message.tool and message.arguments is not None:
-        return message.tool, _encode_sorted(message.arguments).decode()
+        return hash((message.tool, _encode_sorted(message.arguments)))
     if message.role == "tool" and message.call_id:
-        return "result", message.call_id
-    return message.role, "".join((message.text or "").split())
+        return hash(("result", message.call_id))
+    return hash((message.role, "".join((message.text or "").split())))
 
 
 def _mark_earlier_turns(prompt: list[Message]) -> None:

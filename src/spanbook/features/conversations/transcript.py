@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, structs
 
-from spanbook.analysis.history import key
+from spanbook.analysis.history import Key, key
 from spanbook.analysis.rows import RunRow
 from spanbook.errors import NotFound, SpanbookError
 from spanbook.features.conversations.previews import preview
@@ -15,6 +15,7 @@ from spanbook.features.conversations.reading import RunText, read_runs
 from spanbook.features.runs.listings import RunEntry, run_entry
 from spanbook.features.shared.content_reads import note_reads
 from spanbook.features.shared.figures import Cost, Tokens, milliseconds, spend_of_runs, usd
+from spanbook.features.shared.large_runs import check_size
 from spanbook.features.shared.lookup import LAST, find_run
 from spanbook.features.shared.missing_text import why_content_is_missing, why_no_text
 from spanbook.model import attrs
@@ -102,6 +103,7 @@ def runs_of(snapshot: Snapshot, reference: str, session: str | None) -> list[Run
         raise SpanbookError("name a run or a session, not both")
     for name in (session, session.strip()):
         if rows := list(snapshot.structs("runs", one_of("session", [name]))):
+            check_size(sum(row.spans for row in rows))
             return sorted(rows, key=lambda row: (row.start_ns, row.run))
     raise NotFound(f"no run belongs to a session {session!r}; see `spanbook sessions`")
 
@@ -155,7 +157,7 @@ class _Shown:
     """What a session's earlier runs have said, so that a later run's copy of it is left out."""
 
     def __init__(self) -> None:
-        self._said: set[tuple[str, str]] = set()
+        self._said: set[Key] = set()
         self._earlier: list[Message] = []
 
     def new_among(self, messages: list[Message]) -> list[Message]:
@@ -177,7 +179,7 @@ class _Shown:
         return self._earlier[answered:]
 
 
-def _identity(message: Message) -> tuple[str, str]:
+def _identity(message: Message) -> Key:
     return key(structs.replace(message, role="assistant") if message.role == "tool" else message)
 
 

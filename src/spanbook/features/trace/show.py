@@ -118,6 +118,8 @@ class Inspection:
 
     def __init__(self, found: Found, settings: Settings | None) -> None:
         self.row = row = found.row
+        stored = found.tables.structs("calls", found.condition, fields=_CALL_COLUMNS)
+        self.calls: dict[str, CallRow] = {call.span_id: call for call in stored}
         self.run = run = analysed(found)
         tree = run.tree
         self.critical = _critical_numbers(run, row)
@@ -127,8 +129,6 @@ class Inspection:
         echoes = run.echoes()
         # The spans that a view lists.
         self.numbers = [number for number in range(len(tree.spans)) if number not in echoes]
-        stored = found.tables.structs("calls", found.condition, fields=_CALL_COLUMNS)
-        self.calls: dict[str, CallRow] = {call.span_id: call for call in stored}
         # What is wrong with each span, by the problem's code.
         self.problems: dict[str, dict[str, str]] = {}
         for problem in row.problems:

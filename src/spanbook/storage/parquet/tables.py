@@ -32,6 +32,7 @@ from spanbook.storage.snapshot import ALL_VIEWS, Parameters, latest_first, one_o
 # DuckDB otherwise takes most of the machine's memory before it spills to disk.
 _MEMORY_LIMIT = "640MB"
 _FETCH_ROWS = 1000
+_LONG_READ_ROWS = 30_000
 _LINES_AT_ONCE = 2000
 # Rows are in run order, so reading one run touches one group of this many.
 _ROW_GROUP = defaultdict(lambda: 32768, runs=8192, calls=16384, spans=8192, outlines=2048, content=2048)
@@ -56,6 +57,12 @@ def connect(scratch: str) -> duckdb.DuckDBPyConnection:
     with suppress(duckdb.InvalidInputException):
         connection.execute("SET enable_progress_bar = false")
     return connection
+
+
+def _release_freed_memory(connection: duckdb.DuckDBPyConnection) -> None:
+    """Make DuckDB give back the 60 MB or so that a long read leaves behind. It does so whenever its limit is set."""
+    with suppress(duckdb.OutOfMemoryException):  # another query is at the limit
+        connection.execute(f"SET memory_limit = '{_MEMORY_LIMIT}'")
 
 
 def escape_glob(path: str) -> str:
@@ -133,8 +140,12 @@ class ParquetSnapshot(SegmentSnapshot):
         decode = row_decoder(table).decode
         with self.connection.cursor() as cursor, interruptible(cursor):
             cursor.execute(self.with_views(sql), parameters)
+            count = 0
             while rows := cursor.fetchmany(_FETCH_ROWS):
+                count += len(rows)
                 yield from (decode(row[0]) for row in rows)
+            if count >= _LONG_READ_ROWS:
+                _release_freed_memory(cursor)
 
     def holding_runs(self, run_ids: Collection[str]) -> Self:
         return run_index.holding_runs(self, run_ids) if self.manifest is self._whole else self
