@@ -119,3 +119,9 @@ def test_cost_agrees_with_what_pydantic_ai_worked_out(corpus, cli, case):
     cli("import", corpus / f"frameworks/pydantic-ai-{case}")
     [[theirs]] = cli.rows("""SELECT sum((attributes ->> '$."operation.cost"')::DOUBLE) FROM spans""")
     assert cli.json("digest")["cost"]["usd"] == pytest.approx(theirs)
+
+
+@pytest.mark.parametrize("capture", ["stream-sdk-spans-off", "stream", "sdk-spans-off"])
+def test_a_cost_is_an_estimate_where_openllmetry_overstates_a_stream(capture, corpus, cli):
+    cli("import", corpus / "frameworks" / f"openllmetry-anthropic-{capture}")
+    assert ("overstated_stream_output" in cli("digest").out) == (capture == "stream-sdk-spans-off")

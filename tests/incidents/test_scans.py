@@ -5,6 +5,7 @@ import shlex
 import pytest
 from support.spans import T0, chat, hex_id, retry, root, tool, write_otlp
 
+import spanbook
 from spanbook.features.incidents.finding import find_incidents
 from spanbook.features.incidents.pages import incidents_page
 from spanbook.features.incidents.wording import extent
@@ -187,6 +188,16 @@ def test_empty_results_that_an_older_release_did_not_mark_are_no_incident(tmp_pa
     write_otlp(tmp_path / "runs.json", runs(range(500), change))
     cli("import", tmp_path / "runs.json")
     assert cli.json("incidents")["incidents"] == []
+
+
+def test_the_sdk_marks_only_the_empty_results_and_the_others_are_known_not_to_be(cli):
+    spanbook.init("shop")
+    with spanbook.run("chat"):
+        for result in ("Order 7 has shipped.", "No results found for 'order 8'."):
+            with spanbook.tool("search") as call:
+                call.result(result)
+    assert cli.rows("SELECT count(*) FROM spans WHERE contains(attributes, 'found_nothing')") == [[1]]
+    assert cli.rows("SELECT count(*) FROM calls WHERE NOT emptiness_unknown") == [[2]]
 
 
 @pytest.mark.parametrize(

@@ -89,6 +89,11 @@ class Call(Struct, gc=False):
         return self.last_usage is not None or not was_refused(self.attributes, self.span.message)
 
     @property
+    def is_langchain_stream(self) -> bool:
+        """Whether LangChain described it without a response id, so that the client's span of it may be elsewhere."""
+        return self.key is None and attrs.BY_LANGCHAIN in self.attributes
+
+    @property
     def nearness(self) -> int:
         return as_count(self.attributes[attrs.NEARNESS]) or 0 if attrs.NEARNESS in self.attributes else 0
 

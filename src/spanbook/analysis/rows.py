@@ -79,6 +79,8 @@ class CallRow(Spend, omit_defaults=True, gc=False):
     # If it fell back to another model: the one that it asked first, and that one's host.
     first_model: str | None = None
     first_route: str | None = None
+    # Whether LangChain described it without a response id.
+    is_langchain_stream: bool = False
 
 
 class VerdictBasis(Struct, omit_defaults=True, gc=False):

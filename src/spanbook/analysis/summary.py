@@ -105,6 +105,7 @@ def call_row(run: Run, call: Call) -> CallRow:
         row.provider, row.route, row.billable = last.provider, last.route, call.is_billable
         row.at_least = bool(as_flag(attributes.get(attrs.USAGE_AT_LEAST)))
         row.helper = bool(as_flag(attributes.get(attrs.HELPER)))
+        row.is_langchain_stream = call.is_langchain_stream
         if call.retried:
             _add_fallback(row, call)
         for column, name in _SECONDS_COLUMNS.items():
@@ -118,7 +119,9 @@ def call_row(run: Run, call: Call) -> CallRow:
             row.result_mark = EMPTY_MARK
         elif isinstance(result := call.attributes.get(attrs.TOOL_RESULT), str):
             row.result_mark = crc32(result.encode(errors="replace")) % EMPTY_MARK
-            row.emptiness_unknown = attrs.FOUND_NOTHING not in call.attributes
+            row.emptiness_unknown = (
+                attrs.MARKS_EMPTY not in span.resource and attrs.FOUND_NOTHING not in call.attributes
+            )
     if call.failed or call.retried:
         row.error_type = error_type(call.attributes if call.failed else call.retried[-1].attributes)
     set_spend(row, call.price)

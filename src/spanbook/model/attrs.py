@@ -58,6 +58,8 @@ AT_THE_WIRE, FIRST_HAND, INFERRED_FROM_THE_WIRE = 2, 1, -1
 COPY = "spanbook.copy"
 # A model call outside the agent's own loop, such as one for a title or a summary.
 HELPER = "spanbook.helper"
+# On a model call that an instrumentation heard of through LangChain's callbacks.
+BY_LANGCHAIN = "spanbook.by_langchain"
 # The source never wrote the final counts, so these are a lower bound.
 USAGE_AT_LEAST = "spanbook.usage.at_least"
 # For a stream without usage, guessed from the size of its text. They are never added to a count of tokens.
@@ -104,6 +106,8 @@ TOOL_FORCED = "spanbook.tool.forced"
 TOOL_CONVERSATION = "spanbook.tool.conversation"
 TOOL_OK = "spanbook.tool.ok"
 FOUND_NOTHING = "spanbook.tool.found_nothing"
+# On the SDK's resource: its own spans have `FOUND_NOTHING` wherever that is true, and so never as false.
+MARKS_EMPTY = "spanbook.marks_empty_results"
 # No status or flag said that it failed, but its result is a framework's wording of an error.
 FAILURE_INFERRED = "spanbook.tool.failure_inferred"
 # Its source would not have said so if it had failed.

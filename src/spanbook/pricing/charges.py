@@ -38,6 +38,9 @@ def read_charge(attributes: Attributes, usage: Usage | None) -> Charge:
     if others and attrs.CACHE_WRITE_TOKENS in attributes:
         # Another copy of the call has reported them.
         others = tuple(each for each in others if each[0] != extras.UNREPORTED_WRITES)
+    if others and attrs.NEARNESS in attributes:
+        # The usage is that of a copy that saw the reply itself.
+        others = tuple(each for each in others if each[0] != extras.OVERSTATED_OUTPUT)
     if model and asked and model != asked:
         # Bedrock's price depends on a prefix that its replies leave out.
         if f".{model}" in asked or (".anthropic." in asked and "." not in model):

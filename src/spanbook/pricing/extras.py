@@ -37,6 +37,8 @@ UNREPORTED_CACHE = "unreported_cache_reads"
 UNREPORTED_WRITES = "unreported_cache_writes"
 # A tier was asked for, and the reply does not say that the call was served at it.
 UNCONFIRMED_TIER = "unconfirmed_tier"
+# Its source adds a few tokens to the output of a stream.
+OVERSTATED_OUTPUT = "overstated_stream_output"
 US_ONLY = "us_only_inference"
 REGIONAL = "regional_endpoint"
 # A refusal that the provider does not bill, and one of which we cannot tell.

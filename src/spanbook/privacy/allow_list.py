@@ -48,7 +48,7 @@ _METADATA = frozenset(
 _NUMBERS = frozenset(
     {
         attrs.TTFT_SECONDS, attrs.COMPACTED, attrs.HTTP_STATUS, attrs.CACHED_LOCALLY, attrs.CONTEXT_WINDOW,
-        attrs.FOUND_NOTHING,
+        attrs.FOUND_NOTHING, attrs.MARKS_EMPTY, attrs.BY_LANGCHAIN,
         attrs.NEARNESS, attrs.TOOL_OK, attrs.EXPECTED_FAILURE, attrs.ATTEMPT, attrs.RETRY_DELAY_MS,
         attrs.RETRY_BUDGET_MS, attrs.LOGICAL_OPERATIONS, attrs.SLEPT_MS, attrs.TTFB_SECONDS,
         attrs.GENERATION_SECONDS, attrs.COPY, attrs.HELPER, attrs.INFERRED, attrs.LOOP_BLOCKED_MS,

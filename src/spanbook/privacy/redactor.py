@@ -173,8 +173,11 @@ class Redactor:
                 kept |= self.arguments(value, run, is_read=given.get(attrs.SIDE_EFFECT) == "read")
             elif (treated := self._treat(name, how, value, run)) is not None:
                 kept[name] = treated
-                if name == attrs.TOOL_RESULT and not is_fingerprint(value):
-                    kept[attrs.FOUND_NOTHING] = is_empty_for_its_query(value)
+                if name == attrs.TOOL_RESULT:
+                    if is_empty_for_its_query(value):
+                        kept[attrs.FOUND_NOTHING] = True
+                    elif not own and not is_fingerprint(value):  # the SDK's resource says this once
+                        kept[attrs.FOUND_NOTHING] = False
         return kept
 
     def content(self, value: Any, run: str) -> str:

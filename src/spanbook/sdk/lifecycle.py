@@ -99,6 +99,7 @@ def start(
         attrs.SERVICE: _program_name(),
         attrs.PIN: ",".join(_pins()) or None,
         attrs.PROGRAM_KEEPS: level if level != "off" or has_endpoint(settings) else None,
+        attrs.MARKS_EMPTY: True,
         attrs.SENDS_CONTENT: settings.send_content or None,
     }
     flags = process.launch.resource if process.launch is not None else {}

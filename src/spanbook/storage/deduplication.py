@@ -113,7 +113,8 @@ def _settle(claimants: list[_Claimant]) -> None:
         if copy.call is not None:
             copy.call.counted = False
     if owner.call is not None and owner.call.charges:
-        nearest = sorted((each.row for each in claimants if each.row.charges), key=lambda row: -row.nearness)
+        rows = (each.row for each in claimants if each.row.charges)
+        nearest = sorted(rows, key=lambda row: (-row.nearness, row.is_langchain_stream))
         believed = nearest[best_usage([row.charges[-1].usage for row in nearest])]
         owner.call.charges = (*owner.call.charges[:-1], believed.charges[-1])
 

@@ -20,6 +20,7 @@ def note_metadata(span: Span, metadata: Any) -> None:
     if span.kind == "llm":
         found[attrs.PROVIDER] = dig(metadata, "ls_provider")
         found[attrs.REQUEST_MODEL] = dig(metadata, "ls_model_name")
+        span.attributes[attrs.BY_LANGCHAIN] = True
     elif span.kind == "tool":
         found[attrs.TOOL_CALL_ID] = dig(metadata, "lc_tool_call_id")
     set_missing(span.attributes, {name: as_text(value) for name, value in found.items()})

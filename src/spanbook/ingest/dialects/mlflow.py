@@ -43,6 +43,7 @@ def translate(span: Span) -> None:
         discard(attributes, ("model", "tools"))
         payloads.read_request(attributes, "mlflow.spanInputs")
         if is_langchain:
+            attributes[attrs.BY_LANGCHAIN] = True
             langchain.doubt_cache_writes(span)
         payloads.read_response(attributes, "mlflow.spanOutputs")
     elif span.kind == "tool":

@@ -16,6 +16,7 @@ from spanbook.ingest.dialects.editing import (
 from spanbook.model import attrs
 from spanbook.model.records import Attributes, Span
 from spanbook.model.values import as_structure, dig
+from spanbook.pricing.extras import OVERSTATED_OUTPUT, add_extras
 
 _KIND = "traceloop.span.kind"
 _PROPERTY = "traceloop.association.properties."
@@ -29,7 +30,9 @@ MARKS = (
     "llm.request.type",
     "gen_ai.prompt.0.role",
 )
-SCOPES = ()
+# It adds the count in a stream's first event to that in its last, which includes it.
+_ANTHROPIC_SCOPE = "opentelemetry.instrumentation.anthropic"
+SCOPES = (_ANTHROPIC_SCOPE,)
 
 _KINDS = {"workflow": "agent", "agent": "agent", "tool": "tool"}
 _NAMES = {
@@ -65,12 +68,22 @@ def translate(span: Span) -> None:
         langchain.note_metadata(span, {name.removeprefix(_PROPERTY): attributes.pop(name) for name in names})
         genai.rename_aliases(attributes)
         langchain.doubt_cache_writes(span)
+    if span.scope == _ANTHROPIC_SCOPE and _was_streamed(attributes):
+        add_extras(attributes, {OVERSTATED_OUTPUT: 1})
     if isinstance(base := attributes.pop(_API_BASE, None), str):
         with suppress(ValueError):
             attributes.setdefault(attrs.ROUTE, urlsplit(base).hostname)
     for prefix, name in _FLATTENED.items():
         if prefix + "0.role" in attributes:
             attributes[name] = as_json([_message(flat) for flat in numbered(take_prefixed(attributes, prefix))])
+
+
+def _was_streamed(attributes: Attributes) -> bool:
+    """Whether an Anthropic call streamed. `messages.stream` sets no flag, but only streams put usage before model."""
+    order = [name for name in attributes if name in (attrs.OUTPUT_TOKENS, attrs.RESPONSE_MODEL)]
+    return attrs.OUTPUT_TOKENS in order and (
+        attributes.get("gen_ai.is_streaming") is True or order == [attrs.OUTPUT_TOKENS, attrs.RESPONSE_MODEL]
+    )
 
 
 def _tool_call(span: Span) -> None:
