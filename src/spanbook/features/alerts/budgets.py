@@ -51,8 +51,10 @@ def check_budget(rule: Budget, context: Context) -> RuleState:
         return RuleState(rule.id, rule.kind, "firing", spending(over[0]) + others, list(map(alert, over)))
     if doubt := _doubt(report, groups, by):
         return RuleState(rule.id, rule.kind, "unknown", f"{when}, {doubt}")
-    detail = spending(groups[0]) + ", which is the most" * bool(by) if groups else f"nothing is spent {when}"
-    return RuleState(rule.id, rule.kind, "ok", " ".join([detail + "." * bool(report.notes), *report.notes]))
+    detail = spending(groups[0]) if groups else f"nothing is spent {when}"
+    if groups and by:
+        detail += ", which is the most"
+    return RuleState(rule.id, rule.kind, "ok", " ".join([f"{detail}.", *report.notes]) if report.notes else detail)
 
 
 def _doubt(report: UsageReport, groups: list[UsageGroup], by: list[str]) -> str | None:

@@ -89,7 +89,9 @@ class _Printer:
             if isinstance(item, MessageEntry):
                 self._message(item, margin)
                 continue
-            size = f"  {counted(len(item.messages), 'message')}" + f", {item.failures:,} failed" * bool(item.failures)
+            size = f"  {counted(len(item.messages), 'message')}"
+            if item.failures:
+                size += f", {item.failures:,} failed"
             self._screen.line((margin, "dim"), (item.title, "bold"), (size, "dim"))
             if self._everything:
                 self.items(item.items, margin + "│ ")
@@ -99,9 +101,14 @@ class _Printer:
                     self._finding(finding, margin)
 
     def _message(self, message: MessageEntry, margin: str) -> None:
-        heading: list[Part] = [(message.role, _STYLES[message.role]), (f" {message.tool}" * bool(message.tool), "bold")]
+        heading: list[Part] = [
+            (message.role, _STYLES[message.role]),
+            (f" {message.tool}" if message.tool else "", "bold"),
+        ]
         details = _GAP.join(filter(None, (wording.figures(message), message.span and f"span {message.span}")))
-        self._screen.line((margin, "dim"), *heading, (" failed" * message.failed, "bold red"), (f"  {details}", "dim"))
+        if message.failed:
+            heading.append((" failed", "bold red"))
+        self._screen.line((margin, "dim"), *heading, (f"  {details}", "dim"))
         if message.reasoning:
             self._text(margin, "reasoning: ", message.reasoning, (1, 100), "dim")
         for name, value in wording.arguments(message.arguments):

@@ -65,7 +65,7 @@ def folded(messages: Sequence[MessageEntry]) -> list[MessageEntry | Fold]:
 
 def figures(message: MessageEntry) -> str:
     took = message.duration_ms is not None and formatting.duration(message.duration_ms)
-    cost = message.usd is not None and formatting.dollars(message.usd) + " est." * bool(message.estimated_usd)
+    cost = message.usd is not None and formatting.dollars(message.usd) + (" est." if message.estimated_usd else "")
     return " · ".join(each for each in (message.model, took, cost) if each)
 
 

@@ -71,7 +71,7 @@ def write_csv(cases: Iterable[Case], json_columns: set[str], file: IO[bytes]) ->
     # Without its mark, Excel takes UTF-8 for another encoding.
     text = io.TextIOWrapper(file, "utf-8-sig", newline="")
     rows = csv.writer(text)
-    rows.writerow(name + _AS_JSON * (name in json_columns) for name in _COLUMNS)
+    rows.writerow(name + _AS_JSON if name in json_columns else name for name in _COLUMNS)
     for case in cases:
         cells = (_as_json(value) if name in json_columns else _as_cell(value) for name, value in _fields(case))
         rows.writerow(map(escape_formulas, cells))

@@ -25,7 +25,8 @@ def is_clear(digest: Digest) -> bool:
 def unchecked(digest: Digest) -> str | None:
     if not (digest.findings or digest.llm_calls or digest.tool_calls or digest.retrievals):
         return None  # `no_findings` has said it
-    return "; ".join(f"{each.check}{', in part' * each.partly} ({each.why})" for each in digest.unchecked) or None
+    checks = (f"{each.check}{', in part' if each.partly else ''} ({each.why})" for each in digest.unchecked)
+    return "; ".join(checks) or None
 
 
 def tool_outcomes(digest: Digest) -> str:

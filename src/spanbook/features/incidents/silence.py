@@ -108,7 +108,9 @@ def _expected(counts: Floats, usual: Floats, start: int, end: int) -> float:
         rates = [each.mean() for each in (counts[max(0, start - 30) : start], counts[end : end + 30]) if each.sum()]
         is_short = end - start <= _LONGEST_WITHOUT_HISTORY or not counts[end:].any()
         is_total = counts[start:end].sum() <= _LEFT_IF_TOTAL * usual[start:end].sum()
-        return float(min(rates, default=0) / usual[:start].mean() * usual[start:end].sum()) * (is_short and is_total)
+        if not (is_short and is_total):
+            return 0.0
+        return float(min(rates, default=0) / usual[:start].mean() * usual[start:end].sum())
     # An hour's mean is too much for a part of it if a batch fills another part.
     on_other_days = [each.sum() for each in _other_days(counts, start, end).values()]
     typical = min(usual[start:end].sum(), np.median(on_other_days) if on_other_days else math.inf)

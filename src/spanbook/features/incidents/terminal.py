@@ -30,7 +30,8 @@ def show_incidents(screen: Screen, result: Incidents) -> None:
 
 def _next_command(screen: Screen, incident: Incident) -> list[str]:
     if sides := incident.diagnose:
-        return ["spanbook", "diagnose", sides.base, sides.new, *([f"--service={sides.service}"] * bool(sides.service))]
+        command = ["spanbook", "diagnose", sides.base, sides.new]
+        return [*command, f"--service={sides.service}"] if sides.service else command
     if not incident.runs:
         return ["spanbook", "doctor"]
     times = {"since": incident.start, "until": incident.end}

@@ -35,7 +35,7 @@ def show_cards(screen: Screen, result: CardComparison) -> None:
     meaning, style = _VERDICTS[result.verdict]
     screen.line((result.verdict, style), f": {meaning}")
     rows: list[list[Part]] = [
-        [field + " (under test)" * (field in result.under_test), *map(formatting.value, values)]
+        [f"{field} (under test)" if field in result.under_test else field, *map(formatting.value, values)]
         for field, values in result.values.items()
     ]
     rows += [["score", *(f"{score:g}" for score in result.scores)], ["source", *map(formatting.value, result.sources)]]

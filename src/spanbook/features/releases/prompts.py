@@ -36,7 +36,7 @@ def prompt_changes(snapshot: Snapshot, cohorts: Iterable[Cohort]) -> list[TextCh
     fields = [field for field in _INSTRUCTIONS if old.get(field) != new.get(field)]
     # A template may fill the user's message. Only runs of one scenario were asked the same.
     if not fields and cohort.paired and stratum_of[old_run] == stratum_of[new_run]:
-        fields = ["prompt"] * (old.get("prompt") != new.get("prompt"))
+        fields = ["prompt"] if old.get("prompt") != new.get("prompt") else []
     note_reads(snapshot, (old_run, new_run) if fields else ())
     place = f"{short_id(old_run)} → {short_id(new_run)}"
     return [text_change(place, field, old.get(field, ""), new.get(field, "")) for field in fields]

@@ -27,14 +27,14 @@ def score_value(change: ScoreChange, value: float | None) -> str:
 def score_difference(change: ScoreChange, difference: float) -> str:
     if change.is_rate:
         return _SHARE.change_words(difference)
-    return "+" * (difference >= 0) + formatting.score(difference)
+    return ("+" if difference >= 0 else "") + formatting.score(difference)
 
 
 def score_in_words(change: ScoreChange) -> str:
     verb = "rose" if (change.change or 0) > 0 else "fell"
     place = f" in {change.slice}" if change.slice else ""
     ends = f"from {score_value(change, change.base)} to {score_value(change, change.new)}"
-    doubt = " under another version of its evaluator" * (change.base_versions != change.new_versions)
+    doubt = " under another version of its evaluator" if change.base_versions != change.new_versions else ""
     return f"the score {change.title} {verb} {ends}{place}{doubt}"
 
 
@@ -53,7 +53,7 @@ def cases_in_words(flipped: Flipped) -> str:
 
     def some(kind: str, cases: list[ComparedCase], one: str, several: str) -> Iterator[str]:
         if count := flipped.counts.get(kind):
-            names = ", ".join(case.scenario for case in cases[:3]) + ", …" * (count > 3)
+            names = ", ".join(case.scenario for case in cases[:3]) + (", …" if count > 3 else "")
             yield f"{count:,} {one if count == 1 else several}" + (f" ({names})" if cases else "")
 
     parts = [

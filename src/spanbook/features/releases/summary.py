@@ -39,7 +39,12 @@ def _of_metrics(comparison: Comparison, widespread: bool) -> str:
     repaired = f"; it is better in {_names(better)}" if better else ""
     if worse or _worse(comparison.overall):
         worst = max(worse or [comparison.overall], key=lambda each: max(abs(one.change or 0) for one in _worse(each)))
-        place = f" {'overall, most clearly ' * widespread}in {_names(worse)}" if worse else " overall"
+        if not worse:
+            place = " overall"
+        elif widespread:
+            place = f" overall, most clearly in {_names(worse)}"
+        else:
+            place = f" in {_names(worse)}"
         most = f"in {worst.slice}, " if len(worse) > 1 or (worse and widespread) else ""
         others = sum(each.status == "same" for each in comparison.slices) if worse and not widespread else 0
         rest = f"; {counted(others, 'other slice')} did not move" if others else ""

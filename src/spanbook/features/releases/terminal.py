@@ -95,7 +95,7 @@ def _markdown(title: str, blocks: Iterable[_Block]) -> str:
     lines = [f"# {_escaped(title)}"]
     for block in blocks:
         if isinstance(block, _Text) and block.lines:
-            bullet = "- " * (len(block.lines) > 1)
+            bullet = "- " if len(block.lines) > 1 else ""
             lines += ["", f"## {block.label}", "", *(bullet + _escaped(line) for line in block.lines)]
         elif isinstance(block, Table) and block.rows:
             rows = [[_escaped(cell if isinstance(cell, str) else cell[0]) for cell in row] for row in block.rows]

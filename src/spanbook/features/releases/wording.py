@@ -170,8 +170,10 @@ def _slice_row(compared: SliceComparison) -> list[Part]:
             return ["-"] * 5
         passed, latency = passed_of(figures.success), figures.latency_ms
         times = formatting.duration(latency.p50), formatting.duration(latency.p95)
-        partial = figures.cost_per_run_usd is not None and figures.cost_at_least
-        return [f"{figures.runs:,}", passed, *times, "≥ " * partial + formatting.dollars(figures.cost_per_run_usd)]
+        cost = formatting.dollars(figures.cost_per_run_usd)
+        if figures.cost_per_run_usd is not None and figures.cost_at_least:
+            cost = f"≥ {cost}"
+        return [f"{figures.runs:,}", passed, *times, cost]
 
     pairs = zip(cells(compared.base), cells(compared.new), strict=True)
     is_unclear = compared.status == "not_comparable" and any(each.unclear for each in compared.changes)

@@ -72,7 +72,7 @@ def show_sessions(screen: Screen, result: SessionList, sort: str = NEWEST) -> No
             each.session,
             (screen.time(each.last_started, "minutes"), "dim"),
             formatting.count(each.runs),
-            *[formatting.count(each.matching_runs)] * is_partly_kept,
+            *([formatting.count(each.matching_runs)] if is_partly_kept else []),
             formatting.count(each.runs_with_findings),
             formatting.count(each.llm_calls),
             formatting.cost(each.cost, each.tokens),
@@ -81,7 +81,7 @@ def show_sessions(screen: Screen, result: SessionList, sort: str = NEWEST) -> No
         for each in result.sessions
     ]
     if rows:
-        figures = ["runs", *["matching"] * is_partly_kept, "with findings", "model calls", "cost"]
+        figures = ["runs", *(["matching"] if is_partly_kept else []), "with findings", "model calls", "cost"]
         screen.table(["session", "latest", *figures, "latest run"], rows, figures, _said(result.sessions))
     _footer(screen, len(rows), result.total, "session", sort)
     screen.notes(result.notes)
@@ -113,5 +113,5 @@ def _footer(screen: Screen, shown: int, total: int, noun: str, sort: str = NEWES
         screen.line(f"No {noun}s.")
     elif shown < total:
         which = NEWEST if sort == NEWEST else "first"
-        whole = "at least " * at_least + counted(total, noun)
+        whole = ("at least " if at_least else "") + counted(total, noun)
         screen.line((f"The {which} {shown:,} of {whole}; --limit shows more.", "dim"))

@@ -60,4 +60,4 @@ def read_previews(
     if found := previews(snapshot, chosen, settings):
         note_list_read(snapshot)
     note = f"The text of {counted(unread, 'long run')} was not read for this list; `spanbook digest` has it."
-    return found, [note] * bool(unread)
+    return found, [note] if unread else []

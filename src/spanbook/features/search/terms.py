@@ -62,7 +62,9 @@ def hit(source: str, text: str, term: Term) -> Hit:
     start, end = term.place_in(text) or (0, 0)
     first = max(0, start - _BEFORE)
     last = max(end, first + _EXCERPT)
-    return Hit(source, "…" * (first > 0) + " ".join(text[first:last].split()) + "…" * (last < len(text)))
+    before = "…" if first > 0 else ""
+    after = "…" if last < len(text) else ""
+    return Hit(source, before + " ".join(text[first:last].split()) + after)
 
 
 def marked(excerpt: str, search: str) -> list[tuple[str, bool]]:

@@ -137,7 +137,9 @@ def time_ticks(since: datetime, until: datetime, zone: tzinfo | None, *, by_day:
     first, last = since.astimezone(zone), (until - timedelta(seconds=by_day)).astimezone(zone)
     if by_day:
         return [(since.timestamp(), f"{first:%Y-%m-%d}"), (until.timestamp(), f"{last:%Y-%m-%d}")]
-    end = f"{last:%b %d} " * (first.date() != last.date()) + f"{last:%H:%M} UTC{offset_of(last)}"
+    end = f"{last:%H:%M} UTC{offset_of(last)}"
+    if first.date() != last.date():
+        end = f"{last:%b %d} {end}"
     return [(since.timestamp(), f"{first:%b %d %H:%M}"), (until.timestamp(), end)]
 
 

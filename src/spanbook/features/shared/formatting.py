@@ -75,7 +75,7 @@ def without_cache(saved_usd: float) -> str:
 def token_flow(tokens: Tokens, *, at_least: bool = False) -> str:
     if tokens.prompt is None and tokens.output is None:
         return "usage unknown"
-    return f"{count(tokens.prompt)} in, {'at least ' * at_least}{count(tokens.output)} out"
+    return f"{count(tokens.prompt)} in, {'at least ' if at_least else ''}{count(tokens.output)} out"
 
 
 def token_details(tokens: Tokens, *, at_least: bool) -> list[str]:

@@ -40,8 +40,11 @@ class Order(Struct, frozen=True):
     join: str = ""
 
     def sql(self, tie_break: str, *, backwards: bool = False) -> str:
-        direction = " DESC" * (self.descending != backwards) + " NULLS FIRST" * backwards
-        return ", ".join([*(key + direction for key in self.keys), tie_break + " DESC" * backwards])
+        direction = " DESC" if self.descending != backwards else ""
+        if backwards:
+            direction += " NULLS FIRST"
+            tie_break += " DESC"
+        return ", ".join([*(key + direction for key in self.keys), tie_break])
 
 
 def parse_sort(sort: str) -> tuple[str, bool]:

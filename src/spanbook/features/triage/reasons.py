@@ -92,7 +92,9 @@ def _like_failures(ranking: Ranking, assessed: Assessment) -> list[str]:
     learnt, fold = ranking.learnt[assessed.run.agent], fold_of(assessed.run)
     trait = learnt.rankers[fold].worst_trait(assessed.run)
     failed, judged = learnt.training.failures_with(trait, without=fold)
-    return [f"It {_in_words(trait)}; of {counted(judged, 'judged run')} like that, {failed:,} failed."] * bool(judged)
+    if not judged:
+        return []
+    return [f"It {_in_words(trait)}; of {counted(judged, 'judged run')} like that, {failed:,} failed."]
 
 
 def _in_words(trait: Trait) -> str:

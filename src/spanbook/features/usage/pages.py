@@ -108,7 +108,7 @@ def _cost_chart(
         labels.append(f"{start:%b %d %H:%M}" if period == "hour" else label)
     ticks = column_ticks(data, labels, _MOST_TICKS)
     drawn = chart(data, [*_SERIES[: len(named)], _SERIES[-1]], axis_dollars, stacked=True, height=150, ticks=ticks)
-    return drawn, named + ["other"] * any(datum.values[-1] for datum in data)
+    return drawn, [*named, "other"] if any(datum.values[-1] for datum in data) else named
 
 
 def _links_to_runs(where: RunFilter, request: PageRequest) -> Callable[[UsageGroup], str]:

@@ -30,7 +30,7 @@ def figures(group: UsageGroup) -> list[str]:
 def burn_rates(group: UsageGroup) -> list[str]:
     if group.block is None or group.block.tokens_per_minute is None:
         return ["-", "-"]
-    tokens = "≥ " * group.tokens.at_least + formatting.count(round(group.block.tokens_per_minute))
+    tokens = ("≥ " if group.tokens.at_least else "") + formatting.count(round(group.block.tokens_per_minute))
     return [tokens, formatting.at_least(group.block.usd_per_hour, group.tokens)]
 
 
@@ -48,7 +48,7 @@ def remarks_on_blocks(groups: list[UsageGroup]) -> list[str]:
 def all_tokens(tokens: Tokens) -> str:
     """Write input and output as one count."""
     count = all_tokens_of(tokens)
-    return "≥ " * (count is not None and tokens.at_least) + formatting.count(count)
+    return ("≥ " if count is not None and tokens.at_least else "") + formatting.count(count)
 
 
 def remarks_on(total: UsageGroup) -> list[str]:

@@ -58,7 +58,8 @@ class Topology(Struct, frozen=True):
         """Write the ENGINE clause for one of the MergeTree family."""
         if self.replication == "tables":
             arguments = ["'/clickhouse/tables/{shard}/{database}/{table}'", "'{replica}'", *arguments]
-        return f"{'Replicated' * (self.replication in ('tables', 'database'))}{name}({', '.join(arguments)})"
+        prefix = "Replicated" if self.replication in ("tables", "database") else ""
+        return f"{prefix}{name}({', '.join(arguments)})"
 
 
 def detect(server: Server) -> Topology:

@@ -66,5 +66,5 @@ def view_source(
     if marks_behind and table in ("runs", "calls"):
         is_behind = f"(run GLOBAL IN ({behind_runs(server)}))"
         flags = f", toBool({is_behind}) AS behind, toBool(complete AND NOT {is_behind}) AS complete"
-        rows = f"SELECT * REPLACE (toInt64(gaps + {is_behind}) AS gaps{flags * (table == 'runs')}) FROM ({rows})"
+        rows = f"SELECT * REPLACE (toInt64(gaps + {is_behind}) AS gaps{flags if table == 'runs' else ''}) FROM ({rows})"
     return f"({without_withdrawn(rows) if name == 'scores' else rows})"

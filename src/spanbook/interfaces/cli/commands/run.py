@@ -87,7 +87,9 @@ def _closing_line(result: "Launch") -> str:
         recorded = f"recorded several runs (spanbook runs{home})" if result.more_runs else "recorded"
         if result.is_empty:
             recorded = "no model call or tool call was captured, so only the command's exit is recorded"
-        parts += [recorded] * (result.fault is None) + [f"next: spanbook digest {result.run[:12]}{home}"]
+        if result.fault is None:
+            parts.append(recorded)
+        parts.append(f"next: spanbook digest {result.run[:12]}{home}")
     elif not parts:
         parts.append("nothing was recorded: the command started no Python, or started it with -I, -E or -S")
     return f"spanbook: {'; '.join(parts)}"
