@@ -10,7 +10,7 @@ from support.spans import LONG_AFTER, T0, TRACE, chat, hex_id, root, span, tool
 
 from spanbook.analysis.conversation import read_conversation
 from spanbook.analysis.run import Run
-from spanbook.content.files import ContentStore
+from spanbook.content.files import ContentStore, whole_content
 from spanbook.ingest.dialects.message_events import keep_order
 from spanbook.ingest.dialects.translate import translate_records
 from spanbook.model import attrs
@@ -41,7 +41,7 @@ def recorded(*records):
     with tempfile.TemporaryDirectory() as home:
         store = ContentStore(home)
         records = list(map(Redactor(Settings(home=home), "key", store.put).record, records))
-        content = store.read_all(TRACE)
+        content = whole_content(store.lines(store.content_path(TRACE)))
     spans = [each for each in records if isinstance(each, Span)]
     return Run(TRACE, spans, (), LONG_AFTER), [each for each in records if isinstance(each, Log)], content
 

@@ -1,6 +1,7 @@
 """The recorded conversations of the test's store."""
 
 from spanbook.analysis.conversation import read_conversation
+from spanbook.content.files import whole_content
 from spanbook.features.shared.lookup import find_run
 from spanbook.features.shared.stored_run import analysed
 from spanbook.settings import load_settings
@@ -13,4 +14,5 @@ def conversations():
         for (run,) in snapshot.rows("SELECT run FROM runs ORDER BY start_ns"):
             found = find_run(snapshot, run)
             logs = snapshot.structs("logs", found.condition)
-            yield found.row, read_conversation(analysed(found), logs, snapshot.content.read_all(run))
+            content = whole_content(snapshot.content.lines(snapshot.content.content_path(run)))
+            yield found.row, read_conversation(analysed(found), logs, content)

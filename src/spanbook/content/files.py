@@ -8,13 +8,14 @@ import os
 from _blake2 import blake2b  # hashlib would load OpenSSL
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from spanbook.content.size_cap import BLOCK_BYTES, SizeCap
 from spanbook.files import APPEND, make_folder, open_private, sync
 from spanbook.model.messages import Chain
+from spanbook.model.values import decode_lines
 from spanbook.privacy.keys import load_secret
 from spanbook.privacy.redactor import Redactor
 from spanbook.settings import Settings
@@ -27,8 +28,6 @@ _OUTSIDE = ".outside.jsonl"
 LEAVING = ".leaving"
 # A file that grows whenever content is deleted. It tells writers not to build on what they wrote before.
 _DELETIONS = "deletions"
-
-T = TypeVar("T")
 
 
 def content_folder(home: str) -> str:
@@ -54,6 +53,9 @@ class _Label(msgspec.Struct):
     fingerprint: str
     chain: str = ""
     extends: str = ""
+
+
+_PIECE, _LABEL = msgspec.json.Decoder(Piece), msgspec.json.Decoder(_Label)
 
 
 class ContentStore:
@@ -113,7 +115,8 @@ class ContentStore:
     def remove(self, paths: Iterable[str]) -> None:
         if not (paths := list(paths)):
             return
-        delete_files(present := list(filter(os.path.exists, _with_leaving(paths))))
+        present = list(filter(os.path.exists, _with_leaving(paths)))
+        delete_files(present)
         # A full disk must not fail a deletion.
         with suppress(OSError), open(os.path.join(self._folder, _DELETIONS), "ab", opener=open_private) as deletions:
             deletions.write(b"\n")
@@ -151,13 +154,9 @@ class ContentStore:
 
     def read(self, run: str, fingerprints: set[str]) -> dict[str, Any]:
         """The content behind those of the fingerprints that were recorded."""
-        found = self.read_all(run)
+        found = whole_content(self.lines(self.content_path(run)))
         wanted = {fingerprint: found[fingerprint] for fingerprint in fingerprints if fingerprint in found}
         return {name: value.items() if isinstance(value, Chain) else value for name, value in wanted.items()}
-
-    def read_all(self, run: str) -> dict[str, Any]:
-        """All of a run's content, by fingerprint. A list is a `Chain`, so that a resent conversation is held once."""
-        return whole_content(self.lines(self.content_path(run)))
 
     def has(self, run: str) -> bool:
         return bool(self.existing([self.content_path(run)]))
@@ -196,26 +195,25 @@ class ContentStore:
             yield from (file for file in os.scandir(self._segments) if ".content." in file.name)
 
     def _written_for(self, run: str) -> set[str]:
+        """The fingerprints and chains that a run's file holds."""
         if (written := self._written.pop(run, None)) is None:
-            for idlest in list(self._written)[:100] if len(self._written) >= _REMEMBERED_RUNS else ():
-                self._written.pop(idlest, None)
-            labels = (label for line in self.lines(self.content_path(run)) for label in decoded(line, _Label))
+            if len(self._written) >= _REMEMBERED_RUNS:
+                for idlest in list(self._written)[:100]:
+                    self._written.pop(idlest, None)
+            labels = decode_lines(self.lines(self.content_path(run)), _LABEL)
             written = {name for label in labels for name in (label.fingerprint, label.chain)}
         self._written[run] = written
         return written
 
 
-def decoded(line: bytes, kind: type[T]) -> list[T]:
-    """Decode a line into a list of one item, or of none if it is blank or torn. It then reads as not recorded."""
-    try:
-        return [msgspec.json.decode(line, type=kind)]
-    except msgspec.DecodeError:
-        return []
+def read_pieces(lines: Iterable[bytes]) -> Iterator[Piece]:
+    return decode_lines(lines, _PIECE)
 
 
 def whole_content(lines: Iterable[bytes]) -> dict[str, Any]:
+    """Read a file's content, by fingerprint. A list is a `Chain`, so that a resent conversation is held once."""
     found, chains = dict[str, Any](), dict[str, Chain]()
-    for piece in (piece for line in lines for piece in decoded(line, Piece)):
+    for piece in read_pieces(lines):
         if not piece.chain:
             found[piece.fingerprint] = piece.value
         elif not piece.extends or piece.extends in chains:
@@ -257,6 +255,7 @@ def _append_in_place(path: str, data: bytes) -> bool:
 
 
 def _chained(fingerprint: str, items: list[Any], written: set[str]) -> Piece:
+    """Make the piece for a list, which holds only the items after its longest start that is already written."""
     state = blake2b(digest_size=12)
     extends, shared = "", 0
     for count, item in enumerate(items, 1):

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from spanbook.errors import SpanbookError
-from spanbook.model.values import storable
+from spanbook.model.values import decode_lines, storable
 from spanbook.privacy.keys import Hasher
 from spanbook.privacy.placeholders import Placeholders
 
@@ -137,7 +137,7 @@ class Recording(Struct):
 
 
 encode_lines = msgspec.json.Encoder().encode_lines
-_decode = msgspec.json.Decoder(AnyEntry).decode
+_ENTRY: msgspec.json.Decoder[AnyEntry] = msgspec.json.Decoder(AnyEntry)
 
 
 def command_line(arguments: Sequence[str]) -> bytes:
@@ -152,11 +152,7 @@ def command_hash(arguments: Sequence[str], process: str) -> str:
 
 
 def stored_entries(lines: Iterable[bytes]) -> Iterator[AnyEntry]:
-    for line in lines:
-        try:
-            yield _decode(line)
-        except msgspec.DecodeError:
-            continue  # blank, or torn by a crash
+    return decode_lines(lines, _ENTRY)
 
 
 def in_order(entries: Iterable[AnyEntry]) -> list[AnyEntry]:
@@ -201,7 +197,7 @@ def parse_portable(text: Iterable[str], path: str) -> Recording:
         check_version(header.version, path)
         entries = []
         for number, line in lines[1:]:  # noqa: B007
-            entries.append(_decode(line))
+            entries.append(_ENTRY.decode(line))
     except (msgspec.DecodeError, RecursionError) as error:
         raise SpanbookError(f"line {number} of {path} is damaged ({error}); restore it or record it again") from None
     return Recording(header, entries)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -89,6 +90,15 @@ def decode_json(text: str | bytes, decoder: msgspec.json.Decoder[T] = _ANY_JSON)
             return decoder.decode(storable(repaired))
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+
+
+def decode_lines(lines: Iterable[bytes], decoder: msgspec.json.Decoder[T]) -> Iterator[T]:
+    """Decode lines of JSON, and skip any that is blank, or was torn by a crash or a full disk."""
+    for line in lines:
+        try:
+            yield decoder.decode(line)
+        except msgspec.DecodeError:
+            continue
 
 
 def as_structure(value: Any) -> Any:

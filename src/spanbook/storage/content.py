@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from spanbook.content.files import LEAVING, ContentStore, Piece, decoded, whole_content
+from spanbook.content.files import LEAVING, ContentStore, read_pieces, whole_content
 from spanbook.storage.snapshot import one_of
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class TableContent(ContentStore):
         return chain(self._stored_lines([path])[path], super().lines(path))
 
     def read_runs(self, runs: Collection[str]) -> dict[str, dict[str, Any]]:
-        """Read in one query what `read_all` gives for each run. Those without content are left out."""
+        """Read in one query the `whole_content` of each run. Those without content are left out."""
         paths = {run: self.content_path(run) for run in runs}
         stored, spooled = self._stored_lines(paths.values()), super().lines
         found = {run: whole_content(chain(stored[path], spooled(path))) for run, path in paths.items()}
@@ -55,7 +55,7 @@ class TableContent(ContentStore):
         count = " + ".join(f"contains(words, ${name})::INT" for name in parameters)
         best = f"SELECT owner, arg_max(lines, ({count}, time_ns)) FROM content WHERE {named} AND {count} > 0"
         found = tables.rows(f"{best} GROUP BY owner", parameters)
-        return {run: piece.value for run, line in found for piece in decoded(line.encode(), Piece)}
+        return {run: piece.value for run, line in found for piece in read_pieces([line.encode()])}
 
     def remove(self, paths: Iterable[str]) -> None:
         super().remove(paths := list(paths))

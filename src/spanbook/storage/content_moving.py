@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from spanbook.content.files import LEAVING, Piece, decoded, delete_files, hashed_run, holds_pieces
+from spanbook.content.files import LEAVING, delete_files, hashed_run, holds_pieces, read_pieces
 from spanbook.model.words import BREAK, texts_in, words_of
 from spanbook.storage.engine import Progress
 from spanbook.storage.schema import ContentRow
@@ -66,7 +66,7 @@ def content_rows(name: str, time_ns: int, lines: Iterable[bytes], owners: Owners
     has_pieces = holds_pieces(name)
     for number, line in enumerate(filter(None, map(bytes.strip, lines))):
         row, identity = ContentRow(name, time_ns + number, line.decode(errors="replace")), line
-        for piece in decoded(line, Piece) if has_pieces else ():
+        for piece in read_pieces([line]) if has_pieces else ():
             identity = f"{piece.fingerprint} {piece.chain}".encode()
             row.owner = piece.run if name.startswith(hashed_run(piece.run)) else owners.of(name)
             row.words = BREAK.join([words_of(text) for _, text in texts_in(piece.value)])

@@ -6,11 +6,12 @@ import re
 import msgspec
 from msgspec import Struct
 
-from spanbook.content.files import ContentStore, decoded, hashed_run
+from spanbook.content.files import ContentStore, hashed_run
 from spanbook.content.recording import AnyEntry, Ask, Listed, Process, Sibling, encode_lines, stored_entries
 from spanbook.journal.unsent_content import erase_unsent
 from spanbook.model import attrs
 from spanbook.model.activities import REQUEST, kind_of
+from spanbook.model.values import decode_lines
 from spanbook.storage.reach import OUTSIDE, Reach, at_work_since, of_programs
 from spanbook.storage.snapshot import Snapshot, one_of
 
@@ -113,9 +114,9 @@ def note_shared_text(snapshot: Snapshot, subject: str, text: SharedText) -> None
 def noted_shared_text(snapshot: Snapshot, subject: str) -> SharedText:
     """Read what earlier commands for this subject left, without the owners that have lost their text since."""
     content, noted = snapshot.content, SharedText()
-    for line in content.lines(content.outside_path(_note_owner(subject))):
-        for note in decoded(line, SharedText):
-            noted.add(note)
+    lines = content.lines(content.outside_path(_note_owner(subject)))
+    for note in decode_lines(lines, msgspec.json.Decoder(SharedText)):
+        noted.add(note)
     noted.owners = content.owners_with_files(noted.owners)
     noted.unsure &= noted.owners
     return noted

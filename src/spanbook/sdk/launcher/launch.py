@@ -13,7 +13,7 @@ from spanbook.journal.reader import Journal
 from spanbook.model import attrs
 from spanbook.model.activities import SHARED
 from spanbook.model.records import MINUTE, Attributes
-from spanbook.model.values import storable
+from spanbook.model.values import decode_lines, storable
 from spanbook.model.w3c import TraceContext
 from spanbook.sdk.launched import (
     Exited,
@@ -42,6 +42,7 @@ _STOP_REASONS = {"SIGINT": "interrupted"} | dict.fromkeys(
 )
 # On Windows a crash is one of these exit codes, such as 0xC0000005 for an access violation.
 _WINDOWS_FAULTS = range(0xC0000000, 0xD0000000)
+_NOTE: msgspec.json.Decoder[Note] = msgspec.json.Decoder(Note)
 
 
 class Launch(msgspec.Struct):
@@ -114,11 +115,8 @@ class _Follower:
 
     def read_notes(self, more: bytes = b"") -> None:
         *lines, self._unfinished = (self._unfinished + (self._notes.read() or b"") + more).split(b"\n")
-        for line in filter(None, lines):
-            try:
-                self._take(msgspec.json.decode(line, type=Note))
-            except msgspec.DecodeError:
-                continue  # torn by a full disk
+        for note in decode_lines(lines, _NOTE):
+            self._take(note)
 
     def finish(self, exit_code: int) -> Launch:
         # That is how a server is meant to end.
