@@ -176,3 +176,12 @@ def test_a_root_may_have_a_placeholder_for_a_parent(tmp_path, cli, parent):
 def test_calls_listed_without_parents_are_no_broken_trace(tmp_path, cli, first, reason):
     digest = cli.json("digest", write(tmp_path, line(kind=first), line("2", name="search", error="slow")))
     assert (digest["stop_reason"], [each["code"] for each in digest["findings"]]) == (reason, ["tool_failure"])
+
+
+def test_a_long_id_that_is_also_the_spans_name_still_joins_its_children(tmp_path, cli):
+    path = "pipeline/" + "step/" * 30
+    cli.json("import", write(tmp_path, line(path, name=path, kind="agent"), line("2", parent_id=path)))
+
+    assert cli.rows("SELECT count(*) FROM spans AS child JOIN spans AS parent ON child.parent_id = parent.span_id") == [
+        [1]
+    ]

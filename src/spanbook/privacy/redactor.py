@@ -41,6 +41,7 @@ NAME_BYTES = 512
 VALUE_BYTES = 4096
 # A nested value as a whole: room for the ids of a step that waited on thousands of others.
 STRUCTURE_BYTES = 256 * 1024
+_ID_BYTES = 128
 _STACK_FRAMES = 24
 _REMEMBERED_CONTENT_BYTES = 16 * 1024 * 1024
 # Labels repeat, so text that was found harmless is remembered. Both limits bound that memory.
@@ -207,11 +208,13 @@ class Redactor:
         return scrubbed
 
     def identifier(self, identifier: str) -> str:
-        """An id as it is, or its hash if it needs scrubbing: home-made tracers use even email addresses as ids."""
+        """An id as it is, or its hash if it is long or needs scrubbing: home-made tracers use even emails as ids."""
         is_hex = len(identifier) <= 32 and identifier.isascii() and not identifier.encode().translate(None, HEX_DIGITS)
-        if is_hex or self.text(identifier, 128) == identifier:
+        if is_hex:
             return identifier
-        return self.hasher.digest(identifier.encode(errors="replace"))
+        encoded = identifier.encode(errors="replace")
+        is_kept = len(encoded) <= _ID_BYTES and self.text(identifier, _ID_BYTES) == identifier
+        return identifier if is_kept else self.hasher.digest(encoded)
 
     def _keep_content(self, run: str, fingerprint: str, plain: Any) -> None:
         if self._content is not None:
