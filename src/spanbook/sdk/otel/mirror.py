@@ -44,29 +44,7 @@ class Mirror(Span):
     def write(self, original: ReadableSpan) -> None:
         """Journal the original as it is now."""
         redactor, earlier = self.trace.tracer.redactor, self.record
-        scope = original.instrumentation_scope
-        span = records.Span(
-            self.trace.id,
-            format_span_id(original.context.span_id),
-            format_span_id(original.parent.span_id) if original.parent else None,
-            original.name,
-            "",
-            self._start_ns,
-            _plain(original.attributes),
-            end_ns=original.end_time and max(self._start_ns, self._on_our_clock(original.end_time)),
-            status="error" if original.status.status_code is StatusCode.ERROR else "ok",
-            message=original.status.description or "",
-            events=tuple(Event(e.name, self._on_our_clock(e.timestamp), _plain(e.attributes)) for e in original.events),
-            links=tuple(
-                Link(format_trace_id(link.context.trace_id), format_span_id(link.context.span_id))
-                for link in original.links
-            ),
-            # Never our own scope, whose attributes the redactor would keep.
-            scope=scope.name if scope and scope.name not in ("", records.OWN_SCOPE) else "opentelemetry",
-            remote_parent=self.parent is None and original.parent is not None and original.parent.is_remote,
-            revision=earlier.revision + 1 if earlier else 0,
-            dropped=original.dropped_attributes + original.dropped_events + original.dropped_links,
-        )
+        span = self._converted(original)
         # A dialect may leave the span out, but its children here need it.
         others = [record for record in translate_records([span]) if record is not span]
         span.kind, span.run = span.kind or "other", ""
@@ -85,7 +63,33 @@ class Mirror(Span):
         for record in (span, *map(redactor.record, others)):
             self._journal.append(record)
 
+    def _converted(self, original: ReadableSpan) -> records.Span:
+        scope = original.instrumentation_scope
+        return records.Span(
+            self.trace.id,
+            format_span_id(original.context.span_id),
+            format_span_id(original.parent.span_id) if original.parent else None,
+            original.name,
+            "",
+            self._start_ns,
+            _plain(original.attributes),
+            end_ns=original.end_time and max(self._start_ns, self._on_our_clock(original.end_time)),
+            status="error" if original.status.status_code is StatusCode.ERROR else "ok",
+            message=original.status.description or "",
+            events=tuple(Event(e.name, self._on_our_clock(e.timestamp), _plain(e.attributes)) for e in original.events),
+            links=tuple(
+                Link(format_trace_id(link.context.trace_id), format_span_id(link.context.span_id))
+                for link in original.links
+            ),
+            # Never our own scope, whose attributes the redactor would keep.
+            scope=scope.name if scope and scope.name not in ("", records.OWN_SCOPE) else "opentelemetry",
+            remote_parent=self.parent is None and original.parent is not None and original.parent.is_remote,
+            revision=self.record.revision + 1 if self.record else 0,
+            dropped=original.dropped_attributes + original.dropped_events + original.dropped_links,
+        )
+
     def _add_own(self, span: records.Span, earlier: records.Span | None) -> None:
+        """Carry over what was added through Spanbook since the span was last written."""
         self.kind = span.kind
         span.attributes = self._own | span.attributes
         if earlier is None:
