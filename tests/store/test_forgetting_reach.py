@@ -10,7 +10,7 @@ from support.leaks import PROMPT, leaks, stored_text
 from support.model_server import ModelServer, Turn
 from support.replaying import program, record
 from support.serving_users import planted, serve_users
-from support.spans import TRACE, healthy_run, hex_id, root, write_otlp
+from support.spans import T0, TRACE, healthy_run, hex_id, root, write_otlp
 
 import spanbook
 from spanbook.model.naming import NAMES
@@ -175,6 +175,24 @@ def test_a_run_that_names_the_user_by_address_is_refused_when_it_comes_late(tmp_
     cli("forget", "--user", BOB)
     cli("import", write_otlp(tmp_path / "b.json", [root(**{"user.email": BOB})]))
     assert cli.rows(f"SELECT run FROM traces WHERE run = '{TRACE}'") == []
+
+
+def test_a_log_that_names_the_user_by_its_resource_is_refused_when_it_comes_again(tmp_path, cli):
+    def log_of(user):
+        return {
+            "spanbook": 1,
+            "type": "log",
+            "time_ns": T0,
+            "level": "INFO",
+            "event": user[:3],
+            "resource": {"user.id": user},
+        }
+
+    (path := tmp_path / "logs.jsonl").write_text("\n".join(json.dumps(log_of(user)) for user in (BOB, "ann")))
+    cli("import", path)
+    assert cli.json("forget", "--user", BOB)["logs"] == 1
+    cli("import", path)
+    assert cli.rows("SELECT event FROM logs") == [["ann"]]
 
 
 def test_it_says_when_the_users_other_name_has_more_runs(cli):

@@ -75,9 +75,12 @@ class Tombstones:
         return value is not None and time_ns <= self.times.get(_hash(kind, str(value)), -1)
 
     def covers(self, record: Record) -> bool:
+        """Whether a record is of a forgotten run, or is a log outside any run that names a forgotten subject."""
         if run_id := run_of(record):
             return self.has_run(run_id)
-        return isinstance(record, Log) and self._names_subject(record.attributes, record.time_ns)
+        return isinstance(record, Log) and any(
+            self._names_subject(each, record.time_ns) for each in (record.attributes, record.resource)
+        )
 
     def covers_trace(self, spans: Iterable[Span], start_ns: int) -> bool:
         """Whether a trace is a forgotten subject's, or is work that a forgotten run left behind."""
