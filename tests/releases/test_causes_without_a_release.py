@@ -1,9 +1,12 @@
 """`diagnose` names what goes wrong with no release: a provider, a tool, or one of many customers."""
 
+from types import SimpleNamespace
+
 import pytest
 from support.incident_traffic import World
 
 from spanbook.features.releases.diagnose import diagnose
+from spanbook.features.releases.pages import report_values
 from spanbook.features.shared.figures import moment
 from spanbook.features.shared.filters import RunFilter
 
@@ -29,6 +32,15 @@ def test_failing_calls_are_named_with_their_error(kind, cause):
 def test_one_of_forty_customers_is_named():
     where, report = diagnosed("longer_prompts")
     assert (report.root_cause, report.affected_slices) == ("context", [f"customer={where['customer']}"])
+
+
+def test_the_pooled_customers_have_no_link_to_runs():
+    where, report = diagnosed("longer_prompts")
+    request = SimpleNamespace(to_runs=lambda **filters: filters)
+    runs_of = report_values(report.comparison, report, request)["runs_of"]
+    links = {each.slice: runs_of(report.comparison.new.label, each.slice) for each in report.comparison.slices}
+    assert links[label := f"customer={where['customer']}"]["where"] == label
+    assert links["customer=(others)"] is None
 
 
 def test_a_tool_that_turned_empty_is_not_passed_as_no_regression():

@@ -79,6 +79,7 @@ def report_values(comparison: Comparison, diagnosis: Diagnosis | None, request: 
 
 def _slice_filter(label: str | None, comparison: Comparison) -> dict[str, str] | None:
     """Return the filter for a slice, or None for the pooled slices, which no filter selects."""
+    from spanbook.features.releases.many_values import OTHER_VALUES
     from spanbook.features.releases.sample import NO_SLICE, OTHER_NAMES, OTHER_SLICES
 
     if label is None:
@@ -86,7 +87,7 @@ def _slice_filter(label: str | None, comparison: Comparison) -> dict[str, str] |
     field, equals, value = label.partition("=")
     if not (equals and all((each.slice or "").startswith(f"{field}=") for each in comparison.slices)):
         field, value = "slice", label
-    if value in (OTHER_SLICES, OTHER_NAMES):
+    if value in (OTHER_SLICES, OTHER_NAMES, OTHER_VALUES):
         return None
     value = NO_VALUE if value in ("", NO_SLICE) else value
     return {field: value} if field in ("slice", "name") else {"where": f"{field}={value}"}
