@@ -8,7 +8,7 @@ from support.web_servers import runs_by_models, serving, wait_until
 from support.wire import SPANBOOK_RUN
 
 pytestmark = pytest.mark.slow
-pytest.importorskip("fastapi", reason="needs the `frameworks` extra")
+pytest.importorskip("fakeredis", reason="needs the `frameworks` extra")
 
 APP = """
 import asyncio, collections, contextlib, functools, queue, threading, time
@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 from fastapi import FastAPI
 from fastapi.responses import StreamingResponse
-import spanbook, web_apps
+import fakeredis, spanbook, web_apps
 
 app, answered, tasks, over = FastAPI(), set(), [], asyncio.Event()
 
@@ -58,7 +58,24 @@ def in_callback(pool):
         may_end.set()
     return submit
 
+class RedisList:
+    def __init__(self, client): self.client = client
+    def put_nowait(self, who): self.client.lpush("jobs", who)
+    def get(self): return self.client.brpop("jobs")[1].decode()
+
+def in_task_from_redis():
+    client = fakeredis.FakeAsyncRedis(server=fakeredis.FakeServer(), decode_responses=True)
+    async def work():
+        while True:
+            await asyncio.sleep(0.01)
+            if who := await client.lpop("jobs"):
+                await asyncio.to_thread(ask, who)
+    tasks.append(asyncio.create_task(work()))
+    return lambda who: tasks.append(asyncio.create_task(client.rpush("jobs", who)))
+
 WORKERS = {
+    "redis": lambda: in_thread(RedisList(fakeredis.FakeRedis(server=fakeredis.FakeServer()))),
+    "redis.asyncio": in_task_from_redis,
     "Queue": lambda: in_thread(queue.Queue()),
     "SimpleQueue": lambda: in_thread(SimpleQueue()),
     "PriorityQueue": lambda: in_thread(queue.PriorityQueue()),
@@ -128,6 +145,18 @@ def borrow(who: str):
     ask(who)
     connections.put(connection)
 
+shared = fakeredis.FakeRedis()
+shared.rpush("tokens", "only")
+
+@app.get("/limited/{who}")
+def limited(who: str):
+    def work():
+        _, token = shared.blpop("tokens")
+        ask(who)
+        shared.rpush("tokens", token)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(work).result()
+
 @app.get("/streamed/{who}")
 async def stream(who: str):
     pieces = asyncio.Queue()
@@ -138,7 +167,7 @@ async def stream(who: str):
     ask(who)
 """
 SERVER = "-m uvicorn shared:app --port PORT"
-KINDS = ("Queue", "SimpleQueue", "PriorityQueue", "get", "wait_for", "get_nowait", "callback")
+KINDS = ("Queue", "SimpleQueue", "PriorityQueue", "get", "wait_for", "get_nowait", "callback", "redis", "redis.asyncio")
 
 
 @pytest.fixture(autouse=True)
@@ -178,10 +207,11 @@ def test_forget_deletes_what_a_shared_worker_sent_for_a_user(cli, home):
 
 def test_a_pool_of_connections_and_a_requests_own_queue_take_nothing_out_of_its_run(cli):
     with serving(SERVER) as client:
-        for path in ("/pooled/ann", "/pooled/bob", "/streamed/cyd"):
+        for path in ("/pooled/ann", "/pooled/bob", "/streamed/cyd", "/limited/dee", "/limited/eve"):
             client.get(path)
     pooled, streamed = ("GET /pooled/{who}", "done"), ("GET /streamed/{who}", "done")
-    assert runs_by_models(cli) == {"ann": pooled, "bob": pooled, "cyd cyd": streamed}
+    limited = ("GET /limited/{who}", "done")
+    assert runs_by_models(cli) == {"ann": pooled, "bob": pooled, "cyd cyd": streamed, "dee": limited, "eve": limited}
 
 
 def feed_an_unseen_queue(around, query=""):

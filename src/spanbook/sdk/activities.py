@@ -47,8 +47,9 @@ class Activity:
     __slots__ = ("_after", "_id", "end_ns", "is_for_a_run", "kind", "worker")
 
     is_auto_run = False
-    # Of an `AutoRun`: the ids of the queues that it has asked for an item.
+    # Of an `AutoRun`: the ids of the queues that it has asked for an item, and hashes of what it has pushed to Redis.
     queues_read: set[int]
+    redis_items_sent: set[int]
     # What it has read while it has no run, if a recording needs that only once it has one.
     held_inputs: "HeldInputs | None" = None
     # Whether this process has opened a run in a request.

@@ -105,6 +105,8 @@ def _remove_the_rest(store: Store, transaction: Transaction) -> None:
     with store.explained():
         forget_logs(store.home, transaction.tombstones.has_run)
     store.remove_replaced_files()
+    # What was written again without their text waits in this machine's spool.
+    store.move_content()
 
 
 def erase(transaction: Transaction, run_ids: set[str], request: Request) -> Forgotten:

@@ -171,7 +171,7 @@ class Store:
             # Whoever may only read a shared store leaves its upkeep to others.
             if self.settings.store is None or has_new_prices or self._has_unstored_records():
                 raise
-        self._move_content(progress)
+        self.move_content(progress)
         with self.explained():
             self.engine.confirm_flush(state.flush_ns)
 
@@ -210,7 +210,7 @@ class Store:
             transaction.may_merge = may_merge
             transaction.add(records, draft if draft and draft.prices == transaction.state.prices else None)
             transaction.commit()
-        self._move_content(None)
+        self.move_content()
         self.refused += transaction.refused
         runs = sum(transaction.is_run.values())
         return runs, len(transaction.is_run) - runs
@@ -257,7 +257,7 @@ class Store:
         with self.explained():
             return waiting_files(self.home, is_shared=self.settings.store is not None)
 
-    def _move_content(self, progress: Progress | None) -> None:
+    def move_content(self, progress: Progress | None = None) -> None:
         if waiting := self._waiting_content():
             from spanbook.storage.content_moving import move_content
 

@@ -12,6 +12,7 @@ from spanbook.model.records import MINUTE, Link
 from spanbook.sdk import activities, context, process
 from spanbook.sdk.activities import Activity, HeldInputs
 from spanbook.sdk.auto_runs.queues import follow_shared_queues
+from spanbook.sdk.auto_runs.redis_hook import follow_redis_lists
 from spanbook.sdk.process import if_tracing
 from spanbook.sdk.runs import Run
 from spanbook.sdk.span_state import Trace
@@ -55,7 +56,7 @@ class AutoRun(Activity):
         self._start_ns = time.monotonic_ns()
         self._pid = os.getpid()
         self._lock = RLock()
-        self.queues_read = set()
+        self.queues_read, self.redis_items_sent = set(), set()
         if is_served:
             self.held_inputs = HeldInputs()
             if process.launch is not None:
@@ -64,6 +65,7 @@ class AutoRun(Activity):
     def begin(self) -> None:
         """Make this the current activity."""
         follow_shared_queues()
+        follow_redis_lists()
         AutoRun.begun += 1
         span, previous = context.current(), activities.known()
         # A connection that is kept alive hands one request's context on to the next. And where no span was ever

@@ -57,7 +57,7 @@ def _patch_async_queue(module: Any) -> None:
         item = await get(queue)
         has_left = request is not None and request.is_auto_run and activities.known() is not request
         if has_left and caller is not None and caller is not _current_task():
-            _context_of(caller).run(_leave, request, (worker()[0], id(caller)))
+            _context_of(caller).run(leave_request, request, (worker()[0], id(caller)))
         return item
 
     # A plain function, to see the task that calls it: `wait` and `wait_for` may run the coroutine in another.
@@ -105,7 +105,7 @@ def _checking_sender(get: Callable[..., Any]) -> Callable[..., Any]:
         sender = _pop_sender(queue, item, 0)
         if request is not None and request.is_auto_run and not _is_stack(queue):
             if _is_anothers_job(request, sender):
-                _leave(request, worker())
+                leave_request(request, worker())
             else:
                 request.queues_read.add(id(queue))
         return item
@@ -139,7 +139,7 @@ def _is_anothers_job(request: Activity, sender: object) -> bool:
     return sender is not None and request.worker != worker()
 
 
-def _leave(request: Activity | None, reader: tuple[int, int]) -> None:
+def leave_request(request: Activity | None, reader: tuple[int, int]) -> None:
     if request is None or (request.end_ns is None and request.worker == reader):
         return
     activities.variable.set(None)
