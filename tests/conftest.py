@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 from functools import cache
 
 import pytest
@@ -74,7 +75,13 @@ def corpus():
 
 
 def pytest_collection_modifyitems(config, items):
-    """Leave out the tests of the corpus where a skip would fail, since a contributor cannot install it."""
+    cases_seen = Counter()
+    for item in items:
+        if item.get_closest_marker("mostly_slow"):
+            if cases_seen[item.function] % 4:
+                item.add_marker("slow")
+            cases_seen[item.function] += 1
+    # A skip would fail in CI, and a contributor cannot install the corpus.
     if IN_CI and not CORPUS.is_dir():
         config.hook.pytest_deselected(items=[each for each in items if "corpus" in each.fixturenames])
         items[:] = [each for each in items if "corpus" not in each.fixturenames]

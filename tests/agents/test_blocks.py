@@ -89,6 +89,7 @@ def test_totals_are_shown_with_their_time_and_not_once_they_are_old(line, cli, m
     assert line().endswith("today not counted yet\n")
 
 
+@pytest.mark.slow
 def test_the_line_starts_the_count_that_a_later_one_shows(tmp_path, line):
     calls_at(datetime.now(UTC), -10)
     subprocess.run([sys.executable, "-m", "spanbook", "statusline"], input=b"{}", check=True)

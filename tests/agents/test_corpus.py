@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 from support.cli import codes
 from support.corpus import CORPUS
-from support.effort import mostly_slow
 
 CASES = CORPUS / "coding-agents"
 NAMES = sorted(each.parent.name for each in CASES.glob("*/truth.json") if "otlp" not in each.parent.name) or ["none"]
@@ -178,7 +177,8 @@ OPTIONAL_RENAMES = [
 ]
 
 
-@pytest.mark.parametrize(("name", "old", "new"), mostly_slow(OPTIONAL_RENAMES, 4))
+@pytest.mark.mostly_slow
+@pytest.mark.parametrize(("name", "old", "new"), OPTIONAL_RENAMES)
 def test_a_log_whose_optional_counts_or_tools_have_moved_is_unreadable(name, old, new, cases, cli, tmp_path):
     assert_unreadable_once_replaced(name, old, new, cases, cli, tmp_path)
 
@@ -211,7 +211,8 @@ CORE_RENAMES = [
 ]
 
 
-@pytest.mark.parametrize(("name", "old", "new"), mostly_slow(CORE_RENAMES, 4))
+@pytest.mark.mostly_slow
+@pytest.mark.parametrize(("name", "old", "new"), CORE_RENAMES)
 def test_a_log_whose_core_fields_have_moved_is_unreadable(name, old, new, cases, cli, tmp_path):
     assert_unreadable_once_replaced(name, old, new, cases, cli, tmp_path)
     shutil.copytree(cases / name, tmp_path / "logs", dirs_exist_ok=True, copy_function=shutil.copyfile)

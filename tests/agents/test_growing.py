@@ -116,6 +116,7 @@ def assert_resumed_reads_equal_whole_ones(source, copy, draw):
     return resumed
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("write", [claude_log, codex_log])
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "6"))))
 def test_a_resumed_read_gives_the_spans_of_a_whole_one_at_every_cut(write, seed, tmp_path):
@@ -137,6 +138,7 @@ def assert_same_as_fresh(cli, tmp_path):
         assert cli.json(*query)["rows"] == cli.json(*query, "--home", "fresh")["rows"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", [claude_log, codex_log])
 def test_the_store_equals_a_fresh_one_and_holds_no_text(write, tmp_path, cli, home):
     write(tmp_path / "source", draw := random.Random(1), 40)
@@ -164,6 +166,7 @@ def test_only_the_end_is_read_and_only_what_changed_is_stored(imported, cli, mon
     assert cli.total()["tool_calls"] == 31
 
 
+@pytest.mark.slow
 def test_a_run_whose_summary_is_behind_is_still_read_from_its_bookmark(imported, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(appending, "SMALL_RUN", 0)
     for _ in range(3):
@@ -173,6 +176,7 @@ def test_a_run_whose_summary_is_behind_is_still_read_from_its_bookmark(imported,
     assert_same_as_fresh(cli, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_log_that_was_rewritten_before_the_bookmark_is_read_whole(imported, cli, tmp_path):
     imported.path.write_text(imported.path.read_text().replace('"output_tokens":10', '"output_tokens":99', 1))
     assert cli.json("import", "logs")["spans"] == 4
@@ -187,6 +191,7 @@ def test_a_log_that_was_cut_and_then_went_another_way_loses_nothing(imported, cl
     assert cli.json("usage")["total"]["tokens"]["output"] == 99 + 30 * 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", ["--detail", "--summaries"])
 def test_a_pruned_session_that_grows_is_whole_again(rule, imported, cli, tmp_path):
     cli("prune", rule, "1s")
@@ -195,6 +200,7 @@ def test_a_pruned_session_that_grows_is_whole_again(rule, imported, cli, tmp_pat
     assert_same_as_fresh(cli, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_damaged_checkpoint_costs_only_a_whole_read(imported, cli, home, tmp_path):
     [path] = home.glob("*.checkpoint")
     path.write_bytes(path.read_bytes().replace(b"claude-sonnet", b"claude-sonata"))

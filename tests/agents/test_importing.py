@@ -160,6 +160,7 @@ def test_a_session_read_under_minimal_privacy_can_be_read_again_in_full(tmp_path
     assert (cli.json("digest")["coding"]["project"], codes(cli.json("digest"))) == ("/home/dev/shop", [])
 
 
+@pytest.mark.slow
 def test_several_processes_give_the_same_totals_as_one(tmp_path, cli, monkeypatch):
     original = session(tmp_path / "logs")
     fork = session(tmp_path / "logs")

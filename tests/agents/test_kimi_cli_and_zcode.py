@@ -36,6 +36,7 @@ def write_kimi(events, folder=ID, since=0, version="1.10"):
     return write(f"{KIMI_FOLDER}/{folder}/wire.jsonl", [{"type": "metadata", "protocol_version": version}, *lines])
 
 
+@pytest.mark.slow
 def test_a_session_of_kimi_cli_is_read_as_it_grows_and_its_cost_is_an_estimate(cli):
     write(".kimi/kimi.json", [{"work_dirs": [{"path": "/other"}, {"path": "/shop"}]}])
     for count in range(1, len(KIMI_EVENTS) + 1):

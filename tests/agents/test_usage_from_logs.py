@@ -56,6 +56,7 @@ def claude_folder(tmp_path, monkeypatch):
     return tmp_path / "claude"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_the_bill_is_that_of_an_import(cli, claude_folder, seed):
     write_sessions(claude_folder, random.Random(seed))

@@ -48,6 +48,7 @@ def test_a_healthy_service_does_not_cover_for_one_that_is_down(store, state):
     state(OUTAGE + 'where = { service = "shop" }', "ok")
 
 
+@pytest.mark.slow
 def test_every_objective_of_the_gate_can_be_a_rule(cli, store):
     store.add(runs(20, verdict="pass"))
     text = "".join(f'[[objective]]\nmetric = "{metric}"\nmax = 0\n' for metric in (*MEASURES, "score:stars"))
@@ -120,6 +121,7 @@ def test_a_new_failure_mode_fires_without_its_message(store, state):
     assert "Zanzibar" not in json.dumps(found)
 
 
+@pytest.mark.slow
 def test_an_incident_rule_is_unknown_without_traffic_and_fires_on_an_outage(store, state):
     state("[[incident]]", "unknown")
     store.add(runs(1200, ago=100, every=3))

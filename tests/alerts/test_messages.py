@@ -63,6 +63,7 @@ def doctor(name):
     return [(each.status, each.detail) for each in alert_checks(load_settings()) if each.name == name]
 
 
+@pytest.mark.slow
 def test_an_alert_fires_once_and_resolves_once_through_restarts(watch, inbox, each_control):
     watch.start(OUTAGE, inbox.as_receiver())
     watch.after(0, failing)
@@ -82,6 +83,7 @@ def test_an_alert_fires_once_and_resolves_once_through_restarts(watch, inbox, ea
     assert first["link"].startswith("http://spanbook.test/?since=")
 
 
+@pytest.mark.slow
 def test_a_value_that_hovers_at_its_limit_is_one_alert(watch, inbox):
     watch.start(OUTAGE.replace("1m", "10s"), inbox.as_receiver())
     for spans in (failing, healthy) * 4:
@@ -117,6 +119,7 @@ def test_a_receiver_that_is_away_gets_its_messages_later_and_in_order(watch, inb
     assert doctor("alert delivery")[0][0] == "passed"
 
 
+@pytest.mark.slow
 def test_a_message_is_missed_after_a_day_and_doctor_says_so(cli, watch, inbox):
     watch.start(OUTAGE, inbox.as_receiver())
     inbox.status, inbox.headers = 302, {"location": inbox.url, "retry-after": "300"}
@@ -181,6 +184,7 @@ def test_a_store_that_cannot_be_read_resolves_nothing_and_raises_an_alert(watch,
     assert inbox.told() == [FIRED, ("checks_fail", "firing"), ("checks_fail", "resolved")]
 
 
+@pytest.mark.slow
 def test_a_budget_fires_for_each_value_up_to_a_limit_and_resolves_with_its_day(watch, inbox, home, monkeypatch):
     monkeypatch.setattr(tracking, "MOST_ALERTS", 2)
     watch.start(BY_CUSTOMER, inbox.as_receiver())
@@ -212,6 +216,7 @@ def test_receivers_can_be_tried(cli, inbox):
     assert "webhook: it answered HTTP 401" in cli("alerts", path, "--test", code=1).out
 
 
+@pytest.mark.slow
 def test_a_costly_scan_is_put_off_but_not_during_an_outage(watch, inbox, monkeypatch):
     monkeypatch.setattr(watcher, "_REST_PER_CHECK", 10**6)
     watch.start("[[incident]]", inbox.as_receiver())
@@ -229,6 +234,7 @@ def test_a_costly_scan_is_put_off_but_not_during_an_outage(watch, inbox, monkeyp
     assert inbox.told() == [("incident", "firing"), ("incident", "resolved")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("second", [4, 25])
 def test_traffic_that_stops_alerts_within_two_minutes_whenever_in_a_minute_it_does(watch, inbox, second):
     watch.now_ns += second * SECOND - watch.now_ns % (60 * SECOND)

@@ -13,6 +13,7 @@ from support.server import Server, eventually, free_port
 QUICKLY = 'every = "1s"\nresolve_after = "0s"\n'
 
 
+@pytest.mark.slow
 def test_a_server_does_not_start_with_a_wrong_file():
     command = [sys.executable, "-m", "spanbook", "serve", "--port=0", "--no-grpc", "--alerts", rule_file("[[budget]]")]
     finished = subprocess.run(command, capture_output=True, text=True, timeout=120)

@@ -24,6 +24,7 @@ def efforts(spans):
     }
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_work_grows_with_the_spans(shape, monkeypatch):
     # Searches that stop after this many look quadratic until they do.

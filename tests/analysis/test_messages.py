@@ -156,6 +156,7 @@ ANYTHING = st.recursive(
 )
 
 
+@pytest.mark.slow
 @examples(1000)
 @given(ANYTHING)
 def test_content_of_any_shape_gives_text(content):

@@ -2,12 +2,14 @@
 
 import json
 
+import pytest
 from support.spans import chat, healthy_run, root, write_otlp
 
 from spanbook.features.export import exporting
 from spanbook.model import attrs
 
 
+@pytest.mark.slow
 def test_a_run_longer_than_a_chunk_is_written_whole(tmp_path, cli, monkeypatch):
     monkeypatch.setattr(exporting, "_CHUNK_RECORDS", 2)
     cli("import", write_otlp(tmp_path / "in.json", healthy_run() + healthy_run("cd" * 16)))

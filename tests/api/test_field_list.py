@@ -7,6 +7,7 @@ import spanbook
 VALUES = {"hour": "2026-09-21T15:00", "day": "2026-09-21", "week": "2026-09-21", "month": "2026-09"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("use", ["where", "by", "sort"])
 def test_a_field_is_taken_exactly_where_it_is_said_to_be(filled, use):
     book = spanbook.open(filled)

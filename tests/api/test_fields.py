@@ -44,6 +44,7 @@ def ids(book, **filters):
     return [run.run for run in book.runs(limit=999, **filters).runs]
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("field", [*LABELS, *PERIODS, *ATTRIBUTES])
 def test_each_group_of_stats_typed_back_finds_exactly_its_runs(book, field):
     for tz in ZONES if field in PERIODS else ZONES[:1]:
@@ -64,6 +65,7 @@ def test_each_group_of_stats_typed_back_finds_exactly_its_runs(book, field):
             assert sorted(found) == sorted(ids(book, ablation="no"))
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("field", [*LABELS, *PERIODS, *ATTRIBUTES])
 def test_each_row_of_usage_typed_back_gives_its_figures(book, field):
     for group in book.usage(by=field, tz=ZONES[0]).groups[:4]:
@@ -76,6 +78,7 @@ def test_each_row_of_usage_typed_back_gives_its_figures(book, field):
             assert (total.llm_calls, total.tokens, total.cost) == (group.llm_calls, group.tokens, group.cost), each
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("field", [name for name in LABELS if name != "pin"])
 def test_runs_sort_by_each_field_both_ways_with_the_unknown_last(book, field):
     values = {}
@@ -89,6 +92,7 @@ def test_runs_sort_by_each_field_both_ways_with_the_unknown_last(book, field):
         assert listed == sorted(values.values(), reverse=direction == "desc") + [None] * (len(listed) - len(values))
 
 
+@pytest.mark.slow
 def test_every_metric_sorts_runs_and_sessions(book):
     for name in METRICS:
         assert ids(book, sort=name) == ids(book, sort=f"{name}:desc")
@@ -119,6 +123,7 @@ def test_the_next_and_previous_run_follow_the_list(book, sort):
             assert not after or neighbour(snapshot, after, RunFilter(), sort, backwards=True) == before
 
 
+@pytest.mark.slow
 def test_groups_sort_by_a_label_a_metric_or_a_json_key(book):
     for report in (book.stats, book.usage):
         calls = [group.llm_calls for group in report(by="slice", sort="llm_calls").groups]

@@ -41,6 +41,7 @@ def test_a_run_that_stands_for_its_session_is_found_by_session(cli, load):
     assert "keep 1 run, but none belongs to a session" in cli("sessions", "--session", trace).out
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("name", "place"),
     [
@@ -129,6 +130,7 @@ def test_the_main_model_says_which_other_runs_called_it(book):
     assert book.runs(model="gpt-4o").notes == []
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("filters", "reason"),
     [

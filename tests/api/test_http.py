@@ -23,6 +23,7 @@ def post(server, name, value, token=None, content_type=JSON):
     return server.request("POST", f"/api/{name}", body, authorization=bearer, content_type=content_type)
 
 
+@pytest.mark.slow
 def test_each_route_gives_the_json_of_its_command_as_described(server, examples):
     description = server.api("openapi.json")
     for name, parameters, printed in examples:

@@ -188,6 +188,7 @@ def shown_by_page(server, name, parameters):
     return [as_json(each) for each in values.values() if isinstance(each, result_type(operations()[name]))]
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(("name", "parameters"), GOOD)
 def test_every_interface_gives_the_same_result(server, ask, monkeypatch, name, parameters):
     monkeypatch.setattr(tools, "MOST_BYTES", 10**6)
@@ -202,6 +203,7 @@ def test_every_interface_gives_the_same_result(server, ask, monkeypatch, name, p
         assert shown_by_page(server, name, zoned) == [result]
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(("name", "parameters", "cause"), BAD)
 def test_every_interface_gives_the_same_error(server, ask, name, parameters, cause):
     answers = ask(name, parameters)

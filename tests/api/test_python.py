@@ -28,6 +28,7 @@ def book(filled):
     return spanbook.open(filled)
 
 
+@pytest.mark.slow
 def test_each_method_gives_the_answer_of_its_command_and_a_table_of_its_rows(book, examples):
     rows = {name: kind.rows for name, kind in operations().items()}
     for name, parameters, printed in examples:

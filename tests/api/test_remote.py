@@ -81,6 +81,7 @@ def answering(status, headers=(), body=b""):
             http.shutdown()
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(("name", "parameters", "command"), EXAMPLES, ids=[each[0] for each in EXAMPLES])
 def test_each_question_has_the_answer_that_it_has_locally(server, ask, capfd, monkeypatch, name, parameters, command):
     def answers(open_source):
@@ -104,6 +105,7 @@ def test_the_result_of_every_operation_can_be_decoded():
     assert all(map(msgspec.json.Decoder, forms))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zone", ["Pacific/Auckland", "XYZ-12"])
 def test_days_are_those_of_the_machine_that_asks(server, zone):
     def days(**settings):
@@ -115,6 +117,7 @@ def test_days_are_those_of_the_machine_that_asks(server, zone):
     assert local != days(SPANBOOK_HOME=str(server.home), TZ="UTC")
 
 
+@pytest.mark.slow
 def test_a_key_decides_the_workspace_and_what_may_be_changed(home, cli, ask):
     with Server(fill(home.with_name("served"))) as server:
         reviewer, viewer, shop = (

@@ -34,6 +34,7 @@ def stored(tmp_path, cli):
     (tmp_path / "outside.csv").write_text("private\nprivate\n")
 
 
+@pytest.mark.slow
 def test_no_query_reaches_another_file_or_changes_one(tmp_path, cli):
     def files():
         return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}

@@ -25,6 +25,7 @@ def test_an_attribute_that_was_fingerprinted_is_said_to_need_keep(cli, traces, c
     assert cli.json(command, "--by", "service")["notes"] == []
 
 
+@pytest.mark.slow
 def test_the_page_gives_the_csv_of_the_command(cli, home, traces):
     cli("import", traces, "--keep", "app.customer")
     printed = cli("usage", "--by", "service,app.customer", "--csv")

@@ -7,7 +7,6 @@ import sys
 
 import pytest
 from support.cli import codes
-from support.effort import mostly_slow
 from support.spans import healthy_run, hex_id, root, tool, write_otlp
 
 import spanbook
@@ -113,6 +112,7 @@ def test_logs_are_filtered_and_unlinked_ones_counted(cli):
     assert "healed attempt=2" in cli("logs").out
 
 
+@pytest.mark.slow
 def test_the_latest_verdict_counts(stored, cli):
     cli("score", stored[3], "verdict", "fail")
     cli("score", "last", "stars", "4.5")
@@ -148,7 +148,8 @@ def test_sql_reads_the_tables_and_nothing_else(tmp_path, stored, cli, query):
     assert cli.rows("select count(*), max(to_timestamp(start_ns // 1e9)) is not null from runs;") == [[4, True]]
 
 
-@pytest.mark.parametrize("format", mostly_slow(["jsonl", "otlp", "otlp-json"], 3))
+@pytest.mark.mostly_slow
+@pytest.mark.parametrize("format", ["jsonl", "otlp", "otlp-json"])
 def test_an_export_reads_back_the_same(tmp_path, cli, format):
     spanbook.init("svc", release="1")
     with spanbook.run("r", user="ann", attributes={"tier": ["gold", 1.5]}) as run:
@@ -204,6 +205,7 @@ def in_terminal(*arguments):
         return screen.read(65536).decode()
 
 
+@pytest.mark.slow
 def test_output_has_colour_only_in_a_terminal_and_recorded_text_stays_text(tmp_path, cli):
     name = "[red]x\x1b]0;owned\x07\n"
     cli("import", write_otlp(tmp_path / "in", [root(name=name), tool(name, 0, 1, status="error", message=name)]))

@@ -25,6 +25,7 @@ def having(status, report):
     return [check["name"] for check in report["checks"] if check["status"] == status]
 
 
+@pytest.mark.slow
 def test_a_new_store_is_healthy_and_stays_empty(cli):
     report = cli.json("doctor")
     assert (having("failed", report), set(WAYS) <= set(having("passed", report))) == ([], True)
@@ -40,6 +41,7 @@ def test_a_setting_that_lets_a_prompt_through_is_found_and_recording_is_not_a_le
     assert set(WAYS) <= set(having("passed", cli.json("doctor")))
 
 
+@pytest.mark.slow
 def test_the_endpoint_is_tried_and_what_a_dead_program_left_for_it_is_counted(checks, monkeypatch):
     receiver = Receiver()
     monkeypatch.setenv("SPANBOOK_ENDPOINT", receiver.url)

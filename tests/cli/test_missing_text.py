@@ -27,6 +27,7 @@ def hint(cli):
     return why
 
 
+@pytest.mark.slow
 def test_an_import_names_its_flag_and_then_retention(cli, tmp_path):
     (file := tmp_path / "spans.pb").write_bytes(protobuf([foreign_call(PROMPT)]))
     cli("import", file)
@@ -38,6 +39,7 @@ def test_an_import_names_its_flag_and_then_retention(cli, tmp_path):
     assert "retention has deleted it" in hint(cli)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "attributes", "variables", "expected"),
     [

@@ -93,6 +93,7 @@ def test_days_are_those_of_the_zone(stored, cli):
     assert days("Asia/Taipei") == {"2026-09-21": 1, "2026-09-22": 3}
 
 
+@pytest.mark.slow
 @given(st.sampled_from(["Europe/London", "America/Sao_Paulo", "Asia/Kathmandu", "Pacific/Apia"]), st.integers(0, 10**8))
 def test_periods_agree_with_the_zones_own_calendar(name, offset):
     zone, first = ZoneInfo(name), 1_300_000_000 * 10**9
@@ -113,6 +114,7 @@ def test_an_attribute_that_is_only_fingerprinted_can_still_be_grouped_and_filter
     assert [cli.total("--where", f"tier={value}")["runs"] for value in ("free", "7", "gold")] == [2, 2, 0]
 
 
+@pytest.mark.slow
 def test_the_latest_score_of_each_run_is_a_metric(stored, cli):
     for number, name, value in ((0, "stars", 1), (0, "stars", 4), (1, "stars", 5), (1, "thumb", "up")):
         cli("score", hex_id(str(number), 16), name, value)

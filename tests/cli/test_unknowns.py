@@ -26,6 +26,7 @@ def tools(ok, failed, unknown):
     return [root(0, 100), *(tool(f"t{n}", n * 5, n * 5 + 1, **each) for n, each in enumerate(given))]
 
 
+@pytest.mark.slow
 def test_an_unknown_outcome_is_in_neither_side_of_a_rate(store, cli):
     store(*tools(1, 1, 2))
     assert cli.total()["tool_final_failures"] == {"count": 1, "of": 2, "rate": 0.5, "unknown": 2, "coverage": 0.5}
@@ -134,6 +135,7 @@ WRITE_ERRORS = {
 }
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(("message", "in_doubt"), WRITE_ERRORS.items())
 def test_only_an_error_that_leaves_a_write_in_doubt_makes_its_repeat_a_finding(message, in_doubt, store, cli):
     @spanbook.tool(side_effect="write")

@@ -55,6 +55,7 @@ def assert_nothing_is_left_out(asker):
     assert not missing, "add a case to tests/conformance/cases.py that sends:\n" + "\n".join(missing)
 
 
+@pytest.mark.slow
 def test_every_query_has_a_case_and_a_translation(engine):
     with engine() as asker:
         ask_everything(asker)

@@ -53,6 +53,7 @@ def test_a_diff_shows_each_pair_of_texts_once(cli, tmp_path):
     assert "  - It is [-refunded-].\n  + It is {+lost+}.\n" in cli("diff", A, B).out
 
 
+@pytest.mark.slow
 def test_a_diagnosis_shows_the_change_in_the_prompt_and_its_reports_do_not(cli, tmp_path):
     spans = []
     for release, system, tokens in (("v1", "Be brief.", 1000), ("v2", "Be thorough.", 3000)):

@@ -106,6 +106,7 @@ def test_a_coding_session_is_read_from_its_log_and_not_stored(cli, tmp_path, hom
     assert (said(cli), cli.json("runs")["runs"][0]["answer"]) == ([], None)
 
 
+@pytest.mark.slow
 def test_lists_and_digests_have_the_request_and_answer_while_the_content_lasts(cli, store):
     store(exchange(A, [user("Which\n animal?")], "Zebra. " * 100, 2000) + healthy_run(B))
     with_text, without = cli.json("runs")["runs"]
@@ -137,6 +138,7 @@ def test_a_command_is_one_read_of_each_run_that_it_shows(cli, store, command, en
     assert reads(cli) == entries
 
 
+@pytest.mark.slow
 def test_a_page_is_one_read_and_watching_a_list_is_none(cli, home):
     with Server(home, "--record") as server:
         server.send(refund(A))
@@ -166,6 +168,7 @@ def test_escaped_letters_in_json_are_shown_as_letters_and_the_rest_stays_escaped
     assert json.loads(shown) == value
 
 
+@pytest.mark.slow
 def test_the_page_of_a_coding_session_parses_its_log_once(cli, tmp_path, home):
     log = Claude(tmp_path / "claude")
     log.ask("Mend the fence")

@@ -29,6 +29,7 @@ def test_the_programs_socket_in_place_of_ours_is_left_alone(receiver):
     assert receiver.names() == ["after", "before"]
 
 
+@pytest.mark.slow
 def test_closing_everything_again_and_again_harms_no_file_and_loses_no_span(receiver):
     run_python("""
         import os, sys, spanbook

@@ -146,6 +146,7 @@ def test_what_waits_for_one_endpoint_never_goes_to_another(stopped, home):
     assert (other.requests, len(waiting_files(home))) == ([], 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head_sample", [1, 0])
 def test_the_next_start_delivers_a_killed_programs_open_spans_once(receiver, tmp_path, cli, monkeypatch, head_sample):
     monkeypatch.setenv("SPANBOOK_HEAD_SAMPLE", str(head_sample))
@@ -339,6 +340,7 @@ def test_at_the_cap_delivered_files_go_first(receiver, home, monkeypatch):
     assert sum(path.stat().st_size for path in home.glob("journal/*.jsonl")) < 1.1 * 2**20
 
 
+@pytest.mark.slow
 def test_a_second_init_still_delivers_the_spans_that_the_first_began(receiver):
     spanbook.init("first")
     first = weakref.ref(process.active.exporter)

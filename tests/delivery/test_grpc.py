@@ -54,6 +54,7 @@ def test_a_message_past_the_servers_limit_is_too_large(serve):
     assert [transport.send(bytes(size)).outcome for size in (6_000_000, 2000, 10)] == ["too_large"] * 2 + ["accepted"]
 
 
+@pytest.mark.slow
 def test_a_connection_that_the_server_has_retired_is_replaced_and_nothing_is_sent_twice(serve):
     bodies = []
     transport = serve(lambda body, context: bodies.append(body) or b"", [("grpc.max_connection_age_ms", 300)])

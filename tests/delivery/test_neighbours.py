@@ -77,6 +77,7 @@ def test_https_asks_the_proxy_for_a_tunnel(stopped, loopback_only, monkeypatch):
             assert connection.recv(100).startswith(b"CONNECT collector.test:443 ")
 
 
+@pytest.mark.slow
 def test_loopback_and_the_hosts_in_no_proxy_are_reached_directly(receiver, other, loopback_only, monkeypatch):
     monkeypatch.setenv("http_proxy", other.url)
     assert send()

@@ -29,6 +29,7 @@ def in_turn(*answers):
     return lambda request: waiting.pop(0) if waiting else 200
 
 
+@pytest.mark.slow
 def test_only_the_retryable_statuses_are_retried(receiver, capfd):
     spanbook.init("s")
     receiver.answer = in_turn(429, 502, 503, 504)
@@ -41,6 +42,7 @@ def test_only_the_retryable_statuses_are_retried(receiver, capfd):
     assert capfd.readouterr().err.count("refused traces (HTTP 400)") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_date", [False, True])
 def test_retry_after_holds_even_a_flush_back(receiver, as_date):
     spanbook.init("s")
@@ -88,6 +90,7 @@ def test_a_back_end_without_logs_still_gets_the_traces(receiver, capfd):
     assert "OTEL_LOGS_EXPORTER=none" in capfd.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [2**20, 20_000])
 def test_a_huge_span_is_cut_and_marked_and_no_refused_body_is_sent_again(receiver, limit):
     receiver.answer = lambda request: 413 if len(request.body) > limit else 200
@@ -249,6 +252,7 @@ def grpc_receiver(monkeypatch):
     server.stop(0).wait()
 
 
+@pytest.mark.slow
 def test_grpc_retries_what_is_retryable_and_splits_what_is_too_large(grpc_receiver):
     from google.protobuf.any_pb2 import Any
     from google.rpc.error_details_pb2 import RetryInfo

@@ -55,6 +55,7 @@ def team(tmp_path):
     return tmp_path / "team"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grpc", [False, True])
 def test_a_run_is_read_and_replayed_from_the_server(agent, team, cli, grpc):
     if grpc:
@@ -65,6 +66,7 @@ def test_a_run_is_read_and_replayed_from_the_server(agent, team, cli, grpc):
     assert replay(cli, agent, "last", "--home", team).result["calls_served"] == 12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "variables", "warning", "hint"),
     [
@@ -94,6 +96,7 @@ def test_without_both_ends_agreeing_the_server_has_no_text(agent, team, home, cl
     assert bool(leaks(home, [WORD])) == ("SPANBOOK_RECORD" not in variables)
 
 
+@pytest.mark.slow
 def test_a_server_that_keeps_only_messages_says_why_it_cannot_replay(agent, team, cli):
     with Server(team, "--record", "content") as server:
         assert "no recordings" in run(agent, server.url, "1")
@@ -101,6 +104,7 @@ def test_a_server_that_keeps_only_messages_says_why_it_cannot_replay(agent, team
     assert "`spanbook serve --record`" in cli.error("replay", "--home", team, "--", *agent)
 
 
+@pytest.mark.slow
 def test_forked_workers_send_their_own_content(model, team, cli):
     command = program(
         """
@@ -130,6 +134,7 @@ def test_another_back_end_is_sent_no_text(agent):
     assert WORD not in repr(receiver.requests)
 
 
+@pytest.mark.slow
 def test_content_outlasts_an_outage_and_a_crash_but_not_forget(agent, team, home, cli):
     url = f"http://127.0.0.1:{(port := free_port())}"
     run(agent, url, CRASH="1")
@@ -152,6 +157,7 @@ def test_prune_reaches_content_that_waits(agent, home, cli):
     assert not holding(home / "outbox")
 
 
+@pytest.mark.slow
 def test_a_full_queue_refuses_content_and_the_server_says_so(agent, team, home, cli):
     flood = program(
         """
@@ -170,6 +176,7 @@ def test_a_full_queue_refuses_content_and_the_server_says_so(agent, team, home, 
     assert cli.json("digest")["content_missing"] is None
 
 
+@pytest.mark.slow
 def test_the_server_applies_its_own_scrub_rules(agent, team, cli):
     team.mkdir()
     (team / "spanbook.toml").write_text("[scrub]\naccount = 'ACME-\\d{6}'")
@@ -180,6 +187,7 @@ def test_the_server_applies_its_own_scrub_rules(agent, team, cli):
     assert "scrub rules" in cli.error("replay", "--home", team, "--", *agent)
 
 
+@pytest.mark.slow
 def test_the_server_refuses_what_is_forgotten_or_names_another_runs_files(agent, team, cli):
     process = {"type": "process", "version": 1, "run": "other", "started_ns": 1, "command": "", "from_start": True}
     piece = {"fingerprint": f"fp:0000:{'0' * 16}", "value": "nougat"}

@@ -28,6 +28,7 @@ def check(output):
 """
 
 
+@pytest.mark.slow
 def test_each_public_function_of_a_file_is_an_evaluator(cli):
     store_talks(cli, talk("a", "Refunded.", ["refund"]), talk("b", "No."))
     Path("checks.py").write_text("""
@@ -49,6 +50,7 @@ def exact(output, expected): return output == expected
     assert [run["run"] for run in cli.json("runs", "--score", "length>2")["runs"]] == ["a"]
 
 
+@pytest.mark.slow
 def test_a_function_that_misbehaves_is_an_error_on_that_run_alone(cli):
     store_talks(cli, *(talk(each, each) for each in ("crash", "exit", "good", "hang", "none", "private words")))
     Path("checks.py").write_text(MISBEHAVING)
@@ -79,6 +81,7 @@ def test_only_a_bool_a_number_or_a_label_is_a_result(returned, value):
     assert (result.value, type(result.value), bool(result.error)) == (value, type(value), value is None)
 
 
+@pytest.mark.slow
 def test_it_resumes_and_a_new_version_replaces_the_old_results(cli):
     store_talks(cli, talk("a"), talk("b"), talk("c"))
     Path("checks.py").write_text("def good(run): return True")
@@ -101,6 +104,7 @@ def test_it_resumes_and_a_new_version_replaces_the_old_results(cli):
     assert set(verdicts(cli).values()) == {None}
 
 
+@pytest.mark.slow
 def test_a_persons_verdict_counts_whether_it_came_before_or_after(cli):
     store_talks(cli, talk("before"), talk("after"), talk("own", verdict="pass"), talk("nobody"))
     cli("score", "before", "verdict", "pass")
@@ -177,6 +181,7 @@ def test_a_slow_evaluator_does_not_hold_up_another(cli):
     assert spanbook.open().evaluate([waits, quick]).evaluators[0].passed == 2
 
 
+@pytest.mark.slow
 def test_results_survive_an_export_and_go_with_a_forgotten_run(cli, tmp_path):
     store_talks(cli, talk("a"), talk("b"))
     Path("checks.py").write_text("def good(run): return {'a': True}[run.run]")
@@ -188,6 +193,7 @@ def test_results_survive_an_export_and_go_with_a_forgotten_run(cli, tmp_path):
     assert cli.rows("SELECT DISTINCT run FROM annotations") == [["a"]]
 
 
+@pytest.mark.slow
 def test_a_runs_page_shows_the_error_and_no_route_evaluates(cli, home):
     store_talks(cli, talk("a"))
     Path("checks.py").write_text("def good(run): raise ValueError('<b>odd')")

@@ -58,6 +58,7 @@ def test_a_run_without_text_is_unknown_and_is_not_sent(cli, model):
     assert (evaluate(cli, judge(model))["unknown"], model.received) == (1, [])
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("keys", "turn", "outcome"),
     [
@@ -84,6 +85,7 @@ def test_only_a_whole_and_allowed_answer_counts(cli, model, keys, turn, outcome)
     assert verdicts(cli) == {"a": "pass" if outcome == "pass" else None}
 
 
+@pytest.mark.slow
 def test_a_busy_endpoint_is_asked_again_and_an_error_is_tried_again_next_time(cli, model):
     store_talks(cli, talk("a"), talk("b"))
     busy = Turn(status=429, headers={"retry-after": "0"})
@@ -117,6 +119,7 @@ def test_a_key_that_the_endpoint_repeats_is_neither_printed_nor_stored(cli, mode
     assert shown.count("is wrong") == 2 and KEY not in shown and KEY.encode() not in stored_bytes(home)
 
 
+@pytest.mark.slow
 def test_a_reason_is_content(cli, model, monkeypatch):
     store_talks(cli, talk("a"))
     model.script(says("fail", "It named ann@example.com aloud."))
@@ -137,6 +140,7 @@ def test_a_reason_is_not_kept_for_a_run_whose_content_is_not(cli, home):
     assert cli.json("digest", "a")["evaluations"][0]["reason"] is None and b"curt" not in stored_bytes(home)
 
 
+@pytest.mark.slow
 def test_a_budget_is_never_passed_and_lasts_across_commands(cli, model, each_control):
     store_talks(cli, *(talk(f"run{number}") for number in range(20)))
     model.script(*[says("pass")] * 20)
@@ -165,6 +169,7 @@ def test_a_judge_without_a_price_cannot_keep_a_budget(cli, model):
     assert evaluate(cli, entry, "--prices", "prices.toml")["spent_usd"] == 0.0011
 
 
+@pytest.mark.slow
 def test_the_rate_holds_across_threads_and_retries(cli, model, each_control):
     store_talks(cli, *(talk(run) for run in "abc"))
     model.script(Turn(status=429, headers={"retry-after": "0"}))

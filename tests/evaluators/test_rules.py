@@ -15,6 +15,7 @@ from spanbook.features.evaluators.subject import Subject
 TOOLS = st.lists(st.sampled_from("abcd"), max_size=8)
 
 
+@pytest.mark.slow
 def test_rules_on_tools_need_no_text_and_can_only_fail_a_run(cli):
     tools = {"good": ["find", "refund"], "hasty": ["refund", "find"], "idle": [], "wild": ["find", "delete"]}
     store_talks(cli, *(talk(run, tools=called) for run, called in tools.items()), record=False)
@@ -59,6 +60,7 @@ def test_a_misspelt_tool_is_pointed_out(cli):
     assert report["notes"] == ["No stored run has called `Delete`, which `safe` names; did you mean `delete`?"]
 
 
+@pytest.mark.slow
 def test_patterns_and_schemas_read_the_answer(cli):
     store_talks(cli, talk("fits", '{"total": 3}'), talk("misfit", '{"total": "sorry"}'), talk("prose", "Sorry"))
     Path("schema.json").write_text(json.dumps({"properties": {"total": {"type": "number"}}}))
@@ -70,6 +72,7 @@ def test_patterns_and_schemas_read_the_answer(cli):
     assert "At $.total: 'sorry' is not of type 'number'" in cli("digest", "misfit").out
 
 
+@pytest.mark.slow
 def test_text_that_was_not_kept_or_was_scrubbed_is_unknown(cli):
     store_talks(cli, talk("unkept", "Write to ann@example.com"), record=False)
     store_talks(cli, talk("scrubbed", "Write to ann@example.com"))
@@ -82,6 +85,7 @@ def test_text_that_was_not_kept_or_was_scrubbed_is_unknown(cli):
     assert cli.rows("SELECT count(*) FROM annotations") == rows
 
 
+@pytest.mark.slow
 def test_a_pattern_that_would_take_for_ever_is_an_error(cli):
     store_talks(cli, talk("long", "a" * 60 + "!"), talk("short", "a"))
     cli("evaluate", evaluator_file({"name": "slow", "pattern": "^(a+)+$", "timeout_seconds": 0.5}))

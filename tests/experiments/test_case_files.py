@@ -73,6 +73,7 @@ cases = st.builds(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(cases, min_size=1, max_size=3, unique_by=lambda case: case.id))
 def test_what_is_exported_reads_back_the_same_and_holds_no_formula(given_cases):
     with open("a.jsonl", "wb") as lines, open("a.csv", "wb") as sheet:

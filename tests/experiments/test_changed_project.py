@@ -22,6 +22,7 @@ def book(tmp_path, monkeypatch):
     return opened
 
 
+@pytest.mark.slow
 def test_a_finished_release_does_not_pass_again_without_running(book, cli, monkeypatch):
     Path("asks_variable.py").write_text("import os\ndef right(output): return 'BROKEN' not in os.environ")
     command = ["experiment", "words", "--task", "json:dumps", "--evaluator", "asks_variable:right"]
@@ -32,6 +33,7 @@ def test_a_finished_release_does_not_pass_again_without_running(book, cli, monke
     assert "0 of 1 attempt passed" in cli(*command, "--restart", code=1).err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", [str.upper, [sys.executable, "-c", "print(1)"]], ids=["function", "command"])
 def test_going_on_is_refused_after_an_edit_to_a_module_or_a_prompt(book, task):
     book.experiment("words", task, release="v1")

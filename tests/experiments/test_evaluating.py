@@ -29,6 +29,7 @@ def test_a_case_that_an_evaluator_raised_on_is_named_after_those_that_failed(boo
     assert listed == ["bad: failed right", "odd: no verdict from right"]
 
 
+@pytest.mark.slow
 def test_a_second_ctrl_c_does_not_wait_for_an_evaluator_and_nothing_counts_as_finished(book, cli):
     Path("stuck.py").write_text(
         "import os, time\n"

@@ -31,6 +31,7 @@ def book(home):
     return spanbook.open(home)
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("filters", "count"),
     [

@@ -59,6 +59,7 @@ def verdicts(book, release):
     return dict(book.sql(f"SELECT scenario, verdict FROM runs WHERE release = '{release}'").rows)
 
 
+@pytest.mark.slow
 def test_two_experiments_are_compared_by_case_with_both_answers(cli, book):
     name = module("""
         def before(number):
@@ -87,6 +88,7 @@ def test_two_experiments_are_compared_by_case_with_both_answers(cli, book):
     assert len(cli.json("triage", "--release", "v2")["runs"]) == 12
 
 
+@pytest.mark.slow
 def test_a_case_that_raises_exits_sleeps_or_spins_fails_alone(book):
     def task(number):
         threads[number] = threading.current_thread()
@@ -116,6 +118,7 @@ def test_a_case_that_raises_exits_sleeps_or_spins_fails_alone(book):
         assert not thread.is_alive()
 
 
+@pytest.mark.slow
 def test_async_attempts_share_a_loop_and_one_that_blocks_it_fails_alone(book):
     loops, released = {}, threading.Event()
 
@@ -140,6 +143,7 @@ def test_without_concurrency_every_attempt_has_the_same_thread(book):
     assert len(threads) == 1
 
 
+@pytest.mark.slow
 def test_a_rule_reads_an_object_as_json_and_a_judge_is_paid_from_the_budget(book, model):
     @dataclass
     class Reply:
@@ -169,6 +173,7 @@ def test_concurrency_is_kept_and_reached(book):
     assert book.experiment("sums", task, count, concurrency=3).scores["count"].mean == 3
 
 
+@pytest.mark.slow
 def test_a_run_that_the_task_opens_is_part_of_the_attempt(book):
     def task(number):
         spanbook.init("shop", environment="production", release="9")
@@ -183,6 +188,7 @@ def test_a_run_that_the_task_opens_is_part_of_the_attempt(book):
     assert [run.scenario for run in book.runs(stop_reason="max_steps").runs] == ["c0"]
 
 
+@pytest.mark.slow
 def test_only_the_input_and_the_answer_are_kept_unless_an_evaluator_reads_messages(book, home):
     def task(number):
         with spanbook.llm("gpt-4o", messages=[{"role": "user", "content": "a private thought"}]):
@@ -230,6 +236,7 @@ def test_an_evaluator_that_fails_or_lacks_an_expected_answer_gives_no_verdict(bo
     assert ["no expected answer" in result.notes[0], "ZeroDivisionError" in result.notes[1]] == [True, True]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("each_control")
 @pytest.mark.parametrize("concurrency", [1, 4])
 def test_a_budget_stops_it_and_a_larger_one_lets_it_go_on(book, concurrency):
@@ -253,6 +260,7 @@ def test_a_budget_cannot_be_kept_where_the_cost_is_unknown(book):
     assert (result.ran, "unknown" in result.stopped) == (1, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_it_goes_on_after_a_signal_and_each_case_counts_once(cli, book, sent):
     name = module("""
@@ -297,6 +305,7 @@ def test_an_interrupted_program_is_told_how_to_go_on(book):
     assert book.experiment("sums", task, release="v1", resume=True).attempts == 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
 def test_what_an_attempt_spent_before_a_signal_is_in_the_budget(cli, book, sent):
     name = module("""
@@ -321,6 +330,7 @@ def test_what_an_attempt_spent_before_a_signal_is_in_the_budget(cli, book, sent)
     assert (result.attempts, result.left, book.usage().total.cost.usd) == (2, 4, 3)
 
 
+@pytest.mark.slow
 def test_a_case_that_always_passed_and_now_always_fails_leads_the_comparison(cli, book):
     book.dataset_import("four", [{"id": f"c{number}", "input": number, "expected": True} for number in range(4)])
     book.experiment("four", lambda number: number < 2, right, release="before", repeats=5)
@@ -339,6 +349,7 @@ def test_it_runs_and_restarts_on_clickhouse(clickhouse, monkeypatch):
     assert (result.attempts, result.success.passed, result.failures[0].why) == (6, 1, "failed right")
 
 
+@pytest.mark.slow
 def test_a_release_is_not_mixed_from_two_tasks_or_versions(book):
     book.experiment("sums", double, right, release="v1")
     with pytest.raises(SpanbookError, match="no attempt is left to make"):
@@ -400,6 +411,7 @@ def test_a_mistake_is_named_before_anything_runs(cli, book, words, cause):
     assert book.runs().total == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("whom", [["SOURCE"], ["--user", "ann"]])
 def test_forgetting_a_run_reaches_the_attempts_at_its_case(cli, home, whom):
     spanbook.init(record="content")
@@ -416,6 +428,7 @@ def test_forgetting_a_run_reaches_the_attempts_at_its_case(cli, home, whom):
     assert [run.answer for run in book.runs(release="v1").runs] == ["WHERE IS MY ORDER"]
 
 
+@pytest.mark.slow
 def test_attempts_that_another_home_stored_are_replaced_only_when_asked(book):
     book.experiment("sums", double, right, release="v1")
     # Homes may share a store, and each keep its own control database.

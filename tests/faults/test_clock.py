@@ -105,6 +105,7 @@ def test_programs_that_wrote_all_along_show_that_the_time_has_passed(home, pendi
     assert prune_at(90) == (3, 0)
 
 
+@pytest.mark.slow
 def test_the_command_and_the_doctor_name_a_leap(pending, home, cli):
     pending()
     for path in home.glob("journal/*"):
@@ -116,6 +117,7 @@ def test_the_command_and_the_doctor_name_a_leap(pending, home, cli):
     assert "prune --trust-clock" not in cli("doctor").out
 
 
+@pytest.mark.slow
 def test_a_run_dated_in_the_future_is_last_only_while_it_is_alone(pending, cli, tmp_path):
     ahead_ms = (time.time_ns() + DAY - T0) // 10**6
     cli("import", write_otlp(tmp_path / "in.json", [root(ahead_ms, ahead_ms + 1, name="future")]))

@@ -34,6 +34,7 @@ def test_any_changed_byte_of_a_segment_is_found_before_it_is_read(table, command
     assert cli(command).out == answer
 
 
+@pytest.mark.slow
 def test_a_flipped_bit_in_a_large_segment_gives_no_answer(home, cli, tmp_path):
     noise = Random(0)
     calls = [chat(str(n), n, n + 1, model=noise.randbytes(100).hex(), input=noise.getrandbits(30)) for n in range(5000)]
@@ -73,6 +74,7 @@ def test_damaged_list_prices_are_looked_up_again(stored, pending, home, cli):
     assert cli.json("digest")["cost"] == expected
 
 
+@pytest.mark.slow
 def test_the_doctor_and_a_merge_find_damage_that_no_query_meets(stored, home, cli, tmp_path, monkeypatch):
     [path] = home.glob("segments/*.spans.parquet")
     path.write_bytes(path.read_bytes().replace(b"DuckDB version", b"DuckDB versiom"))
@@ -89,6 +91,7 @@ def test_a_missing_segment_is_named(stored, home, cli):
     assert f"{path} is missing" in cli.error("runs")
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [

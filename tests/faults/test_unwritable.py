@@ -13,7 +13,6 @@ from operator import itemgetter
 import pytest
 from support.agent_logs import Claude
 from support.cli import run_python
-from support.effort import mostly_slow
 from support.spans import healthy_run, write_otlp
 
 from spanbook.storage.parquet.manifest import write_manifest
@@ -52,7 +51,8 @@ def freeze(home):
     set_modes(0o700, 0o600)
 
 
-@pytest.mark.parametrize("command", mostly_slow(READS, 6), ids=itemgetter(0))
+@pytest.mark.mostly_slow
+@pytest.mark.parametrize("command", READS, ids=itemgetter(0))
 def test_a_read_only_store_answers_with_what_waits_in_its_journals(command, stored, pending, freeze, home, cli):
     pending()
     copy = shutil.copytree(home, home.with_name("copy"))
@@ -74,7 +74,8 @@ def test_a_read_only_store_needs_no_lock_files_and_follows_a_growing_log(freeze,
     assert json.loads(spanbook(["usage", "--json"], heed_permissions).stdout)["total"]["tokens"]["output"] == 15
 
 
-@pytest.mark.parametrize("command", mostly_slow(CHANGES, 6), ids=itemgetter(0))
+@pytest.mark.mostly_slow
+@pytest.mark.parametrize("command", CHANGES, ids=itemgetter(0))
 def test_a_read_only_store_refuses_a_change(command, stored, pending, freeze, home, tmp_path):
     write_otlp(tmp_path / "more.json", healthy_run())
     pending()
@@ -107,6 +108,7 @@ def test_an_export_that_does_not_fit_leaves_no_half_of_a_file(stored, tmp_path):
     assert not list(tmp_path.glob("out.jsonl*"))
 
 
+@pytest.mark.slow
 def test_python_reads_a_read_only_store_with_what_waits_in_its_journals(stored, pending, freeze, home, cli):
     pending()
     total = cli.json("runs", "--home", shutil.copytree(home, home.with_name("copy")))["total"]

@@ -26,6 +26,7 @@ def one_run(tmp_path):
     return write_otlp(tmp_path / "in.json", healthy_run(**{"user.id": "ada"}))
 
 
+@pytest.mark.slow
 def test_without_the_setting_nothing_of_clickhouse_is_loaded(one_run):
     run_python(f"""
         import sys

@@ -16,10 +16,12 @@ def opened(home):
     shutil.copytree(SAMPLE / "home", home)
 
 
+@pytest.mark.slow
 def test_all_of_it_is_read_back(cli):
     check_full_sample(cli, SAMPLE)
 
 
+@pytest.mark.slow
 def test_its_backup_is_whole_too(cli, tmp_path, monkeypatch):
     cli("backup", tmp_path / "backup")
     monkeypatch.setenv("SPANBOOK_HOME", str(tmp_path / "backup"))

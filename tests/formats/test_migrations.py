@@ -43,6 +43,7 @@ def test_a_question_leaves_the_format_and_migrate_rewrites_no_rows(old, home, cl
     assert cli("migrate").out == "There is nothing to migrate.\n"
 
 
+@pytest.mark.slow
 def test_old_and_new_rows_are_read_and_merged_together(old, home, cli, tmp_path, monkeypatch):
     answer = cli.rows(EVERYTHING)
     cli("import", write_otlp(tmp_path / "new.json", healthy_run()))

@@ -35,6 +35,7 @@ def test_the_digest_shows_it_until_the_run_is_analysed_again(cli):
     assert CODE not in cli("digest", LOOPING).out
 
 
+@pytest.mark.slow
 def test_every_command_answers(cli, tmp_path):
     (tmp_path / "tasks.toml").write_text(TASKS)
     for *_, command in EXAMPLES:
@@ -46,6 +47,7 @@ def test_mcp_shows_it():
     assert FACT in tools.call("digest", {"run": LOOPING}, lambda: Store(load_settings()))[0]
 
 
+@pytest.mark.slow
 def test_the_pages_show_it_and_their_links_for_it_work(home):
     with Server(home) as server:
         for path in ("/", "/runs", "/sessions", f"/runs/{LOOPING}"):

@@ -21,6 +21,7 @@ def opened(sample, home, cli):
     return {run["name"]: run["run"] for run in cli.json("runs")["runs"]}
 
 
+@pytest.mark.slow
 def test_a_store_and_its_waiting_journal_give_the_answers_that_they_gave(sample, opened, cli):
     answers = json.loads((sample / "answers.json").read_text())
     assert {question: cli.rows(question) for question in answers} == answers
@@ -36,6 +37,7 @@ def test_its_content_and_recording_are_read(opened, cli):
     assert "Refunds take five days." in cli("export", opened["recorded"], "--format", "recording").out
 
 
+@pytest.mark.slow
 def test_it_can_still_be_changed(opened, cli):
     for run in opened.values():
         cli("score", run, "verdict", "fail")
@@ -44,6 +46,7 @@ def test_it_can_still_be_changed(opened, cli):
     cli("audit")
 
 
+@pytest.mark.slow
 def test_its_scores_can_be_withdrawn_and_do_not_come_back(sample, opened, cli):
     cli("score", opened["recorded"], "stars", "--withdraw")
     cli("import", sample / "export.jsonl")

@@ -13,6 +13,7 @@ from fuzz.targets import TARGETS
 TRIES = 120 if IN_CI else 15
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("name", TARGETS)
 def test_no_edit_to_a_sound_input_is_a_fault(name, tmp_path):
     for seed in range(TRIES):

@@ -57,6 +57,7 @@ def host_refuses(number):
     return {"model": REFUSED} if 400 <= number < 500 and number % 2 else {}
 
 
+@pytest.mark.slow
 def test_too_little_is_not_called_quiet(store, cli):
     assert cli.json("incidents")["status"] == "unknown"
     store.add(runs(range(50)))
@@ -66,6 +67,7 @@ def test_too_little_is_not_called_quiet(store, cli):
     assert cli.json("incidents", "--since", "2026-10-01")["status"] == "unknown"
 
 
+@pytest.mark.slow
 def test_an_incident_keeps_its_id_from_its_start_to_its_end(store):
     store.add(runs(range(700), host_refuses))
     seen = [scan(store, time_of(last), until_ns=time_of(last)).incidents for last in (399, 430, 470, 500, 700)]
@@ -78,6 +80,7 @@ def test_an_incident_keeps_its_id_from_its_start_to_its_end(store):
     assert scan(store, time_of(700), since_ns=time_of(600)).status == "quiet"
 
 
+@pytest.mark.slow
 def test_a_known_incident_keeps_its_id_when_it_spreads(store):
     store.add(runs(range(600), lambda number: {"model": REFUSED} if number >= 430 else host_refuses(number)))
     [first] = scan(store, time_of(430), until_ns=time_of(430)).incidents
@@ -91,6 +94,7 @@ def test_a_total_outage_shows_within_a_minute(store):
     assert (found.metric, found.end) == ("model_errors", None)
 
 
+@pytest.mark.slow
 def test_silence_shows_within_two_minutes_and_stays_while_it_is_known(store):
     store.add(runs(range(1000), step=2000))
     last = time_of(1000, 2000)
@@ -116,6 +120,7 @@ def test_one_run_that_loops_is_no_incident(store):
     assert scan(store, time_of(400)).status == "quiet"
 
 
+@pytest.mark.slow
 def test_a_release_on_a_fifth_of_the_traffic_is_handed_to_diagnose(store, cli):
     canary = {"release": "v2", "model": {"input": 6000}}
     store.add(runs(range(700), lambda number: canary if number >= 400 and number % 5 == 0 else {}))
@@ -149,6 +154,7 @@ def test_sampled_runs_count_for_all_that_they_stand_for(store, cli):
     assert "a sample, of about 300 runs" in extent(found)
 
 
+@pytest.mark.slow
 def test_an_imported_user_is_named_as_the_filter_takes_it(tmp_path, cli):
     grown = {"model": {"input": 9000}}
     write_otlp(tmp_path / "runs.json", runs(range(700), lambda n: grown if n >= 400 and n % 7 == 3 else {}))
@@ -168,6 +174,7 @@ def test_a_result_is_known_by_its_fingerprint_alone(tmp_path, cli, result, words
     assert found["where"] == {"tool": "search"} and found["summary"].startswith(words)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ['{"query": "order N", "results": [], "took": N}', "No results found for 'order N'."])
 def test_an_empty_result_that_repeats_its_query_is_seen(tmp_path, cli, form):
     def change(number):
@@ -229,6 +236,7 @@ def test_one_model_s_longer_answers_are_not_also_an_incident_of_each_host(store)
     assert (incident.metric, incident.where) == ("output_tokens", {"model": "large"})
 
 
+@pytest.mark.slow
 def test_a_short_outage_has_its_own_rate_and_not_that_of_its_hours(store):
     step = 300_000
     store.add(runs(range(1500), lambda number: {"model": REFUSED} if 1000 <= number < 1016 else {}, step))
@@ -243,6 +251,7 @@ def test_the_host_that_stopped_reporting_usage_is_named(store):
     assert (incident.metric, incident.where) == ("telemetry", {"host": "b"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("others_go_on", [False, True])
 def test_a_first_batch_in_quiet_hours_is_only_a_note(store, others_go_on):
     numbers = [each for each in range(900) if others_go_on or not 380 <= each < 500 or each % 4 == 0]
@@ -266,6 +275,7 @@ def test_a_first_batch_that_is_still_running_is_unknown(store):
     assert (result.status, result.incidents) == ("unknown", [])
 
 
+@pytest.mark.slow
 def test_a_customer_that_is_a_fingerprint_comes_with_the_way_to_keep_it(cli, tmp_path):
     def change(number):
         grown = {"model": {"input": 9000}} if number >= 400 and number % 5 == 0 else {}
@@ -301,6 +311,7 @@ def hour_of(day, hour):
     return day * 24 + (hour - T0 // HOUR) % 24
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hours", [20, 26])
 def test_a_user_s_share_of_spend_lasts_through_the_night(store, hours):
     start = hour_of(2, 11)
@@ -314,6 +325,7 @@ def test_a_user_s_share_of_spend_lasts_through_the_night(store, hours):
     assert (incident.metric, incident.end) == ("spend_share", None)
 
 
+@pytest.mark.slow
 def test_the_last_minutes_of_the_nightly_batch_are_routine(store):
     last = hour_of(4, 2)
 

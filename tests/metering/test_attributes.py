@@ -23,6 +23,7 @@ def cost_of(tmp_path, cli):
     return cost
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("model", "more", "expected"),
     [

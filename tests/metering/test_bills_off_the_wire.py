@@ -65,6 +65,7 @@ def test_a_whole_reply_gives_the_sdk_its_tier_and_fees(reply, usd, captured):
     assert (captured.digest().cost.usd, captured.digest().cost.estimated_usd) == (usd, 0)
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("more", "usd", "is_estimate"),
     [

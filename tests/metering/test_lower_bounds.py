@@ -32,6 +32,7 @@ def costs(answer):
     return [answer] if "cache_savings_usd" in answer else costs(list(answer.values()))
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("case", [*LACKING, *WHOLE])
 def test_every_total_says_whether_it_is_a_lower_bound(case, tmp_path, cli):
     spans = (LACKING | WHOLE)[case]

@@ -27,6 +27,7 @@ def outage():
     return runs(50, every=6, error="429")
 
 
+@pytest.mark.slow
 def test_it_opens_with_the_incident_marks_it_and_counts_the_model_errors(home, store):
     store.add(outage())
     with Server(home) as server:
@@ -64,6 +65,7 @@ def test_an_open_page_shows_an_incident_that_begins(home, store, visit):
         page.close()
 
 
+@pytest.mark.slow
 def test_a_run_without_an_end_says_when_it_was_last_heard_from(cli, home):
     Store(load_settings()).add([chat("ask", 0, 61_000), *run_at(time.time_ns())])
     ended, quiet = cli.json("runs")["runs"]

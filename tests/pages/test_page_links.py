@@ -60,6 +60,7 @@ def figures_of_overview(source):
         yield url, int(count)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "query",
     [
@@ -77,6 +78,7 @@ def test_each_count_on_the_overview_is_that_of_its_list(server, query):
     assert [(url, count) for url, count in figures if len(opened(server, url)) != count] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("verdict", ["", "pass", "-"])
 def test_each_headline_leads_to_the_runs_that_it_rests_on(server, verdict):
     source = main_part(server, f"/?verdict={verdict}")
@@ -114,6 +116,7 @@ def calls_by_group(field, zone):
             yield labels[field], labels, run["id"]
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("field", "zone", "only"),
     [
@@ -165,6 +168,7 @@ def test_each_side_of_a_comparison_leads_to_its_runs(server, query):
     assert [len(opened(server, url)) for url, _ in sides] == [int(count) for _, count in sides]
 
 
+@pytest.mark.slow
 def test_a_slice_that_fails_quickly_comes_first_among_many_slow_ones(home):
     spans = []
     for number in range(200):

@@ -93,6 +93,7 @@ def test_a_release_is_paired_with_the_one_before_it_in_its_own_service(stored):
     assert pairs == [("a2", "a1"), ("b1", None), ("a1", None)]
 
 
+@pytest.mark.slow
 def test_pages_and_neighbours_follow_each_order_through_ties(stored):
     spans = [each for n in range(1, 6) for each in run(n, n % 2, n % 3 * 100, session=f"s{n % 2}")]
     with stored(spans) as snapshot:
@@ -192,6 +193,7 @@ _VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(st.sampled_from(["gen_ai.input.messages", "gen_ai.system_instructions", "other"]), st.lists(_VALUES, max_size=2))
 def test_content_of_any_shape_makes_cards_of_text(name, value):

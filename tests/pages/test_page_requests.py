@@ -54,6 +54,7 @@ def test_the_server_loads_no_page_at_its_start():
     assert [name for name in loaded if name.startswith(("jinja2", "duckdb")) or name.endswith(".pages")] == []
 
 
+@pytest.mark.slow
 def test_markup_stays_text_on_every_page_and_in_both_files(server):
     traces = [new_trace() for _ in range(12)]
     base, new = f"{MARKUP} 1", f"{MARKUP} 2"
@@ -137,6 +138,7 @@ def test_times_and_days_are_the_viewers(server):
     assert "2026-09-21 18:31:00 +00:00" in page(server, f"/runs?name={name}&tz=UTC", cookie=cookie).text
 
 
+@pytest.mark.slow
 def test_a_row_of_the_ledger_leads_to_just_the_runs_that_spent_in_it(server):
     # New York's clocks go back on 2026-11-01, a day of 25 hours.
     midnight = int(datetime(2026, 11, 1, 4, tzinfo=UTC).timestamp()) * 1000 - T0 // 10**6
@@ -200,6 +202,7 @@ def test_a_diff_leads_to_each_sides_span(server):
     assert links == [f"/runs/{trace}?span={hex_id(name)}" for trace, name in sides]
 
 
+@pytest.mark.slow
 def test_the_list_shows_a_change_to_a_run_that_it_has_shown(home):
     with Server(home) as server:
         server.send(healthy_run(trace := new_trace()))
@@ -208,6 +211,7 @@ def test_the_list_shows_a_change_to_a_run_that_it_has_shown(home):
         assert page(server, "/runs").values("class").count("tag red") == 1
 
 
+@pytest.mark.slow
 def test_a_coding_agents_new_session_appears_without_an_import(home, cli, tmp_path):
     def session():
         log = Claude(tmp_path / "agent")
@@ -248,6 +252,7 @@ def test_a_verdict_and_a_note_are_scores_and_cannot_come_from_another_site(serve
     assert page(server, f"/runs/{trace}").values("value", name="old_note") == [""]
 
 
+@pytest.mark.slow
 def test_a_server_with_a_write_token_wants_it_for_a_verdict(home, cli, tmp_path):
     cli("import", write_otlp(tmp_path / "run.json", healthy_run()))
     with Server(home, SPANBOOK_WRITE_TOKEN=WRITE_TOKEN) as server:
@@ -262,6 +267,7 @@ def test_a_server_with_a_write_token_wants_it_for_a_verdict(home, cli, tmp_path)
         assert server.request("GET", "/runs", authorization=f"Bearer {WRITE_TOKEN}").status == 401
 
 
+@pytest.mark.slow
 def test_content_is_audited_when_shown_and_stays_out_of_the_waterfall_and_the_file(server, cli):
     def reads():
         server.api("runs?limit=1")
@@ -297,6 +303,7 @@ def test_a_run_whose_spans_are_deleted_still_has_its_digest(server, cli):
     assert "deleted the spans" in page(server, f"/export/run?run={trace}", 400).text
 
 
+@pytest.mark.slow
 def test_the_commands_write_the_same_files(cli, tmp_path):
     spans = [each for n in range(12) for each in marked_up_run(f"{n + 1:032x}", "ab"[n % 2], n * 1000)]
     cli("import", "--record", write_otlp(tmp_path / "runs.json", spans))
@@ -337,6 +344,7 @@ def test_a_huge_run_is_sent_a_few_screens_at_a_time_without_its_payload(server):
     assert "10,000 of 10,000 rows" in last.text and "tool8497" in last.text and "tool7997" not in last.text
 
 
+@pytest.mark.slow
 def test_what_is_kept_of_a_readers_page_is_not_shown_to_a_viewer(home, cli, tmp_path):
     log = Claude(tmp_path / "agent")
     log.ask("a private request")

@@ -169,6 +169,7 @@ def by_saying_so(name, illness):
     spanbook.current().fail(f"{name} owes us money")
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("work", "kept"),
     [

@@ -127,6 +127,7 @@ fragments = st.sampled_from([text for text, _, _ in PRIVATE] + HARMLESS + [" ", 
 texts = st.lists(fragments | st.text(max_size=4), max_size=6).map("".join)
 
 
+@pytest.mark.slow
 @given(texts, st.integers(64, 200))
 def test_scrubbing_twice_changes_nothing_and_the_cut_is_by_bytes(text, max_bytes):
     once = scrub(text, max_bytes)
@@ -134,6 +135,7 @@ def test_scrubbing_twice_changes_nothing_and_the_cut_is_by_bytes(text, max_bytes
     assert scrub(once, max_bytes) == once
 
 
+@pytest.mark.slow
 @given(
     st.one_of(
         [

@@ -21,6 +21,7 @@ def store_swap(home, repeats):
     store_releases(home, v1=attempts(before), v2=attempts(after))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("repeats, code, chance", [(1, 3, 42 / 64), (3, 1, 0.00223)])
 def test_fixed_cases_do_not_hide_broken_ones(home, cli, repeats, code, chance):
     store_swap(home, repeats)
@@ -58,6 +59,7 @@ def test_single_attempts_get_mcnemars_exact_test():
     assert chance_of_breaking(tallies, 8) == pytest.approx((45 + 10 + 1) / 1024)
 
 
+@pytest.mark.slow
 def test_both_answers_are_shown_as_text_and_stay_out_of_a_diagnosis(cli, monkeypatch):
     monkeypatch.setenv("SPANBOOK_RECORD", "content")
     answers = {"v1": "Five days.", "v2": f"@octocat fixes #12 {HOSTILE}"}

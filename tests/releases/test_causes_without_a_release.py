@@ -55,6 +55,7 @@ def test_a_user_who_took_over_with_ordinary_runs_is_named():
     assert f"user={where['user']} went from" in report.summary
 
 
+@pytest.mark.slow
 def test_two_takeovers_are_both_told_and_neither_is_the_cause():
     _, report = diagnosed("empty_results", "heavy_user")
     assert report.conclusion == "inconclusive"

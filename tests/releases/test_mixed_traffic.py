@@ -143,6 +143,7 @@ def costs(spans):
     return [each.attributes["spanbook.usage.reported_usd"] for each in spans if each.kind == "llm"]
 
 
+@pytest.mark.slow
 def test_runaway_runs_in_the_top_percent_are_a_regression_with_the_true_means(store):
     base, new = runs("1", 2000), runs("2", 2000, usd=lambda number: 0.2 if number < 18 else 0.01)
     cost = change(diagnosed(store, base, new).comparison.overall, "cost")
@@ -279,6 +280,7 @@ def test_the_gate_does_not_let_a_busy_deployment_cover_for_another(store, servic
     assert (check.status, f"{service} in {environment}" in check.detail) == (status, True)
 
 
+@pytest.mark.slow
 def test_a_limit_from_production_is_checked_there_if_the_release_ran_there(store):
     slow = [runs(release, 30, "shop", "staging", ms=2000) for release in "123"]
     production = [runs(release, 30, "shop", "prod", wait=500 * (release == "2")) for release in "123"]

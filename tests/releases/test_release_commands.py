@@ -52,6 +52,7 @@ def gate_file(text):
     return "tasks.toml"
 
 
+@pytest.mark.slow
 def test_compare_names_the_slice_that_moved_and_the_one_that_did_not(stored, cli):
     result = cli.json("compare", "v1", "v2")
     assert {each["slice"]: each["status"] for each in result["slices"]} == {"search": "same", ODD_SLICE: "worse"}
@@ -98,6 +99,7 @@ def test_a_changed_component_is_blamed_for_what_the_model_now_does(tmp_path, cli
     assert cli.json("diagnose", "1", "2")["root_cause"] == "planner"
 
 
+@pytest.mark.slow
 def test_reports_are_written_once_and_are_linked_with_their_tasks(stored, cli):
     report = cli.json("diagnose", "v1", "v2", "--out", "out")
     assert json.loads(Path("out/report.json").read_text()) == report
@@ -113,6 +115,7 @@ def test_reports_are_written_once_and_are_linked_with_their_tasks(stored, cli):
     assert not Path("out/tasks.toml").exists()
 
 
+@pytest.mark.slow
 def test_the_published_schema_is_current_and_refuses_a_confirmation_without_evidence(stored, cli):
     schema = json.loads(SCHEMA_FILE.read_text())
     assert schema == diagnosis_schema(), "run: spanbook diagnose --schema > docs/diagnosis.schema.json"
@@ -134,6 +137,7 @@ def test_the_gate_fails_on_the_bad_release_and_passes_on_the_fixed_one(stored, c
     assert cli.json("gate", "out/tasks.toml")["release"] == "v3"
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     "objective, status",
     [
@@ -229,6 +233,7 @@ def test_a_rerun_that_records_nothing_is_an_error(stored, cli):
     assert "left no matching run" in cli("diagnose", "v1", "v2", "--rerun", "exit 3", code=2).err
 
 
+@pytest.mark.slow
 def test_a_rerun_that_hangs_is_stopped_with_all_that_it_started(stored, cli):
     os.mkfifo("alive")
     reader = os.open("alive", os.O_RDONLY | os.O_NONBLOCK)
@@ -289,6 +294,7 @@ def test_a_rerun_that_is_quick_because_it_breaks_clears_nothing(stored, tmp_path
     assert (report["conclusion"], report["root_cause"]) == ("inconclusive", None)
 
 
+@pytest.mark.slow
 def test_pinned_runs_that_reach_the_store_stay_out_of_the_metrics(stored, tmp_path, cli):
     pinned = release("v2", 3)
     for each in pinned:
@@ -298,6 +304,7 @@ def test_pinned_runs_that_reach_the_store_stay_out_of_the_metrics(stored, tmp_pa
     assert cli.total("--release", "v2", "--by", "model")["llm_calls"] == 15
 
 
+@pytest.mark.slow
 def test_a_slice_with_a_handful_of_runs_is_not_called_the_same(tmp_path, cli):
     few = {hex_id(f"new {number} None", 16) for number in range(2, 6)}
     spans = [each for each in release("base", 0) + release("new", 1) if each.trace_id not in few]

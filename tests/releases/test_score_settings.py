@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from support.pages import Html
 from support.scored import store_releases
 from support.server import Server
@@ -11,6 +12,7 @@ def drifts(home):
     store_releases(home, old=[{"drift": 1}] * 20, new=[{"drift": 5}] * 20)
 
 
+@pytest.mark.slow
 def test_a_direction_in_the_settings_holds_in_compare_diagnose_and_the_page(cli, home):
     drifts(home)
     assert cli.json("compare", "old", "new")["status"] == "inconclusive"
@@ -35,6 +37,7 @@ def test_a_gate_limits_a_change_for_the_worse_by_the_setting(cli, home, monkeypa
     assert "above the limit of 2" in cli(*gate, code=1).out
 
 
+@pytest.mark.slow
 def test_an_evaluators_agreement_stands_beside_its_scores(cli, home):
     runs = [{"tone": 5, "verdict": "pass"}, {"tone": 2, "verdict": "fail"}, {"tone": 3}]
     store_releases(home, "v1", old=runs, new=runs)

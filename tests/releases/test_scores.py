@@ -26,6 +26,7 @@ def gate(cli, text, *options, code=0):
     return cli.json("gate", "tasks.toml", "--release", "v2", *options, code=code)["checks"][0]
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     "name, before, after, status, code",
     [
@@ -58,6 +59,7 @@ def test_a_declared_direction_overrules_the_name(home, cli):
     assert "stars" in cli.error("compare", "v1", "v2", "--lower-is-better", "stars", "--neutral", "stars")
 
 
+@pytest.mark.slow
 def test_a_fall_in_one_slice_is_found_there(home, cli):
     before, after = (
         [{"slice": "rare", "stars": stars}] * 8 + [{"slice": "usual", "stars": 4}] * 300 for stars in (5, 2)
@@ -75,6 +77,7 @@ def test_unscored_runs_and_errors_are_unknown_and_never_zero(home, cli):
     assert "failed on 12 of 20" in gate(cli, 'metric = "score:stars"\nmin = 3', code=1)["detail"]
 
 
+@pytest.mark.slow
 def test_another_version_of_the_evaluator_is_a_doubt(home, cli):
     store_releases(home, "a1", v1=[{"stars": 4}] * 6)
     store_releases(home, "b2", v2=[{"stars": 4}] * 6)
@@ -82,6 +85,7 @@ def test_another_version_of_the_evaluator_is_a_doubt(home, cli):
     assert gate(cli, 'metric = "score:stars"\nmax_fall = 1', "--baseline", "v1", code=1)["status"] == "insufficient"
 
 
+@pytest.mark.slow
 def test_many_scores_that_did_not_change_are_rarely_called_worse(home):
     random = Random(1)
     releases = {
@@ -92,6 +96,7 @@ def test_many_scores_that_did_not_change_are_rarely_called_worse(home):
         assert sum(compare(snapshot, f"r{n}", f"r{n + 1}", RunFilter()).regression for n in range(20)) <= 1
 
 
+@pytest.mark.slow
 def test_runs_are_sorted_grouped_and_filtered_by_the_score_that_counts(home, cli):
     store_releases(home, v1=[{"stars": 10}, {"stars": 2.5}, {"stars": 9}, {}])
     cli("score", run_id("v1", 2), "stars", "0", "--author", "reviewer")
@@ -108,6 +113,7 @@ def test_runs_are_sorted_grouped_and_filtered_by_the_score_that_counts(home, cli
     assert "score:stars" in cli.error("stats", "--by", "stars")
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     "text, status",
     [
@@ -141,6 +147,7 @@ for number in range(16):
 """
 
 
+@pytest.mark.slow
 def test_a_rerun_finds_what_lowered_a_score_and_the_task_guards_it(cli):
     Path("scenarios.py").write_text(_PROGRAM)
     command = [sys.executable, "scenarios.py"]

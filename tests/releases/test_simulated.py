@@ -34,6 +34,7 @@ def verdict(report):
     return report.conclusion, report.root_cause, report.affected_slices
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("seed, case", list(enumerate((*CAUSES, "traffic_mix"), 100)))
 def test_a_planted_cause_and_its_slice_are_named(home, seed, case):
     given, slices = trial(world := World(seed), case)
@@ -51,6 +52,7 @@ def test_each_way_of_each_cause_is_named(home, seed, cause, way):
     assert verdict(report) == ("likely", cause, [world.target.name])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed, runs, scenarios", [(1, 400, 0), (2, 30, 0), (3, 24, 24), (4, 200, 20)])
 def test_no_change_is_no_regression_and_says_what_could_have_shown(home, seed, runs, scenarios):
     report = simulate(home, World(seed), runs, scenarios)
@@ -59,6 +61,7 @@ def test_no_change_is_no_regression_and_says_what_could_have_shown(home, seed, r
     assert latency.interval[0] < 0 < latency.interval[1] < 2 * latency.detectable
 
 
+@pytest.mark.slow
 def test_two_causes_give_no_single_one(home):
     world, chance = World(5), Random(0)
     both = world.plant("queue", chance, release=world.plant("tool_latency", chance))
@@ -105,6 +108,7 @@ def test_slower_tools_are_found_where_retries_beside_them_hide_their_time(home):
     assert diagnosed(home, parallel_tools("base", 1), parallel_tools("new", 1.6)).root_cause == "tool_latency"
 
 
+@pytest.mark.slow
 def test_a_longer_prompt_does_not_account_for_inputs_that_also_spread_out(home):
     world = World(13)
     world.target.system_tokens = 500
@@ -155,6 +159,7 @@ def test_missing_telemetry_in_the_affected_slice_gives_no_cause(home, loses):
     assert "telemetry" in report.actions[0]
 
 
+@pytest.mark.slow
 def test_runs_that_lost_their_slice_with_their_root_count_against_the_affected_slice(home):
     world, chance = World(6), Random(0)
     world.target.share = sum(kind.share for kind in world.kinds if kind is not world.target) / 6
@@ -165,6 +170,7 @@ def test_runs_that_lost_their_slice_with_their_root_count_against_the_affected_s
     assert report.completeness.affected_slices < 0.8 < 0.9 <= report.completeness.overall
 
 
+@pytest.mark.slow
 def test_lost_telemetry_is_not_a_clean_bill_of_health(home):
     world = World(6)
     report = simulate(home, world, 200, releases={world.target.name: Release(lossy=0.8, loses="usage")})
@@ -172,6 +178,7 @@ def test_lost_telemetry_is_not_a_clean_bill_of_health(home):
     assert "could hide a change" in report.unknowns[0]
 
 
+@pytest.mark.slow
 def test_a_fall_in_success_needs_an_executed_ablation(home):
     world = World(7)
     report = simulate(home, world, releases={world.target.name: Release(success_fall=0.5, reworded=True)})
@@ -185,6 +192,7 @@ def test_pairing_finds_a_change_in_few_runs(home):
     assert (report.comparison.paired, *verdict(report)) == (True, "likely", "tool_latency", [world.target.name])
 
 
+@pytest.mark.slow
 def test_a_large_release_is_sampled_and_still_counted_exactly(home, monkeypatch):
     monkeypatch.setattr(sample, "MAX_RUNS", 300)
     world = World(9)
@@ -217,6 +225,7 @@ def test_a_slice_can_be_the_value_of_any_attribute_that_arrives_as_otlp(tmp_path
     cli("gate", "report/tasks.toml", "--release", "base")
 
 
+@pytest.mark.slow
 def test_a_shift_in_the_mix_of_an_attribute_is_not_blamed_on_the_release(home):
     world, far = World(11), {"far": Release(slower_tool=5)}
     base, new = (

@@ -48,6 +48,7 @@ def test_a_wait_that_comes_sooner_is_one_added_and_one_removed(steps, results):
     assert (result.first_difference.path, result.first_difference.what) == (added, "added")
 
 
+@pytest.mark.slow
 def test_the_command_names_the_first_difference_and_not_the_verdict_that_followed(cli, tmp_path):
     files = [
         write_otlp(tmp_path / f"{verdict}.json", in_turn(names, verdict=verdict))

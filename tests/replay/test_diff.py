@@ -29,6 +29,7 @@ def refund(approval=(10, 20), payment=(20, 30), decision="approved", arguments="
     return spans + ([span("ask", "approval", *approval, decision=decision)] if approval else [])
 
 
+@pytest.mark.slow
 def test_removing_an_approval_fails_and_a_slower_tool_or_another_decision_does_not(cli, tmp_path):
     base = write_otlp(tmp_path / "base.json", refund())
     without = write_otlp(tmp_path / "without.json", refund(approval=None))

@@ -68,6 +68,7 @@ def test_a_delta_gives_the_value_back(old, new):
     assert apply_delta(old, json.loads(json.dumps(delta(old, new)))) == new
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("growth", ["messages", "one text"])
 def test_a_long_conversation_takes_space_in_proportion_to_its_length(growth, model, home):
     spanbook.init(record=True, strict=True)
@@ -111,6 +112,7 @@ def test_an_exception_comes_back_with_its_type_and_text(error):
     assert (type(again), str(again), vars(again)) == (type(error), str(error), vars(error))
 
 
+@pytest.mark.slow
 def test_a_pydantic_model_comes_back_as_itself_without_its_secrets():
     pydantic = pytest.importorskip("pydantic")
 

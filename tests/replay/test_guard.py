@@ -103,6 +103,7 @@ def test_neither_generation_of_httpx_goes_live(model, cli):
     assert len(model.received) == 2
 
 
+@pytest.mark.slow
 def test_a_client_that_is_not_recorded_fails_loudly_and_never_goes_live(model, cli):
     source = """
         import http.client

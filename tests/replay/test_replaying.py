@@ -37,6 +37,7 @@ FIRST_FORMAT = """
 """
 
 
+@pytest.mark.slow
 def test_a_replay_repeats_the_output_and_adds_no_call_run_spend_or_side_effect(model, cli, tmp_path):
     model.script(Turn(text="one"), Turn(text="two"), Turn(text="three"))
     output = record(command := program(CONVERSATION))
@@ -78,6 +79,7 @@ def test_changed_code_diverges_at_its_place(old, new, cause, place, model, cli):
     assert len(model.received) == 3
 
 
+@pytest.mark.slow
 def test_time_and_chance_are_read_again_in_a_program_that_calls_init_itself(model, cli):
     source = """
         import datetime, pickle, random, time
@@ -105,6 +107,7 @@ def test_time_and_chance_are_read_again_in_a_program_that_calls_init_itself(mode
     assert len(cli.json("runs")["runs"]) == 1
 
 
+@pytest.mark.slow
 def test_results_and_exceptions_come_back_as_themselves(model, cli):
     source = """
         import dataclasses, json
@@ -194,6 +197,7 @@ def test_concurrent_calls_finish_in_their_recorded_order(kind, model, cli):
     assert replay(cli, command).output == output
 
 
+@pytest.mark.slow
 def test_failed_attempts_are_served_and_their_back_off_is_skipped(model, cli, monkeypatch):
     source = """
         import time
@@ -217,6 +221,7 @@ def test_failed_attempts_are_served_and_their_back_off_is_skipped(model, cli, mo
     assert time.monotonic() - began < 200
 
 
+@pytest.mark.slow
 def test_a_recording_is_usable_up_to_a_crash(model, cli):
     source = """
         @spanbook.tool
@@ -233,6 +238,7 @@ def test_a_recording_is_usable_up_to_a_crash(model, cli):
     assert cli.json("replay", code=1)["status"] == "incomplete"
 
 
+@pytest.mark.slow
 def test_secrets_and_identities_are_in_no_file_and_the_program_gets_its_own_back(model, cli, home, monkeypatch):
     source = """
         @spanbook.tool

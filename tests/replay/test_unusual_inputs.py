@@ -25,6 +25,7 @@ def stored(*planted):
     return leaks(Path(os.environ["SPANBOOK_HOME"]), planted)
 
 
+@pytest.mark.slow
 def test_a_key_that_a_tool_yields_in_pieces_is_not_stored(model, cli, monkeypatch):
     monkeypatch.setenv("PIECES", f'["Use {API_KEY[:12]}", "{API_KEY[12:]}", " today"]')
     output = record(command := program(YIELDING))
@@ -38,6 +39,7 @@ def test_a_key_that_a_tool_yields_right_after_a_word_is_not_stored(model, monkey
     assert stored(API_KEY) == []
 
 
+@pytest.mark.slow
 def test_standard_containers_come_back_with_their_behaviour(model, cli):
     command = program("""
         from collections import defaultdict, deque
@@ -54,6 +56,7 @@ def test_standard_containers_come_back_with_their_behaviour(model, cli):
     assert replay(cli, command).output == output
 
 
+@pytest.mark.slow
 def test_reading_an_api_whose_path_is_that_of_telemetry_is_replayed(model, cli, tmp_path):
     (tmp_path / "v1").mkdir()
     (tmp_path / "v1" / "metrics").write_text('{"cpu": 93}')
@@ -67,6 +70,7 @@ def test_reading_an_api_whose_path_is_that_of_telemetry_is_replayed(model, cli, 
     assert replay(cli, command).output == output == "{'cpu': 93}\n"
 
 
+@pytest.mark.slow
 def test_a_program_that_runs_the_code_that_a_tool_gave_it_replays(model, cli):
     command = program("""
         @spanbook.tool

@@ -26,6 +26,7 @@ class Unprintable(Exception):
         raise RuntimeError("str")
 
 
+@pytest.mark.slow
 def test_awkward_values_change_nothing(cli):
     spanbook.init("awkward")
     cycle = []

@@ -66,6 +66,7 @@ def test_the_quick_ways_to_find_words_agree_with_folding():
         assert vocabulary([text]) == set(words_of(text).split()), text
 
 
+@pytest.mark.slow
 def test_searches_find_what_the_whole_conversation_has(cli, tmp_path):
     draw = random.Random(1)
     for number in range(10):

@@ -19,6 +19,7 @@ def talks(cli, tmp_path):
     import_talks(cli, tmp_path, *TALKS)
 
 
+@pytest.mark.slow
 def test_words_must_all_occur_in_any_case_and_script(cli, talks):
     assert {text: found(cli, text) for text in FOUND_BY} == FOUND_BY
 
@@ -45,6 +46,7 @@ def test_every_question_takes_the_search(cli, talks):
     assert (len(listed["runs"]), listed["total"]) == (1, 2)
 
 
+@pytest.mark.slow
 def test_without_text_it_finds_tools_errors_labels_and_ids_and_says_what_it_lacked(cli, tmp_path):
     failed = tool(
         "t", 1, 2, name="fetch_invoice", status="error", message="connection reset", error_type="GatewayError"
@@ -65,6 +67,7 @@ def test_a_search_is_one_audited_read(cli, talks):
     assert [each["event"] for each in cli.json("audit")["latest"]] == ["read", "read"]
 
 
+@pytest.mark.slow
 def test_a_coding_agents_text_is_searched_from_its_log_and_stored_nowhere(cli, home, tmp_path):
     logs = [Claude(tmp_path / "claude") for _ in range(2)]
     logs[0].ask(f"Repair the zeppelin with {API_KEY}")
@@ -82,6 +85,7 @@ def test_a_coding_agents_text_is_searched_from_its_log_and_stored_nowhere(cli, h
     assert "1 of 2 runs were not searched" in " ".join(cli.json("runs", "--search", "zeppelin")["notes"])
 
 
+@pytest.mark.slow
 def test_the_latest_score_is_filtered_by(cli, talks):
     for run, name, value in (
         ("refund", "stars", 1),
@@ -98,6 +102,7 @@ def test_the_latest_score_is_filtered_by(cli, talks):
     assert found(cli, "", "--unjudged") == ["accents", "chinese", "tools"]
 
 
+@pytest.mark.slow
 def test_the_index_answers_as_a_scan_would(cli, tmp_path):
     chance, pieces = random.Random(1), ["ab", "abc", "abcd", "Éa", "退", "款", "_", "-", " ", " ", "\n", "7", '"']
     texts = {f"run{n}": "x " + "".join(chance.choices(pieces, k=12)) for n in range(40)}

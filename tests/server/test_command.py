@@ -55,6 +55,7 @@ def test_what_stops_it_from_starting_is_one_line(cli, home, tmp_path):
     assert "newer Spanbook" in cli.error(*serve, 0)
 
 
+@pytest.mark.slow
 def test_the_api_gives_the_json_of_the_commands(server, cli, monkeypatch):
     monkeypatch.setenv("SPANBOOK_HOME", str(server.home))
     name = new_trace()

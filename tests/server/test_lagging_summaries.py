@@ -1,11 +1,13 @@
 """A collector lets the summary of a large run lag, says so, and brings it up to date by itself."""
 
+import pytest
 from support.server import Server, eventually
 from support.spans import TRACE, chat, root
 
 from spanbook.storage.parquet.appending import SMALL_RUN
 
 
+@pytest.mark.slow
 def test_a_large_run_falls_behind_and_catches_up(tmp_path):
     def summary():
         [run] = server.api("runs")["runs"]

@@ -28,6 +28,7 @@ def test_a_body_past_the_limit_is_refused_before_it_is_sent(server):
     assert (answer.status, "64 MiB" in Status.FromString(answer.body).message) == (413, True)
 
 
+@pytest.mark.slow
 def test_the_limit_also_holds_after_decompression(server):
     # Ten gibibytes, were it all unpacked.
     assert server.post(gzip.compress(bytes(10 * MIB)) * 1024, content_encoding="gzip").status == 413

@@ -49,6 +49,7 @@ class Metered:
             return Scraped(render(self._meter.measure(snapshot), OPEN_METRICS)[0])
 
 
+@pytest.mark.slow
 def test_a_run_counts_once_however_often_it_is_sent_or_ingested():
     old, trace = new_trace(), new_trace()
     metered = Metered(healthy_run(old))
@@ -114,6 +115,7 @@ def test_each_series_of_work_names_its_service_and_findings_are_counted():
     assert unnamed == {"spanbook_journal_drops_total", "spanbook_runs_behind"}
 
 
+@pytest.mark.slow
 def test_the_types_of_errors_are_given_up_to_a_limit(monkeypatch):
     monkeypatch.setattr(meter, "MAX_ERROR_TYPES", 2)
     metered = Metered()
@@ -123,6 +125,7 @@ def test_the_types_of_errors_are_given_up_to_a_limit(monkeypatch):
     assert {each.labels["error_type"]: each.value for each in counts} == {"KeyError": 1, "429": 2, "_OTHER": 3}
 
 
+@pytest.mark.slow
 def test_the_server_gives_its_own_health_and_counts_what_another_process_ingested(server, cli):
     def scrape():
         return Scraped(server.read("/metrics", accept=OPEN_METRICS).body)
@@ -142,6 +145,7 @@ def test_the_server_gives_its_own_health_and_counts_what_another_process_ingeste
     assert len(after.find("spanbook_collector_lag_seconds")) == 1
 
 
+@pytest.mark.slow
 def test_deleting_runs_neither_lowers_a_counter_nor_hides_later_runs(cli):
     metered = Metered()
     metered.after([*healthy_run(first := new_trace()), *healthy_run(new_trace())])
@@ -150,6 +154,7 @@ def test_deleting_runs_neither_lowers_a_counter_nor_hides_later_runs(cli):
     assert metered.after(healthy_run(new_trace()))("spanbook_runs_total") == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("per_million", [0.01, 100])
 def test_repricing_is_not_counted_as_spend_and_hides_none(cli, tmp_path, per_million):
     metered = Metered(history=[span for _ in range(5) for span in healthy_run(new_trace())])

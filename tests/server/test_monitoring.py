@@ -29,6 +29,7 @@ def promtool(*arguments):
     assert finished.returncode == 0, finished.stdout + finished.stderr
 
 
+@pytest.mark.slow
 def test_promtool_passes_the_rules_and_a_test_of_each():
     tests = Path(__file__).with_name("prometheus-rule-tests.yml")
     promtool("check", "rules", "--lint-fatal", RULES)

@@ -25,6 +25,7 @@ def in_two_frames(body):
     return zstd.compress(body[:100]) + zstd.compress(body[100:])
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("content_type", [PROTOBUF, JSON, "Application/JSON; charset=utf-8"])
 @pytest.mark.parametrize("form", ["identity", "gzip", "deflate", "zstd", "chunked"])
 def test_each_encoding_is_stored_and_answered_in_kind(server, content_type, form):

@@ -12,6 +12,7 @@ def address_in_schema(server, **headers):
     return server.read("/spanbook/api/openapi.json", **headers).json()["servers"][0]["url"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("trusted", "is_believed"), [("", False), ("10.0.0.0/8", False), ("::1, 127.0.0.9/8", True)])
 def test_only_a_trusted_proxy_names_the_host_and_scheme(home, trusted, is_believed):
     options = ("--path-prefix", "spanbook/", "--allow-host", "tools.example.org")
@@ -24,6 +25,7 @@ def test_only_a_trusted_proxy_names_the_host_and_scheme(home, trusted, is_believ
         assert server.read("/api/runs", x_forwarded_host="other.example.org").status == (403 if is_believed else 200)
 
 
+@pytest.mark.slow
 def test_a_prefix_is_on_every_link_whether_or_not_the_proxy_removes_it(home):
     with Server(home, "--path-prefix", "/team/spanbook") as server:
         assert f":{server.port}/team/spanbook/?token=" in server.serving["link"]

@@ -65,6 +65,7 @@ def held(server, paths, at_gate):
         assert {answer.status for answer in answers} == {200}
 
 
+@pytest.mark.slow
 def test_views_of_a_giant_run_hold_up_neither_lists_nor_other_runs(server):
     with held(server, [f"/runs/{GIANT}", f"/api/show?run={GIANT}"] * 10, limits.LARGE_RUN_READS):
         assert len(server.api("runs?limit=1")["runs"]) == 1
@@ -74,11 +75,13 @@ def test_views_of_a_giant_run_hold_up_neither_lists_nor_other_runs(server):
         assert server.request("POST", "/api/score", score, **headers).status == 200
 
 
+@pytest.mark.slow
 def test_many_of_one_slow_question_do_not_hold_up_another(server):
     with held(server, ["/api/stats"] * 20, limits.READS_OF_ONE_QUESTION):
         assert server.api("runs")["total"] == 2
 
 
+@pytest.mark.slow
 def test_a_view_that_analyses_a_growing_run_does_not_make_a_list_wait_for_ingest(server):
     growing = new_trace()
     for first, last in ((0, 6000), (6000, 6001)):

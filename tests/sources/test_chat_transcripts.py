@@ -57,6 +57,7 @@ def rows(cli, sql):
     return [tuple(row.values() if isinstance(row, dict) else row) for row in cli.json("sql", sql)["rows"]]
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("messages", "counts"), [(OPENAI, (3, 2, 1)), (ANTHROPIC, (2, 2, 1)), (LEGACY, (1, 1, 1)), (RESPONSES, (2, 2, 0))]
 )
@@ -82,6 +83,7 @@ def test_spans_keep_the_order_and_the_index_of_their_messages(cli, write):
     assert found == [("chat", "1"), ("execute_tool second", "1"), ("execute_tool first", "1"), ("chat", "3")]
 
 
+@pytest.mark.slow
 def test_no_command_or_page_invents_a_time_or_a_cost(cli, write, home):
     chats = [{"id": f"{name}{n}", "release": name, "session": "s", "messages": OPENAI} for name in "ab" for n in (1, 2)]
     cli("import", write(*chats), "--record")

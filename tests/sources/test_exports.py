@@ -24,6 +24,7 @@ def load(tmp_path, cli):
     return lambda content, *options: cli.json("import", *options, write(tmp_path / "export", content))
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("name", FILES)
 def test_an_export_is_counted_once_and_its_text_is_kept_only_when_asked(load, cli, name):
     assert load(FILES[name])["rejected"] == 0

@@ -48,6 +48,7 @@ FORMS = {
 }
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_digest(tmp_path, cli, form):
     (tmp_path / "data").write_bytes(FORMS[form])

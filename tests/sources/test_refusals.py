@@ -54,6 +54,7 @@ def stored(cli):
     )[0][0]
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(("name", "values"), FORMATS, ids=[name for name, _ in FORMATS])
 def test_another_format_is_refused_by_name(tmp_path, cli, name, values):
     path = write(tmp_path / "data.json", values, indent=2 if len(values) == 1 else None)
@@ -96,6 +97,7 @@ RUN = span("1", kind="run")
 COUNTS = {"input_tokens": 100, "output_tokens": 10}
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("field", "values"),
     [

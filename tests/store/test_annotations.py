@@ -43,6 +43,7 @@ def open_store(home, **policy):
     return Store(Settings(home=str(home), **policy), lambda: LONG_AFTER)
 
 
+@pytest.mark.slow
 def test_a_withdrawal_brings_back_the_verdict_before_and_then_the_runs_own(engine, runs, cli):
     cli("import", runs)
     before = cli.json("digest", TRACE)
@@ -63,6 +64,7 @@ def test_a_withdrawal_brings_back_the_verdict_before_and_then_the_runs_own(engin
     assert "takes no value" in cli.error("score", TRACE, "stars", "1", "--withdraw")
 
 
+@pytest.mark.slow
 def test_a_score_waits_for_its_run_and_goes_when_that_is_forgotten(engine, runs, cli):
     assert "waits" in cli("score", OTHER, "verdict", "fail").out
     assert "not the start of a run id" in cli.error("score", OTHER[:31], "verdict", "fail")
@@ -75,6 +77,7 @@ def test_a_score_waits_for_its_run_and_goes_when_that_is_forgotten(engine, runs,
     assert "forgotten" in cli.error("score", OTHER, "stars", "1")
 
 
+@pytest.mark.slow
 def test_a_score_waits_for_a_session_whose_id_has_dashes_and_goes_with_age(engine, tmp_path, cli):
     session = "0b9f6c1e-52d7-4a83-9e10-7c3d5f2a8b64"
     for run in (session, OTHER):
@@ -89,6 +92,7 @@ def test_a_score_waits_for_a_session_whose_id_has_dashes_and_goes_with_age(engin
     assert cli.rows("SELECT count(*) FROM annotations") == [[0]]
 
 
+@pytest.mark.slow
 def test_scores_neither_read_nor_write_the_runs_spans_or_calls(home, runs, cli):
     cli("import", runs)
     hidden = {path: path.read_bytes() for table in ("spans", "calls") for path in home.glob(f"segments/*.{table}.*")}
@@ -110,6 +114,7 @@ def test_many_amended_summaries_are_merged_back(home, runs, cli, monkeypatch):
     assert cli.rows("SELECT count(*) FROM runs JOIN scores USING (run) WHERE verdict = 'fail'") == [[2]]
 
 
+@pytest.mark.slow
 def test_authors_and_withdrawals_survive_export_and_import(home, runs, cli, tmp_path):
     cli("import", runs)
     cli("score", TRACE, "stars", "5", "--author", "someone@example.com")
@@ -125,6 +130,7 @@ def test_authors_and_withdrawals_survive_export_and_import(home, runs, cli, tmp_
         assert cli.json("sql", query, *far)["rows"] == cli.rows(query)
 
 
+@pytest.mark.slow
 def test_a_pruned_run_gets_its_own_verdict_back_and_old_scores_go(home, runs, cli):
     cli("import", runs)
     cli("score", TRACE, "verdict", "fail")
@@ -158,6 +164,7 @@ SCORES = [
 ]
 
 
+@pytest.mark.slow
 @examples(15)
 @given(st.sets(st.integers(0, len(SCORES) - 1)), st.randoms())
 def test_the_order_of_arrival_and_repetition_change_nothing(chosen, random):
@@ -177,6 +184,7 @@ def test_the_order_of_arrival_and_repetition_change_nothing(chosen, random):
     assert row.findings == analyse([root(verdict=expected), *SPANS[1:]]).findings
 
 
+@pytest.mark.slow
 def test_a_form_that_is_sent_twice_acts_once(home, runs, cli):
     cli("import", runs)
     cli("score", OTHER, "verdict", "pass")

@@ -24,6 +24,7 @@ def decided(tmp_path, cli):
     return path
 
 
+@pytest.mark.slow
 def test_decisions_are_there_once_and_outlive_their_run(decided, tmp_path, cli):
     expected = [("guard", "allow")] * 3 + [("approval", "deny")]
     cli("import", decided)

@@ -55,6 +55,7 @@ def record_a_talk(text, **settings):
     return run.id
 
 
+@pytest.mark.slow
 def test_a_backup_has_every_row_and_answers_as_the_store_does(engine, home, cli, monkeypatch):
     monkeypatch.setattr("spanbook.storage.clickhouse.snapshot._RUNS_IN_A_PART", 4)
     fill(home)

@@ -4,6 +4,8 @@ import ast
 import re
 from pathlib import Path
 
+import pytest
+
 import spanbook
 
 SOURCE = Path(spanbook.__file__).parent
@@ -20,6 +22,7 @@ def uses_of_internals(source):
             yield node.lineno
 
 
+@pytest.mark.slow
 def test_no_caller_uses_segments_or_the_manifest():
     paths = [path for path in SOURCE.rglob("*.py") if path.relative_to(SOURCE).parts[0] in CALLERS]
     assert len(paths) > 100

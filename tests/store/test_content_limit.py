@@ -27,6 +27,7 @@ def content_check(cli, code):
     return next(each for each in cli.json("doctor", code=code)["checks"] if each["name"] == "content")
 
 
+@pytest.mark.slow
 def test_a_program_stops_at_the_limit_says_so_and_goes_on_once_there_is_room(home, cli, monkeypatch, capfd):
     monkeypatch.setenv("SPANBOOK_CONTENT_MB", "1")
     spanbook.init("live", record=True)

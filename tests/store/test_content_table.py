@@ -100,6 +100,7 @@ def test_an_older_stores_content_moves_whole_and_is_searched(version, cli, home)
     assert run in found(cli, f'"{words.split("¶")[0]}"')
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [("forget", "gone"), ("prune", "--content", "0s")], ids=lambda each: each[0])
 def test_no_deleted_word_stays_in_any_file(command, cli, home, tmp_path):
     # Enough imports for segments to be merged.

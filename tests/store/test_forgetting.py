@@ -36,6 +36,7 @@ def work(name, text):
     spanbook.log(name)
 
 
+@pytest.mark.slow
 def test_a_run_goes_from_the_files_of_a_program_that_is_still_writing(home, cli):
     spanbook.init("live", record=True)
     with spanbook.run("stays"):
@@ -57,6 +58,7 @@ def test_a_run_goes_from_the_files_of_a_program_that_is_still_writing(home, cli)
     assert cli.json("forget", run.id)["runs"] == 0
 
 
+@pytest.mark.slow
 def test_a_run_that_waits_for_delivery_is_never_delivered(home, cli, monkeypatch):
     receiver = Receiver()
     monkeypatch.setenv("SPANBOOK_ENDPOINT", receiver.url)
@@ -77,6 +79,7 @@ def test_a_run_that_waits_for_delivery_is_never_delivered(home, cli, monkeypatch
     assert receiver.names() == ["invoke_agent stays"]
 
 
+@pytest.mark.slow
 def test_importing_it_again_restores_nothing_even_under_another_key(tmp_path, home, cli, monkeypatch):
     spans = [root(), tool("t", 0, 1, name=NAME, result=PROMPT), *healthy_run(OTHER)]
     path = write_otlp(tmp_path / "in.json", spans)
@@ -113,6 +116,7 @@ def test_a_trace_that_only_repeats_its_call_goes_with_it(tmp_path, home, cli, re
     assert leaks(home, (PROMPT, OTHER)) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "attribute"), [("user", "user.id"), ("session", "gen_ai.conversation.id")])
 def test_a_subject_is_forgotten_with_what_is_still_on_its_way(tmp_path, home, cli, kind, attribute):
     def run_of(value, trace):
@@ -132,6 +136,7 @@ def test_a_subject_is_forgotten_with_what_is_still_on_its_way(tmp_path, home, cl
     assert cli.total()["runs"] == 2
 
 
+@pytest.mark.slow
 def test_it_returns_only_once_readers_have_let_go_of_the_old_files(home, cli, monkeypatch):
     Store(Settings(home=str(home))).add([*healthy_run(), Log(T0, "INFO", NAME, trace_id=TRACE)])
     reading = Store(load_settings()).read()

@@ -119,6 +119,7 @@ def test_a_run_inside_a_run_is_its_users_unless_it_names_another(by, left, code,
     assert sorted(name for (name,) in cli.rows("SELECT name FROM runs")) == left
 
 
+@pytest.mark.slow
 def test_forgetting_one_call_of_a_program_without_runs_leaves_the_others(home, cli):
     spanbook.init("live", record=True)
     for text in ("stays whole", PROMPT):
@@ -204,6 +205,7 @@ def test_it_says_when_the_users_other_name_has_more_runs(cli):
     assert cli.json("forget", "--user", alias)["runs"] == 1
 
 
+@pytest.mark.slow
 def test_recordings_that_hold_the_next_users_input_lose_it(home, cli):
     """The store in `chained` was written by version 1, serving the threaded server's three users."""
     shutil.copytree(Path(__file__).with_name("chained"), home)

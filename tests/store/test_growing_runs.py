@@ -71,6 +71,7 @@ def behind(home, all_runs_are_large):
     return store
 
 
+@pytest.mark.slow
 def test_a_large_open_run_is_analysed_no_more_than_a_small_one(tmp_path, analysed):
     def spans_analysed(size):
         store = Store(Settings(home=str(tmp_path / str(size))), clock := Clock(T0))
@@ -117,6 +118,7 @@ class Killed(Exception):
     pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_any_order_batching_and_kill_gives_the_rows_of_one_batch(tmp_path, monkeypatch, all_runs_are_large, seed):
     monkeypatch.setattr(segments, "MERGE_WIDTH", 3)
@@ -173,6 +175,7 @@ def test_a_run_catches_up_when_its_writer_dies(home, all_runs_are_large):
     assert (row.stop_reason, row.spans, row.behind) == ("crashed", 21, False)
 
 
+@pytest.mark.slow
 def test_lists_and_totals_say_that_a_summary_is_behind(behind, cli, monkeypatch):
     monkeypatch.setattr(usage_operations, "_MOST_SPANS_WAITED_FOR", 20)
     assert "not yet counted" in cli.json("overview")["notes"][-1]

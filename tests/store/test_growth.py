@@ -26,6 +26,7 @@ def fill(home, segments):
         Store(Settings(home=str(home)), lambda: LONG_AFTER).add(one_span_runs(range(first, first + RUNS)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "figure"),
     [

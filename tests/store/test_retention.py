@@ -51,6 +51,7 @@ def test_by_default_nothing_is_deleted(home, cli):
     assert read_manifest(str(home)).segments == before
 
 
+@pytest.mark.slow
 def test_a_tail_sample_keeps_the_totals_and_every_notable_run_whole(home, cli, monkeypatch):
     def extra(trace, kind, **given):
         return [*healthy_run(trace), span("extra", kind, 0, 1, trace=trace, **given)]
@@ -107,6 +108,7 @@ def test_a_run_that_is_still_going_is_never_pruned(cli):
     assert cli.json("prune", "--summaries", "0s")["summaries"] == 2
 
 
+@pytest.mark.slow
 def test_each_layer_goes_by_its_own_age_and_leaves_no_trace_in_any_file(home, cli):
     spanbook.init("layers", record=True)
     with spanbook.run("a-named-run"):
@@ -183,6 +185,7 @@ def test_a_verdict_still_changes_a_pruned_run(pruned, cli):
     assert cli.json("digest") == before | judged | {"score_authors": {"verdict": "CLI"}}
 
 
+@pytest.mark.slow
 def test_a_pruned_run_is_repriced_like_a_whole_one(home, cli, tmp_path):
     for trace in (TRACE, OTHER):
         add(home, [root(trace=trace), chat("c", 0, 1000, trace=trace, model="in-house"), tool("t", 0, 1, trace=trace)])
@@ -223,6 +226,7 @@ def summed(batches):
             return snapshot.rows(f"SELECT run, stop_reason, verdict, duration_ns, {SUMMED} FROM runs ORDER BY run")
 
 
+@pytest.mark.slow
 @examples(30)
 @given(st.lists(st.sampled_from(LATE_RECORDS), min_size=1, max_size=4, unique_by=id), st.data())
 def test_late_and_repeated_spans_give_the_totals_that_the_whole_run_would(late, data):
@@ -231,6 +235,7 @@ def test_late_and_repeated_spans_give_the_totals_that_the_whole_run_would(late, 
     assert summed([early, [*late, *again], late]) == summed([LATE_RECORDS])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["agent", "llm"])
 def test_a_total_counts_only_until_the_calls_inside_it_arrive(kind):
     remote = span("remote", kind, 0, 900, input=300, output=20)

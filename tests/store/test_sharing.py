@@ -57,6 +57,7 @@ def expected(tmp_path, monkeypatch):
     return contents(alone)
 
 
+@pytest.mark.slow
 def test_a_backlog_that_is_shared_out_gives_the_same_store(tmp_path, pool, expected):
     began = time.monotonic()
     (store := with_backlog(tmp_path / "shared")).refresh(pool=pool)
@@ -76,6 +77,7 @@ def test_a_command_may_ingest_the_same_backlog_meanwhile(tmp_path, pool, expecte
     assert contents(store) == expected
 
 
+@pytest.mark.slow
 def test_the_death_of_a_process_loses_nothing(tmp_path, pool, expected):
     store = with_backlog(tmp_path / "shared")
     list(pool.map(time.sleep, [0.1, 0.1]))

@@ -95,6 +95,7 @@ def assert_same_as_a_scan(store, chance, monkeypatch):
             assert (listed.runs, listed.total) == (list(map(run_entry, rows[offset : offset + limit])), len(rows))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_totals_stay_exact(store, monkeypatch, seed):
     chance = random.Random(seed)
@@ -154,6 +155,7 @@ def test_a_store_without_totals_gets_them_with_its_next_change(store, monkeypatc
     assert len(with_totals(store)) == 1
 
 
+@pytest.mark.slow
 def test_sums_past_64_bits_are_exact(store):
     calls = [chat(f"c{n}", n, n + 1, **{attrs.REPORTED_USD: 999_999}) for n in range(9300)]
     store.add([root(), *calls])

@@ -64,6 +64,7 @@ def deliveries(draw):
     return chosen, [stream[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
 
 
+@pytest.mark.slow
 @examples(40)
 @given(deliveries(), st.booleans())
 def test_order_batching_repetition_and_drafts_change_nothing(delivery, is_drafted):
@@ -71,6 +72,7 @@ def test_order_batching_repetition_and_drafts_change_nothing(delivery, is_drafte
     assert contents(batches, is_one_of_many=is_drafted) == contents([chosen])
 
 
+@pytest.mark.slow
 def test_a_call_in_several_traces_is_counted_in_one_with_the_nearest_usage(home, cli):
     for record in reversed(RECORDS):
         open_store(home).add([structs.replace(record)])
@@ -103,6 +105,7 @@ def test_a_run_without_an_end_turns_unknown_as_time_passes(home):
     assert read_manifest(str(home)).due(LONG_AFTER) == []
 
 
+@pytest.mark.slow
 def test_small_segments_are_merged_and_their_files_removed(home, cli):
     store = open_store(home)
     for number in range(20):
@@ -189,6 +192,7 @@ def test_a_drafted_run_is_analysed_again_if_the_store_has_more_of_it(tmp_path, b
         assert snapshot.rows("SELECT spans, llm_calls FROM runs") == [(2 + len(before), 1)]
 
 
+@pytest.mark.slow
 def test_a_merge_in_slices_keeps_every_row_in_order(tmp_path, monkeypatch):
     monkeypatch.setattr(sorting, "_SLICE_VALUES", 130)
     store, traces = open_store(tmp_path), [f"{number * 7 % 31 + 1:032x}" for number in range(30)]

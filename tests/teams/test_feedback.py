@@ -30,6 +30,7 @@ def run(admin):
     return trace
 
 
+@pytest.mark.slow
 def test_it_scores_a_run_learns_nothing_of_it_and_its_comment_is_content(admin, page, run, cli):
     given = {"run": run, "name": "thumbs", "value": "down", "comment": "mail me at ann@example.org", "author": "boss"}
     answer = page.post("/api/score", given, origin=SITE)
@@ -44,6 +45,7 @@ def test_without_record_a_comment_is_not_kept(cli, home):
     assert not any(b"private" in path.read_bytes() for path in home.rglob("*") if path.is_file())
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("changed", "status"),
     [
@@ -82,6 +84,7 @@ def test_past_its_rate_it_is_told_when_to_come_back(server, run):
     assert 1 <= int(second.headers["Retry-After"]) <= 60
 
 
+@pytest.mark.slow
 def test_it_replaces_other_feedback_but_not_a_reviewers_score(server, admin, page, run):
     admin.post("/api/score", {"run": run, "name": "quality", "value": 1})
     assert page.post("/api/score", {"run": run, "name": "quality", "value": 5}, origin=SITE).status == 403

@@ -55,6 +55,7 @@ def test_a_mistake_makes_no_key(cli, arguments, cause):
     assert cli.json("keys", "list")["keys"] == []
 
 
+@pytest.mark.slow
 def test_a_key_works_at_once_on_every_server_and_stops_within_five_seconds(cli, home, tmp_path, each_control):
     shared = {name: text for name, text in os.environ.items() if name == "SPANBOOK_CONTROL"}
     with Server(home, **shared) as one, Server(tmp_path / "other" if shared else home, **shared) as other:
@@ -67,6 +68,7 @@ def test_a_key_works_at_once_on_every_server_and_stops_within_five_seconds(cli, 
             assert [Holder(server, key).send(healthy_run(new_trace())).status for key in (old, new)] == [401, 200]
 
 
+@pytest.mark.slow
 def test_while_keys_cannot_be_checked_senders_are_told_to_come_back(home):
     key = make_key(home, "shop", "sender")
     control, whole = home / "control.sqlite", (home / "control.sqlite").read_bytes()
@@ -80,6 +82,7 @@ def test_while_keys_cannot_be_checked_senders_are_told_to_come_back(home):
     assert "cannot check keys" in server.errors()
 
 
+@pytest.mark.slow
 def test_a_key_decides_the_workspace_over_grpc_and_from_the_sdk(home, tmp_path):
     grpc = pytest.importorskip("grpc", reason="needs the `grpc` extra")
     sender, reader = make_key(home, "shop", "sender"), make_key(home, "shop", "reader")
@@ -95,6 +98,7 @@ def test_a_key_decides_the_workspace_over_grpc_and_from_the_sdk(home, tmp_path):
         assert server.api("runs")["runs"] == []
 
 
+@pytest.mark.slow
 def test_scores_notes_and_the_audit_trail_say_who(cli, home):
     admin, trace = make_key(home, "shop", "admin", "ann@example.org"), new_trace()
     with Server(home, "--record") as server:
@@ -115,6 +119,7 @@ def test_scores_notes_and_the_audit_trail_say_who(cli, home):
     assert {(entry["event"], entry["who"]) for entry in trail["latest"]} == {("read", "bob")}
 
 
+@pytest.mark.slow
 def test_a_sender_or_the_write_token_cannot_score_under_a_reviewers_name(home, tmp_path):
     token, trace = "the-servers-write-token", new_trace()
     with Server(home, SPANBOOK_WRITE_TOKEN=token) as server:

@@ -152,6 +152,7 @@ def test_everything_states_its_role():
     assert {form.needs for form in forms().values()} <= {"reviewer", "admin"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("role", ROLES)
 def test_a_role_is_let_in_exactly_where_it_is_enough(team, role):
     for method, path, needs in everything():
@@ -166,6 +167,7 @@ def test_no_key_gets_a_session_from_the_routes_of_single_sign_on(team, role):
         assert (answer.status, answer.headers["set-cookie"]) == (status, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", ["none", "unknown", "expired", "revoked"])
 def test_nothing_is_open_without_a_valid_key(team, key):
     for method, path, _ in everything():
@@ -220,6 +222,7 @@ def test_a_viewer_sees_figures_and_no_text_even_after_a_reader_has_asked(team):
     assert "`viewer`" in digest["why_no_text"]
 
 
+@pytest.mark.slow
 def test_an_operation_that_states_no_role_is_denied_to_an_admin(home):
     forgetful = """from spanbook.features.fields.operations import Fields; Fields.needs = None
 import sys; from spanbook.interfaces.cli.main import main; sys.exit(main())"""

@@ -72,6 +72,7 @@ def assert_refused(visitor, answer, status, why):
     assert "spanbook" not in visitor.cookies and visitor.get("/runs").status == 401
 
 
+@pytest.mark.slow
 def test_the_request_has_pkce_a_state_and_a_nonce_that_are_new_each_time(visitor):
     urls = [visitor.get(f"/signin/oidc{query}").headers["location"] for query in ("", "?again=1")]
     first, second = (dict(parse_qsl(urlsplit(url).query)) for url in urls)
@@ -81,6 +82,7 @@ def test_the_request_has_pkce_a_state_and_a_nonce_that_are_new_each_time(visitor
     assert (first.get("prompt"), second["prompt"]) == (None, "login")
 
 
+@pytest.mark.slow
 def test_notes_and_the_audit_trail_name_the_person(visitor):
     sender = Holder(visitor.server, make_key(visitor.server.home, "shop", "admin"))
     sender.send(talk(run := new_trace(), "Hello"))
@@ -243,6 +245,7 @@ def test_any_server_finishes_a_sign_in_and_honours_a_sign_out(provider, tmp_path
         eventually(lambda: visitor.get("/runs").status == 401)
 
 
+@pytest.mark.slow
 def test_a_session_expires_and_the_claim_has_any_name(provider, home):
     provider.claims |= {"groups": None, "https://example.org/roles": ["everybody"]}
     with serve(home, provider.url, 'session = "5s"\ngroups_claim = "https://example.org/roles"') as server:
@@ -254,6 +257,7 @@ def test_a_session_expires_and_the_claim_has_any_name(provider, home):
 _WITHOUT_AUTHLIB = "import sys; sys.modules['authlib'] = None; from spanbook.interfaces.cli.main import main; main()"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "status", "why"),
     [
@@ -295,12 +299,14 @@ def test_a_wrong_setting_is_named(wrong, why):
         parse_oidc(table | wrong)
 
 
+@pytest.mark.slow
 def test_a_server_without_the_table_offers_no_single_sign_on_and_needs_no_authlib(home):
     with Server(home, program=("-c", _WITHOUT_AUTHLIB)) as server:
         page = Visitor(server, None).get("/runs")
         assert page.status == 401 and "single sign-on" not in text(page) and server.serving["notes"] == []
 
 
+@pytest.mark.slow
 def test_an_admin_ends_a_persons_sessions_in_their_own_workspace_and_the_operator_in_all(site, provider, cli):
     provider.claims |= {"email": "gone@example.org", "groups": ["shop-leads"]}
     browsers, home = [Visitor(*site) for _ in range(2)], site[0].home

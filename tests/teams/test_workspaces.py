@@ -61,6 +61,7 @@ def test_a_launched_program_that_calls_init_records_into_the_workspace(cli, home
     assert cli.json("runs")["runs"] == []
 
 
+@pytest.mark.slow
 def test_each_has_its_own_content_switch_fingerprints_and_prices_with_no_restart(home):
     keys, trace = [make_key(home, name, "admin") for name in ("shop", "bank")], new_trace()
     set_own(home, "bank", "record = false")
@@ -79,6 +80,7 @@ def test_each_has_its_own_content_switch_fingerprints_and_prices_with_no_restart
     assert "cannot open the workspace shop" in server.errors()
 
 
+@pytest.mark.slow
 def test_a_workspace_over_its_rate_waits_and_others_do_not(home):
     keys = [make_key(home, name, "sender") for name in ("shop", "bank")]
     set_own(home, "shop", "rate_limit = 0.01")
@@ -91,6 +93,7 @@ def test_a_workspace_over_its_rate_waits_and_others_do_not(home):
         assert [bank.send(healthy_run(new_trace())).status for _ in range(3)] == [200] * 3
 
 
+@pytest.mark.slow
 def test_a_workspace_that_was_closed_as_idle_opens_again_with_all_its_runs(home):
     key = make_key(home, "shop", "admin")
     with Server(home, program=with_limits(WORKSPACE_IDLE_SECONDS=0, SCRAPED_IDLE_SECONDS=0)) as server:
@@ -103,6 +106,7 @@ def test_a_workspace_that_was_closed_as_idle_opens_again_with_all_its_runs(home)
     assert server.errors() == ""
 
 
+@pytest.mark.slow
 def test_a_workspace_keeps_its_counters_between_two_scrapes(home):
     key = make_key(home, "shop", "admin")
     with Server(home, program=with_limits(WORKSPACE_IDLE_SECONDS=0)) as server:
@@ -114,6 +118,7 @@ def test_a_workspace_keeps_its_counters_between_two_scrapes(home):
         assert b"spanbook_runs_total" in shop.get("/metrics").body
 
 
+@pytest.mark.slow
 def test_every_workspaces_metrics_are_pushed(home):
     key = make_key(home, "shop", "admin")
     program = with_limits(WORKSPACE_IDLE_SECONDS=0)
@@ -126,6 +131,7 @@ def test_every_workspaces_metrics_are_pushed(home):
     assert {each.key: each.value.string_value for each in point.attributes}["spanbook.workspace"] == "shop"
 
 
+@pytest.mark.slow
 def test_retention_reaches_a_workspace_that_nobody_asks_about(cli, home):
     keys = [make_key(home, name, "admin") for name in ("shop", "bank")]
     with Server(home) as server:
@@ -138,6 +144,7 @@ def test_retention_reaches_a_workspace_that_nobody_asks_about(cli, home):
     assert spanbook.open(workspace="bank").runs().runs
 
 
+@pytest.mark.slow
 def test_forget_finds_a_user_by_the_senders_key_and_names_the_workspaces_that_it_left(cli, home, monkeypatch):
     monkeypatch.setenv("SPANBOOK_KEY", "the key that the senders have")
     sender = make_key(home, "shop", "sender")
@@ -153,6 +160,7 @@ def test_forget_finds_a_user_by_the_senders_key_and_names_the_workspaces_that_it
     assert [each["name"] for each in cli.json("runs", "--workspace", "shop")["runs"]] == ["stayer"]
 
 
+@pytest.mark.slow
 def test_every_link_of_the_header_opens_from_a_filtered_list(home):
     with Server(home) as server:
         admin = Holder(server, make_key(home, "default", "admin"))

@@ -106,6 +106,7 @@ def test_a_template_drops_what_varies_and_keeps_codes():
     assert template_of("httpx.ReadTimeout", "ReadTimeout: timed out") == template_of("ReadTimeout", "timed out")
 
 
+@pytest.mark.slow
 def test_compare_lists_only_the_mode_that_is_new(cli, shop, home):
     [new] = cli.json("compare", "1", "2")["new_modes"]
     assert (new["tool"], new["runs"], new["of"], new["absent_from"]) == ("cancel", 2, 8, 8)
@@ -118,6 +119,7 @@ def test_compare_lists_only_the_mode_that_is_new(cli, shop, home):
     assert set(linked) == set(ids("2 6", "2 7"))
 
 
+@pytest.mark.slow
 def test_a_base_without_spans_does_not_vouch_that_a_mode_is_new(cli, load):
     load(order("1", 0, error="timed out"))
     cli("prune", "--detail", "0s")
@@ -132,6 +134,7 @@ def test_modes_first_seen_since_a_moment(shop):
     assert [mode.tool for mode in found] == ["cancel"]
 
 
+@pytest.mark.slow
 def test_a_forgotten_run_is_in_no_mode_and_no_comparison(cli, shop):
     other = cli.json("triage")["runs"][0]["compared_with"]
     for run in (gone := {other, *ids("2 7", "1 7", "2 5")}):

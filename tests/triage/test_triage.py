@@ -99,6 +99,7 @@ def test_a_passing_run_outside_the_filter_outweighs_the_majority(cli, load):
     ]
 
 
+@pytest.mark.slow
 def test_a_runs_own_verdict_does_not_move_its_suspicion(cli, load):
     chance, runs = random.Random(0), []
     for number in range(80):

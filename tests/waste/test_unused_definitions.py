@@ -27,6 +27,7 @@ AGENT = """
 INPUT = 3e-6
 
 
+@pytest.mark.slow
 def test_only_tools_that_no_run_asked_for_are_waste(model, cli, tmp_path, monkeypatch):
     monkeypatch.setenv("MODEL_URL", model.url)
 

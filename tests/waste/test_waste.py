@@ -208,6 +208,7 @@ def test_lists_give_a_sessions_title_project_and_branch(cli, tmp_path):
         assert (entry["title"], entry["project"], entry["branch"]) == ("Cart totals", "/home/dev/shop", "fix-cart")
 
 
+@pytest.mark.slow
 def test_no_mixture_of_habits_wastes_more_than_its_bill(cli, tmp_path):
     for seed in range(25):
         chance = random.Random(seed)

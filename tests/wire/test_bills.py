@@ -191,6 +191,7 @@ ESTIMATED = {
 }
 
 
+@pytest.mark.mostly_slow
 @either_way
 @pytest.mark.parametrize("case", EXACT)
 def test_a_bill_is_exact(case, stream, model):
@@ -198,6 +199,7 @@ def test_a_bill_is_exact(case, stream, model):
     assert cost_of(model, call, stream) == (usd, 0)
 
 
+@pytest.mark.mostly_slow
 @either_way
 @pytest.mark.parametrize("case", ESTIMATED)
 def test_what_is_not_priced_makes_the_cost_an_estimate(case, stream, model):

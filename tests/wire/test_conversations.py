@@ -244,6 +244,7 @@ def test_a_message_that_is_sent_again_is_kept_scrubbed_and_an_edited_one_as_edit
         assert leaks(Path(captured.home)) == []
 
 
+@pytest.mark.slow
 def test_prompts_are_not_held_after_their_calls(model):
     spanbook.init()
     long = [{"role": "user", "content": "x" * 500_000}]
@@ -260,6 +261,7 @@ def test_prompts_are_not_held_after_their_calls(model):
     assert held < 1_500_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("blocking", [True, False])
 def test_unexplained_time_says_when_the_event_loop_was_blocked(blocking, cli):
     async def work():
@@ -340,6 +342,7 @@ def test_a_prompt_is_measured_as_its_system_text_and_the_rest(model, captured):
     assert [long[name] - short[name] for name in (attrs.SYSTEM_BYTES, attrs.CONTEXT_BYTES)] == [100, 51]
 
 
+@pytest.mark.slow
 def test_a_word_said_twice_to_a_provider_that_holds_the_history_is_shown_twice(model, cli, monkeypatch):
     monkeypatch.setenv("SPANBOOK_RECORD", "1")
     model.script(*[Turn(text="OK")] * 3)

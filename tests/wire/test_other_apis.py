@@ -109,6 +109,7 @@ def test_invoke_model_has_the_text_of_other_models(reply, model, captured):
     assert (captured.digest().request, captured.digest().answer) == ("Hello", "Hi")
 
 
+@pytest.mark.slow
 def test_streams_of_lines_replay_and_keep_no_address_that_is_split_between_lines(model, cli, tmp_path):
     pieces = ("Write to maria.lindq", "vist@exam", "ple.org today")
     model.script(other_apis.ollama(True, pieces), other_apis.cohere_v1(True, pieces))

@@ -46,6 +46,7 @@ def question(model, stream=False):
     return model.url + path, json.dumps(body).encode()
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("compress", [False, True])
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("reader", READERS)
@@ -84,6 +85,7 @@ def test_the_context_is_sent_to_listed_hosts(reader, model):
         assert captured.spans()[0].span_id in model.received[0].headers["traceparent"]
 
 
+@pytest.mark.slow
 def test_they_replay_with_their_streams_and_failures(model, cli):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -21,6 +21,7 @@ def program(tmp_path):
     return lambda source: script(tmp_path / "agent.py", source)
 
 
+@pytest.mark.slow
 def test_the_process_is_the_run_and_the_streams_are_the_programs(program, model, cli):
     command = program("""
         import sys, time
@@ -37,6 +38,7 @@ def test_the_process_is_the_run_and_the_streams_are_the_programs(program, model,
     assert (codes(digest), digest["request"]) == (["unpriced_model"], None)
 
 
+@pytest.mark.slow
 def test_a_programs_own_runs_stand_alone_with_its_settings(program, model, cli, tmp_path):
     command = program("""
         import spanbook
@@ -57,6 +59,7 @@ def test_the_process_run_takes_the_programs_release_and_scores(program, cli):
     assert [cli.json("digest")[key] for key in ("release", "verdict", "service")] == ["7", "pass", "agent"]
 
 
+@pytest.mark.slow
 def test_child_processes_join_the_run_or_the_span_that_started_them(program, model, cli):
     command = program("""
         import multiprocessing, subprocess, sys, spanbook
@@ -90,6 +93,7 @@ def test_a_failure_keeps_its_exit_code_and_names_its_cause(ending, code, cause, 
     assert cause in digest["findings"][0]["fact"]
 
 
+@pytest.mark.slow
 def test_a_blocked_event_loop_is_found_in_an_untouched_program(program, model, cli, prices):
     command = program("""
         import asyncio, time
@@ -112,6 +116,7 @@ def start_in_a_call(command, model):
     return process
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "reason"), [(signal.SIGINT, "interrupted"), (signal.SIGTERM, "aborted")])
 def test_a_signal_reaches_the_program_and_ends_the_command_the_same_way(number, reason, program, model, cli):
     process = start_in_a_call(program("ask(True)"), model)
@@ -131,6 +136,7 @@ def test_killing_everything_leaves_a_crashed_run_that_names_the_call(program, mo
     assert cli.json("check")["ok"]
 
 
+@pytest.mark.slow
 def test_ctrl_c_at_a_terminal_reaches_the_program_once(program):
     command = program("""
         import signal, sys, time

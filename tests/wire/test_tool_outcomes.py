@@ -42,6 +42,7 @@ def outcomes(captured):
     return [(each.outcome, each.inferred) for each in captured.digest().tool_sequence]
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("framework", ERRORS)
 def test_an_error_in_a_frameworks_words_is_an_inferred_failure(framework, model, captured):
     with spanbook.run("r"):

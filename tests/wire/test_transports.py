@@ -149,6 +149,7 @@ def test_a_fault_in_capture_does_not_reach_the_program(post, model, monkeypatch,
     assert spanbook.dropped() > 0
 
 
+@pytest.mark.slow
 def test_a_response_that_is_never_closed_ends_where_it_was_last_heard(model, captured):
     model.script(Turn(hold_after=2))
     with client_for(model) as client:
