@@ -207,3 +207,8 @@ def test_a_recordings_new_rules_apply_to_text_that_the_old_ones_passed():
     placeholders.use_rules({"employee": r"EMP-\d+"})
 
     assert placeholders.mask("EMP-12345") == "[redacted:employee_1]"
+
+
+@pytest.mark.parametrize("headers", [[(b"cookie", b"a=one")], [(b"x-api-key", b"one")], {b"password": b"one"}])
+def test_a_key_in_bytes_still_says_that_its_value_is_a_secret(headers):
+    assert "[redacted:secret]" in str(scrubber.value(to_plain(headers), 4096))

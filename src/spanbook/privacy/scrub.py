@@ -21,8 +21,9 @@ CUT_MARK = "[cut]"
 MAX_DEPTH = 32
 _SHORT_TEXT, _MOST_UNCHANGED = 40, 10_000
 _KEY_BYTES = 256
+_is_base64 = re.compile("[A-Za-z0-9+/]++={0,2}").fullmatch
 # Anything shorter holds no secret or identity.
-_is_base64 = re.compile("[A-Za-z0-9+/]{10,}+={0,2}").fullmatch
+_SHORTEST_BASE64 = 12
 # A longer text or list may have to be cut, whatever it holds.
 _INERT_LENGTH, _INERT_ITEMS = 4096, 64
 _MARKER = rf"(\[(?:redacted:[a-z0-9_]{{1,40}}|[a-z_]{{1,40}}:{KEYED_HASH}|cut)\])"
@@ -30,8 +31,20 @@ _MARKER = rf"(\[(?:redacted:[a-z0-9_]{{1,40}}|[a-z_]{{1,40}}:{KEYED_HASH}|cut)\]
 # Compiled on first need, because compiling them all would slow the start of every traced program.
 _compiled = cache(re.compile)
 # Not just any word, since two column names are no key and its value.
-_HEADER_NAME = r"(?i)(proxy-)?authorization|(set-)?cookie|api-key|x-[a-z-]{1,60}"
-_rule_for_key = lru_cache(maxsize=4096)(rule_for_key)
+_is_header_name = re.compile(r"(?ai)(proxy-)?authorization|(set-)?cookie|api-key|x-[a-z-]{1,60}").fullmatch
+
+
+def _from_base64(text: str) -> str:
+    """Decode the text in base64, which is how bytes arrive. The result is empty if it holds anything else."""
+    try:
+        return a2b_base64(text, strict_mode=True).decode()
+    except ValueError:
+        return ""
+
+
+@lru_cache(maxsize=4096)
+def _rule_for_key(key: str) -> str | None:
+    return rule_for_key(key) or rule_for_key(_from_base64(key))
 
 
 def holds_nothing(value: Any) -> bool:
@@ -55,7 +68,9 @@ def _is_ordinary(key: str) -> bool:
 
 
 def _is_header(items: Sequence[Any]) -> bool:
-    return len(items) == 2 and type(items[0]) is str and _compiled(_HEADER_NAME).fullmatch(items[0]) is not None
+    if len(items) != 2 or type(name := items[0]) is not str:
+        return False
+    return bool(_is_header_name(name) or (_is_base64(name) and _is_header_name(_from_base64(name))))
 
 
 def _is_a_flags_secret(flag: Any, value: Any) -> bool:
@@ -185,7 +200,7 @@ class Scrubber:
         """Scrub a string. If it is JSON, whose escapes hide secrets from the rules, scrub what it decodes to."""
         structure = as_structure(text)
         if structure is text:
-            if len(text) % 4 == 0 and _is_base64(text):
+            if len(text) % 4 == 0 and len(text) >= _SHORTEST_BASE64 and _is_base64(text):
                 text = self._scrubbed_base64(text)
             return self.text(text, max_bytes)
         scrubbed = self.value(structure, max_bytes, depth + 1)
@@ -196,11 +211,8 @@ class Scrubber:
         return storable(text) if len(text.encode(errors="replace")) <= max_bytes else self.text(text, max_bytes)
 
     def _scrubbed_base64(self, encoded: str) -> str:
-        """Scrub the text in base64, which is how bytes arrive. It stays encoded unless a rule finds something."""
-        try:
-            decoded = a2b_base64(encoded).decode()
-        except ValueError:
-            return encoded
+        """Scrub the text in base64. It stays encoded unless a rule finds something in it."""
+        decoded = _from_base64(encoded)
         scrubbed = self._settle(decoded)
         return encoded if scrubbed == decoded else scrubbed
 
