@@ -122,7 +122,7 @@ def installed_row():
     with tempfile.TemporaryDirectory() as folder:
         ours = installed_megabytes(installed(Path(folder), [PROJECT]).parents[1])
     theirs = min((installed_megabytes(peer.python().parents[1]), peer.__name__) for peer in (MLflow, Phoenix))
-    return Row("Installed size, MB", ours, *theirs, lead=3)
+    return Row("Installed size, MB", ours, *theirs, lead=3.9)
 
 
 def rows(spans=200_000, mlflow=16_000, phoenix=2_500, stored=0, keep=None):
@@ -140,8 +140,8 @@ def rows(spans=200_000, mlflow=16_000, phoenix=2_500, stored=0, keep=None):
         """Beside the peer whose figure is least."""
         return Row(title, getattr(ours, figure), *min((getattr(each, figure), each.name) for each in peers), **target)
 
-    yield row("Server start, s", "start", mlflow, phoenix, lead=10)
-    yield row("Idle memory, MB", "idle", mlflow, phoenix, lead=3)
+    yield row("Server start, s", "start", mlflow, phoenix, lead=18)
+    yield row("Idle memory, MB", "idle", mlflow, phoenix, lead=3.8)
     yield Row("Spans stored for the queries", ours.stored, mlflow.stored, mlflow.name, more_is_better=True)
     yield row("  Latest 50 runs, ms", "latest", mlflow, share=1)
     yield row("  One run, ms", "one_run", mlflow, share=1.5)

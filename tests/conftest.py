@@ -87,6 +87,10 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [each for each in items if "corpus" not in each.fixturenames]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the slow tests, as CI does")
+
+
 def pytest_configure():
     if os.environ.get("SPANBOOK_TEST_CORPUS") and not CORPUS.is_dir():
         raise pytest.UsageError(f"SPANBOOK_TEST_CORPUS names {CORPUS}, which is not a folder")
@@ -98,8 +102,8 @@ def pytest_terminal_summary(terminalreporter):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("slow") and not IN_CI:
-        pytest.skip("slow; set CI=true to run it")
+    if item.get_closest_marker("slow") and not (IN_CI or item.config.getoption("slow")):
+        pytest.skip("slow; give --slow to run it")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -92,5 +92,5 @@ class Mutating:
 
 if __name__ == "__main__":
     paths = [str(TESTS / each) for each in FINDINGS + INTEGRITY + SCRUBBING + IN_TEXT]
-    code = pytest.main(["-q", "-s", "--tb=line", *paths], [mutating := Mutating()])
+    code = pytest.main(["-q", "-s", "--slow", "--tb=line", *paths], [mutating := Mutating()])
     sys.exit(code or bool(mutating.survivors))
