@@ -8,6 +8,7 @@ import pytest
 from support.server import Server, eventually, new_trace
 from support.spans import healthy_run, root, tool
 
+from spanbook.files import locked
 from spanbook.interfaces.http import limits
 from spanbook.settings import load_settings
 from spanbook.storage.store import Store
@@ -81,13 +82,43 @@ def test_many_of_one_slow_question_do_not_hold_up_another(server):
         assert server.api("runs")["total"] == 2
 
 
-@pytest.mark.slow
-def test_a_view_that_analyses_a_growing_run_does_not_make_a_list_wait_for_ingest(server):
+def ingest_held_up(server):
+    """A view analyses a growing run, and so has the store's lock until the block ends."""
     growing = new_trace()
     for first, last in ((0, 6000), (6000, 6001)):
         server.send([tool(f"t{number}", 1, 2, trace=growing) for number in range(first, last)])
         assert server.read("/api/runs").status == 200
-    with held(server, [f"/api/digest?run={growing}"], 1):
+    return held(server, [f"/api/digest?run={growing}"], 1)
+
+
+@pytest.mark.slow
+def test_a_view_that_analyses_a_growing_run_does_not_make_a_list_wait_for_ingest(server):
+    with ingest_held_up(server):
         server.send(healthy_run(new_trace()))
         assert server.read("/api/runs").headers["Spanbook-Behind"] == "true"
     assert server.api("runs")["total"] == 4
+
+
+@pytest.mark.slow
+def test_a_link_to_an_acknowledged_run_waits_until_it_is_stored(server):
+    with ThreadPoolExecutor() as visitor:
+        with ingest_held_up(server):
+            server.send(healthy_run(run := new_trace()))
+            page = visitor.submit(server.read, f"/runs/{run}")
+            # Each of these takes as long as a read waits before it goes on without ingest.
+            for _ in range(2):
+                assert server.read("/api/runs").headers["Spanbook-Behind"] == "true"
+        assert page.result().status == 200
+    assert server.read(f"/runs/{new_trace()}").status == 404
+
+
+@pytest.mark.slow
+def test_a_collector_that_stays_behind_says_so_instead_of_denying_a_run(home):
+    impatient = textwrap.dedent(GATED).replace("_CATCH_UP_SECONDS = 600", "_CATCH_UP_SECONDS = 0.1")
+    with Server(home, program=("-c", impatient)) as server:
+        with locked(str(home / "write.lock")):
+            server.send(healthy_run(SMALL))
+            for path in (f"/runs/{SMALL}", f"/api/runs/{SMALL}", "/transcript?session=chat"):
+                answer = server.read(path)
+                assert answer.status == 503 and b"the collector is behind" in answer.body
+        eventually(lambda: server.read(f"/runs/{SMALL}").status == 200)

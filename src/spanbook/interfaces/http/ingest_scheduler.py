@@ -19,9 +19,7 @@ from spanbook.storage.address import store_tag
 # An ingest has a fixed cost, so it waits for this long or this much, unless somebody is reading.
 _INGEST_SECONDS = 1.0
 _INGEST_BYTES = 4 * MIB
-# A read waits this long for growing runs to be analysed. Then it is answered, and marked as behind.
-_SUMMARIES_WAIT_SECONDS = 0.5
-# That analysis gives way to readers, but not more often than this in a row.
+# The analysis of growing runs gives way to readers, but not more often than this in a row.
 _MOST_POSTPONEMENTS = 20
 # While it has a backlog, it gets this many times as long as the last ingest took, which is more than that one's share.
 _ANALYSIS_PER_INGEST = 5
@@ -63,6 +61,11 @@ class IngestScheduler:
         return bool(self.backlog_bytes) or self._has_summaries_due
 
     @property
+    def is_analysing_growing_runs(self) -> bool:
+        # On ClickHouse every run is analysed that way, and not only the growing ones.
+        return self._is_updating_summaries and self._settings.store is None
+
+    @property
     def lag_seconds(self) -> float:
         since = self._taken_since or self._left_since
         return time.monotonic() - since if since else 0.0
@@ -84,9 +87,6 @@ class IngestScheduler:
             self._next_job.prune |= prune
             self._next_job.is_awaited = True
             self._wanted.set()
-            # On ClickHouse every run is analysed that way, and a reader would often miss what was just sent.
-            if self._is_updating_summaries and self._settings.store is None:
-                seconds = min(seconds, _SUMMARIES_WAIT_SECONDS)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._next_done.wait(), seconds)
                 return self.error is None

@@ -1,8 +1,9 @@
 """How the API and the pages reach the store: after ingest has caught up, and off the event loop."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
@@ -19,11 +20,16 @@ if TYPE_CHECKING:
 
 # After this long, a read is answered from what has been ingested.
 _CATCH_UP_SECONDS = 10
-# Ingest waits while a reader analyses a growing run. Other reads do not wait for that, and are marked as behind.
+# Ingest waits while a growing run is analysed. Reads do not wait for that, and are marked as behind.
 _CATCH_UP_WHILE_HELD_SECONDS = 0.5
+_BEHIND = "the collector is behind, and this may be among what it has yet to store; try again in a moment"
 _STATUSES: dict[type[SpanbookError], int] = {Forbidden: 403, NotFound: 404, Unavailable: 503}
 
 R = TypeVar("R")
+
+
+class _NotStoredYet(Refusal):
+    """What was named is not in the tables, but may be in the journal."""
 
 
 class Reader:
@@ -51,11 +57,12 @@ class Reader:
                     snapshot.reopen = self._noting_analysis()(snapshot.reopen)
                 return query(snapshot)
 
-        is_current = await self._scheduler.catch_up(
-            _CATCH_UP_WHILE_HELD_SECONDS if self._analysing else _CATCH_UP_SECONDS
-        )
-        with refusing(500):
-            return await self._threads.read(question, answer), is_current
+        ask = partial(self._threads.read, question, answer)
+        if self._analysing or self._scheduler.is_analysing_growing_runs:
+            # A read of something that is still on its way does wait.
+            with suppress(_NotStoredYet):
+                return await self._after_ingest(_CATCH_UP_WHILE_HELD_SECONDS, ask)
+        return await self._after_ingest(_CATCH_UP_SECONDS, ask)
 
     async def write(self, change: Callable[["Store"], R]) -> R:
         """Change the store. The caller has checked the role."""
@@ -65,12 +72,23 @@ class Reader:
             with refusing(400):
                 return change(store)
 
-        await self._scheduler.catch_up(_CATCH_UP_SECONDS)
-        with refusing(500):
-            return await self._threads.run("change", answer)
+        result, _ = await self._after_ingest(_CATCH_UP_SECONDS, lambda: self._threads.run("change", answer))
+        return result
 
     def close(self) -> None:
         self._threads.close()
+
+    async def _after_ingest(self, seconds: float, work: Callable[[], Awaitable[R]]) -> tuple[R, bool]:
+        """Wait at most this long for ingest, and do the work. Returns its result, and whether ingest had caught up."""
+        is_current = await self._scheduler.catch_up(seconds)
+        has_backlog = not is_current and self._scheduler.backlog_bytes > 0
+        try:
+            with refusing(500):
+                return await work(), is_current
+        except Refusal as refusal:
+            if refusal.status == 404 and has_backlog:
+                raise _NotStoredYet(503, _BEHIND) from None
+            raise
 
     @contextmanager
     def _noting_analysis(self) -> Iterator[None]:
