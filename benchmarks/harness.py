@@ -20,7 +20,7 @@ CACHE = Path(platformdirs.user_cache_dir("spanbook-bench"))
 SPANBOOK = (sys.executable, "-m", "spanbook")
 _SAMPLE_SECONDS = 0.02
 _FLAT = 1.25
-_MEMORY_LIMIT_MB = 1000
+_MEMORY_LIMIT_MB = 600
 
 
 class Row(NamedTuple):
@@ -62,10 +62,10 @@ def _figure(value):
     return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
 
 
-def memory_rows(title, megabytes, with_less, less):
-    """Memory is flat if it is much the same with a fraction of the input."""
+def memory_rows(title, megabytes, with_less, less, peak=None):
+    """Memory is flat if it is much the same with a fraction of the input. Give `peak` if `megabytes` is not that."""
     yield Row(title, megabytes, with_less, less, share=_FLAT)
-    yield Row("  The same, to the limit", megabytes, _MEMORY_LIMIT_MB, "the limit", share=1)
+    yield Row("  At its peak, to the limit", peak or megabytes, _MEMORY_LIMIT_MB, "the limit", share=1)
 
 
 def spread_rows(rows):
@@ -133,12 +133,24 @@ def in_turns(rounds, *measures):
 
 
 def resident_megabytes(pid):
-    """Of a process and its descendants together. Only Linux tells this, and elsewhere it is 0."""
+    """Of a process and its descendants together. Only Linux tells this, and elsewhere it is 0.
+
+    They map the same libraries, so pages of files count once: those of the process that has most. A sum of RSS would
+    count them in each, and PSS would leave out the share of any other program that uses them.
+    """
+    pages = list(_resident_pages(pid))
+    total = sum(own for own, _ in pages) + max((of_files for _, of_files in pages), default=0)
+    return total and total * os.sysconf("SC_PAGE_SIZE") / 10**6
+
+
+def _resident_pages(pid):
+    """For a process and each descendant: its own pages, and those of files."""
     with suppress(OSError):
         children = [each for file in Path(f"/proc/{pid}/task").glob("*/children") for each in file.read_text().split()]
-        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-        return pages * os.sysconf("SC_PAGE_SIZE") / 10**6 + sum(map(resident_megabytes, children))
-    return 0
+        _, resident, of_files, *_ = map(int, Path(f"/proc/{pid}/statm").read_text().split())
+        yield resident - of_files, of_files
+        for child in children:
+            yield from _resident_pages(child)
 
 
 @contextmanager

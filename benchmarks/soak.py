@@ -6,6 +6,9 @@ The server records content, runs evaluators of each kind and follows alerts of e
 live, each root a request after its other spans, and for a while half of them fail. Readers go through the pages and the
 API, search, and give verdicts. In each third of the time, a backlog arrives at once, which several processes share.
 Nothing expires, as by default, so the store grows all the while.
+
+The memory that is judged is each process's own, with the libraries that they share counted once. The sum of RSS, which
+counts those in each process, and PSS, which falls when other programs use them too, are printed beside it.
 """
 
 import json
@@ -24,8 +27,9 @@ from pathlib import Path
 from threading import Event
 
 import psutil
+from alerts import RULES
 from backends import Spanbook, running
-from harness import Row, argument_parser, memory_rows, print_rows, serving
+from harness import Row, argument_parser, memory_rows, print_rows, resident_megabytes, serving
 from runs import SPANS_PER_RUN, WORDS, agent_run
 
 from spanbook.model import attrs
@@ -56,16 +60,9 @@ model = "gpt-4.1-mini"
 sample = 0.1
 """
 FUNCTIONS = "def length(output):\n    return len(output)\n"
-ALERTS = """
-[[incident]]
-
-[[failure_mode]]
-
-[[objective]]
-metric = "abnormal_stop_rate"
-max = 0.5
-window = "1m"
-
+ALERTS = (
+    RULES
+    + """
 [[budget]]
 usd = 500
 per = "day"
@@ -76,6 +73,8 @@ kind = "webhook"
 url = "{url}/alerts"
 secret_env = "WEBHOOK_SECRET"
 """
+)
+MEMORY, PSS, RSS = "Memory, MB", "PSS, MB", "Summed RSS, MB"
 PERIODS = 12
 # Half of all runs fail meanwhile. It is over before the two thirds that are compared.
 OUTAGE_PERIOD = 4
@@ -220,10 +219,11 @@ class Soak:
 
 def sample(process, store):
     """Of the server and all that it has started, and of each folder at the top of the store."""
-    figures = Counter()
+    figures = Counter({MEMORY: round(resident_megabytes(process.pid))})
     for each in [process, *process.children(recursive=True)]:
         with suppress(psutil.NoSuchProcess):
-            figures["Memory, MB"] += each.memory_info().rss // 10**6
+            memory = each.memory_full_info()
+            figures.update({PSS: memory.pss // 10**6, RSS: memory.rss // 10**6})
             figures.update(Processes=1, Descriptors=each.num_fds(), Threads=each.num_threads())
     for folder, folders, files in os.walk(store):
         top = Path(folder).relative_to(store).parts[:1] or (".",)
@@ -232,7 +232,7 @@ def sample(process, store):
 
 
 def watch(soak, process, seconds):
-    """The median of each figure in each period."""
+    """For each period, the median of each figure, and the most memory."""
     began = time.monotonic()
     for period in range(1, PERIODS + 1):
         soak.is_outage = period == OUTAGE_PERIOD
@@ -243,22 +243,22 @@ def watch(soak, process, seconds):
             samples.append(sample(process, soak.server.data))
         names = dict.fromkeys(name for each in samples for name in each)
         medians = Counter({name: statistics.median_low(each[name] for each in samples) for name in names})
-        peaks = {f"{name} at most": max(each[name] for each in samples) for name in ("Memory, MB", "Processes")}
+        peaks = {f"{name} at most": max(each[name] for each in samples) for name in (MEMORY, PSS, RSS, "Processes")}
         figures = "  ".join(f"{name} {value}" for name, value in (peaks | medians).items())
         print(f"Minute {(time.monotonic() - began) / 60:4.1f}  Spans {soak.spans:,}  {figures}", flush=True)
-        yield medians
+        yield medians, peaks[f"{MEMORY} at most"]
 
 
 def rows(periods):
     """The last third of the time against the second. The first is for warming up."""
-    third = PERIODS // 3
-    for name in periods[-1]:
+    third, (medians, peaks) = PERIODS // 3, zip(*periods, strict=True)
+    for name in medians[-1]:
         middle, last = (
-            statistics.mean(each[name] for each in part) for part in (periods[third:-third], periods[-third:])
+            statistics.mean(each[name] for each in part) for part in (medians[third:-third], medians[-third:])
         )
         title = f"{'Files in ' if name.endswith('/') else ''}{name} in the last third"
-        if name == "Memory, MB":
-            yield from memory_rows(title, last, middle, "the second third")
+        if name == MEMORY:
+            yield from memory_rows(title, last, middle, "the second third", max(peaks))
         elif not name.endswith("/") or last > FEW_FILES:
             yield Row(title, last, middle, "the second third", share=FILES_SHARE)
 
