@@ -193,3 +193,11 @@ def test_a_field_of_any_type_gives_spans_or_a_reason(tmp_path, name):
         holder[key] = chance.choice([None, "", "é=", -1, 1e30, 10**30, True, [], [[1]], {}, {"a": []}, [{}]])
         report = FileReport(str(write(tmp_path / name, damaged)))
         assert [*read_file(report, None, lambda _: None)] or report.why_unusable()
+
+
+@pytest.mark.parametrize("junk", [{}, {"note": "saved by hand"}, {"trace_id": "t", "span_id": "s", "name": "x"}])
+@pytest.mark.parametrize("wrap", [list, lambda spans: {"spans": spans}])
+def test_a_list_that_opens_with_junk_is_still_an_export_and_keeps_no_text(load, cli, junk, wrap):
+    assert load(wrap([junk, *exports.mlflow()["data"]["spans"]]))["rejected"] == 1
+    assert PRIVATE not in json.dumps(cli.rows("SELECT * FROM spans"))
+    assert cli.rows(FIGURES) == TRUTH

@@ -41,16 +41,18 @@ class ExportReader:
         """Read a record or a list of them. None if the value is of none of these formats."""
         if self._format is None and type(value) is dict and not _may_hold_records(tuple(value)):
             return None
-        items = _items(value, _DEPTH)
-        if (item := next(items, None)) is None:
+        items = list(_items(value, _DEPTH))
+        if not items or homemade.states_kind(items[0]):
             return None
+        # Any record may tell the format, since the first may be damaged. Read as home-made, the rest would keep text.
+        known = next(filter(None, map(format_of, items)), None)
         # A record whose null fields were left out may fit no shape, and must not pass for a home-made span.
-        known = format_of(item) or (self._format if _is_sparse(item) else None)
+        known = known or (self._format if _is_sparse(items[0]) else None)
         if known is None:
             return None
         self._format = known
         decoded = Decoded()
-        for number, each in enumerate((item, *items), 1):
+        for number, each in enumerate(items, 1):
             self._add(decoded, format_of(each) or known, each, "" if each is value else f"item {number}")
         return decoded
 
@@ -76,7 +78,7 @@ class ExportReader:
 
 
 def _is_sparse(item: Json) -> bool:
-    return "id" in item and all(homemade.ids_of(item)) and not homemade.states_kind(item)
+    return "id" in item and all(homemade.ids_of(item))
 
 
 def _ids_of(form: ModuleType, record: Json) -> tuple[str, str]:
