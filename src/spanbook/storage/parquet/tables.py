@@ -49,6 +49,10 @@ def connect(scratch: str) -> duckdb.DuckDBPyConnection:
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "python_enable_replacements": False,
+        # It keeps an entry for each file that was ever read, and a server writes new ones every second.
+        "enable_external_file_cache": False,
+        # Eight more threads for each connection, which only pay off on remote files.
+        "async_threads": 0,
         "memory_limit": _MEMORY_LIMIT,
         "temp_directory": scratch,
     }
