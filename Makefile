@@ -4,7 +4,8 @@ BIN := $(VENV)/bin
 BENCHMARKS ?= targets
 FUZZ_SECONDS ?= 60
 FUZZ ?= headers streams dialects otlp span_files exports agent_logs agent_databases journal recordings messages \
-	content searches case_files evaluator_files alert_files settings_files questions feedback judges sign_ins status_lines
+	content searches case_files evaluator_files alert_files settings_files questions feedback judges sign_ins status_lines \
+	parquet_files backups
 
 .PHONY: demo test lint bench docs fuzz mutants windows
 

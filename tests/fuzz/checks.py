@@ -3,6 +3,7 @@
 import io
 import math
 from contextlib import redirect_stderr, redirect_stdout
+from types import SimpleNamespace
 
 import msgspec
 from support.spans import LONG_AFTER
@@ -48,6 +49,12 @@ def check_columns(rows):
 
 def look_at(home):
     for command in ("runs", "digest", "show", "stats", "usage", "export"):
-        with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")), redirect_stderr(io.StringIO()) as errors:
-            code = main([command, "--home", str(home)])
-        assert code == 0 or command != "runs", errors.getvalue()
+        result = run_command(home, command)
+        assert result.code == 0 or command != "runs", result.errors
+
+
+def run_command(home, *arguments):
+    output = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
+    with redirect_stdout(output), redirect_stderr(io.StringIO()) as errors:
+        code = main([*arguments, "--home", str(home)])
+    return SimpleNamespace(code=code, output=output.buffer.getvalue(), errors=errors.getvalue())

@@ -10,11 +10,13 @@ from pathlib import Path
 import spanbook
 from spanbook.model.values import as_structure
 
+# Deep enough to try a parser that recurses, and no more than the harness's own writers can follow.
+_DEPTH = 200
 ODD = [
     None, True, False, 0, 1, -1, 0.5, 2**31, 10**11 - 1, 2**63 - 1, 2**63, -(2**63), 10**30, 1e300, float("nan"),
     float("inf"), "", " ", "0", "-1", "1e999", "nan", "9" * 5000, "\u00b2", "\x00", "\ud800", "{", "[" * 2000, "null",
     "1970-01-01T00:00:00Z", "9999-12-31T23:59:59-23:59", "0001-01-01T00:00:00+23:59", [], [None], [[]], [{}], ["a"], {},
-    {"a": None}, json.loads("[" * 300 + "]" * 300), json.loads('{"content":' * 300 + "0" + "}" * 300),
+    {"a": None}, json.loads("[" * _DEPTH + "]" * _DEPTH), json.loads('{"content":' * _DEPTH + "0" + "}" * _DEPTH),
 ]  # fmt: skip
 # Repeated, these reach limits of depth and length, and show a pattern that takes quadratic time.
 _LONG_RUNS = [b"[", b'{"a":', b"9", b" ", b"a", b"\\\\", b"(", b"a.", b"<think>"]
@@ -66,8 +68,10 @@ def edited(document, choices, words, most=6):
 
 def damaged(data, choices):
     """Now and then, the bytes are cut short, overwritten or padded as well."""
-    if not data or not choices.one_in(6):
-        return data
+    return overwritten(data, choices) if data and choices.one_in(6) else data
+
+
+def overwritten(data, choices):
     at, choices.has_moved_text = choices.below(len(data)), True
     if choices.one_in(3):
         return data[:at] + choices.of(_LONG_RUNS) * 20_000 + data[at:]

@@ -16,8 +16,12 @@ from support.more_agent_logs import ID, LOGS, MODEL, START_MS, pi_lines
 from support.otlp import records_in
 from support.spans import T0, TRACE, healthy_run, hex_id, otlp_json, retry, tool
 
+from fuzz.checks import REDACTOR
+from spanbook.features.backup.backup import back_up
 from spanbook.model.records import Link, Log, make_score
 from spanbook.otlp.encode import as_json, logs_request
+from spanbook.settings import Settings
+from spanbook.storage.store import Store
 
 # Each try reads all of its seed, so small ones give more tries.
 _MOST_RECORDS = 12
@@ -139,6 +143,23 @@ def exports():
 
     more = {"swe.traj": samples.swe_agent(), "talks.jsonl": json.dumps(talk("a", samples.PRIVATE, ["find"], reward=1))}
     return [(name, values(name, given)) for name, given in (samples.FILES | more).items()]
+
+
+@cache
+def export_tables():
+    tables = samples.langfuse(), samples.langsmith(), samples.phoenix(), samples.mlflow()["data"]["spans"]
+    return [list(rows) for rows in tables]
+
+
+@cache
+def backup():
+    """The bytes of each file of a backup that has any."""
+    with tempfile.TemporaryDirectory() as name:
+        settings, copy = Settings(home=f"{name}/home"), Path(name, "copy")
+        Store(settings).add([*map(REDACTOR.record, [*own_spans(), *own_logs()])])
+        back_up(settings, str(copy), lambda done, whole: None)
+        paths = sorted(path for path in copy.rglob("*") if path.is_file() and path.stat().st_size)
+        return {path.relative_to(copy): path.read_bytes() for path in paths}
 
 
 @cache

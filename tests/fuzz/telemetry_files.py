@@ -3,14 +3,16 @@
 import json
 import sqlite3
 from contextlib import closing, suppress
+from functools import cache
 from zlib import crc32
 
+import duckdb
 import msgspec
 from support import exports as samples
 
 from fuzz import seeds
-from fuzz.checks import ONE_STORED_IN, REDACTOR, check_columns, check_records, look_at
-from fuzz.edits import csv_bytes, damaged, edited, json_lines, words_in
+from fuzz.checks import ONE_STORED_IN, REDACTOR, check_columns, check_records, look_at, run_command
+from fuzz.edits import csv_bytes, damaged, edited, json_lines, overwritten, words_in
 from spanbook.content.recording import read_portable
 from spanbook.errors import SpanbookError
 from spanbook.features.replay.walking import walk_recording
@@ -52,6 +54,35 @@ def exports(choices, folder):
     exported = [each for each in records if getattr(each, "origin", None) != homemade.ORIGIN]
     assert choices.has_moved_text or samples.PRIVATE not in repr(exported)
     check_records(records, choices, folder / "store")
+
+
+def parquet_files(choices, folder):
+    """A table of another product's records, with the types that DuckDB finds for them."""
+    rows = edited(choices.of(seeds.export_tables()), choices, words_in("ingest/files/exports/*.py"))
+    (source := folder / "rows.jsonl").write_bytes(json_lines(rows))
+    path = folder / "rows.parquet"
+    try:
+        _writer().read_json(str(source), maximum_depth=4).write_parquet(str(path))
+    except duckdb.Error:
+        return
+    path.write_bytes(damaged(path.read_bytes(), choices))
+    records = list(map(REDACTOR.record, read_file(report := FileReport(str(path)), _ZONE, lambda _: None)))
+    assert records or report.why_unusable()
+    assert choices.has_moved_text or samples.PRIVATE not in repr(records)
+    check_records(records, choices, folder / "store")
+
+
+def backups(choices, folder):
+    """A backup opens as a home. With one file damaged, a command gives the same answer as before, or an error."""
+    for name, data in (files := seeds.backup()).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+    command = choices.of((["export"], ["runs", "--json"], ["usage", "--json"], ["logs", "--json"]))
+    before = run_command(folder, *command)
+    name = choices.of(list(files))
+    (folder / name).write_bytes(overwritten(files[name], choices))
+    after = run_command(folder, *command)
+    assert before.code == 0 and (after.output == before.output or (after.code and after.errors)), name
 
 
 def agent_logs(choices, folder):
@@ -121,6 +152,11 @@ def _read_sessions(choices, folder):
             records = list(map(REDACTOR.record, SessionSpans(read_session(agent, session_id, logs)).records))
             assert choices.has_moved_text or not any(each in repr(records) for each in seeds.PROMPTS)
             check_records(records, choices, folder / "store")
+
+
+@cache
+def _writer():
+    return duckdb.connect(config={"autoinstall_known_extensions": False})
 
 
 def _cell(value):
