@@ -171,6 +171,16 @@ def test_a_compaction_ends_the_carrying_and_is_no_cache_break(waste, tmp_path):
     assert waste()["kinds"] == pytest.approx({"large_output": usd}, rel=0.01)
 
 
+def test_a_result_is_still_carried_after_old_reasoning_is_left_out(waste, tmp_path):
+    session = Billed(tmp_path / "logs")
+    usd = large_output(session) + 10 * 40_000 * READ
+    session.prompt -= 1000
+    session.cached = session.prompt
+    session.work(10)
+    session.end()
+    assert waste()["kinds"] == pytest.approx({"large_output": usd}, rel=0.01)
+
+
 def test_a_fork_pays_only_for_its_own_calls(waste, tmp_path):
     session = Billed(tmp_path / "logs")
     usd = large_output(session)

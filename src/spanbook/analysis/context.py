@@ -109,13 +109,15 @@ def _following(before: Prompt, call: Call, size: int, compactions: list[int]) ->
     """Describe a call's prompt as the one before and what was added. None if it does not hold the one before."""
     earlier = before.call
     if (
-        size < max(before.size * _KEPT_SHARE, before.size - before.conversation)
+        size < max(before.size * _KEPT_SHARE, before.preamble + before.results)
         or call.start_ns < (earlier.span.end_ns or 0)
         or call.attributes.get(attrs.COMPACTED)
         or bisect_right(compactions, earlier.start_ns) != bisect_right(compactions, call.start_ns)
     ):
         return None
-    prompt = Prompt(call, size, before.preamble, before.tool_calls, before.results)
+    # The reasoning that was left out may have been counted with the tool calls that it led to.
+    tool_calls = min(before.tool_calls, size - before.preamble - before.results)
+    prompt = Prompt(call, size, before.preamble, tool_calls, before.results)
     if before.asked and not prompt.is_averaged and (growth := size - before.size) > 0:
         usage = earlier.last_usage
         said = min(growth, usage.output or 0) if usage else 0
