@@ -121,6 +121,26 @@ def test_telemetry_that_qwen_keeps_beside_a_log_counts_once(newer, is_named, cli
     assert cli.json("digest", ID)["stop_reason"] == "done"
 
 
+@pytest.mark.parametrize("late", ["system", "assistant"])
+def test_a_call_of_qwen_counts_once_if_its_other_line_arrives_later(late, cli):
+    lines = qwen_lines(more=[qwen_telemetry(101)])
+    write_log("qwen-code", [line for line in lines if line["type"] != late])
+    cli("import")
+    write_log("qwen-code", lines)
+    assert bill(cli) == (3, 21, 300, 15)
+
+
+def test_a_bill_says_which_calls_an_agent_does_not_log(cli):
+    write_log("qwen-code", qwen_lines())
+    write_log("pi", session=OTHER)
+    cli("import")
+    report = cli.json("usage", "--by", "service")
+    marks = {group["by"]["service"]: group["cost"]["at_least"] for group in report["groups"]}
+    assert marks == {"qwen-code": True, "pi": False} and report["total"]["cost"]["at_least"]
+    assert [note.split(" does not log")[0] for note in report["notes"]] == ["Qwen Code"]
+    assert cli.json("usage", "--service", "pi")["notes"] == []
+
+
 def test_qwens_sub_agent_is_under_the_deferred_tool_that_started_it(cli):
     lines = qwen_lines()
     deferred = {"name": "tool_call", "args": {"name": "agent", "arguments": {"prompt": "Look"}}}

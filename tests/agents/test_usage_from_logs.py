@@ -6,6 +6,7 @@ import shutil
 import pytest
 from support.agent_logs import LONG_AGO, SONNET, Claude, Codex
 
+from spanbook.features.usage.usage import SEE_UNREADABLE
 from spanbook.ingest import log_bill
 
 QUESTIONS = [
@@ -20,7 +21,10 @@ QUESTIONS = [
 def assert_same_as_imported(cli, questions):
     direct = [cli.json("usage", "--logs", *question) for question in questions]
     cli("import")
-    assert direct == [cli.json("usage", *question) for question in questions]
+    imported = [cli.json("usage", *question) for question in questions]
+    for report in imported:
+        report["notes"] = [note.replace(SEE_UNREADABLE, "") for note in report["notes"]]
+    assert direct == imported
     return direct
 
 

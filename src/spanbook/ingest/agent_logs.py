@@ -23,7 +23,7 @@ from spanbook.storage.tombstones import Tombstones
 def scan_remembered(state: ImportState, scan: Scan) -> None:
     for pattern in state.places:
         scan.add(pattern)
-    for path in state.named:
+    for path in state.named + state.unread:
         scan.add_session_of(path)
 
 
@@ -46,7 +46,8 @@ def catch_up(store: Store, progress: Progress) -> ImportResult:
         scan = Scan(state.files)
         scan_remembered(state, scan)
         result.failed += [BadFile(*failure) for failure in scan.failures.items()]
-        if scan.files != {path: listing for path, listing in state.files.items() if path not in scan.failures}:
+        known = {path: listing for path, listing in state.files.items() if path not in scan.failures}
+        if scan.files != known or scan.failures.keys() != set(state.unread):
             import_scanned(store, scan, result, progress)
     return result
 
@@ -117,9 +118,12 @@ def import_scanned(
         result.files += sum(listing.logs is not None for listing in scan.files.values())
         result.sessions = dict(sorted(Counter(agent for agent, _ in found).items()))
         result.unchanged += len(wanted) - len(jobs)
+        result.note_empty(scan.newly_empty())
         import_sessions(store, jobs, result, progress)
         # Ingesting twice changes nothing, so this is written last: an import that dies is simply done again.
         unread = {each.file for each in result.failed}
+        untried = {path for path in state.unread if path not in scan.files and os.path.exists(path)}
+        state.unread = sorted(untried | scan.failures.keys() | (unread & files.keys()))
         unread |= {log.path for job in jobs if any(log.path in unread for log in job.logs) for log in job.logs}
         state.files = {path: listing for path, listing in files.items() if path not in unread}
         kept = state.kept | {log.path: level for job in jobs for log in job.logs}

@@ -60,6 +60,10 @@ class ImportResult(Struct):
     def note_unreadable(self, path: str, error: OSError) -> None:
         self.failed.append(BadFile(str(error.filename or path), f"it cannot be read: {error.strerror or error}"))
 
+    def note_empty(self, paths: list[str]) -> None:
+        self.problems += [BadRecord(path, "all of it", "it is empty") for path in paths]
+        self.rejected += len(paths)
+
     def note_faults(self, session: Session, redactor: "Redactor") -> None:
         """List what was left out of a coding session."""
         self.problems += [BadRecord(path, "all of it", "it is cut short, or is being written") for path in session.torn]

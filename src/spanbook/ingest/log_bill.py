@@ -13,7 +13,7 @@ from spanbook.analysis.summary import call_row, summarise
 from spanbook.analysis.totals import set_spend, take_from_run
 from spanbook.ingest.agent_logs import scan_usual_places
 from spanbook.ingest.coding_agents.discovery import Scan, group_sessions, read_session
-from spanbook.ingest.coding_agents.import_state import ImportState
+from spanbook.ingest.coding_agents.import_state import ImportState, write_import_state
 from spanbook.ingest.coding_agents.session import Session
 from spanbook.ingest.coding_agents.spans import SessionSpans
 from spanbook.ingest.import_result import BadFile, ImportResult
@@ -48,6 +48,7 @@ def add_model_calls(scratch: Store, progress: Progress) -> ImportResult:
     scan = Scan({})
     scan_usual_places(ImportState(), scan, must_find=True)
     result = ImportResult(failed=[BadFile(*failure) for failure in scan.failures.items()])
+    result.note_empty(scan.newly_empty())
     shares = share_out(jobs_for(group_sessions(scan.files), scan.files), _SHARE_BYTES)
     read_share = partial(_read_share, scratch.settings, load_secret(scratch.settings))
     pricer = Pricer(scratch.prices)
@@ -65,6 +66,7 @@ def add_model_calls(scratch: Store, progress: Progress) -> ImportResult:
     for call in settle_rows(calls):
         set_spend(call, pricer.price(call))
     scratch.add_rows(runs, [call for call in calls if call.counted])
+    write_import_state(scratch.home, ImportState(unread=[failure.file for failure in result.failed]))
     return result
 
 

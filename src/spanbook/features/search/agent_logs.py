@@ -1,6 +1,5 @@
 """Search coding sessions in the agents' own logs, whose text is not stored."""
 
-import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 
@@ -10,8 +9,8 @@ from spanbook.features.search.word_filters import WordFilter
 from spanbook.features.shared.labels import Condition
 from spanbook.features.shared.sorting import NEWEST, run_order
 from spanbook.ingest.coding_agents import AGENTS
-from spanbook.ingest.coding_agents.discovery import group_sessions, read_session
-from spanbook.ingest.coding_agents.import_state import read_import_state
+from spanbook.ingest.coding_agents.discovery import read_session
+from spanbook.ingest.coding_agents.import_state import ImportedLogs
 from spanbook.ingest.coding_agents.logs import Log
 from spanbook.model.words import vocabulary
 from spanbook.settings import Settings
@@ -26,7 +25,7 @@ def search_logs(
 
     `in_store` has each term's condition on what is stored of a run. A log need not have a term that meets it.
     """
-    terms, logs = list(in_store), group_sessions(read_import_state(settings.home).files)
+    terms, logs = list(in_store), ImportedLogs(settings.home)
     tests = ", ".join(f"coalesce({test}, false)" for test, _ in in_store.values())
     parameters = {name: value for _, given in (*in_store.values(), among) for name, value in given.items()}
     sessions = f"SELECT origin, run, {tests} FROM runs WHERE {one_of('origin', AGENTS)} AND {among[0]}"
@@ -34,7 +33,7 @@ def search_logs(
     for agent, run, *is_stored in snapshot.rows(f"{sessions} ORDER BY {newest_first}", parameters):
         needed = [term.words for term, is_there in zip(terms, is_stored, strict=True) if not is_there]
         with suppress(OSError):
-            if present := [log for log in logs.get((agent, run), []) if os.path.exists(log.path)]:
+            if present := logs.remaining(agent, run):
                 found = _search_session(search, settings.home, run, present, needed) if needed else Found()
                 yield run, found, found.words.issuperset(needed)
 

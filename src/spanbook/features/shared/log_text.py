@@ -1,6 +1,5 @@
 """A coding session's text, read from the agent's own log when it is asked for, and scrubbed. None of it is stored."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from copy import copy
@@ -11,8 +10,8 @@ from spanbook.analysis.conversation import Conversation, read_conversation
 from spanbook.analysis.rows import RunRow
 from spanbook.features.shared.excerpts import Excerpt
 from spanbook.ingest.coding_agents import spans
-from spanbook.ingest.coding_agents.discovery import group_sessions, read_session
-from spanbook.ingest.coding_agents.import_state import read_import_state
+from spanbook.ingest.coding_agents.discovery import read_session
+from spanbook.ingest.coding_agents.import_state import ImportedLogs
 from spanbook.ingest.coding_agents.session import Failure, Response, Session, ToolCall, Turn
 from spanbook.ingest.coding_agents.work import find_work, subject_of
 from spanbook.model import attrs
@@ -130,8 +129,8 @@ def _last_answer(session: Session) -> str | None:
 def _sessions(runs: Iterable[tuple[str, str]], settings: Settings, *, with_speech: bool = True) -> Iterator[Session]:
     if not may_see_content():
         return
-    logs = group_sessions(read_import_state(settings.home).files)
+    logs = ImportedLogs(settings.home)
     for agent, run_id in runs:
         with suppress(OSError):
-            if present := [log for log in logs.get((agent, run_id), []) if os.path.exists(log.path)]:
+            if present := logs.remaining(agent, run_id):
                 yield read_session(agent, run_id, present, with_speech=with_speech)

@@ -1,6 +1,5 @@
 """Why a run's text or recording is missing, and the cure. Every view that lacks text asks here."""
 
-import os
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -165,11 +164,9 @@ def _had_text(snapshot: Snapshot, of_run: str, spans: Sequence[Span]) -> bool:
 
 
 def _of_coding_agent(snapshot: Snapshot, row: RunRow) -> Hint:
-    from spanbook.ingest.coding_agents.discovery import group_sessions
-    from spanbook.ingest.coding_agents.import_state import read_import_state
+    from spanbook.ingest.coding_agents.import_state import ImportedLogs
 
-    logs = group_sessions(read_import_state(snapshot.home).files).get((row.origin, row.run), [])
-    if any(os.path.exists(log.path) for log in logs):
+    if ImportedLogs(snapshot.home).remaining(row.origin, row.run):
         return Hint("not_captured", "the agent's log holds none")
     cure = "`spanbook import --record` keeps the text of the logs that are still there"
     return Hint("log_gone", "the agent's log is gone or was never imported here", cure)

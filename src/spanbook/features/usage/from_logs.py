@@ -7,7 +7,7 @@ from msgspec import structs
 from spanbook.features.shared.periods import PERIODS
 from spanbook.features.usage.blocks import BLOCK
 from spanbook.features.usage.operations import Usage, usage_fields
-from spanbook.features.usage.usage import UsageReport
+from spanbook.features.usage.usage import SEE_UNREADABLE, UsageReport
 from spanbook.ingest.import_result import ImportResult
 from spanbook.ingest.log_bill import add_model_calls
 from spanbook.storage.store import Progress, Store
@@ -29,7 +29,10 @@ def usage_from_logs(query: Usage, store: Store, progress: Progress) -> tuple[Usa
             from spanbook.ingest.importing import import_paths
 
             result = import_paths(scratch, [], None, progress)
-        return query.apply(scratch), result
+        report = query.apply(scratch)
+    # No run is left to look up. The command names the files instead.
+    report.notes = [note.replace(SEE_UNREADABLE, "") for note in report.notes]
+    return report, result
 
 
 def _needs_only_model_calls(query: Usage, store: Store) -> bool:

@@ -18,6 +18,7 @@ from spanbook.features.shared.periods import PERIODS, START, Calendar
 from spanbook.features.shared.sorting import sort_groups
 from spanbook.features.shared.spending import CALL_LABELS, SPENDER_LABELS, SPENDING_CALLS, Spending
 from spanbook.features.usage.blocks import BLOCK, Block, block_sql, describe_block
+from spanbook.features.usage.unseen import OMISSIONS, agents_with_omissions, unread_logs
 from spanbook.model.wording import counted
 from spanbook.pricing.usage import add_known
 from spanbook.storage.snapshot import Snapshot
@@ -25,6 +26,7 @@ from spanbook.storage.totals import QUARTER_NS, counts_where, one_by_one
 
 # Each takes about 3 KB on its way to a table.
 MOST_GROUPS = 100_000
+SEE_UNREADABLE = "; see `spanbook runs --finding unreadable_source`"
 _COUNTS = {
     "llm_calls": "kind = 'llm'",
     "billable": "kind = 'llm' AND billable",
@@ -75,6 +77,10 @@ def usage(
         else:
             keys.append(key)
             labels.append(f"{labelled(SPENDER_LABELS.get(field) or attribute_sql(snapshot, field))} AS {key}")
+    omitting = {f"of_agent{number}": agent for number, agent in enumerate(agents_with_omissions(snapshot))}
+    if omitting:
+        labels.append("origin")
+    counts = _COUNTS | {key: f"origin = '{agent}'" for key, agent in omitting.items()}
     runs, spending = split_filter(where)
     (of_runs, parameters), (of_calls, call_parameters) = runs.sql(), spending.calls_sql()
     needs_runs = of_runs != "true" or labels[1:]
@@ -86,7 +92,7 @@ def usage(
     if needs_runs:
         calls += f" JOIN (SELECT {', '.join(labels)} FROM traces WHERE {of_runs}) AS labels USING (run)"
     order = [*periods, "cost_nanos DESC", *fields]
-    sums = f"{SPEND_SUMS}, {counts_where(_COUNTS)}"
+    sums = f"{SPEND_SUMS}, {counts_where(counts)}"
     if BLOCK in by:
         sums += ", min(start_ns) AS first_call_ns, max(last_ns) AS last_call_ns"
     grouping = f"GROUP BY {', '.join(fields)}" if by else "HAVING count(*) > 0"
@@ -97,6 +103,11 @@ def usage(
         raise SpanbookError(
             f"{', '.join(by)} gives over {MOST_GROUPS:,} groups; filter, group by less, or see `spanbook sessions`"
         )
+    for row in rows:
+        row["gaps"] += sum(row[key] for key in omitting)
+    omissions = [OMISSIONS[agent] for key, agent in omitting.items() if any(row[key] for row in rows)]
+    if unread := unread_logs(snapshot, where):
+        omissions.append(f"{counted(unread, 'log')} of a coding agent could not be read")
     named = list(zip(by, fields.items(), strict=True))
     groups = [_group(row, {name: _label(calendar, field, row[key]) for name, (key, field) in named}) for row in rows]
     if BLOCK in by:
@@ -105,8 +116,9 @@ def usage(
                 group.block = describe_block(calendar, start_ns, row, group.tokens, group.cost)
     # A run that lost all of its calls has no row above.
     lacking = _, _, sampled, _, _ = _lacking_runs(snapshot, runs, spending)
-    total = _group(_add_up(rows) | {"gaps": sum(lacking)}, {})
+    total = _group(_add_up(rows) | {"gaps": sum(lacking) + len(omissions)}, {})
     notes = notes_on_fingerprints(group.by for group in groups) + _notes(total, *lacking)
+    notes += [f"{omission}, so spend is at least what is shown." for omission in omissions]
     if not groups and snapshot.rows(f"SELECT 1 FROM calls WHERE {SPENDING_CALLS} LIMIT 1"):
         asked = runs if spending == Spending() else structs.replace(runs, spent=spending)
         notes = notes_on_empty(snapshot, asked, "none made a model call") + notes
@@ -177,8 +189,7 @@ def _notes(total: UsageGroup, unreadable: int, lost: int, sampled: int, behind: 
         behind_note(counted(behind, "run")): behind,
         "A sender's delivery queue was full and dropped records, so whole runs may be missing.": drops,
         f"Records are missing from {counted(lost, 'run')}, so spend is at least what is shown.": lost,
-        f"Part of {counted(unreadable, 'run')} could not be read, so spend may be missing; "
-        "see `spanbook runs --finding unreadable_source`.": unreadable,
+        f"Part of {counted(unreadable, 'run')} could not be read, so spend may be missing{SEE_UNREADABLE}.": unreadable,
         f"The final count was never written for {counted(total.at_least_calls, 'call')}, "
         "so output and cost are at least what is shown.": total.at_least_calls,
         f"Usage is missing from {counted(total.unmetered_calls, 'call')}.": total.unmetered_calls,

@@ -23,6 +23,7 @@ from spanbook.ingest.coding_agents import (
     qwen,
     zcode,
 )
+from spanbook.ingest.coding_agents.lines import is_being_written
 from spanbook.ingest.coding_agents.logs import Head, Log, Reader
 from spanbook.ingest.coding_agents.opencode_storage import tree_stamp
 from spanbook.ingest.coding_agents.session import Session
@@ -36,6 +37,7 @@ READERS: dict[str, Reader] = {
 
 # In a folder, only files with such a name are opened to see whether they are logs.
 _SUFFIXES = (".jsonl", ".jsonl.zst", ".jsonl.gz", ".jsonl.record", ".db")
+_UNFINISHED = " unfinished"
 _CREDENTIALS = (".credentials.json", "auth.json", "mcp-auth.json", "oauth_creds.json", "google_accounts.json")
 
 
@@ -81,6 +83,12 @@ class Scan:
             or any(self._has_logs(f"{folder}.jsonl") or _is_tree(folder) for folder in map(str, Path(path).parents[:4]))
         )
 
+    def newly_empty(self) -> list[str]:
+        """The logs of no bytes that `known` does not have, and that no agent has only just created."""
+        changed = {path: each.stamp for path, each in self.files.items() if each != self._known.get(path)}
+        empty = (path for path, stamp in changed.items() if stamp.startswith("0 ") and not stamp.endswith(_UNFINISHED))
+        return [path for path in empty if path.endswith(".jsonl") and self._has_logs(path)]
+
     def _has_logs(self, path: str) -> bool:
         return path in self.files and self.files[path].logs is not None
 
@@ -88,6 +96,9 @@ class Scan:
         if path not in self.files:
             try:
                 stamp, known = _stamp(path), self._known.get(path)
+                if not (known and known.stamp == stamp) and path.endswith(".jsonl") and is_being_written(path):
+                    # So the stamp changes once the writer is given up on, and the log's end is then reported.
+                    stamp += _UNFINISHED
                 self.files[path] = known if known and known.stamp == stamp else Listing(stamp, _identify(path, stamp))
             except FileNotFoundError:
                 return False

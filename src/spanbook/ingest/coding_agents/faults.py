@@ -17,6 +17,8 @@ NAMELESS_RESULT = "a tool result names no call"
 UNASKED_RESULT = "a tool has a result, but no response asks for one"
 NEW_VERSION = "the version of its format is not known"
 NOT_JSON = "it is not valid JSON"
+HALF_WRITTEN = "the last line was only half written"
+CR_ALONE = "its lines end with CR alone; save it with LF"
 
 _CACHE_COUNT = re.compile(rb'"(\w*[cC]ach\w*)":\s*[1-9]')
 

@@ -1,6 +1,7 @@
 """Which of the agents' logs a store has read, and where to look for more. It holds paths and ids, and no content."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from glob import glob
@@ -12,6 +13,8 @@ from spanbook.errors import SpanbookError
 from spanbook.files import locked, replace_file
 from spanbook.ingest.coding_agents import AGENT_LOGS_FILE
 from spanbook.ingest.coding_agents.discovery import Listing, group_sessions
+from spanbook.ingest.coding_agents.logs import Log
+from spanbook.model.values import UUID_PATTERN
 
 _WORD_FILTERS = "word-filters"
 
@@ -26,6 +29,8 @@ class ImportState(msgspec.Struct):
     files: dict[str, Listing] = {}
     # How much the redactor let through when each file was read: 0 the minimum, 1 the standard, 2 content too.
     kept: dict[str, int] = {}
+    # The logs that could not be read when they were last tried, and so are missing from the bill.
+    unread: list[str] = []
 
     def forget(self, is_forgotten: Callable[[str], bool]) -> None:
         """Drop what names these sessions. A log's path usually holds its session's id."""
@@ -39,6 +44,22 @@ class ImportState(msgspec.Struct):
                 self.kept.pop(path, None)
         self.places = [place for place in self.places if not any(session_id in place for session_id in gone)]
         self.named = [path for path in self.named if not any(session_id in path for session_id in gone)]
+        self.unread = [path for path in self.unread if not any(map(is_forgotten, re.findall(UUID_PATTERN, path)))]
+
+
+class _Unread(msgspec.Struct):
+    unread: list[str] = []
+
+
+class ImportedLogs:
+    """Finds the logs that a store's sessions were read from."""
+
+    def __init__(self, home: str) -> None:
+        self._sessions = group_sessions(read_import_state(home).files)
+
+    def remaining(self, agent: str, session_id: str) -> list[Log]:
+        """A session's logs that its agent has not deleted."""
+        return [log for log in self._sessions.get((agent, session_id), []) if os.path.exists(log.path)]
 
 
 def lock_import_state(home: str) -> AbstractContextManager[bool]:
@@ -63,6 +84,13 @@ def read_import_state(home: str) -> ImportState:
         return ImportState()
     except msgspec.DecodeError:
         raise SpanbookError(f"{path} is damaged; delete it and import again, which loses nothing") from None
+
+
+def count_unread_logs(home: str) -> int:
+    """Count the logs that could not be read, without decoding the rest of the state."""
+    with suppress(FileNotFoundError, msgspec.DecodeError), open(os.path.join(home, AGENT_LOGS_FILE), "rb") as file:
+        return len(msgspec.json.decode(file.read(), type=_Unread).unread)
+    return 0
 
 
 def checkpoint_path(home: str, session_id: str) -> str:

@@ -4,7 +4,9 @@ import codecs
 import gzip
 import io
 import json
+import os
 import sys
+import time
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -13,13 +15,15 @@ from typing import IO, Any
 
 import msgspec
 
-from spanbook.ingest.coding_agents.faults import explain
+from spanbook.ingest.coding_agents.faults import CR_ALONE, HALF_WRITTEN, explain
 from spanbook.ingest.coding_agents.session import Position, Session
 from spanbook.ingest.coding_agents.settled import NeedsWholeLog
 from spanbook.ingest.files.json_values import MAX_REQUEST_BYTES
 from spanbook.model.values import as_list, decode_json
 
 _BUFFER_BYTES = 256 * 1024
+# A last line that stays unfinished for this long was cut off.
+_WRITING_SECONDS = 60
 _ANY = msgspec.json.Decoder()
 
 
@@ -56,6 +60,16 @@ def open_log(path: str, buffer_bytes: int = _BUFFER_BYTES) -> Iterator[IO[bytes]
             yield file
         except damage as error:
             raise OSError("its compressed data is cut short or damaged") from error
+
+
+def is_being_written(path: str) -> bool:
+    """Whether a log changed a moment ago, and is empty or ends in the middle of a line."""
+    status = os.stat(path)
+    if abs(time.time() - status.st_mtime) > _WRITING_SECONDS or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb", buffering=0) as file:
+        file.seek(max(0, status.st_size - 1))
+        return file.read(1) != b"\n"
 
 
 def decode(data: bytes | msgspec.Raw, decoder: Any = _ANY) -> Any:
@@ -122,12 +136,20 @@ def read_lines(
             try:
                 reader.take(decode(line, decoder), (path, number))
             except ValueError as error:
-                if not line.endswith(b"\n") and len(line) < MAX_REQUEST_BYTES and not _is_json(line):
-                    break  # the agent is writing it now, or was when it died
+                reason = _why_unusable(line, error)
+                if reason == HALF_WRITTEN and is_being_written(path):
+                    break
                 if line.strip(b" \t\r\n\x00") and not is_of_another_type(line, error, types):
-                    session.note_fault((path, number), explain(error))
+                    session.note_fault((path, number), reason)
             session.size += len(line)
         earlier |= here
+
+
+def _why_unusable(line: bytes, error: ValueError) -> str:
+    if b"}\r{" in line:
+        return CR_ALONE
+    is_unfinished = not line.endswith(b"\n") and len(line) < MAX_REQUEST_BYTES and not _is_json(line)
+    return HALF_WRITTEN if is_unfinished else explain(error)
 
 
 def is_of_another_type(line: bytes, error: ValueError, types: Collection[str]) -> bool:

@@ -6,6 +6,7 @@ Older versions write both to one file for each session. Newer ones keep the tele
 import heapq
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from glob import escape
@@ -142,6 +143,7 @@ class _Records:
         self._sub_agents: dict[str, Dialogue] = {}
         # How many helper calls came before the last answer, and so are not the next one.
         self._settled = 0
+        self._prompt_sizes: Counter[object] = Counter()
 
     def take(self, record: _Record, now: int, place: Place) -> None:
         session = self._session
@@ -188,8 +190,14 @@ class _Records:
             if call.subagent_name:
                 self._sub_agent(call.subagent_name, call.prompt_id).answer(response)
             else:
-                response.attributes[attrs.HELPER] = True
+                response.key, response.attributes[attrs.HELPER] = self._key(counts), True
                 self._session.helper_calls.append(response)
+
+    def _key(self, counts: Attributes) -> str:
+        """Name a new call by what its message and its telemetry share, since a log may be read without either."""
+        size = counts.get(attrs.INPUT_TOKENS)
+        self._prompt_sizes[size] += 1
+        return f"{size} {self._prompt_sizes[size]}"
 
     def _sub_agent(self, name: str, prompt_id: str) -> Dialogue:
         key = prompt_id.rpartition("#")[0] or name
@@ -205,6 +213,7 @@ class _Records:
         if (response := self._claim_telemetry(counts)) is None:
             start = min(main.ready_ns or now, now)
             response = Response(record.uuid, record.model, start, now, counts, place, bool(record.forked_from))
+            response.key = self._key(counts)
         response.end_ns = now
         main.answer(response)
         # An error before an answer was retried.

@@ -128,7 +128,7 @@ class _AgentLogWatcher:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._due = 0.0
-        self._reported = ""
+        self._reported: set[str] = set()
 
     def catch_up(self) -> None:
         began = time.monotonic()
@@ -137,10 +137,11 @@ class _AgentLogWatcher:
         # Imported late, so that a store without such logs never loads their readers.
         from spanbook.ingest import agent_logs
 
-        failure = str(agent_logs.catch_up(self._store, lambda done, whole: None).error() or "")
-        if failure not in ("", self._reported):
+        result = agent_logs.catch_up(self._store, lambda done, whole: None)
+        failures = {f"cannot import {each.file}: {each.reason}" for each in result.failed}
+        for failure in sorted(failures - self._reported):
             print(f"spanbook: {printable(failure)}", file=sys.stderr)
-        self._reported, ended = failure, time.monotonic()
+        self._reported, ended = failures, time.monotonic()
         self._due = ended + min((ended - began) * _REST_PER_WORK, _LONGEST_REST_SECONDS)
 
 
