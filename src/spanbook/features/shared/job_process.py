@@ -15,6 +15,7 @@ import msgspec
 
 from spanbook.errors import SpanbookError, cause_of
 from spanbook.features.shared.child_process import start_child, stop_child
+from spanbook.features.shared.memory import keep_memory_low
 from spanbook.model.printable import printable
 from spanbook.settings import Settings
 
@@ -78,6 +79,7 @@ def report(text: str) -> None:
 
 def main() -> None:
     """Read the settings, answer with a line that is empty or an error, and run the job until the input closes."""
+    keep_memory_low()
     module, *arguments = sys.argv[1:]
     settings, stop = msgspec.json.decode(sys.stdin.buffer.readline(), type=Settings), threading.Event()
     with open(os.dup(1), "w", encoding="utf-8") as answer:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from spanbook.errors import SpanbookError
+from spanbook.features.shared.memory import keep_memory_low
 from spanbook.files import make_folder
 from spanbook.interfaces.http.auth import Auth
 from spanbook.interfaces.http.listening import Listening, Serving, listen
@@ -14,6 +15,7 @@ from spanbook.settings import Settings
 
 def serve(settings: Settings, where: Listening, announce: Callable[[Serving], None], *, analyses: bool) -> None:
     """Run until SIGINT or SIGTERM. `announce` is called once requests are taken."""
+    keep_memory_low()
     if where.tls is not None:
         where.tls.check()
     with ExitStack() as stack:

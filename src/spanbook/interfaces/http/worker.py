@@ -1,5 +1,6 @@
 """The collector's ingest process. It has a core and a heap of its own, and its death loses nothing."""
 
+import gc
 import os
 import sys
 import time
@@ -11,8 +12,8 @@ import msgspec
 from spanbook.errors import SpanbookError, Unavailable
 from spanbook.features.prometheus.meter import Meter
 from spanbook.features.prometheus.saved_counters import load_counters, save_counters
+from spanbook.features.shared.memory import keep_memory_low
 from spanbook.ingest.coding_agents import AGENT_LOGS_FILE
-from spanbook.interfaces.http.memory import release_memory
 from spanbook.interfaces.http.worker_process import Job, Report
 from spanbook.model.printable import printable
 from spanbook.privacy.keys import has_secret
@@ -31,6 +32,7 @@ _pool = WorkerPool(MOST_WRITERS)
 
 
 def main() -> None:
+    keep_memory_low()
     ingests: dict[str, _Ingest] = {}
     try:
         for line in sys.stdin.buffer:
@@ -40,7 +42,7 @@ def main() -> None:
                 ingests.pop(settings.workspace).store.leave()
                 ingest = None
                 if len(ingests) == 1:
-                    release_memory()
+                    gc.collect()
             try:
                 if ingest is None and not job.only_close:
                     ingest = ingests[settings.workspace] = _Ingest(settings)

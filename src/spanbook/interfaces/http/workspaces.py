@@ -1,6 +1,7 @@
 """The server's parts for each workspace. They are made when a request comes, and closed when it has been idle."""
 
 import asyncio
+import gc
 import logging
 import math
 import time
@@ -14,7 +15,6 @@ from spanbook.errors import SpanbookError
 from spanbook.interfaces.http import limits
 from spanbook.interfaces.http.ingest_scheduler import PRUNE_SECONDS, IngestScheduler
 from spanbook.interfaces.http.limits import Refusal
-from spanbook.interfaces.http.memory import release_memory
 from spanbook.interfaces.http.metrics import Metrics
 from spanbook.interfaces.http.otlp_receiver import Receiver
 from spanbook.interfaces.http.reader import Reader
@@ -99,7 +99,7 @@ class Workspaces:
             await asyncio.sleep(_TICK_SECONDS)
             if time.monotonic() > self._release_at:
                 self._release_at = math.inf
-                await asyncio.to_thread(release_memory)
+                await asyncio.to_thread(gc.collect)
             self._make_room()
             for workspace in self.opened():
                 if workspace.ingesting is not None and workspace.ingesting.done():
