@@ -1,18 +1,21 @@
 """A coding session's text, read from the agent's own log when it is asked for, and scrubbed. None of it is stored."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from copy import copy
+from functools import partial
 from typing import Any
 
 from spanbook.analysis.call_tree import CallTree
 from spanbook.analysis.conversation import Conversation, read_conversation
 from spanbook.analysis.rows import RunRow
 from spanbook.features.shared.excerpts import Excerpt
-from spanbook.ingest.coding_agents import spans
+from spanbook.ingest.coding_agents import CLAUDE_CODE, spans
 from spanbook.ingest.coding_agents.discovery import read_session
 from spanbook.ingest.coding_agents.import_state import ImportedLogs
-from spanbook.ingest.coding_agents.session import Failure, Response, Session, ToolCall, Turn
+from spanbook.ingest.coding_agents.lines import SKIMMED_LINES
+from spanbook.ingest.coding_agents.logs import Log as LogFile
+from spanbook.ingest.coding_agents.session import Failure, Response, Session, Speech, ToolCall, Turn
 from spanbook.ingest.coding_agents.work import find_work, subject_of
 from spanbook.model import attrs
 from spanbook.model.records import END_OF_TIME_NS, Log, Span
@@ -57,7 +60,7 @@ class LogText:
         return [self._excerpt(turn) for turn in asked[:1] + asked[1:][-1:]]
 
     def answer(self) -> str | None:
-        return (text := _last_answer(self._session)) and self._line(text)
+        return (answer := _last_answer(self._session)) and self._line(answer.message.text or "")
 
     def excerpt(self, span_id: str) -> Excerpt | None:
         return None if (source := self._sources.get(span_id)) is None else self._excerpt(source)
@@ -96,15 +99,22 @@ class LogText:
 
 
 def read_log_text(row: RunRow, settings: Settings) -> LogText | None:
-    return next((LogText(session, settings) for session in _sessions([(row.origin, row.run)], settings)), None)
+    sessions = _sessions([(row.origin, row.run)], settings, partial(read_session, with_speech=True))
+    return next((LogText(session, settings) for session in sessions), None)
 
 
 def requests_and_answers(rows: Iterable[RunRow], settings: Settings) -> dict[str, tuple[str | None, ...]]:
     """Read the first request, last answer, title and branch of each session whose log is there, making no spans."""
     scrubber, found = Redactor(settings, load_secret(settings)).scrubber, {}
-    for session in _sessions(((row.origin, row.run) for row in rows), settings):
+    for session in _sessions(((row.origin, row.run) for row in rows), settings, _read_for_preview):
         asked = spans.requests(session.main.turns if session.main else [])
-        texts = asked[0].prompt if asked else None, _last_answer(session), session.title, session.branch
+        answer = _last_answer(session)
+        texts = (
+            asked[0].prompt if asked else None,
+            answer.message.text if answer else None,
+            session.title,
+            session.branch,
+        )
         found[session.id] = tuple(text and scrubber.value(text, VALUE_BYTES) for text in texts)
     return found
 
@@ -112,7 +122,7 @@ def requests_and_answers(rows: Iterable[RunRow], settings: Settings) -> dict[str
 def tool_subjects(wanted: dict[tuple[str, str], list[str]], settings: Settings) -> dict[tuple[str, str], str]:
     """Read the command or file of tool calls, by run and span. `wanted` has their spans, by agent and run."""
     found = {}
-    for session in _sessions(wanted, settings, with_speech=False):
+    for session in _sessions(wanted, settings, read_session):
         log = LogText(session, settings)
         for span_id in wanted[session.agent, session.id]:
             if (excerpt := log.excerpt(span_id)) and excerpt.text:
@@ -120,17 +130,31 @@ def tool_subjects(wanted: dict[tuple[str, str], list[str]], settings: Settings) 
     return found
 
 
-def _last_answer(session: Session) -> str | None:
+def _read_for_preview(agent: str, run_id: str, logs: list[LogFile]) -> Session:
+    """Skim a session of Claude Code, if its first request and last answer are at its log's ends. Or else read it."""
+    own = [log for log in logs if log.thread == run_id]
+    if agent == CLAUDE_CODE and len(own) == 1:
+        session = read_session(agent, run_id, own, Session(agent, run_id, with_speech=True, is_skimmed=True))
+        asked, answer = spans.requests(session.main.turns if session.main else []), _last_answer(session)
+        is_first = asked and not asked[0].is_copy and asked[0].place[1] <= SKIMMED_LINES
+        if is_first and answer and answer.source.place[1] > SKIMMED_LINES:
+            return session
+    return read_session(agent, run_id, logs, with_speech=True)
+
+
+def _last_answer(session: Session) -> Speech | None:
     own = {id(each) for turn in (session.main.turns if session.main else []) for each in (turn, *turn.responses)}
-    said = (each.message for each in reversed(session.speeches) if id(each.source) in own)
-    return next((each.text for each in said if each.role == "assistant" and each.text), None)
+    said = (each for each in reversed(session.speeches) if id(each.source) in own)
+    return next((each for each in said if each.message.role == "assistant" and each.message.text), None)
 
 
-def _sessions(runs: Iterable[tuple[str, str]], settings: Settings, *, with_speech: bool = True) -> Iterator[Session]:
+def _sessions(
+    runs: Iterable[tuple[str, str]], settings: Settings, read: Callable[[str, str, list[LogFile]], Session]
+) -> Iterator[Session]:
     if not may_see_content():
         return
     logs = ImportedLogs(settings.home)
     for agent, run_id in runs:
         with suppress(OSError):
             if present := logs.remaining(agent, run_id):
-                yield read_session(agent, run_id, present, with_speech=with_speech)
+                yield read(agent, run_id, present)

@@ -8,9 +8,11 @@ import os
 import sys
 import time
 import zlib
+from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import islice
 from typing import IO, Any
 
 import msgspec
@@ -24,6 +26,8 @@ from spanbook.model.values import as_list, decode_json
 _BUFFER_BYTES = 256 * 1024
 # A last line that stays unfinished for this long was cut off.
 _WRITING_SECONDS = 60
+# How much of each end of a log is read when it is skimmed.
+SKIMMED_LINES = 30
 _ANY = msgspec.json.Decoder()
 
 
@@ -95,6 +99,18 @@ def numbered_lines(path: str) -> Iterator[tuple[int, bytes]]:
         yield from enumerate(iter(partial(file.readline, MAX_REQUEST_BYTES), b""), 1)
 
 
+def _skimmed_lines(path: str) -> Iterator[tuple[int, bytes]]:
+    """The first and last lines of a log, and those in between that may give the session a title."""
+    lines = numbered_lines(path)
+    yield from islice(lines, SKIMMED_LINES)
+    last = deque(islice(lines, SKIMMED_LINES))
+    for line in lines:
+        last.append(line)
+        if b'Title"' in (passed := last.popleft())[1]:
+            yield passed
+    yield from last
+
+
 def _lines_from(at: Position, path: str, reader: Any) -> Iterator[tuple[int, bytes]]:
     """The numbered lines after a position, whose earlier bytes must be unchanged. Saves the next bookmark."""
     with open_log(path) as file:
@@ -126,9 +142,10 @@ def read_lines(
     """
     # A thread can be in several files, such as a log and its archived copy.
     earlier: set[int] = set()
+    lines_of = _skimmed_lines if session.is_skimmed else numbered_lines
     for path in paths:
         here = set()
-        for number, line in _lines_from(at, path, reader) if at else numbered_lines(path):
+        for number, line in _lines_from(at, path, reader) if at else lines_of(path):
             if len(paths) > 1:
                 here.add(mark := hash(line.strip()))
                 if mark in earlier:

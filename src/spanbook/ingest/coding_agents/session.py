@@ -193,6 +193,8 @@ class Session(Struct):
     # Whether to collect `speeches`, which no figure needs.
     with_speech: bool = False
     speeches: list[Speech] = []
+    # Whether to read only the ends of each log, and its titles. The figures are then of no use.
+    is_skimmed: bool = False
     # For lists, which read them from the log. Neither is stored.
     title: str | None = None
     branch: str | None = None
