@@ -6,6 +6,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeVar
 
 from spanbook.errors import SpanbookError
@@ -15,6 +17,19 @@ if TYPE_CHECKING:
 
 Share = TypeVar("Share")
 Result = TypeVar("Result")
+
+# A new process imports the main module again, which would run a user's script twice. So a query must be told.
+queries_may_spawn = ContextVar("queries_may_spawn", default=False)
+
+
+@contextmanager
+def spawning_for_queries() -> Iterator[None]:
+    """Let the queries in this block start processes."""
+    token = queries_may_spawn.set(True)
+    try:
+        yield
+    finally:
+        queries_may_spawn.reset(token)
 
 
 class WorkerPool:

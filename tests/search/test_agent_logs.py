@@ -8,6 +8,7 @@ import shutil
 import pytest
 from support.agent_logs import LONG_AGO, Claude, Codex, just_now
 
+import spanbook
 from spanbook.features.search import agent_logs
 from spanbook.features.search.session_text import SessionSearch, raw_texts, records_with_text
 from spanbook.features.search.terms import parse_terms
@@ -177,3 +178,22 @@ def test_a_list_of_the_newest_stops_searching_when_its_page_is_full(cli, logs, r
     for more in (("--limit", "4"), ("--limit", "1", "--sort", "oldest")):
         listed = cli.json("runs", "--search", "repair", *more)
         assert (listed["total"], listed["total_at_least"]) == (5, False)
+
+
+@pytest.mark.slow
+def test_processes_share_a_first_search_from_the_command_line_alone(cli, tmp_path, monkeypatch):
+    logs = [Claude(tmp_path / "claude", LONG_AGO - 100 * number) for number in range(8)]
+    for number, log in enumerate(logs):
+        log.ask("Fix the zeppelin" if number % 2 else "Fix the build")
+        log.answer()
+    cli("import", tmp_path / "claude")
+    pools, start = [], agent_logs.map_in_processes
+    monkeypatch.setattr(agent_logs, "map_in_processes", lambda *given: pools.append(given) or start(*given))
+    monkeypatch.setattr(agent_logs, "_SEARCHED_ALONE", 2)
+    monkeypatch.setattr(agent_logs, "_SHARE_SESSIONS", 2)
+    for _ in range(2):
+        assert found(cli, "zeppelin") == [log.session for log in logs[1::2]]
+    assert len(pools) == 1
+    shutil.rmtree(os.path.join(os.environ["SPANBOOK_HOME"], "word-filters"))
+    assert len(spanbook.open().runs(search="zeppelin").runs) == 4
+    assert len(pools) == 1

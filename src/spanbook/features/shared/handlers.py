@@ -24,6 +24,7 @@ from spanbook.settings import Settings, refuse_if_remote
 from spanbook.storage.snapshot import Snapshot
 from spanbook.storage.store import Store
 from spanbook.storage.workspaces import check_workspace
+from spanbook.worker_pool import spawning_for_queries
 
 if TYPE_CHECKING:
     from spanbook.features.shared.remote import Remote
@@ -72,7 +73,8 @@ def perform(operation: Operation[R], options: Options) -> R:
     """Run an operation on the server that the settings name, or else on the store."""
     if remote := open_remote(options):
         return _ask_server(remote, operation)
-    return operation.apply(open_store(options))
+    with spawning_for_queries():
+        return operation.apply(open_store(options))
 
 
 def open_remote(options: Options) -> "Remote | None":
