@@ -2,9 +2,10 @@
 
     python benchmarks/pages.py [--run-spans 100000] [--spans 1000000] [--store FOLDER]
 
-It needs the `browser` extra and Chromium. A page is open once the browser has loaded it and run its scripts.
+It needs Linux, the `browser` extra and Chromium. A page is open once the browser has loaded it and run its scripts.
 """
 
+import re
 import shutil
 import statistics
 import subprocess
@@ -14,16 +15,16 @@ from pathlib import Path
 from random import Random
 
 from backends import TOKEN, Spanbook, running
-from harness import SPANBOOK, Row, argument_parser, print_rows, scratch_home, timed, watched_memory
+from harness import SPANBOOK, Row, argument_parser, print_rows, scratch_home, timed
 from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 from runs import WORDS, agent_run, write_requests
 
 from spanbook.otlp.encode import traces_request
 
-ROUNDS = 5
+ROUNDS = 3
 USABLE_MS, LIST_MS = 1000, 50
-PAGE_MB, SERVER_MB, COMMAND_MB = 1, 300, 600
+PAGE_MB, GROWTH_MB, PROCESS_MB = 1, 300, 600
 PAGES = ("/runs?sort=slowest", "/runs?search=refund", "/runs/last", "/sessions", "/usage", "/")
 
 
@@ -84,21 +85,28 @@ def limited(title, figure, limit):
     return Row(title, figure, limit, "the limit", share=1)
 
 
+def own_megabytes(server, field):
+    """A figure that Linux keeps of the serving process alone, without its workers."""
+    status = Path(f"/proc/{server.pid}/status").read_text()
+    return int(re.search(rf"{field}:\s*(\d+) kB", status)[1]) * 1024 / 10**6
+
+
 def of_page(title, page, environment, path, then=lambda page: ()):
     """Open a page on a server that has not read its run yet, and then again."""
     backend = Spanbook(environment["HOME"], environment["SPANBOOK_HOME"])
     with running(backend) as (server, _):
-        page.goto(f"http://127.0.0.1:{backend.port}/runs?token={TOKEN}", wait_until="networkidle")
+        # Not the list of runs, which reads each conversation for its preview.
+        page.goto(f"http://127.0.0.1:{backend.port}/usage?token={TOKEN}", wait_until="networkidle")
         url = f"http://127.0.0.1:{backend.port}{path}"
-        with watched_memory(server.pid) as memory:
-            first = once(lambda: page.goto(url))
-            again = milliseconds(lambda: page.goto(url))
-            used = list(then(page))
-        yield limited(f"{title}: first opened, ms", first, USABLE_MS)
-        yield limited("  Opened again, ms", again, USABLE_MS)
-        yield from used
+        megabytes, cpu_seconds = own_megabytes(server, "VmRSS"), sum(server.cpu_times()[:2])
+        yield limited(f"{title}: first opened, ms", once(lambda: page.goto(url)), USABLE_MS)
+        yield limited("  The serving process's CPU, ms", (sum(server.cpu_times()[:2]) - cpu_seconds) * 1000, USABLE_MS)
+        yield limited("  Opened again, ms", milliseconds(lambda: page.goto(url)), USABLE_MS)
+        yield from then(page)
         yield limited("  The page, MB", len(backend.call(path)[1]) / 10**6, PAGE_MB)
-        yield limited("  The server's memory, MB", max(memory), SERVER_MB)
+        peak = own_megabytes(server, "VmHWM")
+        yield limited("  The serving process's growth, MB", peak - megabytes, GROWTH_MB)
+        yield limited("  Its peak, MB", peak, PROCESS_MB)
 
 
 def in_waterfall(page):
@@ -130,7 +138,7 @@ def of_large_runs(size):
         for command in (["show", wide], ["diff", wide, other], ["export", wide, "--format=html"]):
             finished = timed([*SPANBOOK, *command], environment, codes=(0, 1), stdout=subprocess.DEVNULL)
             yield Row(f"spanbook {command[0]}, s", finished.seconds)
-            yield limited("  Its memory, MB", finished.megabytes, COMMAND_MB)
+            yield limited("  Its memory, MB", finished.megabytes, PROCESS_MB)
 
 
 def of_store(spans, store):

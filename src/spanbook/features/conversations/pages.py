@@ -3,10 +3,9 @@
 from itertools import groupby
 from typing import Any
 
+from spanbook.features.conversations import operations
 from spanbook.features.conversations.markdown import as_html
-from spanbook.features.conversations.operations import Transcript
-from spanbook.features.conversations.transcript import Transcript as Whole
-from spanbook.features.conversations.transcript import read_transcript, runs_of, window
+from spanbook.features.conversations.transcript import Transcript, read_transcript, runs_of, window
 from spanbook.features.conversations.wording import folded
 from spanbook.features.shared.page import Page, PageRequest, PageRoute, Redirect
 from spanbook.settings import Settings
@@ -17,7 +16,7 @@ _PAGE_MESSAGES = 200
 _CUTS, _PAGE_CHARACTERS = (20_000, 8000, 3000, 1000), 400_000
 
 
-def transcript_values(snapshot: Snapshot, whole: Whole, request: PageRequest) -> dict[str, Any]:
+def transcript_values(snapshot: Snapshot, whole: Transcript, request: PageRequest) -> dict[str, Any]:
     """Choose the page that holds the `message` or `span` that the address names, and lay it out."""
     chosen, uncut = (request.place(name) for name in ("message", "whole"))
     if chosen is None and (span := request.get("span")):
@@ -50,7 +49,7 @@ def transcript_values(snapshot: Snapshot, whole: Whole, request: PageRequest) ->
 
 
 def session_page(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Page | Redirect:
-    asked = request.parse(Transcript)
+    asked = request.parse(operations.Transcript)
     rows = runs_of(snapshot, asked.run, asked.session)
     if asked.session is None:
         return Redirect(request.to_run(rows[0].run))
@@ -58,4 +57,4 @@ def session_page(snapshot: Snapshot, request: PageRequest, settings: Settings) -
     return Page("session.html", transcript_values(snapshot, whole, request))
 
 
-PAGES = [PageRoute("/transcript", session_page, Transcript, ("message", "whole"))]
+PAGES = [PageRoute("/transcript", session_page, operations.Transcript, ("message", "whole"))]

@@ -1,7 +1,7 @@
 """Read stored runs' text: their recorded content, or a coding agent's own log. The caller notes the read."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -35,8 +35,8 @@ def read_runs(
     With `settings`, a coding session's text is read from the agent's log. For a single run, `log` spares that.
     """
     contents = snapshot.content.read_runs([row.run for row in rows])
-    stored_spans = _by_run(snapshot.holding_runs(contents), "spans", contents)
-    stored_logs = _by_run(snapshot, "logs", contents)
+    stored_spans = _by_run(sharing_values(_records(snapshot.holding_runs(contents), "spans", contents)))
+    stored_logs = _by_run(_records(snapshot, "logs", contents))
     for row in filter(has_spans, rows):
         stored = stored_spans.pop(row.run, []), stored_logs[row.run], contents.get(row.run, {})
         spans, logs, content = text.as_recorded() if (text := log or open_log_text(row, settings)) else stored
@@ -47,9 +47,12 @@ def read_runs(
             yield RunText(row, run, content, conversation)
 
 
-def _by_run(snapshot: Snapshot, view: str, run_ids: Collection[str]) -> dict[str, list[Any]]:
+def _records(snapshot: Snapshot, view: str, run_ids: Collection[str]) -> Iterable[Any]:
+    return snapshot.structs(view, one_of("run", run_ids)) if run_ids else ()
+
+
+def _by_run(records: Iterable[Any]) -> dict[str, list[Any]]:
     found = defaultdict(list)
-    records = snapshot.structs(view, one_of("run", run_ids)) if run_ids else ()
-    for each in sharing_values(records) if view == "spans" else records:
+    for each in records:
         found[each.run].append(each)
     return found

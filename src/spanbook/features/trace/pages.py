@@ -1,5 +1,7 @@
 """The pages of one run, and the parts that it fetches: a span, and rows of its waterfall."""
 
+from typing import Any
+
 import msgspec
 
 from spanbook.analysis.verdicts import counting_scores
@@ -41,39 +43,52 @@ def run_page(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Pa
     state = f"{row.stop_reason}-{row.spans}-{row.duration_ns}-{row.verdict}-{len(row.codes)}"
     if request.get("seen") == state:
         return None
-    view_name = request.get("view", "spans" if request.get("span") or request.get("zoom") else "transcript")
-    if view_name not in ("transcript", "spans"):
-        raise SpanbookError(f"unknown view {view_name!r}; use transcript or spans")
     recent = Recent.of(snapshot, [row], is_new_page=True)
     log = recent.get("log", lambda: open_log_text(row, settings))
-    said = None
-    if view_name == "transcript":
-        said = recent.get("transcript", lambda: read_transcript(snapshot, [row], settings, log=log))
-    said = said if said and said.total else None
-    ends = Preview(said.runs[0].request, said.runs[0].answer) if said else None
-    summary = digest(snapshot, row.run, settings=settings, said=ends, log=log)
-    drawing = _drawing(recent, found, settings) if has_spans(row) and not said else None
+    transcript = None
+    if _asks_for_transcript(request):
+        whole = recent.get("transcript", lambda: read_transcript(snapshot, [row], settings, log=log))
+        transcript = whole if whole.total else None
+    said = Preview(transcript.runs[0].request, transcript.runs[0].answer) if transcript else None
+    summary = digest(snapshot, row.run, settings=settings, said=said, log=log)
+    drawing = _drawing(recent, found, settings) if has_spans(row) and not transcript else None
     values = run_values(summary, drawing, lambda span: request.to_listed_run(row.run, span=span), request.get("zoom"))
-    if said and has_spans(row) and row.llm_calls > 1 and row.spans <= _MOST_SPANS_CHARTED:
-        values["contents"] = contents_chart(recent.get("run", lambda: analysed(found)), values["span_url"])
-    values |= {"state": state, "listing": LISTING, "view": None, "no_span": None}
-    values |= transcript_values(snapshot, said, request) if said else {}
-    values["has_spans"] = has_spans(row)
+    values |= {"state": state, "listing": LISTING, "has_spans": has_spans(row)}
     values["scores"] = counting_scores(row, scores := scores_of(snapshot, row.run))
     values["earlier_notes"] = earlier_notes(scores, values["scores"])
-    if drawing is not None:
-        chosen = drawing.layout.ids[0]
+    if transcript:
+        values |= transcript_values(snapshot, transcript, request)
+        if row.llm_calls > 1 and row.spans <= _MOST_SPANS_CHARTED:
+            values["contents"] = contents_chart(recent.get("run", lambda: analysed(found)), values["span_url"])
+    elif drawing:
+        values |= _waterfall_values(snapshot, request, drawing, next(iter(values["names"]), None))
+    return Page("run.html", values)
+
+
+def _asks_for_transcript(request: PageRequest) -> bool:
+    view = request.get("view", "spans" if request.get("span") or request.get("zoom") else "transcript")
+    if view not in ("transcript", "spans"):
+        raise SpanbookError(f"unknown view {view!r}; use transcript or spans")
+    return view == "transcript"
+
+
+def _waterfall_values(
+    snapshot: Snapshot, request: PageRequest, drawing: Drawing, pointed_at: str | None
+) -> dict[str, Any]:
+    """Choose the first rows, and the span for the panel: the one asked for, or else one that a finding points at."""
+    values: dict[str, Any] = {"view": None, "no_span": None}
+    outline, chosen = drawing.outline, drawing.layout.ids[0]
+    # A page that watches a running run has its panel already.
+    if not request.get("seen"):
         try:
-            if not request.get("seen"):
-                view = drawing.inspection.span(request.get("span") or next(iter(values["names"]), chosen), snapshot)
-                values |= {"view": view, "cards": cards(view.content)}
-                chosen = view.node.span
+            view = drawing.inspection.span(request.get("span") or pointed_at or chosen, snapshot)
         except NotFound as error:
             values["no_span"] = str(error)
-        outline = drawing.outline
-        around = None if request.get("span") else 0
-        values |= {"outline": outline, "window": outline.window(outline.revealing(View(), chosen), chosen, around)}
-    return Page("run.html", values)
+        else:
+            values |= {"view": view, "cards": cards(view.content)}
+            chosen = view.node.span
+    around = None if request.get("span") else 0
+    return values | {"outline": outline, "window": outline.window(outline.revealing(View(), chosen), chosen, around)}
 
 
 def span_panel(snapshot: Snapshot, request: PageRequest, settings: Settings) -> Page:

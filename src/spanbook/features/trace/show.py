@@ -27,6 +27,7 @@ from spanbook.privacy.allow_list import is_known_content
 from spanbook.privacy.keys import is_fingerprint
 from spanbook.settings import Settings
 from spanbook.storage.snapshot import Snapshot, one_of
+from spanbook.storage.store import without_gc
 
 FAILED = ("error", "failed", "unended")
 _MOST_LOGS = 200
@@ -116,6 +117,7 @@ class Inspection:
     With `settings`, a coding session's text is read from the agent's log.
     """
 
+    @without_gc()
     def __init__(self, found: Found, settings: Settings | None) -> None:
         self.row = row = found.row
         stored = found.tables.structs("calls", found.condition, fields=_CALL_COLUMNS)
@@ -135,6 +137,7 @@ class Inspection:
             self.problems.setdefault(problem.span, {})[problem.code] = problem.detail
         self._text = open_log_text(row, settings)
 
+    @without_gc()
     def tree(self) -> TreeView:
         row = self.row
         return TreeView(
