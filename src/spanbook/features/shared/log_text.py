@@ -60,7 +60,8 @@ class LogText:
         return [self._excerpt(turn) for turn in asked[:1] + asked[1:][-1:]]
 
     def answer(self) -> str | None:
-        return (answer := _last_answer(self._session)) and self._line(answer.message.text or "")
+        answer = _last_answer(self._session)
+        return None if answer is None else self._line(answer.message.text or "")
 
     def excerpt(self, span_id: str) -> Excerpt | None:
         return None if (source := self._sources.get(span_id)) is None else self._excerpt(source)
