@@ -65,3 +65,13 @@ def test_the_next_failure_goes_through_them_all_and_then_begins_again(drawing):
     for _ in range(len(failures) + 1):
         visited.append(drawing.outline.next_failure(visited[-1]))
     assert visited[1:] == [*failures, failures[0]]
+
+
+def test_nodes_are_made_only_for_the_rows_that_are_drawn(drawing, monkeypatch):
+    made, make = [], Inspection.node
+    monkeypatch.setattr(Inspection, "node", lambda self, number: made.append(number) or make(self, number))
+    fresh = Drawing(drawing.inspection)
+    fresh.outline.window(View(only_failed=True), "")
+    fresh.outline.window(fresh.outline.revealing(View(), fresh.layout.ids[-1]), "")
+    fresh.timeline().row(3)
+    assert made == [3]
