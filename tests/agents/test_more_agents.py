@@ -26,6 +26,11 @@ from support.more_agent_logs import (
     write_log,
 )
 
+from spanbook.analysis.context import find_histories
+from spanbook.analysis.run import Run
+from spanbook.ingest.coding_agents.discovery import Scan, group_sessions, read_session
+from spanbook.ingest.coding_agents.spans import SessionSpans
+
 each_agent = pytest.mark.parametrize("agent", LOGS)
 
 
@@ -158,6 +163,16 @@ def test_a_request_of_qwen_that_the_user_stopped_is_no_error(message, ending, cl
     write_log("qwen-code", qwen_lines(more=[{"type": "user", "message": {"parts": [{"text": "Again"}]}}, error]))
     cli("import")
     assert cli.json("digest", ID)["stop_reason"] == ending
+
+
+def test_calls_of_pi_that_overlap_still_share_one_context(cli):
+    lines = pi_lines()
+    lines[2]["message"]["timestamp"], lines[4]["message"]["timestamp"] = START_MS + 100, START_MS + 200
+    lines[4]["message"]["usage"] = lines[2]["message"]["usage"] | {"input": 20}
+    (scan := Scan({})).add(str(write_log("pi", lines)))
+    [(key, logs)] = group_sessions(scan.files).items()
+    run = Run(ID, SessionSpans(read_session(*key, logs)).records, (), 2**62)
+    assert [len(history) for history in find_histories(run)] == [2]
 
 
 def test_a_cancelled_tool_interrupts_qwen(cli):

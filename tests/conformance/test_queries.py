@@ -11,6 +11,7 @@ from conformance.incident_cases import batch_and_lost_usage, day_of_incidents
 from conformance.inputs import write_inputs
 from conformance.score_cases import SCORES
 from conformance.sent import never_sent, read_sent
+from support.more_agent_logs import write_log
 
 from spanbook.storage.clickhouse.translation import translate
 
@@ -87,6 +88,12 @@ def test_the_engines_agree_on_the_corpus(engine, clickhouse, corpus):
         asker.ask([("digest", run) for (run,) in runs[::6]])
 
     assert_equal_answers(engine, clickhouse.url, ask)
+
+
+@pytest.mark.slow
+def test_the_engines_agree_on_a_bill_with_unlogged_calls(engine, clickhouse):
+    questions = [("import", write_log("qwen-code")), ("usage",), ("usage", "--by", "service,block")]
+    assert_equal_answers(engine, clickhouse.url, lambda asker: asker.ask(questions))
 
 
 def test_a_query_without_a_case_is_noticed(tmp_path):

@@ -68,7 +68,9 @@ def find_histories(run: CallTree) -> list[History]:
             history = latest  # the model was switched in mid-conversation
         if history and is_new_topic(history[-1].call, call):
             history = None
-        if history and (prompt := _following(history[-1], call, size, compactions.get(call.lane, []))):
+        is_beside = history is not None and _are_side_by_side(run, history[-1].call, call)
+        times = compactions.get(call.lane, [])
+        if history and not is_beside and (prompt := _following(history[-1], call, size, times)):
             history.append(prompt)
         else:
             preamble = min(size, history[-1].preamble) if history else _first_preamble(run, call, size)
@@ -84,6 +86,12 @@ def is_new_topic(before: Call, after: Call) -> bool:
         return False
     same_setup = all(old.get(name) == new.get(name) for name in (attrs.TOOL_DEFINITIONS, attrs.SYSTEM_INSTRUCTIONS))
     return same_setup and first_change(old, new) == 1
+
+
+def _are_side_by_side(run: CallTree, before: Call, after: Call) -> bool:
+    """Whether calls overlap, and so are of two conversations. A coding agent has only one, even if its calls do."""
+    is_coding_session = attrs.UNUSED_TOOLS_LENGTH in run.outcome.head.attributes
+    return after.start_ns < (before.span.end_ns or 0) and not is_coding_session
 
 
 def _compactions(run: CallTree) -> dict[int, list[int]]:
@@ -110,7 +118,6 @@ def _following(before: Prompt, call: Call, size: int, compactions: list[int]) ->
     earlier = before.call
     if (
         size < max(before.size * _KEPT_SHARE, before.preamble + before.results)
-        or call.start_ns < (earlier.span.end_ns or 0)
         or call.attributes.get(attrs.COMPACTED)
         or bisect_right(compactions, earlier.start_ns) != bisect_right(compactions, call.start_ns)
     ):
