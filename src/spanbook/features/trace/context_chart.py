@@ -16,7 +16,6 @@ from spanbook.model import attrs
 from spanbook.model.values import as_count
 
 _MOST_COLUMNS = 120
-_MOST_TICKS = 4
 # The colour of each part of a prompt.
 _COLOURS = {
     "instructions": "good", "tool definitions": "wait", "instructions and tools": "soft",
@@ -70,7 +69,9 @@ def _largest_in_each_column(sizes: list[int]) -> tuple[list[int], int]:
 
 
 def _stacked(data: list[Datum], call_numbers: list[int], colours: list[str]) -> Chart | None:
-    ticks = column_ticks(data, [f"call {number + 1:,}" for number in call_numbers], _MOST_TICKS)
+    labels = [f"call {number + 1:,}" for number in call_numbers]
+    # Four labels as long as `call 1,000` would overlap.
+    ticks = column_ticks(data, labels, 4 if max(call_numbers, default=0) < 999 else 3)
     return chart(data, colours, lambda value: f"{value:,.0f}", stacked=True, ticks=ticks)
 
 
