@@ -1,6 +1,5 @@
 """Runs, sessions and logs, newest first unless another order is asked for."""
 
-from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -319,8 +318,10 @@ def _notes_on_missing_text(snapshot: Snapshot, logs: list[LogEntry]) -> list[str
     if not (mute := [log for log in logs if log.has_body and log.body is None]):
         return []
     if run := next((log.run for log in mute if log.run), None):
-        with suppress(SpanbookError):  # a log may come without its run's spans
-            return [f"Message text is missing, since {why_no_text(snapshot, find_run(snapshot, run).row)}."]
+        # A log may come without its run's spans.
+        rows, _ = snapshot.with_prefix(run)
+        if rows and rows[0].run == run:
+            return [f"Message text is missing, since {why_no_text(snapshot, rows[0])}."]
     return ["Message text is content: it needs `record`, and on a server also the program's `send_content`."]
 
 
