@@ -36,10 +36,13 @@ if TYPE_CHECKING:
 # How many spans of growing runs one transaction analyses again: a collector's, each second, and a command's.
 _COLLECTOR_ALLOWANCE = 5000
 _COMMAND_ALLOWANCE = 50_000
+# Until a connection goes, DuckDB keeps 8 kB or more of each join that it has run. A new one takes about 10 ms.
+_USES_OF_A_CONNECTION = 50
 
 
 class EmbeddedEngine(Engine):
     _connection: duckdb.DuckDBPyConnection | None = None
+    _uses = 0
 
     def exists(self) -> bool:
         return os.path.exists(manifest_path(self.home))
@@ -184,7 +187,9 @@ class EmbeddedEngine(Engine):
 
     @contextmanager
     def _using(self, manifest: Manifest) -> Iterator[ParquetSnapshot]:
-        if self._connection is None:
+        self._uses += 1
+        if self._connection is None or self._uses % _USES_OF_A_CONNECTION == 0:
+            # The old one is not closed, since a snapshot may still be using it.
             self._connection = connect(os.path.join(self.home, f"spill-{os.urandom(4).hex()}"))
         with interruptible(self._connection):
             yield ParquetSnapshot(self.home, manifest, self._connection)
