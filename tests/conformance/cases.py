@@ -9,6 +9,7 @@ from datetime import UTC
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 from conformance.inputs import AWKWARD, run_id
 from msgspec import structs
@@ -206,8 +207,8 @@ def sampled_diagnosis(store):
     """Both engines must draw the same runs."""
     with patch.object(sample, "MAX_RUNS", 20), store.read() as snapshot:
         drawn = sample.draw(snapshot, RunFilter())
-    assert 5 < len(drawn.rows) < 60
-    return drawn.rows
+    assert 5 < len(drawn) < 60
+    return drawn.texts, np.nan_to_num(drawn.numbers, nan=-1).tolist()
 
 
 def last_in_the_past(store):

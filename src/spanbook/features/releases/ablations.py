@@ -49,7 +49,7 @@ def evaluate(factor: str, symptoms: list[Symptom], base: Sample, new: Sample, re
         breaks = any(_shows(after, outcome, SUSPECT_LEVEL) for outcome in OUTCOMES if outcome != metric)
         cleared = not (remains or breaks) and _shows(against, metric, IMPROVEMENT_LEVEL)
         outcomes.append(_outcome(symptom, symptom.shift.true_base + left.true_rise, cleared=cleared))
-    return Ablation(factor, "executed", all(outcome.cleared for outcome in outcomes), outcomes, len(rerun.rows))
+    return Ablation(factor, "executed", all(outcome.cleared for outcome in outcomes), outcomes, len(rerun))
 
 
 def _recomputed(factor: str, symptom: Symptom, causes: Causes) -> Outcome:

@@ -54,7 +54,7 @@ class Rerun(Struct):
             anywhere = structs.replace(where, release=None, environment=None, since_ns=None, until_ns=None)
             with store.read() as snapshot:
                 sample = draw(snapshot, anywhere, pinned=True)
-        if not sample.rows:
+        if not sample:
             raise SpanbookError(
                 f"with {factor} pinned, --rerun exited with {code} and left no matching run in the store that "
                 "SPANBOOK_HOME names; it must run your scenarios with Spanbook recording there"

@@ -103,13 +103,19 @@ class Runs(msgspec.Struct, eq=False):
 
 
 class Sample(msgspec.Struct):
-    """One side's rows: the numbers, then the labels, then the attributes."""
+    """One side's runs. As Python's rows, their numbers would take four times the memory."""
 
-    rows: list[tuple[Any, ...]]
-    # How many runs each row stands for, by its slice.
+    # One row for each name in `_NUMBERS`, and one column for each run.
+    numbers: Floats
+    # For each run: its labels, and then its attributes as JSON.
+    texts: list[tuple[Any, ...]]
+    # How many runs each stands for, by its slice.
     weights: dict[str | None, float]
+    default_weight: float
     scores: ScoreSample
-    default_weight: float = 1.0
+
+    def __len__(self) -> int:
+        return len(self.texts)
 
 
 def draw(snapshot: Snapshot, where: RunFilter, *, pinned: bool = False) -> Sample:
@@ -118,30 +124,32 @@ def draw(snapshot: Snapshot, where: RunFilter, *, pinned: bool = False) -> Sampl
     largest = f"ORDER BY count(*) DESC, slice LIMIT {MAX_SLICES}"
     sql = f"SELECT slice, count(*), sum(count(*)) OVER () FROM runs WHERE {condition} GROUP BY slice {largest}"
     counts = snapshot.rows(sql, parameters)
-    sample = Sample([], {}, draw_scores(snapshot, (condition, parameters)))
+    scores = draw_scores(snapshot, (condition, parameters))
+    weights, default_weight = dict[str | None, float](), 1.0
     if counts and (total := counts[0][2]) > MAX_RUNS:
         rest = total - sum(count for _, count, _ in counts)
         share = MAX_RUNS / (len(counts) + bool(rest))
-        sample.weights = {name: max(1.0, count / share) for name, count, _ in counts}
-        sample.default_weight = max(1.0, rest / share)
+        weights = {name: max(1.0, count / share) for name, count, _ in counts}
+        default_weight = max(1.0, rest / share)
         cases = " ".join(
             f"WHEN slice {'IS NULL' if name is None else f'= {literal(name)}'} THEN {round(_HASH_RANGE / weight)}"
-            for name, weight in sample.weights.items()
+            for name, weight in weights.items()
         )
-        limit = f"CASE {cases} ELSE {round(_HASH_RANGE / sample.default_weight)} END"
+        limit = f"CASE {cases} ELSE {round(_HASH_RANGE / default_weight)} END"
         condition += f" AND md5_number_lower(run) % {_HASH_RANGE} < {limit}"
     columns = ", ".join((*(f"({sql})::DOUBLE" for sql in _NUMBERS.values()), *(f'"{name}"' for name in _LABELS)))
-    sample.rows = snapshot.rows(f"SELECT {columns}, attributes FROM runs WHERE {condition} ORDER BY run", parameters)
-    return sample
+    rows = snapshot.rows(f"SELECT {columns}, attributes FROM runs WHERE {condition} ORDER BY run", parameters)
+    numbers = np.array([[row[at] for row in rows] for at in range(len(_NUMBERS))], dtype=float)
+    return Sample(numbers, [row[len(_NUMBERS) :] for row in rows], weights, default_weight, scores)
 
 
 def combine(base: Sample, new: Sample) -> Runs:
-    columns = list(zip(*base.rows, *new.rows, strict=True))
-    numbers = {name: np.array(column, dtype=float) for name, column in zip(_NUMBERS, columns, strict=False)}
-    labels = {name: _texts(column) for name, column in zip(_LABELS, columns[len(_NUMBERS) :], strict=False)}
-    at = len(_NUMBERS) + _LABELS.index("slice")
-    numbers["weight"] *= [side.weights.get(row[at], side.default_weight) for side in (base, new) for row in side.rows]
-    is_new = np.arange(len(base.rows) + len(new.rows)) >= len(base.rows)
+    numbers = dict(zip(_NUMBERS, np.hstack([base.numbers, new.numbers]), strict=True))
+    *columns, attributes = zip(*base.texts, *new.texts, strict=True)
+    labels = {name: _texts(column) for name, column in zip(_LABELS, columns, strict=True)}
+    at = _LABELS.index("slice")
+    numbers["weight"] *= [side.weights.get(row[at], side.default_weight) for side in (base, new) for row in side.texts]
+    is_new = np.arange(len(base) + len(new)) >= len(base)
     # Without step spans on both sides, each model call is a step.
     if not all(np.nansum(numbers["steps"][side]) for side in (is_new, ~is_new)):
         numbers["steps"] = numbers["all_model_calls"]
@@ -149,7 +157,7 @@ def combine(base: Sample, new: Sample) -> Runs:
     for field, others in (("slice", OTHER_SLICES), ("name", OTHER_NAMES)):
         commonest = dict(Counter(labels[field]).most_common(MAX_SLICES))
         labels[field] = _texts([name if name in commonest else others for name in labels[field]])
-    return Runs(numbers, labels, _attributes(columns[-1]), is_new)
+    return Runs(numbers, labels, _attributes(attributes), is_new)
 
 
 def exact_means(snapshot: Snapshot, where: RunFilter) -> dict[str, float | None]:
