@@ -13,6 +13,7 @@ from spanbook.features.shared.content_reads import note_reads
 from spanbook.features.shared.filters import parse_filter
 from spanbook.features.shared.labels import Condition
 from spanbook.settings import Settings
+from spanbook.storage.schema import literal
 from spanbook.storage.snapshot import Snapshot, one_of
 
 FINISHED = "stop_reason != 'running' AND NOT behind"
@@ -43,10 +44,18 @@ def scored_runs(snapshot: Snapshot, evaluator: Evaluator) -> set[tuple[str, int]
     return {(run, int(spans or 0)) for run, spans in found}
 
 
-def tried_runs(snapshot: Snapshot, evaluator: Evaluator, condition: str = "true") -> set[tuple[str, int]]:
+def tried_runs(snapshot: Snapshot, evaluator: Evaluator) -> set[tuple[str, int]]:
     """Find the runs on which any version was tried, whatever came of it, each with the spans that it had then."""
-    query = f"{_EVALUATED.format(view='annotations')} AND run IN (SELECT run FROM runs WHERE {condition})"
+    query = f"{_EVALUATED.format(view='annotations')} AND run IN (SELECT run FROM runs)"
     return {(run, int(spans or 0)) for run, spans in snapshot.rows(query, {"evaluator": evaluator.name})}
+
+
+def untried(evaluator: Evaluator, condition: str) -> str:
+    """Narrow a condition to the runs on which no version was tried since they last grew."""
+    tried = f"""SELECT run FROM (SELECT run, spans FROM runs WHERE {condition}) AS stored
+        JOIN (SELECT run, evaluation FROM annotations WHERE name = {literal(evaluator.name)}) AS scored USING (run)
+        WHERE spans = json_extract_string(evaluation, '$.spans')::DOUBLE"""
+    return f"{condition} AND run NOT IN ({tried})"
 
 
 def read_subjects(

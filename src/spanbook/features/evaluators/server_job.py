@@ -103,13 +103,12 @@ class Follower:
         # Experiments stay out, as they do of the metrics.
         condition = f"{RunFilter().metrics_sql()[0]} AND {one_of(f'({_HOUR})', hours)}"
         with self._runner.reading() as snapshot:
-            runs = reading.own_runs(snapshot, self._settings, evaluator, condition)
-            tried = reading.tried_runs(snapshot, evaluator, condition)
+            runs = reading.own_runs(snapshot, self._settings, evaluator, reading.untried(evaluator, condition))
         return [
             run
             for run, spans in runs.items()
             # Not by the id itself, or the sample would be among the runs that head sampling favours.
-            if (run, spans) not in tried and is_sampled(f"evaluate {run}", evaluator.sample)
+            if is_sampled(f"evaluate {run}", evaluator.sample)
             if _hashed(run, spans) not in older
         ]
 
