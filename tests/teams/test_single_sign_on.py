@@ -139,6 +139,7 @@ def test_the_name_is_a_verified_address_or_the_subject(visitor, provider, claims
         ({"groups": ["<b>cooks"]}, ANN, 403, "you are ann@example.org, but none of your groups (<b>cooks) has a role"),
         ({"groups": None}, {}, 403, "named no group of yours"),
         ({"groups": None, "_claim_names": {"groups": "src1"}}, {}, 403, "too many groups"),
+        ({"groups": None, "_claim_names": 1}, {}, 403, "named no group"),
         ({"groups": None}, ANN | {"sub": "u2"}, 502, "sub does not match"),
         ({"exp": 1000}, {}, 502, "expired"),
         ({"aud": "another"}, {}, 502, "'aud'"),

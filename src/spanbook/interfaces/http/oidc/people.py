@@ -38,6 +38,6 @@ def verified_email(claims: Claims) -> str | None:
 def _why_no_role(claim: str, groups: list[str], token: Claims) -> str:
     if groups:
         return f"none of your groups ({storable(listed(groups, 20))}) has a role here"
-    if claim in token.get("_claim_names", ()):
+    if isinstance(left_out := token.get("_claim_names"), dict) and claim in left_out:
         return f"the provider left out the claim `{claim}`, as it does for someone in too many groups"
     return f"the provider named no group of yours in the claim `{claim}`"
