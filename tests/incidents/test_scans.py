@@ -129,6 +129,7 @@ def test_a_release_on_a_fifth_of_the_traffic_is_handed_to_diagnose(store, cli):
     assert "spanbook diagnose v1 v2 --service=shop" in cli("incidents").out
 
 
+@pytest.mark.slow
 def test_a_fallback_counts_against_the_host_and_model_that_failed(store, cli):
     spans = runs(range(560))
     failed = {"error_type": "529", "server.address": "a", "model": "gpt-4.1-mini", attrs.RETRY_FALLBACK: "spare"}
@@ -142,6 +143,7 @@ def test_a_fallback_counts_against_the_host_and_model_that_failed(store, cli):
     assert cli.total("--host", "a")["runs"] == 280
 
 
+@pytest.mark.slow
 def test_sampled_runs_count_for_all_that_they_stand_for(store, cli):
     def sampled(number):
         return {part: {attrs.SAMPLE_WEIGHT: 10} for part in ("run", "model", "tool")}
@@ -197,6 +199,7 @@ def test_empty_results_that_an_older_release_did_not_mark_are_no_incident(tmp_pa
     assert cli.json("incidents")["incidents"] == []
 
 
+@pytest.mark.slow
 def test_the_sdk_marks_only_the_empty_results_and_the_others_are_known_not_to_be(cli):
     spanbook.init("shop")
     with spanbook.run("chat"):

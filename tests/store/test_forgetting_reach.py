@@ -84,6 +84,7 @@ def test_a_worker_that_the_first_user_started_is_named_and_loses_its_text_only_o
     assert planted(stored_text(home), "bob") == set()
 
 
+@pytest.mark.slow
 def test_the_logs_of_other_users_keep_their_text(home, cli):
     spanbook.init("live", record=True)
     for user in ("ann", "bob"):

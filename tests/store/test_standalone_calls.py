@@ -37,6 +37,7 @@ def langchain(**given):
 
 @pytest.mark.parametrize("counts", [{"input": None, "output": None}, {"input": 300, "output": 21}])
 @pytest.mark.parametrize("order", [*permutations([[0], [1]]), [[0, 1]]])
+@pytest.mark.slow
 def test_a_stream_that_langchain_miscounts_has_the_clients_counts_once(cli, tmp_path, order, counts):
     files = [write_otlp(tmp_path / f"{n}.json", spans) for n, spans in enumerate((langchain(**counts), client()))]
     for batch in order:
