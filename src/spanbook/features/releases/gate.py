@@ -26,6 +26,7 @@ from spanbook.storage.snapshot import Snapshot
 
 # The runs that have no value may be just the bad ones.
 _MEASURED_SHARE = 0.8
+_BY_DEPLOYMENT = ("service", "environment")
 
 
 class Check(Struct):
@@ -63,34 +64,75 @@ def gate(
     # The workers may not have reached the runs that were sent a moment ago.
     snapshot = with_every_run(snapshot) if snapshot.is_shared else snapshot
     scopes = [scope_of(task.conditions(), snapshot, settings) for task in tasks]
+    where = _with_release(snapshot, where, scopes, of_one_release=of_one_release)
+    checker = _Checker(snapshot, where, tasks)
+    checks = [checker.check(task, scope) for task, scope in zip(number_namesakes(tasks), scopes, strict=True)]
+    return Gate(all(check.status == "pass" for check in checks), where.release, checks)
+
+
+def _with_release(snapshot: Snapshot, where: RunFilter, scopes: list[RunFilter], *, of_one_release: bool) -> RunFilter:
+    """Add to the gate's filter the release to check. `scopes` are the tasks' own filters."""
     if where.release is None:
         where = structs.replace(where, release=next((each.release for each in scopes if each.release), None))
     if where.release is None and of_one_release:
         # Another service's latest release is not the one that these tasks are about.
         services = {each.service for each in scopes}
         service = where.service or (services.pop() if len(services) == 1 else None)
-        condition, parameters = structs.replace(where, service=service).sql()
-        # An experiment is taken only where nothing else has run, as in CI.
-        latest = f"ORDER BY {IS_EXPERIMENT}, start_ns DESC, run LIMIT 1"
-        sql = f"SELECT release FROM runs WHERE pin IS NULL AND {condition} {latest}"
-        where = structs.replace(where, release=next((name for (name,) in snapshot.rows(sql, parameters)), None))
+        where = structs.replace(where, release=_latest_release(snapshot, structs.replace(where, service=service)))
     if has_only_experiments(snapshot, where):
         # The baseline may have been deployed since it was tried.
         where = structs.replace(where, experiment="yes")
+    return where
 
-    times = [name for name in ("latency", "active") if any(task.metric.startswith(name) for task in tasks)]
 
-    @cache
-    def measured(scope: RunFilter, *by: str) -> dict[Key, RunGroup]:
-        groups = basic_groups(grouping := Grouping(snapshot, by, scope, None), times)
-        if any(score_in(task.metric) for task in tasks):
-            add_scores(grouping, groups)
-        return groups
+def _latest_release(snapshot: Snapshot, where: RunFilter) -> str | None:
+    """Find the release of the latest run. An experiment is taken only where nothing else has run, as in CI."""
+    condition, parameters = where.sql()
+    latest = f"ORDER BY {IS_EXPERIMENT}, start_ns DESC, run LIMIT 1"
+    sql = f"SELECT release FROM runs WHERE pin IS NULL AND {condition} {latest}"
+    return next((name for (name,) in snapshot.rows(sql, parameters)), None)
 
-    def checked(task: Task, scope: RunFilter, key: Key, wanted: dict[str, Any]) -> Check:
+
+class _Checker:
+    """Checks tasks against the runs of one filter. Tasks with the same scope share its queries."""
+
+    def __init__(self, snapshot: Snapshot, where: RunFilter, tasks: list[Task]) -> None:
+        self._snapshot, self._where = snapshot, where
+        self._times = [name for name in ("latency", "active") if any(task.metric.startswith(name) for task in tasks)]
+        self._needs_scores = any(score_in(task.metric) for task in tasks)
+        self._deployments = cache(partial(deployments_of, snapshot))
+        self._measured: dict[tuple[RunFilter, tuple[str, ...]], dict[Key, RunGroup]] = {}
+
+    def check(self, task: Task, own: RunFilter) -> Check:
+        """Check a task, whose own filter narrows the gate's, in each deployment that it covers."""
+        snapshot, where = self._snapshot, self._where
+        asked, stated = where.labels(), own.labels()
+        if clash := next((name for name in stated if asked.get(name, stated[name]) != stated[name]), None):
+            detail = f"it is about {clash}={stated[clash]}, but the gate checks {clash}={asked[clash]}"
+            return Check(task, "insufficient", None, 0, detail)
+        attributes = (*(where.attributes or ()), *(own.attributes or ())) or None
+        scope = structs.replace(where, **stated, attributes=attributes, found=own.found or where.found)
+        ran_in = {each.environment for each in self._deployments(scope)}
+        if task.source_environment and task.source_environment in ran_in and len(ran_in) > 1:
+            scope = structs.replace(scope, environment=task.source_environment)
+        wanted = asked | stated | task.where
+        check = self._check_group(task, scope, (), wanted)
+        if len(found := self._deployments(scope)) > 1:
+            apart = {
+                Deployment(*(name or "" for name in key)): self._check_group(task, scope, key, wanted)
+                for key in self._groups(scope, _BY_DEPLOYMENT)
+            }
+            check = _gravest(check, apart)
+        elif len(ran_in) > 1:
+            check = _about(next(iter(found)), check)
+        if snapshot.is_shared and snapshot.runs_behind:
+            check.detail += f"; the store has {counted(snapshot.runs_behind, 'run')} not yet fully counted"
+        return check
+
+    def _check_group(self, task: Task, scope: RunFilter, key: Key, wanted: dict[str, Any]) -> Check:
         """Check all the runs of a scope or, with a key, those of one service and environment."""
-        by = ("service", "environment") if key else ()
-        group, earlier = measured(scope, *by)[key], None
+        by = _BY_DEPLOYMENT if key else ()
+        group, earlier = self._groups(scope, by)[key], None
         if task.baseline is None:
             check = _check(task, group, wanted)
         elif task.baseline == scope.release:
@@ -99,42 +141,29 @@ def gate(
             earlier = structs.replace(scope, release=task.baseline, since_ns=None, until_ns=None)
             labels = {name: value or NO_VALUE for name, value in zip(by, key, strict=True)}
             sides = structs.replace(earlier, **labels), structs.replace(scope, **labels)
-            check = _against_baseline(task, group, measured(earlier, *by).get(key), wanted, snapshot, sides)
+            check = _against_baseline(task, group, self._groups(earlier, by).get(key), wanted, self._snapshot, sides)
         if (score := score_in(task.metric)) and group.runs and not key:
-            scored = summary.n if (summary := group.scores.get(score[0])) else 0
-            has_baseline = earlier and score[0] in measured(earlier)[()].scores
-            if doubt := doubt_about_score(snapshot, score[0], scored, scope, earlier if has_baseline else None):
-                check.status = "fail" if check.status == "fail" else "insufficient"
-                check.detail = f"{check.detail}, but {doubt}" if check.value is not None else doubt
-            elif scored < group.runs:
-                check.detail += f"; {scored:,} of {counted(group.runs, 'run')} have the score"
+            self._note_score_coverage(check, score[0], scope, earlier)
         return check
 
-    deployments = cache(partial(deployments_of, snapshot))
-    checks = []
-    for task, own in zip(number_namesakes(tasks), scopes, strict=True):
-        asked, stated = where.labels(), own.labels()
-        if clash := next((name for name in stated if asked.get(name, stated[name]) != stated[name]), None):
-            detail = f"it is about {clash}={stated[clash]}, but the gate checks {clash}={asked[clash]}"
-            checks.append(Check(task, "insufficient", None, 0, detail))
-            continue
-        attributes = (*(where.attributes or ()), *(own.attributes or ())) or None
-        scope = structs.replace(where, **stated, attributes=attributes, found=own.found or where.found)
-        ran_in = {each.environment for each in deployments(scope)}
-        if task.source_environment and task.source_environment in ran_in and len(ran_in) > 1:
-            scope = structs.replace(scope, environment=task.source_environment)
-        wanted = asked | stated | task.where
-        check = checked(task, scope, (), wanted)
-        if len(found := deployments(scope)) > 1:
-            groups = measured(scope, "service", "environment")
-            apart = {Deployment(*(name or "" for name in key)): checked(task, scope, key, wanted) for key in groups}
-            check = _gravest(check, apart)
-        elif len(ran_in) > 1:
-            check = _about(next(iter(found)), check)
-        if snapshot.is_shared and snapshot.runs_behind:
-            check.detail += f"; the store has {counted(snapshot.runs_behind, 'run')} not yet fully counted"
-        checks.append(check)
-    return Gate(all(check.status == "pass" for check in checks), where.release, checks)
+    def _note_score_coverage(self, check: Check, name: str, scope: RunFilter, earlier: RunFilter | None) -> None:
+        """Say how many runs have the score, and keep the check from passing if they do not settle it."""
+        group = self._groups(scope)[()]
+        scored = group.scores[name].n if name in group.scores else 0
+        has_baseline = earlier and name in self._groups(earlier)[()].scores
+        if doubt := doubt_about_score(self._snapshot, name, scored, scope, earlier if has_baseline else None):
+            check.status = "fail" if check.status == "fail" else "insufficient"
+            check.detail = f"{check.detail}, but {doubt}" if check.value is not None else doubt
+        elif scored < group.runs:
+            check.detail += f"; {scored:,} of {counted(group.runs, 'run')} have the score"
+
+    def _groups(self, scope: RunFilter, by: tuple[str, ...] = ()) -> dict[Key, RunGroup]:
+        if (scope, by) not in self._measured:
+            grouping = Grouping(self._snapshot, by, scope, None)
+            groups = self._measured[scope, by] = basic_groups(grouping, self._times)
+            if self._needs_scores:
+                add_scores(grouping, groups)
+        return self._measured[scope, by]
 
 
 def _with_baseline(task: Task, baseline: str | None) -> Task:
