@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from spanbook.features.overview.overview import Overview, Point
+from spanbook.features.overview.overview import Headlines, Overview, Point
 from spanbook.features.shared import formatting
 from spanbook.features.shared.charts import Chart, Datum, axis_dollars, chart, time_ticks
 from spanbook.features.shared.figures import ratio
@@ -39,7 +39,7 @@ class Headline(Struct):
     counts: Sequence[tuple[str, str]] = ()
 
 
-class Headlines:
+class HeadlineBuilder:
     def __init__(
         self, result: Overview, zone: tzinfo | None, runs_of: Callable[..., str], bands: list[tuple[float, float]]
     ) -> None:
@@ -146,7 +146,7 @@ class Headlines:
         )
 
     def _model_errors(self) -> Headline:
-        def failed(group: RunGroup) -> str:
+        def failed(group: Headlines) -> str:
             return f"{group.llm_errors:,} of {counted(group.llm_calls, 'model call')}"
 
         total = self._total
@@ -201,7 +201,7 @@ class Headlines:
         label = next(iter(whole.labels)) if whole.mean is None else None
         say = formatting.score if label is None else formatting.percent
 
-        def value(group: RunGroup) -> float | None:
+        def value(group: Headlines) -> float | None:
             if (summary := group.scores.get(name)) is None:
                 return None
             return summary.mean if label is None else summary.labels.get(label, 0) / summary.n

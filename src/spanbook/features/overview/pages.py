@@ -5,7 +5,7 @@ from typing import Any
 
 from spanbook.features.overview import operations
 from spanbook.features.overview.current_incidents import SCANNED_BY, current_incidents
-from spanbook.features.overview.headlines import CHARTED_SCORES, Headlines
+from spanbook.features.overview.headlines import CHARTED_SCORES, HeadlineBuilder
 from spanbook.features.overview.overview import overview
 from spanbook.features.shared.empty_store import empty_store
 from spanbook.features.shared.figures import moment
@@ -48,7 +48,7 @@ def overview_page(snapshot: Snapshot, request: PageRequest, settings: Settings) 
 
     # Those that have nothing to show go last.
     bands = incidents.bands() if incidents else []
-    headlines = sorted(Headlines(result, request.zone, runs_of, bands).all(), key=lambda each: each.chart is None)
+    headlines = sorted(HeadlineBuilder(result, request.zone, runs_of, bands).all(), key=lambda each: each.chart is None)
     values |= {"headlines": headlines, "runs_of": runs_of, "gaps": _GAPS}
     values["score_names"] = commonest_scores([result.total.scores])[:CHARTED_SCORES]
     return Page("overview.html", values | {"slices": result.slices[: None if request.get("more") else _FIRST_SLICES]})
