@@ -63,7 +63,9 @@ def _side_effect(call: Call) -> str:
     if declared in ("read", "write"):
         return READ if declared == "read" else WRITE
     is_read_only = call.kind == "retrieval" or as_flag(call.attributes.get(attrs.READ_ONLY))
-    return UNDECLARED if is_read_only is None else READ if is_read_only else WRITE
+    if is_read_only is None:
+        return UNDECLARED
+    return READ if is_read_only else WRITE
 
 
 def _arguments(call: Call) -> str:

@@ -129,7 +129,8 @@ def _in_order(old: Siblings, new: Siblings) -> Iterator[Pair]:
             return 0
         alone = _NO_TWIN * first.size if first.shape == second.shape and shapes[first.shape] == 2 else 0
         if first.work == second.work:
-            return alone + first.size * (1 + _SAME_WORK + _SAME_CONTENT * (first.content == second.content))
+            same_content = _SAME_CONTENT if first.content == second.content else 0
+            return alone + first.size * (1 + _SAME_WORK + same_content)
         if first.size == 1 or second.size == 1:
             return alone + 1
         mine, theirs = old.parts[old_order[a]], new.parts[new_order[b]]

@@ -20,7 +20,7 @@ from spanbook.analysis.duplicate_ids import best_usage, call_key, with_splits
 from spanbook.analysis.grouping import group_calls
 from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.model import attrs
-from spanbook.model.records import CALL_KINDS, EARLIEST_TIME_NS, MILLISECOND, Attributes, Span
+from spanbook.model.records import AGENT_KINDS, CALL_KINDS, EARLIEST_TIME_NS, MILLISECOND, Attributes, Span
 from spanbook.model.values import as_count, as_flag, as_number, as_text, is_long_id
 from spanbook.pricing.charges import Charge, read_charge
 from spanbook.pricing.pricer import Price
@@ -125,7 +125,7 @@ def find_calls(tree: Tree) -> tuple[list[Call], list[Mismatch]]:
     usages = {number: usage for number, span in enumerate(spans) if (usage := read_usage(span.attributes))}
     lanes: list[int] = []
     for number, parent in enumerate(tree.parents):
-        is_agent = spans[number].kind in ("run", "agent")
+        is_agent = spans[number].kind in AGENT_KINDS
         lanes.append(number if is_agent else NO_PARENT if parent == NO_PARENT else lanes[parent])
     groups = group_calls(tree, usages)
     calls = [_call(tree, usages, lanes, group) for group in groups]
@@ -276,8 +276,8 @@ def _check_totals(
     for call in calls:
         if call.kind == "llm":
             usage = call.usage
-            inside[call.number] = own[call.number] = usage.known_tokens if usage else 0
-            own[call.number] *= call.attributes.get(attrs.OPERATION) != "embeddings"
+            inside[call.number] = tokens = usage.known_tokens if usage else 0
+            own[call.number] = 0 if call.attributes.get(attrs.OPERATION) == "embeddings" else tokens
             unsure[call.number] = usage is None or not usage.is_whole
     alone = []
     lost = DetachedSpend(tree, {call.number for call in calls if call.kind == "llm"}, totals) if tree.orphans else None

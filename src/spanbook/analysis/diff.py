@@ -15,7 +15,7 @@ from spanbook.analysis.integrity import find_problems
 from spanbook.analysis.tool_outcomes import hides_outcome
 from spanbook.analysis.tree import NO_PARENT
 from spanbook.model import attrs
-from spanbook.model.records import CALL_KINDS, END_OF_TIME_NS, MILLISECOND, Attributes, Span, elapsed_ns
+from spanbook.model.records import AGENT_KINDS, CALL_KINDS, END_OF_TIME_NS, MILLISECOND, Attributes, Span, elapsed_ns
 from spanbook.model.values import as_list
 
 # Attributes that are compared, by the word for them. Those of content hold fingerprints.
@@ -126,7 +126,7 @@ def _summarise_branch(node: Node) -> None:
 
 def diff(before: list[Node], after: list[Node]) -> list[Row]:
     """Merge two runs into one tree of rows, depth first, each with its changes."""
-    heads = [[node for node in side if node.span.kind in ("run", "agent")] for side in (before, after)]
+    heads = [[node for node in side if node.span.kind in AGENT_KINDS] for side in (before, after)]
     if all(len(each) == 1 for each in heads):
         # The user named these two, so they are compared even if the program was renamed.
         heads[1][0].key = heads[0][0].key

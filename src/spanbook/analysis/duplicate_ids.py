@@ -1,12 +1,12 @@
 """Decides whether spans with the same provider-given id are one call, within a run or across the store."""
 
 from collections.abc import Sequence
-from hashlib import blake2b
 from typing import TypeVar
 
 from msgspec import Struct, structs
 
 from spanbook.model import attrs
+from spanbook.model.hashing import hash64
 from spanbook.model.records import END_OF_TIME_NS, MINUTE
 from spanbook.model.values import is_long_id
 from spanbook.pricing.usage import Usage
@@ -39,9 +39,9 @@ class Claim(Struct, gc=False):
 
 def call_key(kind: str, identifier: str, start_ns: int) -> int:
     """The store-wide key of a response id or tool call id. Its lowest bit marks a short, reusable id."""
-    unique = is_long_id(identifier)
-    name = f"{kind} {identifier}" if unique else f"{kind} {identifier} {start_ns // MINUTE}"
-    return int.from_bytes(blake2b(name.encode(), digest_size=8).digest(), signed=True) & ~1 | (not unique)
+    if is_long_id(identifier):
+        return hash64(f"{kind} {identifier}".encode()) & ~1
+    return hash64(f"{kind} {identifier} {start_ns // MINUTE}".encode()) | 1
 
 
 def same_calls(claims: Sequence[tuple[Claim, T]]) -> list[list[T]]:

@@ -2,9 +2,7 @@
 
 from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.model import attrs
-from spanbook.model.records import END_OF_TIME_NS, Span
-
-OWNER_KINDS = ("run", "agent")
+from spanbook.model.records import AGENT_KINDS, END_OF_TIME_NS, Span
 
 
 def find_head(tree: Tree) -> int:
@@ -24,7 +22,7 @@ def find_head(tree: Tree) -> int:
             hops += not same_service(span, spans[parent])
         else:
             continue
-        if span.kind not in OWNER_KINDS:
+        if span.kind not in AGENT_KINDS:
             outside[number] = top, hops
         elif hops and spans[top].kind in ("tool", "step"):
             # An agent made this call, and its own span has not come. What it called does not take its place.
@@ -63,7 +61,7 @@ def find_callees(tree: Tree, head: int) -> set[int]:
     runs_are_callees = attrs.DATASET not in owner.attributes
     for number, span in enumerate(tree.spans):
         if tree.parents[number] in callees or (
-            span.kind in OWNER_KINDS
+            span.kind in AGENT_KINDS
             and number != head
             and span.trace_id == owner.trace_id
             and ((span.kind == "run" and runs_are_callees) or span.remote_parent or not same_service(span, owner))
@@ -77,7 +75,7 @@ def is_flat(spans: list[Span]) -> bool:
     return (
         len(spans) > 1
         and all(span.parent_id is None and span.origin == "jsonl" for span in spans)
-        and sum(span.kind in OWNER_KINDS for span in spans) <= 1
+        and sum(span.kind in AGENT_KINDS for span in spans) <= 1
     )
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from spanbook.analysis.head_span import is_flat
 from spanbook.analysis.outcome import Outcome, tolerance_ns
 from spanbook.analysis.tree import NO_PARENT, Tree, ready_order
-from spanbook.model.records import MILLISECOND, Span
+from spanbook.model.records import AGENT_KINDS, MILLISECOND, Span
 from spanbook.model.wording import duration
 from spanbook.pricing.usage import has_negative_count
 
@@ -34,7 +34,7 @@ def find_problems(tree: Tree, outcome: Outcome) -> list[Problem]:
 
 def is_background(span: Span, parent: Span) -> bool:
     """Whether a span may end after its parent, and does: on the same clock, or as a job handed to another service."""
-    may_outlast = span.resource == parent.resource or (span.remote_parent and span.kind in ("run", "agent"))
+    may_outlast = span.resource == parent.resource or (span.remote_parent and span.kind in AGENT_KINDS)
     overrun = 0 if span.end_ns is None or parent.end_ns is None else span.end_ns - parent.end_ns
     return may_outlast and overrun > tolerance_ns(span, parent)
 

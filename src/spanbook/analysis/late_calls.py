@@ -42,7 +42,7 @@ def _nearby(call: CallRow, others: list[CallRow]) -> list[CallRow]:
 
 def _is_total(outer: CallRow, inside: list[CallRow], marks: dict[str, Mark]) -> bool:
     """Whether a call only sums up those inside it: it is an agent's or step's span, or wraps several."""
-    return len(inside) > (marks[outer.span_id].kind in CALL_KINDS)
+    return len(inside) > 1 if marks[outer.span_id].kind in CALL_KINDS else bool(inside)
 
 
 def _wraps(outer: CallRow, inner: CallRow, marks: dict[str, Mark]) -> bool:
@@ -80,7 +80,7 @@ def _is_one_source(first: CallRow, second: CallRow, marks: dict[str, Mark]) -> b
 
 
 def _prompt(call: CallRow) -> int | None:
-    return usage.prompt if call.charges and (usage := call.charges[-1].usage) else None
+    return usage.prompt if (usage := call.last_usage) else None
 
 
 def _combined(old: CallRow, new: CallRow, is_inner: bool) -> CallRow:
@@ -90,9 +90,9 @@ def _combined(old: CallRow, new: CallRow, is_inner: bool) -> CallRow:
         row = structs.replace(new, redone=old.redone, attempts=max(old.attempts, new.attempts))
     else:
         row = structs.replace(old, nearness=max(old.nearness, new.nearness))
-    if old.charges and (not is_revision or new.charges[-1].usage is None):
+    if old.charges and (not is_revision or new.last_usage is None):
         ranked = (new, old) if (new.nearness, is_inner) > (old.nearness, False) else (old, new)
-        usages = [each.charges[-1].usage for each in ranked]
+        usages = [each.last_usage for each in ranked]
         row.charges = (*old.charges[:-1], structs.replace(old.charges[-1], usage=usages[best_usage(usages)]))
     row.key, row.rank = (new.key, new.rank) if old.key is None else (old.key, old.rank)
     return row

@@ -6,7 +6,7 @@ from spanbook.analysis.head_span import find_callees, find_head, is_flat, own_ro
 from spanbook.analysis.stop_conditions import implied_stop_reason
 from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.model import attrs
-from spanbook.model.records import MILLISECOND, MINUTE, STOP_REASONS, Span, verdict_of
+from spanbook.model.records import AGENT_KINDS, MILLISECOND, MINUTE, STOP_REASONS, Span, verdict_of
 from spanbook.model.tool_errors import LIMIT_ERRORS
 
 # Roots arrive last. With no writer to ask, a run counts as over once it has been quiet for this long.
@@ -46,7 +46,7 @@ def find_outcome(tree: Tree, now_ns: int) -> Outcome:
     stated = spans[_stating(tree, number, attrs.STOP_REASON)].attributes.get(attrs.STOP_REASON)
     review = None
     flat = is_flat(spans)
-    if ended and flat and head.kind not in ("run", "agent"):
+    if ended and flat and head.kind not in AGENT_KINDS:
         reason = "unknown"  # a list of calls does not say how their run ended
     elif ended and stated != "running":
         failed = head.status == "error" or any(

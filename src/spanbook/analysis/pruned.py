@@ -8,7 +8,6 @@ from spanbook.analysis.fields import COLUMN_FIELDS
 from spanbook.analysis.findings.finding import gravest_first
 from spanbook.analysis.findings.spend import unpriced_model_of
 from spanbook.analysis.findings.stopping import false_success_of
-from spanbook.analysis.head_span import OWNER_KINDS
 from spanbook.analysis.late_calls import merge_calls
 from spanbook.analysis.merge import merge_scores
 from spanbook.analysis.outline import Outline, is_in_callee, mark_of
@@ -16,7 +15,7 @@ from spanbook.analysis.rows import CallRow, RunRow
 from spanbook.analysis.run import Run
 from spanbook.analysis.summary import AGENT_WORK, call_row, summarise
 from spanbook.analysis.totals import total_calls
-from spanbook.model.records import END_OF_TIME_NS, Score, Span
+from spanbook.model.records import AGENT_KINDS, END_OF_TIME_NS, Score, Span
 from spanbook.pricing.pricer import Pricer
 
 # What a late root tells.
@@ -73,7 +72,7 @@ class PrunedRun:
         is_top = span.parent_id is None or (span.remote_parent and span.parent_id not in self._marks)
         roots = {mark.span_id for mark in marks if mark.parent_id is None}
         is_first = span.span_id == self._basis.head or roots <= {span.span_id}
-        is_head = span.kind in OWNER_KINDS or not any(mark.kind in OWNER_KINDS for mark in marks)
+        is_head = span.kind in AGENT_KINDS or not any(mark.kind in AGENT_KINDS for mark in marks)
         return is_top and is_first and is_head
 
     def _add_late(self, run: Run, late: RunRow) -> None:

@@ -7,6 +7,7 @@ from spanbook.analysis.integrity import Problem
 from spanbook.model import attrs
 from spanbook.model.records import Attributes
 from spanbook.pricing.charges import Charge
+from spanbook.pricing.usage import Usage
 
 # The attributes that say which prompt a call used.
 PROMPT_MARKS = ("gen_ai.prompt.version", attrs.SYSTEM_INSTRUCTIONS, attrs.TOOL_DEFINITIONS)
@@ -76,6 +77,11 @@ class CallRow(Spend, omit_defaults=True, gc=False):
     result_mark: int | None = None
     # Whether its result may be empty without the mark for that, since an older release fingerprinted it.
     emptiness_unknown: bool = False
+
+    @property
+    def last_usage(self) -> Usage | None:
+        return self.charges[-1].usage if self.charges else None
+
     # If it fell back to another model: the one that it asked first, and that one's host.
     first_model: str | None = None
     first_route: str | None = None

@@ -6,7 +6,7 @@ from spanbook.analysis.calls import Call
 from spanbook.analysis.tree import NO_PARENT, Tree
 from spanbook.model import attrs
 from spanbook.model.messages import Message
-from spanbook.model.records import END_OF_TIME_NS, Span
+from spanbook.model.records import AGENT_KINDS, END_OF_TIME_NS, Span
 from spanbook.model.values import as_flag, as_text
 
 # A model that is called inside one of these does not speak to the user.
@@ -58,7 +58,7 @@ class Threads:
             own = Thread(outer.thread, outer.thread.depth + 1, span.span_id)
             if span.kind in _ASIDE:
                 inner = Speaker(own, name, span.span_id)
-            elif span.kind in ("run", "agent"):
+            elif span.kind in AGENT_KINDS:
                 is_delegated = last_call.get(outer.agent_span, 0) > span.start_ns
                 outer = inner = Speaker(own if is_delegated else outer.thread, name, span.span_id)
             elif span.kind == "llm" and _is_helper(span) and not outer.thread.depth:

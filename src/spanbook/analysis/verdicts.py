@@ -11,7 +11,7 @@ from spanbook.analysis.outline import Outline, is_in_callee
 from spanbook.analysis.rows import RunRow, VerdictBasis
 from spanbook.analysis.run import Run
 from spanbook.model import attrs
-from spanbook.model.records import UNREADABLE_SCORE, VERDICT_SCORE, Score, verdict_of
+from spanbook.model.records import AGENT_KINDS, UNREADABLE_SCORE, VERDICT_SCORE, Score, verdict_of
 
 _DETECTOR_ORDER = {code: number for number, code in enumerate(BY_CODE)}
 
@@ -65,7 +65,7 @@ def restore_own_verdict(row: RunRow, outline: Outline, scores: Collection[Score]
     """Take the scores' effect out of the summary of a pruned run. `scores` are those stored with that summary."""
     if row.verdict_basis is None:
         # Format 1 kept only the verdict that counted, so one that a score overruled is unknown.
-        head = next((mark.span_id for mark in outline.marks if mark.kind in ("run", "agent")), outline.marks[0].span_id)
+        head = next((mark.span_id for mark in outline.marks if mark.kind in AGENT_KINDS), outline.marks[0].span_id)
         is_scored = VERDICT_SCORE in counting_scores(row, scores)
         row.verdict_basis = VerdictBasis(head, None if is_scored else row.verdict, is_mixed=True)
     judge(row, ())

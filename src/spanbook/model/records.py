@@ -23,6 +23,7 @@ Kind = Literal[
 ]
 KINDS: frozenset[str] = frozenset(get_args(Kind))
 CALL_KINDS = frozenset({"llm", "tool", "retrieval"})
+AGENT_KINDS = frozenset({"run", "agent"})
 
 StopReason = Literal["done", "error", "interrupted", "aborted", "max_steps", "no_progress", "budget_exhausted"]
 # The last three are concluded from the evidence, so a program does not state them.

@@ -35,6 +35,12 @@ def listed(names: list[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + more
 
 
+def joined_with_and(parts: list[str]) -> str:
+    """Join one or more parts as in "a, b and c"."""
+    *first, last = parts
+    return f"{', '.join(first)} and {last}" if first else last
+
+
 def shortened(text: str, characters: int) -> str:
     return text[: characters - 1] + "…" if len(text) > characters else text
 

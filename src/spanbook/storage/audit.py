@@ -1,11 +1,12 @@
 """The audit trail. Each entry's hash covers the one before it, and the store notes both ends of the chain."""
 
 from collections.abc import Iterable
-from hashlib import blake2b, sha256
+from hashlib import sha256
 
 import msgspec
 
 from spanbook.analysis.orphan_tool_calls import decision_of
+from spanbook.model.hashing import hash64
 from spanbook.model.records import Span
 from spanbook.privacy.keys import Hasher
 from spanbook.storage.schema import AuditRow
@@ -29,7 +30,7 @@ def keyed(entries: list[AuditRow], hasher: Hasher) -> list[AuditRow]:
     for entry in entries:
         # A decision is seen again each time that its run is ingested, and its time moves when its span ends.
         same = (entry.event, entry.run, entry.span, entry.decision, entry.span or entry.time_ns, entry.count)
-        entry.id = int.from_bytes(blake2b(hasher.fingerprint(same).encode(), digest_size=8).digest(), signed=True)
+        entry.id = hash64(hasher.fingerprint(same).encode())
         entry.run = entry.run and hasher.fingerprint(entry.run)
         entry.span = entry.span and hasher.fingerprint(entry.span)
     return entries

@@ -1,13 +1,14 @@
 """Move content from the home's spool into the table. A file is deleted only once a commit has all its lines."""
 
 import os
-from _blake2 import blake2b
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from spanbook.content.files import LEAVING, delete_files, hashed_run, holds_pieces, read_pieces
+from spanbook.model.batches import batched_by_size
+from spanbook.model.hashing import hash64
 from spanbook.model.words import BREAK, texts_in, words_of
 from spanbook.storage.engine import Progress
 from spanbook.storage.schema import ContentRow
@@ -40,7 +41,10 @@ def move_content(store: "Store", paths: Collection[str], progress: Progress | No
                 with suppress(FileNotFoundError):
                     size += os.path.getsize(leaving)
                     taken.append(leaving)
-            _append(transaction, _rows_of_files(transaction, taken, owners))
+            # In parts, since one file may be far larger than a batch.
+            rows = _rows_of_files(transaction, taken, owners)
+            for part in batched_by_size(rows, lambda row: len(row.lines), 1.5 * _BATCH_BYTES):
+                transaction.append("content", part)
             transaction.commit()
             delete_files(taken)
         if progress is not None:
@@ -70,7 +74,7 @@ def content_rows(name: str, time_ns: int, lines: Iterable[bytes], owners: Owners
             identity = f"{piece.fingerprint} {piece.chain}".encode()
             row.owner = piece.run if name.startswith(hashed_run(piece.run)) else owners.of(name)
             row.words = BREAK.join([words_of(text) for _, text in texts_in(piece.value)])
-        row.id = int.from_bytes(blake2b(name.encode() + identity, digest_size=8).digest(), signed=True)
+        row.id = hash64(name.encode() + identity)
         yield row
 
 
@@ -97,14 +101,3 @@ def _rows_of_files(transaction: "Transaction", paths: list[str], owners: Owners)
                     if row.id not in seen:
                         seen.add(row.id)
                         yield row
-
-
-def _append(transaction: "Transaction", rows: Iterable[ContentRow]) -> None:
-    """Append rows in parts, since one file may be far larger than a batch."""
-    part, size = [], 0
-    for row in rows:
-        part.append(row)
-        if (size := size + len(row.lines)) > 1.5 * _BATCH_BYTES:
-            transaction.append("content", part)
-            part, size = [], 0
-    transaction.append("content", part)

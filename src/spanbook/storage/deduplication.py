@@ -115,7 +115,7 @@ def _settle(claimants: list[_Claimant]) -> None:
     if owner.call is not None and owner.call.charges:
         rows = (each.row for each in claimants if each.row.charges)
         nearest = sorted(rows, key=lambda row: (-row.nearness, row.is_langchain_stream))
-        believed = nearest[best_usage([row.charges[-1].usage for row in nearest])]
+        believed = nearest[best_usage([row.last_usage for row in nearest])]
         owner.call.charges = (*owner.call.charges[:-1], believed.charges[-1])
 
 
@@ -133,5 +133,4 @@ def _precedence(claimant: _Claimant) -> tuple[int, int, str, str]:
 
 def _claim(row: CallRow) -> Claim:
     end = None if row.duration_ns is None else row.start_ns + row.duration_ns
-    usage = row.charges[-1].usage if row.charges else None
-    return Claim(row.key or 0, row.start_ns, end, usage, row.nearness, row.route)
+    return Claim(row.key or 0, row.start_ns, end, row.last_usage, row.nearness, row.route)

@@ -6,7 +6,6 @@ LangChain's streams are the usual case: they carry no id, and its callbacks do n
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from hashlib import blake2b
 
 from spanbook.analysis.calls import Call
 from spanbook.analysis.outcome import CLOCK_TOLERANCE_NS
@@ -14,11 +13,13 @@ from spanbook.analysis.rows import CallRow
 from spanbook.analysis.run import Run
 from spanbook.analysis.summary import call_row, owner_rank
 from spanbook.model import attrs
+from spanbook.model.hashing import hash64
 from spanbook.model.records import MILLISECOND, MINUTE, SECOND
 from spanbook.model.values import as_text
 from spanbook.storage.snapshot import Snapshot, one_of
 
-_LONE_RANK = 1
+# The `owner_rank` of a call that is a trace by itself.
+_STANDALONE_RANK = 1
 # How long before the request a framework's span may begin, and how many of the same size are looked at.
 _LEAD_NS = 10 * MINUTE
 _IN_PROGRESS = 64
@@ -31,7 +32,7 @@ Found = tuple[CallRow, Call | CallRow | None]
 
 class StandaloneCalls:
     def __init__(self) -> None:
-        self._lone: list[tuple[Run, Call]] = []
+        self._standalone: list[tuple[Run, Call]] = []
         self._without_id: list[tuple[Run, Call]] = []
         self._rows: list[CallRow] = []
         self._stored: dict[tuple[str, str], CallRow] = {}
@@ -42,27 +43,27 @@ class StandaloneCalls:
             (run, call) for run, call in calls if call.key is None and (call.last_usage or call.is_langchain_stream)
         ]
         standalone = [
-            (run, call) for run, call in calls if call.key is not None and owner_rank(run, call) == _LONE_RANK
+            (run, call) for run, call in calls if call.key is not None and owner_rank(run, call) == _STANDALONE_RANK
         ]
-        self._lone += standalone
+        self._standalone += standalone
         self._without_id += without_id
         self._fetch(stored, [call for _, call in standalone], [call for _, call in without_id])
 
     def add_rows(self, rows: Iterable[CallRow], stored: Snapshot | None) -> None:
         """Add the calls of runs whose spans are deleted, and which have only rows."""
         calls = [row for row in rows if row.kind == "llm" and row.charges]
-        without_id = [row for row in calls if row.key is None and (row.charges[-1].usage or row.is_langchain_stream)]
-        standalone = [row for row in calls if row.rank == _LONE_RANK]
+        without_id = [row for row in calls if row.key is None and (row.last_usage or row.is_langchain_stream)]
+        standalone = [row for row in calls if row.rank == _STANDALONE_RANK]
         self._rows += without_id + standalone
         self._fetch(stored, standalone, without_id)
 
     def pairs(self, ingesting: set[str]) -> Iterator[tuple[Found, Found]]:
         """Yield the call that counts and its copy, for each match that touches a run being ingested."""
         stored = [row for row in self._stored.values() if row.run not in ingesting]
-        if not stored and not self._rows and not (self._lone and self._without_id):
+        if not stored and not self._rows and not (self._standalone and self._without_id):
             return
         found: list[Found] = []
-        for run, call in self._lone + self._without_id:
+        for run, call in self._standalone + self._without_id:
             found.append((row := call_row(run, call), call))
             row.service = as_text(call.span.resource.get(attrs.SERVICE))
         found += [(row, row) for row in self._rows]
@@ -75,7 +76,7 @@ class StandaloneCalls:
         self, stored: Snapshot | None, standalone: Sequence[Call | CallRow], without_id: Sequence[Call | CallRow]
     ) -> None:
         """Read the stored calls that may match: by their counts, or else by beginning at nearly the same time."""
-        is_standalone, streams = f"rank = {_LONE_RANK}", [call for call in without_id if call.is_langchain_stream]
+        is_standalone, streams = f"rank = {_STANDALONE_RANK}", [call for call in without_id if call.is_langchain_stream]
         conditions = [
             f"{_begun_near(calls, _LEAD_NS)} AND {which} AND {_same_output(calls)}"
             for which, calls in (("key IS NULL", standalone), (is_standalone, without_id))
@@ -106,18 +107,18 @@ def _same_output(calls: Sequence[Call | CallRow]) -> str:
 def time_keys(call: Call | CallRow, rank: int) -> tuple[list[int], list[int]]:
     """Give the keys under which a call that is matched by time can be found, and those of its possible matches."""
     has_id = call.key is not None
-    if call.kind != "llm" or (has_id and rank != _LONE_RANK):
+    if call.kind != "llm" or (has_id and rank != _STANDALONE_RANK):
         return [], []
     # Each is what a match has too, and the number of a period that it is in or next to.
     places: list[tuple[str, int]] = []
-    if (usage := call.charges[-1].usage if call.charges else None) and usage.prompt:
+    if (usage := call.last_usage) and usage.prompt:
         places.append((f"{usage.prompt} {usage.output}", call.start_ns // _LEAD_NS))
     end_ns = _end(call) if isinstance(call, CallRow) else call.span.end_ns
     if end_ns is not None and (has_id or call.is_langchain_stream):
         places.append(("end", end_ns // _NEAR_END_NS))
 
     def key(has_id: bool, shared: str, period: int) -> int:
-        return int.from_bytes(blake2b(f"{has_id} {shared} {period}".encode(), digest_size=8).digest(), signed=True)
+        return hash64(f"{has_id} {shared} {period}".encode())
 
     sought = [key(not has_id, shared, period + step) for shared, period in places for step in (-1, 0, 1)]
     return [key(has_id, *place) for place in places], sought
@@ -136,7 +137,7 @@ def _pair_by_counts(rows: list[CallRow]) -> Iterator[tuple[CallRow, CallRow]]:
     without_id: dict[object, list[CallRow]] = defaultdict(list)
     standalone = []
     for row in rows:
-        usage = row.charges[-1].usage
+        usage = row.last_usage
         if usage is not None and usage.prompt:
             if row.key is None:
                 without_id[usage.prompt, usage.output].append(row)

@@ -1,9 +1,8 @@
 """Give each log the id by which it is known when it is sent again."""
 
-from hashlib import blake2b
-
 import msgspec
 
+from spanbook.model.hashing import hash64
 from spanbook.model.records import Log
 from spanbook.storage.schema import LogRow
 
@@ -16,6 +15,6 @@ def log_rows(logs: list[Log]) -> list[LogRow]:
     for log in logs:
         row = LogRow(*msgspec.structs.astuple(log))
         same_log = (log.time_ns, log.level, log.event, log.trace_id, log.span_id, log.body, log.attributes)
-        row.id = int.from_bytes(blake2b(_encode_sorted(same_log), digest_size=8).digest(), signed=True)
+        row.id = hash64(_encode_sorted(same_log))
         rows[row.id] = row
     return sorted(rows.values(), key=lambda row: (row.run, row.time_ns))

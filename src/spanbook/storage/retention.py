@@ -138,9 +138,9 @@ class _Pruning:
             self._prune_summaries(expired)
         self._prune_detail(f"NOT {expired}")
         result.content = count_runs(self._old_content) + freed
-        result.audit_entries, last, its_hash = (
-            audit.expired(self._snapshot, before.audit) if before.audit else (0, 0, "")
-        )
+        last, its_hash = 0, ""
+        if before.audit:
+            result.audit_entries, last, its_hash = audit.expired(self._snapshot, before.audit)
         if self._apply:
             transaction.delete_rows("logs", old_logs)
             self._content.remove(self._old_content)

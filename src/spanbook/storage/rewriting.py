@@ -2,9 +2,11 @@
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from operator import itemgetter
 
 import msgspec
 
+from spanbook.model.batches import batched_by_size
 from spanbook.storage.engine import Progress
 from spanbook.storage.schema import HAS_SPANS
 from spanbook.storage.snapshot import Snapshot, one_of
@@ -53,21 +55,11 @@ def chosen_batches(
     with tempfile.TemporaryFile() as waiting:
         with store.read() as snapshot:
             count = 0
-            for batch in _batches(run for part in snapshot.parts() for run in choose(part)):
-                waiting.write(msgspec.json.encode(batch) + b"\n")
+            chosen = (run for part in snapshot.parts() for run in choose(part))
+            for batch in batched_by_size(chosen, itemgetter(1), BATCH_RECORDS, BATCH_RUNS):
+                waiting.write(msgspec.json.encode([run_id for run_id, _ in batch]) + b"\n")
                 count += 1
         waiting.seek(0)
         for done, line in enumerate(waiting, 1):
             yield msgspec.json.decode(line, type=set[str])
             progress(done, count)
-
-
-def _batches(sizes: Iterable[tuple[str, int]]) -> Iterator[list[str]]:
-    batch, spans = [], 0
-    for run_id, size in sizes:
-        batch.append(run_id)
-        if (spans := spans + size) >= BATCH_RECORDS or len(batch) >= BATCH_RUNS:
-            yield batch
-            batch, spans = [], 0
-    if batch:
-        yield batch

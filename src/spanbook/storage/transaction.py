@@ -115,8 +115,8 @@ class Transaction(ABC):
         save_price_list(self._settings.home, self._price_list)
         self._commit()
 
-    def _sorted(self, records: Iterable[Record]) -> tuple[list[Span], list[Score], list[Log]]:
-        """Leave out the records of what is forgotten, and give the rest their runs."""
+    def _split_by_type(self, records: Iterable[Record]) -> tuple[list[Span], list[Score], list[Log]]:
+        """Split records into spans, scores and logs, each with its run. Those of what is forgotten are left out."""
         if self.tombstones:
             given = list(records)
             records = list(filterfalse(self.tombstones.covers, given))
@@ -174,6 +174,14 @@ class Transaction(ABC):
 
     @abstractmethod
     def _commit(self) -> None: ...
+
+
+def mark_abandoned(spans: Iterable[Span], dead_writers: Collection[str]) -> None:
+    """Mark the open spans that will never end, since their writers have died."""
+    if dead_writers:
+        for span in spans:
+            if span.writer in dead_writers:
+                span.writer, span.abandoned = "", True
 
 
 def run_ids(snapshot: Snapshot, condition: str) -> list[str]:

@@ -13,7 +13,6 @@ from duckdb.sqltypes import DuckDBPyType
 from spanbook.errors import SpanbookError
 from spanbook.model.values import decode_json
 from spanbook.storage.parquet.tables import ParquetSnapshot, connect, empty_table, escape_glob
-from spanbook.storage.schema import columns, literal
 from spanbook.storage.snapshot import VIEWS, Snapshot
 
 # The result is held in memory. `export` streams.
@@ -84,9 +83,7 @@ def _run_on_clickhouse(snapshot: Snapshot, query: str) -> _Result:
                 f"(over {MAX_FETCHED:,}) to fetch; write it another way, or use `spanbook export`"
             )
         for name in named:
-            snapshot.fetch(name, path := os.path.join(folder, name))
-            typed = ", ".join(f'"{each.name}"::{each.sql_type} AS "{each.name}"' for each in columns(VIEWS[name][0]))
-            views[name] = f"SELECT {typed} FROM read_parquet({literal(escape_glob(path))}, hive_partitioning = false)"
+            views[name] = snapshot.fetch(name, os.path.join(folder, name))
         with _confined(views, [os.path.join(folder, name) for name in named]) as connection:
             return _result(connection, connection.sql(query))
 

@@ -60,7 +60,8 @@ def _keep_working(store: Store, is_stopped: Callable[[], bool]) -> None:
         except SpanbookError as error:
             is_outage = isinstance(error, Unavailable)
             # One outage has many messages.
-            if failure != (failure := "outage" if is_outage else str(error)):
+            previous, failure = failure, "outage" if is_outage else str(error)
+            if failure != previous:
                 _log.error("cannot analyse, and will try again: %s", error)
             if not is_outage:
                 store.leave()

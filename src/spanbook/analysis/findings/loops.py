@@ -1,5 +1,6 @@
 """Detectors of repeated tool calls. They compare fingerprints, so no content is needed."""
 
+import operator
 from collections import Counter, defaultdict
 from itertools import groupby
 
@@ -74,7 +75,7 @@ def _streaks(evidence: Evidence) -> list[list[Call]]:
 def _cycle(calls: list[Call], signatures: list[object]) -> tuple[int, list[Call]] | None:
     for period in range(2, min(_LONGEST_CYCLE, len(calls) // _CYCLE_REPEATS) + 1):
         start = 0
-        for repeats, stretch in groupby(map(lambda a, b: a == b, signatures, signatures[period:])):
+        for repeats, stretch in groupby(map(operator.eq, signatures, signatures[period:])):
             length = sum(1 for _ in stretch)
             if repeats and length >= period * (_CYCLE_REPEATS - 1):
                 return period, calls[start : start + length + period]

@@ -116,12 +116,12 @@ def _prompt(call: Call) -> int:
 
 
 def _read(call: Call) -> int:
-    usage = call.charges[-1].usage
+    usage = call.last_usage
     return usage.cache_read if usage else 0
 
 
 def _cached(call: Call) -> int:
-    usage = call.charges[-1].usage
+    usage = call.last_usage
     return usage.cache_read + usage.cache_write if usage else 0
 
 

@@ -3,7 +3,7 @@
 from itertools import accumulate
 
 from spanbook.analysis.calls import Call
-from spanbook.analysis.context import SHORTEST_CACHE_LIFE_NS, History, cache_life_ns, find_histories
+from spanbook.analysis.context import BYTES_PER_TOKEN, SHORTEST_CACHE_LIFE_NS, History, cache_life_ns, find_histories
 from spanbook.analysis.run import Run
 from spanbook.analysis.waste.costs import Costs, PromptCost, cache_misses
 from spanbook.analysis.waste.definitions import unused_definitions
@@ -104,7 +104,7 @@ class _Ledger:
         if first.is_averaged:
             return []
         length = as_count(head.head.attributes[attrs.UNUSED_TOOLS_LENGTH]) or 0
-        unused = min(first.preamble, length // 4)
+        unused = min(first.preamble, length // BYTES_PER_TOKEN)
         found: list[tuple[Kind, str, int]] = []
         if unused >= SMALLEST_UNUSED_TOKENS:
             found.append(("unused_tools", "MCP tools", unused))

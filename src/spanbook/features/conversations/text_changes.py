@@ -43,7 +43,8 @@ def text_change(path: str, field: str, before: str, after: str) -> TextChange:
     for old, new, same in _aligned(_CLAUSE.findall(before), _CLAUSE.findall(after)):
         old_words, new_words = _WORD.findall(old), _WORD.findall(new)
         is_affordable = (size := len(old_words) + len(new_words)) <= room
-        room -= size * is_affordable
+        if is_affordable:
+            room -= size
         for removed, added, kept in _aligned(old_words, new_words) if is_affordable else [(old, new, "")]:
             pieces += [("removed", removed), ("added", added), ("same", kept)]
         pieces.append(("same", same))

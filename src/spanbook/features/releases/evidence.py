@@ -5,7 +5,7 @@ import numpy as np
 from spanbook.features.releases.causes import Causes
 from spanbook.features.releases.cohorts import MATERIAL, Cohort, Symptom
 from spanbook.features.releases.results import Evidence, Role
-from spanbook.features.releases.sample import Flags, Floats
+from spanbook.features.releases.sample import Flags, Floats, Runs
 from spanbook.features.releases.shifts import stratum_means
 from spanbook.features.releases.survey import Survey
 from spanbook.features.releases.units import DRIVERS, METRICS, stated
@@ -19,7 +19,7 @@ def supporting(factor: str, symptom: Symptom, causes: Causes | None, survey: Sur
         grown = survey.shares()[0]
         rows = np.flatnonzero(_usable(cohort) & (survey.mix_labels == grown.slice))[:_MOST_RUNS]
         fact = f"one of the {grown.new:.0%} of runs in {grown.slice}, up from {grown.base:.0%}"
-        return [_evidence(cohort, row, "supporting", fact) for row in rows]
+        return [cite_run(cohort.runs, row, "supporting", fact) for row in rows]
     drivers = causes.owners.get(factor, []) if causes else []
     values = cohort.values[metric]
     excess = values - _usual(cohort, metric)
@@ -28,7 +28,7 @@ def supporting(factor: str, symptom: Symptom, causes: Causes | None, survey: Sur
     rows = np.flatnonzero(_usable(cohort) & (excess > MATERIAL * values))
     # The most extreme runs are as likely to be freaks as examples.
     rows = rows[np.argsort(-excess[rows], kind="stable")][len(rows) // 10 :][:_MOST_RUNS]
-    return [_evidence(cohort, row, "supporting", _fact(cohort, row, metric, drivers)) for row in rows]
+    return [cite_run(cohort.runs, row, "supporting", _fact(cohort, row, metric, drivers)) for row in rows]
 
 
 def countering(factor: str, symptoms: list[Symptom], causes: dict[Cohort, Causes], survey: Survey) -> list[Evidence]:
@@ -47,7 +47,7 @@ def countering(factor: str, symptoms: list[Symptom], causes: dict[Cohort, Causes
             rows &= ~(cohort.values[metric] > _usual(cohort, metric) * (1 + MATERIAL))
         rows &= ~np.isnan(_usual(cohort, lead.metric) + cohort.values.get(lead.metric, np.nan))
         for row in np.flatnonzero(rows)[: _MOST_RUNS - 1]:
-            evidence = _evidence(cohort, row, "counter", _fact(cohort, row, lead.metric, drivers))
+            evidence = cite_run(cohort.runs, row, "counter", _fact(cohort, row, lead.metric, drivers))
             found.setdefault(evidence.run, evidence)
     return list(found.values())[:_MOST_RUNS]
 
@@ -82,6 +82,6 @@ def _fact(cohort: Cohort, row: int, metric: str, drivers: list[str]) -> str:
     return f"{fact}; {driver.title}: {driver.words(driver.stated(amount))}"
 
 
-def _evidence(cohort: Cohort, row: int, role: Role, fact: str) -> Evidence:
-    labels = cohort.runs.labels
+def cite_run(runs: Runs, row: int, role: Role, fact: str) -> Evidence:
+    labels = runs.labels
     return Evidence(labels["run"][row], role, labels["slice"][row], labels["scenario"][row] or None, fact)

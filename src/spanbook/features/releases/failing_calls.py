@@ -9,14 +9,13 @@ from spanbook.analysis.fields import FAILED_AT_FIRST
 from spanbook.features.releases.clues import SUSPECT_LEVEL, runs_for_calls
 from spanbook.features.releases.cohorts import MATERIAL_POINTS, Cohort
 from spanbook.features.releases.shifts import Shift, measure
-from spanbook.features.releases.units import Figure
+from spanbook.features.releases.units import SHARE
 from spanbook.storage.snapshot import Snapshot, one_of
 
 PROVIDER_ERRORS, TOOL_ERRORS = "provider_errors", "tool_errors"
 # The metric that each of them shows in, unless retries mend the calls.
 METRIC_OF = {PROVIDER_ERRORS: "model_errors", TOOL_ERRORS: "tool_errors"}
 MOST_SUBJECTS = 100
-_SHARE = Figure("calls", "share")
 
 
 class Failing(Struct):
@@ -64,4 +63,4 @@ def shift_of_share(cohort: Cohort, by_row: dict[int, float]) -> Shift | None:
 
 
 def moved(shift: Shift) -> str:
-    return f"went from {_SHARE.words(shift.true_base)} to {_SHARE.words(shift.true_new)}"
+    return f"went from {SHARE.words(shift.true_base)} to {SHARE.words(shift.true_new)}"

@@ -33,7 +33,8 @@ def latest_releases(snapshot: Snapshot, where: RunFilter) -> list[Release]:
     latest: dict[str | None, str] = {}
     for name, service, first_ns in reversed(rows):
         release = releases.setdefault(name, Release(name, service, [], known_moment(first_ns), None))
-        release.services += [service] if service else []
+        if service:
+            release.services.append(service)
         # Of the services that share a version, it takes the first that had a release before it.
         release.previous = release.previous or latest.get(service)
         latest[service] = name

@@ -1,18 +1,18 @@
 """What a diagnosis makes of a score that got worse: its ablations, its evidence and its regression task."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
 
 from spanbook.features.releases.ablations import IMPROVEMENT_LEVEL, TOLERATED
+from spanbook.features.releases.evidence import cite_run
 from spanbook.features.releases.results import Evidence, Outcome, Role
 from spanbook.features.releases.score_figures import ScoreFigure, scored_runs
 from spanbook.features.releases.score_results import ScoreChange
 from spanbook.features.releases.score_sample import ScoreSample
 from spanbook.features.releases.score_wording import score_value
 from spanbook.features.releases.shifts import stratum_means
-from spanbook.features.releases.tasks import MIN_RUNS, Task
+from spanbook.features.releases.tasks import MIN_RUNS, Task, task_id
 from spanbook.features.shared.scores import SCORE_PREFIX
 
 _MOST_RUNS = 3
@@ -45,18 +45,17 @@ class ScoreSymptom:
         usual = stratum_means(figure.values, figure.design)[0][figure.design.strata]
         harm = (figure.values - usual) * np.sign(self._new - self._base)
         roles: dict[Role, np.ndarray] = {"supporting": harm > 0, "counter": harm <= 0}
-        labels = figure.runs.labels
         for role, chosen in roles.items():
             rows = np.flatnonzero(chosen & figure.runs.is_new)
             for row in rows[np.argsort(-harm[rows], kind="stable")][:_MOST_RUNS]:
                 own, before = (score_value(change, float(each[row])) for each in (figure.values, usual))
                 fact = f"{change.title} {own}, against {before} before"
-                yield Evidence(labels["run"][row], role, labels["slice"][row], labels["scenario"][row] or None, fact)
+                yield cite_run(figure.runs, row, role, fact)
 
     def task(self) -> Task:
         """Write a task whose limit is halfway between the releases."""
         change, limit = self._change, float(f"{self._base / 2 + self._new / 2:.6g}")
         task = Task(self.metric, min_runs=min(MIN_RUNS, change.base_n, change.new_n))
-        task.id = re.sub(r"[\W_]+", "-", f"{change.slice or 'all'} {self.metric}").strip("-")
+        task.id = task_id(change.slice, self.metric)
         task.min, task.max = (limit, None) if self._new < self._base else (None, limit)
         return task

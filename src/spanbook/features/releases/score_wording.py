@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from spanbook.features.releases.score_results import Attempts, ComparedCase, Flipped, ScoreChange
-from spanbook.features.releases.units import Figure
+from spanbook.features.releases.units import SHARE
 from spanbook.features.shared import formatting
-from spanbook.model.wording import counted, listed
+from spanbook.model.wording import counted, joined_with_and, listed
 
 CASE_KINDS = {"broken": "Broken", "fixed": "Fixed", "flaky": "Flaky", "rescored": "Scored differently"}
-_SHARE = Figure("", "share")
 _SOURCES = {"declared": "", "labels": ", by its labels", "name": ", by its name"}
 
 
@@ -21,12 +20,12 @@ class CaseFigure(Struct):
 
 
 def score_value(change: ScoreChange, value: float | None) -> str:
-    return "-" if value is None else _SHARE.words(value) if change.is_rate else formatting.score(value)
+    return "-" if value is None else SHARE.words(value) if change.is_rate else formatting.score(value)
 
 
 def score_difference(change: ScoreChange, difference: float) -> str:
     if change.is_rate:
-        return _SHARE.change_words(difference)
+        return SHARE.change_words(difference)
     return ("+" if difference >= 0 else "") + formatting.score(difference)
 
 
@@ -63,7 +62,7 @@ def cases_in_words(flipped: Flipped) -> str:
     ]
     if not parts:
         return ""
-    return f"Of {counted(flipped.cases, 'case')}, {' and '.join(filter(None, (', '.join(parts[:-1]), parts[-1])))}."
+    return f"Of {counted(flipped.cases, 'case')}, {joined_with_and(parts)}."
 
 
 def case_facts(flipped: Flipped) -> list[str]:
@@ -72,9 +71,9 @@ def case_facts(flipped: Flipped) -> list[str]:
         return []
     facts = [", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in flipped.counts.items())]
     if flipped.p_value is not None:
-        chance = "under 0.1%" if flipped.p_value < 0.001 else _SHARE.words(flipped.p_value)
+        chance = "under 0.1%" if flipped.p_value < 0.001 else SHARE.words(flipped.p_value)
         facts.append(f"If nothing had changed, the chance that this many would break is {chance} (exact paired test).")
-    rates = (f"pass^{each.k} {_SHARE.words(each.base)} → {_SHARE.words(each.new)}" for each in flipped.pass_k)
+    rates = (f"pass^{each.k} {SHARE.words(each.base)} → {SHARE.words(each.new)}" for each in flipped.pass_k)
     return [*facts, ", ".join(rates)]
 
 

@@ -5,7 +5,7 @@ from spanbook.features.releases.cohorts import MATERIAL
 from spanbook.features.releases.results import Change, Comparison, OtherDeployment, Share, SliceComparison
 from spanbook.features.releases.score_wording import cases_in_words, scores_in_words
 from spanbook.features.releases.units import METRICS
-from spanbook.model.wording import counted, listed
+from spanbook.model.wording import counted, joined_with_and, listed
 
 _HEADLINE_METRICS = ("success", "latency", "cost")
 # Broken cases that are this unlikely by chance lead the summary, though they may not fail the comparison.
@@ -29,7 +29,9 @@ def summarise(comparison: Comparison, *, widespread: bool) -> str:
     else:
         lead = f"{new} is worse than {base}: more cases broke than chance explains."
     scores = scores_in_words(moved)
-    return " ".join(filter(None, (lead, scores and f"T{scores[1:]}.", cases_in_words(comparison.flipped))))
+    return " ".join(
+        filter(None, (lead, scores and f"{scores[0].upper()}{scores[1:]}.", cases_in_words(comparison.flipped)))
+    )
 
 
 def _of_metrics(comparison: Comparison, widespread: bool) -> str:
@@ -128,4 +130,4 @@ def _in_words(changes: list[Change], compared: SliceComparison) -> str:
             figure = METRICS["latency"]
             before, after = (figure.words(side.latency_ms.p95 or 0) for side in (compared.base, compared.new))
             parts[-1] += f" on average (p95 {before} to {after})"
-    return " and ".join(filter(None, (", ".join(parts[:-1]), parts[-1])))
+    return joined_with_and(parts)

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from spanbook.features.releases.clues import SUSPECT_LEVEL, runs_for_calls
 from spanbook.features.releases.cohorts import Cohort, Place
+from spanbook.features.releases.evidence import cite_run
 from spanbook.features.releases.failing_calls import MOST_SUBJECTS, moved, shift_of_share
 from spanbook.features.releases.results import Evidence
 from spanbook.features.releases.sample import Flags, Runs
@@ -84,9 +85,6 @@ def heavy_users(runs: Runs) -> Iterator[Takeover]:
 
 def _evidence(runs: Runs, chosen: Flags, fact: str) -> list[Evidence]:
     """Cite the dearest of the chosen runs of the new side."""
-    rows, labels = np.flatnonzero(chosen & runs.is_new), runs.labels
+    rows = np.flatnonzero(chosen & runs.is_new)
     dearest = rows[np.argsort(-runs.numbers["cost"][rows], kind="stable")[:_EXAMPLES]]
-    return [
-        Evidence(labels["run"][row], "supporting", labels["slice"][row], labels["scenario"][row] or None, fact)
-        for row in dearest
-    ]
+    return [cite_run(runs, row, "supporting", fact) for row in dearest]

@@ -1,7 +1,6 @@
 """The regression tasks that a diagnosis writes, to guard against a return."""
 
 import math
-import re
 from statistics import NormalDist
 
 import numpy as np
@@ -13,7 +12,7 @@ from spanbook.features.releases.measures import MEASURES
 from spanbook.features.releases.sample import Floats
 from spanbook.features.releases.score_diagnosis import ScoreSymptom
 from spanbook.features.releases.sides import filter_values
-from spanbook.features.releases.tasks import MIN_RUNS, Task, number_namesakes
+from spanbook.features.releases.tasks import MIN_RUNS, Task, number_namesakes, task_id
 from spanbook.features.shared.labels import NO_VALUE
 from spanbook.features.shared.metrics import RunGroup
 from spanbook.model import attrs
@@ -75,8 +74,7 @@ def write_tasks(
             if (limit := _halfway(metric, base, new)) is None:
                 continue
             measure = MEASURES[metric]
-            name = re.sub(r"[\W_]+", "-", f"{cohort.label or 'all'} {metric}").strip("-")
-            task = Task(metric, id=name)
+            task = Task(metric, id=task_id(cohort.label, metric))
             task.min, task.max = (limit, None) if measure.is_floor else (None, limit)
             task.min_runs = min(MIN_RUNS, measure.of(base)[1], measure.of(new)[1])
             placed.append((task, place))

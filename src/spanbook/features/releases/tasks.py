@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -70,6 +71,11 @@ def tasks_in(document: dict[str, Any], source: str) -> list[Task]:
     if not tasks:
         raise SpanbookError(f"{source} holds no [[task]] or [[objective]], so there is nothing to check")
     return tasks
+
+
+def task_id(slice_label: str | None, metric: str) -> str:
+    """Name a task that a diagnosis writes, such as `refunds-cost-per-run-usd`."""
+    return re.sub(r"[\W_]+", "-", f"{slice_label or 'all'} {metric}").strip("-")
 
 
 def number_namesakes(tasks: Iterable[Task]) -> list[Task]:

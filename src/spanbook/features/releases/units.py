@@ -34,6 +34,9 @@ class Figure(Struct, frozen=True):
         return f"{round(change * 100):+,d}" + (" points" if self.unit == "share" else "%")
 
 
+# For writing any share.
+SHARE = Figure("share", "share")
+
 METRICS = {
     "success": Figure("success", "share"),
     "abnormal_stops": Figure("abnormal stops", "share"),

@@ -20,7 +20,7 @@ def took(node: Node) -> str:
 def failure(node: Node) -> str | None:
     if node.status not in ("error", "failed"):
         return None
-    return (node.error or "failed") + " (inferred from its result)" * node.failure_inferred
+    return (node.error or "failed") + (" (inferred from its result)" if node.failure_inferred else "")
 
 
 def unknown_outcome(node: Node) -> str | None:
@@ -32,7 +32,8 @@ def call_tokens(tokens: Tokens) -> list[str]:
 
 
 def call_cost(usd: float | None, estimated_usd: float | None, tokens: Tokens | None = None) -> str:
-    return (formatting.at_least(usd, tokens) if tokens else formatting.dollars(usd)) + " est." * bool(estimated_usd)
+    amount = formatting.at_least(usd, tokens) if tokens else formatting.dollars(usd)
+    return f"{amount} est." if estimated_usd else amount
 
 
 def plain_attributes(view: SpanView) -> Attributes:

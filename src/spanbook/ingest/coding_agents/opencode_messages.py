@@ -214,6 +214,6 @@ def _counts(tokens: _Tokens, version: str | None) -> Attributes:
     is_apart = tokens.reasoning > tokens.output or tokens.total == prompt + tokens.output + tokens.reasoning
     if not is_apart and tokens.total != prompt + tokens.output:
         is_apart = version_number(version) >= _COUNTS_REASONING_APART
-    output = tokens.output + tokens.reasoning * is_apart
+    output = tokens.output + (tokens.reasoning if is_apart else 0)
     raw = msgspec.to_builtins(tokens)
     return token_attributes(raw, prompt, output, tokens.cache.read, tokens.cache.write, tokens.reasoning)

@@ -36,6 +36,11 @@ def doubt_cache_writes(span: Span) -> None:
         add_extras(attributes, {UNREPORTED_WRITES: 1})
 
 
+def without_traceback(message: str) -> str:
+    """Cut off the traceback that LangChain adds to an error's message."""
+    return message.partition("Traceback (most recent")[0]
+
+
 def unwrap_tool_result(span: Span) -> None:
     """Take the result out of a ToolMessage, whose ids would hide that two results are the same."""
     result = as_structure(span.attributes.get(attrs.TOOL_RESULT))

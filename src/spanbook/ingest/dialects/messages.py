@@ -34,7 +34,7 @@ def note_conversation(attributes: Attributes, *, whole: bool) -> None:
 
 
 def _note_tool_sizes(attributes: Attributes) -> None:
-    """Note them on the first call of a tool loop. Without the model's answer, no tool is known to be unused."""
+    """Note the tools' sizes on a tool loop's first call. Without an answer, no tool is known to be unused."""
     tools = attributes.get(attrs.TOOL_DEFINITIONS)
     if tools and attrs.OUTPUT_MESSAGES in attributes and not attributes.get(attrs.TOOL_ANSWERS):
         text = tools if isinstance(tools, str) else as_json(tools)
@@ -45,11 +45,13 @@ def _note_tool_sizes(attributes: Attributes) -> None:
 def _size(part: Any) -> int:
     if isinstance(part, dict | list):
         part = as_json(part)
-    return len(part.encode(errors="replace") if isinstance(part, str) else part if type(part) is msgspec.Raw else "")
+    if isinstance(part, str):
+        return len(part.encode(errors="replace"))
+    return len(part) if type(part) is msgspec.Raw else 0
 
 
 def _note_answers(attributes: Attributes, prompt: list[Any]) -> None:
-    """The ids of the tool results that follow the model's last turn."""
+    """Note the ids of the tool results that follow the model's last turn."""
     answers: list[str] = []
     for item in map(_message, reversed(prompt)):
         if not item:
@@ -58,7 +60,8 @@ def _note_answers(attributes: Attributes, prompt: list[Any]) -> None:
         results = [as_text(part["id"]) or "" for part in message["parts"] if part.get("type") == "tool_call_response"]
         if not results and message["role"] == "assistant":
             # Where calls have no ids, or are not repeated as calls, their results are often written as plain text.
-            if not answers and not min((identifier for identifier, _ in _requests(message)), default=""):
+            ids = [identifier for identifier, _ in _requests(message)]
+            if not answers and not (ids and all(ids)):
                 return
             break
         answers += results

@@ -77,7 +77,7 @@ def _read_span(span: Span, kind: object, lists: dict[str, Attributes]) -> None:
         rename(attributes, {"agent.name": attrs.AGENT_NAME})
     if span.scope.endswith("langchain"):
         langchain.note_metadata(span, as_structure(attributes.get("metadata")))
-        span.message = span.message.partition("Traceback (most recent call last)")[0]
+        span.message = langchain.without_traceback(span.message)
 
 
 def _take_lists(attributes: Attributes) -> dict[str, Attributes]:

@@ -3,7 +3,7 @@
 import re
 
 from spanbook.model import attrs
-from spanbook.model.records import OWN_SCOPE, Span
+from spanbook.model.records import AGENT_KINDS, OWN_SCOPE, Span
 from spanbook.model.tool_errors import PAUSED, control_flow, error_in, reads_as_error
 
 # Some instrumentations give an exception only in the status, as `Type: text` or `Type(...)`.
@@ -34,5 +34,5 @@ def clear_control_flow(span: Span) -> None:
     span.events = tuple(event for event in span.events if event.name != "exception")
     if span.kind == "tool":
         span.attributes.setdefault(attrs.DECISION, decision)
-    elif decision == PAUSED and (span.kind in ("run", "agent") or span.parent_id is None):
+    elif decision == PAUSED and (span.kind in AGENT_KINDS or span.parent_id is None):
         span.attributes.setdefault(attrs.STOP_REASON, "interrupted")

@@ -133,4 +133,6 @@ def _objects(value: Any, depth: int) -> Iterator[dict[str, Any]]:
         yield value
     if depth and isinstance(value, dict | list):
         for inner in value[:3] if isinstance(value, list) else list(value.values())[:_WIDTH]:
-            yield from _objects(inner, depth - isinstance(value, dict) if isinstance(inner, dict) else depth - 1)
+            # A list and its objects are one level.
+            is_listed_object = isinstance(value, list) and isinstance(inner, dict)
+            yield from _objects(inner, depth if is_listed_object else depth - 1)

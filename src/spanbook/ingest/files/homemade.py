@@ -9,6 +9,7 @@ from spanbook.ingest.files.homemade_names import squash
 from spanbook.ingest.files.times import Instant, Zone, parse_instant
 from spanbook.model import attrs
 from spanbook.model.records import (
+    AGENT_KINDS,
     LATEST_TIME_NS,
     MILLISECOND,
     SECOND,
@@ -295,7 +296,7 @@ def _note_name(span: Span) -> None:
         attributes.setdefault(attrs.REQUEST_MODEL, name)
     elif span.kind == "tool":
         attributes.setdefault(attrs.TOOL_NAME, name)
-    elif span.kind in ("run", "agent"):
+    elif span.kind in AGENT_KINDS:
         attributes.setdefault(attrs.AGENT_NAME, name)
 
 
@@ -337,7 +338,7 @@ def _note_outcome(span: Span, status: Any) -> None:
         error = error.get("message")
     span.message = error if isinstance(error, str) else ""
     stated = attributes.pop(attrs.STOP_REASON, None)
-    if span.kind in ("run", "agent") or (span.parent_id is None and span.kind != "llm"):
+    if span.kind in AGENT_KINDS or (span.parent_id is None and span.kind != "llm"):
         reason = names.STOP_WORDS.get(squash(str(stated)), "unknown") if stated else names.STOP_WORDS.get(word)
         if reason is not None and (reason != "done" or span.status == "ok"):
             attributes[attrs.STOP_REASON] = reason

@@ -6,11 +6,12 @@ then read once more and analysed in the copy, where its summary must agree with 
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
 from spanbook.errors import SpanbookError, Unavailable
+from spanbook.model.batches import batched, batched_by_size
 from spanbook.model.records import UNREADABLE_SCORE
 from spanbook.model.wording import counted
 from spanbook.storage.clickhouse import heartbeats
@@ -21,8 +22,8 @@ from spanbook.storage.clickhouse.shared_state import FLUSH, read_shared_state, s
 from spanbook.storage.clickhouse.snapshot import ClickHouseSnapshot
 from spanbook.storage.clickhouse.transfer import totals_of
 from spanbook.storage.engine import Progress, Writing
-from spanbook.storage.parquet.tables import ParquetSnapshot, escape_glob, scratch_folder
-from spanbook.storage.schema import HAS_SPANS, ORDER, columns, literal
+from spanbook.storage.parquet.tables import ParquetSnapshot, scratch_folder
+from spanbook.storage.schema import HAS_SPANS, ORDER
 from spanbook.storage.snapshot import WHOLE, Snapshot, one_of
 from spanbook.storage.tombstones import Tombstones
 from spanbook.storage.transaction import Transaction
@@ -99,21 +100,14 @@ def _copy_state_and_audit(source: ClickHouseSnapshot, writing: Writing) -> None:
 
 
 def _append(writing: Writing, table: str, rows: Iterable[Any]) -> None:
-    for batch in _batches(rows):
+    for batch in batched_by_size(rows, _bytes_of, _BATCH_BYTES):
         with writing() as transaction:
             transaction.append(table, sorted(batch, key=attrgetter(*ORDER[table].split(", "))))
             transaction.commit()
 
 
-def _batches(rows: Iterable[Any]) -> Iterator[list[Any]]:
-    batch, size = [], 0
-    for row in rows:
-        batch.append(row)
-        if (size := size + _BYTES_PER_ROW + len(getattr(row, "lines", ""))) >= _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+def _bytes_of(row: Any) -> int:
+    return _BYTES_PER_ROW + len(getattr(row, "lines", ""))
 
 
 def _copy_runs(part: ClickHouseSnapshot, transaction: Transaction, changed: set[str]) -> None:
@@ -122,9 +116,8 @@ def _copy_runs(part: ClickHouseSnapshot, transaction: Transaction, changed: set[
     # Spans first and outlines last: if retention prunes a run meanwhile, what its summary names is still here.
     for table in ("spans", "runs", "calls", "outlines", "scores"):
         condition = f"name = '{UNREADABLE_SCORE}'" if table == "scores" else "true"
-        part.fetch(WHOLE[table], path := os.path.join(scratch_folder(target.home), f"{table}.parquet"), condition)
-        typed = ", ".join(f'"{each.name}"::{each.sql_type} AS "{each.name}"' for each in columns(table))
-        rows[table] = f"(SELECT {typed} FROM read_parquet({literal(escape_glob(path))}, hive_partitioning = false))"
+        path = os.path.join(scratch_folder(target.home), f"{table}.parquet")
+        rows[table] = f"({part.fetch(WHOLE[table], path, condition)})"
     # A run whose start moves can be in two parts.
     copied = [run_id for (run_id,) in target.rows(f"SELECT run FROM traces WHERE {one_of('run', changed)}")]
     kinds = {"spans": HAS_SPANS, "outlines": f"NOT {HAS_SPANS}"}
@@ -145,8 +138,7 @@ def _copy_again(source: ClickHouseSnapshot, writing: Writing, run_ids: list[str]
         forgotten = f"SELECT name, max(time_ns) FROM {source.server.table('tombstones')} GROUP BY name"
         if times := dict(source.server.rows(forgotten)):
             Tombstones(transaction.snapshot.home).save(times)
-    for first in range(0, len(run_ids), _RUNS_AT_ONCE):
-        batch = run_ids[first : first + _RUNS_AT_ONCE]
+    for batch in batched(run_ids, _RUNS_AT_ONCE):
         tables, chosen = source.at(source.locate(batch)), one_of("run", batch)
         gaps = list(tables.structs("annotations", f"{chosen} AND name = '{UNREADABLE_SCORE}'"))
         with writing() as transaction:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from hashlib import md5
 
 from spanbook.analysis.actions import DETAIL_COLUMNS
+from spanbook.model.batches import batched
 from spanbook.storage.clickhouse.changes import Change, behind_runs, read_purges
 from spanbook.storage.clickhouse.deployment import Deployment
 from spanbook.storage.clickhouse.inserts import Inserter
@@ -26,7 +27,7 @@ _PURGES_AT_ONCE = _IDS_AT_ONCE * _MUTATIONS_AT_ONCE
 def mutate(deployment: Deployment, table: str, condition: str, *, wait: bool = True) -> None:
     deployment.everywhere(
         f"ALTER TABLE {deployment.local(table)}{deployment.on_cluster} DELETE WHERE {condition} "
-        f"SETTINGS mutations_sync = {2 * wait}"
+        f"SETTINGS mutations_sync = {2 if wait else 0}"
     )
 
 
@@ -115,6 +116,7 @@ def _one_of(key: str, numbers: Collection[int]) -> str:
 
 
 def _delete_listed(deployment: Deployment, table: str, key: str, ids: list[int], condition: str = "true") -> None:
-    for number, first in enumerate(range(0, len(ids), _IDS_AT_ONCE), 1):
-        wait = number % _MUTATIONS_AT_ONCE == 0 or first + _IDS_AT_ONCE >= len(ids)
-        mutate(deployment, table, f"{condition} AND {_one_of(key, ids[first : first + _IDS_AT_ONCE])}", wait=wait)
+    batches = list(batched(ids, _IDS_AT_ONCE))
+    for number, batch in enumerate(batches, 1):
+        wait = number % _MUTATIONS_AT_ONCE == 0 or number == len(batches)
+        mutate(deployment, table, f"{condition} AND {_one_of(key, batch)}", wait=wait)

@@ -72,7 +72,8 @@ def detect(server: Server) -> Topology:
     if is_cloud:
         return Topology(replication="cloud")
     is_replicated_database = database_engine == "Replicated"
-    if not (cluster := address.cluster or address.database * is_replicated_database):
+    cluster = address.cluster or (address.database if is_replicated_database else "")
+    if not cluster:
         if len({server.rows("SELECT hostName(), tcpPort()")[0] for _ in range(_PROBES)}) > 1:
             raise SpanbookError(f"several servers answer at {address}; name their cluster with ?cluster=NAME")
         return Topology()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from spanbook.errors import SpanbookError, Unavailable
 from spanbook.files import locked
+from spanbook.model.batches import batched
 from spanbook.model.records import SECOND
 from spanbook.pricing.price_file import PriceFile
 from spanbook.settings import Settings
@@ -141,7 +142,7 @@ class ClickHouseEngine(Engine):
             return []
         server = home.deployment.server
         found = [run for (run,) in server.rows(behind_runs(server, "true" if run_ids is None else of_runs(run_ids)))]
-        return [found[first : first + _RUNS_AT_ONCE] for first in range(0, len(found), _RUNS_AT_ONCE)]
+        return list(batched(found, _RUNS_AT_ONCE))
 
     def awaited_runs(self) -> Collection[str]:
         received = self._opened.take_received() if self._opened and self.role == "collector" else ()

@@ -8,6 +8,7 @@ from typing import Any, Self
 import msgspec
 
 from spanbook.errors import SpanbookError
+from spanbook.model.batches import batched_by_size
 from spanbook.storage.clickhouse.inserts import Inserter
 from spanbook.storage.clickhouse.servers import Server
 from spanbook.storage.clickhouse.snapshot import ClickHouseSnapshot
@@ -65,9 +66,11 @@ class OldSnapshot(ClickHouseSnapshot):
             for column, kind in column_types(table).items()
         )
         rows = f"SELECT {', '.join(fields)} FROM {self.server.database}.{stored} WHERE {' AND '.join(conditions)}"
-        return (
-            f"({without_withdrawn(rows) if name == 'scores' else _LINES.format(rows) if table == 'content' else rows})"
-        )
+        if name == "scores":
+            rows = without_withdrawn(rows)
+        elif table == "content":
+            rows = _LINES.format(rows)
+        return f"({rows})"
 
 
 class OldSource(Source):
@@ -124,10 +127,5 @@ class OldSource(Source):
         )
 
     def _searchable_content(self, rows: OldSnapshot) -> Iterator[list[ContentRow]]:
-        batch, size = list[ContentRow](), 0
-        for row in rows.structs("content", "true"):
-            batch += content_rows(row.run, row.time_ns, [row.lines.encode()], self._owners)
-            if (size := size + len(row.lines)) >= _CONTENT_BYTES_AT_ONCE:
-                yield batch
-                batch, size = [], 0
-        yield batch
+        for old in batched_by_size(rows.structs("content", "true"), lambda row: len(row.lines), _CONTENT_BYTES_AT_ONCE):
+            yield [new for row in old for new in content_rows(row.run, row.time_ns, [row.lines.encode()], self._owners)]

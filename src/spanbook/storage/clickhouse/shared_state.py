@@ -63,8 +63,9 @@ def read_shared_state(server: Server) -> SharedState:
         FROM {server.table("state")} FINAL"""
     )
     state = SharedState()
-    for name, value, at_ns, shards, state.tombstones, state.audit_wait_ns in rows:
-        state.shards = max(1, shards)
+    for name, value, at_ns, shards, tombstones, audit_wait_ns in rows:
+        # Every row has the same three.
+        state.shards, state.tombstones, state.audit_wait_ns = max(1, shards), tombstones, audit_wait_ns
         if name == "prices":
             state.prices = msgspec.json.decode(value, type=PriceFile)
         elif name == "clock":

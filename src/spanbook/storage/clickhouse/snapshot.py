@@ -1,6 +1,7 @@
 """Read the tables. Each query sees what is there when it runs, and each row once."""
 
 import copy
+import math
 import re
 from collections.abc import Collection, Container, Hashable, Iterable, Iterator
 from functools import cached_property
@@ -19,7 +20,7 @@ from spanbook.storage.clickhouse.tables import HASHES, SLOT_NS, as_json, run_has
 from spanbook.storage.clickhouse.translation import Untranslatable, translate
 from spanbook.storage.clickhouse.translation.values import constant, listed
 from spanbook.storage.clickhouse.views import stored_table, view_source
-from spanbook.storage.schema import column_list, row_decoder
+from spanbook.storage.schema import column_list, columns, literal, row_decoder
 from spanbook.storage.snapshot import (
     ALL_VIEWS,
     VIEWS,
@@ -157,7 +158,7 @@ class ClickHouseSnapshot(Snapshot):
             own.append(slot)
             slots.update(of_spans)
             if (size := size + count) >= _RUNS_IN_A_PART or number == len(chosen):
-                step = -(-HASHES // max(1, size // _RUNS_IN_A_PART))
+                step = math.ceil(HASHES / max(1, size // _RUNS_IN_A_PART))
                 for hashes in (f"run_hash BETWEEN {first} AND {first + step - 1}" for first in range(0, HASHES, step)):
                     keys = {
                         "runs": f"slot IN {listed(own)} AND {hashes}",
@@ -213,11 +214,16 @@ class ClickHouseSnapshot(Snapshot):
             raise Untranslatable("its mix of types or names") from None
         return self.server.rows(query)
 
-    def fetch(self, view: str, path: str, condition: str = "true") -> None:
-        """Save a view's rows as a Parquet file."""
-        query = f"SELECT {column_list(VIEWS[view][0])} FROM {self.view(view)} WHERE {condition}"
+    def fetch(self, view: str, path: str, condition: str = "true") -> str:
+        """Save a view's rows as a Parquet file. Returns the query by which DuckDB reads them with our types."""
+        from spanbook.storage.parquet.tables import escape_glob
+
+        table = VIEWS[view][0]
+        query = f"SELECT {column_list(table)} FROM {self.view(view)} WHERE {condition}"
         with self.server.client.raw_stream(query, fmt="Parquet") as rows, open(path, "wb") as file:
             file.writelines(rows)
+        typed = ", ".join(f'"{each.name}"::{each.sql_type} AS "{each.name}"' for each in columns(table))
+        return f"SELECT {typed} FROM read_parquet({literal(escape_glob(path))}, hive_partitioning = false)"
 
     def translate(self, sql: str, parameters: Parameters = None, *, also: Iterable[str] = ()) -> str:
         """Translate a query whose result has no `*`, so that it needs only the columns that it names."""

@@ -6,7 +6,7 @@ from zlib import crc32
 
 import msgspec
 
-from spanbook.model.records import MINUTE, UNREADABLE_SCORE, VERDICT_SCORE
+from spanbook.model.records import DAY, MINUTE, UNREADABLE_SCORE, VERDICT_SCORE
 from spanbook.storage.clickhouse.translation.values import constant
 from spanbook.storage.schema import ROW_TYPES, columns
 
@@ -20,7 +20,6 @@ HASHES = 2**32
 # The scores that a run's summary depends on.
 DECIDING_SCORES = (VERDICT_SCORE, UNREADABLE_SCORE)
 
-_DAY_NS = 1440 * MINUTE
 _TYPES = {
     "VARCHAR": "String",
     "JSON": "String",
@@ -36,7 +35,7 @@ _SPAN_VERSION = """bitShiftLeft(toUInt128(revision), 64) + bitShiftLeft(toUInt64
         - countSubstrings(attributes, '":"fp:') - countSubstrings(resource, '":"fp:'))), 32)"""
 _BY_RUN_HASH = {"run_hash": "UInt32 DEFAULT CRC32(run)"}
 _IN_SLOTS = {"slot": f"Int32 DEFAULT intDiv(start_ns, {SLOT_NS})", **_BY_RUN_HASH, "is_deleted": "UInt8 DEFAULT 0"}
-_DAY_OF_SLOT = f"intDiv(slot, {_DAY_NS // SLOT_NS})"
+_DAY_OF_SLOT = f"intDiv(slot, {DAY // SLOT_NS})"
 _BY_RUN_AND_TIME = ("by_run run TYPE bloom_filter(0.001)", "by_start start_ns TYPE minmax")
 _BY_TIME = ("by_time time_ns TYPE minmax",)
 
@@ -167,13 +166,13 @@ def tables() -> dict[str, Table]:
         "logs": Table(
             _fields("logs") | {"reporter": "String"},
             "run, time_ns, id",
-            partition=f"intDiv(time_ns, {_DAY_NS})",
+            partition=f"intDiv(time_ns, {DAY})",
             indexes=_BY_TIME,
         ),
         "content": Table(
             _fields("content") | {"form": "UInt64 DEFAULT cityHash64(lines)"},
             "run, time_ns, form",
-            partition=f"intDiv(time_ns, {_DAY_NS})",
+            partition=f"intDiv(time_ns, {DAY})",
             indexes=("by_words words TYPE ngrambf_v1(4, 8192, 2, 0)",),
             granule=64,
         ),

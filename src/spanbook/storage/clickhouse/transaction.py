@@ -10,6 +10,7 @@ from spanbook.analysis.merge import merge_spans
 from spanbook.analysis.pruned import PrunedRun
 from spanbook.analysis.run import Run
 from spanbook.journal.reader import Batch
+from spanbook.model.batches import batched_by_size
 from spanbook.model.records import HOUR, Record, Score, Span
 from spanbook.storage.annotations import adopt_waiting, append_scores, read_scores
 from spanbook.storage.clickhouse import audit_trail, deleting
@@ -26,7 +27,7 @@ from spanbook.storage.run_batch import Draft, RunBatch, RunRows, by_run
 from spanbook.storage.schema import AuditRow
 from spanbook.storage.snapshot import Snapshot, one_of
 from spanbook.storage.spool import BATCH_RECORDS
-from spanbook.storage.transaction import Transaction
+from spanbook.storage.transaction import Transaction, mark_abandoned
 
 # An insert that began before a tombstone was there is given this long to end, before the deletion.
 GRACE_SECONDS = 1.0
@@ -113,11 +114,9 @@ class ClickHouseTransaction(Transaction):
 
     def _insert(self, records: Iterable[Record], dead_writers: Collection[str]) -> tuple[list[Span], dict[str, Kind]]:
         """Insert records. Returns their merged spans, and the runs that they change."""
-        given, scores, logs = self._sorted(records)
+        given, scores, logs = self._split_by_type(records)
         spans = [span for of_run in by_run(given).values() for span in merge_spans(of_run)]
-        for span in spans if dead_writers else ():
-            if span.writer in dead_writers:
-                span.writer, span.abandoned = "", True
+        mark_abandoned(spans, dead_writers)
         changes: dict[str, Kind] = {score.run: "ended" for score in scores if score.name in DECIDING_SCORES}
         if scores:
             self._inserter.changes(Change(run_id, "arriving") for run_id in changes)
@@ -158,14 +157,8 @@ class ClickHouseTransaction(Transaction):
     def _in_batches(self, run_ids: list[str]) -> Iterator[set[str]]:
         """Group runs so that the spans of each group fit in memory."""
         places = self.snapshot.locate(run_ids) if len(run_ids) > 1 else {}
-        batch, size = set(), 0
-        for run_id in run_ids:
-            batch.add(run_id)
-            if (size := size + (places[run_id].spans if run_id in places else 0)) >= BATCH_RECORDS:
-                yield batch
-                batch, size = set(), 0
-        if batch:
-            yield batch
+        sizes = {run_id: place.spans for run_id, place in places.items()}
+        return map(set, batched_by_size(run_ids, lambda run_id: sizes.get(run_id, 0), BATCH_RECORDS))
 
     def _rivals(self, runs: Sequence[Run | PrunedRun]) -> tuple[Snapshot | None, set[str]]:
         return self._round.rivals(runs)
@@ -210,9 +203,12 @@ class ClickHouseTransaction(Transaction):
     def _chain_audit_trail(self) -> None:
         """Chain the entries that have waited for a while, and at once those of a command or a deletion."""
         is_awaited = self._has_audited and (self._home.role == "command" or self._has_deleted or self._has_pruned_audit)
-        for _ in range(_AUDIT_TRIES if is_awaited else self._home.is_audit_due(self._shared)):
-            if audit_trail.chain_waiting(self._server, self.snapshot, self.now_ns):
-                break
-            time.sleep(_AUDIT_PAUSE_SECONDS * is_awaited)
+        if is_awaited:
+            for _ in range(_AUDIT_TRIES):
+                if audit_trail.chain_waiting(self._server, self.snapshot, self.now_ns):
+                    break
+                time.sleep(_AUDIT_PAUSE_SECONDS)
+        elif self._home.is_audit_due(self._shared):
+            audit_trail.chain_waiting(self._server, self.snapshot, self.now_ns)
         if self._has_pruned_audit:
             deleting.mutate(self._deployment, "audit", f"number <= {audit_trail.read_chain(self._server).pruned}")

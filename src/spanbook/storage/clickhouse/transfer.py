@@ -149,7 +149,8 @@ class Transfer:
         for summary in summaries:
             run_id, slot = summary.run, summary.start_ns // SLOT_NS
             slots = set(places[run_id].slots if run_id in places else ())
-            unlisted += [] if slot in slots else [(run_id, slot)]
+            if slot not in slots:
+                unlisted.append((run_id, slot))
             extras = RunExtras(version, [slot, *sorted(slots - {slot})], calls[run_id], marks.get(run_id))
             whole.append((summary, extras))
         inserter.run_slots(unlisted)

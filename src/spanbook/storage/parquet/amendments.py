@@ -26,7 +26,8 @@ def amend_verdicts(snapshot: ParquetSnapshot, stored: Mapping[str, list[Score]],
                 continue
             before = row.verdict
             judge(row, [*stored[row.run], *verdicts[row.run]])
-            changed += [row] if row.verdict != before else []
+            if row.verdict != before:
+                changed.append(row)
         if changed:
             _amend(snapshot, segment, changed)
     return undecided

@@ -27,7 +27,7 @@ from spanbook.storage.run_batch import Draft, RunBatch, RunRows, by_run, load_re
 from spanbook.storage.schema import HAS_SPANS, RUN_TABLES, AuditRow
 from spanbook.storage.snapshot import Snapshot, one_of
 from spanbook.storage.tombstones import Tombstones
-from spanbook.storage.transaction import Transaction
+from spanbook.storage.transaction import Transaction, mark_abandoned
 
 
 class ParquetTransaction(Transaction):
@@ -86,7 +86,7 @@ class ParquetTransaction(Transaction):
 
     def _add(self, records: Iterable[Record], dead_writers: Collection[str], draft: Draft | None = None) -> None:
         """Store records. Besides their runs, analyse those whose writer died or whose time has come."""
-        spans, scores, logs = self._sorted(records)
+        spans, scores, logs = self._split_by_type(records)
         batch = RunBatch(self._pricer, self.now_ns, draft=draft)
         batch.spans = by_run(spans)
         batch.scores = by_run(score for score in scores if score.name == UNREADABLE_SCORE)
@@ -97,10 +97,7 @@ class ParquetTransaction(Transaction):
         stored = self._find({*batch.spans, *batch.scores} | forced)
         self._append_spans(batch, stored, forced, dead_writers)
         changed = self._load(batch, {*batch.spans, *batch.scores} | forced, forced, stored)
-        for run_id in changed if dead_writers else ():
-            for span in batch.spans.get(run_id, ()):
-                if span.writer in dead_writers:
-                    span.writer, span.abandoned = "", True
+        mark_abandoned((span for run_id in changed for span in batch.spans.get(run_id, ())), dead_writers)
         # Its segment would bring back, if only as dead rows, what has been forgotten or pruned.
         self._draft = None if self.refused or any(not each.has_spans for each in stored) else draft
         self._summarise(batch, changed)

@@ -63,8 +63,8 @@ def read(item: Json, source: Source) -> Iterator[Record]:
     span.attributes = present(span.attributes | building.prefixed("langsmith.metadata.", own))
     span.origin, span.resource = "langsmith", present({attrs.RELEASE: as_text(metadata.get("revision_id"))})
     langchain.note_metadata(span, metadata)
-    if (error := as_text(item.get("error"))) or item.get("status") == "error":
-        span.status, span.message = "error", (error or "").partition("Traceback (most recent")[0] or error or ""
+    if (error := as_text(item.get("error")) or "") or item.get("status") == "error":
+        span.status, span.message = "error", langchain.without_traceback(error) or error
     yield span
     for name, stats in as_object(structure(item.get("feedback_stats"))).items():
         about = span.parent_id and span.span_id

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from spanbook.ingest.dialects import langchain
 from spanbook.ingest.files.exports import building
 from spanbook.ingest.files.exports.building import Source, as_payload, first, structure
 from spanbook.model.message_parts import Json, as_object, objects
@@ -42,7 +43,7 @@ def read(item: Json, _: Source) -> Iterator[Record]:
     )
     building.note_status(span, first(item, "status_code", "statusCode"), first(item, "status_message", "statusMessage"))
     # As the dialect does when it can see that the span is LangChain's.
-    span.message = span.message.partition("Traceback (most recent call last)")[0] or span.message
+    span.message = langchain.without_traceback(span.message) or span.message
     yield span
 
 

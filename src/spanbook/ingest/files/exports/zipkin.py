@@ -28,10 +28,8 @@ def read(item: Json, _: Source) -> Iterator[Record]:
     span = building.new_span(padded(item.get("traceId"), 32), span_id, parent, item.get("name"), *period)
     tags = {**as_object(item.get("tags"))}
     resource = {name: tags.pop(name, None) for name in _RESOURCE}
-    span.origin, span.resource = (
-        "zipkin",
-        present(resource | {attrs.SERVICE: dig(item, "localEndpoint", "serviceName")}),
-    )
+    span.origin = "zipkin"
+    span.resource = present(resource | {attrs.SERVICE: dig(item, "localEndpoint", "serviceName")})
     read_tags(span, tags)
     span.events = tuple(map(_event, objects(item.get("annotations"))))
     yield span
