@@ -146,7 +146,7 @@ class HeadlineBuilder:
         )
 
     def _model_errors(self) -> Headline:
-        def failed(group: Headlines) -> str:
+        def failed(group: RunGroup | Headlines) -> str:
             return f"{group.llm_errors:,} of {counted(group.llm_calls, 'model call')}"
 
         total = self._total
@@ -201,7 +201,7 @@ class HeadlineBuilder:
         label = next(iter(whole.labels)) if whole.mean is None else None
         say = formatting.score if label is None else formatting.percent
 
-        def value(group: Headlines) -> float | None:
+        def value(group: RunGroup | Headlines) -> float | None:
             if (summary := group.scores.get(name)) is None:
                 return None
             return summary.mean if label is None else summary.labels.get(label, 0) / summary.n

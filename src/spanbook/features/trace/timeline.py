@@ -85,8 +85,13 @@ class Timeline:
     def row(self, position: int) -> Row:
         layout = self._layout
         node = layout.node(position)
-        classes = f"k-{node.kind}" + " failed" * (node.status in FAILED) + " critical" * node.critical
-        classes += " open" * (node.duration_ms is None) + " faulty" * bool(node.problems)
+        states = {
+            "failed": node.status in FAILED,
+            "critical": node.critical,
+            "open": node.duration_ms is None,
+            "faulty": bool(node.problems),
+        }
+        classes = " ".join([f"k-{node.kind}", *(name for name, applies in states.items() if applies)])
         is_parent = layout.parents[position + 1 : position + 2] == [position]
         remarks = remarks_on(node, layout.inspection.problems)
         if node.span in self._orphans and not node.problems:
