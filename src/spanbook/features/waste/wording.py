@@ -54,8 +54,9 @@ _OTHER_AGENTS = ("AGENTS.md", "`/compact`")
 
 
 def fact(kind: Kind, times: int, tokens: int) -> str:
+    how_often = "once" if times == 1 else counted(times, "time")
     return _FACTS[kind].format(
-        times=counted(times, "time"), calls=counted(times, "call"), tokens=tokens, each=tokens // max(1, times)
+        times=how_often, calls=counted(times, "call"), tokens=tokens, each=tokens // max(1, times)
     )
 
 
