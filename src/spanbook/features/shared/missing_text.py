@@ -125,9 +125,13 @@ def _of_program(marks: Attributes, was_sent: bool, recording: bool) -> Hint | No
     program, collector = marks.get(attrs.PROGRAM_KEEPS), marks.get(attrs.COLLECTOR_KEEPS)
     is_off, is_unsent = program not in enough, was_sent and attrs.SENDS_CONTENT not in marks
     is_declined = was_sent and collector not in enough
-    variables = " ".join([f"SPANBOOK_RECORD={value}"] * is_off + ["SPANBOOK_SEND_CONTENT=1"] * is_unsent)
-    cures = [f"run the program with {variables}"] * bool(variables)
-    cure = ", and ".join(cures + [f"start the server with `spanbook serve {flag}`"] * is_declined)
+    variables = [f"SPANBOOK_RECORD={value}"] if is_off else []
+    if is_unsent:
+        variables.append("SPANBOOK_SEND_CONTENT=1")
+    cures = [f"run the program with {' '.join(variables)}"] if variables else []
+    if is_declined:
+        cures.append(f"start the server with `spanbook serve {flag}`")
+    cure = ", and ".join(cures)
     if is_off:
         return Hint("off", f"the program ran {_with_too_little(program)}", cure)
     if is_unsent:
