@@ -95,7 +95,7 @@ class Outside(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.path == "/alerts":
-            self.server.alerts[body["data"]["kind"], body["data"]["status"]] += 1
+            self.server.alerts.append(body["data"])
         choice = {"message": {"content": '{"reason": "It did.", "result": "pass"}'}, "finish_reason": "stop"}
         reply = json.dumps({"choices": [choice], "usage": {"prompt_tokens": 900, "completion_tokens": 9}}).encode()
         self.send_response(200)
@@ -282,7 +282,7 @@ def main():
     parser.add_argument("--reads", type=float, default=2, metavar="READS_PER_SECOND")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="spanbook-") as folder, serving(Outside) as outside:
-        outside.alerts = Counter()
+        outside.alerts = []
         with running(server := FullServer(folder, outside.url)) as (process, _):
             soak = Soak(server)
             periods = run_soak(soak, process, options)
@@ -292,7 +292,10 @@ def main():
         print(f"{has:,} of {should_have:,} {title}")
     print(f"Failed reads: {[key for key in soak.statuses if key[1] != 200] or 'none'}")
     print(f"The slowest reads at the end, in seconds: {dict(soak.latest_seconds.most_common(5))}")
-    print(f"Alerts received: {dict(outside.alerts) or 'none'}\n")
+    for alert in outside.alerts:
+        print(f"Alert {alert['status']} at {alert['end'] or alert['start']}: {alert['summary']}")
+    resolved = {alert["id"] for alert in outside.alerts if alert["status"] == "resolved"}
+    print(f"{len(resolved)} of {len({alert['id'] for alert in outside.alerts})} alerts resolved\n")
     is_flat = all(row.is_met for row in print_rows(rows(periods)))
     sys.exit(not is_flat or any(has != should_have for has, should_have in totals.values()))
 
