@@ -26,7 +26,7 @@ class Handover(Struct):
     service: str | None = None
 
 
-class Weighted(Struct):
+class WeightedExtent(Struct):
     """An estimate for all the traffic, of which senders kept only a sample."""
 
     runs: int
@@ -49,7 +49,7 @@ class Incident(Struct, kw_only=True):
     runs: int = 0
     cost_usd: float | None = None
     extra_usd: float | None = None
-    weighted: Weighted | None = None
+    weighted: WeightedExtent | None = None
     examples: list[str] = []
     changes: list[MetricChange] = []
     diagnose: Handover | None = None

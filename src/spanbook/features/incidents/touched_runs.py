@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from spanbook.features.incidents.detection import LEAST_AFFECTED, Signal
 from spanbook.features.incidents.metrics import SPEND_SHARE
-from spanbook.features.incidents.results import Handover, Weighted
+from spanbook.features.incidents.results import Handover, WeightedExtent
 from spanbook.features.incidents.scopes import RELEASE
 from spanbook.features.incidents.traffic import Traffic
 from spanbook.model.records import HOUR, NANOS_PER_DOLLAR
@@ -53,12 +53,12 @@ class TouchedRuns:
         self.count = sum(each.runs for each in self._touched)
         self.cost_usd = _usd(self._touched) if _priced(self._touched) else None
 
-    def weighted(self) -> Weighted | None:
+    def weighted(self) -> WeightedExtent | None:
         """Estimate the runs and their cost in all the traffic, if senders kept only a sample."""
         if (runs := round(sum(each.weighted_runs for each in self._touched))) == self.count:
             return None
         cost_usd = round(sum(each.weighted_nanos for each in self._touched)) / NANOS_PER_DOLLAR
-        return Weighted(runs, None if self.cost_usd is None else cost_usd)
+        return WeightedExtent(runs, None if self.cost_usd is None else cost_usd)
 
     def extra_usd(self) -> float | None:
         """Estimate what the runs cost beyond the usual, where the earlier runs are a fair measure of that."""
