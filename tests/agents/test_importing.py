@@ -133,6 +133,7 @@ def test_a_log_that_cannot_be_read_fails_alone_and_is_tried_again(tmp_path, cli)
     assert cli.json("usage")["total"]["llm_calls"] == 2
 
 
+@pytest.mark.slow
 def test_text_is_scrubbed_in_views_and_stored_only_when_recording(tmp_path, cli, home):
     (claude := Claude(tmp_path / "logs")).ask(f"Deploy CANARY with {KEY} \x1b[2J")
     claude.tool("Bash", text=f"CANARY {KEY}", failed=True, command=f"curl CANARY -H 'x-api-key: {KEY}'")
@@ -192,6 +193,7 @@ def test_a_forgotten_session_stays_forgotten_when_its_log_grows(tmp_path, cli):
     assert cli.json("usage")["groups"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [(), ("--session",)])
 def test_no_file_names_a_forgotten_session(how, tmp_path, cli, home):
     gone, named, kept = (session(tmp_path / folder) for folder in ("logs", "other", "logs"))

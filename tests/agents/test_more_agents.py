@@ -41,6 +41,7 @@ def test_a_session_is_found_and_read(agent, cli):
     check_session(cli)
 
 
+@pytest.mark.slow
 @each_agent
 def test_a_log_that_is_imported_as_it_grows_gives_what_the_whole_does(agent, cli):
     path = write_log(agent)

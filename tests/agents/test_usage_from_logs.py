@@ -67,6 +67,7 @@ def test_the_bill_is_that_of_an_import(cli, claude_folder, seed):
     assert assert_same_as_imported(cli, QUESTIONS)[0]["total"]["llm_calls"] > 50
 
 
+@pytest.mark.slow
 def test_processes_share_the_logs(cli, claude_folder, monkeypatch):
     monkeypatch.setattr(log_bill, "_SHARE_BYTES", 1)
     write_sessions(claude_folder, random.Random(2))
@@ -84,6 +85,7 @@ def test_real_logs_of_several_agents_give_the_same_bill(cli, cases, claude_folde
     assert {group["by"]["service"] for group in groups} == {"claude-code", "codex"}
 
 
+@pytest.mark.slow
 def test_a_question_about_tools_or_outcomes_is_answered_too(cli, claude_folder):
     write_sessions(claude_folder, random.Random(3))
     by_ending, with_tool = assert_same_as_imported(cli, [("--by", "stop_reason"), ("--search", "make")])

@@ -109,6 +109,7 @@ def test_a_budget_is_unknown_if_senders_keep_only_a_sample(store, state):
     assert "a sample" in state(budget(1), "unknown")["detail"]
 
 
+@pytest.mark.slow
 def test_a_new_failure_mode_fires_without_its_message(store, state):
     rule, old = '[[failure_mode]]\nwindow = "1h"', {"error_type": "KeyError"}
     store.add(runs(3, tool_error=old, error="Boom"))

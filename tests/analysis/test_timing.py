@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.spans import analyse, chat, root, span, tool
@@ -59,6 +60,7 @@ def nested_spans(draw):
     return spans
 
 
+@pytest.mark.slow
 @given(nested_spans())
 def test_the_split_matches_a_count_of_each_millisecond(spans):
     by_id = {each.span_id: each for each in spans}

@@ -66,6 +66,7 @@ def test_a_users_own_attribute_is_found_though_a_field_has_its_name(cli, load):
     assert found(cli, "--where", "day=monday", "--where", "verdict=fine") == [2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept", [(), ("--keep", "app.*")])
 def test_numbers_and_flags_match_as_typed(cli, load, kept):
     values = (1, 1.0, "1", True, "1.10", 1.1, "1.1", 2**53 + 1, 2**53, 1e-7, False, 0)

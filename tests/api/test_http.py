@@ -36,6 +36,7 @@ def test_each_route_gives_the_json_of_its_command_as_described(server, examples)
         jsonschema.Draft202012Validator(schema | {"components": description["components"]}).validate(printed)
 
 
+@pytest.mark.slow
 def test_each_type_has_a_name_that_a_generated_client_can_use(server):
     """Two types of one name would each be named by their module."""
     assert [name for name in server.api("openapi.json")["components"]["schemas"] if not name.isidentifier()] == []

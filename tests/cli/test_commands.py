@@ -130,6 +130,7 @@ def test_a_stray_root_names_the_run_that_it_probably_belongs_to(tmp_path, cli):
     assert (problem["code"], problem["run"], problem["probable_run"]) == ("stray_root", "cd" * 16, "ab" * 16)
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     "query",
     [

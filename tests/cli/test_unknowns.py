@@ -40,6 +40,7 @@ def test_an_unknown_outcome_is_in_neither_side_of_a_rate(store, cli):
     assert "Unchecked: spend (no model call was captured); tool failures, in part" in page
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("spans", "limit", "status"),
     [

@@ -48,11 +48,12 @@ def test_each_capture_gives_its_visible_truth_with_no_leak_or_false_finding(corp
     total = cli.total()
     # Most of its prompts came from the cache, or went into it, and it does not say so.
     hides_cache = case.endswith(("openai-v2", "openllmetry-langgraph-anthropic-sdk-spans-off"))
-    assert bool(total["cost"]["estimated_usd"]) == hides_cache
+    is_estimate = hides_cache or case.endswith("openllmetry-anthropic-stream-sdk-spans-off")  # output is overstated
+    assert bool(total["cost"]["estimated_usd"]) == is_estimate
     assert leaks(home, [*PLANTED, "Look at the shop", "missing.cfg"]) == []
     runs = cli.json("runs")["runs"]
     assert len(runs) == 1 or "no-root" in case
-    expected = ["tool_failure"] * total["tool_errors"] + ["unpriced_model"] * hides_cache
+    expected = ["tool_failure"] * total["tool_errors"] + ["unpriced_model"] * is_estimate
     assert [code for run in runs for code in run["findings"]] == expected
     assert {run["stop_reason"] for run in runs} == {"done"}
     assert cli.json("check")["problems"] == []

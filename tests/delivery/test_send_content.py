@@ -206,6 +206,7 @@ def test_the_server_refuses_what_is_forgotten_or_names_another_runs_files(agent,
         assert not leaks(team, ["nougat"])
 
 
+@pytest.mark.slow
 def test_record_content_patches_nothing_and_says_how_to_replay(agent, cli):
     source = """
         import random, time

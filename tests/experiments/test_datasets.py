@@ -110,6 +110,7 @@ def test_each_change_is_a_version_and_old_ones_stay(cli, each_control):
     assert "no data set is named 'bad'" in cli.error("dataset", "show", "bad")
 
 
+@pytest.mark.slow
 def test_forget_reaches_every_version_and_an_exported_copy_is_not_taken_back(cli, recorded, home):
     recorded(asked("gone", "The canary sings"), asked("kept", "Hello"))
     cli("dataset", "add", "bad", hex_id("gone", 16), hex_id("kept", 16))

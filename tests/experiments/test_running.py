@@ -217,6 +217,7 @@ def test_a_task_gets_a_copy_of_its_input_and_may_stream_its_answer(book):
     book.experiment("talks", task, right, repeats=2).assert_passed()
 
 
+@pytest.mark.slow
 def test_a_test_fails_with_the_cases_that_did(book):
     result = book.experiment("sums", lambda number: number * number, right)
     result.assert_passed(at_least=0.3)

@@ -39,12 +39,13 @@ KILLER = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [
         pytest.param(["migrate"], id="migrate"),
         # It ingests the sample's journal, which is the store's first change.
-        pytest.param(["runs"], id="first change", marks=pytest.mark.slow),
+        pytest.param(["runs"], id="first change"),
     ],
 )
 def test_a_kill_at_any_step_loses_nothing(command, home, cli):

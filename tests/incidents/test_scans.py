@@ -168,6 +168,7 @@ def test_an_imported_user_is_named_as_the_filter_takes_it(tmp_path, cli):
     assert cli.json(*shlex.split(suggested)[2:])["total"] == found["runs"] == 43
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("result, words", [("[]", "Empty results"), ("Try later", "Calls with one and the same")])
 def test_a_result_is_known_by_its_fingerprint_alone(tmp_path, cli, result, words):
     write_otlp(tmp_path / "runs.json", runs(range(500), lambda n: {"tool": {"result": result}} if n >= 400 else {}))

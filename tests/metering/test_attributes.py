@@ -117,6 +117,7 @@ def test_reprice_finds_nothing_to_change_in_a_call_with_extras(tmp_path, cli):
     assert (checked["changed"], checked["recomputed_usd"]) == (0, 0.0153)
 
 
+@pytest.mark.slow
 @given(st.lists(st.integers(0, 50), min_size=4, max_size=4), st.booleans(), st.booleans())
 def test_the_total_shows_whether_the_cache_and_the_reasoning_are_apart(counts, cache_apart, reasoning_apart):
     uncached, cached, answer, reasoning = counts

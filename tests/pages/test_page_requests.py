@@ -78,6 +78,7 @@ def test_markup_stays_text_on_every_page_and_in_both_files(server):
         assert_is_inert(page(server, path), scripts=0)
 
 
+@pytest.mark.slow
 def test_a_page_may_load_only_from_its_own_server(server):
     server.send(healthy_run(new_trace()))
     policy = server.read("/runs").headers["Content-Security-Policy"]
@@ -186,6 +187,7 @@ def test_the_runs_that_hit_a_guard_are_opened_from_the_overview(server):
     assert (listing.listed_runs(), listing.text.count("1 guard hit")) == ([hit], 1)
 
 
+@pytest.mark.slow
 def test_releases_are_those_of_the_chosen_service(server):
     for number, (service, release) in enumerate((("shop", "s1"), ("shop", "s2"), ("mail", "m1"), ("mail", "m2"))):
         resource = {"service.name": service, "service.version": release}

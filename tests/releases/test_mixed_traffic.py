@@ -307,6 +307,7 @@ def test_a_change_of_mix_is_spelt_out_beside_a_regression(store):
     assert mix.changes == ["gift went from 0% to 15% of the runs"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "outcome, said",
     [({"verdict": "fail"}, "success is 0%"), ({"stop_reason": "error"}, "abnormal stops is 100%"), ({}, None)],

@@ -40,6 +40,7 @@ def test_each_percentile_is_the_value_of_nearest_rank(home, monkeypatch, most_he
         )
 
 
+@pytest.mark.slow
 def test_stats_do_not_change_where_values_are_too_many_to_hold(home, monkeypatch):
     spans = World(3).spans("base", 120)
     for span in spans:

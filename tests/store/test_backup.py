@@ -128,6 +128,7 @@ def test_a_backup_is_restored_to_clickhouse_and_postgresql(home, cli, request, m
     assert [cli.json("stats"), cli.json("dataset", "show", "sums")] == answers
 
 
+@pytest.mark.slow
 def test_the_store_is_left_as_it_was_even_with_a_journal_to_ingest(home, cli):
     def files():
         return {path: path.read_bytes() for path in home.rglob("*") if path.is_file() and path.suffix != ".lock"}

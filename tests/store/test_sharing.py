@@ -65,6 +65,7 @@ def test_a_backlog_that_is_shared_out_gives_the_same_store(tmp_path, pool, expec
     assert contents(store) == expected
 
 
+@pytest.mark.slow
 def test_a_command_may_ingest_the_same_backlog_meanwhile(tmp_path, pool, expected, monkeypatch):
     store, add_shares = with_backlog(tmp_path / "shared"), journal_shares._add_shares
 

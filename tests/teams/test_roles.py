@@ -160,6 +160,7 @@ def test_a_role_is_let_in_exactly_where_it_is_enough(team, role):
         assert (status not in (401, 403) and status < 500) if role in ALLOWED[needs] else status == 403, (path, status)
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("role", ROLES)
 def test_no_key_gets_a_session_from_the_routes_of_single_sign_on(team, role):
     for path, status in (("/signin/oidc", 404), ("/signin/callback?code=a&state=b", 400)):

@@ -95,6 +95,7 @@ def test_notes_and_the_audit_trail_name_the_person(visitor):
     eventually(lambda: ANN["email"] in subprocess.run(audit, capture_output=True, text=True, check=True).stdout)
 
 
+@pytest.mark.slow
 def test_no_key_can_take_a_persons_name(site):
     with pytest.raises(SpanbookError, match="cannot have an @"):
         make_key(site[0].home, "shop", "reviewer", ANN["email"])

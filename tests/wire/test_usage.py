@@ -198,6 +198,7 @@ def test_a_call_inside_its_own_llm_span_counts_once_and_a_cached_one_costs_nothi
     assert buckets(captured.digest()) == (200, 800, 0, 50, 0)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.sampled_from(APIS), st.lists(st.integers(0, 3000), max_size=12), st.booleans())
 def test_events_do_not_depend_on_where_chunks_end(api, cuts, crlf):
