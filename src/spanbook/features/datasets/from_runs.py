@@ -17,7 +17,7 @@ from spanbook.features.shared.filters import RunFilter
 from spanbook.features.shared.lookup import short_id
 from spanbook.features.shared.missing_text import why_no_text
 from spanbook.model import attrs
-from spanbook.model.batches import batched
+from spanbook.model.batches import batched_by_size
 from spanbook.model.cases import Case, input_hash
 from spanbook.model.messages import Message, unchained
 from spanbook.model.wording import counted
@@ -27,8 +27,8 @@ from spanbook.storage.control.datasets import Draft, Owner
 from spanbook.storage.snapshot import Snapshot, one_of
 from spanbook.storage.store import Store
 
-# The text of this many runs is in memory at once.
-_BATCH_RUNS = 50
+# The text of about this many spans is in memory at once. Smaller batches would each scan the same segment again.
+_BATCH_SPANS = 5000
 
 
 def matching_runs(
@@ -75,7 +75,7 @@ def add_runs(store: Store, snapshot: Snapshot, name: str, rows: list[RunRow], ex
 def _cases_of(
     snapshot: Snapshot, settings: Settings, rows: list[RunRow], expected: Any
 ) -> Iterator[tuple[RunRow, Case]]:
-    for batch in batched(rows, _BATCH_RUNS):
+    for batch in batched_by_size(rows, lambda row: row.spans, _BATCH_SPANS):
         for text in read_runs(snapshot, batch, settings):
             if (asked := whole_input(text)) is not None:
                 row = text.row
