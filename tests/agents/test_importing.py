@@ -226,6 +226,7 @@ def test_reanalyze_reads_the_logs_that_still_exist_as_this_release_does(tmp_path
     assert [cli.json("digest", each.session)["llm_calls"] for each in (kept, deleted)] == [1, 0]
 
 
+@pytest.mark.slow
 def test_reanalyze_keeps_no_more_than_the_import_did_and_brings_back_nothing_pruned(tmp_path, cli, monkeypatch):
     session(tmp_path / "logs")
     cli("import", tmp_path / "logs")

@@ -137,6 +137,7 @@ def zcode():
         yield made
 
 
+@pytest.mark.slow
 def test_a_session_of_zcode_is_read(zcode, cli):
     assert cli.json("import")["sessions"] == {"zcode": 1}
     check_session(cli, "sess_1")

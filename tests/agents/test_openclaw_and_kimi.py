@@ -90,6 +90,7 @@ def test_kimis_helpers_and_sub_agents_are_in_the_bill_and_a_forks_copies_are_not
     assert "/shop" in cli("usage", "--by", "project").out
 
 
+@pytest.mark.slow
 def test_a_command_that_openclaw_calls_no_error_failed_by_its_exit_code(cli):
     lines = openclaw_lines()
     lines[3]["message"] |= {"content": "(Command exited with code 2)", "isError": False, "details": {"exitCode": 2}}

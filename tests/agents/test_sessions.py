@@ -92,6 +92,7 @@ def test_text_without_a_stop_reason_does_not_end_a_session_of_a_version_that_wri
     assert cli.json("digest", logs)["stop_reason"] == "unknown"
 
 
+@pytest.mark.slow
 def test_a_background_agent_keeps_its_session_going_and_is_timed_by_its_own_log(logs, cli):
     (claude := Claude(logs, just_now())).ask()
     claude.result(claude.call("Agent", prompt="Count"), toolUseResult={"agentId": "a1", "isAsync": True})

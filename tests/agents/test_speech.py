@@ -32,6 +32,7 @@ def test_an_answer_is_stored_only_with_record_and_outlasts_an_import_without(cli
     assert said() == ["First", "CANARY"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tail_bytes", [1, 1500])
 def test_a_growing_log_gives_each_answer_once_and_none_to_its_bookmark(cli, home, tmp_path, monkeypatch, tail_bytes):
     monkeypatch.setattr(session_import, "_CHECKPOINT_BYTES", 0)

@@ -33,6 +33,7 @@ def log(tmp_path, monkeypatch):
     return log
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("whole_lines", [0, 500], ids=["from its start", "further on"])
 def test_the_bill_is_a_lower_bound_while_a_log_cannot_be_read(cli, log, tmp_path, whole_lines):
     cli("import")
@@ -46,6 +47,7 @@ def test_the_bill_is_a_lower_bound_while_a_log_cannot_be_read(cli, log, tmp_path
     assert not cli.json("usage")["total"]["cost"]["at_least"]
 
 
+@pytest.mark.slow
 def test_a_half_written_line_is_named_once_its_agent_has_stopped_writing(cli, log, monkeypatch):
     log.answer()
     whole = log.path.read_bytes()

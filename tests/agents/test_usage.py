@@ -53,6 +53,7 @@ def test_the_table_has_hit_rate_savings_estimated_share_and_a_chart(over_midnigh
         assert expected in shown
 
 
+@pytest.mark.slow
 def test_every_call_in_the_store_is_in_the_ledger(over_midnight, tmp_path, cli):
     (codex := Codex(tmp_path / "logs")).ask()
     codex.answer(1000)

@@ -26,6 +26,7 @@ def budget(usd, rest=""):
     return f'[[budget]]\nusd = {usd}\nper = "month"\n{rest}'
 
 
+@pytest.mark.slow
 def test_an_objective_covers_the_runs_that_stopped_in_its_window(store, state):
     assert "no run" in state(OUTAGE, "unknown")["detail"]
     store.add(runs(50, ago=120) + runs(2, error="429"))
@@ -60,6 +61,7 @@ def test_every_objective_of_the_gate_can_be_a_rule(cli, store):
     ]
 
 
+@pytest.mark.slow
 def test_a_limit_on_a_rise_compares_the_latest_release_with_all_of_its_baseline(store, state):
     store.add(
         runs(20, ago=DAY, resource={"service.version": "v1"}) + runs(20, seconds=3, resource={"service.version": "v2"})

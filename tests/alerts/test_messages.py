@@ -99,6 +99,7 @@ def test_a_webhook_is_signed_as_standard_webhooks_say(watch, inbox):
     assert (payload["type"], payload["data"]["labels"]) == ("alert.firing", {"severity": "page"})
 
 
+@pytest.mark.slow
 def test_a_receiver_that_is_away_gets_its_messages_later_and_in_order(watch, inbox, each_control):
     with Inbox() as other:
         watch.start(OUTAGE, inbox.as_receiver(), other.as_receiver(name="other"))
@@ -245,6 +246,7 @@ def test_traffic_that_stops_alerts_within_two_minutes_whenever_in_a_minute_it_do
     assert inbox.told() == [("incident", "firing")]
 
 
+@pytest.mark.slow
 def test_forget_takes_a_user_out_of_an_open_alert_and_of_a_message_that_waits(watch, inbox, cli, home):
     hasher = Hasher(load_secret(load_settings()))
     ann, bob = (hasher.pseudonym("user", name) for name in ("ann", "bob"))

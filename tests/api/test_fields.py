@@ -114,6 +114,7 @@ def test_an_attribute_sorts_by_number_and_then_by_text(book):
     assert book.runs(sort="app.size", limit=1).sort_values == {expected[0]: "-3"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sort", ["cost:asc", "user:desc", "host", "app.size:desc"])
 def test_the_next_and_previous_run_follow_the_list(book, sort):
     listed = ids(book, sort=sort)

@@ -83,6 +83,7 @@ def test_a_file_that_a_client_names_is_not_read(server, tmp_path):
     assert post(server, "gate", {"tasks": str(tmp_path / "tasks.toml")}).status == 400
 
 
+@pytest.mark.slow
 def test_the_tasks_of_a_diagnosis_gate_a_release(server):
     tasks = server.api("diagnose?base=v1&new=v2")["tasks"]
     assert [post(server, "gate", {"tasks": tasks, "release": each}).json()["ok"] for each in ("v1", "v2")] == [

@@ -215,6 +215,7 @@ def test_every_interface_gives_the_same_error(server, ask, name, parameters, cau
         assert page.status in (400, 404) and message.replace("`", "") in Html(page.body).text
 
 
+@pytest.mark.slow
 def test_every_interface_refuses_an_unknown_parameter(server, ask):
     answers = ask("runs", {"relase": "v1"})
     assert "unknown parameter 'relase'; did you mean 'release'?" in answers["python"]

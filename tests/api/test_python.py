@@ -48,6 +48,7 @@ def test_a_program_reads_and_scores_what_it_has_just_recorded():
     assert (book.digest().name, book.digest(run.id).verdict) == ("mine", "fail")
 
 
+@pytest.mark.slow
 def test_parameters_are_checked_and_take_python_values(book, tmp_path):
     assert book.runs(since=datetime(2026, 9, 21, 16, tzinfo=UTC)).total == 8
     assert book.runs(limit=2, offset=1).runs == book.runs(limit=3).runs[1:]
@@ -67,6 +68,7 @@ def test_parameters_are_checked_and_take_python_values(book, tmp_path):
         spanbook.open(tmp_path / "misspelt")
 
 
+@pytest.mark.slow
 def test_a_notebooks_own_types_are_taken_or_named(book):
     class Timestamp(datetime):
         pass
@@ -94,6 +96,7 @@ def test_threads_share_a_book(book):
         assert [digest.run for digest in threads.map(book.digest, wanted)] == wanted
 
 
+@pytest.mark.slow
 def test_a_table_has_its_columns_without_rows_and_says_what_it_leaves_out(book):
     assert book.tables.runs(release="none").columns == book.tables.runs().columns
     assert book.tables.stats("release", release="none").columns == book.tables.stats("release").columns

@@ -85,6 +85,7 @@ def test_p99_needs_a_hundred_runs(tmp_path, cli):
     assert cli.total()["latency_ms"] == {"n": 100, "p50": 50, "p95": 95, "p99": 99, "max": 100}
 
 
+@pytest.mark.slow
 def test_an_empty_store_lists_nothing_and_has_nothing_to_vouch_for(home, cli):
     assert cli.json("runs")["runs"] == cli.json("sessions")["sessions"] == cli.json("logs")["logs"] == []
     assert (cli.total()["runs"], cli.total()["cost"]["usd"], cli.total()["latency_ms"]["p50"]) == (0, None, None)

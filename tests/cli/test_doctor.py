@@ -75,6 +75,7 @@ def test_old_prices_fail():
     assert machine.price_age(Store(load_settings(), lambda: 0)).status == "passed"
 
 
+@pytest.mark.slow
 def test_faults_in_the_data_come_with_their_share_and_mend(tmp_path, cli, checks):
     broken = [root(**{"app.tier": "gold"}), chat("c", 0, 9, model="acme-1"), chat("d", 9, 5, input=None, output=None)]
     broken[0].dropped = 1
@@ -90,6 +91,7 @@ def test_faults_in_the_data_come_with_their_share_and_mend(tmp_path, cli, checks
     assert "kept of app.tier; name the safe ones in the `keep` setting" in report
 
 
+@pytest.mark.slow
 def test_a_file_that_others_can_read_is_serious(home, tmp_path, cli, checks):
     cli("import", write_otlp(tmp_path / "in", healthy_run()))
     assert checks()["permissions"]["status"] == "passed"

@@ -107,6 +107,7 @@ def test_periods_agree_with_the_zones_own_calendar(name, offset):
     assert (hour[:16], day, month) == tuple(map(local.strftime, ("%Y-%m-%dT%H:00", "%Y-%m-%d", "%Y-%m")))
 
 
+@pytest.mark.slow
 def test_an_attribute_that_is_only_fingerprinted_can_still_be_grouped_and_filtered_by(stored, cli):
     assert [each["runs"] for each in cli.json("stats", "--by", "tier")["groups"]] == [2, 2]
     printed = cli("stats", "--by", "tier").out

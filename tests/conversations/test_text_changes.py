@@ -43,6 +43,7 @@ def test_one_word_is_found_in_a_long_text():
     assert changed(before, before.replace("word9000", "other")) == [("removed", "word9000"), ("added", "other")]
 
 
+@pytest.mark.slow
 def test_a_diff_shows_each_pair_of_texts_once(cli, tmp_path):
     file = write_otlp(tmp_path / "spans.json", refund(A, "It is refunded.") + refund(B, "It is lost.", "B7"))
     cli("import", file)

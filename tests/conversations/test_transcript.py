@@ -60,6 +60,7 @@ def test_the_terminal_folds_and_cuts_until_asked_for_all(cli, store):
     assert "\x1b" not in whole and "\x07" not in whole
 
 
+@pytest.mark.slow
 def test_a_session_says_each_thing_once_even_if_it_is_said_twice(cli, store):
     system, yes, sure = {"role": "system", "content": "Be brief."}, user("Yes"), assistant("Sure?")
     store(
@@ -92,6 +93,7 @@ def test_a_prompt_in_a_log_of_any_name_is_the_request(cli, store, tmp_path):
     assert cli.json("digest")["request"] == "Where is it?"
 
 
+@pytest.mark.slow
 def test_a_coding_session_is_read_from_its_log_and_not_stored(cli, tmp_path, home):
     log = Claude(tmp_path / "claude")
     log.ask("Which animal?")

@@ -79,6 +79,7 @@ def test_without_an_endpoint_nothing_of_delivery_is_loaded(home):
     assert not (home / "outbox").exists()
 
 
+@pytest.mark.slow
 def test_with_the_collector_down_the_program_does_not_wait_and_the_next_start_delivers(stopped, home, cli, monkeypatch):
     # Were the exit to wait for the collector, the program would outlast `run_python`.
     monkeypatch.setenv("SPANBOOK_EXIT_SECONDS", "600")

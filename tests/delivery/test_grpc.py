@@ -49,6 +49,7 @@ def test_messages_of_any_size_arrive_whole_on_one_connection(compression, serve,
     assert (bodies == sent, len(peers)) == (True, 1)
 
 
+@pytest.mark.slow
 def test_a_message_past_the_servers_limit_is_too_large(serve):
     transport = serve(lambda body, context: b"", [("grpc.max_receive_message_length", 1000)])
     assert [transport.send(bytes(size)).outcome for size in (6_000_000, 2000, 10)] == ["too_large"] * 2 + ["accepted"]

@@ -150,6 +150,7 @@ def test_content_outlasts_an_outage_and_a_crash_but_not_forget(agent, team, home
     assert not holding(home / "outbox")
 
 
+@pytest.mark.slow
 def test_prune_reaches_content_that_waits(agent, home, cli):
     run(agent, f"http://127.0.0.1:{free_port()}")
     assert holding(home / "outbox")

@@ -86,6 +86,7 @@ def test_https_delivers(run, stopped, tls):
     assert {request.headers["authorization"] for request in stopped.requests} == {f"Bearer {TOKEN}"}
 
 
+@pytest.mark.slow
 def test_https_goes_through_a_proxy_encrypted(run, stopped, tls, listen):
     stopped.start(tls)
     seen = []

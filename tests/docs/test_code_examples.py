@@ -26,6 +26,7 @@ def test_no_page_has_python_that_is_not_run():
     assert sorted(found) == sorted(here + elsewhere)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["README.md", "docs/sdk.md"])
 def test_the_sdk_examples_record_a_sound_run(page, cli):
     for source in blocks(page, "python"):

@@ -58,6 +58,7 @@ def test_a_late_run_is_evaluated_and_an_older_one_is_left_alone(cli, store, foll
     assert sorted(run for [run] in cli.rows("SELECT run FROM annotations WHERE name = 'finds'")) == sorted(expected)
 
 
+@pytest.mark.slow
 def test_a_run_that_grows_is_evaluated_again(cli, store, follow):
     follower, trace = follow(), hex_id("grows", 16)
     for span, outcome in ((run("grows"), "fail"), (tool("find", 1, 2, trace=trace), "pass")):
@@ -86,6 +87,7 @@ def test_one_process_runs_an_evaluator_until_its_lease_ends(cli, store, follow, 
     assert len(outcomes(cli, "finds")) == 1
 
 
+@pytest.mark.slow
 def test_serve_refuses_a_wrong_file(cli):
     assert "unknown key `sampel`" in cli.error("serve", "--port=0", "--evaluators", evaluator_file({"sampel": 1}))
 

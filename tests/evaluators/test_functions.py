@@ -142,6 +142,7 @@ def test_a_comment_keeps_the_version_and_edited_code_is_not_run_under_the_old_on
         assert "its file has changed" in caller.call(Subject(output="")).error
 
 
+@pytest.mark.slow
 def test_agreement_is_with_the_verdicts_that_no_evaluator_gave(cli):
     given = {"p1": "pass", "p2": "pass", "p3": "pass", "f1": "fail", "f2": "fail"}
     store_talks(cli, *(talk(run, verdict=verdict) for run, verdict in given.items()), talk("p4"), talk("unjudged"))

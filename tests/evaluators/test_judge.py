@@ -21,6 +21,7 @@ def stored_bytes(home):
     return b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "path", "header", "usd"),
     [
@@ -159,6 +160,7 @@ def test_a_call_of_unknown_cost_counts_against_the_budget_at_its_most(cli, model
     assert (report["cost_usd"], report["unpriced"], report["left"]) == (None, 1, 1)
 
 
+@pytest.mark.slow
 def test_a_judge_without_a_price_cannot_keep_a_budget(cli, model):
     store_talks(cli, talk("a"))
     entry = judge(model, model="home-grown", usd_per_day=1)

@@ -92,6 +92,7 @@ def test_a_pattern_that_would_take_for_ever_is_an_error(cli):
     assert outcomes(cli, "slow") == {"long": "error: gave no result in 0.5 s", "short": "pass"}
 
 
+@pytest.mark.slow
 def test_a_schema_fetches_nothing(cli, model):
     store_talks(cli, talk("one", "{}"))
     Path("schema.json").write_text(json.dumps({"$ref": f"{model.url}/schema"}))

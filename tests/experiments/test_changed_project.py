@@ -58,6 +58,7 @@ def test_going_on_is_refused_after_an_edit_to_a_module_in_another_folder(book, t
         book.experiment("words", task, release="v1", repeats=2)
 
 
+@pytest.mark.slow
 def test_going_on_must_be_asked_for_since_a_remote_prompt_can_change_unseen(book):
     book.experiment("words", str.upper, release="v1")
     Path("agent.log").write_text("more")

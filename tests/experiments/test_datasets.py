@@ -65,6 +65,7 @@ def test_a_later_turn_comes_with_its_history(cli, recorded):
     assert cases(cli)[0]["input"] == history
 
 
+@pytest.mark.slow
 def test_filters_add_each_input_once_and_say_what_they_left_out(cli, recorded):
     recorded(*(asked(f"r{n}", f"Question {n % 2}", start=n, scenario="same") for n in range(5)))
     recorded([root(9, 10, trace=hex_id("bare", 16), scenario="same")], flags=())
@@ -123,6 +124,7 @@ def test_forget_reaches_every_version_and_an_exported_copy_is_not_taken_back(cli
     assert b"canary" not in (home / "control.sqlite").read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("subject", [["--session", "chat-1"], [hex_id("old", 16)]])
 def test_forget_reaches_a_case_whose_run_retention_has_deleted(cli, recorded, each_control, subject):
     recorded(asked("old", "The canary sings", session="chat-1"))

@@ -54,6 +54,7 @@ def test_the_overview_says_what_it_left_out_and_usage_counts_it(book):
     assert book.usage().total.llm_calls == 44
 
 
+@pytest.mark.slow
 def test_an_experiment_is_held_against_that_of_a_release_that_was_deployed_since(book):
     compared = book.compare("v1", "v2")
     assert (compared.status, compared.base.runs, len(compared.flipped.broken)) == ("worse", 12, 12)

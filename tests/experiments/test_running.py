@@ -135,6 +135,7 @@ def test_async_attempts_share_a_loop_and_one_that_blocks_it_fails_alone(book):
     assert len({loops[number] for number in range(2, 6)}) == 1
 
 
+@pytest.mark.slow
 def test_without_concurrency_every_attempt_has_the_same_thread(book):
     """`run_sync` in several frameworks keeps a loop for each thread, and ties a shared client to the first."""
     threads = set()
@@ -227,6 +228,7 @@ def test_a_test_fails_with_the_cases_that_did(book):
         book.experiment("sums", double).assert_passed()
 
 
+@pytest.mark.slow
 def test_an_evaluator_that_fails_or_lacks_an_expected_answer_gives_no_verdict(book):
     def broken(output):
         return 1 / output > 0
@@ -292,6 +294,7 @@ def test_it_goes_on_after_a_signal_and_each_case_counts_once(cli, book, sent):
     assert sent == signal.SIGKILL or Path("calls").read_text().split() == list("0123345")
 
 
+@pytest.mark.slow
 def test_an_interrupted_program_is_told_how_to_go_on(book):
     main_thread, interruptions = threading.get_ident(), [signal.SIGINT]
 

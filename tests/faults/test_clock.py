@@ -65,6 +65,7 @@ def prune_at(home):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_ingested", [True, False])
 def test_a_clock_far_ahead_deletes_nothing_and_is_forgotten_once_it_is_right(is_ingested, pending, prune_at, cli):
     pending()
@@ -84,6 +85,7 @@ def test_a_clock_that_was_far_behind_makes_no_leap_by_coming_right(pending, prun
     assert [prune_at(days) for days in (1, -15000, 31)] == [(0, 0), (0, 0), (1, 0)]
 
 
+@pytest.mark.slow
 def test_a_long_pause_is_believed_on_request_or_after_a_week(pending, prune_at):
     pending()
     assert prune_at(90) == (0, 90)

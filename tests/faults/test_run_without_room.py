@@ -59,6 +59,7 @@ def test_no_run_is_named_that_was_not_stored(name, run):
     assert "digest" not in line and "delivered" not in line
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["plain", "own run"])
 def test_the_endpoint_gets_it_all(name, run, receiver):
     closing = json.loads(run(name, "--json"))
@@ -70,6 +71,7 @@ def test_delivery_is_not_claimed_for_a_process_that_was_killed(run, receiver):
     assert run("killed").endswith("not every span is known to be delivered")
 
 
+@pytest.mark.slow
 def test_the_commands_run_is_delivered_once_and_not_also_as_crashed(receiver):
     traced(*python_command("import spanbook; spanbook.tool('work').start().end()"))
     assert [span.status.code == 2 for span in receiver.spans()] == [False, False]

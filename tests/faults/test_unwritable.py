@@ -127,6 +127,7 @@ def test_a_change_is_refused_also_where_nothing_was_ever_ingested(command, pendi
     assert answer.stderr == f"spanbook: cannot use the store {home}: Permission denied; nothing in it was lost\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_ingested", [False, True])
 def test_on_a_full_disk_prune_makes_room_by_deleting_old_content(home, cli, monkeypatch, is_ingested):
     run_python("""

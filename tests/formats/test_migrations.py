@@ -54,6 +54,7 @@ def test_old_and_new_rows_are_read_and_merged_together(old, home, cli, tmp_path,
     assert cli.rows(EVERYTHING) == answer
 
 
+@pytest.mark.slow
 def test_a_run_of_version_1_gains_appended_spans(old, home, cli, monkeypatch):
     monkeypatch.setattr(appending, "SMALL_RUN", 0)
     [[run, spans]] = cli.rows("SELECT run, spans FROM runs WHERE name = 'recorded'")
@@ -84,6 +85,7 @@ def test_migrate_makes_no_store_where_there_is_none(home, cli):
     assert not home.exists()
 
 
+@pytest.mark.slow
 def test_reanalyze_gives_todays_findings_and_keeps_the_prices(cli, tmp_path, monkeypatch):
     spans = [*healthy_run(stop_reason="max_steps"), *healthy_run("cd" * 16)]
     with monkeypatch.context() as earlier_release:

@@ -27,6 +27,7 @@ def stored_by_an_earlier_release(home):
         fill(home)
 
 
+@pytest.mark.slow
 def test_the_digest_shows_it_until_the_run_is_analysed_again(cli):
     finding = cli.json("digest", LOOPING)["findings"][0]
     assert (finding["code"], finding["fact"], finding["next"]) == (CODE, FACT, "spanbook reanalyze")

@@ -31,6 +31,7 @@ def test_a_store_and_its_waiting_journal_give_the_answers_that_they_gave(sample,
     cli("audit")
 
 
+@pytest.mark.slow
 def test_its_content_and_recording_are_read(opened, cli):
     [[span]] = cli.rows(f"SELECT span_id FROM calls WHERE kind = 'llm' AND run = '{opened['recorded']}'")
     assert "How long?" in cli("show", opened["recorded"], "--span", span).out

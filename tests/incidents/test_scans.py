@@ -106,6 +106,7 @@ def test_silence_shows_within_two_minutes_and_stays_while_it_is_known(store):
     assert [each.id for each in scan(store, next_week, [found]).incidents] == [found.id]
 
 
+@pytest.mark.slow
 def test_one_service_that_falls_silent_is_named(store):
     numbers = [number for number in range(900) if number % 2 or number < 700]
     store.add(runs(numbers, lambda number: {"service": ("billing", "shop")[number % 2]}))
@@ -189,6 +190,7 @@ def test_an_empty_result_that_repeats_its_query_is_seen(tmp_path, cli, form):
     assert found["where"] == {"tool": "search"} and found["summary"].startswith("Empty results")
 
 
+@pytest.mark.slow
 def test_empty_results_that_an_older_release_did_not_mark_are_no_incident(tmp_path, cli):
     def change(number):
         # An older release leaves only a fingerprint.
@@ -218,6 +220,7 @@ def test_a_result_with_something_in_it_is_not_empty(result):
     assert not is_empty_for_its_query(result)
 
 
+@pytest.mark.slow
 def test_the_page_shows_a_culprit_as_text_and_links_to_its_runs(store):
     odd = {"server.address": "<b>'%"}
     store.add(runs(range(500), lambda n: {"model": odd | (REFUSED if n >= 400 else {})} if n % 2 else {}))
@@ -227,6 +230,7 @@ def test_the_page_shows_a_culprit_as_text_and_links_to_its_runs(store):
     assert "host &lt;b&gt;&#39;%" in page and "/runs?host=%3Cb%3E%27%25&amp;since=" in page
 
 
+@pytest.mark.slow
 def test_one_model_s_longer_answers_are_not_also_an_incident_of_each_host(store):
     spans = []
     for number in range(900):
@@ -248,6 +252,7 @@ def test_a_short_outage_has_its_own_rate_and_not_that_of_its_hours(store):
     assert incident.changes[0].during > 0.93
 
 
+@pytest.mark.slow
 def test_the_host_that_stopped_reporting_usage_is_named(store):
     silent = {"model": {"input": None, "output": None}}
     store.add(runs(range(700), lambda number: silent if 400 <= number < 500 and number % 2 else {}))
@@ -269,6 +274,7 @@ def test_a_first_batch_in_quiet_hours_is_only_a_note(store, others_go_on):
     assert any("taken for a scheduled job" in each for each in result.notes) != others_go_on
 
 
+@pytest.mark.slow
 def test_a_first_batch_that_is_still_running_is_unknown(store):
     spans = runs([each for each in range(430) if each < 380 or each % 4 == 0])
     for number in range(400):
@@ -290,6 +296,7 @@ def test_a_customer_that_is_a_fingerprint_comes_with_the_way_to_keep_it(cli, tmp
     assert any("--keep app.customer" in each for each in cli.json("incidents")["notes"])
 
 
+@pytest.mark.slow
 def test_a_user_whose_calls_all_fail_has_not_taken_over_the_spend(store):
     spans = runs(range(700))
     for number in range(400):

@@ -222,6 +222,7 @@ def test_cache_prices_left_out_of_the_price_file_are_an_estimate(tmp_path):
     assert (cost.usd, cost.estimated_usd) == (1.1, 0.1)
 
 
+@pytest.mark.slow
 def test_stored_cost_changes_only_on_reprice(tmp_path, prices, cli):
     spans = [root(), chat("c", 0, 9, model="m", input=1_000_000, output=0), tool("t", 9, 10)]
     cli("import", write_otlp(tmp_path / "a.json", spans), "--prices", prices)

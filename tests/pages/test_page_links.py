@@ -158,6 +158,7 @@ def test_each_count_of_a_session_is_that_of_its_list(server, query):
             assert len(opened(server, link[1])) == int(count), link[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "query", ["base=1&new=1.10", "base=..2026-11-02&new=2026-11-02..&where=name=plan&environment=-&until=2026-11-02"]
 )

@@ -240,6 +240,7 @@ def test_a_list_is_paged_in_its_order_and_a_run_leads_to_its_neighbours(server):
     assert server.read(onward).headers["Location"] == f"/runs/{traces[50]}?name={name}&sort=slowest"
 
 
+@pytest.mark.slow
 def test_a_verdict_and_a_note_are_scores_and_cannot_come_from_another_site(server):
     server.send(healthy_run(trace := new_trace()))
     assert judge(server, {"origin": "http://x.invalid"}, run=trace, verdict="pass").status == 403

@@ -10,6 +10,7 @@ import spanbook
 from spanbook.model.records import Event
 
 
+@pytest.mark.slow
 def test_minimal_keeps_no_text_of_a_score_or_a_decision_by_any_way_in(tmp_path, home, cli, monkeypatch):
     monkeypatch.setenv("SPANBOOK_PRIVACY", "minimal")
     judged = {"gen_ai.evaluation.name": "judge", "gen_ai.evaluation.score.label": PROMPT}

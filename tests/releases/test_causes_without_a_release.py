@@ -29,11 +29,13 @@ def test_failing_calls_are_named_with_their_error(kind, cause):
     assert report.completeness.overall == 1
 
 
+@pytest.mark.slow
 def test_one_of_forty_customers_is_named():
     where, report = diagnosed("longer_prompts")
     assert (report.root_cause, report.affected_slices) == ("context", [f"customer={where['customer']}"])
 
 
+@pytest.mark.slow
 def test_the_pooled_customers_have_no_link_to_runs():
     where, report = diagnosed("longer_prompts")
     request = SimpleNamespace(to_runs=lambda **filters: filters)

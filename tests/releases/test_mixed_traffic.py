@@ -63,6 +63,7 @@ def statuses(report):
 DEAR = {"model": "large", "usd": 0.2, "ms": 3000}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("other", ["research", None])
 def test_services_that_share_a_version_are_not_pooled(store, other):
     report = diagnosed(store, runs("1", 150), runs("2", 60), runs("1", 20, other, **DEAR), runs("2", 50, other, **DEAR))
@@ -82,6 +83,7 @@ def test_a_renamed_service_is_still_compared(store):
     assert (report.root_cause, "taken to be one service" in " ".join(report.unknowns)) == ("queue", True)
 
 
+@pytest.mark.slow
 def test_a_quiet_service_that_got_worse_is_diagnosed_and_gated_by_itself(store):
     report = diagnosed(store, runs("1", 300), runs("2", 300), runs("1", 30, "mail"), runs("2", 30, "mail", wait=500))
     assert (report.root_cause, report.summary[:9]) == ("queue", "For mail:")
@@ -89,6 +91,7 @@ def test_a_quiet_service_that_got_worse_is_diagnosed_and_gated_by_itself(store):
     assert [gated(store, report.tasks, release).ok for release in "12"] == [True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("staging_wait, status", [(0, "same"), (900, "worse")])
 def test_a_busy_staging_does_not_hide_production(store, staging_wait, status):
     staging = runs("1", 200, "shop", "staging"), runs("2", 200, "shop", "staging", wait=staging_wait)
@@ -151,6 +154,7 @@ def test_runaway_runs_in_the_top_percent_are_a_regression_with_the_true_means(st
     assert (cost.base, cost.new) == pytest.approx((fmean(costs(base)), fmean(costs(new))), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_few_runaway_runs_are_named_and_are_no_clean_bill(store):
     new = runs("2", 400, usd=lambda number: 0.2 if number < 2 else 0.01)
     report = diagnosed(store, runs("1", 400), new)
@@ -189,6 +193,7 @@ def test_a_change_in_one_value_of_an_attribute_is_pinned_on_it(store):
     assert diagnosed(store, *spans).affected_slices == ["app.tier=b"]
 
 
+@pytest.mark.slow
 def test_small_slices_are_not_said_to_have_escaped_a_change_in_every_run(store):
     sizes = {"large": 200} | {f"small {number}": 8 for number in range(8)}
     sides = ("1", 500), ("2", 600)
@@ -296,6 +301,7 @@ def test_a_new_slice_is_not_blamed_for_what_made_every_slice_dearer(store):
     assert (report.root_cause, report.comparison.mix.changes) == ("model", [])
 
 
+@pytest.mark.slow
 def test_a_change_of_mix_is_spelt_out_beside_a_regression(store):
     base = runs("1", 100, slice="faq", verdict="pass"), runs("1", 100, slice="cart", verdict="pass")
     new = runs("2", 110, slice="faq", verdict="pass", wait=500), runs("2", 60, slice="cart", verdict="pass")

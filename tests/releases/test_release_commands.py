@@ -69,6 +69,7 @@ def test_time_windows_are_compared_like_releases(stored, cli):
     assert (report["root_cause"], report["comparison"]["new"]["runs"], report["zone"]) == ("retry_policy", 12, "UTC")
 
 
+@pytest.mark.slow
 def test_an_environment_that_one_side_lacks_is_not_compared(tmp_path, cli):
     spans = release("v1", 0, environment="prod") + release("v2", 1, environment="prod")
     cli("import", write_otlp(tmp_path / "all.json", spans + release("v2", 2, replans=True, environment="test")))
@@ -129,6 +130,7 @@ def test_the_published_schema_is_current_and_refuses_a_confirmation_without_evid
         assert not validator.is_valid(confirmed | lacking)
 
 
+@pytest.mark.slow
 def test_the_gate_fails_on_the_bad_release_and_passes_on_the_fixed_one(stored, cli):
     cli("diagnose", "v1", "v2", "--out", "out")
     failed = cli.json("gate", "out/tasks.toml", "--release", "v2", "--junit", "ci/gate.xml", code=1)
@@ -229,6 +231,7 @@ def rerun(source):
     return shlex.join([sys.executable, "scenarios.py"])
 
 
+@pytest.mark.slow
 def test_a_rerun_that_records_nothing_is_an_error(stored, cli):
     assert "left no matching run" in cli("diagnose", "v1", "v2", "--rerun", "exit 3", code=2).err
 

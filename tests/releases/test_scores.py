@@ -52,6 +52,7 @@ def test_a_score_that_moves_in_five_cases_is_judged_by_its_direction(home, cli, 
     assert name in cli("compare", "v1", "v2").out
 
 
+@pytest.mark.slow
 def test_a_declared_direction_overrules_the_name(home, cli):
     store_releases(home, v1=[{"stars": 5, "words": 90}] * 6, v2=[{"stars": 1, "words": 20}] * 6)
     result = cli.json("compare", "v1", "v2", "--exit-code", "--lower-is-better", "Stars", "--neutral", "words")
@@ -68,6 +69,7 @@ def test_a_fall_in_one_slice_is_found_there(home, cli):
     assert compared(cli, 1)["affected_slices"] == ["rare"]
 
 
+@pytest.mark.slow
 def test_unscored_runs_and_errors_are_unknown_and_never_zero(home, cli):
     store_releases(home, "a1", v1=[{"stars": 4}] * 20, v2=[{"stars": 4}] * 8 + [{"stars": TimeoutError("slow")}] * 12)
     result = compared(cli, 3)

@@ -186,6 +186,7 @@ def test_a_fall_in_success_needs_an_executed_ablation(home):
     assert "Only an executed ablation" in report.summary
 
 
+@pytest.mark.slow
 def test_pairing_finds_a_change_in_few_runs(home):
     world = World(8)
     report = simulate(home, world, 80, 80, releases={world.target.name: Release(slower_tool=4)})
@@ -243,6 +244,7 @@ def one_call_each(release, milliseconds, model="gpt-4.1-mini", **given):
     return spans
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runs, metric", [(25, "latency_p50_ms"), (400, "latency_p95_ms")])
 def test_a_task_limits_the_p95_only_where_a_healthy_release_would_keep_to_it(home, runs, metric):
     chance = Random(1)

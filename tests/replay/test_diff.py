@@ -83,6 +83,7 @@ def test_fingerprints_under_two_keys_are_not_called_different():
     assert compared(refund(arguments="fp:aaaa:1"), refund(arguments="fp:bbbb:2")).changed == []
 
 
+@pytest.mark.slow
 def test_a_very_deep_run_is_compared():
     deep = [root(), *(span(f"s{n}", "other", 0, 1, f"s{n - 1}" if n else "root", name="s") for n in range(1500))]
     assert len(compared(deep, deep[:-1]).removed) == 1

@@ -161,6 +161,7 @@ def test_a_recording_cannot_name_something_to_be_called(form, tmp_path):
     assert not pathlib.Path(made).exists()
 
 
+@pytest.mark.slow
 @given(st.integers(1, 9), st.integers(1, 200), st.sampled_from(["content", "arguments", "unknown_key", "plain"]))
 def test_a_secret_split_over_events_and_chunks_is_masked_and_restored(width, chunk_size, key):
     text = json.dumps({"to": f"é {EMAIL}", "note": f"use {API_KEY} now"})

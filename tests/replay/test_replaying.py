@@ -352,6 +352,7 @@ print([name for name in sys.modules if "record" in name.rpartition(".")[0] or "r
     assert subprocess.check_output([sys.executable, "-c", source], text=True) == f"[] {type(len)}\n"
 
 
+@pytest.mark.slow
 def test_a_recording_that_cannot_be_written_changes_nothing_for_the_program(model, home):
     home.mkdir()
     (home / "content").write_text("in the way")
@@ -376,6 +377,7 @@ def test_a_recording_that_cannot_be_written_changes_nothing_for_the_program(mode
     assert record(program(source)) == "True All done. True\n"
 
 
+@pytest.mark.slow
 def test_a_recording_of_format_1_still_replays(cli, monkeypatch):
     with ModelServer() as stopped:
         monkeypatch.setenv("MODEL_URL", stopped.url)

@@ -33,6 +33,7 @@ def test_a_key_that_a_tool_yields_in_pieces_is_not_stored(model, cli, monkeypatc
     assert replay(cli, command).output == output
 
 
+@pytest.mark.slow
 def test_a_key_that_a_tool_yields_right_after_a_word_is_not_stored(model, monkeypatch):
     monkeypatch.setenv("PIECES", f'["first line", "{API_KEY}"]')
     record(program(YIELDING))

@@ -70,6 +70,7 @@ def test_a_program_that_takes_our_descriptors_keeps_its_files_and_its_run(how, c
     take_over(how, cli)
 
 
+@pytest.mark.slow
 def test_threads_lose_nothing_while_files_rotate(cli):
     run_python("""
         import threading, spanbook
@@ -88,6 +89,7 @@ def test_threads_lose_nothing_while_files_rotate(cli):
     assert cli.json("digest")["tool_calls"] == 1200
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("leave", ["os._exit(0)", "sys.exit(0)"])
 def test_a_daemon_carries_on_the_run_that_it_forked_in(leave, cli):
     source = f"""
@@ -119,6 +121,7 @@ def test_a_daemon_carries_on_the_run_that_it_forked_in(leave, cli):
     assert (digest["stop_reason"], digest["verdict"], digest["tool_calls"]) == ("max_steps", "fail", 1)
 
 
+@pytest.mark.slow
 def test_closerange_waits_for_the_thread_that_records_large_content():
     run_python("""
         import os, spanbook

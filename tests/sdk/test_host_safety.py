@@ -110,6 +110,7 @@ def test_a_wrong_setting_is_named_and_leaves_recording_off(home, monkeypatch, ca
         spanbook.init("r", strict=True)
 
 
+@pytest.mark.slow
 def test_payloads_are_not_kept_alive(captured):
     class Payload(dict):
         pass

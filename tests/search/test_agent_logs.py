@@ -170,6 +170,7 @@ def test_a_word_that_begins_a_line_of_a_codex_scripts_output_is_found(cli, tmp_p
     assert found(cli, "zeppelin") == [log.session]
 
 
+@pytest.mark.slow
 def test_a_list_of_the_newest_stops_searching_when_its_page_is_full(cli, logs, reads):
     listed = cli.json("runs", "--search", "repair", "--limit", "1", "--offset", "1")
     assert [each["run"] for each in listed["runs"]] == [logs[3].session]

@@ -138,6 +138,7 @@ def test_clickhouse_finds_the_same_and_forgets_it(cli, clickhouse, tmp_path, mon
     assert found(cli, "kettle") == leaks_on_shards(clickhouse, ["kettle"]) == []
 
 
+@pytest.mark.slow
 def test_arabic_and_hebrew_are_found_with_or_without_their_vowel_marks(cli, tmp_path):
     import_talks(cli, tmp_path, talk("marked", "رَقْمُ الإرجـاع", "שָׁלוֹם"), talk("plain", "رقم الارجاع", "שלום"))
     for text in ("رقم", "رَقْم", '"رقم الارجاع"', "الإرجاع", "שלום"):

@@ -85,6 +85,7 @@ def test_a_record_that_leaves_out_its_empty_fields_is_of_its_files_format(load, 
     assert cli.rows("SELECT DISTINCT origin FROM spans") == [["langfuse"]]
 
 
+@pytest.mark.slow
 def test_langfuses_zeros_are_unknown_and_its_cost_is_used(load, cli):
     zeros = {"usageDetails": {}, "usage": {"input": 0, "output": 0, "unit": "TOKENS"}}
     load([row | zeros for row in exports.langfuse()])

@@ -105,6 +105,7 @@ def test_scores_neither_read_nor_write_the_runs_spans_or_calls(home, runs, cli):
     assert len(list(home.glob("segments/*.runs.*"))) == 2
 
 
+@pytest.mark.slow
 def test_many_amended_summaries_are_merged_back(home, runs, cli, monkeypatch):
     monkeypatch.setattr(segments, "MAX_DEAD_RUNS", 1)
     cli("import", runs)

@@ -80,6 +80,7 @@ def test_a_backup_has_every_row_and_answers_as_the_store_does(engine, home, cli,
     assert {path.stat().st_mode & 0o077 for path in Path("copy").rglob("*")} == {0}
 
 
+@pytest.mark.slow
 def test_runs_whose_spans_were_pruned_keep_their_figures(engine, home, cli, monkeypatch):
     fill(home)
     monkeypatch.setenv("SPANBOOK_RETAIN_DETAIL", "1s")
@@ -90,6 +91,7 @@ def test_runs_whose_spans_were_pruned_keep_their_figures(engine, home, cli, monk
     assert contents(Store(Settings(home="copy"))) == rows
 
 
+@pytest.mark.slow
 def test_every_workspace_is_copied_with_its_own_settings_and_key(engine, home, cli, monkeypatch):
     (shop := home / "workspaces/shop").mkdir(parents=True)
     (shop / "spanbook.toml").write_text('retain_content = "7d"\n')

@@ -34,6 +34,7 @@ def converse(run, talk_so_far, text):
         call.result(list(talk_so_far))
 
 
+@pytest.mark.slow
 def test_a_resent_conversation_is_stored_once_though_it_is_moved_between_calls(cli, home):
     spanbook.init("s", record=True)
     said = []

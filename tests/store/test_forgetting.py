@@ -156,6 +156,7 @@ def test_it_must_be_told_exactly_what_to_forget(tmp_path, cli, arguments):
     assert cli.total()["runs"] == 1
 
 
+@pytest.mark.slow
 def test_it_says_when_a_user_may_also_be_stored_under_a_senders_key(cli, monkeypatch):
     for key in ("the sender's own key", "the collector's own key"):
         monkeypatch.setenv("SPANBOOK_KEY", key)

@@ -93,6 +93,7 @@ def test_the_logs_of_other_users_keep_their_text(home, cli):
     assert leaks(home, ["ann asks in private", "bob asks in private"]) == ["bob asks in private"]
 
 
+@pytest.mark.slow
 def test_work_that_begins_after_the_command_is_refused_too(home, cli):
     spanbook.init("live", record=True)
     with spanbook.run("chat", user="ann"):
@@ -172,6 +173,7 @@ def test_a_user_named_by_the_resource_is_found(cli):
     assert cli.json("forget", "--user", BOB)["runs"] == 1
 
 
+@pytest.mark.slow
 def test_a_run_that_names_the_user_by_address_is_refused_when_it_comes_late(tmp_path, cli):
     cli("import", write_otlp(tmp_path / "a.json", healthy_run("cd" * 16)))
     cli("forget", "--user", BOB)

@@ -231,6 +231,7 @@ def test_export_and_reanalyze_see_appended_spans(behind, cli, tmp_path):
     assert cli.rows("SELECT behind, llm_calls FROM runs") == [[False, 23]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command", [f"forget {TRACE}", "forget --session late", "prune --summaries 1s", "prune --detail 1s"]
 )
@@ -249,12 +250,14 @@ def test_a_collector_does_not_prune_a_run_that_is_behind(behind):
     assert (prune(collector).detail, len(table(behind, "spans"))) == (0, 24)
 
 
+@pytest.mark.slow
 def test_an_appended_span_of_a_forgotten_subject_erases_its_run(behind, cli):
     cli("forget", "--session", "gone")
     behind.add([tool("named", 1, 2, session="gone")])
     assert cli.rows("SELECT count(*) FROM spans") == [[0]]
 
 
+@pytest.mark.slow
 def test_an_appended_decision_is_audited_at_once_and_once(behind, cli):
     behind.add([span("ask", "approval", 1, 2, decision="denied")])
     assert behind.engine.manifest().behind()

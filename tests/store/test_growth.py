@@ -77,6 +77,7 @@ def test_sql_has_a_folder_to_spill_to_while_it_runs(cli):
     assert most == "7.4 GiB"
 
 
+@pytest.mark.slow
 def test_a_query_that_runs_out_of_memory_is_asked_again_in_one_scan(home, cli, monkeypatch):
     fill(home, 2)
     Store(Settings(home=str(home))).add([Score(hex_id(str(n), 16), "helpful", 1, 1.0) for n in (*range(10), RUNS)])

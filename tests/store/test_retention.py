@@ -125,6 +125,7 @@ def test_each_layer_goes_by_its_own_age_and_leaves_no_trace_in_any_file(home, cl
     assert cli.json("runs")["runs"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layer", ["detail", "summaries"])
 def test_the_superseded_rows_of_a_run_go_too(home, cli, layer):
     add(home, [root(), span("a-named-span", "other", 0, 1), root(0, (time.time_ns() - T0) // 10**6, trace=OTHER)])
@@ -144,6 +145,7 @@ def test_a_digest_tells_pruned_content_from_content_that_was_never_recorded(cli)
     assert "not recorded" in cli("digest").out
 
 
+@pytest.mark.slow
 def test_content_recorded_after_a_prune_is_whole(cli):
     spanbook.init("chat", record=True)
     with spanbook.run("r"):
@@ -162,6 +164,7 @@ def pruned(home, cli):
     assert cli.json("prune", "--detail", "1d")["detail"] == 1
 
 
+@pytest.mark.slow
 def test_commands_say_that_a_runs_spans_are_gone(pruned, home, cli, tmp_path):
     digest = cli.json("digest")
     assert (digest["spans"], digest["llm_calls"], digest["cost"]["usd"]) == (5, 2, 0.000112)
@@ -176,6 +179,7 @@ def test_commands_say_that_a_runs_spans_are_gone(pruned, home, cli, tmp_path):
     assert cli.json("check")["ok"]
 
 
+@pytest.mark.slow
 def test_a_verdict_still_changes_a_pruned_run(pruned, cli):
     before = cli.json("digest")
     cli("score", "last", "verdict", "fail")
@@ -270,6 +274,7 @@ def test_a_fragment_sent_again_changes_nothing_and_a_late_call_is_added(pruned, 
     assert "1 span that came after" in digest["notes"][1]
 
 
+@pytest.mark.slow
 def test_importing_all_of_a_run_again_brings_its_detail_back(tmp_path, cli):
     path = write_otlp(tmp_path / "run.json", healthy_run())
     cli("import", path)
@@ -279,6 +284,7 @@ def test_importing_all_of_a_run_again_brings_its_detail_back(tmp_path, cli):
     assert (cli.json("digest"), len(cli.json("show")["spans"])) == (before, 5)
 
 
+@pytest.mark.slow
 def test_a_fork_counts_the_calls_of_a_run_whose_summary_is_deleted(home, cli):
     day = 86_400_000
     add(home, [root(), chat("c", 0, 1, response=UNIQUE)])

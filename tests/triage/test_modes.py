@@ -72,6 +72,7 @@ def test_a_mode_has_its_count_cost_sightings_trend_and_examples(cli, shop):
     assert "1: 0 of 8 → 2: 2 of 8" in cli("triage").out
 
 
+@pytest.mark.slow
 def test_an_id_is_the_same_under_any_filter_and_selects_its_runs(cli, shop):
     # Users keep ids in their scripts and tickets.
     assert modes(cli)["tool_error"]["id"] == modes(cli, "--release", "2")["tool_error"]["id"] == "a0a70fce"

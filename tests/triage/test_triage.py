@@ -136,6 +136,7 @@ for room in ("R12", "R12", "R99", "R12"):
 """
 
 
+@pytest.mark.slow
 def test_a_declared_write_counts_whatever_its_name_until_retention_deletes_it(cli):
     odd = run_python(AGENT).stdout.strip()
     result = cli.json("triage")

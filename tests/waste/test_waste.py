@@ -130,6 +130,7 @@ def test_unused_servers_and_a_large_preamble_do_not_overlap(waste, tmp_path):
     assert waste()["kinds"] == pytest.approx({"unused_tools": 12_000 * rate, "large_preamble": 8000 * rate}, rel=0.02)
 
 
+@pytest.mark.slow
 def test_the_runs_whose_digest_has_the_finding_are_found_by_it(waste, cli, tmp_path):
     for tokens, calls in ((40_000, 30), (6000, 3), (100, 3)):
         session = Billed(tmp_path / "logs", preamble=150_000)
@@ -248,7 +249,8 @@ def test_a_command_that_fails_with_other_arguments_is_one_item_and_is_not_stored
     [item] = waste()["items"]
     assert (item["kind"], item["run_count"], item["times"]) == ("failing_command", 2, 6)
     assert item["usd"] == pytest.approx(sum(sum(session.costs[1:4]) for session in sessions), rel=0.02)
-    assert "npm" not in str(cli.json("sql", "SELECT attributes FROM spans"))
+    # As a whole word, since a keyed hash can hold those letters by chance.
+    assert not re.search(r"\bnpm\b", str(cli.json("sql", "SELECT attributes FROM spans")))
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import signal
 import subprocess
 
+import pytest
 from support.cli import codes, python_command, run_python
 from support.leaks import API_KEY, PROMPT, leaks
 from support.wire import traced
@@ -78,6 +79,7 @@ def test_foreign_spans_are_translated_and_redacted(cli, home):
     )
 
 
+@pytest.mark.slow
 def test_a_secret_in_any_part_of_a_foreign_span_reaches_no_file_even_when_recording(cli, home, monkeypatch):
     monkeypatch.setenv("SPANBOOK_RECORD", "1")
     source = f"""
@@ -101,6 +103,7 @@ def test_an_open_span_is_named_after_a_crash(cli):
     assert (codes(digest), "charge card" in digest["findings"][0]["fact"]) == (["abnormal_stop"], True)
 
 
+@pytest.mark.slow
 def test_the_process_run_holds_their_roots_but_for_served_requests(cli):
     source = """
     with theirs("one"), spanbook.tool("search"), theirs("inner"):

@@ -54,6 +54,7 @@ def test_a_programs_own_runs_stand_alone_with_its_settings(program, model, cli, 
     assert (digest["release"], digest["llm_calls"], digest["request"]) == ("7", 1, "Hello")
 
 
+@pytest.mark.slow
 def test_the_process_run_takes_the_programs_release_and_scores(program, cli):
     traced(*program("import spanbook\nspanbook.init(release='7')\nspanbook.score('verdict', True)"))
     assert [cli.json("digest")[key] for key in ("release", "verdict", "service")] == ["7", "pass", "agent"]
@@ -126,6 +127,7 @@ def test_a_signal_reaches_the_program_and_ends_the_command_the_same_way(number, 
     assert (process.returncode, cli.json("digest")["stop_reason"]) == (-number, reason)
 
 
+@pytest.mark.slow
 def test_killing_everything_leaves_a_crashed_run_that_names_the_call(program, model, cli):
     process = start_in_a_call(program("ask(True)"), model)
     os.killpg(process.pid, signal.SIGKILL)
@@ -177,6 +179,7 @@ def test_a_module_that_is_named_like_a_standard_one_is_the_programs_own(tmp_path
     assert traced(*command).stdout == subprocess.check_output(command, text=True)
 
 
+@pytest.mark.slow
 def test_an_environment_without_spanbook_borrows_it_or_says_why_not(tmp_path, cli):
     venv.create(tmp_path / "other", symlinks=True)
     python = tmp_path / "other/bin/python"
